@@ -1,0 +1,1 @@
+"""The fast solvers, for the one shape that every dual has."""
