@@ -1,0 +1,136 @@
+"""Bounds on the optimum, from a feasible dual point and a feasible primal point.
+
+By weak duality the two values enclose the optimum, whoever found the points and however. Both are evaluated
+here from the data, and widened by an estimate of the rounding error of that evaluation.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from svmqp.arrays import EPS, Vector
+from svmqp.optimality.feasible import imbalance, make_feasible
+from svmqp.optimality.offset import Interval, midpoint, offset_interval
+from svmqp.optimality.program import Program
+from svmqp.space import LinearSpace, Scores
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """lower ≤ the optimum ≤ upper. `gap` is their relative distance, and `rounding` the part of it
+    that is owed to floating point. `assumption` is what was taken on trust, if anything."""
+
+    lower: float
+    upper: float
+    gap: float
+    rounding: float = 0.0
+    assumption: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Certified:
+    """A dual point `alpha` and a primal point, with their certificate.
+
+    The primal point is `w` under the linear kernel, and `scale` · Σ α_i y_i φ(x_i) otherwise.
+    """
+
+    alpha: Vector
+    w: Vector | None
+    scale: float
+    scores: Scores
+    offsets: Interval
+    value: float
+    certificate: Certificate
+
+
+@dataclass(frozen=True)
+class _Primal:
+    scale: float
+    scores: Scores
+    offsets: Interval
+    value: float
+    error: float
+
+    @property
+    def upper(self) -> float:
+        return self.value + self.error
+
+
+def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certified:
+    """Certify any α. Under the linear kernel w may be given too: Σ α_i y_i x_i can cancel most digits."""
+    alpha = make_feasible(program, alpha)
+    space, coefficients = program.space, program.signs * alpha
+    if isinstance(space, LinearSpace):
+        combined, error = space.combine(coefficients)
+        norm, norm_error = float(combined @ combined), float((2 * np.abs(combined) + error) @ error)
+        w = combined if w is None or not np.isfinite(w).all() else w
+        scores = space.scores_of(w)
+    else:
+        w, scores = None, space.scores(coefficients)
+        norm, norm_error = scores.norm_squared, scores.norm_squared_error
+    gain = float(np.sum(program.target * alpha))
+    dual = gain - norm / 2
+    primal = _best_primal(program, alpha, scores, dual, vanishes=norm <= 16 * norm_error)
+    # What is left of the equality's error costs its multiplier, the offset.
+    leftover = abs(midpoint(primal.offsets) * imbalance(program, alpha))
+    dual_error = norm_error / 2 + leftover + 4 * EPS * (gain + abs(norm))
+    certificate = enclose(dual - dual_error, primal.upper, dual_error + primal.error, program.gap_floor)
+    w = None if w is None else primal.scale * w
+    return Certified(alpha, w, primal.scale, primal.scores, primal.offsets, primal.value, certificate)
+
+
+def enclose(lower: float, upper: float, rounding: float = 0.0, floor: float = 0.0) -> Certificate:
+    if not (math.isfinite(lower) and math.isfinite(upper)):
+        return Certificate(lower if math.isfinite(lower) else -math.inf, math.inf, math.inf)
+    divisor = max(abs(lower), abs(upper), floor) or 1.0
+    # Bounds that cross prove nothing (the kernel was not valid), so they count as a gap too.
+    return Certificate(lower, upper, abs(upper - lower) / divisor, rounding / divisor)
+
+
+def better(best: Certified | None, other: Certified) -> Certified:
+    return other if best is None or other.certificate.gap < best.certificate.gap else best
+
+
+def _best_primal(program: Program, alpha: Vector, scores: Scores, dual: float, *, vanishes: bool) -> _Primal:
+    """The best of three multiples of w: itself, one that clears the margin, and 0."""
+    best = _primal(program, scores, 1.0)
+    # At a high price, a row that is inside the margin by a hair costs more than a longer w does.
+    stretch = _stretch(program, alpha, scores) if program.total == 0 else 1.0
+    stretch_cost = (stretch * stretch - 1) * scores.norm_squared / 2
+    if stretch != 1 and (program.hard or stretch_cost < best.upper - dual):
+        best = min(best, _primal(program, scores, stretch), key=lambda primal: primal.upper)
+    # ‖w − w*‖² ≤ 2 (upper − lower), so only then can the true w be 0.
+    if math.isfinite(best.upper) and (vanishes or scores.norm_squared <= 4 * (best.upper - dual)):
+        zero = _primal(program, scores, 0.0)
+        if zero.value <= best.upper + zero.error if vanishes else zero.upper < best.value - best.error:
+            return zero
+    return best
+
+
+def _stretch(program: Program, alpha: Vector, scores: Scores) -> float:
+    """The multiple of w that puts every row not paying for slack safely beyond the margin."""
+    safe = np.where(alpha < program.price, program.signs * scores.values - 4 * scores.error, np.inf)
+    half_width = (safe[program.signs > 0].min() + safe[program.signs < 0].min()) / 2
+    return float((1 + 16 * EPS) / half_width) if 1e-100 < half_width < np.inf else 1.0
+
+
+def _primal(program: Program, scores: Scores, scale: float) -> _Primal:
+    scores = scores.scaled(scale)
+    offsets = offset_interval(program, scores.values)
+    b = midpoint(offsets)
+    shortfall = program.target - program.signs * (scores.values + b)
+    doubt = scores.error + EPS * (program.target + abs(b))
+    if program.hard and program.total == 0:
+        cost, most = 0.0, 0.0 if (shortfall + doubt).max() <= 0 else math.inf
+    else:
+        # Σα = 1 already implies α ≤ 1, so capping the price there leaves the optimum as it is.
+        price = np.minimum(program.price, 1) if program.total else program.price
+        cost = float(np.sum(price * np.maximum(shortfall, 0)))
+        most = float(np.sum(price * np.maximum(shortfall + doubt, 0)))
+        if program.total:
+            # Raising b by the largest doubt is another way to cover it, at the same cost for any m.
+            most = min(most, cost + float(doubt.max()))
+    terms = (scores.norm_squared / 2, program.total * b, cost)
+    error = most - cost + scores.norm_squared_error / 2 + 4 * EPS * sum(map(abs, terms))
+    return _Primal(scale, scores, offsets, sum(terms), error)
