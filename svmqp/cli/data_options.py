@@ -1,0 +1,44 @@
+"""The options of every command that reads a data file. Each is a keyword of `read_data`."""
+
+from functools import partial
+
+from svmqp.cli.option_groups import OptionGroup, option, with_options
+
+_option = partial(option, panel="Reading the file")
+
+_COMMON: OptionGroup = {
+    "label": _option(str, "--label", metavar="COLUMN", help="Name or number (from 1); by default the last."),
+    "no_label": _option(bool, "--no-label", help="Read no labels."),
+    "ignore": _option(list[str], "--ignore", metavar="COLUMN", help="Leave a column out. Repeatable."),
+    "drop_missing": _option(bool, "--drop-missing", help="Drop rows with a missing or non-numeric cell."),
+    "header": _option(bool, "--header/--no-header", help="Whether the first row names the columns."),
+    "skip_lines": _option(int, "--skip-lines", metavar="N", help="Skip the first N lines."),
+    "delimiter": _option(
+        str, "--delimiter", metavar="MARK", help="comma, semicolon, tab, space or a character."
+    ),
+    "decimal": _option(str, "--decimal", metavar="MARK", help="The decimal mark: point or comma."),
+    "encoding": _option(str, "--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
+    "sheet": _option(str, "--sheet", metavar="SHEET", help="A workbook's sheet, by name or number."),
+    "format": _option(
+        str, "--format", metavar="FORMAT", help="csv, xlsx or libsvm; by default from the content."
+    ),
+    "first_index": _option(int, "--first-index", metavar="0|1", help="A LIBSVM file's first feature index."),
+}
+READING: OptionGroup = {
+    **_COMMON,
+    "weight": _option(str, "--weight", metavar="COLUMN", help="The column of sample weights."),
+    "positive": _option(
+        list[str], "--positive", metavar="LABEL", help="This label against the rest. Repeatable."
+    ),
+}
+SCORING: OptionGroup = {
+    **_COMMON,
+    "drop_extra_features": _option(
+        bool, "--drop-extra-features", help="Drop LIBSVM features that the model lacks."
+    ),
+}
+
+# Each hands the command a parameter `reading: dict[str, Any]`: the first for training data, the second for
+# data that a saved model scores.
+reading_options = with_options("reading", READING)
+scoring_options = with_options("reading", SCORING)

@@ -1,0 +1,97 @@
+"""Reading a table's numbers under one decimal mark, without ever guessing what 1,234 means."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from svmqp.errors import InputError
+from svmqp.files.cells import OTHER_MARK, Row, Stored, quoted, tidy, to_number
+from svmqp.files.reading import Reading
+
+_MARK_NAMES = {".": "point", ",": "comma"}
+
+
+def _ambiguous(line: int, column: int, cell: str) -> InputError:
+    return InputError(
+        f"line {line}, column {column + 1}: {quoted(cell)} could have a decimal mark or a thousands "
+        "separator. Give --decimal comma or --decimal point."
+    )
+
+
+def find_decimal(rows: Iterable[Row], columns: Sequence[int], delimiter: str, reading: Reading) -> str | None:
+    """The mark shown by the first cell that can be read in one way only; None if nothing shows one."""
+    if reading.decimal:
+        return reading.decimal
+    doubt = None
+    for line, cells in rows:
+        joined = "".join(cells)
+        if "." not in joined and "," not in joined:
+            continue
+        for column in columns:
+            cell = cells[column] if column < len(cells) else ""
+            if isinstance(cell, Stored) or ("." not in cell and "," not in cell):
+                continue
+            marks = [mark for mark in OTHER_MARK if to_number(cell, mark) is not None]
+            if len(marks) == 1:
+                return marks[0]
+            # Semicolons come from countries where 1.234 may well be a thousand and more.
+            if marks and doubt is None and ("," in cell or delimiter == ";"):
+                doubt = (line, column, cell)
+    if doubt is None:
+        return None
+    if reading.like and reading.like.decimal and reading.like.decimal in doubt[2]:
+        return reading.like.decimal
+    raise _ambiguous(*doubt)
+
+
+class NumberReader:
+    """Turns the cells of the given columns into floats, row by row."""
+
+    def __init__(self, columns: Sequence[int], decimal: str | None, delimiter: str, reading: Reading) -> None:
+        self._columns = columns
+        self._decimal = decimal or "."
+        self._other = OTHER_MARK[self._decimal]
+        self._grouping_is_certain = reading.decimal is not None or self._other == delimiter
+        self._doubt: InputError | None = None
+
+    def read(self, line: int, cells: list[str]) -> list[float] | int:
+        """The row's numbers, or the first column that does not hold one."""
+        chosen = [cells[column] for column in self._columns]
+        joined = "".join(chosen)
+        # float() is several times faster than to_number, but also takes 1_000, nan and inf.
+        if self._other not in joined and "_" not in joined:
+            plain = [cell.replace(",", ".") for cell in chosen] if self._decimal == "," else chosen
+            try:
+                values = list(map(float, plain))
+            except ValueError:
+                pass
+            else:
+                if math.isfinite(sum(values)):
+                    return values
+        values = []
+        for column, cell in zip(self._columns, chosen, strict=True):
+            value = self._read_cell(line, column, cell)
+            if value is None:
+                return column
+            values.append(value)
+        return values
+
+    def _read_cell(self, line: int, column: int, cell: str) -> float | None:
+        value = to_number(cell, self._decimal)
+        if isinstance(cell, Stored) or ("." not in cell and "," not in cell):
+            return value
+        rival = to_number(cell, self._other)
+        if value is None and rival is not None:
+            raise InputError(
+                f"line {line}, column {column + 1}: {quoted(tidy(cell))} does not fit the decimal "
+                f"{_MARK_NAMES[self._decimal]} that the file is read with. Write every number with the "
+                "same mark, which --decimal can name."
+            )
+        if value is not None and self._other in cell:
+            self._grouping_is_certain |= rival is None
+            self._doubt = self._doubt or _ambiguous(line, column, cell)
+        return value
+
+    def finish(self) -> None:
+        """Refuse a 1.234 among decimal commas, unless some cell such as 1.234,5 showed what it means."""
+        if self._doubt and not self._grouping_is_certain:
+            raise self._doubt

@@ -1,0 +1,81 @@
+"""From the text of the labels to y."""
+
+from collections import Counter
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.files.cells import folded, listed, quoted, tidy, to_number
+from svmqp.files.reading import Reading
+
+_MOST_CLASSES_KEPT = 1000
+_LONGEST_LABEL = 200
+
+
+def _label_number(text: str) -> float | None:
+    return to_number(text.replace(",", "."), ".")
+
+
+def label_key(text: str) -> float | str:
+    """Equal for two spellings of one label: +1 and 1.0, or "Oui" and " oui"."""
+    number = _label_number(text)
+    return folded(text) if number is None else number
+
+
+def wanted_positive(reading: Reading) -> tuple[str, ...]:
+    return reading.positive or (reading.like.positive if reading.like else ())
+
+
+def read_labels(cells: list[str], reading: Reading) -> tuple[np.ndarray, tuple[str, ...]]:
+    """y, and the distinct labels as text (none, if they are too many to be classes)."""
+    written = Counter(cells)
+    if len(longest := max(written, key=len).strip()) > _LONGEST_LABEL:
+        raise InputError(f"the label {quoted(longest)} is over {_LONGEST_LABEL} characters. Check --label.")
+    counts: Counter[str] = Counter()
+    for cell, count in written.items():
+        counts[tidy(cell)] += count
+    spelling = _spellings(counts, reading)
+    classes = sorted(set(spelling.values()))
+    values = _class_values(classes, reading)
+    position = {label: at for at, label in enumerate(classes)}
+    code = {cell: position[spelling[tidy(cell)]] for cell in written}
+    y = values[[code[cell] for cell in cells]]
+    return y, tuple(classes) if len(classes) <= _MOST_CLASSES_KEPT else ()
+
+
+def _spellings(counts: Counter[str], reading: Reading) -> dict[str, str]:
+    """Each label's usual spelling: the training file's, or else the most frequent."""
+    known = reading.like.classes if reading.like else ()
+    usual: dict[float | str, str] = {}
+    for label in [*known, *sorted(counts, key=lambda label: (-counts[label], label))]:
+        usual.setdefault(label_key(label), label)
+    if not known and len(usual) == 1 and len(counts) == 2 and all(len(label) == 1 for label in counts):
+        return {label: label for label in counts}  # "A" against "a": the case is the class.
+    spelling = {label: label if label in known else usual[label_key(label)] for label in counts}
+    merged = [label for label in counts if spelling[label] != label and _label_number(label) is None]
+    if merged:
+        targets = list(dict.fromkeys(spelling[label] for label in merged))
+        reading.notes.append(f"Read the labels {listed(merged)} as {listed(targets)}: only the case differs.")
+    return spelling
+
+
+def _class_values(classes: list[str], reading: Reading) -> np.ndarray:
+    if positive := wanted_positive(reading):
+        return _against_the_rest(classes, positive, reading)
+    known = reading.like.classes if reading.like else ()
+    if any(_label_number(label) is None for label in (*classes, *known)):
+        return np.array(classes)
+    numbers = np.array([_label_number(label) for label in classes], dtype=float)
+    whole = np.all((numbers == np.round(numbers)) & (np.abs(numbers) <= 2**53))
+    return numbers.astype(np.int64) if whole else numbers
+
+
+def _against_the_rest(classes: list[str], positive: tuple[str, ...], reading: Reading) -> np.ndarray:
+    known = [*classes, *(reading.like.classes if reading.like else ())]
+    chosen = set()
+    for wanted in map(tidy, positive):
+        same = [wanted] if wanted in known else [at for at in classes if label_key(at) == label_key(wanted)]
+        if not same and not reading.like:  # A test file need not hold every class.
+            raise InputError(f"--positive {quoted(wanted)} is not among the labels: {listed(classes)}.")
+        chosen.update(same)
+    return np.array([1 if label in chosen else -1 for label in classes])

@@ -1,0 +1,181 @@
+"""LIBSVM's sparse text format: a label, then index:value pairs, on each line."""
+
+import math
+import re
+from array import array
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.files.cells import MISSING_LABELS, is_number, quoted, tidy
+from svmqp.files.dataset import Dataset, Layout
+from svmqp.files.labels import read_labels, wanted_positive
+from svmqp.files.limits import LIMITS, check_limit
+from svmqp.files.reading import Reading
+
+_PAIRS = re.compile(r"(?:[0-9]++:[^\s:_]++\s*+)*+")
+_QUERY = re.compile(r"qid:\S+\s*")
+_TELLING_LINE = re.compile(r"(?:(?:[^\s,;:]++|[\d,]+)\s+)?(?:(?:qid|-?\d++):[^\s:,;]*+(?:,\d+)?(?:\s++|$))++")
+
+
+def _uncommented(line: str) -> str:
+    return line.partition("#")[0].strip()
+
+
+def looks_like_libsvm(lines: list[str]) -> bool:
+    sample = list(islice(filter(None, map(_uncommented, lines)), 200))
+    telling = sum(bool(_TELLING_LINE.fullmatch(line)) for line in sample)
+    # A row of zeros is a label alone, which says nothing either way.
+    others = sum(not re.fullmatch(r"[^\s,;:]+", line) for line in sample) - telling
+    return telling > 0 and telling >= others
+
+
+def read_libsvm(text: list[str], reading: Reading) -> Dataset:
+    labels, lines, ends, numbers = _gather(text, reading)
+    indices, values = numbers[0::2], numbers[1::2]
+    line_of_entry = np.repeat(lines, np.diff(ends))
+    first_index = _first_index(indices, line_of_entry, reading)
+    X = _matrix(indices - first_index, values, ends, line_of_entry, first_index)
+    if reading.like:
+        _fit_to_model(X, reading.like.feature_count, lines, first_index, reading)
+    elif not indices.size:
+        raise InputError("no line has any index:value pair.")
+    y, classes = read_labels(labels, reading) if labels else (None, ())
+    if y is None and not (reading.no_label or reading.like):
+        raise InputError("the lines have no labels. Give --no-label.")
+    layout = reading.like or Layout(
+        feature_count=int(X.shape[1]), positive=wanted_positive(reading), classes=classes
+    )
+    layout = replace(layout, first_index=first_index)
+    notes = tuple(reading.notes)
+    return Dataset(
+        X=X, y=y, sample_weight=None, lines=lines, layout=layout, notes=notes, source=reading.source
+    )
+
+
+def _gather(text: list[str], reading: Reading) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's label, line and end among the pairs; and the indices and values, in turn."""
+    labels, lines, ends, numbers = [], array("q"), array("q", [0]), array("d")
+    labelled = not reading.no_label and any(_split(line)[0] for line in map(_uncommented, text) if line)
+    for line, content in enumerate(map(_uncommented, text), start=1):
+        if not content:
+            continue
+        label, pairs = _split(content)
+        found = _read_pairs(line, pairs, reading)
+        if found is None:
+            continue
+        if labelled:
+            if "," in label and reading.decimal != ",":
+                raise InputError(f"line {line} has several labels, {quoted(label)}; a row can have only one.")
+            if tidy(label) in MISSING_LABELS:
+                reading.drop_row(f"line {line}: the label is missing")
+                continue
+            labels.append(label)
+        numbers.extend(found)
+        lines.append(line)
+        ends.append(len(numbers) // 2)
+        check_limit("cells", ends[-1])
+    reading.account_for_rows(len(lines))
+    return labels, np.array(lines), np.array(ends), np.array(numbers)
+
+
+def _split(content: str) -> tuple[str, str]:
+    """A line's label, empty if it has none, and its pairs."""
+    label, *rest = content.split(None, 1)
+    label, pairs = ("", content) if ":" in label else (label, "".join(rest))
+    query = _QUERY.match(pairs)
+    return label, pairs[query.end() :] if query else pairs
+
+
+def _read_pairs(line: int, pairs: str, reading: Reading) -> list[float] | None:
+    """Indices and values in turn, or None if the row was dropped."""
+    if reading.decimal == ",":
+        pairs = pairs.replace(",", ".")
+    if _PAIRS.fullmatch(pairs):
+        try:
+            found = list(map(float, pairs.replace(":", " ").split()))
+        except ValueError:
+            pass
+        else:
+            if math.isfinite(sum(found)):
+                return found
+    found = []
+    for pair in pairs.split():
+        index, colon, value = pair.partition(":")
+        if not (colon and index.isascii() and index.isdigit()) or ":" in value:
+            raise InputError(
+                f"line {line}: {quoted(pair)} is not index:value with a whole index, 0 or more. "
+                "If this is a table, give --format csv."
+            )
+        if "," in value and is_number(value):
+            raise InputError(
+                f"line {line}: {quoted(pair)} has a comma. For decimal commas give --decimal comma."
+            )
+        number = _finite(value)
+        if number is None:
+            reading.drop_row(f"line {line}, feature {index[:20]}: {quoted(value)} is not a finite number")
+            return None
+        found += [float(index), number]
+    return found
+
+
+def _finite(text: str) -> float | None:
+    try:
+        value = float(text.replace("−", "-"))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and "_" not in text else None
+
+
+def _first_index(indices: np.ndarray, line_of_entry: np.ndarray, reading: Reading) -> int:
+    zeros = np.flatnonzero(indices == 0)
+    first_index = reading.first_index
+    if first_index is None and reading.like:
+        first_index = 1 if reading.like.first_index is None else reading.like.first_index
+    if first_index is None:
+        first_index = 0 if zeros.size else 1
+        if zeros.size:
+            reading.notes.append("Index 0 occurs, so the features are numbered from 0.")
+    if first_index == 1 and zeros.size:
+        raise InputError(
+            f"line {line_of_entry[zeros[0]]} has index 0, but the features are numbered from 1. "
+            "If this file numbers them from 0, give --first-index 0; if both files do, train with it."
+        )
+    return first_index
+
+
+def _matrix(
+    columns: np.ndarray, values: np.ndarray, ends: np.ndarray, line_of_entry: np.ndarray, first_index: int
+) -> Any:
+    from scipy.sparse import csr_array
+
+    width = columns.max(initial=0) + 1
+    if width > LIMITS["features"]:
+        check_limit("features", width, f"line {line_of_entry[columns.argmax()]}, by its largest index,")
+    parts = (values.copy(), columns.astype(np.int32), ends.astype(np.int32))
+    X = csr_array(parts, shape=(len(ends) - 1, int(width)))
+    X.sort_indices()
+    repeated = np.flatnonzero((np.diff(X.indices) == 0) & (np.diff(line_of_entry) == 0))
+    if repeated.size:
+        index = X.indices[repeated[0]] + first_index
+        raise InputError(f"line {line_of_entry[repeated[0]]} has index {index} twice.")
+    X.eliminate_zeros()
+    return X
+
+
+def _fit_to_model(X: Any, count: int, lines: np.ndarray, first_index: int, reading: Reading) -> None:
+    """Pad X to the model's width, or cut it. Cutting changes distances, so it has to be asked for."""
+    beyond = np.flatnonzero(X.indices >= count)
+    if beyond.size:
+        rows = np.unique(np.searchsorted(X.indptr, beyond, side="right") - 1)
+        last = count - 1 + first_index
+        if not reading.drop_extra_features:
+            raise InputError(
+                f"line {lines[rows[0]]} has feature {X.indices[beyond[0]] + first_index}, but the model's "
+                f"last is {last}. --drop-extra-features scores the rows without such features."
+            )
+        reading.notes.append(f"Dropped the features beyond {last} from {rows.size:,} of {len(lines):,} rows.")
+    X.resize((X.shape[0], count))
