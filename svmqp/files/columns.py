@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from svmqp.errors import InputError, unknown_name
-from svmqp.files.cells import folded, listed, quoted, tidy
+from svmqp.files.cells import MISSING_LABELS, folded, listed, quoted, tidy
 from svmqp.files.dataset import FEATURE, IGNORED, LABEL, WEIGHT, Layout
 from svmqp.files.header import Top
 from svmqp.files.labels import label_key
@@ -19,6 +19,7 @@ class Columns:
     features: list[int]
     label: int | None
     weight: int | None
+    blank: list[int]
     roles: tuple[str, ...] = ()
 
 
@@ -48,14 +49,17 @@ def choose_columns(top: Top, reading: Reading) -> Columns:
     index = [column for column in top.index if column not in asked]
     for column in index:
         reading.notes.append(f"Skipped column {column + 1}, which has no name, as a row index.")
-    skipped = {*index, *top.blank}
+    blank = [column for column in top.blank if column not in asked]
+    if blank:
+        reading.notes.append(f"Skipped empty columns: {', '.join(str(column + 1) for column in blank[:20])}.")
+    skipped = {*index, *blank}
     present = [column for column in range(top.width) if column not in skipped]
     free = [column for column in present if column not in asked]
     label, weight = (next((at for at in asked if asked[at] == role), None) for role in (LABEL, WEIGHT))
     if reading.like:
         match = _match_names if top.names and reading.like.feature_names else _match_positions
         features, found = match(free, label is None and not reading.no_label, top, reading.like, reading)
-        return Columns(features, found if label is None else label, weight)
+        return Columns(features, found if label is None else label, weight, blank)
     if label is None and not reading.no_label and free:
         label = free.pop()
         asked[label] = LABEL
@@ -67,7 +71,7 @@ def choose_columns(top: Top, reading: Reading) -> Columns:
     roles = tuple(
         asked.get(column, FEATURE) for column in present if column not in top.index or column == label
     )
-    return Columns(free, label, weight, roles)
+    return Columns(free, label, weight, blank, roles)
 
 
 def _asked_roles(top: Top, reading: Reading) -> dict[int, str]:
@@ -161,6 +165,11 @@ def _match_positions(
             "Say what the columns are with --label, --no-label or --ignore."
         )
     features, label = fits[0]
+    if label is not None and not _may_be_labels(top.values(label), like):
+        raise InputError(
+            f"{top.place(label)} should be the label, but holds none of the model's labels. Give "
+            f"--label {label + 1} if it is the label, or --ignore for the column that is not a feature."
+        )
     if like.feature_names:
         reading.notes.append("There is no header, so the columns were matched by position.")
     return features, label if wants_label else None
@@ -168,4 +177,5 @@ def _match_positions(
 
 def _may_be_labels(values: list[str], like: Layout) -> bool:
     classes = set(map(label_key, like.classes))
-    return not classes or 2 * sum(label_key(value) in classes for value in values) >= len(values)
+    written = {label_key(value) for value in values if tidy(value) not in MISSING_LABELS}
+    return not classes or not written or not classes.isdisjoint(written)

@@ -87,7 +87,7 @@ def _read(content: bytes, reading: Reading) -> Dataset:
     del content
     skipped = min(reading.skip_lines, len(lines))
     lines[:skipped] = [""] * skipped  # Blanked, not removed, so that messages count lines as an editor does.
-    if reading.format == "libsvm" or (reading.format is None and looks_like_libsvm(lines)):
+    if reading.format == "libsvm" or (reading.format is None and looks_like_libsvm(lines, reading.like)):
         reading.refuse_unused("a LIBSVM file", "label", "ignore", "weight", "header", "delimiter", "sheet")
         return read_libsvm(lines, reading)
     reading.refuse_unused("a text table", "sheet", "first_index", "drop_extra_features")

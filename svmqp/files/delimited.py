@@ -10,11 +10,10 @@ from typing import Any
 
 from svmqp.errors import InputError
 from svmqp.files.cells import Row, is_number
-from svmqp.files.limits import check_limit
 from svmqp.files.reading import DELIMITERS
 
 _SAMPLE_LINES = 60
-_SAMPLE_COLUMNS = 200
+_SAMPLE_CHARACTERS = 2000
 _EXCEL_HINT = re.compile(r'"?sep=([^"])"?\s*', re.IGNORECASE)
 
 
@@ -55,7 +54,9 @@ def split_rows(lines: list[str], delimiter: str | None) -> DelimitedRows:
 
 def _find_delimiter(lines: list[str]) -> str:
     """csv.Sniffer counts characters, and so takes the decimal commas of 1,5;2,3 for delimiters."""
-    filled = (line for line in lines if line.strip(" \t,;") and not line.startswith("# "))
+    filled = (
+        line[:_SAMPLE_CHARACTERS] for line in lines if line.strip(" \t,;") and not line.startswith("# ")
+    )
     sample = list(islice(filled, _SAMPLE_LINES))
     fits = {delimiter: _fit(sample, delimiter) for delimiter in DELIMITERS.values()}
     if any(fits[delimiter][0] for delimiter in "\t;|"):
@@ -79,8 +80,8 @@ def _fit(sample: list[str], delimiter: str) -> tuple[int, int, int]:
         rows = [cells for line in sample for _, cells in DelimitedRows([line], delimiter)]
     except InputError:
         rows = []
-    widths = Counter(map(len, reversed(rows)))
-    split = [cells[:_SAMPLE_COLUMNS] for cells in rows if len(cells) > 1]
+    widths = Counter(map(len, rows))
+    split = [cells for cells in rows if len(cells) > 1]
     if not split or (2 * len(split) < len(rows) and len(rows[-1]) == 1):
         return 0, 0, 0
     # Under commas, the "5 200" of 1,5 200,3 is no evidence of a number.
@@ -89,8 +90,6 @@ def _fit(sample: list[str], delimiter: str) -> tuple[int, int, int]:
         for cells in split
         for cell in cells
     )
-    if numbers:
-        check_limit("columns", max(widths))
     return numbers, max(widths.values()), -sum(map(len, split))
 
 

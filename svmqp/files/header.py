@@ -1,18 +1,14 @@
 """The top of a table: which rows are titles, which is the header, and where the data begin."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 
 from svmqp.errors import InputError
-from svmqp.files.cells import MISSING, Row, any_number, folded, is_number, is_word, quoted, tidy
-from svmqp.files.limits import check_limit
+from svmqp.files.cells import Row, any_number, quoted
+from svmqp.files.first_rows import FirstRows
 from svmqp.files.reading import Reading
 
-_SAMPLE_ROWS = 300
-_SAMPLE_CELLS = 20_000
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
 
 
@@ -34,13 +30,8 @@ class Top:
         return f"column {column + 1}" + (f" ({quoted(name)})" if name else "")
 
 
-def is_comment(cells: list[str]) -> bool:
-    first = cells[0].lstrip()
-    return first.startswith("#") and first not in MISSING
-
-
 def read_top(rows: Iterable[Row], delimiter: str, reading: Reading) -> Top:
-    sample = _Sample(rows)
+    sample = FirstRows(rows)
     position = sample.find_header(reading)
     names = None
     if position is None:
@@ -61,7 +52,7 @@ def read_top(rows: Iterable[Row], delimiter: str, reading: Reading) -> Top:
     return Top(width, names, body, blank, _index_columns(names or [], body, blank))
 
 
-def _refuse_split_decimals(titles: list[Row], sample: "_Sample", delimiter: str, reading: Reading) -> None:
+def _refuse_split_decimals(titles: list[Row], sample: FirstRows, delimiter: str, reading: Reading) -> None:
     """A name above 1,5 and 2,25 is more likely the header of one column than the title of two."""
     guessed_commas = delimiter == "," and reading.delimiter is None
     if titles and guessed_commas and sample.width == 2 and len(titles[-1][1]) == 1:
@@ -84,168 +75,3 @@ def _index_columns(names: list[str], body: list[Row], blank: list[int]) -> list[
             break
         index.append(column)
     return index
-
-
-class _Sample:
-    """The first rows, and the shape of the data as the later of them show it."""
-
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self.rows: list[Row] = []
-        size = 0
-        for row in rows:
-            check_limit("columns", len(row[1]), f"line {row[0]}")
-            self.rows.append(row)
-            size += len(row[1])
-            if len(self.rows) >= _SAMPLE_ROWS or (size > _SAMPLE_CELLS and len(self.rows) >= 12):
-                break
-        if not self.rows:
-            raise InputError("there are no rows of data.")
-        plain = [cells for _, cells in self.rows if not is_comment(cells)] or [self.rows[-1][1]]
-        numbered = [cells for cells in plain if any(map(is_number, cells))] or plain
-        later = numbered[len(numbered) // 3 :] if len(numbered) > 2 else numbered
-        self.width = Counter(map(len, later)).most_common(1)[0][0]
-        later = [cells for cells in later if len(cells) == self.width]
-        self.columns = {
-            column: values
-            for column in range(self.width)
-            if (values := [cells[column] for cells in later if tidy(cells[column]) not in MISSING])
-        }
-        self.numeric = [
-            column
-            for column, values in self.columns.items()
-            if 2 * sum(map(is_number, values)) >= len(values)
-        ]
-        self.textual = [column for column in self.columns if column not in self.numeric]
-
-    def _in_numeric(self, cells: list[str]) -> list[str]:
-        return [cells[column] for column in self.numeric if column < len(cells)]
-
-    def _is_data(self, cells: list[str]) -> bool:
-        numbers = sum(map(is_number, self._in_numeric(cells)))
-        return not is_comment(cells) and 2 * numbers > len(self.numeric) and len(cells) > self.width // 2
-
-    def _recurs(self, position: int, column: int) -> bool:
-        """Whether this cell's text comes again in the data below, as a label would and a name would not."""
-        own = self.rows[position][1]
-        if column >= len(own) or not own[column].strip():
-            return False
-        text = folded(own[column])
-        below = (cells for _, cells in self.rows[position + 1 :] if column < len(cells))
-        return any(folded(cells[column]) == text and self._is_data(cells) for cells in below)
-
-    def _is_header(self, position: int) -> bool:
-        cells = self.rows[position][1]
-        filled = sum(bool(cell.strip()) for cell in cells)
-        if not self.numeric:
-            return len(cells) == self.width and not any(map(is_number, cells))
-        if 2 * filled <= len(self.columns) and not (filled == 1 and len(cells) == 2 and not cells[0].strip()):
-            return False
-        written = [cell for cell in self._in_numeric(cells) if cell.strip()]
-        if len(cells) == self.width and any(self._recurs(position, column) for column in self.textual):
-            return False
-        return 2 * sum(map(is_word, written)) > len(written)
-
-    def find_header(self, reading: Reading) -> int | None:
-        """The header's position among the rows, if there is a header."""
-        if reading.header is False:
-            return None
-        first = next((at for at, (_, cells) in enumerate(self.rows) if self._is_data(cells)), len(self.rows))
-        known = set(map(folded, reading.like.feature_names or ())) if reading.like else set()
-        for position, (_, cells) in enumerate(self.rows[: first + 1]):
-            if known and known <= set(map(folded, cells)):
-                return position
-        candidates = [position for position in range(first) if self._is_header(position)]
-        if candidates:
-            position = max(candidates, key=self._merit)
-            if self._merit(position)[0] or not is_comment(self.rows[position][1]):
-                return position
-        position = self.count_titles()
-        if position == len(self.rows):
-            return None
-        if reading.header:
-            return position
-        if self._may_be_header(position):
-            raise InputError(
-                f"line {self.rows[position][0]} could be a header or a row of data. "
-                "Give --header or --no-header."
-            )
-        return None
-
-    def _unmarked(self, position: int) -> list[str]:
-        """A row's cells without the "# " that numpy.savetxt puts before a header."""
-        first, *rest = self.rows[position][1]
-        if first.strip() == "#" and len(rest) == self.width:
-            return rest
-        return [first.removeprefix("# "), *rest]
-
-    def _merit(self, position: int) -> tuple[bool, bool, int, int]:
-        cells = self._unmarked(position)
-        filled = sum(bool(cell.strip()) for cell in cells)
-        plain = not is_comment(self.rows[position][1])
-        fits = len(cells) == self.width or (plain and filled >= len(self.columns) - 1)
-        return fits, plain, -abs(len(cells) - self.width), filled
-
-    def count_titles(self) -> int:
-        """How many rows at the top are comments, or a lone piece of text that cannot be a row of data."""
-        for position, (_, cells) in enumerate(self.rows):
-            filled = [column for column, cell in enumerate(cells) if cell.strip()]
-            if is_comment(cells) and not (len(cells) == self.width and self._is_data(["", *cells[1:]])):
-                continue
-            lone = len(filled) == 1 and len(self.columns) > 1 and is_word(cells[filled[0]])
-            if not lone or self._recurs(position, filled[0]):
-                return position
-        return len(self.rows)
-
-    def _may_be_header(self, position: int) -> bool:
-        """Whether a row with numbers in it could be naming the columns: years, wavelengths, 0, 1, 2 ..."""
-        cells = self.rows[position][1]
-        below = [other for _, other in self.rows[position + 1 :] if len(other) == self.width]
-        if not below or len(cells) != self.width:
-            return False
-        numbers = self._numbers(cells)
-        if numbers and any(map(is_word, self._in_numeric(cells))):
-            return True
-        if not any(_is_progression(self._numbers(other)) for other in below) and _is_progression(numbers):
-            whole = all(value.is_integer() for other in below for value in self._numbers(other))
-            if len(numbers) >= 5 or (not whole and all(value.is_integer() for value in numbers)):
-                return True
-        rising = len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
-        falling = len(numbers) > 4 and all(a > b for a, b in pairwise(numbers))
-        return (rising or falling) and any(self._is_odd_label(position, column) for column in self.textual)
-
-    def _numbers(self, cells: list[str]) -> list[float]:
-        return [value for value in map(any_number, self._in_numeric(cells)) if value is not None]
-
-    def _is_odd_label(self, position: int, column: int) -> bool:
-        values = self.columns[column]
-        repeating = len(values) > 2 and 2 * len(set(values)) <= len(values) + 1
-        missing = tidy(self.rows[position][1][column]) in MISSING
-        return repeating and not missing and not self._recurs(position, column)
-
-    def names(self, position: int, delimiter: str) -> list[str]:
-        """One name for each column of the data."""
-        names = [tidy(cell) for cell in self._unmarked(position)]
-        body = [cells for _, cells in self.rows[position + 1 :]]
-        if not body or len(names) == self.width or any(len(cells) == len(names) for cells in body):
-            return names
-        if not any(names[self.width :]) and len(names) > max(self.columns, default=0):
-            return (names + [""] * self.width)[: self.width]
-        if len(names) == self.width - 1 and _are_row_names([cells[0] for cells in body], delimiter):
-            return ["", *names]
-        line = self.rows[position][0]
-        raise InputError(
-            f"line {line} has {len(names)} names, but the rows below have {self.width} cells. Check "
-            f"--delimiter, and quote cells that contain it. If the line is a title, give --skip-lines {line}."
-        )
-
-
-def _is_progression(numbers: list[float]) -> bool:
-    steps = {round(b - a, 9) for a, b in pairwise(numbers)}
-    return len(numbers) >= 3 and len(steps) == 1 and 0 not in steps
-
-
-def _are_row_names(values: list[str], delimiter: str) -> bool:
-    """R's write.table gives its column of row names no header cell."""
-    if delimiter == ",":  # The extra cell could be half of a number with a decimal comma.
-        return values == [str(count + 1) for count in range(len(values))] and len(values) > 2
-    return len(set(values)) == len(values) and all(value.isdigit() or is_word(value) for value in values)

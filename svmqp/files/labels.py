@@ -1,5 +1,6 @@
 """From the text of the labels to y."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -10,10 +11,13 @@ from svmqp.files.reading import Reading
 
 _MOST_CLASSES_KEPT = 1000
 _LONGEST_LABEL = 200
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 def _label_number(text: str) -> float | None:
-    return to_number(text.replace(",", "."), ".")
+    number = to_number(text.replace(",", "."), ".")
+    # Beyond 2⁵³ a float would give two identifiers one value.
+    return number if number is not None and abs(number) < 2**53 else None
 
 
 def label_key(text: str) -> float | str:
@@ -34,6 +38,8 @@ def read_labels(cells: list[str], reading: Reading) -> tuple[np.ndarray, tuple[s
     counts: Counter[str] = Counter()
     for cell, count in written.items():
         counts[tidy(cell)] += count
+    if garbled := [label for label in counts if _CONTROL.search(label)]:
+        raise InputError(f"the label {quoted(garbled[0])} has control characters in it.")
     spelling = _spellings(counts, reading)
     classes = sorted(set(spelling.values()))
     values = _class_values(classes, reading)
@@ -66,7 +72,7 @@ def _class_values(classes: list[str], reading: Reading) -> np.ndarray:
     if any(_label_number(label) is None for label in (*classes, *known)):
         return np.array(classes)
     numbers = np.array([_label_number(label) for label in classes], dtype=float)
-    whole = np.all((numbers == np.round(numbers)) & (np.abs(numbers) <= 2**53))
+    whole = np.all(numbers == np.round(numbers))
     return numbers.astype(np.int64) if whole else numbers
 
 

@@ -25,12 +25,13 @@ def _uncommented(line: str) -> str:
     return line.partition("#")[0].strip()
 
 
-def looks_like_libsvm(lines: list[str]) -> bool:
+def looks_like_libsvm(lines: list[str], like: Layout | None) -> bool:
     sample = list(islice(filter(None, map(_uncommented, lines)), 200))
     telling = sum(bool(_TELLING_LINE.fullmatch(line)) for line in sample)
     # A row of zeros is a label alone, which says nothing either way.
     others = sum(not re.fullmatch(r"[^\s,;:]+", line) for line in sample) - telling
-    return telling > 0 and telling >= others
+    expected = like is not None and like.first_index is not None and like.feature_count > 1
+    return (telling > 0 or expected) and telling >= others
 
 
 def read_libsvm(text: list[str], reading: Reading) -> Dataset:

@@ -9,7 +9,8 @@ LIMITS = {
     "columns": 100_000,
     "cells": 200_000_000,
     "cells in a sheet": 20_000_000,
-    "features": 50_000_000,
+    "times its packed size": 100,
+    "features": 10_000_000,
 }
 
 

@@ -12,7 +12,7 @@ import zlib
 from typing import Any
 
 from svmqp.errors import InputError
-from svmqp.files.limits import check_limit
+from svmqp.files.limits import LIMITS, check_limit
 
 _CHUNK = 1 << 22
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -40,10 +40,18 @@ def read_bytes(path: str) -> bytes:
     for signature, decompress in _DECOMPRESSORS.items():
         if re.match(signature, content):
             try:
-                return _read_bounded(decompress(io.BytesIO(content)), "decompressed, the file")
+                return _unpack(decompress(io.BytesIO(content)))
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
                 raise InputError(f"the compressed file is damaged or cut short ({error}).") from None
     return content
+
+
+def _unpack(stream: Any) -> bytes:
+    with stream:
+        # Seeking keeps nothing, so a small file that unpacks to gigabytes costs no memory.
+        check_limit("bytes", stream.seek(LIMITS["bytes"] + 1), "decompressed, the file")
+        stream.seek(0)
+        return stream.read()
 
 
 def _read_standard_input() -> bytes:

@@ -7,11 +7,12 @@ from functools import cache
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.files.cells import INFINITE, MISSING, MISSING_LABELS, Row, folded, is_number, quoted, tidy
+from svmqp.files.cells import INFINITE, MISSING, MISSING_LABELS, Row, is_number, quoted, tidy
 from svmqp.files.columns import Columns, choose_columns, column_name
 from svmqp.files.dataset import Dataset, Layout
 from svmqp.files.decimals import NumberReader, find_decimal
-from svmqp.files.header import Top, is_comment, read_top
+from svmqp.files.first_rows import is_comment
+from svmqp.files.header import Top, read_top
 from svmqp.files.labels import read_labels, wanted_positive
 from svmqp.files.limits import check_limit
 from svmqp.files.reading import Reading
@@ -29,7 +30,7 @@ def read_table(rows: Iterable[Row], delimiter: str, reading: Reading) -> Dataset
     label = _label_column(rows, top, columns, reading)
     numbers = NumberReader(numeric, decimal, delimiter, reading)
     values, lines, labels = _gather(
-        _without_summary(_body(rows, top, reading), reading), numbers, label, top, reading
+        _without_summary(_body(rows, top, set(columns.blank), reading), reading), numbers, label, top, reading
     )
     X, weights = np.ascontiguousarray(values[:, : len(columns.features)]), None
     if columns.weight is not None:
@@ -64,9 +65,9 @@ def _label_column(rows: Iterable[Row], top: Top, columns: Columns, reading: Read
     return label
 
 
-def _body(rows: Iterable[Row], top: Top, reading: Reading) -> Iterator[Row]:
+def _body(rows: Iterable[Row], top: Top, blank: set[int], reading: Reading) -> Iterator[Row]:
     """The rows of data, each with a cell for every column."""
-    start, width, blank = top.body[0][0], top.width, set(top.blank)
+    start, width = top.body[0][0], top.width
     needed = max((column + 1 for column in range(width) if column not in blank), default=0)
     header = top.names if top.names and not any(map(is_number, top.names)) else None
     for line, cells in rows:
@@ -101,20 +102,22 @@ def _refuse_stray_cells(line: int, cells: list[str], outside: list[int]) -> None
 
 def _without_summary(rows: Iterator[Row], reading: Reading) -> Iterator[Row]:
     """Hold back a last row of totals, which would otherwise pass for a sample."""
-    last = None
-    words: set[str] = set()
-    for row in rows:
-        if last:
-            words.update(cell for cell in (last[1][0], last[1][-1]) if cell[:1].isalpha())
-            yield last
-        last = row
+    last = next(rows, None)
     if last is None:
         return
-    marks = {folded(cell).rstrip(" :") for cell in (last[1][0], last[1][-1])} & _SUMMARY_WORDS
-    if marks and words and reading.like is None and not marks & set(map(folded, words)):
+    count, classes = 1, set()
+    for row in rows:
+        classes |= _summary_words(last[1])
+        yield last
+        count, last = count + 1, row
+    if count > 2 and reading.like is None and _summary_words(last[1]) - classes:
         reading.drop_row(f"line {last[0]} looks like a row of totals, not a sample")
     else:
         yield last
+
+
+def _summary_words(cells: list[str]) -> set[str]:
+    return {cells[0].strip(" :").lower(), cells[-1].strip(" :").lower()} & _SUMMARY_WORDS
 
 
 def _gather(

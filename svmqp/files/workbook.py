@@ -12,6 +12,7 @@ from svmqp.files.limits import check_limit
 from svmqp.files.reading import Reading
 
 ZIP_SIGNATURE = b"PK\x03\x04"
+_SMALL_ENOUGH = 10_000_000
 
 
 def sheet_rows(content: bytes, reading: Reading) -> list[Row]:
@@ -19,9 +20,7 @@ def sheet_rows(content: bytes, reading: Reading) -> list[Row]:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            # zipfile never unpacks more than a member declares, so the declared sizes can be trusted.
-            check_limit("bytes", sum(item.file_size for item in archive.infolist()), "unpacked, the workbook")
+        _check_unpacked_size(content)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They concern styles and extensions, never values.
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
@@ -34,6 +33,15 @@ def sheet_rows(content: bytes, reading: Reading) -> list[Row]:
             "Unpack it, or save it as .xlsx or CSV."
         ) from None
     return [row for row in rows if row[0] > reading.skip_lines]
+
+
+def _check_unpacked_size(content: bytes) -> None:
+    """zipfile never unpacks more than a member declares, so the declared sizes can be trusted."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        size = sum(item.file_size for item in archive.infolist())
+    check_limit("bytes", size, "unpacked, the workbook")
+    if size > _SMALL_ENOUGH:
+        check_limit("times its packed size", size / len(content), "unpacked, the workbook")
 
 
 def _chosen_rows(sheets: list[Any], reading: Reading) -> list[Row]:

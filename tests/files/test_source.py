@@ -1,0 +1,152 @@
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import numpy as np
+import openpyxl
+import pytest
+
+from support.data_files import read, refusal
+from svmqp.errors import InputError
+from svmqp.files.data import read_data
+from svmqp.files.limits import LIMITS
+
+TEXT = "durée;coût €;c\n1,5;2;été\n3;4;hiver\n"
+CELLS = [["durée", "coût €", "c"], [1.5, 2, "été"], [3, 4, "hiver"]]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    saved = io.BytesIO()
+    book.save(saved)
+    return saved.getvalue()
+
+
+def archive(content):
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w", zipfile.ZIP_DEFLATED) as packed:
+        packed.writestr("xl/sharedStrings.xml", content)
+    return saved.getvalue()
+
+
+def assert_is_the_table(data):
+    assert (data.X.tolist(), data.y.tolist()) == ([[1.5, 2], [3, 4]], ["été", "hiver"])
+    assert data.feature_names == ("durée", "coût €")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_encodings_and_compression(encoding, pack):
+    assert_is_the_table(read(pack(TEXT.encode(encoding))))
+
+
+def test_another_encoding_can_be_named():
+    assert "--encoding utf-16-le" in refusal(TEXT.encode("utf-16-le"))
+    assert_is_the_table(read(TEXT.encode("utf-16-le"), encoding="utf-16-le"))
+    assert "not a known text encoding" in refusal(TEXT, encoding="zip")
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TEXT.encode()))))
+    data = read_data("-")
+    assert_is_the_table(data)
+    assert data.source == "standard input"
+
+
+def test_a_workbook_with_a_title_a_margin_and_a_page_of_notes():
+    data = read(workbook(Notes=[["Read me"]], Data=[["Title"], [], *([None, *row] for row in CELLS)]))
+    assert_is_the_table(data)
+    assert data.lines.tolist() == [4, 5]
+
+
+def test_stored_numbers_keep_their_value_beside_numbers_typed_as_text():
+    assert read(workbook(Data=[[1.234, "a"], ["2,5", "b"], [1e-7, "a"]])).X.tolist() == [
+        [1.234],
+        [2.5],
+        [1e-7],
+    ]
+
+
+def test_a_formula_with_no_saved_value_is_missing():
+    assert "line 4, column 1" in refusal(workbook(Data=[*CELLS, ["=1+1", 2, "été"]]))
+
+
+def test_two_sheets_of_numbers_need_a_choice():
+    content = workbook(Old=[[9, 9]], New=CELLS)
+    assert "'Old', 'New'. Choose one with --sheet" in refusal(content)
+    assert_is_the_table(read(content, sheet="new"))
+    assert_is_the_table(read(content, sheet=2))
+
+
+NOT_DATA = {
+    "not text": bytes(range(256)),
+    "cut short": gzip.compress(TEXT.encode())[:-9],
+    "damaged workbook": workbook(Data=CELLS)[:-99],
+    "archive of another kind": archive(TEXT),
+    "old (.xls)": b"\xd0\xcf\x11\xe0\xa1\xb1",
+    "100 times its packed size": archive(b" " * 11_000_000),
+}
+
+
+@pytest.mark.parametrize("words", NOT_DATA)
+def test_what_is_not_data_is_refused(words):
+    assert words in refusal(NOT_DATA[words])
+
+
+def test_a_folder_or_an_absent_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match="is a folder"):
+        read_data(tmp_path)
+    with pytest.raises(InputError, match=r"absent\.csv: cannot be read"):
+        read_data(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize(
+    ("unit", "content"),
+    [
+        ("bytes", "1,2\n" * 99),
+        ("bytes", gzip.compress(b"1,2\n" * 99)),
+        ("lines", "1,2\n" * 101),
+        ("characters on a line", "1," * 51),
+        ("columns", "1," * 101),
+        ("cells", "1,2,0\n" * 51),
+        ("cells", "1 1:1 2:1\n" * 51),
+        ("cells in a sheet", workbook(Data=[[1, 2]] * 51)),
+    ],
+    ids=lambda value: str(value[:8]) if len(value) < 30 else "file",
+)
+def test_limits(monkeypatch, unit, content):
+    monkeypatch.setitem(LIMITS, unit, 100)
+    assert f"more than 100 {unit}, which is the limit" in refusal(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "shape", "classes"),
+    [
+        ("heart_scale", {}, (270, 13), 2),
+        ("a9a", {}, (32561, 123), 2),
+        ("a9a.t", {}, (16281, 122), 2),
+        ("sonar.csv", {}, (208, 60), 2),
+        ("ionosphere.csv", {}, (351, 34), 2),
+        ("spam.csv", {}, (4601, 57), 2),
+        ("phoneme.csv", {}, (5404, 5), 2),
+        ("letter.csv", {"label": "lettr"}, (20000, 16), 26),
+        ("mammography.csv", {}, (11183, 6), 2),
+        ("breast-cancer-wisconsin.data", {"ignore": 1, "drop_missing": True}, (699 - 16, 9), 2),
+    ],
+)
+def test_public_data(shared_data, name, keywords, shape, classes):
+    data = read_data(shared_data / name, **keywords)
+    assert (data.X.shape, len(np.unique(data.y))) == (shape, classes)
+
+
+def test_a_french_export_of_sonar_equals_numpy_on_the_original(shared_data):
+    path = shared_data / "sonar.csv"
+    french = path.read_text().translate(str.maketrans(",.", ";,")).replace("\n", "\r\n")
+    assert np.array_equal(read(french.encode("cp1252")).X, np.loadtxt(path, delimiter=",", usecols=range(60)))
