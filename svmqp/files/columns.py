@@ -11,6 +11,8 @@ from svmqp.files.header import Top
 from svmqp.files.labels import label_key
 from svmqp.files.reading import Column, Reading
 
+_LABEL_NAMES = {"label", "class", "target", "classe", "cible", "étiquette"}
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -63,6 +65,7 @@ def choose_columns(top: Top, reading: Reading) -> Columns:
     if label is None and not reading.no_label and free:
         label = free.pop()
         asked[label] = LABEL
+        _note_likelier_label(free, label, top, reading)
     if not free:
         raise InputError(
             "no column is left for the features. Give --no-label if there are no labels, "
@@ -72,6 +75,15 @@ def choose_columns(top: Top, reading: Reading) -> Columns:
         asked.get(column, FEATURE) for column in present if column not in top.index or column == label
     )
     return Columns(free, label, weight, blank, roles)
+
+
+def _note_likelier_label(features: list[int], label: int, top: Top, reading: Reading) -> None:
+    named = [column for column in (*features, label) if folded(column_name(top, column)) in _LABEL_NAMES]
+    if named and label not in named:
+        reading.notes.append(
+            f"Took the last {top.place(label)} as the label, and {top.place(named[0])} as a feature; "
+            "--label chooses another."
+        )
 
 
 def _asked_roles(top: Top, reading: Reading) -> dict[int, str]:

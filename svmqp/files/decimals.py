@@ -52,6 +52,8 @@ class NumberReader:
         self._other = OTHER_MARK[self._decimal]
         self._grouping_is_certain = reading.decimal is not None or self._other == delimiter
         self._doubt: InputError | None = None
+        self._grouped: str | None = None
+        self._notes = reading.notes
 
     def read(self, line: int, cells: list[str]) -> list[float] | int:
         """The row's numbers, or the first column that does not hold one."""
@@ -77,7 +79,11 @@ class NumberReader:
 
     def _read_cell(self, line: int, column: int, cell: str) -> float | None:
         value = to_number(cell, self._decimal)
-        if isinstance(cell, Stored) or ("." not in cell and "," not in cell):
+        if isinstance(cell, Stored):
+            return value
+        if value is not None and self._grouped is None and (" " in tidy(cell) or self._other in cell):
+            self._grouped = f"{quoted(tidy(cell))} on line {line} is {value:.15g}"
+        if "." not in cell and "," not in cell:
             return value
         rival = to_number(cell, self._other)
         if value is None and rival is not None:
@@ -95,3 +101,5 @@ class NumberReader:
         """Refuse a 1.234 among decimal commas, unless some cell such as 1.234,5 showed what it means."""
         if self._doubt and not self._grouping_is_certain:
             raise self._doubt
+        if self._grouped:
+            self._notes.append(f"Read digits in groups as thousands: {self._grouped}.")

@@ -14,6 +14,7 @@ from svmqp.files.reading import DELIMITERS
 
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 2000
+_DECIMAL_COMMA = re.compile(r"\d,\d")
 _EXCEL_HINT = re.compile(r'"?sep=([^"])"?\s*', re.IGNORECASE)
 
 
@@ -59,7 +60,8 @@ def _find_delimiter(lines: list[str]) -> str:
     )
     sample = list(islice(filled, _SAMPLE_LINES))
     fits = {delimiter: _fit(sample, delimiter) for delimiter in DELIMITERS.values()}
-    if any(fits[delimiter][0] for delimiter in "\t;|"):
+    commas_separate = fits[","][0] and not any(map(_DECIMAL_COMMA.search, sample)) and "," in sample[-1]
+    if commas_separate or any(fits[delimiter][0] for delimiter in "\t;|"):
         del fits[" "]  # Spaces then pad cells or group thousands.
     best = max(fits, key=lambda delimiter: fits[delimiter][0])
     if not fits[best][0]:

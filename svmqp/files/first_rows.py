@@ -140,13 +140,10 @@ class FirstRows:
         numbers = self._numbers(cells)
         if numbers and any(map(is_word, self._in_numeric(cells))):
             return True
-        if not any(_is_progression(self._numbers(other)) for other in below) and _is_progression(numbers):
-            whole = all(value.is_integer() for other in below for value in self._numbers(other))
-            if len(numbers) >= 5 or (not whole and all(value.is_integer() for value in numbers)):
-                return True
-        rising = len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
-        falling = len(numbers) > 4 and all(a > b for a, b in pairwise(numbers))
-        return (rising or falling) and any(self._is_odd_label(position, column) for column in self.textual)
+        if _stands_out(numbers, [self._numbers(other) for other in below]):
+            return True
+        ordered = _is_ordered(numbers) and (numbers[0] < numbers[1] or len(numbers) > 4)
+        return ordered and any(self._is_odd_label(position, column) for column in self.textual)
 
     def _numbers(self, cells: list[str]) -> list[float]:
         return [value for value in map(any_number, self._in_numeric(cells)) if value is not None]
@@ -172,6 +169,25 @@ class FirstRows:
             f"line {line} has {len(names)} names, but the rows below have {self.width} cells. Check "
             f"--delimiter, and quote cells that contain it. If the line is a title, give --skip-lines {line}."
         )
+
+
+def _stands_out(numbers: list[float], below: list[list[float]]) -> bool:
+    """Whether the numbers are in order, and too regular or too large to be like the rows below."""
+    others = [value for row in below for value in row]
+    if _is_progression(numbers) and not any(map(_is_progression, below)):
+        whole_among_fractions = all(map(float.is_integer, numbers)) and not all(map(float.is_integer, others))
+        if len(numbers) >= 5 or whole_among_fractions:
+            return True
+    if len(numbers) < 3 or not _is_ordered(numbers):
+        return False
+    dwarfs = min(map(abs, numbers)) > 10 * max(map(abs, others), default=0)
+    return dwarfs or (len(numbers) >= 8 and not any(map(_is_ordered, below)))
+
+
+def _is_ordered(numbers: list[float]) -> bool:
+    return len(numbers) > 1 and (
+        all(a < b for a, b in pairwise(numbers)) or all(a > b for a, b in pairwise(numbers))
+    )
 
 
 def _is_progression(numbers: list[float]) -> bool:

@@ -42,6 +42,9 @@ def read_labels(cells: list[str], reading: Reading) -> tuple[np.ndarray, tuple[s
         raise InputError(f"the label {quoted(garbled[0])} has control characters in it.")
     spelling = _spellings(counts, reading)
     classes = sorted(set(spelling.values()))
+    words = [label for label in classes if _label_number(label) is None]
+    if 0 < len(words) < len(classes):
+        reading.notes.append(f"Some labels are numbers, but these are not: {listed(words)}.")
     values = _class_values(classes, reading)
     position = {label: at for at, label in enumerate(classes)}
     code = {cell: position[spelling[tidy(cell)]] for cell in written}

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.files.cells import INFINITE, MISSING, MISSING_LABELS, Row, is_number, quoted, tidy
+from svmqp.files.cells import INFINITE, MISSING, MISSING_LABELS, Row, is_number, is_word, quoted, tidy
 from svmqp.files.columns import Columns, choose_columns, column_name
 from svmqp.files.dataset import Dataset, Layout
 from svmqp.files.decimals import NumberReader, find_decimal
@@ -134,7 +134,7 @@ def _gather(
             continue
         if label is not None:
             if "\n" in cells[label].strip():
-                raise InputError(f"line {line}, {top.place(label)}: a quote runs on over the next line.")
+                raise InputError(f"line {line}, {top.place(label)}: the label runs over several lines.")
             if is_missing(cells[label]):
                 unlabelled = "--no-label reads no labels. " if reading.like else ""
                 reading.drop_row(f"line {line}, {top.place(label)}: the label is missing", unlabelled)
@@ -156,9 +156,12 @@ def _fault(cell: str) -> str:
 
 
 def _advice(column: int, top: Top, reading: Reading) -> str:
-    """What to do about a column that has hardly any numbers in it."""
+    """What to do about a column of text, or a first row of text."""
     values = top.values(column)
-    if reading.like or 2 * sum(map(is_number, values)) >= len(values):
+    line, first = top.body[0]
+    if top.names and all(map(is_word, first)) and any(map(is_number, values)):
+        return f"If line {line} is the header, give --skip-lines {line - 1}. "
+    if reading.like or 2 * sum(map(is_word, values)) <= len(values):
         return ""
     number = column + 1
     instead = " in place of --no-label" if reading.no_label else ""

@@ -24,6 +24,11 @@ def test_the_default_label_is_the_last_column_left():
     assert read(TABLE, ignore=[1, 2], weight="w").y.tolist() == [2, 4, 6]
 
 
+def test_a_feature_named_like_a_label_is_pointed_out():
+    assert "column 1 ('Class') as a feature" in read("Class,a,b\n1,2,3\n0,4,7\n").notes[0]
+    assert read("a,b,Class\n1,2,1\n0,4,0\n").notes == ()
+
+
 def test_a_name_that_is_a_number_wins_and_says_so():
     data = read("0,1,2\n5,6,7\n8,9,3\n", header=True, label="1")
     assert data.y.tolist() == [6, 9]

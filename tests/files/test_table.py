@@ -29,6 +29,7 @@ SAME_TABLE = {
     "spaces": CLEAN.replace(",", "   "),
     "spaces and decimal commas": FRENCH.replace(";", " "),
     "quoted decimal commas": "\n".join('"' + row.replace(";", '","') + '"' for row in FRENCH.split()),
+    "comma and space": CLEAN.replace(",", ", "),
     "padded": CLEAN.replace(",", " , "),
     "Windows": CLEAN.replace("\n", "\r\n") + "\x1a",
     "old Mac": CLEAN.replace("\n", "\r"),
@@ -99,7 +100,7 @@ def test_a_bad_row_is_named_or_dropped_and_counted(content, words):
         ("a,b,c\n1,5,2,oui\n3,5,4,non\n7,5,4,non\n", "3 names, but the rows below have 4"),
         (FRENCH + "1.5;2;oui\n", "line 6, column 1: '1.5' does not fit the decimal comma"),
         (CLEAN + '1,2,"oui\n3,4,non\n', "line 6: a quote is not closed"),
-        (CLEAN + '1,2,"oui\n3,4,non"\n', "a quote runs on"),
+        (CLEAN + '1,2,"oui\n3,4,non"\n', "the label runs over several lines"),
         (CLEAN + "1,2,\x1b[31moui\n", "'\\x1b[31moui' has control characters"),
         ("a,b,c\n", "no rows of data"),
         ("\n \n", "no rows of data"),
@@ -125,6 +126,8 @@ def test_some_faults_cannot_be_dropped(content, words):
         ),
         ("0,1,target\n5,7,1\n2,4,0\n", "header", {True: [[5, 7], [2, 4]]}),
         ("x,y,1\n5,7,1\n2,4,0\n", "header", {True: [[5, 7], [2, 4]]}),
+        ("2019,2021,2024\n5,7,1\n2,4,0\n", "header", {True: [[5, 7], [2, 4]]}),
+        ("1,2,4,5,7,8,9,12\n9,7,8,1,2,9,4,0\n", "header", {True: [[9, 7, 8, 1, 2, 9, 4]]}),
         ("400,415,kind\n" + BODY, "header", {True: X}),
     ],
 )
@@ -141,6 +144,22 @@ def test_one_column_of_decimal_commas_is_not_taken_for_two():
 
 def test_the_decimal_mark_may_show_only_far_down():
     assert read("1,234;1\n" * 2000 + "0,5;0\n").X[[0, -1], 0].tolist() == [1.234, 0.5]
+
+
+def test_whole_numbers_after_a_comma_and_a_space():
+    assert read("1, 2, a\n3, 4, b\n").X.tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_title_as_wide_as_the_header_can_be_skipped():
+    content = "My data\nx y\n1 2\n3 4\n"
+    assert "--skip-lines 1" in refusal(content)
+    assert read(content, skip_lines=1).feature_names == ("x",)
+
+
+def test_grouped_digits_and_a_stray_label_are_pointed_out():
+    grouped, stray = read("100 200\t1\n3\t0\n4\t1\n5\tl\n").notes
+    assert "'100 200' on line 1 is 100200" in grouped
+    assert "these are not: 'l'" in stray
 
 
 def test_skipped_lines_still_count():
