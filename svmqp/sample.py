@@ -62,6 +62,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.signs)
 
+    @property
+    def is_precomputed(self) -> bool:
+        return isinstance(self.kernel, Precomputed)
+
     def subset(self, rows: Indices) -> "Sample":
         X = KernelSpace(self.kernel, self.X).subset(rows).X
         return replace(self, X=X, signs=self.signs[rows], weights=self.weights[rows])
@@ -77,7 +81,7 @@ def read_sample(
     sample = Sample(matrix, signs, weights, as_kernel(kernel, matrix), classes, column_names(X))
     if not isinstance(standardize, bool | np.bool_):
         raise InputError(f"standardize must be True or False, not {standardize!r}.")
-    if isinstance(sample.kernel, Precomputed):
+    if sample.is_precomputed:
         if standardize:
             raise InputError("standardize cannot apply to a precomputed kernel matrix.")
         return _checked_matrix(sample, single_precision=getattr(X, "dtype", None) == np.float32)

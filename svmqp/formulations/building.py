@@ -1,0 +1,88 @@
+"""Handing a declaration the arrays that it asks for by name."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from scipy import sparse
+
+from svmqp.arrays import Vector, dense, squared_norms
+from svmqp.errors import InputError
+from svmqp.formulations.keywords import read_task
+from svmqp.formulations.table import FORMULATIONS
+from svmqp.space import LinearSpace, Space, space_of
+
+if TYPE_CHECKING:
+    from svmqp.formulations.declaration import Declaration
+
+# CVXPY and its solvers hold about 150 bytes for each number in a problem.
+MOST_ENTRIES = 36_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Givens:
+    """The data of a literal problem. The points are measured in multiples of `unit`."""
+
+    space: Space
+    y: Vector
+    price: Vector
+    membership: Vector | None = None
+    unit: float = 1.0
+
+    @property
+    def X(self) -> Any:
+        return self.space.features / self.unit
+
+    @property
+    def K(self) -> Any:
+        K = self.space.gram()
+        return (K + K.T) / (2 * self.unit**2)
+
+    @property
+    def squared_norms(self) -> Vector:
+        return squared_norms(self.X)
+
+
+def build(name: str, X: Any, y: Any = None, **keywords: Any) -> "Declaration":
+    """The formulation as a `cvxpy.Problem` on the data as given, with its variables and constraints by name.
+
+    The keywords are those of `solve` that define the problem: `C`, `reduction`, `nu`, `sample_weight`,
+    `membership`, `kernel` and `standardize`. Under a kernel, a primal's X is a factor F with FFᵀ = K.
+    """
+    task = read_task(name, X, y, keywords)
+    sample = task.sample
+    return declare(name, Givens(space_of(sample.kernel, sample.X), sample.signs, task.price, task.membership))
+
+
+def declare(name: str, givens: Givens) -> "Declaration":
+    require_small_enough(name, givens.space)
+    formulation = FORMULATIONS[name]
+    arguments = {argument: getattr(givens, argument) for argument in formulation.arguments}
+    if _subtracts_from_rows(name):
+        arguments["X"] = dense(arguments["X"])
+    declaration = formulation.declare(**arguments)
+    declaration.formulation = name
+    return declaration
+
+
+def literal_entries(name: str, space: Space) -> int:
+    """How many numbers the literal problem holds."""
+    m = len(space)
+    if not isinstance(space, LinearSpace) or "K" in FORMULATIONS[name].arguments:
+        return m * m
+    if sparse.issparse(space.X) and not _subtracts_from_rows(name):
+        return int(space.X.nnz + sum(space.X.shape))
+    return m * int(space.X.shape[1])
+
+
+def require_small_enough(name: str, space: Space) -> None:
+    entries = literal_entries(name, space)
+    if entries > MOST_ENTRIES:
+        raise InputError(
+            f"{name} on {len(space):,} rows is too large to declare literally: it would hold {entries:,} "
+            f"numbers, and the limit is {MOST_ENTRIES:,} (6,000 rows where there is an m × m matrix). "
+            "solve with solver='engine' has no such limit."
+        )
+
+
+def _subtracts_from_rows(name: str) -> bool:
+    return name in ("enclosing_sphere", "svdd")

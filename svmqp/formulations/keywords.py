@@ -1,0 +1,118 @@
+"""From a name, data and keywords to a task: which keywords apply, and the prices that they set."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from svmqp.arrays import Vector, as_positive, as_vector
+from svmqp.errors import InputError, unknown_name
+from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, Formulation, formulation_named
+from svmqp.optimality.task import Family, Task
+from svmqp.sample import Sample, read_sample
+from svmqp.space import distances_to_mean, space_of
+
+DEFAULT_NU = 0.1
+_DEFAULT_SVDD_TOTAL = 10.0
+_KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
+
+
+def read_task(name: Any, X: Any, y: Any, keywords: dict[str, Any], others: Iterable[str] = ()) -> Task:
+    """Validate everything. A keyword set to None is left out; `others` are the caller's own, for hints."""
+    formulation = formulation_named(name)
+    given = accepted_keywords(formulation, keywords, others)
+    if formulation.family is Family.CLASSIFIER and y is None:
+        raise InputError(f"{name} is a classifier, so it needs the labels y.")
+    if formulation.family is not Family.CLASSIFIER and y is not None:
+        raise InputError(f"{name} takes no labels: leave y out.")
+    reading = {key: given.pop(key) for key in (*COMMON_KEYWORDS, "sample_weight") if key in given}
+    return task_on(formulation, read_sample(X, y, **reading), **given)
+
+
+def task_on(
+    formulation: Formulation,
+    sample: Sample,
+    *,
+    C: Any = None,
+    reduction: Any = "mean",
+    nu: Any = DEFAULT_NU,
+    membership: Any = None,
+) -> Task:
+    """The task on a sample that is already validated."""
+    name, family = formulation.name, formulation.family
+    if not formulation.has_slack:
+        return Task(name, family, sample, np.full(len(sample), np.inf))
+    parameters = price_parameters(family, float(sample.weights.sum()), C=C, reduction=reduction, nu=nu)
+    memberships = read_membership(membership, sample) if "membership" in formulation.keywords else None
+    task = Task(name, family, sample, parameters["price"] * sample.weights, parameters, memberships)
+    if name == "svdd_dual" and task.collapsed:
+        raise InputError(
+            f"svdd_dual is infeasible: the prices sum to {task.total_price:.6g}, so Σα = 1 cannot hold with "
+            "α ≤ u. Raise C, or solve svdd, whose sphere then shrinks to the weighted mean."
+        )
+    return task
+
+
+def price_parameters(
+    family: Family, total_weight: float, *, C: Any = None, reduction: Any = "mean", nu: Any = DEFAULT_NU
+) -> dict[str, Any]:
+    """The keywords as resolved, with `price`: what a row of weight 1 pays for a unit of slack."""
+    parameters: dict[str, Any]
+    if family is Family.ONE_CLASS:
+        nu = as_positive(nu, "nu")
+        if nu > 1:
+            raise InputError(f"nu is a fraction in (0, 1], not {nu:g}.")
+        parameters = {"nu": nu, "price": 1 / nu / total_weight}
+    else:
+        if not isinstance(reduction, str) or reduction not in ("mean", "sum"):
+            raise unknown_name("reduction", reduction, ("mean", "sum"))
+        divisor = total_weight if reduction == "mean" else 1.0
+        if C is None:
+            C = divisor * (1.0 if family is Family.CLASSIFIER else _DEFAULT_SVDD_TOTAL / total_weight)
+        C = as_positive(C, "C")
+        parameters = {"C": C, "reduction": reduction, "price": C / divisor}
+    if not 1e-60 < parameters["price"] * total_weight < 1e60:
+        raise InputError("C, nu or sample_weight put the prices of slack outside 1e-60 to 1e60.")
+    return parameters
+
+
+def read_membership(membership: Any, sample: Sample) -> Vector:
+    if membership is None:
+        return _membership_by_distance(sample)
+    values = as_vector(membership, "membership", len(sample))
+    outside = np.flatnonzero((values <= 0) | (values > 1))
+    if outside.size:
+        raise InputError(f"membership must lie in (0, 1], but is {values[outside[0]]:g} at row {outside[0]}.")
+    return values
+
+
+def _membership_by_distance(sample: Sample) -> Vector:
+    """μ_i = 1 − d_i/(1.001 r): d_i is the distance to the class's mean, and r the largest in that class."""
+    membership = np.ones(len(sample))
+    for sign in (-1, 1):
+        rows = np.flatnonzero((sample.signs == sign) & (sample.weights > 0))
+        members = sample.subset(rows)
+        distances = distances_to_mean(space_of(members.kernel, members.X), members.weights)
+        if distances.any():
+            membership[rows] = 1 - distances / (1.001 * distances.max())
+    return membership
+
+
+def accepted_keywords(
+    formulation: Formulation, keywords: dict[str, Any], others: Iterable[str]
+) -> dict[str, Any]:
+    accepted = (*formulation.keywords, *COMMON_KEYWORDS)
+    for keyword, value in keywords.items():
+        takers = [row.name for row in FORMULATIONS.values() if keyword in row.keywords]
+        if keyword not in accepted and not takers:
+            raise unknown_keyword(keyword, (*accepted, *others))
+        if keyword not in accepted and value is not None:
+            raise InputError(f"{formulation.name} does not use {keyword}. These do: {', '.join(takers)}.")
+    return {keyword: value for keyword, value in keywords.items() if value is not None}
+
+
+def unknown_keyword(keyword: str, known: Iterable[str]) -> InputError:
+    if keyword in _KERNEL_PARAMETERS:
+        example = f"svmqp.{_KERNEL_PARAMETERS[keyword]}({'c' if keyword == 'coef0' else keyword}=...)"
+        return InputError(f"Unknown keyword {keyword!r}. It belongs to the kernel: kernel={example}.")
+    return unknown_name("keyword", keyword, known)

@@ -1,0 +1,20 @@
+"""The margin with slack: row i may fall short of it by ξ_i, at the price u_i a unit.
+
+    minimise    ½‖w‖² + Σ u_i ξ_i
+    subject to  y_i (⟨w, x_i⟩ + b) ≥ 1 − ξ_i,  ξ ≥ 0
+
+u_i is C/m by default, and C under reduction="sum".
+"""
+
+import cvxpy as cp
+
+from svmqp.arrays import Matrix, Vector
+from svmqp.formulations.declaration import Declaration
+
+
+def declare(X: Matrix, y: Vector, price: Vector) -> Declaration:
+    m, d = X.shape
+    w, b, xi = cp.Variable(d, name="w"), cp.Variable(name="b"), cp.Variable(m, name="xi")
+    objective = cp.Minimize(cp.sum_squares(w) / 2 + price @ xi)
+    constraints = {"margin": cp.multiply(y, X @ w + b) >= 1 - xi, "slack": xi >= 0}
+    return Declaration(objective, constraints)

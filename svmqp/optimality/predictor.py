@@ -1,0 +1,95 @@
+"""Scoring new points: everything that a trained model needs, and none of the other training rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.arrays import Indices, Matrix, Vector, as_matrix, as_vector, column_names, dense, row_blocks
+from svmqp.errors import InputError
+from svmqp.kernels import Kernel, Precomputed
+from svmqp.optimality.task import Family
+from svmqp.sample import Standardization
+
+_VECTORS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """With g(x) = ⟨w, φ(x)⟩, the score is g + offset, or 2 (g + offset) − k(x, x) for a sphere.
+
+    Under the linear kernel g = ⟨w, x − origin⟩. Otherwise g = Σ coefficient_i k(vector_i, x), where a
+    precomputed kernel has `columns`, the support vectors' row numbers, in place of `vectors`.
+    """
+
+    family: Family
+    kernel: Kernel
+    n_features: int
+    offset: float
+    boundary: float = 0.0  # a score this close to 0 is 0
+    w: Vector | None = None
+    origin: Vector | None = None
+    coefficients: Vector | None = None
+    vectors: Matrix | None = None
+    columns: Indices | None = None
+    standardization: Standardization | None = None
+    feature_names: tuple[str, ...] | None = None
+
+    def scores(self, X: Any, diagonal: Any = None) -> Vector:
+        points = self._points(X)
+        needs_diagonal = self.family is Family.SPHERE and isinstance(self.kernel, Precomputed)
+        if needs_diagonal and diagonal is None:
+            raise InputError("A sphere under a precomputed kernel needs diagonal=, each new point's k(x, x).")
+        if diagonal is not None and not needs_diagonal:
+            raise InputError("diagonal is only for a sphere under a precomputed kernel.")
+        m, d = points.shape
+        # Sparse rows stay sparse unless they have to be shifted.
+        stays_sparse = sparse.issparse(points) and self.origin is None and self.standardization is None
+        vectors = 0 if self.coefficients is None else min(len(self.coefficients), _VECTORS_AT_ONCE)
+        blocks = row_blocks(m, max(vectors, 1 if stays_sparse else d))
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = np.concatenate([self._block_scores(points[block]) for block in blocks])
+        if needs_diagonal:
+            scores -= as_vector(diagonal, "diagonal", m)
+        if np.isnan(scores).any():
+            raise InputError(f"The score of row {np.isnan(scores).argmax()} of X overflows.")
+        return np.where(np.abs(scores) <= self.boundary, 0.0, scores)
+
+    def _points(self, X: Any) -> Matrix:
+        names = column_names(X)
+        if names and self.feature_names and names != self.feature_names:
+            missing = [name for name in self.feature_names if name not in names]
+            if missing:
+                raise InputError(f"X lacks the column {missing[0]!r}, which the model was trained on.")
+            X = X[list(self.feature_names)]
+        points = as_matrix(X)
+        if points.shape == (self.n_features, 1) and np.ndim(X) == 1:
+            return points.T
+        if points.shape[1] != self.n_features:
+            unit = "training row" if isinstance(self.kernel, Precomputed) else "feature"
+            raise InputError(f"X has {points.shape[1]} columns, not {self.n_features}: one per {unit}.")
+        return points
+
+    def _block_scores(self, points: Matrix) -> Vector:
+        if self.standardization is not None:
+            points = self.standardization.apply(points)
+        if self.origin is not None:
+            points = dense(points) - self.origin
+        level = self._inner_products(points) + self.offset
+        if self.family is not Family.SPHERE:
+            return level
+        return (
+            2 * level if isinstance(self.kernel, Precomputed) else 2 * level - self.kernel._diagonal(points)
+        )
+
+    def _inner_products(self, points: Matrix) -> Vector:
+        if self.coefficients is None:
+            return points @ self.w
+        if self.vectors is None:
+            return points[:, self.columns] @ self.coefficients
+        total = np.zeros(points.shape[0])
+        for start in range(0, len(self.coefficients), _VECTORS_AT_ONCE):
+            part = slice(start, start + _VECTORS_AT_ONCE)
+            total += self.kernel._matrix(points, self.vectors[part]) @ self.coefficients[part]
+        return total

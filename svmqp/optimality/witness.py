@@ -1,0 +1,116 @@
+"""Evidence that two classes cannot be separated: a point that lies in both their convex hulls."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from svmqp import gram
+from svmqp.arrays import EPS, Matrix, Vector, dense, seeded_rows
+from svmqp.kernels import Gaussian, Linear, Polynomial
+from svmqp.sample import Sample, Standardization
+from svmqp.space import KernelSpace
+
+_QUICK_ENTRIES = 200_000
+_MOST_ENTRIES = 60_000_000
+_MOST_FACTOR_ROWS = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """`weights` sum to 1 over each class, and give both classes the same weighted mean in feature space.
+
+    `point` is that mean in the user's coordinates, or None where only feature space holds it. `distance` is
+    how far apart the two means were measured to be, which is rounding error.
+    """
+
+    weights: Vector
+    point: Vector | None
+    distance: float
+
+
+def find_witness(sample: Sample, *, quick: bool = False) -> Witness | None:
+    """A checked witness, or None. A quick search tries a subsample, whose hulls lie inside the full ones."""
+    most = (_QUICK_ENTRIES if quick else _MOST_ENTRIES) // sample.X.shape[1]
+    if not isinstance(sample.kernel, Linear):
+        most = min(max(most, 600), 600 if quick else _MOST_FACTOR_ROWS)
+    weights, distance = _contradiction(sample), 0.0
+    in_input_space = weights is not None or isinstance(sample.kernel, Linear)
+    if weights is None:
+        rows = seeded_rows(len(sample), most)
+        found = _search(sample.subset(rows)) if len(set(sample.signs[rows])) == 2 else None
+        if found is None:
+            return None
+        weights = np.zeros(len(sample))
+        weights[rows], distance = found
+    point = weights / 2 @ sample.X if in_input_space and not sample.is_precomputed else None
+    if point is not None and sample.standardization is not None:
+        point = point * sample.standardization.scale + sample.standardization.mean
+    return Witness(weights, point, distance)
+
+
+def _contradiction(sample: Sample) -> Vector | None:
+    """Two equal rows with opposite labels, which no kernel can tell apart."""
+    X = sample.X
+    keys = X @ np.random.default_rng(0).standard_normal(X.shape[1]) if sparse.issparse(X) else _row_keys(X)
+    order = np.lexsort((sample.signs, keys))
+    for place in np.flatnonzero((np.diff(keys[order]) == 0) & (np.diff(sample.signs[order]) != 0)):
+        pair = order[place : place + 2]
+        if np.array_equal(*dense(X[pair])):
+            return np.isin(np.arange(len(sample)), pair).astype(float)
+    return None
+
+
+def _row_keys(X: Matrix) -> Vector:
+    # Not a matrix product: BLAS may round equal rows differently.
+    return np.einsum("ij,j->i", X, np.random.default_rng(0).standard_normal(X.shape[1]))
+
+
+def _search(sample: Sample) -> tuple[Vector, float] | None:
+    kernel, signs = sample.kernel, sample.signs
+    if isinstance(kernel, Gaussian):
+        return None  # distinct points are linearly independent in its feature space
+    if isinstance(kernel, Linear):
+        return _meeting_point(dense(sample.X), signs)
+    if isinstance(kernel, Polynomial):
+        if gram.monomial_count(kernel, sample.X.shape[1]) > _MOST_FACTOR_ROWS:
+            return None
+        X = dense(sample.X)
+        if kernel.c > 0:  # polynomials of a given degree are the same set after any affine map
+            X = Standardization.fit(X, np.ones(len(X))).apply(X)
+        return _meeting_point(gram.monomials(kernel, X), signs)
+    space = KernelSpace(kernel, sample.X)
+    noise = np.full(space.features.shape[1], np.sqrt(EPS * space.diagonal.max()))
+    weights = _nearest_weights(space.features, signs, noise)
+    if weights is None:
+        return None
+    difference = space.scores(signs * weights)
+    meets = difference.norm_squared <= 16 * difference.norm_squared_error
+    return (weights, float(np.sqrt(abs(difference.norm_squared)))) if meets else None
+
+
+def _meeting_point(features: Matrix, signs: Vector) -> tuple[Vector, float] | None:
+    centred = features - features.mean(axis=0)
+    noise = EPS * (256 * np.abs(centred).max(axis=0) + 2 * np.abs(features).max(axis=0))
+    weights = _nearest_weights(centred, signs, noise)
+    if weights is None:
+        return None
+    difference = (signs * weights) @ centred
+    return (weights, float(np.linalg.norm(difference))) if (np.abs(difference) <= noise).all() else None
+
+
+def _nearest_weights(features: Matrix, signs: Vector, noise: Vector) -> Vector | None:
+    """The weights that bring the two means closest. Whitening makes a thin direction count like any other."""
+    from scipy.optimize import nnls
+
+    scaled = (features - features.mean(axis=0)) / np.where(noise > 0, noise, 1)
+    _, spectrum, directions = np.linalg.svd(scaled, full_matrices=False)
+    real = spectrum > np.sqrt(len(signs)) / 4
+    whitened = scaled @ directions[real].T / spectrum[real]
+    equations = np.vstack([signs * whitened.T, signs > 0, signs < 0])
+    try:
+        weights, _ = nnls(equations, np.append(np.zeros(real.sum()), [1, 1]))
+    except RuntimeError:
+        return None
+    sums = np.where(signs > 0, weights[signs > 0].sum(), weights[signs < 0].sum())
+    return weights / sums if sums.all() else None

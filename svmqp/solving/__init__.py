@@ -1,0 +1,1 @@
+"""solve(): from a name and data to a certified solution."""

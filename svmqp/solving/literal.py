@@ -1,0 +1,79 @@
+"""Solving a task through its declaration: rescale it, call a solver, and read α and w back."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from svmqp.arrays import Vector
+from svmqp.engine.control import Control
+from svmqp.formulations.building import Givens, declare
+from svmqp.optimality.certificate import Certified, certify
+from svmqp.optimality.multipliers import multipliers_from_primal
+from svmqp.optimality.polish import polish
+from svmqp.optimality.task import Family, Task
+from svmqp.solving.raw import Raw, solve_declaration
+from svmqp.solving.solvers import options
+from svmqp.space import LinearSpace, Space
+
+
+def natural_unit(space: Space) -> float:
+    """The power of two nearest to the points' typical length. Dividing by it loses no digit."""
+    length_squared = float(np.mean(space.diagonal))
+    return 2.0 ** round(math.log2(length_squared) / 2) if length_squared > 0 else 1.0
+
+
+def attempts(task: Task, solver: str, control: Control) -> Iterator[Certified]:
+    """Certified points from one solver, each costing more than the last. The caller stops when content."""
+    program, unit = task.program, natural_unit(task.program.space)
+    for accuracy, trial_unit in ((1e-9, unit), (1e-12, _balanced_unit(task, unit))):
+        givens = _givens(task, trial_unit)
+        seconds = control.time_limit and control.started + control.time_limit - time.monotonic()
+        chosen = options(solver, accuracy, control.max_iter, seconds)
+        raw = solve_declaration(declare(task.formulation, givens), solver, chosen)
+        if raw.has_point and (found := _read_back(task, givens, raw)) is not None:
+            start = certify(program, *found)
+            yield polish(program, start, control.out_of_time)
+        if control.out_of_time():
+            return
+
+
+def _balanced_unit(task: Task, unit: float) -> float:
+    """Another scaling to try: a classifier's prices grow as unit², and solvers like them near 1."""
+    if task.family is not Family.CLASSIFIER:
+        return unit
+    if task.program.hard:
+        return unit / 1024  # a thin margin makes w long
+    return 2.0 ** round(math.log2(unit / math.sqrt(task.program.price.max())) / 2)
+
+
+def _givens(task: Task, unit: float) -> Givens:
+    price = task.price[task.rows]
+    # A classifier's price has the units of 1/x². A detector's is a pure number, and never binds above 1.
+    price = price * unit**2 if task.family is Family.CLASSIFIER else np.minimum(price, 2)
+    membership = None if task.membership is None else task.membership[task.rows]
+    return Givens(task.program.space, task.program.signs, price, membership, unit)
+
+
+def _read_back(task: Task, givens: Givens, raw: Raw) -> tuple[Vector, Vector | None] | None:
+    """α and w in the program's units."""
+    variables, unit = raw.variables, givens.unit
+    w = variables.get("w", variables.get("c"))
+    if "alpha" in variables:
+        alpha = variables["alpha"]
+    elif raw.multipliers:
+        alpha = raw.multipliers.get("margin", raw.multipliers.get("inside"))
+    else:
+        alpha = multipliers_from_primal(givens.X, givens.y, givens.price, w, variables["b"])
+    if "delta" in variables:
+        delta = float(variables["delta"])
+        if delta <= 0 or w is None:
+            return None
+        # In the hard margin's scale Σα = ‖w‖² = 1/δ²; here the multipliers sum to 2.
+        w, alpha = w / delta, alpha / (2 * delta**2)
+    classifier = task.family is Family.CLASSIFIER
+    alpha = np.ravel(alpha) / (unit**2 if classifier else task.alpha_scale)
+    if w is None or not isinstance(givens.space, LinearSpace):
+        return alpha, None
+    return alpha, w / unit if classifier else w * unit

@@ -1,0 +1,94 @@
+"""One call to a CVXPY solver: its answer untouched, and how accurately it solved what it was given."""
+
+import io
+import math
+import warnings
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from svmqp.arrays import EPS
+
+if TYPE_CHECKING:
+    from svmqp.formulations.declaration import Declaration
+
+
+@dataclass(frozen=True)
+class Raw:
+    """`error` estimates the distance from `value` to the problem's own optimum; it is inf if unknown."""
+
+    solver: str
+    status: str
+    value: float = math.nan
+    error: float = math.inf
+    variables: dict[str, Any] = field(default_factory=dict)
+    multipliers: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def has_point(self) -> bool:
+        return math.isfinite(self.value)
+
+
+def solve_declaration(declaration: "Declaration", solver: str, options: dict[str, Any]) -> Raw:
+    raw = solve_problem(declaration.problem, solver, options, declaration.constraints)
+    if raw.status == "refused":
+        return solve_problem(declaration.factored().problem, solver, options, declaration.constraints)
+    return raw
+
+
+def solve_problem(
+    problem: cp.Problem, solver: str, options: dict[str, Any], constraints: dict[str, Any] | None = None
+) -> Raw:
+    """Solve in CVXPY's three public steps, which expose the solver's own residuals. Failure is a status."""
+    # OSQP prints whatever `verbose` says, and CVXPY's warnings only repeat the status.
+    with warnings.catch_warnings(), redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=dict(options))
+        except (ValueError, cp.DCPError, cp.SolverError):
+            return Raw(solver, "refused")
+        try:
+            result = chain.solve_via_data(problem, data, False, False, dict(options))
+            problem.unpack_results(result, chain, inverse)
+        except (ValueError, cp.SolverError):
+            return Raw(solver, "solver_error")
+        variables = {variable.name(): variable.value for variable in problem.variables()}
+        if any(value is None or not np.isfinite(value).all() for value in variables.values()):
+            return Raw(solver, problem.status)
+        value = float(problem.objective.value)
+        # The two differ by the slack in whatever variables CVXPY added.
+        error = _objective_error(solver, data, result) + abs(value - problem.solution.opt_val)
+    multipliers = {name: constraint.dual_value for name, constraint in (constraints or {}).items()}
+    return Raw(
+        solver, problem.status, value, error if math.isfinite(error) else math.inf, variables, multipliers
+    )
+
+
+def _objective_error(solver: str, data: dict[str, Any], result: Any) -> float:
+    """For min ½xᵀPx + cᵀx subject to Ax + s = b: the duality gap, and what each residual is worth."""
+    if solver == "clarabel":
+        c, A, b = data["c"], data["A"], data["b"]
+        x, z, s = np.array(result.x), np.array(result.z), np.array(result.s)
+    elif solver == "ecos":
+        c, x, z = data["c"], result["x"], np.concatenate([result["y"], result["z"]])
+        A = sparse.vstack([part for part in (data["A"], data["G"]) if part is not None])
+        b = np.concatenate([part for part in (data["b"], data["h"]) if part is not None])
+        s = np.concatenate([np.zeros(len(result["y"])), result["s"]])
+    elif solver == "osqp":
+        c, A, b = data["q"], sparse.vstack([data["A"], data["F"]]), np.concatenate([data["b"], data["G"]])
+        inequality = np.arange(len(b)) >= len(data["b"])
+        x, z = result.x, np.where(inequality, np.maximum(result.y, 0), result.y)
+        s = np.where(inequality, np.maximum(b - A @ x, 0), 0)
+    else:
+        return math.inf
+    P = data["P"] if data.get("P") is not None else sparse.csr_array((len(x), len(x)))
+    infeasibility, gradient = np.abs(A @ x + s - b), np.abs(P @ x + c + A.T @ z)
+    size_x, size_z = np.abs(x), np.abs(z)
+    rounding = EPS * (size_x @ (abs(P) @ size_x + np.abs(c)) + size_z @ (abs(A) @ size_x + np.abs(b)))
+    # The optimum may use a coordinate or a multiplier that this point leaves at 0.
+    unseen = infeasibility.max(initial=0) * size_z.max(initial=0) + gradient.max() * size_x.max()
+    return float(abs(s @ z) + size_z @ infeasibility + size_x @ gradient + unseen + rounding)

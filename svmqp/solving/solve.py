@@ -1,0 +1,146 @@
+"""Try solvers in turn, and return only what a certificate has accepted."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from svmqp import engine
+from svmqp.arrays import Vector, as_count, as_positive
+from svmqp.engine.control import Control
+from svmqp.errors import InputError, NotConvergedError, NotSeparableError, SvmqpWarning
+from svmqp.formulations.building import literal_entries, require_small_enough
+from svmqp.formulations.keywords import read_task
+from svmqp.formulations.table import FORMULATIONS
+from svmqp.optimality.certificate import Certified
+from svmqp.optimality.task import Family, Task
+from svmqp.optimality.witness import find_witness
+from svmqp.solving.progress import gap_display
+from svmqp.solving.solution import Solution, solution_of
+from svmqp.solving.solvers import TESTED, can_take, is_installed, read_solver
+
+_OWN_KEYWORDS = ("solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
+_FALLBACK_ENTRIES = 2_000_000  # past this, a literal solver is too slow to be a second opinion
+
+
+def solve(
+    name: str,
+    X: Any,
+    y: Any = None,
+    *,
+    solver: str = "auto",
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+    max_iter: int | None = None,
+    cache_mb: float | None = None,
+    progress: bool = True,
+    **keywords: Any,
+) -> Solution:
+    """Solve a formulation of `catalogue()`, and certify the answer to the relative gap `tol`.
+
+    Leave y out for the spheres and one-class. The keywords that define the problem are `C`, `reduction`, `nu`,
+    `sample_weight`, `membership`, `kernel` and `standardize`. `solver` is "auto", "engine" or a CVXPY solver.
+    `time_limit` (seconds) and `max_iter` stop the solver, `cache_mb` bounds the engine's kernel cache, and
+    `progress=False` keeps a long run silent on a terminal.
+
+    Raises InputError, NotSeparableError (with `.witness`) or NotConvergedError (with `.best` and `.gap`).
+    """
+    control = read_control(tol=tol, time_limit=time_limit, max_iter=max_iter, cache_mb=cache_mb)
+    task = read_task(name, X, y, keywords, _OWN_KEYWORDS)
+    solver = read_solver(solver, FORMULATIONS[name])
+    if cache_mb is not None and solver not in ("auto", "engine"):
+        raise InputError(f"{solver} does not use cache_mb: only the engine has a kernel cache.")
+    with gap_display(name, control, enabled=progress):
+        solution = solve_task(task, solver, control)
+    if task.family is Family.ONE_CLASS and solution._point and solution._point.scores.norm_squared == 0:
+        warnings.warn(
+            "w = 0: the data surround the origin, so every score is 0 and nothing is an anomaly. "
+            "Use svdd, or a Gaussian kernel.",
+            SvmqpWarning,
+            stacklevel=2,
+        )
+    return solution
+
+
+def read_control(
+    *, tol: Any = 1e-8, time_limit: Any = None, max_iter: Any = None, cache_mb: Any = None
+) -> Control:
+    control = Control(tol=as_positive(tol, "tol"))
+    if control.tol >= 1:
+        raise InputError(f"tol is a relative gap, so it must be below 1, not {control.tol:g}.")
+    if time_limit is not None:
+        control.time_limit = as_positive(time_limit, "time_limit")
+    if max_iter is not None:
+        control.max_iter = as_count(max_iter, "max_iter")
+    if cache_mb is not None:
+        control.cache_mb = as_positive(cache_mb, "cache_mb")
+    return control
+
+
+def solve_task(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
+    """`solver` has been through `read_solver`. `start` is a feasible α over `task.rows`, for the engine."""
+    solvers = _automatic_order(task) if solver == "auto" else [solver]
+    if solvers[0] != "engine":
+        require_small_enough(task.formulation, task.program.space)
+    _require_separable(task, quick=True)
+    best: tuple[Certified, str] | None = None
+    for name in solvers:
+        for point in _attempts(task, name, control, start):
+            if best is None or point.certificate.gap < best[0].certificate.gap:
+                best = point, name
+            if point.certificate.gap <= control.tol:
+                return solution_of(task, point, name)
+        if control.stopped_by:
+            break
+    if not control.stopped_by:
+        _require_separable(task, quick=False)
+    raise _not_converged(task, best, solvers, control)
+
+
+def _automatic_order(task: Task) -> list[str]:
+    formulation = FORMULATIONS[task.formulation]
+    literal = [name for name in TESTED if is_installed(name) and can_take(name, formulation)]
+    if literal_entries(formulation.name, task.program.space) > _FALLBACK_ENTRIES:
+        return ["engine"]
+    return ["engine", literal[0]] if engine.is_faster(task.program) else [literal[0], "engine", *literal[1:]]
+
+
+def _attempts(task: Task, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
+    if solver == "engine":
+        yield engine.solve(task.program, control, start)
+    else:
+        from svmqp.solving.literal import attempts
+
+        yield from attempts(task, solver, control)
+
+
+def _require_separable(task: Task, *, quick: bool) -> None:
+    if task.family is not Family.CLASSIFIER or not task.program.hard:
+        return
+    witness = find_witness(task.sample, quick=quick)
+    if witness is None:
+        return
+    rows = witness.weights.nonzero()[0]
+    listed = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
+    raise NotSeparableError(
+        f"The classes cannot be separated: one point lies in both their convex hulls, as a mix of rows {listed} "
+        "(counting from 0). Allow slack with soft_margin.",
+        witness,
+    )
+
+
+def _not_converged(
+    task: Task, best: tuple[Certified, str] | None, solvers: list[str], control: Control
+) -> NotConvergedError:
+    who = f"{task.formulation} with {', '.join(solvers)}"
+    stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
+    if best is None:
+        return NotConvergedError(f"{who} found no answer.{stopped} Try standardize, or another solver.")
+    point = best[0]
+    gap, rounding = point.certificate.gap, point.certificate.rounding
+    advice = stopped or " Try standardize, a smaller C, or another solver."
+    if not stopped and gap < min(0.05, 30 * rounding):
+        advice = (
+            f" Rounding error allows no better on these data: ask for tol={1.5 * gap:.0e}, or standardize."
+        )
+    message = f"{who} reached a gap of {gap:.1e}, not tol={control.tol:g}.{advice}"
+    return NotConvergedError(message, solution_of(task, point, best[1]), gap)
