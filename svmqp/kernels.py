@@ -176,7 +176,7 @@ _ALIASES = {"poly": "polynomial", "rbf": "gaussian"}
 _PARAMETERS = {"polynomial": ("degree", "c", "gamma"), "gaussian": ("sigma", "gamma")}
 
 
-def named_kernel(name: str, **parameters: Any) -> Kernel:
+def named_kernel(name: str, /, **parameters: Any) -> Kernel:
     key = _ALIASES.get(name.lower(), name.lower())
     if key not in KERNELS:
         raise unknown_name("kernel", name, KERNELS)

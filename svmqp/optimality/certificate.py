@@ -110,7 +110,8 @@ def _best_primal(program: Program, alpha: Vector, scores: Scores, dual: float, *
 
 def _stretch(program: Program, alpha: Vector, scores: Scores) -> float:
     """The multiple of w that puts every row not paying for slack safely beyond the margin."""
-    doubt = scores.error + 4 * EPS * np.abs(scores.values)
+    # Twice the error, because b shares the room equally between the classes.
+    doubt = 2 * scores.error + 4 * EPS * np.abs(scores.values)
     safe = np.where(alpha < program.price, program.signs * scores.values - doubt, np.inf)
     half_width = (safe[program.signs > 0].min() + safe[program.signs < 0].min()) / 2
     return float((1 + 16 * EPS) / half_width) if 1e-100 < half_width < np.inf else 1.0

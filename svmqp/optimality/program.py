@@ -32,6 +32,11 @@ class Program:
     def __len__(self) -> int:
         return len(self.signs)
 
+    @property
+    def width(self) -> int:
+        """The number of columns of the data."""
+        return int(self.space.X.shape[1])
+
     @cached_property
     def hard(self) -> bool:
         return bool(np.isinf(self.price).all())

@@ -1,0 +1,1 @@
+"""Checks of formulations, derivations and answers, returned as data."""

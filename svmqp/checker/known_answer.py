@@ -1,0 +1,75 @@
+"""Comparing a solution with the answer that a problem file expects."""
+
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from svmqp.checker.report import Check, Report
+from svmqp.errors import InputError, unknown_name
+from svmqp.files.problem import Problem
+from svmqp.plain import plain
+from svmqp.solving.solution import Solution
+
+_EXACT = ("support", "predict")
+_NUMERIC = (
+    *("objective", "alpha", "slack", "w", "b", "b_interval", "margin"),
+    *("center", "radius", "radius_squared_interval", "rho", "rho_interval"),
+)
+_VARIABLE_ACCURACY = 1e-6
+
+
+def compare_with_known(solution: Solution, problem: Problem) -> Report:
+    checks = []
+    for name, expected in problem.expect.items():
+        if name not in (*_EXACT, *_NUMERIC):
+            raise unknown_name("field under [expect]", name, (*_NUMERIC, *_EXACT))
+        found = solution.predict(problem.X) if name == "predict" else getattr(solution, name)
+        if found is None:
+            checks.append(
+                Check(name, f"{name} = {expected}", "refuted", detail=f"this solution has no {name}")
+            )
+        elif name in _EXACT:
+            checks.append(_compare_exactly(name, plain(found), expected))
+        else:
+            # The certificate vouches for the value; a variable is less sharply determined.
+            accuracy = max(solution.certificate.gap, 1e-8) if name == "objective" else _VARIABLE_ACCURACY
+            checks.append(_compare_numbers(name, np.atleast_1d(found), expected, accuracy))
+    return Report(title="Against the known answer", checks=tuple(checks))
+
+
+def _compare_exactly(name: str, found: Any, expected: Any) -> Check:
+    if found == expected:
+        return Check(name, f"{name} = {expected}", "confirmed", detail=str(expected))
+    return Check(name, f"{name} = {expected}", "refuted", detail=f"expected {expected}, found {found}")
+
+
+def _compare_numbers(name: str, found: Any, expected: Any, accuracy: float) -> Check:
+    items = expected if isinstance(expected, list) else [expected]
+    shown = ", ".join(map(str, items))
+    statement = f"{name} = {shown}"
+    if len(items) != len(found):
+        return Check(name, statement, "refuted", detail=f"expected {len(items)} values, found {len(found)}")
+    wanted, rounding = np.array([_number(name, item) for item in items]).T
+    scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0) or 1.0
+    limits = rounding + accuracy * scale
+    with np.errstate(invalid="ignore"):
+        distances = np.where(found == wanted, 0, np.abs(found - wanted))
+    worst = np.argmax(distances / limits)
+    measured, limit = float(distances[worst]), float(limits[worst])
+    if measured <= limit:
+        return Check(name, statement, "confirmed", measured, limit, shown)
+    detail = f"expected {shown}, found {', '.join(f'{value:.10g}' for value in found)}"
+    return Check(name, statement, "refuted", measured, limit, detail)
+
+
+def _number(name: str, item: Any) -> tuple[float, float]:
+    """The value, and how far it may have been rounded: a float of five digits or more, by half its last."""
+    if isinstance(item, float) and np.isfinite(item):
+        _, digits, exponent = Decimal(repr(item)).normalize().as_tuple()
+        return item, 10.0 ** int(exponent) / 2 if len(digits) >= 5 else 0.0
+    try:
+        return float(item) if str(item) in ("inf", "-inf") else float(Fraction(item)), 0.0
+    except (TypeError, ValueError, ZeroDivisionError, OverflowError):
+        raise InputError(f"[expect] {name} holds {item!r}, which is not a number or a fraction.") from None

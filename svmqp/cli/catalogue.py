@@ -1,0 +1,33 @@
+"""svmqp list and svmqp show."""
+
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from svmqp.cli.output import console, say
+
+
+def list_formulations() -> None:
+    """List the formulations, in teaching order."""
+    from svmqp.formulations.table import FORMULATIONS
+
+    table = Table(
+        "name", "family", "what it is", "parameter", box=None, pad_edge=False, header_style="underline"
+    )
+    for row in FORMULATIONS.values():
+        table.add_row(row.name, row.family, row.summary, "".join(row.keywords[:1]))
+    console().print(table)
+
+
+def show(name: Annotated[str, typer.Argument(metavar="NAME", help="A name from `svmqp list`.")]) -> None:
+    """Show a formulation's mathematics and its CVXPY source."""
+    from rich.syntax import Syntax
+
+    from svmqp.formulations.table import formulation_named
+
+    formulation = formulation_named(name)
+    say(formulation.name, "bold")
+    say(f"{formulation.mathematics}\n")
+    source = Syntax("", "python", theme="ansi_dark").highlight(formulation.source)
+    console().print(source, soft_wrap=True, end="")

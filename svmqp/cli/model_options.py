@@ -1,0 +1,80 @@
+"""The options that define a problem and steer a solver. Each is a keyword of `solve`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from svmqp.cli.option_groups import OptionGroup, option
+from svmqp.cli.output import print_notes
+from svmqp.errors import InputError
+
+if TYPE_CHECKING:
+    from svmqp.files.dataset import Dataset
+
+_model = partial(option, panel="The problem")
+_solving = partial(option, panel="Solving")
+
+MODEL: OptionGroup = {
+    "C": _model(
+        float, "--C", "-C", help="The price of slack is C/m (C with --reduction sum). By default it is 1."
+    ),
+    "reduction": _model(
+        str, "--reduction", metavar="mean|sum", help="sum gives scikit-learn's meaning of C."
+    ),
+    "nu": _model(float, "--nu", help="One-class: the largest fraction of anomalies; 0.1 by default."),
+    "membership": _model(str, "--membership", metavar="COLUMN", help="fuzzy: the column of memberships."),
+    "kernel": _model(
+        str, "--kernel", metavar="NAME", help="linear (default), polynomial, gaussian, precomputed."
+    ),
+    "sigma": _model(float, "--sigma", help="The Gaussian kernel's width; 1 by default."),
+    "gamma": _model(float, "--gamma", help="Gaussian: 1/(2 sigma²). Polynomial: the factor on ⟨x, z⟩."),
+    "degree": _model(int, "--degree", help="The polynomial kernel's degree; 2 by default."),
+    "coef0": _model(float, "--c", "--coef0", help="The polynomial kernel's constant; 1 by default."),
+    "standardize": _model(bool, "--standardize", help="Centre each column and divide it by its deviation."),
+}
+SOLVING: OptionGroup = {
+    "solver": _solving(str, "--solver", metavar="NAME", help="auto (default), engine, clarabel, ecos, osqp."),
+    "tol": _solving(float, "--tol", help="The relative gap to certify; 1e-8 by default."),
+    "time_limit": _solving(float, "--time-limit", metavar="SECONDS", help="Give up after this long."),
+    "max_iter": _solving(int, "--max-iter", help="Give up after this many iterations."),
+    "cache_mb": _solving(float, "--cache-mb", help="The size of the engine's kernel cache."),
+}
+_KERNEL_FLAGS = {"sigma": "sigma", "gamma": "gamma", "degree": "degree", "coef0": "c"}
+
+
+def model_keywords(model: dict[str, Any]) -> dict[str, Any]:
+    """The library's keywords: the kernel's flags become one kernel."""
+    from svmqp.kernels import named_kernel
+
+    keywords = dict(model)
+    parameters = {name: keywords.pop(flag) for flag, name in _KERNEL_FLAGS.items() if flag in keywords}
+    if "c" in parameters and "kernel" not in keywords:
+        raise InputError("--c is the polynomial kernel's constant. The price of slack is --C, in capitals.")
+    if parameters or "kernel" in keywords:
+        keywords["kernel"] = named_kernel(keywords.get("kernel", "linear"), **parameters)
+    return keywords
+
+
+def read_training_data(
+    path: str, reading: dict[str, Any], model: dict[str, Any]
+) -> tuple["Dataset", dict[str, Any]]:
+    """The file, and the keywords that go with it: the flags, and any column of weights or memberships."""
+    import numpy as np
+
+    from svmqp.files.data import read_data
+
+    keywords = model_keywords(model)
+    column = keywords.pop("membership", None)
+    if column is not None and path == "-":
+        raise InputError("--membership needs a file, not standard input.")
+    ignored = [*reading.get("ignore", ()), *filter(None, [column])]
+    dataset = read_data(path, **(reading | {"ignore": ignored}))
+    print_notes(dataset.notes)
+    if dataset.sample_weight is not None:
+        keywords["sample_weight"] = dataset.sample_weight
+    if column is not None:
+        ignored = [*ignored[:-1], *filter(None, [reading.get("weight")])]
+        memberships = read_data(path, **(reading | {"ignore": ignored, "weight": column}))
+        if not np.array_equal(memberships.lines, dataset.lines):
+            raise InputError(f"The column {column} must hold a membership on every row that is kept.")
+        keywords["membership"] = memberships.sample_weight
+    return dataset, keywords

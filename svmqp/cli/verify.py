@@ -1,0 +1,42 @@
+"""svmqp verify."""
+
+from typing import Annotated, Any
+
+import typer
+
+from svmqp.cli.data_options import reading_options
+from svmqp.cli.model_options import MODEL, model_keywords, read_training_data
+from svmqp.cli.option_groups import with_options
+from svmqp.cli.output import JsonFlag, finish_with
+from svmqp.errors import InputError
+
+
+@with_options("model", MODEL)
+@reading_options
+def verify(
+    data: Annotated[
+        str | None, typer.Argument(help="A data file. Left out, built-in samples are used.")
+    ] = None,
+    *,
+    model: dict[str, Any],
+    reading: dict[str, Any],
+    solver: Annotated[
+        str, typer.Option(metavar="NAME", help="For the QPs: clarabel, ecos or osqp.")
+    ] = "auto",
+    claims: Annotated[
+        list[str] | None, typer.Option("--claims", "--claim", metavar="NAMES", help="Only these, by commas.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check every claimed equivalence between the formulations."""
+    from svmqp.checker.verify import verify
+
+    chosen = claims and [name.strip() for names in claims for name in names.split(",")]
+    if data is None:
+        if reading or "membership" in model:
+            raise InputError("Options for reading a file were given, but no file.")
+        report = verify(solver=solver, claims=chosen, **model_keywords(model))
+    else:
+        dataset, keywords = read_training_data(data, reading, model)
+        report = verify(dataset.X, dataset.y, solver=solver, claims=chosen, **keywords)
+    finish_with(report, as_json)

@@ -1,0 +1,94 @@
+"""Problem files: a formulation, its data and parameters, and perhaps the known answer, in TOML."""
+
+import inspect
+import tomllib
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from svmqp.errors import InputError, unknown_name
+from svmqp.files.data import read_data
+from svmqp.formulations.table import formulation_named
+from svmqp.kernels import named_kernel
+from svmqp.optimality.task import Family
+
+_KEYS = ("formulation", "X", "y", "data", "params", "expect")
+_READING = [name for name in inspect.signature(read_data).parameters if name not in ("path", "like")]
+
+
+@dataclass(frozen=True)
+class Problem:
+    formulation: str
+    X: Any
+    y: Any
+    params: dict[str, Any]
+    expect: dict[str, Any]
+    notes: tuple[str, ...] = ()
+
+
+def read_problem(path: str | Path) -> Problem:
+    path = Path(path)
+    try:
+        return _problem(tomllib.loads(path.read_text("utf-8-sig")), path.parent)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: a TOML file must be saved as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _problem(content: dict[str, Any], folder: Path) -> Problem:
+    for key in content:
+        if key not in _KEYS:
+            raise unknown_name("key", key, _KEYS)
+    if "formulation" not in content:
+        raise InputError('it names no formulation. Add a line such as formulation = "soft_margin".')
+    formulation = formulation_named(content["formulation"])
+    params = {key: _parameter(key, value) for key, value in _table(content, "params").items()}
+    expect = _table(content, "expect")
+    if ("data" in content) == ("X" in content) or ("data" in content and "y" in content):
+        raise InputError("give the data either inline, as X and y, or as data = a file's path.")
+    if "X" in content:
+        return Problem(formulation.name, _fractions(content["X"]), content.get("y"), params, expect)
+    reading = {"path": content["data"]} if isinstance(content["data"], str) else _table(content, "data")
+    if not isinstance(reading.get("path"), str):
+        raise InputError("data needs a path.")
+    path = folder / reading.pop("path")
+    for key in reading:
+        if key not in _READING:
+            raise unknown_name("data key", key, _READING)
+    dataset = read_data(path, **reading)
+    if dataset.sample_weight is not None:
+        params = {"sample_weight": dataset.sample_weight} | params
+    y = dataset.y if formulation.family is Family.CLASSIFIER else None
+    return Problem(formulation.name, dataset.X, y, params, expect, dataset.notes)
+
+
+def _table(content: dict[str, Any], key: str) -> dict[str, Any]:
+    table = content.get(key, {})
+    if not isinstance(table, dict):
+        raise InputError(f"{key} must be a table, written [{key}].")
+    return dict(table)
+
+
+def _parameter(key: str, value: Any) -> Any:
+    if key in ("name", "X", "y"):
+        raise InputError(f"{key} does not belong under [params]. Lines after that heading are part of it.")
+    if key != "kernel" or not isinstance(value, dict):
+        return _fractions(value)
+    if len(value) != 1 or not isinstance(next(iter(value.values())), dict):
+        raise InputError("write a kernel as its name, or as kernel = { Gaussian = { sigma = 2 } }.")
+    ((kind, parameters),) = value.items()
+    return named_kernel(kind, **{name: _fractions(number) for name, number in parameters.items()})
+
+
+def _fractions(value: Any) -> Any:
+    """Text such as "1/3" is a number."""
+    if isinstance(value, list):
+        return [_fractions(item) for item in value]
+    try:
+        return float(Fraction(value)) if isinstance(value, str) and "/" in value else value
+    except (ValueError, ZeroDivisionError, OverflowError):
+        return value
