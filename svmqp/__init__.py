@@ -16,17 +16,30 @@ _HOMES = {
     "formulations.table": "catalogue",
     "formulations.building": "build",
     "formulations.declaration": "Declaration",
-    "files.data": "read_data Dataset",
+    "files.data": "read_data Dataset Layout",
     "solving.solve": "solve",
     "solving.solution": "Solution",
     "checker.verify": "verify",
     "checker.report": "Report Check",
+    "checker.equivalence": "check_equivalence",
+    "checker.kkt": "check_kkt",
+    "checker.misstatements": "refute",
+    "checker.audit": "audit",
+    "checker.prove": "prove",
+    "solving.loading": "load",
+    "plots.hulls": "plot_hulls",
+    "plots.along": "plot_path",
+    "tuning.path": "path",
+    "tuning.tune": "tune",
+    "tuning.explorer": "explore",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "estimators":
+        return import_module("svmqp.estimators")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'svmqp' has no attribute {name!r}")
     return getattr(import_module(f"svmqp.{_MODULE_OF[name]}"), name)

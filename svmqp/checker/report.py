@@ -58,6 +58,11 @@ class Report:
         public = {item.name: getattr(self, item.name) for item in fields(self) if item.name[0] != "_"}
         return plain({"ok": self.ok} | {name: _unpacked(value) for name, value in public.items()})
 
+    def _repr_html_(self) -> str:
+        from svmqp.plots.tables import report_html
+
+        return report_html(self)
+
     def __repr__(self) -> str:
         width = max((len(check.name) for check in self.checks), default=0)
         lines = [self.title, *self.notes]

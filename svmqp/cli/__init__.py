@@ -2,6 +2,8 @@
 
 import io
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 
 import typer
 
@@ -17,6 +19,9 @@ COMMANDS = {
     "solve": solve,
     "verify": verify,
 }
+for _name in ("check", "refute", "audit", "predict", "tune"):
+    if find_spec(f"svmqp.cli.{_name}"):
+        COMMANDS[_name] = getattr(import_module(f"svmqp.cli.{_name}"), _name)
 
 app = typer.Typer(
     no_args_is_help=True,

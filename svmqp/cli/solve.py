@@ -1,5 +1,7 @@
 """svmqp solve."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -29,9 +31,25 @@ def solve(
     model: dict[str, Any],
     solving: dict[str, Any],
     reading: dict[str, Any],
+    exact: Annotated[bool, typer.Option("--exact", help="Prove the answer in exact arithmetic.")] = False,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Save the model for `svmqp predict`.")
+    ] = None,
+    export_libsvm: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save it in LIBSVM's format.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Solve a formulation on a data file, or a problem file, and certify the answer."""
+    from svmqp.files.atomic import require_writable
+
+    for target in filter(None, (plot, save, export_libsvm)):
+        require_writable(target, apart_from=(name, data))
+    if plot is not None:
+        from svmqp.plots.saving import picture_format
+
+        picture_format(plot)
     reports: dict[str, Report] = {}
     if name.lower().endswith(".toml"):
         if data is not None or model or reading:
@@ -39,14 +57,37 @@ def solve(
         solution = _solve_problem_file(name, solving, reports)
     else:
         solution = _solve_data_file(name, data, model, solving, reading)
+    proof = _prove(solution) if exact else None
     if as_json:
-        print_json(solution.to_dict() | {key: report.to_dict() for key, report in reports.items()})
+        evidence = {
+            key: item.to_dict() for key, item in {**reports, "proof": proof}.items() if item is not None
+        }
+        print_json(solution.to_dict() | evidence)
     else:
-        say(solution)
+        say(solution if proof is None else f"{solution}\n\n{proof}")
         for report in reports.values():
             say("")
             print_report(report)
-    raise typer.Exit(0 if all(report.ok for report in reports.values()) else 1)
+    _write_files(solution, plot, save, export_libsvm)
+    passed = all(report.ok for report in reports.values()) and (proof is None or proof.proved)
+    raise typer.Exit(0 if passed else 1)
+
+
+def _prove(solution: "Solution") -> Any:
+    from svmqp.checker.prove import prove
+
+    return prove(solution)
+
+
+def _write_files(solution: "Solution", plot: Path | None, save: Path | None, libsvm: Path | None) -> None:
+    if save is not None:
+        solution.save(save)
+    if libsvm is not None:
+        solution.export_libsvm(libsvm)
+    if plot is not None:
+        from svmqp.plots.saving import save_picture
+
+        save_picture(plot, lambda ax: solution.plot(ax=ax))
 
 
 def _solve_problem_file(path: str, solving: dict[str, Any], reports: dict[str, "Report"]) -> "Solution":
@@ -77,4 +118,5 @@ def _solve_data_file(
         print_notes(
             [f"{name} uses no labels, so they are set aside. With --no-label, every column is a feature."]
         )
-    return solve(name, dataset.X, dataset.y if classifier else None, **keywords, **solving)
+    solution = solve(name, dataset.X, dataset.y if classifier else None, **keywords, **solving)
+    return replace(solution, feature_names=dataset.feature_names, _layout=dataset.layout)

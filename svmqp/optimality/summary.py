@@ -19,8 +19,8 @@ def summary_text(answer: Answer) -> str:
 
 def summary_title(answer: Answer) -> str:
     standardised = ", standardised" if answer.parameters["standardize"] else ""
-    kernel = describe_kernel(answer.kernel)
-    return f"{answer.formulation} on {len(answer.alpha):,} rows{standardised}, {kernel}, solved by {answer.solver}"
+    data = f"{len(answer.alpha):,} rows{standardised}"
+    return f"{answer.formulation} on {data}, {describe_kernel(answer.kernel)}, solved by {answer.solver}"
 
 
 def summary_rows(answer: Answer) -> list[tuple[str, str]]:

@@ -37,10 +37,10 @@ def solve(
 ) -> Solution:
     """Solve a formulation of `catalogue()`, and certify the answer to the relative gap `tol`.
 
-    Leave y out for the spheres and one-class. The keywords that define the problem are `C`, `reduction`, `nu`,
-    `sample_weight`, `membership`, `kernel` and `standardize`. `solver` is "auto", "engine" or a CVXPY solver.
-    `time_limit` (seconds) and `max_iter` stop the solver, `cache_mb` bounds the engine's kernel cache, and
-    `progress=False` keeps a long run silent on a terminal.
+    Leave y out for the spheres and one-class. The keywords that define the problem are `C`, `reduction`,
+    `nu`, `sample_weight`, `membership`, `kernel` and `standardize`. `solver` is "auto", "engine" or a CVXPY
+    solver. `time_limit` (seconds) and `max_iter` stop the solver, `cache_mb` bounds the engine's kernel
+    cache, and `progress=False` keeps a long run silent on a terminal.
 
     Raises InputError, NotSeparableError (with `.witness`) or NotConvergedError (with `.best` and `.gap`).
     """
@@ -122,8 +122,8 @@ def _require_separable(task: Task, *, quick: bool) -> None:
     rows = witness.weights.nonzero()[0]
     listed = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
     raise NotSeparableError(
-        f"The classes cannot be separated: one point lies in both their convex hulls, as a mix of rows {listed} "
-        "(counting from 0). Allow slack with soft_margin.",
+        f"The classes cannot be separated: one point lies in both their convex hulls, "
+        f"as a mix of rows {listed} (counting from 0). Allow slack with soft_margin.",
         witness,
     )
 

@@ -65,7 +65,7 @@ def _accuracy_options(solver: str, accuracy: float) -> dict[str, Any]:
         case "osqp":
             # A first-order method: the last digits come from its polishing, not from iterating.
             loose = 1000 * accuracy
-            return {"eps_abs": loose, "eps_rel": loose, "max_iter": 40_000, "polishing": True}
+            return {"eps_abs": loose, "eps_rel": loose, "max_iter": 20_000, "polishing": True}
         case "scs":
             return {"eps_abs": 1000 * accuracy, "eps_rel": 1000 * accuracy}
     return {}

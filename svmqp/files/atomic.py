@@ -1,0 +1,51 @@
+"""Writing a file so that a failure leaves the old one whole."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from svmqp.errors import InputError
+
+FilePath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """A binary stream whose content takes the place of `path` once the block ends without an error."""
+    require_writable(path)
+    target = Path(path).resolve()
+    draft = target.with_name(f".svmqp-{secrets.token_hex(8)}.part")
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
+            with open(path, "wb") as stream:
+                yield stream
+            return
+        with open(draft, "xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def require_writable(path: FilePath, apart_from: Iterable[FilePath | None] = ()) -> None:
+    """Refuse a target before the work is done. `apart_from` are the inputs, which must not be lost."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a file's name, not a {type(path).__name__}.")
+    if os.path.isdir(path):
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    if not os.path.isdir(Path(path).parent):
+        raise InputError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+    for source in apart_from:
+        if source and os.path.isfile(source) and os.path.isfile(path) and os.path.samefile(source, path):
+            raise InputError(f"Writing {path} would replace the input. Choose another name.")
