@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from svmqp.arrays import Matrix, Vector, as_count, as_matrix, as_positive, dense, squared_norms
 from svmqp.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from svmqp.compiled.gaussian import GaussianTiles
 
 # Beyond this value of γ‖x‖², expanding ‖x − z‖² into three terms cancels too many digits.
 _FAR = 16.0
@@ -107,6 +110,14 @@ class Gaussian(Kernel):
         exponent -= left[:, None]
         exponent -= right
         return exponent, left > _FAR, right > _FAR
+
+    def _tiles(self, X: Matrix, Z: Matrix) -> "GaussianTiles":
+        """Compiled loops for large blocks. This loads Numba."""
+        from svmqp.compiled.gaussian import GaussianTiles
+
+        if sparse.issparse(X) != sparse.issparse(Z):
+            X, Z = sparse.csr_array(X), sparse.csr_array(Z)
+        return GaussianTiles(self.gamma, X, Z, _FAR)
 
     def _diagonal(self, X: Matrix) -> Vector:
         return np.ones(X.shape[0])

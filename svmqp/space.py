@@ -9,10 +9,11 @@ from scipy import sparse
 
 from svmqp.arrays import EPS, Indices, Matrix, Vector, dense, row_blocks, squared_norms
 from svmqp.gram import factor
-from svmqp.kernels import Kernel, Linear, Precomputed
+from svmqp.kernels import Gaussian, Kernel, Linear, Precomputed
 
 Rows: TypeAlias = Indices | slice
 ALL = slice(None)
+SMALL_ROWS = 1000  # up to here NumPy has finished before Numba has loaded
 
 
 @dataclass(frozen=True)
@@ -109,18 +110,24 @@ class KernelSpace:
 
     def scores(self, coefficients: Vector) -> Scores:
         """The scores of w = Σ coefficient_i φ(x_i), from fresh kernel values, a block at a time."""
-        values, size = np.zeros((2, len(self)))
         columns = np.flatnonzero(coefficients)
-        weights = coefficients[columns]
-        if columns.size:
-            for block in row_blocks(len(self), min(len(columns), 2048)):
-                for start in range(0, len(columns), 2048):
-                    part = slice(start, start + 2048)
-                    K = self.gram(block, columns[part])
-                    values[block] += K @ weights[part]
-                    size[block] += np.abs(K, out=K) @ np.abs(weights[part])
+        values, size = self._sums(columns, coefficients[columns])
         error = EPS * self.kernel._rounding(self.X) * size
         return Scores(values, error, float(coefficients @ values), float(np.abs(coefficients) @ error))
+
+    def _sums(self, columns: Indices, weights: Vector) -> Matrix:
+        """K[:, columns] @ weights, and the same in absolute values."""
+        if isinstance(self.kernel, Gaussian) and len(self) > SMALL_ROWS:
+            tiles = self.kernel._tiles(self.X, self.X)
+            return tiles.sums(columns, weights, np.arange(len(self)), np.float64, sizes=True)
+        sums = np.zeros((2, len(self)))
+        for block in row_blocks(len(self), min(len(columns), 2048)):
+            for start in range(0, len(columns), 2048):
+                part = slice(start, start + 2048)
+                K = self.gram(block, columns[part])
+                sums[0, block] += K @ weights[part]
+                sums[1, block] += np.abs(K, out=K) @ np.abs(weights[part])
+        return sums
 
 
 Space: TypeAlias = LinearSpace | KernelSpace

@@ -1,1 +1,20 @@
 """The fast solvers, for the one shape that every dual has."""
+
+from svmqp.arrays import Vector
+from svmqp.engine import kernel, linear
+from svmqp.engine.control import Control
+from svmqp.optimality.certificate import Certified
+from svmqp.optimality.program import Program
+
+_TEACHING_ROWS = 500
+
+
+def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
+    """The best certified point found, whatever its gap. `start` is a feasible α of a nearby problem."""
+    method = linear if linear.suits(program) else kernel
+    return method.solve(program, control, start)
+
+
+def is_faster(program: Program) -> bool:
+    """Whether the engine clearly beats CVXPY with Clarabel, start-up included."""
+    return len(program) > _TEACHING_ROWS

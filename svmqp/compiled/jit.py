@@ -1,0 +1,34 @@
+"""How every compiled loop is built: cached on disk, free of the interpreter's lock, and vectorised."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.extending import intrinsic
+
+# Fused multiply-adds only. Reordering sums would undo the rounding tricks of `exp2`.
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Numba caches beside the source, or else in the user's cache folder. With neither, compile each time."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
+
+
+def _widest_vectors(_context: Any) -> Any:
+    """Let the calling function use 512-bit registers where there are any. LLVM stops at 256 unless told."""
+
+    def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        attributes = builder.function.attributes
+        if isinstance(attributes, set):
+            attributes.add("noinline")
+            set.add(attributes, '"prefer-vector-width"="512"')  # llvmlite has no name for it
+        return context.get_dummy_value()
+
+    return numba.types.none(), emit
+
+
+widest_vectors: Any = intrinsic(_widest_vectors)

@@ -1,0 +1,71 @@
+"""Solving one working set, whose kernel matrix is at hand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from svmqp.arrays import Matrix, Vector
+from svmqp.engine.kernel.newton import newton_nanoseconds, newton_step
+from svmqp.engine.kernel.part import Part
+
+_ROUNDS = 12
+_LONGEST_CALL = 2e8  # nanoseconds
+
+
+def step_pairs(
+    K: Matrix, beta: Vector, low: Vector, high: Vector, kinks: Vector, tolerance: float, most: int
+) -> int:
+    """Sequential minimal optimisation, in place, until the spread is `tolerance`. Returns the steps taken.
+
+    Each step raises the row with the highest kink, and lowers the partner with which the dual gains most.
+    """
+    diagonal = np.diag(K)
+    least = 1e-14 * max(diagonal.max(), 1e-250)
+    rise_bar, fall_bar = np.where(beta < high, 0, -np.inf), np.where(beta > low, 0, np.inf)
+    for count in range(most):
+        heights = kinks + rise_bar
+        i = heights.argmax()
+        drop = np.maximum(heights[i] - (kinks + fall_bar), 0)
+        if drop.max() <= tolerance:
+            return count
+        bend = np.maximum(diagonal - 2 * K[i] + diagonal[i], least)
+        j = (drop / np.sqrt(bend)).argmax()
+        rise, fall = high[i] - beta[i], beta[j] - low[j]
+        step = min(drop[j] / bend[j], rise, fall)
+        beta[i] = high[i] if step == rise else min(beta[i] + step, high[i])
+        beta[j] = low[j] if step == fall else max(beta[j] - step, low[j])
+        kinks -= step * (K[i] - K[j])
+        for k in (i, j):
+            rise_bar[k] = 0 if beta[k] < high[k] else -np.inf
+            fall_bar[k] = 0 if beta[k] > low[k] else np.inf
+    return most
+
+
+@dataclass(frozen=True)
+class BlockSolver:
+    """Costs are counted from sizes, never from a clock, so that every run takes the same path."""
+
+    compiled: bool
+    out_of_time: Callable[[], bool]
+
+    def step_nanoseconds(self, rows: int) -> float:
+        return 50 + 1.2 * rows if self.compiled else 15_000 + 10.0 * rows
+
+    def pairs(self, K: Matrix, part: Part, tolerance: float, most: int) -> int:
+        loop = step_pairs
+        if self.compiled:
+            from svmqp.compiled import pairs
+
+            loop = pairs.step_pairs
+        most = min(most, int(_LONGEST_CALL / self.step_nanoseconds(len(part))))
+        return loop(K, part.beta, part.low, part.high, part.kinks, tolerance, most)
+
+    def pairs_and_newton(self, K: Matrix, part: Part, tolerance: float) -> None:
+        """Give each method the same time in turn: pairs choose the free rows, and Newton settles them."""
+        for _ in range(_ROUNDS):
+            share = newton_nanoseconds(len(part.free())) / self.step_nanoseconds(len(part))
+            most = min(int(share) + 20, int(_LONGEST_CALL / self.step_nanoseconds(len(part))))
+            if self.pairs(K, part, tolerance, most) < most or self.out_of_time():
+                return
+            newton_step(K, part, self.out_of_time)

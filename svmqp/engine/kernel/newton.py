@@ -1,0 +1,111 @@
+"""Newton's method on the free rows of a working set, which no conditioning slows down."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from svmqp.arrays import EPS, Indices, Matrix, Vector
+from svmqp.engine.kernel.part import Part
+
+_BATCH = 32
+_MOST_PINS = 1024
+
+
+def newton_nanoseconds(rows: int) -> float:
+    return 3e5 + 1e4 * rows + 30.0 * rows**2 + 0.008 * rows**3
+
+
+def newton_step(K: Matrix, part: Part, out_of_time: Callable[[], bool]) -> None:
+    """Maximise over the free rows, pinning each that meets a bound on the way. Never lowers the dual."""
+    free = part.free()
+    if len(free) < 2:
+        return
+    face = part.take(free)
+    slopes = face.kinks - face.kinks.mean()
+    factor = _factor(K, free)
+    if factor is None:
+        return
+    _walk(face, _Directions(factor, slopes), out_of_time)
+    _restore_sum(face, face.beta - part.beta[free])
+    change = np.zeros(len(part))
+    change[free] = face.beta - part.beta[free]
+    effect = K @ change
+    if change[free] @ (slopes - effect[free] / 2) > 0:
+        part.beta[free] = face.beta
+        part.kinks[:] -= effect
+
+
+def _factor(K: Matrix, free: Indices) -> Matrix | None:
+    """Cholesky's factor, with a ridge so small that a flat direction runs on to the next bound."""
+    size = np.diag(K)[free].max()
+    for ridge in (16 * EPS * np.sqrt(len(free)), 1e-11, 1e-8, 1e-5):
+        block = K.take(free, axis=0).take(free, axis=1)
+        block.flat[:: len(free) + 1] += ridge * size
+        factor, failed = linalg.lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)
+        if not failed:
+            return factor
+    return None
+
+
+class _Directions:
+    """The way to the optimum as rows get pinned. Each pin is a rank-one change to the inverse of K."""
+
+    def __init__(self, factor: Matrix, slopes: Vector) -> None:
+        self._factor, self._columns = factor, dict[int, Vector]()
+        self.direction, across = self._solve(np.column_stack([slopes, np.ones(len(slopes))])).T
+        self._changes, self._pins = np.empty((min(len(slopes), _MOST_PINS), len(slopes))), 0
+        self._hold(across, across.sum(), self.direction.sum())
+
+    def pin(self, row: int, reach: Vector) -> bool:
+        """`reach` tells which rows will probably be next. False when no more can be pinned."""
+        if row not in self._columns:
+            soon = np.union1d(np.argsort(reach)[:_BATCH], [row])
+            units = np.zeros((len(reach), len(soon)), order="F")
+            units[soon, np.arange(len(soon))] = 1
+            self._columns = dict(zip(soon.tolist(), self._solve(units).T, strict=True))
+        changes = self._changes[: self._pins]
+        column = self._columns[row] - changes[:, row] @ changes
+        return self._hold(column, column[row], self.direction[row])
+
+    def _hold(self, column: Vector, pivot: float, excess: float) -> bool:
+        if not pivot > 0 or self._pins == len(self._changes):
+            return False
+        self.direction = self.direction - column * (excess / pivot)
+        self._changes[self._pins] = column / np.sqrt(pivot)
+        self._pins += 1
+        return True
+
+    def _solve(self, right: Matrix) -> Matrix:
+        return linalg.lapack.dpotrs(self._factor, right, lower=True)[0]
+
+
+def _walk(face: Part, directions: _Directions, out_of_time: Callable[[], bool]) -> None:
+    moving = np.ones(len(face), bool)
+    for _ in range(len(face) - 1):
+        step = directions.direction * moving
+        bound = np.where(step > 0, face.high, face.low)
+        with np.errstate(over="ignore"):
+            reach = np.divide(bound - face.beta, step, out=np.full(len(face), np.inf), where=step != 0)
+        row = int(reach.argmin())
+        length = min(max(reach[row], 0.0), 1.0)
+        face.beta[:] += length * step
+        if length == 1:
+            break
+        face.beta[row], moving[row] = bound[row], False
+        directions.direction *= 1 - length
+        if out_of_time() or not directions.pin(row, reach):
+            break
+    np.clip(face.beta, face.low, face.high, out=face.beta)
+
+
+def _restore_sum(face: Part, change: Vector) -> None:
+    """Rounding lets Σβ drift. Take the drift back from the free rows, or else from the step itself."""
+    drift = change.sum()
+    room = np.zeros(len(face))
+    free = face.free()
+    room[free] = np.minimum(face.beta - face.low, face.high - face.beta)[free]
+    if room.sum() <= abs(drift) and abs(drift) > 8 * EPS * np.abs(change).sum():
+        room = np.where(change * drift > 0, np.abs(change), 0)
+    if room.sum() >= abs(drift) > 0:
+        np.clip(face.beta - drift * (room / room.sum()), face.low, face.high, out=face.beta)
