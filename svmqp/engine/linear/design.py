@@ -9,7 +9,7 @@ from svmqp.arrays import Matrix, Vector
 from svmqp.optimality.program import Program
 
 _COMMON_SHARE = 0.06  # of non-zeros in a column, from which BLAS beats a sparse product
-_CACHED_ENTRIES = 1 << 16
+_CACHED_ENTRIES = 1 << 19
 
 
 class _DenseRows:
@@ -24,7 +24,7 @@ class _DenseRows:
         return v @ self.columns
 
     def combine(self, *weights: Vector) -> Matrix:
-        return np.stack([self.columns @ weight for weight in weights])
+        return np.array([self.columns @ weight for weight in weights])
 
     def gram(self, weight: Vector) -> Matrix:
         gram, root = np.zeros((len(self.columns),) * 2), np.sqrt(weight)
@@ -43,20 +43,22 @@ class _SparseRows:
     """Sparse data often have a few well-filled columns. Those go through BLAS, and the rest stay sparse."""
 
     def __init__(self, X: Matrix, signs: Vector) -> None:
-        Z = sparse.hstack([X, sparse.csr_array(np.ones((len(signs), 1)))], format="csr")
-        self.rows = _scaled(Z, signs)
-        self.columns = self.rows.T.tocsr()
-        common = np.diff(self.columns.indptr) > _COMMON_SHARE * len(signs)
-        self.place = np.argsort(np.argsort(~common, kind="stable"))
-        self.common = self.columns[common].T.toarray(order="C")
-        self.rare_columns = self.columns[~common]
-        self.rare_rows = self.rare_columns.T.tocsr()
+        self.signs, self.rows, self.columns = signs, X, X.T
+        common = np.bincount(X.indices, minlength=X.shape[1]) > _COMMON_SHARE * len(signs)
+        self.place = np.argsort(np.argsort(np.append(~common, False), kind="stable"))
+        filled = X[:, np.flatnonzero(common)]
+        filled.resize(len(signs), filled.shape[1] + 1)
+        self.common = filled.toarray()
+        self.common[:, -1] = 1
+        self.rare_rows = X[:, np.flatnonzero(~common)]
+        self.rare_columns = self.rare_rows.T.tocsr()
 
     def times(self, v: Vector) -> Vector:
-        return self.rows @ v
+        return self.signs * (self.rows @ v[:-1] + v[-1])
 
     def combine(self, *weights: Vector) -> Matrix:
-        return np.stack([self.columns @ weight for weight in weights])
+        signed = self.signs * np.array(weights)
+        return np.array([np.append(self.columns @ weight, weight.sum()) for weight in signed])
 
     def gram(self, weight: Vector) -> Matrix:
         rare = self.rare_columns
@@ -80,7 +82,3 @@ def design_of(program: Program, hard: bool) -> Design:
     X = program.space.X
     rows = _SparseRows(X, program.signs) if sparse.issparse(X) else _DenseRows(X, program.signs)
     return Design(rows, program.target, None if hard else program.price)
-
-
-def _scaled(Z: Matrix, factors: Vector) -> Matrix:
-    return sparse.csr_array((Z.data * np.repeat(factors, np.diff(Z.indptr)), Z.indices, Z.indptr), Z.shape)

@@ -1,5 +1,6 @@
 """From an interior point of the working set to a certified point of the whole program, with exact bounds."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,19 @@ _GATHERED_ENTRIES = 1 << 21
 _CHEAP_OPERATIONS = 2e6  # an active-set step below this is worth taking even when the gap is already met
 
 
-def finish(
-    program: Program, places: Any, small: Any, design: Any, iterate: Iterate, control: Control
-) -> Certified:
+@dataclass(frozen=True, eq=False)
+class Round:
+    """A working set, and the iterate at which the work on it stopped."""
+
+    places: Any  # a value per block, like `small` and `design`
+    rows: float
+    small: Any
+    design: Any
+    iterate: Iterate
+
+
+def finish(program: Program, latest: Round, control: Control) -> Certified:
+    places, small, design, iterate = latest.places, latest.small, latest.design, latest.iterate
     largest, rows = zip(*gather(_extent, iterate.point), strict=True)
     w: Any = iterate.v[:-1]
     if control.stopped_by:

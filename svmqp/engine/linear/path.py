@@ -17,9 +17,6 @@ from svmqp.engine.linear import steps
 from svmqp.optimality.program import Program
 
 _MOST_STEPS = 200
-_CENTRING = 2
-_TRUST = 5
-_CAUTION = 0.02
 _PATIENCE = 6  # steps without a better gap, once it is small enough for rounding to be the cause
 
 
@@ -71,13 +68,13 @@ def _step(design: Any, iterate: Iterate, right: Vector, pairs: float) -> tuple[V
     )
     reach = 1 / max(1, *pressures)
     shrinkage = min(1, max(0, 1 - reach + reach**2 * sum(seconds) / (pairs * iterate.mu)))
-    mu = iterate.mu * shrinkage**_CENTRING
+    mu = iterate.mu * shrinkage**2
     # The second-order term is that of a whole step, and misleads when only a short one is possible.
-    trust = min(1, _TRUST * reach)
+    trust = min(1, 5 * reach)
     centring, second = np.sum(sides, axis=0)
     change = _solve(factor, right + mu * centring - trust * second)
     move = each(steps.corrector, design, point, predicted, change, mu, trust)
-    caution = 1 - min(_CAUTION, max(shrinkage, 1e-4))
+    caution = 1 - min(0.02, max(shrinkage, 1e-4))
     length = caution / max(caution, *gather(steps.pressure, move))
     v = iterate.v + length * change
     return v, each(steps.advanced_point, design, point, move, length, v), sum(unsettled)

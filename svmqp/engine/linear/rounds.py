@@ -1,33 +1,31 @@
 """Rounds of the interior-point method on a working set, which shrinks as rows settle and grows by violators.
 
 A sample gives the first estimate. After each round every row is looked at again, so one that was dropped too
-soon comes back, and each such setback raises the least size of the set: at worst it ends as all the rows.
+soon comes back. Each such setback doubles the least size of the set: at worst it ends as all the rows.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import EPS, Vector
+from svmqp.arrays import EPS, Matrix, Vector
 from svmqp.blocks import add_up, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
 from svmqp.engine.linear.design import design_of
-from svmqp.engine.linear.finish import finish
+from svmqp.engine.linear.finish import Round, finish
 from svmqp.engine.linear.path import Iterate, follow
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.program import Program
 from svmqp.space import LinearSpace
 
-_PROBES = 12
-_BAND = 3.0
-_SAMPLE = 0.6
-_LOOSE = 1e-2
-_KEEP = 3
-_SHRINK = 3
-_WARM = 2
-_LEAST = 6
+_PROBES = 8
+_DOUBT = 3.0  # a sample of n rows leaves about this many times √(d/n) of all the rows in doubt
+_LOOSE_GAP = 0.1  # from here on, an iterate says which rows have settled
+_SHRINKAGE = 3  # a new working set is worth its making when it is this many times smaller
 
 
 def suits(program: Program) -> bool:
@@ -44,104 +42,126 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
         return _Rounds(program, control).run()
 
 
+@dataclass(frozen=True, eq=False)
+class _Estimate:
+    """The end of a round, and how all the rows lie at that point."""
+
+    round: Round
+    survey: Any  # a `working_set.Survey` per block
+    sketch: Matrix
+    value: float  # the primal objective
+    misplaced: float  # what the rows in a wrong group add to the gap
+
+
 class _Rounds:
     def __init__(self, program: Program, control: Control) -> None:
         self.program, self.control = program, control
         self.aim = max(control.tol / 1000, 4 * EPS)
-        self.least = _LEAST * program.width + 200
+        self.least = 4.0 * program.width + 200
         self.norms, self.total_price, binding = add_up(_totals, program)
         self.hard = not binding
 
     def run(self) -> Certified:
-        if self.total_price <= self.program.total * (1 + 64 * EPS):
-            return certify(self.program, each(_price, self.program))  # the only feasible point
-        best, iterate = None, self._first_round()
+        program, control = self.program, self.control
+        if self.total_price <= program.total * (1 + 64 * EPS):
+            return certify(program, each(_price, program))  # the only feasible point
+        best, (centre, latest) = None, self._first_rounds()
         while True:
-            whole = self.rows >= len(self.program)
-            ended = not self._may_shrink(iterate)
-            if (whole and ended) or self.control.stopped_by or iterate.relative_gap > 0.5:
-                return better(best, self._finish(iterate))
-            cost = self._survey(iterate)
-            if ended and cost <= max(self.aim * iterate.size, iterate.gap):
-                best = better(best, self._finish(iterate))
-                if best.certificate.gap <= max(self.control.tol, 2 * best.certificate.rounding):
+            iterate, ended = latest.iterate, not self._may_shrink(latest.iterate, latest.rows)
+            hopeless = not iterate.relative_gap < 0.5
+            if control.stopped_by or (ended and latest.rows >= len(program)) or (hopeless and self.hard):
+                return better(best, finish(program, latest, control))
+            estimate = self._estimate(latest)
+            if ended and estimate.misplaced <= max(self.aim * iterate.size, iterate.gap):
+                best = better(best, finish(program, latest, control))
+                if best.certificate.gap <= max(control.tol, 2 * best.certificate.rounding):
                     return best
-            setback = ended or cost > iterate.gap
-            if setback:
-                self.least *= 2
-            count = self.least if ended else max(self.least, _KEEP * iterate.unsettled)
-            iterate = self._round(iterate, count, only_add=setback, cost=cost)
+            centre, latest = self._next_round(centre, estimate, ended)
 
-    def _first_round(self) -> Iterate:
+    def _first_rounds(self) -> tuple[_Estimate | None, Round]:
         program, m = self.program, len(self.program)
-        # A sample of n rows leaves a share of about √(d/n) of all the rows in doubt.
-        doubt = _BAND * m * math.sqrt(program.width)
-        count = self.least if self.hard else max(self.least, _SAMPLE * doubt ** (2 / 3))
-        band = self.least if self.hard else max(self.least, doubt / math.sqrt(count))
-        if count + band > 0.75 * m:
-            self._use(each(working_set.keep_all, program), working_set.reduced, m)
-            return self._follow(*self._cold_start())
-        self._use(each(working_set.draw_sample, program, count / m), working_set.sampled, count)
-        iterate = self._follow(*self._cold_start(), aim=_LOOSE)
+        doubt = 0 if self.hard else _DOUBT * m * math.sqrt(program.width)
+        count = max(self.least, 0.6 * doubt ** (2 / 3))  # about half the rows that it leaves in doubt
+        if 3 * count > m:
+            return None, self._round(each(working_set.keep_all, program), m)
+        sample = self._round(each(working_set.draw_sample, program, count / m), count, is_sample=True)
         if self.control.stopped_by:
-            return iterate
-        self._survey(iterate)
-        return self._round(iterate, band, only_add=self.hard, cost=math.inf)
-
-    def _round(self, last: Iterate, count: float, *, only_add: bool, cost: float) -> Iterate:
-        within = (
-            working_set.distance_holding(count, *self.sketch) if count < len(self.program) / 2 else math.inf
+            return None, sample
+        centre = self._estimate(sample)
+        return centre, self._round_near(
+            centre, 2 * self.least if self.hard else max(self.least, doubt / math.sqrt(count))
         )
-        places = each(working_set.select, self.places, self.seen, within, self.hard, only_add)
-        rows, band = add_up(_band, self.program, places, self.seen)
-        self._use(places, working_set.reduced, rows)
-        if self.hard or within == math.inf:
-            return self._follow(*self._cold_start())
-        mu = _WARM * band / rows
-        if not only_add:
-            mu = min(mu, max(last.mu, cost / rows))
-        return self._follow(last.v, each(steps.central_point, self.design, last.v, mu))
 
-    def _use(self, places: Any, reduction: Any, rows: float) -> None:
+    def _next_round(self, centre: _Estimate | None, new: _Estimate, ended: bool) -> tuple[_Estimate, Round]:
+        iterate, rows = new.round.iterate, new.round.rows
+        if not ended and new.misplaced <= iterate.gap:
+            count = max(self.least, 2 * iterate.unsettled)
+            return new, self._round_near(new, count, mu=iterate.mu)
+        self.least *= 2
+        if centre and not self.hard and not new.value - new.misplaced / 2 < centre.value:
+            # Too narrow a band lets w run off, and the point that it was drawn around is the better guide.
+            return centre, self._round_near(centre, max(self.least, 3 * rows))
+        return new, self._round_near(
+            new, self.least if self.hard else max(self.least, rows), only_add=self.hard or ended
+        )
+
+    def _round_near(
+        self, centre: _Estimate, count: float, *, only_add: bool = False, mu: float = math.inf
+    ) -> Round:
+        program, last = self.program, centre.round
+        within = working_set.distance_holding(count, centre.sketch) if count < len(program) else math.inf
+        places = each(working_set.select, last.places, centre.survey, within, self.hard, only_add)
+        rows, worth = add_up(working_set.band_sums, program, places, centre.survey)
+        # Smoothing the hinge over the whole band leaves its rows free to change sides.
+        mu = min(mu, 0.7 * worth / max(rows, 1))
+        cold = self.hard or self.least >= len(program) or not 0 < mu < math.inf
+        return self._round(places, rows, None if cold else (last.iterate.v, mu))
+
+    def _round(
+        self, places: Any, rows: float, warm: tuple[Vector, float] | None = None, *, is_sample: bool = False
+    ) -> Round:
+        reduction: Callable[..., Program] = working_set.sampled if is_sample else working_set.reduced
         entries = int(rows * self.program.width)
-        self.places, self.rows = places, rows
-        self.small = each(reduction, self.program, places, entries=entries)
-        self.design = each(design_of, self.small, self.hard, entries=entries)
-
-    def _cold_start(self) -> tuple[Vector, Any]:
-        v, norm = np.zeros(self.program.width + 1), self.norms / len(self.program) or 1.0
-        if self.program.total:
-            alpha, slack = 1 / self.rows, norm
+        small = each(reduction, self.program, places, entries=entries)
+        design = each(design_of, small, self.hard, entries=entries)
+        v = warm[0] if warm else np.zeros(self.program.width + 1)
+        if warm:
+            point = each(steps.central_point, design, *warm)
         else:
-            alpha, slack = (1 / norm if self.hard else math.inf), 1.0
-        return v, each(steps.cold_point, self.design, v, alpha, slack)
+            point = each(steps.cold_point, design, v, *self._cold_sizes(rows))
 
-    def _follow(self, v: Vector, point: Any, aim: float | None = None) -> Iterate:
+        aim = self.aim if not is_sample else _LOOSE_GAP**3 if self.hard else _LOOSE_GAP
+
         def enough(iterate: Iterate) -> bool:
-            done = iterate.relative_gap <= (aim or self.aim) or (not aim and self._may_shrink(iterate))
+            done = iterate.relative_gap <= aim or self._may_shrink(iterate, rows)
             return done or not self.control.proceed(iterate.relative_gap)
 
-        return follow(self.program, self.design, v, point, enough)
+        return Round(places, rows, small, design, follow(self.program, design, v, point, enough))
 
-    def _may_shrink(self, iterate: Iterate) -> bool:
-        if self.hard or not self.aim < iterate.relative_gap < _LOOSE:
+    def _cold_sizes(self, rows: float) -> tuple[float, float]:
+        """An α and a slack in the units of the data."""
+        norm = self.norms / len(self.program) or 1.0
+        if self.program.total:
+            return 1 / rows, norm
+        return 1 / norm if self.hard else math.inf, 1.0
+
+    def _may_shrink(self, iterate: Iterate, rows: float) -> bool:
+        if self.hard or not self.aim < iterate.relative_gap < _LOOSE_GAP:
             return False
-        return _SHRINK * max(self.least, _KEEP * iterate.unsettled) <= self.rows
+        return _SHRINKAGE * max(self.least, 2 * iterate.unsettled) <= rows
 
-    def _survey(self, iterate: Iterate) -> float:
-        """Look at every row, and return what the misplaced ones add to the gap."""
-        noise = np.random.default_rng(0).standard_normal((len(iterate.v), _PROBES))
-        probes = np.linalg.solve(iterate.factor.T, noise) if np.isfinite(iterate.factor).all() else noise
-        self.seen = each(working_set.survey, self.program, self.places, iterate.v, probes, self.hard)
-        most = self.program.total or (2 * iterate.size if self.hard else math.inf)
-        costs, *sketch = zip(
-            *gather(working_set.survey_sums, self.program, self.places, self.seen, most), strict=True
+    def _estimate(self, latest: Round) -> _Estimate:
+        program, places, iterate = self.program, latest.places, latest.iterate
+        probes = np.random.default_rng(0).standard_normal((len(iterate.v), _PROBES))
+        if np.isfinite(iterate.factor).all():
+            probes = np.linalg.solve(iterate.factor.T, probes)
+        survey = each(working_set.survey, program, places, iterate.v, probes, self.hard)
+        most = program.total or (2 * iterate.size if self.hard else math.inf)  # no α is larger
+        costs, sketches = zip(*gather(working_set.survey_sums, program, places, survey, most), strict=True)
+        (slack, misplaced), w, b = np.sum(costs, axis=0), iterate.v[:-1], iterate.v[-1]
+        return _Estimate(
+            latest, survey, np.hstack(sketches), w @ w / 2 + program.total * b + slack, misplaced
         )
-        self.sketch = [np.concatenate(part) for part in sketch]
-        return sum(costs)
-
-    def _finish(self, iterate: Iterate) -> Certified:
-        return finish(self.program, self.places, self.small, self.design, iterate, self.control)
 
 
 def _totals(program: Program) -> tuple[float, float, int]:
@@ -152,8 +172,3 @@ def _totals(program: Program) -> tuple[float, float, int]:
 
 def _price(program: Program) -> Vector:
     return program.price
-
-
-def _band(program: Program, places: working_set.Places, seen: working_set.Survey) -> tuple[int, float]:
-    kept = np.flatnonzero(places == working_set.KEPT)
-    return len(kept), float(program.price[kept] @ np.abs(seen.shortfall[kept]))

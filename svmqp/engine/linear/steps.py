@@ -1,7 +1,7 @@
 """One block's part in an interior-point step. Nothing here changes its arguments, so any of it can be redone.
 
-With v = (w, b) and z_i = y_i (x_i, 1), a row's shortfall is r_i = q_i − ⟨z_i, v⟩ = ξ_i − s_i. Each row has
-the complementary pair (α, s) and, if its price can bind, the pair (u − α, ξ). Pairs are stacked in that order.
+With v = (w, b) and z_i = y_i (x_i, 1), a row's shortfall is r_i = q_i − ⟨z_i, v⟩ = ξ_i − s_i. A row has the
+complementary pair (α, s) and, if its price can bind, the pair (u − α, ξ). They are stacked in that order.
 """
 
 from typing import NamedTuple
@@ -76,12 +76,15 @@ def predictor(design: Design, point: Point, change: Vector) -> Move:
 
 def predictor_sums(design: Design, point: Point, move: Move) -> tuple[float, float, Matrix, int]:
     """How hard the move presses on a bound, its second-order term, the corrector's two right-hand sides,
-    and the number of rows that it takes a good part of the way to the margin."""
+    and the number of rows that are unsettled: well inside their box, or headed for the margin."""
     second = point.slacks * move.multipliers * move.slacks
     sides = design.Z.combine(
         point.weight * _signed_sum(1 / point.multipliers), point.weight * _signed_sum(second)
     )
-    unsettled = np.count_nonzero(np.abs(point.shortfall) <= 3 * np.abs(move.scores))
+    loose = np.abs(point.shortfall) <= 3 * np.abs(move.scores)
+    if design.price is not None:
+        loose |= point.multipliers.min(axis=0) > design.price / 5
+    unsettled = np.count_nonzero(loose)
     return pressure(move), float(np.vdot(point.multipliers, second)), sides, int(unsettled)
 
 

@@ -94,16 +94,18 @@ def survey(program: Program, places: Places, v: Vector, probes: Matrix, hard: bo
     return Survey(shortfall, room / np.sqrt(doubt))
 
 
-def survey_sums(program: Program, places: Places, seen: Survey, alpha: float) -> tuple[float, Vector, Vector]:
-    """What the misplaced rows add to the gap if no α exceeds `alpha`, and a sketch of the distances."""
-    wrong = np.flatnonzero((seen.distance < 0) & (places != KEPT))
-    cost = float(np.minimum(program.price[wrong], alpha) @ np.abs(seen.shortfall[wrong]))
+def survey_sums(program: Program, places: Places, seen: Survey, most: float) -> tuple[Vector, Matrix]:
+    """What all the slack costs, and what that of misplaced rows does, at prices of at most `most`; and a
+    sketch of the distances: a few of them, each with the number of rows that it stands for."""
+    price, wrong = np.minimum(program.price, most), np.flatnonzero((seen.distance < 0) & (places != KEPT))
+    costs = np.array([price @ np.maximum(seen.shortfall, 0), price[wrong] @ np.abs(seen.shortfall[wrong])])
     ranks = _RANKS[: np.searchsorted(_RANKS, len(places), side="right")]
-    return cost, np.sort(seen.distance)[ranks - 1], np.diff(ranks, prepend=0)
+    return costs, np.array([np.sort(seen.distance)[ranks - 1], np.diff(ranks, prepend=0)])
 
 
-def distance_holding(count: float, distances: Vector, counts: Vector) -> float:
+def distance_holding(count: float, sketch: Matrix) -> float:
     """The distance within which about `count` rows lie, from the blocks' sketches."""
+    distances, counts = sketch
     order = np.argsort(distances)
     place = np.searchsorted(np.cumsum(counts[order]), count)
     return float(distances[order[place]]) if place < len(order) else np.inf
@@ -112,7 +114,13 @@ def distance_holding(count: float, distances: Vector, counts: Vector) -> float:
 def select(places: Places, seen: Survey, within: float, hard: bool, only_add: bool) -> Places:
     kept = ~(seen.distance > within) | (only_add & (places == KEPT))
     inside = (seen.shortfall > 0) & (not hard)
-    return (np.where(inside, INSIDE, BEYOND) * ~kept).astype(np.int8)
+    return (2 * inside.view(np.int8) - 1) * ~kept
+
+
+def band_sums(program: Program, places: Places, seen: Survey) -> tuple[int, float]:
+    """How many rows are kept, and what taking each to the margin would be worth."""
+    kept = np.flatnonzero(places == KEPT)
+    return len(kept), float(program.price[kept] @ np.abs(seen.shortfall[kept]))
 
 
 def _groups(program: Program, places: Places) -> tuple[Vector, Matrix, Vector]:
