@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Raw:
-    """`error` estimates the distance from `value` to the problem's own optimum; it is inf if unknown."""
+    """`error` estimates the distance from `value` to the problem's own optimum; it is inf if unknown.
+
+    `infeasibility` is the largest violation of a constraint, and `residual` the largest error in any
+    equation that the solver had to meet, stationarity included.
+    """
 
     solver: str
     status: str
@@ -27,6 +31,8 @@ class Raw:
     error: float = math.inf
     variables: dict[str, Any] = field(default_factory=dict)
     multipliers: dict[str, Any] = field(default_factory=dict)
+    infeasibility: float = math.inf
+    residual: float = math.inf
 
     @property
     def has_point(self) -> bool:
@@ -60,16 +66,18 @@ def solve_problem(
         if any(value is None or not np.isfinite(value).all() for value in variables.values()):
             return Raw(solver, problem.status)
         value = float(problem.objective.value)
+        error, residual = _accuracy(solver, data, result)
         # The two differ by the slack in whatever variables CVXPY added.
-        error = _objective_error(solver, data, result) + abs(value - problem.solution.opt_val)
+        error += abs(value - problem.solution.opt_val)
+        infeasibility = max((float(np.max(item.violation())) for item in problem.constraints), default=0.0)
     multipliers = {name: constraint.dual_value for name, constraint in (constraints or {}).items()}
-    return Raw(
-        solver, problem.status, value, error if math.isfinite(error) else math.inf, variables, multipliers
-    )
+    error = error if math.isfinite(error) else math.inf
+    return Raw(solver, problem.status, value, error, variables, multipliers, infeasibility, residual)
 
 
-def _objective_error(solver: str, data: dict[str, Any], result: Any) -> float:
-    """For min ½xᵀPx + cᵀx subject to Ax + s = b: the duality gap, and what each residual is worth."""
+def _accuracy(solver: str, data: dict[str, Any], result: Any) -> tuple[float, float]:
+    """For min ½xᵀPx + cᵀx subject to Ax + s = b: the duality gap plus what each residual is worth, and the
+    largest residual."""
     if solver == "clarabel":
         c, A, b = data["c"], data["A"], data["b"]
         x, z, s = np.array(result.x), np.array(result.z), np.array(result.s)
@@ -84,11 +92,12 @@ def _objective_error(solver: str, data: dict[str, Any], result: Any) -> float:
         x, z = result.x, np.where(inequality, np.maximum(result.y, 0), result.y)
         s = np.where(inequality, np.maximum(b - A @ x, 0), 0)
     else:
-        return math.inf
+        return math.inf, math.inf
     P = data["P"] if data.get("P") is not None else sparse.csr_array((len(x), len(x)))
     infeasibility, gradient = np.abs(A @ x + s - b), np.abs(P @ x + c + A.T @ z)
     size_x, size_z = np.abs(x), np.abs(z)
     rounding = EPS * (size_x @ (abs(P) @ size_x + np.abs(c)) + size_z @ (abs(A) @ size_x + np.abs(b)))
     # The optimum may use a coordinate or a multiplier that this point leaves at 0.
     unseen = infeasibility.max(initial=0) * size_z.max(initial=0) + gradient.max() * size_x.max()
-    return float(abs(s @ z) + size_z @ infeasibility + size_x @ gradient + unseen + rounding)
+    error = abs(s @ z) + size_z @ infeasibility + size_x @ gradient + unseen + rounding
+    return float(error), float(max(gradient.max(), infeasibility.max(initial=0)))

@@ -1,0 +1,135 @@
+"""Claims about kernels."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp import gram
+from svmqp.arrays import EPS, Matrix, Vector, dense
+from svmqp.checker.claims.claim import Comparison, Finding, claim, compare
+from svmqp.checker.claims.setting import FACTOR_ROWS, Setting, standardised
+from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial
+from svmqp.optimality.task import Family
+from svmqp.sample import Sample
+from svmqp.space import KernelSpace, LinearSpace
+
+_TRIAL_COLUMNS = 20
+_PAIRS = 1000
+_NEW_POINTS = 10
+
+
+def _kernel_samples(setting: Setting) -> tuple[list[Sample], str]:
+    """The user's kernel, and trial kernels that have something to show where it has not."""
+    sample = setting.sample.subset(setting.rows(matrix=True, most=FACTOR_ROWS))
+    if sample.is_precomputed:
+        return [sample], "the given matrix"
+    narrow = standardised(replace(sample, X=sample.X[:, :_TRIAL_COLUMNS]))
+    d = narrow.X.shape[1]
+    columns = f"{'the' if d == sample.X.shape[1] else f'the first {d}'} standardised columns"
+    # c = 1 would hide a misplaced c.
+    trials = [replace(narrow, kernel=Polynomial(2, 0.5, 1 / d))]
+    if isinstance(sample.kernel, Linear):
+        gaussian = replace(narrow, kernel=Gaussian(math.sqrt(d)))
+        return [*trials, gaussian], f"degree-2 and Gaussian kernels on {columns}"
+    return [*trials, sample], f"the given kernel, and degree 2 on {columns}"
+
+
+@claim(
+    "kernel-psd",
+    "K is symmetric and positive semidefinite, and FFᵀ equals k evaluated pair by pair",
+    r"K = K^\top \succeq 0,\quad (F F^\top)_{ij} = k(x_i, x_j)",
+)
+def kernel_psd(setting: Setting) -> Finding:
+    samples, detail = _kernel_samples(setting)
+    m = len(samples[0])
+    changes = (f"on a seeded subsample of {m:,} of {len(setting.sample):,} rows",) * (m < len(setting.sample))
+    return Finding(detail, [comparison for sample in samples for comparison in _validity(sample)], changes)
+
+
+def _validity(sample: Sample) -> list[Comparison]:
+    kernel, m = sample.kernel, len(sample)
+    K = KernelSpace(kernel, sample.X).gram()
+    F, scale = gram.factor(K), np.abs(K).max() or 1.0
+    tolerance = 64 * EPS * kernel._rounding(sample.X)
+    if sample.is_precomputed or isinstance(kernel, FunctionKernel):
+        single = isinstance(kernel, FunctionKernel) and kernel.single_precision
+        tolerance = gram.SINGLE_TOLERANCE if single else gram.DOUBLE_TOLERANCE
+    pairs = np.random.default_rng(0).integers(m, size=(_PAIRS, 2))
+    X = dense(sample.X)
+    exact = [X[i, j] if sample.is_precomputed else _by_formula(kernel, X[i], X[j]) for i, j in pairs]
+    products = np.einsum("ij,ij->i", F[pairs[:, 0]], F[pairs[:, 1]])
+    return [
+        compare("symmetry", np.abs(K - K.T).max(), 10 * tolerance * scale, scale),
+        compare("the smallest eigenvalue", gram.negative_part(K), tolerance, 1),
+        compare("FFᵀ", products - exact, m * tolerance * scale, scale),
+    ]
+
+
+def _by_formula(kernel: Kernel, x: Vector, z: Vector) -> float:
+    """The definitions again, sharing no code with the kernels' matrices."""
+    match kernel:
+        case Gaussian():
+            return math.exp(-(math.dist(x, z) ** 2) / (2 * kernel.sigma**2))
+        case Polynomial():
+            return (kernel.gamma * math.fsum(x * z) + kernel.c) ** kernel.degree
+    return float(kernel(x[None], z[None])[0, 0])
+
+
+@claim(
+    "linear-kernel",
+    "kernel_dual with the linear kernel = dual",
+    r"\alpha^\top G \alpha = \|\sum_i \alpha_i y_i x_i\|^2",
+)
+def linear_kernel(setting: Setting) -> Finding:
+    arena = setting.plain(Family.CLASSIFIER)
+    if not isinstance(setting.sample.kernel, Linear):
+        arena = arena.varied(
+            "on the kernel's explicit features", space=LinearSpace(arena.givens.space.features)
+        )
+    by_matrix, by_rows = arena.solve("kernel_dual"), arena.solve("dual")
+    return Finding(
+        f"value {arena.shown(by_matrix.value)}", [arena.same_value(by_matrix, by_rows)], arena.changes
+    )
+
+
+@claim(
+    "kernel-trick",
+    "kernel_dual = soft_margin on explicit features, with the same scores on points outside the sample",
+    r"\sum_i \alpha_i y_i k(x_i, x) = \langle w, \Phi(x) \rangle",
+)
+def kernel_trick(setting: Setting) -> Finding:
+
+    samples, detail = _kernel_samples(setting)
+    changes = setting.arena(Family.CLASSIFIER, samples[0]).changes
+    return Finding(
+        detail, [comparison for sample in samples for comparison in _trick(setting, sample)], changes
+    )
+
+
+def _trick(setting: Setting, sample: Sample) -> list[Comparison]:
+    m = len(sample)
+    K, features = _with_new_points(sample)
+    implicit = setting.arena(Family.CLASSIFIER, sample)
+    explicit, unit = implicit.varied(space=LinearSpace(features[:m])), implicit.givens.unit
+    dual, primal = implicit.solve("kernel_dual"), explicit.solve("soft_margin")
+    new = features[m:] / unit
+    difference = K[m:, :m] @ (sample.signs * dual["alpha"]) / unit**2 - new @ primal["w"]
+    length = np.linalg.norm(new, axis=1).max() or 1.0
+    scale = length * explicit.vector_scale(primal, primal["w"])
+    scores = compare("the new points' scores", difference, (primal.distance + dual.distance) * length, scale)
+    return [explicit.same_value(dual, primal), scores]
+
+
+def _with_new_points(sample: Sample) -> tuple[Matrix, Matrix]:
+    """The kernel matrix and the explicit features of the sample followed by some mixes of its rows."""
+    mixes = np.random.default_rng(0).dirichlet(np.full(len(sample), 2 / len(sample)), _NEW_POINTS)
+    extend = np.vstack([np.eye(len(sample)), mixes])
+    if sample.is_precomputed:  # there is no input space, so they are mixed in feature space
+        K = extend @ sample.X @ extend.T
+        return K, gram.factor(K)
+    points, kernel = extend @ dense(sample.X), sample.kernel
+    K = kernel(points)
+    if isinstance(kernel, Polynomial) and gram.monomial_count(kernel, points.shape[1]) <= FACTOR_ROWS:
+        return K, gram.monomials(kernel, points)
+    return K, gram.factor(K)
