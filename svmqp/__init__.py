@@ -27,7 +27,7 @@ _HOMES = {
     "checker.audit": "audit",
     "checker.prove": "prove",
     "solving.loading": "load",
-    "plots.hulls": "plot_hulls",
+    "solving.hulls": "plot_hulls",
     "plots.along": "plot_path",
     "tuning.path": "path",
     "tuning.tune": "tune",

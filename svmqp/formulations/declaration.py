@@ -16,6 +16,8 @@ class Declaration:
         self.objective = objective
         self.constraints = constraints
         self.formulation = formulation
+        # A formulation's file declares without a name. Only its own parts may be typeset from the textbook.
+        self._textbook = {} if formulation else {"": objective, **constraints}
 
     @cached_property
     def problem(self) -> cp.Problem:
@@ -27,11 +29,21 @@ class Declaration:
 
     def subject_to(self, **constraints: cp.Constraint) -> "Declaration":
         """The same variables and objective, with more constraints by name. A name in use is replaced."""
-        return Declaration(self.objective, self.constraints | constraints, self.formulation)
+        return self._derived(self.objective, self.constraints | constraints)
 
     def factored(self) -> "Declaration":
         """The same problem with each αᵀKα written as ‖Fᵀα‖², for a solver that refuses a singular K."""
-        return Declaration(_factored(self.objective), self.constraints, self.formulation)
+        return self._derived(_factored(self.objective), self.constraints)
+
+    def _derived(self, objective: Any, constraints: dict[str, cp.Constraint]) -> "Declaration":
+        derived = Declaration(objective, constraints, self.formulation)
+        derived._textbook = self._textbook
+        return derived
+
+    def _repr_latex_(self) -> str:
+        from svmqp.formulations.latex import problem_latex
+
+        return f"$${problem_latex(self.formulation, self.objective, self.constraints, self._textbook)}$$"
 
     def __repr__(self) -> str:
         variables = ", ".join(f"{name}{list(v.shape) or ''}" for name, v in self.variables.items())

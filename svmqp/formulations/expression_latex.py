@@ -1,0 +1,153 @@
+"""Any CVXPY expression as LaTeX. An atom with no notation here is written as a call, so none is left out."""
+
+import re
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+_GREEK = {
+    "alpha",
+    "beta",
+    "gamma",
+    "delta",
+    "eta",
+    "theta",
+    "lambda",
+    "mu",
+    "nu",
+    "xi",
+    "rho",
+    "sigma",
+    "tau",
+}
+_INVISIBLE = {"Promote", "broadcast_to", "psd_wrap"}
+_LOOSE = {"AddExpression", "NegExpression"}
+_PRODUCTS = {"MulExpression", "multiply"}
+_RELATIONS = {"Inequality": (r"\le", r"\ge"), "Equality": ("=", "=")}
+_CONES = {"NonNeg": r"\ge 0", "NonPos": r"\le 0", "Zero": "= 0", "PSD": r"\succeq 0"}
+_MOST_LISTED = 4
+
+
+def constraint_latex(constraint: Any) -> str:
+    kind, sides = type(constraint).__name__, [expression_latex(side) for side in constraint.args]
+    if kind in _RELATIONS:
+        # CVXPY stores w >= 0 as 0 <= w.
+        turned = constraint.args[0].is_constant()
+        return f" {_RELATIONS[kind][turned]} ".join(sides[::-1] if turned else sides)
+    return f"{sides[0]} {_CONES[kind]}" if kind in _CONES else _call(kind, sides)
+
+
+def variable_latex(variable: Any) -> str:
+    """With attributes such as `nonneg`, which constrain it too."""
+    marks = [name for name, value in variable.attributes.items() if value is not None and value is not False]
+    return " ".join([expression_latex(variable), *(rf"\; {name_latex(mark)}" for mark in marks)])
+
+
+def name_latex(name: str) -> str:
+    """Characters that LaTeX would act on are escaped, or else given by their code."""
+
+    def escaped(match: re.Match[str]) -> str:
+        return f"\\{match[0]}" if match[0] in "_#%&{} " else f"[U{ord(match[0]):04X}]"
+
+    return r"\mathtt{" + re.sub(r"_|[^\w.()-]", escaped, name) + "}"
+
+
+def expression_latex(expression: Any) -> str:
+    if isinstance(expression, cp.Variable | cp.Parameter):
+        name = expression.name()
+        return f"\\{name}" if name in _GREEK else name if re.fullmatch("[A-Za-z]", name) else name_latex(name)
+    if isinstance(expression, cp.Constant):
+        return _constant(expression.value)
+    arguments = [expression_latex(argument) for argument in expression.args]
+    kind = type(expression).__name__
+    if kind in _INVISIBLE:
+        return arguments[0]
+    axis = getattr(expression, "axis", None)
+    if axis is not None:
+        return _call(kind, [*arguments, f"{name_latex('axis')} = {axis}"])
+    return _arithmetic(kind, expression, arguments) or _function(kind, expression, arguments)
+
+
+def _arithmetic(kind: str, expression: Any, arguments: list[str]) -> str | None:
+    grouped = [_grouped(part, text, _LOOSE) for part, text in zip(expression.args, arguments, strict=True)]
+    match kind:
+        case "AddExpression":
+            return " + ".join(arguments).replace("+ -", "- ")
+        case "NegExpression":
+            return f"-{grouped[0]}"
+        case "DivExpression":
+            return rf"\frac{{{arguments[0]}}}{{{arguments[1]}}}"
+        case "MulExpression" | "multiply":
+            scales = any(_visible(part).is_scalar() for part in expression.args)
+            inner = [part.ndim == 1 for part in expression.args] == [True, True]
+            if kind == "MulExpression" and inner:
+                return rf"\langle {arguments[0]}, {arguments[1]} \rangle"
+            if kind == "multiply" and not scales:
+                return r" \odot ".join(map(_grouped_product, expression.args, arguments))
+            return r" \cdot ".join(map(_grouped_product, expression.args, arguments))
+    return None
+
+
+def _function(kind: str, expression: Any, arguments: list[str]) -> str:
+    first = arguments[0]
+    base = _grouped_product(expression.args[0], first)
+    match kind.removesuffix("Approx").lower():
+        case "sum":
+            return rf"\sum {base}"
+        case "abs":
+            return rf"\lvert {first} \rvert"
+        case "norm1" | "norm_inf" | "pnorm":
+            order = {"norm1": "1", "norm_inf": r"\infty"}.get(kind) or f"{float(expression.p):g}"
+            return rf"\lVert {first} \rVert_{{{order}}}"
+        case "quad_over_lin" if arguments[1] == "1":
+            return rf"\lVert {first} \rVert^2"
+        case "quadform":
+            return rf"{{{base}}}^\top {arguments[1]} \, {base}"
+        case "power":
+            return f"{{{base}}}^{{{expression_latex(expression.p)}}}"
+        case "transpose":
+            return rf"{{{base}}}^\top"
+        case "index" | "special_index":
+            return f"{{{base}}}[{_selection(expression)}]"
+    return _call(kind, arguments)
+
+
+def _selection(expression: Any) -> str:
+    """As in Python: counting from 0, and with the end of a range left out."""
+    keys = expression.key if isinstance(expression.key, tuple) else (expression.key,)
+    parts = []
+    for key in keys:
+        if isinstance(key, slice):
+            single = key.step == 1 and key.stop == key.start + 1
+            ends = [key.start] if single else [key.start, key.stop, *[key.step] * (key.step not in (1, None))]
+            parts.append("{:}".join("" if end is None else str(end) for end in ends))
+        else:
+            parts.append(r"\cdot" if key is None or key is Ellipsis else _constant(key))
+    return ", ".join(parts)
+
+
+def _constant(value: Any) -> str:
+    if sparse.issparse(value) or np.ndim(value) > 1 or np.size(value) > _MOST_LISTED:
+        return r"\mathrm{data}_{" + r" \times ".join(map(str, np.shape(value))) + "}"
+    numbers = [f"{number:.6g}".replace("inf", r"\infty") for number in np.ravel(value).tolist()]
+    numbers = [re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", number) for number in numbers]
+    return numbers[0] if np.ndim(value) == 0 else f"({', '.join(numbers)})"
+
+
+def _visible(expression: Any) -> Any:
+    return _visible(expression.args[0]) if type(expression).__name__ in _INVISIBLE else expression
+
+
+def _grouped(expression: Any, text: str, kinds: set[str]) -> str:
+    needs_brackets = type(_visible(expression)).__name__ in kinds or text.startswith("-")
+    return rf"\left({text}\right)" if needs_brackets else text
+
+
+def _grouped_product(expression: Any, text: str) -> str:
+    return _grouped(expression, text, _LOOSE | _PRODUCTS | {"Sum", "DivExpression"})
+
+
+def _call(name: str, arguments: list[str]) -> str:
+    return rf"{name_latex(name)}\left({', '.join(arguments)}\right)"

@@ -1,0 +1,1 @@
+"""Pictures and tables of answers. Only this folder imports matplotlib, and nothing here solves."""

@@ -1,0 +1,92 @@
+"""A problem followed along C or ν."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from svmqp.errors import InputError
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.task import Family
+from svmqp.plots.scene import kernel_words
+from svmqp.plots.style import BLUE, GREEN, INK, MARGIN, VERMILION, Key, finish, panel, prepared
+
+_SIZES = {
+    Family.CLASSIFIER: ("margin", "margin"),
+    Family.SPHERE: ("radius", "radius"),
+    Family.ONE_CLASS: ("rho", "ρ"),
+}
+_LOG_FROM = 30  # the ratio of the largest value to the smallest
+
+
+def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
+    """Draw the primal and dual values, the margin (or radius, or ρ) and the support count along C or ν.
+
+    `solutions` are of one problem, such as those of `svmqp.path`. The three panels share the horizontal
+    axis of `ax`, which is returned; they are its `child_axes`.
+    """
+    answers, parameter = _in_order(solutions)
+    first, x = answers[0], np.array([answer.parameters[parameter] for answer in answers])
+    ax = prepared(ax)
+    ax.set(xscale="log" if x[-1] >= _LOG_FROM * x[0] else "linear", xlabel=parameter.replace("nu", "ν"))
+    ax.yaxis.set_visible(False)
+    ax.spines["left"].set_visible(False)
+    values, sizes, counts = (panel(ax, bottom, 0.3) for bottom in (0.7, 0.35, 0))
+    keys: list[Key] = []
+
+    def curve(where: Axes, name: str, heights: Any, size: float = 4, **style: Any) -> None:
+        (line,) = where.plot(x, np.array(heights, float), gid=name, markersize=size, **style)
+        keys.append((line, name))
+
+    curve(values, "primal", [a.certificate.upper for a in answers], color=INK, marker="o", mfc="w", size=7)
+    curve(values, "dual", [a.certificate.lower for a in answers], color=INK, marker="+", linestyle="")
+    field, extent = _SIZES[first.family]
+    curve(sizes, extent, [getattr(answer, field) for answer in answers], color=GREEN, marker="o")
+    curve(counts, "support vectors", [len(answer.support) for answer in answers], color=BLUE, marker="o")
+    curve(counts, "with slack", [np.count_nonzero(a.slack) for a in answers], color=VERMILION, marker="s")
+    if parameter == "nu" and _is_unweighted(first):
+        curve(counts, "νm", x * len(first.alpha), **MARGIN)
+    for where, name in ((values, "value"), (sizes, extent), (counts, "rows")):
+        where.set_ylabel(name)
+        where.grid(axis="y", color="0.92")
+    _fit_scale(values)
+    _fit_scale(sizes)
+    counts.set_ylim(bottom=0)
+    counts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    evidence = (
+        f"{len(answers)} solutions · largest certified gap {max(a.certificate.gap for a in answers):.0e}"
+    )
+    title = ", ".join([f"{first.formulation} along {ax.get_xlabel()}", *kernel_words(first)])
+    return finish(ax, title, evidence, keys)
+
+
+def _in_order(solutions: Any) -> tuple[list[Answer], str]:
+    answers = list(solutions) if isinstance(solutions, Iterable) else []
+    if not answers or not all(isinstance(answer, Answer) for answer in answers):
+        raise InputError("plot_path takes a list of solutions, such as svmqp.path returns.")
+    problems = {(a.formulation, repr(a.kernel), len(a.alpha), *_settings(a)) for a in answers}
+    if len(problems) > 1:
+        raise InputError("The solutions must differ only in C or nu: same formulation, kernel and data.")
+    parameter = "nu" if "nu" in answers[0].parameters else "C"
+    if parameter not in answers[0].parameters:
+        raise InputError(f"{answers[0].formulation} has neither C nor nu to follow.")
+    return sorted(answers, key=lambda answer: answer.parameters[parameter]), parameter
+
+
+def _settings(answer: Answer) -> tuple[Any, ...]:
+    return answer.parameters.get("reduction"), answer.parameters["standardize"]
+
+
+def _is_unweighted(answer: Answer) -> bool:
+    task = getattr(answer, "_task", None)
+    return task is not None and bool((task.sample.weights == 1).all())
+
+
+def _fit_scale(ax: Axes) -> None:
+    heights = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
+    heights = heights[np.isfinite(heights)]
+    if heights.size and 0 < _LOG_FROM * heights.min() <= heights.max():
+        ax.set_yscale("log")
+    ax.margins(y=0.12)

@@ -1,0 +1,109 @@
+"""An answer laid out row by row, with each row's role. Rows of weight 0 are no part of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from svmqp.arrays import Indices, Matrix, Vector
+from svmqp.kernels import Gaussian, Linear, Polynomial
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.certificate import Certified
+from svmqp.optimality.task import Family, Task
+from svmqp.plots.text import shortened
+
+CLEAR, ON, SHORT, WRONG = range(4)
+_ON_THE_MARGIN = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    answer: Answer
+    task: Task
+    point: Certified
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.task.family is Family.CLASSIFIER
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.answer.kernel, Linear)
+
+    @property
+    def is_flat(self) -> bool:
+        """w = 0, so every point has the same score."""
+        return self.task.family is not Family.SPHERE and self.point.scores.norm_squared <= 0
+
+    @property
+    def signs(self) -> Vector:
+        return self.task.program.signs
+
+    @property
+    def alpha(self) -> Vector:
+        return self.answer.alpha[self.task.rows]
+
+    @property
+    def price(self) -> Vector:
+        return self.task.program.price * self.task.alpha_scale
+
+    @cached_property
+    def scores(self) -> Vector:
+        predictor = self.answer._predictor
+        scores = self.point.scores.values + predictor.offset
+        if self.task.family is Family.SPHERE:
+            scores = 2 * scores - self.task.program.space.diagonal
+        return np.where(np.abs(scores) <= predictor.boundary, 0.0, scores)
+
+    @property
+    def threshold(self) -> float:
+        """What the constraints ask of y·score."""
+        return 1.0 if self.is_classifier else 0.0
+
+    @cached_property
+    def roles(self) -> Indices:
+        room = self.signs * self.scores - self.threshold
+        on = (self.alpha > 0) | (room <= _ON_THE_MARGIN * self.threshold)
+        short = self.answer.slack[self.task.rows] > 0
+        wrong = (self.scores >= 0) != (self.signs > 0)
+        return np.select([wrong, short, on], [WRONG, SHORT, ON], CLEAR)
+
+    @property
+    def score_name(self) -> str:
+        x = "x" if self.is_linear else "φ(x)"
+        names = {Family.SPHERE: f"R² − ‖{x} − c‖²", Family.ONE_CLASS: f"⟨w, {x}⟩ − ρ"}
+        return names.get(self.task.family, "f(x)")
+
+    def scores_at(self, points: Matrix) -> Vector:
+        """The scores of points given in the solver's coordinates, not rounded to the boundary."""
+        return replace(self.answer._predictor, standardization=None, boundary=0.0).scores(points)
+
+    @property
+    def title(self) -> str:
+        settings = [f"{symbol} = {self.answer.parameters[key]:.6g}" for key, symbol in self._settings()]
+        return ", ".join([self.answer.formulation, *settings, *kernel_words(self.answer)])
+
+    def _settings(self) -> list[tuple[str, str]]:
+        return [pair for pair in (("C", "C"), ("nu", "ν")) if pair[0] in self.answer.parameters]
+
+    @property
+    def evidence(self) -> str:
+        answer = self.answer
+        facts = [f"value {answer.objective:.6g}", f"certified gap {answer.certificate.gap:.0e}"]
+        if answer.margin is not None:
+            facts.insert(0, f"margin {answer.margin:.4g}")
+        return " · ".join(facts)
+
+
+def kernel_words(answer: Answer) -> list[str]:
+    kernel = answer.kernel
+    match kernel:
+        case Linear():
+            words = []
+        case Gaussian():
+            words = [f"Gaussian σ = {kernel.sigma:.3g}"]
+        case Polynomial():
+            words = [f"degree {kernel.degree}"]
+        case _:
+            words = [shortened(repr(kernel).removesuffix("()").replace("Precomputed", "precomputed"), 30)]
+    return words + ["standardised"] * bool(answer.parameters["standardize"])
