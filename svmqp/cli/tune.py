@@ -1,0 +1,166 @@
+"""svmqp tune."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.text import Text
+
+from svmqp.cli.data_options import reading_options
+from svmqp.cli.model_options import MODEL, SOLVING, read_training_data
+from svmqp.cli.option_groups import OptionGroup, option, with_options
+from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say
+from svmqp.errors import InputError, SvmqpWarning
+
+if TYPE_CHECKING:
+    from svmqp.tuning.result import Tuning
+
+_search = partial(option, panel="The search")
+_SEARCH: OptionGroup = {
+    "C": _search(list[str], "--C", "-C", metavar="LIST", help="Such as 1,10,100; by default from the data."),
+    "sigma": _search(list[str], "--sigma", metavar="LIST", help="The Gaussian kernel's widths, likewise."),
+    "folds": _search(int, "--folds", help="5 by default."),
+    "seed": _search(int, "--seed", help="Deals the rows into folds; 0 by default."),
+    "scoring": _search(str, "--scoring", metavar="NAME", help="accuracy (default) or balanced_accuracy."),
+    "n_jobs": _search(int, "--jobs", help="Processes; by default one per core, except on a small file."),
+    "scheduler": _search(str, "--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster."),
+}
+_MODEL: OptionGroup = {
+    **MODEL,
+    "kernel": option(
+        str,
+        "--kernel",
+        panel="The problem",
+        metavar="NAME",
+        help="gaussian (default), or another to tune C alone.",
+    ),
+}
+_PARALLEL_ROWS = 1000  # below this, starting the processes takes longer than the search
+_CONNECT_SECONDS = 10
+
+
+@with_options("search", _SEARCH)
+@with_options("model", _MODEL, without=("C", "sigma", "nu", "membership"))
+@with_options("solving", SOLVING)
+@reading_options
+def tune(
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="A CSV, .xlsx or LIBSVM file; - is standard input.")
+    ],
+    *,
+    search: dict[str, Any],
+    model: dict[str, Any],
+    solving: dict[str, Any],
+    reading: dict[str, Any],
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the heat map, as .png, .svg or .pdf.")
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Save the best model, refitted on every row.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Choose C and the Gaussian kernel's sigma by cross-validation."""
+    from svmqp.tuning.tune import tune as cross_validate
+
+    _check_targets(data, plot, save)
+    search = search | {name: _numbers(search[name], name) for name in ("C", "sigma") if name in search}
+    dataset, keywords = read_training_data(data, reading, _with_kernel(model))
+    scheduler = search.pop("scheduler", None)
+    search.setdefault("n_jobs", -1 if scheduler or len(dataset.lines) >= _PARALLEL_ROWS else 1)
+    with _backend(scheduler), warnings.catch_warnings():
+        warnings.simplefilter("ignore", SvmqpWarning)  # the notes say the same
+        tuning = cross_validate(dataset.X, dataset.y, **keywords, **search, **solving)
+    solution = replace(tuning.solution, feature_names=dataset.feature_names, _layout=dataset.layout)
+    if as_json:
+        print_json(replace(tuning, solution=solution).to_dict())
+    else:
+        _print_table(tuning)
+        say(f"\n{solution}")
+    print_notes(tuning.notes)
+    if save is not None:
+        solution.save(save)
+    if plot is not None:
+        from svmqp.plots.saving import save_picture
+
+        save_picture(plot, lambda ax: tuning.plot(ax=ax))
+
+
+def _check_targets(data: str, plot: Path | None, save: Path | None) -> None:
+    from svmqp.files.atomic import require_writable
+
+    for target in filter(None, (plot, save)):
+        require_writable(target, apart_from=(data,))
+    if plot is not None:
+        from svmqp.plots.saving import picture_format
+
+        picture_format(plot)
+        if save is not None and plot.resolve() == save.resolve():
+            raise InputError("--plot and --save name the same file.")
+
+
+def _numbers(lists: list[str], name: str) -> list[float]:
+    try:
+        return [float(item) for items in lists for item in items.replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"--{name} takes numbers such as 0.1,1,10, not {' '.join(lists)!r}.") from None
+
+
+def _with_kernel(model: dict[str, Any]) -> dict[str, Any]:
+    """The Gaussian kernel is left unnamed, so that its width is searched and not fixed at 1."""
+    if model.get("kernel", "gaussian").lower() not in ("gaussian", "rbf"):
+        return model
+    if "gamma" in model:
+        raise InputError("Give the Gaussian kernel's widths as --sigma: gamma = 1/(2 sigma²).")
+    if "degree" in model or "coef0" in model:
+        raise InputError("--degree and --c need --kernel polynomial. The prices to try are --C, in capitals.")
+    return {key: value for key, value in model.items() if key != "kernel"}
+
+
+@contextmanager
+def _backend(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
+    from joblib import parallel_config
+
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from None
+    with client:
+        if not client.nthreads():
+            raise InputError(f"The Dask scheduler at {scheduler} has no workers.")
+        with parallel_config(backend="dask"):
+            yield
+
+
+def _print_table(tuning: "Tuning") -> None:
+    """On a terminal the cells are shaded, which makes the table a heat map."""
+    import numpy as np
+
+    heading, *rows = tuning._table()
+    least = np.nanmin(tuning.scores)
+    warmth = (tuning.scores - least) / (tuning.best_score - least or 1)
+    say(tuning._title, "bold")
+    say("".join(heading), "underline")
+    for (C, *cells), shades in zip(rows, warmth, strict=True):
+        line = Text.assemble(C, *((cell, _shade(at)) for cell, at in zip(cells, shades, strict=True)))
+        console().print(line, soft_wrap=True)
+    say(tuning._verdict, "bold")
+
+
+def _shade(warmth: float) -> str:
+    """From white to orange. Squaring spreads the colours over the scores that compete."""
+    if not warmth >= 0:
+        return "dim"
+    return f"black on rgb(255,{round(255 - 105 * warmth**2)},{round(255 - 215 * warmth**2)})"

@@ -1,0 +1,90 @@
+"""Several classes from one classifier per pair, in LIBSVM's order: (0, 1), (0, 2), ..., (1, 2), ..."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.arrays import Indices, Matrix, Vector
+from svmqp.optimality.certificate import Certificate, enclose
+from svmqp.solving.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class PairFit:
+    """What is kept of one pair's solution. Its scores are positive for the pair's second class."""
+
+    support: Indices  # rows of the whole training set
+    signed_alpha: Vector
+    coefficients: Vector  # of the certified primal point, which may be a hair longer than Σ α_i y_i φ(x_i)
+    w: Vector | None
+    b: float
+    certificate: Certificate
+    iterations: int
+
+    @classmethod
+    def of(cls, solution: Solution, rows: Indices, signs: Vector, iterations: int) -> "PairFit":
+        signed = (signs * solution.alpha)[solution.support]
+        primal = solution._predictor.coefficients
+        assert solution.b is not None
+        return cls(
+            rows[solution.support],
+            signed,
+            signed if primal is None else primal,
+            solution.w,
+            solution.b,
+            solution.certificate,
+            iterations,
+        )
+
+
+def pairs_of(classes: int) -> list[tuple[int, int]]:
+    return [(first, second) for first in range(classes) for second in range(first + 1, classes)]
+
+
+def lay_out(fits: list[PairFit], codes: Indices, classes: int) -> tuple[Indices, Matrix, Matrix]:
+    """The support grouped by class, LIBSVM's table of y_i α_i, and a sparse row of coefficients per pair.
+
+    A support vector's column in the table has a row for each other class, in order.
+    """
+    support = np.unique(np.concatenate([fit.support for fit in fits]))
+    support = support[np.argsort(codes[support], kind="stable")]
+    place = np.zeros(len(codes), np.intp)
+    place[support] = np.arange(len(support))
+    table = np.zeros((classes - 1, len(support)))
+    for (first, second), fit in zip(pairs_of(classes), fits, strict=True):
+        table[np.where(codes[fit.support] == first, second - 1, first), place[fit.support]] = fit.signed_alpha
+    columns = np.concatenate([place[fit.support] for fit in fits])
+    starts = np.cumsum([0, *(len(fit.support) for fit in fits)])
+    values = np.concatenate([fit.coefficients for fit in fits])
+    return support, table, sparse.csr_array((values, columns, starts), shape=(len(fits), len(support)))
+
+
+def joint_certificate(certificates: list[Certificate]) -> Certificate:
+    """For the sum of the pairs' problems, which is one problem in independent parts."""
+    if len(certificates) == 1:
+        return certificates[0]
+    lower, upper = sum(each.lower for each in certificates), sum(each.upper for each in certificates)
+    joint = enclose(lower, upper, sum(each.rounding * each.upper for each in certificates))
+    assumption = next((each.assumption for each in certificates if each.assumption), None)
+    return Certificate(lower, upper, joint.gap, joint.rounding, assumption)
+
+
+def votes(scores: Matrix, classes: int) -> Matrix:
+    """How many of its pairs each class wins."""
+    won = scores >= 0
+    return _by_class(~won, won, classes)
+
+
+def ranking(scores: Matrix, classes: int) -> Matrix:
+    """The votes, with ties broken by a summed score that is squeezed to within a third of a vote."""
+    lead = _by_class(-scores, scores, classes)
+    return votes(scores, classes) + lead / (3 * (1 + np.abs(lead)))
+
+
+def _by_class(for_first: Matrix, for_second: Matrix, classes: int) -> Matrix:
+    totals = np.zeros((len(for_first), classes))
+    for at, (first, second) in enumerate(pairs_of(classes)):
+        totals[:, first] += for_first[:, at]
+        totals[:, second] += for_second[:, at]
+    return totals

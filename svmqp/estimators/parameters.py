@@ -1,0 +1,58 @@
+"""From scikit-learn's kernel parameters to a kernel."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.arrays import Matrix, Vector, row_blocks
+from svmqp.errors import InputError, unknown_name
+from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
+
+_NAMES = ("linear", "poly", "rbf", "precomputed")
+_NOT_CONVEX = "is not positive semidefinite, so the problem is not convex and no answer could be certified"
+
+
+def read_kernel(kernel: Any, degree: Any, gamma: Any, coef0: Any, X: Matrix, weights: Vector) -> Kernel:
+    """As in scikit-learn, a kernel takes the parameters that it has, so that one grid can hold several."""
+    if callable(kernel):
+        return as_kernel(kernel, X)
+    match kernel if isinstance(kernel, str) else None:
+        case "linear":
+            return Linear()
+        case "precomputed":
+            return Precomputed()
+        case "rbf" | "gaussian":
+            return Gaussian(gamma=_gamma(gamma, X, weights))
+        case "poly" | "polynomial":
+            if isinstance(coef0, Real) and float(coef0) < 0:
+                raise InputError(f"The polynomial kernel with coef0 < 0 {_NOT_CONVEX}.")
+            return Polynomial(degree, coef0, _gamma(gamma, X, weights))
+        case "sigmoid":
+            raise InputError(f"The sigmoid kernel {_NOT_CONVEX}. Use kernel='rbf'.")
+    raise unknown_name("kernel", kernel, _NAMES)
+
+
+def _gamma(gamma: Any, X: Matrix, weights: Vector) -> Any:
+    if gamma is None or (isinstance(gamma, str) and gamma not in ("scale", "auto")):
+        raise InputError(f"gamma must be 'scale', 'auto' or a positive number, not {gamma!r}.")
+    if not isinstance(gamma, str):
+        return gamma
+    if gamma == "auto":
+        return 1 / X.shape[1]
+    variance = _variance(X, weights / weights.sum())
+    return 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+
+
+def _variance(X: Matrix, shares: Vector) -> float:
+    """Of all the cells together, each row counting for its share."""
+    m, d = X.shape
+    mean = float((shares @ X).sum()) / d
+    if sparse.issparse(X):
+        stored = np.diff(X.indptr)
+        squares = np.repeat(shares, stored) @ (X.data - mean) ** 2 + shares @ (d - stored) * mean**2
+    else:
+        squares = sum((shares[block] @ (X[block] - mean) ** 2).sum() for block in row_blocks(m, d))
+    # Constant data leave only the rounding of their mean.
+    return float(squares) / d if squares / d > (1e-14 * mean) ** 2 else 0.0

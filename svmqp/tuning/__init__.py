@@ -1,0 +1,1 @@
+"""Choosing parameters: paths along C or ν, and cross-validation."""
