@@ -1,0 +1,94 @@
+"""The part of a model file that scores new points: the kernel, and w or the support vectors."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from svmqp.arrays import Indices, Matrix
+from svmqp.errors import InputError
+from svmqp.files.model_archive import INTEGER, Archive, damaged
+from svmqp.files.model_header import Header
+from svmqp.kernels import KERNELS, Kernel, Linear, Precomputed, named_kernel
+from svmqp.optimality.predictor import Predictor
+from svmqp.optimality.task import Family
+from svmqp.sample import Standardization
+
+
+def kernel_header(kernel: Any) -> dict[str, Any]:
+    for name, kind in KERNELS.items():
+        if type(kernel) is kind:
+            return {"name": name, **vars(kernel)}
+    raise InputError(
+        f"A model with the kernel {kernel!r} cannot be saved: a model file holds no code, so that opening "
+        "one runs none. Use a built-in kernel, or pass the function's matrix with kernel='precomputed'."
+    )
+
+
+def read_kernel(header: Header) -> Kernel:
+    name = header.choice("name", *KERNELS)
+    kind: Any = KERNELS[name]
+    parameters = {field.name: header.number(field.name) for field in fields(kind)}
+    try:
+        return named_kernel(name, **parameters)
+    except InputError as error:
+        raise damaged(str(error).rstrip(".")) from None
+
+
+def predictor_arrays(predictor: Predictor) -> dict[str, NDArray[Any]]:
+    arrays = {"direction": predictor.w, "origin": predictor.origin, "coefficients": predictor.coefficients}
+    vectors: Matrix = predictor.vectors
+    if sparse.issparse(vectors):
+        arrays |= {f"vectors_{part}": getattr(vectors, part) for part in ("data", "indices", "indptr")}
+    else:
+        arrays["vectors"] = vectors
+    if predictor.standardization is not None:
+        arrays |= {"mean": predictor.standardization.mean, "scale": predictor.standardization.scale}
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def read_predictor(archive: Archive, header: Header, family: Family, answer: dict[str, Any]) -> Predictor:
+    """`answer` holds the fields that have been read already."""
+    kernel, support, d = answer["kernel"], answer["support"], header.count("n_features")
+    scoring = header.section("scoring")
+    parts: dict[str, Any] = {"feature_names": answer["feature_names"]}
+    if answer["parameters"]["standardize"]:
+        parts["standardization"] = _read_standardization(archive, d)
+    if isinstance(kernel, Linear):
+        parts["w"] = archive.array("direction", (d,))
+        parts["origin"] = archive.array("origin", (d,)) if scoring.choice("centred", True, False) else None
+    else:
+        parts["coefficients"] = archive.array("coefficients", (len(support),))
+        if not isinstance(kernel, Precomputed):
+            parts["vectors"] = _read_vectors(archive, len(support), d)
+        elif d == len(answer["alpha"]):
+            parts["columns"] = support
+        else:
+            raise damaged("a precomputed kernel must have one feature for each training row")
+    return Predictor(family, kernel, d, scoring.number("offset"), scoring.number("boundary", 0), **parts)
+
+
+def _read_standardization(archive: Archive, d: int) -> Standardization:
+    scale = archive.array("scale", (d,))
+    if scale.min() <= 0:
+        raise damaged("a scale is not positive")
+    return Standardization(archive.array("mean", (d,)), scale)
+
+
+def _read_vectors(archive: Archive, count: int, d: int) -> Matrix:
+    if not archive.has("vectors_data"):
+        return archive.array("vectors", (count, d))
+    data = archive.array("vectors_data", (None,))
+    columns = archive.array("vectors_indices", data.shape, INTEGER)
+    starts = archive.array("vectors_indptr", (count + 1,), INTEGER)
+    # SciPy's loops trust these numbers, and would read outside the arrays.
+    ordered = starts[0] == 0 and starts[-1] == len(data) and np.all(starts[1:] >= starts[:-1])
+    if not (ordered and _all_below(columns, d)):
+        raise damaged("the sparse support vectors point outside their table")
+    return sparse.csr_array((data, columns, starts), shape=(count, d))
+
+
+def _all_below(indices: Indices, end: int) -> bool:
+    return bool(np.all((indices >= 0) & (indices < end)))

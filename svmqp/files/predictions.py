@@ -1,0 +1,80 @@
+"""A model's verdicts on a data file: as CSV, and counted against the file's own labels."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TextIO
+
+import numpy as np
+
+from svmqp.arrays import Indices, Vector
+from svmqp.files.labels import label_key
+
+# A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
+_FORMULA = re.compile(r"""(^|[,;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])""")
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+
+
+def inert(text: str) -> str:
+    """The text, with an apostrophe wherever a spreadsheet would see the start of a formula."""
+    return text if _NUMBER.fullmatch(text) else _FORMULA.sub(r"\1'", text)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    lines: Indices  # of the data file
+    scores: Vector
+    classes: tuple[Any, Any] | None  # None for a detector
+    labels: np.ndarray | None  # the data file's
+
+    @property
+    def verdicts(self) -> tuple[Any, Any]:
+        """For a negative score, and for any other."""
+        return self.classes or (-1, 1)
+
+    def anomalies(self) -> Indices:
+        """The rows with a negative score, the lowest first."""
+        return np.argsort(self.scores, kind="stable")[: np.count_nonzero(self.scores < 0)]
+
+    @cached_property
+    def confusion(self) -> dict[Any, list[int]]:
+        """For each label, how many rows got each verdict. A classifier's own classes come first."""
+        assert self.labels is not None
+        table = {label: [0, 0] for label in self.classes or ()}
+        counts = Counter(zip(self.labels.tolist(), (self.scores >= 0).tolist(), strict=True))
+        for (label, positive), count in sorted(counts.items()):
+            table.setdefault(self._as_class(label), [0, 0])[positive] += count
+        return table
+
+    @property
+    def right(self) -> int:
+        return sum(self.confusion[label][at] for at, label in enumerate(self.verdicts))
+
+    def columns(self, rows: Indices) -> dict[str, list[Any]]:
+        scores = self.scores[rows].tolist()
+        columns = {
+            "line": self.lines[rows].tolist(),
+            "predicted": [self.verdicts[score >= 0] for score in scores],
+            "score": scores,
+        }
+        return columns if self.labels is None else columns | {"label": self.labels[rows].tolist()}
+
+    def write_csv(self, stream: TextIO, rows: Indices, *, decimal_comma: bool = False) -> None:
+        def cell(value: Any) -> Any:
+            if isinstance(value, str):
+                return inert(value)
+            return repr(value).replace(".", ",") if decimal_comma else value
+
+        columns = self.columns(rows)
+        writer = csv.writer(stream, delimiter=";" if decimal_comma else ",", lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(map(cell, row) for row in zip(*columns.values(), strict=True))
+
+    def _as_class(self, label: Any) -> Any:
+        """The model's class for a label that a file can only spell, such as True, or the text "1"."""
+        classes = self.classes or ()
+        same = [known for known in classes if known == label]
+        same = same or [known for known in classes if label_key(str(known)) == label_key(str(label))]
+        return same[0] if same else label
