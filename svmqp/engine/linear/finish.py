@@ -1,5 +1,6 @@
 """From an interior point of the working set to a certified point of the whole program, with exact bounds."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,9 @@ from svmqp.optimality.program import Program
 from svmqp.space import LinearSpace
 
 _GATHERED_ENTRIES = 1 << 21
-_CHEAP_OPERATIONS = 2e6  # an active-set step below this is worth taking even when the gap is already met
+# Where the gap is already met, the active-set finish only adds digits: it gets a few steps, if they are cheap.
+_SPARE_STEPS = 30
+_CHEAP_OPERATIONS = 2e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +53,11 @@ def finish(program: Program, latest: Round, control: Control) -> Certified:
 def _polished(program: Program, alpha: Vector, w: Vector, control: Control) -> Certified:
     start = certify(program, alpha, w)
     free = np.count_nonzero((alpha > 0) & (alpha < program.price))
-    if start.certificate.gap <= control.tol / 10 and free * program.width**2 > _CHEAP_OPERATIONS:
+    met = start.certificate.gap <= control.tol / 10
+    if met and free * program.width**2 > _CHEAP_OPERATIONS:
         return start
-    polished = polish(program, start, control.out_of_time)
+    taken = itertools.count()
+    polished = polish(program, start, lambda: (met and next(taken) > _SPARE_STEPS) or control.out_of_time())
     return polished if polished.certificate.gap <= control.tol / 1000 else better(start, polished)
 
 

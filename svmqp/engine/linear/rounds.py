@@ -112,6 +112,8 @@ class _Rounds:
         within = working_set.distance_holding(count, centre.sketch) if count < len(program) else math.inf
         places = each(working_set.select, last.places, centre.survey, within, self.hard, only_add)
         rows, worth = add_up(working_set.band_sums, program, places, centre.survey)
+        if rows > 2 * count:  # rows that tie cannot be told apart, so no later set can be smaller
+            self.least = max(self.least, rows)
         # Smoothing the hinge over the whole band leaves its rows free to change sides.
         mu = min(mu, 0.7 * worth / max(rows, 1))
         cold = self.hard or self.least >= len(program) or not 0 < mu < math.inf
