@@ -18,7 +18,7 @@ from svmqp.optimality.program import Program
 from svmqp.space import LinearSpace
 
 _GATHERED_ENTRIES = 1 << 21
-# Where the gap is already met, the active-set finish only adds digits: it gets a few steps, if they are cheap.
+# Where the gap is already met, the active-set finish only adds digits, so it gets a few cheap steps.
 _SPARE_STEPS = 30
 _CHEAP_OPERATIONS = 2e6
 
