@@ -27,13 +27,13 @@ class GaussianTiles:
             self._X: Any = _sparse_parts(X, squared_scale)
             self._Z = self._X if Z is X else _sparse_parts(Z, squared_scale)
             self._factor, self._longest = 2 * squared_scale, int(np.diff(X.indptr).max())
-            self._width = 128 if self._longest <= 2000 else 32
-            self._height = 32
+            self._width = 256 if self._longest <= 200 else 32
+            self._height = 16
             self.nanoseconds = 0.5 + 0.07 * X.nnz / X.shape[0]
         else:
             self._X, self._Z = _read_only(X), _read_only(Z)
             self._geometry = (Z.mean(axis=0), math.sqrt(squared_scale), far / math.log(2))
-            self._height, self._width = (32, 128) if self._features <= 128 else (512, 256)
+            self._height, self._width = (32, 128) if self._features <= tiles.NARROW else (512, 256)
             self.nanoseconds = 0.5 + 0.035 * self._features
 
     def suits_single(self) -> bool:
@@ -71,7 +71,7 @@ class GaussianTiles:
             loop, arguments = tiles.sparse_tiles, (self._Z, sources, shape)
         else:
             packed = np.empty((len(sources), self._features + 2), dtype)
-            tiles.pack_sources(self._Z, sources, *self._geometry[:2], packed)
+            tiles.pack(self._Z, sources, *self._geometry[:2], True, packed)
             loop, arguments = tiles.dense_tiles, (self._Z, sources, packed, self._geometry)  # type: ignore[assignment]
 
         def work(piece: slice) -> None:

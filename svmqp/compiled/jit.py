@@ -6,16 +6,24 @@ from typing import Any
 import numba
 from numba.extending import intrinsic
 
-# Fused multiply-adds only. Reordering sums would undo the rounding tricks of `exp2`.
-_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
-
 
 def compiled(function: Callable[..., Any]) -> Any:
+    """With fused multiply-adds, but no reordering: that would undo the rounding tricks of `exp2`."""
+    return _jit(function, {"contract"})
+
+
+def compiled_sums(function: Callable[..., Any]) -> Any:
+    """For a loop whose sums may be added in any order, which lets them be vectorised."""
+    return _jit(function, {"contract", "reassoc"})
+
+
+def _jit(function: Callable[..., Any], liberties: set[str]) -> Any:
     """Numba caches beside the source, or else in the user's cache folder. With neither, compile each time."""
+    options: dict[str, Any] = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**options)(function)
 
 
 def _widest_vectors(_context: Any) -> Any:

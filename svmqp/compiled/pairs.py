@@ -35,7 +35,7 @@ def step_pairs(K: Any, beta: Any, low: Any, high: Any, kinks: Any, tolerance: fl
             best = max(best, np.int32(height.view(np.int32) & ~_ROW_BITS | k))
         if best < 0:
             return count
-        i = best & _ROW_BITS
+        i = int(best & _ROW_BITS)
         top, own, best, widest = kinks[i], diagonal[i], np.int32(0), np.int32(0)
         for k in range(n):
             drop = single(single((top - kinks[k]) * per_tolerance) + fall_bar[k])
@@ -46,7 +46,7 @@ def step_pairs(K: Any, beta: Any, low: Any, high: Any, kinks: Any, tolerance: fl
             widest = max(widest, single(drop).view(np.int32))
         if widest <= single(1e-6).view(np.int32):
             return count
-        j = best & _ROW_BITS
+        j = int(best & _ROW_BITS)
         bend = max(np.float64(own) + diagonal[j] - 2.0 * K[i, j], 1e-14 * size)
         rise, fall = high[i] - beta[i], beta[j] - low[j]
         step = min((top - kinks[j]) / bend, rise, fall)
@@ -78,9 +78,9 @@ def add_rows(table: Any, slots: Any, weights: Any, sums: Any, start: int, stop: 
 
 
 @compiled
-def gather(table: Any, slots: Any, columns: Any, block: Any) -> None:
-    """block = table[slots][:, columns], without the copy in between."""
+def gather(table: Any, slots: Any, columns: Any, block: Any, lines: Any) -> None:
+    """block[lines] = table[slots][:, columns], without the copy in between."""
     for r in range(len(slots)):
-        slot = slots[r]
+        slot, line = slots[r], lines[r]
         for j in range(len(columns)):
-            block[r, j] = table[slot, np.uint64(columns[j])]
+            block[line, j] = table[slot, np.uint64(columns[j])]

@@ -11,8 +11,9 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from svmqp.compiled.jit import compiled, widest_vectors
+from svmqp.compiled.jit import compiled, compiled_sums, widest_vectors
 
+NARROW = 128  # up to this many features, BLAS is faster on small tiles of transposed targets
 _TAYLOR = [math.log(2) ** power / math.factorial(power) for power in range(13, -1, -1)]
 _NEGLIGIBLE = -70.0  # an exponent this low needs no correct digits
 
@@ -43,17 +44,18 @@ def _exp2_without_branches(exponent):  # type: ignore[no-untyped-def]
     return evaluate
 
 
-@compiled
-def pack_sources(Z: Any, sources: Any, origin: Any, scale: float, packed: Any) -> None:
-    """Rows (2z, −‖z‖², −1), whose product with a target's (x, 1, ‖x‖²) is the exponent."""
-    d = Z.shape[1]
-    for r in range(len(sources)):
-        norm = 0.0
+@compiled_sums
+def pack(X: Any, rows: Any, origin: Any, scale: float, as_sources: bool, packed: Any) -> None:
+    """A source is (2z, −‖z‖², −1) and a target (x, 1, ‖x‖²), so that their product is the exponent."""
+    widest_vectors()
+    d, factor = X.shape[1], 2.0 if as_sources else 1.0
+    for r in range(len(rows)):
+        row, norm = rows[r], 0.0
         for k in range(d):
-            value = (Z[sources[r], k] - origin[k]) * scale
-            packed[r, k] = 2 * value
+            value = (X[row, k] - origin[k]) * scale
+            packed[r, k] = factor * value
             norm += value * value
-        packed[r, d], packed[r, d + 1] = -norm, -1
+        packed[r, d], packed[r, d + 1] = (-norm, -1.0) if as_sources else (1.0, norm)
 
 
 @compiled
@@ -62,47 +64,36 @@ def dense_tiles(
 ) -> None:
     origin, scale, far = geometry
     d, (height, width) = X.shape[1], tile.shape
-    panel, norms = np.zeros((d + 2, width), tile.dtype), np.zeros(width)
+    points, panel = np.zeros((width, d + 2), tile.dtype), np.empty((min(d, NARROW) + 2, width), tile.dtype)
     for start in range(0, len(targets), width):
         columns = targets[start : start + width]
-        _pack_targets(X, columns, origin, scale, panel, norms)
+        pack(X, columns, origin, scale, np.bool_(False), points)
+        for k in range(d + 2 if d <= NARROW else 0):
+            for j in range(width):
+                panel[k, j] = points[j, k]
         for top in range(0, len(sources), height):
             rows = min(height, len(sources) - top)
-            np.dot(packed[top : top + rows], panel, tile[:rows])
+            if d <= NARROW:
+                np.dot(packed[top : top + rows], panel, tile[:rows])
+            else:
+                np.dot(packed[top : top + rows], points.T, tile[:rows])
             for r in range(rows):
                 if -packed[top + r, d] > far:
                     doubt = -1e-4 * packed[top + r, d]
-                    _redo_far(X, columns, Z[sources[top + r]], norms, scale, far, doubt, tile[r])
+                    _redo_far(X, columns, points, Z[sources[top + r]], scale, far, doubt, tile[r])
             _deliver(tile, rows, len(columns), sink, top, first + start)
 
 
-@compiled
-def _pack_targets(X: Any, columns: Any, origin: Any, scale: float, panel: Any, norms: Any) -> None:
-    d = X.shape[1]
-    for start in range(0, len(columns), 16):
-        stop = min(start + 16, len(columns))
-        for j in range(start, stop):
-            norms[j] = 0.0
-        for k in range(d):
-            centre = origin[k]
-            for j in range(np.uint64(start), np.uint64(stop)):
-                value = (X[np.uint64(columns[j]), k] - centre) * scale
-                panel[k, j] = value
-                norms[j] += value * value
-        for j in range(start, stop):
-            panel[d, j], panel[d + 1, j] = 1, norms[j]
-
-
-@compiled
+@compiled_sums
 def _redo_far(
-    X: Any, columns: Any, z: Any, norms: Any, scale: float, far: float, doubt: float, row: Any
+    X: Any, columns: Any, points: Any, z: Any, scale: float, far: float, doubt: float, row: Any
 ) -> None:
     """Between two points far from the origin the expansion cancels, so subtract them instead."""
     for j in range(len(columns)):
-        if not row[j] < _NEGLIGIBLE - doubt and norms[j] > far:
-            distance = 0.0
+        if not row[j] < _NEGLIGIBLE - doubt and points[j, len(z) + 1] > far:
+            column, distance = columns[j], 0.0
             for k in range(len(z)):
-                difference = (X[columns[j], k] - z[k]) * scale
+                difference = (X[column, k] - z[k]) * scale
                 distance += difference * difference
             row[j] = -distance
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Control:
     started: float = field(default_factory=time.monotonic)
     iterations: int = 0
     stopped_by: str | None = None
+    kernel_values: Any = field(default=None, repr=False)  # kept for the next solve in the same space
 
     def proceed(self, gap: float) -> bool:
         """Report the current gap, and count one more iteration unless a limit forbids it."""

@@ -1,57 +1,69 @@
-"""Kernel rows that were dear to compute, in a table of bounded size."""
+"""Kernel values that were dear to compute, kept within a bounded memory. This loads Numba."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from svmqp.arrays import Indices, Matrix, Vector
+from svmqp.compiled.pairs import add_rows, gather
+from svmqp.compiled.threads import share
+from svmqp.engine.kernel.selection import largest
+from svmqp.engine.kernel.values import Values
 
-Fill = Callable[[Matrix, Indices, Indices, Indices], None]  # table[slots] = K[sources, targets]
+_DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
+_LEAST_ROWS = 16
+_BATCH = 192  # computing fewer rows at once costs nearly as much, as all the data must be read
+_NARROW_SHARE = 0.25
 
 
-class RowCache:
-    """Rows of K over `columns`. The row that was used longest ago makes way."""
+def cached(values: Values, room: float) -> Values:
+    return _Cached(values, room) if values.nanoseconds > _DEAR else values
 
-    def __init__(self, fill: Fill, rows: int, columns: Indices, room: float, dtype: Any) -> None:
-        self.columns, self._fill = columns, fill
-        self.capacity = int(min(room // (len(columns) * np.dtype(dtype).itemsize), len(columns)))
+
+class _RowTable(Values):
+    """Rows of K over `columns`, taken from `source`. The row that was used longest ago makes way."""
+
+    def __init__(self, source: Values, columns: Indices, room: float) -> None:
+        super().__init__(source.space)
+        self.columns, self.dtype, self._source = columns, source.dtype, source
+        self.capacity = int(min(room // (len(columns) * np.dtype(self.dtype).itemsize), len(columns)))
         self.overflowed = False
-        self._table = np.empty((self.capacity, len(columns)), dtype)  # takes memory only as it is written
-        self._slot_of = np.full(rows, -1)
-        self._row_in = np.full(self.capacity, -1)
-        self._last_used = np.arange(self.capacity) - self.capacity
-        self._clock = 0
+        self._table = np.empty((self.capacity, len(columns)), self.dtype)  # takes memory only once written
+        self._slot_of, self._row_in = np.full(len(source.space), -1), np.full(self.capacity, -1)
+        self._last_used, self._clock = np.arange(self.capacity) - self.capacity, 0
 
-    def block(self, rows: Indices) -> Matrix:
-        from svmqp.compiled.pairs import gather
-        from svmqp.compiled.threads import share
+    def fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
+        places = np.searchsorted(self.columns, targets)
+        for part in self._parts(len(sources)):
+            self._copy(self._slots(sources[part]), places, table, slots[part])
 
-        slots, places = self._slots(rows), np.searchsorted(self.columns, rows)
-        block = np.empty((len(rows), len(rows)), self._table.dtype)
-        share(
-            lambda part: gather(self._table, slots[part], places, block[part]), len(rows), 1, 4 * block.size
-        )
-        return block
-
-    def product(self, rows: Indices, weights: Vector) -> Vector:
+    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
         sums = np.zeros(len(self.columns))
-        for start in range(0, len(rows), self.capacity):
-            part = slice(start, start + self.capacity)
-            self._add(self._slots(rows[part]), weights[part], sums)
-        return sums
+        for part in self._parts(len(sources)):
+            self._add(self._slots(sources[part]), weights[part], sums)
+        return sums if targets is self.columns else sums[np.searchsorted(self.columns, targets)]
+
+    def fetch(self, rows: Indices, candidates: Indices, urgency: Callable[[], Vector]) -> None:
+        """If only a few of `rows` are missing, make up a batch with the most urgent missing candidates."""
+        missing = int(np.count_nonzero(self._slot_of[rows] < 0))
+        if 0 < missing < _BATCH and not self.overflowed and self.capacity > len(rows) + _BATCH:
+            absent = np.flatnonzero(self._slot_of[candidates] < 0)
+            self._slots(np.union1d(rows, candidates[absent[largest(urgency()[absent], _BATCH - missing)]]))
+
+    def _parts(self, rows: int) -> list[slice]:
+        return [slice(start, start + self.capacity) for start in range(0, rows, self.capacity)]
+
+    def _copy(self, slots: Indices, places: Indices, table: Matrix, lines: Indices) -> None:
+        def work(piece: slice) -> None:
+            gather(self._table, slots[piece], places, table, lines[piece])
+
+        share(work, len(slots), 1, 2.0 * len(slots) * len(places))
 
     def _add(self, slots: Indices, weights: Vector, sums: Vector) -> None:
-        from svmqp.compiled.pairs import add_rows
-        from svmqp.compiled.threads import share
+        def work(piece: slice) -> None:
+            add_rows(self._table, slots, weights, sums, piece.start, piece.stop)
 
-        cost = 0.1 * self._table.itemsize * len(slots) * len(sums)
-        share(
-            lambda part: add_rows(self._table, slots, weights, sums, part.start, part.stop),
-            len(sums),
-            2048,
-            cost,
-        )
+        share(work, len(sums), 1024, 0.1 * self._table.itemsize * len(slots) * len(sums))
 
     def _slots(self, rows: Indices) -> Indices:
         self._clock += 1
@@ -63,6 +75,50 @@ class RowCache:
             evicted = self._row_in[spare]
             self._slot_of[evicted[evicted >= 0]], self._row_in[spare] = -1, -1
             self.overflowed |= bool((evicted >= 0).any())
-            self._fill(self._table, spare, missing, self.columns)
+            self._source.fill(self._table, spare, missing, self.columns)
             self._row_in[spare], self._slot_of[missing], self._last_used[spare] = missing, spare, self._clock
         return self._slot_of[rows]
+
+
+class _Cached(Values):
+    """A wide table of whole rows, and a narrow one over the rows attended to, which is filled from it.
+
+    Once the wide table has overflowed it saves little, so the next narrow table takes its memory.
+    """
+
+    def __init__(self, source: Values, room: float) -> None:
+        super().__init__(source.space)
+        self.dtype, self.nanoseconds = source.dtype, source.nanoseconds
+        self._source, self._room, self._rows = source, room, np.arange(len(source.space))
+        self._wide = self._narrow = _table(source, self._rows, (1 - _NARROW_SHARE) * room)
+
+    def attend(self, rows: Indices) -> None:
+        if rows is self._rows:
+            return
+        self._rows, self._narrow = rows, self._wide
+        if isinstance(self._wide, _RowTable) and len(rows) == len(self.space):
+            return
+        if isinstance(self._wide, _RowTable) and self._wide.overflowed:
+            self._wide = self._narrow = self._source
+        room = self._room if self._wide is self._source else _NARROW_SHARE * self._room
+        self._narrow = _table(self._wide, rows, room)
+
+    def expect(self, rows: Indices, urgency: Callable[[], Vector]) -> None:
+        table = self._wide if isinstance(self._wide, _RowTable) else self._narrow
+        if isinstance(table, _RowTable):
+            table.fetch(rows, self._rows, urgency)
+
+    def fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
+        """Only for working sets, which lie among the rows attended to."""
+        self._narrow.fill(table, slots, sources, targets)
+
+    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
+        return (self._narrow if targets is self._rows else self._wide).product(sources, weights, targets)
+
+    def in_double(self) -> Values:
+        return self if self.dtype == np.float64 else self._source.in_double()
+
+
+def _table(source: Values, columns: Indices, room: float) -> Values:
+    table = _RowTable(source, columns, room)
+    return table if table.capacity >= _LEAST_ROWS else source

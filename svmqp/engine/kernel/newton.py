@@ -13,7 +13,7 @@ _MOST_PINS = 1024
 
 
 def newton_nanoseconds(rows: int) -> float:
-    return 3e5 + 1e4 * rows + 30.0 * rows**2 + 0.008 * rows**3
+    return 3e5 + 3e3 * rows + 10.0 * rows**2 + 0.008 * rows**3
 
 
 def newton_step(K: Matrix, part: Part, out_of_time: Callable[[], bool]) -> None:
@@ -40,11 +40,12 @@ def _factor(K: Matrix, free: Indices) -> Matrix | None:
     """Cholesky's factor, with a ridge so small that a flat direction runs on to the next bound."""
     size = np.diag(K)[free].max()
     for ridge in (16 * EPS * np.sqrt(len(free)), 1e-11, 1e-8, 1e-5):
-        block = K.take(free, axis=0).take(free, axis=1)
+        block = K[np.ix_(free, free)]
         block.flat[:: len(free) + 1] += ridge * size
         factor, failed = linalg.lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)
         if not failed:
             return factor
+        del block, factor
     return None
 
 

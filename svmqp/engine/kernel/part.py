@@ -23,6 +23,10 @@ class Standing:
     offset: float
     gap: float  # an estimate of this part's share of the duality gap, not relative
 
+    def violations(self) -> Vector:
+        """How much each row wants to move, which is negative for a row that is content at its bound."""
+        return np.maximum(self.rising - self.offset, self.offset - self.falling)
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -56,23 +60,3 @@ class Part:
         gap += float((self.beta[below] - self.low[below]) @ (offset - falling[below]))
         # At a high price the certificate does better by moving the margin past the worst row.
         return Standing(rising, falling, free, top - bottom, offset, min(gap, (top - bottom) * mass or gap))
-
-
-def unsettled(standing: Standing, margin: float) -> Indices:
-    """The rows that are free, want to leave their bound, or are within `margin` of wanting to."""
-    offset = standing.offset
-    return np.flatnonzero((standing.rising >= offset - margin) | (standing.falling <= offset + margin))
-
-
-def working_set(standing: Standing, kept: Indices, fresh: int) -> Indices:
-    """`kept`, and up to `fresh` other rows: half that most want to rise, and half that most want to fall."""
-    chosen = np.zeros(len(standing.rising), bool)
-    chosen[kept] = True
-    half = min(fresh // 2, len(chosen) - 1)
-    for reluctance, limit in ((-standing.rising, standing.falling), (standing.falling, -standing.rising)):
-        # A row beyond `limit` has no partner to move with.
-        eager = np.flatnonzero((reluctance < -limit.min()) & ~chosen)
-        if len(eager) > half:
-            eager = eager[np.argpartition(reluctance[eager], half)[:half]]
-        chosen[eager] = True
-    return np.flatnonzero(chosen)

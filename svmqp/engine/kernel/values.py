@@ -1,96 +1,68 @@
 """Where kernel values come from: a square block for a working set, and products that update the kinks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from svmqp.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, row_blocks
-from svmqp.engine.kernel.cache import RowCache
 from svmqp.kernels import Gaussian, Precomputed
 from svmqp.space import LinearSpace, Space
 
-_DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
-_LEAST_CACHED_ROWS = 32
-
 
 class Values:
-    """Values from `space.gram`. Rows of ascending number are expected throughout."""
+    """Values from `space.gram`, computed whenever they are asked for. Row numbers always ascend."""
 
-    single = False  # whether values are in single precision at present
-    nanoseconds = 30.0  # for one value
+    dtype: Any = np.float64
+    nanoseconds = 20.0  # for one value
 
-    def __init__(self, space: Space, room: float) -> None:
-        self.space, self.room = space, room
-        self._cache: RowCache | None = None
+    def __init__(self, space: Space) -> None:
+        self.space = space
 
     def block(self, rows: Indices) -> Matrix:
-        if self._cache is not None and len(rows) <= self._cache.capacity:
-            return self._cache.block(rows)
-        block = np.empty((len(rows), len(rows)), self._dtype)
-        self._fill(block, np.arange(len(rows)), rows, rows)
+        block = np.empty((len(rows), len(rows)), self.dtype)
+        self.fill(block, np.arange(len(rows)), rows, rows)
         return block
 
-    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
-        """Σ weight · k(source, target) for each target."""
-        if self._cache is not None and targets is self._cache.columns:
-            return self._cache.product(sources, weights)
-        return self.fresh_product(sources, weights, targets)
+    def fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
+        """table[slots] = K[sources, targets]"""
+        for part, piece in _tiles(len(sources), len(targets)):
+            table[slots[part], piece] = self.space.gram(sources[part], targets[piece])
 
-    def fresh_product(
-        self, sources: Indices, weights: Vector, targets: Indices, *, exact: bool = False
-    ) -> Vector:
+    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
+        """weights @ K[sources, targets]"""
         sums = np.zeros(len(targets))
         for part, piece in _tiles(len(sources), len(targets)):
             sums[piece] += weights[part] @ self.space.gram(sources[part], targets[piece])
         return sums
 
-    def attend(self, columns: Indices) -> None:
-        """Working sets will now come from these rows."""
-        if self.nanoseconds < _DEAR or (self._cache is not None and self._cache.columns is columns):
-            return
-        if self._cache is not None and np.array_equal(self._cache.columns, columns):
-            self._cache.columns = columns
-            return
-        self._cache = None
-        cache = RowCache(self._fill, len(self.space), columns, self.room, self._dtype)
-        self._cache = cache if cache.capacity >= _LEAST_CACHED_ROWS else None
+    def attend(self, rows: Indices) -> None:
+        """Working sets will now come from these rows, which will be the targets of most products."""
 
-    @property
-    def gains_by_shrinking(self) -> bool:
-        """Shorter rows mean starting the cache again, which pays only once it has proved too small."""
-        return self._cache is None or self._cache.overflowed
+    def expect(self, rows: Indices, urgency: Callable[[], Vector]) -> None:
+        """These rows are needed now. `urgency` ranks all those attended to by how soon they will be."""
 
-    def use_double(self) -> None:
-        if self.single:
-            self.single, self._cache = False, None
-
-    @property
-    def _dtype(self) -> Any:
-        return np.float32 if self.single else np.float64
-
-    def _fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
-        for part, piece in _tiles(len(sources), len(targets)):
-            table[slots[part], piece] = self.space.gram(sources[part], targets[piece])
+    def in_double(self) -> "Values":
+        """The same values in double precision."""
+        return self
 
 
 class _Stored(Values):
-    nanoseconds = 1.0
+    nanoseconds = 2.0
 
     def __init__(self, space: Space, K: Matrix) -> None:
-        super().__init__(space, 0)
+        super().__init__(space)
         self._K = K
 
     def block(self, rows: Indices) -> Matrix:
-        return self._K[np.ix_(rows, rows)]
+        return np.ascontiguousarray(self._K[np.ix_(rows, rows)])
 
-    def fresh_product(
-        self, sources: Indices, weights: Vector, targets: Indices, *, exact: bool = False
-    ) -> Vector:
-        parts = row_blocks(len(sources), 8 * len(self._K))
-        return sum((weights[part] @ self._K[sources[part]] for part in parts), np.zeros(len(self._K)))[
-            targets
-        ]
+    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
+        sums = np.zeros(len(self._K))
+        for part in row_blocks(len(sources), 8 * len(self._K)):
+            sums += weights[part] @ self._K[sources[part]]
+        return sums[targets]
 
 
 class _Features(Values):
@@ -99,44 +71,41 @@ class _Features(Values):
     nanoseconds = 3.0
 
     def __init__(self, space: Space) -> None:
-        super().__init__(space, 0)
-        self._columns, self._attended = np.arange(0), space.X[:0]
+        super().__init__(space)
+        self._rows, self._attended = np.arange(0), space.X[:0]
 
-    def attend(self, columns: Indices) -> None:
-        if columns is not self._columns:
+    def attend(self, rows: Indices) -> None:
+        if rows is not self._rows:
             X = self.space.X
-            self._columns, self._attended = columns, X if len(columns) == X.shape[0] else X[columns]
+            self._rows, self._attended = rows, X if len(rows) == X.shape[0] else X[rows]
 
-    def fresh_product(
-        self, sources: Indices, weights: Vector, targets: Indices, *, exact: bool = False
-    ) -> Vector:
+    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
         X = self.space.X
-        parts = row_blocks(len(sources), 1 if sparse.issparse(X) else X.shape[1])
-        w = sum((weights[part] @ X[sources[part]] for part in parts), np.zeros(X.shape[1]))
-        return self._attended @ w if targets is self._columns else (X @ w)[targets]
+        w = np.zeros(X.shape[1])
+        for part in row_blocks(len(sources), 1 if sparse.issparse(X) else X.shape[1]):
+            w += weights[part] @ X[sources[part]]
+        return self._attended @ w if targets is self._rows else (X @ w)[targets]
 
 
 class _Tiled(Values):
-    """The Gaussian kernel from compiled loops, in single precision for as long as that helps."""
+    """The Gaussian kernel from compiled loops."""
 
-    def __init__(self, space: Space, kernel: Gaussian, room: float) -> None:
-        super().__init__(space, room)
-        self._tiles = kernel._tiles(space.X, space.X)
-        self.single, self.nanoseconds = self._tiles.suits_single(), self._tiles.nanoseconds
+    def __init__(self, space: Space, tiles: Any, dtype: Any) -> None:
+        super().__init__(space)
+        self._tiles, self.dtype, self.nanoseconds = tiles, dtype, tiles.nanoseconds
 
-    def fresh_product(
-        self, sources: Indices, weights: Vector, targets: Indices, *, exact: bool = False
-    ) -> Vector:
-        return self._tiles.sums(sources, weights, targets, np.float64 if exact else self._dtype, sizes=False)[
-            0
-        ]
-
-    def _fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
+    def fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
         self._tiles.fill(table, slots, sources, targets)
+
+    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
+        return self._tiles.sums(sources, weights, targets, self.dtype, sizes=False)[0]
+
+    def in_double(self) -> Values:
+        return _Tiled(self.space, self._tiles, np.float64)
 
 
 def values_of(space: Space, room: float, *, compiled: bool) -> Values:
-    """`room` is the bytes that stored values may take."""
+    """The fastest source, which may be in single precision. `room` is the bytes that it may store."""
     if not isinstance(space, LinearSpace) and isinstance(space.kernel, Precomputed):
         return _Stored(space, space.X)
     if not compiled and 8 * len(space) ** 2 <= room:
@@ -144,13 +113,14 @@ def values_of(space: Space, room: float, *, compiled: bool) -> Values:
     if isinstance(space, LinearSpace):
         return _Features(space)
     if compiled and isinstance(space.kernel, Gaussian):
-        return _Tiled(space, space.kernel, room)
-    return Values(space, room if compiled else 0)
+        tiles = space.kernel._tiles(space.X, space.X)
+        return _Tiled(space, tiles, np.float32 if tiles.suits_single() else np.float64)
+    return Values(space)
 
 
 def _tiles(sources: int, targets: int) -> list[tuple[slice, slice]]:
     height = min(max(sources, 1), 512)
-    width = BLOCK_ENTRIES // 4 // height
+    width = BLOCK_ENTRIES // 8 // height
     return [
         (slice(top, top + height), slice(left, left + width))
         for top in range(0, sources, height)

@@ -1,0 +1,52 @@
+"""Which rows to work on next. Every function returns ascending places in a part."""
+
+import numpy as np
+
+from svmqp.arrays import Indices, Vector
+from svmqp.engine.kernel.part import Standing
+
+
+def unsettled(standing: Standing, margin: float) -> Indices:
+    """The rows that are free, want to leave their bound, or are within `margin` of wanting to."""
+    offset = standing.offset
+    return np.flatnonzero((standing.rising >= offset - margin) | (standing.falling <= offset + margin))
+
+
+def worst(standing: Standing, kept: Indices, fresh: int) -> Indices:
+    """`kept`, and up to `fresh` other rows: half that most want to rise, and half that most want to fall."""
+    chosen = np.zeros(len(standing.rising), bool)
+    chosen[kept] = True
+    for wish, partners in ((standing.rising, standing.falling), (-standing.falling, -standing.rising)):
+        eager = np.flatnonzero((wish > partners.min()) & ~chosen)
+        chosen[eager[largest(wish[eager], fresh // 2)]] = True
+    return np.flatnonzero(chosen)
+
+
+def scattered(standing: Standing, kept: Indices, size: int, random: np.random.Generator) -> Indices:
+    """Violators drawn at random, the worse the likelier.
+
+    Far from the optimum the very worst rows resemble each other, and moving them together overshoots.
+    """
+    for wish in (standing.rising - standing.offset, standing.offset - standing.falling):
+        eager = np.flatnonzero(wish > 0)
+        luck = random.random(len(eager)) ** 2
+        kept = np.append(
+            kept, eager[largest(wish[eager] * luck, min(size // 2, size - len(kept)) - size // 16)]
+        )
+    kept = np.unique(kept)
+    return worst(standing, kept, size - len(kept))
+
+
+def neighbourhood(standing: Standing, closeness: Vector, size: int) -> Indices:
+    """The free rows closest to one row, and some of the worst.
+
+    Near the optimum, the error that fades most slowly lies between close rows that are seldom moved together.
+    """
+    near = standing.free[largest(closeness[standing.free], 3 * size // 4)]
+    return worst(standing, near, size - len(near))
+
+
+def largest(values: Vector, count: int) -> Indices:
+    if len(values) <= count:
+        return np.arange(len(values))
+    return np.argpartition(-values, count)[: max(count, 0)]
