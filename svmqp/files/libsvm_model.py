@@ -1,0 +1,237 @@
+"""LIBSVM's model files, read and written. A model's score is Σ coefficient_i k(vector_i, x) − rho."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.arrays import Matrix, Vector
+from svmqp.errors import InputError, SvmqpWarning
+from svmqp.files.atomic import FilePath, replacing
+from svmqp.files.cells import quoted
+from svmqp.files.limits import check_limit
+from svmqp.files.source import read_bytes, text_lines
+from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.task import Family
+
+_KEYS = {
+    *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label"),
+    *("nr_sv", "probA", "probB", "prob_density_marks"),
+}
+Header = dict[str, list[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class LibsvmModel:
+    """A positive score predicts `labels[0]`; a one-class model has no labels.
+
+    Column j of `vectors` is the file's index j. Under a precomputed kernel, index 0 holds the number of
+    the training row, from 1.
+    """
+
+    kernel: Kernel
+    labels: tuple[int, int] | None
+    rho: float
+    coefficients: Vector
+    vectors: Matrix
+
+
+def read_libsvm_model(path: FilePath) -> LibsvmModel:
+    name = os.fsdecode(path)
+    try:
+        return _parsed(text_lines(read_bytes(name), None))
+    except InputError as error:
+        raise InputError(f"{name if name.isprintable() else repr(name)}: {error}") from None
+
+
+def _parsed(text: list[str]) -> LibsvmModel:
+    lines = ((number, line.split()) for number, line in enumerate(text, start=1) if line.strip())
+    header = _header(lines)
+    kind = _word(header, "svm_type")
+    if kind not in ("c_svc", "one_class"):
+        raise InputError(f"this is a {quoted(kind)} model. Only c_svc (-s 0) and one_class (-s 2) are read.")
+    (classes,) = _numbers(header, "nr_class")
+    if classes != 2:
+        raise InputError(f"the model has {classes:g} classes. Train one on two classes.")
+    coefficients, vectors = _support_vectors(lines)
+    (total,) = _numbers(header, "total_sv")
+    if total != len(coefficients):
+        raise InputError(
+            f"total_sv is {total:g}, but {len(coefficients)} vectors follow: the file is damaged."
+        )
+    labels = None
+    if kind == "c_svc":
+        first, second = _numbers(header, "label", 2)
+        if first == second or not (first.is_integer() and second.is_integer()):
+            raise InputError("the label line must hold two different whole numbers.")
+        labels = int(first), int(second)
+    return LibsvmModel(_kernel(header), labels, _numbers(header, "rho")[0], coefficients, vectors)
+
+
+def _header(lines: Iterator[tuple[int, list[str]]]) -> Header:
+    header: Header = {}
+    for number, (key, *values) in lines:
+        if key == "SV" and not values:
+            return header
+        if key == "solver_type":
+            raise InputError("this is a LIBLINEAR model, not a LIBSVM one. Audit its (w, b) from Python.")
+        if key not in _KEYS:
+            raise InputError(f"this is not a LIBSVM model file: line {number} begins with {quoted(key)}.")
+        if key in header:
+            raise InputError(f"line {number} gives {key} a second time.")
+        header[key] = values
+    raise InputError("this is not a whole LIBSVM model file: it has no line 'SV'.")
+
+
+def _word(header: Header, key: str) -> str:
+    if len(header.get(key, ())) != 1:
+        raise InputError(f"the model needs a line '{key}' with one value.")
+    return header[key][0]
+
+
+def _numbers(header: Header, key: str, count: int = 1) -> list[float]:
+    if len(header.get(key, ())) != count:
+        raise InputError(f"the model needs a line '{key}' with {count} value{'s' * (count > 1)}.")
+    return [_number(word, key) for word in header[key]]
+
+
+def _number(word: str, place: str) -> float:
+    try:
+        value = float(word)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value) or "_" in word:
+        raise InputError(f"{place}: {quoted(word)} is not a finite number.")
+    return value
+
+
+def _kernel(header: Header) -> Kernel:
+    name = _word(header, "kernel_type")
+    if name == "polynomial":
+        degree, c, gamma = (_numbers(header, key)[0] for key in ("degree", "coef0", "gamma"))
+        return Polynomial(degree, c, gamma)  # type: ignore[arg-type]
+    if name == "rbf":
+        return Gaussian(gamma=_numbers(header, "gamma")[0])
+    if name in ("linear", "precomputed"):
+        return Linear() if name == "linear" else Precomputed()
+    why = (
+        "is not positive semidefinite, so no optimum can be certified" if name == "sigmoid" else "is unknown"
+    )
+    raise InputError(f"the kernel {quoted(name)} {why}.")
+
+
+def _support_vectors(lines: Iterator[tuple[int, list[str]]]) -> tuple[Vector, Matrix]:
+    coefficients, indices, values, ends = [], [], [], [0]
+    for number, (coefficient, *pairs) in lines:
+        place, previous = f"line {number}", -1
+        coefficients.append(_number(coefficient, place))
+        for pair in pairs:
+            index, colon, value = pair.partition(":")
+            if not (
+                colon and index.isascii() and index.isdigit() and len(index) < 20 and int(index) > previous
+            ):
+                raise InputError(f"{place}: {quoted(pair)} is not index:value, with the indices ascending.")
+            indices.append(previous := int(index))
+            values.append(_number(value, place))
+        check_limit("features", previous, f"{place}, by its largest index,")
+        ends.append(len(indices))
+    shape = len(coefficients), max(indices, default=0) + 1
+    return np.array(coefficients), sparse.csr_array((values, indices, ends), shape=shape, dtype=float)
+
+
+def write_libsvm_model(path: FilePath, answer: Answer) -> None:
+    """Write a classifier or a one-class model, so that LIBSVM computes the same scores."""
+    _require_exportable(answer)
+    coefficients, vectors, rho = _expansion(answer)
+    header = [
+        f"svm_type {'c_svc' if answer.family is Family.CLASSIFIER else 'one_class'}",
+        *_kernel_lines(answer.kernel),
+        "nr_class 2",
+        f"total_sv {len(vectors)}",
+        f"rho {float(rho)!r}",
+    ]
+    if answer.classes is not None:
+        negative, positive = _whole_labels(answer.classes)
+        header += [f"label {positive} {negative}", f"nr_sv {sum(coefficients >= 0)} {sum(coefficients < 0)}"]
+    order = np.argsort(coefficients < 0, kind="stable")
+    with replacing(path) as stream:
+        stream.write("\n".join([*header, "SV", ""]).encode())
+        stream.writelines(f"{float(coefficients[row])!r} {vectors[row]}\n".encode() for row in order)
+
+
+def _require_exportable(answer: Answer) -> None:
+    if answer.family is Family.SPHERE:
+        raise InputError(f"LIBSVM's format has no spheres, so it cannot hold {answer.formulation}. Use save.")
+    if isinstance(answer.kernel, FunctionKernel):
+        raise InputError("LIBSVM's format cannot hold a function. Solve with its matrix, as 'precomputed'.")
+    if answer._predictor.standardization is not None and not isinstance(answer.kernel, Linear):
+        raise InputError(
+            "LIBSVM's format cannot hold a standardisation under a non-linear kernel. "
+            "Scale the data beforehand and solve without standardize, or use save."
+        )
+
+
+def _expansion(answer: Answer) -> tuple[Vector, list[str], float]:
+    """The coefficients, each vector as text, and rho."""
+    predictor = answer._predictor
+    # LIBSVM flags a score of 0, so a detector's boundary is moved out by its own uncertainty.
+    leeway = 0.0 if answer.family is Family.CLASSIFIER else max(predictor.boundary, 1e-300)
+    first = 0 if getattr(getattr(answer, "_layout", None), "first_index", 1) == 0 else 1
+    if answer.w is not None:
+        # w itself is the one vector: summing it from far-off support vectors would cancel its digits.
+        rho = answer.rho if answer.b is None else -answer.b
+        columns = np.union1d([0], np.flatnonzero(answer.w))
+        return np.ones(1), [_pairs(columns + first, answer.w[columns])], float(rho or 0) - leeway
+    assert predictor.coefficients is not None
+    if predictor.columns is not None:
+        vectors = [f"0:{column + 1}" for column in predictor.columns]
+    else:
+        rows = sparse.csr_array(predictor.vectors).sorted_indices()
+        spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
+        vectors = [_pairs(rows.indices[span] + first, rows.data[span]) for span in spans]
+    return predictor.coefficients, vectors, -predictor.offset - leeway
+
+
+def _pairs(indices: Any, values: Vector) -> str:
+    return " ".join(
+        f"{index}:{value!r}" for index, value in zip(indices.tolist(), values.tolist(), strict=True)
+    )
+
+
+def _kernel_lines(kernel: Kernel) -> list[str]:
+    if isinstance(kernel, Polynomial):
+        return [
+            "kernel_type polynomial",
+            f"degree {kernel.degree}",
+            f"gamma {kernel.gamma!r}",
+            f"coef0 {kernel.c!r}",
+        ]
+    if isinstance(kernel, Gaussian):
+        return ["kernel_type rbf", f"gamma {kernel.gamma!r}"]
+    return [f"kernel_type {'linear' if isinstance(kernel, Linear) else 'precomputed'}"]
+
+
+def fits_libsvm(classes: tuple[Any, Any]) -> bool:
+    """LIBSVM's labels are 32-bit integers."""
+    return all(
+        isinstance(label, Real) and float(label).is_integer() and abs(float(label)) < 2**31
+        for label in classes
+    )
+
+
+def _whole_labels(classes: tuple[Any, Any]) -> tuple[int, int]:
+    if fits_libsvm(classes):
+        return int(classes[0]), int(classes[1])
+    warnings.warn(
+        f"LIBSVM's labels are whole numbers, so {classes[1]!r} is written as 1 and {classes[0]!r} as -1.",
+        SvmqpWarning,
+        stacklevel=4,
+    )
+    return -1, 1

@@ -1,0 +1,91 @@
+"""How far a solution's floats are from the proved optimum, field by field, each on its own scale."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from svmqp.arrays import Vector
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.task import Family, Task
+
+_TINY = 1e-300
+
+
+@np.errstate(all="ignore")
+def errors(task: Task, answer: Answer, truth: dict[str, Any]) -> dict[str, float]:
+    """`truth` has floats under the names of a Proof's fields, and None for what does not apply."""
+    scale = max(abs(truth["lower"]), abs(truth["upper"]), task.program.gap_floor, _TINY)
+    bounds = answer.certificate.lower, answer.certificate.upper
+    found = {
+        "objective": _outside(answer.objective, (truth["lower"], truth["upper"])) / scale,
+        "certificate": max(
+            _outside(truth["upper"], (bounds[0], math.inf)), _outside(truth["lower"], (-math.inf, bounds[1]))
+        )
+        / scale,
+        "alpha": _alpha_error(task, answer.alpha, truth["alpha"]),
+        "support": 0.0 if np.array_equal(answer.support, np.flatnonzero(answer.alpha)) else math.inf,
+    }
+    return found | _geometry_errors(task, answer, truth, math.sqrt(scale))
+
+
+def _geometry_errors(task: Task, answer: Answer, truth: dict[str, Any], length: float) -> dict[str, float]:
+    """`length` is the root of the objective: the scale on which the optimum pins down w or the center."""
+    standardization, program = task.sample.standardization, task.program
+    units = 1.0 if standardization is None else standardization.scale
+    if task.family is Family.SPHERE:
+        units, level = 1 / units, float(program.space.diagonal.max())
+    else:
+        level = max(length * math.sqrt(program.space.diagonal.max()), float(program.target.max()))
+    found = {}
+    for name in ("w", "center"):
+        if truth.get(name) is not None:
+            error = np.linalg.norm((_like(getattr(answer, name), truth[name]) - truth[name]) * units)
+            found[name] = float(error / max(length, float(np.linalg.norm(truth[name] * units))))
+    for name, interval_name in (
+        ("b", "b_interval"),
+        ("rho", "rho_interval"),
+        ("radius", "radius_squared_interval"),
+    ):
+        if (interval := truth.get(interval_name)) is not None:
+            size = max(level, _TINY, *(abs(end) for end in interval if math.isfinite(end)))
+            value = _like(getattr(answer, name), 0.0)
+            found[name] = _outside(value * abs(value) if name == "radius" else value, interval) / size
+            found[interval_name] = _distance(getattr(answer, interval_name), interval) / size
+    found["slack"] = _distance(answer.slack, truth["slack"]) / max(level, float(truth["slack"].max()), _TINY)
+    if truth.get("margin_squared"):
+        margin = _like(answer.margin, 0.0) if answer.margin is not None else math.inf
+        found["margin"] = abs(2 / float(margin or _TINY) - 2 / math.sqrt(truth["margin_squared"])) / length
+    return found
+
+
+def _alpha_error(task: Task, alpha: Any, optimal: Vector) -> float:
+    """α need not be unique. It is optimal if it is feasible and has the same w and the same linear term."""
+    program, alpha = task.program, _like(alpha, optimal)
+    if not np.isfinite(alpha).all():
+        return math.inf
+    change, mass = (alpha - optimal)[task.rows], max(float(optimal.sum()), _TINY)
+    outside = np.maximum(-alpha, alpha - task.spread(task.alpha_scale * program.price)).max()
+    reach = max(float(program.space.diagonal.max()), _TINY)
+    moved = np.abs(program.space.scores(program.signs * change).values).max() / reach
+    gained = abs(program.target @ change) / max(program.target.max(), _TINY)
+    return float(max(outside, moved, gained, abs(program.signs @ change)) / mass)
+
+
+def _like(value: Any, model: Any) -> Any:
+    """`value` as floats, or NaN if it is missing or has the wrong shape."""
+    try:
+        array = np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    return array if array.shape == np.shape(model) else np.full(np.shape(model), np.nan)
+
+
+def _distance(value: Any, wanted: Any) -> float:
+    value = _like(value, wanted)
+    return float(np.abs(np.where(value == wanted, 0, value - wanted)).max())
+
+
+def _outside(value: Any, interval: Any) -> float:
+    value = float(_like(value, 0.0))
+    return max(interval[0] - value, value - interval[1], 0.0) if not math.isnan(value) else math.inf

@@ -1,0 +1,155 @@
+"""Kernel values without rounding: whole numbers over one denominator."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
+
+from svmqp.arrays import Matrix, dense, row_blocks
+from svmqp.kernels import Kernel, Linear, Polynomial, Precomputed
+from svmqp.optimality.exact.budget import Budget, Unproved
+from svmqp.optimality.exact.rationals import decimal, whole_numbers
+
+
+class Table:
+    """The data, each value read as its shortest decimal: X = `cells` / `unit`."""
+
+    def __init__(self, X: Matrix, budget: Budget) -> None:
+        m, d = X.shape
+        job = f"reading {m:,} × {d:,} values exactly"
+        budget.spend(job, 1e-6 * m * d, 100 * m * d)
+        self.cells, self.unit = whole_numbers(dense(X))
+        self.bits = int(max(abs(self.cells).max(), self.unit)).bit_length()
+        budget.spend(job, memory=m * d * self.bits / 4)
+
+    def matrix(self, rows: Any) -> fmpz_mat:
+        return fmpz_mat(self.cells[rows].tolist())
+
+    def products(self, rows: Any, columns: Any) -> fmpz_mat:
+        return self.matrix(rows) * self.matrix(columns).transpose()
+
+    @cached_property
+    def squared_norms(self) -> list[int]:
+        return (self.cells * self.cells).sum(axis=1).tolist()
+
+
+class Gram:
+    """K = `block` / `denominator`. `bits` bounds the length of an entry."""
+
+    denominator: int
+    bits: int
+
+    def __init__(self, table: Table, budget: Budget) -> None:
+        self.table, self.budget = table, budget
+
+    def block(self, rows: Any, columns: Any) -> fmpz_mat:
+        raise NotImplementedError
+
+    def diagonal(self) -> list[fmpq]:
+        raise NotImplementedError
+
+    def scores(self, coefficients: list[fmpq]) -> list[fmpq]:
+        """K @ coefficients, a block at a time."""
+        m, support = len(coefficients), [i for i, value in enumerate(coefficients) if value]
+        if not support:
+            return [fmpq(0)] * m
+        job = f"evaluating {m:,} × {len(support):,} kernel values exactly"
+        self.budget.spend(job, m * len(support) * (5e-7 + 2e-9 * self.bits))
+        column, below = fmpq_mat([[coefficients[i]] for i in support]).numer_denom()
+        sums: list[fmpz] = []
+        for rows in row_blocks(m, len(support) * (8 + self.bits // 64)):
+            self.budget.spend(job)
+            sums += (self.block(rows, support) * column).entries()
+        return self._divided(sums, below * self.denominator)
+
+    def _divided(self, numerators: list[fmpz], below: fmpz) -> list[fmpq]:
+        m, bits = len(numerators), below.bit_length() + self.bits
+        self.budget.spend(f"scoring {m:,} rows exactly", 1e-10 * m * bits**1.5, m * bits)
+        return [fmpq(above, below) for above in numerators]
+
+
+class LinearGram(Gram):
+    def __init__(self, table: Table, budget: Budget) -> None:
+        super().__init__(table, budget)
+        self.denominator, self.bits = table.unit**2, 2 * table.bits
+        self.points = table.matrix(slice(None))
+
+    def block(self, rows: Any, columns: Any) -> fmpz_mat:
+        return self.table.products(rows, columns)
+
+    def diagonal(self) -> list[fmpq]:
+        return [fmpq(square, self.denominator) for square in self.table.squared_norms]
+
+    def combine(self, coefficients: list[fmpq]) -> fmpq_mat:
+        """Σ coefficient_i x_i, as a column."""
+        # Long fractions are few. Apart from them, the rest need no long common denominator.
+        w = fmpq_mat(1, self.points.ncols())
+        for long in (False, True):
+            rows = [
+                i for i, value in enumerate(coefficients) if value and (value.height_bits() > 256) == long
+            ]
+            if rows:
+                above, below = fmpq_mat([[coefficients[i] for i in rows]]).numer_denom()
+                w += fmpq_mat(above * self.table.matrix(rows)) / (below * self.table.unit)
+        return w.transpose()
+
+    def scores(self, coefficients: list[fmpq]) -> list[fmpq]:
+        w, below = self.combine(coefficients).numer_denom()
+        m, d = self.table.cells.shape
+        bits = below.bit_length() + self.bits
+        self.budget.spend(f"scoring {m:,} rows exactly", 5e-11 * m * d * bits, m * bits)
+        return self._divided((self.points * w).entries(), below * self.table.unit)
+
+
+class PolynomialGram(Gram):
+    def __init__(self, table: Table, budget: Budget, kernel: Polynomial) -> None:
+        super().__init__(table, budget)
+        slope, constant = decimal(kernel.gamma) / table.unit**2, decimal(kernel.c)
+        below = math.lcm(int(slope.q), int(constant.q))
+        self.slope, self.constant, self.degree = (slope * below).p, (constant * below).p, kernel.degree
+        largest = self.slope * max(table.squared_norms) + self.constant + below
+        self.bits = self.degree * largest.bit_length()
+        m = len(table.cells)
+        budget.spend(f"the kernel's power {self.degree:,}", 1e-10 * m * self.bits**1.5, m * self.bits)
+        self.denominator = below**self.degree
+
+    def _value(self, product: Any) -> fmpz:
+        return (self.slope * product + self.constant) ** self.degree
+
+    def block(self, rows: Any, columns: Any) -> fmpz_mat:
+        products = self.table.products(rows, columns)
+        return fmpz_mat(products.nrows(), products.ncols(), list(map(self._value, products.entries())))
+
+    def diagonal(self) -> list[fmpq]:
+        return [fmpq(self._value(square), self.denominator) for square in self.table.squared_norms]
+
+
+class GivenGram(Gram):
+    """A precomputed matrix. The KKT conditions prove nothing unless it is exactly semidefinite."""
+
+    def __init__(self, table: Table, budget: Budget) -> None:
+        super().__init__(table, budget)
+        self.denominator, self.bits = table.unit, table.bits
+        K, m = table.matrix(slice(None)), len(table.cells)
+        budget.spend(f"checking that a {m:,} × {m:,} matrix is semidefinite", 2e-10 * m**4 * (self.bits + 8))
+        # The roots of det(tI + K) are real, so none is positive exactly if no coefficient is negative.
+        if K.transpose() != K or min((-K).charpoly().coeffs()) < 0:
+            raise Unproved(
+                "Read exactly, the precomputed matrix is not positive semidefinite, if only by rounding. "
+                "Solve with the data and the kernel that it came from."
+            )
+
+    def block(self, rows: Any, columns: Any) -> fmpz_mat:
+        return fmpz_mat(self.table.cells[rows][:, columns].tolist())
+
+    def diagonal(self) -> list[fmpq]:
+        return [fmpq(value, self.denominator) for value in np.diag(self.table.cells)]
+
+
+def gram_of(kernel: Kernel, table: Table, budget: Budget) -> Gram:
+    if isinstance(kernel, Polynomial):
+        return PolynomialGram(table, budget, kernel)
+    assert isinstance(kernel, Linear | Precomputed)
+    return (LinearGram if isinstance(kernel, Linear) else GivenGram)(table, budget)
