@@ -1,0 +1,179 @@
+"""The outcomes on every sample, summed up."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svmqp.arrays import Matrix, Vector
+from svmqp.checker.equivalence.judge import Outcome
+from svmqp.checker.equivalence.pair import Pair
+from svmqp.checker.equivalence.samples import OWN, settings
+from svmqp.checker.equivalence.values import SAFETY
+from svmqp.checker.report import Check, Report, Verdict
+from svmqp.errors import InputError
+from svmqp.solving.raw import Raw
+
+_STATEMENTS = {
+    "values": "the primal and the dual have the same optimal value",
+    "recovery": "the recovery rule turns an optimal point of the dual into one of the primal",
+}
+_NEGATED = (
+    "The dual is written as the negative of a dual, so its value was compared with the sign changed. "
+    "For equal values, write cp.Maximize(-cost) in place of cp.Minimize(cost), or the reverse."
+)
+_EVIDENCE = "Passing is evidence, not proof: the pair was tried on these samples only."
+_MOST_SHOWN = 60
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Counterexample:
+    """A sample on which `check` fails. A value is ±inf where its problem is infeasible or unbounded.
+
+    Where the recovery rule fails, `recovered` is what it gave and `optimal` is a solver's point.
+    """
+
+    check: str
+    X: Matrix
+    y: Vector | None
+    params: dict[str, Any]
+    primal: float
+    dual: float
+    recovered: dict[str, Any]
+    optimal: dict[str, Any]
+    solvers: tuple[str, ...]
+    finding: str
+
+    @property
+    def sample(self) -> str:
+        arrays = {"X": self.X} if self.y is None else {"X": self.X, "y": self.y}
+        return ", ".join([_assignments(arrays, digits=17), *settings(self.params)])
+
+    def __repr__(self) -> str:
+        return f"Counterexample: {self.sample}\nThere {self.finding} ({' and '.join(self.solvers)} agree)."
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class EquivalenceReport(Report):
+    """`samples` is how many were tried, not counting the search for a smaller counterexample."""
+
+    counterexample: Counterexample | None
+    samples: int
+
+
+def summarise(
+    pair: Pair,
+    outcomes: list[Outcome],
+    smallest: Outcome | None,
+    parameters: dict[str, Any],
+    notes: list[str],
+) -> EquivalenceReport:
+    values = _check("values", outcomes, smallest)
+    if pair.recover is None or values.verdict == "refuted":
+        reason = "no rule was given" if pair.recover is None else "the values differ"
+        recovery = Check("recovery", _STATEMENTS["recovery"], "not applicable", detail=reason)
+    else:
+        recovery = _check("recovery", outcomes, smallest)
+        notes = [*notes, *_rule_failures(outcomes)]
+    found = None if smallest is None else counterexample_of(smallest)
+    own = " and your data" if any(outcome.trial.kind == OWN for outcome in outcomes) else ""
+    generated = sum(outcome.trial.kind != OWN for outcome in outcomes)
+    return EquivalenceReport(
+        title=f"The primal against the dual, on {generated} generated samples{own}",
+        checks=(values, recovery),
+        parameters=parameters,
+        notes=(*notes, *[_NEGATED] * pair.negated, *(repr(found) if found else _EVIDENCE).splitlines()),
+        counterexample=found,
+        samples=len(outcomes),
+    )
+
+
+def _rule_failures(outcomes: list[Outcome]) -> list[str]:
+    failures = [outcome.recovery.failure for outcome in outcomes if outcome.recovery.failure]
+    if failures and not any(outcome.recovery.point for outcome in outcomes):
+        raise InputError(failures[0])
+    return [f"The rule gave nothing on {len(failures)} of the samples: {failures[0]}"] if failures else []
+
+
+def _check(name: str, outcomes: list[Outcome], smallest: Outcome | None) -> Check:
+    if smallest is not None and (failed := smallest.on(name)).differ:
+        own = any(outcome.on(name).differ for outcome in outcomes if outcome.trial.kind == OWN)
+        count = sum(outcome.on(name).differ for outcome in outcomes)
+        detail = f"fails on {count} of {len(outcomes)} samples{', your data among them' if own else ''}"
+        return Check(name, _STATEMENTS[name], "refuted", failed.measured, failed.limit, detail)
+    agreed = [outcome.on(name) for outcome in outcomes if outcome.on(name).agree and outcome.is_finite]
+    undecided = [outcome for outcome in outcomes if outcome.on(name).result == "undecided"]
+    doubt = _doubt(name, outcomes, len(agreed), undecided)
+    verdict: Verdict = "inconclusive" if doubt else "confirmed"
+    counts = {
+        "holds on {}": len(agreed),
+        "no optimum on either side on {}": sum(
+            not outcome.is_finite and outcome.values.result != "undecided" for outcome in outcomes
+        ),
+        "the rule leaves a value out on {}": sum(
+            bool(outcome.recovery.undefined) for outcome in outcomes if name == "recovery"
+        ),
+        "solvers too inaccurate on {}": len(undecided),
+    }
+    detail = "; ".join(filter(None, [doubt, *(text.format(n) for text, n in counts.items() if n)]))
+    worst = max(agreed, key=lambda comparison: comparison.measured / comparison.limit, default=None)
+    measured, limit = (worst.measured, worst.limit) if worst else (None, None)
+    return Check(name, _STATEMENTS[name], verdict, measured, limit, detail)
+
+
+def _doubt(name: str, outcomes: list[Outcome], agreed: int, undecided: list[Outcome]) -> str:
+    """Why the samples do not confirm the check, if they do not."""
+    if name == "recovery":
+        tested = {key for outcome in outcomes if outcome.on(name).agree for key in outcome.recovery.point}
+        if never := {key for outcome in outcomes for key in outcome.recovery.undefined} - tested:
+            return f"the rule never gave a value for {', '.join(sorted(never))}"
+    if not agreed:
+        return "no sample gave a finite pair of values" if not undecided else "no sample could be decided"
+    if own := [outcome.trial for outcome in undecided if outcome.trial.kind == OWN]:
+        return f"undecided on {own[0]}: try standardised columns"
+    return "too few samples could be decided" if len(undecided) > agreed else ""
+
+
+def counterexample_of(outcome: Outcome) -> Counterexample:
+    check = "values" if outcome.values.differ else "recovery"
+    recovered = outcome.recovery.point
+    optimal = {name: outcome.primal.variables[name] for name in recovered}
+    trial = outcome.trial
+    primal, dual = _value(outcome.primal), _value(outcome.dual)
+    solvers = outcome.on(check).solvers
+    return Counterexample(
+        check, trial.X, trial.y, trial.params, primal, dual, recovered, optimal, solvers, finding_of(outcome)
+    )
+
+
+def finding_of(outcome: Outcome) -> str:
+    """Both values, and what the rule gave."""
+    values = f"the primal is {_state(outcome.primal)} and the dual is {_state(outcome.dual)}"
+    if not (point := outcome.recovery.point):
+        return values
+    given = _assignments({name: np.round(value, 4) for name, value in point.items()})
+    if outcome.recovery.comparison.agree:
+        return f"{values}; the rule gives {given}, which is optimal"
+    optimal = _assignments({name: np.round(outcome.primal.variables[name], 4) for name in point})
+    return f"{values}; the rule gives {given}, but an optimal point has {optimal}"
+
+
+def _value(raw: Raw) -> float:
+    return 0.0 if raw.has_point and abs(raw.value) <= SAFETY * raw.error else raw.value
+
+
+def _state(raw: Raw) -> str:
+    return f"{_value(raw):.7g}" if math.isfinite(raw.value) else raw.status.replace("_", ", ")
+
+
+def _assignments(arrays: dict[str, Any], digits: int = 7) -> str:
+    return ", ".join(f"{name} = {_listed(np.asarray(array), digits)}" for name, array in arrays.items())
+
+
+def _listed(array: Any, digits: int) -> str:
+    if array.size > _MOST_SHOWN:
+        return f"<{' × '.join(map(str, array.shape))} numbers>"
+    if array.ndim == 0:
+        return repr(float(f"{array + 0.0:.{digits}g}")).removesuffix(".0")
+    return f"[{', '.join(_listed(item, digits) for item in array)}]"

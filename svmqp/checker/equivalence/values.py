@@ -1,0 +1,126 @@
+"""Comparing two optimal values. One accurate solver can confirm; it takes two to refute."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.arrays import dense
+from svmqp.formulations.declaration import Declaration
+from svmqp.solving import solvers
+from svmqp.solving.raw import Raw, solve_problem
+
+SAFETY = 10  # a solver's error is an estimate
+WIDEST_LIMIT = 1e-3  # of the value; beyond it, agreement says nothing
+_NEAR_ZERO = 1e-4  # the scale given to an optimum of 0
+_MODERATE = 1e4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`measured` and `limit` are relative to the optimal value."""
+
+    result: Literal["agree", "differ", "undecided", "skipped"]
+    measured: float = math.nan
+    limit: float = math.nan
+    solvers: tuple[str, ...] = ()
+
+    @property
+    def agree(self) -> bool:
+        return self.result == "agree"
+
+    @property
+    def differ(self) -> bool:
+        return self.result == "differ"
+
+
+@cache
+def panel() -> tuple[str, ...]:
+    """The most accurate first. The last two come with CVXPY, so there is always a second opinion."""
+    return tuple(name for name in ("clarabel", "ecos", "osqp", "scs") if solvers.is_installed(name))
+
+
+class Side:
+    """One problem and the solvers' answers to it so far. Without an optimum, its value is ±inf."""
+
+    def __init__(self, declaration: Declaration, negated: bool = False) -> None:
+        self.declaration = declaration
+        self.sign = -1 if negated else 1
+        self.minimises = isinstance(declaration.objective, cp.Minimize)
+        self.answers: dict[str, Raw] = {}
+
+    def answer(self, solver: str) -> Raw:
+        if solver not in self.answers:
+            options = solvers.options(solver, 1e-10, seconds=20)
+            raw = solve_problem(self.declaration.problem, solver, options, self.declaration.constraints)
+            worst = math.inf if self.minimises else -math.inf
+            value = {"infeasible": worst, "unbounded": -worst}.get(raw.status.split("_inacc")[0], raw.value)
+            self.answers[solver] = replace(raw, value=self.sign * value)
+        return self.answers[solver]
+
+    @property
+    def best(self) -> Raw:
+        """An accurate point outranks a claim that there is none, which outranks an inaccurate point."""
+
+        def rank(raw: Raw) -> tuple[int, float]:
+            accurate = raw.has_point and SAFETY * raw.error <= WIDEST_LIMIT * scale_of(raw.value)
+            return 0 if accurate else 1 if math.isinf(raw.value) else 2, raw.error
+
+        return min(self.answers.values(), key=rank)
+
+    def witnesses(self, within: float) -> list[str]:
+        """The solvers that find the best answer's value."""
+        best = self.best
+        if best.has_point:
+            return [name for name, raw in self.answers.items() if abs(raw.value - best.value) <= within]
+        sure = (raw for raw in self.answers.values() if "inaccurate" not in raw.status)
+        return [raw.solver for raw in sure if raw.value == best.value]
+
+    @property
+    def is_moderate(self) -> bool:
+        """With extreme numbers, every solver may call a solvable problem infeasible or unbounded."""
+        problem = self.declaration.problem
+        leaves: list[Any] = [*problem.constants(), *problem.parameters()]
+        sizes = [np.abs(dense(leaf.value)).max(initial=0) for leaf in leaves]
+        finite = [abs(self.best.value)] if self.best.has_point else []
+        return all(size == 0 or 1 / _MODERATE <= size <= _MODERATE for size in sizes) and all(
+            size <= _MODERATE for size in finite
+        )
+
+
+def scale_of(*values: float) -> float:
+    return max([_NEAR_ZERO, *(abs(value) for value in values if math.isfinite(value))])
+
+
+def compare_values(primal: Side, dual: Side) -> Comparison:
+    for solver in panel():
+        primal.answer(solver)
+        dual.answer(solver)
+        if comparison := _decide(primal, dual):
+            return comparison
+    return Comparison("undecided")
+
+
+def _decide(primal: Side, dual: Side) -> Comparison | None:
+    p, d = primal.best, dual.best
+    if math.isinf(p.value) and p.value == d.value:
+        return Comparison("agree")
+    if math.isnan(p.value) or math.isnan(d.value):
+        return None
+    if p.status.startswith("infeasible") and d.status.startswith("infeasible"):
+        return Comparison("skipped")  # duality allows it, and it shows nothing
+    scale = scale_of(p.value, d.value)
+    measured = abs(p.value - d.value) / scale
+    limit = SAFETY * sum(raw.error for raw in (p, d) if raw.has_point) / scale + 1e-9
+    if measured <= limit:
+        return Comparison("agree", measured, limit) if limit <= WIDEST_LIMIT else None
+    if math.isinf(measured) and not (primal.is_moderate and dual.is_moderate and limit <= WIDEST_LIMIT):
+        return None
+    within = min(measured / SAFETY, WIDEST_LIMIT) * scale
+    first, second = primal.witnesses(within), dual.witnesses(within)
+    if len(first) < 2 or len(second) < 2:
+        return None
+    return Comparison("differ", measured, limit, tuple(dict.fromkeys(first + second)))

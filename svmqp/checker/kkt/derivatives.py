@@ -1,0 +1,107 @@
+"""Values and derivatives of CVXPY expressions, taken on copies so that the user's variables are untouched."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from svmqp.arrays import Vector, dense
+from svmqp.checker.kkt.parts import nodes
+
+_MOST_DIFFERENCES = 5000
+_DIRECTIONS = 3
+_JUMP = 0.1  # of a slope, across a step too short for a smooth function to turn that much
+
+
+def flat(value: Any) -> Vector:
+    """In CVXPY's order: column by column."""
+    return np.asarray(dense(value), dtype=float).ravel(order="F")
+
+
+class Coordinates:
+    """Several variables as one long vector."""
+
+    def __init__(self, variables: list[Any]) -> None:
+        self._copies = {id(variable): cp.Variable(variable.shape) for variable in variables}
+        ends = np.cumsum([0, *(variable.size for variable in variables)])
+        self.blocks = [slice(ends[at], ends[at + 1]) for at in range(len(variables))]
+
+    def evaluate(self, expression: Any, x: Vector) -> tuple[Vector, Any]:
+        """The value, and the Jacobian with a row per entry of it. That is None where CVXPY has none."""
+        expression = expression.tree_copy(self._copies)
+        with np.errstate(all="ignore"):
+            value, jacobian = self._value(expression, x), self._jacobian(expression)
+            if jacobian is None and _is_quadratic(expression) and len(x) <= _MOST_DIFFERENCES:
+                jacobian = self._differences(expression, x)
+        return value, jacobian
+
+    def _value(self, expression: Any, x: Vector) -> Vector:
+        for copy, block in zip(self._copies.values(), self.blocks, strict=True):
+            copy.value = x[block].reshape(copy.shape, order="F")
+        return flat(expression.value)
+
+    def _differences(self, expression: Any, x: Vector) -> Any:
+        """CVXPY cannot differentiate every quadratic, but a central difference of one is exact."""
+        step, columns = np.abs(x).max() or 1.0, []
+        for entry in range(len(x)):
+            move = step * (np.arange(len(x)) == entry)
+            rise = self._value(expression, x + move) - self._value(expression, x - move)
+            columns.append(sparse.csr_array(rise[None, :] / (2 * step)))
+        return sparse.csr_array(sparse.vstack(columns).T)
+
+    def _jacobian(self, expression: Any) -> Any:
+        try:
+            gradients = {variable.id: gradient for variable, gradient in expression.grad.items()}
+        except (NotImplementedError, ValueError):
+            return None
+        pieces = []
+        for copy in self._copies.values():
+            shape = copy.size, expression.size
+            gradient = gradients.get(copy.id, sparse.csr_array(shape))
+            if gradient is None:
+                return None
+            pieces.append(
+                sparse.csr_array(gradient if sparse.issparse(gradient) else np.reshape(gradient, shape))
+            )
+        jacobian = sparse.csr_array(sparse.vstack(pieces).T)
+        return jacobian if np.isfinite(jacobian.data).all() else None
+
+
+def _is_quadratic(expression: Any) -> bool:
+    # CVXPY counts Huber's function as quadratic.
+    return expression.is_quadratic() and not any(isinstance(node, cp.huber) for node in nodes(expression))
+
+
+def kinks(expression: Any, reach: float, squared: bool = False) -> Iterator[Any]:
+    """The atoms whose slope jumps within `reach` of the current point, relative to their arguments' size."""
+    if expression.is_affine():
+        return
+    arguments = [item if item.is_constant() else cp.Variable(item.shape) for item in expression.args]
+    atom = expression.copy(arguments)
+    is_smooth = atom.is_quadratic() or isinstance(atom, cp.huber)
+    if not is_smooth and _slope_jumps(expression, atom, reach, squared):
+        yield expression
+    is_square = is_smooth and not atom.is_affine() and not isinstance(atom, cp.QuadForm)
+    for argument in expression.args:
+        yield from kinks(argument, reach, is_square)
+
+
+def _slope_jumps(expression: Any, atom: Any, reach: float, squared: bool) -> bool:
+    moving = [at for at, argument in enumerate(expression.args) if not argument.is_constant()]
+    coordinates = Coordinates([atom.args[at] for at in moving])
+    x = np.concatenate([flat(expression.args[at].value) for at in moving])
+    step = reach * max(np.abs(x).max(), 1.0)
+    # Squaring smooths a kink whose value is 0, as in the squared hinge.
+    matters = np.abs(flat(expression.value)) > (2 * step if squared else -1)
+    rng = np.random.default_rng(0)
+    for _ in range(_DIRECTIONS):
+        move = step * rng.choice([-1, 1], len(x)) * rng.uniform(0.5, 1, len(x))
+        ahead, behind = (coordinates.evaluate(atom, x + sign * move)[1] for sign in (1, -1))
+        if ahead is None or behind is None:
+            return True
+        jump, size = abs(ahead - behind).max(axis=1).toarray(), max(abs(ahead).max(), abs(behind).max())
+        if np.any(matters & (jump.ravel() > _JUMP * size)):
+            return True
+    return False

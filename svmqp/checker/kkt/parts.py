@@ -1,0 +1,34 @@
+"""The parts of a CVXPY problem, by name."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from svmqp.formulations.declaration import Declaration
+
+
+def named_constraints(problem: Any) -> dict[str, Any]:
+    """By a declaration's names, else by CVXPY's labels, else by position from 0."""
+    if isinstance(problem, Declaration):
+        return dict(problem.constraints)
+    names = [constraint.label or str(at) for at, constraint in enumerate(problem.constraints)]
+    return dict(zip(distinct(names), problem.constraints, strict=True))
+
+
+def distinct(names: list[str]) -> list[str]:
+    return [name if names.count(name) == 1 else f"{name}#{at}" for at, name in enumerate(names)]
+
+
+def nodes(part: Any) -> Iterator[Any]:
+    yield part
+    for argument in part.args:
+        yield from nodes(argument)
+
+
+def attribute_bounds(variable: Any) -> tuple[Any, Any]:
+    """The lower and upper bounds that `nonneg=`, `nonpos=` and `bounds=` set, in the variable's shape."""
+    lower, upper = (getattr(end, "value", end) for end in variable.attributes["bounds"] or (None, None))
+    lower = np.maximum(-np.inf if lower is None else lower, 0 if variable.is_nonneg() else -np.inf)
+    upper = np.minimum(np.inf if upper is None else upper, 0 if variable.is_nonpos() else np.inf)
+    return np.broadcast_to(lower, variable.shape), np.broadcast_to(upper, variable.shape)

@@ -1,0 +1,56 @@
+"""svmqp check."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+from svmqp.cli.data_options import READING
+from svmqp.cli.option_groups import with_options
+from svmqp.cli.output import JsonFlag, finish_with, print_notes
+from svmqp.errors import InputError
+
+
+@with_options("reading", READING, without=["weight"])
+def check(
+    file: Annotated[
+        str, typer.Argument(help="A Python file with primal and dual, and maybe recover, task and params.")
+    ],
+    data: Annotated[
+        str | None, typer.Argument(help="A data file, tried beside the generated samples.")
+    ] = None,
+    *,
+    reading: dict[str, Any],
+    seed: Annotated[int, typer.Option(help="Another seed gives other samples.")] = 0,
+    n_jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes to use; -1 for every core.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check your own primal against your own dual. This runs the file."""
+    from svmqp.checker.equivalence import check_equivalence
+    from svmqp.checker.equivalence.source import read_source
+
+    if data is None and reading:
+        raise InputError("Options for reading a data file were given, but no data file.")
+    # What the user's code prints must not mix with the report.
+    with redirect_stdout(sys.stderr):
+        keywords = read_source(file)
+        if data is not None:
+            keywords |= _read_data(data, reading, keywords.get("task", "classification"))
+        report = check_equivalence(**keywords, seed=seed, n_jobs=n_jobs)
+    finish_with(report, as_json)
+
+
+def _read_data(path: str, reading: dict[str, Any], task: Any) -> dict[str, Any]:
+    from svmqp.checker.equivalence.samples import read_task
+    from svmqp.files.data import read_data
+
+    dataset = read_data(path, **reading)
+    print_notes(dataset.notes)
+    if read_task(task) != "unlabelled":
+        return {"X": dataset.X, "y": dataset.y}
+    if dataset.y is not None and "label" not in reading:
+        print_notes(["The labels are left out. If the last column is a feature, give --no-label."])
+    return {"X": dataset.X}
