@@ -1,5 +1,6 @@
 """svmqp verify."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -26,17 +27,36 @@ def verify(
     claims: Annotated[
         list[str] | None, typer.Option("--claims", "--claim", metavar="NAMES", help="Only these, by commas.")
     ] = None,
+    page: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page to share.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check every claimed equivalence between the formulations."""
     from svmqp.checker.verify import verify
 
+    if page is not None:
+        _require_page_name(page, data)
     chosen = claims and [name.strip() for names in claims for name in names.split(",")]
     if data is None:
         if reading or "membership" in model:
             raise InputError("Options for reading a file were given, but no file.")
-        report = verify(solver=solver, claims=chosen, **model_keywords(model))
+        dataset, keywords = None, model_keywords(model)
+        report = verify(solver=solver, claims=chosen, **keywords)
     else:
         dataset, keywords = read_training_data(data, reading, model)
         report = verify(dataset.X, dataset.y, solver=solver, claims=chosen, **keywords)
+    if page is not None:
+        from svmqp.checker.page import write_page
+
+        write_page(page, report, dataset, keywords)
     finish_with(report, as_json)
+
+
+def _require_page_name(page: Path, data: str | None) -> None:
+    from svmqp.files.atomic import require_writable
+
+    # Without this, `verify --report data.csv` would write the page over the data.
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Cannot write the report to {page}: its name must end in .html.")
+    require_writable(page, apart_from=[data])

@@ -45,10 +45,10 @@ def _check_row(check: Any) -> str:
 
 
 def _certificates(report: Any) -> list[str]:
-    values = (getattr(report, item.name) for item in fields(report))
+    values = {item.name: getattr(report, item.name) for item in fields(report)}
     return [
-        f"Certificate: {value.lower:.12g} ≤ optimum ≤ {value.upper:.12g}, gap {value.gap:.1e}"
-        for value in values
+        f"{name}: {value.lower:.12g} ≤ optimum ≤ {value.upper:.12g}, gap {value.gap:.1e}"
+        for name, value in values.items()
         if isinstance(value, Certificate)
     ]
 
