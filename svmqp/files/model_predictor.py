@@ -54,11 +54,12 @@ def read_predictor(archive: Archive, header: Header, family: Family, answer: dic
     kernel, support, d = answer["kernel"], answer["support"], header.count("n_features")
     scoring = header.section("scoring")
     parts: dict[str, Any] = {"feature_names": answer["feature_names"]}
+    if scoring.choice("centred", True, False):
+        parts["origin"] = archive.array("origin", (d,))
     if answer["parameters"]["standardize"]:
         parts["standardization"] = _read_standardization(archive, d)
     if isinstance(kernel, Linear):
         parts["w"] = archive.array("direction", (d,))
-        parts["origin"] = archive.array("origin", (d,)) if scoring.choice("centred", True, False) else None
     else:
         parts["coefficients"] = archive.array("coefficients", (len(support),))
         if not isinstance(kernel, Precomputed):

@@ -13,12 +13,17 @@ from svmqp.arrays import Indices, Vector
 from svmqp.files.labels import label_key
 
 # A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
-_FORMULA = re.compile(r"""(^|[,;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])""")
+_FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 
 
 def inert(text: str) -> str:
-    """The text, with an apostrophe wherever a spreadsheet would see the start of a formula."""
+    """The text, with an apostrophe wherever a spreadsheet would see the start of a formula.
+
+    Control characters are spelled out, as the CSV may go to a terminal.
+    """
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
     return text if _NUMBER.fullmatch(text) else _FORMULA.sub(r"\1'", text)
 
 

@@ -1,0 +1,80 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import svmqp
+from support import blobs
+from svmqp.cli import app
+
+X, Y = blobs(m=45)
+GRID = ["--C", "10,100", "--C", "1000", "--sigma", "1 3", "--folds", "3"]
+
+
+def tune(*arguments):
+    return CliRunner().invoke(app, ["tune", "data.csv", *arguments])
+
+
+@pytest.fixture(autouse=True)
+def _data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("data.csv", np.column_stack([X, Y]), delimiter=",", header="a,b,kind", comments="")
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return svmqp.tune(X, Y, C=[10, 100, 1000], sigma=[1, 3], folds=3)
+
+
+def test_the_table_the_picture_and_the_model(expected):
+    result = tune(*GRID, "--save", "model", "--plot", "heat.svg")
+    table = [line.replace("*", "").split() for line in result.stdout.splitlines()[2:5]]
+    np.testing.assert_allclose(np.array(table, float), np.c_[expected.C, 100 * expected.scores], atol=0.005)
+    model = svmqp.load("model")
+    assert (model.feature_names, model._layout.label_name) == (("a", "b"), "kind")
+    np.testing.assert_array_equal(model.decision_function(X), expected.solution.decision_function(X))
+    assert "<svg" in Path("heat.svg").read_text("utf-8")
+
+
+def test_another_kernel_tunes_C_alone():
+    content = json.loads(tune("--kernel", "polynomial", "--degree", "3", "--C", "1,10", "--json").stdout)
+    assert (content["C"], content["sigma"]) == ([1, 10], None)
+    assert "degree=3" in content["solution"]["kernel"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "reason"),
+    [
+        (["--C", "1,ten"], 2, "--C takes numbers"),
+        (["--gamma", "1"], 2, "--sigma"),
+        (["--c", "1"], 2, "capitals"),
+        (["--kernel", "linear", "--sigma", "1"], 2, "sigma is tuned only"),
+        (["--no-label"], 2, "needs the labels"),
+        (["--save", "data.csv"], 2, "replace the input"),
+        (["--plot", "heat.bmp"], 2, ".png"),
+        ([*GRID, "--time-limit", "1e-9"], 1, "No setting was certified"),
+    ],
+)
+def test_failures_are_explained(arguments, status, reason):
+    result = tune(*arguments)
+    assert result.exit_code == status
+    assert reason in result.stderr
+
+
+def test_a_scheduler_without_dask_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    result = tune("--scheduler", "inproc://none")
+    assert result.exit_code == 2
+    assert "dask[distributed]" in result.stderr
+
+
+def test_a_dask_cluster_runs_the_fits(expected):
+    distributed = pytest.importorskip("distributed")
+    local = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, protocol="tcp", **local) as cluster:
+        result = tune(*GRID, "--scheduler", cluster.scheduler_address, "--json")
+        assert cluster.workers[0].state.executed_count > 0
+    assert json.loads(result.stdout)["scores"] == expected.scores.tolist()
