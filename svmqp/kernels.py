@@ -64,10 +64,23 @@ class Polynomial(Kernel):
         object.__setattr__(self, "gamma", as_positive(self.gamma, "gamma"))
 
     def _matrix(self, X: Matrix, Z: Matrix) -> Matrix:
-        return (self.gamma * dense(X @ Z.T) + self.c) ** self.degree
+        base = dense(X @ Z.T)
+        base *= self.gamma
+        base += self.c
+        return _power(base, self.degree)
 
     def _diagonal(self, X: Matrix) -> Vector:
         return (self.gamma * squared_norms(X) + self.c) ** self.degree
+
+
+def _power(base: Matrix, degree: int) -> Matrix:
+    """By repeated squaring: NumPy's own power is many times slower beyond degree 2."""
+    result = base if degree == 1 else base.copy()
+    for digit in f"{degree:b}"[1:]:
+        result *= result
+        if digit == "1":
+            result *= base
+    return result
 
 
 @dataclass(frozen=True, init=False)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from svmqp.arrays import Indices, Matrix, Vector, squared_norms
 from svmqp.compiled import tiles
+from svmqp.compiled.layout import aligned_zeros, compressed_rows, read_only
 from svmqp.compiled.threads import share
 
 _SOURCE_ENTRIES = 1 << 21  # of the sources' packed copy
@@ -21,17 +22,18 @@ class GaussianTiles:
     """
 
     def __init__(self, gamma: float, X: Matrix, Z: Matrix, far: float) -> None:
-        self._sparse, self._gamma, self._far = sparse.issparse(X), gamma, far
+        self._sparse, self._far = sparse.issparse(X), far
         self._features, squared_scale = X.shape[1], gamma / math.log(2)
         if self._sparse:
-            self._X: Any = _sparse_parts(X, squared_scale)
-            self._Z = self._X if Z is X else _sparse_parts(Z, squared_scale)
-            self._factor, self._longest = 2 * squared_scale, int(np.diff(X.indptr).max())
-            self._width = 256 if self._longest <= 200 else 32
-            self._height = 16
-            self.nanoseconds = 0.5 + 0.07 * X.nnz / X.shape[0]
+            self._X: Any = (*compressed_rows(X), squared_scale * squared_norms(X))
+            self._Z = self._X if Z is X else (*compressed_rows(Z), squared_scale * squared_norms(Z))
+            lengths = np.sort(np.diff(self._X[0]))
+            self._height, self._width = 16, _sparse_width(self._features, lengths.mean())
+            self._factor = 2 * squared_scale
+            self._most_used = min(self._features, max(int(lengths[-self._width :].sum()), 1))
+            self.nanoseconds = 0.5 + 0.1 * lengths.mean()
         else:
-            self._X, self._Z = _read_only(X), _read_only(Z)
+            self._X, self._Z = read_only(X), read_only(Z)
             self._geometry = (Z.mean(axis=0), math.sqrt(squared_scale), far / math.log(2))
             self._height, self._width = (32, 128) if self._features <= tiles.NARROW else (512, 256)
             self.nanoseconds = 0.5 + 0.035 * self._features
@@ -67,7 +69,7 @@ class GaussianTiles:
     ) -> None:
         dtype = table.dtype
         if self._sparse:
-            shape = (self._features, min(self._features, self._width * self._longest), self._factor)
+            shape = (self._features, self._most_used, self._factor)
             loop, arguments = tiles.sparse_tiles, (self._Z, sources, shape)
         else:
             packed = np.empty((len(sources), self._features + 2), dtype)
@@ -75,33 +77,14 @@ class GaussianTiles:
             loop, arguments = tiles.dense_tiles, (self._Z, sources, packed, self._geometry)  # type: ignore[assignment]
 
         def work(piece: slice) -> None:
-            tile = _aligned(self._height, self._width, dtype)
-            sink = (table, slots, weights, sums, _aligned(2, self._width, dtype))
+            tile = aligned_zeros(self._height, self._width, dtype)
+            sink = (table, slots, weights, sums, aligned_zeros(2, self._width, dtype))
             loop(self._X, targets[piece], *arguments, tile, sink, piece.start)
 
         cost = self.nanoseconds * dtype.itemsize / 8 * (len(sources) + 32) * len(targets)
         share(work, len(targets), self._width, cost)
 
 
-def _aligned(rows: int, columns: int, dtype: Any) -> Matrix:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    room = np.zeros(rows * columns + 16, dtype)
-    skip = -room.__array_interface__["data"][0] % 64 // room.itemsize
-    return room[skip : skip + rows * columns].reshape(rows, columns)
-
-
-def _read_only(array: Any, dtype: Any = np.float64) -> Any:
-    """Numba compiles once for each layout and writability, so give it only one."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
-
-
-def _sparse_parts(X: Matrix, squared_scale: float) -> tuple[Any, ...]:
-    X = X.tocsr()
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    index = np.int32 if X.shape[1] < 2**31 else np.int64
-    parts = _read_only(X.indptr, np.int64), _read_only(X.indices, index), _read_only(X.data)
-    return (*parts, squared_scale * squared_norms(X))
+def _sparse_width(features: int, filled: float) -> int:
+    """The most targets whose panel, a line for each feature that they use, stays in a core's own cache."""
+    return next((width for width in (256, 128, 64) if min(features, width * filled) * width <= 1 << 18), 32)

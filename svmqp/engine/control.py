@@ -16,7 +16,7 @@ class Control:
     started: float = field(default_factory=time.monotonic)
     iterations: int = 0
     stopped_by: str | None = None
-    kernel_values: Any = field(default=None, repr=False)  # kept for the next solve in the same space
+    memory: Any = field(default=None, repr=False)  # what one solve leaves to the next, such as its cache
 
     def proceed(self, gap: float) -> bool:
         """Report the current gap, and count one more iteration unless a limit forbids it."""

@@ -36,12 +36,13 @@ class Ascent:
         self.values, self.solver, self.control = values, solver, control
         self.stalled = False
         self._linear, self._floor = program.signs * program.target, program.gap_floor
-        self._diagonal = program.space.diagonal
-        self._noise = EPS * max(float(self._diagonal.max()), 0) / 16
+        self._lengths = np.sqrt(np.maximum(program.space.diagonal, 1e-200))
+        self._noise = EPS * float(self._lengths.max()) ** 2 / 16
         self._most_rows = int(min(max(math.sqrt(room / 20), 16), _MOST_SET_ROWS))
         self._set_rows = min(_SET_ROWS, self._most_rows)
         self._patience = 100 + 40 * len(program) // self._set_rows
         self._newton = not solver.compiled  # whether working sets take every free row, for Newton's method
+        self._struggling = False  # whether pairs failed to solve the last working set
         self._random = np.random.default_rng(0)
         self._value = self._mass = 0.0  # the dual's value, and Σα
         self._best, self._idle = math.inf, 0  # the least gap, and the steps since
@@ -57,7 +58,7 @@ class Ascent:
     def standing(self, part: Part) -> tuple[Standing, float]:
         """With the estimated relative gap."""
         standing = part.standing(self._mass)
-        return standing, standing.gap / (max(abs(self._value), self._floor) or 1e-300)
+        return standing, standing.relative_gap(self._value, self._floor)
 
     def _ascend(self, part: Part, goal: float) -> None:
         recent, may_shrink = np.arange(0), len(part) > 2 * self._set_rows
@@ -70,7 +71,7 @@ class Ascent:
                 steps = self.control.iterations
                 self._ascend_on(part, active, max(goal / 2, min(gap, 1) / _STAGE))
                 recent, may_shrink = np.arange(0), self.control.iterations > steps
-            elif self.control.proceed(gap / (1 + gap) if gap < math.inf else 1.0):
+            elif self.control.proceed(min(gap, 1.0)):
                 self._take_stock(standing, gap)
                 self.values.attend(part.rows)
                 places = self._working_set(part, standing, gap, recent)
@@ -94,16 +95,24 @@ class Ascent:
         size = min(size, self._most_rows)
         if len(part) <= self._set_rows:
             return np.arange(len(part))
-        if self._newton and size - len(free) >= self._set_rows // 4:
-            return selection.worst(standing, free, min(self._set_rows, size - len(free)))
+        if self._newton and self._holds(free):
+            fresh = min(self._set_rows, size - len(free))
+            if gap > _FAR_GAP:
+                return selection.scattered(standing, free, fresh, self._random)
+            return selection.worst(standing, free, fresh)
         if gap < _BALL and len(free) > size // 2:
             seed = part.rows[free[[np.abs(part.kinks[free] - standing.offset).argmax()]]]
-            closeness = 2 * self.values.product(seed, np.ones(1), part.rows) - self._diagonal[part.rows]
-            return selection.neighbourhood(standing, closeness, size)
+            products = self.values.product(seed, np.ones(1), part.rows)
+            cosines = products / self._lengths[seed] / self._lengths[part.rows]
+            if (places := selection.neighbourhood(standing, cosines, size)) is not None:
+                return places
         if gap > _FAR_GAP:
-            return selection.scattered(standing, recent, size, self._random)
+            return selection.scattered(standing, recent, size - len(recent), self._random)
         kept = free if len(free) <= size // 2 else recent
         return selection.worst(standing, kept, size - len(kept))
+
+    def _holds(self, free: Indices) -> bool:
+        return self._most_rows - len(free) >= self._set_rows // 4
 
     def _step(self, part: Part, places: Indices, enough: float) -> Indices:
         """Solve a working set, to a spread no finer than `enough` needs. Returns rows to keep in the next."""
@@ -114,6 +123,7 @@ class Ascent:
             self.solver.pairs_and_newton(K, block, max(spread / 100, least))
         else:
             steps = self.solver.pairs(K, block, max(_INNER * spread, least), int(_MOST * len(block)))
+            self._struggling = steps >= _MOST * len(block)
             self._spent += steps * self.solver.step_nanoseconds(len(block)) + 4 * K.size
         change = block.beta - part.beta[places]
         self._apply(part, places, block, change)
@@ -131,13 +141,15 @@ class Ascent:
 
     def _take_stock(self, standing: Standing, gap: float) -> None:
         """Count the steps without progress, and turn to Newton once the digits to come would cost more."""
-        self._best, self._idle = (gap, 0) if gap < 0.9 * self._best else (self._best, self._idle + 1)
-        if gap < self._milestone / 10 or gap > 1:
+        # Newton's method has no slow final approach, so there a pause means that rounding has the last word.
+        pause = self._patience // 12 if self._newton and gap < 1e-5 and self._holds(standing.free) else 1
+        self._best, self._idle = (gap, 0) if gap < 0.9 * self._best else (self._best, self._idle + pause)
+        if gap < self._milestone / 10 or (gap > 1 and not self._struggling):
             self._milestone, self._spent = gap, 0.0
         rows = min(len(standing.free) + self._set_rows, self._most_rows)
         price = newton_nanoseconds(rows) + rows * rows * self.values.nanoseconds
         digits = math.log10(min(gap, 1) / self.control.tol)
-        dearer = gap < _FAR_GAP and digits * self._spent > _SWITCH * price
+        dearer = (gap < _FAR_GAP or self._struggling) and digits * self._spent > _SWITCH * price
         if not self._newton and (dearer or self._idle > self._patience // 2):
             self._newton, self._idle, self.values = True, 0, self.values.in_double()
         self.stalled = self._idle > self._patience

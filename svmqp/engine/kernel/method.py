@@ -1,6 +1,7 @@
 """The working-set method from start to certificate."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,13 +9,14 @@ from svmqp.arrays import Indices, Vector, seeded_rows
 from svmqp.engine.control import Control
 from svmqp.engine.kernel.ascent import Ascent
 from svmqp.engine.kernel.block import BlockSolver
+from svmqp.engine.kernel.kinks import Anchor, kinks_of
 from svmqp.engine.kernel.part import Part
 from svmqp.engine.kernel.selection import unsettled
 from svmqp.engine.kernel.values import Values, values_of
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
-from svmqp.space import SMALL_ROWS, Space
+from svmqp.space import SMALL_ROWS, LinearSpace
 
 _ALWAYS_POLISHED_ROWS = 300
 _SINGLE_GAP = 3e-5  # about as far as kinks from single precision can be trusted
@@ -23,17 +25,26 @@ _MEGABYTE = 2**20
 _CACHE_SHARE = 0.7  # of cache_mb; the rest is for the matrices of a working set
 
 
+@dataclass
+class _Memory:
+    """What one solve leaves to the next in the same space."""
+
+    values: Values
+    anchor: Anchor | None = None
+
+
 def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
     compiled = len(program) > SMALL_ROWS
     with _threads(compiled):
-        room = control.cache_mb * _MEGABYTE
-        if control.kernel_values is None or control.kernel_values.space is not program.space:
-            control.kernel_values = None  # frees its memory first
-            control.kernel_values = _values(program.space, _CACHE_SHARE * room, compiled)
-        values, solver = control.kernel_values, BlockSolver(compiled, control.out_of_time)
-        ascent = Ascent(program, values, solver, control, (1 - _CACHE_SHARE) * room)
-        best = _rounds(program, _starting_point(program, values, start), ascent)
-        return _finished(program, best, control)
+        memory = _recall(program, control, compiled)
+        room = (1 - _CACHE_SHARE) * control.cache_mb * _MEGABYTE
+        ascent = Ascent(program, memory.values, BlockSolver(compiled, control.out_of_time), control, room)
+        whole = _starting_point(program, memory, start)
+        if compiled and isinstance(program.space, LinearSpace):
+            from svmqp.engine.kernel.coordinates import sweep_coordinates
+
+            sweep_coordinates(program, whole, control, control.tol / 4)
+        return _finished(program, _Rounds(program, whole, ascent, memory).run(), control)
 
 
 def _threads(compiled: bool) -> AbstractContextManager[None]:
@@ -44,20 +55,23 @@ def _threads(compiled: bool) -> AbstractContextManager[None]:
     return team()
 
 
-def _values(space: Space, room: float, compiled: bool) -> Values:
-    values = values_of(space, room, compiled=compiled)
-    if not compiled:
-        return values
-    from svmqp.engine.kernel.cache import cached
+def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
+    if not isinstance(control.memory, _Memory) or control.memory.values.space is not program.space:
+        control.memory = None  # frees the old cache first
+        room = _CACHE_SHARE * control.cache_mb * _MEGABYTE
+        values = values_of(program.space, room, compiled=compiled)
+        if compiled:
+            from svmqp.engine.kernel.cache import cached
 
-    return cached(values, room)
+            values = cached(values, room)
+        control.memory = _Memory(values)
+    return control.memory
 
 
-def _starting_point(program: Program, values: Values, start: Vector | None) -> Part:
-    signs, rows = program.signs, np.arange(len(program))
-    beta = signs * (_cold_start(program, values) if start is None else start)
-    support, edge = np.flatnonzero(beta), signs * program.price
-    kinks = signs * program.target - values.product(support, beta[support], rows)
+def _starting_point(program: Program, memory: _Memory, start: Vector | None) -> Part:
+    rows, edge = np.arange(len(program)), program.signs * program.price
+    beta = program.signs * (_cold_start(program, memory.values) if start is None else start)
+    kinks = kinks_of(program, memory.values, beta, rows, memory.anchor)
     return Part(rows, beta, np.minimum(edge, 0), np.maximum(edge, 0), kinks)
 
 
@@ -73,56 +87,64 @@ def _cold_start(program: Program, values: Values) -> Vector:
     return alpha
 
 
-def _rounds(program: Program, whole: Part, ascent: Ascent) -> Certified:
+class _Rounds:
     """Ascend and certify. A certificate that falls short has fresh scores to go on from."""
-    control, best = ascent.control, None
-    goal, drifts = control.tol / 2, ascent.values.dtype == np.float32
-    if drifts and goal < _SINGLE_GAP / 10:
-        ascent.run(whole, _SINGLE_GAP)
-        _refresh(program, whole, ascent)
-    for _ in range(_ROUNDS):
-        ascent.run(whole, goal)
-        if drifts and _has_drifted(program, whole, ascent):
-            _refresh(program, whole, ascent)
-            ascent.run(whole, goal)
-        point = certify(program, program.signs * whole.beta)
-        stuck = ascent.stalled or (best is not None and not point.certificate.gap < best.certificate.gap / 2)
-        best, drifts = better(best, point), ascent.values.dtype == np.float32
-        if best.certificate.gap <= control.tol or control.stopped_by or control.out_of_time():
-            break
-        if stuck and not drifts:
-            break
-        if stuck or point.certificate.gap > 100 * control.tol:
-            ascent.values = ascent.values.in_double()
-        whole.beta[:] = program.signs * point.alpha
-        scores = point.scores.values / point.scale if point.scale else program.space.scores(whole.beta).values
-        whole.kinks[:] = program.signs * program.target - scores
-        goal /= 4
-    assert best is not None
-    return best
 
+    def __init__(self, program: Program, whole: Part, ascent: Ascent, memory: _Memory) -> None:
+        self.program, self.whole, self.ascent, self.memory = program, whole, ascent, memory
+        self.control = ascent.control
 
-def _has_drifted(program: Program, whole: Part, ascent: Ascent) -> bool:
-    """Whether, on a few free rows, single precision has left errors that rival the spread."""
-    standing, _ = ascent.standing(whole)
-    rows = standing.free[:: len(standing.free) // 32 + 1]
-    if ascent.control.stopped_by or not rows.size:
-        return False
-    return bool(np.std(_exact_kinks(program, whole, ascent, rows) - whole.kinks[rows]) > standing.spread / 8)
+    def run(self) -> Certified:
+        ascent, tol, best = self.ascent, self.control.tol, None
+        single = ascent.values.dtype == np.float32
+        if single and tol < _SINGLE_GAP / 5:
+            ascent.run(self.whole, _SINGLE_GAP)
+            self._refresh()
+        for attempt in range(_ROUNDS):
+            point = self._attempt(tol / 2 / 4**attempt, single)
+            gap = point.certificate.gap
+            stuck = ascent.stalled or (best is not None and not gap < best.certificate.gap / 2)
+            best, single = better(best, point), ascent.values.dtype == np.float32
+            if gap <= tol or self.control.stopped_by or self.control.out_of_time():
+                break
+            if (stuck and not single) or max(tol, gap / 2) < point.certificate.rounding:
+                break
+            if stuck or gap > 100 * tol:
+                ascent.values = ascent.values.in_double()
+            self.whole.beta[:] = self.program.signs * point.alpha
+            self.whole.kinks[:] = self._exact_kinks(self.whole.rows)
+        assert best is not None
+        return best
 
+    def _attempt(self, goal: float, single: bool) -> Certified:
+        self.ascent.run(self.whole, goal)
+        if single and self._has_drifted():
+            self._refresh()
+            self.ascent.run(self.whole, goal)
+        point = certify(self.program, self.program.signs * self.whole.beta)
+        if point.scale:
+            self.memory.anchor = Anchor(self.program.signs * point.alpha, point.scores.values / point.scale)
+        return point
 
-def _refresh(program: Program, whole: Part, ascent: Ascent) -> None:
-    """Double-precision kinks for the rows near the margin. Later changes are so small that single will do."""
-    if not ascent.control.stopped_by:
-        standing, _ = ascent.standing(whole)
-        near = unsettled(standing, 10 * standing.spread + 1e-3 * float(np.std(whole.kinks)))
-        whole.kinks[near] = _exact_kinks(program, whole, ascent, near)
+    def _has_drifted(self) -> bool:
+        """Whether, on a few free rows, single precision has left errors that rival the spread."""
+        standing, _ = self.ascent.standing(self.whole)
+        rows = standing.free[:: len(standing.free) // 32 + 1]
+        if self.control.stopped_by or not rows.size:
+            return False
+        return bool(np.std(self._exact_kinks(rows) - self.whole.kinks[rows]) > standing.spread / 8)
 
+    def _refresh(self) -> None:
+        """Exact kinks for the rows near the margin. Later changes are small enough for single precision."""
+        if not self.control.stopped_by:
+            standing, _ = self.ascent.standing(self.whole)
+            near = unsettled(standing, 10 * standing.spread + 1e-3 * float(np.std(self.whole.kinks)))
+            self.whole.kinks[near] = self._exact_kinks(near)
 
-def _exact_kinks(program: Program, whole: Part, ascent: Ascent, rows: Indices) -> Vector:
-    support = np.flatnonzero(whole.beta)
-    scores = ascent.values.in_double().product(support, whole.beta[support], rows)
-    return (program.signs * program.target)[rows] - scores
+    def _exact_kinks(self, rows: Indices) -> Vector:
+        return kinks_of(
+            self.program, self.ascent.values.in_double(), self.whole.beta, rows, self.memory.anchor
+        )
 
 
 def _finished(program: Program, best: Certified, control: Control) -> Certified:

@@ -23,6 +23,9 @@ class Standing:
     offset: float
     gap: float  # an estimate of this part's share of the duality gap, not relative
 
+    def relative_gap(self, value: float, floor: float) -> float:
+        return self.gap / (max(abs(value), floor) or 1e-300)
+
     def violations(self) -> Vector:
         """How much each row wants to move, which is negative for a row that is content at its bound."""
         return np.maximum(self.rising - self.offset, self.offset - self.falling)

@@ -22,27 +22,29 @@ def worst(standing: Standing, kept: Indices, fresh: int) -> Indices:
     return np.flatnonzero(chosen)
 
 
-def scattered(standing: Standing, kept: Indices, size: int, random: np.random.Generator) -> Indices:
-    """Violators drawn at random, the worse the likelier.
+def scattered(standing: Standing, kept: Indices, fresh: int, random: np.random.Generator) -> Indices:
+    """`kept`, and up to `fresh` violators drawn at random: the worse the likelier.
 
     Far from the optimum the very worst rows resemble each other, and moving them together overshoots.
     """
+    chosen = np.zeros(len(standing.rising), bool)
+    chosen[kept] = True
     for wish in (standing.rising - standing.offset, standing.offset - standing.falling):
-        eager = np.flatnonzero(wish > 0)
-        luck = random.random(len(eager)) ** 2
-        kept = np.append(
-            kept, eager[largest(wish[eager] * luck, min(size // 2, size - len(kept)) - size // 16)]
-        )
-    kept = np.unique(kept)
-    return worst(standing, kept, size - len(kept))
+        eager = np.flatnonzero((wish > 0) & ~chosen)
+        chosen[eager[largest(wish[eager] * random.random(len(eager)) ** 2, 7 * fresh // 16)]] = True
+    return worst(standing, np.flatnonzero(chosen), fresh + len(kept) - int(chosen.sum()))
 
 
-def neighbourhood(standing: Standing, closeness: Vector, size: int) -> Indices:
-    """The free rows closest to one row, and some of the worst.
+def neighbourhood(standing: Standing, cosines: Vector, size: int) -> Indices | None:
+    """The free rows closest to one row, and some of the worst. None if no rows are notably close to it.
 
     Near the optimum, the error that fades most slowly lies between close rows that are seldom moved together.
     """
-    near = standing.free[largest(closeness[standing.free], 3 * size // 4)]
+    angles = 1 - cosines[standing.free]
+    nearest, middle = np.partition(angles, [3, len(angles) // 2])[[3, len(angles) // 2]]
+    if nearest > 0.8 * middle:
+        return None
+    near = standing.free[largest(-angles, 3 * size // 4)]
     return worst(standing, near, size - len(near))
 
 
