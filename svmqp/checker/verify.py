@@ -106,7 +106,7 @@ def _read_solver(solver: Any) -> str:
     name = read_solver(solver)
     if name not in ("auto", *TESTED):
         raise InputError(
-            f"verify compares the declarations' raw answers, and sets its limits from the solver's residuals. "
+            f"verify sets its limits from a solver's residuals on the declarations. "
             f"{name} gives none: use {', '.join(TESTED)}."
         )
     return "clarabel" if name == "auto" else name

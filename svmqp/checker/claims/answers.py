@@ -18,7 +18,12 @@ from svmqp.space import LinearSpace
 
 # A solver's residuals give a first-order estimate of its error, not a bound.
 SAFETY = 4.0
-_GOOD_ENOUGH = 1e-10
+# Each quantity as a power of the unit of length. Offsets and slacks are scores.
+_POWERS = {
+    "classifier": {"value": -2, "alpha": -2, "w": -1, "score": 0},
+    "max_margin": {"value": 1, "w": 0, "score": 1},
+    "detector": {"value": 2, "alpha": 0, "w": 1, "c": 1, "score": 2},
+}
 _NO_OPTIMUM = ("infeasible", "unbounded", "refused")
 
 
@@ -63,44 +68,84 @@ class Solved:
 
 
 def raw_answer(name: str, givens: Givens, solver: str) -> Solved:
-    """The most accurate of up to three tries. Accuracy alone chooses, never agreement."""
-    solver = solver if can_take(solver, FORMULATIONS[name]) else "clarabel"
-    declaration = declare(name, givens)
-    best = solve_declaration(declaration, solver, options(solver, 1e-12))
-    for accuracy in (1e-13, 1e-9):
-        if best.error <= _GOOD_ENOUGH * abs(best.value) or best.error <= 1e-15:
+    """The most accurate of a few tries at different scalings. Accuracy alone chooses, never agreement."""
+    formulation = FORMULATIONS[name]
+    solver = solver if can_take(solver, formulation) else "clarabel"
+    # Cones stall sooner than quadratic programs, and a matrix makes each try slow.
+    enough = 1e-8 if formulation.quadratic_constraints else 1e-9 if "K" in formulation.arguments else 1e-10
+    best = _solve_scaled(name, givens, solver, 1e-12)
+    for accuracy, stretch, reweight in (
+        (1e-12, 1, False),
+        (1e-13, None, True),
+        (1e-10, 2, False),
+        (1e-9, None, False),
+    ):
+        if best.error <= enough * abs(best.value) or best.error <= 1e-15:
             break
-        # Solvers mix absolute and relative tests, so they do best when the value is of ordinary size.
-        weight = 16 / abs(best.value) if best.has_point and abs(best.value) > 1e-9 else 1.0
-        other = _solve_weighted(declaration, weight, solver, accuracy)
+        # Solvers mix absolute and relative tests, so they do best when the answer is of ordinary size.
+        size = abs(best.value) if best.has_point and abs(best.value) > 1e-9 else 1.0
+        unit = 1.0 if stretch is None else stretch * _balancing_unit(name, best, size)
+        other = _solve_scaled(name, givens, solver, accuracy, unit, 16 / size if reweight else 1.0)
         best = other if other.error < best.error else best
+    if not _is_settled(best):
+        _refute_if_it_never_has_an_optimum(name, givens)
     if not best.has_point:
-        raise _explain_failure(name, givens, best)
+        raise Decided("inconclusive", f"{solver} found no answer to {name} ({best.status}); try standardize")
     return Solved(name, best)
 
 
-def _solve_weighted(declaration: Declaration, weight: float, solver: str, accuracy: float) -> Raw:
-    weighted = Declaration(weight * declaration.objective, declaration.constraints)
-    raw = solve_declaration(weighted, solver, options(solver, accuracy))
-    multipliers = {name: value / weight for name, value in raw.multipliers.items() if value is not None}
+def _balancing_unit(name: str, raw: Raw, value: float) -> float:
+    """The unit of length that would bring w, or failing that the value, near 1."""
+    if FORMULATIONS[name].family is not Family.CLASSIFIER:
+        unit = math.sqrt(value)
+    elif name == "max_margin":
+        unit = math.sqrt(min(value, 1))
+    else:
+        unit = 1 / max(float(np.linalg.norm(raw.variables.get("w", math.sqrt(value)))), 1e-3)
+    return 2.0 ** round(math.log2(unit))
+
+
+def _solve_scaled(
+    name: str, givens: Givens, solver: str, accuracy: float, unit: float = 1.0, weight: float = 1.0
+) -> Raw:
+    """Solve with the points divided by `unit` and the objective times `weight`, then undo both."""
+    classifier = FORMULATIONS[name].family is Family.CLASSIFIER
+    price = givens.price * unit**2 if classifier else givens.price
+    declaration = declare(name, replace(givens, unit=givens.unit * unit, price=price))
+    if weight != 1:
+        declaration = Declaration(weight * declaration.objective, declaration.constraints)
+    raw = solve_declaration(declaration, solver, options(solver, accuracy))
+    powers = _POWERS["max_margin" if name == "max_margin" else "classifier" if classifier else "detector"]
+    # A constraint has the units of α in a dual, and of a score in a primal.
+    constraint = unit ** powers["alpha" if "alpha" in raw.variables else "score"]
+    value = unit ** powers["value"] / weight
     return replace(
         raw,
-        value=raw.value / weight,
-        error=raw.error / weight,
-        residual=raw.residual / min(weight, 1),
-        multipliers=multipliers,
+        value=raw.value * value,
+        error=raw.error * value,
+        variables={
+            key: item * unit ** powers.get(key, powers["score"]) for key, item in raw.variables.items()
+        },
+        multipliers={
+            key: item * value / constraint for key, item in raw.multipliers.items() if item is not None
+        },
+        infeasibility=raw.infeasibility * constraint,
+        residual=raw.residual * max(1, value, constraint, value / constraint),
     )
 
 
-def _explain_failure(name: str, givens: Givens, raw: Raw) -> Decided:
-    """A status on the user's data proves nothing, so ask again on a sample that troubles no solver."""
+def _is_settled(raw: Raw) -> bool:
+    return raw.error <= 1e-4 * abs(raw.value) + 1e-10
+
+
+def _refute_if_it_never_has_an_optimum(name: str, givens: Givens) -> None:
+    """A failure on the user's data proves nothing, so ask two solvers again on a sample that troubles none."""
     X, y = built_in_samples()["separable"]
     collapsed = FORMULATIONS[name].family is Family.SPHERE and givens.price.sum() < 1 - 1e-9
     price = np.full(len(y), (0.5 if collapsed else 4) / len(y))
     control = declare(name, Givens(LinearSpace(X), y, price, np.ones(len(y))))
-    statuses = [
-        solve_declaration(control, solver, options(solver, 1e-8)).status for solver in ("clarabel", "scs")
-    ]
-    if all(status.startswith(_NO_OPTIMUM) for status in statuses):
-        return Decided("refuted", f"{name} is {statuses[0]}, even on a small well-scaled sample")
-    return Decided("inconclusive", f"{raw.solver} found no answer to {name} ({raw.status}); try standardize")
+    second = "osqp" if can_take("osqp", FORMULATIONS[name]) else "scs"
+    answers = [solve_declaration(control, solver, options(solver, 1e-9)) for solver in ("clarabel", second)]
+    reasons = [raw.status for raw in answers if raw.status.startswith(_NO_OPTIMUM)]
+    if reasons and not any(raw.status == "optimal" and _is_settled(raw) for raw in answers):
+        raise Decided("refuted", f"{name} is {reasons[0]}, even on a small well-scaled sample")

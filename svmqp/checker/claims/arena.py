@@ -95,7 +95,7 @@ class Arena:
     def vector_scale(self, solved: Solved, *vectors: Vector) -> float:
         size = max(float(np.linalg.norm(vector)) for vector in vectors)
         if self.family is not Family.CLASSIFIER:
-            return max(size, math.sqrt(np.mean(self.lengths**2))) or 1.0
+            return max(size, float(self.lengths.max())) or 1.0
         # Where w = 0, its scale is the length that the value would allow.
         return size if size > solved.distance else math.sqrt(2 * abs(solved.value)) or 1.0
 

@@ -71,7 +71,7 @@ def kkt_w(setting: Setting) -> Finding:
 
 @claim(
     "kkt-b",
-    "b recovered from α alone agrees across the free rows, with the dual's multiplier and with the primal's b",
+    "b recovered from α alone agrees across the free rows, with the dual's multiplier and the primal's b",
     r"0 < \alpha_i < u_i \Rightarrow b = y_i - \sum_j \alpha_j y_j K_{ij}",
 )
 def kkt_b(setting: Setting) -> Finding:
@@ -83,8 +83,10 @@ def kkt_b(setting: Setting) -> Finding:
     noise = dual.residual + np.abs(arena.X) @ (2 * dual.residual + 4 * EPS * np.abs(alpha) @ np.abs(arena.X))
     # The real distance between the two w, but never more than their accuracy allows.
     drift = min(float(np.linalg.norm(w - primal["w"])), primal.distance + dual.distance) * arena.lengths
+    # ECOS sees the square as a cone, so its multiplier belongs to a w of its own, not quite w(α).
+    own = noise + (dual.distance * arena.lengths if dual.raw.solver == "ecos" else 0)
     multiplier, free = _fits_alpha(
-        arena, alpha, dual.multiplier("balance"), dual.error, noise, "the multiplier"
+        arena, alpha, dual.multiplier("balance"), dual.error, own, "the multiplier"
     )
     primal_b, _ = _fits_alpha(
         arena, alpha, primal["b"], primal.error + dual.error, noise + drift, "the primal's b"
@@ -98,7 +100,7 @@ def kkt_b(setting: Setting) -> Finding:
 def _fits_alpha(
     arena: Arena, alpha: Vector, b: float, gap: float, drift: Vector, quantity: str
 ) -> tuple[Comparison, int]:
-    """α_i > 0 forbids room beyond the margin, and α_i < u_i forbids slack, each to gap/α_i or gap/(u_i − α_i).
+    """α_i > 0 forbids room beyond the margin, and α_i < u_i forbids slack, to gap/α_i and gap/(u_i − α_i).
 
     A free row does both, and so fixes b. Only rows whose tolerance is tight have a say.
     """
