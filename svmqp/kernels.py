@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Matrix, Vector, as_count, as_matrix, as_positive, dense, squared_norms
+from svmqp.arrays import Matrix, Vector, as_count, as_matrix, as_positive, dense, row_blocks, squared_norms
 from svmqp.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Beyond this value of γ‖x‖², expanding ‖x − z‖² into three terms cancels too many digits.
 _FAR = 16.0
+_COLUMNS_AT_ONCE = 2048
+_COMPILED_ENTRIES = 30_000_000  # from here a product repays the loading of Numba
 
 
 class Kernel(ABC):
@@ -33,6 +35,15 @@ class Kernel(ABC):
     def _diagonal(self, X: Matrix) -> Vector:
         blocks = (X[start : start + 16] for start in range(0, X.shape[0], 16))
         return np.concatenate([np.diag(self._matrix(block, block)) for block in blocks])
+
+    def _product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
+        """k(X, Z) @ weights, a block at a time."""
+        total = np.zeros(X.shape[0])
+        for start in range(0, len(weights), _COLUMNS_AT_ONCE):
+            part = slice(start, start + _COLUMNS_AT_ONCE)
+            for block in row_blocks(X.shape[0], min(len(weights), _COLUMNS_AT_ONCE)):
+                total[block] += self._matrix(X[block], Z[part]) @ weights[part]
+        return total
 
     def _rounding(self, X: Matrix) -> float:
         """The relative error of one value on these data, in units of ε."""
@@ -123,6 +134,12 @@ class Gaussian(Kernel):
         exponent -= left[:, None]
         exponent -= right
         return exponent, left > _FAR, right > _FAR
+
+    def _product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
+        if X.shape[0] * len(weights) < _COMPILED_ENTRIES:
+            return super()._product(X, Z, weights)
+        sources, targets = np.arange(len(weights)), np.arange(X.shape[0])
+        return self._tiles(X, Z).sums(sources, weights, targets, np.float64, sizes=False)[0]
 
     def _tiles(self, X: Matrix, Z: Matrix) -> "GaussianTiles":
         """Compiled loops for large blocks. This loads Numba."""

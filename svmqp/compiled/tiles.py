@@ -168,6 +168,9 @@ def _deliver(tile: Any, rows: int, width: int, sink: Any, top: int, left: int) -
             for j in range(np.uint64(width)):
                 table[slot, offset + j] = exp2(tile[r, j])
         return
+    for line in range(len(sums) if top == 0 else 0):
+        for j in range(tile.shape[1]):
+            partial[line, j] = 0
     for r in range(rows):
         weight = weights[top + r]
         if len(sums) == 1:
@@ -180,6 +183,8 @@ def _deliver(tile: Any, rows: int, width: int, sink: Any, top: int, left: int) -
                 partial[1, j] += abs(term)
     for line in range(len(sums)):
         for j in range(np.uint64(width)):
-            sums[line, offset + j] += partial[line, j]
-        for j in range(tile.shape[1]):
-            partial[line, j] = 0
+            # Kahan's summation: what the addition loses stays in `partial` for the next tile.
+            before = sums[line, offset + j]
+            after = before + partial[line, j]
+            sums[line, offset + j] = after
+            partial[line, j] -= after - before

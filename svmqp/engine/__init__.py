@@ -6,7 +6,9 @@ from svmqp.engine.control import Control
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.program import Program
 
+# Below both, CVXPY answers in about the time that it takes to import, and the literal problem is the lesson.
 _TEACHING_ROWS = 500
+_TEACHING_ENTRIES = 250_000
 
 
 def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
@@ -17,4 +19,4 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
 
 def is_faster(program: Program) -> bool:
     """Whether the engine clearly beats CVXPY with Clarabel, start-up included."""
-    return len(program) > _TEACHING_ROWS
+    return len(program) > _TEACHING_ROWS or program.space.X.size > _TEACHING_ENTRIES

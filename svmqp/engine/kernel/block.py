@@ -44,8 +44,6 @@ def step_pairs(
 
 @dataclass(frozen=True)
 class BlockSolver:
-    """Costs are counted from sizes, never from a clock, so that every run takes the same path."""
-
     compiled: bool
     out_of_time: Callable[[], bool]
 

@@ -103,7 +103,7 @@ class _Rounds:
         for attempt in range(_ROUNDS):
             point = self._attempt(tol / 2 / 4**attempt, single)
             gap = point.certificate.gap
-            stuck = ascent.stalled or (best is not None and not gap < best.certificate.gap / 2)
+            stuck = ascent.pace.stalled or (best is not None and not gap < best.certificate.gap / 2)
             best, single = better(best, point), ascent.values.dtype == np.float32
             if gap <= tol or self.control.stopped_by or self.control.out_of_time():
                 break
@@ -128,7 +128,7 @@ class _Rounds:
 
     def _has_drifted(self) -> bool:
         """Whether, on a few free rows, single precision has left errors that rival the spread."""
-        standing, _ = self.ascent.standing(self.whole)
+        standing = self.ascent.standing(self.whole)
         rows = standing.free[:: len(standing.free) // 32 + 1]
         if self.control.stopped_by or not rows.size:
             return False
@@ -137,7 +137,7 @@ class _Rounds:
     def _refresh(self) -> None:
         """Exact kinks for the rows near the margin. Later changes are small enough for single precision."""
         if not self.control.stopped_by:
-            standing, _ = self.ascent.standing(self.whole)
+            standing = self.ascent.standing(self.whole)
             near = unsettled(standing, 10 * standing.spread + 1e-3 * float(np.std(self.whole.kinks)))
             self.whole.kinks[near] = self._exact_kinks(near)
 
