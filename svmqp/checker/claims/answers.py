@@ -11,10 +11,11 @@ from svmqp.files.samples import built_in_samples
 from svmqp.formulations.building import Givens, declare
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.table import FORMULATIONS
+from svmqp.kernels import Linear
 from svmqp.optimality.task import Family
 from svmqp.solving.raw import Raw, solve_declaration
 from svmqp.solving.solvers import can_take, options
-from svmqp.space import LinearSpace
+from svmqp.space import space_of
 
 # A solver's residuals give a first-order estimate of its error, not a bound.
 SAFETY = 4.0
@@ -139,11 +140,12 @@ def _is_settled(raw: Raw) -> bool:
 
 
 def _refute_if_it_never_has_an_optimum(name: str, givens: Givens) -> None:
-    """A failure on the user's data proves nothing, so ask two solvers again on a sample that troubles none."""
+    """A failure on the user's data proves nothing, so ask two solvers on a sample that troubles none."""
     X, y = built_in_samples()["separable"]
     collapsed = FORMULATIONS[name].family is Family.SPHERE and givens.price.sum() < 1 - 1e-9
     price = np.full(len(y), (0.5 if collapsed else 4) / len(y))
-    control = declare(name, Givens(LinearSpace(X), y, price, np.ones(len(y))))
+    space = space_of(Linear(), X, centre=FORMULATIONS[name].family is not Family.ONE_CLASS)
+    control = declare(name, Givens(space, y, price, np.ones(len(y))))
     second = "osqp" if can_take("osqp", FORMULATIONS[name]) else "scs"
     answers = [solve_declaration(control, solver, options(solver, 1e-9)) for solver in ("clarabel", second)]
     reasons = [raw.status for raw in answers if raw.status.startswith(_NO_OPTIMUM)]
