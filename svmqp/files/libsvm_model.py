@@ -46,9 +46,16 @@ class LibsvmModel:
 def read_libsvm_model(path: FilePath) -> LibsvmModel:
     name = os.fsdecode(path)
     try:
-        return _parsed(text_lines(read_bytes(name), None))
+        return _parsed(_lines(read_bytes(name)))
     except InputError as error:
         raise InputError(f"{name if name.isprintable() else repr(name)}: {error}") from None
+
+
+def _lines(content: bytes) -> list[str]:
+    try:
+        return text_lines(content, None)
+    except InputError:  # its advice is about data files
+        raise InputError("this is not a LIBSVM model file, which is plain text.") from None
 
 
 def _parsed(text: list[str]) -> LibsvmModel:

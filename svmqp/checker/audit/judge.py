@@ -58,7 +58,7 @@ def judge(claim: Claim, tol: float, time_limit: float) -> AuditReport:
         title=f"Audit of {claim.source}: {_problem(claim)}",
         checks=(_optimality(own, optimum, certificate, floor, tol), *checks),
         parameters=task.parameters | {"kernel": repr(task.sample.kernel), "tol": tol},
-        notes=(_headline(own, optimum, excess), *claim.notes, *_remarks(claim)),
+        notes=(_headline(own, optimum, excess, floor), *claim.notes, *_remarks(claim)),
         certificate=certificate,
         objective=own.value,
         optimum=optimum,
@@ -104,17 +104,17 @@ def _problem(claim: Claim) -> str:
     return ", ".join([task.formulation, *settings, repr(task.sample.kernel), f"{len(task.sample):,} rows"])
 
 
-def _headline(own: OwnPoint, optimum: Certificate, excess: float) -> str:
+def _headline(own: OwnPoint, optimum: Certificate, excess: float, floor: float) -> str:
     if math.isinf(own.value):
         return "The model does not separate the classes."
-    if optimum.gap > 1e-5:
-        return (
-            f"Its objective is {own.value:.8g}; the optimum is in [{optimum.lower:.8g}, {optimum.upper:.8g}]."
-        )
-    distance = (
-        f"{100 * excess:.3g}% above" if excess < 10 else f"{excess:,.0f} times the optimum's size above"
-    )
-    return f"Its objective is {own.value:.8g}, which is {distance} the optimum, {optimum.upper:.8g}."
+    sharp = optimum.gap <= 1e-8
+    where = f"{optimum.upper:.8g}" if sharp else f"which lies in [{optimum.lower:.8g}, {optimum.upper:.8g}]"
+    if excess <= optimum.gap or abs(optimum.lower) < floor:  # a percentage of 0 means nothing
+        distance = "against"
+    else:
+        percent = f"{100 * excess:.3g}" if excess < 9 else f"{100 * excess:,.0f}"
+        distance = f"which is {'' if sharp else 'at least '}{percent}% above"
+    return f"Its objective is {own.value:.8g}, {distance} the optimum, {where}."
 
 
 def _remarks(claim: Claim) -> list[str]:

@@ -1,6 +1,8 @@
 """Kernel values without rounding: whole numbers over one denominator."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -35,7 +37,7 @@ class Table:
         return (self.cells * self.cells).sum(axis=1).tolist()
 
 
-class Gram:
+class Gram(ABC):
     """K = `block` / `denominator`. `bits` bounds the length of an entry."""
 
     denominator: int
@@ -44,25 +46,25 @@ class Gram:
     def __init__(self, table: Table, budget: Budget) -> None:
         self.table, self.budget = table, budget
 
-    def block(self, rows: Any, columns: Any) -> fmpz_mat:
-        raise NotImplementedError
+    @abstractmethod
+    def block(self, rows: Any, columns: Any) -> fmpz_mat: ...
 
-    def diagonal(self) -> list[fmpq]:
-        raise NotImplementedError
+    @abstractmethod
+    def diagonal(self) -> list[fmpq]: ...
 
     def scores(self, coefficients: list[fmpq]) -> list[fmpq]:
         """K @ coefficients, a block at a time."""
-        m, support = len(coefficients), [i for i, value in enumerate(coefficients) if value]
-        if not support:
-            return [fmpq(0)] * m
-        job = f"evaluating {m:,} × {len(support):,} kernel values exactly"
-        self.budget.spend(job, m * len(support) * (5e-7 + 2e-9 * self.bits))
-        column, below = fmpq_mat([[coefficients[i]] for i in support]).numer_denom()
-        sums: list[fmpz] = []
-        for rows in row_blocks(m, len(support) * (8 + self.bits // 64)):
-            self.budget.spend(job)
-            sums += (self.block(rows, support) * column).entries()
-        return self._divided(sums, below * self.denominator)
+        m, count = len(coefficients), sum(map(bool, coefficients))
+        job = f"evaluating {m:,} × {count:,} kernel values exactly"
+        self.budget.spend(job, m * count * (5e-7 + 2e-9 * self.bits))
+        sums, common = fmpz_mat(m, 1), fmpz(1)
+        for support, above, below in _by_length(coefficients):
+            part: list[fmpz] = []
+            for rows in row_blocks(m, len(support) * (8 + (self.bits + below.bit_length()) // 256)):
+                self.budget.spend(job, memory=m * below.bit_length())
+                part += (self.block(rows, support) * above).entries()
+            sums, common = sums * below + fmpz_mat(m, 1, part) * common, common * below
+        return self._divided(sums.entries(), common * self.denominator)
 
     def _divided(self, numerators: list[fmpz], below: fmpz) -> list[fmpq]:
         m, bits = len(numerators), below.bit_length() + self.bits
@@ -84,16 +86,10 @@ class LinearGram(Gram):
 
     def combine(self, coefficients: list[fmpq]) -> fmpq_mat:
         """Σ coefficient_i x_i, as a column."""
-        # Long fractions are few. Apart from them, the rest need no long common denominator.
-        w = fmpq_mat(1, self.points.ncols())
-        for long in (False, True):
-            rows = [
-                i for i, value in enumerate(coefficients) if value and (value.height_bits() > 256) == long
-            ]
-            if rows:
-                above, below = fmpq_mat([[coefficients[i] for i in rows]]).numer_denom()
-                w += fmpq_mat(above * self.table.matrix(rows)) / (below * self.table.unit)
-        return w.transpose()
+        w = fmpq_mat(self.points.ncols(), 1)
+        for rows, above, below in _by_length(coefficients):
+            w += fmpq_mat(self.table.matrix(rows).transpose() * above) / (below * self.table.unit)
+        return w
 
     def scores(self, coefficients: list[fmpq]) -> list[fmpq]:
         w, below = self.combine(coefficients).numer_denom()
@@ -146,6 +142,14 @@ class GivenGram(Gram):
 
     def diagonal(self) -> list[fmpq]:
         return [fmpq(value, self.denominator) for value in np.diag(self.table.cells)]
+
+
+def _by_length(coefficients: list[fmpq]) -> Iterator[tuple[list[int], fmpz_mat, fmpz]]:
+    """Rows, their numerators and one denominator: the short fractions, then the few long ones."""
+    for long in (False, True):
+        rows = [i for i, value in enumerate(coefficients) if value and (value.height_bits() > 256) == long]
+        if rows:
+            yield rows, *fmpq_mat([[coefficients[i]] for i in rows]).numer_denom()
 
 
 def gram_of(kernel: Kernel, table: Table, budget: Budget) -> Gram:
