@@ -76,6 +76,14 @@ def test_a_tie_that_only_the_decimal_breaks():
     assert "infeasible" in proof.reason
 
 
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_the_margin_is_judged_in_any_units(unit):
+    solution = svmqp.solve("max_margin", [0, 7 * unit], [-1, 1])
+    assert float(svmqp.prove(solution).objective) == pytest.approx(7 * unit, rel=1e-12, abs=0)
+    assert svmqp.prove(solution).proved
+    assert not svmqp.prove(replace(solution, w=solution.w * 1.000001)).proved
+
+
 def test_an_irrational_margin_is_enclosed():
     proof = proved("max_margin", [[0, 0], [1, 1]], [-1, 1])
     assert (proof.objective, proof.margin_squared, proof.w) == (None, 2, (1, 1))

@@ -26,11 +26,12 @@ def errors(task: Task, answer: Answer, truth: dict[str, Any]) -> dict[str, float
         "alpha": _alpha_error(task, answer.alpha, truth["alpha"]),
         "support": 0.0 if np.array_equal(answer.support, np.flatnonzero(answer.alpha)) else math.inf,
     }
-    return found | _geometry_errors(task, answer, truth, math.sqrt(scale))
+    length = 2 / scale if task.formulation == "max_margin" else math.sqrt(scale)
+    return found | _geometry_errors(task, answer, truth, length)
 
 
 def _geometry_errors(task: Task, answer: Answer, truth: dict[str, Any], length: float) -> dict[str, float]:
-    """`length` is the root of the objective: the scale on which the optimum pins down w or the center."""
+    """`length` is the scale on which the optimum pins down w or the center."""
     standardization, program = task.sample.standardization, task.program
     units = 1.0 if standardization is None else standardization.scale
     if task.family is Family.SPHERE:
