@@ -67,13 +67,15 @@ def read_training_data(
     if column is not None and path == "-":
         raise InputError("--membership needs a file, not standard input.")
     ignored = [*reading.get("ignore", ()), *filter(None, [column])]
-    dataset = read_data(path, **(reading | {"ignore": ignored}))
+    reading = reading | {"ignore": ignored}
+    dataset = read_data(path, **reading)
     print_notes(dataset.notes)
     if dataset.sample_weight is not None:
         keywords["sample_weight"] = dataset.sample_weight
     if column is not None:
         ignored = [*ignored[:-1], *filter(None, [reading.get("weight")])]
-        memberships = read_data(path, **(reading | {"ignore": ignored, "weight": column}))
+        reading = reading | {"ignore": ignored, "weight": column}
+        memberships = read_data(path, **reading)
         if not np.array_equal(memberships.lines, dataset.lines):
             raise InputError(f"The column {column} must hold a membership on every row that is kept.")
         keywords["membership"] = memberships.sample_weight

@@ -115,8 +115,8 @@ def _slack(task: Task, point: Certified, predictor: Predictor) -> Vector:
     shortfall = _shortfall(task, point, predictor.offset)
     dust = max(predictor.boundary, _rounding(task, point, predictor.offset))
     # Complementary slackness: what is left on a row below its price is the answer's own small error.
-    dust = np.where(point.alpha < task.program.price, max(dust, point.certificate.gap), dust)
-    return np.where(shortfall > dust, shortfall, 0.0)
+    least = np.where(point.alpha < task.program.price, max(dust, point.certificate.gap), dust)
+    return np.where(shortfall > least, shortfall, 0.0)
 
 
 def _geometry(task: Task, point: Certified, predictor: Predictor, offsets: Interval) -> dict[str, Any]:

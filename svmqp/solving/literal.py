@@ -65,7 +65,7 @@ def _read_back(task: Task, givens: Givens, raw: Raw) -> tuple[Vector, Vector | N
     elif raw.multipliers:
         alpha = raw.multipliers.get("margin", raw.multipliers.get("inside"))
     else:
-        alpha = multipliers_from_primal(givens.X, givens.y, givens.price, w, variables["b"])
+        alpha = multipliers_from_primal(givens.X, givens.y, givens.price, variables["w"], variables["b"])
     if "delta" in variables:
         delta = float(variables["delta"])
         if delta <= 0 or w is None:

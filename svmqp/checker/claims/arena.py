@@ -76,7 +76,7 @@ class Arena:
         assert isinstance(space, LinearSpace)
         if w is None:
             w = space.combine(program.signs * alpha)[0]
-        elif self.family is Family.SPHERE:
+        elif self.family is Family.SPHERE and space.origin is not None:
             w = w - space.origin
         scores = space.scores_of(w)
         offsets = offset_interval(program, scores.values)
