@@ -10,7 +10,8 @@ from svmqp.checker.kkt.parts import attribute_bounds
 from svmqp.formulations.declaration import Declaration
 
 # How near a bound counts as on it: relative to the largest entry, and absolute.
-_NEAR = ((1e-7, 1e-9), (1e-4, 1e-6), (0, 0))
+# A degenerate row, with no room and no multiplier, is left at the square root of the solver's accuracy.
+_NEAR = ((1e-7, 1e-9), (1e-4, 1e-6), (1e-4, 1e-4), (0, 0))
 
 
 def on_bounds(declaration: Declaration, values: dict[str, Any]) -> Iterator[dict[str, Any]]:

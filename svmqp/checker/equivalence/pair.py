@@ -21,8 +21,12 @@ from svmqp.formulations.declaration import Declaration
 
 @dataclass(frozen=True)
 class UserFunction:
+    """`file` and `line` are kept here because a function loses its file's name on the way to a worker."""
+
     role: str
     function: Callable[..., Any]
+    file: str = ""
+    line: int = 0
 
     @property
     def keywords(self) -> dict[str, inspect.Parameter]:
@@ -42,10 +46,7 @@ class UserFunction:
 
     @property
     def label(self) -> str:
-        code = getattr(inspect.unwrap(getattr(self.function, "func", self.function)), "__code__", None)
-        return (
-            f"{self.role} ({Path(code.co_filename).name}, line {code.co_firstlineno})" if code else self.role
-        )
+        return f"{self.role} ({self.file}, line {self.line})" if self.file else self.role
 
     def __call__(self, trial: Trial, **extra: Any) -> Any:
         keywords = {name: value for name, value in (trial.params | extra).items() if self.takes(name)}
@@ -55,7 +56,7 @@ class UserFunction:
             return self.function(X, y, **keywords)
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)[1:]
-            cause = describe_error(error, frames[0].filename if frames else "")
+            cause = describe_error(error, frames[0].filename if frames else "", self.file)
             raise InputError(f"{self.role} failed on {trial}. {cause}") from error
 
 
@@ -80,7 +81,9 @@ def _read_function(role: str, function: Any) -> UserFunction:
             f"{role} must be a function of X and y, so that it can be tried on other samples, "
             f"not a {type(function).__name__}."
         )
-    user = UserFunction(role, function)
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    file, line = (Path(code.co_filename).name, code.co_firstlineno) if code else ("", 0)
+    user = UserFunction(role, function, file, line)
     try:
         inspect.signature(function).bind_partial(None, None)
     except (TypeError, ValueError):
@@ -88,10 +91,11 @@ def _read_function(role: str, function: Any) -> UserFunction:
     return user
 
 
-def describe_error(error: BaseException, filename: str) -> str:
+def describe_error(error: BaseException, filename: str, shown: str = "") -> str:
     """The error, after the last line of the user's file that it passed through."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == filename]
-    place = f"{Path(filename).name}, line {frames[-1].lineno}: " if frames else ""
+    shown = shown if shown and filename.startswith("<") else Path(filename).name
+    place = f"{shown}, line {frames[-1].lineno}: " if frames else ""
     return f"{place}{type(error).__name__}: {str(error).strip()}"
 
 

@@ -76,7 +76,7 @@ def _attempts(rule: UserFunction, trial: Trial, primal: Side, dual: Side, solver
             yield Recovery(Comparison("skipped"), undefined=undefined)
         elif last is None or not _same(point, last):
             last = point
-            yield Recovery(_compare(point, trial, primal, _error(dual, solver), solver), point, undefined)
+            yield Recovery(_compare(point, trial, primal, dual, solver), point, undefined)
 
 
 def _same(point: dict[str, Any], other: dict[str, Any]) -> bool:
@@ -120,7 +120,7 @@ def _read_point(rule: UserFunction, result: Any, primal: Declaration) -> dict[st
     return point
 
 
-def _compare(point: dict[str, Any], trial: Trial, primal: Side, dual_error: float, solver: str) -> Comparison:
+def _compare(point: dict[str, Any], trial: Trial, primal: Side, dual: Side, solver: str) -> Comparison:
     declared, scale = primal.declaration, _scale(primal)
     pull = sum(cp.sum_squares(declared.variables[name] - value) for name, value in point.items()) / 2
     cost = declared.objective.expr if primal.minimises else -declared.objective.expr
@@ -131,6 +131,7 @@ def _compare(point: dict[str, Any], trial: Trial, primal: Side, dual_error: floa
         return Comparison("undecided")
     if max(rise, error) <= LIMIT:
         return Comparison("agree", rise, LIMIT)
+    dual_error = _error(dual, solver) + dual.rounding
     # An error in w reaches a score, and so b, multiplied by ‖x‖.
     limit = LIMIT + SAFETY * (error + dual_error / scale * max(1, squared_norms(trial.X).max()))
     return Comparison("differ" if rise > limit else "undecided", rise, limit)

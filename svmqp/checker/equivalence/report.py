@@ -149,7 +149,8 @@ def counterexample_of(outcome: Outcome) -> Counterexample:
 
 def finding_of(outcome: Outcome) -> str:
     """Both values, and what the rule gave."""
-    values = f"the primal is {_state(outcome.primal)} and the dual is {_state(outcome.dual)}"
+    digits = 11 if outcome.values.differ and outcome.values.measured < 1e-5 else 7
+    values = f"the primal is {_state(outcome.primal, digits)} and the dual is {_state(outcome.dual, digits)}"
     if not (point := outcome.recovery.point):
         return values
     given = _assignments({name: np.round(value, 4) for name, value in point.items()})
@@ -163,8 +164,8 @@ def _value(raw: Raw) -> float:
     return 0.0 if raw.has_point and abs(raw.value) <= SAFETY * raw.error else raw.value
 
 
-def _state(raw: Raw) -> str:
-    return f"{_value(raw):.7g}" if math.isfinite(raw.value) else raw.status.replace("_", ", ")
+def _state(raw: Raw, digits: int) -> str:
+    return f"{_value(raw):.{digits}g}" if math.isfinite(raw.value) else raw.status.replace("_", ", ")
 
 
 def _assignments(arrays: dict[str, Any], digits: int = 7) -> str:

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import dense
+from svmqp.arrays import EPS, dense
+from svmqp.checker.kkt.parts import nodes
 from svmqp.formulations.declaration import Declaration
 from svmqp.solving import solvers
 from svmqp.solving.raw import Raw, solve_problem
@@ -17,6 +18,7 @@ SAFETY = 10  # a solver's error is an estimate
 WIDEST_LIMIT = 1e-3  # of the value; beyond it, agreement says nothing
 _NEAR_ZERO = 1e-4  # the scale given to an optimum of 0
 _MODERATE = 1e4
+_FIRST_ORDER = ("osqp", "scs")  # what they have not solved soon, they will not solve accurately
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Side:
 
     def answer(self, solver: str) -> Raw:
         if solver not in self.answers:
-            options = solvers.options(solver, 1e-10, seconds=20)
+            options = solvers.options(solver, 1e-10, 5000 if solver in _FIRST_ORDER else None, seconds=20)
             raw = solve_problem(self.declaration.problem, solver, options, self.declaration.constraints)
             worst = math.inf if self.minimises else -math.inf
             value = {"infeasible": worst, "unbounded": -worst}.get(raw.status.split("_inacc")[0], raw.value)
@@ -78,6 +80,18 @@ class Side:
             return [name for name, raw in self.answers.items() if abs(raw.value - best.value) <= within]
         sure = (raw for raw in self.answers.values() if "inaccurate" not in raw.status)
         return [raw.solver for raw in sure if raw.value == best.value]
+
+    @property
+    def rounding(self) -> float:
+        """What rounding a Gram matrix can do to the value. All solvers share it, so none can show it."""
+        if not self.best.has_point:
+            return 0.0
+        problem, point = self.declaration.problem, self.best.variables
+        sizes = {id(leaf): cp.Constant(abs(leaf.value)) for leaf in problem.constants()}
+        for variable in problem.variables():
+            sizes[id(variable)] = cp.Constant(np.full(variable.shape, np.abs(point[variable.name()]).max()))
+        squares = (node for node in nodes(problem.objective) if isinstance(node, cp.quad_over_lin))
+        return 4 * EPS * sum(float(np.sum(node.args[0].tree_copy(sizes).value ** 2)) for node in squares)
 
     @property
     def is_moderate(self) -> bool:
@@ -114,9 +128,12 @@ def _decide(primal: Side, dual: Side) -> Comparison | None:
         return Comparison("skipped")  # duality allows it, and it shows nothing
     scale = scale_of(p.value, d.value)
     measured = abs(p.value - d.value) / scale
-    limit = SAFETY * sum(raw.error for raw in (p, d) if raw.has_point) / scale + 1e-9
+    limit = SAFETY * float(sum(raw.error for raw in (p, d) if raw.has_point)) / scale + 1e-9
     if measured <= limit:
         return Comparison("agree", measured, limit) if limit <= WIDEST_LIMIT else None
+    limit += SAFETY * (primal.rounding + dual.rounding) / scale
+    if measured <= limit:
+        return None
     if math.isinf(measured) and not (primal.is_moderate and dual.is_moderate and limit <= WIDEST_LIMIT):
         return None
     within = min(measured / SAFETY, WIDEST_LIMIT) * scale

@@ -1,5 +1,6 @@
 """Values and derivatives of CVXPY expressions, taken on copies so that the user's variables are untouched."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,7 +32,8 @@ class Coordinates:
     def evaluate(self, expression: Any, x: Vector) -> tuple[Vector, Any]:
         """The value, and the Jacobian with a row per entry of it. That is None where CVXPY has none."""
         expression = expression.tree_copy(self._copies)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", sparse.SparseEfficiencyWarning)
             value, jacobian = self._value(expression, x), self._jacobian(expression)
             if jacobian is None and _is_quadratic(expression) and len(x) <= _MOST_DIFFERENCES:
                 jacobian = self._differences(expression, x)
