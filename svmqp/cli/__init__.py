@@ -1,0 +1,65 @@
+"""The command line: one file per command. Each imports what it needs only when it runs."""
+
+import io
+import sys
+from collections.abc import Callable
+
+import typer
+
+from svmqp import __version__
+from svmqp.cli.audit import audit
+from svmqp.cli.catalogue import list_formulations, show
+from svmqp.cli.check import check
+from svmqp.cli.output import reporting_errors
+from svmqp.cli.predict import predict
+from svmqp.cli.refute import refute
+from svmqp.cli.solve import solve
+from svmqp.cli.tune import tune
+from svmqp.cli.verify import verify
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "list": list_formulations,
+    "show": show,
+    "solve": solve,
+    "verify": verify,
+    "check": check,
+    "refute": refute,
+    "audit": audit,
+    "tune": tune,
+    "predict": predict,
+}
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for name, command in COMMANDS.items():
+    app.command(name)(reporting_errors(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"svmqp {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    """Solve the classic SVM formulations by name, and check the answers.
+
+    Exit status: 0 done or confirmed; 1 refuted, inconclusive, not separable or not converged; 2 bad input.
+    """
+
+
+def main() -> None:
+    # Mathematics is written in UTF-8, whatever a pipe on Windows would choose.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    app(prog_name="svmqp")
