@@ -31,7 +31,7 @@ def path(
 ) -> list[Solution]:
     """Solve a formulation at each value of `C` or of `nu`, and return the solutions in the order given.
 
-    Each step starts from the answers before it, and is certified on its own. The other keywords are those of
+    Each step starts from the answer before it, and is certified on its own. The other keywords are those of
     `solve`; `time_limit` and `max_iter` apply to each step.
     """
     formulation = formulation_named(name)

@@ -1,4 +1,4 @@
-"""Solving one sample at one price after another, each from where the last answers point."""
+"""Solving one sample at one price after another, each starting from the last answer."""
 
 import time
 from dataclasses import replace
@@ -13,9 +13,6 @@ from svmqp.optimality.task import Task
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.solution import Solution
 
-_Step = tuple[Vector, Vector]  # the prices, and the optimal α at them
-_LONGEST_REACH = 4.0  # in lengths of the last step
-
 
 class Walk:
     """Its tasks must differ in their price alone. The control's limits apply to each step."""
@@ -23,15 +20,14 @@ class Walk:
     def __init__(self, solver: str, control: Control) -> None:
         self._solver, self._control = solver, control
         self._first: Program | None = None
-        self._steps: list[_Step] = []
+        self._last: Solution | None = None
 
     def solve(self, task: Task) -> Solution:
         program, control = self._shared_program(task), self._control
         control.started, control.iterations, control.stopped_by = time.monotonic(), 0, None
-        start = warm_start(program, self._steps) if self._steps else None
-        solution = solve_engine_first(task, self._solver, control, start)
-        self._steps = [*self._steps[-1:], (program.price, solution._training("go on from")[1].alpha)]
-        return solution
+        start = None if self._last is None else warm_start(program, self._last)
+        self._last = solve_engine_first(task, self._solver, control, start)
+        return self._last
 
     def _shared_program(self, task: Task) -> Program:
         """One space for all steps: the rows are held once, and the engine knows its kernel values again."""
@@ -41,14 +37,14 @@ class Walk:
         return task.program
 
 
-def warm_start(program: Program, steps: list[_Step]) -> Vector:
-    """α is piecewise linear in the price, so free rows go on along their line, and the others stay put."""
-    price, alpha = steps[-1]
-    guess = alpha * (1.0 if program.total else program.price[0] / price[0])
-    if len(steps) > 1 and price[0] != steps[-2][0][0]:
-        earlier_price, earlier = steps[-2]
-        reach = (program.price[0] - price[0]) / (price[0] - earlier_price[0])
-        if abs(reach) <= _LONGEST_REACH:
-            guess = alpha + reach * (alpha - earlier)
-    guess = np.where(alpha >= price, program.price, np.where(alpha > 0, guess, 0))
+def warm_start(program: Program, last: Solution) -> Vector:
+    """Rows at their price stay at it. A classifier's other rows grow in proportion."""
+    task, point = last._training("go on from")
+    price, alpha = task.program.price, point.alpha
+    paying = alpha >= price
+    guess = np.where(paying, program.price, alpha if program.total else alpha * (program.price / price))
+    if program.total:
+        # A detector's α sums to 1, so at a higher price fewer rows pay: those with least slack stop.
+        rows = np.flatnonzero(paying)[np.argsort(last.slack[task.rows[paying]], kind="stable")]
+        guess[rows] = np.clip(np.cumsum(guess[rows]) - (guess.sum() - program.total), 0, guess[rows])
     return make_feasible(program, guess)
