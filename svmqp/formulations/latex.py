@@ -20,7 +20,7 @@ _TEXTBOOK: dict[str, tuple[str, dict[str, str]]] = {
     "hard_margin_dual": (_GRAM, {}),
     "soft_margin": (f"{_NORM} + {_PAID}", _SOFT),
     "hinge": (rf"{_NORM} + \sum_i u_i \, [1 - {_LEVEL}]_+", {}),
-    "dual": (r"\sum_i \alpha_i - \tfrac12 \Big\lVert \sum_i \alpha_i y_i x_i \Big\rVert^2", {}),
+    "dual": (r"\sum_i \alpha_i - \tfrac12 \left\lVert \sum_i \alpha_i y_i x_i \right\rVert^2", {}),
     "kernel_dual": (_GRAM, {}),
     "fuzzy": (rf"{_NORM} + \sum_i \mu_i u_i \xi_i", _SOFT),
     "enclosing_sphere": ("t", {"inside": rf"{_DISTANCE} \le t"}),

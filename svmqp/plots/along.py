@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from svmqp.errors import InputError
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.task import Family
-from svmqp.plots.scene import kernel_words
+from svmqp.plots.scene import SYMBOLS, setting_words
 from svmqp.plots.style import BLUE, GREEN, INK, MARGIN, VERMILION, Key, finish, panel, prepared
 
 _SIZES = {
@@ -30,7 +30,7 @@ def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
     answers, parameter = _in_order(solutions)
     first, x = answers[0], np.array([answer.parameters[parameter] for answer in answers])
     ax = prepared(ax)
-    ax.set(xscale="log" if x[-1] >= _LOG_FROM * x[0] else "linear", xlabel=parameter.replace("nu", "ν"))
+    ax.set(xscale="log" if x[-1] >= _LOG_FROM * x[0] else "linear", xlabel=SYMBOLS[parameter])
     ax.yaxis.set_visible(False)
     ax.spines["left"].set_visible(False)
     values, sizes, counts = (panel(ax, bottom, 0.3) for bottom in (0.7, 0.35, 0))
@@ -58,7 +58,7 @@ def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
     evidence = (
         f"{len(answers)} solutions · largest certified gap {max(a.certificate.gap for a in answers):.0e}"
     )
-    title = ", ".join([f"{first.formulation} along {ax.get_xlabel()}", *kernel_words(first)])
+    title = ", ".join([f"{first.formulation} along {ax.get_xlabel()}", *setting_words(first)])
     return finish(ax, title, evidence, keys)
 
 

@@ -43,7 +43,7 @@ def _hyperplane(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
     shows_origin = not scene.is_classifier and np.abs(X).max() <= _NEAR_ORIGIN * 2 * np.ptp(X, axis=0).max()
     window = Window.around(sample, X, *[np.zeros((1, 2))] * bool(shows_origin))
     foot, along = boundary_line(scene, window)
-    far = 1 + (np.linalg.norm(foot - window.middle) + window.size) * np.linalg.norm(w)
+    far = scene.threshold + (np.linalg.norm(foot - window.middle) + window.size) * np.linalg.norm(w)
 
     def level(score: float) -> Matrix:
         return window.shown(foot + score * step + np.array([-along, along]))

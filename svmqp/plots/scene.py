@@ -13,6 +13,7 @@ from svmqp.optimality.task import Family, Task
 from svmqp.plots.text import shortened
 
 CLEAR, ON, SHORT, WRONG = range(4)
+SYMBOLS = {"C": "C", "nu": "ν"}
 _ON_THE_MARGIN = 1e-7
 
 
@@ -80,11 +81,9 @@ class Scene:
 
     @property
     def title(self) -> str:
-        settings = [f"{symbol} = {self.answer.parameters[key]:.6g}" for key, symbol in self._settings()]
-        return ", ".join([self.answer.formulation, *settings, *kernel_words(self.answer)])
-
-    def _settings(self) -> list[tuple[str, str]]:
-        return [pair for pair in (("C", "C"), ("nu", "ν")) if pair[0] in self.answer.parameters]
+        parameters = self.answer.parameters
+        settings = [f"{name} = {parameters[key]:.6g}" for key, name in SYMBOLS.items() if key in parameters]
+        return ", ".join([self.answer.formulation, *settings, *setting_words(self.answer)])
 
     @property
     def evidence(self) -> str:
@@ -95,7 +94,8 @@ class Scene:
         return " · ".join(facts)
 
 
-def kernel_words(answer: Answer) -> list[str]:
+def setting_words(answer: Answer) -> list[str]:
+    """What differs from the defaults, for a title."""
     kernel = answer.kernel
     match kernel:
         case Linear():
@@ -106,4 +106,5 @@ def kernel_words(answer: Answer) -> list[str]:
             words = [f"degree {kernel.degree}"]
         case _:
             words = [shortened(repr(kernel).removesuffix("()").replace("Precomputed", "precomputed"), 30)]
-    return words + ["standardised"] * bool(answer.parameters["standardize"])
+    summed = ["reduction = sum"] * (answer.parameters.get("reduction") == "sum")
+    return summed + words + ["standardised"] * bool(answer.parameters["standardize"])

@@ -31,6 +31,7 @@ def prepared(ax: Any) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(which="both", color=GREY, labelsize=9)
+    ax.yaxis.get_offset_text().set(x=-0.015, horizontalalignment="right", fontsize=8)  # clear of the title
     return ax
 
 
@@ -58,19 +59,20 @@ def announce(ax: Axes, message: str) -> None:
 
 def finish(ax: Axes, title: str, evidence: str, keys: list[Key]) -> Axes:
     """Put the title above the axes and the legend below them: neither can cover data."""
-    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=20, y=1, parse_math=False)
+    width = ax.bbox.width / ax.figure.dpi * 72
+    size = min(11, max(8, 1.05 * width / (0.6 * len(title))))
+    ax.set_title(title, loc="left", fontsize=size, fontweight="bold", pad=20, y=1, parse_math=False)
     place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
     ax.annotate(evidence, (0, 1), (0, 7), fontsize=8.5, color=GREY, parse_math=False, gid="evidence", **place)
     handles, texts = zip(*keys, strict=True)
-    room = ax.bbox.width / ax.figure.dpi * 72 * 1.1
-    widest = _LEGEND_POINTS * (0.56 * max(map(len, texts)) + 3.5)
+    widest = _LEGEND_POINTS * (0.52 * max(map(len, texts)) + 3.5)
     legend = ax.legend(
         handles,
         texts,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         borderaxespad=4.2 + 1.4 * ax.get_xlabel().count("\n"),
-        ncols=max(1, min(3, int(room // widest))),
+        ncols=max(1, min(3, int(1.2 * width // widest))),
         fontsize=_LEGEND_POINTS,
         frameon=False,
         columnspacing=1.2,

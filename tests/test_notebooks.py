@@ -1,0 +1,43 @@
+"""The stored notebooks. `python notebooks/refresh.py --check` executes them."""
+
+import re
+import runpy
+
+import nbformat
+import pytest
+
+import svmqp
+from support import ROOT
+
+REFRESH = runpy.run_path(str(ROOT / "notebooks" / "refresh.py"))
+
+
+@pytest.mark.parametrize("number", range(1, 9))
+def test_a_notebook_is_stored_with_its_outputs_and_uses_public_names(number):
+    (path,) = (ROOT / "notebooks").glob(f"{number}_*.ipynb")
+    notebook = nbformat.read(path, as_version=4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert not any(cell.metadata for cell in code)
+    assert not REFRESH["faults"](notebook)
+    assert any("image/png" in output.get("data", {}) for output in REFRESH["outputs"](notebook))
+    source = "\n".join(cell.source for cell in code)
+    assert set(re.findall(r"svmqp\.(\w+)", source)) <= set(svmqp.__all__)
+    assert "assert report.ok" in code[-1].source
+    for link in re.findall(r"\]\((.+?\.ipynb)\)", "".join(cell.source for cell in notebook.cells)):
+        assert path.with_name(link).is_file()
+
+
+def test_a_failing_notebook_is_reported_and_left_as_it_was(tmp_path, capsys):
+    path = tmp_path / "broken.ipynb"
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("assert 1 == 2")]), path)
+    before = path.read_bytes()
+    assert not REFRESH["refresh"](path, write=True)
+    assert "AssertionError" in capsys.readouterr().out
+    assert path.read_bytes() == before
+
+
+def test_warnings_and_size_are_faults():
+    warning = nbformat.v4.new_output("stream", name="stderr", text="careful")
+    cell = nbformat.v4.new_code_cell("#" * REFRESH["MOST_BYTES"], outputs=[warning])
+    assert len(REFRESH["faults"](nbformat.v4.new_notebook(cells=[cell]))) == 2
