@@ -28,9 +28,8 @@ def main() -> None:
             explorer.controls[slider].value = value
             seconds.append(time.perf_counter() - start)
             assert explorer.solution is not None, explorer.message.value
-        print(
-            f"{formulation:<12} {kernel:<11} {slider:<7} median {np.median(seconds):.2f}, most {max(seconds):.2f}"
-        )
+        times = f"median {np.median(seconds):.2f}, most {max(seconds):.2f}"
+        print(f"{formulation:<12} {kernel:<11} {slider:<7} {times}")
 
 
 if __name__ == "__main__":
