@@ -30,22 +30,29 @@ class Ascent:
         self.values, self.solver, self.control = values, solver, control
         self._linear, self._floor = program.signs * program.target, program.gap_floor
         self._lengths = np.sqrt(np.maximum(program.space.diagonal, 1e-200))
-        self._noise = EPS * float(self._lengths.max()) ** 2 / 16  # in a kink, for each unit of Σα
+        # Only a hard margin's α can grow without end. It does so if the classes meet.
+        self._most_noise = 1e-4 if program.hard and not program.total else math.inf
         self._most_rows = int(min(max(math.sqrt(room / _BYTES_PER_ENTRY), 16), _MOST_SET_ROWS))
         self._set_rows = min(_SET_ROWS, self._most_rows)
         self._random = np.random.default_rng(0)
-        self._value = self._mass = 0.0  # the dual's value, and Σα
+        self._value = self._mass = self._reach = 0.0  # the dual's value, Σ α_i, and Σ α_i ‖φ(x_i)‖
         self.pace = Pace(control.tol, 100 + 40 * len(program) // self._set_rows, newton=not solver.compiled)
 
     def run(self, whole: Part, goal: float) -> None:
         """Until the estimated gap is `goal`, progress stalls, or a limit is reached."""
         self._value = float(whole.beta @ (self._linear + whole.kinks)) / 2
         self._mass = float(np.abs(whole.beta).sum())
+        self._reach = float(np.abs(whole.beta) @ self._lengths)
         self.pace.restart()
         self._ascend(whole, goal)
 
     def standing(self, part: Part) -> Standing:
         return part.standing(self._mass)
+
+    @property
+    def _noise(self) -> float:
+        """A spread that rounding error hides."""
+        return EPS / 16 * self._reach * (self._reach / self._mass) if self._mass > 0 else 0.0
 
     def _ascend(self, part: Part, goal: float) -> None:
         recent, large = np.arange(0), len(part) > 2 * self._set_rows
@@ -53,7 +60,7 @@ class Ascent:
         while not (self.pace.stalled or self.control.stopped_by):
             standing = self.standing(part)
             gap = standing.relative_gap(self._value, self._floor)
-            if not (gap > goal and standing.spread > self._mass * self._noise):
+            if not (gap > goal and standing.spread > self._noise and self._noise < self._most_noise):
                 return
             active = selection.unsettled(standing, standing.spread / 5) if may_shrink else part.rows
             if len(active) < 0.6 * len(part):
@@ -64,7 +71,7 @@ class Ascent:
                 self._take_stock(part, standing, gap)
                 places = self._working_set(part, standing, gap, recent)
                 self.values.expect(part.rows[places], standing.violations)
-                recent, may_shrink = self._step(part, places, standing.spread * goal / gap), large
+                recent, may_shrink = self._step(part, places, gap, goal), large
 
     def _ascend_on(self, part: Part, active: Indices, goal: float) -> None:
         """Work on the active rows alone, then bring the others up to date in one product."""
@@ -112,13 +119,14 @@ class Ascent:
             standing, products / self._lengths[worst] / self._lengths[part.rows], size
         )
 
-    def _step(self, part: Part, places: Indices, enough: float) -> Indices:
-        """Solve a working set, to a spread no finer than `enough` needs. Returns rows to keep in the next."""
+    def _step(self, part: Part, places: Indices, gap: float, goal: float) -> Indices:
+        """Solve a working set, no more finely than `goal` needs. Returns rows to keep in the next."""
         block = part.take(places)
         K, spread = self.values.block(block.rows), block.standing(0).spread
-        # Accuracy on some of the rows is undone when the others move.
-        tolerance = spread / (100 if self.pace.newton else 20) / (100 if len(block) == len(part) else 1)
-        tolerance = max(tolerance, self._mass * self._noise, enough / 4, 1e-200)
+        # Accuracy is wasted on rows that the others will disturb.
+        final = len(block) == len(part) and gap < FAR_GAP
+        share = 1 / (100 if self.pace.newton else 20) / (100 if final else 1)
+        tolerance = max(spread * max(share, goal / gap / 4), self._noise, 1e-200)
         if self.pace.newton:
             self.solver.pairs_and_newton(K, block, tolerance)
         else:
@@ -135,7 +143,9 @@ class Ascent:
         if not moved.size:
             self.pace.note_no_change()
         self._value += float(change @ (part.kinks[places] + block.kinks)) / 2
-        self._mass += float(np.abs(block.beta).sum() - np.abs(part.beta[places]).sum())
+        growth = np.abs(block.beta) - np.abs(part.beta[places])
+        self._mass += float(growth.sum())
+        self._reach += float(growth @ self._lengths[block.rows])
         part.beta[places] = block.beta
         part.kinks[:] -= self.values.product(block.rows[moved], change[moved], part.rows)
         self.pace.spent += len(moved) * len(part) * min(self.values.nanoseconds, 2) / 4

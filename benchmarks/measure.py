@@ -1,0 +1,75 @@
+"""One solver on one problem, in a process of its own, so that none inherits another's memory or threads."""
+
+import multiprocessing
+import re
+import statistics
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from solvers import SOLVERS, reached_gap
+
+from problems import PROBLEMS
+
+_WARM_UP_ROWS = 1500  # enough for svmqp to load its compiled code
+_MOST_RUNS = 7
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    megabytes: float | None
+    gap: float
+
+
+def measure(problem, solver, folders, *, repeat_seconds, timeout):
+    """A Measurement, or the reason why there is none."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_report, args=(sender, problem, solver, folders, repeat_seconds))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv() if receiver.poll(timeout) else f"no answer in {timeout:g} s"
+    except EOFError:
+        return "crashed"
+    finally:
+        process.kill()
+        process.join()
+
+
+def _report(sender, problem, solver, folders, repeat_seconds):
+    warnings.simplefilter("ignore")
+    try:
+        sender.send(_measure(PROBLEMS[problem], SOLVERS[solver][1], folders, repeat_seconds))
+    except Exception as error:
+        sender.send(f"{type(error).__name__}: {error}")
+
+
+def _measure(problem, solve, folders, repeat_seconds):
+    X, y = problem.load(folders)
+    few = np.linspace(0, X.shape[0] - 1, _WARM_UP_ROWS).astype(int)
+    solve(problem, X[few], None if y is None else y[few])
+    before, times, megabytes = _restart_peak(), [], None
+    while not times or (len(times) < _MOST_RUNS and sum(times) < repeat_seconds):
+        started = time.perf_counter()
+        answer = solve(problem, X, y)
+        times.append(time.perf_counter() - started)
+        if len(times) == 1 and before is not None:
+            megabytes = _peak() - before
+    return Measurement(statistics.median(times), megabytes, reached_gap(problem, X, y, *answer))
+
+
+def _restart_peak():
+    """The resident memory now, from which the peak is counted again. Only Linux can do this."""
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+        return _peak()
+    except OSError:
+        return None
+
+
+def _peak():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024

@@ -1,0 +1,138 @@
+"""Limits, repeatability, memory and start-up."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import svmqp
+from support import blobs
+from svmqp import engine
+from svmqp.engine.control import Control
+from svmqp.formulations.keywords import read_task
+
+GAUSSIAN = {"kernel": svmqp.Gaussian(gamma=0.5), "C": 5, "reduction": "sum"}
+
+
+def solved(X, y, **keywords):
+    return svmqp.solve("kernel_dual", X, y, solver="engine", **(GAUSSIAN | keywords))
+
+
+def program_of(name, X, y, **keywords):
+    return read_task(name, X, y, keywords).program
+
+
+@pytest.mark.parametrize("m", [400, 2500])
+@pytest.mark.parametrize("limit", [{"max_iter": 1}, {"time_limit": 1e-9}])
+def test_a_limit_ends_with_bounds_that_hold(m, limit):
+    X, y = blobs(1, m, 4, 0.5)
+    with pytest.raises(svmqp.NotConvergedError, match=next(iter(limit))) as caught:
+        solved(X, y, **limit)
+    bounds = caught.value.best.certificate
+    assert caught.value.gap == bounds.gap > 1e-8
+    assert bounds.lower <= solved(X, y).objective <= bounds.upper
+
+
+def test_the_same_input_gives_the_same_bits_on_any_number_of_threads():
+    X, y = blobs(2, 3000, 5, 0.5)
+    answers = []
+    for threads in (1, 2, 2):
+        with threadpool_limits(threads):
+            answers.append(solved(X, y).alpha)
+    assert np.array_equal(answers[0], answers[1])
+    assert np.array_equal(answers[1], answers[2])
+
+
+def test_an_interrupt_passes_through_and_gives_blas_its_threads_back():
+    gaps = []
+
+    def interrupt(gap):
+        gaps.append(gap)
+        if len(gaps) == 3:
+            raise KeyboardInterrupt
+
+    with threadpool_limits(2):
+        before = threadpool_info()
+        with pytest.raises(KeyboardInterrupt):
+            engine.solve(program_of("dual", *blobs(3, 2500, 4, 0.5), **GAUSSIAN), Control(progress=interrupt))
+        assert threadpool_info() == before
+    assert all(0 < gap <= 1 for gap in gaps)
+
+
+@pytest.mark.parametrize("m", [60, 1100])
+@pytest.mark.parametrize("kernel", [svmqp.Polynomial(), svmqp.Gaussian()])
+def test_inseparable_data_end_without_an_answer(m, kernel):
+    X, y = blobs(4, m, 2, 0.5)
+    X[y > 0] = np.resize(X[y <= 0], X[y > 0].shape)
+    point = engine.solve(program_of("hard_margin", X, y, kernel=kernel), Control())
+    assert point.certificate.gap == np.inf
+
+
+def test_a_tolerance_below_rounding_error_ends_near_it():
+    with pytest.raises(svmqp.NotConvergedError) as caught:
+        solved(*blobs(5, 1500, 3, 1.0), tol=1e-17)
+    assert caught.value.gap < 1e-11
+
+
+def peak_megabytes(call):
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("d", [4, 120])
+def test_cache_mb_bounds_the_memory_and_leaves_the_answer(d):
+    X, y = blobs(6, 4000, 4, 2.0)
+    X = np.pad(X, ((0, 0), (0, d - 4)))
+    roomy = solved(X, y)
+    tight, peak = peak_megabytes(lambda: solved(X, y, cache_mb=4))
+    assert tight.objective == pytest.approx(roomy.objective, rel=2e-8)
+    assert peak < 4 + 2 + 3 * X.nbytes / 2**20  # the whole matrix would be 122
+
+
+@pytest.mark.parametrize("kernel", [svmqp.Linear(), svmqp.Gaussian(gamma=0.1)])
+def test_sparse_data_stay_sparse(kernel):
+    X = sparse.random_array((1200, 50_000), density=4e-4, rng=0, format="csr")
+    y = np.sign(X @ np.random.default_rng(0).standard_normal(50_000) + 0.1)
+    solved(X, y, kernel=kernel)
+    assert peak_megabytes(lambda: solved(X, y, kernel=kernel))[1] < 60  # dense, X alone would be 458
+
+
+def test_a_warm_start_takes_fewer_steps_to_the_same_optimum():
+    X, y = blobs(7, 4000, 3, 1.0)
+    first = engine.solve(program_of("dual", X, y, **GAUSSIAN), Control())
+    dearer, cold, warm = program_of("dual", X, y, **(GAUSSIAN | {"C": 6})), Control(), Control()
+    expected = engine.solve(dearer, cold).value
+    start = np.where(first.alpha == 5, 6, first.alpha * 1.2)
+    assert engine.solve(dearer, warm, start).value == pytest.approx(expected, rel=2e-8)
+    assert warm.iterations < cold.iterations / 2
+
+
+def test_a_control_used_on_other_data_forgets_the_first():
+    control = Control()
+    for seed in (8, 9):
+        point = engine.solve(program_of("dual", *blobs(seed, 1200, 3, 1.0), **GAUSSIAN), control)
+        assert point.certificate.gap <= control.tol
+
+
+@pytest.mark.parametrize(
+    ("m", "d", "faster"), [(40, 2, False), (300, 30, False), (2000, 2, True), (40, 9000, True)]
+)
+def test_auto_leaves_teaching_problems_to_the_declarations(m, d, faster):
+    assert engine.is_faster(program_of("dual", *blobs(0, m, d))) is faster
+
+
+def test_a_small_problem_loads_neither_numba_nor_cvxpy():
+    script = (
+        "import sys, numpy as np, svmqp\n"
+        "X = np.random.default_rng(0).standard_normal((1000, 3))\n"
+        "svmqp.solve('dual', X, X[:, 0] > 0, kernel='gaussian', solver='engine').predict(X)\n"
+        "print([name for name in ('numba', 'cvxpy') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
