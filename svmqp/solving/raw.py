@@ -57,6 +57,9 @@ def solve_problem(
             data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=dict(options))
         except (ValueError, cp.DCPError, cp.SolverError):
             return Raw(solver, "refused")
+        if solver == "clarabel" and len(data["dims"].soc) > 1:
+            # On a few hundred wide cones, the factorisation that Clarabel would pick takes minutes.
+            options = options | {"direct_solve_method": "qdldl"}
         try:
             result = chain.solve_via_data(problem, data, False, False, dict(options))
             problem.unpack_results(result, chain, inverse)

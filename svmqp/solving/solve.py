@@ -20,6 +20,7 @@ from svmqp.solving.solvers import TESTED, can_take, is_installed, read_solver
 
 _OWN_KEYWORDS = ("solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
 _FALLBACK_ENTRIES = 2_000_000  # past this, a literal solver is too slow to be a second opinion
+_CONE_ENTRIES = 25_000  # past this, one cone per row takes a literal solver seconds
 
 
 def solve(
@@ -99,9 +100,12 @@ def solve_task(task: Task, solver: str, control: Control, start: Vector | None =
 def _automatic_order(task: Task) -> list[str]:
     formulation = FORMULATIONS[task.formulation]
     literal = [name for name in TESTED if is_installed(name) and can_take(name, formulation)]
-    if literal_entries(formulation.name, task.program.space) > _FALLBACK_ENTRIES:
+    entries = literal_entries(formulation.name, task.program.space)
+    if entries > _FALLBACK_ENTRIES:
         return ["engine"]
-    return ["engine", literal[0]] if engine.is_faster(task.program) else [literal[0], "engine", *literal[1:]]
+    if engine.is_faster(task.program) or (formulation.quadratic_constraints and entries > _CONE_ENTRIES):
+        return ["engine", literal[0]]
+    return [literal[0], "engine", *literal[1:]]
 
 
 def _attempts(task: Task, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:

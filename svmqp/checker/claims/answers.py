@@ -87,6 +87,8 @@ def raw_answer(name: str, givens: Givens, solver: str) -> Solved:
         size = abs(best.value) if best.has_point and abs(best.value) > 1e-9 else 1.0
         unit = 1.0 if stretch is None else stretch * _balancing_unit(name, best, size)
         other = _solve_scaled(name, givens, solver, accuracy, unit, 16 / size if reweight else 1.0)
+        if not other.error < best.error / 2:
+            enough *= 4  # probably at the limit that rounding sets
         best = other if other.error < best.error else best
     if not _is_settled(best):
         _refute_if_it_never_has_an_optimum(name, givens)

@@ -66,7 +66,7 @@ def svdd_one_class(setting: Setting) -> Finding:
 def nu_property(setting: Setting) -> Finding:
     arena = setting.one_class
     primal, nu = arena.solve("one_class"), setting.keywords.get("nu", DEFAULT_NU)
-    weights = setting.sample.weights[setting.rows(matrix=True)]
+    weights = setting.sample.weights[setting.detector_rows]
     scores = arena.X @ primal["w"] - primal["rho"]
     doubt = 2 * primal.distance * arena.lengths.max() + primal.infeasibility + 1e-15
     violating, inactive = scores < -doubt, scores > doubt

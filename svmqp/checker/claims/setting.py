@@ -21,6 +21,7 @@ from svmqp.space import LinearSpace, Space, space_of
 
 MATRIX_ROWS = 600  # where a problem holds an m × m matrix
 FACTOR_ROWS = 300  # where a primal holds an m × m factor
+CONE_ROWS = 150  # where it holds one in each of m cones
 LINEAR_ENTRIES = 400_000  # where it holds only the rows
 _THIN_MARGIN = 1e-5
 
@@ -48,6 +49,11 @@ class Setting:
         order = np.concatenate([order[first_of_each_class], np.delete(order, first_of_each_class)])
         return np.sort(order[:most])
 
+    @cached_property
+    def detector_rows(self) -> Indices:
+        wide = not isinstance(self.sample.kernel, Linear) or self.sample.X.shape[1] > CONE_ROWS
+        return self.rows(matrix=True, most=CONE_ROWS if wide else None)
+
     def arena(self, family: Family, sample: Sample, *changes: str, space: Space | None = None) -> Arena:
         """The sample centred where the family allows it, in units of its length, at the user's prices."""
         if family is Family.CLASSIFIER and sample.classes is None:
@@ -66,7 +72,7 @@ class Setting:
         return Arena(Givens(space, np.ones(len(sample)), price, None, unit), family, self.solver, changes)
 
     def plain(self, family: Family, *, matrix: bool = True) -> Arena:
-        rows = self.rows(matrix=matrix)
+        rows = self.rows(matrix=matrix) if family is Family.CLASSIFIER else self.detector_rows
         if (family, len(rows)) not in self._arenas:
             self._arenas[family, len(rows)] = self.arena(family, self.sample.subset(rows))
         return self._arenas[family, len(rows)]
