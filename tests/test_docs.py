@@ -1,0 +1,76 @@
+"""The README and the docs say what the product does."""
+
+import doctest
+import re
+import shlex
+import shutil
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import svmqp
+from support import ROOT, blobs
+from svmqp.checker.claims import CLAIMS
+from svmqp.cli import COMMANDS, app
+
+README = (ROOT / "README.md").read_text("utf-8")
+PAGES = {path.name: path.read_text("utf-8") for path in sorted((ROOT / "docs").glob("*.md"))}
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_the_readme_example_prints_what_it_shows():
+    result = doctest.testfile(str(ROOT / "README.md"), False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
+    assert result.attempted
+    assert not result.failed
+
+
+def test_the_readme_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "problems", "problems")
+    (tmp_path / "docs" / "images").mkdir(parents=True)
+    for seed, name in enumerate(["train.csv", "test.csv"]):
+        np.savetxt(name, np.column_stack(blobs(seed, m=60)), delimiter=",", fmt="%.4g")
+    lines = [
+        line for block in blocks(README, "sh") for line in block.splitlines() if line.startswith("svmqp")
+    ]
+    assert lines
+    for line in lines:
+        result = CliRunner().invoke(app, shlex.split(line, comments=True)[1:])
+        assert result.exit_code == 0, (line, result.output)
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if blocks(text, "python")])
+def test_a_pages_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    namespace = {"__name__": "__main__"}
+    for block in blocks(PAGES[page], "python"):
+        exec(compile(block, page, "exec"), namespace)
+    plt.close("all")
+
+
+def test_every_link_leads_somewhere_and_every_page_is_listed():
+    for folder, text in [(ROOT, README), *((ROOT / "docs", text) for text in PAGES.values())]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+            assert (folder / target).exists(), target
+    assert all(f"docs/{page}" in README for page in PAGES)
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        (
+            "reference.md",
+            [*svmqp.__all__, *svmqp.estimators.__all__, *(f"svmqp {name}" for name in COMMANDS)],
+        ),
+        ("formulations.md", svmqp.catalogue()),
+        ("claims.md", list(CLAIMS)),
+    ],
+)
+def test_every_name_is_documented(page, names):
+    assert [name for name in names if not re.search(rf"`{name}\b", PAGES[page])] == []
