@@ -4,6 +4,7 @@ A function of one block takes ordinary values. In memory all the rows are one bl
 Where an argument is `Blocks`, it is called once per block, wherever that block is held.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -42,6 +43,11 @@ def add_up(function: Callable[..., Any], *arguments: Any) -> list[Any]:
 def deal(values: list[Any], like: Any) -> Any:
     """The reverse of `gather`: one small value to each of the blocks of `like`."""
     return like.deal(values) if isinstance(like, Blocks) else values[0]
+
+
+def is_dask(value: Any) -> bool:
+    """Whether this is a Dask collection. Only a program that has imported Dask can have one."""
+    return "dask" in sys.modules and hasattr(value, "__dask_graph__")
 
 
 def _blocks_among(arguments: tuple[Any, ...]) -> Blocks | None:

@@ -1,15 +1,18 @@
 """Bounds on the optimum, from a feasible dual point and a feasible primal point.
 
 By weak duality the two values enclose the optimum, whoever found the points and however. Both are evaluated
-here from the data, and widened by an estimate of the rounding error of that evaluation.
+here from the data, and widened by an estimate of the rounding error of that evaluation. Whatever
+looks at rows is a function of one block of them, so the same code certifies rows that Dask holds.
 """
 
 import math
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
 from svmqp.arrays import EPS, Vector
+from svmqp.blocks import add_up, each, gather
 from svmqp.optimality.feasible import imbalance, make_feasible
 from svmqp.optimality.offset import Interval, midpoint, offset_interval
 from svmqp.optimality.program import Program
@@ -49,6 +52,7 @@ class _Primal:
     scale: float
     scores: Scores
     offsets: Interval
+    norm_squared: float
     value: float
     error: float
 
@@ -60,16 +64,15 @@ class _Primal:
 def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certified:
     """Certify any α. Under the linear kernel w may be given too: Σ α_i y_i x_i can cancel most digits."""
     alpha = make_feasible(program, alpha)
-    space, coefficients = program.space, program.signs * alpha
-    if isinstance(space, LinearSpace):
-        combined, error = space.combine(coefficients)
+    if program.is_linear:
+        combined, error = add_up(_combined, program, alpha)
         norm, norm_error = float(combined @ combined), float((2 * np.abs(combined) + error) @ error)
         w = combined if w is None or not np.isfinite(w).all() else w
-        scores = space.scores_of(w)
+        scores = each(_scores, program, w)
     else:
-        w, scores = None, space.scores(coefficients)
+        w, scores = None, program.space.scores(program.signs * alpha)
         norm, norm_error = scores.norm_squared, scores.norm_squared_error
-    gain = float(np.sum(program.target * alpha))
+    gain = sum(gather(_gain, program.terms, alpha))
     dual = gain - norm / 2
     primal = _best_primal(program, alpha, scores, dual, vanishes=norm <= 16 * norm_error)
     # What is left of the equality's error costs its multiplier, the offset.
@@ -97,11 +100,11 @@ def _best_primal(program: Program, alpha: Vector, scores: Scores, dual: float, *
     best = _primal(program, scores, 1.0)
     # At a high price, a row that is inside the margin by a hair costs more than a longer w does.
     stretch = _stretch(program, alpha, scores) if program.total == 0 else 1.0
-    stretch_cost = (stretch * stretch - 1) * scores.norm_squared / 2
+    stretch_cost = (stretch * stretch - 1) * best.norm_squared / 2
     if stretch != 1 and (program.hard or stretch_cost < best.upper - dual):
         best = min(best, _primal(program, scores, stretch), key=lambda primal: primal.upper)
     # ‖w − w*‖² ≤ 2 (upper − lower), so only then can the true w be 0.
-    if math.isfinite(best.upper) and (vanishes or scores.norm_squared <= 4 * (best.upper - dual)):
+    if math.isfinite(best.upper) and (vanishes or best.norm_squared <= 4 * (best.upper - dual)):
         zero = _primal(program, scores, 0.0)
         if zero.value <= best.upper + zero.error if vanishes else zero.upper < best.value - best.error:
             return zero
@@ -110,29 +113,55 @@ def _best_primal(program: Program, alpha: Vector, scores: Scores, dual: float, *
 
 def _stretch(program: Program, alpha: Vector, scores: Scores) -> float:
     """The multiple of w that puts every row not paying for slack safely beyond the margin."""
-    # Twice the error, because b shares the room equally between the classes.
-    doubt = 2 * scores.error + 4 * EPS * np.abs(scores.values)
-    safe = np.where(alpha < program.price, program.signs * scores.values - doubt, np.inf)
-    half_width = (safe[program.signs > 0].min() + safe[program.signs < 0].min()) / 2
+    half_width = np.min(gather(_safe_scores, program.terms, alpha, scores), axis=0).sum() / 2
     return float((1 + 16 * EPS) / half_width) if 1e-100 < half_width < np.inf else 1.0
 
 
 def _primal(program: Program, scores: Scores, scale: float) -> _Primal:
-    scores = scores.scaled(scale)
-    offsets = offset_interval(program, scores.values)
+    scores = scores if scale == 1 else each(Scores.scaled, scores, scale)
+    offsets = offset_interval(program, each(attrgetter("values"), scores))
     b = midpoint(offsets)
-    shortfall = program.target - program.signs * (scores.values + b)
-    doubt = scores.error + EPS * (program.target + abs(b))
-    if program.hard and program.total == 0:
+    blocks = np.array(gather(_slack_costs, program.terms, scores, b))
+    (cost, most), (doubt, norm, norm_error) = blocks[:, :2].sum(axis=0), blocks[:, 2:].max(axis=0)
+    if program.total:
+        # Raising b by the largest doubt is another way to cover it, at the same cost for any m.
+        most = min(most, cost + doubt)
+    terms = (norm / 2, program.total * b, cost)
+    error = most - cost + norm_error / 2 + 4 * EPS * sum(map(abs, terms))
+    return _Primal(scale, scores, offsets, float(norm), float(sum(terms)), float(error))
+
+
+def _combined(block: Program, alpha: Vector) -> tuple[Vector, Vector]:
+    assert isinstance(block.space, LinearSpace)
+    return block.space.combine(block.signs * alpha)
+
+
+def _scores(block: Program, w: Vector) -> Scores:
+    assert isinstance(block.space, LinearSpace)
+    return block.space.scores_of(w)
+
+
+def _gain(block: Program, alpha: Vector) -> float:
+    return float(np.sum(block.target * alpha))
+
+
+def _safe_scores(block: Program, alpha: Vector, scores: Scores) -> list[float]:
+    """Of each class, the least y_i g_i that a row not paying for slack might really have."""
+    # Twice the error, because b shares the room equally between the classes.
+    doubt = 2 * scores.error + 4 * EPS * np.abs(scores.values)
+    safe = np.where(alpha < block.price, block.signs * scores.values - doubt, np.inf)
+    return [np.where(block.signs == sign, safe, np.inf).min() for sign in (-1, 1)]
+
+
+def _slack_costs(block: Program, scores: Scores, b: float) -> tuple[float, ...]:
+    """The slack's cost; the most that rounding could make it; the largest doubt; ‖w‖² and its error."""
+    shortfall = block.target - block.signs * (scores.values + b)
+    doubt = scores.error + EPS * (block.target + abs(b))
+    if block.hard and block.total == 0:
         cost, most = 0.0, 0.0 if (shortfall + doubt).max() <= 0 else math.inf
     else:
         # Σα = 1 already implies α ≤ 1, so capping the price there leaves the optimum as it is.
-        price = np.minimum(program.price, 1) if program.total else program.price
+        price = np.minimum(block.price, 1) if block.total else block.price
         cost = float(np.sum(price * np.maximum(shortfall, 0)))
         most = float(np.sum(price * np.maximum(shortfall + doubt, 0)))
-        if program.total:
-            # Raising b by the largest doubt is another way to cover it, at the same cost for any m.
-            most = min(most, cost + float(doubt.max()))
-    terms = (scores.norm_squared / 2, program.total * b, cost)
-    error = most - cost + scores.norm_squared_error / 2 + 4 * EPS * sum(map(abs, terms))
-    return _Primal(scale, scores, offsets, sum(terms), error)
+    return cost, most, float(doubt.max()), scores.norm_squared, scores.norm_squared_error

@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from svmqp.arrays import Indices, Vector
-from svmqp.space import Space
+from svmqp.space import LinearSpace, Space
 
 # The one-class optimum can be 0, so its gap is relative to at least this fraction of max K_ii.
 GAP_FLOOR = 1e-6
@@ -36,6 +36,15 @@ class Program:
     def width(self) -> int:
         """The number of columns of the data."""
         return int(self.space.X.shape[1])
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.space, LinearSpace)
+
+    @property
+    def terms(self) -> "Program":
+        """For work that needs only y, q and u. A program in blocks gives those without reading rows."""
+        return self
 
     @cached_property
     def hard(self) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from svmqp.arrays import Vector
 from svmqp.blocks import deal, each, gather
@@ -17,7 +16,7 @@ from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
 from svmqp.space import LinearSpace
 
-_GATHERED_ENTRIES = 1 << 21
+_POLISHED_ENTRIES = 1 << 21
 # Where the gap is already met, the active-set finish only adds digits, so it gets a few cheap steps.
 _SPARE_STEPS = 30
 _CHEAP_OPERATIONS = 2e6
@@ -27,27 +26,38 @@ _CHEAP_OPERATIONS = 2e6
 class Round:
     """A working set, and the iterate at which the work on it stopped."""
 
-    places: Any  # a value per block, like `small` and `design`
+    places: Any  # of the rows, block by block
     rows: float
-    small: Any
+    small: Any  # the smaller program: in the same blocks, or fetched from them as one
+    sizes: list[int]  # its rows from each block
     design: Any
     iterate: Iterate
 
 
 def finish(program: Program, latest: Round, control: Control) -> Certified:
-    places, small, design, iterate = latest.places, latest.small, latest.design, latest.iterate
-    largest, rows = zip(*gather(_extent, iterate.point), strict=True)
+    iterate = latest.iterate
     w: Any = iterate.v[:-1]
     if control.stopped_by:
-        alpha = each(_interior_alpha, iterate.point)
+        alpha = each(steps.interior_alpha, iterate.point)
     else:
-        spread = iterate.size if program.total else 1.0
-        alpha = each(steps.snapped_alpha, design, iterate.point, max(largest), spread)
-        if sum(rows) * program.width <= _GATHERED_ENTRIES:
-            parts, alphas = zip(*gather(_both, small, alpha), strict=True)
-            point = _polished(_joined(parts), np.concatenate(alphas), w, control)
-            alpha, w = deal(np.split(point.alpha, np.cumsum(rows)[:-1]), alpha), point.w
-    return certify(program, each(working_set.spread, program, places, alpha), w)
+        largest, spread = max(gather(_largest_alpha, iterate.point)), iterate.size if program.total else 1.0
+        alpha = each(steps.snapped_alpha, latest.design, iterate.point, largest, spread)
+        if sum(latest.sizes) * program.width <= _POLISHED_ENTRIES:
+            point = _polished(fetched(latest.small)[0], np.concatenate(gather(np.asarray, alpha)), w, control)
+            alpha, w = point.alpha, point.w
+    if isinstance(alpha, np.ndarray):
+        alpha = deal(np.split(alpha, np.cumsum(latest.sizes)[:-1]), latest.places)
+    return certify(program, each(working_set.spread, program.terms, latest.places, alpha), w)
+
+
+def fetched(small: Any) -> tuple[Program, list[int]]:
+    """The blocks of a small program as one in memory, and the number of rows from each."""
+    parts = gather(_itself, small)
+    if len(parts) == 1:
+        return parts[0], [len(parts[0])]
+    signs, target, price = np.hstack([(part.signs, part.target, part.price) for part in parts])
+    space = LinearSpace(np.vstack([part.space.X for part in parts]))
+    return Program(space, signs, target, price, parts[0].total), [len(part) for part in parts]
 
 
 def _polished(program: Program, alpha: Vector, w: Vector, control: Control) -> Certified:
@@ -61,22 +71,9 @@ def _polished(program: Program, alpha: Vector, w: Vector, control: Control) -> C
     return polished if polished.certificate.gap <= control.tol / 1000 else better(start, polished)
 
 
-def _joined(parts: tuple[Program, ...]) -> Program:
-    if len(parts) == 1:
-        return parts[0]
-    matrices = [part.space.X for part in parts]
-    X = sparse.vstack(matrices, "csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
-    signs, target, price = np.hstack([(part.signs, part.target, part.price) for part in parts])
-    return Program(LinearSpace(X), signs, target, price, parts[0].total)
+def _largest_alpha(point: steps.Point) -> float:
+    return float(steps.interior_alpha(point).max())
 
 
-def _extent(point: steps.Point) -> tuple[float, int]:
-    return float(point.multipliers[0].max(initial=0)), len(point.weight)
-
-
-def _interior_alpha(point: steps.Point) -> Vector:
-    return point.multipliers[0]
-
-
-def _both(program: Program, alpha: Vector) -> tuple[Program, Vector]:
-    return program, alpha
+def _itself(program: Program) -> Program:
+    return program

@@ -7,6 +7,7 @@ soon comes back. Each such setback doubles the least size of the set: at worst i
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,13 @@ from svmqp.blocks import add_up, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
 from svmqp.engine.linear.design import design_of
-from svmqp.engine.linear.finish import Round, finish
+from svmqp.engine.linear.finish import Round, fetched, finish
 from svmqp.engine.linear.path import Iterate, follow
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.program import Program
-from svmqp.space import LinearSpace
 
 _PROBES = 8
+_FETCHED_PER_FEATURE = 100  # so few rows are less to send than the summaries of a round's steps
 _DOUBT = 3.0  # a sample of n rows leaves about this many times √(d/n) of all the rows in doubt
 _LOOSE_GAP = 0.1  # from here on, an iterate says which rows have settled
 _SHRINKAGE = 3  # a new working set is worth its making when it is this many times smaller
@@ -30,7 +31,7 @@ _SHRINKAGE = 3  # a new working set is worth its making when it is this many tim
 
 def suits(program: Program) -> bool:
     """Whether a factor with a row per feature is cheap beside work on pairs of rows."""
-    if not isinstance(program.space, LinearSpace):
+    if not program.is_linear:
         return False
     return program.width <= 300 or program.width <= min(2000, len(program) / 2)
 
@@ -58,13 +59,13 @@ class _Rounds:
         self.program, self.control = program, control
         self.aim = max(control.tol / 1000, 4 * EPS)
         self.least = 4.0 * program.width + 200
-        self.norms, self.total_price, binding = add_up(_totals, program)
+        self.total_price, binding = add_up(_price_sums, program.terms)
         self.hard = not binding
 
     def run(self) -> Certified:
         program, control = self.program, self.control
         if self.total_price <= program.total * (1 + 64 * EPS):
-            return certify(program, each(_price, program))  # the only feasible point
+            return certify(program, each(attrgetter("price"), program.terms))  # the only feasible point
         best, (centre, latest) = None, self._first_rounds()
         while True:
             iterate, ended = latest.iterate, not self._may_shrink(latest.iterate, latest.rows)
@@ -83,8 +84,9 @@ class _Rounds:
         doubt = 0 if self.hard else _DOUBT * m * math.sqrt(program.width)
         count = max(self.least, 0.6 * doubt ** (2 / 3))  # about half the rows that it leaves in doubt
         if 3 * count > m:
-            return None, self._round(each(working_set.keep_all, program), m)
-        sample = self._round(each(working_set.draw_sample, program, count / m), count, is_sample=True)
+            return None, self._round(each(working_set.keep_all, program.terms), m)
+        places = each(working_set.draw_sample, program.terms, count / m, program.width)
+        sample = self._round(places, count, is_sample=True)
         if self.control.stopped_by:
             return None, sample
         centre = self._estimate(sample)
@@ -96,7 +98,7 @@ class _Rounds:
         iterate, rows = new.round.iterate, new.round.rows
         if not ended and new.misplaced <= iterate.gap:
             count = max(self.least, 2 * iterate.unsettled)
-            return new, self._round_near(new, count, mu=iterate.mu)
+            return new, self._round_near(new, count)
         self.least *= 2
         if centre and not self.hard and not new.value - new.misplaced / 2 < centre.value:
             # Too narrow a band lets w run off, and the point that it was drawn around is the better guide.
@@ -105,17 +107,15 @@ class _Rounds:
             new, self.least if self.hard else max(self.least, rows), only_add=self.hard or ended
         )
 
-    def _round_near(
-        self, centre: _Estimate, count: float, *, only_add: bool = False, mu: float = math.inf
-    ) -> Round:
+    def _round_near(self, centre: _Estimate, count: float, *, only_add: bool = False) -> Round:
         program, last = self.program, centre.round
         within = working_set.distance_holding(count, centre.sketch) if count < len(program) else math.inf
         places = each(working_set.select, last.places, centre.survey, within, self.hard, only_add)
-        rows, worth = add_up(working_set.band_sums, program, places, centre.survey)
+        rows, worth = add_up(working_set.band_sums, program.terms, places, centre.survey)
         if rows > 2 * count:  # rows that tie cannot be told apart, so no later set can be smaller
             self.least = max(self.least, rows)
         # Smoothing the hinge over the whole band leaves its rows free to change sides.
-        mu = min(mu, 0.7 * worth / max(rows, 1))
+        mu = 0.7 * worth / max(rows, 1)
         cold = self.hard or self.least >= len(program) or not 0 < mu < math.inf
         return self._round(places, rows, None if cold else (last.iterate.v, mu))
 
@@ -125,6 +125,10 @@ class _Rounds:
         reduction: Callable[..., Program] = working_set.sampled if is_sample else working_set.reduced
         entries = int(rows * self.program.width)
         small = each(reduction, self.program, places, entries=entries)
+        if rows <= _FETCHED_PER_FEATURE * (self.program.width + 10):
+            small, sizes = fetched(small)
+        else:
+            sizes = gather(len, small)
         design = each(design_of, small, self.hard, entries=entries)
         v = warm[0] if warm else np.zeros(self.program.width + 1)
         if warm:
@@ -138,14 +142,14 @@ class _Rounds:
             done = iterate.relative_gap <= aim or self._may_shrink(iterate, rows)
             return done or not self.control.proceed(iterate.relative_gap)
 
-        return Round(places, rows, small, design, follow(self.program, design, v, point, enough))
+        return Round(places, rows, small, sizes, design, follow(self.program, design, v, point, enough))
 
     def _cold_sizes(self, rows: float) -> tuple[float, float]:
         """An α and a slack in the units of the data."""
-        norm = self.norms / len(self.program) or 1.0
-        if self.program.total:
-            return 1 / rows, norm
-        return 1 / norm if self.hard else math.inf, 1.0
+        if not (self.hard or self.program.total):
+            return math.inf, 1.0
+        norm = sum(gather(_squared_norm, self.program)) / len(self.program) or 1.0
+        return (1 / rows, norm) if self.program.total else (1 / norm, 1.0)
 
     def _may_shrink(self, iterate: Iterate, rows: float) -> bool:
         if self.hard or not self.aim < iterate.relative_gap < _LOOSE_GAP:
@@ -159,18 +163,19 @@ class _Rounds:
             probes = np.linalg.solve(iterate.factor.T, probes)
         survey = each(working_set.survey, program, places, iterate.v, probes, self.hard)
         most = program.total or (2 * iterate.size if self.hard else math.inf)  # no α is larger
-        costs, sketches = zip(*gather(working_set.survey_sums, program, places, survey, most), strict=True)
+        costs, sketches = zip(
+            *gather(working_set.survey_sums, program.terms, places, survey, most), strict=True
+        )
         (slack, misplaced), w, b = np.sum(costs, axis=0), iterate.v[:-1], iterate.v[-1]
         return _Estimate(
             latest, survey, np.hstack(sketches), w @ w / 2 + program.total * b + slack, misplaced
         )
 
 
-def _totals(program: Program) -> tuple[float, float, int]:
-    """Σ‖x‖², Σu, and how many prices can bind: Σα = 1 already keeps α within a price of 1."""
-    binding = np.count_nonzero(program.price < (program.total or math.inf))
-    return float(program.space.diagonal.sum()), float(program.price.sum()), int(binding)
+def _price_sums(block: Program) -> tuple[float, int]:
+    """Σu, and how many prices can bind: Σα = 1 already keeps α within a price of 1."""
+    return float(block.price.sum()), int(np.count_nonzero(block.price < (block.total or math.inf)))
 
 
-def _price(program: Program) -> Vector:
-    return program.price
+def _squared_norm(block: Program) -> float:
+    return float(block.space.diagonal.sum())

@@ -101,6 +101,10 @@ def pressure(move: Move) -> float:
     return -float(np.minimum(move.multipliers.min(initial=0), move.slacks.min(initial=0)))
 
 
+def interior_alpha(point: Point) -> Vector:
+    return point.multipliers[0]
+
+
 def snapped_alpha(design: Design, point: Point, largest: float, spread: float) -> Vector:
     """α, set to a bound where it is nearer to it than its row is to the margin, each on its own scale."""
     if design.price is None:

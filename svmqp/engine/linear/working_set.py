@@ -30,13 +30,13 @@ def keep_all(program: Program) -> Places:
     return np.full(len(program), KEPT, np.int8)
 
 
-def draw_sample(program: Program, share: float) -> Places:
-    """A seeded share of each class, and enough of a rare one to place it."""
+def draw_sample(program: Program, share: float, least: int) -> Places:
+    """A seeded share of each class, but `least` rows of a rare one."""
     places = np.full(len(program), LEFT_OUT, np.int8)
     random = np.random.default_rng(0)
     for sign in (-1, 1):
         rows = np.flatnonzero(program.signs == sign)
-        count = min(len(rows), max(round(share * len(rows)), program.width))
+        count = min(len(rows), max(round(share * len(rows)), least))
         places[random.choice(rows, count, replace=False, shuffle=False)] = KEPT
     return places
 
