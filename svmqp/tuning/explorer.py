@@ -48,7 +48,12 @@ class Explorer:
         self.solution: Solution | None = None
         self.controls = _controls(read_sample(X, y, standardize=standardize), formulation)
         self.picture, self.message = ipywidgets.Image(format="png"), ipywidgets.HTML()
-        self.picture.layout = {"max_width": "720px", "min_width": "0", "align_self": "flex-start"}
+        self.picture.layout = {
+            "width": "420px",
+            "max_width": "720px",
+            "flex": "1 1 420px",
+            "align_self": "flex-start",
+        }
         side = ipywidgets.VBox([*self.controls.values(), self.message], layout={"width": "320px"})
         self.widget = ipywidgets.HBox([side, self.picture], layout={"flex_flow": "row wrap"})
         for control in self.controls.values():
