@@ -2,7 +2,7 @@
 
 python benchmarks/path.py FOLDER [PROBLEM ...]
 
-FOLDER holds phoneme.csv, spam.csv, a9a and letter.csv.
+FOLDER holds phoneme.csv, spam.csv and letter.csv.
 """
 
 import argparse
@@ -32,13 +32,6 @@ PROBLEMS = {
         {"label": "type"},
         FRACTIONS,
         {"kernel": svmqp.Gaussian(gamma=1 / 57), "standardize": True},
-    ),
-    "a9a": (
-        "soft_margin",
-        "a9a",
-        {},
-        {"C": np.geomspace(0.1, 3, 20)},
-        {**SOFT, "kernel": svmqp.Gaussian(gamma=0.05)},
     ),
     "letter": (
         "soft_margin",

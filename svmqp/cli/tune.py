@@ -130,7 +130,7 @@ def _backend(scheduler: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
+        raise InputError("--scheduler needs Dask: install svmqp's `dask` extra.") from None
     from joblib import parallel_config
 
     try:
@@ -152,7 +152,7 @@ def _print_table(tuning: "Tuning") -> None:
     least = np.nanmin(tuning.scores)
     warmth = (tuning.scores - least) / (tuning.best_score - least or 1)
     say(tuning._title, "bold")
-    say("".join(heading), "underline")
+    say("".join(heading).rstrip(), "underline")
     for (C, *cells), shades in zip(rows, warmth, strict=True):
         line = Text.assemble(C, *((cell, _shade(at)) for cell, at in zip(cells, shades, strict=True)))
         console().print(line, soft_wrap=True)

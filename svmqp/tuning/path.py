@@ -1,21 +1,23 @@
 """svmqp.path: one formulation along a list of values of C or ν."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from svmqp.arrays import as_positive
-from svmqp.errors import InputError, NotConvergedError
+from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
 from svmqp.formulations.keywords import read_task, task_on
-from svmqp.formulations.table import formulation_named
-from svmqp.optimality.task import Task
+from svmqp.formulations.table import Formulation, formulation_named
+from svmqp.optimality.task import Family, Task
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import read_control
 from svmqp.solving.solvers import read_solver
 from svmqp.tuning.walk import Walk
 
-_OWN_KEYWORDS = ("solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
+_LIMITS = ("tol", "time_limit", "max_iter", "cache_mb")
+SOLVING_KEYWORDS = ("solver", "progress", *_LIMITS)
 
 
 def path(
@@ -41,16 +43,33 @@ def path(
         raise InputError(f"A path of {name} needs one list of values: {formulation.keywords[0]}=[...].")
     varied = "C" if nu is None else "nu"
     values = read_values(C if nu is None else nu, varied)
-    limits = {key: keywords.pop(key) for key in _OWN_KEYWORDS if key in keywords}
-    control, solver = read_control(**limits), read_solver(solver, formulation)
-    if limits.get("cache_mb") is not None and solver not in ("auto", "engine"):
-        raise InputError(f"{solver} does not use cache_mb: only the engine has a kernel cache.")
-    first = read_task(name, X, y, keywords | {varied: values[0]}, _OWN_KEYWORDS)
+    solver, limits = take_solving(formulation, solver, keywords)
+    control = read_control(**limits)
+    first = read_task(name, X, y, keywords | {varied: values[0]}, SOLVING_KEYWORDS)
     fixed = {"reduction": first.parameters.get("reduction"), "membership": first.membership}
     tasks = {value: task_on(formulation, first.sample, **fixed, **{varied: value}) for value in values}
     with gap_display(name, control, enabled=progress):
         solutions = _solve_all(tasks, varied, Walk(solver, control))
+    if flat := [value for value, solution in solutions.items() if _has_no_boundary(solution)]:
+        message = f"w = 0 for nu ≤ {max(flat):g}: the data surround the origin, so nothing is an anomaly."
+        warnings.warn(f"{message} Use svdd, or a Gaussian kernel.", SvmqpWarning, stacklevel=2)
     return [solutions[value] for value in values]
+
+
+def take_solving(
+    formulation: Formulation, solver: Any, keywords: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """The solver's name, and the arguments of `read_control`, checked and taken out of `keywords`."""
+    limits = {key: keywords.pop(key) for key in _LIMITS if key in keywords}
+    read_control(**limits)
+    name = read_solver(solver, formulation)
+    if limits.get("cache_mb") is not None and name not in ("auto", "engine"):
+        raise InputError(f"{name} does not use cache_mb: only the engine has a kernel cache.")
+    return name, limits
+
+
+def _has_no_boundary(solution: Solution) -> bool:
+    return solution.family is Family.ONE_CLASS and solution.w is not None and not solution.w.any()
 
 
 def read_values(values: Any, name: str) -> list[float]:

@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import as_count
+from svmqp.arrays import as_count, as_matrix
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
 from svmqp.formulations.keywords import price_parameters, read_task, task_on
 from svmqp.formulations.table import FORMULATIONS
-from svmqp.kernels import Gaussian, Kernel
-from svmqp.optimality.task import Family
-from svmqp.sample import Sample, read_sample
+from svmqp.kernels import Gaussian
+from svmqp.optimality.summary import describe_kernel
+from svmqp.optimality.task import Family, Task
+from svmqp.sample import Sample
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
+from svmqp.solving.solution import Solution
 from svmqp.solving.solve import read_control
-from svmqp.solving.solvers import read_solver
 from svmqp.tuning.folds import SCORINGS, Plan, score_fold, stratified_splits
 from svmqp.tuning.grids import default_Cs, default_sigmas
 from svmqp.tuning.jobs import read_jobs, run_jobs
-from svmqp.tuning.path import read_values
+from svmqp.tuning.path import SOLVING_KEYWORDS, read_values, take_solving
 from svmqp.tuning.result import Tuning, best_cell
 
 _NAME = "soft_margin"
-_LIMITS = ("tol", "time_limit", "max_iter", "cache_mb")
-_OWN_KEYWORDS = ("sigma", "folds", "seed", "scoring", "n_jobs", "solver", "progress", *_LIMITS)
+_OWN_KEYWORDS = ("sigma", "folds", "seed", "scoring", "n_jobs", *SOLVING_KEYWORDS)
 
 
 def tune(
@@ -52,40 +52,42 @@ def tune(
     `tol`, `time_limit`, `max_iter` and `cache_mb` are as in `solve`, and apply to each fit.
     """
     _check_settings(folds, seed, scoring)
-    limits = {key: keywords.pop(key) for key in _LIMITS if key in keywords}
-    read_control(**limits)
-    n_jobs, solver = read_jobs(n_jobs), read_solver(solver, FORMULATIONS[_NAME])
+    n_jobs = read_jobs(n_jobs)
+    solver, limits = take_solving(FORMULATIONS[_NAME], solver, keywords)
     task = read_task(_NAME, X, y, keywords | {"kernel": kernel}, _OWN_KEYWORDS)
     whole, reduction = task.sample, task.parameters["reduction"]
     sigmas = _sigmas(sigma, kernel, whole)
-    kernels: list[Kernel] = [Gaussian(width) for width in sigmas] if sigmas else [whole.kernel]
+    samples = [replace(whole, kernel=Gaussian(width)) for width in sigmas] if sigmas else [whole]
     Cs = sorted(set(default_Cs(whole, reduction) if C is None else read_values(C, "C")))
-    total = float(whole.weights.sum())
-    prices = [price_parameters(Family.CLASSIFIER, total, C=C, reduction=reduction)["price"] for C in Cs]
-    plan = Plan(prices, whole.standardization is not None, scoring, solver, limits)
+    plan = Plan(_prices(whole, Cs, reduction), whole.standardization is not None, scoring, solver, limits)
 
-    unscaled = (
-        read_sample(X, y, kernel=whole.kernel, sample_weight=whole.weights) if plan.standardize else whole
-    )
+    unscaled = replace(whole, X=as_matrix(X), standardization=None) if plan.standardize else whole
     splits = stratified_splits(unscaled, int(folds), int(seed))
-    jobs = [(unscaled, split, each, plan) for each in kernels for split in splits]
+    jobs = [(unscaled, split, sample.kernel, plan) for sample in samples for split in splits]
     results = run_jobs(score_fold, jobs, n_jobs, progress=progress)
-    fold_scores = np.reshape(results, (len(kernels), len(splits), len(Cs))).transpose(2, 0, 1)
+    fold_scores = np.reshape(results, (len(samples), len(splits), len(Cs))).transpose(2, 0, 1)
 
     row, column = _choose(fold_scores.mean(axis=2))
-    task = task_on(
-        FORMULATIONS[_NAME], replace(whole, kernel=kernels[column]), C=Cs[row], reduction=reduction
-    )
-    control = read_control(**limits)
-    with gap_display(_NAME, control, enabled=progress):
-        try:
-            solution = solve_engine_first(task, solver, control)
-        except NotConvergedError as error:
-            chosen = f"C={Cs[row]:g}" + (f", sigma={sigmas[column]:g}" if sigmas else "")
-            raise NotConvergedError(
-                f"The best setting is {chosen}, but on all rows {error}", error.best, error.gap
-            ) from None
+    best = task_on(FORMULATIONS[_NAME], samples[column], C=Cs[row], reduction=reduction)
+    solution = _refit(best, plan, progress=progress)
     return Tuning(C=tuple(Cs), sigma=sigmas, scoring=scoring, fold_scores=fold_scores, solution=solution)
+
+
+def _prices(whole: Sample, Cs: list[float], reduction: str) -> list[float]:
+    total = float(whole.weights.sum())
+    return [price_parameters(Family.CLASSIFIER, total, C=C, reduction=reduction)["price"] for C in Cs]
+
+
+def _refit(task: Task, plan: Plan, *, progress: bool) -> Solution:
+    control = read_control(**plan.limits)
+    try:
+        with gap_display(_NAME, control, enabled=progress):
+            return solve_engine_first(task, plan.solver, control)
+    except NotConvergedError as error:
+        best = f"C={task.parameters['C']:g} with the {describe_kernel(task.sample.kernel)}"
+        raise NotConvergedError(
+            f"The best is {best}, but on all rows {error}", error.best, error.gap
+        ) from None
 
 
 def _check_settings(folds: Any, seed: Any, scoring: Any) -> None:

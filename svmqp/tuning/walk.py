@@ -38,11 +38,13 @@ class Walk:
 
 
 def warm_start(program: Program, last: Solution) -> Vector:
-    """Rows at their price stay at it. A classifier's other rows grow in proportion."""
+    """The last α, in which the rows that were at their price still are."""
     task, point = last._training("go on from")
     price, alpha = task.program.price, point.alpha
     paying = alpha >= price
-    guess = np.where(paying, program.price, alpha if program.total else alpha * (program.price / price))
+    # A classifier's free rows must balance those that pay. Near a hard margin few do, and α hardly moves.
+    grows = not program.total and alpha[paying].sum() > alpha.sum() / 2
+    guess = np.where(paying, program.price, alpha * (program.price / price) if grows else alpha)
     if program.total:
         # A detector's α sums to 1, so at a higher price fewer rows pay: those with least slack stop.
         rows = np.flatnonzero(paying)[np.argsort(last.slack[task.rows[paying]], kind="stable")]

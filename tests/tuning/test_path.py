@@ -8,6 +8,7 @@ import svmqp
 from support import blobs, labels_for
 from svmqp import engine
 from svmqp.optimality.feasible import imbalance
+from svmqp.tuning.walk import warm_start
 
 X, Y = blobs(m=60)
 KERNEL = svmqp.Gaussian(1.5)
@@ -22,6 +23,7 @@ def test_each_step_is_scikit_learns_model_in_the_order_given():
         np.testing.assert_allclose(solution.decision_function(X), peer.decision_function(X), atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:w = 0")
 @given(
     st.sampled_from(["soft_margin", "fuzzy", "svdd", "one_class"]),
     st.sampled_from([KERNEL, svmqp.Linear()]),
@@ -53,6 +55,17 @@ def test_later_steps_start_from_a_feasible_point_near_their_optimum(name, key, m
         assert np.all((start >= 0) & (start <= program.price))
         assert abs(imbalance(program, start)) < 1e-12 * start.sum()
         assert np.abs(start - end.alpha).sum() < 0.25 * end.alpha.sum()
+
+
+def test_past_the_hard_margin_a_step_starts_at_its_optimum():
+    first, second = svmqp.path("soft_margin", [1, 3], [0, 1], C=[100, 1000], kernel="polynomial")
+    assert warm_start(second._task.program, first) == pytest.approx([1 / 36, 1 / 36])
+
+
+def test_steps_that_can_flag_nothing_are_pointed_out():
+    # With α ≤ 1/(3ν), a mix of these points can be 0 only while the first may weigh 2/3.
+    with pytest.warns(svmqp.SvmqpWarning, match="w = 0 for nu ≤ 0.4"):
+        svmqp.path("one_class", [-1, 2, 3], nu=[0.2, 0.4, 0.9])
 
 
 def test_a_step_that_is_not_certified_is_named():

@@ -131,6 +131,7 @@ def test_a_terminal_gets_a_progress_bar(progress, monkeypatch):
         ({"sigma": [1, 0]}, "positive"),
         ({"sigma": 1, "kernel": svmqp.Gaussian(2)}, "sigma is tuned only"),
         ({"nu": 0.1}, "does not use nu"),
+        ({"solver": "clarabel", "cache_mb": 5}, "does not use cache_mb"),
         ({"tol": 2}, "below 1"),
     ],
 )
