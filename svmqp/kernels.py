@@ -155,7 +155,9 @@ class Gaussian(Kernel):
     def _rounding(self, X: Matrix) -> float:
         if sparse.issparse(X):
             return 1 + 2 * self.gamma * float(squared_norms(X).mean())
-        return 1 + 2 * min(self.gamma * float(X.var(axis=0).sum()), _FAR)
+        origin = X.mean(axis=0)
+        spread = sum(squared_norms(X[block] - origin).sum() for block in row_blocks(*X.shape)) / len(X)
+        return 1 + 2 * min(self.gamma * float(spread), _FAR)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,9 @@ class GaussianTiles:
         else:
             self._X, self._Z = read_only(X), read_only(Z)
             self._geometry = (Z.mean(axis=0), math.sqrt(squared_scale), far / math.log(2))
-            self._height, self._width = (32, 128) if self._features <= tiles.NARROW else (512, 256)
+            self._height, self._width = (
+                (32, 128) if self._features <= tiles.NARROW else (256 if self._features < 400 else 512, 256)
+            )
             self.nanoseconds = 0.5 + 0.035 * self._features
 
     def suits_single(self) -> bool:

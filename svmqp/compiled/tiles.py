@@ -13,7 +13,7 @@ from numba.extending import overload
 
 from svmqp.compiled.jit import compiled, compiled_sums, widest_vectors
 
-NARROW = 128  # up to this many features, BLAS is faster on small tiles of transposed targets
+NARROW = 80  # up to this many features, BLAS is faster on small tiles of transposed targets
 _TAYLOR = [math.log(2) ** power / math.factorial(power) for power in range(13, -1, -1)]
 _NEGLIGIBLE = -70.0  # an exponent this low needs no correct digits
 

@@ -11,7 +11,7 @@ from svmqp.engine.kernel.selection import largest
 from svmqp.engine.kernel.values import Values
 
 _DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
-_LEAST_ROWS = 16
+_LEAST_SHARE = 1 / 16  # a table that holds less of its matrix loses each row before it is wanted again
 _BATCH = 192  # computing fewer rows at once costs nearly as much, as all the data must be read
 _NARROW_SHARE = 0.25
 
@@ -33,13 +33,15 @@ class _RowTable(Values):
         self._last_used, self._clock = np.arange(self.capacity) - self.capacity, 0
 
     def fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
-        places = np.searchsorted(self.columns, targets)
-        for part in self._parts(len(sources)):
-            self._copy(self._slots(sources[part]), places, table, slots[part])
+        if len(sources) > self.capacity:
+            self._source.fill(table, slots, sources, targets)
+        else:
+            self._copy(self._slots(sources), np.searchsorted(self.columns, targets), table, slots)
 
     def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
         sums = np.zeros(len(self.columns))
-        for part in self._parts(len(sources)):
+        for start in range(0, len(sources), self.capacity):
+            part = slice(start, start + self.capacity)
             self._add(self._slots(sources[part]), weights[part], sums)
         return sums if targets is self.columns else sums[np.searchsorted(self.columns, targets)]
 
@@ -49,9 +51,6 @@ class _RowTable(Values):
         if 0 < missing < _BATCH and not self.overflowed and self.capacity > len(rows) + _BATCH:
             absent = np.flatnonzero(self._slot_of[candidates] < 0)
             self._slots(np.union1d(rows, candidates[absent[largest(urgency()[absent], _BATCH - missing)]]))
-
-    def _parts(self, rows: int) -> list[slice]:
-        return [slice(start, start + self.capacity) for start in range(0, rows, self.capacity)]
 
     def _copy(self, slots: Indices, places: Indices, table: Matrix, lines: Indices) -> None:
         def work(piece: slice) -> None:
@@ -121,4 +120,4 @@ class _Cached(Values):
 
 def _table(source: Values, columns: Indices, room: float) -> Values:
     table = _RowTable(source, columns, room)
-    return table if table.capacity >= _LEAST_ROWS else source
+    return table if table.capacity >= _LEAST_SHARE * len(columns) else source

@@ -74,6 +74,18 @@ class _Features(Values):
         super().__init__(space)
         self._rows, self._attended = np.arange(0), space.X[:0]
 
+    def block(self, rows: Indices) -> Matrix:
+        points = self.space.X[rows]
+        if not sparse.issparse(points):
+            return points @ points.T
+        # Well-filled columns make most of the work, and BLAS does it many times faster.
+        filled = np.bincount(points.indices, minlength=points.shape[1]) > len(rows) / 16
+        common, rare = points[:, filled].toarray(), points[:, ~filled]
+        block = common @ common.T
+        for part in row_blocks(len(rows), len(rows)):
+            block[part] += (rare[part] @ rare.T).toarray()
+        return block
+
     def attend(self, rows: Indices) -> None:
         if rows is not self._rows:
             X = self.space.X
