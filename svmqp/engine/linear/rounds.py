@@ -136,13 +136,19 @@ class _Rounds:
         else:
             point = each(steps.cold_point, design, v, *self._cold_sizes(rows))
 
-        aim = self.aim if not is_sample else _LOOSE_GAP**3 if self.hard else _LOOSE_GAP
+        aim = self._aim_for(rows, is_sample=is_sample)
 
         def enough(iterate: Iterate) -> bool:
             done = iterate.relative_gap <= aim or self._may_shrink(iterate, rows)
             return done or not self.control.proceed(iterate.relative_gap)
 
         return Round(places, rows, small, sizes, design, follow(self.program, design, v, point, enough))
+
+    def _aim_for(self, rows: float, *, is_sample: bool) -> float:
+        if is_sample:
+            return _LOOSE_GAP**3 if self.hard else _LOOSE_GAP
+        # A few rows hold all of the gap, so it must be smaller before it tells which of them are at a bound.
+        return max(self.aim * rows / len(self.program), min(self.aim, 64 * EPS))
 
     def _cold_sizes(self, rows: float) -> tuple[float, float]:
         """An α and a slack in the units of the data."""
