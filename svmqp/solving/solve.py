@@ -137,11 +137,13 @@ def _not_converged(
 ) -> NotConvergedError:
     who = f"{task.formulation} with {', '.join(solvers)}"
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
+    advice = stopped or " Try standardize, or another solver."
+    if not stopped and task.family is Family.CLASSIFIER and task.program.hard:
+        advice = " The margin may be too thin for floating point: try standardize, or soft_margin."
     if best is None:
-        return NotConvergedError(f"{who} found no answer.{stopped} Try standardize, or another solver.")
+        return NotConvergedError(f"{who} found no answer.{advice}")
     point = best[0]
     gap, rounding = point.certificate.gap, point.certificate.rounding
-    advice = stopped or " Try standardize, a smaller C, or another solver."
     if not stopped and gap < min(0.05, 30 * rounding):
         advice = (
             f" Rounding error allows no better on these data: ask for tol={1.5 * gap:.0e}, or standardize."
