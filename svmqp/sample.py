@@ -79,43 +79,43 @@ def read_sample(
     weights = read_weights(sample_weight, m)
     signs, classes = (np.ones(m), None) if y is None else read_labels(y, weights)
     sample = Sample(matrix, signs, weights, as_kernel(kernel, matrix), classes, column_names(X))
-    if not isinstance(standardize, bool | np.bool_):
-        raise InputError(f"standardize must be True or False, not {standardize!r}.")
+    require_flag(standardize, "standardize")
     if sample.is_precomputed:
         if standardize:
             raise InputError("standardize cannot apply to a precomputed kernel matrix.")
         return _checked_matrix(sample, single_precision=getattr(X, "dtype", None) == np.float32)
-    _require_usable_magnitude(matrix)
+    require_usable_size(max(matrix.max(), -matrix.min()))
     if standardize:
         standardization = Standardization.fit(matrix, weights)
         sample = replace(sample, X=standardization.apply(matrix), standardization=standardization)
     return _checked_kernel(sample)
 
 
+def require_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def read_weights(sample_weight: Any, m: int) -> Vector:
-    if sample_weight is None:
-        return np.ones(m)
-    weights = as_vector(sample_weight, "sample_weight", m)
-    if weights.min() < 0:
-        raise InputError(f"sample_weight is negative at row {weights.argmin()}: {weights.min():g}.")
+    weights = row_weights(sample_weight, m)
     if not weights.any():
         raise InputError("sample_weight is zero on every row.")
     return weights
 
 
+def row_weights(sample_weight: Any, m: int) -> Vector:
+    if sample_weight is None:
+        return np.ones(m)
+    weights = as_vector(sample_weight, "sample_weight", m)
+    if weights.min() < 0:
+        raise InputError(f"sample_weight is negative at row {weights.argmin()}: {weights.min():g}.")
+    return weights
+
+
 def read_labels(y: Any, weights: Vector) -> tuple[Vector, tuple[Any, Any]]:
     """Signs ±1 and the classes (negative, positive): the larger label in sort order is +1."""
-    try:
-        labels = np.asarray(dense(y))
-    except ValueError:
-        raise InputError("y must hold one label per row.") from None
-    labels = one_per_row(labels, "y", len(weights))
-    # NumPy turns a NaN in a list of strings into the text 'nan'.
-    _require_no_missing(np.asarray(y, object).ravel() if labels.dtype.kind == "U" else labels)
-    try:
-        classes = np.unique(labels).tolist()
-    except TypeError:
-        raise InputError("y mixes labels that cannot be sorted, such as numbers and text.") from None
+    labels, classes = distinct_labels(y, len(weights))
     if len(classes) != 2:
         shown = ", ".join(repr(label) for label in classes[:5]) + (", ..." if len(classes) > 5 else "")
         found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
@@ -125,6 +125,22 @@ def read_labels(y: Any, weights: Vector) -> tuple[Vector, tuple[Any, Any]]:
         if not weights[signs == sign].any():
             raise InputError(f"sample_weight is zero on all of class {label!r}, which leaves one class.")
     return signs, (classes[0], classes[1])
+
+
+def distinct_labels(y: Any, m: int) -> tuple[NDArray[Any], list[Any]]:
+    """The label of every row, and the distinct ones in order."""
+    try:
+        labels = np.asarray(dense(y))
+    except ValueError:
+        raise InputError("y must hold one label per row.") from None
+    labels = one_per_row(labels, "y", m)
+    # NumPy turns a NaN in a list of strings into the text 'nan'.
+    _require_no_missing(np.asarray(y, object).ravel() if labels.dtype.kind == "U" else labels)
+    try:
+        classes = np.unique(labels).tolist()
+    except TypeError:
+        raise InputError("y mixes labels that cannot be sorted, such as numbers and text.") from None
+    return labels, classes
 
 
 def _require_no_missing(labels: NDArray[Any]) -> None:
@@ -141,8 +157,7 @@ def _require_no_missing(labels: NDArray[Any]) -> None:
 _MISSING = {"None", "nan", "inf", "-inf", "<NA>", "NaT"}
 
 
-def _require_usable_magnitude(X: Matrix) -> None:
-    size = max(X.max(), -X.min())
+def require_usable_size(size: float) -> None:
     if size > 1e60 or 0 < size < 1e-60:
         raise InputError(f"The largest value in X has size {size:.3g}, outside 1e-60 to 1e60: rescale it.")
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from svmqp.cli.cluster import connected
 from svmqp.cli.data_options import reading_options
-from svmqp.cli.model_options import MODEL, SOLVING, read_training_data
+from svmqp.cli.model_options import MODEL, SOLVING, model_keywords, read_training_data
 from svmqp.cli.option_groups import with_options
 from svmqp.cli.output import JsonFlag, print_json, print_notes, print_report, say
 from svmqp.errors import InputError
@@ -21,11 +22,13 @@ if TYPE_CHECKING:
 @with_options("solving", SOLVING)
 @reading_options
 def solve(
+    context: typer.Context,
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="A name from `svmqp list`, or a problem's .toml file.")
     ],
     data: Annotated[
-        str | None, typer.Argument(help="A CSV, .xlsx or LIBSVM file; - is standard input.")
+        str | None,
+        typer.Argument(help="A CSV, .xlsx or LIBSVM file, or 'parts/*.parquet'; - is standard input."),
     ] = None,
     *,
     model: dict[str, Any],
@@ -39,13 +42,22 @@ def solve(
     export_libsvm: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save it in LIBSVM's format.")
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Solve Parquet files on this Dask cluster.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Solve a formulation on a data file, or a problem file, and certify the answer."""
     from svmqp.files.atomic import require_writable
+    from svmqp.files.parquet import is_parquet, matching_files
 
+    parts = matching_files(data) if data and is_parquet(data) else None
+    if parts is None and scheduler is not None:
+        raise InputError("--scheduler is for Parquet files, such as 'parts/*.parquet'.")
+    if parts is not None and (exact or plot):
+        raise InputError("--exact and --plot need the rows in memory, and Parquet files are read in blocks.")
     for target in filter(None, (plot, save, export_libsvm)):
-        require_writable(target, apart_from=(name, data))
+        require_writable(target, apart_from=(name, data, *(parts or ())))
     if plot is not None:
         from svmqp.plots.saving import picture_format
 
@@ -55,6 +67,9 @@ def solve(
         if data is not None or model or reading:
             raise InputError("A problem file holds its own data and parameters: edit them there.")
         solution = _solve_problem_file(name, solving, reports)
+    elif data and parts is not None:
+        context.with_resource(connected(scheduler))  # α and the slack stay on the workers until the end
+        solution = _solve_parquet(name, data, model, solving, reading)
     else:
         solution = _solve_data_file(name, data, model, solving, reading)
     proof = _prove(solution) if exact else None
@@ -115,8 +130,31 @@ def _solve_data_file(
         raise InputError(f"Name a data file too: svmqp solve {name} DATA.")
     dataset, keywords = read_training_data(data, reading, model)
     if not classifier and dataset.y is not None:
-        print_notes(
-            [f"{name} uses no labels, so they are set aside. With --no-label, every column is a feature."]
-        )
+        _note_unused_labels(name)
     solution = solve(name, dataset.X, dataset.y if classifier else None, **keywords, **solving)
     return replace(solution, feature_names=dataset.feature_names, _layout=dataset.layout)
+
+
+def _solve_parquet(
+    name: str, pattern: str, model: dict[str, Any], solving: dict[str, Any], reading: dict[str, Any]
+) -> "Solution":
+    from svmqp.files.parquet import read_parquet, reading_faults
+    from svmqp.formulations.table import formulation_named
+    from svmqp.optimality.task import Family
+    from svmqp.solving.solve import solve
+
+    classifier = formulation_named(name).family is Family.CLASSIFIER
+    keywords = model_keywords(model)
+    with reading_faults(pattern):
+        data = read_parquet(pattern, membership=keywords.pop("membership", None), **reading)
+        print_notes(data.notes)
+        if not classifier and data.y is not None:
+            _note_unused_labels(name)
+        solution = solve(name, data.X, data.y if classifier else None, **keywords, **data.keywords, **solving)
+    return replace(solution, _layout=data.layout)
+
+
+def _note_unused_labels(name: str) -> None:
+    print_notes(
+        [f"{name} uses no labels, so they are set aside. With --no-label, every column is a feature."]
+    )

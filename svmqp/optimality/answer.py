@@ -1,12 +1,16 @@
 """The record of a certified answer, in the user's rows and coordinates."""
 
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.arrays import Indices, Vector
+from svmqp.blocks import is_dask
+from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.offset import Interval
@@ -47,15 +51,37 @@ class Answer:
         """⟨w, φ(x)⟩ + b for a classifier, R² − ‖φ(x) − c‖² for a sphere, ⟨w, φ(x)⟩ − ρ for one-class.
 
         `diagonal` holds each point's k(x, x), which a sphere needs under a precomputed kernel.
+        A Dask collection gives a lazy Dask array.
         """
-        return self._predictor.scores(X, diagonal)
+        return _over_rows(self._predictor.scores, X, diagonal, np.float64)
 
     def predict(self, X: Any, *, diagonal: Any = None) -> NDArray[Any]:
         """The user's labels; from a detector, +1 for a normal point and −1 for an anomaly."""
         labels = np.array(self.classes or (-1, 1))
-        return np.take(labels, (self.decision_function(X, diagonal=diagonal) >= 0).astype(np.intp))
+        return _over_rows(partial(_labels, self._predictor, labels), X, diagonal, labels.dtype)
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as plain lists, numbers and text, fit for JSON."""
-        public = {item.name: getattr(self, item.name) for item in fields(self) if item.name[0] != "_"}
+        answer = self._computed()
+        public = {item.name: getattr(answer, item.name) for item in fields(self) if item.name[0] != "_"}
         return plain(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
+
+    def _computed(self) -> Self:
+        """With the per-row fields in memory, where Dask held them."""
+        values: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}
+        arrays: dict[str, Any] = {name: np.asarray(value) for name, value in values.items() if is_dask(value)}
+        return replace(self, **arrays)
+
+
+def _labels(predictor: Predictor, labels: NDArray[Any], X: Any, diagonal: Any = None) -> NDArray[Any]:
+    return np.take(labels, (predictor.scores(X, diagonal) >= 0).astype(np.intp))
+
+
+def _over_rows(function: Callable[..., Any], X: Any, diagonal: Any, dtype: Any) -> Any:
+    if not is_dask(X):
+        return function(X, diagonal)
+    if diagonal is not None:
+        raise InputError("diagonal cannot go with a Dask collection: score its blocks one at a time.")
+    from svmqp.spread.collections import by_block
+
+    return by_block(function, X, dtype)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from svmqp.blocks import is_dask
 from svmqp.errors import InputError
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certified
@@ -27,7 +28,7 @@ class Solution(Answer):
         """Write a model file, which `svmqp.load` reads."""
         from svmqp.files.model import write_model
 
-        write_model(path, self, self._layout)
+        write_model(path, self._computed(), self._layout)
 
     def export_libsvm(self, path: str | PathLike[str]) -> None:
         """Write a classifier or a one-class model in LIBSVM's format."""
@@ -43,6 +44,8 @@ class Solution(Answer):
 
     def _training(self, purpose: str) -> tuple[Task, Certified]:
         if self._task is None or self._point is None:
+            if is_dask(self.alpha):
+                raise InputError(f"Dask holds the training rows, so there are none here to {purpose}.")
             raise InputError(f"A loaded model has no training rows to {purpose}. Solve the problem again.")
         return self._task, self._point
 

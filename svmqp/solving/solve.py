@@ -4,16 +4,20 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from svmqp import engine
 from svmqp.arrays import Vector, as_count, as_positive
+from svmqp.blocks import is_dask
 from svmqp.engine.control import Control
-from svmqp.errors import InputError, NotConvergedError, NotSeparableError, SvmqpWarning
+from svmqp.errors import InputError, SvmqpWarning
 from svmqp.formulations.building import literal_entries, require_small_enough
-from svmqp.formulations.keywords import read_task
-from svmqp.formulations.table import FORMULATIONS
+from svmqp.formulations.keywords import accepted_keywords, read_task
+from svmqp.formulations.table import FORMULATIONS, formulation_named
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.task import Family, Task
 from svmqp.optimality.witness import find_witness
+from svmqp.solving.failures import not_converged, not_separable
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution, solution_of
 from svmqp.solving.solvers import TESTED, can_take, is_installed, read_solver
@@ -43,16 +47,24 @@ def solve(
     solver. `time_limit` (seconds) and `max_iter` stop the solver, `cache_mb` bounds the engine's kernel
     cache, and `progress=False` keeps a long run silent on a terminal.
 
+    X may be a Dask array or DataFrame under the linear kernel; docs/cluster.md describes that.
+
     Raises InputError, NotSeparableError (with `.witness`) or NotConvergedError (with `.best` and `.gap`).
     """
     control = read_control(tol=tol, time_limit=time_limit, max_iter=max_iter, cache_mb=cache_mb)
-    task = read_task(name, X, y, keywords, _OWN_KEYWORDS)
-    solver = read_solver(solver, FORMULATIONS[name])
+    formulation = formulation_named(name)
+    solver = read_solver(solver, formulation)
     if cache_mb is not None and solver not in ("auto", "engine"):
         raise InputError(f"{solver} does not use cache_mb: only the engine has a kernel cache.")
     with gap_display(name, control, enabled=progress):
-        solution = solve_task(task, solver, control)
-    if task.family is Family.ONE_CLASS and solution._point and solution._point.scores.norm_squared == 0:
+        if is_dask(X):
+            from svmqp.solving.spread.solve import solve_spread
+
+            given = accepted_keywords(formulation, keywords, _OWN_KEYWORDS)
+            solution = solve_spread(formulation, X, y, given, solver, control)
+        else:
+            solution = solve_task(read_task(name, X, y, keywords, _OWN_KEYWORDS), solver, control)
+    if formulation.family is Family.ONE_CLASS and _w_is_zero(solution):
         warnings.warn(
             "w = 0: the data surround the origin, so every score is 0 and nothing is an anomaly. "
             "Use svdd, or a Gaussian kernel.",
@@ -60,6 +72,10 @@ def solve(
             stacklevel=2,
         )
     return solution
+
+
+def _w_is_zero(solution: Solution) -> bool:
+    return solution._point.scores.norm_squared == 0 if solution._point else not np.any(solution.w)
 
 
 def read_control(
@@ -94,7 +110,8 @@ def solve_task(task: Task, solver: str, control: Control, start: Vector | None =
             break
     if not control.stopped_by:
         _require_separable(task, quick=False)
-    raise _not_converged(task, best, solvers, control)
+    found = None if best is None else (solution_of(task, *best), best[0].certificate)
+    raise not_converged(task.formulation, solvers, control, found)
 
 
 def _automatic_order(task: Task) -> list[str]:
@@ -121,32 +138,5 @@ def _require_separable(task: Task, *, quick: bool) -> None:
     if task.family is not Family.CLASSIFIER or not task.program.hard:
         return
     witness = find_witness(task.sample, quick=quick)
-    if witness is None:
-        return
-    rows = witness.weights.nonzero()[0]
-    listed = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
-    raise NotSeparableError(
-        f"The classes cannot be separated: one point lies in both their convex hulls, "
-        f"as a mix of rows {listed} (counting from 0). Allow slack with soft_margin.",
-        witness,
-    )
-
-
-def _not_converged(
-    task: Task, best: tuple[Certified, str] | None, solvers: list[str], control: Control
-) -> NotConvergedError:
-    who = f"{task.formulation} with {', '.join(solvers)}"
-    stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
-    advice = stopped or " Try standardize, or another solver."
-    if not stopped and task.family is Family.CLASSIFIER and task.program.hard:
-        advice = " The margin may be too thin for floating point: try standardize, or soft_margin."
-    if best is None:
-        return NotConvergedError(f"{who} found no answer.{advice}")
-    point = best[0]
-    gap, rounding = point.certificate.gap, point.certificate.rounding
-    if not stopped and gap < min(0.05, 30 * rounding):
-        advice = (
-            f" Rounding error allows no better on these data: ask for tol={1.5 * gap:.0e}, or standardize."
-        )
-    message = f"{who} reached a gap of {gap:.1e}, not tol={control.tol:g}.{advice}"
-    return NotConvergedError(message, solution_of(task, point, best[1]), gap)
+    if witness is not None:
+        raise not_separable(witness)

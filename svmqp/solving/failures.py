@@ -1,0 +1,35 @@
+"""The two ways in which a solve fails, put into words."""
+
+from svmqp.engine.control import Control
+from svmqp.errors import NotConvergedError, NotSeparableError
+from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.witness import Witness
+from svmqp.solving.solution import Solution
+
+
+def not_separable(witness: Witness) -> NotSeparableError:
+    rows = witness.weights.nonzero()[0]
+    listed = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
+    return NotSeparableError(
+        f"The classes cannot be separated: one point lies in both their convex hulls, "
+        f"as a mix of rows {listed} (counting from 0). Allow slack with soft_margin.",
+        witness,
+    )
+
+
+def not_converged(
+    name: str, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
+) -> NotConvergedError:
+    who = f"{name} with {', '.join(solvers)}"
+    stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
+    if best is None:
+        return NotConvergedError(f"{who} found no answer.{stopped} Try standardize, or another solver.")
+    solution, certificate = best
+    gap, rounding = certificate.gap, certificate.rounding
+    advice = stopped or " Try standardize, a smaller C, or another solver."
+    if not stopped and gap < min(0.05, 30 * rounding):
+        advice = (
+            f" Rounding error allows no better on these data: ask for tol={1.5 * gap:.0e}, or standardize."
+        )
+    message = f"{who} reached a gap of {gap:.1e}, not tol={control.tol:g}.{advice}"
+    return NotConvergedError(message, solution, gap)

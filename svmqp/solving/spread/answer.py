@@ -1,0 +1,96 @@
+"""From a certified point in blocks to a `Solution`, whose per-row fields are lazy Dask arrays."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from svmqp.arrays import Vector
+from svmqp.blocks import each, gather
+from svmqp.optimality.certificate import Certified
+from svmqp.optimality.program import Program
+from svmqp.optimality.recovery import recover
+from svmqp.optimality.task import Task
+from svmqp.solving.solution import Solution
+from svmqp.solving.spread.program import Prices
+from svmqp.solving.spread.sample import Blocking
+from svmqp.space import Scores
+from svmqp.spread.held import DaskBlocks
+
+_PER_ROW = {"alpha": 0.0, "slack": 0.0, "membership": 1.0}  # each with its value on a row of weight 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _BlockTask(Task):
+    """One block's share of a task, whose program and total price are those of the whole."""
+
+    block: Program
+    whole_price: float
+
+    @property
+    def program(self) -> Program:
+        return self.block
+
+    @property
+    def total_price(self) -> float:
+        return self.whole_price
+
+
+def spread_solution(
+    outline: Task, blocking: Blocking, program: Any, prices: DaskBlocks, point: Any
+) -> Solution:
+    starts = [0, *accumulate(blocking.lengths)]
+    first_rows = prices.deal([starts[block] for block in blocking.counted])
+    shared = replace(point, alpha=None, scores=None)
+    answers = each(_recovered, program, prices, point.alpha, point.scores, first_rows, outline, shared)
+    summaries = gather(_summary, answers)
+    # The blocks differ only in how near to 0 a score must be to count as 0, and the widest serves them all.
+    fields = max(summaries, key=lambda summary: summary["_predictor"].boundary)
+    counts = [summary["support"] for summary in summaries]
+    lazy = {"support": da.concatenate(answers.arrays("support", counts, np.intp))}
+    for name, filler in _PER_ROW.items():
+        if fields[name] is not None:
+            lazy[name] = _laid_out(answers, name, blocking, filler)
+    return Solution(**(fields | lazy), solver="engine")
+
+
+def _recovered(
+    block: Program,
+    prices: Prices,
+    alpha: Vector,
+    scores: Scores,
+    first_row: int,
+    outline: Task,
+    point: Certified,
+) -> dict[str, Any]:
+    sample = replace(outline.sample, signs=np.empty(len(prices.price)))  # only its length is read
+    task = _BlockTask(
+        outline.formulation,
+        outline.family,
+        sample,
+        prices.price,
+        outline.parameters,
+        prices.membership,
+        block=block,
+        whole_price=outline.total_price,
+    )
+    fields = recover(task, replace(point, alpha=alpha, scores=scores))
+    return fields | {"support": first_row + fields["support"]}
+
+
+def _summary(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields, with each per-row vector replaced by its length."""
+    return fields | {name: len(fields[name]) for name in (*_PER_ROW, "support") if fields[name] is not None}
+
+
+def _laid_out(answers: DaskBlocks, name: str, blocking: Blocking, filler: float) -> da.Array:
+    held = dict(
+        zip(
+            blocking.counted,
+            answers.arrays(name, [blocking.lengths[at] for at in blocking.counted]),
+            strict=True,
+        )
+    )
+    return da.concatenate([held.get(at, da.full(n, filler)) for at, n in enumerate(blocking.lengths) if n])

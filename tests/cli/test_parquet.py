@@ -1,0 +1,88 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import svmqp
+from svmqp.cli import app
+
+pytest.importorskip("dask.dataframe")
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(arguments))
+    assert result.exception is None or isinstance(result.exception, SystemExit)
+    return result
+
+
+@pytest.fixture
+def frame(tmp_path, monkeypatch):
+    """Also written as three parts, whose numbers do not sort as text."""
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.uniform(0.1, 1, (90, 4)), columns=["a", "b", "s", "mu"])
+    frame["kind"] = np.array(["low", "mid", "top"])[(2.2 * frame.a + 0.8 * frame.b).astype(int)]
+    for part in range(3):
+        frame[30 * part : 30 * (part + 1)].to_parquet(f"part.{9 + part}.parquet")
+    return frame
+
+
+def test_columns_take_their_roles_and_the_model_scores_a_table(frame):
+    options = ["--weight", "s", "--membership", "mu", "--positive", "top", "--C", "900", "--save", "model"]
+    answer = json.loads(run("solve", "fuzzy", "*.parquet", *options, "--json").stdout)
+    X, y = frame[["a", "b"]], np.where(frame.kind == "top", 1, -1)
+    whole = svmqp.solve("fuzzy", X, y, C=900, sample_weight=frame.s, membership=frame.mu)
+    assert answer["alpha"] == pytest.approx(whole.alpha, abs=1e-7)
+    assert answer["feature_names"] == ["a", "b"]
+    frame.to_csv("table.csv", index=False)
+    assert run("predict", "model", "table.csv").exit_code == 0
+
+
+def test_a_detector_sets_the_labels_aside(frame):
+    result = run("solve", "svdd", "*.parquet")
+    assert "set aside" in result.stderr
+    assert f"{svmqp.solve('svdd', frame.drop(columns='kind')).objective:.10g}" in result.stdout
+
+
+def test_a_missing_cell_is_named_or_dropped(frame):
+    frame[:5].assign(b=[0.5, 0.5, np.nan, 0.5, 0.5]).to_parquet("part.12.parquet")
+    assert "NaN at row 92, column 1 'b'" in " ".join(run("solve", "svdd", "*.parquet").stderr.split())
+    result = run("solve", "svdd", "*.parquet", "--drop-missing")
+    assert "Dropped 1 " in result.stderr
+    assert "94 rows" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["none*.parquet"], "no such file"),
+        (["*.parquet", "--kernel", "gaussian"], "only the linear kernel"),
+        (["*.parquet", "--delimiter", "tab"], "does not apply to Parquet"),
+        (["*.parquet", "--label", "kinds"], "Did you mean 'kind'"),
+        (["*.parquet", "--positive", "high"], "not among the labels"),
+        (["*.parquet", "--label", "a"], "not a number"),
+        (["*.parquet", "--exact"], "rows in memory"),
+        (["*.parquet", "--save", "part.9.parquet"], "would replace the input"),
+        (["table.csv", "--scheduler", "unused"], "is for Parquet files"),
+    ],
+)
+def test_refusals(frame, arguments, message):
+    result = run("solve", "soft_margin", *arguments)
+    assert result.exit_code == 2
+    assert message in " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize("name", ["part.0.parquet", "part.12.parquet"])
+@pytest.mark.parametrize("fault", ["damaged", "other columns", "one more column"])
+def test_a_part_that_does_not_fit_is_refused(frame, tmp_path, name, fault):
+    if fault == "damaged":
+        (tmp_path / name).write_text("a,b\n1,2\n")
+    else:
+        (frame.rename(columns={"a": "z"}) if fault == "other columns" else frame.assign(z=1.0)).to_parquet(
+            name
+        )
+    result = run("solve", "svdd", "*.parquet", "--label", "kind")
+    assert result.exit_code == 2
+    assert name in "".join(result.stderr.split())
