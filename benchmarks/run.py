@@ -21,7 +21,7 @@ def read_arguments():
     add("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist", help="Fashion-MNIST's folder")
     add("--problems", nargs="+", default=["*"], metavar="PATTERN", help="names, or patterns with *")
     add("--peers", nargs="*", default=peers, choices=peers, help="with no name, svmqp runs alone")
-    add("--repeat", type=float, default=4, metavar="SECONDS", help="repeat a run until this time is spent")
+    add("--repeat", type=float, default=2, metavar="SECONDS", help="repeat a run until this time is spent")
     add("--timeout", type=float, default=150, metavar="SECONDS", help="for one solver on one problem")
     arguments = parser.parse_args()
     if not arguments.data.is_dir():

@@ -69,7 +69,7 @@ class GaussianTiles:
     def _run(
         self, sources: Indices, targets: Indices, table: Matrix, slots: Indices, weights: Any, sums: Matrix
     ) -> None:
-        dtype = table.dtype
+        dtype, sources, targets = table.dtype, np.ascontiguousarray(sources), np.ascontiguousarray(targets)
         if self._sparse:
             shape = (self._features, self._most_used, self._factor)
             loop, arguments = tiles.sparse_tiles, (self._Z, sources, shape)

@@ -20,6 +20,7 @@ def compiled_sums(function: Callable[..., Any]) -> Any:
 def _jit(function: Callable[..., Any], liberties: set[str]) -> Any:
     """Numba caches beside the source, or else in the user's cache folder. With neither, compile each time."""
     options: dict[str, Any] = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
+    options["no_cfunc_wrapper"] = True  # nothing calls these from C, and it is slow to compile
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:
