@@ -3,6 +3,7 @@
 from svmqp.engine.control import Control
 from svmqp.errors import NotConvergedError, NotSeparableError
 from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.task import Family, Task
 from svmqp.optimality.witness import Witness
 from svmqp.solving.solution import Solution
 
@@ -18,15 +19,17 @@ def not_separable(witness: Witness) -> NotSeparableError:
 
 
 def not_converged(
-    name: str, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
+    task: Task, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
 ) -> NotConvergedError:
-    who = f"{name} with {', '.join(solvers)}"
+    who = f"{task.formulation} with {', '.join(solvers)}"
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
+    advice = stopped or " Try standardize, or another solver."
+    if not stopped and task.family is Family.CLASSIFIER and task.program.hard:
+        advice = " The margin may be too thin for floating point: try standardize, or soft_margin."
     if best is None:
-        return NotConvergedError(f"{who} found no answer.{stopped} Try standardize, or another solver.")
+        return NotConvergedError(f"{who} found no answer.{advice}")
     solution, certificate = best
     gap, rounding = certificate.gap, certificate.rounding
-    advice = stopped or " Try standardize, a smaller C, or another solver."
     if not stopped and gap < min(0.05, 30 * rounding):
         advice = (
             f" Rounding error allows no better on these data: ask for tol={1.5 * gap:.0e}, or standardize."

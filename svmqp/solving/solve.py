@@ -111,7 +111,7 @@ def solve_task(task: Task, solver: str, control: Control, start: Vector | None =
     if not control.stopped_by:
         _require_separable(task, quick=False)
     found = None if best is None else (solution_of(task, *best), best[0].certificate)
-    raise not_converged(task.formulation, solvers, control, found)
+    raise not_converged(task, solvers, control, found)
 
 
 def _automatic_order(task: Task) -> list[str]:

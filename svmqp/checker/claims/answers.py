@@ -85,7 +85,7 @@ def raw_answer(name: str, givens: Givens, solver: str) -> Solved:
             break
         # Solvers mix absolute and relative tests, so they do best when the answer is of ordinary size.
         size = abs(best.value) if best.has_point and abs(best.value) > 1e-9 else 1.0
-        unit = 1.0 if stretch is None else stretch * _balancing_unit(name, best, size)
+        unit = 1.0 if stretch is None else stretch * _balancing_unit(name, givens, best, size)
         other = _solve_scaled(name, givens, solver, accuracy, unit, 16 / size if reweight else 1.0)
         if not other.error < best.error / 2:
             enough *= 4  # probably at the limit that rounding sets
@@ -97,12 +97,14 @@ def raw_answer(name: str, givens: Givens, solver: str) -> Solved:
     return Solved(name, best)
 
 
-def _balancing_unit(name: str, raw: Raw, value: float) -> float:
-    """The unit of length that would bring w, or failing that the value, near 1."""
+def _balancing_unit(name: str, givens: Givens, raw: Raw, value: float) -> float:
+    """The unit of length that would bring near 1 what is known: w, the value, or the prices."""
     if FORMULATIONS[name].family is not Family.CLASSIFIER:
         unit = math.sqrt(value)
     elif name == "max_margin":
         unit = math.sqrt(min(value, 1))
+    elif not raw.has_point:
+        unit = 1 / math.sqrt(givens.price.max()) if FORMULATIONS[name].has_slack else 1 / 256
     else:
         unit = 1 / max(float(np.linalg.norm(raw.variables.get("w", math.sqrt(value)))), 1e-3)
     return 2.0 ** round(math.log2(unit))

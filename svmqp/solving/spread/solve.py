@@ -45,7 +45,7 @@ def solve_spread(
     if not control.stopped_by:
         _require_separable(outline, blocking, program, point.alpha)
     best = spread_solution(outline, blocking, program, prices, point)
-    raise not_converged(formulation.name, ["engine"], control, (best, point.certificate))
+    raise not_converged(outline, ["engine"], control, (best, point.certificate))
 
 
 def _require_linear_engine(kernel: Any, solver: str) -> None:
