@@ -31,6 +31,7 @@ _HOMES = {
     "plots.along": "plot_path",
     "tuning.path": "path",
     "tuning.tune": "tune",
+    "tuning.result": "Tuning",
     "tuning.explorer": "explore",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

@@ -12,8 +12,6 @@ from svmqp.kernels import Kernel, Precomputed
 from svmqp.optimality.task import Family
 from svmqp.sample import Standardization
 
-_VECTORS_AT_ONCE = 2048
-
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -46,8 +44,7 @@ class Predictor:
         m, d = points.shape
         # Sparse rows stay sparse unless they have to be shifted.
         stays_sparse = sparse.issparse(points) and self.origin is None and self.standardization is None
-        vectors = 0 if self.coefficients is None else min(len(self.coefficients), _VECTORS_AT_ONCE)
-        blocks = row_blocks(m, max(vectors, 1 if stays_sparse else d))
+        blocks = row_blocks(m, 1 if stays_sparse else d)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = np.concatenate([self._block_scores(points[block]) for block in blocks])
         if needs_diagonal:
@@ -79,17 +76,12 @@ class Predictor:
         level = self._inner_products(points) + self.offset
         if self.family is not Family.SPHERE:
             return level
-        return (
-            2 * level if isinstance(self.kernel, Precomputed) else 2 * level - self.kernel._diagonal(points)
-        )
+        own = 0 if isinstance(self.kernel, Precomputed) else self.kernel._diagonal(points)
+        return 2 * level - own
 
     def _inner_products(self, points: Matrix) -> Vector:
         if self.coefficients is None:
             return points @ self.w
         if self.vectors is None:
             return points[:, self.columns] @ self.coefficients
-        total = np.zeros(points.shape[0])
-        for start in range(0, len(self.coefficients), _VECTORS_AT_ONCE):
-            part = slice(start, start + _VECTORS_AT_ONCE)
-            total += self.kernel._matrix(points, self.vectors[part]) @ self.coefficients[part]
-        return total
+        return self.kernel._product(points, self.vectors, self.coefficients)
