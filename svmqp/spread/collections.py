@@ -23,7 +23,7 @@ def row_parts(values: Any, name: str = "X") -> list[Delayed]:
         if values.ndim == 2 and values.numblocks[1] > 1:
             return [dask.delayed(np.hstack)(list(row)) for row in values.to_delayed()]
         return list(values.to_delayed().ravel())
-    if not hasattr(type(values), "simplify"):
+    if not hasattr(type(values), "dropna"):
         raise InputError(f"{name} must be a Dask array or DataFrame, not a {type(values).__name__}.")
     # Full optimisation merges partitions by the columns read, which would cut X and y in different places.
     return list(values.simplify().to_delayed(optimize_graph=False))
@@ -44,7 +44,7 @@ def matching_parts(X: Any, columns: dict[str, Any], *, measure: bool) -> list[tu
             continue
         lengths = lengths or _measured(parts)
         if not own:
-            column = one_per_row(np.asarray(values), name, sum(lengths))
+            column = one_per_row(_as_column(values), name, sum(lengths))
             values = da.from_array(column, chunks=(lengths,), name=False)
             own = row_parts(values)
         matched.append(_recut(own, _known_lengths(values) or _measured(own), lengths, name))
@@ -80,6 +80,11 @@ def _applied(function: Callable[[Any], Any], rows: Any, dtype: Any, block: int, 
         return function(np.reshape(rows, (-1, 1)) if rows.ndim == 1 else rows)
     except InputError as error:
         raise placed(str(error), block, start) from None
+
+
+def _as_column(values: Any) -> Any:
+    # NumPy would refuse a ragged list, and turn a NaN among strings into text.
+    return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
 
 
 def _known_lengths(values: Any) -> tuple[int, ...] | None:

@@ -65,7 +65,7 @@ def _recovered(
     outline: Task,
     point: Certified,
 ) -> dict[str, Any]:
-    sample = replace(outline.sample, signs=np.empty(len(prices.price)))  # only its length is read
+    sample = replace(outline.sample, signs=prices.signs)  # recovery reads the rows from `block`
     task = _BlockTask(
         outline.formulation,
         outline.family,

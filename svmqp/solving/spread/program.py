@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmqp.arrays import Vector, squared_norms
+from svmqp.arrays import Vector, dense, squared_norms
 from svmqp.blocks import add_up, each, gather
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Family, Task, program_of
@@ -15,8 +15,9 @@ from svmqp.spread.held import DaskBlocks
 
 
 class Prices(NamedTuple):
-    """Of every row of a block as given, those of weight 0 included."""
+    """The sign and the price of every row of a block as given, those of weight 0 included."""
 
+    signs: Vector
     price: Vector
     membership: Vector | None
 
@@ -52,7 +53,9 @@ class _Frame:
 
     def signs(self, rows: Rows) -> Vector:
         classes = self.outline.sample.classes
-        return np.ones(len(rows.X)) if classes is None else np.where(rows.labels[0] == classes[1], 1.0, -1.0)
+        if classes is None:
+            return np.ones(len(rows.X))
+        return np.where(np.asarray(dense(rows.labels)).ravel() == classes[1], 1.0, -1.0)
 
 
 def spread_program(sample: SpreadSample, outline: Task, *, by_distance: bool) -> tuple[Any, DaskBlocks]:
@@ -61,21 +64,22 @@ def spread_program(sample: SpreadSample, outline: Task, *, by_distance: bool) ->
     stays = outline.family is Family.ONE_CLASS or outline.sample.standardization is not None
     frame = _Frame(outline, None if stays else sample.mean)
     memberships = _memberships(sample.rows, frame) if by_distance else None
-    prices = each(_prices, sample.rows, outline.parameters.get("price"), memberships)
+    prices = each(_prices, sample.rows, frame, memberships)
     blocks = each(_block_program, sample.rows, prices, frame, entries=UNBOUNDED)
     return SpreadProgram(blocks, outline), prices
 
 
-def _prices(rows: Rows, price: float | None, membership: Vector | None) -> Prices:
+def _prices(rows: Rows, frame: _Frame, membership: Vector | None) -> Prices:
+    price = frame.outline.parameters.get("price")
     prices = np.full(len(rows.X), np.inf) if price is None else price * rows.weights
-    return Prices(prices, rows.membership if membership is None else membership)
+    return Prices(frame.signs(rows), prices, rows.membership if membership is None else membership)
 
 
 def _block_program(rows: Rows, prices: Prices, frame: _Frame) -> Program:
     price = prices.price if prices.membership is None else prices.price * prices.membership
     counted = slice(None) if prices.price.all() else prices.price > 0
     space, outline = LinearSpace(frame.points(rows)[counted], frame.origin), frame.outline
-    return program_of(outline.family, space, frame.signs(rows)[counted], price[counted] / outline.alpha_scale)
+    return program_of(outline.family, space, prices.signs[counted], price[counted] / outline.alpha_scale)
 
 
 def _terms_and_floor(block: Program, family: Family) -> tuple[Program, float]:

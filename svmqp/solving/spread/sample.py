@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     """One block, validated."""
 
     X: Matrix
-    labels: Any  # as `distinct_labels` gives them
+    labels: Any  # as given: the local scheduler makes `Rows` again for each pass, and few need labels
     weights: Vector
     membership: Vector | None
 
@@ -104,11 +104,10 @@ def _validated(columns: list[Any]) -> Rows | _Totals:
         if not m:
             return _Totals(0)
         matrix = as_matrix(dense(X))
-        labels = None if y is None else distinct_labels(y, m)
         sample = Sample(matrix, np.ones(m), row_weights(weights, m), Linear())
         return Rows(
             matrix,
-            labels,
+            y,
             sample.weights,
             None if membership is None else read_membership(membership, sample),
         )
@@ -124,7 +123,10 @@ def _totals(rows: Rows | _Totals) -> _Totals:
     totals = _Totals(len(X), None, float(weights.sum()), mean, float(max(X.max(), -X.min())))
     if rows.labels is None:
         return totals
-    labels, classes = rows.labels
+    try:
+        labels, classes = distinct_labels(rows.labels, len(X))
+    except InputError as error:
+        return _Totals(len(X), str(error))
     if len(classes) > _MOST_CLASSES:
         return _Totals(len(X), f"y has {len(classes)} classes; a classifier needs exactly two.")
     return totals._replace(classes=classes, class_weights=[weights @ (labels == label) for label in classes])

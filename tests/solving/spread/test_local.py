@@ -151,6 +151,8 @@ X, Y = data()
         ({"y": blocks(X[:, 0])}, "130 classes"),
         ({"y": blocks(Y * Y)}, "only one class"),
         ({"y": da.from_array(Y[1:])}, "y has 299 values, but X has 300 rows"),
+        ({"y": ["a"] * 299 + [np.nan]}, "y holds nan at row 299"),
+        ({"y": [[1], [1, 2]]}, "y has 2 values"),
         ({"y": None}, "needs the labels"),
         ({"X": blocks(X)[:0], "y": Y[:0]}, "empty"),
         ({"X": da.ones((300, 2, 2))}, "table of rows and columns"),
