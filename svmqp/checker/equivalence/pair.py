@@ -84,11 +84,17 @@ def _read_function(role: str, function: Any) -> UserFunction:
     code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
     file, line = (Path(code.co_filename).name, code.co_firstlineno) if code else ("", 0)
     user = UserFunction(role, function, file, line)
-    try:
-        inspect.signature(function).bind_partial(None, None)
-    except (TypeError, ValueError):
-        raise InputError(f"{user.label} must take X and y first. Without labels, y is None.") from None
+    if not _takes_data_first(user):
+        raise InputError(f"{user.label} must take X and y first. Without labels, y is None.")
     return user
+
+
+def _takes_data_first(user: UserFunction) -> bool:
+    try:
+        first = list(inspect.signature(user.function).bind_partial(None, None).arguments)
+    except (TypeError, ValueError):
+        return False
+    return first[0] != "y" and "C" not in first and not user.keywords.keys() & {"X", "y"}
 
 
 def describe_error(error: BaseException, filename: str, shown: str = "") -> str:
@@ -112,6 +118,8 @@ def declare(user: UserFunction, trial: Trial) -> Declaration:
         raise InputError(f"{user.label} has integer variables, so it is not convex.")
     if unset := [parameter.name() for parameter in problem.parameters() if parameter.value is None]:
         raise InputError(f"{user.label} leaves the Parameter {unset[0]} without a value.")
+    if any(np.isnan(dense(constant.value)).any() for constant in problem.constants()):
+        raise InputError(f"{user.label} has NaN or None among its constants, on {trial}.")
     objective = _convex(problem.objective, f"The objective of {user.label}", trial)
     constraints = {
         name: _convex(constraint, f"The constraint {name!r} of {user.label}", trial)
@@ -136,7 +144,7 @@ def _convex(part: Any, subject: str, trial: Trial) -> Any:
 def _as_squares(form: Any, subject: str, trial: Trial) -> Any:
     vector, matrix = form.args[0], np.asarray(dense(form.args[1].value), dtype=float)
     if not np.isfinite(matrix).all():
-        raise InputError(f"{subject} has NaN or infinity in the matrix of a quad_form, on {trial}.")
+        raise InputError(f"{subject} has infinity in the matrix of a quad_form, on {trial}.")
     matrix = (matrix + matrix.T) / 2
     for sign in (1, -1):
         if gram.negative_part(sign * matrix) <= gram.DOUBLE_TOLERANCE:

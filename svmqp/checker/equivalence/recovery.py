@@ -69,6 +69,9 @@ def _attempts(rule: UserFunction, trial: Trial, primal: Side, dual: Side, solver
                 raise
             yield Recovery(Comparison("skipped"), failure=str(error))
             return
+        if result is None:
+            yield Recovery(Comparison("skipped"), failure=f"{rule.label} returned nothing on {trial}.")
+            return
         given = _read_point(rule, result, primal.declaration)
         point = {name: value for name, value in given.items() if np.isfinite(value).all()}
         undefined = tuple(name for name in given if name not in point)
@@ -100,7 +103,10 @@ def _apply(rule: UserFunction, trial: Trial, variables: dict[str, Any], raw: Raw
 
 def _read_point(rule: UserFunction, result: Any, primal: Declaration) -> dict[str, Any]:
     if not isinstance(result, Mapping) or not result:
-        raise InputError(f"{rule.label} must return the primal's variables by name, such as {{'w': w}}.")
+        raise InputError(
+            f"{rule.label} must return a dictionary of the primal's variables by name, such as "
+            "{'w': w, 'b': b}. Names come from cp.Variable(..., name='w')."
+        )
     names = [variable.name() for variable in primal.problem.variables()]
     point = {}
     for name, value in result.items():

@@ -24,6 +24,8 @@ _NEGATED = (
     "For equal values, write cp.Maximize(-cost) in place of cp.Minimize(cost), or the reverse."
 )
 _EVIDENCE = "Passing is evidence, not proof: the pair was tried on these samples only."
+_TINY = "The difference is tiny. A ridge added to the Gram matrix would explain it: none is needed here."
+_TINY_DIFFERENCE = 1e-5
 _MOST_SHOWN = 60
 
 
@@ -77,16 +79,30 @@ def summarise(
         recovery = _check("recovery", outcomes, smallest)
         notes = [*notes, *_rule_failures(outcomes)]
     found = None if smallest is None else counterexample_of(smallest)
+    hints = _hints(pair, outcomes) if values.verdict == "refuted" else []
+    ending = repr(found).splitlines() if found else [_EVIDENCE] * (values.verdict == "confirmed")
     own = " and your data" if any(outcome.trial.kind == OWN for outcome in outcomes) else ""
     generated = sum(outcome.trial.kind != OWN for outcome in outcomes)
     return EquivalenceReport(
         title=f"The primal against the dual, on {generated} generated samples{own}",
         checks=(values, recovery),
         parameters=parameters,
-        notes=(*notes, *[_NEGATED] * pair.negated, *(repr(found) if found else _EVIDENCE).splitlines()),
+        notes=(*notes, *[_NEGATED] * pair.negated, *ending, *hints),
         counterexample=found,
         samples=len(outcomes),
     )
+
+
+def _hints(pair: Pair, outcomes: list[Outcome]) -> list[str]:
+    """Ways in which a right derivation comes to be refuted."""
+    hints = [
+        f"{user.label} does not take {name}, so only the other problem was given it."
+        for name in outcomes[0].trial.params
+        for user, other in ((pair.primal, pair.dual), (pair.dual, pair.primal))
+        if other.takes(name) and not user.takes(name)
+    ]
+    largest = max(outcome.values.measured for outcome in outcomes if outcome.values.differ)
+    return hints + [_TINY] * (largest < _TINY_DIFFERENCE)
 
 
 def _rule_failures(outcomes: list[Outcome]) -> list[str]:
@@ -128,6 +144,8 @@ def _doubt(name: str, outcomes: list[Outcome], agreed: int, undecided: list[Outc
         tested = {key for outcome in outcomes if outcome.on(name).agree for key in outcome.recovery.point}
         if never := {key for outcome in outcomes for key in outcome.recovery.undefined} - tested:
             return f"the rule never gave a value for {', '.join(sorted(never))}"
+        if sum(bool(outcome.recovery.failure) for outcome in outcomes) > agreed:
+            return "the rule gave nothing more often than it held"
     if not agreed:
         return "no sample gave a finite pair of values" if not undecided else "no sample could be decided"
     if own := [outcome.trial for outcome in undecided if outcome.trial.kind == OWN]:
@@ -149,7 +167,7 @@ def counterexample_of(outcome: Outcome) -> Counterexample:
 
 def finding_of(outcome: Outcome) -> str:
     """Both values, and what the rule gave."""
-    digits = 11 if outcome.values.differ and outcome.values.measured < 1e-5 else 7
+    digits = 11 if outcome.values.differ and outcome.values.measured < _TINY_DIFFERENCE else 7
     values = f"the primal is {_state(outcome.primal, digits)} and the dual is {_state(outcome.dual, digits)}"
     if not (point := outcome.recovery.point):
         return values

@@ -16,6 +16,8 @@ OWN = "your data"
 MOST_ROWS = 1000  # a dual holds a matrix of this size squared
 _LEAST_TRIALS = 24
 _WIDEST_COPIED = 5
+# The signs of X and y. Were w or b to keep one sign, an inequality would pass for an equality.
+_MIRRORS = ((1, 1), (1, -1), (-1, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +79,10 @@ def generated_trials(task: str, grid: list[dict[str, Any]], seed: int, columns: 
     width = columns if columns and columns <= _WIDEST_COPIED else None
     each = max(3, math.ceil(_LEAST_TRIALS / len(grid)))
     trials = []
-    for kind, params in zip(cycle(_KINDS), [params for params in grid for _ in range(each)]):
+    repeated = [params for params in grid for _ in range(each)]
+    for kind, (x_sign, y_sign), params in zip(cycle(_KINDS), cycle(_MIRRORS), repeated):
         X, y = _draw(kind, task, width or kind.columns, rng)
-        trials.append(Trial(kind.name, task, X, y, params))
+        trials.append(Trial(kind.name, task, x_sign * X, None if y is None else y_sign * y, params))
     return trials
 
 

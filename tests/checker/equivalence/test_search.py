@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import svmqp
 from support import ROOT, blobs
-from svmqp.checker.equivalence import samples, values
+from svmqp.checker.equivalence import samples, shrink, values
 from svmqp.checker.equivalence.judge import judge
 from svmqp.checker.equivalence.pair import read_pair
 from svmqp.checker.equivalence.samples import Trial
@@ -206,3 +206,36 @@ def test_functions_from_a_file_reach_other_processes(few_samples):
         assert svmqp.check_equivalence(**worked("nu_svm")).ok
         with pytest.raises(svmqp.InputError, match=r"test_search.py, line \d+: KeyError: 'elsewhere'"):
             svmqp.check_equivalence(**worked("nu_svm") | {"recover": faulty_elsewhere})
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_samples_put_w_and_b_on_both_sides_of_zero(task, seed):
+    # Otherwise Σ y_i α_i ≥ 0 would pass for the equality, and w ≥ 0 for a free w.
+    trials = samples.generated_trials(task, [{}], seed, 1)
+    fits = np.array([np.polyfit(trial.X[:, 0], trial.y, 1) for trial in trials])
+    assert min(*(fits > 0).sum(axis=0), *(fits < 0).sum(axis=0)) >= 6
+
+
+@pytest.mark.parametrize(
+    ("dual", "hint"),
+    [
+        (lambda X, y, c=1: declared("dual")(X, y, c), "does not take C"),
+        (lambda X, y, C: declared("dual")(X, y, C * (1 + 1e-6)), "ridge"),
+    ],
+)
+def test_a_refutation_names_an_innocent_cause(dual, hint, monkeypatch):
+    monkeypatch.setattr(shrink, "_MOST_ATTEMPTS", 0)
+    report = svmqp.check_equivalence(declared("soft_margin"), dual)
+    assert report["values"].verdict == "refuted"
+    assert [hint in note for note in report.notes[2:]] == [True]
+
+
+def test_a_rule_that_mostly_gives_nothing_is_not_confirmed(few_samples):
+    def recover(X, y, alpha):
+        return {"w": X.T @ (y * alpha)} if X.shape[1] == 1 else None
+
+    pair = declared("soft_margin"), declared("dual")
+    check = svmqp.check_equivalence(*pair, recover=recover, params={"C": 2})["recovery"]
+    assert check.verdict == "inconclusive"
+    assert "gave nothing more often than it held; holds on 1" in check.detail
