@@ -10,7 +10,7 @@ from svmqp.arrays import Vector, as_positive
 from svmqp.checker.kkt.derivatives import flat
 from svmqp.checker.kkt.parts import attribute_bounds, named_constraints
 from svmqp.checker.kkt.point import Point
-from svmqp.checker.kkt.scales import Scales
+from svmqp.checker.kkt.scales import FLOOR, Scales
 from svmqp.checker.report import Check, Report, Verdict
 from svmqp.errors import InputError
 from svmqp.formulations.declaration import Declaration
@@ -95,7 +95,8 @@ def _variable_checks(point: Point, scales: Scales, tol: float) -> Iterator[Check
         lower, upper = map(flat, attribute_bounds(variable))
         if np.isfinite([lower, upper]).any():
             bounds = f"{name}.bounds"
-            outside = np.maximum(np.maximum(lower - x, x - upper), 0) / size
+            nearest = np.clip(x, lower, upper)
+            outside = np.abs(x - nearest) / np.where(nearest == 0, size, np.abs(nearest) + FLOOR * size)
             yield _measured("primal-feasibility", bounds, outside, variable.shape, tol)
             reason = "a bound given as an attribute has no multiplier; stationarity allows for one"
             yield _unchecked("dual-feasibility", bounds, "not applicable", reason)

@@ -28,20 +28,21 @@ class Coordinates:
         self._copies = {id(variable): cp.Variable(variable.shape) for variable in variables}
         ends = np.cumsum([0, *(variable.size for variable in variables)])
         self.blocks = [slice(ends[at], ends[at + 1]) for at in range(len(variables))]
+        self._block_of = dict(zip((copy.id for copy in self._copies.values()), self.blocks, strict=True))
 
     def evaluate(self, expression: Any, x: Vector) -> tuple[Vector, Any]:
         """The value, and the Jacobian with a row per entry of it. That is None where CVXPY has none."""
         expression = expression.tree_copy(self._copies)
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore", sparse.SparseEfficiencyWarning)
-            value, jacobian = self._value(expression, x), self._jacobian(expression)
+            value, jacobian = self._value(expression, x), self._jacobian(expression, len(x))
             if jacobian is None and _is_quadratic(expression) and len(x) <= _MOST_DIFFERENCES:
                 jacobian = self._differences(expression, x)
         return value, jacobian
 
     def _value(self, expression: Any, x: Vector) -> Vector:
-        for copy, block in zip(self._copies.values(), self.blocks, strict=True):
-            copy.value = x[block].reshape(copy.shape, order="F")
+        for copy in expression.variables():
+            copy.value = x[self._block_of[copy.id]].reshape(copy.shape, order="F")
         return flat(expression.value)
 
     def _differences(self, expression: Any, x: Vector) -> Any:
@@ -53,22 +54,22 @@ class Coordinates:
             columns.append(sparse.csr_array(rise[None, :] / (2 * step)))
         return sparse.csr_array(sparse.vstack(columns).T)
 
-    def _jacobian(self, expression: Any) -> Any:
+    def _jacobian(self, expression: Any, width: int) -> Any:
         try:
-            gradients = {variable.id: gradient for variable, gradient in expression.grad.items()}
+            gradients = expression.grad
         except (NotImplementedError, ValueError):
             return None
-        pieces = []
-        for copy in self._copies.values():
-            shape = copy.size, expression.size
-            gradient = gradients.get(copy.id, sparse.csr_array(shape))
+        entries = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
+        for copy, gradient in gradients.items():
             if gradient is None:
                 return None
-            pieces.append(
-                sparse.csr_array(gradient if sparse.issparse(gradient) else np.reshape(gradient, shape))
-            )
-        jacobian = sparse.csr_array(sparse.vstack(pieces).T)
-        return jacobian if np.isfinite(jacobian.data).all() else None
+            shape = copy.size, expression.size
+            piece = sparse.coo_array(gradient if sparse.issparse(gradient) else np.reshape(gradient, shape))
+            entries.append((piece.data, piece.col, piece.row + self._block_of[copy.id].start))
+        slopes, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        if not np.isfinite(slopes).all():
+            return None
+        return sparse.csr_array((slopes, (rows, columns)), shape=(expression.size, width))
 
 
 def _is_quadratic(expression: Any) -> bool:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from svmqp.arrays import Vector
+from svmqp.checker.kkt.derivatives import flat
 from svmqp.checker.kkt.point import Point, Rows
 
-_FLOOR = 1e-2
+FLOOR = 1e-2
 
 
 class Scales:
@@ -27,7 +28,7 @@ class Scales:
         curvature = self._largest(point.gradient_at(probe) - linear)
         self.size = self._sizes(self._largest(linear), curvature)
         terms = np.abs(linear) + np.abs(point.gradient - linear)
-        self.slope = np.maximum(self._largest(terms), _FLOOR * curvature * self.size)
+        self.slope = np.maximum(self._largest(terms), FLOOR * curvature * self.size)
         least = _least(self.size * self.slope) or 1.0
         self.cost = max(float(np.abs(point.x) @ terms), least)
 
@@ -36,10 +37,11 @@ class Scales:
             return np.full(len(rows.value), np.abs(rows.value).max() + self.size.max())
         spread = np.repeat(self.size, [variable.size for variable in self._point.variables])
         # An entry counts at its own size, so that one huge column does not excuse every row.
-        entries = np.maximum(np.abs(self._point.x), _FLOOR * spread)
-        largest = abs(rows.jacobian).multiply(spread[None, :]).max(axis=1).toarray().ravel()
-        is_bound = np.diff(rows.jacobian.indptr) <= 1
-        terms = np.where(is_bound, largest, abs(rows.jacobian) @ entries) + np.abs(self._constant(rows))
+        entries = np.maximum(np.abs(self._point.x), FLOOR * spread)
+        slopes, constant = abs(rows.jacobian), np.abs(self._constant(rows))
+        # x ≥ 0 has no term to measure by but the variable's other entries.
+        is_sign = (np.diff(slopes.indptr) <= 1) & (constant == 0)
+        terms = np.where(is_sign, slopes @ spread, slopes @ entries + constant)
         return np.where(terms > 0, terms, 1.0)
 
     def of_multiplier(self, rows: Rows) -> float:
@@ -47,14 +49,14 @@ class Scales:
         coefficients = self._coefficients.get(rows.name, np.ones(len(self.size)))
         implied = _least(_ratios(self.slope, coefficients))
         implied = implied or _least(_ratios(self.cost / self.size, coefficients)) or 1.0
-        return max(largest, _FLOOR * implied)
+        return max(largest, FLOOR * implied)
 
     def of_stationarity(self) -> Vector:
         pulls, floor = np.zeros(len(self._point.x)), self.slope
         for rows in self._rows:
             if rows.multiplier is not None:
                 pulls += abs(rows.jacobian).T @ np.abs(rows.multiplier)
-                floor = np.maximum(floor, _FLOOR * self.of_multiplier(rows) * self._coefficients[rows.name])
+                floor = np.maximum(floor, FLOOR * self.of_multiplier(rows) * self._coefficients[rows.name])
         scale = np.maximum(self._largest(pulls), floor)
         return np.where(scale > 0, scale, 1.0)
 
@@ -66,8 +68,8 @@ class Scales:
             np.array([_least(column) for column in np.array(candidates).T]),
             self._largest(self._point.x),
         )
-        fallback = max(actual.max(), implied.max()) if implied.any() else 1 / _FLOOR
-        return np.maximum(actual, _FLOOR * np.where(implied > 0, implied, fallback))
+        fallback = max(actual.max(), implied.max()) if implied.any() else 1 / FLOOR
+        return np.maximum(actual, FLOOR * np.where(implied > 0, implied, fallback))
 
     def _constant(self, rows: Rows) -> Vector:
         """The constant term, without the rounding error of finding it."""
@@ -75,8 +77,7 @@ class Scales:
         return np.where(np.abs(constant) > 1e-12 * (abs(rows.jacobian) @ np.abs(self._point.x)), constant, 0)
 
     def _largest(self, entries: Any) -> Vector:
-        entries = np.abs(entries.toarray().ravel() if hasattr(entries, "toarray") else entries)
-        return np.array([entries[block].max() for block in self._point.blocks])
+        return np.maximum.reduceat(np.abs(flat(entries)), [block.start for block in self._point.blocks])
 
 
 def _ratios(top: Any, bottom: Vector) -> Vector:

@@ -150,3 +150,13 @@ def test_a_problem_without_a_point(x):
 def test_bad_input(problem, message):
     with pytest.raises(svmqp.InputError, match=message):
         svmqp.check_kkt(problem)
+
+
+def test_a_huge_entry_does_not_excuse_another_from_its_bound():
+    cap = np.array([2e5, 0.5])
+    free, bounded = cp.Variable(2, name="x"), cp.Variable(2, name="x", bounds=[None, cap])
+    for x, constraints, name in ((free, [free <= cap], "0"), (bounded, [], "x.bounds")):
+        problem = solved(cp.Minimize(cp.sum_squares(x - np.array([1e5, 1]))), *constraints)
+        assert svmqp.check_kkt(problem).ok
+        x.save_value(np.array([1e5, 3]))
+        assert f"primal-feasibility:{name}" in named(svmqp.check_kkt(problem), "refuted")
