@@ -39,6 +39,8 @@ def audit(
         raise InputError(f"tol is a relative gap, so it must be below 1, not {tol:g}.")
     if isinstance(model, Answer):
         raise InputError("A solution of svmqp has its own .certificate, and svmqp.prove checks it exactly.")
+    if hasattr(X, "fit") or hasattr(y, "fit"):
+        raise InputError("The model comes first: audit(model, X, y).")
     keywords = {"C": C, "reduction": reduction, "nu": nu, "kernel": kernel}
     keywords |= {"sample_weight": sample_weight, "class_weight": class_weight}
     given = {name: value for name, value in keywords.items() if value is not None}

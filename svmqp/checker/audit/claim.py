@@ -48,10 +48,10 @@ def claimed_task(X: Any, y: Any, keywords: dict[str, Any], *, one_class: bool) -
         return replace(task, price=np.where(sample.weights > 0, np.inf, 0))
     prices = {name: keywords[name] for name in ("C", "reduction") if name in keywords}
     task = task_on(FORMULATIONS["soft_margin"], sample, **prices)
-    return replace(task, price=task.price * _class_factors(task, keywords.get("class_weight", {})))
+    return with_class_weight(task, keywords.get("class_weight", {}))
 
 
-def _class_factors(task: Task, class_weight: Any) -> Vector:
+def with_class_weight(task: Task, class_weight: Any) -> Task:
     classes = task.sample.classes or ()
     if not isinstance(class_weight, Mapping):
         raise InputError("class_weight must be a dictionary from labels to weights.")
@@ -59,7 +59,7 @@ def _class_factors(task: Task, class_weight: Any) -> Vector:
         if label not in classes:
             raise InputError(f"class_weight names {label!r}, but the classes are {list(classes)}.")
     negative, positive = (as_positive(class_weight.get(label, 1), "A class weight") for label in classes)
-    return np.where(task.sample.signs > 0, positive, negative)
+    return replace(task, price=task.price * np.where(task.sample.signs > 0, positive, negative))
 
 
 def refuse_held(given: dict[str, Any], *names: str) -> None:

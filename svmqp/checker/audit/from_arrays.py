@@ -20,13 +20,15 @@ def claim_from_arrays(model: Any, X: Any, y: Any, given: dict[str, Any]) -> Clai
     if one_class and "nu" not in given:
         raise InputError("Arrays do not hold the problem: give y and C, or nu for a one-class model.")
     task = claimed_task(X, y, given, one_class=one_class)
-    if "w" not in parts and "kernel" not in given:
-        raise InputError("α does not hold the kernel: give it, such as kernel='linear'.")
+    with_alpha = f"For α with its offset, give {{'alpha': alpha, '{offset}': {offset}}}"
     if "w" in parts and not isinstance(task.sample.kernel, Linear):
-        raise InputError("w is for the linear kernel. Under another, give α.")
+        raise InputError(f"w is for the linear kernel. {with_alpha}.")
     m, d = task.sample.X.shape
-    alpha = _vector(parts["alpha"], "α", m, "one per row of X, zeros included") if "alpha" in parts else None
-    w = _vector(parts["w"], "w", d, "one per column of X") if "w" in parts else None
+    per_row = f"one per row of X, zeros included. For w, give (w, {offset}) or {{'w': w}}"
+    alpha = _vector(parts["alpha"], "α", m, per_row) if "alpha" in parts else None
+    w = _vector(parts["w"], "w", d, f"one per column of X. {with_alpha}") if "w" in parts else None
+    if w is None and "kernel" not in given:
+        raise InputError("α does not hold the kernel: give it, such as kernel='linear'.")
     b = float(_vector(parts[offset], offset, 1, "a number")[0]) if offset in parts else None
     notes = []
     if b is None:
@@ -51,6 +53,10 @@ def _parts(model: Any, offset: str) -> dict[str, Any]:
     is_pair = isinstance(model, tuple | list) and len(model) == 2
     if is_pair and (isinstance(model, tuple) or hasattr(model[0], "__len__")):
         return {"w": model[0], offset: model[1]}
+    if isinstance(model, tuple) and any(hasattr(part, "__len__") for part in model):
+        raise InputError(
+            f"A tuple is (w, {offset}). For more, give a dictionary of 'alpha', 'w', '{offset}'."
+        )
     if not hasattr(model, "__len__"):
         raise InputError(f"The model must be {_FORMS}, not {type(model).__name__}.")
     return {"alpha": model}

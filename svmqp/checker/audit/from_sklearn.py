@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.arrays import Vector, as_matrix, column_names, dense
-from svmqp.checker.audit.claim import Claim, claimed_task, refuse_held
+from svmqp.checker.audit.claim import Claim, claimed_task, refuse_held, with_class_weight
 from svmqp.checker.audit.matching import alpha_by_value
 from svmqp.errors import InputError
 from svmqp.kernels import Gaussian, Linear, Polynomial
@@ -27,9 +27,7 @@ def claim_from_sklearn(model: Any, X: Any, y: Any, given: dict[str, Any]) -> Cla
             raise InputError(
                 f"The model's classes are {model.classes_.tolist()}, but y has {task.sample.classes}."
             )
-        task = claimed_task(
-            X, y, given | held | {"class_weight": _class_weight(model, task)}, one_class=False
-        )
+        task = with_class_weight(task, _class_weight(model, task))
     source, b = type(model).__name__, float(np.ravel(model.intercept_)[0])
     if kind == "LinearSVC":
         return Claim(source, task, w=dense(model.coef_).ravel(), b=b, notes=(_another_problem(model),))

@@ -122,3 +122,8 @@ def test_linear_svc_solves_another_problem():
 def test_refusals(model, arguments, keywords, message):
     with pytest.raises(svmqp.InputError, match=message):
         svmqp.audit(model, *arguments, **keywords)
+
+
+def test_the_model_comes_first():
+    with pytest.raises(svmqp.InputError, match="comes first"):
+        svmqp.audit([0, 1], [0, 1], SVC())
