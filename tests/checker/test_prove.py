@@ -73,7 +73,15 @@ def test_a_tie_that_only_the_decimal_breaks():
     assert proved("one_class", [1, 3, 7], nu=1 / 3).rho_interval == (1, 1)
     assert proved("svdd", [0, 1, 5], C=1 / 3, reduction="sum").radius_squared == 0
     proof = svmqp.prove(svmqp.solve("svdd_dual", [0, 1, 5], C=1 / 3, reduction="sum"))
-    assert "infeasible" in proof.reason
+    assert "infeasible. For a sum of exactly 1, give C=1 with reduction='mean'" in proof.reason
+    assert proved("svdd_dual", [0, 1, 5], C=1, reduction="mean").objective == F(14, 3)
+
+
+@pytest.mark.parametrize("solver", ["clarabel", "osqp", "engine"])
+def test_among_many_optimal_alpha_the_key_has_a_short_one(solver):
+    # w = 1/3, so each class has 1/18 to share among its three equal rows. A vertex gives it to one.
+    proof = proved("hard_margin_dual", [0, 0, 0, 6, 6, 6], [0, 0, 0, 1, 1, 1], solver=solver)
+    assert sorted(proof.alpha) == [0, 0, 0, 0, F(1, 18), F(1, 18)]
 
 
 @pytest.mark.parametrize("unit", [1e-20, 1e20])

@@ -40,6 +40,9 @@ class Dual:
         rooms = (self.room(beta, row, direction) for row in range(len(beta)))
         return [row for row, room in enumerate(rooms) if room is None or room > (least or 0)]
 
+    def free(self, beta: list[fmpq]) -> set[int]:
+        return set(self.movable(beta, 1)) & set(self.movable(beta, -1))
+
     def is_feasible(self, beta: list[fmpq]) -> bool:
         rooms = (self.room(beta, row, way) for row in range(len(beta)) for way in (1, -1))
         return sum(beta) == self.total and all(room is None or room >= 0 for room in rooms)
@@ -62,7 +65,7 @@ class Dual:
             else:
                 beta.append(sign * decimal(max(value, 0)))
         missing = self.total - sum(beta, fmpq(0))
-        free = set(self.movable(beta, 1)) & set(self.movable(beta, -1))
+        free = self.free(beta)
         for row in sorted(range(len(beta)), key=lambda row: (row not in free, -alpha[row])):
             if not missing:
                 break
@@ -82,7 +85,10 @@ def dual_of(task: Task, prices: list[fmpq] | None, diagonal: list[fmpq]) -> Dual
     scale = fmpq(1)
     if prices is not None and task.family is Family.SPHERE and sum(prices) < 1:
         if task.formulation == "svdd_dual":
-            raise Unproved("Read exactly, the prices sum to just under 1, so svdd_dual is infeasible.")
+            raise Unproved(
+                "Each float is read as its shortest decimal, and then the prices sum to just under 1, so "
+                "svdd_dual is infeasible. For a sum of exactly 1, give C=1 with reduction='mean'."
+            )
         scale = sum(prices, fmpq(0))
     price: Sequence[Bound] = [None] * len(signs) if prices is None else [u / scale for u in prices]
     if task.family is Family.CLASSIFIER:

@@ -11,6 +11,7 @@ from svmqp.optimality.exact.dual import Dual
 from svmqp.optimality.exact.gram import Gram
 
 _PRIME = 2**61 - 1
+_EXERCISE_ROWS = 40  # up to here somebody may read α, so it is worth a solve per row to keep it short
 
 
 def search(dual: Dual, gram: Gram, beta: list[fmpq], budget: Budget) -> list[fmpq]:
@@ -19,21 +20,31 @@ def search(dual: Dual, gram: Gram, beta: list[fmpq], budget: Budget) -> list[fmp
     while True:
         budget.spend("correcting the active set")
         if state.advance() and not state.admit():
-            return state.beta
+            break
+    if len(beta) <= _EXERCISE_ROWS:
+        state.reach_vertex()
+    return state.beta
 
 
 class _ActiveSet:
     def __init__(self, dual: Dual, gram: Gram, beta: list[fmpq], budget: Budget) -> None:
         self.dual, self.gram, self.beta, self.budget = dual, gram, beta, budget
-        self.working = self._independent(set(dual.movable(beta, 1)) & set(dual.movable(beta, -1)))
+        self.working = self._independent(dual.free(beta))
         self._require_affordable(len(self.working))
         self.kinks = dual.kinks(gram.scores(beta))
         self.stalled = False
 
     def advance(self) -> bool:
         """Move towards the optimum over the working rows. True once it is reached."""
-        if len({self.kinks[row] for row in self.working}) < 2:
-            return True
+        return len({self.kinks[row] for row in self.working}) < 2 or self._step()
+
+    def reach_vertex(self) -> None:
+        """Among the optimal α, move to one that the data fix: a held row still has a float's digits."""
+        for row in sorted(self.dual.free(self.beta) - set(self.working)):
+            self.working.append(row)
+            self._step()
+
+    def _step(self) -> bool:
         change, endless = self._direction()
         reaches = [
             (room / abs(step), row)
