@@ -83,8 +83,10 @@ def _applied(function: Callable[[Any], Any], rows: Any, dtype: Any, block: int, 
 
 
 def _as_column(values: Any) -> Any:
+    if not isinstance(values, list | tuple):
+        return np.asarray(values)
     # NumPy would refuse a ragged list, and turn a NaN among strings into text.
-    return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    return np.array([item.item() if isinstance(item, np.generic) else item for item in values], dtype=object)
 
 
 def _known_lengths(values: Any) -> tuple[int, ...] | None:
