@@ -15,8 +15,15 @@ DOUBLE_TOLERANCE = 1e-10
 SINGLE_TOLERANCE = 1e-6
 
 
-def require_symmetric(K: Matrix, tolerance: float) -> None:
-    scale = max(K.max(), -K.min())
+def rounding_tolerance(K: Matrix) -> float:
+    """Values that all fit single precision were probably computed in it, whatever now holds them."""
+    with np.errstate(over="ignore"):
+        single = all(np.array_equal(K[block].astype(np.float32), K[block]) for block in row_blocks(*K.shape))
+    return SINGLE_TOLERANCE if single else DOUBLE_TOLERANCE
+
+
+def require_symmetric(K: Matrix) -> None:
+    scale, tolerance = max(K.max(), -K.min()), rounding_tolerance(K)
     for block in row_blocks(*K.shape):
         asymmetry = np.abs(K[block] - K[:, block].T)
         if asymmetry.max() > 10 * tolerance * scale:
@@ -35,12 +42,16 @@ def negative_part(K: Matrix) -> float:
     return float(max(0.0, -spectrum[0]) / (np.abs(spectrum).max() or 1.0))
 
 
-def require_semidefinite(K: Matrix, tolerance: float) -> None:
-    if negative_part(K) > tolerance:
+def require_semidefinite(K: Matrix) -> bool:
+    """True if K passes only because its values are in single precision."""
+    negative = negative_part(K)
+    if negative > rounding_tolerance(K):
+        rounded = " If its values were rounded, give them in full." if negative < 1e-4 else ""
         raise InputError(
             "The kernel matrix is not positive semidefinite: its smallest eigenvalue is "
-            f"{np.linalg.eigvalsh(K)[0]:.4g}. With it the problem is not convex."
+            f"{np.linalg.eigvalsh(K)[0]:.4g}. With it the problem is not convex.{rounded}"
         )
+    return negative > DOUBLE_TOLERANCE
 
 
 def factor(K: Matrix) -> Matrix:

@@ -174,7 +174,6 @@ class FunctionKernel(Kernel):
 
     function: Callable[[Any, Any], Any]
     takes_tables: bool
-    single_precision: bool
 
     @classmethod
     def probed(cls, function: Callable[[Any, Any], Any], X: Matrix) -> "FunctionKernel":
@@ -184,8 +183,8 @@ class FunctionKernel(Kernel):
         try:
             values = np.asarray(function(left, right))
         except Exception:
-            return cls(function, False, False)
-        return cls(function, values.shape == (rows, columns), values.dtype == np.float32)
+            return cls(function, False)
+        return cls(function, values.shape == (rows, columns))
 
     def __repr__(self) -> str:
         return f"function {getattr(self.function, '__name__', type(self.function).__name__)}"

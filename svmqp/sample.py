@@ -83,7 +83,7 @@ def read_sample(
     if sample.is_precomputed:
         if standardize:
             raise InputError("standardize cannot apply to a precomputed kernel matrix.")
-        return _checked_matrix(sample, single_precision=getattr(X, "dtype", None) == np.float32)
+        return _checked_matrix(sample)
     require_usable_size(max(matrix.max(), -matrix.min()))
     if standardize:
         standardization = Standardization.fit(matrix, weights)
@@ -119,7 +119,10 @@ def read_labels(y: Any, weights: Vector) -> tuple[Vector, tuple[Any, Any]]:
     if len(classes) != 2:
         shown = ", ".join(repr(label) for label in classes[:5]) + (", ..." if len(classes) > 5 else "")
         found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
-        raise InputError(f"y has {found} ({shown}); a classifier needs exactly two.")
+        raise InputError(
+            f"y has {found} ({shown}); a classifier needs exactly two. "
+            "For a file, see --label, --positive and --no-label."
+        )
     signs = np.where(labels == classes[1], 1.0, -1.0)
     for sign, label in zip((-1, 1), classes, strict=True):
         if not weights[signs == sign].any():
@@ -134,6 +137,10 @@ def distinct_labels(y: Any, m: int) -> tuple[NDArray[Any], list[Any]]:
     except ValueError:
         raise InputError("y must hold one label per row.") from None
     labels = one_per_row(labels, "y", m)
+    if np.ma.is_masked(y):
+        raise InputError(f"y is masked at row {np.ma.getmaskarray(y).argmax()}.")
+    if labels.dtype.kind in "cmM":
+        raise InputError(f"y must hold real numbers or text, not {labels.dtype}.")
     # NumPy turns a NaN in a list of strings into the text 'nan'.
     _require_no_missing(np.asarray(y, object).ravel() if labels.dtype.kind == "U" else labels)
     try:
@@ -165,13 +172,11 @@ def require_usable_size(size: float) -> None:
 def _checked_kernel(sample: Sample) -> Sample:
     space = KernelSpace(sample.kernel, sample.X)
     if isinstance(sample.kernel, FunctionKernel):
-        single = sample.kernel.single_precision
-        most = SPECTRUM_ROWS if sample.kernel.takes_tables else SPECTRUM_ROWS // 4
-        rows = seeded_rows(len(sample), most)
-        K, tolerance = space.gram(rows, rows), gram.SINGLE_TOLERANCE if single else gram.DOUBLE_TOLERANCE
-        gram.require_symmetric(K, tolerance)
-        gram.require_semidefinite(K, tolerance)
-        assumption = "the kernel is valid: it was checked to single precision" if single else None
+        rows = seeded_rows(len(sample), SPECTRUM_ROWS if sample.kernel.takes_tables else SPECTRUM_ROWS // 4)
+        K = space.gram(rows, rows)
+        gram.require_symmetric(K)
+        rounded = gram.require_semidefinite(K)
+        assumption = "the kernel is valid: it was checked to single precision" if rounded else None
         return replace(sample, assumption=_subsample_assumption(len(rows), len(sample)) or assumption)
     with np.errstate(over="ignore"):
         if not space.diagonal.max() < 1e150:
@@ -179,18 +184,17 @@ def _checked_kernel(sample: Sample) -> Sample:
     return sample
 
 
-def _checked_matrix(sample: Sample, *, single_precision: bool) -> Sample:
+def _checked_matrix(sample: Sample) -> Sample:
     if sample.X.shape[0] != sample.X.shape[1]:
         raise InputError(f"A precomputed kernel matrix must be square, but X has shape {sample.X.shape}.")
     K = _densified(sample.X)
-    tolerance = gram.SINGLE_TOLERANCE if single_precision else gram.DOUBLE_TOLERANCE
-    gram.require_symmetric(K, tolerance)
+    gram.require_symmetric(K)
     rows = seeded_rows(len(K), SPECTRUM_ROWS)
-    gram.require_semidefinite(K[np.ix_(rows, rows)], tolerance)
+    rounded = gram.require_semidefinite(K[np.ix_(rows, rows)])
     assumption = _subsample_assumption(len(rows), len(K))
     if assumption is None:
         K = (K + K.T) / 2
-        if single_precision and gram.negative_part(K) > gram.DOUBLE_TOLERANCE:
+        if rounded:
             features = gram.factor(K)
             K = features @ features.T
             assumption = "the single-precision kernel matrix stands for its semidefinite part"

@@ -62,3 +62,12 @@ def test_a_kernel_checked_on_a_subsample_is_an_assumption(monkeypatch):
 def test_bad_parameters(kind, parameters, message):
     with pytest.raises(svmqp.InputError, match=message):
         kind(**parameters)
+
+
+def test_single_precision_is_recognised_in_any_container():
+    expected = svmqp.solve("dual", X, Y).objective
+    K = (X @ X.T).astype(np.float32).tolist()
+    assert svmqp.solve("dual", K, Y, kernel="precomputed").objective == pytest.approx(expected, rel=1e-4)
+    solution = svmqp.solve("dual", X, Y, kernel=lambda x, z: np.float32(x @ z), tol=1e-4)
+    assert solution.objective == pytest.approx(expected, rel=1e-4)
+    assert "single precision" in solution.certificate.assumption

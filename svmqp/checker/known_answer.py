@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.arrays import Vector
 from svmqp.checker.report import Check, Report
 from svmqp.errors import InputError, unknown_name
 from svmqp.files.problem import Problem
+from svmqp.optimality.certificate import certify
+from svmqp.optimality.task import Family
 from svmqp.plain import plain
 from svmqp.solving.solution import Solution
 
@@ -33,9 +36,7 @@ def compare_with_known(solution: Solution, problem: Problem) -> Report:
         elif name in _EXACT:
             checks.append(_compare_exactly(name, plain(found), expected))
         else:
-            # The certificate vouches for the value; a variable is less sharply determined.
-            accuracy = max(solution.certificate.gap, 1e-8) if name == "objective" else _VARIABLE_ACCURACY
-            checks.append(_compare_numbers(name, np.atleast_1d(found), expected, accuracy))
+            checks.append(_compare_numbers(solution, name, expected))
     return Report(title="Against the known answer", checks=tuple(checks))
 
 
@@ -45,23 +46,54 @@ def _compare_exactly(name: str, found: Any, expected: Any) -> Check:
     return Check(name, f"{name} = {expected}", "refuted", detail=f"expected {expected}, found {found}")
 
 
-def _compare_numbers(name: str, found: Any, expected: Any, accuracy: float) -> Check:
-    items = expected if isinstance(expected, list) else [expected]
+def _compare_numbers(solution: Solution, name: str, expected: Any) -> Check:
+    items, found = (
+        expected if isinstance(expected, list) else [expected],
+        np.atleast_1d(getattr(solution, name)),
+    )
     shown = ", ".join(map(str, items))
     statement = f"{name} = {shown}"
     if len(items) != len(found):
         return Check(name, statement, "refuted", detail=f"expected {len(items)} values, found {len(found)}")
     wanted, rounding = np.array([_number(name, item) for item in items]).T
-    scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0) or 1.0
-    limits = rounding + accuracy * scale
+    # The certificate vouches for the value; a variable is less sharply determined.
+    accuracy = max(solution.certificate.gap, 1e-8) if name == "objective" else _VARIABLE_ACCURACY
+    limits = rounding + accuracy * (
+        np.abs(wanted[np.isfinite(wanted)]).max(initial=0) or _scale_of_zero(solution, name)
+    )
+    nearest = _nearest_optimal(solution, name, wanted, limits)
     with np.errstate(invalid="ignore"):
-        distances = np.where(found == wanted, 0, np.abs(found - wanted))
+        distances = np.where(nearest == wanted, 0, np.abs(nearest - wanted))
     worst = np.argmax(distances / limits)
     measured, limit = float(distances[worst]), float(limits[worst])
     if measured <= limit:
         return Check(name, statement, "confirmed", measured, limit, shown)
     detail = f"expected {shown}, found {', '.join(f'{value:.10g}' for value in found)}"
     return Check(name, statement, "refuted", measured, limit, detail)
+
+
+def _scale_of_zero(solution: Solution, name: str) -> float:
+    """An expected 0 has no size of its own, so it takes the one that the data's units give its field."""
+    task, _ = solution._training("compare")
+    length = float(np.sqrt(task.program.space.diagonal.max())) or 1.0
+    if solution.family is Family.CLASSIFIER:
+        return length ** {"objective": -2, "alpha": -2, "w": -1, "margin": 1}.get(name, 0)
+    return length ** {"alpha": 0, "w": 1, "center": 1, "radius": 1}.get(name, 2)
+
+
+def _nearest_optimal(solution: Solution, name: str, wanted: Vector, limits: Vector) -> Vector:
+    """The solution's value of a field or, where that is not unique, an optimal one nearer to `wanted`."""
+    if name in ("b", "rho"):
+        return np.clip(wanted, *getattr(solution, f"{name}_interval"))
+    if name == "radius" and solution.radius_squared_interval:
+        return np.clip(wanted, *np.sqrt(solution.radius_squared_interval))
+    if name == "alpha":
+        task, _ = solution._training("compare")
+        other = certify(task.program, wanted[task.rows] / task.alpha_scale)
+        alpha = task.spread(task.alpha_scale * other.alpha)
+        if other.certificate.gap <= 1e-12 and (np.abs(alpha - wanted) <= limits).all():
+            return alpha
+    return np.atleast_1d(getattr(solution, name))
 
 
 def _number(name: str, item: Any) -> tuple[float, float]:

@@ -48,10 +48,14 @@ def verify(
     if y is not None or "sample_weight" in given or "membership" in given:
         raise InputError("X is missing.")
     reports = {name: _verify(*data, solver, chosen, given) for name, data in built_in_samples().items()}
+    # Swapped labels turn the sign of b, and unequal weights tell each row's price from their mean.
+    X, y = built_in_samples()["separable"]
+    weighted = given | {"sample_weight": 0.25 + np.arange(len(y)) % 4 / 2}
+    reports["weighted"] = _verify(X, -y, solver, chosen, weighted)
     first = next(iter(reports.values()))
     checks = tuple(_worst({name: report[claim.name] for name, report in reports.items()}) for claim in chosen)
     return replace(
-        first, title=first.title.replace("Claims on", "Claims on two built-in samples of"), checks=checks
+        first, title=first.title.replace("Claims on", "Claims on three built-in samples of"), checks=checks
     )
 
 

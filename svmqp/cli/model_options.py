@@ -15,7 +15,7 @@ _solving = partial(option, panel="Solving")
 
 MODEL: OptionGroup = {
     "C": _model(
-        float, "--C", "-C", help="The price of slack is C/m (C with --reduction sum). By default it is 1."
+        float, "--C", "-C", help="Slack costs C/m, or C with --reduction sum. Default: it costs 1; SVDD 10/m."
     ),
     "reduction": _model(
         str, "--reduction", metavar="mean|sum", help="sum gives scikit-learn's meaning of C."

@@ -35,6 +35,8 @@ def read_problem(path: str | Path) -> Problem:
         raise InputError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: a TOML file must be saved as UTF-8.") from None
+    except RecursionError:
+        raise InputError(f"{path}: its lists are nested too deeply.") from None
     except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -59,6 +61,8 @@ def _problem(content: dict[str, Any], folder: Path) -> Problem:
     for key in reading:
         if key not in _READING:
             raise unknown_name("data key", key, _READING)
+        if key in ("delimiter", "decimal", "encoding", "format") and not isinstance(reading[key], str):
+            raise InputError(f"data's {key} must be text, in quotes.")
     dataset = read_data(path, **reading)
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params

@@ -6,6 +6,7 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.atoms.quad_form import QuadForm
 
+from svmqp.errors import InputError
 from svmqp.gram import factor
 
 
@@ -29,6 +30,9 @@ class Declaration:
 
     def subject_to(self, **constraints: cp.Constraint) -> "Declaration":
         """The same variables and objective, with more constraints by name. A name in use is replaced."""
+        for name, constraint in constraints.items():
+            if not isinstance(constraint, cp.Constraint):
+                raise InputError(f"{name} must be a CVXPY constraint, not {type(constraint).__name__}.")
         return self._derived(self.objective, self.constraints | constraints)
 
     def factored(self) -> "Declaration":

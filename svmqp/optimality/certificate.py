@@ -15,7 +15,7 @@ from svmqp.arrays import EPS, Vector
 from svmqp.blocks import add_up, each, gather
 from svmqp.optimality.feasible import imbalance, make_feasible
 from svmqp.optimality.offset import Interval, midpoint, offset_interval
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import GAP_FLOOR, Program
 from svmqp.space import LinearSpace, Scores
 
 
@@ -74,11 +74,14 @@ def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certifi
         norm, norm_error = scores.norm_squared, scores.norm_squared_error
     gain = sum(gather(_gain, program.terms, alpha))
     dual = gain - norm / 2
-    primal = _best_primal(program, alpha, scores, dual, vanishes=norm <= 16 * norm_error)
+    vanishes = norm <= 16 * norm_error
+    primal = _best_primal(program, alpha, scores, dual, vanishes=vanishes)
     # What is left of the equality's error costs its multiplier, the offset.
     leftover = abs(midpoint(primal.offsets) * imbalance(program, alpha))
     dual_error = norm_error / 2 + leftover + 4 * EPS * (gain + abs(norm))
-    certificate = enclose(dual - dual_error, primal.upper, dual_error + primal.error, program.gap_floor)
+    # Where the value cancels to 0, its scale is that of the terms that cancelled.
+    floor = max(program.gap_floor, GAP_FLOOR * norm_error / EPS if vanishes and gain == 0 else 0)
+    certificate = enclose(dual - dual_error, primal.upper, dual_error + primal.error, floor)
     w = None if w is None else primal.scale * w
     return Certified(alpha, w, primal.scale, primal.scores, primal.offsets, primal.value, certificate)
 

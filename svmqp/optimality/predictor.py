@@ -54,6 +54,8 @@ class Predictor:
         return np.where(np.abs(scores) <= self.boundary, 0.0, scores)
 
     def _points(self, X: Any) -> Matrix:
+        if hasattr(X, "to_frame") and self.feature_names and set(self.feature_names) <= set(X.index):
+            X = X.to_frame().T  # one row of a DataFrame
         names = column_names(X)
         if names and self.feature_names and names != self.feature_names:
             missing = [name for name in self.feature_names if name not in names]

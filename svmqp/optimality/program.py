@@ -17,7 +17,7 @@ import numpy as np
 from svmqp.arrays import Indices, Vector
 from svmqp.space import LinearSpace, Space
 
-# The one-class optimum can be 0, so its gap is relative to at least this fraction of max K_ii.
+# The one-class optimum can be 0, so its gap is relative to at least this fraction of a low K_ii.
 GAP_FLOOR = 1e-6
 
 
@@ -61,7 +61,8 @@ class Program:
         """The least divisor of the relative gap: 0 unless the optimum itself can be 0."""
         if self.total == 0 or (self.target.any() and not self._is_one_point()):
             return 0.0
-        return GAP_FLOOR * float(self.space.diagonal.max())
+        # Not the largest: one very long row would then make any answer look accurate.
+        return GAP_FLOOR * float(np.quantile(self.space.diagonal, 0.1))
 
     def _is_one_point(self) -> bool:
         X = self.space.X

@@ -94,7 +94,10 @@ def _shortfall(task: Task, point: Certified, offset: float) -> Vector:
 
 
 def _rounding(task: Task, point: Certified, offset: float) -> float:
-    return 8 * float((point.scores.error + EPS * (task.program.target + abs(offset))).max())
+    """The rounding error of a score at the boundary. A far row's error, however large, decides nothing."""
+    errors = 8 * (point.scores.error + EPS * (task.program.target + abs(offset)))
+    distances = np.abs(_shortfall(task, point, offset))
+    return float(errors[distances <= np.maximum(1e6 * errors, distances.min())].max())
 
 
 def _boundary(task: Task, point: Certified, offset: float) -> float:

@@ -95,6 +95,13 @@ def _meeting_point(features: Matrix, signs: Vector) -> tuple[Vector, float] | No
     weights = _nearest_weights(centred, signs, noise)
     if weights is None:
         return None
+    rows = np.flatnonzero(weights)
+    if len(rows) < len(weights):
+        # Judge the witness by its own rows: a distant row's rounding error must not excuse it.
+        found = _meeting_point(features[rows], signs[rows])
+        if found is not None:
+            weights[rows] = found[0]
+        return found and (weights, found[1])
     difference = (signs * weights) @ centred
     return (weights, float(np.linalg.norm(difference))) if (np.abs(difference) <= noise).all() else None
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from svmqp.arrays import Vector
 from svmqp.engine.control import Control
+from svmqp.errors import InputError
 from svmqp.formulations.building import Givens, declare
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.multipliers import multipliers_from_primal
 from svmqp.optimality.polish import polish
 from svmqp.optimality.task import Family, Task
 from svmqp.solving.raw import Raw, solve_declaration
-from svmqp.solving.solvers import options
+from svmqp.solving.solvers import TESTED, options
 from svmqp.space import LinearSpace, Space
 
 
@@ -32,6 +33,8 @@ def attempts(task: Task, solver: str, control: Control) -> Iterator[Certified]:
         seconds = control.time_limit and control.started + control.time_limit - time.monotonic()
         chosen = options(solver, accuracy, control.max_iter, seconds)
         raw = solve_declaration(declare(task.formulation, givens), solver, chosen)
+        if raw.status == "refused" and solver not in TESTED:
+            raise InputError(f"{solver} cannot take {task.formulation}. These can: clarabel, ecos, engine.")
         if raw.has_point and (found := _read_back(task, givens, raw)) is not None:
             start = certify(program, *found)
             yield polish(program, start, control.out_of_time)

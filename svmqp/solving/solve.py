@@ -19,6 +19,7 @@ from svmqp.optimality.task import Family, Task
 from svmqp.optimality.witness import find_witness
 from svmqp.solving.failures import not_converged, not_separable
 from svmqp.solving.progress import gap_display
+from svmqp.solving.sharpen import sharpened
 from svmqp.solving.solution import Solution, solution_of
 from svmqp.solving.solvers import TESTED, can_take, is_installed, read_solver
 
@@ -127,7 +128,7 @@ def _automatic_order(task: Task) -> list[str]:
 
 def _attempts(task: Task, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
     if solver == "engine":
-        yield engine.solve(task.program, control, start)
+        yield sharpened(task.program, engine.solve(task.program, control, start), control)
     else:
         from svmqp.solving.literal import attempts
 

@@ -10,9 +10,20 @@ import svmqp
 from svmqp.checker.claims import arena, kernel
 from svmqp.formulations import keywords
 
-BALANCE = [("y @ alpha == 0", "cp.sum(alpha) == 0"), ("drop", "balance"), ("drop", "nonnegative")]
+BALANCE = [
+    ("alpha == 0", "alpha >= 0"),
+    ("alpha == 0", "alpha <= 0"),
+    ("y @ alpha == 0", "cp.sum(alpha) == 0"),
+    ("drop", "balance"),
+    ("drop", "nonnegative"),
+]
 TOTAL = [("== 1", "== 2"), ("drop", "total"), ("drop", "nonnegative")]
-BOX = [("<= price", "<= price * len(price)"), ("<= price", "<= 2 * price"), ("drop", "box")]
+BOX = [
+    ("<= price", "<= price.mean()"),
+    ("<= price", "<= price * len(price)"),
+    ("<= price", "<= 2 * price"),
+    ("drop", "box"),
+]
 HALF = [(") / 2", ")")]
 SEPARATOR = [("@ w + b", "@ w - b"), ("multiply(y,", "multiply(-y,")]
 SLACK = [("1 - xi", "1 + xi"), ("drop", "slack"), ("drop", "margin")]
@@ -105,6 +116,7 @@ def test_a_corrupted_declaration_is_refuted(monkeypatch, name, old, new):
         ("hard-infeasible", "hard_margin", ">= 1", ">= 0"),
         ("hard-infeasible", "hard_margin_dual", "np.outer(y, y) * K", "K"),
         ("soft-to-hard", "soft_margin", "price @", "0.5 * price @"),
+        ("strong-duality", "soft_margin", "price @ xi", "price.mean() * cp.sum(xi)"),
         ("kkt-w", "dual", "<= price", "<= 2 * price"),
         ("kkt-multipliers", "soft_margin", "xi >= 0", "2 * xi >= 0"),
         ("complementary-slackness", "dual", "<= price", "<= price / 2"),

@@ -125,6 +125,8 @@ def test_every_formulation_has_a_worked_problem():
 
 
 HEAD = 'formulation = "hard_margin"\nX = [1, 3]\ny = [-1, 1]\n'
+FLAT = 'formulation = "dual"\nX = [0, 1]\ny = [-1, 1]\nparams = { C = 1 }\n[expect]\n'  # b in [−1, 1/2]
+SQUARE = 'formulation = "dual"\nX = [[0, 0], [0, 1], [2, 0], [2, 1]]\ny = [-1, -1, 1, 1]\n[expect]\n'
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,11 @@ HEAD = 'formulation = "hard_margin"\nX = [1, 3]\ny = [-1, 1]\n'
         (HEAD + '[expect]\nobjective = "1/3"', 1, "expected 1/3, found 0.5"),
         (HEAD + "[expect]\nw = [1.04]", 1, "refuted"),
         (HEAD + "[expect]\nb = -2.0001", 1, "refuted"),
+        (FLAT + "b = 0", 0, "1 confirmed"),
+        (FLAT + "b = 0.6", 1, "refuted"),
+        (SQUARE + 'alpha = ["1/2", 0, "1/2", 0]', 0, "1 confirmed"),
+        (SQUARE + 'alpha = ["1/2", 0, 0, "1/2"]', 1, "refuted"),
+        (HEAD.replace("1, 3", "0, 2e7") + "[expect]\nobjective = 0\nw = [0]", 1, "2 refuted"),
         (HEAD + "[expect]\nradius = 1", 1, "has no radius"),
         (HEAD + "[expect]\nobjectve = 1", 2, "Did you mean 'objective'"),
         (HEAD + "[expect]\nb = 'two'", 2, "not a number"),

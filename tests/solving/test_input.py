@@ -27,6 +27,9 @@ X, Y = [[0, 0], [0, 1], [2, 0], [2, 1]], [-1, -1, 1, 1]
         ("dual", X, [0, 0, np.nan, np.nan], {}, "y holds nan at row 2"),
         ("dual", X, ["a", "a", np.nan, "a"], {}, "y holds nan at row 2"),
         ("dual", X, ["a", None, "b", "b"], {}, "y holds None at row 1"),
+        ("dual", X, np.ma.array(Y, mask=[0, 1, 0, 0]), {}, "masked at row 1"),
+        ("dual", X, Y, {"C": 10**400}, "finite"),
+        ("dual", X, Y, {"solver": "scipy"}, "scipy cannot take dual"),
         ("dual", X, None, {}, "needs the labels"),
         ("svdd", X, Y, {}, "takes no labels"),
         ("dual", X, Y, {"C": 0}, "C must be positive"),
@@ -93,6 +96,7 @@ def test_new_points_are_checked_and_matched_by_name():
     frame = pd.DataFrame(X, columns=["a", "b"])
     solution = svmqp.solve("dual", frame, Y)
     assert solution.decision_function(frame[["b", "a"]]) == pytest.approx(Y)
+    assert solution.decision_function(frame.iloc[2][["b", "a"]]) == pytest.approx([1])
     assert solution.decision_function([3, 0]) == pytest.approx([2])
     with pytest.raises(svmqp.InputError, match="lacks the column 'b'"):
         solution.predict(frame[["a"]])

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.checker.claims.claim import Decided
 from svmqp.files.samples import built_in_samples
-from svmqp.formulations.building import Givens, declare
+from svmqp.formulations.building import Givens, declare, literal_entries
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Linear
@@ -25,6 +25,7 @@ _POWERS = {
     "max_margin": {"value": 1, "w": 0, "score": 1},
     "detector": {"value": 2, "alpha": 0, "w": 1, "c": 1, "score": 2},
 }
+_CHEAP_ENTRIES = 12_000
 _NO_OPTIMUM = ("infeasible", "unbounded", "refused")
 
 
@@ -74,6 +75,8 @@ def raw_answer(name: str, givens: Givens, solver: str) -> Solved:
     solver = solver if can_take(solver, formulation) else "clarabel"
     # Cones stall sooner than quadratic programs, and a matrix makes each try slow.
     enough = 1e-8 if formulation.quadratic_constraints else 1e-9 if "K" in formulation.arguments else 1e-10
+    if literal_entries(name, givens.space) <= _CHEAP_ENTRIES:
+        enough /= 100
     best = _solve_scaled(name, givens, solver, 1e-12)
     for accuracy, stretch, reweight in (
         (1e-12, 1, False),
@@ -149,9 +152,12 @@ def _refute_if_it_never_has_an_optimum(name: str, givens: Givens) -> None:
     collapsed = FORMULATIONS[name].family is Family.SPHERE and givens.price.sum() < 1 - 1e-9
     price = np.full(len(y), (0.5 if collapsed else 4) / len(y))
     space = space_of(Linear(), X, centre=FORMULATIONS[name].family is not Family.ONE_CLASS)
-    control = declare(name, Givens(space, y, price, np.ones(len(y))))
     second = "osqp" if can_take("osqp", FORMULATIONS[name]) else "scs"
-    answers = [solve_declaration(control, solver, options(solver, 1e-9)) for solver in ("clarabel", second)]
-    reasons = [raw.status for raw in answers if raw.status.startswith(_NO_OPTIMUM)]
-    if reasons and not any(raw.status == "optimal" and _is_settled(raw) for raw in answers):
-        raise Decided("refuted", f"{name} is {reasons[0]}, even on a small well-scaled sample")
+    for signs in (y, -y):
+        control = declare(name, Givens(space, signs, price, np.ones(len(y))))
+        answers = [
+            solve_declaration(control, solver, options(solver, 1e-9)) for solver in ("clarabel", second)
+        ]
+        reasons = [raw.status for raw in answers if raw.status.startswith(_NO_OPTIMUM)]
+        if reasons and not any(raw.status == "optimal" and _is_settled(raw) for raw in answers):
+            raise Decided("refuted", f"{name} is {reasons[0]}, even on a small well-scaled sample")

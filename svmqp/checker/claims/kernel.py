@@ -53,8 +53,7 @@ def _validity(sample: Sample) -> list[Comparison]:
     F, scale = gram.factor(K), np.abs(K).max() or 1.0
     tolerance = 64 * EPS * kernel._rounding(sample.X)
     if sample.is_precomputed or isinstance(kernel, FunctionKernel):
-        single = isinstance(kernel, FunctionKernel) and kernel.single_precision
-        tolerance = gram.SINGLE_TOLERANCE if single else gram.DOUBLE_TOLERANCE
+        tolerance = gram.rounding_tolerance(K)
     pairs = np.random.default_rng(0).integers(m, size=(_PAIRS, 2))
     X = dense(sample.X)
     exact = [X[i, j] if sample.is_precomputed else _by_formula(kernel, X[i], X[j]) for i, j in pairs]

@@ -1,0 +1,46 @@
+"""Data on which a small gap alone would hide a wrong answer."""
+
+import numpy as np
+import pytest
+
+import svmqp
+
+CLOUD = np.random.default_rng(0).normal(size=(600, 2)) + np.array([3, 0])
+
+
+@pytest.mark.parametrize("far", [1e8, 1e14])
+def test_one_very_long_row_does_not_loosen_a_one_class_answer(far):
+    # The long row is far on the normal side, so it only counts towards m.
+    X = np.vstack([CLOUD, [far, 0]])
+    near = svmqp.solve("one_class", np.vstack([CLOUD, [10, 0]]), solver="clarabel")
+    solution = svmqp.solve("one_class", X)
+    assert solution.w == pytest.approx(near.w, abs=1e-7)
+    assert (solution.predict(X) == -1).sum() == (near.predict(X) == -1).sum() >= 58
+
+
+def test_heavy_tails_under_a_polynomial_kernel(shared_data):
+    X = svmqp.read_data(shared_data / "spam.csv").X[::6]
+    solution = svmqp.solve("one_class", X, kernel=svmqp.Polynomial(3))
+    alpha = solution.alpha
+    assert solution.objective == pytest.approx(-alpha @ (X @ X.T + 1) ** 3 @ alpha / 2, rel=1e-8)
+    assert 0.08 < (solution.predict(X) == -1).mean() <= 0.1
+
+
+@pytest.mark.parametrize("kernel", [svmqp.Linear(), svmqp.Gaussian(1e-2), svmqp.Gaussian(1e-6)], ids=str)
+def test_the_engine_finds_w_where_slack_is_nearly_all_of_the_value(kernel):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 3))
+    y, X = X[:, 0] + rng.normal(size=150) > 0.5, 1e-6 * X
+    C = 1e-7 if kernel == svmqp.Gaussian(1e-6) else 1
+    engine, literal = (
+        svmqp.solve("dual", X, y, C=C, kernel=kernel, solver=name) for name in ("engine", "clarabel")
+    )
+    assert engine.margin == pytest.approx(literal.margin, rel=1e-3)
+
+
+def test_a_distant_row_does_not_make_near_ones_meet():
+    try:
+        solution = svmqp.solve("hard_margin", [0, 1, 2, 1e15], [-1, -1, 1, 1])
+    except svmqp.NotConvergedError:
+        return  # honest, where NotSeparableError would be false
+    assert solution.margin == pytest.approx(1)
