@@ -12,6 +12,7 @@ from svmqp.compiled.layout import aligned_zeros, compressed_rows, read_only
 from svmqp.compiled.threads import share
 
 _SOURCE_ENTRIES = 1 << 21  # of the sources' packed copy
+_MIRRORED = 15.0  # nanoseconds for one value, from which storing it to use it twice pays
 _MOST_SINGLE = 1e6  # of γ‖x‖² between dense points, whose far pairs are computed apart
 
 
@@ -33,7 +34,8 @@ class GaussianTiles:
             self._most_used = min(self._features, max(int(lengths[-self._width :].sum()), 1))
             self.nanoseconds = 0.5 + 0.1 * lengths.mean()
         else:
-            self._X, self._Z = read_only(X), read_only(Z)
+            self._X = read_only(X)
+            self._Z = self._X if Z is X else read_only(Z)
             self._geometry = (Z.mean(axis=0), math.sqrt(squared_scale), far / math.log(2))
             self._height, self._width = (
                 (32, 128) if self._features <= tiles.NARROW else (256 if self._features < 400 else 512, 256)
@@ -54,6 +56,33 @@ class GaussianTiles:
 
     def sums(self, sources: Indices, weights: Vector, targets: Indices, dtype: Any, *, sizes: bool) -> Matrix:
         """Σ weight · k for each target and, in a second row if `sizes`, Σ |weight| · k."""
+        if self._X is not self._Z or self.nanoseconds < _MIRRORED or dtype != np.float64:
+            return self._sums(sources, weights, targets, dtype, sizes)
+        both, as_source, as_target = np.intersect1d(sources, targets, return_indices=True)
+        only_source = np.delete(np.arange(len(sources)), as_source)
+        only_target = np.delete(np.arange(len(targets)), as_target)
+        sums = np.empty((1 + sizes, len(targets)))
+        sums[:, only_target] = self._sums(sources, weights, targets[only_target], dtype, sizes)
+        sums[:, as_target] = self._sums(sources[only_source], weights[only_source], both, dtype, sizes)
+        sums[:, as_target] += self._mirrored_sums(both, weights[as_source])[: 1 + sizes]
+        return sums
+
+    def _mirrored_sums(self, rows: Indices, weights: Vector) -> Matrix:
+        """Among rows that are both sources and targets, each value serves twice."""
+        factors, sums = np.array([weights, np.abs(weights)]), np.zeros((2, len(rows)))
+        table = np.empty((512, 2048))
+        for top in range(0, len(rows), 512):
+            strip = slice(top, top + 512)
+            height = len(rows[strip])
+            for left in range(top, len(rows), 2048):
+                piece = slice(left, left + 2048)
+                self.fill(table, np.arange(height), rows[strip], rows[piece])
+                K, skip = table[:height, : len(rows[piece])], height if left == top else 0
+                sums[:, piece] += factors[:, strip] @ K
+                sums[:, strip] += factors[:, piece][:, skip:] @ K[:, skip:].T
+        return sums
+
+    def _sums(self, sources: Indices, weights: Vector, targets: Indices, dtype: Any, sizes: bool) -> Matrix:
         sums = np.zeros((1 + sizes, len(targets)))
         # A power of two, which changes no digit, brings the weights into single precision's range.
         unit = math.ldexp(1.0, math.frexp(np.abs(weights).max(initial=0))[1] - 1)

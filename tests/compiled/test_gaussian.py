@@ -50,6 +50,15 @@ def test_the_scores_rounding_estimate_covers_their_error(kind, gamma, signed):
     assert np.median(error / scores.error[:100]) < 0.5
 
 
+def test_with_many_features_each_shared_value_serves_twice():
+    random = np.random.default_rng(3)
+    X, weights = random.standard_normal((2900, 450)), random.standard_normal(2700)
+    kernel, sources, targets = svmqp.Gaussian(gamma=0.002), np.arange(2700), np.arange(100, 2900)
+    sums = kernel._tiles(X, X).sums(sources, weights, targets, np.float64, sizes=True)
+    K = kernel(X[sources], X[targets])
+    np.testing.assert_allclose(sums, np.array([weights, np.abs(weights)]) @ K, atol=1e-11, rtol=1e-13)
+
+
 @pytest.mark.parametrize("layouts", [(np.array, np.array), (sparse.csr_array, np.array)])
 def test_a_large_product_equals_small_ones(layouts):
     kernel, points = svmqp.Gaussian(gamma=0.1), table("sparse", 12_000)

@@ -64,7 +64,9 @@ class Ascent:
                 return
             active = selection.unsettled(standing, standing.spread / 5) if may_shrink else part.rows
             if len(active) < 0.6 * len(part):
-                steps, stride = self.control.iterations, 1000 if self.pace.newton and gap < FAR_GAP else 30
+                # Each new set of active rows costs a factor, or a copy from the cache.
+                dear = self.pace.newton or self.values.nanoseconds > 10
+                steps, stride = self.control.iterations, 1000 if dear and gap < FAR_GAP else 30
                 self._ascend_on(part, active, max(goal / 2, min(gap, 1) / stride))
                 recent, may_shrink = np.arange(0), self.control.iterations > steps
             elif self.control.proceed(min(gap, 1.0)):

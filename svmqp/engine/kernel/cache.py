@@ -12,7 +12,7 @@ from svmqp.engine.kernel.values import Values
 
 _DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
 _LEAST_SHARE = 1 / 16  # a table that holds less of its matrix loses each row before it is wanted again
-_BATCH = 192  # computing fewer rows at once costs nearly as much, as all the data must be read
+_BATCH = 64  # computing fewer rows at once costs nearly as much, as all the data must be read
 _NARROW_SHARE = 0.25
 
 
