@@ -45,9 +45,12 @@ class _RowTable(Values):
             self._add(self._slots(sources[part]), weights[part], sums)
         return sums if targets is self.columns else sums[np.searchsorted(self.columns, targets)]
 
+    def count_missing(self, rows: Indices) -> int:
+        return int(np.count_nonzero(self._slot_of[rows] < 0))
+
     def fetch(self, rows: Indices, candidates: Indices, urgency: Callable[[], Vector]) -> None:
         """If only a few of `rows` are missing, make up a batch with the most urgent missing candidates."""
-        missing = int(np.count_nonzero(self._slot_of[rows] < 0))
+        missing = self.count_missing(rows)
         if 0 < missing < _BATCH and not self.overflowed and self.capacity > len(rows) + _BATCH:
             absent = np.flatnonzero(self._slot_of[candidates] < 0)
             self._slots(np.union1d(rows, candidates[absent[largest(urgency()[absent], _BATCH - missing)]]))
@@ -109,7 +112,10 @@ class _Cached(Values):
 
     def fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
         """Only for working sets, which lie among the rows attended to."""
-        self._narrow.fill(table, slots, sources, targets)
+        new = self._wide.count_missing(sources) if isinstance(self._wide, _RowTable) else 0
+        # Many new rows will not move, and then their whole rows are never needed.
+        direct = new > len(sources) / 5 and len(self.space) > 8 * len(sources)
+        (self._source if direct else self._narrow).fill(table, slots, sources, targets)
 
     def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
         return (self._narrow if targets is self._rows else self._wide).product(sources, weights, targets)
