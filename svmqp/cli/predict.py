@@ -53,6 +53,8 @@ def predict(
     output = None if output == Path("-") else output
     if output is not None:
         require_writable(output, apart_from=(model, data))
+        if output.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise InputError(f"The output is CSV, which no spreadsheet opens as {output.suffix}. Use .csv.")
     elif semicolons and as_json:
         raise InputError("--semicolons is for the CSV, which --json replaces. Name its file with --output.")
     solution = load(model)

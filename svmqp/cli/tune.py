@@ -1,8 +1,7 @@
 """svmqp tune."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.text import Text
 
+from svmqp.cli.cluster import connected
 from svmqp.cli.data_options import reading_options
 from svmqp.cli.model_options import MODEL, SOLVING, read_training_data
 from svmqp.cli.option_groups import OptionGroup, option, with_options
@@ -41,7 +41,6 @@ _MODEL: OptionGroup = {
     ),
 }
 _PARALLEL_ROWS = 1000  # below this, starting the processes takes longer than the search
-_CONNECT_SECONDS = 10
 
 
 @with_options("search", _SEARCH)
@@ -66,6 +65,8 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Choose C and the Gaussian kernel's sigma by cross-validation."""
+    from joblib import parallel_config
+
     from svmqp.tuning.tune import tune as cross_validate
 
     _check_targets(data, plot, save)
@@ -73,7 +74,11 @@ def tune(
     dataset, keywords = read_training_data(data, reading, _with_kernel(model))
     scheduler = search.pop("scheduler", None)
     search.setdefault("n_jobs", -1 if scheduler or len(dataset.lines) >= _PARALLEL_ROWS else 1)
-    with _backend(scheduler), warnings.catch_warnings():
+    with (
+        connected(scheduler),
+        parallel_config("dask") if scheduler else nullcontext(),
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("ignore", SvmqpWarning)  # the notes say the same
         tuning = cross_validate(dataset.X, dataset.y, **keywords, **search, **solving)
     solution = replace(tuning.solution, feature_names=dataset.feature_names, _layout=dataset.layout)
@@ -120,28 +125,6 @@ def _with_kernel(model: dict[str, Any]) -> dict[str, Any]:
     if "degree" in model or "coef0" in model:
         raise InputError("--degree and --c need --kernel polynomial. The prices to try are --C, in capitals.")
     return {key: value for key, value in model.items() if key != "kernel"}
-
-
-@contextmanager
-def _backend(scheduler: str | None) -> Iterator[None]:
-    if scheduler is None:
-        yield
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--scheduler needs Dask: install svmqp's `dask` extra.") from None
-    from joblib import parallel_config
-
-    try:
-        client = Client(scheduler, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from None
-    with client:
-        if not client.nthreads():
-            raise InputError(f"The Dask scheduler at {scheduler} has no workers.")
-        with parallel_config(backend="dask"):
-            yield
 
 
 def _print_table(tuning: "Tuning") -> None:

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,16 @@ def require_writable(path: FilePath, apart_from: Iterable[FilePath | None] = ())
         raise InputError(f"Cannot write {path}: it is a folder.")
     if not os.path.isdir(Path(path).parent):
         raise InputError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
-    for source in apart_from:
-        if source and os.path.isfile(source) and os.path.isfile(path) and os.path.samefile(source, path):
-            raise InputError(f"Writing {path} would replace the input. Choose another name.")
+    if os.path.isfile(path) and any(_is_input(path, source) for source in apart_from if source):
+        raise InputError(f"Writing {path} would replace the input. Choose another name.")
+    # A rename would go through a file's own protection.
+    if not os.access(path if os.path.exists(path) else Path(path).parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: it or its folder is read-only.")
+
+
+def _is_input(path: FilePath, source: FilePath) -> bool:
+    """The source "-" is standard input, which may be redirected from a file."""
+    try:
+        return os.path.samestat(os.stat(path), os.stat(sys.stdin.fileno() if source == "-" else source))
+    except (OSError, ValueError, AttributeError):
+        return False

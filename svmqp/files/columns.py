@@ -12,6 +12,7 @@ from svmqp.files.labels import label_key
 from svmqp.files.reading import Column, Reading
 
 _LABEL_NAMES = {"label", "class", "target", "classe", "cible", "étiquette"}
+_MOSTLY = 0.75  # a feature with a few zeros in it is no column of the labels 0 and 1
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def choose_columns(top: Top, reading: Reading) -> Columns:
     label, weight = (next((at for at in asked if asked[at] == role), None) for role in (LABEL, WEIGHT))
     if reading.like:
         match = _match_names if top.names and reading.like.feature_names else _match_positions
+        if not top.names:
+            _refuse_empty_feature(free, blank, top, reading.like)
         features, found = match(free, label is None and not reading.no_label, top, reading.like, reading)
         return Columns(features, found if label is None else label, weight, blank)
     if label is None and not reading.no_label and free:
@@ -152,7 +155,7 @@ def _match_positions(
     free: list[int], wants_label: bool, top: Top, like: Layout, reading: Reading
 ) -> tuple[list[int], int | None]:
     """The file has the training file's columns, less any of the label, the weight and the ignored ones."""
-    roles = like.roles or (FEATURE,) * like.feature_count + (LABEL,)
+    roles = _roles(like)
     absences = [{*a, *b, *c} for a in ([], [LABEL]) for b in ([], [WEIGHT]) for c in ([], [IGNORED])]
     fits: list[tuple[list[int], int | None]] = []
     for absent in absences:
@@ -168,7 +171,7 @@ def _match_positions(
             "Name any others with --label or --ignore."
         )
     if len(fits) > 1 and wants_label:
-        fits = [fit for fit in fits if fit[1] is None or _may_be_labels(top.values(fit[1]), like)] or fits
+        fits = [fit for fit in fits if fit[1] is None or _share_of_labels(top.values(fit[1]), like)] or fits
     elif len(fits) > 1:
         fits = [fit for fit in fits if fit[1] is None] or fits
     if len(fits) > 1:
@@ -177,17 +180,38 @@ def _match_positions(
             "Say what the columns are with --label, --no-label or --ignore."
         )
     features, label = fits[0]
-    if label is not None and not _may_be_labels(top.values(label), like):
+    if label is not None and _share_of_labels(top.values(label), like) < _MOSTLY:
         raise InputError(
-            f"{top.place(label)} should be the label, but holds none of the model's labels. Give "
-            f"--label {label + 1} if it is the label, or --ignore for the column that is not a feature."
+            f"{top.place(label)} should be the label, but holds values that are not the model's labels. "
+            f"Give --label {label + 1} if it is the label, or --ignore for the column that is not a feature."
         )
     if like.feature_names:
         reading.notes.append("There is no header, so the columns were matched by position.")
+    elif top.names:
+        reading.notes.append("The model has no column names, so the columns were matched by position.")
     return features, label if wants_label else None
 
 
-def _may_be_labels(values: list[str], like: Layout) -> bool:
+def _refuse_empty_feature(free: list[int], blank: list[int], top: Top, like: Layout) -> None:
+    """Skipping an empty feature would move the label into a feature's place."""
+    roles = _roles(like)
+    for empty in blank:
+        columns = sorted([*free, empty])
+        if len(columns) != len(roles) or LABEL not in roles or roles[columns.index(empty)] != FEATURE:
+            continue
+        if like.classes and _share_of_labels(top.values(columns[roles.index(LABEL)]), like) >= _MOSTLY:
+            raise InputError(
+                f"{top.place(empty)} is empty, where the training file has a feature. "
+                f"If it is no feature, give --ignore {empty + 1}."
+            )
+
+
+def _roles(like: Layout) -> tuple[str, ...]:
+    return like.roles or (FEATURE,) * like.feature_count + (LABEL,)
+
+
+def _share_of_labels(values: list[str], like: Layout) -> float:
+    """How many of the values the training file had as labels; all, if there is no telling."""
     classes = set(map(label_key, like.classes))
-    written = {label_key(value) for value in values if tidy(value) not in MISSING_LABELS}
-    return not classes or not written or not classes.isdisjoint(written)
+    known = [label_key(value) in classes for value in values if tidy(value) not in MISSING_LABELS]
+    return sum(known) / len(known) if classes and known else 1.0

@@ -21,6 +21,9 @@ def find_decimal(rows: Iterable[Row], columns: Sequence[int], delimiter: str, re
     """The mark shown by the first cell that can be read in one way only; None if nothing shows one."""
     if reading.decimal:
         return reading.decimal
+    trained = reading.like.decimal if reading.like else None
+    # Semicolons and decimal commas come from countries where 1.234 may well be a thousand and more.
+    points_may_group = delimiter == ";" or trained == ","
     doubt = None
     for line, cells in rows:
         joined = "".join(cells)
@@ -33,13 +36,12 @@ def find_decimal(rows: Iterable[Row], columns: Sequence[int], delimiter: str, re
             marks = [mark for mark in OTHER_MARK if to_number(cell, mark) is not None]
             if len(marks) == 1:
                 return marks[0]
-            # Semicolons come from countries where 1.234 may well be a thousand and more.
-            if marks and doubt is None and ("," in cell or delimiter == ";"):
+            if marks and doubt is None and ("," in cell or points_may_group):
                 doubt = (line, column, cell)
     if doubt is None:
         return None
-    if reading.like and reading.like.decimal and reading.like.decimal in doubt[2]:
-        return reading.like.decimal
+    if trained and trained in doubt[2]:
+        return trained
     raise _ambiguous(*doubt)
 
 

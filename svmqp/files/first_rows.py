@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from svmqp.errors import InputError
 from svmqp.files.cells import MISSING, Row, any_number, folded, is_number, is_word, tidy
@@ -97,7 +97,7 @@ class FirstRows:
         position = self.count_titles()
         if position == len(self.rows):
             return None
-        if reading.header:
+        if reading.header or self._is_from_pandas(position):
             return position
         if self._may_be_header(position):
             raise InputError(
@@ -105,6 +105,13 @@ class FirstRows:
                 "Give --header or --no-header."
             )
         return None
+
+    def _is_from_pandas(self, position: int) -> bool:
+        """A frame made from an array: an unnamed index, the columns 0, 1, 2 ..., then any with names."""
+        index, *names = self.rows[position][1]
+        numbered = list(takewhile(str.isdigit, names))
+        counts = len(numbered) > 1 and _counts_from(0, numbered) and all(map(is_word, names[len(numbered) :]))
+        return counts and not index and 0 in self.columns
 
     def _unmarked(self, position: int) -> list[str]:
         """A row's cells without the "# " that numpy.savetxt puts before a header."""
@@ -137,6 +144,8 @@ class FirstRows:
         below = [other for _, other in self.rows[position + 1 :] if len(other) == self.width]
         if not below or len(cells) != self.width:
             return False
+        if len(cells) > 2 and _counts_from(0, cells) and cells not in below:
+            return True
         numbers = self._numbers(cells)
         if numbers and any(map(is_word, self._in_numeric(cells))):
             return True
@@ -195,8 +204,12 @@ def _is_progression(numbers: list[float]) -> bool:
     return len(numbers) >= 3 and len(steps) == 1 and 0 not in steps
 
 
+def _counts_from(first: int, cells: list[str]) -> bool:
+    return cells == [str(first + count) for count in range(len(cells))]
+
+
 def _are_row_names(values: list[str], delimiter: str) -> bool:
     """R's write.table gives its column of row names no header cell."""
     if delimiter == ",":  # The extra cell could be half of a number with a decimal comma.
-        return values == [str(count + 1) for count in range(len(values))] and len(values) > 2
+        return len(values) > 2 and _counts_from(1, values)
     return len(set(values)) == len(values) and all(value.isdigit() or is_word(value) for value in values)

@@ -33,13 +33,10 @@ class Top:
 def read_top(rows: Iterable[Row], delimiter: str, reading: Reading) -> Top:
     sample = FirstRows(rows)
     position = sample.find_header(reading)
-    names = None
-    if position is None:
-        start = sample.count_titles()
-        _refuse_split_decimals(sample.rows[:start], sample, delimiter, reading)
-    else:
-        start = position + 1
-        names = sample.names(position, delimiter)
+    start = sample.count_titles() if position is None else position + 1
+    if delimiter == "," and reading.delimiter is None:
+        _refuse_split_decimals(sample, start, reading)
+    names = None if position is None else sample.names(position, delimiter)
     titles, body = sample.rows[: start if position is None else position], sample.rows[start:]
     if not body:
         raise InputError("there are no rows of data.")
@@ -52,16 +49,20 @@ def read_top(rows: Iterable[Row], delimiter: str, reading: Reading) -> Top:
     return Top(width, names, body, blank, _index_columns(names or [], body, blank))
 
 
-def _refuse_split_decimals(titles: list[Row], sample: FirstRows, delimiter: str, reading: Reading) -> None:
-    """A name above 1,5 and 2,25 is more likely the header of one column than the title of two."""
-    guessed_commas = delimiter == "," and reading.delimiter is None
-    if titles and guessed_commas and sample.width == 2 and len(titles[-1][1]) == 1:
-        seconds = [cells[-1] for _, cells in sample.rows[len(titles) :] if len(cells) == 2]
-        if all(cell.isdigit() for cell in seconds):
-            raise InputError(
-                "this could be two columns under a title, or one column with decimal commas. "
-                "Give --delimiter comma for two, or --delimiter semicolon for one."
-            )
+def _refuse_split_decimals(sample: FirstRows, start: int, reading: Reading) -> None:
+    """1,5 and 2,25 may be one column: under a single name, or for a model of one such feature."""
+    pairs = [cells for _, cells in sample.rows[start:] if len(cells) == 2]
+    if not pairs or sample.width > 2 or not all(second.isdigit() for _, second in pairs):
+        return
+    if start:
+        suspect = len(sample.rows[start - 1][1]) == 1
+    else:
+        suspect = reading.like is not None and (reading.like.feature_count, reading.like.decimal) == (1, ",")
+    if suspect:
+        raise InputError(
+            "this could be two columns, or one column with decimal commas. "
+            "Give --delimiter comma for two, or --delimiter semicolon for one."
+        )
 
 
 def _index_columns(names: list[str], body: list[Row], blank: list[int]) -> list[int]:

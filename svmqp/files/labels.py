@@ -80,10 +80,16 @@ def _class_values(classes: list[str], reading: Reading) -> np.ndarray:
 
 
 def _against_the_rest(classes: list[str], positive: tuple[str, ...], reading: Reading) -> np.ndarray:
-    known = [*classes, *(reading.like.classes if reading.like else ())]
+    trained = reading.like.classes if reading.like else ()
+    if trained and (new := [label for label in classes if label not in (*trained, *positive)]):
+        reading.notes.append(f"Labels that the training file lacks count as the rest: {listed(new)}.")
     chosen = set()
     for wanted in map(tidy, positive):
-        same = [wanted] if wanted in known else [at for at in classes if label_key(at) == label_key(wanted)]
+        same = (
+            [wanted]
+            if wanted in (*classes, *trained)
+            else [at for at in classes if label_key(at) == label_key(wanted)]
+        )
         if not same and not reading.like:  # A test file need not hold every class.
             raise InputError(f"--positive {quoted(wanted)} is not among the labels: {listed(classes)}.")
         chosen.update(same)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,7 @@ def read_model(path: FilePath) -> tuple[dict[str, Any], Layout | None]:
 
 
 def _read_answer(archive: Archive, header: Header) -> dict[str, Any]:
-    formulation = FORMULATIONS[header.choice("formulation", *FORMULATIONS)]
+    formulation = FORMULATIONS[header.name("formulation", FORMULATIONS)]
     family, d = formulation.family, header.count("n_features")
     kernel = read_kernel(header.section("kernel"))
     answer = {
@@ -162,6 +162,7 @@ def _read_layout(header: Header, names: tuple[str, ...] | None) -> Layout | None
         return None
     saved.choice("feature_count", header.count("n_features"))
     try:
-        return replace(Layout.from_dict(saved.content), feature_names=names)
+        known = {item.name: saved.content[item.name] for item in fields(Layout) if item.name in saved.content}
+        return replace(Layout.from_dict(known), feature_names=names)
     except InputError as error:
         raise damaged(str(error).rstrip(".")) from None

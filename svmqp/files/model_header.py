@@ -2,9 +2,11 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
+from svmqp.errors import InputError
+from svmqp.files.cells import quoted
 from svmqp.files.model_archive import damaged
 
 LABEL_TYPES = (bool, int, float, str)
@@ -32,6 +34,13 @@ class Header:
 
     def choice(self, key: str, *options: Any) -> Any:
         return self.take(key, lambda value: any(type(value) is type(x) and value == x for x in options))
+
+    def name(self, key: str, known: Container[str]) -> str:
+        """A later release may add formulations and kernels without a new version of the format."""
+        name = self.text(key)
+        if name not in known:
+            raise InputError(f"this svmqp does not know its {self._prefix}{key}, {quoted(name)}: upgrade it.")
+        return name
 
     def count(self, key: str) -> int:
         return self.take(key, lambda value: type(value) is int and 0 < value < 2**62)

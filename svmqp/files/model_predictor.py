@@ -28,7 +28,7 @@ def kernel_header(kernel: Any) -> dict[str, Any]:
 
 
 def read_kernel(header: Header) -> Kernel:
-    name = header.choice("name", *KERNELS)
+    name = header.name("name", KERNELS)
     kind: Any = KERNELS[name]
     parameters = {field.name: header.number(field.name) for field in fields(kind)}
     try:

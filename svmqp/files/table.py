@@ -36,7 +36,7 @@ def read_table(rows: Iterable[Row], delimiter: str, reading: Reading) -> Dataset
     if columns.weight is not None:
         weights = _checked_weights(values[:, -1].copy(), lines, top.place(columns.weight))
     y, classes = (None, ()) if label is None else read_labels(labels, reading)
-    if reading.like is None:
+    if reading.like is None or not (top.names and reading.like.feature_names):
         _note_counters(X, columns, top, reading)
     layout = reading.like or Layout(
         feature_count=X.shape[1],
@@ -73,7 +73,7 @@ def _body(rows: Iterable[Row], top: Top, blank: set[int], reading: Reading) -> I
     for line, cells in rows:
         if line < start:
             continue
-        if "#" in cells[0] and is_comment(cells) and (len(cells) != width or not any(map(is_number, cells))):
+        if "#" in cells[0] and _is_remark(cells, width):
             _note_once(reading, "Skipped the comments, which begin with #.")
         elif header and cells[-1].strip() == header[-1] and list(map(tidy, cells)) == header:
             _note_once(reading, "Skipped the header where it is repeated.")
@@ -84,6 +84,14 @@ def _body(rows: Iterable[Row], top: Top, blank: set[int], reading: Reading) -> I
             if blank or len(cells) != width:
                 _refuse_stray_cells(line, cells, [*blank, *range(width, len(cells))])
             yield line, cells
+
+
+def _is_remark(cells: list[str], width: int) -> bool:
+    """A row with the table's width may instead start with an identifier, #12, or with Excel's #NV."""
+    if not is_comment(cells) or len(cells) != width:
+        return is_comment(cells)
+    prose = cells[0].lstrip().startswith("# ") or (" " in cells[0].strip() and not "".join(cells[1:]).strip())
+    return prose and not any(map(is_number, cells))
 
 
 def _note_once(reading: Reading, note: str) -> None:

@@ -47,12 +47,7 @@ class Tuning:
     @property
     def notes(self) -> list[str]:
         """What should be known before trusting the choice."""
-        notes = []
-        if failed := int(np.isnan(self.scores).sum()):
-            notes.append(
-                f"{failed} of {self.scores.size} settings had a fit that was not certified, and are left "
-                "out. Standardize, loosen tol, or raise the limits."
-            )
+        notes = [failure_note(self.scores)] if np.isnan(self.scores).any() else []
         for axis, (name, values) in enumerate((("C", self.C), ("sigma", self.sigma or ()))):
             if len(values) > 2 and not self._is_best(self.scores.take(range(1, len(values) - 1), axis)).any():
                 side = "smaller" if self._best[axis] == 0 else "larger"
@@ -114,3 +109,10 @@ def best_cell(scores: NDArray[np.float64]) -> Cell:
     tied = np.argwhere(scores >= np.nanmax(scores) - _TIE).tolist()
     row, column = min(tied, key=lambda cell: (cell[0], -cell[1]))
     return row, column
+
+
+def failure_note(scores: NDArray[np.float64]) -> str:
+    return (
+        f"{np.isnan(scores).sum()} of {scores.size} settings had a fit that was not certified, and are left "
+        "out. Standardize, loosen tol, or raise the limits."
+    )

@@ -23,7 +23,7 @@ from svmqp.tuning.folds import SCORINGS, Plan, score_fold, stratified_splits
 from svmqp.tuning.grids import default_Cs, default_sigmas
 from svmqp.tuning.jobs import read_jobs, run_jobs
 from svmqp.tuning.path import SOLVING_KEYWORDS, read_values, take_solving
-from svmqp.tuning.result import Tuning, best_cell
+from svmqp.tuning.result import Tuning, best_cell, failure_note
 
 _NAME = "soft_margin"
 _OWN_KEYWORDS = ("sigma", "folds", "seed", "scoring", "n_jobs", *SOLVING_KEYWORDS)
@@ -114,8 +114,5 @@ def _choose(scores: np.ndarray) -> tuple[int, int]:
             "No setting was certified on every fold. Standardize, loosen tol, or raise the limits."
         )
     if failed.any():
-        message = (
-            f"{failed.sum()} of {failed.size} settings had a fit that was not certified, and are left out."
-        )
-        warnings.warn(message, SvmqpWarning, stacklevel=3)
+        warnings.warn(failure_note(scores), SvmqpWarning, stacklevel=3)
     return best_cell(scores)

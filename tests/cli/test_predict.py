@@ -127,3 +127,14 @@ def test_a_french_export_of_sonar_gives_the_same_model(shared_data):
     run("solve", "soft_margin", "sonar.csv", "--solver", "engine", "--save", "model")
     assert svmqp.load("model").objective == pytest.approx(102.3296655, rel=1e-8)
     assert "predicted métal" in run("predict", "model", "sonar.csv").stderr
+
+
+def test_a_workbook_is_not_replaced_by_csv():
+    assert "Use .csv" in run("predict", "model", "train.csv", "-o", "scores.xlsx", status=2).stderr
+
+
+def test_a9a_gets_libsvms_count_of_right_rows(shared_data):
+    problem = ["--kernel", "gaussian", "--gamma", 0.05, "--C", 1, "--reduction", "sum"]
+    run("solve", "kernel_dual", shared_data / "a9a", *problem, "--save", "a9a.svmqp")
+    summary = run("predict", "a9a.svmqp", shared_data / "a9a.t", "-o", "scores.csv").stdout
+    assert "13,853 of 16,281 right" in summary

@@ -129,7 +129,7 @@ def test_a_test_file_that_does_not_fit_is_refused(layout, content, words):
 
 def test_an_extra_first_column_is_not_taken_for_a_feature():
     layout = read("1.5,2.5,0\n3.5,4.5,1\n").layout
-    assert "holds none of the model's labels" in refusal("17,7.5,8.5\n", like=layout)
+    assert "not the model's labels" in refusal("17,7.5,8.5\n", like=layout)
     assert read("17,7.5,8.5\n", like=layout, ignore=1).X.tolist() == [[7.5, 8.5]]
 
 
@@ -162,3 +162,31 @@ def test_a_header_of_numbers_is_known_from_training():
 def test_a_damaged_layout_is_refused(saved):
     with pytest.raises(InputError, match="layout"):
         Layout.from_dict(saved)
+
+
+@pytest.mark.parametrize(
+    ("training", "test", "flag", "expected"),
+    [
+        ("a\tb\ty\n1.234,5\t2\tx\n2.000\t3\tz\n", "a\tb\n2.000\t3\n", {"decimal": "comma"}, [[2000, 3]]),
+        ("a;y\n1,5;0\n2,5;1\n", "a\n1,5\n2,1\n3,2\n", {"delimiter": "semicolon"}, [[1.5], [2.1], [3.2]]),
+        ("1,5;0\n2,5;1\n", "1,1\n2,0\n", {"delimiter": "semicolon"}, [[1.1], [2]]),
+        ("1,2,0\n3,4,1\n", "1,,0\n3,,1\n", {"ignore": 2}, [[1, 0], [3, 1]]),
+        ("1,2,0\n3,4,1\n", "7,4,0\n8,2,5\n9,3,2\n", {"ignore": 1}, [[4, 0], [2, 5], [3, 2]]),
+    ],
+)
+def test_a_test_file_that_could_be_read_unlike_its_training_file_asks(training, test, flag, expected):
+    layout = read(training).layout
+    assert f"--{next(iter(flag))}" in refusal(test, like=layout)
+    assert read(test, like=layout, **flag).X.tolist() == expected
+
+
+def test_an_empty_margin_or_label_is_no_empty_feature():
+    layout = read("1,2,0\n3,4,1\n").layout
+    for content in (",5,6\n,7,8\n", "5,6,\n7,8,\n", ",5,6,1\n,7,8,0\n"):
+        assert read(content, like=layout).X.tolist() == [[5, 6], [7, 8]]
+
+
+def test_names_and_labels_that_the_model_cannot_use_are_pointed_out():
+    layout = read("1,2,oui\n3,4,non\n", positive="oui").layout
+    assert "by position" in read("b,a\n2,1\n", like=layout).notes[0]
+    assert "the rest: 'yes'" in read("1,2,yes\n3,4,non\n", like=layout, label=3).notes[0]

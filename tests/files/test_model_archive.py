@@ -65,6 +65,8 @@ def with_header(model, **changes):
         (edited(CLASSIFIER, {}, zipfile.ZIP_DEFLATED), "compressed"),
         (with_header(CLASSIFIER, format="other"), "not an svmqp model"),
         (with_header(CLASSIFIER, version=2), "version 2.*upgrade"),
+        (with_header(CLASSIFIER, formulation="later"), "formulation, 'later': upgrade"),
+        (with_header(SPARSE, kernel={"name": "later"}), "'later': upgrade"),
         (with_header(CLASSIFIER, version="1"), "version is not valid"),
         (with_header(CLASSIFIER, objective=float("nan")), "objective is not valid"),
         (with_header(CLASSIFIER, objective=10**400), "objective is not valid"),
@@ -101,6 +103,14 @@ def test_the_reason_is_named(load, content, reason):
 def test_what_is_no_file_is_refused(path):
     with pytest.raises(svmqp.InputError, match=r"cannot read|name"):
         svmqp.load(path)
+
+
+def test_keys_of_a_later_release_are_ignored(load):
+    header = header_of(CLASSIFIER) | {"layout": {"feature_count": 1, "label_name": "kind"}}
+    later = {key: value | {"later": 1} for key, value in header.items() if isinstance(value, dict)}
+    loaded = load(with_header(CLASSIFIER, later=1, **later))
+    assert loaded.to_dict() == svmqp.load(CLASSIFIER).to_dict()
+    assert loaded._layout.label_name == "kind"
 
 
 def test_a_truncated_file_is_refused(load):

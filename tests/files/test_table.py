@@ -74,6 +74,8 @@ def test_a_table_needs_no_header(top, marks):
         ("#N/A,2,oui\n" + BODY, "line 1, column 1: the value is missing"),
         ("x,y,oui\n" + BODY, "line 1, column 1: 'x' is not a number"),
         ("1,2\n" + BODY, "line 1 has only 2"),
+        (CLEAN + "#NV,#NV,oui\n", "line 6, column 1 ('a')"),
+        (CLEAN + "#12,,oui\n", "line 6, column 1 ('a')"),
         (CLEAN + "1,nan,oui\n", "line 6, column 2 ('b')"),
         (CLEAN + "1,-inf,oui\n", "not a finite number"),
         (CLEAN + "1,1e999,oui\n", "line 6, column 2"),
@@ -124,6 +126,7 @@ def test_some_faults_cannot_be_dropped(content, words):
             "header",
             {True: [[0.5, 7], [0.2, 4]], False: [[0, 1], [0.5, 7], [0.2, 4]]},
         ),
+        ("0,1,2\n5,7,1\n2,4,0\n", "header", {True: [[5, 7], [2, 4]], False: [[0, 1], [5, 7], [2, 4]]}),
         ("0,1,target\n5,7,1\n2,4,0\n", "header", {True: [[5, 7], [2, 4]]}),
         ("x,y,1\n5,7,1\n2,4,0\n", "header", {True: [[5, 7], [2, 4]]}),
         ("2019,2021,2024\n5,7,1\n2,4,0\n", "header", {True: [[5, 7], [2, 4]]}),
@@ -135,6 +138,12 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, keyword, read
     assert f"--{keyword}" in refusal(content)
     for value, expected in readings.items():
         assert read(content, **{keyword: value}).X.tolist() == expected
+
+
+@pytest.mark.parametrize("label", ["2", "target"])
+def test_the_default_names_of_pandas_are_a_header(label):
+    data = read(f",0,1,{label}\n0,5,7,1\n1,2,4,0\n")
+    assert (data.X.tolist(), data.y.tolist(), data.feature_names) == ([[5, 7], [2, 4]], [1, 0], ("0", "1"))
 
 
 def test_one_column_of_decimal_commas_is_not_taken_for_two():
