@@ -73,7 +73,8 @@ class _Rounds:
             if control.stopped_by or (ended and latest.rows >= len(program)) or (hopeless and self.hard):
                 return better(best, finish(program, latest, control))
             estimate = self._estimate(latest)
-            if ended and estimate.misplaced <= max(self.aim * iterate.size, iterate.gap):
+            negligible = max(self._aim_for(iterate, len(program)) * iterate.size, iterate.gap)
+            if ended and estimate.misplaced <= negligible:
                 best = better(best, finish(program, latest, control))
                 if best.certificate.gap <= max(control.tol, 2 * best.certificate.rounding):
                     return best
@@ -136,19 +137,22 @@ class _Rounds:
         else:
             point = each(steps.cold_point, design, v, *self._cold_sizes(rows))
 
-        aim = self._aim_for(rows, is_sample=is_sample)
+        rough = _LOOSE_GAP**3 if self.hard else _LOOSE_GAP
 
         def enough(iterate: Iterate) -> bool:
+            aim = rough if is_sample else self._aim_for(iterate, rows)
             done = iterate.relative_gap <= aim or self._may_shrink(iterate, rows)
             return done or not self.control.proceed(iterate.relative_gap)
 
         return Round(places, rows, small, sizes, design, follow(self.program, design, v, point, enough))
 
-    def _aim_for(self, rows: float, *, is_sample: bool) -> float:
-        if is_sample:
-            return _LOOSE_GAP**3 if self.hard else _LOOSE_GAP
+    def _aim_for(self, iterate: Iterate, rows: float) -> float:
         # A few rows hold all of the gap, so it must be smaller before it tells which of them are at a bound.
-        return max(self.aim * rows / len(self.program), min(self.aim, 64 * EPS))
+        aim, w = self.aim * rows / len(self.program), iterate.v[:-1]
+        if not self.program.total:
+            # At a low price the value is nearly all slack, and only a gap below ‖w‖² pins w down.
+            aim *= min(1, 1000 * (w @ w) / iterate.size)
+        return max(aim, min(self.aim, 8 * EPS))
 
     def _cold_sizes(self, rows: float) -> tuple[float, float]:
         """An α and a slack in the units of the data."""

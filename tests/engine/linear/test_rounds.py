@@ -155,3 +155,10 @@ def test_awkward_data_are_certified(seed, m, family, unit, repeated, hard):
     y = np.where(X[:, 0] + (0 if hard else 0.5) * random.standard_normal(m) * (np.arange(m) > 1) > 0, 1.0, -1)
     price = np.inf if hard else random.uniform(2, 20, m) / m
     solved(program(unit * (X + 2) * [1, 30, 0.01], y, price, family))
+
+
+def test_a_very_low_price_still_pins_w_down():
+    # As u → 0, the rarer class pays in full, and is matched by the nearest rows of the other.
+    x = np.concatenate([np.arange(1.0, 4001), -np.arange(1.0, 1001)])
+    point = solved(program(x[:, None] / 1000, np.sign(x), 1e-13))
+    assert point.w / 1e-13 == pytest.approx([1001], rel=1e-3)
