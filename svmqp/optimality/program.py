@@ -62,7 +62,8 @@ class Program:
         if self.total == 0 or (self.target.any() and not self._is_one_point()):
             return 0.0
         # Not the largest: one very long row would then make any answer look accurate.
-        return GAP_FLOOR * float(np.quantile(self.space.diagonal, 0.1))
+        lengths = self.space.diagonal[self.space.diagonal > 0]  # rows of zeros say nothing of the units
+        return GAP_FLOOR * float(np.quantile(lengths, 0.1)) if lengths.size else 0.0
 
     def _is_one_point(self) -> bool:
         X = self.space.X

@@ -32,7 +32,7 @@ class SpreadProgram(DaskBlocks):
         terms_and_floors = each(_terms_and_floor, blocks, outline.family)
         self.terms = each(_terms, terms_and_floors)
         rows, floors = zip(*gather(_count_and_floor, terms_and_floors), strict=True)
-        self.rows, self.gap_floor = sum(rows), min(floors)
+        self.rows, self.gap_floor = sum(rows), min(filter(None, floors), default=0.0)
         self.width, self.hard, self.total = outline.program.width, outline.program.hard, outline.program.total
 
     def __len__(self) -> int:

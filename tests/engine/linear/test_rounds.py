@@ -162,3 +162,9 @@ def test_a_very_low_price_still_pins_w_down():
     x = np.concatenate([np.arange(1.0, 4001), -np.arange(1.0, 1001)])
     point = solved(program(x[:, None] / 1000, np.sign(x), 1e-13))
     assert point.w / 1e-13 == pytest.approx([1001], rel=1e-3)
+
+
+def test_one_class_around_the_origin_with_many_rows_of_zeros():
+    X, _ = overlapping(6000, 3)
+    X[:1500] = 0
+    assert solved(program(X, price=1 / 3000, family=Family.ONE_CLASS)).value == 0
