@@ -17,7 +17,7 @@ def connected(scheduler: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'svmqp[dask]'.") from None
+        raise InputError("--scheduler needs Dask: install svmqp's `dask` extra.") from None
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:

@@ -56,7 +56,10 @@ def solve(
         raise InputError("--scheduler is for Parquet files, such as 'parts/*.parquet'.")
     if parts is not None and (exact or plot):
         raise InputError("--exact and --plot need the rows in memory, and Parquet files are read in blocks.")
-    for target in filter(None, (plot, save, export_libsvm)):
+    targets = [target for target in (plot, save, export_libsvm) if target]
+    if len({target.resolve() for target in targets}) < len(targets):
+        raise InputError("--plot, --save and --export-libsvm each need a file of their own.")
+    for target in targets:
         require_writable(target, apart_from=(name, data, *(parts or ())))
     if plot is not None:
         from svmqp.plots.saving import picture_format

@@ -86,7 +86,7 @@ def reading_faults(name: str) -> Iterator[None]:
         import dask.dataframe  # noqa: F401
         from pyarrow import ArrowException
     except ImportError:
-        raise InputError("Reading Parquet needs Dask: pip install 'svmqp[dask]'.") from None
+        raise InputError("Reading Parquet needs Dask: install svmqp's `dask` extra.") from None
     try:
         yield
     except (OSError, ArrowException) as error:

@@ -98,6 +98,7 @@ def test_inseparable_data_exit_1_with_the_witness(file):
         (["solve", "dual", "DATA", "--nu", "0.5"], "does not use nu"),
         (["solve", "dual", "DATA", "--save", "DATA"], "would replace the input"),
         (["solve", "dual", "DATA", "--save", "nowhere/model"], "no folder"),
+        (["solve", "dual", "DATA", "--save", "m", "--export-libsvm", "./m"], "file of their own"),
         (["solve", PROBLEMS[0], "--C", "2"], "its own data and parameters"),
     ],
 )
