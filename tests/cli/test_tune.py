@@ -68,7 +68,7 @@ def test_a_scheduler_without_dask_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = tune("--scheduler", "inproc://none")
     assert result.exit_code == 2
-    assert "svmqp[dask]" in result.stderr
+    assert "`dask` extra" in result.stderr
 
 
 def test_a_dask_cluster_runs_the_fits(expected):
