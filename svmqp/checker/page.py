@@ -76,12 +76,12 @@ def _shape(X: Any, y: Any) -> list[tuple[str, str]]:
     if y is None:
         return [*facts, ("labels", "none")]
     labels, counts = np.unique(y, return_counts=True)
+    names = [
+        str(label).removesuffix(".0") if isinstance(label, float) else label for label in labels.tolist()
+    ]
     return facts + [
-        (
-            f"class {sign}",
-            f"{label:g} ({count:,} rows)" if isinstance(label, float) else f"{label} ({count:,} rows)",
-        )
-        for sign, label, count in zip(("−1", "+1"), labels.tolist(), counts, strict=True)
+        (f"class {sign}", f"{name} ({count:,} row{'s' * int(count > 1)})")
+        for sign, name, count in zip(("−1", "+1"), names, counts, strict=True)
     ]
 
 

@@ -12,6 +12,7 @@ from svmqp.optimality.answer import Answer
 from svmqp.optimality.task import Family
 from svmqp.plots.scene import SYMBOLS, setting_words
 from svmqp.plots.style import BLUE, GREEN, INK, MARGIN, VERMILION, Key, finish, panel, prepared
+from svmqp.sample import Sample
 
 _SIZES = {
     Family.CLASSIFIER: ("margin", "margin"),
@@ -19,6 +20,7 @@ _SIZES = {
     Family.ONE_CLASS: ("rho", "ρ"),
 }
 _LOG_FROM = 30  # the ratio of the largest value to the smallest
+_LEVEL = 1e-6  # values that differ by less, relatively, are drawn as one
 
 
 def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
@@ -46,7 +48,7 @@ def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
     curve(sizes, extent, [getattr(answer, field) for answer in answers], color=GREEN, marker="o")
     curve(counts, "support vectors", [len(answer.support) for answer in answers], color=BLUE, marker="o")
     curve(counts, "with slack", [np.count_nonzero(a.slack) for a in answers], color=VERMILION, marker="s")
-    if parameter == "nu" and _is_unweighted(first):
+    if parameter == "nu" and any((sample.weights == 1).all() for sample in _samples([first])):
         curve(counts, "νm", x * len(first.alpha), **MARGIN)
     for where, name in ((values, "value"), (sizes, extent), (counts, "rows")):
         where.set_ylabel(name)
@@ -55,9 +57,8 @@ def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
     _fit_scale(sizes)
     counts.set_ylim(bottom=0)
     counts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    evidence = (
-        f"{len(answers)} solutions · largest certified gap {max(a.certificate.gap for a in answers):.0e}"
-    )
+    solved = f"{len(answers)} solution{'s' * (len(answers) > 1)}"
+    evidence = f"{solved} · largest certified gap {max(a.certificate.gap for a in answers):.0e}"
     title = ", ".join([f"{first.formulation} along {ax.get_xlabel()}", *setting_words(first)])
     return finish(ax, title, evidence, keys)
 
@@ -67,7 +68,8 @@ def _in_order(solutions: Any) -> tuple[list[Answer], str]:
     if not answers or not all(isinstance(answer, Answer) for answer in answers):
         raise InputError("plot_path takes a list of solutions, such as svmqp.path returns.")
     problems = {(a.formulation, repr(a.kernel), len(a.alpha), *_settings(a)) for a in answers}
-    if len(problems) > 1:
+    samples = _samples(answers)
+    if len(problems) > 1 or not all(_same_data(samples[0], other) for other in samples[1:]):
         raise InputError("The solutions must differ only in C or nu: same formulation, kernel and data.")
     parameter = "nu" if "nu" in answers[0].parameters else "C"
     if parameter not in answers[0].parameters:
@@ -79,9 +81,14 @@ def _settings(answer: Answer) -> tuple[Any, ...]:
     return answer.parameters.get("reduction"), answer.parameters["standardize"]
 
 
-def _is_unweighted(answer: Answer) -> bool:
-    task = getattr(answer, "_task", None)
-    return task is not None and bool((task.sample.weights == 1).all())
+def _samples(answers: list[Answer]) -> list[Sample]:
+    """A loaded model has none."""
+    return [task.sample for answer in answers if (task := getattr(answer, "_task", None)) is not None]
+
+
+def _same_data(one: Sample, other: Sample) -> bool:
+    pairs = ((one.X, other.X), (one.signs, other.signs), (one.weights, other.weights))
+    return all(a is b or (a.shape == b.shape and not (a != b).sum()) for a, b in pairs)
 
 
 def _fit_scale(ax: Axes) -> None:
@@ -89,4 +96,7 @@ def _fit_scale(ax: Axes) -> None:
     heights = heights[np.isfinite(heights)]
     if heights.size and 0 < _LOG_FROM * heights.min() <= heights.max():
         ax.set_yscale("log")
+    elif heights.size and np.ptp(heights) < _LEVEL * np.abs(heights).max():
+        # Zooming in on rounding would show a gap between the primal and the dual that is not there.
+        ax.set_ylim(*sorted(heights[0] * np.array([0.9, 1.1])))
     ax.margins(y=0.12)

@@ -38,7 +38,7 @@ def require_classes(scene: Scene) -> None:
 
 def draw_hulls(ax: Axes, scene: Scene) -> list[Key]:
     """α, scaled to sum to 1 in each class, mixes the closest points. A price caps it: the hulls shrink."""
-    sample, signs = scene.task.sample, scene.signs
+    sample, signs = scene.sample, scene.signs
     weights, caps = (values / (scene.alpha.sum() / 2) for values in (scene.alpha, scene.price))
     if has_geometry(sample) and scene.is_linear:
         points = dense(sample.X[scene.task.rows])

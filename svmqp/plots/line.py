@@ -5,18 +5,18 @@ from matplotlib.axes import Axes
 
 from svmqp.arrays import dense
 from svmqp.optimality.task import Family
-from svmqp.plots.plane import MOST_SEGMENTS, SLACK
+from svmqp.plots.plane import CENTER, MOST_SEGMENTS, SLACK
 from svmqp.plots.points import draw_rows
 from svmqp.plots.scene import SHORT, Scene
-from svmqp.plots.style import BAND, BLUE, BOUNDARY, GREEN, GREY, INK, MARGIN, Key, line_key
+from svmqp.plots.style import BAND, BLUE, BOUNDARY, GREEN, GREY, MARGIN, Key, line_key
 from svmqp.plots.window import Window
 
 _STEPS = 1200
 
 
 def draw_line(ax: Axes, scene: Scene) -> list[Key]:
-    X = dense(scene.task.sample.X[scene.task.rows])
-    window = Window.around(scene.task.sample, X)
+    X = dense(scene.sample.X[scene.task.rows])
+    window = Window.around(scene.sample, X)
     grid = np.linspace(window.low, window.high, _STEPS)
     x, scores, places = window.shown(grid)[:, 0], scene.scores_at(grid), window.shown(X)[:, 0]
     ax.axhline(0, color=GREY, linewidth=1)
@@ -36,9 +36,8 @@ def draw_line(ax: Axes, scene: Scene) -> list[Key]:
             ax.axhline(score, gid=f"margin {score:+d}", **MARGIN)
         keys.append(line_key("f(x) = ±1", **MARGIN))
     if scene.task.family is Family.SPHERE and scene.answer.center is not None:
-        ax.plot(scene.answer.center, [0], "P", color=INK, markersize=9, gid="center", zorder=7)
-        text = f"centre, radius {scene.answer.radius:.4g}"
-        keys.append(line_key(text, marker="P", color=INK, linestyle="", markersize=9))
+        ax.plot(scene.answer.center, [0], gid="center", zorder=7, **CENTER)
+        keys.append(line_key(f"centre, radius {scene.answer.radius:.4g}", **CENTER))
     short = scene.roles >= SHORT
     if 0 < short.sum() <= MOST_SEGMENTS:
         ax.vlines(

@@ -1,6 +1,7 @@
 """The objective as a function of the offset alone: piecewise linear, and flat where it is not unique."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -41,10 +42,13 @@ def draw_offset(ax: Axes, scene: Scene) -> list[Key]:
     keys = [line_key("objective", color=INK, linewidth=1.6)]
     if marks_kinks:
         ax.plot(kinks, np.interp(kinks, offsets, values), ".", color=INK, gid="kinks")
-        keys.append(line_key("a row starts to pay", color=INK, marker=".", linestyle=""))
+        keys.append(line_key("a row starts or stops paying", color=INK, marker=".", linestyle=""))
     ax.axvspan(lower, upper, color=BAND, zorder=0)
     ends = [lower, upper]
-    ax.plot(ends, np.interp(ends, offsets, values), "o-", color=GREEN, linewidth=4, gid="optimal", zorder=3)
+    floor: dict[str, Any] = {"color": GREEN, "linewidth": 4, "markevery": np.isfinite(interval), "zorder": 3}
+    ax.plot(ends, np.interp(ends, offsets, values), "o-", gid="optimal", **floor)
+    if not np.isfinite(interval).all():
+        ax.set_xlim(left, right)  # an endless interval runs off the edge
     unique = upper - lower <= 1e-7 * (right - left)
     text = f"{name} = {best:.4g}" if unique else f"{name} in [{interval[0]:.4g}, {interval[1]:.4g}]"
     text = text.replace("[-inf", "(−∞").replace("inf]", "∞)")

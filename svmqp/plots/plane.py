@@ -17,15 +17,17 @@ from svmqp.plots.window import Window
 
 MOST_SEGMENTS = 150  # more would hide the rows
 SLACK: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": ":"}
+CENTER: dict[str, Any] = {"marker": "P", "color": INK, "markersize": 9, "linestyle": ""}
 _TINT = 0.1
-_NEAR_ORIGIN = 4  # the origin is shown if it is within this many widths of the data
+_ROOM = 0.25  # the picture grows by up to this many widths of the data to show a slack segment whole
+_NEAR_ORIGIN = 8  # the origin is shown if it is within this many widths of the data
 
 
 def draw_plane(ax: Axes, scene: Scene) -> list[Key]:
-    X = dense(scene.task.sample.X[scene.task.rows])
+    X = dense(scene.sample.X[scene.task.rows])
     keys: list[Key] = []
     if scene.is_flat:
-        window = Window.around(scene.task.sample, X)
+        window = Window.around(scene.sample, X)
     elif not scene.is_linear:
         window, keys = _contours(ax, scene, X)
     elif scene.task.family is Family.SPHERE:
@@ -38,10 +40,12 @@ def draw_plane(ax: Axes, scene: Scene) -> list[Key]:
 
 
 def _hyperplane(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
-    w, sample = np.asarray(scene.point.w), scene.task.sample
+    w, sample = np.asarray(scene.point.w), scene.sample
     step = w / (w @ w)  # adds 1 to the score
-    shows_origin = not scene.is_classifier and np.abs(X).max() <= _NEAR_ORIGIN * 2 * np.ptp(X, axis=0).max()
-    window = Window.around(sample, X, *[np.zeros((1, 2))] * bool(shows_origin))
+    shows_origin = not scene.is_classifier and np.abs(X).max() <= _NEAR_ORIGIN * np.ptp(X, axis=0).max()
+    ends = X + np.outer(scene.signs * scene.threshold - scene.scores, step)
+    origin = np.zeros((int(shows_origin), 2))
+    window = Window.around(sample, X, origin, _near(ends[scene.roles >= SHORT], X))
     foot, along = boundary_line(scene, window)
     far = scene.threshold + (np.linalg.norm(foot - window.middle) + window.size) * np.linalg.norm(w)
 
@@ -59,13 +63,18 @@ def _hyperplane(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
     elif shows_origin:
         ax.plot(*window.shown(np.zeros(2)), "+", color=INK, markersize=10, gid="origin")
         _arrow(ax, window, np.zeros(2), w, "w")
-    ends = X + np.outer(scene.signs * scene.threshold - scene.scores, step)
     keys = boundary_keys(scene) + _slack(ax, scene, window, X, ends)
     if shows_origin:
         keys.append(line_key("origin", marker="+", color=INK, linestyle="", markersize=9))
     if scene.is_classifier or shows_origin:
         keys.append(line_key("direction of w" if scene.is_classifier else "w", color=GREEN, linewidth=2))
     return window, keys
+
+
+def _near(points: Matrix, X: Matrix) -> Matrix:
+    """Those that a picture of X has room for. A very wide margin would shrink the rows to a dot."""
+    room = _ROOM * np.ptp(X, axis=0).max()
+    return points[((points >= X.min(axis=0) - room) & (points <= X.max(axis=0) + room)).all(axis=1)]
 
 
 def boundary_line(scene: Scene, window: Window) -> tuple[Vector, Vector]:
@@ -104,16 +113,15 @@ def _circle(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
     center = np.asarray(predictor.w) + (0 if predictor.origin is None else predictor.origin)
     angles = np.linspace(0, 2 * np.pi, 181)
     rim = center + radius * np.column_stack([np.cos(angles), np.sin(angles)])
-    window = Window.around(scene.task.sample, X, rim)
+    window = Window.around(scene.sample, X, rim)
     ax.fill(*window.shown(rim).T, color=to_rgba(BLUE, _TINT), linewidth=0, zorder=0)
     ax.plot(*window.shown(rim).T, gid="boundary", **BOUNDARY)
     distances = np.linalg.norm(X - center, axis=1)
     spokes = center + (X - center) * (radius / np.where(distances > 0, distances, 1))[:, None]
     spoke = spokes[np.argmin(np.abs(distances - radius))]
     ax.plot(*window.shown(np.array([center, spoke])).T, color=GREEN, linewidth=2, gid="radius")
-    cross: dict[str, Any] = {"marker": "P", "color": INK, "markersize": 9, "linestyle": ""}
-    ax.plot(*window.shown(center), gid="center", zorder=7, **cross)
-    keys = [line_key("centre", **cross), line_key(f"radius {radius:.4g}", color=GREEN, linewidth=2)]
+    ax.plot(*window.shown(center), gid="center", zorder=7, **CENTER)
+    keys = [line_key("centre", **CENTER), line_key(f"radius {radius:.4g}", color=GREEN, linewidth=2)]
     return window, keys + _slack(ax, scene, window, X, spokes, "beyond the sphere")
 
 
@@ -127,7 +135,7 @@ def _slack(ax: Axes, scene: Scene, window: Window, X: Matrix, ends: Matrix, name
 
 
 def _contours(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
-    window = Window.around(scene.task.sample, X)
+    window = Window.around(scene.sample, X)
     side = _grid_side(scene)
     grid = np.stack(np.meshgrid(*np.linspace(window.low, window.high, side).T), axis=-1)
     scores = scene.scores_at(grid.reshape(-1, 2)).reshape(side, side)

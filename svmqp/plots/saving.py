@@ -1,11 +1,12 @@
 """Pictures as files and as bytes. No display is needed, and pyplot's figures are left alone."""
 
 import io
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
 
 # Without a date, the same picture is the same file.
@@ -14,6 +15,7 @@ _METADATA: dict[str, dict[str, Any]] = {
     "svg": {"Date": None, "Creator": None},
     "pdf": {"CreationDate": None},
 }
+_NO_GLYPHS = "The font lacks characters of a name or a label, so they show as boxes. An .svg file keeps them."
 Draw = Callable[[Any], object]
 
 
@@ -32,16 +34,34 @@ def save_picture(path: FilePath, draw: Draw) -> None:
 
 
 def rendered(draw: Draw, suffix: str) -> bytes:
-    from matplotlib import rc_context
+    from matplotlib import rc_context, rcParams
     from matplotlib.figure import Figure
 
     from svmqp.plots.style import FIGURE
 
     figure, stream = Figure(**FIGURE), io.BytesIO()
-    with rc_context({"svg.hashsalt": "svmqp", "text.usetex": False}):
-        draw(figure.add_subplot())
+    with rc_context({"svg.hashsalt": "svmqp", "text.usetex": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # one for each character
+        draw(ax := figure.add_subplot())
+        if _lacks_glyphs(ax):
+            rcParams["svg.fonttype"] = "none"  # as text, for the viewer's fonts to draw
+            if suffix != "svg":
+                warnings.warn(_NO_GLYPHS, SvmqpWarning, stacklevel=2)
         figure.savefig(stream, format=suffix, dpi=150, bbox_inches="tight", metadata=_METADATA[suffix])
     return stream.getvalue()
+
+
+def _lacks_glyphs(ax: Any) -> bool:
+    """In the texts that hold the user's names and labels."""
+    from matplotlib.textpath import text_to_path
+
+    legend = ax.get_legend()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for text in (ax.xaxis.label, ax.yaxis.label, *(legend.get_texts() if legend else ())):
+            line = text.get_text().replace("\n", " ")
+            text_to_path.get_text_width_height_descent(line, text.get_fontproperties(), ismath=False)
+    return any("missing from" in str(warning.message) for warning in caught)
 
 
 def quick_png(draw: Draw) -> bytes:

@@ -11,6 +11,7 @@ from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.task import Family, Task
 from svmqp.plots.text import shortened
+from svmqp.sample import Sample
 
 CLEAR, ON, SHORT, WRONG = range(4)
 SYMBOLS = {"C": "C", "nu": "ν"}
@@ -22,6 +23,11 @@ class Scene:
     answer: Answer
     task: Task
     point: Certified
+
+    @cached_property
+    def sample(self) -> Sample:
+        """A file's column names are given to the answer after it is solved."""
+        return replace(self.task.sample, feature_names=self.answer.feature_names)
 
     @property
     def is_classifier(self) -> bool:
@@ -104,6 +110,7 @@ def setting_words(answer: Answer) -> list[str]:
             words = [f"Gaussian σ = {kernel.sigma:.3g}"]
         case Polynomial():
             words = [f"degree {kernel.degree}"]
+            words += [f"{name} = {x:.3g}" for name, x in (("c", kernel.c), ("γ", kernel.gamma)) if x != 1]
         case _:
             words = [shortened(repr(kernel).removesuffix("()").replace("Precomputed", "precomputed"), 30)]
     summed = ["reduction = sum"] * (answer.parameters.get("reduction") == "sum")

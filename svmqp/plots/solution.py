@@ -36,9 +36,11 @@ def plot_solution(
 
 def _drawing(scene: Scene, kind: Any) -> Drawing:
     """Refuses before a figure is opened."""
+    if isinstance(kind, Axes):
+        raise InputError("The first argument is the kind of picture. Give the axes by name: plot(ax=ax).")
     if not isinstance(kind, str) or kind not in KINDS:
         raise unknown_name("kind of picture", kind, KINDS)
-    sample = scene.task.sample
+    sample = scene.sample
     if kind == "offset":
         require_slack(scene)
     if kind == "hulls":

@@ -28,6 +28,8 @@ def prepared(ax: Any) -> Axes:
         ax = pyplot.figure(**FIGURE).add_subplot()
     if not isinstance(ax, Axes):
         raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
+    if ax.name != "rectilinear":
+        raise InputError(f"ax must be plain axes, without the projection {ax.name!r}.")
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(which="both", color=GREY, labelsize=9)

@@ -69,15 +69,16 @@ class Explorer:
             self.controls[name].disabled = not used
         self.solution = None
         try:
-            draw = self._solve(values["formulation"], _kernel(values), keywords)
-            self.picture.value = quick_png(draw or self._drawing(values["picture"]))
+            draw = self._solve(values["formulation"], _kernel(values), keywords, values["picture"])
+            self.picture.value = quick_png(draw)
             self.picture.layout.visibility = "visible"
         except SvmqpError as error:
             # The last picture is of other settings, so it must not stay beside these.
-            self.message.value, self.picture.layout.visibility = html_text(error), "hidden"
+            self.solution, self.picture.layout.visibility = None, "hidden"
+            self.message.value = html_text(error)
 
-    def _solve(self, name: str, kernel: Kernel, keywords: dict[str, Any]) -> Draw | None:
-        """Sets `solution`, or returns the drawing of why there is none."""
+    def _solve(self, name: str, kernel: Kernel, keywords: dict[str, Any], kind: str) -> Draw:
+        """Sets `solution` and returns its drawing, or returns that of the witness."""
         from svmqp.plots.hulls import plot_witness
 
         y = self._y if FORMULATIONS[name].family is Family.CLASSIFIER else None
@@ -85,23 +86,20 @@ class Explorer:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", SvmqpWarning)  # the picture says that w = 0
-                self.solution = solve(
+                self.solution = solution = solve(
                     name, self._X, y, time_limit=_TIME_LIMIT, progress=False, **reading, **keywords
                 )
         except NotSeparableError as error:
             self.message.value, witness = html_text(error), error.witness
             return lambda ax: plot_witness(read_sample(self._X, y, **reading), witness, ax=ax)
-        self.message.value = f"{len(self.solution.support):,} support vectors"
-        return None
-
-    def _drawing(self, kind: str) -> Draw:
-        solution = self.solution
-        assert solution is not None
+        self.message.value = f"{len(solution.support):,} support vectors"
         return lambda ax: solution.plot(kind, ax=ax)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """A viewer that cannot run widgets shows the picture."""
-        still = {"image/png": bytes(self.picture.value), "text/plain": repr(self)}
+        still: dict[str, Any] = {"image/png": bytes(self.picture.value), "text/plain": repr(self)}
+        if self.picture.layout.visibility == "hidden":
+            still = {"text/html": self.message.value, "text/plain": repr(self)}
         return dict(self.widget._repr_mimebundle_(**options)) | still
 
     def __repr__(self) -> str:

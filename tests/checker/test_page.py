@@ -87,6 +87,14 @@ def test_memberships_and_zero_weights_reach_the_pictures():
     assert "distance between the hulls" in captions
 
 
+def test_numeric_labels_keep_every_digit(tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "illustrations", lambda *_: [])
+    (data := tmp_path / "x.csv").write_text("1,1000001.5\n3,1000002\n4,1000002\n")
+    assert verify(data, "--claims", "kkt-w", "--report", tmp_path / "r.html").exit_code == 0
+    assert "1000001.5 (1 row)" in Page(tmp_path / "r.html").text
+    assert "1000002 (2 rows)" in Page(tmp_path / "r.html").text
+
+
 def test_a_solution_that_fails_leaves_its_reason(monkeypatch):
     def fail(*_):
         raise svmqp.NotConvergedError("too slow")

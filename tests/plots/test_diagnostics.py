@@ -63,6 +63,8 @@ def test_an_endless_interval_is_cut_at_the_edge():
     ax = svmqp.solve("one_class", [1, 3], nu=1).plot("offset", ax=axes())
     assert "optimal: ρ in [6, ∞)" in legend(ax)
     assert np.isfinite(places(ax, "objective")).all()
+    assert drawn(ax, "optimal")[0].get_markevery().tolist() == [True, False]
+    assert ax.get_xlim()[1] == places(ax, "optimal")[1, 0]
 
 
 def test_the_closest_points_of_the_hulls():
@@ -108,6 +110,11 @@ def test_a_path_along_nu_shows_the_nu_property():
     assert places(ax.child_axes[2], "νm")[:, 1] == pytest.approx([3, 15])
 
 
+def test_a_level_path_is_not_magnified_into_a_duality_gap():
+    ax = svmqp.plot_path(svmqp.path("dual", [0, 1], [-1, 1], C=[10, 100]), ax=axes())  # the value is 2
+    assert ax.child_axes[0].get_ylim() == pytest.approx((1.8, 2.2))
+
+
 def test_a_path_with_no_margin_leaves_a_gap():
     ax = svmqp.plot_path(svmqp.path("dual", [0, 1, 2], [1, -1, 1], C=[1, 2]), ax=axes())
     assert np.isnan(places(ax.child_axes[1], "margin")[:, 1]).all()
@@ -120,6 +127,9 @@ def test_what_cannot_be_drawn_is_refused_by_name():
         "has no slack": lambda: hard.plot("offset"),
         "has no labels": lambda: sphere.plot("hulls"),
         "one matplotlib Axes": lambda: hard.plot(ax=[axes()]),
+        "projection 'polar'": lambda: hard.plot(ax=axes().figure.add_subplot(projection="polar")),
+        "axes by name": lambda: hard.plot(axes()),
+        "kernel and data": lambda: svmqp.plot_path([sphere, svmqp.solve("svdd", [1, 4], C=2)]),
         "list of solutions": lambda: svmqp.plot_path(sphere),
         "neither C nor nu": lambda: svmqp.plot_path([hard]),
         "differ only in C or nu": lambda: svmqp.plot_path([hard, sphere]),

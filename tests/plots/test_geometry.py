@@ -39,6 +39,24 @@ def test_the_separator_its_band_w_and_the_slack(separator):
     assert separator.get_aspect() == 1
 
 
+def test_a_slack_segment_that_ends_near_the_rows_is_shown_whole():
+    # w = (1, 1) and b = −1, so the light row's segment ends at (−0.4, 2.4), above every row.
+    solution = svmqp.solve(
+        "soft_margin",
+        [[0, 0], [1, 1], [-0.8, 2]],
+        [-1, 1, 1],
+        C=10,
+        reduction="sum",
+        sample_weight=[1, 1, 1e-9],
+    )
+    assert solution.plot(ax=axes()).viewLim.contains(-0.4, 2.4)
+
+
+def test_the_title_tells_polynomial_kernels_apart():
+    ax = svmqp.solve("hard_margin", [1, 3], [0, 1], kernel=svmqp.Polynomial(3, c=2)).plot(ax=axes())
+    assert ax.get_title("left") == "hard_margin, degree 3, c = 2"
+
+
 def test_a_row_on_the_margin_need_not_be_a_support_vector():
     ax = svmqp.solve("hard_margin", [[-1, 0], [1, 0], [1, 1]], [-1, 1, 1]).plot(ax=axes())
     assert len(rows(ax, "on the margin")) == 3

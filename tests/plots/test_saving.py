@@ -4,10 +4,12 @@ import sys
 import pandas as pd
 import pytest
 from matplotlib import pyplot, rc_context
+from typer.testing import CliRunner
 
 import svmqp
 from support import blobs
 from support.pictures import axes, legend
+from svmqp.cli import app
 from svmqp.plots.saving import picture_format, rendered, save_picture
 
 
@@ -55,6 +57,24 @@ def test_labels_and_names_stay_text():
         svg = rendered(lambda ax: odd.plot(ax=ax), "svg").decode()
     for text in ("$a$ in $", r"$\bad{$", "class _$x^$ (−1)"):
         assert f">{text}</text>" in svg
+
+
+def test_a_files_column_names_label_the_axes(tmp_path):
+    (data := tmp_path / "a.csv").write_text("height,width,kind\n0,0,a\n1,1,b\n")
+    CliRunner().invoke(app, ["solve", "hard_margin", str(data), "--plot", str(tmp_path / "a.svg")])
+    svg = (tmp_path / "a.svg").read_text("utf-8")
+    assert "<!-- height -->" in svg
+    assert "<!-- width -->" in svg
+
+
+def test_a_script_that_the_font_lacks_stays_text_in_svg_and_warns_once_elsewhere():
+    def draw(ax):
+        ax.set_xlabel("身長")
+
+    assert ">身長</text>" in rendered(draw, "svg").decode()
+    with pytest.warns(svmqp.SvmqpWarning, match="font lacks") as caught:
+        rendered(draw, "png")
+    assert len(caught) == 1
 
 
 def test_tables_escape_labels_and_need_no_matplotlib():

@@ -30,6 +30,15 @@ def test_a_setting_with_no_answer_says_why():
     assert explorer.picture.layout.visibility == "hidden"
 
 
+def test_a_picture_that_cannot_be_drawn_leaves_no_older_one():
+    explorer = svmqp.explore([1, 3])
+    explorer.controls["picture"].value = "hulls"
+    shown = explorer._repr_mimebundle_()
+    assert explorer.solution is None
+    assert "image/png" not in shown
+    assert "has no labels" in shown["text/html"]
+
+
 def test_unlabelled_data_get_the_detectors():
     assert list(svmqp.explore([1, 3]).controls["formulation"].options) == svmqp.catalogue()[8:]
     with pytest.raises(svmqp.InputError, match="needs the labels"):
