@@ -18,12 +18,15 @@ def test_a_notebook_is_stored_with_its_outputs_and_uses_public_names(number):
     notebook = nbformat.read(path, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
-    assert not any(cell.metadata for cell in code)
+    *lesson, attempt, answer = code
+    assert not any(cell.metadata for cell in (*lesson, attempt))
+    assert answer.metadata == {"jupyter": {"source_hidden": True}}
+    assert "NOT ok" in attempt.outputs[-1].data["text/plain"]
     assert not REFRESH["faults"](notebook)
     assert any("image/png" in output.get("data", {}) for output in REFRESH["outputs"](notebook))
     source = "\n".join(cell.source for cell in code)
     assert set(re.findall(r"svmqp\.(\w+)", source)) <= set(svmqp.__all__)
-    assert "assert report.ok" in code[-1].source
+    assert "assert report.ok" in answer.source
     for link in re.findall(r"\]\((.+?\.ipynb)\)", "".join(cell.source for cell in notebook.cells)):
         assert path.with_name(link).is_file()
 
