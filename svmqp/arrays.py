@@ -58,7 +58,10 @@ def one_per_row(values: NDArray[Any], name: str, length: int) -> NDArray[Any]:
 def as_positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError(f"{name} must be a number, not {value!r}.")
-    number = float(value) if abs(value) < 1e308 or value != value else math.inf
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
     if not math.isfinite(number) or number < 0 or (number == 0 and not or_zero):
         wanted = "zero or positive" if or_zero else "positive"
         raise InputError(f"{name} must be {wanted} and finite, not {number:g}.")

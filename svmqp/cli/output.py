@@ -59,19 +59,18 @@ def print_report(report: "Report") -> None:
     for heading in ("check", "verdict", "measured", "limit"):
         table.add_column(heading, no_wrap=True)
     table.add_column("detail", overflow="fold")
-    # On a narrow terminal a fifth column would be one word wide, so details follow the table.
-    wide = console().width >= 100
+    # Folded into a narrow column, a long detail would run for many lines, so it follows the table instead.
+    room = console().width - 38 - max((len(check.name) for check in report.checks), default=0)
+    below = [check for check in report.checks if room < min(len(check.detail), 40)]
     for check in report.checks:
         verdict = text(check.verdict, _STYLES[check.verdict])
         cells = text(check.name), verdict, figure(check.measured), figure(check.limit)
-        table.add_row(*cells, text(check.detail if wide else ""))
-    if not wide:
-        table.columns.pop()
+        table.add_row(*cells, text("" if check in below else check.detail))
     console().print(table)
     for check in report.checks:
         if check.verdict in ("refuted", "inconclusive"):
             say(f"{check.name} states: {check.statement}")
-        if check.detail and not wide:
+        if check in below:
             say(f"{check.name}: {check.detail}", "dim" if check.verdict == "confirmed" else "")
     say(f"{'ok' if report.ok else 'NOT ok'}: {report.tally}", "bold green" if report.ok else "bold red")
 

@@ -61,6 +61,8 @@ def declare(name: str, givens: Givens) -> "Declaration":
         arguments["X"] = dense(arguments["X"])
     declaration = formulation.declare(**arguments)
     declaration.formulation = name
+    if not isinstance(givens.space, LinearSpace):
+        declaration._point = r"\varphi(x_i)"
     return declaration
 
 

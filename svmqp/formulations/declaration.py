@@ -19,6 +19,7 @@ class Declaration:
         self.formulation = formulation
         # A formulation's file declares without a name. Only its own parts may be typeset from the textbook.
         self._textbook = {} if formulation else {"": objective, **constraints}
+        self._point = "x_i"  # how a row is typeset
 
     @cached_property
     def problem(self) -> cp.Problem:
@@ -41,13 +42,14 @@ class Declaration:
 
     def _derived(self, objective: Any, constraints: dict[str, cp.Constraint]) -> "Declaration":
         derived = Declaration(objective, constraints, self.formulation)
-        derived._textbook = self._textbook
+        derived._textbook, derived._point = self._textbook, self._point
         return derived
 
     def _repr_latex_(self) -> str:
         from svmqp.formulations.latex import problem_latex
 
-        return f"$${problem_latex(self.formulation, self.objective, self.constraints, self._textbook)}$$"
+        latex = problem_latex(self.formulation, self.objective, self.constraints, self._textbook, self._point)
+        return f"$${latex}$$"
 
     def __repr__(self) -> str:
         variables = ", ".join(f"{name}{list(v.shape) or ''}" for name, v in self.variables.items())

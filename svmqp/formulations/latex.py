@@ -43,13 +43,16 @@ _COMMON = {
 }
 
 
-def problem_latex(name: str, objective: Any, constraints: dict[str, Any], textbook: dict[str, Any]) -> str:
+def problem_latex(
+    name: str, objective: Any, constraints: dict[str, Any], textbook: dict[str, Any], point: str
+) -> str:
     """`textbook` holds the parts as the formulation's file declared them, with the objective under ""."""
     known: dict[str, str] = {}
     if name in _TEXTBOOK:
         written = _COMMON | _TEXTBOOK[name][1] | {"": _TEXTBOOK[name][0]}
         parts = {"": objective, **constraints}
-        known = {key: written[key] for key in written if key in textbook and parts.get(key) is textbook[key]}
+        unchanged = [key for key in written if key in textbook and parts.get(key) is textbook[key]]
+        known = {key: written[key].replace("x_i", point) for key in unchanged}
     variables = {id(v): v for part in (objective, *constraints.values()) for v in part.variables()}
     over = ",\\, ".join(map(variable_latex, variables.values()))
     sense = "min" if objective.NAME == "minimize" else "max"

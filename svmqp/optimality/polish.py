@@ -118,8 +118,8 @@ class _ActiveSet:
         # Such a change moves no score by more than its own rounding error, or that of the sum.
         reach = np.sqrt(program.space.diagonal * program.space.diagonal.max())
         dust = 64 * EPS * alpha.max()
-        dust = np.where(dust * reach <= 1e-10 * (abs(b) + np.abs(self.kinks).max()), dust, 0)
-        near = np.minimum(dust, program.price / 4)
+        harmless = dust * reach <= 1e-10 * (abs(b) + np.abs(self.kinks).max())
+        near = np.where(harmless, np.minimum(dust, program.price / 4), 0)
         return np.where(alpha <= near, 0, np.where(program.price - alpha <= near, program.price, alpha))
 
     def _rescore(self) -> None:

@@ -66,3 +66,9 @@ def test_a_borrowed_name_does_not_borrow_the_mathematics():
 )
 def test_a_users_constraint_keeps_its_meaning(constraint, latex):
     assert constraint_latex(constraint) == latex
+
+
+def test_a_primal_under_a_kernel_shows_the_feature_map():
+    declared = svmqp.build("svdd", [0, 1, 5], kernel="gaussian")
+    assert r"\lVert \varphi(x_i) - c" in declared.subject_to(low=declared.variables["t"] <= 1)._repr_latex_()
+    assert "varphi" not in svmqp.build("svdd", [0, 1, 5])._repr_latex_()

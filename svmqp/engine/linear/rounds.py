@@ -151,7 +151,7 @@ class _Rounds:
         aim, w = self.aim * rows / len(self.program), iterate.v[:-1]
         if not self.program.total:
             # At a low price the value is nearly all slack, and only a gap below ‖w‖² pins w down.
-            aim *= min(1, 1000 * (w @ w) / iterate.size)
+            aim *= min(1, 1000 * float(w @ w) / iterate.size)
         return max(aim, min(self.aim, 8 * EPS))
 
     def _cold_sizes(self, rows: float) -> tuple[float, float]:
