@@ -13,6 +13,7 @@ import numpy as np
 
 import svmqp
 
+REPEAT_SECONDS = 10
 PRICES = {"C": np.geomspace(0.1, 100, 20)}
 FRACTIONS = {"nu": np.geomspace(0.02, 0.5, 20)}
 SOFT = {"reduction": "sum"}
@@ -59,8 +60,12 @@ def measure(folder, problem):
         return svmqp.solve(*arguments, **{key: value}, **keywords)
 
     solve(values[10])  # neither side pays for loading the compiled loops
-    warm, together = timed(lambda: svmqp.path(*arguments, **varied, **keywords))
-    cold, apart = timed(lambda: [solve(value) for value in values])
+    rounds = []
+    while np.sum(rounds) < REPEAT_SECONDS:
+        warm, together = timed(lambda: svmqp.path(*arguments, **varied, **keywords))
+        cold, apart = timed(lambda: [solve(value) for value in values])
+        rounds.append((together, apart))
+    together, apart = np.median(rounds, axis=0)
     for one, other in zip(warm, cold, strict=True):
         if one.certificate.lower > other.certificate.upper or other.certificate.lower > one.certificate.upper:
             raise SystemExit(f"{problem}: the certificates disagree at {one.parameters}")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.arrays import as_positive
+from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
 from svmqp.formulations.keywords import read_task, task_on
 from svmqp.formulations.table import Formulation, formulation_named
@@ -48,7 +49,9 @@ def path(
     first = read_task(name, X, y, keywords | {varied: values[0]}, SOLVING_KEYWORDS)
     fixed = {"reduction": first.parameters.get("reduction"), "membership": first.membership}
     tasks = {value: task_on(formulation, first.sample, **fixed, **{varied: value}) for value in values}
-    with gap_display(name, control, enabled=progress):
+    overall = Control(tol=control.tol)  # the other's clock starts again at each step
+    with gap_display(name, overall, enabled=progress):
+        control.progress = overall.progress
         solutions = _solve_all(tasks, varied, Walk(solver, control))
     if flat := [value for value, solution in solutions.items() if _has_no_boundary(solution)]:
         message = f"w = 0 for nu ≤ {max(flat):g}: the data surround the origin, so nothing is an anomaly."

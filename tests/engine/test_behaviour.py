@@ -1,8 +1,11 @@
 """Limits, repeatability, memory and start-up."""
 
+import io
 import subprocess
 import sys
+import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from support import blobs
 from svmqp import engine
 from svmqp.engine.control import Control
 from svmqp.formulations.keywords import read_task
+from svmqp.tuning.walk import Walk
 
 GAUSSIAN = {"kernel": svmqp.Gaussian(gamma=0.5), "C": 5, "reduction": "sum"}
 
@@ -112,6 +116,34 @@ def test_a_warm_start_takes_fewer_steps_to_the_same_optimum():
     start = np.where(first.alpha == 5, 6, first.alpha * 1.2)
     assert engine.solve(dearer, warm, start).value == pytest.approx(expected, rel=2e-8)
     assert warm.iterations < cold.iterations / 2
+
+
+def test_a_path_keeps_gaussian_values_only_if_they_all_fit():
+    X, y = blobs(7, 2000, 4, 1.0)
+    X, keywords = np.pad(X, ((0, 0), (0, 56))), GAUSSIAN | {"C": [1, 2, 4]}
+    expected = solved(X, y, C=4).objective
+    whole = 4 * len(X) ** 2 / 2**20
+    for cache_mb, kept in ((100, True), (10, False)):
+        steps, peak = peak_megabytes(partial(svmqp.path, "dual", X, y, cache_mb=cache_mb, **keywords))
+        assert steps[-1].objective == pytest.approx(expected, rel=2e-8)
+        assert peak > whole if kept else peak < cache_mb
+
+
+def test_a_long_path_of_short_steps_shows_progress(monkeypatch):
+    terminal, now, begin = io.StringIO(), [0.0], Walk.solve
+    terminal.isatty = lambda: True
+
+    def a_second_later(walk, task):
+        now[0] += 1
+        return begin(walk, task)
+
+    clock = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + now[0])
+    monkeypatch.setattr(Walk, "solve", a_second_later)
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    svmqp.path("dual", *blobs(7, 100, 2, 1.0), **(GAUSSIAN | {"C": [1, 2, 4, 8]}))
+    assert "dual: gap" in terminal.getvalue()
 
 
 def test_a_control_used_on_other_data_forgets_the_first():

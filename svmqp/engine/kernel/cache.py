@@ -8,9 +8,10 @@ from svmqp.arrays import Indices, Matrix, Vector
 from svmqp.compiled.pairs import add_rows, gather
 from svmqp.compiled.threads import share
 from svmqp.engine.kernel.selection import largest
-from svmqp.engine.kernel.values import Values
+from svmqp.engine.kernel.values import Tiled, Values
 
 _DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
+_DEAR_ON_A_PATH = 2.0  # the same, where storing it once serves many solves
 _LEAST_SHARE = 1 / 16  # a table that holds less of its matrix loses each row before it is wanted again
 _BATCH = 64  # computing fewer rows at once costs nearly as much, as all the data must be read
 _NARROW_SHARE = 0.25
@@ -18,6 +19,14 @@ _NARROW_SHARE = 0.25
 
 def cached(values: Values, room: float) -> Values:
     return _Cached(values, room) if values.nanoseconds > _DEAR else values
+
+
+def cached_on_a_path(values: Values, room: float) -> Values:
+    """Gaussian values too cheap for `cached` are kept after all, if none would have to make way."""
+    if not isinstance(values, Tiled):
+        return values
+    fits = np.dtype(values.dtype).itemsize * len(values.space) ** 2 <= (1 - _NARROW_SHARE) * room
+    return _Cached(values, room) if fits and values.nanoseconds > _DEAR_ON_A_PATH else values
 
 
 class _RowTable(Values):

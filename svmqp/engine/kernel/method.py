@@ -56,16 +56,17 @@ def _threads(compiled: bool) -> AbstractContextManager[None]:
 
 
 def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
-    if not isinstance(control.memory, _Memory) or control.memory.values.space is not program.space:
+    room = _CACHE_SHARE * control.cache_mb * _MEGABYTE
+    again = isinstance(control.memory, _Memory) and control.memory.values.space is program.space
+    if not again:
         control.memory = None  # frees the old cache first
-        room = _CACHE_SHARE * control.cache_mb * _MEGABYTE
-        values = values_of(program.space, room, compiled=compiled)
-        if compiled:
-            from svmqp.engine.kernel.cache import cached
+        control.memory = _Memory(values_of(program.space, room, compiled=compiled))
+    memory: _Memory = control.memory
+    if compiled:
+        from svmqp.engine.kernel.cache import cached, cached_on_a_path
 
-            values = cached(values, room)
-        control.memory = _Memory(values)
-    return control.memory
+        memory.values = (cached_on_a_path if again else cached)(memory.values, room)
+    return memory
 
 
 def _starting_point(program: Program, memory: _Memory, start: Vector | None) -> Part:

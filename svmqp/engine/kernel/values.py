@@ -99,7 +99,7 @@ class _Features(Values):
         return self._attended @ w if targets is self._rows else (X @ w)[targets]
 
 
-class _Tiled(Values):
+class Tiled(Values):
     """The Gaussian kernel from compiled loops."""
 
     def __init__(self, space: Space, tiles: Any, dtype: Any) -> None:
@@ -113,7 +113,7 @@ class _Tiled(Values):
         return self._tiles.sums(sources, weights, targets, self.dtype, sizes=False)[0]
 
     def in_double(self) -> Values:
-        return _Tiled(self.space, self._tiles, np.float64)
+        return Tiled(self.space, self._tiles, np.float64)
 
 
 def values_of(space: Space, room: float, *, compiled: bool) -> Values:
@@ -126,7 +126,7 @@ def values_of(space: Space, room: float, *, compiled: bool) -> Values:
         return _Features(space)
     if compiled and isinstance(space.kernel, Gaussian):
         tiles = space.kernel._tiles(space.X, space.X)
-        return _Tiled(space, tiles, np.float32 if tiles.suits_single() else np.float64)
+        return Tiled(space, tiles, np.float32 if tiles.suits_single() else np.float64)
     return Values(space)
 
 
