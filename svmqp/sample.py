@@ -181,6 +181,10 @@ def _checked_kernel(sample: Sample) -> Sample:
     with np.errstate(over="ignore"):
         if not space.diagonal.max() < 1e150:
             raise InputError(f"{sample.kernel!r} overflows on these data: standardize, or lower the degree.")
+    # Sparse rows cannot be centred, so a Gaussian kernel loses digits on those far from the origin.
+    affordable = sparse.issparse(sample.X) and sample.X.shape[0] * sample.X.shape[1] <= _DENSE_ENTRIES // 5
+    if affordable and sample.kernel._rounding(sample.X) > 1000:
+        return replace(sample, X=dense(sample.X))
     return sample
 
 

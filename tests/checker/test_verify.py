@@ -60,6 +60,8 @@ def test_kernels_and_weights(kernel):
 def test_a_precomputed_kernel():
     X, y = blobs(m=20)
     assert svmqp.verify(svmqp.Gaussian()(X), y, kernel="precomputed").ok
+    X, y = blobs(m=20, gap=0)
+    assert svmqp.verify(X @ X.T, y, kernel="precomputed", claims="hard-infeasible").ok
 
 
 @settings(max_examples=8)

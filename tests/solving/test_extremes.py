@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import svmqp
+from support import blobs
 
 CLOUD = np.random.default_rng(0).normal(size=(600, 2)) + np.array([3, 0])
 
@@ -44,3 +46,12 @@ def test_a_distant_row_does_not_make_near_ones_meet():
     except svmqp.NotConvergedError:
         return  # honest, where NotSeparableError would be false
     assert solution.margin == pytest.approx(1)
+
+
+def test_sparse_rows_far_from_the_origin_keep_their_digits_under_a_gaussian_kernel():
+    X, y = blobs(m=60)
+    wide = sparse.hstack([sparse.csr_array(X + 1e4), sparse.csr_array((60, 20_000))])
+    solution = svmqp.solve("dual", wide, y, kernel="gaussian")
+    assert solution.objective == pytest.approx(
+        svmqp.solve("dual", X, y, kernel="gaussian").objective, rel=1e-9
+    )
