@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 @reading_options
 def audit(
-    model: Annotated[str, typer.Argument(help="A LIBSVM model file: c_svc with two classes, or one_class.")],
-    data: Annotated[str, typer.Argument(help="The data that it was trained on; - is standard input.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A LIBSVM model: two-class c_svc, or one_class.")
+    ],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="Its training data; - is standard input.")],
     *,
-    C: Annotated[float | None, typer.Option("--C", "-C", "-c", help="A classifier's C: LIBSVM's -c.")] = None,
-    nu: Annotated[
-        float | None, typer.Option("--nu", "-n", help="A one-class model's ν: LIBSVM's -n.")
-    ] = None,
+    C: Annotated[float | None, typer.Option("--C", "-C", help="A classifier's C: LIBSVM's -c.")] = None,
+    nu: Annotated[float | None, typer.Option(help="A one-class model's ν: LIBSVM's -n.")] = None,
     reduction: Annotated[
         str | None, typer.Option(metavar="sum|mean", help="sum (default) is LIBSVM's meaning of C.")
     ] = None,

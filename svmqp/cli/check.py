@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from svmqp.cli.data_options import READING
+from svmqp.cli.data_options import READING, read_file
 from svmqp.cli.option_groups import with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
 from svmqp.errors import InputError
@@ -15,10 +15,10 @@ from svmqp.errors import InputError
 @with_options("reading", READING, without=["weight"])
 def check(
     file: Annotated[
-        str, typer.Argument(help="A Python file with primal and dual, and maybe recover, task and params.")
+        str, typer.Argument(metavar="FILE", help="Python with primal and dual; maybe recover, task, params.")
     ],
     data: Annotated[
-        str | None, typer.Argument(help="A data file, tried beside the generated samples.")
+        str | None, typer.Argument(metavar="DATA", help="A data file, tried beside the generated samples.")
     ] = None,
     *,
     reading: dict[str, Any],
@@ -45,10 +45,8 @@ def check(
 
 def _read_data(path: str, reading: dict[str, Any], task: Any) -> dict[str, Any]:
     from svmqp.checker.equivalence.samples import read_task
-    from svmqp.files.data import read_data
 
-    dataset = read_data(path, **reading)
-    print_notes(dataset.notes)
+    dataset = read_file(path, **reading)
     if read_task(task) != "unlabelled":
         return {"X": dataset.X, "y": dataset.y}
     if dataset.y is not None and "label" not in reading:

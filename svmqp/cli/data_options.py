@@ -1,8 +1,14 @@
 """The options of every command that reads a data file. Each is a keyword of `read_data`."""
 
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from svmqp.cli.option_groups import OptionGroup, option, with_options
+from svmqp.cli.output import print_notes
+from svmqp.errors import InputError
+
+if TYPE_CHECKING:
+    from svmqp.files.dataset import Dataset
 
 _option = partial(option, panel="Reading the file")
 
@@ -42,3 +48,15 @@ SCORING: OptionGroup = {
 # data that a saved model scores.
 reading_options = with_options("reading", READING)
 scoring_options = with_options("reading", SCORING)
+
+
+def read_file(path: str, **reading: Any) -> "Dataset":
+    """Read a data file into memory, and print the notes on it."""
+    from svmqp.files.data import read_data
+    from svmqp.files.parquet import is_parquet
+
+    if is_parquet(path):
+        raise InputError(f"{path}: only `svmqp solve` reads Parquet. Give a CSV, .xlsx or LIBSVM file.")
+    dataset = read_data(path, **reading)
+    print_notes(dataset.notes)
+    return dataset

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from svmqp.cli.data_options import read_file
 from svmqp.cli.option_groups import OptionGroup, option
-from svmqp.cli.output import print_notes
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ MODEL: OptionGroup = {
     "sigma": _model(float, "--sigma", help="The Gaussian kernel's width; 1 by default."),
     "gamma": _model(float, "--gamma", help="Gaussian: 1/(2 sigma²). Polynomial: the factor on ⟨x, z⟩."),
     "degree": _model(int, "--degree", help="The polynomial kernel's degree; 2 by default."),
-    "coef0": _model(float, "--c", "--coef0", help="The polynomial kernel's constant; 1 by default."),
+    "coef0": _model(float, "--c", help="The polynomial kernel's constant; 1 by default."),
     "standardize": _model(bool, "--standardize", help="Centre each column and divide it by its deviation."),
 }
 SOLVING: OptionGroup = {
@@ -68,8 +68,7 @@ def read_training_data(
         raise InputError("--membership needs a file, not standard input.")
     ignored = [*reading.get("ignore", ()), *filter(None, [column])]
     reading = reading | {"ignore": ignored}
-    dataset = read_data(path, **reading)
-    print_notes(dataset.notes)
+    dataset = read_file(path, **reading)
     if dataset.sample_weight is not None:
         keywords["sample_weight"] = dataset.sample_weight
     if column is not None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from svmqp.cli.data_options import scoring_options
+from svmqp.cli.data_options import read_file, scoring_options
 from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say, text
 from svmqp.errors import InputError
 
@@ -23,7 +23,7 @@ _LOOSE_GAP = 0.01
 
 @scoring_options
 def predict(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A file from `svmqp solve --save`.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A file from --save, of solve or tune.")],
     data: Annotated[
         str, typer.Argument(metavar="DATA", help="A CSV, .xlsx or LIBSVM file; - is standard input.")
     ],
@@ -41,9 +41,9 @@ def predict(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score a data file with a saved model. Writes each row's line, prediction and score as CSV.
+    """Score a data file with a saved model.
 
-    Where the data have labels, it also prints the accuracy and the confusion matrix.
+    Writes each row's line, prediction and score as CSV. With labels, also prints the confusion matrix.
     """
     import numpy as np
 
@@ -74,7 +74,7 @@ def predict(
 
 
 def _score(solution: "Solution", data: str, reading: dict[str, Any]) -> "Predictions":
-    from svmqp.files.data import Layout, read_data
+    from svmqp.files.data import Layout
     from svmqp.files.predictions import Predictions
     from svmqp.kernels import Precomputed
     from svmqp.optimality.task import Family
@@ -89,8 +89,7 @@ def _score(solution: "Solution", data: str, reading: dict[str, Any]) -> "Predict
         feature_names=solution.feature_names,
         classes=tuple(map(str, solution.classes or ())),
     )
-    dataset = read_data(data, like=layout, **reading)
-    print_notes(dataset.notes)
+    dataset = read_file(data, like=layout, **reading)
     if dataset.y is None and not layout.label_name and any("does not use" in note for note in dataset.notes):
         print_notes(["If a skipped column holds the labels, name it with --label."])
     if layout.positive and solution.classes:

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 
 def refute(
-    name: Annotated[str | None, typer.Argument(help="One misstatement. Left out, all thirteen.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="One misstatement; by default all.")
+    ] = None,
     *,
     as_json: JsonFlag = False,
 ) -> None:

@@ -28,7 +28,7 @@ def solve(
     ],
     data: Annotated[
         str | None,
-        typer.Argument(help="A CSV, .xlsx or LIBSVM file, or 'parts/*.parquet'; - is standard input."),
+        typer.Argument(metavar="DATA", help="CSV, .xlsx, LIBSVM or 'parts/*.parquet'; - is standard input."),
     ] = None,
     *,
     model: dict[str, Any],

@@ -27,7 +27,9 @@ _SEARCH: OptionGroup = {
     "folds": _search(int, "--folds", help="5 by default."),
     "seed": _search(int, "--seed", help="Deals the rows into folds; 0 by default."),
     "scoring": _search(str, "--scoring", metavar="NAME", help="accuracy (default) or balanced_accuracy."),
-    "n_jobs": _search(int, "--jobs", help="Processes; by default one per core, except on a small file."),
+    "n_jobs": _search(
+        int, "--n-jobs", metavar="N", help="Processes; by default every core, from 1,000 rows."
+    ),
     "scheduler": _search(str, "--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster."),
 }
 _MODEL: OptionGroup = {
@@ -39,6 +41,7 @@ _MODEL: OptionGroup = {
         metavar="NAME",
         help="gaussian (default), or another to tune C alone.",
     ),
+    "gamma": option(float, "--gamma", panel="The problem", help="The polynomial kernel's factor on ⟨x, z⟩."),
 }
 _PARALLEL_ROWS = 1000  # below this, starting the processes takes longer than the search
 

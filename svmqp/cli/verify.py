@@ -16,16 +16,16 @@ from svmqp.errors import InputError
 @reading_options
 def verify(
     data: Annotated[
-        str | None, typer.Argument(help="A data file. Left out, built-in samples are used.")
+        str | None, typer.Argument(metavar="DATA", help="A data file. Left out, built-in samples are used.")
     ] = None,
     *,
     model: dict[str, Any],
     reading: dict[str, Any],
     solver: Annotated[
-        str, typer.Option(metavar="NAME", help="For the QPs: clarabel, ecos or osqp.")
+        str, typer.Option(metavar="NAME", show_default=False, help="clarabel (default), ecos or osqp.")
     ] = "auto",
     claims: Annotated[
-        list[str] | None, typer.Option("--claims", "--claim", metavar="NAMES", help="Only these, by commas.")
+        list[str] | None, typer.Option(metavar="NAMES", help="Only these, such as kkt-w,kkt-b.")
     ] = None,
     page: Annotated[
         Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page to share.")

@@ -1,0 +1,40 @@
+import inspect
+
+import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
+
+import svmqp
+from support import ROOT
+from svmqp.cli import app
+
+COMMANDS = get_command(app).commands
+FUNCTIONS = {"check": svmqp.check_equivalence} | {
+    name: getattr(svmqp, name) for name in ("solve", "verify", "audit", "tune")
+}
+
+
+@pytest.mark.parametrize("command", FUNCTIONS)
+def test_a_flag_is_named_after_its_keyword(command):
+    keywords = {
+        *inspect.signature(FUNCTIONS[command]).parameters,
+        *inspect.signature(svmqp.read_data).parameters,
+    }
+    options = [item for item in COMMANDS[command].params if item.param_type_name == "option"]
+    flags = {item.name: [flag for flag in item.opts if flag.startswith("--")] for item in options}
+    shared = keywords & set(flags)
+    assert shared
+    assert {name: flags[name] for name in shared} == {
+        name: ["--" + name.replace("_", "-")] for name in shared
+    }
+
+
+@pytest.mark.parametrize(
+    "command", [["verify"], ["tune"], ["check", str(ROOT / "problems" / "nu_svm.py")], ["predict", "model"]]
+)
+def test_only_solve_reads_parquet(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    svmqp.solve("soft_margin", [0, 1], [-1, 1]).save("model")
+    result = CliRunner().invoke(app, [*command, "parts/*.parquet"])
+    assert result.exit_code == 2
+    assert "only `svmqp solve` reads Parquet" in result.stderr
