@@ -48,12 +48,12 @@ class Counterexample:
     finding: str
 
     @property
-    def sample(self) -> str:
+    def _sample(self) -> str:
         arrays = {"X": self.X} if self.y is None else {"X": self.X, "y": self.y}
         return ", ".join([_assignments(arrays, digits=17), *settings(self.params)])
 
     def __repr__(self) -> str:
-        return f"Counterexample: {self.sample}\nThere {self.finding} ({' and '.join(self.solvers)} agree)."
+        return f"Counterexample: {self._sample}\nThere {self.finding} ({' and '.join(self.solvers)} agree)."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

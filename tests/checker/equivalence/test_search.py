@@ -68,7 +68,7 @@ def test_a_slip_is_caught_on_a_few_small_whole_numbers(tmp_path, few_samples, na
     assert len(found.X) <= 4
     assert set(np.abs([*found.X.ravel(), *found.y])) <= set(range(10))
     assert len(set(found.solvers)) >= 2
-    assert found.sample in str(report)
+    assert found._sample in str(report)
     assert (
         json.loads(json.dumps(report.to_dict(), allow_nan=False))["counterexample"]["X"] == found.X.tolist()
     )
