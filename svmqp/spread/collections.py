@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from svmqp.arrays import one_per_row
+from svmqp.arrays import dense, one_per_row
 from svmqp.blocks import is_dask
 from svmqp.errors import InputError
 
@@ -19,11 +19,12 @@ from svmqp.errors import InputError
 def row_parts(values: Any, name: str = "X") -> list[Delayed]:
     if isinstance(values, da.Array):
         if values.ndim not in (1, 2):
-            raise InputError(f"{name} must be a table of rows and columns, but its shape is {values.shape}.")
+            wanted = "be a table of rows and columns" if name == "X" else "hold one value per row"
+            raise InputError(f"{name} must {wanted}, but its shape is {values.shape}.")
         if values.ndim == 2 and values.numblocks[1] > 1:
-            return [dask.delayed(np.hstack)(list(row)) for row in values.to_delayed()]
+            return [dask.delayed(_end_to_end)(list(row), 1) for row in values.to_delayed()]
         return list(values.to_delayed().ravel())
-    if not hasattr(type(values), "dropna"):
+    if not _is_frame(values):
         raise InputError(f"{name} must be a Dask array or DataFrame, not a {type(values).__name__}.")
     # Full optimisation merges partitions by the columns read, which would cut X and y in different places.
     return list(values.simplify().to_delayed(optimize_graph=False))
@@ -34,10 +35,11 @@ def matching_parts(X: Any, columns: dict[str, Any], *, measure: bool) -> list[tu
 
     Measuring partitions takes a pass over them, so unless told to, equal numbers of them are taken to match.
     """
-    parts, lengths = row_parts(X), _known_lengths(X)
+    held = _parts_by_name({"X": X} | {name: values for name, values in columns.items() if is_dask(values)})
+    parts, lengths = held["X"], _known_lengths(X)
     matched: list[Sequence[Any]] = [parts]
     for name, values in columns.items():
-        own = row_parts(values, name) if is_dask(values) else []
+        own = held.get(name, [])
         unmeasured = not (measure or (lengths and _known_lengths(values)))
         if values is None or (unmeasured and len(own) == len(parts)):
             matched.append(own or [None] * len(parts))
@@ -45,7 +47,7 @@ def matching_parts(X: Any, columns: dict[str, Any], *, measure: bool) -> list[tu
         lengths = lengths or _measured(parts)
         if not own:
             column = one_per_row(_as_column(values), name, sum(lengths))
-            values = da.from_array(column, chunks=(lengths,), name=False)
+            values = da.from_array(column, chunks=(lengths,), name=False, asarray=False)
             own = row_parts(values)
         matched.append(_recut(own, _known_lengths(values) or _measured(own), lengths, name))
     return list(zip(*matched, strict=True))
@@ -72,6 +74,30 @@ def placed(message: str, block: int, start: int | None) -> InputError:
     return InputError(f"{whole} That is row {found[0]} of block {block}.")
 
 
+def together(*values: Any) -> list[Any]:
+    return list(values)
+
+
+def _is_frame(values: Any) -> bool:
+    return hasattr(type(values), "dropna")
+
+
+def _parts_by_name(collections: dict[str, Any]) -> dict[str, list[Delayed]]:
+    """Frames are planned as one. Apart, X and y would each redo a merge or a sort, in an order of its own."""
+    X, parts = collections["X"], {}
+    frames = {
+        name: values
+        for name, values in collections.items()
+        if _is_frame(X) and _is_frame(values) and values.npartitions == X.npartitions
+    }
+    if len(frames) > 1:
+        _, *others = frames.values()
+        options = {"meta": (None, object), "enforce_metadata": False, "clear_divisions": True}
+        joint: list[Any] = row_parts(X.map_partitions(together, *others, **options))
+        parts = {name: [block[place] for block in joint] for place, name in enumerate(frames)}
+    return {name: parts.get(name) or row_parts(values, name) for name, values in collections.items()}
+
+
 def _applied(function: Callable[[Any], Any], rows: Any, dtype: Any, block: int, start: int | None) -> Any:
     if not rows.shape[0]:
         return np.empty(0, dtype)
@@ -84,7 +110,7 @@ def _applied(function: Callable[[Any], Any], rows: Any, dtype: Any, block: int, 
 
 def _as_column(values: Any) -> Any:
     if not isinstance(values, list | tuple):
-        return np.asarray(values)
+        return values if np.ma.is_masked(values) else np.asarray(values)
     # NumPy would refuse a ragged list, and turn a NaN among strings into text.
     return np.array([item.item() if isinstance(item, np.generic) else item for item in values], dtype=object)
 
@@ -116,4 +142,10 @@ def _rows_between(parts: list[Delayed], starts: list[int], first: int, end: int)
 
 
 def _joined(pieces: list[tuple[Any, int, int]]) -> Any:
-    return np.concatenate([np.asarray(part)[first:end] for part, first, end in pieces] or [np.empty(0)])
+    return _end_to_end([np.asanyarray(part)[first:end] for part, first, end in pieces] or [np.empty(0)], 0)
+
+
+def _end_to_end(pieces: list[Any], axis: int) -> Any:
+    """Keeps any mask, which marks missing values."""
+    join = np.ma.concatenate if any(map(np.ma.is_masked, pieces)) else np.concatenate
+    return join([dense(piece) for piece in pieces], axis)

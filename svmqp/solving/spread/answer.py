@@ -93,4 +93,6 @@ def _laid_out(answers: DaskBlocks, name: str, blocking: Blocking, filler: float)
             strict=True,
         )
     )
+    if name == "membership":
+        held |= blocking.idle_memberships
     return da.concatenate([held.get(at, da.full(n, filler)) for at, n in enumerate(blocking.lengths) if n])

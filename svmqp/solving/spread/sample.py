@@ -1,5 +1,6 @@
 """Validating rows that Dask holds. Each block is checked where it is, and sends back a few totals."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,12 +21,16 @@ from svmqp.sample import (
     require_usable_size,
     row_weights,
 )
-from svmqp.spread.collections import matching_parts, placed
+from svmqp.spread.collections import matching_parts, placed, together
 from svmqp.spread.held import DaskBlocks
 
 UNBOUNDED = 1 << 62  # the `entries` of anything as large as the data
 _MOST_CLASSES = 100
-_UNMATCHED = "the number of rows changed from one reading to the next."
+_FINGERPRINT_ROWS = 1000
+_CHANGED = (
+    "the rows changed from one reading to the next, as their order can after a merge, a shuffle or a sort. "
+    "Call persist() on the frame before taking X and y from it, or write it to Parquet."
+)
 
 
 class Rows(NamedTuple):
@@ -45,11 +50,13 @@ class _Totals(NamedTuple):
     size: float = 0.0
     classes: Any = None
     class_weights: Any = None
+    fingerprint: int | None = None
 
 
 class Blocking(NamedTuple):
     lengths: list[int]  # of all the blocks
     counted: list[int]  # the blocks that have any weight
+    idle_memberships: dict[int, Any]  # lazy, as given, for the other blocks that have rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +76,10 @@ class SpreadSample:
 def read_spread_sample(X: Any, y: Any, sample_weight: Any, membership: Any) -> SpreadSample:
     columns = {"y": y, "sample_weight": sample_weight, "membership": membership}
     for measure in (False, True):
-        blocks = [dask.delayed(_together)(*block) for block in matching_parts(X, columns, measure=measure)]
+        blocks = [dask.delayed(together)(*block) for block in matching_parts(X, columns, measure=measure)]
         rows = each(_validated, DaskBlocks.of(blocks), entries=UNBOUNDED)
         totals = gather(_totals, rows)
-        if not any(block.fault == _UNMATCHED for block in totals):
+        if not any(block.fault == _CHANGED for block in totals):
             break
     lengths = [block.rows for block in totals]
     for place, block in enumerate(totals):
@@ -85,13 +92,12 @@ def read_spread_sample(X: Any, y: Any, sample_weight: Any, membership: Any) -> S
     counted = np.flatnonzero(weights).tolist()
     mean = _weighted_mean(np.array([totals[block].mean for block in counted]), weights[counted])
     classes = None if y is None else _classes([block for block in totals if block.rows])
-    return SpreadSample(
-        rows.chosen(counted), Blocking(lengths, counted), float(weights.sum()), mean, classes, column_names(X)
-    )
-
-
-def _together(*columns: Any) -> list[Any]:
-    return list(columns)
+    idle = [] if membership is None else [at for at in np.flatnonzero(weights == 0).tolist() if lengths[at]]
+    blocking = Blocking(lengths, counted, _lazy_memberships(rows, idle, lengths))
+    first_readings = rows.deal([(place, block.fingerprint) for place, block in enumerate(totals)])
+    rows = each(_unchanged, rows.chosen(counted), first_readings.chosen(counted), entries=UNBOUNDED)
+    names = column_names(X) if X.ndim == 2 else None
+    return SpreadSample(rows, blocking, float(weights.sum()), mean, classes, names)
 
 
 def _validated(columns: list[Any]) -> Rows | _Totals:
@@ -100,7 +106,7 @@ def _validated(columns: list[Any]) -> Rows | _Totals:
     m = X.shape[0]
     try:
         if any(values is not None and len(values) != m for values in columns[1:]):
-            raise InputError(_UNMATCHED)
+            raise InputError(_CHANGED)
         if not m:
             return _Totals(0)
         matrix = as_matrix(dense(X))
@@ -120,7 +126,8 @@ def _totals(rows: Rows | _Totals) -> _Totals:
         return rows
     X, weights = rows.X, rows.weights
     mean = _weighted_mean(X, weights) if weights.any() else None
-    totals = _Totals(len(X), None, float(weights.sum()), mean, float(max(X.max(), -X.min())))
+    size = float(max(X.max(), -X.min()))
+    totals = _Totals(len(X), None, float(weights.sum()), mean, size, fingerprint=_fingerprint(rows))
     if rows.labels is None:
         return totals
     try:
@@ -130,6 +137,31 @@ def _totals(rows: Rows | _Totals) -> _Totals:
     if len(classes) > _MOST_CLASSES:
         return _Totals(len(X), f"y has {len(classes)} classes; a classifier needs exactly two.")
     return totals._replace(classes=classes, class_weights=[weights @ (labels == label) for label in classes])
+
+
+def _fingerprint(rows: Rows) -> int:
+    """Of evenly spaced rows, which any shuffle disturbs."""
+    step = 1 + len(rows.X) // _FINGERPRINT_ROWS
+    return zlib.crc32(rows.X[::step].tobytes() + rows.weights[::step].tobytes(), len(rows.X))
+
+
+def _unchanged(rows: Rows | _Totals, first_reading: tuple[int, int]) -> Rows:
+    """Signs and α are kept by position, so rows in another order would get the wrong labels."""
+    place, fingerprint = first_reading
+    if isinstance(rows, _Totals) or _fingerprint(rows) != fingerprint:
+        raise placed(_CHANGED, place, None)
+    return rows
+
+
+def _lazy_memberships(rows: DaskBlocks, blocks: list[int], lengths: list[int]) -> dict[int, Any]:
+    if not blocks:
+        return {}
+    held = each(_membership_entry, rows.chosen(blocks))
+    return dict(zip(blocks, held.arrays("membership", [lengths[at] for at in blocks]), strict=True))
+
+
+def _membership_entry(rows: Rows) -> dict[str, Any]:
+    return {"membership": rows.membership}
 
 
 def _classes(totals: list[_Totals]) -> tuple[Any, Any]:

@@ -1,11 +1,13 @@
 """Dask input on the local scheduler. The answer in memory, which other tests pin, is the reference."""
 
+import itertools
 import json
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import svmqp
 from svmqp.formulations.table import FORMULATIONS
@@ -13,6 +15,7 @@ from svmqp.formulations.table import FORMULATIONS
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
+matching_parts = pytest.importorskip("svmqp.spread.collections").matching_parts
 
 CUTS = (0, 130, 1, 0, 169)
 
@@ -89,6 +92,49 @@ def test_an_array_cut_along_its_columns_too():
     assert_same(svmqp.solve("dual", da.from_array(X, (100, 2)), blocks(y)), svmqp.solve("dual", X, y), X)
 
 
+def test_sparse_blocks_cut_along_their_columns():
+    X, y = data()
+    spread = svmqp.solve("dual", da.from_array(X, (300, 2)).map_blocks(sparse.csr_matrix), y)
+    assert spread.objective == pytest.approx(svmqp.solve("dual", X, y).objective, rel=1e-9)
+
+
+def test_a_given_membership_is_kept_on_a_weightless_block():
+    (X, y), membership = data(), np.linspace(0.1, 0.9, 300)
+    spread = svmqp.solve("fuzzy", blocks(X), y, sample_weight=np.arange(300) != 130, membership=membership)
+    assert np.array_equal(spread.membership.compute(), membership)
+
+
+def test_a_series_is_one_feature_without_a_name():
+    X, y = data()
+    assert svmqp.solve("dual", dd.from_pandas(pd.Series(X[:, 0], name="a"), 1), y).feature_names is None
+
+
+def reshuffled():
+    """A frame whose rows come in a new order at each reading, as they may after a merge."""
+    (X, y), readings = data(), itertools.count()
+    frame = pd.DataFrame(X, columns=list("abc")).assign(label=y)
+
+    def read(_, columns=None):
+        return frame[columns or frame.columns].sample(frac=1, random_state=next(readings))
+
+    return dd.from_map(read, [0], meta=frame[:0])
+
+
+def test_x_and_y_of_one_frame_come_from_one_reading():
+    frame = reshuffled()
+    [(X, y)] = dask.compute(*matching_parts(frame[list("abc")], {"y": frame.label}, measure=False))
+    assert X.index.equals(y.index)
+
+
+def test_rows_that_change_their_order_are_refused_until_persisted():
+    frame = reshuffled()
+    with pytest.raises(svmqp.InputError, match=r"changed from one reading to the next.*persist"):
+        svmqp.solve("dual", frame[list("abc")], frame.label)
+    frame = frame.persist()
+    spread = svmqp.solve("dual", frame[list("abc")], frame.label)
+    assert spread.objective == pytest.approx(svmqp.solve("dual", *data()).objective, rel=1e-9)
+
+
 def test_the_rows_are_never_all_in_memory():
     X = da.random.default_rng(0).standard_normal((60_000, 60), chunks=(5000, 60))
     svmqp.solve("enclosing_sphere", X[:200])  # what is imported on first use does not count
@@ -153,6 +199,9 @@ X, Y = data()
         ({"y": da.from_array(Y[1:])}, "y has 299 values, but X has 300 rows"),
         ({"y": ["a"] * 299 + [np.nan]}, "y holds nan at row 299"),
         ({"y": [[1], [1, 2]]}, "y has 2 values"),
+        ({"y": np.ma.masked_array(Y, np.arange(300) == 140)}, "y is masked at row 140"),
+        ({"X": da.ma.masked_equal(da.from_array(X, (100, 2)), X[140, 2])}, "NaN at row 140, column 2"),
+        ({"y": blocks(Y).sum()}, "y must hold one value per row"),
         ({"y": None}, "needs the labels"),
         ({"X": blocks(X)[:0], "y": Y[:0]}, "empty"),
         ({"X": da.ones((300, 2, 2))}, "table of rows and columns"),
