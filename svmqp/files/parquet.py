@@ -32,7 +32,8 @@ def is_parquet(path: str) -> bool:
 
 def matching_files(pattern: str) -> list[str]:
     """As absolute paths, because a cluster's workers have another working folder."""
-    return [os.path.abspath(path) for path in ([pattern] if os.path.exists(pattern) else glob.glob(pattern))]
+    paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern)
+    return [os.path.abspath(file) for path in paths for file in _parts_of(path)]
 
 
 def read_parquet(
@@ -52,7 +53,7 @@ def read_parquet(
         raise InputError(f"--{next(iter(unused)).replace('_', '-')} does not apply to Parquet files.")
     if no_label and (label is not None or positive):
         raise InputError("--no-label cannot go with --label or --positive.")
-    frame, notes = _open(pattern), list[str]()
+    (frame, nested), notes = _open(pattern), list[str]()
     asked = [
         (label, LABEL),
         (weight, WEIGHT),
@@ -60,6 +61,11 @@ def read_parquet(
         *((name, IGNORED) for name in ignore),
     ]
     roles = _roles(list(frame.columns), asked, notes, needs_label=not no_label)
+    for name in nested:
+        if roles.get(name, IGNORED) != IGNORED:
+            raise InputError(
+                f"The column {quoted(name)} holds several values a cell. Split it, or --ignore it."
+            )
     features = [name for name, role in roles.items() if role == FEATURE]
     column = {role: name for name, role in roles.items()}
     if drop_missing:
@@ -67,7 +73,7 @@ def read_parquet(
     y = frame[column[LABEL]] if LABEL in column else None
     layout = Layout(
         feature_count=len(features),
-        feature_names=tuple(map(str, features)),
+        feature_names=tuple(features),
         label_name=None if y is None else str(y.name),
         positive=tuple(positive),
         roles=tuple(IGNORED if role == _MEMBERSHIP else role for role in roles.values()),
@@ -94,30 +100,48 @@ def reading_faults(name: str) -> Iterator[None]:
         raise InputError(f"{name} cannot be read as Parquet: {reason}") from None
 
 
-def _open(pattern: str) -> Any:
+def _parts_of(path: str) -> list[str]:
+    """A folder stands for its Parquet files, less the writer's own, which start with _ or a dot."""
+    if not os.path.isdir(path):
+        return [path]
+    names = [name for name in glob.glob("**", root_dir=path, recursive=True) if is_parquet(name)]
+    files = [os.path.join(path, name) for name in names if os.sep + "_" not in os.sep + name]
+    return [file for file in files if not os.path.isdir(file)]
+
+
+def _open(pattern: str) -> tuple[Any, list[str]]:
+    """The frame, and the columns whose cells hold several values."""
     import dask.dataframe as dd
     from dask.utils import natural_sort_key
 
     files = sorted(matching_files(pattern), key=natural_sort_key)  # part.2 comes before part.10
     if not files:
-        raise InputError(f"{pattern}: no such file.")
+        raise InputError(f"{pattern}: no such file, nor a folder that holds Parquet files.")
     # Dask would take the first file's columns, and pass over any others in silence.
-    columns = [_column_names(file) for file in files]
-    for file, names in zip(files, columns, strict=True):
-        if odd := sorted(names ^ columns[0]):
+    columns = [_column_types(file) for file in files]
+    for file, types in zip(files, columns, strict=True):
+        if odd := sorted(types.keys() ^ columns[0].keys()):
             raise InputError(
                 f"{files[0]} and {file} do not have the same columns: only one has {listed(odd)}."
             )
-    return dd.read_parquet(
-        files[0] if len(files) == 1 else files, blocksize=_BLOCK_SIZE, split_row_groups="adaptive"
-    )
+    literal = [glob.escape(file) for file in files]  # Dask takes each as a pattern, and would skip a[1]
+    frame = dd.read_parquet(literal, blocksize=_BLOCK_SIZE, split_row_groups="adaptive")
+    if not all(isinstance(name, str) for name in frame.columns):
+        raise InputError(
+            f"{files[0]}: Dask cannot read columns whose names are not text. "
+            "Write the files from frame.rename(columns=str)."
+        )
+    return frame, [name for types in columns for name, kind in types.items() if kind.num_fields]
 
 
-def _column_names(file: str) -> set[str]:
-    from pyarrow.parquet import ParquetDataset
+def _column_types(file: str) -> dict[str, Any]:
+    """Without the columns in which pandas kept a frame's index, which is not data."""
+    from pyarrow.parquet import read_schema
 
     with reading_faults(file):
-        return {name for name in ParquetDataset(file).schema.names if not name.startswith("__index_level_")}
+        schema = read_schema(file)
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    return {field.name: field.type for field in schema if field.name not in index}
 
 
 def _roles(
@@ -126,11 +150,9 @@ def _roles(
     roles = dict.fromkeys(names, FEATURE)
     for wanted, role in asked:
         if wanted is not None:
-            name = names[
-                find_position(wanted, [tidy(str(name)) for name in names], len(names), "column", notes)
-            ]
+            name = names[find_position(wanted, [tidy(name) for name in names], len(names), "column", notes)]
             if roles[name] not in (FEATURE, role):
-                raise InputError(f"The column {quoted(str(name))} cannot be both {roles[name]} and {role}.")
+                raise InputError(f"The column {quoted(name)} cannot be both {roles[name]} and {role}.")
             roles[name] = role
     free = [name for name in names if roles[name] == FEATURE]
     if needs_label and LABEL not in roles.values() and free:

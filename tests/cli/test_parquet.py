@@ -75,10 +75,12 @@ def test_refusals(frame, arguments, message):
 
 
 @pytest.mark.parametrize("name", ["part.0.parquet", "part.12.parquet"])
-@pytest.mark.parametrize("fault", ["damaged", "other columns", "one more column"])
+@pytest.mark.parametrize("fault", ["damaged", "other columns", "one more column", "other index"])
 def test_a_part_that_does_not_fit_is_refused(frame, tmp_path, name, fault):
     if fault == "damaged":
         (tmp_path / name).write_text("a,b\n1,2\n")
+    elif fault == "other index":
+        frame.set_index("a").to_parquet(name)
     else:
         (frame.rename(columns={"a": "z"}) if fault == "other columns" else frame.assign(z=1.0)).to_parquet(
             name
@@ -86,3 +88,35 @@ def test_a_part_that_does_not_fit_is_refused(frame, tmp_path, name, fault):
     result = run("solve", "svdd", "*.parquet", "--label", "kind")
     assert result.exit_code == 2
     assert name in "".join(result.stderr.split())
+
+
+def test_folders_and_names_with_brackets_give_all_their_rows(frame, tmp_path):
+    for part, name in enumerate(
+        ["a[1].parquet/p[2].parquet", "b.parquet/day/0.parquet", "b.parquet/_temporary/0.parquet"]
+    ):
+        path = tmp_path / "sets" / name
+        path.parent.mkdir(parents=True)
+        frame[45 * (part % 2) :][:45].to_parquet(path)
+    answer = json.loads(run("solve", "svdd", "sets/*.parquet", "--json").stdout)
+    assert answer["alpha"] == pytest.approx(svmqp.solve("svdd", frame.drop(columns="kind")).alpha, abs=1e-7)
+
+
+def test_the_parts_in_a_folder_are_checked_and_protected(frame, tmp_path):
+    (tmp_path / "set.parquet").mkdir()
+    assert "no such file" in run("solve", "svdd", "set.parquet").stderr
+    frame.to_parquet("set.parquet/0.parquet")
+    assert "would replace" in run("solve", "svdd", "set.parquet", "--save", "set.parquet/0.parquet").stderr
+    frame.assign(z=1.0).to_parquet("set.parquet/1.parquet")
+    assert "only one has 'z'" in " ".join(run("solve", "svdd", "set.parquet").stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda frame: frame.set_axis(range(5), axis=1), "names are not text"),
+        (lambda frame: frame.assign(z=[[1.0, 2.0]] * 90), "'z' holds several values"),
+    ],
+)
+def test_columns_that_cannot_be_read_are_refused(frame, change, message):
+    change(frame).to_parquet("odd.parquet")
+    assert message in " ".join(run("solve", "soft_margin", "odd.parquet").stderr.split())
