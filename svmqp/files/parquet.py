@@ -125,23 +125,30 @@ def _open(pattern: str) -> tuple[Any, list[str]]:
                 f"{files[0]} and {file} do not have the same columns: only one has {listed(odd)}."
             )
     literal = [glob.escape(file) for file in files]  # Dask takes each as a pattern, and would skip a[1]
-    frame = dd.read_parquet(literal, blocksize=_BLOCK_SIZE, split_row_groups="adaptive")
+    frame = dd.read_parquet(literal, index=False, blocksize=_BLOCK_SIZE, split_row_groups="adaptive")
     if not all(isinstance(name, str) for name in frame.columns):
         raise InputError(
             f"{files[0]}: Dask cannot read columns whose names are not text. "
             "Write the files from frame.rename(columns=str)."
         )
+    frame = frame.drop(columns=_stored_index(files[0]), errors="ignore")
     return frame, [name for types in columns for name, kind in types.items() if kind.num_fields]
 
 
 def _column_types(file: str) -> dict[str, Any]:
-    """Without the columns in which pandas kept a frame's index, which is not data."""
     from pyarrow.parquet import read_schema
 
     with reading_faults(file):
-        schema = read_schema(file)
-    index = (schema.pandas_metadata or {}).get("index_columns", ())
-    return {field.name: field.type for field in schema if field.name not in index}
+        index = _stored_index(file)
+        return {field.name: field.type for field in read_schema(file) if field.name not in index}
+
+
+def _stored_index(file: str) -> list[str]:
+    """The columns in which pandas kept a frame's index, which is not data."""
+    from pyarrow.parquet import read_schema
+
+    entries = (read_schema(file).pandas_metadata or {}).get("index_columns", ())
+    return [entry for entry in entries if isinstance(entry, str)]
 
 
 def _roles(

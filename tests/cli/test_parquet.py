@@ -120,3 +120,10 @@ def test_the_parts_in_a_folder_are_checked_and_protected(frame, tmp_path):
 def test_columns_that_cannot_be_read_are_refused(frame, change, message):
     change(frame).to_parquet("odd.parquet")
     assert message in " ".join(run("solve", "soft_margin", "odd.parquet").stderr.split())
+
+
+def test_an_index_is_no_feature_whoever_wrote_it(frame):
+    frame[:5].rename_axis("id").to_parquet("part.0.parquet", index=True)
+    frame[[True, False, False] * 29 + [True] * 3].to_parquet("part.1.parquet", index=True)
+    answer = json.loads(run("solve", "svdd", "*.parquet", "--json").stdout)
+    assert (answer["feature_names"], len(answer["alpha"])) == (["a", "b", "s", "mu"], 127)

@@ -1,14 +1,16 @@
 """From a certified point in blocks to a `Solution`, whose per-row fields are lazy Dask arrays."""
 
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 import dask.array as da
 import numpy as np
 
 from svmqp.arrays import Vector
 from svmqp.blocks import each, gather
+from svmqp.errors import InputError
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.program import Program
 from svmqp.optimality.recovery import recover
@@ -20,6 +22,7 @@ from svmqp.space import Scores
 from svmqp.spread.held import DaskBlocks
 
 _PER_ROW = {"alpha": 0.0, "slack": 0.0, "membership": 1.0}  # each with its value on a row of weight 0
+_LOST = (ValueError, CancelledError)  # from Dask, for a result on a cluster that it cannot reach
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +41,31 @@ class _BlockTask(Task):
         return self.whole_price
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _SpreadSolution(Solution):
+    """A solution that can outlive the cluster that holds its per-row fields."""
+
+    _text: str
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> Any:
+        try:
+            return super()._repr_html_()
+        except _LOST:
+            return None  # a notebook then shows the text
+
+    def _computed(self) -> Self:
+        try:
+            return super()._computed()
+        except _LOST as error:
+            raise InputError(
+                "alpha, slack and support were held by a Dask cluster that is no longer connected. "
+                "Call save or to_dict before the client closes."
+            ) from error
+
+
 def spread_solution(
     outline: Task, blocking: Blocking, program: Any, prices: DaskBlocks, point: Any
 ) -> Solution:
@@ -53,7 +81,8 @@ def spread_solution(
     for name, filler in _PER_ROW.items():
         if fields[name] is not None:
             lazy[name] = _laid_out(answers, name, blocking, filler)
-    return Solution(**(fields | lazy), solver="engine")
+    fields = fields | lazy | {"solver": "engine"}
+    return _SpreadSolution(**fields, _text=repr(Solution(**fields)))
 
 
 def _recovered(

@@ -73,6 +73,16 @@ def test_the_command_line_reaches_the_cluster(client, data, tmp_path):
     assert json.loads(result.stdout)["alpha"] == pytest.approx(whole.alpha, abs=1e-8)
 
 
+def test_a_solution_outlives_its_client(client, data):
+    X = data[0][:50]
+    with distributed.Client(client.scheduler.address):
+        spread = svmqp.solve("enclosing_sphere", da.from_array(X))
+    assert f"{len(svmqp.solve('enclosing_sphere', X).support)} support vectors" in repr(spread)
+    assert (spread.predict(X) == 1).all()
+    with pytest.raises(svmqp.InputError, match="before the client closes"):
+        spread.to_dict()
+
+
 def test_tune_spreads_through_joblib(client, data):
     def tuned():
         return svmqp.tune(data[0][:60], data[1][:60], kernel="linear", C=[1, 100], folds=3).fold_scores
