@@ -131,8 +131,15 @@ def _open(pattern: str) -> tuple[Any, list[str]]:
             f"{files[0]}: Dask cannot read columns whose names are not text. "
             "Write the files from frame.rename(columns=str)."
         )
-    frame = frame.drop(columns=_stored_index(files[0]), errors="ignore")
+    not_data = (_folder_keys(pattern) - columns[0].keys()) | set(_stored_index(files[0]))
+    frame = frame[[name for name in frame.columns if name not in not_data]]
     return frame, [name for types in columns for name, kind in types.items() if kind.num_fields]
+
+
+def _folder_keys(pattern: str) -> set[str]:
+    """Dask makes a column of every folder named key=value, even of one that only leads to the data."""
+    folders = os.path.abspath(pattern).split(os.sep)
+    return {folder.partition("=")[0] for folder in folders if "=" in folder and not glob.has_magic(folder)}
 
 
 def _column_types(file: str) -> dict[str, Any]:

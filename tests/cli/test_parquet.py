@@ -127,3 +127,11 @@ def test_an_index_is_no_feature_whoever_wrote_it(frame):
     frame[[True, False, False] * 29 + [True] * 3].to_parquet("part.1.parquet", index=True)
     answer = json.loads(run("solve", "svdd", "*.parquet", "--json").stdout)
     assert (answer["feature_names"], len(answer["alpha"])) == (["a", "b", "s", "mu"], 127)
+
+
+def test_only_the_folders_inside_a_set_add_a_column(frame):
+    frame.assign(kind=np.where(frame.kind == "top", "top", "rest")).to_parquet(
+        "run=3/set.parquet", partition_cols=["kind"]
+    )
+    answer = json.loads(run("solve", "dual", "run=3/set.parquet", "--json").stdout)
+    assert (answer["feature_names"], answer["classes"]) == (["a", "b", "s", "mu"], ["rest", "top"])
