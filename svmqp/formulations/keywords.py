@@ -87,15 +87,18 @@ def read_membership(membership: Any, sample: Sample) -> Vector:
 
 
 def _membership_by_distance(sample: Sample) -> Vector:
-    """μ_i = 1 − d_i/(1.001 r): d_i is the distance to the class's mean, and r the largest in that class."""
     membership = np.ones(len(sample))
     for sign in (-1, 1):
         rows = np.flatnonzero((sample.signs == sign) & (sample.weights > 0))
         members = sample.subset(rows)
         distances = distances_to_mean(space_of(members.kernel, members.X), members.weights)
-        if distances.any():
-            membership[rows] = 1 - distances / (1.001 * distances.max())
+        membership[rows] = 1 - membership_slope(distances.max()) * distances
     return membership
+
+
+def membership_slope(farthest: Any) -> Any:
+    """μ_i = 1 − slope · d_i, where d_i is the distance to the class's mean: nearly 0 at the farthest row."""
+    return 1 / (1.001 * np.where(farthest > 0, farthest, 1))
 
 
 def accepted_keywords(

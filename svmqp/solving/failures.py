@@ -23,7 +23,7 @@ def not_converged(
 ) -> NotConvergedError:
     who = f"{task.formulation} with {', '.join(solvers)}"
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
-    advice = stopped or " Try standardize, or another solver."
+    advice = stopped or " Try standardize, a larger tol or, in memory, another solver."
     if not stopped and task.family is Family.CLASSIFIER and task.program.hard:
         advice = " The margin may be too thin for floating point: try standardize, or soft_margin."
     if best is None:

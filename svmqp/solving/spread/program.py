@@ -7,6 +7,7 @@ import numpy as np
 
 from svmqp.arrays import Vector, dense, squared_norms
 from svmqp.blocks import add_up, each, gather
+from svmqp.formulations.keywords import membership_slope
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Family, Task, program_of
 from svmqp.solving.spread.sample import UNBOUNDED, Rows, SpreadSample
@@ -96,7 +97,6 @@ def _count_and_floor(pair: tuple[Program, float]) -> tuple[int, float]:
 
 
 def _memberships(rows: DaskBlocks, frame: _Frame) -> DaskBlocks:
-    """μ_i = 1 − d_i/(1.001 r): d_i is the distance to the class's mean, and r the largest in that class."""
     sums, weights = add_up(_class_sums, rows, frame)
     distances = each(_class_distances, rows, frame, sums / weights[:, None])
     return each(_membership, distances, np.max(gather(_farthest, distances), axis=0))
@@ -121,4 +121,4 @@ def _farthest(distances: Vector) -> Vector:
 
 
 def _membership(distances: Vector, farthest: Vector) -> Vector:
-    return 1 - (1 / (1.001 * np.where(farthest > 0, farthest, 1))) @ distances
+    return 1 - membership_slope(farthest) @ distances
