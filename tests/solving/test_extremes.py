@@ -6,6 +6,8 @@ from scipy import sparse
 
 import svmqp
 from support import blobs
+from svmqp.optimality.witness import find_witness
+from svmqp.sample import read_sample
 
 CLOUD = np.random.default_rng(0).normal(size=(600, 2)) + np.array([3, 0])
 
@@ -41,11 +43,8 @@ def test_the_engine_finds_w_where_slack_is_nearly_all_of_the_value(kernel):
 
 
 def test_a_distant_row_does_not_make_near_ones_meet():
-    try:
-        solution = svmqp.solve("hard_margin", [0, 1, 2, 1e15], [-1, -1, 1, 1])
-    except svmqp.NotConvergedError:
-        return  # honest, where NotSeparableError would be false
-    assert solution.margin == pytest.approx(1)
+    assert find_witness(read_sample([0, 1, 2, 1e15], [-1, -1, 1, 1])) is None
+    assert find_witness(read_sample([0, 2, 1, 1e3], [-1, -1, 1, 1])) is not None
 
 
 def test_sparse_rows_far_from_the_origin_keep_their_digits_under_a_gaussian_kernel():
