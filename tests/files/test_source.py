@@ -54,7 +54,7 @@ def test_another_encoding_can_be_named():
 
 
 def test_standard_input(monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TEXT.encode()))))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TEXT.encode(), mtime=0))))
     data = read_data("-")
     assert_is_the_table(data)
     assert data.source == "standard input"
@@ -87,7 +87,7 @@ def test_two_sheets_of_numbers_need_a_choice():
 
 NOT_DATA = {
     "not text": bytes(range(256)),
-    "cut short": gzip.compress(TEXT.encode())[:-9],
+    "cut short": gzip.compress(TEXT.encode(), mtime=0)[:-9],
     "damaged workbook": workbook(Data=CELLS)[:-99],
     "archive of another kind": archive(TEXT),
     "old (.xls)": b"\xd0\xcf\x11\xe0\xa1\xb1",
@@ -111,7 +111,7 @@ def test_a_folder_or_an_absent_file_is_refused(tmp_path):
     ("unit", "content"),
     [
         ("bytes", "1,2\n" * 99),
-        ("bytes", gzip.compress(b"1,2\n" * 99)),
+        ("bytes", gzip.compress(b"1,2\n" * 99, mtime=0)),
         ("lines", "1,2\n" * 101),
         ("characters on a line", "1," * 51),
         ("columns", "1," * 101),
