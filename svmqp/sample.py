@@ -45,6 +45,9 @@ class Standardization:
     def apply(self, X: Matrix) -> Matrix:
         return (_densified(X) - self.mean) / self.scale
 
+    def undo(self, points: Matrix) -> Matrix:
+        return points * self.scale + self.mean
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:

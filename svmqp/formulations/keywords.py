@@ -21,12 +21,16 @@ def read_task(name: Any, X: Any, y: Any, keywords: dict[str, Any], others: Itera
     """Validate everything. A keyword set to None is left out; `others` are the caller's own, for hints."""
     formulation = formulation_named(name)
     given = accepted_keywords(formulation, keywords, others)
-    if formulation.family is Family.CLASSIFIER and y is None:
-        raise InputError(f"{name} is a classifier, so it needs the labels y.")
-    if formulation.family is not Family.CLASSIFIER and y is not None:
-        raise InputError(f"{name} takes no labels: leave y out.")
+    require_labels_to_fit(formulation, y)
     reading = {key: given.pop(key) for key in (*COMMON_KEYWORDS, "sample_weight") if key in given}
     return task_on(formulation, read_sample(X, y, **reading), **given)
+
+
+def require_labels_to_fit(formulation: Formulation, y: Any) -> None:
+    if formulation.family is Family.CLASSIFIER and y is None:
+        raise InputError(f"{formulation.name} is a classifier, so it needs the labels y.")
+    if formulation.family is not Family.CLASSIFIER and y is not None:
+        raise InputError(f"{formulation.name} takes no labels: leave y out.")
 
 
 def task_on(

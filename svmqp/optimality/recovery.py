@@ -159,7 +159,7 @@ def _sphere(task: Task, point: Certified, predictor: Predictor, offsets: Interva
         rho = (norm_squared - squares[0]) / 2
         geometry |= {"rho": rho, "rho_interval": (rho, rho)}
     if center is not None and predictor.standardization is not None:
-        center = center * predictor.standardization.scale + predictor.standardization.mean
+        center = predictor.standardization.undo(center)
     geometry["center"] = center
     if task.formulation == "elzinga_hearn":
         geometry["w"] = center

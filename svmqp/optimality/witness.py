@@ -45,25 +45,22 @@ def find_witness(sample: Sample, *, quick: bool = False) -> Witness | None:
         weights[rows], distance = found
     point = weights / 2 @ sample.X if in_input_space and not sample.is_precomputed else None
     if point is not None and sample.standardization is not None:
-        point = point * sample.standardization.scale + sample.standardization.mean
+        point = sample.standardization.undo(point)
     return Witness(weights, point, distance)
 
 
 def _contradiction(sample: Sample) -> Vector | None:
     """Two equal rows with opposite labels, which no kernel can tell apart."""
     X = sample.X
-    keys = X @ np.random.default_rng(0).standard_normal(X.shape[1]) if sparse.issparse(X) else _row_keys(X)
+    direction = np.random.default_rng(0).standard_normal(X.shape[1])
+    # Not a dense matrix product: BLAS may round equal rows differently.
+    keys = X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
     order = np.lexsort((sample.signs, keys))
     for place in np.flatnonzero((np.diff(keys[order]) == 0) & (np.diff(sample.signs[order]) != 0)):
         pair = order[place : place + 2]
         if np.array_equal(*dense(X[pair])):
             return np.isin(np.arange(len(sample)), pair).astype(float)
     return None
-
-
-def _row_keys(X: Matrix) -> Vector:
-    # Not a matrix product: BLAS may round equal rows differently.
-    return np.einsum("ij,j->i", X, np.random.default_rng(0).standard_normal(X.shape[1]))
 
 
 def _search(sample: Sample) -> tuple[Vector, float] | None:

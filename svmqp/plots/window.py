@@ -44,7 +44,7 @@ class Window:
     def shown(self, points: Matrix) -> Matrix:
         """From the solver's coordinates to the user's."""
         standardization = self.sample.standardization
-        return points if standardization is None else points * standardization.scale + standardization.mean
+        return points if standardization is None else standardization.undo(points)
 
     def frame(self, ax: Axes) -> None:
         low, high = self.shown(self.low), self.shown(self.high)

@@ -42,8 +42,7 @@ def _kernel_samples(setting: Setting) -> tuple[list[Sample], str]:
 )
 def kernel_psd(setting: Setting) -> Finding:
     samples, detail = _kernel_samples(setting)
-    m = len(samples[0])
-    changes = (f"on a seeded subsample of {m:,} of {len(setting.sample):,} rows",) * (m < len(setting.sample))
+    changes = setting.subsampling(samples[0])
     return Finding(detail, [comparison for sample in samples for comparison in _validity(sample)], changes)
 
 
@@ -100,7 +99,7 @@ def linear_kernel(setting: Setting) -> Finding:
 def kernel_trick(setting: Setting) -> Finding:
 
     samples, detail = _kernel_samples(setting)
-    changes = setting.arena(Family.CLASSIFIER, samples[0]).changes
+    changes = setting.subsampling(samples[0])
     return Finding(
         detail, [comparison for sample in samples for comparison in _trick(setting, sample)], changes
     )

@@ -54,13 +54,18 @@ class Setting:
         wide = not isinstance(self.sample.kernel, Linear) or self.sample.X.shape[1] > CONE_ROWS
         return self.rows(matrix=True, most=CONE_ROWS if wide else None)
 
-    def arena(self, family: Family, sample: Sample, *changes: str, space: Space | None = None) -> Arena:
+    def subsampling(self, sample: Sample) -> tuple[str, ...]:
+        """The change to state, if the sample is not all of the rows."""
+        if len(sample) == len(self.sample):
+            return ()
+        return (f"on a seeded subsample of {len(sample):,} of {len(self.sample):,} rows",)
+
+    def arena(self, family: Family, sample: Sample, *changes: str) -> Arena:
         """The sample centred where the family allows it, in units of its length, at the user's prices."""
         if family is Family.CLASSIFIER and sample.classes is None:
             raise Decided("not applicable", "needs labels")
-        if len(sample) < len(self.sample):
-            changes = (f"on a seeded subsample of {len(sample):,} of {len(self.sample):,} rows", *changes)
-        space = _space(sample, centre=family is not Family.ONE_CLASS) if space is None else space
+        changes = (*self.subsampling(sample), *changes)
+        space = _space(sample, centre=family is not Family.ONE_CLASS)
         unit = natural_unit(space)
         price = (
             price_parameters(family, float(sample.weights.sum()), **self.keywords)["price"] * sample.weights

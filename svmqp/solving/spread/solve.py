@@ -7,7 +7,7 @@ import numpy as np
 from svmqp.engine import linear
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
-from svmqp.formulations.keywords import task_on
+from svmqp.formulations.keywords import require_labels_to_fit, task_on
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import KERNELS, Kernel, Linear, as_kernel
 from svmqp.optimality.task import Family, Task
@@ -28,9 +28,7 @@ def solve_spread(
     """`keywords` have been through `accepted_keywords`."""
     given = dict(keywords)
     _require_linear_engine(given.pop("kernel", None), solver)
-    if (formulation.family is Family.CLASSIFIER) != (y is not None):
-        need = "is a classifier, so it needs the labels y" if y is None else "takes no labels: leave y out"
-        raise InputError(f"{formulation.name} {need}.")
+    require_labels_to_fit(formulation, y)
     standardize = require_flag(given.pop("standardize", False), "standardize")
     membership = given.pop("membership", None)
     sample = read_spread_sample(X, y, given.pop("sample_weight", None), membership)
