@@ -26,13 +26,13 @@ _HOMES = {
     "checker.misstatements": "refute",
     "checker.audit": "audit",
     "checker.prove": "prove",
-    "solving.loading": "load",
-    "solving.hulls": "plot_hulls",
-    "plots.along": "plot_path",
+    "files.loading": "load",
+    "display.plot_hulls": "plot_hulls",
+    "display.plots.along": "plot_path",
     "tuning.path": "path",
     "tuning.tune": "tune",
     "tuning.result": "Tuning",
-    "tuning.explorer": "explore",
+    "display.explorer": "explore",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_MODULE_OF)

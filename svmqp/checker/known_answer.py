@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Vector
 from svmqp.checker.report import Check, Report
+from svmqp.data.arrays import Vector
+from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError, unknown_name
 from svmqp.files.problem import Problem
 from svmqp.optimality.certificate import certify
 from svmqp.optimality.task import Family
-from svmqp.plain import plain
 from svmqp.solving.solution import Solution
 
 _EXACT = ("support", "predict")
@@ -34,7 +34,7 @@ def compare_with_known(solution: Solution, problem: Problem) -> Report:
                 Check(name, f"{name} = {expected}", "refuted", detail=f"this solution has no {name}")
             )
         elif name in _EXACT:
-            checks.append(_compare_exactly(name, plain(found), expected))
+            checks.append(_compare_exactly(name, json_ready(found), expected))
         else:
             checks.append(_compare_numbers(solution, name, expected))
     return Report(title="Against the known answer", checks=tuple(checks))
@@ -74,7 +74,7 @@ def _compare_numbers(solution: Solution, name: str, expected: Any) -> Check:
 
 def _scale_of_zero(solution: Solution, name: str) -> float:
     """An expected 0 has no size of its own, so it takes the one that the data's units give its field."""
-    task, _ = solution._training("compare")
+    task, _ = solution.training("compare")
     length = float(np.sqrt(task.program.space.diagonal.max())) or 1.0
     if solution.family is Family.CLASSIFIER:
         return length ** {"objective": -2, "alpha": -2, "w": -1, "margin": 1}.get(name, 0)
@@ -88,9 +88,9 @@ def _nearest_optimal(solution: Solution, name: str, wanted: Vector, limits: Vect
     if name == "radius" and solution.radius_squared_interval:
         return np.clip(wanted, *np.sqrt(solution.radius_squared_interval))
     if name == "alpha":
-        task, _ = solution._training("compare")
+        task, _ = solution.training("compare")
         other = certify(task.program, wanted[task.rows] / task.alpha_scale)
-        alpha = task.spread(task.alpha_scale * other.alpha)
+        alpha = task.on_every_row(task.alpha_scale * other.alpha)
         if other.certificate.gap <= 1e-12 and (np.abs(alpha - wanted) <= limits).all():
             return alpha
     return np.atleast_1d(getattr(solution, name))

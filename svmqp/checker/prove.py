@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from svmqp.arrays import as_positive
+from svmqp.data.arrays import as_positive
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import price_parameters
 from svmqp.kernels import FunctionKernel, Gaussian
@@ -42,7 +42,7 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
             "For somebody else's model, use svmqp.audit."
         )
     budget = Budget(as_positive(time_limit, "time_limit"))
-    task, point = solution._training("prove")
+    task, point = solution.training("prove")
     certified = solution_of(task, point, solution.solver)
     try:
         prices, notes = _read_exactly(task)
@@ -58,7 +58,7 @@ def _optimum(
     certified: Solution, prices: list[fmpq] | None, budget: Budget
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The proof's fields, and the floats that a right solution has."""
-    task, point = certified._training("prove")
+    task, point = certified.training("prove")
     kernel = task.sample.kernel
     if isinstance(kernel, FunctionKernel):
         raise Unproved("A kernel given as a function has no exact values: use one of svmqp's kernels.")

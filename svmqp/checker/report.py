@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
+from svmqp.data.json_values import json_ready
 from svmqp.errors import unknown_name
-from svmqp.plain import plain
 
 Verdict = Literal["confirmed", "refuted", "inconclusive", "not applicable"]
 VERDICTS: tuple[Verdict, ...] = ("confirmed", "refuted", "inconclusive", "not applicable")
@@ -56,10 +56,10 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """Every field as plain lists, numbers and text, fit for JSON."""
         public = {item.name: getattr(self, item.name) for item in fields(self) if item.name[0] != "_"}
-        return plain({"ok": self.ok} | {name: _unpacked(value) for name, value in public.items()})
+        return json_ready({"ok": self.ok} | {name: _unpacked(value) for name, value in public.items()})
 
     def _repr_html_(self) -> str:
-        from svmqp.plots.tables import report_html
+        from svmqp.display.tables import report_html
 
         return report_html(self)
 

@@ -10,12 +10,12 @@ from svmqp.checker.claims import CLAIMS
 from svmqp.checker.claims.claim import Claim
 from svmqp.checker.claims.setting import Setting
 from svmqp.checker.report import Check, Report
+from svmqp.data.examples import built_in_samples
 from svmqp.errors import InputError, unknown_name
-from svmqp.files.samples import built_in_samples
-from svmqp.formulations.keywords import price_parameters, read_membership, unknown_keyword
-from svmqp.optimality.summary import describe_kernel, price_rows
+from svmqp.formulations.keywords import price_parameters, price_rows, read_membership, unknown_keyword
+from svmqp.kernels.formulas import describe_kernel
+from svmqp.kernels.sample import read_sample
 from svmqp.optimality.task import Family
-from svmqp.sample import read_sample
 from svmqp.solving.solvers import TESTED, read_solver
 
 _PRICING = ("C", "reduction", "nu")

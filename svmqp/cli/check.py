@@ -30,7 +30,7 @@ def check(
 ) -> None:
     """Check your own primal against your own dual. This runs the file."""
     from svmqp.checker.equivalence import check_equivalence
-    from svmqp.checker.equivalence.source import read_source
+    from svmqp.files.python_source import read_source
 
     if data is None and reading:
         raise InputError("Options for reading a data file were given, but no data file.")

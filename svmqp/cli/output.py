@@ -104,11 +104,11 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _error_fields(error: Exception) -> dict[str, Any]:
-    from svmqp.plain import plain
+    from svmqp.data.json_values import json_ready
 
     content: dict[str, Any] = {"error": type(error).__name__, "message": str(error)}
     if hasattr(error, "witness"):
         content["witness"] = vars(error.witness)
     if hasattr(error, "gap"):
         content["gap"] = error.gap
-    return plain(content)
+    return json_ready(content)

@@ -13,7 +13,7 @@ from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say, te
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
-    from svmqp.arrays import Indices
+    from svmqp.data.arrays import Indices
     from svmqp.files.predictions import Predictions
     from svmqp.solving.solution import Solution
 
@@ -48,7 +48,7 @@ def predict(
     import numpy as np
 
     from svmqp.files.atomic import require_writable
-    from svmqp.solving.loading import load
+    from svmqp.files.loading import load
 
     output = None if output == Path("-") else output
     if output is not None:
@@ -84,8 +84,8 @@ def _score(solution: "Solution", data: str, reading: dict[str, Any]) -> "Predict
             "A sphere under a precomputed kernel needs each new point's k(x, x), which a data file does not "
             "hold. In Python, use svmqp.load(MODEL).predict(K, diagonal=...)."
         )
-    layout = solution._layout or Layout(
-        feature_count=solution._predictor.n_features,
+    layout = solution.layout or Layout(
+        feature_count=solution.predictor.n_features,
         feature_names=solution.feature_names,
         classes=tuple(map(str, solution.classes or ())),
     )
@@ -112,7 +112,7 @@ def _write_file(path: Path, predictions: "Predictions", rows: "Indices", semicol
 
 
 def _summary(predictions: "Predictions", rows: "Indices | None") -> dict[str, Any]:
-    from svmqp.plain import plain
+    from svmqp.data.json_values import json_ready
 
     total, negative = len(predictions.scores), len(predictions.anomalies())
     summary = {"rows": total, "classes": predictions.verdicts, "counts": [negative, total - negative]}
@@ -121,7 +121,7 @@ def _summary(predictions: "Predictions", rows: "Indices | None") -> dict[str, An
         summary["confusion"] = [{"label": label, "counts": counts} for label, counts in table.items()]
         if predictions.classes:
             summary |= {"right": predictions.right, "accuracy": predictions.right / total}
-    return plain(summary if rows is None else summary | predictions.columns(rows))
+    return json_ready(summary if rows is None else summary | predictions.columns(rows))
 
 
 def _print_summary(predictions: "Predictions", *, stderr: bool) -> None:

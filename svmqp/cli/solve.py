@@ -62,7 +62,7 @@ def solve(
     for target in targets:
         require_writable(target, apart_from=(name, data, *(parts or ())))
     if plot is not None:
-        from svmqp.plots.saving import picture_format
+        from svmqp.display.plots.saving import picture_format
 
         picture_format(plot)
     reports: dict[str, Report] = {}
@@ -103,7 +103,7 @@ def _write_files(solution: "Solution", plot: Path | None, save: Path | None, lib
     if libsvm is not None:
         solution.export_libsvm(libsvm)
     if plot is not None:
-        from svmqp.plots.saving import save_picture
+        from svmqp.display.plots.saving import save_picture
 
         save_picture(plot, lambda ax: solution.plot(ax=ax))
 
@@ -135,7 +135,7 @@ def _solve_data_file(
     if not classifier and dataset.y is not None:
         _note_unused_labels(name)
     solution = solve(name, dataset.X, dataset.y if classifier else None, **keywords, **solving)
-    return replace(solution, feature_names=dataset.feature_names, _layout=dataset.layout)
+    return replace(solution, feature_names=dataset.feature_names, layout=dataset.layout)
 
 
 def _solve_parquet(
@@ -154,7 +154,7 @@ def _solve_parquet(
         if not classifier and data.y is not None:
             _note_unused_labels(name)
         solution = solve(name, data.X, data.y if classifier else None, **keywords, **data.keywords, **solving)
-    return replace(solution, _layout=data.layout)
+    return replace(solution, layout=data.layout)
 
 
 def _note_unused_labels(name: str) -> None:

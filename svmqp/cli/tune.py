@@ -84,7 +84,7 @@ def tune(
     ):
         warnings.simplefilter("ignore", SvmqpWarning)  # the notes say the same
         tuning = cross_validate(dataset.X, dataset.y, **keywords, **search, **solving)
-    solution = replace(tuning.solution, feature_names=dataset.feature_names, _layout=dataset.layout)
+    solution = replace(tuning.solution, feature_names=dataset.feature_names, layout=dataset.layout)
     if as_json:
         print_json(replace(tuning, solution=solution).to_dict())
     else:
@@ -94,7 +94,7 @@ def tune(
     if save is not None:
         solution.save(save)
     if plot is not None:
-        from svmqp.plots.saving import save_picture
+        from svmqp.display.plots.saving import save_picture
 
         save_picture(plot, lambda ax: tuning.plot(ax=ax))
 
@@ -105,7 +105,7 @@ def _check_targets(data: str, plot: Path | None, save: Path | None) -> None:
     for target in filter(None, (plot, save)):
         require_writable(target, apart_from=(data,))
     if plot is not None:
-        from svmqp.plots.saving import picture_format
+        from svmqp.display.plots.saving import picture_format
 
         picture_format(plot)
         if save is not None and plot.resolve() == save.resolve():

@@ -47,7 +47,7 @@ def verify(
         dataset, keywords = read_training_data(data, reading, model)
         report = verify(dataset.X, dataset.y, solver=solver, claims=chosen, **keywords)
     if page is not None:
-        from svmqp.checker.page import write_page
+        from svmqp.display.page import write_page
 
         write_page(page, report, dataset, keywords)
     finish_with(report, as_json)

@@ -1,6 +1,6 @@
 """The fast solvers, for the one shape that every dual has."""
 
-from svmqp.arrays import Vector
+from svmqp.data.arrays import Vector
 from svmqp.engine import kernel, linear
 from svmqp.engine.control import Control
 from svmqp.optimality.certificate import Certified

@@ -9,12 +9,12 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmqp.arrays import Indices, Matrix, Vector, as_positive
+from svmqp.data.arrays import Indices, Matrix, Vector, as_positive
 from svmqp.errors import InputError
 from svmqp.estimators.parameters import read_kernel
 from svmqp.formulations.keywords import read_task
 from svmqp.kernels import Linear, Precomputed
-from svmqp.sample import read_weights
+from svmqp.kernels.sample import read_weights
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution

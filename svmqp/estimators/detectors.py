@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from svmqp.arrays import Matrix, Vector, as_positive
+from svmqp.data.arrays import Matrix, Vector, as_positive
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.estimators.base import KernelEstimator
 from svmqp.formulations.keywords import DEFAULT_NU, price_parameters
@@ -32,7 +32,7 @@ class _Detector(OutlierMixin, KernelEstimator):
 
     def _keep(self, X: Matrix, solution: Solution, iterations: int, scale: float = 1.0) -> None:
         self._keep_support(X, solution.support, scale * solution.alpha[None, solution.support])
-        self._predictor, self._scale = solution._predictor, scale
+        self._predictor, self._scale = solution.predictor, scale
         self.n_support_, self.n_iter_ = np.array([len(solution.support)], np.int32), iterations
         self.certificate_ = solution.certificate
 

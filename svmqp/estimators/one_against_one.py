@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Indices, Matrix, Vector
+from svmqp.data.arrays import Indices, Matrix, Vector
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.solving.solution import Solution
 
@@ -25,7 +25,7 @@ class PairFit:
     @classmethod
     def of(cls, solution: Solution, rows: Indices, signs: Vector, iterations: int) -> "PairFit":
         signed = (signs * solution.alpha)[solution.support]
-        primal = solution._predictor.coefficients
+        primal = solution.predictor.coefficients
         assert solution.b is not None
         return cls(
             rows[solution.support],

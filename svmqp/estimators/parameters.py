@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Matrix, Vector, row_blocks
+from svmqp.data.arrays import Matrix, Vector, row_blocks
 from svmqp.errors import InputError, unknown_name
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
 

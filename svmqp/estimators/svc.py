@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from svmqp.arrays import Indices, Matrix, Vector, dense, row_blocks
+from svmqp.data.arrays import Indices, Matrix, Vector, dense, row_blocks
 from svmqp.errors import InputError, NotSeparableError, unknown_name
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.one_against_one import PairFit, joint_certificate, lay_out, pairs_of, ranking, votes
@@ -152,4 +152,4 @@ class SVC(ClassifierMixin, KernelEstimator):
         if isinstance(self._kernel, Precomputed):
             return dense(points[:, self.support_])
         vectors = self.support_vectors_
-        return self._kernel._matrix(points, sparse.csr_array(vectors) if self._sparse else vectors)
+        return self._kernel.matrix(points, sparse.csr_array(vectors) if self._sparse else vectors)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.cells import quoted
@@ -178,7 +178,7 @@ def _require_exportable(answer: Answer) -> None:
         raise InputError(f"LIBSVM's format has no spheres, so it cannot hold {answer.formulation}. Use save.")
     if isinstance(answer.kernel, FunctionKernel):
         raise InputError("LIBSVM's format cannot hold a function. Solve with its matrix, as 'precomputed'.")
-    if answer._predictor.standardization is not None and not isinstance(answer.kernel, Linear):
+    if answer.predictor.standardization is not None and not isinstance(answer.kernel, Linear):
         raise InputError(
             "LIBSVM's format cannot hold a standardisation under a non-linear kernel. "
             "Scale the data beforehand and solve without standardize, or use save."
@@ -187,10 +187,10 @@ def _require_exportable(answer: Answer) -> None:
 
 def _expansion(answer: Answer) -> tuple[Vector, list[str], float]:
     """The coefficients, each vector as text, and rho."""
-    predictor = answer._predictor
+    predictor = answer.predictor
     # LIBSVM flags a score of 0, so a detector's boundary is moved out by its own uncertainty.
     leeway = 0.0 if answer.family is Family.CLASSIFIER else max(predictor.boundary, 1e-300)
-    first = 0 if getattr(getattr(answer, "_layout", None), "first_index", 1) == 0 else 1
+    first = 0 if getattr(getattr(answer, "layout", None), "first_index", 1) == 0 else 1
     if answer.w is not None:
         # w itself is the one vector: summing it from far-off support vectors would cancel its digits.
         rho = answer.rho if answer.b is None else -answer.b

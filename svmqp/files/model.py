@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmqp import __version__
+from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath
 from svmqp.files.dataset import Layout
@@ -19,14 +20,13 @@ from svmqp.kernels import Linear
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.task import Family
-from svmqp.plain import plain
 
 _GEOMETRY = ("b", "b_interval", "margin", "radius", "radius_squared_interval", "rho", "rho_interval")
 _ARRAYS = ("alpha", "slack", "membership", "w", "center")
 
 
 def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) -> None:
-    predictor = answer._predictor
+    predictor = answer.predictor
     header = {
         "written_by": f"svmqp {__version__}",
         "formulation": answer.formulation,
@@ -53,7 +53,7 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
         np.isfinite(values).all() for values in (*arrays.values(), answer.objective, predictor.offset)
     ):
         raise InputError("This answer holds NaN or infinity, so it is no model to save.")
-    write_archive(path, plain(header), arrays)
+    write_archive(path, json_ready(header), arrays)
 
 
 def _storable(label: Any) -> Any:
@@ -103,7 +103,7 @@ def _read_answer(archive: Archive, header: Header) -> dict[str, Any]:
     }
     if isinstance(kernel, Linear):
         answer |= {name: archive.array(name, (d,)) for name in _vector_names(formulation)}
-    return answer | {"_predictor": read_predictor(archive, header, family, answer)}
+    return answer | {"predictor": read_predictor(archive, header, family, answer)}
 
 
 def _read_parameters(header: Header, formulation: Formulation) -> dict[str, Any]:

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.arrays import Indices, Matrix
+from svmqp.data.arrays import Indices, Matrix
 from svmqp.errors import InputError
 from svmqp.files.model_archive import INTEGER, Archive, damaged
 from svmqp.files.model_header import Header
 from svmqp.kernels import KERNELS, Kernel, Linear, Precomputed, named_kernel
+from svmqp.kernels.sample import Standardization
 from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.task import Family
-from svmqp.sample import Standardization
 
 
 def kernel_header(kernel: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from svmqp.arrays import Indices, Vector
+from svmqp.data.arrays import Indices, Vector
 from svmqp.files.labels import label_key
 
 # A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.

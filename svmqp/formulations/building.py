@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from scipy import sparse
 
-from svmqp.arrays import Vector, dense, squared_norms
+from svmqp.data.arrays import Vector, dense, squared_norms
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
 from svmqp.formulations.table import FORMULATIONS
-from svmqp.space import LinearSpace, Space, space_of
+from svmqp.kernels.space import LinearSpace, Space, space_of
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration
@@ -19,7 +19,7 @@ MOST_ENTRIES = 36_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Givens:
+class ProblemData:
     """The data of a literal problem. The points are measured in multiples of `unit`."""
 
     space: Space
@@ -50,10 +50,12 @@ def build(name: str, X: Any, y: Any = None, **keywords: Any) -> "Declaration":
     """
     task = read_task(name, X, y, keywords)
     sample = task.sample
-    return declare(name, Givens(space_of(sample.kernel, sample.X), sample.signs, task.price, task.membership))
+    return declare(
+        name, ProblemData(space_of(sample.kernel, sample.X), sample.signs, task.price, task.membership)
+    )
 
 
-def declare(name: str, givens: Givens) -> "Declaration":
+def declare(name: str, givens: ProblemData) -> "Declaration":
     require_small_enough(name, givens.space)
     formulation = FORMULATIONS[name]
     arguments = {argument: getattr(givens, argument) for argument in formulation.arguments}

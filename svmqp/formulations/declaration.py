@@ -7,7 +7,7 @@ import cvxpy as cp
 from cvxpy.atoms.quad_form import QuadForm
 
 from svmqp.errors import InputError
-from svmqp.gram import factor
+from svmqp.kernels.gram import factor
 
 
 class Declaration:
@@ -46,7 +46,7 @@ class Declaration:
         return derived
 
     def _repr_latex_(self) -> str:
-        from svmqp.formulations.latex import problem_latex
+        from svmqp.display.latex import problem_latex
 
         latex = problem_latex(self.formulation, self.objective, self.constraints, self._textbook, self._point)
         return f"$${latex}$$"

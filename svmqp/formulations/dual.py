@@ -8,7 +8,7 @@ w = Σ α_i y_i x_i. The multiplier of the equality is b, and that of α ≤ u i
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

@@ -8,7 +8,7 @@ Written with R² in place of t, the constraint is not convex.
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix
+from svmqp.data.arrays import Matrix
 from svmqp.formulations.declaration import Declaration
 
 

@@ -8,7 +8,7 @@ By default μ_i falls from 1 at the mean of its class to about 0.001 at the fart
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

@@ -8,7 +8,7 @@ The band between the scores −1 and +1 is 2/‖w‖ wide. If the classes meet, 
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

@@ -9,7 +9,7 @@ If the classes meet, it is unbounded.
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

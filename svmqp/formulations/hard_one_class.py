@@ -8,7 +8,7 @@ w is the point of the convex hull that is nearest to the origin.
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix
+from svmqp.data.arrays import Matrix
 from svmqp.formulations.declaration import Declaration
 
 

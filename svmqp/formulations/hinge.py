@@ -7,7 +7,7 @@ It has no multipliers, so its α is recovered from w and b.
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

@@ -10,7 +10,7 @@ own test refuses most singular matrices.
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

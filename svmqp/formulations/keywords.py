@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Vector, as_positive, as_vector
+from svmqp.data.arrays import Vector, as_positive, as_vector
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, Formulation, formulation_named
+from svmqp.kernels.sample import Sample, read_sample
+from svmqp.kernels.space import distances_to_mean, space_of
 from svmqp.optimality.task import Family, Task
-from svmqp.sample import Sample, read_sample
-from svmqp.space import distances_to_mean, space_of
 
 DEFAULT_NU = 0.1
 _DEFAULT_SVDD_TOTAL = 10.0
@@ -123,3 +123,16 @@ def unknown_keyword(keyword: str, known: Iterable[str]) -> InputError:
         example = f"svmqp.{_KERNEL_PARAMETERS[keyword]}({'c' if keyword == 'coef0' else keyword}=...)"
         return InputError(f"Unknown keyword {keyword!r}. It belongs to the kernel: kernel={example}.")
     return unknown_name("keyword", keyword, known)
+
+
+def price_rows(parameters: dict) -> list[tuple[str, str]]:
+    if "price" not in parameters:
+        return []
+    price = f"{parameters['price']:.6g} per unit of slack"
+    if "nu" in parameters:
+        return [("nu", f"{parameters['nu']:g}"), ("price", f"1/(νm) = {price}")]
+    formula = "C/m" if parameters["reduction"] == "mean" else "C"
+    return [
+        ("C", f"{parameters['C']:g} (reduction={parameters['reduction']})"),
+        ("price", f"{formula} = {price} (scikit-learn's C)"),
+    ]

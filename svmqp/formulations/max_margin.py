@@ -8,7 +8,7 @@ Dividing w and b by δ gives `hard_margin`, and a solution reports them in that 
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

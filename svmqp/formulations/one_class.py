@@ -8,7 +8,7 @@ At most a fraction ν of the points are left outside, and at least that many are
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

@@ -8,7 +8,7 @@ u_i is C/m by default, and C under reduction="sum".
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

@@ -9,7 +9,7 @@ c = Σ α_i x_i, and the value is R².
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Matrix
+from svmqp.data.arrays import Matrix
 from svmqp.formulations.declaration import Declaration
 
 

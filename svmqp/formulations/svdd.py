@@ -8,7 +8,7 @@ If Σ u_i < 1 the sphere shrinks to the weighted mean; without t ≥ 0 the probl
 
 import cvxpy as cp
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

@@ -9,7 +9,7 @@ c = Σ α_i x_i. The multiplier of the equality is R² − ‖c‖².
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.declaration import Declaration
 
 

@@ -8,15 +8,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.arrays import Indices, Vector
-from svmqp.blocks import is_dask
+from svmqp.data.arrays import Indices, Vector
+from svmqp.data.blocks import is_dask
+from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.offset import Interval
 from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.task import Family
-from svmqp.plain import plain
+
+# Marks a field that other parts of svmqp work with, and that `to_dict` leaves out.
+NOT_A_RESULT = {"result": False}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -45,7 +48,7 @@ class Answer:
     radius_squared_interval: Interval | None = None
     rho: float | None = None
     rho_interval: Interval | None = None
-    _predictor: Predictor = field(repr=False)
+    predictor: Predictor = field(metadata=NOT_A_RESULT)
 
     def decision_function(self, X: Any, *, diagonal: Any = None) -> Vector:
         """⟨w, φ(x)⟩ + b for a classifier, R² − ‖φ(x) − c‖² for a sphere, ⟨w, φ(x)⟩ − ρ for one-class.
@@ -53,18 +56,18 @@ class Answer:
         `diagonal` holds each point's k(x, x), which a sphere needs under a precomputed kernel.
         A Dask collection gives a lazy Dask array.
         """
-        return _over_rows(self._predictor.scores, X, diagonal, np.float64)
+        return _over_rows(self.predictor.scores, X, diagonal, np.float64)
 
     def predict(self, X: Any, *, diagonal: Any = None) -> NDArray[Any]:
         """The user's labels; from a detector, +1 for a normal point and −1 for an anomaly."""
         labels = np.array(self.classes or (-1, 1))
-        return _over_rows(partial(_labels, self._predictor, labels), X, diagonal, labels.dtype)
+        return _over_rows(partial(_labels, self.predictor, labels), X, diagonal, labels.dtype)
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as plain lists, numbers and text, fit for JSON."""
         answer = self._computed()
-        public = {item.name: getattr(answer, item.name) for item in fields(self) if item.name[0] != "_"}
-        return plain(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
+        public = {item.name: getattr(answer, item.name) for item in fields(self) if not item.metadata}
+        return json_ready(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
 
     def _computed(self) -> Self:
         """With the per-row fields in memory, where Dask held them."""
@@ -82,6 +85,6 @@ def _over_rows(function: Callable[..., Any], X: Any, diagonal: Any, dtype: Any) 
         return function(X, diagonal)
     if diagonal is not None:
         raise InputError("diagonal cannot go with a Dask collection: score its blocks one at a time.")
-    from svmqp.spread.collections import by_block
+    from svmqp.data.dask_input import by_block
 
     return by_block(function, X, dtype)

@@ -11,12 +11,12 @@ from operator import attrgetter
 
 import numpy as np
 
-from svmqp.arrays import EPS, Vector
-from svmqp.blocks import add_up, each, gather
+from svmqp.data.arrays import EPS, Vector
+from svmqp.data.blocks import add_up, each, gather
+from svmqp.kernels.space import LinearSpace, Scores
 from svmqp.optimality.feasible import imbalance, make_feasible
 from svmqp.optimality.offset import Interval, midpoint, offset_interval
 from svmqp.optimality.program import GAP_FLOOR, Program
-from svmqp.space import LinearSpace, Scores
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def _scores(block: Program, w: Vector) -> Scores:
 
 
 def _gain(block: Program, alpha: Vector) -> float:
-    return float(np.sum(block.target * alpha))
+    return float(np.sum(block.linear_term * alpha))
 
 
 def _safe_scores(block: Program, alpha: Vector, scores: Scores) -> list[float]:
@@ -158,8 +158,8 @@ def _safe_scores(block: Program, alpha: Vector, scores: Scores) -> list[float]:
 
 def _slack_costs(block: Program, scores: Scores, b: float) -> tuple[float, ...]:
     """The slack's cost; the most that rounding could make it; the largest doubt; ‖w‖² and its error."""
-    shortfall = block.target - block.signs * (scores.values + b)
-    doubt = scores.error + EPS * (block.target + abs(b))
+    shortfall = block.linear_term - block.signs * (scores.values + b)
+    doubt = scores.error + EPS * (block.linear_term + abs(b))
     if block.hard and block.total == 0:
         cost, most = 0.0, 0.0 if (shortfall + doubt).max() <= 0 else math.inf
     else:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from svmqp.arrays import Vector
-from svmqp.blocks import add_up, each
+from svmqp.data.arrays import Vector
+from svmqp.data.blocks import add_up, each
 from svmqp.optimality.program import Program
 
 _FREE, _SUPPORT, _ANY = _MOVABLE = range(3)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svmqp.arrays import EPS, Matrix, Vector, dense
+from svmqp.data.arrays import EPS, Matrix, Vector, dense
 
 _MOST_ENTRIES = 20_000_000
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from svmqp.arrays import EPS, Matrix, Vector
-from svmqp.blocks import gather
+from svmqp.data.arrays import EPS, Matrix, Vector
+from svmqp.data.blocks import gather
 from svmqp.optimality.program import Program
 
 Interval = tuple[float, float]
@@ -39,13 +39,13 @@ def midpoint(interval: Interval) -> float:
 
 
 def _extreme_kinks(block: Program, scores: Vector) -> tuple[float, float]:
-    kinks, positive = block.signs * block.target - scores, block.signs > 0
+    kinks, positive = block.signs * block.linear_term - scores, block.signs > 0
     return kinks[positive].max(initial=-np.inf), kinks[~positive].min(initial=np.inf)
 
 
 def _runs(block: Program, scores: Vector, bracket: Interval, count: int) -> Matrix:
     """A column per run: its first and last kinks, and the prices of its negative and its positive rows."""
-    kinks, positive = block.signs * block.target - scores, block.signs > 0
+    kinks, positive = block.signs * block.linear_term - scores, block.signs > 0
     prices = np.where(positive, 0, block.price), np.where(positive, block.price, 0)
     if count >= len(kinks):
         return np.array([kinks, kinks, *prices])

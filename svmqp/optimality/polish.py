@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from svmqp.arrays import EPS, Indices, Vector, dense
+from svmqp.data.arrays import EPS, Indices, Vector, dense
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.feasible import make_feasible
 from svmqp.optimality.offset import midpoint, offset_interval
 from svmqp.optimality.program import Program
-from svmqp.space import LinearSpace
 
 _OPERATIONS = 2e10  # the work allowed: a few seconds
 _STEPS = 2000
@@ -36,8 +36,8 @@ def polish(program: Program, start: Certified, out_of_time: Callable[[], bool] =
 def snap(program: Program, start: Certified) -> Vector:
     """Set α_i to a bound where it is nearer to it than its row is to the margin, each on its own scale."""
     alpha, scores = start.alpha, start.scores.values
-    shortfall = program.target - program.signs * (scores + midpoint(start.offsets))
-    spread = np.ptp(scores) + np.ptp(program.target)
+    shortfall = program.linear_term - program.signs * (scores + midpoint(start.offsets))
+    spread = np.ptp(scores) + np.ptp(program.linear_term)
     pull = shortfall / (min(spread, 1.0) if program.total == 0 else spread) if spread else 0 * shortfall
     moved = alpha + np.minimum(program.price, alpha.max()) * pull
     return make_feasible(
@@ -114,7 +114,7 @@ class _ActiveSet:
     def rounded_alpha(self) -> Vector:
         """α, with what differs from a bound only by rounding set to that bound."""
         program, alpha = self.program, self.alpha
-        b = midpoint(offset_interval(program, program.signs * program.target - self.kinks))
+        b = midpoint(offset_interval(program, program.signs * program.linear_term - self.kinks))
         # Such a change moves no score by more than its own rounding error, or that of the sum.
         reach = np.sqrt(program.space.diagonal * program.space.diagonal.max())
         dust = 64 * EPS * alpha.max()
@@ -131,8 +131,8 @@ class _ActiveSet:
             scores = space.scores(program.signs * self.alpha)
             self.work += 100 * len(space) * np.count_nonzero(self.alpha)
         # At the optimum every free row has its kink at b.
-        self.kinks = program.signs * program.target - scores.values
-        self.noise = 2 * (scores.error + EPS * program.target)
+        self.kinks = program.signs * program.linear_term - scores.values
+        self.noise = 2 * (scores.error + EPS * program.linear_term)
 
     def _direction(self, rows: Indices, residual: Vector) -> _Direction:
         space = self.program.space

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Indices, Matrix, Vector, as_matrix, as_vector, column_names, dense, row_blocks
+from svmqp.data.arrays import Indices, Matrix, Vector, as_matrix, as_vector, column_names, dense, row_blocks
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel, Precomputed
+from svmqp.kernels.sample import Standardization
 from svmqp.optimality.task import Family
-from svmqp.sample import Standardization
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Predictor:
         level = self._inner_products(points) + self.offset
         if self.family is not Family.SPHERE:
             return level
-        own = 0 if isinstance(self.kernel, Precomputed) else self.kernel._diagonal(points)
+        own = 0 if isinstance(self.kernel, Precomputed) else self.kernel.diagonal(points)
         return 2 * level - own
 
     def _inner_products(self, points: Matrix) -> Vector:
@@ -86,4 +86,4 @@ class Predictor:
             return points @ self.w
         if self.vectors is None:
             return points[:, self.columns] @ self.coefficients
-        return self.kernel._product(points, self.vectors, self.coefficients)
+        return self.kernel.product(points, self.vectors, self.coefficients)

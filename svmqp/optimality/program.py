@@ -14,8 +14,8 @@ from functools import cached_property
 
 import numpy as np
 
-from svmqp.arrays import Indices, Vector
-from svmqp.space import LinearSpace, Space
+from svmqp.data.arrays import Indices, Vector
+from svmqp.kernels.space import LinearSpace, Space
 
 # The one-class optimum can be 0, so its gap is relative to at least this fraction of a low K_ii.
 GAP_FLOOR = 1e-6
@@ -25,7 +25,7 @@ GAP_FLOOR = 1e-6
 class Program:
     space: Space
     signs: Vector  # y
-    target: Vector  # q
+    linear_term: Vector  # q
     price: Vector  # u: positive, and infinite where there is no slack
     total: float  # Δ
 
@@ -53,13 +53,17 @@ class Program:
     def subset(self, rows: Indices) -> "Program":
         space = self.space.subset(rows)
         return replace(
-            self, space=space, signs=self.signs[rows], target=self.target[rows], price=self.price[rows]
+            self,
+            space=space,
+            signs=self.signs[rows],
+            linear_term=self.linear_term[rows],
+            price=self.price[rows],
         )
 
     @cached_property
     def gap_floor(self) -> float:
         """The least divisor of the relative gap: 0 unless the optimum itself can be 0."""
-        if self.total == 0 or (self.target.any() and not self._is_one_point()):
+        if self.total == 0 or (self.linear_term.any() and not self._is_one_point()):
             return 0.0
         # Not the largest: one very long row would then make any answer look accurate.
         lengths = self.space.diagonal[self.space.diagonal > 0]  # rows of zeros say nothing of the units
@@ -67,4 +71,4 @@ class Program:
 
     def _is_one_point(self) -> bool:
         X = self.space.X
-        return np.ptp(self.target) == 0 and abs(X.max(axis=0) - X.min(axis=0)).max() == 0
+        return np.ptp(self.linear_term) == 0 and abs(X.max(axis=0) - X.min(axis=0)).max() == 0

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import EPS, Vector
+from svmqp.data.arrays import EPS, Vector
 from svmqp.kernels import Precomputed
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certificate, Certified, enclose
 from svmqp.optimality.offset import Interval, midpoint
 from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.task import Family, Task
-from svmqp.space import LinearSpace
 
 
 def recover(task: Task, point: Certified) -> dict[str, Any]:
     """Every field of an `Answer` but its solver."""
     offsets = _offsets(task, point)
     predictor = _predictor(task, point, midpoint(offsets))
-    alpha = task.spread(task.alpha_scale * point.alpha)
+    alpha = task.on_every_row(task.alpha_scale * point.alpha)
     objective, certificate = textbook_value(task, point)
     return {
         "formulation": task.formulation,
@@ -30,11 +30,11 @@ def recover(task: Task, point: Certified) -> dict[str, Any]:
         "certificate": certificate,
         "alpha": alpha,
         "support": np.flatnonzero(alpha),
-        "slack": task.spread(_slack(task, point, predictor)),
+        "slack": task.on_every_row(_slack(task, point, predictor)),
         "classes": task.sample.classes,
         "feature_names": task.sample.feature_names,
         "membership": task.membership,
-        "_predictor": predictor,
+        "predictor": predictor,
         **_geometry(task, point, predictor, offsets),
     }
 
@@ -89,13 +89,13 @@ def _predictor(task: Task, point: Certified, offset: float) -> Predictor:
 def _shortfall(task: Task, point: Certified, offset: float) -> Vector:
     """How far each row is from meeting its constraint, in the units of the textbook's ξ."""
     program = task.program
-    shortfall = program.target - program.signs * (point.scores.values + offset)
+    shortfall = program.linear_term - program.signs * (point.scores.values + offset)
     return 2 * shortfall if task.family is Family.SPHERE else shortfall
 
 
 def _rounding(task: Task, point: Certified, offset: float) -> float:
     """The rounding error of a score at the boundary. A far row's error, however large, decides nothing."""
-    errors = 8 * (point.scores.error + EPS * (task.program.target + abs(offset)))
+    errors = 8 * (point.scores.error + EPS * (task.program.linear_term + abs(offset)))
     distances = np.abs(_shortfall(task, point, offset))
     return float(errors[distances <= np.maximum(1e6 * errors, distances.min())].max())
 

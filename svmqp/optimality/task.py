@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import EPS, Indices, Vector
+from svmqp.data.arrays import EPS, Indices, Vector
+from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import Space, space_of
 from svmqp.optimality.program import Program
-from svmqp.sample import Sample
-from svmqp.space import Space, space_of
 
 
 class Family(StrEnum):
@@ -56,7 +56,7 @@ class Task:
         price = self.price if self.membership is None else self.price * self.membership
         return program_of(self.family, space, sample.signs, price[self.rows] / self.alpha_scale)
 
-    def spread(self, values: Vector) -> Vector:
+    def on_every_row(self, values: Vector) -> Vector:
         """Values over `rows`, laid out over every row as given."""
         every = np.zeros(len(self.sample))
         every[self.rows] = values

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from svmqp import gram
-from svmqp.arrays import EPS, Matrix, Vector, dense, seeded_rows
-from svmqp.kernels import Gaussian, Linear, Polynomial
-from svmqp.sample import Sample, Standardization
-from svmqp.space import KernelSpace
+from svmqp.data.arrays import EPS, Matrix, Vector, dense, seeded_rows
+from svmqp.kernels import Gaussian, Linear, Polynomial, gram
+from svmqp.kernels.sample import Sample, Standardization
+from svmqp.kernels.space import KernelSpace
 
 _QUICK_ENTRIES = 200_000
 _MOST_ENTRIES = 60_000_000

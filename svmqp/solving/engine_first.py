@@ -1,6 +1,6 @@
 """For callers that solve many problems, where building each one in CVXPY would cost more than solving it."""
 
-from svmqp.arrays import Vector
+from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.errors import NotConvergedError
 from svmqp.optimality.task import Task

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svmqp.arrays import Vector
+from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
-from svmqp.formulations.building import Givens, declare
+from svmqp.formulations.building import ProblemData, declare
+from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.multipliers import multipliers_from_primal
 from svmqp.optimality.polish import polish
 from svmqp.optimality.task import Family, Task
 from svmqp.solving.raw import Raw, solve_declaration
 from svmqp.solving.solvers import TESTED, options
-from svmqp.space import LinearSpace, Space
 
 
 def natural_unit(space: Space) -> float:
@@ -51,15 +51,15 @@ def _balanced_unit(task: Task, unit: float) -> float:
     return 2.0 ** round(math.log2(unit / math.sqrt(task.program.price.max())) / 2)
 
 
-def _givens(task: Task, unit: float) -> Givens:
+def _givens(task: Task, unit: float) -> ProblemData:
     price = task.price[task.rows]
     # A classifier's price has the units of 1/x². A detector's is a pure number, and never binds above 1.
     price = price * unit**2 if task.family is Family.CLASSIFIER else np.minimum(price, 2)
     membership = None if task.membership is None else task.membership[task.rows]
-    return Givens(task.program.space, task.program.signs, price, membership, unit)
+    return ProblemData(task.program.space, task.program.signs, price, membership, unit)
 
 
-def _read_back(task: Task, givens: Givens, raw: Raw) -> tuple[Vector, Vector | None] | None:
+def _read_back(task: Task, givens: ProblemData, raw: Raw) -> tuple[Vector, Vector | None] | None:
     """α and w in the program's units."""
     variables, unit = raw.variables, givens.unit
     w = variables.get("w", variables.get("c"))

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import EPS
+from svmqp.data.arrays import EPS
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration

@@ -1,15 +1,14 @@
 """What `solve` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from svmqp.blocks import is_dask
+from svmqp.data.blocks import is_dask
 from svmqp.errors import InputError
-from svmqp.optimality.answer import Answer
+from svmqp.optimality.answer import NOT_A_RESULT, Answer
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.recovery import recover
-from svmqp.optimality.summary import summary_text
 from svmqp.optimality.task import Task
 
 if TYPE_CHECKING:
@@ -20,15 +19,16 @@ if TYPE_CHECKING:
 class Solution(Answer):
     """A certified answer. Print it for a summary; docs/reference.md lists its fields."""
 
-    _task: Task | None = None  # None once saved and loaded: a model file holds no training data
-    _point: Certified | None = None
-    _layout: "Layout | None" = None  # how the training file was read, if there was one
+    # A model file holds no training data, so these two are None once it is saved and loaded.
+    task: Task | None = field(default=None, metadata=NOT_A_RESULT)
+    point: Certified | None = field(default=None, metadata=NOT_A_RESULT)
+    layout: "Layout | None" = field(default=None, metadata=NOT_A_RESULT)  # how the training file was read
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `svmqp.load` reads."""
         from svmqp.files.model import write_model
 
-        write_model(path, self._computed(), self._layout)
+        write_model(path, self._computed(), self.layout)
 
     def export_libsvm(self, path: str | PathLike[str]) -> None:
         """Write a classifier or a one-class model in LIBSVM's format."""
@@ -38,25 +38,27 @@ class Solution(Answer):
 
     def plot(self, kind: str = "auto", *, ax: Any = None) -> Any:
         """Draw the answer with its training rows on matplotlib axes, and return them."""
-        from svmqp.plots.solution import plot_solution
+        from svmqp.display.plots.solution import plot_solution
 
-        return plot_solution(self, *self._training("plot"), kind=kind, ax=ax)
+        return plot_solution(self, *self.training("plot"), kind=kind, ax=ax)
 
-    def _training(self, purpose: str) -> tuple[Task, Certified]:
-        if self._task is None or self._point is None:
+    def training(self, purpose: str) -> tuple[Task, Certified]:
+        if self.task is None or self.point is None:
             if is_dask(self.alpha):
                 raise InputError(f"Dask holds the training rows, so there are none here to {purpose}.")
             raise InputError(f"A loaded model has no training rows to {purpose}. Solve the problem again.")
-        return self._task, self._point
+        return self.task, self.point
 
     def _repr_html_(self) -> str:
-        from svmqp.plots.tables import answer_html
+        from svmqp.display.tables import answer_html
 
         return answer_html(self)
 
     def __repr__(self) -> str:
+        from svmqp.display.summary import summary_text
+
         return summary_text(self)
 
 
 def solution_of(task: Task, point: Certified, solver: str) -> Solution:
-    return Solution(**recover(task, point), solver=solver, _task=task, _point=point)
+    return Solution(**recover(task, point), solver=solver, task=task, point=point)

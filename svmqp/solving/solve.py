@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from svmqp import engine
-from svmqp.arrays import Vector, as_count, as_positive
-from svmqp.blocks import is_dask
+from svmqp.data.arrays import Vector, as_count, as_positive
+from svmqp.data.blocks import is_dask
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.formulations.building import literal_entries, require_small_enough
@@ -18,8 +18,8 @@ from svmqp.optimality.certificate import Certified
 from svmqp.optimality.task import Family, Task
 from svmqp.optimality.witness import find_witness
 from svmqp.solving.failures import not_converged, not_separable
+from svmqp.solving.low_penalty import with_accurate_w
 from svmqp.solving.progress import gap_display
-from svmqp.solving.sharpen import sharpened
 from svmqp.solving.solution import Solution, solution_of
 from svmqp.solving.solvers import TESTED, can_take, is_installed, read_solver
 
@@ -59,7 +59,7 @@ def solve(
         raise InputError(f"{solver} does not use cache_mb: only the engine has a kernel cache.")
     with gap_display(name, control, enabled=progress):
         if is_dask(X):
-            from svmqp.solving.spread.solve import solve_spread
+            from svmqp.solving.on_dask.solve import solve_spread
 
             given = accepted_keywords(formulation, keywords, _OWN_KEYWORDS)
             solution = solve_spread(formulation, X, y, given, solver, control)
@@ -76,7 +76,7 @@ def solve(
 
 
 def _w_is_zero(solution: Solution) -> bool:
-    return solution._point.scores.norm_squared == 0 if solution._point else not np.any(solution.w)
+    return solution.point.scores.norm_squared == 0 if solution.point else not np.any(solution.w)
 
 
 def read_control(
@@ -128,7 +128,7 @@ def _automatic_order(task: Task) -> list[str]:
 
 def _attempts(task: Task, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
     if solver == "engine":
-        yield sharpened(task.program, engine.solve(task.program, control, start), control)
+        yield with_accurate_w(task.program, engine.solve(task.program, control, start), control)
     else:
         from svmqp.solving.literal import attempts
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Indices, Vector
+from svmqp.data.arrays import Indices, Vector
 from svmqp.errors import InputError, NotConvergedError
 from svmqp.formulations.keywords import task_on
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Kernel
-from svmqp.sample import Sample, Standardization
+from svmqp.kernels.sample import Sample, Standardization
 from svmqp.solving.solve import read_control
 from svmqp.tuning.walk import Walk
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from svmqp.arrays import seeded_rows
+from svmqp.data.arrays import seeded_rows
 from svmqp.kernels import Gaussian, Kernel, Linear
-from svmqp.sample import Sample
-from svmqp.space import space_of
+from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import space_of
 
 _SUBSAMPLE = 500
 _WIDTHS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import as_positive
+from svmqp.data.arrays import as_positive
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
 from svmqp.formulations.keywords import read_task, task_on

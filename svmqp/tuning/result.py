@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.plain import plain
+from svmqp.data.json_values import json_ready
 from svmqp.solving.solution import Solution
 
 Cell = tuple[int, int]
@@ -56,7 +56,7 @@ class Tuning:
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw the scores as a heat map on matplotlib axes, and return them."""
-        from svmqp.plots.heat_map import plot_heat_map
+        from svmqp.display.plots.heat_map import plot_heat_map
 
         return plot_heat_map(self.scores, self.C, self.sigma, self._best, self._title, ax=ax)
 
@@ -66,7 +66,7 @@ class Tuning:
         content = {name: getattr(self, name) for name in names}
         for name, scores in (("scores", self.scores), ("fold_scores", self.fold_scores)):
             content[name] = np.where(np.isnan(scores), np.array(None), scores)
-        return plain(content) | {"solution": self.solution.to_dict()}
+        return json_ready(content) | {"solution": self.solution.to_dict()}
 
     @property
     def _best(self) -> Cell:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import as_count, as_matrix
+from svmqp.data.arrays import as_count, as_matrix
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
 from svmqp.formulations.keywords import price_parameters, read_task, task_on
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Gaussian
-from svmqp.optimality.summary import describe_kernel
+from svmqp.kernels.formulas import describe_kernel
+from svmqp.kernels.sample import Sample
 from svmqp.optimality.task import Family, Task
-from svmqp.sample import Sample
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution

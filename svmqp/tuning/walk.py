@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.arrays import Vector
+from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.optimality.feasible import make_feasible
 from svmqp.optimality.program import Program
@@ -39,7 +39,7 @@ class Walk:
 
 def warm_start(program: Program, last: Solution) -> Vector:
     """The last α, in which the rows that were at their price still are."""
-    task, point = last._training("go on from")
+    task, point = last.training("go on from")
     price, alpha = task.program.price, point.alpha
     paying = alpha >= price
     # A classifier's free rows must balance those that pay. Near a hard margin few do, and α hardly moves.

@@ -157,7 +157,7 @@ def test_another_optimal_answer_is_proved():
 @pytest.mark.parametrize("kernel", ["linear", "gaussian"])
 def test_an_unconverged_answer_is_not_proved(kernel):
     X, y = blobs()
-    task = svmqp.solve("soft_margin", X, y, kernel=kernel)._task
+    task = svmqp.solve("soft_margin", X, y, kernel=kernel).task
     proof = svmqp.prove(solution_of(task, certify(task.program, np.full(len(y), 0.3)), "guess"))
     assert not proof.proved
     assert proof.lower <= proved("soft_margin", X, y, kernel=kernel).upper
@@ -170,7 +170,7 @@ def test_what_cannot_be_proved_is_reported():
     with pytest.raises(svmqp.InputError, match="audit"):
         svmqp.prove([1, 2])
     with pytest.raises(svmqp.InputError, match="no training rows"):
-        svmqp.prove(replace(solution, _task=None))
+        svmqp.prove(replace(solution, task=None))
 
 
 def test_fractions_beyond_pythons_limit_on_digits_are_printed():

@@ -34,7 +34,7 @@ def test_the_table_the_picture_and_the_model(expected):
     table = [line.replace("*", "").split() for line in result.stdout.splitlines()[2:5]]
     np.testing.assert_allclose(np.array(table, float), np.c_[expected.C, 100 * expected.scores], atol=0.005)
     model = svmqp.load("model")
-    assert (model.feature_names, model._layout.label_name) == (("a", "b"), "kind")
+    assert (model.feature_names, model.layout.label_name) == (("a", "b"), "kind")
     np.testing.assert_array_equal(model.decision_function(X), expected.solution.decision_function(X))
     assert "<svg" in Path("heat.svg").read_text("utf-8")
 

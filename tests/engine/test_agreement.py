@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import svmqp
 from support import blobs, labels_for
 from svmqp.formulations.table import FORMULATIONS
-from svmqp.space import space_of
+from svmqp.kernels.space import space_of
 
 
 def laplacian(X, Z):

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import svmqp
-from svmqp.arrays import dense
+from svmqp.data.arrays import dense
 from svmqp.estimators import SVC
 
 

@@ -67,7 +67,7 @@ def test_sparse_support_vectors_stay_sparse(tmp_path):
     solution = solved(X=rows, y=np.arange(40) % 2, kernel="gaussian")
     solution.save(tmp_path / "model")
     loaded = svmqp.load(tmp_path / "model")
-    assert sparse.issparse(loaded._predictor.vectors)
+    assert sparse.issparse(loaded.predictor.vectors)
     assert (tmp_path / "model").stat().st_size < 20_000
     np.testing.assert_array_equal(loaded.decision_function(rows), solution.decision_function(rows))
 
@@ -96,8 +96,8 @@ def test_columns_are_matched_by_name_after_loading(reloaded):
 
 def test_the_solution_and_not_the_layout_names_the_columns(reloaded):
     layout = svmqp.Layout(feature_count=2, feature_names=("old", "older"), label_name="kind")
-    loaded = reloaded(replace(FIRST, feature_names=("a", "b"), _layout=layout))
-    assert loaded._layout == replace(layout, feature_names=("a", "b"))
+    loaded = reloaded(replace(FIRST, feature_names=("a", "b"), layout=layout))
+    assert loaded.layout == replace(layout, feature_names=("a", "b"))
     np.testing.assert_array_equal(loaded.predict(pd.DataFrame({"b": X[:, 1], "a": X[:, 0]})), Y)
 
 

@@ -110,7 +110,7 @@ def test_keys_of_a_later_release_are_ignored(load):
     later = {key: value | {"later": 1} for key, value in header.items() if isinstance(value, dict)}
     loaded = load(with_header(CLASSIFIER, later=1, **later))
     assert loaded.to_dict() == svmqp.load(CLASSIFIER).to_dict()
-    assert loaded._layout.label_name == "kind"
+    assert loaded.layout.label_name == "kind"
 
 
 def test_a_truncated_file_is_refused(load):

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.offset import offset_interval
 from svmqp.optimality.task import Family, program_of
-from svmqp.space import LinearSpace
 
 M = 6000  # several rows to a run
 

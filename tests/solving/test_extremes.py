@@ -6,8 +6,8 @@ from scipy import sparse
 
 import svmqp
 from support import blobs
+from svmqp.kernels.sample import read_sample
 from svmqp.optimality.witness import find_witness
-from svmqp.sample import read_sample
 
 CLOUD = np.random.default_rng(0).normal(size=(600, 2)) + np.array([3, 0])
 

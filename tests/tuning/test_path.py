@@ -59,7 +59,7 @@ def test_later_steps_start_from_a_feasible_point_near_their_optimum(name, key, m
 
 def test_past_the_hard_margin_a_step_starts_at_its_optimum():
     first, second = svmqp.path("soft_margin", [1, 3], [0, 1], C=[100, 1000], kernel="polynomial")
-    assert warm_start(second._task.program, first) == pytest.approx([1 / 36, 1 / 36])
+    assert warm_start(second.task.program, first) == pytest.approx([1 / 36, 1 / 36])
 
 
 def test_steps_that_can_flag_nothing_are_pointed_out():

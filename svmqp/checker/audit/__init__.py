@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
-from svmqp.arrays import as_positive
 from svmqp.checker.audit.from_arrays import claim_from_arrays
 from svmqp.checker.audit.from_libsvm import claim_from_libsvm
 from svmqp.checker.audit.from_sklearn import claim_from_sklearn
 from svmqp.checker.audit.judge import AuditReport, judge
+from svmqp.data.arrays import as_positive
 from svmqp.errors import InputError
 from svmqp.optimality.answer import Answer
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector, as_positive
+from svmqp.data.arrays import Matrix, Vector, as_positive
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import task_on
 from svmqp.formulations.table import FORMULATIONS
+from svmqp.kernels.sample import read_sample
 from svmqp.optimality.task import Task
-from svmqp.sample import read_sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.arrays import Vector
 from svmqp.checker.audit.claim import Claim
 from svmqp.checker.report import Check
-from svmqp.space import LinearSpace
+from svmqp.data.arrays import Vector
+from svmqp.kernels.space import LinearSpace
 
 _ROWS_SHOWN = 6
 

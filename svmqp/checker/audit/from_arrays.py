@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Vector, as_matrix
 from svmqp.checker.audit.claim import Claim, claimed_task
+from svmqp.data.arrays import Vector, as_matrix
 from svmqp.errors import InputError, unknown_name
 from svmqp.kernels import Linear
 

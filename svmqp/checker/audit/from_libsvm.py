@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Matrix, Vector, as_matrix, dense
 from svmqp.checker.audit.claim import Claim, claimed_task, refuse_held
 from svmqp.checker.audit.matching import FULL_DIGITS, alpha_by_value
+from svmqp.data.arrays import Matrix, Vector, as_matrix, dense
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath
 from svmqp.files.libsvm_model import LibsvmModel, fits_libsvm, read_libsvm_model

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Vector, as_matrix, column_names, dense
 from svmqp.checker.audit.claim import Claim, claimed_task, refuse_held, with_class_weight
 from svmqp.checker.audit.matching import alpha_by_value
+from svmqp.data.arrays import Vector, as_matrix, column_names, dense
 from svmqp.errors import InputError
 from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.optimality.task import Task

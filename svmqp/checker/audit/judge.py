@@ -48,7 +48,11 @@ def judge(claim: Claim, tol: float, time_limit: float) -> AuditReport:
     scale = max(abs(optimum.lower), abs(best.value), floor) or 1.0
     excess = max(own.value - own.error - optimum.upper, 0.0) / scale if math.isfinite(optimum.upper) else 0.0
     findings = conditions(
-        claim, task.spread(best.alpha) if claim.alpha is None else claim.alpha, own.shortfall, scale, tol
+        claim,
+        task.on_every_row(best.alpha) if claim.alpha is None else claim.alpha,
+        own.shortfall,
+        scale,
+        tol,
     )
     checks = [finding.check for finding in findings]
     if claim.alpha is None and optimum.gap > tol / 10:
@@ -78,7 +82,7 @@ def _best_point(claim: Claim, start: Certified | None, tol: float, time_limit: f
         if failure.best is None:
             return start or certify(task.program, np.zeros(len(task.rows)), claim.w)
         solution = failure.best
-    return better(start, solution._training("audit")[1])
+    return better(start, solution.training("audit")[1])
 
 
 def _optimality(

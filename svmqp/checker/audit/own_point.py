@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import EPS, Vector, dense
 from svmqp.checker.audit.claim import Claim
+from svmqp.data.arrays import EPS, Vector, dense
+from svmqp.kernels.space import LinearSpace, Scores, space_of
 from svmqp.optimality.offset import midpoint, offset_interval
-from svmqp.space import LinearSpace, Scores, space_of
 
 
 @dataclass(frozen=True, eq=False)

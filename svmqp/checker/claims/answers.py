@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from svmqp.checker.claims.claim import Decided
-from svmqp.files.samples import built_in_samples
-from svmqp.formulations.building import Givens, declare, literal_entries
+from svmqp.data.examples import built_in_samples
+from svmqp.formulations.building import ProblemData, declare, literal_entries
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Linear
+from svmqp.kernels.space import space_of
 from svmqp.optimality.task import Family
 from svmqp.solving.raw import Raw, solve_declaration
 from svmqp.solving.solvers import can_take, options
-from svmqp.space import space_of
 
 # A solver's residuals give a first-order estimate of its error, not a bound.
 SAFETY = 4.0
@@ -69,7 +69,7 @@ class Solved:
         return self.raw.multipliers[constraint]
 
 
-def raw_answer(name: str, givens: Givens, solver: str) -> Solved:
+def raw_answer(name: str, givens: ProblemData, solver: str) -> Solved:
     """The most accurate of a few tries at different scalings. Accuracy alone chooses, never agreement."""
     formulation = FORMULATIONS[name]
     solver = solver if can_take(solver, formulation) else "clarabel"
@@ -100,7 +100,7 @@ def raw_answer(name: str, givens: Givens, solver: str) -> Solved:
     return Solved(name, best)
 
 
-def _balancing_unit(name: str, givens: Givens, raw: Raw, value: float) -> float:
+def _balancing_unit(name: str, givens: ProblemData, raw: Raw, value: float) -> float:
     """The unit of length that would bring near 1 what is known: w, the value, or the prices."""
     if FORMULATIONS[name].family is not Family.CLASSIFIER:
         unit = math.sqrt(value)
@@ -114,7 +114,7 @@ def _balancing_unit(name: str, givens: Givens, raw: Raw, value: float) -> float:
 
 
 def _solve_scaled(
-    name: str, givens: Givens, solver: str, accuracy: float, unit: float = 1.0, weight: float = 1.0
+    name: str, givens: ProblemData, solver: str, accuracy: float, unit: float = 1.0, weight: float = 1.0
 ) -> Raw:
     """Solve with the points divided by `unit` and the objective times `weight`, then undo both."""
     classifier = FORMULATIONS[name].family is Family.CLASSIFIER
@@ -146,7 +146,7 @@ def _is_settled(raw: Raw) -> bool:
     return raw.error <= 1e-4 * abs(raw.value) + 1e-10
 
 
-def _refute_if_it_never_has_an_optimum(name: str, givens: Givens) -> None:
+def _refute_if_it_never_has_an_optimum(name: str, givens: ProblemData) -> None:
     """A failure on the user's data proves nothing, so ask two solvers on a sample that troubles none."""
     X, y = built_in_samples()["separable"]
     collapsed = FORMULATIONS[name].family is Family.SPHERE and givens.price.sum() < 1 - 1e-9
@@ -154,7 +154,7 @@ def _refute_if_it_never_has_an_optimum(name: str, givens: Givens) -> None:
     space = space_of(Linear(), X, centre=FORMULATIONS[name].family is not Family.ONE_CLASS)
     second = "osqp" if can_take("osqp", FORMULATIONS[name]) else "scs"
     for signs in (y, -y):
-        control = declare(name, Givens(space, signs, price, np.ones(len(y))))
+        control = declare(name, ProblemData(space, signs, price, np.ones(len(y))))
         answers = [
             solve_declaration(control, solver, options(solver, 1e-9)) for solver in ("clarabel", second)
         ]

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from svmqp.arrays import Vector
 from svmqp.checker.claims.answers import Solved
-from svmqp.checker.claims.arena import Arena
 from svmqp.checker.claims.claim import Comparison, Decided, Finding, claim, compare
+from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
+from svmqp.data.arrays import Vector
 from svmqp.formulations.building import declare
 from svmqp.optimality.task import Family
 
@@ -62,7 +62,7 @@ def hard_duality(setting: Setting) -> Finding:
     return Finding(f"value {arena.shown(primal.value)}", comparisons, arena.changes)
 
 
-def _touches_the_margin(arena: Arena, primal: Solved, b: float, quantity: str) -> Comparison:
+def _touches_the_margin(arena: ScaledData, primal: Solved, b: float, quantity: str) -> Comparison:
     nearest = (arena.y * (arena.X @ primal["w"] + b)).min()
     room = primal.infeasibility + primal.error / (abs(primal.value) or 1.0)
     return compare(quantity, nearest - 1, room, 1 + abs(b))
@@ -92,7 +92,7 @@ def hard_infeasible(setting: Setting) -> Finding:
     return Finding(f"a mix of {len(rows)} rows lies in both hulls", comparisons)
 
 
-def _contradiction(arena: Arena, weights: Vector) -> Comparison:
+def _contradiction(arena: ScaledData, weights: Vector) -> Comparison:
     """The declared constraints, added up with the witness's weights, read 2 ≤ 0 at any w and b."""
     primal = declare("hard_margin", arena.givens)
     if "margin" not in primal.constraints:
@@ -105,7 +105,7 @@ def _contradiction(arena: Arena, weights: Vector) -> Comparison:
     return compare("hard_margin's constraints", np.array(sums) - 2, 1e-6 * (1 + arena.lengths.max()), 2)
 
 
-def _ray(arena: Arena, weights: Vector) -> Comparison:
+def _ray(arena: ScaledData, weights: Vector) -> Comparison:
     """Along the witness, the declared dual stays feasible and rises in a straight line."""
     dual = declare("hard_margin_dual", arena.givens)
     dual.variables["alpha"].value = _FAR_ALONG_THE_RAY * weights

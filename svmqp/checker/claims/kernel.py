@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp import gram
-from svmqp.arrays import EPS, Matrix, Vector, dense
 from svmqp.checker.claims.claim import Comparison, Finding, claim, compare
 from svmqp.checker.claims.setting import FACTOR_ROWS, Setting, standardised
-from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial
+from svmqp.data.arrays import EPS, Matrix, Vector, dense
+from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, gram
+from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import KernelSpace, LinearSpace
 from svmqp.optimality.task import Family
-from svmqp.sample import Sample
-from svmqp.space import KernelSpace, LinearSpace
 
 _TRIAL_COLUMNS = 20
 _PAIRS = 1000
@@ -50,7 +49,7 @@ def _validity(sample: Sample) -> list[Comparison]:
     kernel, m = sample.kernel, len(sample)
     K = KernelSpace(kernel, sample.X).gram()
     F, scale = gram.factor(K), np.abs(K).max() or 1.0
-    tolerance = 64 * EPS * kernel._rounding(sample.X)
+    tolerance = 64 * EPS * kernel.rounding(sample.X)
     if sample.is_precomputed or isinstance(kernel, FunctionKernel):
         tolerance = gram.rounding_tolerance(K)
     pairs = np.random.default_rng(0).integers(m, size=(_PAIRS, 2))

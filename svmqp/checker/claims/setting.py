@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Indices, Matrix, Vector, dense
-from svmqp.checker.claims.arena import Arena
 from svmqp.checker.claims.claim import Decided
-from svmqp.formulations.building import Givens
+from svmqp.checker.claims.scaled_data import ScaledData
+from svmqp.data.arrays import Indices, Matrix, Vector, dense
+from svmqp.formulations.building import ProblemData
 from svmqp.formulations.keywords import price_parameters, read_membership
-from svmqp.gram import factor
 from svmqp.kernels import Linear
+from svmqp.kernels.gram import factor
+from svmqp.kernels.sample import Sample, Standardization
+from svmqp.kernels.space import LinearSpace, Space, space_of
 from svmqp.optimality.task import Family
 from svmqp.optimality.witness import Witness, find_witness
-from svmqp.sample import Sample, Standardization
 from svmqp.solving.literal import natural_unit
-from svmqp.space import LinearSpace, Space, space_of
 
 MATRIX_ROWS = 600  # where a problem holds an m × m matrix
 FACTOR_ROWS = 300  # where a primal holds an m × m factor
@@ -34,7 +34,7 @@ class Setting:
     solver: str
     keywords: dict[str, Any]
     membership: Vector | None = None
-    _arenas: dict[Any, Arena] = field(default_factory=dict, init=False)
+    _arenas: dict[Any, ScaledData] = field(default_factory=dict, init=False)
 
     def rows(self, *, matrix: bool, most: int | None = None) -> Indices:
         """Every row, or a seeded subsample that keeps both classes."""
@@ -60,7 +60,7 @@ class Setting:
             return ()
         return (f"on a seeded subsample of {len(sample):,} of {len(self.sample):,} rows",)
 
-    def arena(self, family: Family, sample: Sample, *changes: str) -> Arena:
+    def arena(self, family: Family, sample: Sample, *changes: str) -> ScaledData:
         """The sample centred where the family allows it, in units of its length, at the user's prices."""
         if family is Family.CLASSIFIER and sample.classes is None:
             raise Decided("not applicable", "needs labels")
@@ -71,19 +71,21 @@ class Setting:
             price_parameters(family, float(sample.weights.sum()), **self.keywords)["price"] * sample.weights
         )
         if family is Family.CLASSIFIER:
-            return Arena(
-                Givens(space, sample.signs, price * unit**2, None, unit), family, self.solver, changes
+            return ScaledData(
+                ProblemData(space, sample.signs, price * unit**2, None, unit), family, self.solver, changes
             )
-        return Arena(Givens(space, np.ones(len(sample)), price, None, unit), family, self.solver, changes)
+        return ScaledData(
+            ProblemData(space, np.ones(len(sample)), price, None, unit), family, self.solver, changes
+        )
 
-    def plain(self, family: Family, *, matrix: bool = True) -> Arena:
+    def plain(self, family: Family, *, matrix: bool = True) -> ScaledData:
         rows = self.rows(matrix=matrix) if family is Family.CLASSIFIER else self.detector_rows
         if (family, len(rows)) not in self._arenas:
             self._arenas[family, len(rows)] = self.arena(family, self.sample.subset(rows))
         return self._arenas[family, len(rows)]
 
     @property
-    def soft(self) -> Arena:
+    def soft(self) -> ScaledData:
         return self.plain(Family.CLASSIFIER, matrix=False)
 
     def memberships(self) -> Vector:
@@ -100,7 +102,7 @@ class Setting:
         return find_witness(self.sample, quick=True) or find_witness(self.sample)
 
     @cached_property
-    def hard(self) -> Arena:
+    def hard(self) -> ScaledData:
         if self.witness is not None:
             raise Decided("not applicable", "the classes are not separable")
         arena = self.plain(Family.CLASSIFIER)
@@ -110,12 +112,12 @@ class Setting:
         return self.arena(Family.CLASSIFIER, sample, "columns standardised, as the margin is too thin")
 
     @cached_property
-    def svdd(self) -> Arena:
+    def svdd(self) -> ScaledData:
         """Prices at which SVDD is neither a point nor the enclosing sphere."""
         return _with_real_slack(self.plain(Family.SPHERE))
 
     @cached_property
-    def one_class(self) -> Arena:
+    def one_class(self) -> ScaledData:
         arena = self.plain(Family.ONE_CLASS)
         solved = arena.solve("one_class")
         if np.linalg.norm(solved["w"]) > 10 * solved.distance:
@@ -124,7 +126,7 @@ class Setting:
         return arena.varied("a constant feature added, as the data surround the origin", space=lifted)
 
     @cached_property
-    def constant_norm(self) -> Arena:
+    def constant_norm(self) -> ScaledData:
         """Points of one length, not centred, at SVDD's prices."""
         arena = self.plain(Family.ONE_CLASS).varied(price=self.plain(Family.SPHERE).price)
         if np.ptp(arena.lengths) > 1e-13 * arena.lengths.max() or not arena.lengths.any():
@@ -153,7 +155,7 @@ def _narrowed(X: Matrix) -> Matrix:
     )
 
 
-def _has_thin_margin(arena: Arena) -> bool:
+def _has_thin_margin(arena: ScaledData) -> bool:
     try:
         solved = arena.solve("hard_margin")
     except Decided as decision:
@@ -163,7 +165,7 @@ def _has_thin_margin(arena: Arena) -> bool:
     return solved.error > 1e-6 * abs(solved.value) or 2 * solved.value > (2 / _THIN_MARGIN) ** 2
 
 
-def _with_real_slack(arena: Arena) -> Arena:
+def _with_real_slack(arena: ScaledData) -> ScaledData:
     price = arena.price
     if price.sum() > 1 + 1e-6 and price.min() < 1:
         return arena

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from svmqp.arrays import EPS, Vector
 from svmqp.checker.claims.answers import Solved
-from svmqp.checker.claims.arena import Arena
 from svmqp.checker.claims.claim import WIDEST_LIMIT, Comparison, Decided, Finding, claim, compare
+from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
+from svmqp.data.arrays import EPS, Vector
 
 
-def _shortfall(arena: Arena, w: Vector, b: float) -> Vector:
+def _shortfall(arena: ScaledData, w: Vector, b: float) -> Vector:
     return 1 - arena.y * (arena.X @ w + b)
 
 
-def _is_optimal_b(arena: Arena, solved: Solved, offsets: list[float], quantity: str) -> Comparison:
+def _is_optimal_b(arena: ScaledData, solved: Solved, offsets: list[float], quantity: str) -> Comparison:
     """b need not be unique, so it is judged by the objective that it gives with the solver's w."""
     w = solved["w"]
     values = [w @ w / 2 + arena.price @ np.maximum(_shortfall(arena, w, b), 0) for b in offsets]
@@ -21,7 +21,7 @@ def _is_optimal_b(arena: Arena, solved: Solved, offsets: list[float], quantity: 
     return compare(quantity, np.array(values) - solved.value, limit, arena.value_scale(solved.value, *values))
 
 
-def _priced_doubt(arena: Arena, solved: Solved) -> float:
+def _priced_doubt(arena: ScaledData, solved: Solved) -> float:
     """What the solver's infeasibility, and the rounding of a score, are worth at these prices."""
     rounding = 1e-15 * (np.abs(arena.X) @ np.abs(solved["w"]) + abs(solved["b"]) + 1)
     return float(arena.price @ (2 * solved.infeasibility + rounding))
@@ -98,7 +98,7 @@ def kkt_b(setting: Setting) -> Finding:
 
 
 def _fits_alpha(
-    arena: Arena, alpha: Vector, b: float, gap: float, drift: Vector, quantity: str
+    arena: ScaledData, alpha: Vector, b: float, gap: float, drift: Vector, quantity: str
 ) -> tuple[Comparison, int]:
     """α_i > 0 forbids room beyond the margin, and α_i < u_i forbids slack, to gap/α_i and gap/(u_i − α_i).
 

@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from svmqp.checker.claims.answers import Solved
-from svmqp.checker.claims.arena import Arena
 from svmqp.checker.claims.claim import Comparison, Finding, claim, compare
+from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
 from svmqp.optimality.task import Family
 
 
-def _radius(arena: Arena, squared: float) -> str:
+def _radius(arena: ScaledData, squared: float) -> str:
     return f"R = {math.sqrt(max(squared, 0)) * arena.givens.unit:.7g}"
 
 
-def _is_optimal_radius(arena: Arena, solved: Solved) -> Comparison:
+def _is_optimal_radius(arena: ScaledData, solved: Solved) -> Comparison:
     """R² need not be unique, so the solver's and the recovered ones are judged by the value they give."""
     distances = np.sum((arena.X - solved["c"]) ** 2, axis=1)
     recovered = arena.recovered(solved.name, w=solved["c"])
@@ -28,7 +28,7 @@ def _is_optimal_radius(arena: Arena, solved: Solved) -> Comparison:
     return compare("R²", values - solved.value, limit, arena.value_scale(solved.value))
 
 
-def _duality(arena: Arena, primal_name: str, dual_name: str) -> Finding:
+def _duality(arena: ScaledData, primal_name: str, dual_name: str) -> Finding:
     primal, dual = arena.solve(primal_name), arena.solve(dual_name)
     center = arena.recovered(dual_name, alpha=dual["alpha"])["center"]
     comparisons = [

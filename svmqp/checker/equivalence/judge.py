@@ -3,10 +3,10 @@
 import threading
 from dataclasses import dataclass
 
-from svmqp.checker.equivalence.pair import Pair, declare
+from svmqp.checker.equivalence.pair import Pair
 from svmqp.checker.equivalence.recovery import Recovery, check_recovery
-from svmqp.checker.equivalence.samples import Trial
 from svmqp.checker.equivalence.values import Comparison, Side, compare_values, panel
+from svmqp.formulations.user import Trial, declare
 from svmqp.solving.raw import Raw
 
 # CVXPY keeps global state, and a solve swaps standard output, so threads take turns.

@@ -14,13 +14,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import squared_norms
 from svmqp.checker.equivalence.exact_bounds import on_bounds
-from svmqp.checker.equivalence.pair import UserFunction
-from svmqp.checker.equivalence.samples import Trial
 from svmqp.checker.equivalence.values import SAFETY, Comparison, Side, panel
+from svmqp.data.arrays import squared_norms
 from svmqp.errors import InputError
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.user import Trial, UserFunction
 from svmqp.solving.raw import Raw
 
 LIMIT = 1e-6  # of the optimal value: a point about a thousandth from optimal

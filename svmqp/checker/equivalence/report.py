@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector
 from svmqp.checker.equivalence.judge import Outcome
 from svmqp.checker.equivalence.pair import Pair
-from svmqp.checker.equivalence.samples import OWN, settings
 from svmqp.checker.equivalence.values import SAFETY
 from svmqp.checker.report import Check, Report, Verdict
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.errors import InputError
+from svmqp.formulations.user import OWN, settings
 from svmqp.solving.raw import Raw
 
 _STATEMENTS = {

@@ -7,32 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector, as_matrix, as_vector, dense, seeded_rows
+from svmqp.data.arrays import Matrix, Vector, as_matrix, as_vector, dense, seeded_rows
 from svmqp.errors import InputError, unknown_name
-from svmqp.sample import read_labels
+from svmqp.formulations.user import OWN, Trial
+from svmqp.kernels.sample import read_labels
 
 TASKS = ("classification", "regression", "unlabelled")
-OWN = "your data"
 MOST_ROWS = 1000  # a dual holds a matrix of this size squared
 _LEAST_TRIALS = 24
 _WIDEST_COPIED = 5
 # The signs of X and y. Were w or b to keep one sign, an inequality would pass for an equality.
 _MIRRORS = ((1, 1), (1, -1), (-1, 1))
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """One sample, with one value of each parameter."""
-
-    kind: str
-    task: str
-    X: Matrix
-    y: Vector | None
-    params: dict[str, Any]
-
-    def __str__(self) -> str:
-        name = OWN if self.kind == OWN else f"a generated sample, {self.kind}"
-        return f"{name} ({', '.join(['X is {} × {}'.format(*self.X.shape), *settings(self.params)])})"
 
 
 @dataclass(frozen=True)
@@ -60,10 +45,6 @@ _KINDS = (
     _Kind("with more columns than rows", 4, 5, 2, separable=True),
     _Kind("closely packed", 20, 2, 9, spread=0.4),
 )
-
-
-def settings(params: dict[str, Any]) -> list[str]:
-    return [f"{name} = {getattr(value, '__name__', value)}" for name, value in params.items()]
 
 
 def read_task(task: Any) -> str:

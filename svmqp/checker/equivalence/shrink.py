@@ -8,8 +8,8 @@ import numpy as np
 
 from svmqp.checker.equivalence.judge import Outcome, judge
 from svmqp.checker.equivalence.pair import Pair
-from svmqp.checker.equivalence.samples import OWN, Trial
 from svmqp.errors import InputError
+from svmqp.formulations.user import OWN, Trial
 
 _MOST_ATTEMPTS = 120
 _MOST_STARTS = 3

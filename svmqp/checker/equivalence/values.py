@@ -8,9 +8,9 @@ from typing import Any, Literal
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import EPS, dense
-from svmqp.checker.kkt.parts import nodes
+from svmqp.data.arrays import EPS, dense
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.parts import nodes
 from svmqp.solving import solvers
 from svmqp.solving.raw import Raw, solve_problem
 

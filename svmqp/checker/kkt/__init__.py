@@ -6,14 +6,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Vector, as_positive
 from svmqp.checker.kkt.derivatives import flat
-from svmqp.checker.kkt.parts import attribute_bounds, named_constraints
 from svmqp.checker.kkt.point import Point
 from svmqp.checker.kkt.scales import FLOOR, Scales
 from svmqp.checker.report import Check, Report, Verdict
+from svmqp.data.arrays import Vector, as_positive
 from svmqp.errors import InputError
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.parts import attribute_bounds, named_constraints
 
 _TITLE = "The KKT conditions"
 _STATEMENTS = {

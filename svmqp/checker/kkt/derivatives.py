@@ -8,8 +8,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Vector, dense
-from svmqp.checker.kkt.parts import nodes
+from svmqp.data.arrays import Vector, dense
+from svmqp.formulations.parts import nodes
 
 _MOST_DIFFERENCES = 5000
 _DIRECTIONS = 3

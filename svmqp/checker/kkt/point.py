@@ -6,9 +6,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Vector
 from svmqp.checker.kkt.derivatives import Coordinates, flat, kinks
-from svmqp.checker.kkt.parts import distinct
+from svmqp.data.arrays import Vector
+from svmqp.formulations.parts import distinct
 
 _EQUALITIES = (cp.constraints.Equality, cp.constraints.Zero)
 _INEQUALITIES = (cp.constraints.Inequality, cp.constraints.NonPos, cp.constraints.NonNeg)

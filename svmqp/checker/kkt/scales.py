@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Vector
 from svmqp.checker.kkt.derivatives import flat
 from svmqp.checker.kkt.point import Point, Rows
+from svmqp.data.arrays import Vector
 
 FLOOR = 1e-2
 

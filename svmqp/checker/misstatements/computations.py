@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from svmqp import gram
 from svmqp.checker.equivalence.judge import judge
 from svmqp.checker.equivalence.pair import read_pair
 from svmqp.checker.equivalence.report import finding_of
-from svmqp.checker.equivalence.samples import Trial
 from svmqp.checker.equivalence.values import SAFETY, Side
 from svmqp.checker.report import Verdict
 from svmqp.formulations.building import build
-from svmqp.kernels import Gaussian, Polynomial
+from svmqp.formulations.user import Trial
+from svmqp.kernels import Gaussian, Polynomial, gram
 from svmqp.solving.solve import solve
 
 _ROUNDING = 1e-12

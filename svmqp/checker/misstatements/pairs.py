@@ -9,7 +9,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations import dual, kernel_dual, one_class, soft_margin, svdd, svdd_dual
 from svmqp.formulations.declaration import Declaration
 from svmqp.solving.raw import solve_declaration

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from svmqp.arrays import EPS, Indices, Vector
+from svmqp.data.arrays import EPS, Indices, Vector
 from svmqp.engine.control import Control
 from svmqp.engine.kernel import selection
 from svmqp.engine.kernel.block import BlockSolver
@@ -28,7 +28,7 @@ class Ascent:
         self, program: Program, values: Values, solver: BlockSolver, control: Control, room: float
     ) -> None:
         self.values, self.solver, self.control = values, solver, control
-        self._linear, self._floor = program.signs * program.target, program.gap_floor
+        self._linear, self._floor = program.signs * program.linear_term, program.gap_floor
         self._lengths = np.sqrt(np.maximum(program.space.diagonal, 1e-200))
         # Only a hard margin's α can grow without end. It does so if the classes meet.
         self._most_noise = 1e-4 if program.hard and not program.total else math.inf

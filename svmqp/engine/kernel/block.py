@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.engine.kernel.newton import newton_nanoseconds, newton_step
 from svmqp.engine.kernel.part import Part
 
@@ -53,7 +53,7 @@ class BlockSolver:
     def pairs(self, K: Matrix, part: Part, tolerance: float, most: int) -> int:
         loop = step_pairs
         if self.compiled:
-            from svmqp.compiled import pairs
+            from svmqp.engine.compiled import pairs
 
             loop = pairs.step_pairs
         most = min(most, int(_LONGEST_CALL / self.step_nanoseconds(len(part))))

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svmqp.arrays import Indices, Matrix, Vector
-from svmqp.compiled.pairs import add_rows, gather
-from svmqp.compiled.threads import share
+from svmqp.data.arrays import Indices, Matrix, Vector
+from svmqp.engine.compiled.pairs import add_rows, gather
 from svmqp.engine.kernel.selection import largest
 from svmqp.engine.kernel.values import Tiled, Values
+from svmqp.kernels.compiled.threads import share
 
 _DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
 _DEAR_ON_A_PATH = 2.0  # the same, where storing it once serves many solves

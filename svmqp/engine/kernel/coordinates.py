@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Matrix
-from svmqp.compiled.layout import compressed_rows, read_only
-from svmqp.compiled.sweeps import sweep
+from svmqp.data.arrays import Matrix
+from svmqp.engine.compiled.sweeps import sweep
 from svmqp.engine.control import Control
 from svmqp.engine.kernel.part import Part
 from svmqp.engine.kernel.selection import unsettled
+from svmqp.kernels.compiled.layout import compressed_rows, read_only
 from svmqp.optimality.feasible import make_feasible
 from svmqp.optimality.program import Program
 
@@ -27,7 +27,7 @@ _FEW_FREE = 3000  # Newton's method can take over from here, so less patience is
 
 def sweep_coordinates(program: Program, whole: Part, control: Control, goal: float) -> None:
     """Improve `whole` in place, until the estimated gap is `goal` or has stopped halving."""
-    X, linear = program.space.X, program.signs * program.target
+    X, linear = program.space.X, program.signs * program.linear_term
     penalty = float(program.space.diagonal.mean()) / 4
     rows = (whole.beta, whole.low, whole.high, linear, read_only(program.space.diagonal))
     flat, random = _flat(X), np.random.default_rng(0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.arrays import EPS, Indices, Vector
+from svmqp.data.arrays import EPS, Indices, Vector
 from svmqp.engine.kernel.values import Values
 from svmqp.optimality.program import Program
 
@@ -19,7 +19,7 @@ class Anchor:
 
 def kinks_of(program: Program, values: Values, beta: Vector, rows: Indices, anchor: Anchor | None) -> Vector:
     """Along a path the rows at their price all grow by one factor, so only the others need kernel values."""
-    kinks = (program.signs * program.target)[rows]
+    kinks = (program.signs * program.linear_term)[rows]
     if anchor is not None:
         shared = np.flatnonzero((np.abs(beta) == program.price) & (anchor.beta != 0))
         factor = float(np.median(beta[shared] / anchor.beta[shared])) if shared.size else 1.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.arrays import Indices, Vector, seeded_rows
+from svmqp.data.arrays import Indices, Vector, seeded_rows
 from svmqp.engine.control import Control
 from svmqp.engine.kernel.ascent import Ascent
 from svmqp.engine.kernel.block import BlockSolver
@@ -13,10 +13,10 @@ from svmqp.engine.kernel.kinks import Anchor, kinks_of
 from svmqp.engine.kernel.part import Part
 from svmqp.engine.kernel.selection import unsettled
 from svmqp.engine.kernel.values import Values, values_of
+from svmqp.kernels.space import SMALL_ROWS, LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
-from svmqp.space import SMALL_ROWS, LinearSpace
 
 _ALWAYS_POLISHED_ROWS = 300
 _SINGLE_GAP = 3e-5  # about as far as kinks from single precision can be trusted
@@ -50,7 +50,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
 def _threads(compiled: bool) -> AbstractContextManager[None]:
     if not compiled:
         return nullcontext()
-    from svmqp.compiled.threads import team
+    from svmqp.kernels.compiled.threads import team
 
     return team()
 
@@ -82,7 +82,7 @@ def _cold_start(program: Program, values: Values) -> Vector:
     if program.total:
         sample = seeded_rows(len(program), 128)
         scores = values.product(sample, np.full(len(sample), 1 / len(sample)), np.arange(len(program)))
-        order = np.argsort(scores - program.target, kind="stable")
+        order = np.argsort(scores - program.linear_term, kind="stable")
         price = np.minimum(program.price[order], program.total)
         alpha[order] = np.clip(program.total - (np.cumsum(price) - price), 0, price)
     return alpha

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from svmqp.arrays import EPS, Indices, Matrix, Vector
+from svmqp.data.arrays import EPS, Indices, Matrix, Vector
 from svmqp.engine.kernel.part import Part
 
 _BATCH = 32

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.arrays import Indices, Vector
+from svmqp.data.arrays import Indices, Vector
 
 
 @dataclass(frozen=True)

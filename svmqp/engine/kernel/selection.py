@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svmqp.arrays import Indices, Vector
+from svmqp.data.arrays import Indices, Vector
 from svmqp.engine.kernel.part import Standing
 
 

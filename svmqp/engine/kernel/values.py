@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, row_blocks
+from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, row_blocks
 from svmqp.kernels import Gaussian, Precomputed
-from svmqp.space import LinearSpace, Space
+from svmqp.kernels.space import LinearSpace, Space
 
 
 class Values:
@@ -125,7 +125,7 @@ def values_of(space: Space, room: float, *, compiled: bool) -> Values:
     if isinstance(space, LinearSpace):
         return _Features(space)
     if compiled and isinstance(space.kernel, Gaussian):
-        tiles = space.kernel._tiles(space.X, space.X)
+        tiles = space.kernel.tiles(space.X, space.X)
         return Tiled(space, tiles, np.float32 if tiles.suits_single() else np.float64)
     return Values(space)
 

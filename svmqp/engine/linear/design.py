@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.optimality.program import Program
 
 _COMMON_SHARE = 0.06  # of non-zeros in a column, from which BLAS beats a sparse product
@@ -71,14 +71,14 @@ class _SparseRows:
 @dataclass(frozen=True, eq=False)
 class Design:
     Z: _DenseRows | _SparseRows
-    target: Vector
+    linear_term: Vector
     price: Vector | None  # None where no price can bind
 
     def shortfall(self, v: Vector) -> Vector:
-        return self.target - self.Z.times(v)
+        return self.linear_term - self.Z.times(v)
 
 
 def design_of(program: Program, hard: bool) -> Design:
     X = program.space.X
     rows = _SparseRows(X, program.signs) if sparse.issparse(X) else _DenseRows(X, program.signs)
-    return Design(rows, program.target, None if hard else program.price)
+    return Design(rows, program.linear_term, None if hard else program.price)

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Vector
-from svmqp.blocks import deal, each, gather
+from svmqp.data.arrays import Vector
+from svmqp.data.blocks import deal, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
 from svmqp.engine.linear.path import Iterate
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
-from svmqp.space import LinearSpace
 
 _POLISHED_ENTRIES = 1 << 21
 # Where the gap is already met, the active-set finish only adds digits, so it gets a few cheap steps.
@@ -55,7 +55,7 @@ def fetched(small: Any) -> tuple[Program, list[int]]:
     parts = gather(_itself, small)
     if len(parts) == 1:
         return parts[0], [len(parts[0])]
-    signs, target, price = np.hstack([(part.signs, part.target, part.price) for part in parts])
+    signs, target, price = np.hstack([(part.signs, part.linear_term, part.price) for part in parts])
     space = LinearSpace(np.vstack([part.space.X for part in parts]))
     return Program(space, signs, target, price, parts[0].total), [len(part) for part in parts]
 

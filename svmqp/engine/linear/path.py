@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from svmqp.arrays import EPS, Matrix, Vector
-from svmqp.blocks import add_up, each, gather
+from svmqp.data.arrays import EPS, Matrix, Vector
+from svmqp.data.blocks import add_up, each, gather
 from svmqp.engine.linear import steps
 from svmqp.optimality.program import Program
 

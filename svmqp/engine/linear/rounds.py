@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import EPS, Matrix, Vector
-from svmqp.blocks import add_up, each, gather
+from svmqp.data.arrays import EPS, Matrix, Vector
+from svmqp.data.blocks import add_up, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
 from svmqp.engine.linear.design import design_of

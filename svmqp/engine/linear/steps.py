@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.engine.linear.design import Design
 
 _SIDES = np.array([[1.0], [-1.0]])  # how each pair's multiplier moves with α
@@ -63,7 +63,7 @@ def normal_sums(design: Design, point: Point) -> tuple[Matrix, Matrix, Vector]:
     pulls = design.Z.combine(alpha, point.weight * shortfall)
     broken = alpha @ np.abs(shortfall + _signed_sum(point.slacks))
     products = np.vdot(point.multipliers, point.slacks)
-    sums = np.array([products, point.slacks.size, broken, alpha @ design.target, alpha.sum()])
+    sums = np.array([products, point.slacks.size, broken, alpha @ design.linear_term, alpha.sum()])
     return design.Z.gram(point.weight), pulls, sums
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.arrays import Matrix, Vector, row_blocks
+from svmqp.data.arrays import Matrix, Vector, row_blocks
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.program import Program
-from svmqp.space import LinearSpace
 
 Places = NDArray[np.int8]
 KEPT, BEYOND, INSIDE, LEFT_OUT = 0, -1, 1, 2  # a grouped row's place is the sign of its shortfall
@@ -65,7 +65,7 @@ def reduced(program: Program, places: Places) -> Program:
             else np.vstack([X, means])
         ),
         np.append(kept.signs, signs),
-        np.append(kept.target, shares @ program.target),
+        np.append(kept.linear_term, shares @ program.linear_term),
         np.append(kept.price, prices),
         program.total,
     )
@@ -89,7 +89,7 @@ def survey(program: Program, places: Places, v: Vector, probes: Matrix, hard: bo
     for rows in row_blocks(len(program), directions.shape[1]):
         moved = (X if rows.stop - rows.start == len(program) else X[rows]) @ directions[:-1] + directions[-1]
         scores[rows], doubt[rows] = moved[:, 0], np.einsum("ij,ij->i", moved[:, 1:], moved[:, 1:])
-    shortfall = program.target - program.signs * scores
+    shortfall = program.linear_term - program.signs * scores
     room = -shortfall if hard else np.where(np.abs(places) == 1, places * shortfall, np.abs(shortfall))
     return Survey(shortfall, room / np.sqrt(doubt))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Vector
+from svmqp.data.arrays import Vector
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.task import Family, Task
 
@@ -37,7 +37,7 @@ def _geometry_errors(task: Task, answer: Answer, truth: dict[str, Any], length: 
     if task.family is Family.SPHERE:
         units, level = 1 / units, float(program.space.diagonal.max())
     else:
-        level = max(length * math.sqrt(program.space.diagonal.max()), float(program.target.max()))
+        level = max(length * math.sqrt(program.space.diagonal.max()), float(program.linear_term.max()))
     found = {}
     for name in ("w", "center"):
         if truth.get(name) is not None:
@@ -66,10 +66,10 @@ def _alpha_error(task: Task, alpha: Any, optimal: Vector) -> float:
     if not np.isfinite(alpha).all():
         return math.inf
     change, mass = (alpha - optimal)[task.rows], max(float(optimal.sum()), _TINY)
-    outside = np.maximum(-alpha, alpha - task.spread(task.alpha_scale * program.price)).max()
+    outside = np.maximum(-alpha, alpha - task.on_every_row(task.alpha_scale * program.price)).max()
     reach = max(float(program.space.diagonal.max()), _TINY)
     moved = np.abs(program.space.scores(program.signs * change).values).max() / reach
-    gained = abs(program.target @ change) / max(program.target.max(), _TINY)
+    gained = abs(program.linear_term @ change) / max(program.linear_term.max(), _TINY)
     return float(max(outside, moved, gained, abs(program.signs @ change)) / mass)
 
 

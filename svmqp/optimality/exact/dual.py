@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from flint import fmpq
 
-from svmqp.arrays import Vector
+from svmqp.data.arrays import Vector
 from svmqp.optimality.exact.budget import Unproved
 from svmqp.optimality.exact.rationals import decimal
 from svmqp.optimality.task import Family, Task

@@ -8,7 +8,7 @@ from typing import Any
 
 from flint import arb, arb_mat, ctx, fmpq
 
-from svmqp.arrays import row_blocks
+from svmqp.data.arrays import row_blocks
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.exact.budget import Budget, Unproved
 from svmqp.optimality.exact.dual import Dual

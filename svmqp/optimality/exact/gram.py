@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
-from svmqp.arrays import Matrix, dense, row_blocks
+from svmqp.data.arrays import Matrix, dense, row_blocks
 from svmqp.kernels import Kernel, Linear, Polynomial, Precomputed
 from svmqp.optimality.exact.budget import Budget, Unproved
 from svmqp.optimality.exact.rationals import decimal, whole_numbers

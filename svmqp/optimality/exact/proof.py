@@ -5,8 +5,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from typing import Any
 
+from svmqp.data.json_values import json_ready
 from svmqp.optimality.exact.rationals import short_text
-from svmqp.plain import plain
 
 Fractions = tuple[Fraction, ...]
 Interval = tuple[Fraction | float, Fraction | float]  # an end may be ±inf
@@ -46,7 +46,7 @@ class Proof:
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, fit for JSON. A fraction is the text "43/18", in full."""
-        return plain({item.name: getattr(self, item.name) for item in fields(self)})
+        return json_ready({item.name: getattr(self, item.name) for item in fields(self)})
 
     def __repr__(self) -> str:
         if not self.proved:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from flint import fmpq, fmpz
 
-from svmqp.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Vector
 
 _LONG_BITS = 2000  # Python's limit on the digits that it prints is never below 640
 _SHOWN_CHARACTERS = 40

@@ -14,8 +14,8 @@ from support import ROOT, blobs
 from svmqp.checker.equivalence import samples, shrink, values
 from svmqp.checker.equivalence.judge import judge
 from svmqp.checker.equivalence.pair import read_pair
-from svmqp.checker.equivalence.samples import Trial
-from svmqp.checker.equivalence.source import read_source
+from svmqp.files.python_source import read_source
+from svmqp.formulations.user import Trial
 
 
 def worked(name):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 import svmqp
 from svmqp.engine.kernel.cache import cached
 from svmqp.engine.kernel.values import Values
-from svmqp.space import KernelSpace
+from svmqp.kernels.space import KernelSpace
 
 X = np.random.default_rng(0).standard_normal((90, 3))
 K = (X @ X.T + 1) ** 2

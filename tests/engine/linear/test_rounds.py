@@ -10,8 +10,8 @@ from svmqp.engine import linear
 from svmqp.engine.control import Control
 from svmqp.engine.linear import rounds
 from svmqp.kernels import Gaussian, Linear
+from svmqp.kernels.space import space_of
 from svmqp.optimality.task import Family, program_of
-from svmqp.space import space_of
 
 
 def program(X, y=None, price=1.0, family=Family.CLASSIFIER, kernel=None):

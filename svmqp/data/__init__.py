@@ -1,0 +1,1 @@
+"""Validated arrays, and blocks of rows: in memory, or held by Dask."""

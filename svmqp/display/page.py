@@ -1,0 +1,114 @@
+"""A report as one HTML page that needs no network, no script and no other file."""
+
+import platform
+from base64 import b64encode
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata, resources
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+from latex2mathml.converter import convert
+from markupsafe import Markup
+
+from svmqp import __version__
+from svmqp.checker.report import Report, figure
+from svmqp.data.examples import built_in_samples
+from svmqp.display.illustrations import Illustration, illustrations
+from svmqp.display.tables import MARKS
+from svmqp.display.text import printable
+from svmqp.files.atomic import FilePath, replacing
+from svmqp.files.dataset import Dataset
+
+_PACKAGES = ("cvxpy", "clarabel", "ecos", "osqp", "numpy", "scipy", "matplotlib")
+_MOST_NAMES = 60
+
+
+@dataclass(frozen=True)
+class _Section:
+    """One data set: the facts about it, and its pictures."""
+
+    name: str
+    facts: list[tuple[str, str]]
+    pictures: list[Illustration]
+
+
+def write_page(path: FilePath, report: Report, dataset: Dataset | None, keywords: dict[str, Any]) -> None:
+    """`dataset` and `keywords` are what `verify` was given; None stands for the built-in samples."""
+    if dataset is None:
+        sections = [
+            _Section(f"built-in sample: {name}", _shape(X, y), illustrations(X, y, None, keywords))
+            for name, (X, y) in built_in_samples().items()
+        ]
+    else:
+        pictures = illustrations(dataset.X, dataset.y, dataset.feature_names, keywords)
+        sections = [_Section(dataset.source, _facts(dataset), pictures)]
+    page = _template().render(
+        report=report,
+        subject="the built-in samples" if dataset is None else dataset.source,
+        sections=sections,
+        parameters=_parameters(report),
+        versions=list(_versions()),
+        marks=MARKS,
+    )
+    with replacing(path) as stream:
+        stream.write(page.encode("utf-8"))
+
+
+def _template() -> Any:
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+    )
+    environment.filters |= {
+        "figure": figure,
+        "mathml": lambda latex: Markup(convert(latex)),  # a claim's own formula, never a user's text
+        "base64": lambda content: b64encode(content).decode(),
+    }
+    return environment.from_string(resources.files("svmqp.display").joinpath("page.html").read_text("utf-8"))
+
+
+def _shape(X: Any, y: Any) -> list[tuple[str, str]]:
+    facts = [("size", f"{X.shape[0]:,} rows × {X.shape[1]:,}")]
+    if y is None:
+        return [*facts, ("labels", "none")]
+    labels, counts = np.unique(y, return_counts=True)
+    names = [
+        str(label).removesuffix(".0") if isinstance(label, float) else label for label in labels.tolist()
+    ]
+    return facts + [
+        (f"class {sign}", f"{name} ({count:,} row{'s' * int(count > 1)})")
+        for sign, name, count in zip(("−1", "+1"), names, counts, strict=True)
+    ]
+
+
+def _facts(dataset: Dataset) -> list[tuple[str, str]]:
+    facts, names = _shape(dataset.X, dataset.y), dataset.feature_names or ()
+    if dataset.label_name:
+        facts.append(("label column", dataset.label_name))
+    if names:
+        more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+        facts.append(("features", ", ".join(names[:_MOST_NAMES]) + more))
+    if dataset.sample_weight is not None:
+        facts.append(("weights", f"sum to {dataset.sample_weight.sum():.6g}"))
+    return facts + [("note", note) for note in dataset.notes]
+
+
+def _parameters(report: Report) -> list[tuple[str, str]]:
+    return [
+        (name, f"{value:.6g}" if isinstance(value, float) else str(value))
+        for name, value in report.parameters.items()
+        if name not in ("rows", "features")
+    ]
+
+
+def _versions() -> Iterator[tuple[str, str]]:
+    yield from (("svmqp", __version__), ("Python", platform.python_version()))
+    for package in _PACKAGES:
+        try:
+            yield package, metadata.version(package)
+        except metadata.PackageNotFoundError:
+            continue

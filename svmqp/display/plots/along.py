@@ -1,0 +1,102 @@
+"""A problem followed along C or ν."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from svmqp.display.plots.scene import SYMBOLS, setting_words
+from svmqp.display.plots.style import BLUE, GREEN, INK, MARGIN, VERMILION, Key, finish, panel, prepared
+from svmqp.errors import InputError
+from svmqp.kernels.sample import Sample
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.task import Family
+
+_SIZES = {
+    Family.CLASSIFIER: ("margin", "margin"),
+    Family.SPHERE: ("radius", "radius"),
+    Family.ONE_CLASS: ("rho", "ρ"),
+}
+_LOG_FROM = 30  # the ratio of the largest value to the smallest
+_LEVEL = 1e-6  # values that differ by less, relatively, are drawn as one
+
+
+def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
+    """Draw the primal and dual values, the margin (or radius, or ρ) and the support count along C or ν.
+
+    `solutions` are of one problem, such as those of `svmqp.path`. The three panels share the horizontal
+    axis of `ax`, which is returned; they are its `child_axes`.
+    """
+    answers, parameter = _in_order(solutions)
+    first, x = answers[0], np.array([answer.parameters[parameter] for answer in answers])
+    ax = prepared(ax)
+    ax.set(xscale="log" if x[-1] >= _LOG_FROM * x[0] else "linear", xlabel=SYMBOLS[parameter])
+    ax.yaxis.set_visible(False)
+    ax.spines["left"].set_visible(False)
+    values, sizes, counts = (panel(ax, bottom, 0.3) for bottom in (0.7, 0.35, 0))
+    keys: list[Key] = []
+
+    def curve(where: Axes, name: str, heights: Any, size: float = 4, **style: Any) -> None:
+        (line,) = where.plot(x, np.array(heights, float), gid=name, markersize=size, **style)
+        keys.append((line, name))
+
+    curve(values, "primal", [a.certificate.upper for a in answers], color=INK, marker="o", mfc="w", size=7)
+    curve(values, "dual", [a.certificate.lower for a in answers], color=INK, marker="+", linestyle="")
+    field, extent = _SIZES[first.family]
+    curve(sizes, extent, [getattr(answer, field) for answer in answers], color=GREEN, marker="o")
+    curve(counts, "support vectors", [len(answer.support) for answer in answers], color=BLUE, marker="o")
+    curve(counts, "with slack", [np.count_nonzero(a.slack) for a in answers], color=VERMILION, marker="s")
+    if parameter == "nu" and any((sample.weights == 1).all() for sample in _samples([first])):
+        curve(counts, "νm", x * len(first.alpha), **MARGIN)
+    for where, name in ((values, "value"), (sizes, extent), (counts, "rows")):
+        where.set_ylabel(name)
+        where.grid(axis="y", color="0.92")
+    _fit_scale(values)
+    _fit_scale(sizes)
+    counts.set_ylim(bottom=0)
+    counts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    solved = f"{len(answers)} solution{'s' * (len(answers) > 1)}"
+    evidence = f"{solved} · largest certified gap {max(a.certificate.gap for a in answers):.0e}"
+    title = ", ".join([f"{first.formulation} along {ax.get_xlabel()}", *setting_words(first)])
+    return finish(ax, title, evidence, keys)
+
+
+def _in_order(solutions: Any) -> tuple[list[Answer], str]:
+    answers = list(solutions) if isinstance(solutions, Iterable) else []
+    if not answers or not all(isinstance(answer, Answer) for answer in answers):
+        raise InputError("plot_path takes a list of solutions, such as svmqp.path returns.")
+    problems = {(a.formulation, repr(a.kernel), len(a.alpha), *_settings(a)) for a in answers}
+    samples = _samples(answers)
+    if len(problems) > 1 or not all(_same_data(samples[0], other) for other in samples[1:]):
+        raise InputError("The solutions must differ only in C or nu: same formulation, kernel and data.")
+    parameter = "nu" if "nu" in answers[0].parameters else "C"
+    if parameter not in answers[0].parameters:
+        raise InputError(f"{answers[0].formulation} has neither C nor nu to follow.")
+    return sorted(answers, key=lambda answer: answer.parameters[parameter]), parameter
+
+
+def _settings(answer: Answer) -> tuple[Any, ...]:
+    return answer.parameters.get("reduction"), answer.parameters["standardize"]
+
+
+def _samples(answers: list[Answer]) -> list[Sample]:
+    """A loaded model has none."""
+    return [task.sample for answer in answers if (task := getattr(answer, "task", None)) is not None]
+
+
+def _same_data(one: Sample, other: Sample) -> bool:
+    pairs = ((one.X, other.X), (one.signs, other.signs), (one.weights, other.weights))
+    return all(a is b or (a.shape == b.shape and not (a != b).sum()) for a, b in pairs)
+
+
+def _fit_scale(ax: Axes) -> None:
+    heights = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
+    heights = heights[np.isfinite(heights)]
+    if heights.size and 0 < _LOG_FROM * heights.min() <= heights.max():
+        ax.set_yscale("log")
+    elif heights.size and np.ptp(heights) < _LEVEL * np.abs(heights).max():
+        # Zooming in on rounding would show a gap between the primal and the dual that is not there.
+        ax.set_ylim(*sorted(heights[0] * np.array([0.9, 1.1])))
+    ax.margins(y=0.12)

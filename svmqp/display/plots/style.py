@@ -1,0 +1,90 @@
+"""What all pictures share: colours, axes, titles and the legend."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from svmqp.display.text import shortened
+from svmqp.errors import InputError
+
+# From Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
+INK, GREY, BAND = "#1A1A1A", "#666666", "#F1EFE9"
+COLOURS = {-1: BLUE, 1: VERMILION}
+FIGURE: dict[str, Any] = {"figsize": (7.2, 5.8), "layout": "constrained"}
+BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "zorder": 5}
+MARGIN: dict[str, Any] = {"color": GREY, "linewidth": 1.0, "linestyle": "--", "zorder": 5}
+
+Key = tuple[Any, str]  # a legend's handle, and its text
+_LEGEND_POINTS = 8.5
+
+
+def prepared(ax: Any) -> Axes:
+    """The caller's axes, or those of a new pyplot figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(**FIGURE).add_subplot()
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
+    if ax.name != "rectilinear":
+        raise InputError(f"ax must be plain axes, without the projection {ax.name!r}.")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(which="both", color=GREY, labelsize=9)
+    ax.yaxis.get_offset_text().set(x=-0.015, horizontalalignment="right", fontsize=8)  # clear of the title
+    return ax
+
+
+def panel(ax: Axes, bottom: float, height: float) -> Axes:
+    """A band of `ax` with a vertical scale of its own, so that a stacked picture needs only one Axes."""
+    inner = prepared(ax.inset_axes((0, bottom, 1, height), sharex=ax))
+    inner.tick_params(axis="x", which="both", bottom=False, labelbottom=False)
+    inner.xaxis.get_offset_text().set_visible(False)
+    return inner
+
+
+def line_key(text: str, **style: Any) -> Key:
+    return Line2D([], [], **style), text
+
+
+def label_axes(ax: Axes, x: str, y: str = "") -> None:
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+
+
+def announce(ax: Axes, message: str) -> None:
+    """Say why something is not drawn. It joins the caption, where it covers no data."""
+    ax.set_xlabel(f"{ax.get_xlabel()}\n{message}", parse_math=False)
+
+
+def finish(ax: Axes, title: str, evidence: str, keys: list[Key]) -> Axes:
+    """Put the title above the axes and the legend below them: neither can cover data."""
+    width = ax.bbox.width / ax.figure.dpi * 72
+    size = min(11, max(8, 1.05 * width / (0.6 * len(title))))
+    ax.set_title(title, loc="left", fontsize=size, fontweight="bold", pad=20, y=1, parse_math=False)
+    place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+    ax.annotate(evidence, (0, 1), (0, 7), fontsize=8.5, color=GREY, parse_math=False, gid="evidence", **place)
+    handles, texts = zip(*keys, strict=True)
+    widest = _LEGEND_POINTS * (0.52 * max(map(len, texts)) + 3.5)
+    legend = ax.legend(
+        handles,
+        texts,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=4.2 + 1.4 * ax.get_xlabel().count("\n"),
+        ncols=max(1, min(3, int(1.2 * width // widest))),
+        fontsize=_LEGEND_POINTS,
+        frameon=False,
+        columnspacing=1.2,
+        handlelength=1.8,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return ax
+
+
+def class_name(classes: tuple[Any, Any], sign: int) -> str:
+    label, signed = classes[sign > 0], "+1" if sign > 0 else "−1"
+    return f"class {signed}" if classes == (-1, 1) else f"class {shortened(label, 24)} ({signed})"

@@ -1,0 +1,161 @@
+"""The user's functions: calling them, and saying where they went wrong."""
+
+import inspect
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.quad_form import QuadForm
+
+from svmqp.data.arrays import Matrix, Vector, dense
+from svmqp.errors import InputError
+from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.parts import named_constraints, nodes
+from svmqp.kernels import gram
+
+OWN = "your data"
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One sample, with one value of each parameter."""
+
+    kind: str
+    task: str
+    X: Matrix
+    y: Vector | None
+    params: dict[str, Any]
+
+    def __str__(self) -> str:
+        name = OWN if self.kind == OWN else f"a generated sample, {self.kind}"
+        return f"{name} ({', '.join(['X is {} × {}'.format(*self.X.shape), *settings(self.params)])})"
+
+
+def settings(params: dict[str, Any]) -> list[str]:
+    return [f"{name} = {getattr(value, '__name__', value)}" for name, value in params.items()]
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """`file` and `line` are kept here because a function loses its file's name on the way to a worker."""
+
+    role: str
+    function: Callable[..., Any]
+    file: str = ""
+    line: int = 0
+
+    @property
+    def keywords(self) -> dict[str, inspect.Parameter]:
+        """What it takes by name, after X and y."""
+        listed = list(inspect.signature(self.function).parameters.values())
+        data = [item.name for item in listed[:2] if item.kind <= item.POSITIONAL_OR_KEYWORD]
+        named = (item for item in listed if item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY))
+        return {item.name: item for item in named if item.name not in data}
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name, item in self.keywords.items() if item.default is item.empty]
+
+    def takes(self, name: str) -> bool:
+        listed = inspect.signature(self.function).parameters.values()
+        return name in self.keywords or any(item.kind is item.VAR_KEYWORD for item in listed)
+
+    @property
+    def label(self) -> str:
+        return f"{self.role} ({self.file}, line {self.line})" if self.file else self.role
+
+    def __call__(self, trial: Trial, **extra: Any) -> Any:
+        keywords = {name: value for name, value in (trial.params | extra).items() if self.takes(name)}
+        # Copies, so that a function that writes to its arguments cannot change the other's data.
+        X, y = trial.X.copy(), None if trial.y is None else trial.y.copy()
+        try:
+            return self.function(X, y, **keywords)
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)[1:]
+            cause = describe_error(error, frames[0].filename if frames else "", self.file)
+            raise InputError(f"{self.role} failed on {trial}. {cause}") from error
+
+
+def read_function(role: str, function: Any) -> UserFunction:
+    if not callable(function):
+        raise InputError(
+            f"{role} must be a function of X and y, so that it can be tried on other samples, "
+            f"not a {type(function).__name__}."
+        )
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    file, line = (Path(code.co_filename).name, code.co_firstlineno) if code else ("", 0)
+    user = UserFunction(role, function, file, line)
+    if not _takes_data_first(user):
+        raise InputError(f"{user.label} must take X and y first. Without labels, y is None.")
+    return user
+
+
+def _takes_data_first(user: UserFunction) -> bool:
+    try:
+        first = list(inspect.signature(user.function).bind_partial(None, None).arguments)
+    except (TypeError, ValueError):
+        return False
+    return first[0] != "y" and "C" not in first and not user.keywords.keys() & {"X", "y"}
+
+
+def describe_error(error: BaseException, filename: str, shown: str = "") -> str:
+    """The error, after the last line of the user's file that it passed through."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == filename]
+    shown = shown if shown and filename.startswith("<") else Path(filename).name
+    place = f"{shown}, line {frames[-1].lineno}: " if frames else ""
+    return f"{place}{type(error).__name__}: {str(error).strip()}"
+
+
+def declare(user: UserFunction, trial: Trial) -> Declaration:
+    """The function's problem on this sample, known to be convex."""
+    result = user(trial)
+    if not isinstance(result, cp.Problem | Declaration):
+        found = "nothing" if result is None else f"a {type(result).__name__}"
+        raise InputError(f"{user.label} must return a cvxpy.Problem, but returned {found}.")
+    problem = result.problem if isinstance(result, Declaration) else result
+    if not problem.variables():
+        raise InputError(f"{user.label} returned a problem with no variables.")
+    if problem.is_mixed_integer():
+        raise InputError(f"{user.label} has integer variables, so it is not convex.")
+    if unset := [parameter.name() for parameter in problem.parameters() if parameter.value is None]:
+        raise InputError(f"{user.label} leaves the Parameter {unset[0]} without a value.")
+    if any(np.isnan(dense(constant.value)).any() for constant in problem.constants()):
+        raise InputError(f"{user.label} has NaN or None among its constants, on {trial}.")
+    objective = _convex(problem.objective, f"The objective of {user.label}", trial)
+    constraints = {
+        name: _convex(constraint, f"The constraint {name!r} of {user.label}", trial)
+        for name, constraint in named_constraints(result).items()
+    }
+    return Declaration(objective, constraints)
+
+
+def _convex(part: Any, subject: str, trial: Trial) -> Any:
+    """CVXPY refuses most singular Gram matrices, and takes `psd_wrap` on trust. So look at the spectrum."""
+    forms = [node for node in nodes(part) if isinstance(node, QuadForm) and node.args[1].is_constant()]
+    if forms:
+        part = part.tree_copy({id(form): _as_squares(form, subject, trial) for form in forms})
+    if not part.is_dcp():
+        raise InputError(
+            f"{subject} breaks CVXPY's rules of convexity (DCP) on {trial}. Minimise what is convex, "
+            "maximise what is concave, and write squares with sum_squares or quad_form."
+        )
+    return part
+
+
+def _as_squares(form: Any, subject: str, trial: Trial) -> Any:
+    vector, matrix = form.args[0], np.asarray(dense(form.args[1].value), dtype=float)
+    if not np.isfinite(matrix).all():
+        raise InputError(f"{subject} has infinity in the matrix of a quad_form, on {trial}.")
+    matrix = (matrix + matrix.T) / 2
+    for sign in (1, -1):
+        if gram.negative_part(sign * matrix) <= gram.DOUBLE_TOLERANCE:
+            squares = sign * cp.sum_squares(gram.factor(sign * matrix).T @ vector)
+            return cp.reshape(squares, form.shape, order="F")
+    raise InputError(
+        f"{subject} is not convex on {trial}: the matrix of its quad_form is indefinite, "
+        f"with the eigenvalue {np.linalg.eigvalsh(matrix)[0]:.4g}."
+    )

@@ -1,0 +1,267 @@
+"""The kernels k(x, z). Calling one on two tables gives the matrix of its values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.data.arrays import (
+    Matrix,
+    Vector,
+    as_count,
+    as_matrix,
+    as_positive,
+    dense,
+    row_blocks,
+    squared_norms,
+)
+from svmqp.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from svmqp.kernels.compiled.gaussian import GaussianTiles
+
+# Beyond this value of γ‖x‖², expanding ‖x − z‖² into three terms cancels too many digits.
+_FAR = 16.0
+_COLUMNS_AT_ONCE = 2048
+_COMPILED_ENTRIES = 30_000_000  # from here a product repays the loading of Numba
+
+
+class Kernel(ABC):
+    def __call__(self, X: Any, Z: Any = None) -> Matrix:
+        """The matrix k(x_i, z_j). Z defaults to X."""
+        X = as_matrix(X)
+        Z = X if Z is None else as_matrix(Z, "Z")
+        if X.shape[1] != Z.shape[1]:
+            raise InputError(f"X has {X.shape[1]} columns, but Z has {Z.shape[1]}.")
+        return self.matrix(X, Z)
+
+    @abstractmethod
+    def matrix(self, X: Matrix, Z: Matrix) -> Matrix: ...
+
+    def diagonal(self, X: Matrix) -> Vector:
+        blocks = (X[start : start + 16] for start in range(0, X.shape[0], 16))
+        return np.concatenate([np.diag(self.matrix(block, block)) for block in blocks])
+
+    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
+        """k(X, Z) @ weights, a block at a time."""
+        total = np.zeros(X.shape[0])
+        for start in range(0, len(weights), _COLUMNS_AT_ONCE):
+            part = slice(start, start + _COLUMNS_AT_ONCE)
+            for block in row_blocks(X.shape[0], min(len(weights), _COLUMNS_AT_ONCE)):
+                total[block] += self.matrix(X[block], Z[part]) @ weights[part]
+        return total
+
+    def rounding(self, X: Matrix) -> float:
+        """The relative error of one value on these data, in units of ε."""
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """k(x, z) = ⟨x, z⟩."""
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
+        return dense(X @ Z.T)
+
+    def diagonal(self, X: Matrix) -> Vector:
+        return squared_norms(X)
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """k(x, z) = (γ⟨x, z⟩ + c)^degree, with c ≥ 0."""
+
+    degree: int = 2
+    c: float = 1.0
+    gamma: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "degree", as_count(self.degree, "degree"))
+        object.__setattr__(self, "c", as_positive(self.c, "The polynomial kernel's c", or_zero=True))
+        object.__setattr__(self, "gamma", as_positive(self.gamma, "gamma"))
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
+        base = dense(X @ Z.T)
+        base *= self.gamma
+        base += self.c
+        return _power(base, self.degree)
+
+    def diagonal(self, X: Matrix) -> Vector:
+        return (self.gamma * squared_norms(X) + self.c) ** self.degree
+
+
+def _power(base: Matrix, degree: int) -> Matrix:
+    """By repeated squaring: NumPy's own power is many times slower beyond degree 2."""
+    result = base if degree == 1 else base.copy()
+    for digit in f"{degree:b}"[1:]:
+        result *= result
+        if digit == "1":
+            result *= base
+    return result
+
+
+@dataclass(frozen=True, init=False)
+class Gaussian(Kernel):
+    """k(x, z) = exp(−‖x − z‖²/(2σ²)) = exp(−γ‖x − z‖²). Give σ or γ; σ = 1 by default."""
+
+    gamma: float
+
+    def __init__(self, sigma: float | None = None, *, gamma: float | None = None) -> None:
+        if sigma is not None and gamma is not None:
+            raise InputError("Give the Gaussian kernel sigma or gamma, not both: gamma = 1/(2 sigma²).")
+        if gamma is None:
+            sigma = 1.0 if sigma is None else as_positive(sigma, "sigma")
+            gamma = 0.5 / sigma / sigma
+        object.__setattr__(self, "gamma", as_positive(gamma, "gamma = 1/(2 sigma²)" if sigma else "gamma"))
+
+    @property
+    def sigma(self) -> float:
+        return float(np.sqrt(0.5 / self.gamma))
+
+    def __repr__(self) -> str:
+        return f"Gaussian(gamma={self.gamma!r})"
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
+        if sparse.issparse(X) or sparse.issparse(Z):
+            exponent, _, _ = self._expanded_exponent(X, Z)
+        else:
+            origin = Z.mean(axis=0)
+            exponent, far_rows, far_columns = self._expanded_exponent(X - origin, Z - origin)
+            if far_rows.any() and far_columns.any():
+                from scipy.spatial.distance import cdist
+
+                distances = cdist(X[far_rows], Z[far_columns], "sqeuclidean")
+                exponent[np.ix_(far_rows, far_columns)] = -self.gamma * distances
+        return np.exp(np.minimum(exponent, 0, out=exponent), out=exponent)
+
+    def _expanded_exponent(self, X: Matrix, Z: Matrix) -> tuple[Matrix, Any, Any]:
+        left, right = self.gamma * squared_norms(X), self.gamma * squared_norms(Z)
+        exponent = dense((2 * self.gamma * X) @ Z.T)
+        exponent -= left[:, None]
+        exponent -= right
+        return exponent, left > _FAR, right > _FAR
+
+    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
+        if X.shape[0] * len(weights) < _COMPILED_ENTRIES:
+            return super().product(X, Z, weights)
+        sources, targets = np.arange(len(weights)), np.arange(X.shape[0])
+        return self.tiles(X, Z).sums(sources, weights, targets, np.float64, sizes=False)[0]
+
+    def tiles(self, X: Matrix, Z: Matrix) -> "GaussianTiles":
+        """Compiled loops for large blocks. This loads Numba."""
+        from svmqp.kernels.compiled.gaussian import GaussianTiles
+
+        if sparse.issparse(X) != sparse.issparse(Z):
+            X, Z = sparse.csr_array(X), sparse.csr_array(Z)
+        return GaussianTiles(self.gamma, X, Z, _FAR)
+
+    def diagonal(self, X: Matrix) -> Vector:
+        return np.ones(X.shape[0])
+
+    def rounding(self, X: Matrix) -> float:
+        if sparse.issparse(X):
+            return 1 + 2 * self.gamma * float(squared_norms(X).mean())
+        origin = X.mean(axis=0)
+        spread = sum(squared_norms(X[block] - origin).sum() for block in row_blocks(*X.shape)) / len(X)
+        return 1 + 2 * min(self.gamma * float(spread), _FAR)
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """X is the kernel matrix itself. A new point is a row of its values against every training row."""
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
+        raise InputError("A precomputed kernel has no formula: pass its matrix as X.")
+
+
+@dataclass(frozen=True, repr=False)
+class FunctionKernel(Kernel):
+    """A user's function of two tables (it returns their matrix) or of two points (it returns a number)."""
+
+    function: Callable[[Any, Any], Any]
+    takes_tables: bool
+
+    @classmethod
+    def probed(cls, function: Callable[[Any, Any], Any], X: Matrix) -> "FunctionKernel":
+        # Sizes that differ from each other and from d, so that no broadcast fits by accident.
+        rows, columns = (2, 3) if X.shape[1] > 3 else (4, 5)
+        left, right = (dense(X[np.arange(size) % X.shape[0]]) for size in (rows, columns))
+        try:
+            values = np.asarray(function(left, right))
+        except Exception:
+            return cls(function, False)
+        return cls(function, values.shape == (rows, columns))
+
+    def __repr__(self) -> str:
+        return f"function {getattr(self.function, '__name__', type(self.function).__name__)}"
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
+        X, Z = np.array(dense(X)), np.array(dense(Z))
+        try:
+            if self.takes_tables:
+                values = np.array(self.function(X, Z), dtype=float)
+            else:
+                values = np.array([[np.asarray(self.function(x, z), float).item() for z in Z] for x in X])
+        except Exception as error:
+            raise InputError(
+                f"The kernel {self!r} failed: {error}. It must take two points and return a number, "
+                "or take two tables and return the matrix of their values."
+            ) from error
+        if values.shape != (len(X), len(Z)):
+            raise InputError(f"The kernel {self!r} returned shape {values.shape}, not {len(X), len(Z)}.")
+        if not np.isfinite(values).all():
+            raise InputError(f"The kernel {self!r} returned NaN or infinity.")
+        return values
+
+
+KERNELS: dict[str, type[Kernel]] = {
+    "linear": Linear,
+    "polynomial": Polynomial,
+    "gaussian": Gaussian,
+    "precomputed": Precomputed,
+}
+_ALIASES = {"poly": "polynomial", "rbf": "gaussian"}
+_PARAMETERS = {"polynomial": ("degree", "c", "gamma"), "gaussian": ("sigma", "gamma")}
+
+
+def named_kernel(name: str, /, **parameters: Any) -> Kernel:
+    key = _ALIASES.get(name.lower(), name.lower())
+    if key not in KERNELS:
+        raise unknown_name("kernel", name, KERNELS)
+    for parameter in parameters:
+        if parameter not in _PARAMETERS.get(key, ()):
+            takers = " or ".join(kind for kind, known in _PARAMETERS.items() if parameter in known)
+            hint = f" It belongs to the {takers} kernel." if takers else ""
+            raise InputError(f"The {key} kernel has no parameter {parameter!r}.{hint}")
+    return KERNELS[key](**parameters)
+
+
+def as_kernel(kernel: Any, X: Matrix) -> Kernel:
+    if kernel is None:
+        return Linear()
+    if isinstance(kernel, Kernel):
+        return kernel
+    if isinstance(kernel, str):
+        return named_kernel(kernel)
+    if isinstance(kernel, type) and kernel in KERNELS.values():
+        return kernel()
+    if callable(kernel):
+        return FunctionKernel.probed(kernel, X)
+    raise InputError(
+        f"kernel must be a kernel, its name or a function, not {type(kernel).__name__}. "
+        "To use a kernel matrix, pass it as X with kernel='precomputed'."
+    )
+
+
+def describe_kernel(kernel: Kernel) -> str:
+    match kernel:
+        case Linear() | Precomputed():
+            return f"{type(kernel).__name__.lower()} kernel"
+        case Gaussian():
+            return f"Gaussian kernel (σ = {kernel.sigma:.6g}, γ = {kernel.gamma:.6g})"
+        case Polynomial():
+            return f"polynomial kernel (degree {kernel.degree}, c = {kernel.c:g}, γ = {kernel.gamma:g})"
+    return f"kernel {kernel!r}"

@@ -1,0 +1,223 @@
+"""The user's data, validated: rows, two classes, weights and a valid kernel."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from svmqp.data.arrays import (
+    Indices,
+    Matrix,
+    Vector,
+    as_matrix,
+    as_vector,
+    column_names,
+    dense,
+    one_per_row,
+    seeded_rows,
+)
+from svmqp.errors import InputError
+from svmqp.kernels import gram
+from svmqp.kernels.formulas import FunctionKernel, Kernel, Precomputed, as_kernel
+from svmqp.kernels.space import KernelSpace
+
+SPECTRUM_ROWS = 2000  # a user's kernel is checked in full up to here
+_DENSE_ENTRIES = 250_000_000  # 2 GB
+
+
+@dataclass(frozen=True, eq=False)
+class Standardization:
+    """z = (x − mean)/scale, with the population standard deviation; a constant column has scale 1."""
+
+    mean: Vector
+    scale: Vector
+
+    @classmethod
+    def fit(cls, X: Matrix, weights: Vector) -> "Standardization":
+        X = _densified(X)
+        first = X[np.argmax(weights)]  # measured from a row, a constant column is exactly 0
+        mean = first + np.average(X - first, axis=0, weights=weights)
+        scale = np.sqrt(np.average((X - mean) ** 2, axis=0, weights=weights))
+        return cls(mean, np.where(scale > 0, scale, 1.0))
+
+    def apply(self, X: Matrix) -> Matrix:
+        return (_densified(X) - self.mean) / self.scale
+
+    def undo(self, points: Matrix) -> Matrix:
+        return points * self.scale + self.mean
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Every row as given. X is already standardised if that was asked; `signs` is all +1 without labels."""
+
+    X: Matrix
+    signs: Vector
+    weights: Vector
+    kernel: Kernel
+    classes: tuple[Any, Any] | None = None
+    feature_names: tuple[str, ...] | None = None
+    standardization: Standardization | None = None
+    assumption: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.signs)
+
+    @property
+    def is_precomputed(self) -> bool:
+        return isinstance(self.kernel, Precomputed)
+
+    def subset(self, rows: Indices) -> "Sample":
+        X = KernelSpace(self.kernel, self.X).subset(rows).X
+        return replace(self, X=X, signs=self.signs[rows], weights=self.weights[rows])
+
+
+def read_sample(
+    X: Any, y: Any = None, *, kernel: Any = None, sample_weight: Any = None, standardize: Any = False
+) -> Sample:
+    matrix = as_matrix(X)
+    m = matrix.shape[0]
+    weights = read_weights(sample_weight, m)
+    signs, classes = (np.ones(m), None) if y is None else read_labels(y, weights)
+    sample = Sample(matrix, signs, weights, as_kernel(kernel, matrix), classes, column_names(X))
+    require_flag(standardize, "standardize")
+    if sample.is_precomputed:
+        if standardize:
+            raise InputError("standardize cannot apply to a precomputed kernel matrix.")
+        return _checked_matrix(sample)
+    require_usable_size(max(matrix.max(), -matrix.min()))
+    if standardize:
+        standardization = Standardization.fit(matrix, weights)
+        sample = replace(sample, X=standardization.apply(matrix), standardization=standardization)
+    return _checked_kernel(sample)
+
+
+def require_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def read_weights(sample_weight: Any, m: int) -> Vector:
+    weights = row_weights(sample_weight, m)
+    if not weights.any():
+        raise InputError("sample_weight is zero on every row.")
+    return weights
+
+
+def row_weights(sample_weight: Any, m: int) -> Vector:
+    if sample_weight is None:
+        return np.ones(m)
+    weights = as_vector(sample_weight, "sample_weight", m)
+    if weights.min() < 0:
+        raise InputError(f"sample_weight is negative at row {weights.argmin()}: {weights.min():g}.")
+    return weights
+
+
+def read_labels(y: Any, weights: Vector) -> tuple[Vector, tuple[Any, Any]]:
+    """Signs ±1 and the classes (negative, positive): the larger label in sort order is +1."""
+    labels, classes = distinct_labels(y, len(weights))
+    if len(classes) != 2:
+        shown = ", ".join(repr(label) for label in classes[:5]) + (", ..." if len(classes) > 5 else "")
+        found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
+        raise InputError(
+            f"y has {found} ({shown}); a classifier needs exactly two. "
+            "For a file, see --label, --positive and --no-label."
+        )
+    signs = np.where(labels == classes[1], 1.0, -1.0)
+    for sign, label in zip((-1, 1), classes, strict=True):
+        if not weights[signs == sign].any():
+            raise InputError(f"sample_weight is zero on all of class {label!r}, which leaves one class.")
+    return signs, (classes[0], classes[1])
+
+
+def distinct_labels(y: Any, m: int) -> tuple[NDArray[Any], list[Any]]:
+    """The label of every row, and the distinct ones in order."""
+    try:
+        labels = np.asarray(dense(y))
+    except ValueError:
+        raise InputError("y must hold one label per row.") from None
+    labels = one_per_row(labels, "y", m)
+    if np.ma.is_masked(y):
+        raise InputError(f"y is masked at row {np.ma.getmaskarray(y).argmax()}.")
+    if labels.dtype.kind in "cmM":
+        raise InputError(f"y must hold real numbers or text, not {labels.dtype}.")
+    # NumPy turns a NaN in a list of strings into the text 'nan'.
+    _require_no_missing(np.asarray(y, object).ravel() if labels.dtype.kind == "U" else labels)
+    try:
+        classes = np.unique(labels).tolist()
+    except TypeError:
+        raise InputError("y mixes labels that cannot be sorted, such as numbers and text.") from None
+    return labels, classes
+
+
+def _require_no_missing(labels: NDArray[Any]) -> None:
+    if labels.dtype.kind == "f":
+        missing = ~np.isfinite(labels)
+    elif labels.dtype.kind == "O":
+        missing = np.array([not isinstance(x, str) and str(x) in _MISSING for x in labels])
+    else:
+        return
+    if missing.any():
+        raise InputError(f"y holds {labels[missing.argmax()]} at row {missing.argmax()}, not a label.")
+
+
+_MISSING = {"None", "nan", "inf", "-inf", "<NA>", "NaT"}
+
+
+def require_usable_size(size: float) -> None:
+    if size > 1e60 or 0 < size < 1e-60:
+        raise InputError(f"The largest value in X has size {size:.3g}, outside 1e-60 to 1e60: rescale it.")
+
+
+def _checked_kernel(sample: Sample) -> Sample:
+    space = KernelSpace(sample.kernel, sample.X)
+    if isinstance(sample.kernel, FunctionKernel):
+        rows = seeded_rows(len(sample), SPECTRUM_ROWS if sample.kernel.takes_tables else SPECTRUM_ROWS // 4)
+        K = space.gram(rows, rows)
+        gram.require_symmetric(K)
+        rounded = gram.require_semidefinite(K)
+        assumption = "the kernel is valid: it was checked to single precision" if rounded else None
+        return replace(sample, assumption=_subsample_assumption(len(rows), len(sample)) or assumption)
+    with np.errstate(over="ignore"):
+        if not space.diagonal.max() < 1e150:
+            raise InputError(f"{sample.kernel!r} overflows on these data: standardize, or lower the degree.")
+    # Sparse rows cannot be centred, so a Gaussian kernel loses digits on those far from the origin.
+    affordable = sparse.issparse(sample.X) and sample.X.shape[0] * sample.X.shape[1] <= _DENSE_ENTRIES // 5
+    if affordable and sample.kernel.rounding(sample.X) > 1000:
+        return replace(sample, X=dense(sample.X))
+    return sample
+
+
+def _checked_matrix(sample: Sample) -> Sample:
+    if sample.X.shape[0] != sample.X.shape[1]:
+        raise InputError(f"A precomputed kernel matrix must be square, but X has shape {sample.X.shape}.")
+    K = _densified(sample.X)
+    gram.require_symmetric(K)
+    rows = seeded_rows(len(K), SPECTRUM_ROWS)
+    rounded = gram.require_semidefinite(K[np.ix_(rows, rows)])
+    assumption = _subsample_assumption(len(rows), len(K))
+    if assumption is None:
+        K = (K + K.T) / 2
+        if rounded:
+            features = gram.factor(K)
+            K = features @ features.T
+            assumption = "the single-precision kernel matrix stands for its semidefinite part"
+    return replace(sample, X=K, feature_names=None, assumption=assumption)
+
+
+def _subsample_assumption(checked: int, rows: int) -> str | None:
+    if checked == rows:
+        return None
+    return f"the kernel is valid: it was checked on a seeded subsample of {checked:,} of {rows:,} rows"
+
+
+def _densified(X: Matrix) -> Matrix:
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _DENSE_ENTRIES:
+        raise InputError(
+            f"Standardising, like a precomputed kernel, needs dense data, and {X.shape[0]:,} × "
+            f"{X.shape[1]:,} is past the limit of {_DENSE_ENTRIES:,} values."
+        )
+    return dense(X)

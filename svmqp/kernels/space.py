@@ -1,0 +1,153 @@
+"""The training rows as points of a feature space: explicit under the linear kernel, implicit otherwise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, row_blocks, squared_norms
+from svmqp.kernels.formulas import Gaussian, Kernel, Linear, Precomputed
+from svmqp.kernels.gram import factor
+
+Rows: TypeAlias = Indices | slice
+ALL = slice(None)
+SMALL_ROWS = 1000  # up to here NumPy has finished before Numba has loaded
+
+
+@dataclass(frozen=True)
+class Scores:
+    """g_i = ⟨w, φ(x_i)⟩ and ‖w‖² for one w, each with an estimate of its rounding error."""
+
+    values: Vector
+    error: Vector
+    norm_squared: float
+    norm_squared_error: float
+
+    def scaled(self, scale: float) -> "Scores":
+        square = scale * scale
+        return Scores(
+            scale * self.values,
+            scale * self.error,
+            square * self.norm_squared,
+            square * self.norm_squared_error,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LinearSpace:
+    """The rows X, from which `origin` has been subtracted if there is one."""
+
+    X: Matrix
+    origin: Vector | None = None
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        return squared_norms(self.X)
+
+    def gram(self, rows: Rows = ALL, columns: Rows = ALL) -> Matrix:
+        return dense(self.X[rows] @ self.X[columns].T)
+
+    def subset(self, rows: Indices) -> "LinearSpace":
+        return LinearSpace(self.X[rows], self.origin)
+
+    @property
+    def features(self) -> Matrix:
+        return self.X
+
+    def combine(self, coefficients: Vector) -> tuple[Vector, Vector]:
+        """Σ coefficient_i x_i, and the rounding error of each coordinate."""
+        w, size = np.zeros((2, self.X.shape[1]))
+        rows = np.flatnonzero(coefficients)
+        for block in self._blocks(len(rows)):
+            points, weights = self.X[rows[block]], coefficients[rows[block]]
+            w += weights @ points
+            size += np.abs(weights) @ abs(points)
+        return w, EPS * size
+
+    def scores_of(self, w: Vector) -> Scores:
+        size = np.concatenate([abs(self.X[block]) @ np.abs(w) for block in self._blocks(len(self))])
+        return Scores(self.X @ w, EPS * size, float(w @ w), EPS * float(w @ w))
+
+    def scores(self, coefficients: Vector) -> Scores:
+        return self.scores_of(self.combine(coefficients)[0])
+
+    def _blocks(self, rows: int) -> Any:
+        return row_blocks(rows, self.X.nnz // len(self) if sparse.issparse(self.X) else self.X.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class KernelSpace:
+    """The rows X seen through a kernel. Under `Precomputed`, X is the kernel matrix."""
+
+    kernel: Kernel
+    X: Matrix
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        return np.diag(self.X) if isinstance(self.kernel, Precomputed) else self.kernel.diagonal(self.X)
+
+    def gram(self, rows: Rows = ALL, columns: Rows = ALL) -> Matrix:
+        if isinstance(self.kernel, Precomputed):
+            every = np.arange(len(self))
+            return self.X[np.ix_(every[rows], every[columns])]
+        return self.kernel.matrix(self.X[rows], self.X[columns])
+
+    def subset(self, rows: Indices) -> "KernelSpace":
+        precomputed = isinstance(self.kernel, Precomputed)
+        return KernelSpace(self.kernel, self.gram(rows, rows) if precomputed else self.X[rows])
+
+    @cached_property
+    def features(self) -> Matrix:
+        return factor(self.gram())
+
+    def scores(self, coefficients: Vector) -> Scores:
+        """The scores of w = Σ coefficient_i φ(x_i), from fresh kernel values, a block at a time."""
+        columns = np.flatnonzero(coefficients)
+        values, size = self._sums(columns, coefficients[columns])
+        error = EPS * self.kernel.rounding(self.X) * size
+        return Scores(values, error, float(coefficients @ values), float(np.abs(coefficients) @ error))
+
+    def _sums(self, columns: Indices, weights: Vector) -> Matrix:
+        """K[:, columns] @ weights, and the same in absolute values."""
+        if isinstance(self.kernel, Gaussian) and len(self) > SMALL_ROWS:
+            tiles = self.kernel.tiles(self.X, self.X)
+            return tiles.sums(columns, weights, np.arange(len(self)), np.float64, sizes=True)
+        sums = np.zeros((2, len(self)))
+        for block in row_blocks(len(self), min(len(columns), 2048)):
+            for start in range(0, len(columns), 2048):
+                part = slice(start, start + 2048)
+                K = self.gram(block, columns[part])
+                sums[0, block] += K @ weights[part]
+                sums[1, block] += np.abs(K, out=K) @ np.abs(weights[part])
+        return sums
+
+
+Space: TypeAlias = LinearSpace | KernelSpace
+
+
+def space_of(kernel: Kernel, X: Matrix, *, centre: bool = False) -> Space:
+    """`centre` moves dense rows to their mean under the linear kernel, which keeps their digits."""
+    if not isinstance(kernel, Linear):
+        return KernelSpace(kernel, X)
+    if not centre or sparse.issparse(X):
+        return LinearSpace(X)
+    origin = X.mean(axis=0)
+    return LinearSpace(X - origin, origin)
+
+
+def distances_to_mean(space: Space, weights: Vector) -> Vector:
+    """‖φ(x_i) − the weighted mean‖, with 0 for what is only rounding error."""
+    if isinstance(space, LinearSpace) and not sparse.issparse(space.X):
+        shifted = space.X - space.X[np.argmax(weights)]
+        return np.sqrt(squared_norms(shifted - weights @ shifted / weights.sum()))
+    mean = space.scores(weights / weights.sum())
+    squares = space.diagonal - 2 * mean.values + mean.norm_squared
+    return np.sqrt(np.where(squares > 16 * (mean.error + mean.norm_squared_error), squares, 0))

@@ -1,1 +1,0 @@
-"""Rows that Dask holds, as blocks. Imported only once a Dask collection has been passed in."""

@@ -1,0 +1,65 @@
+"""Compiled kernel values against plain subtraction in extended precision."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import svmqp
+from svmqp.kernels.space import KernelSpace
+
+
+def exact_kernel(gamma, X, Z):
+    X, Z = X.astype(np.longdouble), Z.astype(np.longdouble)
+    return np.array([np.exp(-gamma * ((X - z) ** 2).sum(axis=1)) for z in Z]).T
+
+
+def table(kind, rows):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((rows, {"wide": 150, "sparse": 40}.get(kind, 3)))
+    if kind == "clusters":
+        X += 1e7 * random.integers(0, 3, (rows, 1))
+    return X * (X > 1) if kind == "sparse" else X + 1e3 * (kind == "shifted")
+
+
+CASES = [("plain", 1e-4), ("plain", 0.5), ("plain", 60), ("shifted", 0.5), ("wide", 0.01), ("sparse", 0.1)]
+
+
+@pytest.mark.parametrize(("kind", "gamma"), CASES)
+@pytest.mark.parametrize(("dtype", "accuracy"), [(np.float64, 5e-14), (np.float32, 3e-5)])
+def test_stored_values(kind, gamma, dtype, accuracy):
+    X = table(kind, 333)
+    given = sparse.csr_array(X) if kind == "sparse" else X
+    sources, targets, stored = np.arange(0, 333, 5), np.arange(3, 333), np.zeros((67, 330), dtype)
+    svmqp.Gaussian(gamma=gamma).tiles(given, given).fill(stored, np.arange(67)[::-1].copy(), sources, targets)
+    assert np.abs(stored[::-1] - exact_kernel(gamma, X[targets], X[sources]).T).max() < accuracy
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="there is no extended precision")
+@pytest.mark.parametrize(("kind", "gamma"), [*CASES, ("clusters", 0.5)])
+@pytest.mark.parametrize("signed", [False, True])
+def test_the_scores_rounding_estimate_covers_their_error(kind, gamma, signed):
+    X = table(kind, 1500)
+    weights = np.random.default_rng(1).uniform(-1 if signed else 0, 1, 1500)
+    scores = KernelSpace(svmqp.Gaussian(gamma=gamma), sparse.csr_array(X) if kind == "sparse" else X).scores(
+        weights
+    )
+    error = np.abs(scores.values[:100] - exact_kernel(gamma, X[:100], X) @ weights)
+    assert np.all(error <= 2 * scores.error[:100])
+    assert np.median(error / scores.error[:100]) < 0.5
+
+
+def test_with_many_features_each_shared_value_serves_twice():
+    random = np.random.default_rng(3)
+    X, weights = random.standard_normal((2900, 450)), random.standard_normal(2700)
+    kernel, sources, targets = svmqp.Gaussian(gamma=0.002), np.arange(2700), np.arange(100, 2900)
+    sums = kernel.tiles(X, X).sums(sources, weights, targets, np.float64, sizes=True)
+    K = kernel(X[sources], X[targets])
+    np.testing.assert_allclose(sums, np.array([weights, np.abs(weights)]) @ K, atol=1e-11, rtol=1e-13)
+
+
+@pytest.mark.parametrize("layouts", [(np.array, np.array), (sparse.csr_array, np.array)])
+def test_a_large_product_equals_small_ones(layouts):
+    kernel, points = svmqp.Gaussian(gamma=0.1), table("sparse", 12_000)
+    X, Z, weights = points[:9000], points[8500:], np.random.default_rng(2).standard_normal(3500)
+    product = kernel.product(layouts[0](X), layouts[1](Z), weights)
+    np.testing.assert_allclose(product[::200], exact_kernel(0.1, Z, X[::200]).T @ weights, atol=1e-11)
