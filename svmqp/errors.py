@@ -1,6 +1,8 @@
-"""The errors that svmqp raises on purpose."""
+"""The errors that svmqp raises on purpose, and how its messages name a keyword."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from typing import Any
 
@@ -41,3 +43,32 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     if nearest:
         return InputError(f"Unknown {kind} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?")
     return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(by_lower_case.values())}.")
+
+
+def _as_python(name: str, value: object) -> str:
+    return name if value is ... else f"{name}={value!r}"
+
+
+_spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=_as_python)
+
+
+def keyword(name: str, value: object = ...) -> str:
+    """A keyword, with a value if one is advised, as the reader of a message would type it.
+
+    Call it while the message is built, never in a module's constant. A finished message is never rewritten,
+    so users' own text in it is safe.
+
+    >>> f"Give {keyword('skip_lines', 2)}, or check {keyword('delimiter')}."
+    'Give skip_lines=2, or check delimiter.'
+    """
+    return _spelling.get()(name, value)
+
+
+@contextmanager
+def spelling_keywords(spell: Callable[[str, object], str]) -> Iterator[None]:
+    """Inside the block, `keyword` returns `spell(name, value)`. The command line writes flags this way."""
+    token = _spelling.set(spell)
+    try:
+        yield
+    finally:
+        _spelling.reset(token)

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from svmqp.errors import InputError, SvmqpError, SvmqpWarning
+from svmqp.cli.flags import as_flag
+from svmqp.errors import InputError, SvmqpError, SvmqpWarning, spelling_keywords
 
 if TYPE_CHECKING:
     from svmqp.checker.report import Report
@@ -89,7 +90,7 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), spelling_keywords(as_flag):
             warnings.simplefilter("always", SvmqpWarning)
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", "yellow", stderr=True)
             try:

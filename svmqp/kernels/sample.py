@@ -18,7 +18,7 @@ from svmqp.data.arrays import (
     one_per_row,
     seeded_rows,
 )
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.kernels import gram
 from svmqp.kernels.formulas import FunctionKernel, Kernel, Precomputed, as_kernel
 from svmqp.kernels.space import KernelSpace
@@ -124,7 +124,7 @@ def read_labels(y: Any, weights: Vector) -> tuple[Vector, tuple[Any, Any]]:
         found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
         raise InputError(
             f"y has {found} ({shown}); a classifier needs exactly two. "
-            "For a file, see --label, --positive and --no-label."
+            f"For a file, see {keyword('label')}, {keyword('positive')} and {keyword('no_label')}."
         )
     signs = np.where(labels == classes[1], 1.0, -1.0)
     for sign, label in zip((-1, 1), classes, strict=True):
