@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from scipy import sparse
-
 from svmqp.data.arrays import Vector, dense, squared_norms
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
@@ -55,38 +53,24 @@ def build(name: str, X: Any, y: Any = None, **keywords: Any) -> "Declaration":
     )
 
 
-def declare(name: str, givens: ProblemData) -> "Declaration":
-    require_small_enough(name, givens.space)
+def declare(name: str, data: ProblemData) -> "Declaration":
+    require_small_enough(name, data.space)
     formulation = FORMULATIONS[name]
-    arguments = {argument: getattr(givens, argument) for argument in formulation.arguments}
-    if _subtracts_from_rows(name):
+    arguments = {argument: getattr(data, argument) for argument in formulation.arguments}
+    if formulation.holds == "dense points":
         arguments["X"] = dense(arguments["X"])
     declaration = formulation.declare(**arguments)
     declaration.formulation = name
-    if not isinstance(givens.space, LinearSpace):
-        declaration._point = r"\varphi(x_i)"
+    if not isinstance(data.space, LinearSpace):
+        declaration.point_latex = r"\varphi(x_i)"
     return declaration
 
 
-def literal_entries(name: str, space: Space) -> int:
-    """How many numbers the literal problem holds."""
-    m = len(space)
-    if not isinstance(space, LinearSpace) or "K" in FORMULATIONS[name].arguments:
-        return m * m
-    if sparse.issparse(space.X) and not _subtracts_from_rows(name):
-        return int(space.X.nnz + sum(space.X.shape))
-    return m * int(space.X.shape[1])
-
-
 def require_small_enough(name: str, space: Space) -> None:
-    entries = literal_entries(name, space)
+    entries = FORMULATIONS[name].entries(space)
     if entries > MOST_ENTRIES:
         raise InputError(
             f"{name} on {len(space):,} rows is too large to declare literally: it would hold {entries:,} "
             f"numbers, and the limit is {MOST_ENTRIES:,} (6,000 rows where there is an m × m matrix). "
             "solve with solver='engine' has no such limit."
         )
-
-
-def _subtracts_from_rows(name: str) -> bool:
-    return name in ("enclosing_sphere", "svdd")

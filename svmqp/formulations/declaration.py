@@ -19,7 +19,7 @@ class Declaration:
         self.formulation = formulation
         # A formulation's file declares without a name. Only its own parts may be typeset from the textbook.
         self._textbook = {} if formulation else {"": objective, **constraints}
-        self._point = "x_i"  # how a row is typeset
+        self.point_latex = "x_i"  # how a row is typeset
 
     @cached_property
     def problem(self) -> cp.Problem:
@@ -42,13 +42,15 @@ class Declaration:
 
     def _derived(self, objective: Any, constraints: dict[str, cp.Constraint]) -> "Declaration":
         derived = Declaration(objective, constraints, self.formulation)
-        derived._textbook, derived._point = self._textbook, self._point
+        derived._textbook, derived.point_latex = self._textbook, self.point_latex
         return derived
 
     def _repr_latex_(self) -> str:
         from svmqp.display.latex import problem_latex
 
-        latex = problem_latex(self.formulation, self.objective, self.constraints, self._textbook, self._point)
+        latex = problem_latex(
+            self.formulation, self.objective, self.constraints, self._textbook, self.point_latex
+        )
         return f"$${latex}$$"
 
     def __repr__(self) -> str:

@@ -13,7 +13,6 @@ from svmqp.kernels.space import distances_to_mean, space_of
 from svmqp.optimality.task import Family, Task
 
 DEFAULT_NU = 0.1
-_DEFAULT_SVDD_TOTAL = 10.0
 _KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
 
 
@@ -27,9 +26,9 @@ def read_task(name: Any, X: Any, y: Any, keywords: dict[str, Any], others: Itera
 
 
 def require_labels_to_fit(formulation: Formulation, y: Any) -> None:
-    if formulation.family is Family.CLASSIFIER and y is None:
+    if formulation.family.has_classes and y is None:
         raise InputError(f"{formulation.name} is a classifier, so it needs the labels y.")
-    if formulation.family is not Family.CLASSIFIER and y is not None:
+    if formulation.family.is_detector and y is not None:
         raise InputError(f"{formulation.name} takes no labels: leave y out.")
 
 
@@ -43,17 +42,13 @@ def task_on(
     membership: Any = None,
 ) -> Task:
     """The task on a sample that is already validated."""
-    name, family = formulation.name, formulation.family
     if not formulation.has_slack:
-        return Task(name, family, sample, np.full(len(sample), np.inf))
-    parameters = price_parameters(family, float(sample.weights.sum()), C=C, reduction=reduction, nu=nu)
+        return Task(formulation, sample, np.full(len(sample), np.inf))
+    total_weight = float(sample.weights.sum())
+    parameters = price_parameters(formulation.family, total_weight, C=C, reduction=reduction, nu=nu)
     memberships = read_membership(membership, sample) if "membership" in formulation.keywords else None
-    task = Task(name, family, sample, parameters["price"] * sample.weights, parameters, memberships)
-    if name == "svdd_dual" and task.collapsed:
-        raise InputError(
-            f"svdd_dual is infeasible: the prices sum to {task.total_price:.6g}, so Σα = 1 cannot hold with "
-            "α ≤ u. Raise C, or solve svdd, whose sphere then shrinks to the weighted mean."
-        )
+    task = Task(formulation, sample, parameters["price"] * sample.weights, parameters, memberships)
+    formulation.require_feasible(task.total_price)
     return task
 
 
@@ -62,7 +57,7 @@ def price_parameters(
 ) -> dict[str, Any]:
     """The keywords as resolved, with `price`: what a row of weight 1 pays for a unit of slack."""
     parameters: dict[str, Any]
-    if family is Family.ONE_CLASS:
+    if family.penalty_keyword == "nu":
         nu = as_positive(nu, "nu")
         if nu > 1:
             raise InputError(f"nu is a fraction in (0, 1], not {nu:g}.")
@@ -72,7 +67,7 @@ def price_parameters(
             raise unknown_name("reduction", reduction, ("mean", "sum"))
         divisor = total_weight if reduction == "mean" else 1.0
         if C is None:
-            C = divisor * (1.0 if family is Family.CLASSIFIER else _DEFAULT_SVDD_TOTAL / total_weight)
+            C = divisor * family.default_price(total_weight)
         C = as_positive(C, "C")
         parameters = {"C": C, "reduction": reduction, "price": C / divisor}
     if not 1e-60 < parameters["price"] * total_weight < 1e60:

@@ -14,9 +14,9 @@ from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.families import Family
 from svmqp.optimality.offset import Interval
 from svmqp.optimality.predictor import Predictor
-from svmqp.optimality.task import Family
 
 # Marks a field that other parts of svmqp work with, and that `to_dict` leaves out.
 NOT_A_RESULT = {"result": False}

@@ -10,7 +10,7 @@ from svmqp.data.arrays import Indices, Matrix, Vector, as_matrix, as_vector, col
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel, Precomputed
 from svmqp.kernels.sample import Standardization
-from svmqp.optimality.task import Family
+from svmqp.optimality.families import Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Predictor:
 
     def scores(self, X: Any, diagonal: Any = None) -> Vector:
         points = self._points(X)
-        needs_diagonal = self.family is Family.SPHERE and isinstance(self.kernel, Precomputed)
+        needs_diagonal = self.family.needs_diagonal and isinstance(self.kernel, Precomputed)
         if needs_diagonal and diagonal is None:
             raise InputError("A sphere under a precomputed kernel needs diagonal=, each new point's k(x, x).")
         if diagonal is not None and not needs_diagonal:
@@ -76,10 +76,8 @@ class Predictor:
         if self.origin is not None:
             points = dense(points) - self.origin
         level = self._inner_products(points) + self.offset
-        if self.family is not Family.SPHERE:
-            return level
-        own = 0 if isinstance(self.kernel, Precomputed) else self.kernel.diagonal(points)
-        return 2 * level - own
+        computable = self.family.needs_diagonal and not isinstance(self.kernel, Precomputed)
+        return self.family.score(level, self.kernel.diagonal(points) if computable else 0.0)
 
     def _inner_products(self, points: Matrix) -> Vector:
         if self.coefficients is None:

@@ -9,15 +9,16 @@ import numpy as np
 from svmqp.data.arrays import EPS, Vector
 from svmqp.kernels import Precomputed
 from svmqp.kernels.space import LinearSpace
-from svmqp.optimality.certificate import Certificate, Certified, enclose
+from svmqp.optimality.certificate import Certificate, Certified
+from svmqp.optimality.families import Level
 from svmqp.optimality.offset import Interval, midpoint
 from svmqp.optimality.predictor import Predictor
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Task
 
 
 def recover(task: Task, point: Certified) -> dict[str, Any]:
     """Every field of an `Answer` but its solver."""
-    offsets = _offsets(task, point)
+    offsets = task.family.allowed_offsets(point.offsets, point.scores.norm_squared, collapsed=task.collapsed)
     predictor = _predictor(task, point, midpoint(offsets))
     alpha = task.on_every_row(task.alpha_scale * point.alpha)
     objective, certificate = textbook_value(task, point)
@@ -35,35 +36,17 @@ def recover(task: Task, point: Certified) -> dict[str, Any]:
         "feature_names": task.sample.feature_names,
         "membership": task.membership,
         "predictor": predictor,
-        **_geometry(task, point, predictor, offsets),
+        **task.form.geometry(_level(task, point, predictor, offsets)),
     }
 
 
 def textbook_value(task: Task, point: Certified) -> tuple[float, Certificate]:
     """The value and the certificate of the formulation as it is written."""
-    certificate = replace(point.certificate, assumption=task.sample.assumption)
-    if task.formulation == "max_margin":
-        lower, upper = _width(certificate.upper) * (1 - 2 * EPS), _width(certificate.lower) * (1 + 2 * EPS)
-        bounds = replace(enclose(lower, upper), rounding=certificate.rounding / 2)
-        return _width(point.value), replace(bounds, assumption=certificate.assumption)
-    squared_radius = task.family is Family.SPHERE and task.formulation != "elzinga_hearn"
-    scale = task.alpha_scale * (2 if squared_radius else 1)
-    return scale * point.value, replace(
-        certificate, lower=scale * certificate.lower, upper=scale * certificate.upper
+    bounds, scale = point.certificate, task.alpha_scale
+    bounds = replace(
+        bounds, lower=scale * bounds.lower, upper=scale * bounds.upper, assumption=task.sample.assumption
     )
-
-
-def _width(value: float) -> float:
-    """The margin 2/‖w‖, from ½‖w‖²."""
-    return math.sqrt(2 / value) if value > 0 else math.inf
-
-
-def _offsets(task: Task, point: Certified) -> Interval:
-    if task.family is not Family.SPHERE:
-        return point.offsets
-    no_radius = -point.scores.norm_squared / 2  # R² = ‖c‖² + 2b, and R² ≥ 0
-    lower, upper = (max(end, no_radius) for end in point.offsets)
-    return (no_radius, no_radius) if task.collapsed else (lower, upper)
+    return task.form.value(scale * point.value), task.form.bounds(bounds)
 
 
 def _predictor(task: Task, point: Certified, offset: float) -> Predictor:
@@ -90,7 +73,7 @@ def _shortfall(task: Task, point: Certified, offset: float) -> Vector:
     """How far each row is from meeting its constraint, in the units of the textbook's ξ."""
     program = task.program
     shortfall = program.linear_term - program.signs * (point.scores.values + offset)
-    return 2 * shortfall if task.family is Family.SPHERE else shortfall
+    return task.family.scale * shortfall
 
 
 def _rounding(task: Task, point: Certified, offset: float) -> float:
@@ -102,7 +85,7 @@ def _rounding(task: Task, point: Certified, offset: float) -> float:
 
 def _boundary(task: Task, point: Certified, offset: float) -> float:
     """How near to 0 a detector's score must be to count as on the boundary."""
-    if task.family is Family.CLASSIFIER:
+    if not task.family.is_detector:
         return 0.0
     program, rounding = task.program, _rounding(task, point, offset)
     shortfall, unpaid = _shortfall(task, point, offset), point.alpha < program.price
@@ -122,45 +105,7 @@ def _slack(task: Task, point: Certified, predictor: Predictor) -> Vector:
     return np.where(shortfall > least, shortfall, 0.0)
 
 
-def _geometry(task: Task, point: Certified, predictor: Predictor, offsets: Interval) -> dict[str, Any]:
-    norm_squared = max(point.scores.norm_squared, 0.0)
-    if task.family is Family.SPHERE:
-        return _sphere(task, point, predictor, offsets)
-    w, shift = _hyperplane(predictor, predictor.w, predictor.origin)
-    lower, upper = offsets[0] + shift, offsets[1] + shift
-    if task.family is Family.ONE_CLASS:
-        rhos = (0.0 - upper, 0.0 - lower)
-        return {"w": w, "rho": midpoint(rhos), "rho_interval": rhos}
-    margin = 2 / math.sqrt(norm_squared) if norm_squared else None
-    return {"w": w, "b": midpoint((lower, upper)), "b_interval": (lower, upper), "margin": margin}
-
-
-def _hyperplane(predictor: Predictor, w: Vector | None, origin: Vector | None) -> tuple[Vector | None, float]:
-    """w in the user's coordinates, and what undoing the centring and standardising adds to b."""
-    if w is None:
-        return None, 0.0
-    shift = 0.0 if origin is None else -float(w @ origin)
-    if predictor.standardization is not None:
-        w = w / predictor.standardization.scale
-        shift -= float(w @ predictor.standardization.mean)
-    return w + 0.0, shift
-
-
-def _sphere(task: Task, point: Certified, predictor: Predictor, offsets: Interval) -> dict[str, Any]:
-    dust = _rounding(task, point, predictor.offset)
-    lower, upper = (point.scores.norm_squared + 2 * end for end in offsets)
-    squares = (lower if lower > dust else 0.0, upper if upper > dust else 0.0)
-    center, norm_squared = predictor.w, point.scores.norm_squared
-    if center is not None and predictor.origin is not None:
-        center = center + predictor.origin
-        norm_squared = float(center @ center)
-    geometry: dict[str, Any] = {"radius": math.sqrt(midpoint(squares)), "radius_squared_interval": squares}
-    if task.formulation == "elzinga_hearn":
-        rho = (norm_squared - squares[0]) / 2
-        geometry |= {"rho": rho, "rho_interval": (rho, rho)}
-    if center is not None and predictor.standardization is not None:
-        center = predictor.standardization.undo(center)
-    geometry["center"] = center
-    if task.formulation == "elzinga_hearn":
-        geometry["w"] = center
-    return geometry
+def _level(task: Task, point: Certified, predictor: Predictor, offsets: Interval) -> Level:
+    rounding = _rounding(task, point, predictor.offset)
+    norm_squared = point.scores.norm_squared
+    return Level(predictor.w, norm_squared, offsets, predictor.origin, predictor.standardization, rounding)

@@ -1,32 +1,36 @@
 """One formulation on one sample: what is to be solved, with every keyword resolved."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Indices, Vector
+from svmqp.data.arrays import Indices, Vector
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import Space, space_of
+from svmqp.optimality.families import Family
+from svmqp.optimality.form import Form
 from svmqp.optimality.program import Program
 
-
-class Family(StrEnum):
-    CLASSIFIER = "classifier"
-    SPHERE = "sphere"
-    ONE_CLASS = "one-class"
+Parameters: TypeAlias = dict[str, Any]  # a user's formulation may take values of any type
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    formulation: str
-    family: Family
+    form: Form
     sample: Sample
     price: Vector  # of every row as given, before any membership; infinite where there is no slack
-    parameters: dict[str, Any] = field(default_factory=dict)  # C, reduction, nu, and price per unit weight
+    parameters: Parameters = field(default_factory=dict)  # C, reduction, nu, and price per unit weight
     membership: Vector | None = None
+
+    @property
+    def formulation(self) -> str:
+        return self.form.name
+
+    @property
+    def family(self) -> Family:
+        return self.form.family
 
     @cached_property
     def rows(self) -> Indices:
@@ -39,8 +43,7 @@ class Task:
 
     @property
     def collapsed(self) -> bool:
-        """SVDD with Σu < 1: slack is so cheap that the sphere shrinks to the weighted mean."""
-        return self.family is Family.SPHERE and self.total_price < 1 - 64 * EPS
+        return self.family.collapses(self.total_price)
 
     @property
     def alpha_scale(self) -> float:
@@ -51,10 +54,9 @@ class Task:
     def program(self) -> Program:
         """The common shape, over `rows`."""
         sample = self.sample if len(self.rows) == len(self.sample) else self.sample.subset(self.rows)
-        # One-class measures from the origin, so its data cannot move.
-        space = space_of(sample.kernel, sample.X, centre=self.family is not Family.ONE_CLASS)
+        space = space_of(sample.kernel, sample.X, centre=self.family.can_move)
         price = self.price if self.membership is None else self.price * self.membership
-        return program_of(self.family, space, sample.signs, price[self.rows] / self.alpha_scale)
+        return self.family.program(space, sample.signs, price[self.rows] / self.alpha_scale)
 
     def on_every_row(self, values: Vector) -> Vector:
         """Values over `rows`, laid out over every row as given."""
@@ -64,7 +66,4 @@ class Task:
 
 
 def program_of(family: Family, space: Space, signs: Vector, price: Vector) -> Program:
-    ones = np.ones(len(space))
-    if family is Family.CLASSIFIER:
-        return Program(space, signs, ones, price, 0.0)
-    return Program(space, ones, space.diagonal / 2 if family is Family.SPHERE else 0 * ones, price, 1.0)
+    return family.program(space, signs, price)

@@ -3,7 +3,7 @@
 from svmqp.engine.control import Control
 from svmqp.errors import NotConvergedError, NotSeparableError
 from svmqp.optimality.certificate import Certificate
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Task
 from svmqp.optimality.witness import Witness
 from svmqp.solving.solution import Solution
 
@@ -24,7 +24,7 @@ def not_converged(
     who = f"{task.formulation} with {', '.join(solvers)}"
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
     advice = stopped or " Try standardize, a larger tol or, in memory, another solver."
-    if not stopped and task.family is Family.CLASSIFIER and task.program.hard:
+    if not stopped and task.family.has_classes and task.program.hard:
         advice = " The margin may be too thin for floating point: try standardize, or soft_margin."
     if best is None:
         return NotConvergedError(f"{who} found no answer.{advice}")

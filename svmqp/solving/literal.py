@@ -10,11 +10,11 @@ from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.building import ProblemData, declare
-from svmqp.kernels.space import LinearSpace, Space
+from svmqp.formulations.table import FORMULATIONS
+from svmqp.kernels.space import Space
 from svmqp.optimality.certificate import Certified, certify
-from svmqp.optimality.multipliers import multipliers_from_primal
 from svmqp.optimality.polish import polish
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Task
 from svmqp.solving.raw import Raw, solve_declaration
 from svmqp.solving.solvers import TESTED, options
 
@@ -44,7 +44,7 @@ def attempts(task: Task, solver: str, control: Control) -> Iterator[Certified]:
 
 def _balanced_unit(task: Task, unit: float) -> float:
     """Another scaling to try: a classifier's prices grow as unit², and solvers like them near 1."""
-    if task.family is not Family.CLASSIFIER:
+    if task.family.is_detector:
         return unit
     if task.program.hard:
         return unit / 1024  # a thin margin makes w long
@@ -54,29 +54,16 @@ def _balanced_unit(task: Task, unit: float) -> float:
 def _givens(task: Task, unit: float) -> ProblemData:
     price = task.price[task.rows]
     # A classifier's price has the units of 1/x². A detector's is a pure number, and never binds above 1.
-    price = price * unit**2 if task.family is Family.CLASSIFIER else np.minimum(price, 2)
+    price = price * unit**2 if task.family.has_classes else np.minimum(price, 2)
     membership = None if task.membership is None else task.membership[task.rows]
     return ProblemData(task.program.space, task.program.signs, price, membership, unit)
 
 
 def _read_back(task: Task, givens: ProblemData, raw: Raw) -> tuple[Vector, Vector | None] | None:
     """α and w in the program's units."""
-    variables, unit = raw.variables, givens.unit
-    w = variables.get("w", variables.get("c"))
-    if "alpha" in variables:
-        alpha = variables["alpha"]
-    elif raw.multipliers:
-        alpha = raw.multipliers.get("margin", raw.multipliers.get("inside"))
-    else:
-        alpha = multipliers_from_primal(givens.X, givens.y, givens.price, variables["w"], variables["b"])
-    if "delta" in variables:
-        delta = float(variables["delta"])
-        if delta <= 0 or w is None:
-            return None
-        # In the hard margin's scale Σα = ‖w‖² = 1/δ²; here the multipliers sum to 2.
-        w, alpha = w / delta, alpha / (2 * delta**2)
-    classifier = task.family is Family.CLASSIFIER
-    alpha = np.ravel(alpha) / (unit**2 if classifier else task.alpha_scale)
-    if w is None or not isinstance(givens.space, LinearSpace):
-        return alpha, None
-    return alpha, w / unit if classifier else w * unit
+    found = FORMULATIONS[task.formulation].read_back(givens, raw.variables, raw.multipliers)
+    if found is None:
+        return None
+    (alpha, w), power = found, task.family.unit_power
+    alpha = alpha * givens.unit ** (power - 1) / task.alpha_scale
+    return alpha, w * givens.unit**power if w is not None and task.program.is_linear else None

@@ -11,11 +11,11 @@ from svmqp.data.arrays import Vector, as_count, as_positive
 from svmqp.data.blocks import is_dask
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
-from svmqp.formulations.building import literal_entries, require_small_enough
+from svmqp.formulations.building import require_small_enough
 from svmqp.formulations.keywords import accepted_keywords, read_task
 from svmqp.formulations.table import FORMULATIONS, formulation_named
 from svmqp.optimality.certificate import Certified
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Task
 from svmqp.optimality.witness import find_witness
 from svmqp.solving.failures import not_converged, not_separable
 from svmqp.solving.low_penalty import with_accurate_w
@@ -65,7 +65,7 @@ def solve(
             solution = solve_spread(formulation, X, y, given, solver, control)
         else:
             solution = solve_task(read_task(name, X, y, keywords, _OWN_KEYWORDS), solver, control)
-    if formulation.family is Family.ONE_CLASS and _w_is_zero(solution):
+    if not formulation.family.can_move and _w_is_zero(solution):
         warnings.warn(
             "w = 0: the data surround the origin, so every score is 0 and nothing is an anomaly. "
             "Use svdd, or a Gaussian kernel.",
@@ -118,7 +118,7 @@ def solve_task(task: Task, solver: str, control: Control, start: Vector | None =
 def _automatic_order(task: Task) -> list[str]:
     formulation = FORMULATIONS[task.formulation]
     literal = [name for name in TESTED if is_installed(name) and can_take(name, formulation)]
-    entries = literal_entries(formulation.name, task.program.space)
+    entries = formulation.entries(task.program.space)
     if entries > _FALLBACK_ENTRIES:
         return ["engine"]
     if engine.is_faster(task.program) or (formulation.quadratic_constraints and entries > _CONE_ENTRIES):
@@ -136,7 +136,7 @@ def _attempts(task: Task, solver: str, control: Control, start: Vector | None) -
 
 
 def _require_separable(task: Task, *, quick: bool) -> None:
-    if task.family is not Family.CLASSIFIER or not task.program.hard:
+    if not task.family.has_classes or not task.program.hard:
         return
     witness = find_witness(task.sample, quick=quick)
     if witness is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.checker.claims.claim import Decided
 from svmqp.data.examples import built_in_samples
-from svmqp.formulations.building import ProblemData, declare, literal_entries
+from svmqp.formulations.building import ProblemData, declare
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Linear
@@ -75,7 +75,7 @@ def raw_answer(name: str, givens: ProblemData, solver: str) -> Solved:
     solver = solver if can_take(solver, formulation) else "clarabel"
     # Cones stall sooner than quadratic programs, and a matrix makes each try slow.
     enough = 1e-8 if formulation.quadratic_constraints else 1e-9 if "K" in formulation.arguments else 1e-10
-    if literal_entries(name, givens.space) <= _CHEAP_ENTRIES:
+    if formulation.entries(givens.space) <= _CHEAP_ENTRIES:
         enough /= 100
     best = _solve_scaled(name, givens, solver, 1e-12)
     for accuracy, stretch, reweight in (

@@ -70,7 +70,11 @@ class ScaledData:
         """What `solve` would report from this α or this w, if it refined nothing."""
         m = len(self.y)
         price = self.price if FORMULATIONS[name].has_slack else np.full(m, np.inf)
-        task = Task(name, self.family, Sample(self.X, self.y, np.ones(m), Linear()), price)
+        task = Task(
+            replace(FORMULATIONS[name], family=self.family),
+            Sample(self.X, self.y, np.ones(m), Linear()),
+            price,
+        )
         program, alpha = task.program, np.zeros(m) if alpha is None else alpha
         space = program.space
         assert isinstance(space, LinearSpace)

@@ -97,8 +97,7 @@ def _recovered(
 ) -> dict[str, Any]:
     sample = replace(outline.sample, signs=prices.signs)  # recovery reads the rows from `block`
     task = _BlockTask(
-        outline.formulation,
-        outline.family,
+        outline.form,
         sample,
         prices.price,
         outline.parameters,

@@ -61,8 +61,8 @@ class _Frame:
 
 def spread_program(sample: SpreadSample, outline: Task, *, by_distance: bool) -> tuple[Any, DaskBlocks]:
     """The program, and the `Prices` of its blocks. `by_distance` asks for fuzzy's own memberships."""
-    # One-class measures from the origin, so its data cannot move. Standardised data are centred already.
-    stays = outline.family is Family.ONE_CLASS or outline.sample.standardization is not None
+    # Standardised data are centred already.
+    stays = not outline.family.can_move or outline.sample.standardization is not None
     frame = _Frame(outline, None if stays else sample.mean)
     memberships = _memberships(sample.rows, frame) if by_distance else None
     prices = each(_prices, sample.rows, frame, memberships)
@@ -85,7 +85,7 @@ def _block_program(rows: Rows, prices: Prices, frame: _Frame) -> Program:
 
 def _terms_and_floor(block: Program, family: Family) -> tuple[Program, float]:
     no_columns = LinearSpace(np.empty((len(block), 0)))
-    return replace(block, space=no_columns), block.gap_floor if family is Family.ONE_CLASS else 0.0
+    return replace(block, space=no_columns), 0.0 if family.can_move else block.gap_floor
 
 
 def _terms(pair: tuple[Program, float]) -> Program:

@@ -11,7 +11,7 @@ from svmqp.formulations.keywords import require_labels_to_fit, task_on
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import KERNELS, Kernel, Linear, as_kernel
 from svmqp.kernels.sample import Sample, require_flag
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Task
 from svmqp.solving.failures import not_converged, not_separable
 from svmqp.solving.on_dask.answer import spread_solution
 from svmqp.solving.on_dask.program import spread_program
@@ -80,7 +80,7 @@ def _outline(
 
 
 def _require_separable(outline: Task, blocking: Blocking, program: Any, alpha: Any = None) -> None:
-    if outline.family is Family.CLASSIFIER and program.hard:
+    if outline.family.has_classes and program.hard:
         witness = spread_witness(outline, blocking, program, alpha)
         if witness is not None:
             raise not_separable(witness)

@@ -1,0 +1,124 @@
+"""A formulation as an object: its declaration, and how a solver's answer to it is read back."""
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module, resources
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.data.arrays import Vector
+from svmqp.errors import InputError
+from svmqp.kernels.space import LinearSpace, Space
+from svmqp.optimality.families import Geometry, Level
+from svmqp.optimality.form import Form, Width
+from svmqp.optimality.multipliers import multipliers_from_primal
+
+if TYPE_CHECKING:
+    from svmqp.formulations.building import ProblemData
+    from svmqp.formulations.declaration import Declaration
+
+Values = Mapping[str, Vector]
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation(Form):
+    """A row of the table. The file of the same name holds the declaration, and loads CVXPY."""
+
+    summary: str
+    keywords: tuple[str, ...] = ()
+    quadratic_constraints: bool = False
+    holds: Literal["points", "dense points", "kernel matrix"] = "points"  # what CVXPY has to store
+
+    package = "svmqp.formulations"
+
+    @property
+    def has_slack(self) -> bool:
+        return bool(self.keywords)
+
+    @property
+    def declare(self) -> Callable[..., "Declaration"]:
+        return import_module(f"{self.package}.{self.name}").declare
+
+    @property
+    def arguments(self) -> list[str]:
+        """The names of the arrays that `declare` takes."""
+        return list(inspect.signature(self.declare).parameters)
+
+    @property
+    def mathematics(self) -> str:
+        return ast.get_docstring(ast.parse(self._file())) or ""
+
+    @property
+    def source(self) -> str:
+        text = self._file()
+        return text[text.index("def declare") :]
+
+    def _file(self) -> str:
+        # Read as text, so that showing a formulation does not wait for CVXPY to load.
+        return resources.files(self.package).joinpath(f"{self.name}.py").read_text("utf-8")
+
+    def entries(self, space: Space) -> int:
+        """How many numbers the literal problem holds."""
+        m = len(space)
+        if not isinstance(space, LinearSpace) or self.holds == "kernel matrix":
+            return m * m
+        if sparse.issparse(space.X) and self.holds == "points":
+            return int(space.X.nnz + sum(space.X.shape))
+        return m * int(space.X.shape[1])
+
+    def read_back(
+        self, data: "ProblemData", variables: Values, multipliers: Values
+    ) -> tuple[Vector, Vector | None] | None:
+        """α, and w or c if there is one, from a solver's answer to the declaration on `data`."""
+        w = variables.get("w", variables.get("c"))
+        if "alpha" in variables:
+            return np.ravel(variables["alpha"]), w
+        if multipliers:
+            return np.ravel(multipliers["margin" if "margin" in multipliers else "inside"]), w
+        return multipliers_from_primal(data.X, data.y, data.price, variables["w"], variables["b"]), w
+
+
+class MaxMargin(Width, Formulation):
+    """With ‖w‖ ≤ 1 and the margin δ as a variable. Its answer is reported in the hard margin's scale."""
+
+    def read_back(
+        self, data: "ProblemData", variables: Values, multipliers: Values
+    ) -> tuple[Vector, Vector | None] | None:
+        delta = float(variables["delta"])
+        if delta <= 0:
+            return None
+        # In the hard margin's scale Σα = ‖w‖² = 1/δ²; here the multipliers sum to 2.
+        return np.ravel(multipliers["margin"]) / (2 * delta**2), variables["w"] / delta
+
+
+class ElzingaHearn(Formulation):
+    """A sphere whose value is R²/2, with the variables w = c and ρ = (‖c‖² − R²)/2."""
+
+    @property
+    def value_scale(self) -> float:
+        return 1
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (*super().fields, "w", "rho", "rho_interval")
+
+    def geometry(self, level: Level) -> Geometry:
+        sphere = super().geometry(level)
+        centre, norm_squared = level.centre()
+        rho = (norm_squared - float(np.min(np.asarray(sphere["radius_squared_interval"])))) / 2
+        return sphere | {"w": centre, "rho": rho, "rho_interval": (rho, rho)}
+
+
+class SvddDual(Formulation):
+    """The textbook's dual has Σα = 1, so it covers only the case Σu ≥ 1 of its primal."""
+
+    def require_feasible(self, total_price: float) -> None:
+        if self.family.collapses(total_price):
+            raise InputError(
+                f"{self.name} is infeasible: the prices sum to {total_price:.6g}, so Σα = 1 cannot hold with "
+                "α ≤ u. Raise C, or solve svdd, whose sphere then shrinks to the weighted mean."
+            )
