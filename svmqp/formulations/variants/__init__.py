@@ -1,0 +1,1 @@
+"""Variants that are written as a primal only. Their duals and recovery rules are derived."""

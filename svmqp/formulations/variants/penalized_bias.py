@@ -1,0 +1,20 @@
+"""`soft_margin` with b penalised like a coordinate of w.
+
+    minimise    ½‖w‖² + ½b² + Σ u_i ξ_i
+    subject to  y_i (⟨w, x_i⟩ + b) ≥ 1 − ξ_i,  ξ ≥ 0
+
+This is the problem that LinearSVC(loss="hinge") solves. It equals `no_bias` under the kernel K + 1.
+"""
+
+import cvxpy as cp
+
+from svmqp.data.arrays import Matrix, Vector
+from svmqp.formulations.declaration import Declaration
+
+
+def declare(X: Matrix, y: Vector, price: Vector) -> Declaration:
+    m, d = X.shape
+    w, b, xi = cp.Variable(d, name="w"), cp.Variable(name="b"), cp.Variable(m, name="xi")
+    objective = cp.Minimize(cp.sum_squares(w) / 2 + cp.square(b) / 2 + price @ xi)
+    constraints = {"margin": cp.multiply(y, X @ w + b) >= 1 - xi, "slack": xi >= 0}
+    return Declaration(objective, constraints)
