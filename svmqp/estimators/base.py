@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svmqp.data.arrays import Indices, Matrix, Vector, as_positive
+from svmqp.data.frames import common_frame
 from svmqp.errors import InputError
 from svmqp.estimators.parameters import read_kernel
 from svmqp.formulations.keywords import read_task
@@ -46,7 +47,7 @@ class KernelEstimator(BaseEstimator):
             )
         # A kernel matrix is checked to the precision that it came in.
         dtype = [np.float64, np.float32] if self._is_precomputed else np.float64
-        checked = validate_data(self, X, y, accept_sparse="csr", dtype=dtype)
+        checked = validate_data(self, common_frame(X), y, accept_sparse="csr", dtype=dtype)
         X, y = checked if isinstance(checked, tuple) else (checked, None)
         if self._is_precomputed and X.shape[0] != X.shape[1]:
             raise InputError(f"A precomputed kernel matrix must be square, but X has shape {X.shape}.")
@@ -62,7 +63,7 @@ class KernelEstimator(BaseEstimator):
 
     def _read_points(self, X: Any) -> Matrix:
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        X = validate_data(self, common_frame(X), accept_sparse="csr", dtype=np.float64, reset=False)
         return sparse.csr_array(X) if sparse.issparse(X) else X
 
     def _solve(self, name: str, X: Matrix, y: Any = None, **keywords: Any) -> tuple[Solution, int]:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Vector, as_matrix, as_vector, column_names, dense, row_blocks
+from svmqp.data.arrays import Indices, Matrix, Vector, as_matrix, as_vector, dense, row_blocks
+from svmqp.data.frames import columns_by_name
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel, Precomputed
 from svmqp.kernels.sample import Standardization
@@ -54,14 +55,7 @@ class Predictor:
         return np.where(np.abs(scores) <= self.boundary, 0.0, scores)
 
     def _points(self, X: Any) -> Matrix:
-        if hasattr(X, "to_frame") and self.feature_names and set(self.feature_names) <= set(X.index):
-            X = X.to_frame().T  # one row of a DataFrame
-        names = column_names(X)
-        if names and self.feature_names and names != self.feature_names:
-            missing = [name for name in self.feature_names if name not in names]
-            if missing:
-                raise InputError(f"X lacks the column {missing[0]!r}, which the model was trained on.")
-            X = X[list(self.feature_names)]
+        X = columns_by_name(X, self.feature_names)
         points = as_matrix(X)
         if points.shape == (self.n_features, 1) and np.ndim(X) == 1:
             return points.T
