@@ -1,20 +1,19 @@
 """One call to a CVXPY solver: its answer untouched, and how accurately it solved what it was given."""
 
-import io
 import math
-import warnings
-from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import EPS
+from svmqp.data.arrays import EPS, Vector
+from svmqp.formulations.declaration import Declaration
+from svmqp.solving.solvers import Options
 
-if TYPE_CHECKING:
-    from svmqp.formulations.declaration import Declaration
+# A solver's residuals give a first-order estimate of its error, not a bound.
+SAFETY = 4.0
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,8 @@ class Raw:
     status: str
     value: float = math.nan
     error: float = math.inf
-    variables: dict[str, Any] = field(default_factory=dict)
-    multipliers: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, Vector] = field(default_factory=dict)
+    multipliers: dict[str, Vector] = field(default_factory=dict)
     infeasibility: float = math.inf
     residual: float = math.inf
 
@@ -38,42 +37,47 @@ class Raw:
     def has_point(self) -> bool:
         return math.isfinite(self.value)
 
-
-def solve_declaration(declaration: "Declaration", solver: str, options: dict[str, Any]) -> Raw:
-    raw = solve_problem(declaration.problem, solver, options, declaration.constraints)
-    if raw.status == "refused":
-        return solve_problem(declaration.factored().problem, solver, options, declaration.constraints)
-    return raw
+    @property
+    def has_no_optimum(self) -> bool:
+        """According to the solver, which a change of units can mislead."""
+        return self.status.startswith(("infeasible", "unbounded", "refused"))
 
 
-def solve_problem(
-    problem: cp.Problem, solver: str, options: dict[str, Any], constraints: dict[str, Any] | None = None
-) -> Raw:
-    """Solve in CVXPY's three public steps, which expose the solver's own residuals. Failure is a status."""
-    # OSQP prints whatever `verbose` says, and CVXPY's warnings only repeat the status.
-    with warnings.catch_warnings(), redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        try:
-            data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=dict(options))
-        except (ValueError, cp.DCPError, cp.SolverError):
-            return Raw(solver, "refused")
-        if solver == "clarabel" and len(data["dims"].soc) > 1:
-            # On a few hundred wide cones, the factorisation that Clarabel would pick takes minutes.
-            options = options | {"direct_solve_method": "qdldl"}
-        try:
-            result = chain.solve_via_data(problem, data, False, False, dict(options))
-            problem.unpack_results(result, chain, inverse)
-        except (ValueError, cp.SolverError):
-            return Raw(solver, "solver_error")
-        variables = {variable.name(): variable.value for variable in problem.variables()}
-        if any(value is None or not np.isfinite(value).all() for value in variables.values()):
-            return Raw(solver, problem.status)
-        value = float(problem.objective.value)
-        error, residual = _accuracy(solver, data, result)
-        # The two differ by the slack in whatever variables CVXPY added.
-        error += abs(value - problem.solution.opt_val)
-        infeasibility = max((float(np.max(item.violation())) for item in problem.constraints), default=0.0)
-    multipliers = {name: constraint.dual_value for name, constraint in (constraints or {}).items()}
+def solve_declaration(declaration: Declaration, solver: str, options: Options) -> Raw:
+    """Failure is a status. Nothing is printed, and nothing that threads share is changed to achieve that."""
+    with np.errstate(all="ignore"):
+        raw = _solve(declaration, solver, options)
+        return _solve(declaration.factored(), solver, options) if raw.status == "refused" else raw
+
+
+def _solve(declaration: Declaration, solver: str, options: Options) -> Raw:
+    """CVXPY's public steps expose the solver's residuals, and skip the warnings that repeat the status."""
+    problem = declaration.problem
+    if solver == "osqp":
+        # Whatever `verbose` says, OSQP prints a line when no constraint is active. An equality always is.
+        problem = cp.Problem(problem.objective, [*problem.constraints, cp.Variable() == 0])
+    try:
+        data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=dict(options))
+    except (ValueError, cp.DCPError, cp.SolverError):
+        return Raw(solver, "refused")
+    if solver == "clarabel" and len(data["dims"].soc) > 1:
+        # On a few hundred wide cones, the factorisation that Clarabel would pick takes minutes.
+        options = options | {"direct_solve_method": "qdldl"}
+    try:
+        result = chain.solve_via_data(problem, data, False, False, dict(options))
+        problem.unpack(chain.invert(result, inverse))
+    except (ValueError, cp.SolverError):
+        return Raw(solver, "solver_error")
+    variables = {name: variable.value for name, variable in declaration.variables.items()}
+    if any(value is None or not np.isfinite(value).all() for value in variables.values()):
+        return Raw(solver, problem.status)
+    value = float(problem.objective.value)
+    error, residual = _accuracy(solver, data, result)
+    # The two differ by the slack in whatever variables CVXPY added.
+    error += abs(value - problem.solution.opt_val)
+    infeasibility = max((float(np.max(item.violation())) for item in problem.constraints), default=0.0)
+    multipliers = {name: constraint.dual_value for name, constraint in declaration.constraints.items()}
+    multipliers = {name: found for name, found in multipliers.items() if found is not None}
     error = error if math.isfinite(error) else math.inf
     return Raw(solver, problem.status, value, error, variables, multipliers, infeasibility, residual)
 
@@ -84,6 +88,8 @@ def _accuracy(solver: str, data: dict[str, Any], result: Any) -> tuple[float, fl
     if solver == "clarabel":
         c, A, b = data["c"], data["A"], data["b"]
         x, z, s = np.array(result.x), np.array(result.z), np.array(result.s)
+    elif solver == "scs":
+        c, A, b, x, z, s = data["c"], data["A"], data["b"], result["x"], result["y"], result["s"]
     elif solver == "ecos":
         c, x, z = data["c"], result["x"], np.concatenate([result["y"], result["z"]])
         A = sparse.vstack([part for part in (data["A"], data["G"]) if part is not None])

@@ -1,10 +1,12 @@
 """The CVXPY solvers: which can take what, and their options."""
 
 from importlib.util import find_spec
-from typing import Any
+from typing import TypeAlias
 
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.table import Formulation
+
+Options: TypeAlias = dict[str, float | str]
 
 TESTED = ("clarabel", "ecos", "osqp")
 _QP_ONLY = {"osqp", "highs", "piqp", "proxqp", "daqp", "qpalm"}
@@ -12,7 +14,7 @@ _TIME_OPTION = {"clarabel": "time_limit", "osqp": "time_limit", "scs": "time_lim
 _ITERATION_OPTION = {"clarabel": "max_iter", "osqp": "max_iter", "ecos": "max_iters", "scs": "max_iters"}
 
 
-def read_solver(solver: Any, formulation: Formulation | None = None) -> str:
+def read_solver(solver: object, formulation: Formulation | None = None) -> str:
     """The solver's name in lower case, once it is known to be installed and able to take the problem."""
     name = str(solver).lower()
     if name in ("auto", "engine"):
@@ -46,7 +48,7 @@ def can_take(solver: str, formulation: Formulation) -> bool:
 
 def options(
     solver: str, accuracy: float, max_iter: int | None = None, seconds: float | None = None
-) -> dict[str, Any]:
+) -> Options:
     """Every option each time, because solvers remember those of the last call."""
     chosen = _accuracy_options(solver, accuracy)
     if max_iter is not None and solver in _ITERATION_OPTION:
@@ -56,7 +58,7 @@ def options(
     return chosen
 
 
-def _accuracy_options(solver: str, accuracy: float) -> dict[str, Any]:
+def _accuracy_options(solver: str, accuracy: float) -> Options:
     match solver:
         case "clarabel":
             return {"tol_gap_abs": accuracy, "tol_gap_rel": accuracy, "tol_feas": accuracy, "max_iter": 200}

@@ -9,7 +9,7 @@ from svmqp.checker.equivalence.values import Comparison, Side, compare_values, p
 from svmqp.formulations.user import Trial, declare
 from svmqp.solving.raw import Raw
 
-# CVXPY keeps global state, and a solve swaps standard output, so threads take turns.
+# The user's functions may share CVXPY variables, which a solve writes to, so threads take turns.
 _ONE_AT_A_TIME = threading.RLock()
 _PILOT_SAMPLES = 8
 

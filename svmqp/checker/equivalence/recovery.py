@@ -6,7 +6,6 @@ by at most ½δ² when r is within δ of an optimal point.
 """
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,7 +24,7 @@ from svmqp.solving.raw import Raw
 LIMIT = 1e-6  # of the optimal value: a point about a thousandth from optimal
 _SMALLEST_SCALE = 1e-2
 # What picking a free multiplier raises on a sample that has none.
-_NO_VALUE = (IndexError, ZeroDivisionError, ValueError, StopIteration)
+_NO_VALUE = (IndexError, ZeroDivisionError, ValueError, StopIteration, RuntimeWarning)
 
 
 @dataclass(frozen=True)
@@ -95,8 +94,7 @@ def _apply(rule: UserFunction, trial: Trial, variables: dict[str, Any], raw: Raw
             f"{rule.label} takes {missing[0]!r}, which is neither in params nor a variable of the dual "
             f"({', '.join(variables)}). Name a variable with cp.Variable(..., name={missing[0]!r})."
         )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # the mean of no rows is NaN, which is an answer
+    with np.errstate(all="ignore"):  # the mean of no points is NaN, which is an answer
         return rule(trial, **{name: np.array(value) for name, value in offered.items()})
 
 

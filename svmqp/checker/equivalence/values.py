@@ -12,7 +12,7 @@ from svmqp.data.arrays import EPS, dense
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.parts import nodes
 from svmqp.solving import solvers
-from svmqp.solving.raw import Raw, solve_problem
+from svmqp.solving.raw import Raw, solve_declaration
 
 SAFETY = 10  # a solver's error is an estimate
 WIDEST_LIMIT = 1e-3  # of the value; beyond it, agreement says nothing
@@ -57,7 +57,7 @@ class Side:
     def answer(self, solver: str) -> Raw:
         if solver not in self.answers:
             options = solvers.options(solver, 1e-10, 5000 if solver in _FIRST_ORDER else None, seconds=20)
-            raw = solve_problem(self.declaration.problem, solver, options, self.declaration.constraints)
+            raw = solve_declaration(self.declaration, solver, options)
             worst = math.inf if self.minimises else -math.inf
             value = {"infeasible": worst, "unbounded": -worst}.get(raw.status.split("_inacc")[0], raw.value)
             self.answers[solver] = replace(raw, value=self.sign * value)

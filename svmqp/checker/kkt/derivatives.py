@@ -1,6 +1,5 @@
 """Values and derivatives of CVXPY expressions, taken on copies so that the user's variables are untouched."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,9 +31,8 @@ class Coordinates:
 
     def evaluate(self, expression: Any, x: Vector) -> tuple[Vector, Any]:
         """The value, and the Jacobian with a row per entry of it. That is None where CVXPY has none."""
-        expression = expression.tree_copy(self._copies)
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", sparse.SparseEfficiencyWarning)
+        expression = expression.tree_copy(self._copies | _dense_forms(expression))
+        with np.errstate(all="ignore"):
             value, jacobian = self._value(expression, x), self._jacobian(expression, len(x))
             if jacobian is None and _is_quadratic(expression) and len(x) <= _MOST_DIFFERENCES:
                 jacobian = self._differences(expression, x)
@@ -70,6 +68,14 @@ class Coordinates:
         if not np.isfinite(slopes).all():
             return None
         return sparse.csr_array((slopes, (rows, columns)), shape=(expression.size, width))
+
+
+def _dense_forms(expression: Any) -> dict[int, cp.Constant]:
+    """CVXPY differentiates a quad_form of a sparse matrix only with a warning."""
+    forms = (node for node in nodes(expression) if isinstance(node, cp.QuadForm))
+    small = (form.args[1] for form in forms if form.args[0].size <= _MOST_DIFFERENCES)
+    sparse_ones = (matrix for matrix in small if matrix.is_constant() and sparse.issparse(matrix.value))
+    return {id(matrix): cp.Constant(dense(matrix.value)) for matrix in sparse_ones}
 
 
 def _is_quadratic(expression: Any) -> bool:

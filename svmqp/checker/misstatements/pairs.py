@@ -54,7 +54,7 @@ def missing_slack_cost(right: bool) -> Keywords:
 
 
 def _bias(X: Matrix, y: Vector, alpha: Vector, rows: Any) -> float:
-    return float(np.mean((y - X @ (X.T @ (alpha * y)))[rows]))
+    return float(np.sum((y - X @ (X.T @ (alpha * y)))[rows]) / np.sum(rows))
 
 
 def missing_bias(right: bool) -> Keywords:

@@ -145,6 +145,7 @@ def test_a_rule_may_compare_alpha_with_its_bounds_exactly(box):
     assert outcome.recovery.point["b"] == pytest.approx(-1, abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
 def test_a_rule_that_never_gives_a_value_is_not_confirmed(few_samples):
     def recover(X, y, alpha):
         return {"w": X.T @ (alpha * y), "b": np.mean(y[alpha < -1])}
