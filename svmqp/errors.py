@@ -1,30 +1,87 @@
-"""The errors that svmqp raises on purpose, and how its messages name a keyword."""
+"""The errors that svmqp raises on purpose, and how its messages are spelled for their reader."""
 
+import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+_SYMBOLS = {
+    **{"−": "-", "≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "‖": "||", "⟨": "<", "⟩": ">", "∞": "inf"},
+    **{"Σ": "sum ", "√": "sqrt ", "ᵀ": "'", "²": "^2", "½": "1/2 ", "×": "x", "·": "*", "±": "+/-"},
+    **{"λ": "lambda", "∈": "in", "→": "->", "⇒": "=>", "∇": "grad ", "∂": "d", "…": "...", "–": "-"},
+}
 
 
 class SvmqpError(Exception):
-    """Base of every error that svmqp raises on purpose."""
+    """Base of every error that svmqp raises on purpose.
+
+    Examples
+    --------
+    >>> issubclass(InputError, SvmqpError)
+    True
+    """
+
+    def __str__(self) -> str:
+        return encodable(super().__str__())
 
 
 class InputError(SvmqpError, ValueError):
-    """The data, a keyword or a file cannot be used; the message names which, and why."""
+    """The data, a keyword or a file cannot be used; the message names which, and why.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.solve("duel", [0, 1], [-1, 1])
+    Traceback (most recent call last):
+    svmqp.errors.InputError: Unknown formulation 'duel'. Did you mean 'dual'?
+    """
 
 
 class NotSeparableError(SvmqpError):
-    """A hard margin was asked of classes that meet. `witness` is a point in both hulls."""
+    """A hard margin was asked of classes whose convex hulls meet.
 
+    Parameters
+    ----------
+    message : str
+    witness : Witness
+        A point in both hulls, as a convex combination of each class.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> try:
+    ...     svmqp.solve("hard_margin", [0, 1, 2], [-1, 1, -1])
+    ... except NotSeparableError as error:
+    ...     print(error.witness.weights.round(3))
+    [0.5 1.  0.5]
+    """
+
+    # `witness` and `best` are Any because their classes are built on this module.
     def __init__(self, message: str, witness: Any = None) -> None:
         super().__init__(message)
         self.witness = witness
 
 
 class NotConvergedError(SvmqpError):
-    """No answer reached `tol`. `best` is the best one found, if any, and `gap` its certified gap."""
+    """No answer reached `tol`.
+
+    Parameters
+    ----------
+    message : str
+    best : Solution or None
+        The best answer that was found, if any.
+    gap : float
+        Its certified relative gap.
+
+    Examples
+    --------
+    >>> NotConvergedError("The time limit came first.").gap
+    inf
+    """
 
     def __init__(self, message: str, best: Any = None, gap: float = float("inf")) -> None:
         super().__init__(message)
@@ -33,7 +90,14 @@ class NotConvergedError(SvmqpError):
 
 
 class SvmqpWarning(UserWarning):
-    """The answer is right, but probably not what was wanted."""
+    """The answer is right, but probably not what was wanted.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", SvmqpWarning)
+    """
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
@@ -72,3 +136,30 @@ def spelling_keywords(spell: Callable[[str, object], str]) -> Iterator[None]:
         yield
     finally:
         _spelling.reset(token)
+
+
+def encodable(text: str) -> str:
+    """The text, with the symbols that standard output cannot encode spelled out: α ≤ u is alpha <= u.
+
+    Every `__repr__` that may hold mathematics or users' text returns through this, so `print` cannot fail.
+    """
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    lacking = {character for character in set(text) if not character.encode(encoding, "ignore")}
+    spelled = text.translate({ord(character): _spelled(character) for character in lacking})
+    return spelled.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _spelled(character: str) -> str:
+    match unicodedata.name(character, "").split():
+        case _ if character in _SYMBOLS:
+            return _SYMBOLS[character]
+        case ["GREEK", case, "LETTER", name]:
+            return name.lower() if case == "SMALL" else name.title()
+    return character
+
+
+def encodable_repr(record: _Class) -> _Class:
+    """For a dataclass, whose `__repr__` is generated."""
+    generated: Callable[[object], str] = vars(record)["__repr__"]
+    record.__repr__ = lambda self: encodable(generated(self))  # type: ignore[assignment, method-assign, misc]
+    return record

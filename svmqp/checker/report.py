@@ -5,15 +5,34 @@ from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
 from svmqp.data.json_values import json_ready
-from svmqp.errors import unknown_name
+from svmqp.errors import encodable, encodable_repr, unknown_name
 
 Verdict = Literal["confirmed", "refuted", "inconclusive", "not applicable"]
 VERDICTS: tuple[Verdict, ...] = ("confirmed", "refuted", "inconclusive", "not applicable")
 
 
+@encodable_repr
 @dataclass(frozen=True)
 class Check:
-    """One statement and its verdict. `measured` is the discrepancy found, and `limit` the most allowed."""
+    """One statement and its verdict.
+
+    Parameters
+    ----------
+    name, statement : str
+    verdict : {"confirmed", "refuted", "inconclusive", "not applicable"}
+    measured, limit : float or None
+        The discrepancy that was found, and the largest that is allowed.
+    detail : str
+        The evidence, in words.
+    latex : str
+        The statement's formula, for typesetting.
+
+    Examples
+    --------
+    >>> check = Check("sum", "1 + 1 = 2", "confirmed", measured=0.0, limit=1e-9)
+    >>> check.measured <= check.limit
+    True
+    """
 
     name: str
     statement: str
@@ -21,12 +40,32 @@ class Check:
     measured: float | None = None
     limit: float | None = None
     detail: str = ""
-    latex: str = ""  # the statement's formula, for typesetting
+    latex: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report:
-    """`report["kkt-w"]` finds a check by name."""
+    """Checks with their verdicts. It prints as a table, and `report["kkt-w"]` finds a check by name.
+
+    Parameters
+    ----------
+    title : str
+    checks : tuple of Check
+    parameters : dict
+        The settings under which the checks were made.
+    notes : tuple of str
+
+    Examples
+    --------
+    >>> report = Report(title="Sums", checks=(Check("sum", "1 + 1 = 2", "confirmed", 0.0, 1e-9),))
+    >>> print(report)
+    Sums
+    check  verdict    measured  limit    detail
+    sum    confirmed  0.0e+00   1.0e-09
+    ok: 1 confirmed
+    >>> report.ok, report["sum"].verdict
+    (True, 'confirmed')
+    """
 
     title: str
     checks: tuple[Check, ...]
@@ -59,24 +98,17 @@ class Report:
         return json_ready({"ok": self.ok} | {name: _unpacked(value) for name, value in public.items()})
 
     def _repr_html_(self) -> str:
-        from svmqp.display.tables import report_html
+        from svmqp.display.html import report_html
 
         return report_html(self)
 
     def __repr__(self) -> str:
-        width = max((len(check.name) for check in self.checks), default=0)
-        lines = [self.title, *self.notes]
-        for check in self.checks:
-            figures = f"{figure(check.measured):>8} {figure(check.limit):>8}"
-            lines.append(f"  {check.name:<{width}}  {check.verdict:<14} {figures}  {check.detail}".rstrip())
-        return "\n".join([*lines, f"{'ok' if self.ok else 'NOT ok'}: {self.tally}"])
+        from svmqp.display.report import report_text
+
+        return encodable(report_text(self))
 
 
-def figure(value: float | None) -> str:
-    return "" if value is None else f"{value:.1e}"
-
-
-def _unpacked(value: Any) -> Any:
+def _unpacked(value: object) -> object:
     if isinstance(value, tuple):
         return [_unpacked(item) for item in value]
     return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value

@@ -1,8 +1,12 @@
 """The command line: one file per command. Each imports what it needs only when it runs."""
 
+import errno
 import io
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
 
 import typer
 
@@ -28,6 +32,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "tune": tune,
     "predict": predict,
 }
+_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO, errno.EPIPE)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -53,13 +58,39 @@ def _root(
 ) -> None:
     """Solve the classic SVM formulations by name, and check the answers.
 
-    Exit status: 0 done or confirmed; 1 refuted, inconclusive, not separable or not converged; 2 bad input.
+    Exit status: 0 done or confirmed; 1 refuted, inconclusive, not separable or not converged; 2 bad input
+    or an output that cannot be written.
     """
 
 
 def main() -> None:
+    if sys.stderr is None:
+        sys.stderr = io.StringIO()
+    if sys.stdout is None:
+        _stop("cannot write the output: standard output is closed.")
     # Mathematics is written in UTF-8, whatever a pipe on Windows would choose.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    app(prog_name="svmqp")
+    try:
+        try:
+            app(prog_name="svmqp")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in _WRITE_FAULTS:
+            raise
+        _discard(1)
+        _stop(f"cannot write the output: {error.strerror}.")
+
+
+def _stop(message: str) -> NoReturn:
+    with suppress(OSError):
+        print(f"Error: {message}", file=sys.stderr, flush=True)
+    _discard(2)
+    sys.exit(2)
+
+
+def _discard(descriptor: int) -> None:
+    """Python flushes its streams as it exits, and would report the same fault again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

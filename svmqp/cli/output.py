@@ -5,14 +5,13 @@ import json
 import sys
 import warnings
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from svmqp.cli.flags import as_flag
+from svmqp.display.text import styled
 from svmqp.errors import InputError, SvmqpError, SvmqpWarning, spelling_keywords
 
 if TYPE_CHECKING:
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print the result as JSON, with the library's field names.")
 ]
-_STYLES = {"confirmed": "green", "refuted": "bold red", "inconclusive": "yellow", "not applicable": "dim"}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -31,14 +29,8 @@ def console(*, stderr: bool = False) -> Console:
     )
 
 
-def text(value: object, style: str = "") -> Text:
-    """Control characters are spelled out, so that a label cannot drive the terminal."""
-    characters = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(value))
-    return Text("".join(characters), style)
-
-
 def say(value: object, style: str = "", *, stderr: bool = False) -> None:
-    console(stderr=stderr).print(text(value, style), soft_wrap=True)
+    console(stderr=stderr).print(styled(value, style), soft_wrap=True)
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -46,34 +38,14 @@ def print_notes(notes: Iterable[str]) -> None:
         say(f"Note: {note}", "dim", stderr=True)
 
 
-def print_json(content: Any) -> None:
+def print_json(content: object) -> None:
     print(json.dumps(content, indent=2, allow_nan=False))
 
 
 def print_report(report: "Report") -> None:
-    from svmqp.checker.report import figure
+    from svmqp.display.report import write_report
 
-    say(report.title, "bold")
-    for note in report.notes:
-        say(note)
-    table = Table(box=None, pad_edge=False, header_style="underline")
-    for heading in ("check", "verdict", "measured", "limit"):
-        table.add_column(heading, no_wrap=True)
-    table.add_column("detail", overflow="fold")
-    # Folded into a narrow column, a long detail would run for many lines, so it follows the table instead.
-    room = console().width - 38 - max((len(check.name) for check in report.checks), default=0)
-    below = [check for check in report.checks if room < min(len(check.detail), 40)]
-    for check in report.checks:
-        verdict = text(check.verdict, _STYLES[check.verdict])
-        cells = text(check.name), verdict, figure(check.measured), figure(check.limit)
-        table.add_row(*cells, text("" if check in below else check.detail))
-    console().print(table)
-    for check in report.checks:
-        if check.verdict in ("refuted", "inconclusive"):
-            say(f"{check.name} states: {check.statement}")
-        if check in below:
-            say(f"{check.name}: {check.detail}", "dim" if check.verdict == "confirmed" else "")
-    say(f"{'ok' if report.ok else 'NOT ok'}: {report.tally}", "bold green" if report.ok else "bold red")
+    write_report(report, console())
 
 
 def finish_with(report: "Report", as_json: bool) -> None:
@@ -89,7 +61,7 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     """Turn svmqp's errors and warnings into one-line messages and an exit status."""
 
     @functools.wraps(command)
-    def run(**arguments: Any) -> None:
+    def run(**arguments: object) -> None:
         with warnings.catch_warnings(), spelling_keywords(as_flag):
             warnings.simplefilter("always", SvmqpWarning)
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", "yellow", stderr=True)
@@ -104,10 +76,10 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _error_fields(error: Exception) -> dict[str, Any]:
+def _error_fields(error: Exception) -> object:
     from svmqp.data.json_values import json_ready
 
-    content: dict[str, Any] = {"error": type(error).__name__, "message": str(error)}
+    content: dict[str, object] = {"error": type(error).__name__, "message": str(error)}
     if hasattr(error, "witness"):
         content["witness"] = vars(error.witness)
     if hasattr(error, "gap"):

@@ -9,7 +9,8 @@ import typer
 from rich.table import Table
 
 from svmqp.cli.data_options import read_file, scoring_options
-from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say, text
+from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say
+from svmqp.display.text import styled
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ def _print_confusion(predictions: "Predictions", *, stderr: bool) -> None:
     table.add_column("label", overflow="fold")
     headings = [f"predicted {label}" for label in predictions.classes or ()] or ["anomaly (-1)", "normal (1)"]
     for heading in headings:
-        table.add_column(text(heading), justify="right", overflow="fold")
+        table.add_column(styled(heading), justify="right", overflow="fold")
     for label, row in counts.items():
-        table.add_row(text(label), *(f"{count:,}" for count in row))
+        table.add_row(styled(label), *(f"{count:,}" for count in row))
     console(stderr=stderr).print(table)

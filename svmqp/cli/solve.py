@@ -15,6 +15,7 @@ from svmqp.errors import InputError
 
 if TYPE_CHECKING:
     from svmqp.checker.report import Report
+    from svmqp.optimality.exact.proof import Proof
     from svmqp.solving.solution import Solution
 
 
@@ -76,22 +77,26 @@ def solve(
     else:
         solution = _solve_data_file(name, data, model, solving, reading)
     proof = _prove(solution) if exact else None
-    if as_json:
-        evidence = {
-            key: item.to_dict() for key, item in {**reports, "proof": proof}.items() if item is not None
-        }
-        print_json(solution.to_dict() | evidence)
-    else:
-        say(solution if proof is None else f"{solution}\n\n{proof}")
-        for report in reports.values():
-            say("")
-            print_report(report)
-    _write_files(solution, plot, save, export_libsvm)
+    try:
+        _print(solution, proof, reports, as_json)
+    finally:  # an output that cannot be written must not cost the model
+        _write_files(solution, plot, save, export_libsvm)
     passed = all(report.ok for report in reports.values()) and (proof is None or proof.proved)
     raise typer.Exit(0 if passed else 1)
 
 
-def _prove(solution: "Solution") -> Any:
+def _print(solution: "Solution", proof: "Proof | None", reports: dict[str, "Report"], as_json: bool) -> None:
+    if as_json:
+        evidence = {key: report.to_dict() for key, report in reports.items()}
+        print_json(solution.to_dict() | evidence | ({} if proof is None else {"proof": proof.to_dict()}))
+        return
+    say(solution if proof is None else f"{solution}\n\n{proof}")
+    for report in reports.values():
+        say("")
+        print_report(report)
+
+
+def _prove(solution: "Solution") -> "Proof":
     from svmqp.checker.prove import prove
 
     return prove(solution)

@@ -134,15 +134,15 @@ def _print_table(tuning: "Tuning") -> None:
     """On a terminal the cells are shaded, which makes the table a heat map."""
     import numpy as np
 
-    heading, *rows = tuning._table()
+    heading, *rows = tuning.table()
     least = np.nanmin(tuning.scores)
     warmth = (tuning.scores - least) / (tuning.best_score - least or 1)
-    say(tuning._title, "bold")
+    say(tuning.title, "bold")
     say("".join(heading).rstrip(), "underline")
     for (C, *cells), shades in zip(rows, warmth, strict=True):
         line = Text.assemble(C, *((cell, _shade(at)) for cell, at in zip(cells, shades, strict=True)))
         console().print(line, soft_wrap=True)
-    say(tuning._verdict, "bold")
+    say(tuning.verdict, "bold")
 
 
 def _shade(warmth: float) -> str:

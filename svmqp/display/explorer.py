@@ -1,13 +1,14 @@
 """Sliders over one data set, for a notebook."""
 
 import warnings
+from html import escape
 from typing import Any
 
 import numpy as np
 
 from svmqp.data.arrays import dense, seeded_rows
 from svmqp.display.plots.saving import Draw, quick_png
-from svmqp.display.text import html_text
+from svmqp.display.text import printable
 from svmqp.errors import InputError, NotSeparableError, SvmqpError, SvmqpWarning
 from svmqp.formulations.keywords import DEFAULT_NU
 from svmqp.formulations.table import FORMULATIONS, formulation_named
@@ -75,7 +76,7 @@ class Explorer:
         except SvmqpError as error:
             # The last picture is of other settings, so it must not stay beside these.
             self.solution, self.picture.layout.visibility = None, "hidden"
-            self.message.value = html_text(error)
+            self.message.value = escape(printable(error))
 
     def _solve(self, name: str, kernel: Kernel, keywords: dict[str, Any], kind: str) -> Draw:
         """Sets `solution` and returns its drawing, or returns that of the witness."""
@@ -90,7 +91,7 @@ class Explorer:
                     name, self._X, y, time_limit=_TIME_LIMIT, progress=False, **reading, **keywords
                 )
         except NotSeparableError as error:
-            self.message.value, witness = html_text(error), error.witness
+            self.message.value, witness = escape(printable(error)), error.witness
             return lambda ax: plot_witness(read_sample(self._X, y, **reading), witness, ax=ax)
         self.message.value = f"{len(solution.support):,} support vectors"
         return lambda ax: solution.plot(kind, ax=ax)

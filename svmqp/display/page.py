@@ -2,27 +2,26 @@
 
 import platform
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib import metadata, resources
-from typing import Any
+from importlib import metadata
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 from latex2mathml.converter import convert
 from markupsafe import Markup
 
 from svmqp import __version__
-from svmqp.checker.report import Report, figure
+from svmqp.checker.report import Report
+from svmqp.data.arrays import Matrix
 from svmqp.data.examples import built_in_samples
+from svmqp.display.html import render
 from svmqp.display.illustrations import Illustration, illustrations
-from svmqp.display.tables import MARKS
-from svmqp.display.text import printable
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.dataset import Dataset
 
 _PACKAGES = ("cvxpy", "clarabel", "ecos", "osqp", "numpy", "scipy", "matplotlib")
 _MOST_NAMES = 60
+_SPOKEN = {"price": "penalty u", "nu": "ν"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,9 @@ class _Section:
     pictures: list[Illustration]
 
 
-def write_page(path: FilePath, report: Report, dataset: Dataset | None, keywords: dict[str, Any]) -> None:
+def write_page(
+    path: FilePath, report: Report, dataset: Dataset | None, keywords: Mapping[str, object]
+) -> None:
     """`dataset` and `keywords` are what `verify` was given; None stands for the built-in samples."""
     if dataset is None:
         sections = [
@@ -44,35 +45,22 @@ def write_page(path: FilePath, report: Report, dataset: Dataset | None, keywords
     else:
         pictures = illustrations(dataset.X, dataset.y, dataset.feature_names, keywords)
         sections = [_Section(dataset.source, _facts(dataset), pictures)]
-    page = _template().render(
+    page = render(
+        "page.html",
         report=report,
         subject="the built-in samples" if dataset is None else dataset.source,
         sections=sections,
         parameters=_parameters(report),
         versions=list(_versions()),
-        marks=MARKS,
+        mathml=lambda latex: Markup(convert(latex)),  # a claim's own formula, never a user's text
+        base64=lambda content: b64encode(content).decode(),
     )
     with replacing(path) as stream:
         stream.write(page.encode("utf-8"))
 
 
-def _template() -> Any:
-    environment = Environment(
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
-    )
-    environment.filters |= {
-        "figure": figure,
-        "mathml": lambda latex: Markup(convert(latex)),  # a claim's own formula, never a user's text
-        "base64": lambda content: b64encode(content).decode(),
-    }
-    return environment.from_string(resources.files("svmqp.display").joinpath("page.html").read_text("utf-8"))
-
-
-def _shape(X: Any, y: Any) -> list[tuple[str, str]]:
-    facts = [("size", f"{X.shape[0]:,} rows × {X.shape[1]:,}")]
+def _shape(X: Matrix, y: np.ndarray | None) -> list[tuple[str, str]]:
+    facts = [("size", f"m = {X.shape[0]:,} points in dimension {X.shape[1]:,}")]
     if y is None:
         return [*facts, ("labels", "none")]
     labels, counts = np.unique(y, return_counts=True)
@@ -80,7 +68,7 @@ def _shape(X: Any, y: Any) -> list[tuple[str, str]]:
         str(label).removesuffix(".0") if isinstance(label, float) else label for label in labels.tolist()
     ]
     return facts + [
-        (f"class {sign}", f"{name} ({count:,} row{'s' * int(count > 1)})")
+        (f"class {sign}", f"{name} ({count:,} point{'s' * int(count > 1)})")
         for sign, name, count in zip(("−1", "+1"), names, counts, strict=True)
     ]
 
@@ -99,7 +87,7 @@ def _facts(dataset: Dataset) -> list[tuple[str, str]]:
 
 def _parameters(report: Report) -> list[tuple[str, str]]:
     return [
-        (name, f"{value:.6g}" if isinstance(value, float) else str(value))
+        (_SPOKEN.get(name, name), f"{value:.6g}" if isinstance(value, float) else str(value))
         for name, value in report.parameters.items()
         if name not in ("rows", "features")
     ]

@@ -1,6 +1,6 @@
 """Users' text, made safe to show."""
 
-from html import escape
+from rich.text import Text
 
 
 def printable(value: object) -> str:
@@ -13,5 +13,6 @@ def shortened(value: object, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def html_text(value: object) -> str:
-    return escape(printable(value))
+def styled(value: object, style: str = "") -> Text:
+    """For a terminal: nothing is read as markup, and only a new line can move the cursor."""
+    return Text("\n".join(map(printable, str(value).split("\n"))), style)

@@ -1,12 +1,14 @@
 """From a name, data and keywords to a task: which keywords apply, and the prices that they set."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from svmqp import errors
 from svmqp.data.arrays import Vector, as_positive, as_vector
-from svmqp.errors import InputError, unknown_name
+from svmqp.errors import InputError, SvmqpWarning, unknown_name
 from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, Formulation, formulation_named
 from svmqp.kernels.sample import Sample, read_sample
 from svmqp.kernels.space import distances_to_mean, space_of
@@ -47,6 +49,8 @@ def task_on(
     total_weight = float(sample.weights.sum())
     parameters = price_parameters(formulation.family, total_weight, C=C, reduction=reduction, nu=nu)
     memberships = read_membership(membership, sample) if "membership" in formulation.keywords else None
+    if membership is None and memberships is not None:
+        _warn_of_tiny_memberships(memberships, sample)
     task = Task(formulation, sample, parameters["price"] * sample.weights, parameters, memberships)
     formulation.require_feasible(task.total_price)
     return task
@@ -95,6 +99,19 @@ def _membership_by_distance(sample: Sample) -> Vector:
     return membership
 
 
+def _warn_of_tiny_memberships(membership: Vector, sample: Sample) -> None:
+    largest = [membership[(sample.signs == sign) & (sample.weights > 0)].max() for sign in (-1, 1)]
+    tiny = [repr(label) for label, top in zip(sample.classes or (), largest, strict=True) if top < 0.0015]
+    if tiny:
+        warnings.warn(
+            f"Every point of class {' and of class '.join(tiny)} has the default membership 0.001, because "
+            "all are equally far from the mean of their class. Their slack then has almost no penalty. "
+            f"Give {errors.keyword('membership')}, or solve soft_margin.",
+            SvmqpWarning,
+            stacklevel=5,
+        )
+
+
 def membership_slope(farthest: Any) -> Any:
     """μ_i = 1 − slope · d_i, where d_i is the distance to the class's mean: nearly 0 at the farthest row."""
     return 1 / (1.001 * np.where(farthest > 0, farthest, 1))
@@ -125,9 +142,9 @@ def price_rows(parameters: dict) -> list[tuple[str, str]]:
         return []
     price = f"{parameters['price']:.6g} per unit of slack"
     if "nu" in parameters:
-        return [("nu", f"{parameters['nu']:g}"), ("price", f"1/(νm) = {price}")]
+        return [("nu", f"{parameters['nu']:g}"), ("penalty", f"1/(νm) = {price}")]
     formula = "C/m" if parameters["reduction"] == "mean" else "C"
     return [
         ("C", f"{parameters['C']:g} (reduction={parameters['reduction']})"),
-        ("price", f"{formula} = {price} (scikit-learn's C)"),
+        ("penalty", f"{formula} = {price} (scikit-learn's C)"),
     ]

@@ -4,9 +4,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from svmqp.engine.control import Control
+
+if TYPE_CHECKING:
+    from rich.status import Status
 
 _QUIET_SECONDS = 2.0
 
@@ -17,7 +20,7 @@ def gap_display(name: str, control: Control, *, enabled: bool) -> Iterator[None]
         yield
         return
     with ExitStack() as stack:
-        status: Any = None
+        status: Status | None = None
 
         def show(gap: float) -> None:
             nonlocal status

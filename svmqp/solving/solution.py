@@ -50,7 +50,7 @@ class Solution(Answer):
         return self.task, self.point
 
     def _repr_html_(self) -> str:
-        from svmqp.display.tables import answer_html
+        from svmqp.display.html import answer_html
 
         return answer_html(self)
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.json_values import json_ready
+from svmqp.errors import encodable
 from svmqp.solving.solution import Solution
 
 Cell = tuple[int, int]
@@ -58,7 +59,7 @@ class Tuning:
         """Draw the scores as a heat map on matplotlib axes, and return them."""
         from svmqp.display.plots.heat_map import plot_heat_map
 
-        return plot_heat_map(self.scores, self.C, self.sigma, self._best, self._title, ax=ax)
+        return plot_heat_map(self.scores, self.C, self.sigma, self._best, self.title, ax=ax)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON. A score that was not certified is None."""
@@ -76,11 +77,11 @@ class Tuning:
         return scores >= self.best_score - _TIE
 
     @property
-    def _title(self) -> str:
+    def title(self) -> str:
         return f"{self.scoring.replace('_', ' ').capitalize()} (%), mean of {self.fold_scores.shape[2]} folds"
 
     @property
-    def _verdict(self) -> str:
+    def verdict(self) -> str:
         width = "" if self.best_sigma is None else f", sigma = {self.best_sigma:g}"
         folds = 100 * self.fold_scores[self._best]
         return (
@@ -88,7 +89,7 @@ class Tuning:
             f"{100 * self.best_score:.2f}% (the folds give {folds.min():.1f} to {folds.max():.1f})"
         )
 
-    def _table(self) -> list[list[str]]:
+    def table(self) -> list[list[str]]:
         """The heading, then a row for each C. A star marks the best setting."""
         heading = ["C \\ sigma", *(f"{sigma:g} " for sigma in self.sigma)] if self.sigma else ["C", "score "]
         rows = [[f"{C:g}"] for C in self.C]
@@ -100,8 +101,8 @@ class Tuning:
         return [[f"{row[0]:>{first}} ", *(cell.rjust(width) for cell in row[1:])] for row in (heading, *rows)]
 
     def __repr__(self) -> str:
-        lines = ["".join(row).rstrip() for row in self._table()]
-        return "\n".join([self._title, *lines, self._verdict, *self.notes])
+        lines = ["".join(row).rstrip() for row in self.table()]
+        return encodable("\n".join([self.title, *lines, self.verdict, *self.notes]))
 
 
 def best_cell(scores: NDArray[np.float64]) -> Cell:

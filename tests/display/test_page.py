@@ -45,9 +45,9 @@ def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path):
         "a&amp;b.csv",
         "<i>, b",
         "<u>",
-        "<s> (4 rows)",
-        "[red]$ (8 rows)",
-        "12 rows × 4",
+        "<s> (4 points)",
+        "[red]$ (8 points)",
+        "m = 12 points in dimension 4",
         "✓ confirmed",
     ):
         assert text in shown.text
@@ -91,8 +91,8 @@ def test_numeric_labels_keep_every_digit(tmp_path, monkeypatch):
     monkeypatch.setattr(page, "illustrations", lambda *_: [])
     (data := tmp_path / "x.csv").write_text("1,1000001.5\n3,1000002\n4,1000002\n")
     assert verify(data, "--claims", "kkt-w", "--report", tmp_path / "r.html").exit_code == 0
-    assert "1000001.5 (1 row)" in Page(tmp_path / "r.html").text
-    assert "1000002 (2 rows)" in Page(tmp_path / "r.html").text
+    assert "1000001.5 (1 point)" in Page(tmp_path / "r.html").text
+    assert "1000002 (2 points)" in Page(tmp_path / "r.html").text
 
 
 def test_a_solution_that_fails_leaves_its_reason(monkeypatch):

@@ -11,7 +11,7 @@ from svmqp.checker.equivalence.pair import Pair
 from svmqp.checker.equivalence.values import SAFETY
 from svmqp.checker.report import Check, Report, Verdict
 from svmqp.data.arrays import Matrix, Vector
-from svmqp.errors import InputError
+from svmqp.errors import InputError, encodable
 from svmqp.formulations.user import OWN, settings
 from svmqp.solving.raw import Raw
 
@@ -53,7 +53,8 @@ class Counterexample:
         return ", ".join([_assignments(arrays, digits=17), *settings(self.params)])
 
     def __repr__(self) -> str:
-        return f"Counterexample: {self._sample}\nThere {self.finding} ({' and '.join(self.solvers)} agree)."
+        solvers = " and ".join(self.solvers)
+        return encodable(f"Counterexample: {self._sample}\nThere {self.finding} ({solvers} agree).")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

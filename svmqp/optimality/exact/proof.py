@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from svmqp.data.json_values import json_ready
+from svmqp.errors import encodable
 from svmqp.optimality.exact.rationals import short_text
 
 Fractions = tuple[Fraction, ...]
@@ -58,7 +59,7 @@ class Proof:
         lines = [f"{self.formulation}: {headline}", *(f"  {name:<10} {text}" for name, text in self._rows())]
         if self.proved:
             lines.append(f"The solution agrees, to a relative {self.discrepancy:.1e}.")
-        return "\n".join([*lines, *self.notes])
+        return encodable("\n".join([*lines, *self.notes]))
 
     def _rows(self) -> list[tuple[str, str]]:
         if self.lower is None or self.upper is None:

@@ -1,0 +1,32 @@
+"""Answers and reports as HTML. Every value is escaped by the templates, so users' text stays text."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from svmqp.checker.report import Report
+from svmqp.display.report import HEADINGS, LOOKS, figure, outcome, remarks
+from svmqp.display.summary import summary_rows, summary_title
+from svmqp.display.text import printable
+from svmqp.optimality.answer import Answer
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("svmqp.display"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+)
+_TEMPLATES.filters |= {"figure": figure, "outcome": outcome, "remarks": remarks}
+_TEMPLATES.globals |= {"looks": LOOKS, "headings": HEADINGS}
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)
+
+
+def answer_html(answer: Answer) -> str:
+    return render("answer.html", title=summary_title(answer), rows=summary_rows(answer))
+
+
+def report_html(report: Report) -> str:
+    return render("report.html", report=report)

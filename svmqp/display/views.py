@@ -1,0 +1,74 @@
+"""How each family of models is shown: its words, its levels and its pictures. This needs no matplotlib."""
+
+import math
+
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.families import Family
+
+
+class View:
+    """What families have in common. A new family overrides what differs, and joins `_VIEWS`."""
+
+    score = "f(x)"  # {x} stands for x, or for φ(x) under a kernel
+    shape = "hyperplane"  # of the boundary under the linear kernel: a key of the drawings in plots/
+    has_margin = False  # whether a band lies around the boundary
+    size = ("rho", "ρ")  # the field that `plot_path` follows, and its symbol
+    # For the picture of the objective against the offset:
+    offset, direction = "b", "w"
+    offset_sign = 1.0  # what one unit of the offset adds to a score
+    offset_cost = 0.0  # and to the objective, slack aside
+    least_offset = -math.inf
+
+    def level(self, answer: Answer) -> float:
+        """The value of the constraints' bound: 1 in y f(x) ≥ 1 − ξ, and ε in |t − f(x)| ≤ ε + ξ."""
+        return 0.0
+
+    def summary(self, answer: Answer) -> dict[str, str]:
+        return {}
+
+
+class _Classifier(View):
+    has_margin = True
+    size = ("margin", "margin")
+
+    def level(self, answer: Answer) -> float:
+        return 1.0 if answer.rho is None else answer.rho
+
+    def summary(self, answer: Answer) -> dict[str, str]:
+        if answer.margin is not None:
+            return {"margin": f"{answer.margin:.7g}"}
+        flat = answer.b is not None if answer.w is None else not answer.w.any()
+        return {"margin": "undefined, as w = 0"} if flat else {}
+
+
+class _Sphere(View):
+    score, shape, size = "R² − ‖{x} − c‖²", "circle", ("radius", "radius")
+    offset, direction, offset_cost, least_offset = "R²", "c", 1.0, 0.0
+
+
+class _OneClass(View):
+    score = "⟨w, {x}⟩ − ρ"
+    offset, offset_sign, offset_cost = "ρ", -1.0, -1.0
+
+
+class _Regression(View):
+    shape, size = "tube", ("epsilon", "ε")
+
+    def level(self, answer: Answer) -> float:
+        return getattr(answer, "epsilon", None) or 0.0
+
+    def summary(self, answer: Answer) -> dict[str, str]:
+        epsilon = getattr(answer, "epsilon", None)
+        return {} if epsilon is None else {"epsilon": f"{epsilon:.7g}"}
+
+
+_VIEWS = {
+    Family.CLASSIFIER: _Classifier(),
+    Family.SPHERE: _Sphere(),
+    Family.ONE_CLASS: _OneClass(),
+    Family.REGRESSION: _Regression(),
+}
+
+
+def view_of(answer: Answer) -> View:
+    return _VIEWS[answer.family]

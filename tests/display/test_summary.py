@@ -1,0 +1,27 @@
+import warnings
+from dataclasses import replace
+
+import pytest
+
+import svmqp
+
+
+def test_classes_are_named_only_if_they_are_not_the_signs():
+    assert "classes" not in str(svmqp.solve("dual", [1, 3], [-1, 1]))
+    assert "the label 0 is −1, and 1 is +1" in str(svmqp.solve("dual", [1, 3], [0, 1]))
+
+
+def test_an_assumption_is_said_plainly():
+    solution = svmqp.solve("dual", [1, 3], [-1, 1])
+    doubtful = replace(solution, certificate=replace(solution.certificate, assumption="K is as given"))
+    assert "assumption" not in str(solution)
+    assert "these bounds rest on an assumption: K is as given" in str(doubtful)
+
+
+def test_fuzzy_warns_when_every_default_membership_of_a_class_is_tiny():
+    with pytest.warns(svmqp.SvmqpWarning, match="class -1 and of class 1 has the default membership 0.001"):
+        svmqp.solve("fuzzy", [0, 1, 4, 5], [-1, -1, 1, 1])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", svmqp.SvmqpWarning)
+        svmqp.solve("fuzzy", [0, 1, 3, 9], [-1, -1, -1, 1])
+        svmqp.solve("fuzzy", [0, 1, 4, 5], [-1, -1, 1, 1], membership=[0.001] * 4)
