@@ -15,6 +15,7 @@ from svmqp.formulations.building import require_small_enough
 from svmqp.formulations.keywords import accepted_keywords, read_task
 from svmqp.formulations.table import FORMULATIONS, formulation_named
 from svmqp.optimality.certificate import Certified
+from svmqp.optimality.substitution import require_consistent
 from svmqp.optimality.task import Task
 from svmqp.optimality.witness import find_witness
 from svmqp.solving.failures import not_converged, not_separable
@@ -106,7 +107,9 @@ def solve_task(task: Task, solver: str, control: Control, start: Vector | None =
             if best is None or point.certificate.gap < best[0].certificate.gap:
                 best = point, name
             if point.certificate.gap <= control.tol:
-                return solution_of(task, point, name)
+                solution = solution_of(task, point, name)
+                require_consistent(solution, task, point)
+                return solution
         if control.stopped_by:
             break
     if not control.stopped_by:

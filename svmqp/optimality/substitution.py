@@ -1,0 +1,149 @@
+"""Putting the reported w, b, c, R and ρ back into the textbook's objective, in the user's coordinates.
+
+The certificate speaks of the program, whose points are centred and perhaps standardised. This check covers
+the way back from there, and so it uses nothing of `recovery` or of the families' geometry.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.data.arrays import EPS, Matrix, Vector, dense, row_blocks, seeded_rows, squared_norms
+from svmqp.errors import SvmqpError
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.certificate import Certified
+from svmqp.optimality.families import Family
+from svmqp.optimality.task import Task
+
+_PREDICTED_POINTS = 4
+
+
+class _Measured(NamedTuple):
+    """⟨w, φ(x_i)⟩, or ‖φ(x_i) − c‖² for a sphere; its rounding error; and ‖w‖²."""
+
+    values: Vector
+    error: Vector
+    norm_squared: float = 0.0
+    at_mean: float = 0.0  # ⟨w, mean⟩, which standardising takes out of ρ
+
+
+class _Terms(NamedTuple):
+    """The objective is `fixed` + Σ u_i [shortfall_i]₊, and `scores` is the decision function."""
+
+    fixed: float
+    shortfall: Vector
+    scores: Vector
+
+
+def _classifier(found: _Measured, signs: Vector, b: float) -> _Terms:
+    scores = found.values + b
+    return _Terms(found.norm_squared / 2, 1 - signs * scores, scores)
+
+
+def _one_class(found: _Measured, signs: Vector, rho: float) -> _Terms:
+    scores = found.values - rho
+    return _Terms(found.norm_squared / 2 - (rho - found.at_mean), -scores, scores)
+
+
+def _sphere(found: _Measured, signs: Vector, radius_squared: float) -> _Terms:
+    scores = radius_squared - found.values
+    return _Terms(radius_squared, -scores, scores)
+
+
+_OBJECTIVES: dict[Family, Callable[[_Measured, Vector, float], _Terms]] = {
+    Family.CLASSIFIER: _classifier,
+    Family.ONE_CLASS: _one_class,
+    Family.SPHERE: _sphere,
+}
+
+
+def require_consistent(answer: Answer, task: Task, point: Certified) -> None:
+    """Raise unless the answer's fields give its objective, its slacks and its own decision function."""
+    family, signs = task.family, task.sample.signs[task.rows]
+    found = _measure(answer, task, point)
+    price = (task.price if task.membership is None else task.price * task.membership)[task.rows]
+    # No multiplier exceeds Σα, so twice that is as good as an infinite penalty.
+    limit = 2 * max(float(answer.alpha.sum()), 1.0 if family.is_detector else 0.0)
+    price = np.minimum(price, limit) if family.is_detector or task.program.hard else price
+    offset = getattr(answer, family.offset) ** family.scale  # R², for a sphere
+    width = abs(point.certificate.upper - point.certificate.lower) * family.scale * task.alpha_scale
+    ends = [end for end in getattr(answer, family.interval) if math.isfinite(end) and end != offset]
+    doubt = 64 * (found.error + EPS * (family.constant_term + max(map(abs, (*ends, offset)))))
+    for level in (*ends, offset):
+        terms = _OBJECTIVES[family](found, signs, level)
+        value = terms.fixed + float(price @ np.maximum(terms.shortfall, 0))
+        allowed = width + 1e-10 * abs(value) + float(price @ (doubt * (terms.shortfall > -doubt)))
+        allowed += float(doubt.max()) * family.is_detector
+        ends_of_value = (task.form.value((value + side * allowed) / family.scale) for side in (-1, 1))
+        least, most = sorted(ends_of_value)
+        if not least <= answer.objective <= most:
+            given = task.form.value(value / family.scale)
+            raise _fault(task, f"give the objective {given:.9g}, not {answer.objective:.9g}")
+    slack = answer.slack[task.rows]
+    if (np.abs(slack - terms.shortfall) > doubt + 1e-9 * slack)[slack > 0].any():
+        raise _fault(task, "give other slacks than those reported")
+    if answer.margin and abs(answer.margin**2 * found.norm_squared - 4) > 1e-8:
+        raise _fault(task, "give another margin than the one reported")
+    _require_same_scores(answer, task, terms.scores, doubt)
+
+
+def _require_same_scores(answer: Answer, task: Task, scores: Vector, doubt: Vector) -> None:
+    chosen = seeded_rows(len(scores), _PREDICTED_POINTS)
+    sample, rows = task.sample, task.rows[chosen]
+    points = sample.X[rows] if sample.standardization is None else sample.standardization.undo(sample.X[rows])
+    diagonal = sample.X[rows, rows] if sample.is_precomputed and task.family.needs_diagonal else None
+    allowed = doubt[chosen] + answer.predictor.boundary + 1e-9 * np.abs(scores).max()
+    if sample.standardization is not None:  # undoing and redoing it loses the digits of mean/scale
+        lost = EPS * np.abs(sample.standardization.mean / sample.standardization.scale).max()
+        allowed += 1e3 * lost * (np.abs(scores).max() + np.abs(answer.alpha).sum())
+    if (np.abs(answer.predictor.scores(points, diagonal) - scores[chosen]) > allowed).any():
+        raise _fault(task, "give other scores than decision_function")
+
+
+def _measure(answer: Answer, task: Task, point: Certified) -> _Measured:
+    direction, round_ = getattr(answer, task.family.direction), task.family.needs_diagonal
+    if direction is None:  # under a kernel there are no coordinates to go back to
+        g, diagonal = point.scores, task.program.space.diagonal
+        error = g.error + EPS * np.abs(g.values)
+        if not round_:
+            return _Measured(g.values, error, g.norm_squared)
+        error = 2 * error + g.norm_squared_error + EPS * diagonal
+        return _Measured(diagonal - 2 * g.values + g.norm_squared, error)
+    fitted = task.sample.standardization
+    mean, scale = (0 * direction, 1 + 0 * direction) if fitted is None else (fitted.mean, fitted.scale)
+    measure = _distances if round_ else _inner_products
+    values, error = np.hstack([measure(X, direction, mean, scale) for X in _users_points(task)])
+    stretched = direction * scale
+    return _Measured(values, EPS * error, float(stretched @ stretched), float(direction @ mean))
+
+
+def _users_points(task: Task) -> Iterator[Matrix]:
+    X, fitted = task.sample.X, task.sample.standardization
+    every = len(task.rows) == X.shape[0]
+    for block in row_blocks(len(task.rows), X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]):
+        points = X[block if every else task.rows[block]]
+        yield points if fitted is None else fitted.undo(dense(points))
+
+
+def _inner_products(X: Matrix, w: Vector, mean: Vector, scale: Vector) -> Matrix:
+    size = abs(X) @ np.abs(w)
+    return np.array([X @ w, size + size.mean() + np.abs(mean) @ np.abs(w)])
+
+
+def _distances(X: Matrix, c: Vector, mean: Vector, scale: Vector) -> Matrix:
+    if sparse.issparse(X):
+        lengths = squared_norms(X)
+        return np.array([lengths - 2 * (X @ c) + c @ c, lengths + c @ c])
+    offsets, sizes = (X - c) / scale, (np.abs(X) + np.abs(c) + np.abs(mean)) / scale
+    return np.array([squared_norms(offsets), np.einsum("ij,ij->i", 2 * np.abs(offsets) + EPS * sizes, sizes)])
+
+
+def _fault(task: Task, what: str) -> SvmqpError:
+    family = task.family
+    return SvmqpError(
+        f"The answer to {task.formulation} failed its last check: on your data, its {family.direction} and "
+        f"{family.offset} {what}. This is a fault in svmqp, not in your input."
+    )
