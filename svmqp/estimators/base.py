@@ -1,29 +1,35 @@
 """What the four estimators share: reading their input, calling the solver, and the common attributes."""
 
+import warnings
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmqp.data.arrays import Indices, Matrix, Vector, as_positive
+from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike, as_positive
 from svmqp.data.frames import common_frame
-from svmqp.errors import InputError
-from svmqp.estimators.parameters import read_kernel
+from svmqp.errors import InputError, NotConvergedError
+from svmqp.estimators.parameters import given_sparse, read_kernel
 from svmqp.formulations.keywords import read_task
-from svmqp.kernels import Linear, Precomputed
-from svmqp.kernels.sample import read_weights
+from svmqp.kernels import Kernel, Linear, Precomputed
+from svmqp.kernels.sample import read_weights, require_usable_size
+from svmqp.optimality.certificate import Certificate
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import read_control
 
+USABLE_GAP = 1e-3  # scikit-learn's default tol: a fit that misses `tol` but reaches this only warns
+
 
 class KernelEstimator(BaseEstimator):
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._is_precomputed
         tags.input_tags.sparse = not self._is_precomputed
@@ -33,41 +39,56 @@ class KernelEstimator(BaseEstimator):
         return hasattr(self, "certificate_")
 
     @property
+    def kernel_(self) -> Kernel:
+        """The kernel of the fit, with gamma="scale" or "auto" worked out."""
+        check_is_fitted(self)
+        return self._kernel
+
+    @property
     def _is_precomputed(self) -> bool:
         kernel = self.kernel
         return isinstance(kernel, Precomputed) or (isinstance(kernel, str) and kernel == "precomputed")
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Any, Vector]:
+    def _read_training(
+        self, X: MatrixLike, y: LabelsLike, sample_weight: VectorLike | None
+    ) -> tuple[Matrix, Labels, Vector]:
         """Validate the data, and settle the kernel. y is "no_validation" for a detector."""
         self.__dict__.pop("certificate_", None)  # a fit that fails must not leave half of the last model
         if not getattr(self, "shrinking", True):
             raise InputError(
-                "shrinking=False cannot be honoured: the engine always sets settled rows aside. "
-                "The certificate covers every row, so the answer is the same."
+                "shrinking=False cannot be honoured: the engine always sets settled points aside. "
+                "The certificate covers every point, so the answer is the same."
             )
         # A kernel matrix is checked to the precision that it came in.
         dtype = [np.float64, np.float32] if self._is_precomputed else np.float64
         checked = validate_data(self, common_frame(X), y, accept_sparse="csr", dtype=dtype)
-        X, y = checked if isinstance(checked, tuple) else (checked, None)
-        if self._is_precomputed and X.shape[0] != X.shape[1]:
-            raise InputError(f"A precomputed kernel matrix must be square, but X has shape {X.shape}.")
-        if sparse.issparse(X):
-            X = sparse.csr_array(X, copy=True)
-            X.sum_duplicates()
-        if sample_weight is not None and np.isscalar(sample_weight):
-            sample_weight = np.full(X.shape[0], sample_weight)
-        weights = read_weights(sample_weight, X.shape[0])
-        self._kernel = read_kernel(self.kernel, self.degree, self.gamma, self.coef0, X, weights)
-        self._sparse = sparse.issparse(X)
-        return X, y, weights
+        points, labels = checked if isinstance(checked, tuple) else (checked, np.empty(0))
+        m = points.shape[0]
+        if self._is_precomputed and points.shape != (m, m):
+            raise InputError(f"A precomputed kernel matrix must be square, but X has shape {points.shape}.")
+        self._sparse = sparse.issparse(points)
+        if self._sparse:
+            points = sparse.csr_array(points, copy=True)
+            points.sum_duplicates()
+        if not self._is_precomputed:
+            require_usable_size(max(points.max(), -points.min()))  # before gamma="scale" squares the values
+        weights = read_weights(np.full(m, sample_weight) if np.isscalar(sample_weight) else sample_weight, m)
+        self.sample_weight_ = None if sample_weight is None else weights
+        if sparse.issparse(X) and callable(self.kernel) and not isinstance(self.kernel, Kernel | type):
+            self._kernel = given_sparse(self.kernel, type(X), points)
+        else:
+            self._kernel = read_kernel(self.kernel, self.degree, self.gamma, self.coef0, points, weights)
+        return points, labels, weights
 
-    def _read_points(self, X: Any) -> Matrix:
+    def _read_points(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        X = validate_data(self, common_frame(X), accept_sparse="csr", dtype=np.float64, reset=False)
-        return sparse.csr_array(X) if sparse.issparse(X) else X
+        points = validate_data(self, common_frame(X), accept_sparse="csr", dtype=np.float64, reset=False)
+        return sparse.csr_array(points) if sparse.issparse(points) else points
 
-    def _solve(self, name: str, X: Matrix, y: Any = None, **keywords: Any) -> tuple[Solution, int]:
-        """The certified solution, and the engine's count of iterations."""
+    def _solve(
+        self, name: str, X: Matrix, y: Vector | None = None, **keywords: object
+    ) -> tuple[Solution, int]:
+        """The certified solution, and the engine's count of iterations. Follow it with `_warn_if_short`."""
         unlimited = isinstance(self.max_iter, Integral) and self.max_iter == -1
         control = read_control(
             tol=self.tol,
@@ -75,12 +96,43 @@ class KernelEstimator(BaseEstimator):
             cache_mb=as_positive(self.cache_size, "cache_size"),
         )
         task = read_task(name, X, y, keywords | {"kernel": self._kernel})
-        with gap_display(name, control, enabled=bool(self.verbose)):
-            solution = solve_engine_first(task, "auto", control)
+        try:
+            with gap_display(name, control, enabled=bool(self.verbose)):
+                solution = solve_engine_first(task, "auto", control)
+        except NotConvergedError as failure:
+            if failure.best is None or not failure.gap <= USABLE_GAP:
+                message = self._shortfall(failure.gap, stopped=control.stopped_by is not None)
+                raise NotConvergedError(message, failure.best, failure.gap) from None
+            solution = failure.best
         if self.verbose:
             print(solution)
         # The starting point counts, as it may already be the answer.
         return solution, max(control.iterations, 1)
+
+    def _warn_if_short(self, certificates: Sequence[Certificate]) -> None:
+        """One warning a fit, once the model is whole."""
+        gap = max(certificate.gap for certificate in certificates)
+        if gap > self.tol:
+            message = self._shortfall(gap, stopped=0 < self.max_iter <= np.max(self.n_iter_))
+            kept = "The model can be used, and certificate_ has its true gap."
+            warnings.warn(f"{message} {kept}", ConvergenceWarning, stacklevel=3)
+
+    def _shortfall(self, gap: float, *, stopped: bool) -> str:
+        """What was reached, with advice that names only this estimator's parameters."""
+        reached = f"reached a gap of {gap:.1e}, not tol={self.tol:g}" if gap < np.inf else "found no answer"
+        if stopped:
+            advice = [f"raise max_iter={self.max_iter}"]
+        else:
+            advice = [] if self._is_precomputed else ["scale X with StandardScaler"]
+            if (C := getattr(self, "C", None)) is not None:
+                advice.append("use a finite C" if np.isinf(C) else "lower C")
+            if getattr(self, "class_weight", None) is not None or self.sample_weight_ is not None:
+                advice.append("use less extreme weights")
+            if self.kernel in ("poly", "polynomial"):
+                advice.append("lower gamma or degree")
+        if gap < 0.5:
+            advice.append(f"set tol={1.5 * gap:.0e}")
+        return f"{type(self).__name__} {reached}. You can {', or '.join(advice or ['scale the kernel'])}."
 
     def _keep_support(self, X: Matrix, support: Indices, dual_coef: Matrix) -> None:
         self.support_ = support.astype(np.int32)
@@ -94,6 +146,12 @@ class KernelEstimator(BaseEstimator):
             return matrix
         as_array = get_config().get("sparse_interface") == "sparray"
         return (sparse.csr_array if as_array else sparse.csr_matrix)(matrix)
+
+    def _read_only(self, matrix: Matrix) -> Matrix:
+        """For an attribute that is computed on demand, so that a change to it would be lost in silence."""
+        matrix = self._like_input(matrix)
+        (matrix.data if self._sparse else matrix).flags.writeable = False
+        return matrix
 
     def _require_linear(self, attribute: str) -> None:
         check_is_fitted(self)

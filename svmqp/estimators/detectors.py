@@ -1,14 +1,16 @@
 """The detectors: the one-class SVM, SVDD and the enclosing sphere."""
 
 import warnings
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
-from svmqp.data.arrays import Matrix, Vector, as_positive
+from svmqp.data.arrays import Matrix, MatrixLike, Vector, VectorLike, as_positive
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.estimators.base import KernelEstimator
+from svmqp.estimators.parameters import KernelLike
 from svmqp.formulations.keywords import DEFAULT_NU, price_parameters
 from svmqp.optimality.task import Family
 from svmqp.solving.solution import Solution
@@ -17,16 +19,16 @@ _NO_LABELS = "no_validation"
 
 
 class _Detector(OutlierMixin, KernelEstimator):
-    def decision_function(self, X: Any, *, diagonal: Any = None) -> Vector:
+    def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """Negative for an anomaly. `diagonal` is k(x, x), which a sphere needs under a precomputed kernel."""
         points = self._read_points(X)
         return self._scale * self._predictor.scores(points, diagonal)
 
-    def score_samples(self, X: Any, *, diagonal: Any = None) -> Vector:
+    def score_samples(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """The decision function without its threshold, `offset_`."""
         return self.decision_function(X, diagonal=diagonal) + self.offset_
 
-    def predict(self, X: Any, *, diagonal: Any = None) -> Any:
+    def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> NDArray[np.int_]:
         """+1 for a normal point, which one on the boundary is, and −1 for an anomaly."""
         return np.where(self.decision_function(X, diagonal=diagonal) >= 0, 1, -1)
 
@@ -38,16 +40,35 @@ class _Detector(OutlierMixin, KernelEstimator):
 
 
 class OneClassSVM(_Detector):
-    """scikit-learn's `OneClassSVM`, certified: it flags at most the fraction `nu` of its training points.
+    """scikit-learn's `OneClassSVM`, certified. It flags at most the fraction `nu` of its training points.
 
-    The scores and attributes have scikit-learn's scale, νm times the textbook's. `certificate_` bounds the
-    optimum of `one_class`, and `tol` is its relative gap.
+    Parameters
+    ----------
+    nu : float in (0, 1], default 0.5
+        The largest fraction of anomalies among the training points.
+    kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
+        As in `SVC`.
+    shrinking : bool, default True
+        For compatibility: False is refused.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+        Bounds on the optimum of `one_class`. The scores and the other attributes have scikit-learn's
+        scale, which is νm times the textbook's.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import OneClassSVM
+    >>> model = OneClassSVM(nu=0.5, gamma=0.1).fit([[0], [1], [2], [3]])
+    >>> model.predict([[1.5], [20]]).tolist()
+    [1, -1]
     """
 
     def __init__(
         self,
         *,
-        kernel: Any = "rbf",
+        kernel: KernelLike = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -62,7 +83,8 @@ class OneClassSVM(_Detector):
         self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
         self.tol, self.cache_size, self.verbose, self.max_iter = tol, cache_size, verbose, max_iter
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None, sample_weight: VectorLike | None = None) -> Self:
+        """Solve on X. y is ignored."""
         X, _, weights = self._read_training(X, _NO_LABELS, sample_weight)
         solution, iterations = self._solve(
             "one_class", X, nu=as_positive(self.nu, "nu"), sample_weight=weights
@@ -71,6 +93,7 @@ class OneClassSVM(_Detector):
         self._keep(X, solution, iterations, scale)
         self.offset_ = np.array([scale * solution.rho])
         self.intercept_ = -self.offset_
+        self._warn_if_short([self.certificate_])
         if solution.w is not None and not solution.w.any():
             message = (
                 "w = 0: the data surround the origin, so nothing is an anomaly. Use SVDD or kernel='rbf'."
@@ -81,7 +104,7 @@ class OneClassSVM(_Detector):
     @property
     def coef_(self) -> Matrix:
         self._require_linear("coef_")
-        return self._like_input(self._scale * np.array([self._predictor.w]))
+        return self._read_only(self._scale * np.array([self._predictor.w]))
 
 
 class _Sphere(_Detector):
@@ -90,23 +113,44 @@ class _Sphere(_Detector):
         self._require_linear("center_")
         return self._center
 
-    def fit_predict(self, X: Any, y: Any = None, **keywords: Any) -> Any:
+    def fit_predict(self, X: MatrixLike, y: object = None, **keywords: object) -> NDArray[np.int_]:
+        """Fit, and say which training points are inside the sphere."""
         self.fit(X, **keywords)
         return self.predict(X, diagonal=self._read_points(X).diagonal() if self._is_precomputed else None)
 
-    def _fit_sphere(self, name: str, X: Matrix, **keywords: Any) -> Self:
-        solution, iterations = self._solve(name, X, **keywords)
+    def _fit_sphere(self, name: str, X: Matrix, **keywords: object) -> None:
+        solution, iterations = self._solve(name, X, None, **keywords)
         self._keep(X, solution, iterations)
         assert solution.radius is not None
         self._center, self.radius_, self.offset_ = solution.center, solution.radius, -(solution.radius**2)
-        return self
 
 
 class SVDD(_Sphere):
-    """The smallest sphere that leaves out at most the fraction `nu` of the points, 0.1 by default.
+    """The smallest sphere that leaves out at most the fraction `nu` of the training points.
 
-    Or give `C`, the price of a unit of slack, as in `SVC`: C = 1/(νm). The decision function is
-    R² − ‖φ(x) − c‖². It has `radius_`, `certificate_` and, under the linear kernel, `center_`.
+    Parameters
+    ----------
+    nu : float in (0, 1], optional
+        That fraction. It is 0.1 if neither `nu` nor `C` is given.
+    C : float, optional
+        In place of `nu`, the penalty on each point's slack: C = 1/(νm).
+    kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
+        As in `SVC`, but the default kernel is "linear".
+
+    Attributes
+    ----------
+    radius_ : float
+        R. The decision function is R² − ‖φ(x) − c‖².
+    center_ : array
+        c, under the linear kernel.
+    certificate_ : Certificate
+        Bounds on the optimum.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import SVDD
+    >>> SVDD(nu=0.4).fit_predict([[-9], [-1], [0], [1], [9]]).tolist()
+    [-1, 1, 1, 1, -1]
     """
 
     def __init__(
@@ -114,7 +158,7 @@ class SVDD(_Sphere):
         *,
         nu: float | None = None,
         C: float | None = None,
-        kernel: Any = "linear",
+        kernel: KernelLike = "linear",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -127,7 +171,8 @@ class SVDD(_Sphere):
         self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
         self.tol, self.cache_size, self.verbose, self.max_iter = tol, cache_size, verbose, max_iter
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None, sample_weight: VectorLike | None = None) -> Self:
+        """Solve on X. y is ignored."""
         if self.C is not None and self.nu is not None:
             raise InputError("Give SVDD nu or C, not both: C = 1/(nu m).")
         X, _, weights = self._read_training(X, _NO_LABELS, sample_weight)
@@ -136,17 +181,41 @@ class SVDD(_Sphere):
             price_parameters(Family.ONE_CLASS, weights.sum(), nu=nu)["price"] if self.C is None else self.C
         )
         if price == np.inf:
-            price = 2 / weights[weights > 0].min()  # no row buys slack once its price is above 1
-        return self._fit_sphere("svdd", X, C=price, reduction="sum", sample_weight=weights)
+            price = 2 / weights[weights > 0].min()  # no point has slack once its penalty is above 1
+        self._fit_sphere("svdd", X, C=price, reduction="sum", sample_weight=weights)
+        self._warn_if_short([self.certificate_])
+        return self
 
 
 class EnclosingSphere(_Sphere):
-    """The smallest sphere that holds every training point. Its attributes are those of `SVDD`."""
+    """The smallest sphere that holds every training point.
+
+    Parameters
+    ----------
+    kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
+        As in `SVC`, but the default kernel is "linear".
+
+    Attributes
+    ----------
+    radius_ : float
+        R. The decision function is R² − ‖φ(x) − c‖².
+    center_ : array
+        c, under the linear kernel.
+    certificate_ : Certificate
+        Bounds on the optimum.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import EnclosingSphere
+    >>> sphere = EnclosingSphere().fit([[1], [3], [7]])
+    >>> sphere.center_.round(6).tolist(), round(sphere.radius_, 6)
+    ([4.0], 3.0)
+    """
 
     def __init__(
         self,
         *,
-        kernel: Any = "linear",
+        kernel: KernelLike = "linear",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -158,6 +227,9 @@ class EnclosingSphere(_Sphere):
         self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
         self.tol, self.cache_size, self.verbose, self.max_iter = tol, cache_size, verbose, max_iter
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Solve on X. y is ignored."""
         X, _, _ = self._read_training(X, _NO_LABELS, None)
-        return self._fit_sphere("enclosing_sphere", X)
+        self._fit_sphere("enclosing_sphere", X)
+        self._warn_if_short([self.certificate_])
+        return self

@@ -1,20 +1,26 @@
 """From scikit-learn's kernel parameters to a kernel."""
 
+from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from svmqp.data.arrays import Matrix, Vector, row_blocks
+from svmqp.data.arrays import Matrix, Vector, as_positive, row_blocks
 from svmqp.errors import InputError, unknown_name
-from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
+from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
+
+KernelLike: TypeAlias = str | Kernel | Callable[..., ArrayLike]
 
 _NAMES = ("linear", "poly", "rbf", "precomputed")
 _NOT_CONVEX = "is not positive semidefinite, so the problem is not convex and no answer could be certified"
 
 
-def read_kernel(kernel: Any, degree: Any, gamma: Any, coef0: Any, X: Matrix, weights: Vector) -> Kernel:
+def read_kernel(
+    kernel: object, degree: int, gamma: object, coef0: float, X: Matrix, weights: Vector
+) -> Kernel:
     """As in scikit-learn, a kernel takes the parameters that it has, so that one grid can hold several."""
     if callable(kernel):
         return as_kernel(kernel, X)
@@ -28,17 +34,28 @@ def read_kernel(kernel: Any, degree: Any, gamma: Any, coef0: Any, X: Matrix, wei
         case "poly" | "polynomial":
             if isinstance(coef0, Real) and float(coef0) < 0:
                 raise InputError(f"The polynomial kernel with coef0 < 0 {_NOT_CONVEX}.")
-            return Polynomial(degree, coef0, _gamma(gamma, X, weights))
+            return Polynomial(degree, as_positive(coef0, "coef0", or_zero=True), _gamma(gamma, X, weights))
         case "sigmoid":
             raise InputError(f"The sigmoid kernel {_NOT_CONVEX}. Use kernel='rbf'.")
     raise unknown_name("kernel", kernel, _NAMES)
 
 
-def _gamma(gamma: Any, X: Matrix, weights: Vector) -> Any:
+def given_sparse(function: Callable[..., ArrayLike], container: type, X: Matrix) -> Kernel:
+    """A function gets sparse X in the class that it came in. One that cannot take that gets dense rows."""
+    kernel = FunctionKernel(function, takes_tables=True, container=container)
+    try:
+        # Two unlike sizes, so that a function of two points does not fit by accident.
+        kernel.matrix(X[np.arange(2) % X.shape[0]], X[np.arange(3) % X.shape[0]])
+    except InputError:
+        return as_kernel(function, X)
+    return kernel
+
+
+def _gamma(gamma: object, X: Matrix, weights: Vector) -> float:
     if gamma is None or (isinstance(gamma, str) and gamma not in ("scale", "auto")):
         raise InputError(f"gamma must be 'scale', 'auto' or a positive number, not {gamma!r}.")
     if not isinstance(gamma, str):
-        return gamma
+        return as_positive(gamma, "gamma")
     if gamma == "auto":
         return 1 / X.shape[1]
     variance = _variance(X, weights / weights.sum())

@@ -1,6 +1,7 @@
 """SVC: the soft or hard margin, with scikit-learn's parameters and attributes."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -10,26 +11,84 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
-from svmqp.data.arrays import Indices, Matrix, Vector, dense, row_blocks
+from svmqp.data.arrays import (
+    Indices,
+    Labels,
+    LabelsLike,
+    Matrix,
+    MatrixLike,
+    Vector,
+    VectorLike,
+    dense,
+    row_blocks,
+)
 from svmqp.errors import InputError, NotSeparableError, unknown_name
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.one_against_one import PairFit, joint_certificate, lay_out, pairs_of, ranking, votes
+from svmqp.estimators.parameters import KernelLike
 from svmqp.kernels import Linear, Precomputed
 
 
 class SVC(ClassifierMixin, KernelEstimator):
-    """scikit-learn's `SVC`, certified. `C=inf` is the hard margin, and `tol` the relative gap to certify.
+    """scikit-learn's `SVC`, with a certificate for every fit. Several classes are fitted one against one.
 
-    Beside scikit-learn's attributes it has `certificate_`, which bounds the optimum. With several classes
-    that is the sum over all pairs, and `certificates_` has each pair's own.
+    Parameters
+    ----------
+    C : float, default 1
+        The penalty on each point's slack, not divided by m. `math.inf` is the hard margin.
+    kernel : str, kernel or function, default "rbf"
+        "linear", "poly", "rbf", "precomputed", a kernel such as `svmqp.Gaussian(2)`, or a function of two
+        tables that returns the matrix of their values.
+    degree : int, default 3
+        Of the kernel "poly": (gamma ⟨x, z⟩ + coef0)^degree.
+    gamma : float, "scale" or "auto", default "scale"
+        Of "poly" and "rbf". With d features, "auto" is 1/d and "scale" is 1/(d × the variance of X).
+    coef0 : float, default 0
+        Of "poly". It cannot be negative.
+    tol : float, default 1e-8
+        The relative gap to certify. A fit that misses it warns if its gap is at most 1e-3, and raises
+        NotConvergedError otherwise.
+    cache_size : float, default 200
+        The size of the kernel cache, in MB.
+    verbose : bool, default False
+        Print a summary of each solution.
+    max_iter : int, default -1
+        The most iterations of the engine, or -1 for no limit.
+    class_weight : dict or "balanced", optional
+        A factor on C for each class.
+    decision_function_shape : "ovr" or "ovo", default "ovr"
+        With several classes: one score for each class, or one for each pair.
+    break_ties : bool, default False
+        Settle a tied vote by the scores. It needs "ovr".
+    shrinking, probability, random_state
+        For compatibility: `shrinking=False` and `probability=True` are refused, and nothing is random.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+        Bounds on the optimum. With several classes, on the sum over all pairs.
+    certificates_ : list of Certificate
+        One for each pair of classes.
+    kernel_, sample_weight_
+        The kernel and the weights (or None) of the fit. The other attributes are scikit-learn's.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import SVC
+    >>> model = SVC(kernel="linear").fit([[0], [1], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[1.5], [2.5]]).tolist()
+    ['no', 'yes']
+    >>> bool(model.certificate_.gap <= 1e-8)
+    True
     """
 
     def __init__(
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: KernelLike = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -37,12 +96,12 @@ class SVC(ClassifierMixin, KernelEstimator):
         probability: bool = False,
         tol: float = 1e-8,
         cache_size: float = 200,
-        class_weight: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
         verbose: bool = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: object = None,
     ) -> None:
         self.C, self.class_weight = C, class_weight
         self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
@@ -50,31 +109,42 @@ class SVC(ClassifierMixin, KernelEstimator):
         self.decision_function_shape, self.break_ties = decision_function_shape, break_ties
         self.shrinking, self.probability, self.random_state = shrinking, probability, random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: LabelsLike, sample_weight: VectorLike | None = None) -> Self:
+        """Solve for each pair of classes. A point's `sample_weight` multiplies its C."""
         self._check_options()
-        X, y, weights = self._read_training(X, y, sample_weight)
-        codes, weights = self._read_classes(y, weights)
-        self._keep(
-            X, codes, [self._fit_pair(X, codes, weights, pair) for pair in pairs_of(len(self.classes_))]
-        )
+        points, labels, weights = self._read_training(X, y, sample_weight)
+        codes, weights = self._read_classes(labels, weights)
+        fits = [self._fit_pair(points, codes, weights, pair) for pair in pairs_of(len(self.classes_))]
+        self._keep(points, codes, fits)
+        self._warn_if_short(self.certificates_)
         return self
 
-    def decision_function(self, X: Any) -> Matrix:
+    def decision_function(self, X: MatrixLike) -> Matrix:
         """One score for two classes. Otherwise one for each class ("ovr"), or for each pair ("ovo")."""
         scores = self._pair_scores(X)
         if len(self.classes_) == 2:
             return scores[:, 0]
         return -scores if self.decision_function_shape == "ovo" else ranking(scores, len(self.classes_))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: MatrixLike) -> Labels:
+        """The class that wins the most pairs."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
         scores = self._pair_scores(X)
         tally = ranking if self.break_ties else votes
         return self.classes_[tally(scores, len(self.classes_)).argmax(axis=1)]
 
     @property
     def coef_(self) -> Matrix:
+        """w for each pair, under the linear kernel."""
         self._require_linear("coef_")
-        return self._like_input(self._sign * self._w)
+        return self._read_only(self._sign * self._w)
+
+    @property
+    def primal_coef_(self) -> Matrix:
+        """For each pair, w as coefficients of the support vectors: y_i α_i times the certificate's factor."""
+        check_is_fitted(self)
+        return self._read_only(self._sign * self._coefficients.toarray())
 
     @property
     def _sign(self) -> int:
@@ -89,12 +159,10 @@ class SVC(ClassifierMixin, KernelEstimator):
             )
         if self.decision_function_shape not in ("ovr", "ovo"):
             raise unknown_name("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise InputError("break_ties needs decision_function_shape='ovr'.")
         if not isinstance(self.C, Real):
             raise InputError(f"C must be a number, not {self.C!r}.")
 
-    def _read_classes(self, y: Any, weights: Vector) -> tuple[Indices, Vector]:
+    def _read_classes(self, y: Labels, weights: Vector) -> tuple[Indices, Vector]:
         """Each row's class by number, and its weight with its class's. Weight 0 removes a row: it gets −1."""
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
@@ -113,16 +181,16 @@ class SVC(ClassifierMixin, KernelEstimator):
         signs = np.where(codes[rows] == pair[1], 1.0, -1.0)
         if len(rows) < len(codes):
             X = X[np.ix_(rows, rows)] if self._is_precomputed else X[rows]
-        prices = {"C": self.C, "reduction": "sum", "sample_weight": weights[rows]}
-        name, keywords = ("hard_margin", {}) if math.inf == self.C else ("soft_margin", prices)
+        penalties = {"C": self.C, "reduction": "sum", "sample_weight": weights[rows]}
+        name, keywords = ("hard_margin", {}) if math.inf == self.C else ("soft_margin", penalties)
         try:
             solution, iterations = self._solve(name, X, signs, **keywords)
         except NotSeparableError as error:
-            mix = np.zeros(len(codes))
-            mix[rows] = error.witness.weights
+            combination = np.zeros(len(codes))
+            combination[rows] = error.witness.weights
             first, second = self.classes_[list(pair)].tolist()
             message = f"Classes {first!r} and {second!r} cannot be separated, as C=inf asks. Use a finite C."
-            raise NotSeparableError(message, replace(error.witness, weights=mix)) from None
+            raise NotSeparableError(message, replace(error.witness, weights=combination)) from None
         return PairFit.of(solution, rows, signs, iterations)
 
     def _keep(self, X: Matrix, codes: Indices, fits: list[PairFit]) -> None:
@@ -135,9 +203,9 @@ class SVC(ClassifierMixin, KernelEstimator):
         self.certificates_ = [fit.certificate for fit in fits]
         self.certificate_ = joint_certificate(self.certificates_)
 
-    def _pair_scores(self, X: Any) -> Matrix:
+    def _pair_scores(self, given: MatrixLike) -> Matrix:
         """A column for each pair, positive for its second class. The pairs share their kernel values."""
-        X = self._read_points(X)
+        X = self._read_points(given)
         with np.errstate(over="ignore", invalid="ignore"):
             if self._w is not None:
                 products = X @ self._w.T

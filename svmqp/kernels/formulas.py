@@ -183,6 +183,7 @@ class FunctionKernel(Kernel):
 
     function: Callable[[Any, Any], Any]
     takes_tables: bool
+    container: type | None = None  # the sparse class that it takes its tables in, if any
 
     @classmethod
     def probed(cls, function: Callable[[Any, Any], Any], X: Matrix) -> "FunctionKernel":
@@ -199,10 +200,11 @@ class FunctionKernel(Kernel):
         return f"function {getattr(self.function, '__name__', type(self.function).__name__)}"
 
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
-        X, Z = np.array(dense(X)), np.array(dense(Z))
+        X, Z = (self.container(A, copy=True) if self.container else np.array(dense(A)) for A in (X, Z))
+        shape = X.shape[0], Z.shape[0]
         try:
             if self.takes_tables:
-                values = np.array(self.function(X, Z), dtype=float)
+                values = np.array(dense(self.function(X, Z)), dtype=float)
             else:
                 values = np.array([[np.asarray(self.function(x, z), float).item() for z in Z] for x in X])
         except Exception as error:
@@ -210,8 +212,8 @@ class FunctionKernel(Kernel):
                 f"The kernel {self!r} failed: {error}. It must take two points and return a number, "
                 "or take two tables and return the matrix of their values."
             ) from error
-        if values.shape != (len(X), len(Z)):
-            raise InputError(f"The kernel {self!r} returned shape {values.shape}, not {len(X), len(Z)}.")
+        if values.shape != shape:
+            raise InputError(f"The kernel {self!r} returned shape {values.shape}, not {shape}.")
         if not np.isfinite(values).all():
             raise InputError(f"The kernel {self!r} returned NaN or infinity.")
         return values

@@ -152,7 +152,6 @@ def test_calibration_stands_in_for_probability():
         ({"C": None}, "C must be a number"),
         ({"cache_size": 0}, "cache_size"),
         ({"class_weight": {"a": -1}}, "class_weight"),
-        ({"decision_function_shape": "ovo", "break_ties": True}, "break_ties"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(parameters, reason):
