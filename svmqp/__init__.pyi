@@ -1,0 +1,41 @@
+# The one list of public names. Type checkers read it as it stands, and __init__.py loads each name lazily.
+
+from . import errors as errors
+from . import estimators as estimators
+from . import kernels as kernels
+from .checker.audit import audit as audit
+from .checker.equivalence import check_equivalence as check_equivalence
+from .checker.kkt import check_kkt as check_kkt
+from .checker.misstatements import refute as refute
+from .checker.prove import prove as prove
+from .checker.report import Check as Check
+from .checker.report import Report as Report
+from .checker.verify import verify as verify
+from .display.explorer import explore as explore
+from .display.plot_hulls import plot_hulls as plot_hulls
+from .display.plots.along import plot_path as plot_path
+from .errors import InputError as InputError
+from .errors import NotConvergedError as NotConvergedError
+from .errors import NotSeparableError as NotSeparableError
+from .errors import SvmqpError as SvmqpError
+from .errors import SvmqpWarning as SvmqpWarning
+from .files.data import Dataset as Dataset
+from .files.data import Layout as Layout
+from .files.data import read_data as read_data
+from .files.loading import load as load
+from .formulations.building import build as build
+from .formulations.declaration import Declaration as Declaration
+from .formulations.table import catalogue as catalogue
+from .kernels import Gaussian as Gaussian
+from .kernels import Linear as Linear
+from .kernels import Polynomial as Polynomial
+from .kernels import Precomputed as Precomputed
+from .optimality.certificate import Certificate as Certificate
+from .optimality.witness import Witness as Witness
+from .solving.solution import Solution as Solution
+from .solving.solve import solve as solve
+from .tuning.path import path as path
+from .tuning.result import Tuning as Tuning
+from .tuning.tune import tune as tune
+
+__version__: str
