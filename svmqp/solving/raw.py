@@ -10,6 +10,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import EPS, Vector
 from svmqp.formulations.declaration import Declaration
+from svmqp.optimality.conic import ConicAnswer
 from svmqp.solving.solvers import Options
 
 # A solver's residuals give a first-order estimate of its error, not a bound.
@@ -32,6 +33,7 @@ class Raw:
     multipliers: dict[str, Vector] = field(default_factory=dict)
     infeasibility: float = math.inf
     residual: float = math.inf
+    conic: ConicAnswer | None = None
 
     @property
     def has_point(self) -> bool:
@@ -68,23 +70,23 @@ def _solve(declaration: Declaration, solver: str, options: Options) -> Raw:
         problem.unpack(chain.invert(result, inverse))
     except (ValueError, cp.SolverError):
         return Raw(solver, "solver_error")
+    conic = _conic(solver, data, result, float(inverse[-1]["offset"]))
     variables = {name: variable.value for name, variable in declaration.variables.items()}
     if any(value is None or not np.isfinite(value).all() for value in variables.values()):
-        return Raw(solver, problem.status)
+        return Raw(solver, problem.status, conic=conic)
     value = float(problem.objective.value)
-    error, residual = _accuracy(solver, data, result)
+    error, residual = _accuracy(conic)
     # The two differ by the slack in whatever variables CVXPY added.
     error += abs(value - problem.solution.opt_val)
     infeasibility = max((float(np.max(item.violation())) for item in problem.constraints), default=0.0)
     multipliers = {name: constraint.dual_value for name, constraint in declaration.constraints.items()}
     multipliers = {name: found for name, found in multipliers.items() if found is not None}
     error = error if math.isfinite(error) else math.inf
-    return Raw(solver, problem.status, value, error, variables, multipliers, infeasibility, residual)
+    return Raw(solver, problem.status, value, error, variables, multipliers, infeasibility, residual, conic)
 
 
-def _accuracy(solver: str, data: dict[str, Any], result: Any) -> tuple[float, float]:
-    """For min ½xᵀPx + cᵀx subject to Ax + s = b: the duality gap plus what each residual is worth, and the
-    largest residual."""
+def _conic(solver: str, data: dict[str, Any], result: Any, constant: float) -> ConicAnswer | None:
+    """The problem and the answer in one standard form, whichever solver gave it."""
     if solver == "clarabel":
         c, A, b = data["c"], data["A"], data["b"]
         x, z, s = np.array(result.x), np.array(result.z), np.array(result.s)
@@ -95,14 +97,23 @@ def _accuracy(solver: str, data: dict[str, Any], result: Any) -> tuple[float, fl
         A = sparse.vstack([part for part in (data["A"], data["G"]) if part is not None])
         b = np.concatenate([part for part in (data["b"], data["h"]) if part is not None])
         s = np.concatenate([np.zeros(len(result["y"])), result["s"]])
-    elif solver == "osqp":
+    elif solver == "osqp" and result.x is not None and np.asarray(result.x).dtype != object:
         c, A, b = data["q"], sparse.vstack([data["A"], data["F"]]), np.concatenate([data["b"], data["G"]])
         inequality = np.arange(len(b)) >= len(data["b"])
         x, z = result.x, np.where(inequality, np.maximum(result.y, 0), result.y)
         s = np.where(inequality, np.maximum(b - A @ x, 0), 0)
     else:
-        return math.inf, math.inf
+        return None
     P = data["P"] if data.get("P") is not None else sparse.csr_array((len(x), len(x)))
+    dims = data["dims"]
+    return ConicAnswer(P, c, A, b, x, z, s, dims.zero, dims.nonneg, tuple(dims.soc), constant)
+
+
+def _accuracy(answer: ConicAnswer | None) -> tuple[float, float]:
+    """The duality gap plus what each residual is worth, and the largest residual."""
+    if answer is None:
+        return math.inf, math.inf
+    P, c, A, b, x, z, s = answer.P, answer.c, answer.A, answer.b, answer.x, answer.z, answer.s
     infeasibility, gradient = np.abs(A @ x + s - b), np.abs(P @ x + c + A.T @ z)
     size_x, size_z = np.abs(x), np.abs(z)
     rounding = EPS * (size_x @ (abs(P) @ size_x + np.abs(c)) + size_z @ (abs(A) @ size_x + np.abs(b)))
