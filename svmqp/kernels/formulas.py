@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import (
@@ -19,9 +20,12 @@ from svmqp.data.arrays import (
     squared_norms,
 )
 from svmqp.errors import InputError, unknown_name
+from svmqp.kernels.spot_check import checked_sums
 
 if TYPE_CHECKING:
-    from svmqp.kernels.compiled.gaussian import GaussianTiles
+    from svmqp.kernels.compiled.blocks import Tiles
+
+KernelFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], ArrayLike]
 
 # Beyond this value of γ‖x‖², expanding ‖x − z‖² into three terms cancels too many digits.
 _FAR = 16.0
@@ -30,13 +34,13 @@ _COMPILED_ENTRIES = 30_000_000  # from here a product repays the loading of Numb
 
 
 class Kernel(ABC):
-    def __call__(self, X: Any, Z: Any = None) -> Matrix:
+    def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Matrix:
         """The matrix k(x_i, z_j). Z defaults to X."""
-        X = as_matrix(X)
-        Z = X if Z is None else as_matrix(Z, "Z")
-        if X.shape[1] != Z.shape[1]:
-            raise InputError(f"X has {X.shape[1]} columns, but Z has {Z.shape[1]}.")
-        return self.matrix(X, Z)
+        left = as_matrix(X)
+        right = left if Z is None else as_matrix(Z, "Z")
+        if left.shape[1] != right.shape[1]:
+            raise InputError(f"X has {left.shape[1]} columns, but Z has {right.shape[1]}.")
+        return self.matrix(left, right)
 
     @abstractmethod
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix: ...
@@ -58,6 +62,32 @@ class Kernel(ABC):
         """The relative error of one value on these data, in units of ε."""
         return 1.0
 
+    def rounding_of_sums(self, X: Matrix, Z: Matrix) -> Vector | float:
+        """For each row, the error of `matrix(X, Z) @ weights`, in units of ε times its terms' sizes."""
+        return 1.0
+
+
+class CompiledKernel(Kernel):
+    """One whose large blocks come from compiled loops."""
+
+    def tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
+        """Those loops. This loads Numba."""
+        if sparse.issparse(X) != sparse.issparse(Z):
+            X, Z = sparse.csr_array(X), sparse.csr_array(Z)
+        return self._tiles(X, Z)
+
+    @abstractmethod
+    def _tiles(self, X: Matrix, Z: Matrix) -> "Tiles": ...
+
+    @abstractmethod
+    def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
+        """How far two correct evaluations of `matrix(X, Z)` could differ, in units of ε."""
+
+    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
+        if X.shape[0] * len(weights) < _COMPILED_ENTRIES:
+            return super().product(X, Z, weights)
+        return checked_sums(self, X, Z, np.arange(len(weights)), weights)[0]
+
 
 @dataclass(frozen=True)
 class Linear(Kernel):
@@ -71,7 +101,7 @@ class Linear(Kernel):
 
 
 @dataclass(frozen=True)
-class Polynomial(Kernel):
+class Polynomial(CompiledKernel):
     """k(x, z) = (γ⟨x, z⟩ + c)^degree, with c ≥ 0."""
 
     degree: int = 2
@@ -92,6 +122,20 @@ class Polynomial(Kernel):
     def diagonal(self, X: Matrix) -> Vector:
         return (self.gamma * squared_norms(X) + self.c) ** self.degree
 
+    def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
+        sizes = np.outer(np.sqrt(self.diagonal(X)), np.sqrt(self.diagonal(Z)))
+        return self.degree * _product_rounding(X) * sizes
+
+    def _tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
+        from svmqp.kernels.compiled.blocks import PolynomialTiles
+
+        return PolynomialTiles(self.degree, self.c, self.gamma, X, Z)
+
+
+def _product_rounding(X: Matrix) -> float:
+    """The error of ‖x‖² − 2⟨x, x⟩ + ‖x‖² over ε‖x‖², which grows like the root of the number of terms."""
+    return 2 + 0.75 * float(np.sqrt(X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]))
+
 
 def _power(base: Matrix, degree: int) -> Matrix:
     """By repeated squaring: NumPy's own power is many times slower beyond degree 2."""
@@ -104,7 +148,7 @@ def _power(base: Matrix, degree: int) -> Matrix:
 
 
 @dataclass(frozen=True, init=False)
-class Gaussian(Kernel):
+class Gaussian(CompiledKernel):
     """k(x, z) = exp(−‖x − z‖²/(2σ²)) = exp(−γ‖x − z‖²). Give σ or γ; σ = 1 by default."""
 
     gamma: float
@@ -137,26 +181,33 @@ class Gaussian(Kernel):
                 exponent[np.ix_(far_rows, far_columns)] = -self.gamma * distances
         return np.exp(np.minimum(exponent, 0, out=exponent), out=exponent)
 
-    def _expanded_exponent(self, X: Matrix, Z: Matrix) -> tuple[Matrix, Any, Any]:
+    def _expanded_exponent(self, X: Matrix, Z: Matrix) -> tuple[Matrix, NDArray[np.bool_], NDArray[np.bool_]]:
         left, right = self.gamma * squared_norms(X), self.gamma * squared_norms(Z)
         exponent = dense((2 * self.gamma * X) @ Z.T)
         exponent -= left[:, None]
         exponent -= right
         return exponent, left > _FAR, right > _FAR
 
-    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
-        if X.shape[0] * len(weights) < _COMPILED_ENTRIES:
-            return super().product(X, Z, weights)
-        sources, targets = np.arange(len(weights)), np.arange(X.shape[0])
-        return self.tiles(X, Z).sums(sources, weights, targets, np.float64, sizes=False)[0]
+    def _tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
+        from svmqp.kernels.compiled.blocks import GaussianTiles
 
-    def tiles(self, X: Matrix, Z: Matrix) -> "GaussianTiles":
-        """Compiled loops for large blocks. This loads Numba."""
-        from svmqp.kernels.compiled.gaussian import GaussianTiles
-
-        if sparse.issparse(X) != sparse.issparse(Z):
-            X, Z = sparse.csr_array(X), sparse.csr_array(Z)
         return GaussianTiles(self.gamma, X, Z, _FAR)
+
+    def rounding_of_sums(self, X: Matrix, Z: Matrix) -> Vector:
+        """The error of the expanded distance is the relative error of the value."""
+        if sparse.issparse(X) or sparse.issparse(Z):
+            lengths = self.gamma * squared_norms(X)
+        else:
+            origin = Z.mean(axis=0)
+            squares = np.concatenate([squared_norms(X[block] - origin) for block in row_blocks(*X.shape)])
+            lengths = np.minimum(self.gamma * squares, _FAR)
+        return 2 + _product_rounding(X) * np.maximum(lengths, lengths.mean())
+
+    def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
+        if sparse.issparse(X) or sparse.issparse(Z):
+            lengths = self.gamma * np.add.outer(squared_norms(X), squared_norms(Z))
+            return 1 + _product_rounding(X) * lengths
+        return np.full((X.shape[0], Z.shape[0]), _product_rounding(X) * _FAR)
 
     def diagonal(self, X: Matrix) -> Vector:
         return np.ones(X.shape[0])
@@ -181,12 +232,12 @@ class Precomputed(Kernel):
 class FunctionKernel(Kernel):
     """A user's function of two tables (it returns their matrix) or of two points (it returns a number)."""
 
-    function: Callable[[Any, Any], Any]
+    function: KernelFunction
     takes_tables: bool
     container: type | None = None  # the sparse class that it takes its tables in, if any
 
     @classmethod
-    def probed(cls, function: Callable[[Any, Any], Any], X: Matrix) -> "FunctionKernel":
+    def probed(cls, function: KernelFunction, X: Matrix) -> "FunctionKernel":
         # Sizes that differ from each other and from d, so that no broadcast fits by accident.
         rows, columns = (2, 3) if X.shape[1] > 3 else (4, 5)
         left, right = (dense(X[np.arange(size) % X.shape[0]]) for size in (rows, columns))
@@ -229,7 +280,7 @@ _ALIASES = {"poly": "polynomial", "rbf": "gaussian"}
 _PARAMETERS = {"polynomial": ("degree", "c", "gamma"), "gaussian": ("sigma", "gamma")}
 
 
-def named_kernel(name: str, /, **parameters: Any) -> Kernel:
+def named_kernel(name: str, /, **parameters: object) -> Kernel:
     key = _ALIASES.get(name.lower(), name.lower())
     if key not in KERNELS:
         raise unknown_name("kernel", name, KERNELS)
@@ -241,11 +292,15 @@ def named_kernel(name: str, /, **parameters: Any) -> Kernel:
     return KERNELS[key](**parameters)
 
 
-def as_kernel(kernel: Any, X: Matrix) -> Kernel:
+def as_kernel(kernel: object, X: Matrix) -> Kernel:
     if kernel is None:
         return Linear()
-    if isinstance(kernel, Kernel):
+    if isinstance(kernel, Kernel) and not _has_new_formula(kernel):
         return kernel
+    if isinstance(kernel, Precomputed):
+        raise InputError(
+            f"{type(kernel).__name__} gives Precomputed a formula. Pass it as a function instead."
+        )
     if isinstance(kernel, str):
         return named_kernel(kernel)
     if isinstance(kernel, type) and kernel in KERNELS.values():
@@ -256,6 +311,13 @@ def as_kernel(kernel: Any, X: Matrix) -> Kernel:
         f"kernel must be a kernel, its name or a function, not {type(kernel).__name__}. "
         "To use a kernel matrix, pass it as X with kernel='precomputed'."
     )
+
+
+def _has_new_formula(kernel: Kernel) -> bool:
+    """Such a subclass is used as a function: the shortcuts of its parent would ignore the formula."""
+    own = type(kernel)
+    parents = [parent for parent in KERNELS.values() if isinstance(kernel, parent)]
+    return own.__call__ is not Kernel.__call__ or any(own.matrix is not parent.matrix for parent in parents)
 
 
 def describe_kernel(kernel: Kernel) -> str:

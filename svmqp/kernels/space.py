@@ -8,8 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, row_blocks, squared_norms
-from svmqp.kernels.formulas import Gaussian, Kernel, Linear, Precomputed
+from svmqp.kernels.formulas import CompiledKernel, Kernel, Linear, Precomputed
 from svmqp.kernels.gram import factor
+from svmqp.kernels.spot_check import checked_sums
+from svmqp.kernels.sums import product_in_runs
 
 Rows: TypeAlias = Indices | slice
 ALL = slice(None)
@@ -112,20 +114,20 @@ class KernelSpace:
         """The scores of w = Σ coefficient_i φ(x_i), from fresh kernel values, a block at a time."""
         columns = np.flatnonzero(coefficients)
         values, size = self._sums(columns, coefficients[columns])
-        error = EPS * self.kernel.rounding(self.X) * size
+        against = self.X if len(self) > SMALL_ROWS or not len(columns) else self.X[columns]
+        error = EPS * self.kernel.rounding_of_sums(self.X, against) * size
         return Scores(values, error, float(coefficients @ values), float(np.abs(coefficients) @ error))
 
     def _sums(self, columns: Indices, weights: Vector) -> Matrix:
         """K[:, columns] @ weights, and the same in absolute values."""
-        if isinstance(self.kernel, Gaussian) and len(self) > SMALL_ROWS:
-            tiles = self.kernel.tiles(self.X, self.X)
-            return tiles.sums(columns, weights, np.arange(len(self)), np.float64, sizes=True)
+        if isinstance(self.kernel, CompiledKernel) and len(self) > SMALL_ROWS:
+            return checked_sums(self.kernel, self.X, self.X, columns, weights)
         sums = np.zeros((2, len(self)))
         for block in row_blocks(len(self), min(len(columns), 2048)):
             for start in range(0, len(columns), 2048):
                 part = slice(start, start + 2048)
                 K = self.gram(block, columns[part])
-                sums[0, block] += K @ weights[part]
+                sums[0, block] += product_in_runs(weights[None, part], K.T)[0]
                 sums[1, block] += np.abs(K, out=K) @ np.abs(weights[part])
         return sums
 

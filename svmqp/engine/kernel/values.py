@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, row_blocks
-from svmqp.kernels import Gaussian, Precomputed
+from svmqp.kernels.formulas import CompiledKernel, Precomputed
 from svmqp.kernels.space import LinearSpace, Space
 
 
@@ -100,7 +100,7 @@ class _Features(Values):
 
 
 class Tiled(Values):
-    """The Gaussian kernel from compiled loops."""
+    """A Gaussian or polynomial kernel from compiled loops."""
 
     def __init__(self, space: Space, tiles: Any, dtype: Any) -> None:
         super().__init__(space)
@@ -124,7 +124,7 @@ def values_of(space: Space, room: float, *, compiled: bool) -> Values:
         return _Stored(space, space.gram())
     if isinstance(space, LinearSpace):
         return _Features(space)
-    if compiled and isinstance(space.kernel, Gaussian):
+    if compiled and isinstance(space.kernel, CompiledKernel):
         tiles = space.kernel.tiles(space.X, space.X)
         return Tiled(space, tiles, np.float32 if tiles.suits_single() else np.float64)
     return Values(space)

@@ -1,36 +1,63 @@
 """How every compiled loop is built: cached on disk, free of the interpreter's lock, and vectorised."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import ParamSpec, TypeVar
 
 import numba
+from llvmlite import ir
+from numba.core.base import BaseContext
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
-def compiled(function: Callable[..., Any]) -> Any:
+
+def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """With fused multiply-adds, but no reordering: that would undo the rounding tricks of `exp2`."""
     return _jit(function, {"contract"})
 
 
-def compiled_sums(function: Callable[..., Any]) -> Any:
+def compiled_sums(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For a loop whose sums may be added in any order, which lets them be vectorised."""
     return _jit(function, {"contract", "reassoc"})
 
 
-def _jit(function: Callable[..., Any], liberties: set[str]) -> Any:
+def compiled_exactly(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Every operation is rounded as it is written, so NumPy can give the same bits."""
+    return _jit(function, set())
+
+
+class _OptionalCache(FunctionCache):
+    """Numba raises whatever a damaged file or a full disk does. Here they only cost a compilation."""
+
+    def load_overload(self, sig: object, target_context: BaseContext) -> object:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()  # an empty index, so that the new code can be saved
+            return None
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
+def _jit(function: Callable[Arguments, Result], liberties: set[str]) -> Callable[Arguments, Result]:
     """Numba caches beside the source, or else in the user's cache folder. With neither, compile each time."""
-    options: dict[str, Any] = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
-    options["no_cfunc_wrapper"] = True  # nothing calls these from C, and it is slow to compile
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
+    # Nothing calls these from C, and that wrapper is slow to compile.
+    loop = numba.njit(nogil=True, fastmath=liberties, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):
+        loop._cache = _OptionalCache(function)  # what cache=True sets: Numba has no public hook for it
+    return loop
 
 
-def _widest_vectors(_context: Any) -> Any:
+def _widest_vectors(_context: object) -> tuple[object, object]:
     """Let the calling function use 512-bit registers where there are any. LLVM stops at 256 unless told."""
 
-    def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _signature: object, _arguments: object) -> object:
         attributes = builder.function.attributes
         if isinstance(attributes, set):
             attributes.add("noinline")
@@ -40,4 +67,4 @@ def _widest_vectors(_context: Any) -> Any:
     return numba.types.none(), emit
 
 
-widest_vectors: Any = intrinsic(_widest_vectors)
+widest_vectors: Callable[[], None] = intrinsic(_widest_vectors)

@@ -1,19 +1,22 @@
 """Arrays in the one form that the loops are compiled for. Numba would compile again for each other form."""
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from svmqp.data.arrays import Matrix
+from svmqp.data.arrays import Matrix, Vector
+
+Array: TypeAlias = np.ndarray  # of either precision, or of row numbers
 
 
-def read_only(array: Any, dtype: Any = np.float64) -> Any:
+def read_only(array: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 
 
-def compressed_rows(X: Matrix) -> tuple[Any, Any, Any]:
+def compressed_rows(X: Matrix) -> tuple[NDArray[np.int64], Array, Vector]:
     """The row starts, features and values of a sparse table, with no feature twice in a row."""
     X = X.tocsr()
     if not X.has_canonical_format:
@@ -23,7 +26,7 @@ def compressed_rows(X: Matrix) -> tuple[Any, Any, Any]:
     return read_only(X.indptr, np.int64), read_only(X.indices, index), read_only(X.data)
 
 
-def aligned_zeros(rows: int, columns: int, dtype: Any) -> Matrix:
+def aligned_zeros(rows: int, columns: int, dtype: DTypeLike) -> Array:
     """They start on a cache line, so that no vector straddles two."""
     room = np.zeros(rows * columns + 16, dtype)
     skip = -room.ctypes.data % 64 // room.itemsize

@@ -1,90 +1,76 @@
 """One team of threads for compiled loops and BLAS alike: two teams would fight over the same cores."""
 
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
 # In nanoseconds of one core. Less is not worth waking a thread for, and more would keep Ctrl-C waiting.
-_LEAST_PIECE = 1.5e5
+_LEAST_PIECE = 2e5
 _MOST_PIECE = 5e7
 
-_local = threading.local()
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread for as long as any team is at work."""
-
-    def __init__(self) -> None:
-        self._lock, self._teams, self._threads = threading.Lock(), 0, 1
-        self._limit: Any = None
-
-    def __enter__(self) -> int:
-        with self._lock:
-            if self._teams == 0:
-                self._threads = min((library["num_threads"] for library in _blas().info()), default=1)
-                self._limit = _blas().limit(limits=1)
-            self._teams += 1
-            return self._threads
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._teams -= 1
-            if self._teams == 0:
-                self._limit.restore_original_limits()
+class _Team(threading.local):
+    size = 0  # outside a team
+    pool: ThreadPoolExecutor | None = None
 
 
-_serial_blas = _SerialBlas()
+_team = _Team()
+# A BLAS limit can only be lifted by the thread that set it, so one thread at a time may set one.
+_cores = threading.Lock()
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def allowed_threads() -> int:
+    """As many as BLAS may use. Where that cannot be read, as under Apple's Accelerate, the usable cores."""
+    if limits := [library.num_threads for library in _blas().lib_controllers]:
+        return int(min(limits))
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 @contextmanager
-def team() -> Iterator[None]:
-    """Take over as many threads as BLAS was allowed. Inside another team, this does nothing."""
-    if getattr(_local, "pool", None) is not None:
-        yield
+def team() -> Iterator[int]:
+    """Take over BLAS's threads, and give their number. While another thread has them, work alone."""
+    if _team.size:
+        yield _team.size
         return
-    with _serial_blas as threads, ThreadPoolExecutor(threads) as pool:
-        _local.pool, _local.threads = pool, threads
-        try:
-            yield
-        finally:
-            _local.pool = None
+    with ExitStack() as stack:
+        stack.callback(vars(_team).clear)
+        _team.size = 1
+        if _cores.acquire(blocking=False):
+            stack.callback(_cores.release)
+            _team.size = allowed_threads()
+            serial = partial(_blas().limit, limits=1)
+            stack.enter_context(serial())
+            if _team.size > 1:  # MKL keeps a limit for each thread
+                _team.pool = stack.enter_context(ThreadPoolExecutor(_team.size, initializer=serial))
+        yield _team.size
+
+
+def run_each(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+    """`work(job)` for every job, in order: on the team's threads, or outside a team on this one."""
+    listed = list(jobs)
+    return list(_team.pool.map(work, listed) if _team.pool and len(listed) > 1 else map(work, listed))
 
 
 def share(work: Callable[[slice], None], length: int, grain: int, nanoseconds: float) -> None:
     """Call `work` on slices that cover `length`, cut at multiples of `grain`, for an estimated total time."""
-    with team():
+    with team() as threads:
         work(slice(0, 0))  # any compiling happens here, in the thread that hears Ctrl-C
-        wanted = max(min(4 * _local.threads, nanoseconds / _LEAST_PIECE), nanoseconds / _MOST_PIECE, 1)
+        wanted = max(min(2 * threads, nanoseconds / _LEAST_PIECE), nanoseconds / _MOST_PIECE, 1)
         step = grain * max(1, -int(-length / wanted // grain))
-        pieces = deque(slice(start, min(start + step, length)) for start in range(0, length, step))
-        helpers = [
-            _local.pool.submit(_drain, work, pieces) for _ in range(min(_local.threads, len(pieces)) - 1)
-        ]
-        try:
-            _drain(work, pieces)
-        finally:
-            pieces.clear()
-            wait(helpers)
-        for helper in helpers:
-            helper.result()
-
-
-def _drain(work: Callable[[slice], None], pieces: deque[slice]) -> None:
-    while True:
-        try:
-            piece = pieces.popleft()
-        except IndexError:
-            return
-        work(piece)
+        run_each(work, (slice(start, min(start + step, length)) for start in range(0, length, step)))

@@ -1,73 +1,98 @@
-"""Gaussian kernel values, a tile at a time, so that they are used while still in the processor's cache.
+"""Kernel values, a tile at a time, so that they are used while still in the processor's cache.
 
-A tile has a row for each of a few *sources* and a column for each of a few *targets*. Points are scaled so
-that a value is 2^(−‖x − z‖²). Each tile is either stored, or multiplied by weights and added to sums.
+A tile has a row for each of a few *sources* and a column for each of a few *targets*. It first holds
+t = 2⟨x, z⟩ − ‖x‖² − ‖z‖² for a Gaussian kernel, or t = ⟨x, z⟩ + c for a polynomial one, in points that are
+scaled so that a value is 2^t or t^degree. The values are stored, or multiplied by weights and added to sums.
 """
 
 import math
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numba import types
 from numba.extending import overload
 
 from svmqp.kernels.compiled.jit import compiled, compiled_sums, widest_vectors
+from svmqp.kernels.compiled.layout import Array
+
+# The origin and scale of the points; the ‖x‖² from which a point is far; the weight of ‖x‖² in t; and c.
+Geometry: TypeAlias = tuple[Array, float, float, float, float]
+Power: TypeAlias = tuple[bool, ...] | None  # the degree's binary digits, or None for 2^t
+SparseRows: TypeAlias = tuple[Array, Array, Array, Array]  # starts, features, values, what t loses by the row
+# A table and its slots to fill, or weights, their sums and room for partial ones; then the first column.
+Sink: TypeAlias = tuple[Array, Array, Array, Array, Array, int]
 
 NARROW = 80  # up to this many features, BLAS is faster on small tiles of transposed targets
 _TAYLOR = [math.log(2) ** power / math.factorial(power) for power in range(13, -1, -1)]
 _NEGLIGIBLE = -70.0  # an exponent this low needs no correct digits
+_RUN = 16  # terms that are added without compensation
 
 
-def exp2(exponent: Any) -> Any:
-    """2^min(exponent, 0), in the precision of its argument. Compiled code gets the version below."""
-    return np.exp2(np.minimum(exponent, 0))
+def value_of(t: float, power: Power) -> float:
+    """The kernel's value, in the precision of t. Compiled code gets one of the versions below."""
+    return 2 ** min(t, 0) if power is None else t ** int("".join("01"[digit] for digit in power), 2)
 
 
-@overload(exp2, jit_options={"fastmath": {"contract"}})
-def _exp2_without_branches(exponent):  # type: ignore[no-untyped-def]
-    single = exponent == types.float32
+@overload(value_of, jit_options={"fastmath": {"contract"}})
+def _value_without_branches(t, power):  # type: ignore[no-untyped-def]
+    single = t == types.float32
     real, whole, bits, terms = (np.float32, np.int32, 23, 7) if single else (np.float64, np.int64, 52, 14)
     series = tuple(real(term) for term in _TAYLOR[-terms:])
     # The floor keeps later products clear of subnormal numbers, which are slow.
     zero, floor, shifter = real(0), real(-60 if single else -900), real(1.5 * 2**bits)
 
-    def evaluate(exponent):  # type: ignore[no-untyped-def]
-        exponent = exponent if exponent < zero else zero
-        shifted = exponent + shifter  # its last bits are now the nearest whole number
-        fraction = exponent - (shifted - shifter)
+    def exp2(t, power):  # type: ignore[no-untyped-def]
+        t = t if t < zero else zero
+        shifted = t + shifter  # its last bits are now the nearest whole number
+        fraction = t - (shifted - shifter)
         value = series[0]
         for term in series[1:]:
             value = value * fraction + term
         scaled = whole(real(value).view(whole) + (real(shifted).view(whole) << bits)).view(real)
-        return scaled if exponent > floor else zero
+        return scaled if t > floor else zero
 
-    return evaluate
+    def by_squaring(t, power):  # type: ignore[no-untyped-def]
+        value = real(1)
+        for digit in power:
+            value = value * value * (t if digit else real(1))
+        return value
+
+    return exp2 if power == types.none else by_squaring
 
 
 @compiled_sums
-def pack(X: Any, rows: Any, origin: Any, scale: float, as_sources: bool, packed: Any) -> None:
-    """A source is (2z, −‖z‖², −1) and a target (x, 1, ‖x‖²), so that their product is the exponent."""
+def pack(X: Array, rows: Array, geometry: Geometry, as_sources: bool, packed: Array) -> None:
+    """A target is (x, 1, ‖x‖²), and a source (2z, −‖z‖², −1) or (z, c, 0), so that their product is t."""
     widest_vectors()
-    d, factor = X.shape[1], 2.0 if as_sources else 1.0
+    origin, scale, _, weight, constant = geometry
+    d, factor = X.shape[1], 1.0 + weight if as_sources else 1.0
     for r in range(len(rows)):
         row, norm = rows[r], 0.0
         for k in range(d):
             value = (X[row, k] - origin[k]) * scale
             packed[r, k] = factor * value
             norm += value * value
-        packed[r, d], packed[r, d + 1] = (-norm, -1.0) if as_sources else (1.0, norm)
+        packed[r, d], packed[r, d + 1] = (constant - weight * norm, -weight) if as_sources else (1.0, norm)
 
 
 @compiled
 def dense_tiles(
-    X: Any, targets: Any, Z: Any, sources: Any, packed: Any, geometry: Any, tile: Any, sink: Any, first: int
+    X: Array,
+    targets: Array,
+    Z: Array,
+    sources: Array,
+    packed: Array,
+    geometry: Geometry,
+    power: Power,
+    tile: Array,
+    sink: Sink,
 ) -> None:
-    origin, scale, far = geometry
+    scale, far = geometry[1], geometry[2]
     d, (height, width) = X.shape[1], tile.shape
     points, panel = np.zeros((width, d + 2), tile.dtype), np.empty((min(d, NARROW) + 2, width), tile.dtype)
     for start in range(0, len(targets), width):
         columns = targets[start : start + width]
-        pack(X, columns, origin, scale, np.bool_(False), points)
+        pack(X, columns, geometry, np.bool_(False), points)
         for k in range(d + 2 if d <= NARROW else 0):
             for j in range(width):
                 panel[k, j] = points[j, k]
@@ -81,12 +106,12 @@ def dense_tiles(
                 if -packed[top + r, d] > far:
                     doubt = -1e-4 * packed[top + r, d]
                     _redo_far(X, columns, points, Z[sources[top + r]], scale, far, doubt, tile[r])
-            _deliver(tile, rows, len(columns), sink, top, first + start)
+            _deliver(tile, rows, len(columns), power, sink, top, start)
 
 
 @compiled_sums
 def _redo_far(
-    X: Any, columns: Any, points: Any, z: Any, scale: float, far: float, doubt: float, row: Any
+    X: Array, columns: Array, points: Array, z: Array, scale: float, far: float, doubt: float, row: Array
 ) -> None:
     """Between two points far from the origin the expansion cancels, so subtract them instead."""
     for j in range(len(columns)):
@@ -100,9 +125,15 @@ def _redo_far(
 
 @compiled
 def sparse_tiles(
-    X: Any, targets: Any, Z: Any, sources: Any, shape: Any, tile: Any, sink: Any, first: int
+    X: SparseRows,
+    targets: Array,
+    Z: SparseRows,
+    sources: Array,
+    shape: tuple[int, int, float],
+    power: Power,
+    tile: Array,
+    sink: Sink,
 ) -> None:
-    """X and Z are (row starts, features, values, scaled squared norms)."""
     (starts, features, values, norms), (d, most_used, factor) = X, shape
     height, width = tile.shape
     # The panel has a line for each feature that the tile's targets use. Line 0 holds their norms.
@@ -119,8 +150,8 @@ def sparse_tiles(
                 panel[line_of[features[at]], j] = factor * values[at]
         for top in range(0, len(sources), height):
             rows = sources[top : top + height]
-            _sparse_exponents(Z, rows, panel, line_of, lines, weights, tile)
-            _deliver(tile, len(rows), len(columns), sink, top, first + start)
+            _sparse_products(Z, rows, panel, line_of, lines, weights, tile)
+            _deliver(tile, len(rows), len(columns), power, sink, top, start)
         for j in range(len(columns)):
             for at in range(starts[columns[j]], starts[columns[j] + 1]):
                 panel[line_of[features[at]], j] = 0
@@ -130,8 +161,8 @@ def sparse_tiles(
 
 
 @compiled
-def _sparse_exponents(
-    Z: Any, rows: Any, panel: Any, line_of: Any, lines: Any, weights: Any, tile: Any
+def _sparse_products(
+    Z: SparseRows, rows: Array, panel: Array, line_of: Array, lines: Array, weights: Array, tile: Array
 ) -> None:
     widest_vectors()
     starts, features, values, norms = Z
@@ -157,16 +188,16 @@ def _sparse_exponents(
 
 
 @compiled
-def _deliver(tile: Any, rows: int, width: int, sink: Any, top: int, left: int) -> None:
-    """Turn exponents into values. Store row r in `table[slots[r]]`, or add weights @ tile to `sums`."""
+def _deliver(tile: Array, rows: int, width: int, power: Power, sink: Sink, top: int, left: int) -> None:
+    """Turn t into values. Store row r in `table[slots[r]]`, or add weights @ tile to `sums`."""
     widest_vectors()
-    table, slots, weights, sums, partial = sink
-    offset = np.uint64(left)
+    table, slots, weights, sums, partial, first = sink
+    offset = np.uint64(first + left)
     if len(slots):
         for r in range(rows):
             slot = slots[top + r]
             for j in range(np.uint64(width)):
-                table[slot, offset + j] = exp2(tile[r, j])
+                table[slot, offset + j] = value_of(tile[r, j], power)
         return
     for line in range(len(sums) if top == 0 else 0):
         for j in range(tile.shape[1]):
@@ -175,16 +206,17 @@ def _deliver(tile: Any, rows: int, width: int, sink: Any, top: int, left: int) -
         weight = weights[top + r]
         if len(sums) == 1:
             for j in range(tile.shape[1]):
-                partial[0, j] += weight * exp2(tile[r, j])
+                partial[0, j] += weight * value_of(tile[r, j], power)
         else:
             for j in range(tile.shape[1]):
-                term = weight * exp2(tile[r, j])
+                term = weight * value_of(tile[r, j], power)
                 partial[0, j] += term
                 partial[1, j] += abs(term)
-    for line in range(len(sums)):
-        for j in range(np.uint64(width)):
-            # Kahan's summation: what the addition loses stays in `partial` for the next tile.
-            before = sums[line, offset + j]
-            after = before + partial[line, j]
-            sums[line, offset + j] = after
-            partial[line, j] -= after - before
+        if r == rows - 1 or (len(sums) > 1 and r % _RUN == _RUN - 1):
+            for line in range(len(sums)):
+                for j in range(np.uint64(width)):
+                    # Kahan's summation: what the addition loses stays in `partial` for the next run.
+                    before = sums[line, offset + j]
+                    after = before + partial[line, j]
+                    sums[line, offset + j] = after
+                    partial[line, j] -= after - before

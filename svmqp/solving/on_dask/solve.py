@@ -9,7 +9,7 @@ from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import require_labels_to_fit, task_on
 from svmqp.formulations.table import Formulation
-from svmqp.kernels import KERNELS, Kernel, Linear, as_kernel
+from svmqp.kernels import KERNELS, Linear, as_kernel
 from svmqp.kernels.sample import Sample, require_flag
 from svmqp.optimality.task import Task
 from svmqp.solving.failures import not_converged, not_separable
@@ -47,7 +47,7 @@ def solve_spread(
 
 
 def _require_linear_engine(kernel: Any, solver: str) -> None:
-    is_function = callable(kernel) and not isinstance(kernel, Kernel) and kernel not in KERNELS.values()
+    is_function = callable(kernel) and type(kernel) not in KERNELS.values() and kernel not in KERNELS.values()
     if is_function or not isinstance(as_kernel(kernel, None), Linear):
         raise InputError(
             "Dask input takes only the linear kernel: any other needs values between all pairs of rows, so "

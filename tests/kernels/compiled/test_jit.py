@@ -1,9 +1,47 @@
+import errno
 import importlib.util
+import os
+import sys
+import types
 
 import numba
 import pytest
 
 SOURCE = "from svmqp.kernels.compiled.jit import compiled\n@compiled\ndef double(x):\n    return 2 * x\n"
+
+
+def fresh_loop(folder):
+    if not (folder / "loop.py").exists():
+        (folder / "loop.py").write_text(SOURCE)
+    spec = importlib.util.spec_from_file_location("loop", folder / "loop.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.double
+
+
+@pytest.mark.parametrize("files", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("share_left", [0, 0.5])
+def test_a_damaged_cache_costs_one_compilation(tmp_path, monkeypatch, files, share_left):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setitem(sys.modules, "loop", types.ModuleType("loop"))  # Numba imports it to load the code
+    fresh_loop(tmp_path)(1)
+    (path,) = tmp_path.rglob(files)
+    path.write_bytes(path.read_bytes()[: int(share_left * path.stat().st_size)])
+    again, mended = fresh_loop(tmp_path), fresh_loop(tmp_path)
+    assert again(21) == mended(21) == 42
+    assert not again.stats.cache_hits
+    assert mended.stats.cache_hits
+
+
+def test_a_full_disk_costs_only_the_cache(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    loop = fresh_loop(tmp_path)
+    monkeypatch.setattr(os, "replace", full)
+    assert loop(21) == 42
+    assert not list(tmp_path.rglob("*.nbi"))
 
 
 @pytest.mark.parametrize("has_cache_folder", [True, False])
@@ -15,9 +53,5 @@ def test_an_install_that_cannot_be_written_to_still_compiles(tmp_path, monkeypat
     for variable in ("HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(variable, str(home))
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    (tmp_path / "loop.py").write_text(SOURCE)
-    spec = importlib.util.spec_from_file_location("loop", tmp_path / "loop.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    assert module.double(21) == 42
+    assert fresh_loop(tmp_path)(21) == 42
     assert bool(list(tmp_path.rglob("*.nbi"))) == has_cache_folder

@@ -1,8 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import joblib
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
-from svmqp.kernels.compiled.threads import share
+from svmqp.kernels.compiled import threads
+from svmqp.kernels.compiled.threads import share, team
 
 
 @pytest.mark.parametrize("length", [0, 1, 127, 1000])
@@ -26,3 +31,39 @@ def test_an_error_in_any_piece_reaches_the_caller():
 
     with threadpool_limits(3), pytest.raises(MemoryError):
         share(work, 100, 1, 1e12)
+
+
+def test_teams_that_overlap_leave_the_limits_as_they_were():
+    """The first to start is the first to end, so the other cannot be the one that lifts the limit."""
+    first_in, second_in, first_out = Event(), Event(), Event()
+
+    def first():
+        with team():
+            first_in.set()
+            assert second_in.wait(20)
+        first_out.set()
+
+    def second():
+        assert first_in.wait(20)
+        with team():
+            second_in.set()
+            assert first_out.wait(20)
+
+    with ThreadPoolExecutor(1) as setter:  # a thread that ends, so that it keeps no hold on the limit
+        original = setter.submit(threadpool_limits, 2).result()
+    try:
+        before = threadpool_info()
+        with ThreadPoolExecutor(2) as pool:
+            for job in [pool.submit(first), pool.submit(second)]:
+                job.result()
+            assert threadpool_info() == before
+    finally:
+        with original:
+            pass
+
+
+def test_without_a_visible_blas_the_team_takes_the_usable_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_blas", lambda: ThreadpoolController().select(user_api="none"))
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
+    with team() as size:
+        assert size == 3
