@@ -1,32 +1,23 @@
 """Try solvers in turn, and return only what a certificate has accepted."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from svmqp import engine
 from svmqp.data.arrays import Vector, as_count, as_positive
 from svmqp.data.blocks import is_dask
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
-from svmqp.formulations.building import require_small_enough
 from svmqp.formulations.keywords import accepted_keywords, read_task
-from svmqp.formulations.table import FORMULATIONS, formulation_named
-from svmqp.optimality.certificate import Certified
-from svmqp.optimality.substitution import require_consistent
+from svmqp.formulations.table import formulation_named
 from svmqp.optimality.task import Task
-from svmqp.optimality.witness import find_witness
-from svmqp.solving.failures import not_converged, not_separable
-from svmqp.solving.low_penalty import with_accurate_w
+from svmqp.solving.course_route import CourseRoute
 from svmqp.solving.progress import gap_display
-from svmqp.solving.solution import Solution, solution_of
-from svmqp.solving.solvers import TESTED, can_take, is_installed, read_solver
+from svmqp.solving.solution import Solution
+from svmqp.solving.solvers import read_solver
 
 _OWN_KEYWORDS = ("solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
-_FALLBACK_ENTRIES = 2_000_000  # past this, a literal solver is too slow to be a second opinion
-_CONE_ENTRIES = 25_000  # past this, one cone per row takes a literal solver seconds
 
 
 def solve(
@@ -97,50 +88,4 @@ def read_control(
 
 def solve_task(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
     """`solver` has been through `read_solver`. `start` is a feasible α over `task.rows`, for the engine."""
-    solvers = _automatic_order(task) if solver == "auto" else [solver]
-    if solvers[0] != "engine":
-        require_small_enough(task.formulation, task.program.space)
-    _require_separable(task, quick=True)
-    best: tuple[Certified, str] | None = None
-    for name in solvers:
-        for point in _attempts(task, name, control, start):
-            if best is None or point.certificate.gap < best[0].certificate.gap:
-                best = point, name
-            if point.certificate.gap <= control.tol:
-                solution = solution_of(task, point, name)
-                require_consistent(solution, task, point)
-                return solution
-        if control.stopped_by:
-            break
-    if not control.stopped_by:
-        _require_separable(task, quick=False)
-    found = None if best is None else (solution_of(task, *best), best[0].certificate)
-    raise not_converged(task, solvers, control, found)
-
-
-def _automatic_order(task: Task) -> list[str]:
-    formulation = FORMULATIONS[task.formulation]
-    literal = [name for name in TESTED if is_installed(name) and can_take(name, formulation)]
-    entries = formulation.entries(task.program.space)
-    if entries > _FALLBACK_ENTRIES:
-        return ["engine"]
-    if engine.is_faster(task.program) or (formulation.quadratic_constraints and entries > _CONE_ENTRIES):
-        return ["engine", literal[0]]
-    return [literal[0], "engine", *literal[1:]]
-
-
-def _attempts(task: Task, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
-    if solver == "engine":
-        yield with_accurate_w(task.program, engine.solve(task.program, control, start), control)
-    else:
-        from svmqp.solving.literal import attempts
-
-        yield from attempts(task, solver, control)
-
-
-def _require_separable(task: Task, *, quick: bool) -> None:
-    if not task.family.has_classes or not task.program.hard:
-        return
-    witness = find_witness(task.sample, quick=quick)
-    if witness is not None:
-        raise not_separable(witness)
+    return CourseRoute(task).solve(solver, control, start)

@@ -1,0 +1,59 @@
+"""A way from a task to certified answers, and the one loop that accepts or refuses them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from svmqp.data.arrays import Vector
+from svmqp.engine.control import Control
+from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.task import Task
+from svmqp.solving.failures import not_converged
+from svmqp.solving.solution import Solution
+
+FALLBACK_ENTRIES = 2_000_000  # past this, a CVXPY solver is too slow to be a second opinion
+
+
+class Attempt(NamedTuple):
+    """The solution is made only if it is wanted, and `check` raises if it contradicts the user's problem."""
+
+    certificate: Certificate
+    solution: Callable[[], Solution]
+    check: Callable[[Solution], None] | None = None
+
+
+@dataclass(eq=False)
+class Route(ABC):
+    task: Task
+
+    @abstractmethod
+    def solvers(self, solver: str) -> list[str]:
+        """Those to try in turn, given the one that was asked for, which may be "auto"."""
+
+    @abstractmethod
+    def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
+        """Certified answers from one solver, each costing more than the last."""
+
+    @abstractmethod
+    def require_solvable(self, *, quick: bool) -> None:
+        """Raise if there is evidence that no optimum exists. The search is `quick` before any solver runs."""
+
+    def solve(self, solver: str, control: Control, start: Vector | None = None) -> Solution:
+        solvers = self.solvers(solver)
+        self.require_solvable(quick=True)
+        best: Attempt | None = None
+        for name in solvers:
+            for attempt in self.attempts(name, control, start):
+                if attempt.certificate.gap <= control.tol:
+                    solution = attempt.solution()
+                    if attempt.check is not None:
+                        attempt.check(solution)
+                    return solution
+                if best is None or attempt.certificate.gap < best.certificate.gap:
+                    best = attempt
+            if control.stopped_by:
+                break
+        if not control.stopped_by:
+            self.require_solvable(quick=False)
+        raise not_converged(self.task, solvers, control, best and (best.solution(), best.certificate))
