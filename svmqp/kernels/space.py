@@ -1,8 +1,10 @@
 """The training rows as points of a feature space: explicit under the linear kernel, implicit otherwise."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -39,10 +41,14 @@ class Scores:
 
 @dataclass(frozen=True, eq=False)
 class LinearSpace:
-    """The rows X, from which `origin` has been subtracted if there is one."""
+    """The rows X, from which `origin` has been subtracted if there is one.
+
+    If a `constant` is added to the kernel, the last column of X holds its square root.
+    """
 
     X: Matrix
     origin: Vector | None = None
+    constant: float = 0.0
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -55,7 +61,13 @@ class LinearSpace:
         return dense(self.X[rows] @ self.X[columns].T)
 
     def subset(self, rows: Indices) -> "LinearSpace":
-        return LinearSpace(self.X[rows], self.origin)
+        return replace(self, X=self.X[rows])
+
+    def split(self, w: Vector | None, coefficients: Vector) -> tuple[Vector | None, float]:
+        """w without the constant's entry, and the bias that this entry stands for."""
+        if w is None or not self.constant:
+            return w, self.constant * math.fsum(coefficients) if self.constant else 0.0
+        return w[:-1], math.sqrt(self.constant) * float(w[-1])
 
     @property
     def features(self) -> Matrix:
@@ -78,25 +90,32 @@ class LinearSpace:
     def scores(self, coefficients: Vector) -> Scores:
         return self.scores_of(self.combine(coefficients)[0])
 
-    def _blocks(self, rows: int) -> Any:
+    def _blocks(self, rows: int) -> Iterator[slice]:
         return row_blocks(rows, self.X.nnz // len(self) if sparse.issparse(self.X) else self.X.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
 class KernelSpace:
-    """The rows X seen through a kernel. Under `Precomputed`, X is the kernel matrix."""
+    """The rows X seen through a kernel plus a constant. Under `Precomputed`, X is the kernel matrix."""
 
     kernel: Kernel
     X: Matrix
+    constant: float = 0.0
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
     @cached_property
     def diagonal(self) -> Vector:
-        return np.diag(self.X) if isinstance(self.kernel, Precomputed) else self.kernel.diagonal(self.X)
+        precomputed = isinstance(self.kernel, Precomputed)
+        return (np.diag(self.X) if precomputed else self.kernel.diagonal(self.X)) + self.constant
 
     def gram(self, rows: Rows = ALL, columns: Rows = ALL) -> Matrix:
+        K = self.kernel_values(rows, columns)
+        return K + self.constant if self.constant else K
+
+    def kernel_values(self, rows: Rows = ALL, columns: Rows = ALL) -> Matrix:
+        """Without the constant."""
         if isinstance(self.kernel, Precomputed):
             every = np.arange(len(self))
             return self.X[np.ix_(every[rows], every[columns])]
@@ -104,7 +123,11 @@ class KernelSpace:
 
     def subset(self, rows: Indices) -> "KernelSpace":
         precomputed = isinstance(self.kernel, Precomputed)
-        return KernelSpace(self.kernel, self.gram(rows, rows) if precomputed else self.X[rows])
+        return replace(self, X=self.kernel_values(rows, rows) if precomputed else self.X[rows])
+
+    def split(self, w: Vector | None, coefficients: Vector) -> tuple[None, float]:
+        """No explicit w, and the bias that the constant stands for."""
+        return None, self.constant * math.fsum(coefficients) if self.constant else 0.0
 
     @cached_property
     def features(self) -> Matrix:
@@ -116,6 +139,9 @@ class KernelSpace:
         values, size = self._sums(columns, coefficients[columns])
         against = self.X if len(self) > SMALL_ROWS or not len(columns) else self.X[columns]
         error = EPS * self.kernel.rounding_of_sums(self.X, against) * size
+        if self.constant:
+            _, bias = self.split(None, coefficients)
+            values, error = values + bias, error + 2 * EPS * abs(bias)
         return Scores(values, error, float(coefficients @ values), float(np.abs(coefficients) @ error))
 
     def _sums(self, columns: Indices, weights: Vector) -> Matrix:
@@ -126,7 +152,7 @@ class KernelSpace:
         for block in row_blocks(len(self), min(len(columns), 2048)):
             for start in range(0, len(columns), 2048):
                 part = slice(start, start + 2048)
-                K = self.gram(block, columns[part])
+                K = self.kernel_values(block, columns[part])
                 sums[0, block] += product_in_runs(weights[None, part], K.T)[0]
                 sums[1, block] += np.abs(K, out=K) @ np.abs(weights[part])
         return sums
@@ -135,10 +161,21 @@ class KernelSpace:
 Space: TypeAlias = LinearSpace | KernelSpace
 
 
-def space_of(kernel: Kernel, X: Matrix, *, centre: bool = False) -> Space:
-    """`centre` moves dense rows to their mean under the linear kernel, which keeps their digits."""
+def space_of(kernel: Kernel, X: Matrix, *, centre: bool = False, constant: float = 0.0) -> Space:
+    """`centre` moves dense rows to their mean under the linear kernel, which keeps their digits.
+
+    `constant` is added to every kernel value. It stands for a penalised bias, so those rows never move.
+    """
     if not isinstance(kernel, Linear):
-        return KernelSpace(kernel, X)
+        return KernelSpace(kernel, X, constant)
+    if constant:
+        column = np.full((X.shape[0], 1), math.sqrt(constant))
+        wider = (
+            sparse.hstack([X, sparse.csr_array(column)], "csr")
+            if sparse.issparse(X)
+            else np.hstack([X, column])
+        )
+        return LinearSpace(wider, None, constant)
     if not centre or sparse.issparse(X):
         return LinearSpace(X)
     origin = X.mean(axis=0)

@@ -102,7 +102,7 @@ class Family(str):
     def program(self, space: Space, signs: Vector, price: Vector) -> Program:
         ones = np.ones(len(space))
         terms = self.diagonal_term * space.diagonal if self.needs_diagonal else self.constant_term * ones
-        return Program(space, signs if self.has_classes else ones, terms, price, self.balance)
+        return Program(space, signs if self.has_classes else ones, terms, price, (self.balance,))
 
     def default_price(self, total_weight: float) -> float:
         """The penalty of a point of weight 1 when C is not given."""

@@ -1,4 +1,8 @@
-"""The optimal offsets b for a given w. They are a weighted quantile, so no cut-off on α is needed."""
+"""The optimal offsets b for a given w. They are a weighted quantile, so no cut-off on α is needed.
+
+With the breakpoints t_k = s_k q_k − ⟨w, φ(x_k)⟩, the primal's slope in b is Δ − Σ β_k. Here β_k is at its
+upper bound while b < t_k and at its lower bound after, or is (t_k − b)/d_k between them if d_k > 0.
+"""
 
 import math
 
@@ -13,61 +17,118 @@ Interval = tuple[float, float]
 _RUNS = 1024
 
 
-def offset_interval(program: Program, scores: Vector) -> Interval:
-    """Where Δ b + Σ u_i [q_i − y_i (g_i + b)]₊ is least. Row i puts a kink at b = y_i q_i − g_i.
+def offset_interval(program: Program, scores: Vector, group: int = 0) -> Interval:
+    """Where the primal is least in one equality's offset. Under a diagonal term, one such point.
 
-    A block reports runs of neighbouring kinks. Moving each run's price to its first kink, or to its last,
-    brackets the answer, and the runs within the bracket are made finer until the two agree.
+    A block reports runs of neighbouring breakpoints. Moving each run's bounds to its first breakpoint, or to
+    its last, brackets the answer, and the runs within the bracket are made finer until the two agree.
     """
+    wanted = program.sums[group]
     if program.hard:
-        highest, lowest = np.transpose(gather(_extreme_kinks, program.terms, scores))
-        b = float(highest.max() if program.total else (highest.max() + lowest.min()) / 2)
+        least, most = _allowed(program, scores, group)
+        b = least if wanted > 0 else most if wanted < 0 else midpoint((least, most))
         return b, b
     bracket, count = (-math.inf, math.inf), _RUNS
     while True:
-        first, last, *prices = np.hstack(gather(_runs, program.terms, scores, bracket, count))
-        early = _flat_stretch(program, first, *prices)
-        if count >= len(program) or early == (late := _flat_stretch(program, last, *prices)):
+        runs = gather(_runs, program.terms, scores, group, bracket, count)
+        if runs[0] is None:
+            b = _root_of_slope(program, scores, group)
+            return b, b
+        first, last, *bounds = np.hstack(runs)
+        early = _minimisers(wanted, len(program), first, *bounds)
+        if count >= len(program) or early == (late := _minimisers(wanted, len(program), last, *bounds)):
             return early
         bracket, count = (early[0], late[1]), 2 * count
+
+
+def offset_intervals(program: Program, scores: Vector) -> tuple[Interval, ...]:
+    return tuple(offset_interval(program, scores, group) for group in range(len(program.sums)))
 
 
 def midpoint(interval: Interval) -> float:
     """The value to report: the middle, or the finite end."""
     finite = [end for end in interval if math.isfinite(end)]
-    return sum(finite) / len(finite)
+    return sum(finite) / len(finite) if finite else 0.0
 
 
-def _extreme_kinks(block: Program, scores: Vector) -> tuple[float, float]:
-    kinks, positive = block.signs * block.linear_term - scores, block.signs > 0
-    return kinks[positive].max(initial=-np.inf), kinks[~positive].min(initial=np.inf)
+def _allowed(program: Program, scores: Vector, group: int) -> Interval:
+    """The offsets that the primal's hard constraints allow. The ends cross if there are none."""
+    least, most = np.transpose(gather(_hard_limits, program.terms, scores, group))
+    return float(least.max()), float(most.min())
 
 
-def _runs(block: Program, scores: Vector, bracket: Interval, count: int) -> Matrix:
-    """A column per run: its first and last kinks, and the prices of its negative and its positive rows."""
-    kinks, positive = block.signs * block.linear_term - scores, block.signs > 0
-    prices = np.where(positive, 0, block.price), np.where(positive, block.price, 0)
-    if count >= len(kinks):
-        return np.array([kinks, kinks, *prices])
-    below, above = kinks < bracket[0], kinks > bracket[1]
+def _hard_limits(block: Program, scores: Vector, group: int) -> Interval:
+    members = block.members[group]
+    breakpoints = block.breakpoints(scores)[members]
+    hard = True if block.diagonal_term is None else block.diagonal_term[members] == 0
+    below, above = (breakpoints[hard & np.isinf(bound[members])] for bound in (block.high, block.low))
+    return below.max(initial=-np.inf), above.min(initial=np.inf)
+
+
+def _runs(block: Program, scores: Vector, group: int, bracket: Interval, count: int) -> Matrix | None:
+    """A column per run: its first and last breakpoints, and its sums of −low and of high."""
+    if block.diagonal_term is not None:
+        return None
+    members = block.members[group]
+    breakpoints, bounds = block.breakpoints(scores)[members], (-block.low[members], block.high[members])
+    if count >= len(breakpoints):
+        return np.array([breakpoints, breakpoints, *bounds])
+    below, above = breakpoints < bracket[0], breakpoints > bracket[1]
     # All that matters of a row outside the bracket is its side.
     outside = [
-        [[end], [end], *([np.sum(price * side)] for price in prices)]
+        [[end], [end], *([bound[side].sum()] for bound in bounds)]
         for end, side in ((-np.inf, below), (np.inf, above))
     ]
     rows = np.flatnonzero(~(below | above))
-    rows = rows[np.argsort(kinks[rows])]
+    rows = rows[np.argsort(breakpoints[rows])]
     edges = np.unique(np.linspace(0, len(rows), count + 1).astype(np.intp))
-    sums = [np.add.reduceat(price[rows], edges[:-1]) for price in prices]
-    return np.hstack([*outside, [kinks[rows[edges[:-1]]], kinks[rows[edges[1:] - 1]], *sums]])
+    sums = [np.add.reduceat(bound[rows], edges[:-1]) for bound in bounds]
+    return np.hstack([*outside, [breakpoints[rows[edges[:-1]]], breakpoints[rows[edges[1:] - 1]], *sums]])
 
 
-def _flat_stretch(program: Program, kinks: Vector, negative: Vector, positive: Vector) -> Interval:
-    order = np.argsort(kinks)
-    # Past k kinks the slope is down[k] − up[k]. Two sums, so that large prices do not cancel.
-    down = program.total + np.concatenate([[0], np.cumsum(negative[order])])
-    up = np.concatenate([np.cumsum(positive[order][::-1])[::-1], [0]])
-    # A slope that is 0 but for rounding is a flat stretch.
-    guard = (len(program) + 8) * EPS
-    ends = np.concatenate([[-np.inf], kinks[order]])
-    return float(ends[np.argmax(down >= up * (1 - guard))]), float(ends[np.argmax(down > up * (1 + guard))])
+def _minimisers(wanted: float, count: int, breakpoints: Vector, falls: Vector, rises: Vector) -> Interval:
+    order = np.argsort(breakpoints)
+    # Past k breakpoints the slope is down[k] − up[k]. Two sums, so that large prices do not cancel.
+    down = max(wanted, 0) + np.concatenate([[0], np.cumsum(falls[order])])
+    up = max(-wanted, 0) + np.concatenate([np.cumsum(rises[order][::-1])[::-1], [0]])
+    # A slope that is 0 but for rounding counts as 0.
+    guard = (count + 8) * EPS * np.sign(up)
+    first, last = np.count_nonzero(down < up * (1 - guard)), np.count_nonzero(down <= up * (1 + guard))
+    ends = np.concatenate([[-np.inf], breakpoints[order], [np.inf]])
+    return float(ends[min(first, len(order))]), float(ends[max(last, 1)])
+
+
+def _root_of_slope(program: Program, scores: Vector, group: int) -> float:
+    from scipy.optimize import brentq
+
+    def slope(b: float) -> float:
+        return float(program.sums[group] - sum(gather(_best_sum, program.terms, scores, group, b)))
+
+    least, most = _allowed(program, scores, group)
+    size = max(gather(_largest_breakpoint, program.terms, scores)) or 1.0
+    if not (least < most and math.isfinite(size)):
+        return midpoint((least, most))
+    for reach in size * 4.0 ** np.arange(1, 60):
+        left, right = max(-reach, least), min(reach, most)
+        at_left, at_right = slope(left), slope(right)
+        if at_left <= 0 <= at_right:
+            return float(brentq(slope, left, right, xtol=EPS * size / 16, maxiter=500, disp=False))
+        if left == least if at_left > 0 else right == most:
+            break
+    return float(left if at_left > 0 else right)
+
+
+def _largest_breakpoint(block: Program, scores: Vector) -> float:
+    return float(np.abs(block.breakpoints(scores)).max())
+
+
+def _best_sum(block: Program, scores: Vector, group: int, b: float) -> float:
+    shortfall = block.signs * (block.breakpoints(scores) - b)
+    return float((block.signs * best_alpha(block, shortfall))[block.members[group]].sum())
+
+
+def best_alpha(block: Program, shortfall: Vector) -> Vector:
+    """The a within the bounds that maximises a z − ½ d a²: the slope of the loss at the shortfall z."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        unbounded = shortfall / (0.0 if block.diagonal_term is None else block.diagonal_term)
+    return np.clip(np.where(shortfall == 0, 0.0, unbounded), block.least, block.price)

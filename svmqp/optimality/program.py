@@ -1,36 +1,63 @@
-"""The one shape that all sixteen formulations share.
+"""The one shape that the duals share.
 
-dual     max  Σ q_i α_i − ½‖Σ α_i y_i φ(x_i)‖²    subject to  0 ≤ α ≤ u,  Σ y_i α_i = Δ
-primal   min  ½‖w‖² + Δ b + Σ u_i [q_i − y_i (⟨w, φ(x_i)⟩ + b)]₊
+dual     max  Σ q_k α_k − ½‖Σ α_k s_k φ(x_r(k))‖² − ½ Σ d_k α_k²
+         with l ≤ α ≤ u, and Σ_{k in G} s_k α_k = Δ_G for each of zero, one or two disjoint groups G
+primal   min  ½‖w‖² + Σ Δ_G b_G + Σ loss_k(z_k)
+         with the shortfall z_k = q_k − s_k (⟨w, φ(x_r(k))⟩ + b_G(k)),
+         and loss_k(z) = the maximum of a z − ½ d_k a² over l_k ≤ a ≤ u_k
 
-             y    q        Δ   b
-classifier   ±1   1        0   the bias
+The *plain* shape has one multiplier a point, l = d = 0 and one equality, so that the loss is u_k [z]₊:
+
+             s    q        Δ   b
+classifier   y    1        0   the bias
 one-class    1    0        1   −ρ
 sphere       1    K_ii/2   1   (R² − ‖c‖²)/2, with w = c and half the sphere's value
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmqp.data.arrays import Indices, Vector
-from svmqp.kernels.space import LinearSpace, Space
+from svmqp.kernels.space import ALL, LinearSpace, Rows, Space
 
+Groups: TypeAlias = NDArray[np.integer]
+
+NO_GROUP = -1
 # The one-class optimum can be 0, so its gap is relative to at least this fraction of a low K_ii.
 GAP_FLOOR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """Every vector has one entry per multiplier. A field that is None is as in the plain shape."""
+
     space: Space
-    signs: Vector  # y
+    signs: Vector  # s = ±1
     linear_term: Vector  # q
-    price: Vector  # u: positive, and infinite where there is no slack
-    total: float  # Δ
+    price: Vector  # u: above l, and infinite where there is no slack
+    sums: tuple[float, ...]  # Δ of each equality
+    lower: Vector | None = None  # l, which may be −∞
+    diagonal_term: Vector | None = None  # d ≥ 0
+    points: Indices | None = None  # r: the multiplier's row in `space`
+    groups: Groups | None = None  # the multiplier's place in `sums`, or NO_GROUP
+
+    def __post_init__(self) -> None:
+        if self.groups is None and len(self.sums) > 1:
+            raise ValueError("A program with several equalities needs groups.")
+        if self.groups is not None:
+            object.__setattr__(self, "groups", np.asarray(self.groups, np.int8))
 
     def __len__(self) -> int:
         return len(self.signs)
+
+    @property
+    def total(self) -> float:
+        return self.sums[0]
 
     @property
     def width(self) -> int:
@@ -43,32 +70,115 @@ class Program:
 
     @property
     def terms(self) -> "Program":
-        """For work that needs only y, q and u. A program in blocks gives those without reading rows."""
+        """For work that needs no points. A program in blocks gives its other fields without reading rows."""
         return self
+
+    @property
+    def has_hinge_loss(self) -> bool:
+        return self.lower is None and self.diagonal_term is None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.has_hinge_loss and len(self.sums) == 1 and self.points is None and self.groups is None
 
     @cached_property
     def hard(self) -> bool:
-        return bool(np.isinf(self.price).all())
+        """Whether the primal has constraints z_k ≤ 0 and no slack."""
+        return self.has_hinge_loss and bool(np.isinf(self.price).all())
+
+    @cached_property
+    def has_unit_margin(self) -> bool:
+        """Whether a longer w lowers the shortfall of every point that is classified correctly."""
+        return not any(self.sums) and self.points is None and bool((self.linear_term == 1).all())
+
+    @cached_property
+    def sums_bound_alpha(self) -> bool:
+        """Whether the equalities alone keep α finite: all its terms are in one, with one sign and l = 0."""
+        alike = all(abs(signs.sum()) == len(signs) for signs in (self.signs[rows] for rows in self.members))
+        return alike and self.lower is None and bool(self.group_of.min() > NO_GROUP)
+
+    @cached_property
+    def may_diverge(self) -> bool:
+        """Whether the primal has hard constraints that its offsets alone cannot meet."""
+        endless = np.isinf(self.price - self.least)
+        endless = endless if self.diagonal_term is None else endless & (self.diagonal_term == 0)
+        return bool(endless.any()) and not self.sums_bound_alpha
+
+    @property
+    def least(self) -> Vector | float:
+        """l, for arithmetic."""
+        return 0.0 if self.lower is None else self.lower
+
+    @property
+    def low(self) -> Vector:
+        """The lower bound of β = sα."""
+        return np.where(self.signs > 0, self.least, -self.price)
+
+    @property
+    def high(self) -> Vector:
+        """The upper bound of β = sα."""
+        return np.where(self.signs > 0, self.price, 0.0 - self.least)
+
+    @cached_property
+    def members(self) -> list[Rows]:
+        """The multipliers of each equality."""
+        if self.groups is None:
+            return [ALL] * len(self.sums)
+        return [np.flatnonzero(self.groups == group) for group in range(len(self.sums))]
+
+    @property
+    def group_of(self) -> Groups:
+        """`groups`, written out."""
+        return np.full(len(self), len(self.sums) - 1, np.int8) if self.groups is None else self.groups
+
+    def is_free(self, alpha: Vector) -> NDArray[np.bool_]:
+        return (alpha > self.least) & (alpha < self.price)
+
+    def coefficients(self, alpha: Vector) -> Vector:
+        """The weight of each point in w = Σ s_k α_k φ(x_r(k))."""
+        signed = self.signs * alpha
+        return signed if self.points is None else self.per_point(signed)
+
+    def per_point(self, values: Vector) -> Vector:
+        """The sum over each point's multipliers."""
+        return values if self.points is None else np.bincount(self.points, values, len(self.space))
+
+    def at_multipliers(self, values: Vector) -> Vector:
+        """One value per point, repeated for each of its multipliers."""
+        return values if self.points is None else values[self.points]
+
+    def breakpoints(self, scores: Vector) -> Vector:
+        """The offset at which each shortfall is 0, given ⟨w, φ(x)⟩ of every point."""
+        return self.signs * self.linear_term - self.at_multipliers(scores)
+
+    def offset_of(self, offsets: Sequence[float] | Vector) -> Vector | float:
+        """b_G(k), from one offset per equality."""
+        if self.groups is None:
+            return float(offsets[0]) if self.sums else 0.0
+        return np.append(offsets, 0.0)[self.groups]
 
     def subset(self, rows: Indices) -> "Program":
-        space = self.space.subset(rows)
-        return replace(
-            self,
-            space=space,
-            signs=self.signs[rows],
-            linear_term=self.linear_term[rows],
-            price=self.price[rows],
+        """These multipliers, and only the points that they need."""
+        used, points = (
+            (rows, None) if self.points is None else np.unique(self.points[rows], return_inverse=True)
         )
+        names = ("signs", "linear_term", "price", "lower", "diagonal_term", "groups")
+        taken = {name: vector[rows] for name in names if (vector := getattr(self, name)) is not None}
+        return replace(self, space=self.space.subset(used), points=points, **taken)
 
     @cached_property
     def gap_floor(self) -> float:
-        """The least divisor of the relative gap: 0 unless the optimum itself can be 0."""
-        if self.total == 0 or (self.linear_term.any() and not self._is_one_point()):
+        """The least divisor of the relative gap: 0 unless the optimum can be 0 while α is not."""
+        mass = sum(map(abs, self.sums))
+        if mass and self.linear_term.any():
+            # A sphere's value is positive unless its points coincide, or some of them count against it.
+            mass = abs(sum(self.sums)) if np.ptp(self.signs) or self._is_one_point() else 0.0
+        if not mass:
             return 0.0
         # Not the largest: one very long row would then make any answer look accurate.
         lengths = self.space.diagonal[self.space.diagonal > 0]  # rows of zeros say nothing of the units
-        return GAP_FLOOR * float(np.quantile(lengths, 0.1)) if lengths.size else 0.0
+        return GAP_FLOOR * mass**2 * float(np.quantile(lengths, 0.1)) if lengths.size else 0.0
 
     def _is_one_point(self) -> bool:
         X = self.space.X
-        return np.ptp(self.linear_term) == 0 and abs(X.max(axis=0) - X.min(axis=0)).max() == 0
+        return bool(np.ptp(self.linear_term) == 0 and abs(X.max(axis=0) - X.min(axis=0)).max() == 0)

@@ -84,7 +84,7 @@ class ScaledData:
             w = w - space.origin
         scores = space.scores_of(w)
         offsets = offset_interval(program, scores.values)
-        return recover(task, Certified(alpha, w, 1.0, scores, offsets, math.nan, Certificate(0, 0, 0)))
+        return recover(task, Certified(alpha, w, 1.0, scores, (offsets,), math.nan, Certificate(0, 0, 0)))
 
     def shown(self, value: float) -> str:
         """An objective value in the user's units."""

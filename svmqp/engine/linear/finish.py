@@ -57,7 +57,7 @@ def fetched(small: Any) -> tuple[Program, list[int]]:
         return parts[0], [len(parts[0])]
     signs, target, price = np.hstack([(part.signs, part.linear_term, part.price) for part in parts])
     space = LinearSpace(np.vstack([part.space.X for part in parts]))
-    return Program(space, signs, target, price, parts[0].total), [len(part) for part in parts]
+    return Program(space, signs, target, price, parts[0].sums), [len(part) for part in parts]
 
 
 def _polished(program: Program, alpha: Vector, w: Vector, control: Control) -> Certified:

@@ -67,7 +67,7 @@ def reduced(program: Program, places: Places) -> Program:
         np.append(kept.signs, signs),
         np.append(kept.linear_term, shares @ program.linear_term),
         np.append(kept.price, prices),
-        program.total,
+        program.sums,
     )
 
 
