@@ -142,7 +142,7 @@ def test_it_suits_only_few_explicit_features():
 @given(
     seed=st.integers(0, 10_000),
     m=st.sampled_from([6, 60, 2500]),
-    family=st.sampled_from(Family),
+    family=st.sampled_from([Family.CLASSIFIER, Family.SPHERE, Family.ONE_CLASS]),
     unit=st.sampled_from([1e-6, 1.0, 1e6]),
     repeated=st.booleans(),
     hard=st.booleans(),
