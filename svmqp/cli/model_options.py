@@ -3,6 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import typer
+
 from svmqp.cli.data_options import read_file
 from svmqp.cli.option_groups import OptionGroup, option
 from svmqp.errors import InputError
@@ -10,25 +12,37 @@ from svmqp.errors import InputError
 if TYPE_CHECKING:
     from svmqp.files.dataset import Dataset
 
+
+def number(text: str) -> float:
+    """A decimal or a fraction such as 1/3, which `--exact` then reads without rounding."""
+    from svmqp.data.exact_input import read_number
+
+    try:
+        return read_number(text)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(f"{text!r} is not a number such as 0.5 or 1/3.") from None
+
+
 _model = partial(option, panel="The problem")
+_number = partial(_model, float, parser=number, metavar="NUMBER")
 _solving = partial(option, panel="Solving")
 
 MODEL: OptionGroup = {
-    "C": _model(
-        float, "--C", "-C", help="Slack costs C/m, or C with --reduction sum. Default: it costs 1; SVDD 10/m."
+    "C": _number(
+        "--C", "-C", help="Slack costs C/m, or C with --reduction sum. Default: it costs 1; SVDD 10/m."
     ),
     "reduction": _model(
         str, "--reduction", metavar="mean|sum", help="sum gives scikit-learn's meaning of C."
     ),
-    "nu": _model(float, "--nu", help="One-class: the largest fraction of anomalies; 0.1 by default."),
+    "nu": _number("--nu", help="One-class: the largest fraction of anomalies; 0.1 by default."),
     "membership": _model(str, "--membership", metavar="COLUMN", help="fuzzy: the column of memberships."),
     "kernel": _model(
         str, "--kernel", metavar="NAME", help="linear (default), polynomial, gaussian, precomputed."
     ),
-    "sigma": _model(float, "--sigma", help="The Gaussian kernel's width; 1 by default."),
-    "gamma": _model(float, "--gamma", help="Gaussian: 1/(2 sigma²). Polynomial: the factor on ⟨x, z⟩."),
+    "sigma": _number("--sigma", help="The Gaussian kernel's width; 1 by default."),
+    "gamma": _number("--gamma", help="Gaussian: 1/(2 sigma²). Polynomial: the factor on ⟨x, z⟩."),
     "degree": _model(int, "--degree", help="The polynomial kernel's degree; 2 by default."),
-    "coef0": _model(float, "--c", help="The polynomial kernel's constant; 1 by default."),
+    "coef0": _number("--c", help="The polynomial kernel's constant; 1 by default."),
     "standardize": _model(bool, "--standardize", help="Centre each column and divide it by its deviation."),
 }
 SOLVING: OptionGroup = {

@@ -60,17 +60,15 @@ def exact_value(value: SupportsFloat | str) -> Fraction:
 
 def exact_entries(values: object) -> NDArray[np.object_] | None:
     """A copy of an array's entries as they were typed, or None if floats lose nothing."""
-    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+    if values is None or (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
         return None
     entries = np.asarray(values)
-    long = entries.dtype.kind in "iuf" and entries.ndim and _has_long_integers(entries)
-    if not (long or entries.dtype.kind in "OU"):
+    kind = entries.dtype.kind
+    may_be_long = kind in "iu" or (kind == "f" and isinstance(values, list | tuple))
+    if entries.ndim == 0 or not (kind in "OU" or (may_be_long and _has_long_integers(entries))):
         return None
     entries = np.array(values, dtype=object)  # of a list, this keeps an integer that stands among floats
-    kinds = set(map(type, entries.flat))
-    if entries.ndim == 0 or kinds <= {float, bool, np.float64}:
-        return None
-    return entries
+    return None if set(map(type, entries.flat)) <= {float, bool, np.float64} else entries
 
 
 def _has_long_integers(entries: NDArray[np.number]) -> bool:

@@ -5,14 +5,16 @@ import tomllib
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+from svmqp.data.arrays import LabelsLike, MatrixLike
+from svmqp.data.exact_input import Rounded, read_number
 from svmqp.errors import InputError, unknown_name
 from svmqp.files.data import read_data
 from svmqp.formulations.table import formulation_named
 from svmqp.kernels import named_kernel
-from svmqp.optimality.task import Family
 
+Toml: TypeAlias = dict[str, Any]  # as tomllib gives it
 _KEYS = ("formulation", "X", "y", "data", "params", "expect")
 _READING = [name for name in inspect.signature(read_data).parameters if name not in ("path", "like")]
 
@@ -20,17 +22,17 @@ _READING = [name for name in inspect.signature(read_data).parameters if name not
 @dataclass(frozen=True)
 class Problem:
     formulation: str
-    X: Any
-    y: Any
-    params: dict[str, Any]
-    expect: dict[str, Any]
+    X: MatrixLike
+    y: LabelsLike | None
+    params: Toml
+    expect: Toml
     notes: tuple[str, ...] = ()
 
 
 def read_problem(path: str | Path) -> Problem:
     path = Path(path)
     try:
-        return _problem(tomllib.loads(path.read_text("utf-8-sig")), path.parent)
+        return _problem(tomllib.loads(path.read_text("utf-8-sig"), parse_float=read_number), path.parent)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -41,7 +43,7 @@ def read_problem(path: str | Path) -> Problem:
         raise InputError(f"{path}: {error}") from None
 
 
-def _problem(content: dict[str, Any], folder: Path) -> Problem:
+def _problem(content: Toml, folder: Path) -> Problem:
     for key in content:
         if key not in _KEYS:
             raise unknown_name("key", key, _KEYS)
@@ -66,18 +68,18 @@ def _problem(content: dict[str, Any], folder: Path) -> Problem:
     dataset = read_data(path, **reading)
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params
-    y = dataset.y if formulation.family is Family.CLASSIFIER else None
+    y = None if formulation.family.is_detector else dataset.y
     return Problem(formulation.name, dataset.X, y, params, expect, dataset.notes)
 
 
-def _table(content: dict[str, Any], key: str) -> dict[str, Any]:
+def _table(content: Toml, key: str) -> Toml:
     table = content.get(key, {})
     if not isinstance(table, dict):
         raise InputError(f"{key} must be a table, written [{key}].")
     return dict(table)
 
 
-def _parameter(key: str, value: Any) -> Any:
+def _parameter(key: str, value: object) -> object:
     if key in ("name", "X", "y"):
         raise InputError(f"{key} does not belong under [params]. Lines after that heading are part of it.")
     if key != "kernel" or not isinstance(value, dict):
@@ -88,11 +90,13 @@ def _parameter(key: str, value: Any) -> Any:
     return named_kernel(kind, **{name: _fractions(number) for name, number in parameters.items()})
 
 
-def _fractions(value: Any) -> Any:
-    """Text such as "1/3" is a number."""
+def _fractions(value: object) -> Any:
+    """Text such as "1/3" is a number, and so is a decimal that is too long for a float."""
     if isinstance(value, list):
         return [_fractions(item) for item in value]
+    if isinstance(value, Rounded):
+        return value.exact
     try:
-        return float(Fraction(value)) if isinstance(value, str) and "/" in value else value
-    except (ValueError, ZeroDivisionError, OverflowError):
+        return Fraction(value) if isinstance(value, str) and "/" in value else value
+    except (ValueError, ZeroDivisionError):
         return value

@@ -7,7 +7,7 @@ from svmqp.data.arrays import Vector, dense, squared_norms
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
 from svmqp.formulations.table import FORMULATIONS
-from svmqp.kernels.space import LinearSpace, Space, space_of
+from svmqp.kernels.space import LinearSpace, Space
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration
@@ -48,9 +48,7 @@ def build(name: str, X: Any, y: Any = None, **keywords: Any) -> "Declaration":
     """
     task = read_task(name, X, y, keywords)
     sample = task.sample
-    return declare(
-        name, ProblemData(space_of(sample.kernel, sample.X), sample.signs, task.price, task.membership)
-    )
+    return declare(name, ProblemData(sample.space(), sample.signs, task.price, task.membership))
 
 
 def declare(name: str, data: ProblemData) -> "Declaration":

@@ -11,7 +11,7 @@ from svmqp.data.arrays import Vector, as_positive, as_vector
 from svmqp.errors import InputError, SvmqpWarning, unknown_name
 from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, Formulation, formulation_named
 from svmqp.kernels.sample import Sample, read_sample
-from svmqp.kernels.space import distances_to_mean, space_of
+from svmqp.kernels.space import distances_to_mean
 from svmqp.optimality.task import Family, Task
 
 DEFAULT_NU = 0.1
@@ -24,7 +24,8 @@ def read_task(name: Any, X: Any, y: Any, keywords: dict[str, Any], others: Itera
     given = accepted_keywords(formulation, keywords, others)
     require_labels_to_fit(formulation, y)
     reading = {key: given.pop(key) for key in (*COMMON_KEYWORDS, "sample_weight") if key in given}
-    return task_on(formulation, read_sample(X, y, **reading), **given)
+    sample = read_sample(X, y, **reading, has_bias=formulation.family.has_classes)
+    return task_on(formulation, sample, **given)
 
 
 def require_labels_to_fit(formulation: Formulation, y: Any) -> None:
@@ -51,6 +52,7 @@ def task_on(
     memberships = read_membership(membership, sample) if "membership" in formulation.keywords else None
     if membership is None and memberships is not None:
         _warn_of_tiny_memberships(memberships, sample)
+    sample = sample.remembering(membership=membership)
     task = Task(formulation, sample, parameters["price"] * sample.weights, parameters, memberships)
     formulation.require_feasible(task.total_price)
     return task
@@ -94,7 +96,7 @@ def _membership_by_distance(sample: Sample) -> Vector:
     for sign in (-1, 1):
         rows = np.flatnonzero((sample.signs == sign) & (sample.weights > 0))
         members = sample.subset(rows)
-        distances = distances_to_mean(space_of(members.kernel, members.X), members.weights)
+        distances = distances_to_mean(members.space(), members.weights)
         membership[rows] = 1 - membership_slope(distances.max()) * distances
     return membership
 

@@ -19,6 +19,7 @@ from svmqp.data.arrays import (
     row_blocks,
     squared_norms,
 )
+from svmqp.data.exact_input import exact_value, rounded
 from svmqp.errors import InputError, unknown_name
 from svmqp.kernels.spot_check import checked_sums
 
@@ -158,7 +159,7 @@ class Gaussian(CompiledKernel):
             raise InputError("Give the Gaussian kernel sigma or gamma, not both: gamma = 1/(2 sigma²).")
         if gamma is None:
             sigma = 1.0 if sigma is None else as_positive(sigma, "sigma")
-            gamma = 0.5 / sigma / sigma
+            gamma = rounded(0.5 / sigma / sigma, 1 / (2 * exact_value(sigma) ** 2))
         object.__setattr__(self, "gamma", as_positive(gamma, "gamma = 1/(2 sigma²)" if sigma else "gamma"))
 
     @property

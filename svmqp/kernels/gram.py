@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Matrix, Vector, row_blocks
+from svmqp.data.arrays import EPS, Dense, Vector, row_blocks
 from svmqp.errors import InputError
 from svmqp.kernels.formulas import Polynomial
 
@@ -15,14 +15,14 @@ DOUBLE_TOLERANCE = 1e-10
 SINGLE_TOLERANCE = 1e-6
 
 
-def rounding_tolerance(K: Matrix) -> float:
+def rounding_tolerance(K: Dense) -> float:
     """Values that all fit single precision were probably computed in it, whatever now holds them."""
     with np.errstate(over="ignore"):
         single = all(np.array_equal(K[block].astype(np.float32), K[block]) for block in row_blocks(*K.shape))
     return SINGLE_TOLERANCE if single else DOUBLE_TOLERANCE
 
 
-def require_symmetric(K: Matrix) -> None:
+def require_symmetric(K: Dense) -> None:
     scale, tolerance = max(K.max(), -K.min()), rounding_tolerance(K)
     for block in row_blocks(*K.shape):
         asymmetry = np.abs(K[block] - K[:, block].T)
@@ -35,26 +35,14 @@ def require_symmetric(K: Matrix) -> None:
             )
 
 
-def negative_part(K: Matrix) -> float:
+def negative_part(K: Dense) -> float:
     """The most negative eigenvalue as a fraction of the largest, with the diagonal scaled to 1."""
     roots = _diagonal_roots(K)
     spectrum = np.linalg.eigvalsh(K / roots / roots[:, None])
     return float(max(0.0, -spectrum[0]) / (np.abs(spectrum).max() or 1.0))
 
 
-def require_semidefinite(K: Matrix) -> bool:
-    """True if K passes only because its values are in single precision."""
-    negative = negative_part(K)
-    if negative > rounding_tolerance(K):
-        rounded = " If its values were rounded, give them in full." if negative < 1e-4 else ""
-        raise InputError(
-            "The kernel matrix is not positive semidefinite: its smallest eigenvalue is "
-            f"{np.linalg.eigvalsh(K)[0]:.4g}. With it the problem is not convex.{rounded}"
-        )
-    return negative > DOUBLE_TOLERANCE
-
-
-def factor(K: Matrix) -> Matrix:
+def factor(K: Dense) -> Dense:
     """F with FFᵀ = K, and as few columns as K's numerical rank."""
     roots = _diagonal_roots(K)
     spectrum, vectors = np.linalg.eigh(K / roots / roots[:, None])
@@ -67,7 +55,7 @@ def monomial_count(kernel: Polynomial, dimension: int) -> int:
     return math.comb(dimension + (kernel.c > 0) + kernel.degree - 1, kernel.degree)
 
 
-def monomials(kernel: Polynomial, X: Matrix) -> Matrix:
+def monomials(kernel: Polynomial, X: Dense) -> Dense:
     """The polynomial kernel's feature map written out, by the multinomial theorem."""
     base = math.sqrt(kernel.gamma) * X
     if kernel.c > 0:
@@ -79,7 +67,7 @@ def monomials(kernel: Polynomial, X: Matrix) -> Matrix:
     return np.column_stack(columns)
 
 
-def _diagonal_roots(K: Matrix) -> Vector:
+def _diagonal_roots(K: Dense) -> Vector:
     # The floor stops a diagonal entry that is only rounding error from magnifying its row.
     diagonal = np.abs(np.diag(K))
     return np.sqrt(np.maximum(diagonal, 1e-6 * diagonal.max() or 1.0))

@@ -1,7 +1,6 @@
 """The user's data, validated: rows, two classes, weights and a valid kernel."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,21 +8,24 @@ from scipy import sparse
 
 from svmqp.data.arrays import (
     Indices,
+    Label,
+    Labels,
+    LabelsLike,
     Matrix,
     Vector,
     as_matrix,
     as_vector,
-    column_names,
     dense,
     one_per_row,
-    seeded_rows,
 )
+from svmqp.data.exact_input import as_float, exact_entries
+from svmqp.data.frames import column_names
 from svmqp.errors import InputError, keyword
-from svmqp.kernels import gram
+from svmqp.kernels.conditional import anchored_space
 from svmqp.kernels.formulas import FunctionKernel, Kernel, Precomputed, as_kernel
-from svmqp.kernels.space import KernelSpace
+from svmqp.kernels.space import KernelSpace, Space, space_of
+from svmqp.kernels.validity import checked_function, checked_matrix
 
-SPECTRUM_ROWS = 2000  # a user's kernel is checked in full up to here
 _DENSE_ENTRIES = 250_000_000  # 2 GB
 
 
@@ -57,10 +59,12 @@ class Sample:
     signs: Vector
     weights: Vector
     kernel: Kernel
-    classes: tuple[Any, Any] | None = None
+    classes: tuple[Label, Label] | None = None
     feature_names: tuple[str, ...] | None = None
     standardization: Standardization | None = None
     assumption: str | None = None
+    conditional: bool = False  # the kernel is semidefinite only where the coefficients sum to 0
+    typed: dict[str, NDArray[np.object_]] = field(default_factory=dict)  # arrays that floats would round
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -71,43 +75,74 @@ class Sample:
 
     def subset(self, rows: Indices) -> "Sample":
         X = KernelSpace(self.kernel, self.X).subset(rows).X
-        return replace(self, X=X, signs=self.signs[rows], weights=self.weights[rows])
+        typed = {name: entries[rows] for name, entries in self.typed.items()}
+        if "X" in typed and self.is_precomputed:
+            typed["X"] = typed["X"][:, rows]
+        return replace(self, X=X, signs=self.signs[rows], weights=self.weights[rows], typed=typed)
+
+    def space(self, *, centre: bool = False) -> Space:
+        """The points in feature space. Under a conditional kernel they are measured from one of them."""
+        if self.conditional:
+            return anchored_space(self.kernel, self.X)
+        return space_of(self.kernel, self.X, centre=centre)
+
+    def remembering(self, **given: object) -> "Sample":
+        """With those of these validated arrays that hold fractions, kept as they were typed."""
+        found = {name: exact_entries(values) for name, values in given.items()}
+        typed = {name: entries for name, entries in found.items() if entries is not None}
+        return replace(self, typed=self.typed | typed) if typed else self
+
+    def as_typed(self, name: str, values: Matrix) -> Matrix:
+        """The entries that `values` was rounded from, or `values` if there are none or it has changed."""
+        entries = self.typed.get(name)
+        if entries is None or entries.size != np.prod(values.shape):
+            return values
+        entries = entries.reshape(values.shape)
+        return entries if np.array_equal(np.vectorize(as_float)(entries), dense(values)) else values
 
 
 def read_sample(
-    X: Any, y: Any = None, *, kernel: Any = None, sample_weight: Any = None, standardize: Any = False
+    X: object,
+    y: LabelsLike | None = None,
+    *,
+    kernel: object = None,
+    sample_weight: object = None,
+    standardize: object = False,
+    has_bias: bool = False,
 ) -> Sample:
+    """With `has_bias` the dual has Σ y_i α_i = 0, so a conditionally semidefinite kernel is accepted."""
     matrix = as_matrix(X)
     m = matrix.shape[0]
     weights = read_weights(sample_weight, m)
     signs, classes = (np.ones(m), None) if y is None else read_labels(y, weights)
     sample = Sample(matrix, signs, weights, as_kernel(kernel, matrix), classes, column_names(X))
+    sample = sample.remembering(X=X, weights=sample_weight)
     require_flag(standardize, "standardize")
     if sample.is_precomputed:
         if standardize:
             raise InputError("standardize cannot apply to a precomputed kernel matrix.")
-        return _checked_matrix(sample)
+        return _checked_matrix(sample, has_bias)
     require_usable_size(max(matrix.max(), -matrix.min()))
     if standardize:
         standardization = Standardization.fit(matrix, weights)
         sample = replace(sample, X=standardization.apply(matrix), standardization=standardization)
-    return _checked_kernel(sample)
+    return _checked_kernel(sample, has_bias)
 
 
-def require_flag(value: Any, name: str) -> bool:
+def require_flag(value: object, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
 
-def read_weights(sample_weight: Any, m: int) -> Vector:
+def read_weights(sample_weight: object, m: int) -> Vector:
     weights = row_weights(sample_weight, m)
     if not weights.any():
         raise InputError("sample_weight is zero on every row.")
     return weights
 
 
-def row_weights(sample_weight: Any, m: int) -> Vector:
+def row_weights(sample_weight: object, m: int) -> Vector:
     if sample_weight is None:
         return np.ones(m)
     weights = as_vector(sample_weight, "sample_weight", m)
@@ -116,7 +151,7 @@ def row_weights(sample_weight: Any, m: int) -> Vector:
     return weights
 
 
-def read_labels(y: Any, weights: Vector) -> tuple[Vector, tuple[Any, Any]]:
+def read_labels(y: object, weights: Vector) -> tuple[Vector, tuple[Label, Label]]:
     """Signs ±1 and the classes (negative, positive): the larger label in sort order is +1."""
     labels, classes = distinct_labels(y, len(weights))
     if len(classes) != 2:
@@ -133,7 +168,7 @@ def read_labels(y: Any, weights: Vector) -> tuple[Vector, tuple[Any, Any]]:
     return signs, (classes[0], classes[1])
 
 
-def distinct_labels(y: Any, m: int) -> tuple[NDArray[Any], list[Any]]:
+def distinct_labels(y: object, m: int) -> tuple[Labels, list[Label]]:
     """The label of every row, and the distinct ones in order."""
     try:
         labels = np.asarray(dense(y))
@@ -141,7 +176,7 @@ def distinct_labels(y: Any, m: int) -> tuple[NDArray[Any], list[Any]]:
         raise InputError("y must hold one label per row.") from None
     labels = one_per_row(labels, "y", m)
     if np.ma.is_masked(y):
-        raise InputError(f"y is masked at row {np.ma.getmaskarray(y).argmax()}.")
+        raise InputError(f"y is masked at row {np.ma.getmaskarray(np.asanyarray(y)).argmax()}.")
     if labels.dtype.kind in "cmM":
         raise InputError(f"y must hold real numbers or text, not {labels.dtype}.")
     # NumPy turns a NaN in a list of strings into the text 'nan'.
@@ -153,7 +188,7 @@ def distinct_labels(y: Any, m: int) -> tuple[NDArray[Any], list[Any]]:
     return labels, classes
 
 
-def _require_no_missing(labels: NDArray[Any]) -> None:
+def _require_no_missing(labels: Labels) -> None:
     if labels.dtype.kind == "f":
         missing = ~np.isfinite(labels)
     elif labels.dtype.kind == "O":
@@ -172,17 +207,12 @@ def require_usable_size(size: float) -> None:
         raise InputError(f"The largest value in X has size {size:.3g}, outside 1e-60 to 1e60: rescale it.")
 
 
-def _checked_kernel(sample: Sample) -> Sample:
-    space = KernelSpace(sample.kernel, sample.X)
+def _checked_kernel(sample: Sample, has_bias: bool) -> Sample:
     if isinstance(sample.kernel, FunctionKernel):
-        rows = seeded_rows(len(sample), SPECTRUM_ROWS if sample.kernel.takes_tables else SPECTRUM_ROWS // 4)
-        K = space.gram(rows, rows)
-        gram.require_symmetric(K)
-        rounded = gram.require_semidefinite(K)
-        assumption = "the kernel is valid: it was checked to single precision" if rounded else None
-        return replace(sample, assumption=_subsample_assumption(len(rows), len(sample)) or assumption)
+        validity = checked_function(sample.kernel, sample.X, has_bias=has_bias)
+        return replace(sample, assumption=validity.assumption, conditional=validity.conditional)
     with np.errstate(over="ignore"):
-        if not space.diagonal.max() < 1e150:
+        if not sample.kernel.diagonal(sample.X).max() < 1e150:
             raise InputError(f"{sample.kernel!r} overflows on these data: standardize, or lower the degree.")
     # Sparse rows cannot be centred, so a Gaussian kernel loses digits on those far from the origin.
     affordable = sparse.issparse(sample.X) and sample.X.shape[0] * sample.X.shape[1] <= _DENSE_ENTRIES // 5
@@ -191,27 +221,13 @@ def _checked_kernel(sample: Sample) -> Sample:
     return sample
 
 
-def _checked_matrix(sample: Sample) -> Sample:
+def _checked_matrix(sample: Sample, has_bias: bool) -> Sample:
     if sample.X.shape[0] != sample.X.shape[1]:
         raise InputError(f"A precomputed kernel matrix must be square, but X has shape {sample.X.shape}.")
-    K = _densified(sample.X)
-    gram.require_symmetric(K)
-    rows = seeded_rows(len(K), SPECTRUM_ROWS)
-    rounded = gram.require_semidefinite(K[np.ix_(rows, rows)])
-    assumption = _subsample_assumption(len(rows), len(K))
-    if assumption is None:
-        K = (K + K.T) / 2
-        if rounded:
-            features = gram.factor(K)
-            K = features @ features.T
-            assumption = "the single-precision kernel matrix stands for its semidefinite part"
-    return replace(sample, X=K, feature_names=None, assumption=assumption)
-
-
-def _subsample_assumption(checked: int, rows: int) -> str | None:
-    if checked == rows:
-        return None
-    return f"the kernel is valid: it was checked on a seeded subsample of {checked:,} of {rows:,} rows"
+    K, validity = checked_matrix(_densified(sample.X), has_bias=has_bias)
+    return replace(
+        sample, X=K, feature_names=None, assumption=validity.assumption, conditional=validity.conditional
+    )
 
 
 def _densified(X: Matrix) -> Matrix:

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Vector
 from svmqp.kernels import Precomputed
-from svmqp.kernels.space import LinearSpace
+from svmqp.kernels.space import KernelSpace, LinearSpace
 from svmqp.optimality.certificate import Certificate, Certified
 from svmqp.optimality.families import Level
 from svmqp.optimality.offset import Interval, midpoint
@@ -22,6 +22,10 @@ def recover(task: Task, point: Certified) -> dict[str, Any]:
     predictor = _predictor(task, point, midpoint(offsets))
     alpha = task.on_every_row(task.alpha_scale * point.alpha)
     objective, certificate = textbook_value(task, point)
+    slack, level = _slack(task, point, predictor), _level(task, point, predictor, offsets)
+    if shift := anchor_shift(task, point):
+        predictor = replace(predictor, offset=predictor.offset + shift)
+        level = replace(level, offsets=(offsets[0] + shift, offsets[1] + shift))
     return {
         "formulation": task.formulation,
         "family": task.family,
@@ -31,12 +35,12 @@ def recover(task: Task, point: Certified) -> dict[str, Any]:
         "certificate": certificate,
         "alpha": alpha,
         "support": np.flatnonzero(alpha),
-        "slack": task.on_every_row(_slack(task, point, predictor)),
+        "slack": task.on_every_row(slack),
         "classes": task.sample.classes,
         "feature_names": task.sample.feature_names,
         "membership": task.membership,
         "predictor": predictor,
-        **task.form.geometry(_level(task, point, predictor, offsets)),
+        **task.form.geometry(level),
     }
 
 
@@ -47,6 +51,16 @@ def textbook_value(task: Task, point: Certified) -> tuple[float, Certificate]:
         bounds, lower=scale * bounds.lower, upper=scale * bounds.upper, assumption=task.sample.assumption
     )
     return task.form.value(scale * point.value), task.form.bounds(bounds)
+
+
+def anchor_shift(task: Task, point: Certified) -> float:
+    """b for the user's own kernel, less the program's b. They differ if the kernel is conditional."""
+    if not task.sample.conditional:
+        return 0.0
+    support, near = np.flatnonzero(point.alpha), task.program.space.diagonal.argmin()
+    values = KernelSpace(task.sample.kernel, task.sample.X).gram(task.rows[[near]], task.rows[support])
+    own = point.scale * values[0] @ (task.program.signs * point.alpha)[support]
+    return float(point.scores.values[near] - own)
 
 
 def _predictor(task: Task, point: Certified, offset: float) -> Predictor:

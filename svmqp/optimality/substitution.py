@@ -13,6 +13,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import EPS, Matrix, Vector, dense, row_blocks, seeded_rows, squared_norms
 from svmqp.errors import SvmqpError
+from svmqp.kernels.space import KernelSpace
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.families import Family
@@ -108,6 +109,10 @@ def _measure(answer: Answer, task: Task, point: Certified) -> _Measured:
     if direction is None:  # under a kernel there are no coordinates to go back to
         g, diagonal = point.scores, task.program.space.diagonal
         error = g.error + EPS * np.abs(g.values)
+        if task.sample.conditional:  # b goes with the user's own kernel, not with the program's
+            own = KernelSpace(task.sample.kernel, task.sample.X)
+            found = own.scores(task.on_every_row(point.scale * task.program.signs * point.alpha))
+            return _Measured(found.values[task.rows], found.error[task.rows] + error, g.norm_squared)
         if not round_:
             return _Measured(g.values, error, g.norm_squared)
         error = 2 * error + g.norm_squared_error + EPS * diagonal

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.data.arrays import Indices, Vector
 from svmqp.kernels.sample import Sample
-from svmqp.kernels.space import Space, space_of
+from svmqp.kernels.space import Space
 from svmqp.optimality.families import Family
 from svmqp.optimality.form import Form
 from svmqp.optimality.program import Program
@@ -54,7 +54,7 @@ class Task:
     def program(self) -> Program:
         """The common shape, over `rows`."""
         sample = self.sample if len(self.rows) == len(self.sample) else self.sample.subset(self.rows)
-        space = space_of(sample.kernel, sample.X, centre=self.family.can_move)
+        space = sample.space(centre=self.family.can_move)
         price = self.price if self.membership is None else self.price * self.membership
         return self.family.program(space, sample.signs, price[self.rows] / self.alpha_scale)
 

@@ -8,7 +8,6 @@ from scipy import sparse
 from svmqp.data.arrays import EPS, Matrix, Vector, dense, seeded_rows
 from svmqp.kernels import Gaussian, Linear, Polynomial, gram
 from svmqp.kernels.sample import Sample, Standardization
-from svmqp.kernels.space import KernelSpace
 
 _QUICK_ENTRIES = 200_000
 _MOST_ENTRIES = 60_000_000
@@ -75,7 +74,7 @@ def _search(sample: Sample) -> tuple[Vector, float] | None:
         if kernel.c > 0:  # polynomials of a given degree are the same set after any affine map
             X = Standardization.fit(X, np.ones(len(X))).apply(X)
         return _meeting_point(gram.monomials(kernel, X), signs)
-    space = KernelSpace(kernel, sample.X)
+    space = sample.space()
     noise = np.full(space.features.shape[1], np.sqrt(EPS * space.diagonal.max()))
     weights = _nearest_weights(space.features, signs, noise)
     if weights is None:

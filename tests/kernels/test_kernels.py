@@ -6,7 +6,7 @@ from sklearn.metrics import pairwise
 
 import svmqp
 from support import blobs
-from svmqp.kernels import gram, sample
+from svmqp.kernels import gram
 
 X, Y = blobs(d=3)
 
@@ -43,7 +43,7 @@ def test_a_large_entry_does_not_hide_a_negative_eigenvalue():
 
 
 def test_a_kernel_checked_on_a_subsample_is_an_assumption(monkeypatch):
-    monkeypatch.setattr(sample, "SPECTRUM_ROWS", 10)
+    monkeypatch.setattr("svmqp.kernels.validity.SPECTRUM_ROWS", 10)
     assert (
         "subsample of 10 of 30"
         in svmqp.solve("dual", X @ X.T, Y, kernel="precomputed").certificate.assumption

@@ -11,6 +11,7 @@ from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certified
+from svmqp.optimality.recovery import anchor_shift
 from svmqp.optimality.task import Family, Task
 
 CLEAR, ON, SHORT, WRONG = range(4)
@@ -57,7 +58,7 @@ class Scene:
     @cached_property
     def scores(self) -> Vector:
         predictor = self.answer.predictor
-        scores = self.point.scores.values + predictor.offset
+        scores = self.point.scores.values + predictor.offset - anchor_shift(self.task, self.point)
         if self.task.family is Family.SPHERE:
             scores = 2 * scores - self.task.program.space.diagonal
         return np.where(np.abs(scores) <= predictor.boundary, 0.0, scores)

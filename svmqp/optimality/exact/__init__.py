@@ -1,1 +1,1 @@
-"""Proofs in exact and in ball arithmetic. Floating point only suggests where to look."""
+"""Proofs in exact and in interval arithmetic. Floating point only suggests where to look."""

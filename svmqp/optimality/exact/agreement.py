@@ -1,20 +1,21 @@
 """How far a solution's floats are from the proved optimum, field by field, each on its own scale."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from svmqp.data.arrays import Vector
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Task
 
+# Floats, or arrays of them, under the names of a Proof's fields. What does not apply is None or missing.
+Truth: TypeAlias = dict[str, Any]
 _TINY = 1e-300
 
 
 @np.errstate(all="ignore")
-def errors(task: Task, answer: Answer, truth: dict[str, Any]) -> dict[str, float]:
-    """`truth` has floats under the names of a Proof's fields, and None for what does not apply."""
+def errors(task: Task, answer: Answer, truth: Truth) -> dict[str, float]:
     scale = max(abs(truth["lower"]), abs(truth["upper"]), task.program.gap_floor, _TINY)
     bounds = answer.certificate.lower, answer.certificate.upper
     found = {
@@ -26,15 +27,15 @@ def errors(task: Task, answer: Answer, truth: dict[str, Any]) -> dict[str, float
         "alpha": _alpha_error(task, answer.alpha, truth["alpha"]),
         "support": 0.0 if np.array_equal(answer.support, np.flatnonzero(answer.alpha)) else math.inf,
     }
-    length = 2 / scale if task.formulation == "max_margin" else math.sqrt(scale)
+    length = 2 / scale if task.form.is_width else math.sqrt(scale)
     return found | _geometry_errors(task, answer, truth, length)
 
 
-def _geometry_errors(task: Task, answer: Answer, truth: dict[str, Any], length: float) -> dict[str, float]:
+def _geometry_errors(task: Task, answer: Answer, truth: Truth, length: float) -> dict[str, float]:
     """`length` is the scale on which the optimum pins down w or the center."""
     standardization, program = task.sample.standardization, task.program
     units = 1.0 if standardization is None else standardization.scale
-    if task.family is Family.SPHERE:
+    if task.family.needs_diagonal:
         units, level = 1 / units, float(program.space.diagonal.max())
     else:
         level = max(length * math.sqrt(program.space.diagonal.max()), float(program.linear_term.max()))
@@ -60,9 +61,9 @@ def _geometry_errors(task: Task, answer: Answer, truth: dict[str, Any], length: 
     return found
 
 
-def _alpha_error(task: Task, alpha: Any, optimal: Vector) -> float:
+def _alpha_error(task: Task, given: object, optimal: Vector) -> float:
     """α need not be unique. It is optimal if it is feasible and has the same w and the same linear term."""
-    program, alpha = task.program, _like(alpha, optimal)
+    program, alpha = task.program, _like(given, optimal)
     if not np.isfinite(alpha).all():
         return math.inf
     change, mass = (alpha - optimal)[task.rows], max(float(optimal.sum()), _TINY)
@@ -73,7 +74,7 @@ def _alpha_error(task: Task, alpha: Any, optimal: Vector) -> float:
     return float(max(outside, moved, gained, abs(program.signs @ change)) / mass)
 
 
-def _like(value: Any, model: Any) -> Any:
+def _like(value: object, model: Vector | float) -> Vector:
     """`value` as floats, or NaN if it is missing or has the wrong shape."""
     try:
         array = np.asarray(value, dtype=float)
@@ -82,11 +83,11 @@ def _like(value: Any, model: Any) -> Any:
     return array if array.shape == np.shape(model) else np.full(np.shape(model), np.nan)
 
 
-def _distance(value: Any, wanted: Any) -> float:
-    value = _like(value, wanted)
-    return float(np.abs(np.where(value == wanted, 0, value - wanted)).max())
+def _distance(value: object, wanted: Vector) -> float:
+    found = _like(value, wanted)
+    return float(np.abs(np.where(found == wanted, 0, found - wanted)).max())
 
 
-def _outside(value: Any, interval: Any) -> float:
-    value = float(_like(value, 0.0))
-    return max(interval[0] - value, value - interval[1], 0.0) if not math.isnan(value) else math.inf
+def _outside(value: object, interval: tuple[float, float]) -> float:
+    number = float(_like(value, 0.0))
+    return max(interval[0] - number, number - interval[1], 0.0) if not math.isnan(number) else math.inf

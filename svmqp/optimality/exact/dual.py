@@ -1,97 +1,164 @@
-"""The common dual in rationals, written in β = yα, and its optimality conditions.
+"""The common shape in rationals, written in β = sα, and its optimality conditions.
 
-    max  Σ gain_i β_i − ½ βᵀKβ    subject to  low ≤ β ≤ high,  Σβ = Δ,    with gain = yq
+    max  Σ gain_k β_k − ½‖Σ β_k φ(x_r(k))‖² − ½ Σ d_k β_k²,    where gain = sq,
+    subject to  low ≤ β ≤ high,  and Σ_{k in G} β_k = Δ_G for each group G
 
-The slope along β_i is kink_i = gain_i − (Kβ)_i. A feasible β is optimal exactly if some b lies above the kink
-of every row that can rise and below that of every row that can fall. Those b are the optimal offsets.
+A feasible β is optimal exactly if each group has an offset b_G above the slope along every β_k that can rise,
+and below the slope along every β_k that can fall. Outside the groups, 0 takes the place of b_G.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 from flint import fmpq
 
 from svmqp.data.arrays import Vector
 from svmqp.optimality.exact.budget import Unproved
-from svmqp.optimality.exact.rationals import decimal
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.exact.rationals import ZERO, dot, rational
 
-Bound = fmpq | None  # None is no bound
-_AT_PRICE = 1 - 1e-14
+Bound: TypeAlias = fmpq | None  # None is no bound
+Offsets: TypeAlias = tuple[Bound, Bound]
+NO_GROUP = -1
+_AT_BOUND = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
 class Dual:
-    signs: list[int]
-    price: Sequence[Bound]
-    gain: list[fmpq]
-    total: int  # Δ
-    scale: fmpq  # the textbook's α over this one: Σu for a collapsed SVDD, and otherwise 1
+    """Each sequence but `sums` has an entry for each multiplier. The names are those of a `Program`."""
 
-    def room(self, beta: list[fmpq], row: int, direction: int) -> Bound:
-        """How far β_row can go up (+1) or down (−1)."""
-        alpha, price = self.signs[row] * beta[row], self.price[row]
-        if direction != self.signs[row]:
-            return alpha
-        return None if price is None else price - alpha
+    signs: Sequence[int]  # s
+    linear_term: Sequence[fmpq]  # q
+    lower: Sequence[Bound]  # of α
+    upper: Sequence[Bound]
+    diagonal_term: Sequence[fmpq]  # d
+    points: Sequence[int]  # r
+    groups: Sequence[int]  # a place in `sums`, or NO_GROUP
+    sums: Sequence[fmpq]  # Δ
 
-    def movable(self, beta: list[fmpq], direction: int, least: Bound = None) -> list[int]:
-        """The rows that have room, or more room than `least`, in that direction."""
-        rooms = (self.room(beta, row, direction) for row in range(len(beta)))
-        return [row for row, room in enumerate(rooms) if room is None or room > (least or 0)]
+    def __len__(self) -> int:
+        return len(self.signs)
+
+    @cached_property
+    def gain(self) -> list[fmpq]:
+        return [sign * q for sign, q in zip(self.signs, self.linear_term, strict=True)]
+
+    @cached_property
+    def members(self) -> dict[int, list[int]]:
+        """The multipliers of each group, and last those of none."""
+        order = (*range(len(self.sums)), NO_GROUP)
+        return {group: [k for k, own in enumerate(self.groups) if own == group] for group in order}
+
+    def room(self, beta: list[fmpq], k: int, direction: int) -> Bound:
+        """How far β_k can go up (+1) or down (−1)."""
+        sign = self.signs[k]
+        end = self.upper[k] if direction == sign else self.lower[k]
+        return None if end is None else direction * (sign * end - beta[k])
+
+    def movable(
+        self, beta: list[fmpq], among: Iterable[int], direction: int, least: fmpq = ZERO
+    ) -> list[int]:
+        """The multipliers that have more room than `least` in that direction."""
+        return [k for k in among if (room := self.room(beta, k, direction)) is None or room > least]
 
     def free(self, beta: list[fmpq]) -> set[int]:
-        return set(self.movable(beta, 1)) & set(self.movable(beta, -1))
+        return set(self.movable(beta, self.movable(beta, range(len(self)), 1), -1))
 
     def is_feasible(self, beta: list[fmpq]) -> bool:
-        rooms = (self.room(beta, row, way) for row in range(len(beta)) for way in (1, -1))
-        return sum(beta) == self.total and all(room is None or room >= 0 for room in rooms)
+        rooms = (self.room(beta, k, way) for k in range(len(self)) for way in (1, -1))
+        missing = (self._missing(beta, group) for group in range(len(self.sums)))
+        return not any(missing) and all(room is None or room >= 0 for room in rooms)
 
-    def kinks(self, scores: list[fmpq]) -> list[fmpq]:
-        return [gain - score for gain, score in zip(self.gain, scores, strict=True)]
+    def coefficients(self, beta: list[fmpq], count: int) -> list[fmpq]:
+        """The coefficient in w of each of the `count` points."""
+        total = [ZERO] * count
+        for point, value in zip(self.points, beta, strict=True):
+            total[point] += value
+        return total
 
-    def offsets(self, beta: list[fmpq], kinks: list[fmpq], least: Bound = None) -> tuple[Bound, Bound]:
-        return (
-            max((kinks[row] for row in self.movable(beta, 1, least)), default=None),
-            min((kinks[row] for row in self.movable(beta, -1, least)), default=None),
-        )
+    def residuals(self, scores: list[fmpq]) -> list[fmpq]:
+        """gain_k − ⟨w, φ(x_r(k))⟩."""
+        return [gain - scores[point] for gain, point in zip(self.gain, self.points, strict=True)]
+
+    def slopes(self, beta: list[fmpq], scores: list[fmpq]) -> list[fmpq]:
+        terms = zip(self.residuals(scores), self.diagonal_term, beta, strict=True)
+        return [residual - d * value if d else residual for residual, d, value in terms]
+
+    def offsets(self, beta: list[fmpq], slopes: list[fmpq], least: fmpq = ZERO) -> list[Offsets]:
+        """For each group, the interval of the optimal b_G."""
+        return [
+            (
+                max((slopes[k] for k in self.movable(beta, self.members[group], 1, least)), default=None),
+                min((slopes[k] for k in self.movable(beta, self.members[group], -1, least)), default=None),
+            )
+            for group in range(len(self.sums))
+        ]
+
+    def value(self, beta: list[fmpq], norm_squared: fmpq) -> fmpq:
+        squares = sum((d * value**2 for d, value in zip(self.diagonal_term, beta, strict=True) if d), ZERO)
+        return dot(beta, self.gain) - (norm_squared + squares) / 2
+
+    def shortfalls(self, scores: list[fmpq], offsets: Sequence[fmpq]) -> list[fmpq]:
+        """z_k = q_k − s_k (⟨w, φ(x_r(k))⟩ + b_G): by how much a point misses its constraint."""
+        b = [*offsets, ZERO]  # NO_GROUP indexes the last
+        terms = zip(self.signs, self.residuals(scores), self.groups, strict=True)
+        return [sign * (residual - b[group]) for sign, residual, group in terms]
+
+    def primal_value(
+        self, norm_squared: fmpq, scores: list[fmpq], offsets: Sequence[fmpq], doubt: fmpq = ZERO
+    ) -> Bound:
+        """½‖w‖² + Σ Δ_G b_G + Σ loss_k(z_k), or None if the point is infeasible.
+
+        It is the largest value that scores within `doubt` of the given ones could have: each loss is convex.
+        """
+        value = norm_squared / 2 + dot(self.sums, offsets)
+        for k, z in enumerate(self.shortfalls(scores, offsets)):
+            losses = [self._loss(k, end) for end in ((z - doubt, z + doubt) if doubt else (z,))]
+            if any(loss is None for loss in losses):
+                return None
+            value += max(loss for loss in losses if loss is not None)
+        return value
+
+    def _loss(self, k: int, z: fmpq) -> Bound:
+        """The largest αz − ½dα² between the bounds: the hinge u·max(z, 0), for one."""
+        lower, upper, d = self.lower[k], self.upper[k], self.diagonal_term[k]
+        if not d:
+            best = upper if z > 0 else lower if z < 0 else ZERO
+            return None if best is None else best * z
+        best = z / d if lower is None else max(z / d, lower)
+        best = best if upper is None else min(best, upper)
+        return best * z - d * best**2 / 2
 
     def feasible_near(self, alpha: Vector) -> list[fmpq]:
-        """An exactly feasible β: a bound where α is at one, with the equality restored on the others."""
-        beta: list[fmpq] = []
-        for sign, price, value in zip(self.signs, self.price, alpha / float(self.scale), strict=True):
-            if price is not None and value >= float(price) * _AT_PRICE:
-                beta.append(sign * price)
-            else:
-                beta.append(sign * decimal(max(value, 0)))
-        missing = self.total - sum(beta, fmpq(0))
+        """An exactly feasible β: a bound where α is at one, with the equalities restored on the others."""
+        beta = [self.signs[k] * self._snapped(k, value) for k, value in enumerate(alpha.tolist())]
         free = self.free(beta)
-        for row in sorted(range(len(beta)), key=lambda row: (row not in free, -alpha[row])):
-            if not missing:
-                break
-            direction = 1 if missing > 0 else -1
-            room = self.room(beta, row, direction)
-            step = missing if room is None else direction * min(room, abs(missing))
-            beta[row] += step
-            missing -= step
+        for group in range(len(self.sums)):
+            missing = self._missing(beta, group)
+            for k in sorted(self.members[group], key=lambda k: (k not in free, -abs(alpha[k]))):
+                if not missing:
+                    break
+                direction = 1 if missing > 0 else -1
+                room = self.room(beta, k, direction)
+                step = missing if room is None else direction * min(room, abs(missing))
+                beta[k] += step
+                missing -= step
         if not self.is_feasible(beta):
             raise Unproved("Read exactly, the dual has no feasible point.")
         return beta
 
+    def _snapped(self, k: int, alpha: float) -> fmpq:
+        for end, way in ((self.upper[k], 1), (self.lower[k], -1)):
+            if end is not None and way * (float(end) - alpha) <= _AT_BOUND * abs(alpha):
+                return end
+        return rational(alpha)
 
-def dual_of(task: Task, prices: list[fmpq] | None, diagonal: list[fmpq]) -> Dual:
-    """Over `task.rows`. `prices` is None where there is no slack."""
-    signs = [int(sign) for sign in task.sample.signs[task.rows]]
-    scale = fmpq(1)
-    if prices is not None and task.family is Family.SPHERE and sum(prices) < 1:
-        if task.formulation == "svdd_dual":
-            raise Unproved(
-                "Each float is read as its shortest decimal, and then the prices sum to just under 1, so "
-                "svdd_dual is infeasible. For a sum of exactly 1, give C=1 with reduction='mean'."
-            )
-        scale = sum(prices, fmpq(0))
-    price: Sequence[Bound] = [None] * len(signs) if prices is None else [u / scale for u in prices]
-    if task.family is Family.CLASSIFIER:
-        return Dual(signs, price, [fmpq(sign) for sign in signs], 0, scale)
-    gain = [square / 2 if task.family is Family.SPHERE else fmpq(0) for square in diagonal]
-    return Dual(signs, price, gain, 1, scale)
+    def _missing(self, beta: list[fmpq], group: int) -> fmpq:
+        return self.sums[group] - sum((beta[k] for k in self.members[group]), ZERO)
+
+
+def middle(interval: Offsets) -> fmpq:
+    """The midpoint, or the finite end, or 0."""
+    ends = [end for end in interval if end is not None]
+    return sum(ends, ZERO) / max(len(ends), 1)

@@ -3,60 +3,47 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
-from svmqp.data.arrays import Matrix, dense, row_blocks
-from svmqp.kernels import Kernel, Linear, Polynomial, Precomputed
+from svmqp.data.arrays import row_blocks
+from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial, Precomputed
+from svmqp.optimality.exact import exponential
 from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.rationals import decimal, whole_numbers
-
-
-class Table:
-    """The data, each value read as its shortest decimal: X = `cells` / `unit`."""
-
-    def __init__(self, X: Matrix, budget: Budget) -> None:
-        m, d = X.shape
-        job = f"reading {m:,} × {d:,} values exactly"
-        budget.spend(job, 1e-6 * m * d, 100 * m * d)
-        self.cells, self.unit = whole_numbers(dense(X))
-        self.bits = int(max(abs(self.cells).max(), self.unit)).bit_length()
-        budget.spend(job, memory=m * d * self.bits / 4)
-
-    def matrix(self, rows: Any) -> fmpz_mat:
-        return fmpz_mat(self.cells[rows].tolist())
-
-    def products(self, rows: Any, columns: Any) -> fmpz_mat:
-        return self.matrix(rows) * self.matrix(columns).transpose()
-
-    @cached_property
-    def squared_norms(self) -> list[int]:
-        return (self.cells * self.cells).sum(axis=1).tolist()
+from svmqp.optimality.exact.rationals import ZERO, Integers, rational
+from svmqp.optimality.exact.table import Rows, Table
 
 
 class Gram(ABC):
-    """K = `block` / `denominator`. `bits` bounds the length of an entry."""
+    """K = `block` / `denominator`, to within `error` in each entry. `bits` bounds the length of an entry."""
 
     denominator: int
     bits: int
+    error = ZERO
+    seconds_per_value = 5e-7
 
     def __init__(self, table: Table, budget: Budget) -> None:
         self.table, self.budget = table, budget
 
+    def __len__(self) -> int:
+        return len(self.table.cells)
+
     @abstractmethod
-    def block(self, rows: Any, columns: Any) -> fmpz_mat: ...
+    def block(self, rows: Rows, columns: Rows) -> fmpz_mat: ...
 
     @abstractmethod
     def diagonal(self) -> list[fmpq]: ...
+
+    def definite_block(self, rows: Rows) -> fmpz_mat:
+        """A semidefinite matrix that agrees with K along every feasible direction."""
+        return self.block(rows, rows)
 
     def scores(self, coefficients: list[fmpq]) -> list[fmpq]:
         """K @ coefficients, a block at a time."""
         m, count = len(coefficients), sum(map(bool, coefficients))
         job = f"evaluating {m:,} × {count:,} kernel values exactly"
-        self.budget.spend(job, m * count * (5e-7 + 2e-9 * self.bits))
+        self.budget.spend(job, m * count * (self.seconds_per_value + 2e-9 * self.bits))
         sums, common = fmpz_mat(m, 1), fmpz(1)
         for support, above, below in _by_length(coefficients):
             part: list[fmpz] = []
@@ -78,7 +65,7 @@ class LinearGram(Gram):
         self.denominator, self.bits = table.unit**2, 2 * table.bits
         self.points = table.matrix(slice(None))
 
-    def block(self, rows: Any, columns: Any) -> fmpz_mat:
+    def block(self, rows: Rows, columns: Rows) -> fmpz_mat:
         return self.table.products(rows, columns)
 
     def diagonal(self) -> list[fmpq]:
@@ -102,7 +89,7 @@ class LinearGram(Gram):
 class PolynomialGram(Gram):
     def __init__(self, table: Table, budget: Budget, kernel: Polynomial) -> None:
         super().__init__(table, budget)
-        slope, constant = decimal(kernel.gamma) / table.unit**2, decimal(kernel.c)
+        slope, constant = rational(kernel.gamma) / table.unit**2, rational(kernel.c)
         below = math.lcm(int(slope.q), int(constant.q))
         self.slope, self.constant, self.degree = (slope * below).p, (constant * below).p, kernel.degree
         largest = self.slope * max(table.squared_norms) + self.constant + below
@@ -111,10 +98,10 @@ class PolynomialGram(Gram):
         budget.spend(f"the kernel's power {self.degree:,}", 1e-10 * m * self.bits**1.5, m * self.bits)
         self.denominator = below**self.degree
 
-    def _value(self, product: Any) -> fmpz:
+    def _value(self, product: fmpz | int) -> fmpz:
         return (self.slope * product + self.constant) ** self.degree
 
-    def block(self, rows: Any, columns: Any) -> fmpz_mat:
+    def block(self, rows: Rows, columns: Rows) -> fmpz_mat:
         products = self.table.products(rows, columns)
         return fmpz_mat(products.nrows(), products.ncols(), list(map(self._value, products.entries())))
 
@@ -122,23 +109,52 @@ class PolynomialGram(Gram):
         return [fmpq(self._value(square), self.denominator) for square in self.table.squared_norms]
 
 
-class GivenGram(Gram):
-    """A precomputed matrix. The KKT conditions prove nothing unless it is exactly semidefinite."""
+class GaussianGram(Gram):
+    """Its values are not rational. The squared distances are, so nothing cancels before the exponential."""
 
-    def __init__(self, table: Table, budget: Budget) -> None:
+    denominator, bits = exponential.ONE, exponential.BITS
+    error = fmpq(exponential.ERROR, exponential.ONE)
+
+    def __init__(self, table: Table, budget: Budget, kernel: Gaussian) -> None:
+        super().__init__(table, budget)
+        self.rate = rational(kernel.gamma) / table.unit**2
+        self.norms = np.array(table.squared_norms, object)
+        self.seconds_per_value = 2e-6 + 1e-10 * table.cells.shape[1] * table.bits
+
+    def block(self, rows: Rows, columns: Rows) -> fmpz_mat:
+        products = self.table.products(rows, columns)
+        inner = np.array(list(map(int, products.entries())), object).reshape(products.nrows(), -1)
+        distances = np.add.outer(self.norms[rows], self.norms[columns]) - 2 * inner
+        return fmpz_mat(exponential.negative_exp(int(self.rate.p) * distances, int(self.rate.q)).tolist())
+
+    def diagonal(self) -> list[fmpq]:
+        return [fmpq(1)] * len(self)
+
+
+class GivenGram(Gram):
+    """A precomputed matrix. The KKT conditions prove nothing unless it is exactly semidefinite.
+
+    If `conditional`, the coefficients sum to 0, so the matrix may be measured from its first point.
+    """
+
+    def __init__(self, table: Table, budget: Budget, *, conditional: bool) -> None:
         super().__init__(table, budget)
         self.denominator, self.bits = table.unit, table.bits
-        K, m = table.matrix(slice(None)), len(table.cells)
+        K, m = table.cells, len(self)
         budget.spend(f"checking that a {m:,} × {m:,} matrix is semidefinite", 2e-10 * m**4 * (self.bits + 8))
+        self.definite: Integers = K - K[:, :1] - K[:1] + K[0, 0] if conditional else K
         # The roots of det(tI + K) are real, so none is positive exactly if no coefficient is negative.
-        if K.transpose() != K or min((-K).charpoly().coeffs()) < 0:
+        if (K.T != K).any() or min(fmpz_mat((-self.definite).tolist()).charpoly().coeffs()) < 0:
             raise Unproved(
                 "Read exactly, the precomputed matrix is not positive semidefinite, if only by rounding. "
                 "Solve with the data and the kernel that it came from."
             )
 
-    def block(self, rows: Any, columns: Any) -> fmpz_mat:
+    def block(self, rows: Rows, columns: Rows) -> fmpz_mat:
         return fmpz_mat(self.table.cells[rows][:, columns].tolist())
+
+    def definite_block(self, rows: Rows) -> fmpz_mat:
+        return fmpz_mat(self.definite[rows][:, rows].tolist())
 
     def diagonal(self) -> list[fmpq]:
         return [fmpq(value, self.denominator) for value in np.diag(self.table.cells)]
@@ -152,8 +168,14 @@ def _by_length(coefficients: list[fmpq]) -> Iterator[tuple[list[int], fmpz_mat, 
             yield rows, *fmpq_mat([[coefficients[i]] for i in rows]).numer_denom()
 
 
-def gram_of(kernel: Kernel, table: Table, budget: Budget) -> Gram:
-    if isinstance(kernel, Polynomial):
-        return PolynomialGram(table, budget, kernel)
-    assert isinstance(kernel, Linear | Precomputed)
-    return (LinearGram if isinstance(kernel, Linear) else GivenGram)(table, budget)
+def gram_of(kernel: Kernel, table: Table, budget: Budget, *, conditional: bool = False) -> Gram:
+    match kernel:
+        case Linear():
+            return LinearGram(table, budget)
+        case Polynomial():
+            return PolynomialGram(table, budget, kernel)
+        case Gaussian():
+            return GaussianGram(table, budget, kernel)
+        case Precomputed():
+            return GivenGram(table, budget, conditional=conditional)
+    raise Unproved("A kernel given as a function has no exact values: use one of svmqp's kernels.")

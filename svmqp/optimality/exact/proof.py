@@ -53,7 +53,7 @@ class Proof:
         if not self.proved:
             headline = f"NOT proved. {self.reason}" + (" The true optimum:" if self.lower is not None else "")
         elif self.alpha is None:
-            headline = "proved in ball arithmetic, between a feasible dual and a feasible primal point"
+            headline = "proved in interval arithmetic, between a feasible dual and a feasible primal point"
         else:
             headline = "proved in exact arithmetic: every KKT condition holds, with no tolerance"
         lines = [f"{self.formulation}: {headline}", *(f"  {name:<10} {text}" for name, text in self._rows())]

@@ -1,15 +1,21 @@
 """Between floats, FLINT's rationals and Python's fractions."""
 
-import math
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from flint import fmpq, fmpz
+from numpy.typing import NDArray
 
-from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.arrays import Indices
+from svmqp.data.exact_input import exact_value
 
+Integers: TypeAlias = NDArray[np.object_]  # of Python's, which have no limit on their length
+Typed: TypeAlias = NDArray[np.float64] | NDArray[np.object_]  # floats, or numbers as they were typed
+
+ZERO = fmpq(0)
 _LONG_BITS = 2000  # Python's limit on the digits that it prints is never below 640
 _SHOWN_CHARACTERS = 40
 
@@ -26,37 +32,38 @@ class LongFraction(Fraction):
         return f"Fraction({fmpz(self.numerator)}, {fmpz(self.denominator)})"
 
 
-def decimal(value: float) -> fmpq:
-    """The shortest decimal that reads back as this float: 0.01 is 1/100."""
-    return fmpq(*Decimal(repr(float(value))).as_integer_ratio())
+def rational(value: float | Fraction) -> fmpq:
+    """A plain float is read as its shortest decimal: 0.01 is 1/100."""
+    return fmpq(*exact_value(value).as_integer_ratio())
 
 
-def decimals(values: Vector) -> list[fmpq]:
-    distinct, places = np.unique(values, return_inverse=True)
-    exact = [decimal(value) for value in distinct]
+def rationals(values: Typed) -> list[fmpq]:
+    ratios, places = distinct_ratios(values)
+    exact = [fmpq(*ratio) for ratio in ratios]
     return [exact[place] for place in places]
 
 
-def whole_numbers(table: Matrix) -> tuple[Matrix, int]:
-    """The table's decimals as Python integers over one denominator."""
-    distinct, places = np.unique(table, return_inverse=True)
-    ratios = [Decimal(repr(value)).as_integer_ratio() for value in distinct.tolist()]
-    denominator = math.lcm(*{below for _, below in ratios})
-    numerators = np.array([above * (denominator // below) for above, below in ratios], dtype=object)
-    return numerators[places].reshape(table.shape), denominator
+def distinct_ratios(values: Typed) -> tuple[list[tuple[int, int]], Indices]:
+    """Numerators and denominators, and the place among them of each entry."""
+    if values.dtype == object:
+        return [exact_value(value).as_integer_ratio() for value in values.flat], np.arange(values.size)
+    distinct, places = np.unique(values.ravel(), return_inverse=True)
+    return [Decimal(repr(value)).as_integer_ratio() for value in distinct.tolist()], places
 
 
-def dot(left: Any, right: Any) -> Any:
-    return sum((a * b for a, b in zip(left, right, strict=True)), fmpq(0))
+def dot(left: Sequence[fmpq], right: Sequence[fmpq]) -> fmpq:
+    return sum((a * b for a, b in zip(left, right, strict=True)), ZERO)
 
 
-def as_fractions(value: Any) -> Any:
-    """The same value, or tuple of values, with Fractions for FLINT's rationals."""
+def as_fraction(value: fmpq) -> Fraction:
+    return (LongFraction if value.height_bits() > _LONG_BITS else Fraction)(int(value.p), int(value.q))
+
+
+def as_fractions(value: object) -> object:
+    """The same value, or a tuple of the values, with Fractions for FLINT's rationals."""
     if isinstance(value, list | tuple):
         return tuple(map(as_fractions, value))
-    if not isinstance(value, fmpq):
-        return value
-    return (LongFraction if value.height_bits() > _LONG_BITS else Fraction)(int(value.p), int(value.q))
+    return as_fraction(value) if isinstance(value, fmpq) else value
 
 
 def square_root(square: fmpq, digits: int = 30) -> tuple[fmpq, fmpq]:
@@ -69,7 +76,7 @@ def square_root(square: fmpq, digits: int = 30) -> tuple[fmpq, fmpq]:
     return fmpq(floor, unit), fmpq(floor + 1, unit)
 
 
-def short_text(value: Any) -> str:
+def short_text(value: Fraction | float) -> str:
     """A fraction in full if it is short, and otherwise its first digits and its length."""
     if not isinstance(value, Fraction):
         return str(value)

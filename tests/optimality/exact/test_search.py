@@ -7,20 +7,21 @@ from hypothesis import strategies as st
 from support import labels_for
 from svmqp.formulations.keywords import read_task
 from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.dual import dual_of
-from svmqp.optimality.exact.gram import Table, gram_of
+from svmqp.optimality.exact.gram import gram_of
 from svmqp.optimality.exact.optimum import Optimum
+from svmqp.optimality.exact.problem import dual_of
 from svmqp.optimality.exact.search import search
+from svmqp.optimality.exact.table import Table
 
 
 def problem(name, X, y, price):
     task = read_task(name, X, labels_for(name, y), {})
     gram = gram_of(task.sample.kernel, Table(task.sample.X, Budget(30)), Budget(30))
-    return task, dual_of(task, price and [price] * len(X), gram.diagonal()), gram
+    return dual_of(task, price and [price] * len(X), gram.diagonal()), gram
 
 
-def optimum_from(alpha, task, dual, gram):
-    return Optimum(task, dual, gram, search(dual, gram, dual.feasible_near(np.array(alpha)), Budget(30)))
+def optimum_from(alpha, dual, gram):
+    return Optimum(dual, gram, search(dual, gram, dual.feasible_near(np.array(alpha)), Budget(30)))
 
 
 @given(st.lists(st.sampled_from([0, 0.3, 0.5, 1]), min_size=4, max_size=4))

@@ -1,0 +1,108 @@
+"""A task read exactly: its points, its penalties and its dual in rationals, and notes on how it was read."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from flint import fmpq
+
+from svmqp.data.arrays import Vector
+from svmqp.data.exact_input import Rounded, exact_value
+from svmqp.errors import InputError
+from svmqp.kernels import Gaussian
+from svmqp.optimality.exact.budget import Budget, Unproved
+from svmqp.optimality.exact.dual import Dual
+from svmqp.optimality.exact.gram import Gram, gram_of
+from svmqp.optimality.exact.rationals import ZERO, as_fraction, rational, rationals, short_text
+from svmqp.optimality.exact.table import Table
+from svmqp.optimality.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Over `task.rows`."""
+
+    task: Task
+    gram: Gram
+    dual: Dual
+    alpha_scale: fmpq  # the textbook's α over the dual's: Σu for a collapsed SVDD, and otherwise 1
+    notes: tuple[str, ...]
+
+
+def read_exactly(task: Task, budget: Budget) -> Problem:
+    sample = task.sample.subset(task.rows)
+    table = Table(sample.as_typed("X", sample.X), budget)
+    gram = gram_of(sample.kernel, table, budget, conditional=sample.conditional)
+    notes = ["Fractions are exact. Each float is read as its shortest decimal, so 0.01 is 1/100."]
+    if isinstance(sample.kernel, Gaussian):
+        notes.append(f"The kernel has γ = {short_text(exact_value(sample.kernel.gamma))}.")
+    if sample.standardization is not None:
+        notes.append(
+            "The proof is about the standardised table, as rounded to floats. "
+            "Coordinates are converted back with its means and deviations."
+        )
+    prices = None if np.isinf(task.price).all() else _prices(task, notes)
+    scale = _alpha_scale(task, prices)
+    dual = dual_of(task, prices and [price / scale for price in prices], gram.diagonal())
+    return Problem(task, gram, dual, scale, tuple(notes))
+
+
+def dual_of(task: Task, prices: list[fmpq] | None, diagonal: list[fmpq]) -> Dual:
+    """The family's program. `prices` is None where there is no slack."""
+    family, m = task.family, len(task.rows)
+    constant, share = rational(family.constant_term), rational(family.diagonal_term)
+    return Dual(
+        signs=[int(sign) for sign in task.sample.signs[task.rows]],
+        linear_term=[constant + share * square for square in diagonal],
+        lower=[ZERO] * m,
+        upper=prices or [None] * m,
+        diagonal_term=[ZERO] * m,
+        points=range(m),
+        groups=[0] * m,
+        sums=[rational(family.balance)],
+    )
+
+
+def _alpha_scale(task: Task, prices: list[fmpq] | None) -> fmpq:
+    """A sphere collapses as soon as Σu < 1. In floats that test has a tolerance, and here it has none."""
+    if prices is None or not task.family.collapses(0.0) or sum(prices, ZERO) >= 1:
+        return fmpq(1)
+    try:
+        task.form.require_feasible(0.0)
+    except InputError:
+        raise Unproved(
+            f"Read exactly, the penalties sum to just under 1, so {task.formulation} is infeasible. "
+            "For a sum of exactly 1, give C=1 with reduction='mean', or give C as a fraction."
+        ) from None
+    return sum(prices, ZERO)
+
+
+def _prices(task: Task, notes: list[str]) -> list[fmpq]:
+    weights = _per_point(task, "weights", task.sample.weights)
+    unit = _unit_price(task, as_fraction(sum(weights, ZERO)))
+    notes.append(f"A point of weight 1 pays {short_text(unit)} for a unit of slack.")
+    price = rational(unit)
+    prices = [price * weight for weight in weights]
+    if task.membership is None:
+        return prices
+    if "membership" not in task.sample.typed:
+        notes.append("The memberships are the floats in solution.membership, even if they were computed.")
+    return [
+        u * share for u, share in zip(prices, _per_point(task, "membership", task.membership), strict=True)
+    ]
+
+
+def _per_point(task: Task, name: str, values: Vector) -> list[fmpq]:
+    return rationals(task.sample.as_typed(name, values)[task.rows])
+
+
+def _unit_price(task: Task, total_weight: Fraction) -> Fraction:
+    """From C or ν, since the task's own price has been rounded: C/3 is no decimal."""
+    parameters, family = task.parameters, task.family
+    if "C" not in parameters:
+        return 1 / (exact_value(parameters["nu"]) * total_weight)
+    C, is_mean, rounded_total = parameters["C"], parameters["reduction"] == "mean", task.sample.weights.sum()
+    default = (rounded_total if is_mean else 1) * family.default_price(rounded_total)
+    if default == C and not isinstance(C, Rounded):  # a C that was left out has been rounded too
+        return exact_value(family.default_price(total_weight))  # type: ignore[arg-type]
+    return exact_value(C) / (total_weight if is_mean else 1)
