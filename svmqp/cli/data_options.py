@@ -13,9 +13,12 @@ if TYPE_CHECKING:
 _option = partial(option, panel="Reading the file")
 
 _COMMON: OptionGroup = {
-    "label": _option(str, "--label", metavar="COLUMN", help="Name or number (from 1); by default the last."),
+    "label": _option(
+        str, "--label", metavar="COLUMN", help="Name or number (from 1); by default the last, or the array y."
+    ),
     "no_label": _option(bool, "--no-label", help="Read no labels."),
     "ignore": _option(list[str], "--ignore", metavar="COLUMN", help="Leave a column out. Repeatable."),
+    "features": _option(str, "--features", metavar="ARRAY", help="In .mat and .npz files; X by default."),
     "drop_missing": _option(bool, "--drop-missing", help="Drop rows with a missing or non-numeric cell."),
     "header": _option(bool, "--header/--no-header", help="Whether the first row names the columns."),
     "skip_lines": _option(int, "--skip-lines", metavar="N", help="Skip the first N lines."),
@@ -26,7 +29,10 @@ _COMMON: OptionGroup = {
     "encoding": _option(str, "--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
     "sheet": _option(str, "--sheet", metavar="SHEET", help="A workbook's sheet, by name or number."),
     "format": _option(
-        str, "--format", metavar="FORMAT", help="csv, xlsx or libsvm; by default from the content."
+        str,
+        "--format",
+        metavar="FORMAT",
+        help="csv, xlsx, libsvm, arff, mat or npz; by default from the content.",
     ),
     "first_index": _option(int, "--first-index", metavar="0|1", help="A LIBSVM file's first feature index."),
 }
@@ -56,7 +62,7 @@ def read_file(path: str, **reading: Any) -> "Dataset":
     from svmqp.files.parquet import is_parquet
 
     if is_parquet(path):
-        raise InputError(f"{path}: only `svmqp solve` reads Parquet. Give a CSV, .xlsx or LIBSVM file.")
+        raise InputError(f"{path}: only `svmqp solve` reads Parquet. Save it as CSV.")
     dataset = read_data(path, **reading)
     print_notes(dataset.notes)
     return dataset

@@ -75,13 +75,14 @@ def read_training_data(
     import numpy as np
 
     from svmqp.files.data import read_data
+    from svmqp.kernels import Precomputed
 
     keywords = model_keywords(model)
     column = keywords.pop("membership", None)
     if column is not None and path == "-":
         raise InputError("--membership needs a file, not standard input.")
     ignored = [*reading.get("ignore", ()), *filter(None, [column])]
-    reading = reading | {"ignore": ignored}
+    reading = reading | {"ignore": ignored, "precomputed": isinstance(keywords.get("kernel"), Precomputed)}
     dataset = read_file(path, **reading)
     if dataset.sample_weight is not None:
         keywords["sample_weight"] = dataset.sample_weight

@@ -90,7 +90,7 @@ def _score(solution: "Solution", data: str, reading: dict[str, Any]) -> "Predict
         feature_names=solution.feature_names,
         classes=tuple(map(str, solution.classes or ())),
     )
-    dataset = read_file(data, like=layout, **reading)
+    dataset = read_file(data, like=layout, precomputed=isinstance(solution.kernel, Precomputed), **reading)
     if dataset.y is None and not layout.label_name and any("does not use" in note for note in dataset.notes):
         print_notes(["If a skipped column holds the labels, name it with --label."])
     if layout.positive and solution.classes:

@@ -1,14 +1,17 @@
-"""read_data: a table or a LIBSVM file, as people save them, to arrays."""
+"""read_data: a data file, as people save it, to arrays."""
 
 import os
 from collections.abc import Iterable
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
+from svmqp.files.arff import looks_like_arff, read_arff
+from svmqp.files.arrays import array_format, read_arrays
 from svmqp.files.dataset import Dataset, Layout
 from svmqp.files.delimited import split_rows
+from svmqp.files.header import read_top
 from svmqp.files.libsvm_data import looks_like_libsvm, read_libsvm
-from svmqp.files.reading import Column, Reading, as_tuple
-from svmqp.files.source import read_bytes, text_lines
+from svmqp.files.reading import Column, Reading
+from svmqp.files.source import named_file, read_bytes, text_lines
 from svmqp.files.table import read_table
 from svmqp.files.workbook import ZIP_SIGNATURE, sheet_rows
 
@@ -24,6 +27,9 @@ def read_data(
     weight: Column | None = None,
     positive: str | float | Iterable[str | float] = (),
     drop_missing: bool = False,
+    regression: bool = False,
+    precomputed: bool = False,
+    features: str | None = None,
     like: Layout | None = None,
     header: bool | None = None,
     skip_lines: int = 0,
@@ -35,61 +41,98 @@ def read_data(
     first_index: int | None = None,
     drop_extra_features: bool = False,
 ) -> Dataset:
-    """Read a CSV, .xlsx or LIBSVM file, compressed or not. The path "-" is standard input.
+    """Read a text table or an .xlsx, LIBSVM, ARFF, .mat or .npz file, compressed or not.
 
-    A column is given by its name or by its number from 1. `label` is the last column unless given, and
-    `no_label` reads none. `ignore` leaves columns out, and `weight` makes one the sample weights. `positive`
-    makes y +1 for the given labels and -1 for the rest. `drop_missing` drops rows that have a missing or
-    non-numeric cell. `like`, the `layout` of the training data, reads a test file to match it.
+    A column is given by its name or by its number from 1. The keywords from `header` on are needed only
+    where a file is ambiguous, and the error then names the one to give.
 
-    The other keywords are needed only where a file is ambiguous, and the error then names the one to give.
+    Parameters
+    ----------
+    path : str or path
+        The file. "-" is standard input.
+    label, weight : str or int, optional
+        The columns of the labels (by default the last) and of the sample weights. In a .mat or .npz file,
+        the names of their arrays; the labels are `y` by default.
+    no_label : bool
+        Read no labels.
+    ignore : str, int or a list of them
+        Columns to leave out.
+    positive : str, float or a list of them
+        Make y +1 for these labels and -1 for the rest.
+    drop_missing : bool
+        Drop the rows that have a missing or non-numeric cell.
+    regression : bool
+        The labels are real targets: y is float64, and a word among them is an error.
+    precomputed : bool
+        X is a kernel matrix, so index 0 of a LIBSVM file (`svm-train -t 4`) is a row number, not a feature.
+    features : str, optional
+        The name of the array of features in a .mat or .npz file; `X` by default.
+    like : Layout, optional
+        The `layout` of the training data, to read a test file the same way.
+    header : bool, optional
+        Whether the first row names the columns.
+    skip_lines : int
+        How many lines to skip at the top.
+    delimiter, decimal, encoding : str, optional
+        For example "semicolon", "comma" and "utf-16-le".
+    sheet : str or int, optional
+        A workbook's sheet.
+    format : {"csv", "xlsx", "libsvm", "arff", "mat", "npz"}, optional
+        By default it is told from the content.
+    first_index : {0, 1}, optional
+        A LIBSVM file's first feature index.
+    drop_extra_features : bool
+        With `like`, drop the LIBSVM features that the training file lacks.
+
+    Returns
+    -------
+    Dataset
+        `X` and `y`, with `notes` on what was skipped, dropped or merged.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, svmqp
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "train.csv")
+    ...     _ = path.write_text("name;height;fit\\nAda;1,5;yes\\nBob;0,5;no\\n")
+    ...     data = svmqp.read_data(path, ignore="name")
+    >>> data.X.tolist(), data.y.tolist()
+    ([[1.5], [0.5]], ['yes', 'no'])
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be a file's name, not a {type(path).__name__}.")
-    name = os.fsdecode(path)
-    reading = Reading(
-        source="standard input" if name == "-" else os.path.basename(name),
-        label=label,
-        no_label=no_label,
-        ignore=as_tuple(ignore),
-        weight=weight,
-        positive=tuple(map(str, as_tuple(positive))),
-        drop_missing=drop_missing,
-        like=like,
-        header=header,
-        skip_lines=skip_lines,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        format=format,
-        first_index=first_index,
-        drop_extra_features=drop_extra_features,
-    )
-    shown = reading.source if name == "-" else name if name and name.isprintable() else repr(name)
-    try:
+    keywords = dict(locals())
+    del keywords["path"]
+    reading = Reading(**keywords)
+    with named_file(path) as name:
+        reading.source = "standard input" if name == "-" else os.path.basename(name)
         return _read(read_bytes(name), reading)
-    except InputError as error:
-        raise InputError(f"{shown}: {error}") from None
-    except MemoryError:
-        raise InputError(f"{shown}: there is not enough memory to read it.") from None
 
 
 def _read(content: bytes, reading: Reading) -> Dataset:
-    if reading.format == "xlsx" or content.startswith(ZIP_SIGNATURE):
-        if reading.format not in (None, "xlsx"):
-            raise InputError(
-                f"this is a workbook or an archive, so --format {reading.format} does not apply."
-            )
-        reading.refuse_unused("a workbook", "delimiter", "encoding", "first_index", "drop_extra_features")
-        return read_table(sheet_rows(content, reading), "", reading)
+    columns = "label", "ignore", "weight"
+    packed = array_format(content) or ("xlsx" if content.startswith(ZIP_SIGNATURE) else None)
+    if packed and reading.format not in (None, packed):
+        raise InputError(
+            f"this is a .{packed} file or like one, so {keyword('format', reading.format)} does not apply."
+        )
+    kind = packed or reading.format
+    if kind in ("mat", "npz"):
+        reading.accept_only(f"a .{kind} file", *columns, "features")
+        return read_arrays(content, kind, reading)
+    if kind == "xlsx":
+        reading.accept_only("a workbook", *columns, "header", "skip_lines", "decimal", "sheet")
+        sheet = sheet_rows(content, reading)
+        return read_table(sheet, read_top(sheet, "", reading), reading)
     lines = text_lines(content, reading.encoding)
     del content
     skipped = min(reading.skip_lines, len(lines))
     lines[:skipped] = [""] * skipped  # Blanked, not removed, so that messages count lines as an editor does.
-    if reading.format == "libsvm" or (reading.format is None and looks_like_libsvm(lines, reading.like)):
-        reading.refuse_unused("a LIBSVM file", "label", "ignore", "weight", "header", "delimiter", "sheet")
+    text = "skip_lines", "encoding"
+    if kind == "arff" or (kind is None and looks_like_arff(lines)):
+        reading.accept_only("an ARFF file", *columns, *text)
+        return read_arff(lines, reading)
+    if kind == "libsvm" or (kind is None and looks_like_libsvm(lines, reading.like)):
+        reading.accept_only("a LIBSVM file", *text, "decimal", "first_index", "drop_extra_features")
         return read_libsvm(lines, reading)
-    reading.refuse_unused("a text table", "sheet", "first_index", "drop_extra_features")
+    reading.accept_only("a text table", *columns, *text, "header", "delimiter", "decimal")
     rows = split_rows(lines, reading.delimiter)
-    return read_table(rows, rows.delimiter, reading)
+    return read_table(rows, read_top(rows, rows.delimiter, reading), reading)

@@ -2,22 +2,45 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmqp.errors import InputError
 from svmqp.files.limits import check_limit
 
 FEATURE, LABEL, WEIGHT, IGNORED = ROLES = ("feature", "label", "weight", "ignored")
+Rows: TypeAlias = Any  # an ndarray or a csr_array, for which SciPy has no types
+Labels: TypeAlias = NDArray[Any]  # text, integers or floats, as the file decides
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     """How a training file was read. `read_data(path, like=layout)` reads a test file the same way.
 
-    `roles` says what each column of a table was, index and blank columns apart. `classes` has the file's
-    labels as text, before `positive` is applied. `decimal` is the decimal mark, where the file showed one.
+    Parameters
+    ----------
+    feature_count : int
+        The number of features.
+    feature_names, label_name : tuple of str, str, optional
+        From the header, if there was one.
+    first_index : {0, 1}, optional
+        A LIBSVM file's first feature index.
+    positive, classes : tuple of str
+        The labels that count as +1, and all the file's labels as text.
+    roles : tuple of str
+        What each column was: "feature", "label", "weight" or "ignored". Index and blank columns have none.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file showed one.
+    regression : bool
+        Whether the labels are real targets, not classes.
+
+    Examples
+    --------
+    >>> layout = Layout(feature_count=2, feature_names=("height", "weight"))
+    >>> Layout.from_dict(layout.to_dict()) == layout
+    True
     """
 
     feature_count: int
@@ -28,6 +51,7 @@ class Layout:
     classes: tuple[str, ...] = ()
     roles: tuple[str, ...] = ()
     decimal: str | None = None
+    regression: bool = False
 
     def __post_init__(self) -> None:
         count, names = self.feature_count, self.feature_names
@@ -40,18 +64,19 @@ class Layout:
             "classes": _is_texts(self.classes),
             "roles": self.roles == () or _are_roles(self.roles, count),
             "decimal": self.decimal in (None, ".", ","),
+            "regression": type(self.regression) is bool,
         }
         for name, is_sound in sound.items():
             if not is_sound:
                 raise InputError(f"The layout's {name} is not valid.")
         check_limit("features", count, "The layout")
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """The fields, as values that JSON can hold."""
         return {name: list(item) if isinstance(item, tuple) else item for name, item in asdict(self).items()}
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Layout":
+    def from_dict(cls, saved: Mapping[str, object]) -> "Layout":
         """The inverse of `to_dict`."""
         known = {field.name for field in fields(cls)}
         if not isinstance(saved, Mapping) or "feature_count" not in saved or not known.issuperset(saved):
@@ -74,14 +99,36 @@ def _are_roles(roles: tuple[str, ...], feature_count: int) -> bool:
 class Dataset:
     """The contents of a data file.
 
-    `X` is a float64 array, or a `scipy.sparse.csr_array` for a LIBSVM file. `lines` has the line of the file
-    that each row came from, counted from 1. `notes` tells the user what was skipped, dropped or merged.
+    Attributes
+    ----------
+    X : ndarray or scipy.sparse.csr_array
+        The features, as float64. Sparse from a LIBSVM file or from a sparse MATLAB matrix.
+    y, sample_weight : ndarray or None
+        The labels or real targets, and the weights.
+    lines : ndarray
+        The line of the file, or the row of the sheet or array, that each row came from, counted from 1.
+    layout : Layout
+        What is needed to read a test file the same way.
+    notes : tuple of str
+        What was skipped, dropped or merged.
+    source : str
+        The file's name.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, svmqp
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "train.csv")
+    ...     _ = path.write_text("x,kind\\n1.5,yes\\n\\n2.5,no\\n")
+    ...     data = svmqp.read_data(path)
+    >>> data.feature_names, data.label_name, data.lines.tolist()
+    (('x',), 'kind', [2, 4])
     """
 
-    X: Any
-    y: np.ndarray | None
-    sample_weight: np.ndarray | None
-    lines: np.ndarray
+    X: Rows
+    y: Labels | None
+    sample_weight: NDArray[np.float64] | None
+    lines: NDArray[np.int64]
     layout: Layout
     notes: tuple[str, ...]
     source: str

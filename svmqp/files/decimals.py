@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.files.cells import OTHER_MARK, Row, Stored, quoted, tidy, to_number
 from svmqp.files.reading import Reading
 
@@ -13,7 +13,7 @@ _MARK_NAMES = {".": "point", ",": "comma"}
 def _ambiguous(line: int, column: int, cell: str) -> InputError:
     return InputError(
         f"line {line}, column {column + 1}: {quoted(cell)} could have a decimal mark or a thousands "
-        "separator. Give --decimal comma or --decimal point."
+        f"separator. Give {keyword('decimal', 'comma')} or {keyword('decimal', 'point')}."
     )
 
 
@@ -92,7 +92,7 @@ class NumberReader:
             raise InputError(
                 f"line {line}, column {column + 1}: {quoted(tidy(cell))} does not fit the decimal "
                 f"{_MARK_NAMES[self._decimal]} that the file is read with. Write every number with the "
-                "same mark, which --decimal can name."
+                f"same mark, which {keyword('decimal')} can name."
             )
         if value is not None and self._other in cell:
             self._grouping_is_certain |= rival is None

@@ -3,15 +3,23 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from itertools import compress, islice
+from typing import TYPE_CHECKING, TypeVar
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.files.cells import Row, is_number
 from svmqp.files.reading import DELIMITERS
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
+Block = TypeVar("Block")
+
+_BLOCK_CHARACTERS = 4_000_000
+_LARGE_CHARACTERS = 2_000_000  # below this, loading a compiled reader costs more than it saves
+_LAST_LINES = 20  # totals and remarks stand here
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 2000
 _DECIMAL_COMMA = re.compile(r"\d,\d")
@@ -24,27 +32,63 @@ class DelimitedRows:
 
     lines: list[str]
     delimiter: str
+    quote: str = '"'
+    escape: str | None = None
 
     def __iter__(self) -> Iterator[Row]:
-        reader = self._reader(self.lines, strict=False)
-        done = 0
+        return (row for row, _ in self._split(0) if "".join(row[1]).strip())
+
+    def in_blocks(
+        self, first: int, read: Callable[[list[int], list[str]], Block | None]
+    ) -> Iterator[Row | Block]:
+        """The rows from line `first` on. Those of a large table are offered to `read` a block at a time.
+
+        `read` gets the lines that are not empty, with their numbers. If it gives None, they are split here.
+        Otherwise its result stands for all but the last of them, which shows that no quote was left open.
+        """
+        size, done = sum(map(len, self.lines)), first - 1
+        step = max(100, _BLOCK_CHARACTERS * len(self.lines) // (size + 1))
+        end = len(self.lines) - _LAST_LINES if size > _LARGE_CHARACTERS else 0
+        while done < len(self.lines):
+            stop = min(done + step, end)
+            numbers = list(compress(range(done + 1, stop + 1), lines := self.lines[done:stop]))
+            if len(numbers) > 1 and (block := read(numbers, list(filter(None, lines)))) is not None:
+                yield block
+                done = numbers[-1] - 1
+                continue
+            for row, done in self._split(done):  # noqa: B020
+                if "".join(row[1]).strip():
+                    yield row
+                if stop <= done < end:
+                    break
+
+    def _split(self, done: int) -> Iterator[tuple[Row, int]]:
+        """Each row after the first `done` lines, and its last line."""
+        skipped, reader = done, self._reader(range(done, len(self.lines)), strict=False)
         try:
             for cells in reader:
-                if reader.line_num > done + 1:
+                last = skipped + reader.line_num
+                if last > done + 1:
                     # A quote that is never closed would swallow the lines below it.
-                    list(self._reader(self.lines[done : reader.line_num], strict=True))
-                if "".join(cells).strip():
-                    yield done + 1, cells
-                done = reader.line_num
+                    list(self._reader(range(done, last), strict=True))
+                yield (done + 1, cells), last
+                done = last
         except csv.Error as error:
             raise InputError(
                 f"line {done + 1}: a quote is not closed, or a cell is far too long ({error})."
             ) from None
 
-    def _reader(self, lines: list[str], *, strict: bool) -> Any:
-        spaced = self.delimiter == " "
+    def _reader(self, span: range, *, strict: bool) -> "Reader":
+        spaced, lines = self.delimiter == " ", map(self.lines.__getitem__, span)
         ended = ((line.replace("\t", " ").strip(" ") if spaced else line) + "\n" for line in lines)
-        return csv.reader(ended, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
+        return csv.reader(
+            ended,
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
 
 
 def split_rows(lines: list[str], delimiter: str | None) -> DelimitedRows:
@@ -70,7 +114,7 @@ def _find_delimiter(lines: list[str]) -> str:
         if fits[" "] == fits[","]:
             raise InputError(
                 "the cells could be separated by commas, or by spaces with decimal commas. "
-                "Give --delimiter comma or --delimiter space."
+                f"Give {keyword('delimiter', 'comma')} or {keyword('delimiter', 'space')}."
             )
         return max(", ", key=lambda delimiter: fits[delimiter])
     return best

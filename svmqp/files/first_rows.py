@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise, takewhile
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.files.cells import MISSING, Row, any_number, folded, is_number, is_word, tidy
 from svmqp.files.limits import check_limit
 from svmqp.files.reading import Reading
@@ -102,7 +102,7 @@ class FirstRows:
         if self._may_be_header(position):
             raise InputError(
                 f"line {self.rows[position][0]} could be a header or a row of data. "
-                "Give --header or --no-header."
+                f"Give {keyword('header', True)} or {keyword('header', False)}."
             )
         return None
 
@@ -176,7 +176,8 @@ class FirstRows:
         line = self.rows[position][0]
         raise InputError(
             f"line {line} has {len(names)} names, but the rows below have {self.width} cells. Check "
-            f"--delimiter, and quote cells that contain it. If the line is a title, give --skip-lines {line}."
+            f"{keyword('delimiter')}, and quote cells that contain it. "
+            f"If the line is a title, give {keyword('skip_lines', line)}."
         )
 
 

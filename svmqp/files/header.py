@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from svmqp.errors import InputError
-from svmqp.files.cells import Row, any_number, quoted
+from svmqp.errors import InputError, keyword
+from svmqp.files.cells import Row, any_number, folded, quoted
 from svmqp.files.first_rows import FirstRows
-from svmqp.files.reading import Reading
+from svmqp.files.reading import Column, Reading
 
+_NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and readr save a column that had none
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
 
 
@@ -18,9 +19,18 @@ class Top:
 
     width: int
     names: list[str] | None
-    body: list[Row]
-    blank: list[int]
-    index: list[int]
+    body: list[Row] = field(default_factory=list)
+    blank: list[int] = field(default_factory=list)
+    index: list[int] = field(default_factory=list)
+
+    def name(self, column: int) -> str:
+        return (self.names[column] if self.names else "") or f"column {column + 1}"
+
+    def choice(self, column: int, *, by_name: bool = False) -> Column:
+        """What to give a keyword so that it means this column. A number may be another column's name."""
+        names = list(map(folded, self.names or ()))
+        unique = bool(names and names[column]) and names.count(names[column]) == 1
+        return self.name(column) if unique and (by_name or str(column + 1) in names) else column + 1
 
     def values(self, column: int) -> list[str]:
         return [cells[column] for _, cells in self.body if column < len(cells)]
@@ -45,7 +55,11 @@ def read_top(rows: Iterable[Row], delimiter: str, reading: Reading) -> Top:
         reading.notes.append(f"Skipped {lines} above the table, as a title.")
     width = len(names) if names else sample.width
     filled = {column for _, cells in body for column, cell in enumerate(cells) if cell.strip()}
-    blank = [column for column in range(width) if column not in filled and not (names and names[column])]
+    blank = [
+        column
+        for column in range(width)
+        if column not in filled and _NO_NAME.fullmatch(names[column] if names else "")
+    ]
     return Top(width, names, body, blank, _index_columns(names or [], body, blank))
 
 
@@ -61,7 +75,7 @@ def _refuse_split_decimals(sample: FirstRows, start: int, reading: Reading) -> N
     if suspect:
         raise InputError(
             "this could be two columns, or one column with decimal commas. "
-            "Give --delimiter comma for two, or --delimiter semicolon for one."
+            f"Give {keyword('delimiter', 'comma')} for two, or {keyword('delimiter', 'semicolon')} for one."
         )
 
 

@@ -5,8 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.files.cells import folded, listed, quoted, tidy, to_number
+from svmqp.files.dataset import Labels
 from svmqp.files.reading import Reading
 
 _MOST_CLASSES_KEPT = 1000
@@ -26,15 +27,13 @@ def label_key(text: str) -> float | str:
     return folded(text) if number is None else number
 
 
-def wanted_positive(reading: Reading) -> tuple[str, ...]:
-    return reading.positive or (reading.like.positive if reading.like else ())
-
-
-def read_labels(cells: list[str], reading: Reading) -> tuple[np.ndarray, tuple[str, ...]]:
+def read_labels(cells: list[str], reading: Reading) -> tuple[Labels, tuple[str, ...]]:
     """y, and the distinct labels as text (none, if they are too many to be classes)."""
     written = Counter(cells)
     if len(longest := max(written, key=len).strip()) > _LONGEST_LABEL:
-        raise InputError(f"the label {quoted(longest)} is over {_LONGEST_LABEL} characters. Check --label.")
+        raise InputError(
+            f"the label {quoted(longest)} is over {_LONGEST_LABEL} characters. Check {keyword('label')}."
+        )
     counts: Counter[str] = Counter()
     for cell, count in written.items():
         counts[tidy(cell)] += count
@@ -48,7 +47,7 @@ def read_labels(cells: list[str], reading: Reading) -> tuple[np.ndarray, tuple[s
     values = _class_values(classes, reading)
     position = {label: at for at, label in enumerate(classes)}
     code = {cell: position[spelling[tidy(cell)]] for cell in written}
-    y = values[[code[cell] for cell in cells]]
+    y = values[np.fromiter(map(code.__getitem__, cells), np.intp, len(cells))]
     return y, tuple(classes) if len(classes) <= _MOST_CLASSES_KEPT else ()
 
 
@@ -68,9 +67,9 @@ def _spellings(counts: Counter[str], reading: Reading) -> dict[str, str]:
     return spelling
 
 
-def _class_values(classes: list[str], reading: Reading) -> np.ndarray:
-    if positive := wanted_positive(reading):
-        return _against_the_rest(classes, positive, reading)
+def _class_values(classes: list[str], reading: Reading) -> Labels:
+    if reading.positive:
+        return _against_the_rest(classes, reading.positive, reading)
     known = reading.like.classes if reading.like else ()
     if any(_label_number(label) is None for label in (*classes, *known)):
         return np.array(classes)
@@ -79,7 +78,7 @@ def _class_values(classes: list[str], reading: Reading) -> np.ndarray:
     return numbers.astype(np.int64) if whole else numbers
 
 
-def _against_the_rest(classes: list[str], positive: tuple[str, ...], reading: Reading) -> np.ndarray:
+def _against_the_rest(classes: list[str], positive: tuple[str, ...], reading: Reading) -> Labels:
     trained = reading.like.classes if reading.like else ()
     if trained and (new := [label for label in classes if label not in (*trained, *positive)]):
         reading.notes.append(f"Labels that the training file lacks count as the rest: {listed(new)}.")
@@ -91,6 +90,8 @@ def _against_the_rest(classes: list[str], positive: tuple[str, ...], reading: Re
             else [at for at in classes if label_key(at) == label_key(wanted)]
         )
         if not same and not reading.like:  # A test file need not hold every class.
-            raise InputError(f"--positive {quoted(wanted)} is not among the labels: {listed(classes)}.")
+            raise InputError(
+                f"{keyword('positive')} {quoted(wanted)} is not among the labels: {listed(classes)}."
+            )
         chosen.update(same)
     return np.array([1 if label in chosen else -1 for label in classes])

@@ -5,17 +5,22 @@ import re
 from array import array
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.files.cells import MISSING_LABELS, is_number, quoted, tidy
-from svmqp.files.dataset import Dataset, Layout
-from svmqp.files.labels import read_labels, wanted_positive
+from svmqp.files.dataset import Dataset, Layout, Rows
+from svmqp.files.labels import read_labels
 from svmqp.files.limits import LIMITS, check_limit
 from svmqp.files.reading import Reading
 
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+_FROM_ZERO = "Index 0 occurs, so the features are numbered from 0."
+_ROW_NUMBER = re.compile(r"^0:\S*\s*")
 _PAIRS = re.compile(r"(?:[0-9]++:[^\s:_]++\s*+)*+")
 _QUERY = re.compile(r"qid:\S+\s*")
 _TELLING_LINE = re.compile(r"(?:(?:[^\s,;:]++|[\d,]+)\s+)?(?:(?:qid|-?\d++):[^\s:,;]*+(?:,\d+)?(?:\s++|$))++")
@@ -44,28 +49,43 @@ def read_libsvm(text: list[str], reading: Reading) -> Dataset:
         _fit_to_model(X, reading.like.feature_count, lines, first_index, reading)
     elif not indices.size:
         raise InputError("no line has any index:value pair.")
-    y, classes = read_labels(labels, reading) if labels else (None, ())
-    if y is None and not (reading.no_label or reading.like):
-        raise InputError("the lines have no labels. Give --no-label.")
-    layout = reading.like or Layout(
-        feature_count=int(X.shape[1]), positive=wanted_positive(reading), classes=classes
-    )
-    layout = replace(layout, first_index=first_index)
-    notes = tuple(reading.notes)
-    return Dataset(
-        X=X, y=y, sample_weight=None, lines=lines, layout=layout, notes=notes, source=reading.source
-    )
+    elif reading.precomputed and first_index == 0 and X.shape[1] > len(lines):
+        X, first_index = _without_row_numbers(X, lines, reading), 1
+    if not (labels or reading.no_label or reading.like):
+        raise InputError(f"the lines have no labels. Give {keyword('no_label', True)}.")
+    y, classes = read_labels(labels, reading) if labels and not reading.regression else (None, ())
+    if labels and reading.regression:
+        y = np.array([finite_number(label.replace(",", ".")) for label in labels])
+    dataset = reading.dataset(X, y, None, lines, Layout(feature_count=int(X.shape[1]), classes=classes))
+    return replace(dataset, layout=replace(dataset.layout, first_index=first_index))
 
 
-def _gather(text: list[str], reading: Reading) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
+def _without_row_numbers(K: Rows, lines: Integers, reading: Reading) -> Rows:
+    """In the training file of `svm-train -t 4`, index 0 says which column holds the row's own values."""
+    numbers = K[:, [0]].toarray().ravel()
+    if (wrong := np.flatnonzero(numbers != np.arange(1, len(lines) + 1))).size:
+        raise InputError(
+            f"line {lines[wrong[0]]} must begin with its row number, 0:{wrong[0] + 1}. "
+            "The rows of a precomputed kernel must be in the order of its columns."
+        )
+    reading.notes[:] = [note for note in reading.notes if note != _FROM_ZERO]
+    return K[:, 1:]
+
+
+def _gather(text: list[str], reading: Reading) -> tuple[list[str], Integers, Integers, Floats]:
     """Each row's label, line and end among the pairs; and the indices and values, in turn."""
     labels, lines, ends, numbers = [], array("q"), array("q", [0]), array("d")
     labelled = not reading.no_label and any(_split(line)[0] for line in map(_uncommented, text) if line)
+    # A test file for a precomputed kernel may have anything at index 0.
+    numbered = (
+        reading.precomputed and reading.like and 0 not in (reading.like.first_index, reading.first_index)
+    )
+    check_limit("cells", sum(line.count(":") - ("qid:" in line) for line in map(_uncommented, text)))
     for line, content in enumerate(map(_uncommented, text), start=1):
         if not content:
             continue
         label, pairs = _split(content)
-        found = _read_pairs(line, pairs, reading)
+        found = _read_pairs(line, _ROW_NUMBER.sub("", pairs) if numbered else pairs, reading)
         if found is None:
             continue
         if labelled:
@@ -74,11 +94,13 @@ def _gather(text: list[str], reading: Reading) -> tuple[list[str], np.ndarray, n
             if tidy(label) in MISSING_LABELS:
                 reading.drop_row(f"line {line}: the label is missing")
                 continue
+            if reading.regression and finite_number(label.replace(",", ".")) is None:
+                reading.drop_row(f"line {line}: the target {quoted(label)} is not a finite number")
+                continue
             labels.append(label)
         numbers.extend(found)
         lines.append(line)
         ends.append(len(numbers) // 2)
-        check_limit("cells", ends[-1])
     reading.account_for_rows(len(lines))
     return labels, np.array(lines), np.array(ends), np.array(numbers)
 
@@ -109,13 +131,14 @@ def _read_pairs(line: int, pairs: str, reading: Reading) -> list[float] | None:
         if not (colon and index.isascii() and index.isdigit()) or ":" in value:
             raise InputError(
                 f"line {line}: {quoted(pair)} is not index:value with a whole index, 0 or more. "
-                "If this is a table, give --format csv."
+                f"If this is a table, give {keyword('format', 'csv')}."
             )
         if "," in value and is_number(value):
             raise InputError(
-                f"line {line}: {quoted(pair)} has a comma. For decimal commas give --decimal comma."
+                f"line {line}: {quoted(pair)} has a comma. "
+                f"For decimal commas give {keyword('decimal', 'comma')}."
             )
-        number = _finite(value)
+        number = finite_number(value)
         if number is None:
             reading.drop_row(f"line {line}, feature {index[:20]}: {quoted(value)} is not a finite number")
             return None
@@ -123,7 +146,7 @@ def _read_pairs(line: int, pairs: str, reading: Reading) -> list[float] | None:
     return found
 
 
-def _finite(text: str) -> float | None:
+def finite_number(text: str) -> float | None:
     try:
         value = float(text.replace("−", "-"))
     except ValueError:
@@ -131,7 +154,7 @@ def _finite(text: str) -> float | None:
     return value if math.isfinite(value) and "_" not in text else None
 
 
-def _first_index(indices: np.ndarray, line_of_entry: np.ndarray, reading: Reading) -> int:
+def _first_index(indices: Floats, line_of_entry: Integers, reading: Reading) -> int:
     zeros = np.flatnonzero(indices == 0)
     first_index = reading.first_index
     if first_index is None and reading.like:
@@ -139,18 +162,19 @@ def _first_index(indices: np.ndarray, line_of_entry: np.ndarray, reading: Readin
     if first_index is None:
         first_index = 0 if zeros.size else 1
         if zeros.size:
-            reading.notes.append("Index 0 occurs, so the features are numbered from 0.")
+            reading.notes.append(_FROM_ZERO)
     if first_index == 1 and zeros.size:
         raise InputError(
             f"line {line_of_entry[zeros[0]]} has index 0, but the features are numbered from 1. "
-            "If this file numbers them from 0, give --first-index 0; if both files do, train with it."
+            f"If this file numbers them from 0, give {keyword('first_index', 0)}; if both files do, "
+            "train with it."
         )
     return first_index
 
 
 def _matrix(
-    columns: np.ndarray, values: np.ndarray, ends: np.ndarray, line_of_entry: np.ndarray, first_index: int
-) -> Any:
+    columns: Floats, values: Floats, ends: Integers, line_of_entry: Integers, first_index: int
+) -> Rows:
     from scipy.sparse import csr_array
 
     width = columns.max(initial=0) + 1
@@ -167,7 +191,7 @@ def _matrix(
     return X
 
 
-def _fit_to_model(X: Any, count: int, lines: np.ndarray, first_index: int, reading: Reading) -> None:
+def _fit_to_model(X: Rows, count: int, lines: Integers, first_index: int, reading: Reading) -> None:
     """Pad X to the model's width, or cut it. Cutting changes distances, so it has to be asked for."""
     beyond = np.flatnonzero(X.indices >= count)
     if beyond.size:
@@ -176,7 +200,7 @@ def _fit_to_model(X: Any, count: int, lines: np.ndarray, first_index: int, readi
         if not reading.drop_extra_features:
             raise InputError(
                 f"line {lines[rows[0]]} has feature {X.indices[beyond[0]] + first_index}, but the model's "
-                f"last is {last}. --drop-extra-features scores the rows without such features."
+                f"last is {last}. {keyword('drop_extra_features', True)} scores the rows without them."
             )
         reading.notes.append(f"Dropped the features beyond {last} from {rows.size:,} of {len(lines):,} rows.")
     X.resize((X.shape[0], count))

@@ -1,9 +1,7 @@
 """LIBSVM's model files, read and written. A model's score is Σ coefficient_i k(vector_i, x) − rho."""
 
-import math
-import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -11,12 +9,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.arrays import Indices, Matrix, Vector
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
-from svmqp.files.cells import quoted
+from svmqp.files.cells import listed, quoted
+from svmqp.files.dataset import Layout
+from svmqp.files.labels import label_key
+from svmqp.files.libsvm_data import finite_number
 from svmqp.files.limits import check_limit
-from svmqp.files.source import read_bytes, text_lines
+from svmqp.files.source import named_file, read_bytes, text_lines
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.task import Family
@@ -44,18 +45,13 @@ class LibsvmModel:
 
 
 def read_libsvm_model(path: FilePath) -> LibsvmModel:
-    name = os.fsdecode(path)
-    try:
-        return _parsed(_lines(read_bytes(name)))
-    except InputError as error:
-        raise InputError(f"{name if name.isprintable() else repr(name)}: {error}") from None
-
-
-def _lines(content: bytes) -> list[str]:
-    try:
-        return text_lines(content, None)
-    except InputError:  # its advice is about data files
-        raise InputError("this is not a LIBSVM model file, which is plain text.") from None
+    with named_file(path) as name:
+        content = read_bytes(name)
+        try:
+            lines = text_lines(content, None)
+        except InputError:  # its advice is about data files
+            raise InputError("this is not a LIBSVM model file, which is plain text.") from None
+        return _parsed(lines)
 
 
 def _parsed(text: list[str]) -> LibsvmModel:
@@ -110,11 +106,7 @@ def _numbers(header: Header, key: str, count: int = 1) -> list[float]:
 
 
 def _number(word: str, place: str) -> float:
-    try:
-        value = float(word)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value) or "_" in word:
+    if (value := finite_number(word)) is None:
         raise InputError(f"{place}: {quoted(word)} is not a finite number.")
     return value
 
@@ -153,10 +145,10 @@ def _support_vectors(lines: Iterator[tuple[int, list[str]]]) -> tuple[Vector, Ma
     return np.array(coefficients), sparse.csr_array((values, indices, ends), shape=shape, dtype=float)
 
 
-def write_libsvm_model(path: FilePath, answer: Answer) -> None:
+def write_libsvm_model(path: FilePath, answer: Answer, layout: Layout | None = None) -> None:
     """Write a classifier or a one-class model, so that LIBSVM computes the same scores."""
     _require_exportable(answer)
-    coefficients, vectors, rho = _expansion(answer)
+    coefficients, vectors, rho = _expansion(answer, 0 if layout and layout.first_index == 0 else 1)
     header = [
         f"svm_type {'c_svc' if answer.family is Family.CLASSIFIER else 'one_class'}",
         *_kernel_lines(answer.kernel),
@@ -165,7 +157,7 @@ def write_libsvm_model(path: FilePath, answer: Answer) -> None:
         f"rho {float(rho)!r}",
     ]
     if answer.classes is not None:
-        negative, positive = _whole_labels(answer.classes)
+        negative, positive = _whole_labels(answer.classes, layout)
         header += [f"label {positive} {negative}", f"nr_sv {sum(coefficients >= 0)} {sum(coefficients < 0)}"]
     order = np.argsort(coefficients < 0, kind="stable")
     with replacing(path) as stream:
@@ -185,12 +177,11 @@ def _require_exportable(answer: Answer) -> None:
         )
 
 
-def _expansion(answer: Answer) -> tuple[Vector, list[str], float]:
+def _expansion(answer: Answer, first: int) -> tuple[Vector, list[str], float]:
     """The coefficients, each vector as text, and rho."""
     predictor = answer.predictor
     # LIBSVM flags a score of 0, so a detector's boundary is moved out by its own uncertainty.
     leeway = 0.0 if answer.family is Family.CLASSIFIER else max(predictor.boundary, 1e-300)
-    first = 0 if getattr(getattr(answer, "layout", None), "first_index", 1) == 0 else 1
     if answer.w is not None:
         # w itself is the one vector: summing it from far-off support vectors would cancel its digits.
         rho = answer.rho if answer.b is None else -answer.b
@@ -206,7 +197,7 @@ def _expansion(answer: Answer) -> tuple[Vector, list[str], float]:
     return predictor.coefficients, vectors, -predictor.offset - leeway
 
 
-def _pairs(indices: Any, values: Vector) -> str:
+def _pairs(indices: Indices, values: Vector) -> str:
     return " ".join(
         f"{index}:{value!r}" for index, value in zip(indices.tolist(), values.tolist(), strict=True)
     )
@@ -225,7 +216,7 @@ def _kernel_lines(kernel: Kernel) -> list[str]:
     return [f"kernel_type {'linear' if isinstance(kernel, Linear) else 'precomputed'}"]
 
 
-def fits_libsvm(classes: tuple[Any, Any]) -> bool:
+def fits_libsvm(classes: Iterable[object]) -> bool:
     """LIBSVM's labels are 32-bit integers."""
     return all(
         isinstance(label, Real) and float(label).is_integer() and abs(float(label)) < 2**31
@@ -233,11 +224,19 @@ def fits_libsvm(classes: tuple[Any, Any]) -> bool:
     )
 
 
-def _whole_labels(classes: tuple[Any, Any]) -> tuple[int, int]:
+def _whole_labels(classes: tuple[Any, Any], layout: Layout | None) -> tuple[int, int]:
+    """The training file's own labels, if LIBSVM can hold them, so that svm-predict can score that file."""
+    negative, positive = map(repr, classes)
+    if layout and layout.positive:
+        chosen = set(map(label_key, layout.positive))
+        rest = set(map(label_key, layout.classes)) - chosen
+        classes = (*rest, *chosen) if len(rest) == len(chosen) == 1 else (None, None)  # type: ignore[assignment]
+        negative, positive = "every other label", listed(list(layout.positive))
     if fits_libsvm(classes):
         return int(classes[0]), int(classes[1])
     warnings.warn(
-        f"LIBSVM's labels are whole numbers, so {classes[1]!r} is written as 1 and {classes[0]!r} as -1.",
+        f"LIBSVM's labels are two whole numbers, so {positive} is written as 1 and {negative} as -1. "
+        "A file for svm-predict must have those labels.",
         SvmqpWarning,
         stacklevel=4,
     )

@@ -2,26 +2,29 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
+from typing import Any, TypeAlias
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.files.cells import listed, quoted, tidy
-from svmqp.files.columns import find_position
-from svmqp.files.dataset import FEATURE, IGNORED, LABEL, WEIGHT, Layout
-from svmqp.files.labels import label_key
+from svmqp.files.columns import choose_columns, find_position
+from svmqp.files.dataset import Layout
+from svmqp.files.header import Top
+from svmqp.files.labels import read_labels
+from svmqp.files.reading import Reading
 
-_MEMBERSHIP = "membership"
+Lazy: TypeAlias = Any  # a Dask frame or series; Dask is optional, so its types cannot be named
 _BLOCK_SIZE = "128MiB"  # a larger file is split between its row groups
 
 
 @dataclass(frozen=True, eq=False)
 class ParquetData:
-    X: Any
-    y: Any
-    keywords: dict[str, Any]  # sample_weight and membership, where a column holds them
+    X: Lazy
+    y: Lazy
+    keywords: dict[str, Lazy]  # sample_weight and membership, where a column holds them
     layout: Layout
     notes: list[str]
 
@@ -36,53 +39,52 @@ def matching_files(pattern: str) -> list[str]:
     return [os.path.abspath(file) for path in paths for file in _parts_of(path)]
 
 
-def read_parquet(
-    pattern: str,
-    *,
-    label: str | None = None,
-    no_label: bool = False,
-    ignore: Sequence[str] = (),
-    weight: str | None = None,
-    membership: str | None = None,
-    positive: Sequence[str] = (),
-    drop_missing: bool = False,
-    **unused: Any,
-) -> ParquetData:
-    """The keywords mean what they do in `read_data`. Call it within `reading_faults`."""
-    if unused:
-        raise InputError(f"--{next(iter(unused)).replace('_', '-')} does not apply to Parquet files.")
-    if no_label and (label is not None or positive):
-        raise InputError("--no-label cannot go with --label or --positive.")
-    (frame, nested), notes = _open(pattern), list[str]()
-    asked = [
-        (label, LABEL),
-        (weight, WEIGHT),
-        (membership, _MEMBERSHIP),
-        *((name, IGNORED) for name in ignore),
-    ]
-    roles = _roles(list(frame.columns), asked, notes, needs_label=not no_label)
-    for name in nested:
-        if roles.get(name, IGNORED) != IGNORED:
-            raise InputError(
-                f"The column {quoted(name)} holds several values a cell. Split it, or --ignore it."
-            )
-    features = [name for name, role in roles.items() if role == FEATURE]
-    column = {role: name for name, role in roles.items()}
-    if drop_missing:
-        frame = _complete_rows(frame, [name for name, role in roles.items() if role != IGNORED], notes)
-    y = frame[column[LABEL]] if LABEL in column else None
+def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any) -> ParquetData:
+    """The keywords are those of `read_data`. Call it within `reading_faults`."""
+    reading = Reading(**keywords)
+    reading.accept_only("Parquet files", "label", "ignore", "weight")
+    if reading.format:
+        raise InputError(f"{keyword('format')} does not apply to Parquet files.")
+    frame, nested = _open(pattern)
+    names: list[str] = list(frame.columns)
+    top, member = Top(len(names), list(map(tidy, names))), None
+    if membership is not None:
+        member = find_position(membership, top.names, top.width, "column", reading.notes)
+        reading.ignore = (*reading.ignore, member + 1)
+    columns = choose_columns(top, reading)
+    used = [names[at] for at in (*columns.features, columns.label, columns.weight, member) if at is not None]
+    if several := [name for name in used if name in nested]:
+        raise InputError(
+            f"The column {quoted(several[0])} holds several values a cell. "
+            f"Split it, or give {keyword('ignore', several[0])}."
+        )
+    if reading.drop_missing:
+        rows, frame = len(frame), frame.dropna(subset=used)
+        if dropped := rows - len(frame):
+            reading.notes.append(f"Dropped {dropped:,} of the rows for a missing cell.")
+    label = None if columns.label is None else names[columns.label]
+    y, classes = None if label is None else frame[label], tuple[str, ...]()
+    if y is not None and reading.positive:
+        labels = y.dropna().unique().compute().tolist()
+        signs, classes = read_labels(list(map(str, labels)) or [""], reading)
+        y = (2 * y.isin(list(compress(labels, signs > 0))).astype("int64") - 1).where(y.notnull())
+    if y is not None and reading.regression and y.dtype.kind not in "biuf":
+        raise InputError(
+            f"The column {quoted(str(label))} holds no numbers. Choose another with {keyword('label')}."
+        )
+    features = [names[column] for column in columns.features]
     layout = Layout(
         feature_count=len(features),
         feature_names=tuple(features),
-        label_name=None if y is None else str(y.name),
-        positive=tuple(positive),
-        roles=tuple(IGNORED if role == _MEMBERSHIP else role for role in roles.values()),
+        label_name=label,
+        positive=reading.positive,
+        classes=classes,
+        roles=columns.roles,
+        regression=reading.regression,
     )
-    held = {"sample_weight": WEIGHT, "membership": _MEMBERSHIP}
-    keywords = {keyword: frame[column[role]] for keyword, role in held.items() if role in column}
-    return ParquetData(
-        frame[features], _against_the_rest(y, positive) if positive else y, keywords, layout, notes
-    )
+    extras = {"sample_weight": columns.weight, "membership": member}
+    per_row = {name: frame[names[column]] for name, column in extras.items() if column is not None}
+    return ParquetData(frame[features], y, per_row, layout, reading.notes)
 
 
 @contextmanager
@@ -109,7 +111,7 @@ def _parts_of(path: str) -> list[str]:
     return [file for file in files if not os.path.isdir(file)]
 
 
-def _open(pattern: str) -> tuple[Any, list[str]]:
+def _open(pattern: str) -> tuple[Lazy, list[str]]:
     """The frame, and the columns whose cells hold several values."""
     import dask.dataframe as dd
     from dask.utils import natural_sort_key
@@ -156,40 +158,3 @@ def _stored_index(file: str) -> list[str]:
 
     entries = (read_schema(file).pandas_metadata or {}).get("index_columns", ())
     return [entry for entry in entries if isinstance(entry, str)]
-
-
-def _roles(
-    names: list[Any], asked: list[tuple[str | None, str]], notes: list[str], *, needs_label: bool
-) -> dict[Any, str]:
-    roles = dict.fromkeys(names, FEATURE)
-    for wanted, role in asked:
-        if wanted is not None:
-            name = names[find_position(wanted, [tidy(name) for name in names], len(names), "column", notes)]
-            if roles[name] not in (FEATURE, role):
-                raise InputError(f"The column {quoted(name)} cannot be both {roles[name]} and {role}.")
-            roles[name] = role
-    free = [name for name in names if roles[name] == FEATURE]
-    if needs_label and LABEL not in roles.values() and free:
-        roles[free.pop()] = LABEL
-    if not free:
-        raise InputError("No column is left for the features. Give --no-label if there are no labels.")
-    return roles
-
-
-def _complete_rows(frame: Any, used: list[Any], notes: list[str]) -> Any:
-    complete = frame.dropna(subset=used)
-    if dropped := len(frame) - len(complete):
-        notes.append(f"Dropped {dropped:,} of the rows for a missing cell.")
-    return complete
-
-
-def _against_the_rest(y: Any, positive: Sequence[str]) -> Any:
-    labels = y.dropna().unique().compute().tolist()
-    keys = [label_key(tidy(str(label))) for label in labels]
-    for wanted in positive:
-        if label_key(tidy(wanted)) not in keys:
-            known = listed(sorted(map(str, labels)))
-            raise InputError(f"--positive {quoted(wanted)} is not among the labels: {known}.")
-    wanted_keys = {label_key(tidy(wanted)) for wanted in positive}
-    chosen = [label for label, key in zip(labels, keys, strict=True) if key in wanted_keys]
-    return (2 * y.isin(chosen).astype("int64") - 1).where(y.notnull())

@@ -1,15 +1,19 @@
-"""A model's verdicts on a data file: as CSV, and counted against the file's own labels."""
+"""A model's verdicts or values on a data file: as CSV, and measured against the file's own labels."""
 
 import csv
+import math
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
 from svmqp.data.arrays import Indices, Vector
+from svmqp.files.dataset import Labels
 from svmqp.files.labels import label_key
 
 # A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
@@ -28,14 +32,60 @@ def inert(text: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
+class _Scored(ABC):
     lines: Indices  # of the data file
     scores: Vector
-    classes: tuple[Any, Any] | None  # None for a detector
-    labels: np.ndarray | None  # the data file's
+
+    @abstractmethod
+    def columns(self, rows: Indices) -> dict[str, list[object]]:
+        """The CSV's columns, for these rows."""
+
+    def write_csv(self, stream: TextIO, rows: Indices, *, decimal_comma: bool = False) -> None:
+        def cell(value: object) -> object:
+            if isinstance(value, str):
+                return inert(value)
+            return repr(value).replace(".", ",") if decimal_comma else value
+
+        columns = self.columns(rows)
+        writer = csv.writer(stream, delimiter=";" if decimal_comma else ",", lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(map(cell, row) for row in zip(*columns.values(), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates(_Scored):
+    """A regression model's values, which are its scores."""
+
+    targets: Vector | None  # the data file's
+
+    def columns(self, rows: Indices) -> dict[str, list[object]]:
+        columns = {"line": self.lines, "predicted": self.scores}
+        if self.targets is not None:
+            columns |= {"target": self.targets, "residual": self.targets - self.scores}
+        return {name: values[rows].tolist() for name, values in columns.items()}
 
     @property
-    def verdicts(self) -> tuple[Any, Any]:
+    def errors(self) -> dict[str, float | None]:
+        """Root mean square error, mean absolute error and R², which is None if all targets are equal."""
+        assert self.targets is not None
+        residuals = self.targets - self.scores
+        size, variation = (math.hypot(*part) for part in (residuals, self.targets - self.targets.mean()))
+        return {
+            "rmse": size / math.sqrt(len(residuals)),
+            "mae": float(np.abs(residuals).mean()),
+            "r2": 1 - (size / variation) * (size / variation) if np.ptp(self.targets) else None,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions(_Scored):
+    """A classifier's or a detector's verdicts."""
+
+    classes: tuple[Hashable, Hashable] | None  # None for a detector
+    labels: Labels | None  # the data file's
+
+    @property
+    def verdicts(self) -> tuple[Hashable, Hashable]:
         """For a negative score, and for any other."""
         return self.classes or (-1, 1)
 
@@ -44,7 +94,7 @@ class Predictions:
         return np.argsort(self.scores, kind="stable")[: np.count_nonzero(self.scores < 0)]
 
     @cached_property
-    def confusion(self) -> dict[Any, list[int]]:
+    def confusion(self) -> dict[Hashable, list[int]]:
         """For each label, how many rows got each verdict. A classifier's own classes come first."""
         assert self.labels is not None
         table = {label: [0, 0] for label in self.classes or ()}
@@ -57,27 +107,16 @@ class Predictions:
     def right(self) -> int:
         return sum(self.confusion[label][at] for at, label in enumerate(self.verdicts))
 
-    def columns(self, rows: Indices) -> dict[str, list[Any]]:
+    def columns(self, rows: Indices) -> dict[str, list[object]]:
         scores = self.scores[rows].tolist()
-        columns = {
+        columns: dict[str, list[object]] = {
             "line": self.lines[rows].tolist(),
             "predicted": [self.verdicts[score >= 0] for score in scores],
             "score": scores,
         }
         return columns if self.labels is None else columns | {"label": self.labels[rows].tolist()}
 
-    def write_csv(self, stream: TextIO, rows: Indices, *, decimal_comma: bool = False) -> None:
-        def cell(value: Any) -> Any:
-            if isinstance(value, str):
-                return inert(value)
-            return repr(value).replace(".", ",") if decimal_comma else value
-
-        columns = self.columns(rows)
-        writer = csv.writer(stream, delimiter=";" if decimal_comma else ",", lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows(map(cell, row) for row in zip(*columns.values(), strict=True))
-
-    def _as_class(self, label: Any) -> Any:
+    def _as_class(self, label: Hashable) -> Hashable:
         """The model's class for a label that a file can only spell, such as True, or the text "1"."""
         classes = self.classes or ()
         same = [known for known in classes if known == label]

@@ -1,7 +1,6 @@
 """From a path or standard input to bytes, and from bytes to lines of text."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -9,19 +8,17 @@ import os
 import re
 import sys
 import zlib
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
 
-from svmqp.errors import InputError
+import charset_normalizer
+
+from svmqp.errors import InputError, keyword
 from svmqp.files.limits import LIMITS, check_limit
 
 _CHUNK = 1 << 22
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
-# UTF-32's mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-    (codecs.BOM_UTF8,): "utf-8",
-}
+_DECOMPRESSORS = {b"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, b"\xfd7zXZ": lzma}
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
     b"PAR1\x15": "a Parquet file",
@@ -31,27 +28,41 @@ _FOREIGN = {
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 
 
+@contextmanager
+def named_file(path: object) -> Iterator[str]:
+    """Gives the path as text, and puts it before the message of any InputError."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a file's name, not a {type(path).__name__}.")
+    name = os.fsdecode(path)
+    shown = "standard input" if name == "-" else name if name and name.isprintable() else repr(name)
+    try:
+        if "\0" in name:
+            raise InputError("no file can have this name.")
+        yield name
+    except InputError as error:
+        raise InputError(f"{shown}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{shown}: there is not enough memory to read it.") from None
+
+
 def read_bytes(path: str) -> bytes:
     """The file's contents, decompressed if they need it. "-" is standard input."""
     try:
         content = _read_standard_input() if path == "-" else _read_file(path)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}.") from None
-    for signature, decompress in _DECOMPRESSORS.items():
+    for signature, compression in _DECOMPRESSORS.items():
         if re.match(signature, content):
             try:
-                return _unpack(decompress(io.BytesIO(content)))
+                with compression.open(io.BytesIO(content)) as stream:
+                    # Seeking keeps nothing, so a small file that unpacks to gigabytes costs no memory.
+                    size = stream.seek(LIMITS["bytes"] + 1)
+                    check_limit("bytes", size, "decompressed, the file")
+                    stream.seek(0)
+                    return stream.read(size)
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
                 raise InputError(f"the compressed file is damaged or cut short ({error}).") from None
     return content
-
-
-def _unpack(stream: Any) -> bytes:
-    with stream:
-        # Seeking keeps nothing, so a small file that unpacks to gigabytes costs no memory.
-        check_limit("bytes", stream.seek(LIMITS["bytes"] + 1), "decompressed, the file")
-        stream.seek(0)
-        return stream.read()
 
 
 def _read_standard_input() -> bytes:
@@ -61,16 +72,14 @@ def _read_standard_input() -> bytes:
 
 
 def _read_file(path: str) -> bytes:
-    if "\0" in path:
-        raise InputError("this is not a file's name.")
     if os.path.isdir(path):
         raise InputError("this is a folder, not a data file.")
     check_limit("bytes", os.path.getsize(path))
     with open(path, "rb") as stream:
-        return _read_bounded(stream, "the file")
+        return stream.read() if os.path.isfile(path) else _read_bounded(stream, "the file")
 
 
-def _read_bounded(stream: Any, subject: str) -> bytes:
+def _read_bounded(stream: IO[bytes], subject: str) -> bytes:
     content = io.BytesIO()
     while chunk := stream.read(_CHUNK):
         check_limit("bytes", content.tell() + len(chunk), subject)
@@ -83,29 +92,40 @@ def text_lines(content: bytes, encoding: str | None) -> list[str]:
     for signature, kind in _FOREIGN.items():
         if content.startswith(signature):
             raise InputError(f"this is {kind}. Save it as CSV or as a plain .xlsx workbook.")
-    text = _decode(content, encoding)
+    text = decode(content, encoding)
     if "\0" in text or _CONTROL.search(text, 0, 1 << 16):
         raise InputError(
             "this is not text, nor an .xlsx workbook. "
-            "If it is UTF-16 without a byte-order mark, give --encoding utf-16-le."
+            f"If it is UTF-16 without a byte-order mark, give {keyword('encoding', 'utf-16-le')}."
         )
     # Files that were joined have marks in the middle, and DOS ends a file with Ctrl-Z.
-    text = text.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\ufeff", "").rstrip("\x1a")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     check_limit("lines", text.count("\n"))
     lines = text.split("\n")
     check_limit("characters on a line", max(map(len, lines)))
     return lines
 
 
-def _decode(content: bytes, encoding: str | None) -> str:
-    encoding = encoding or next((name for marks, name in _MARKS.items() if content.startswith(marks)), None)
-    for name in [encoding] if encoding else ["utf-8", "cp1252"]:
+def decode(content: bytes, encoding: str | None = None) -> str:
+    """The text of any file that svmqp reads: in the encoding given, or else UTF-8, -16, -32 or cp1252."""
+    if encoding:
         try:
-            return content.decode(name)
+            return content.decode(encoding)
         except UnicodeError:
-            continue
+            raise InputError(f"this is not text in {encoding}. Check {keyword('encoding')}.") from None
         except LookupError:
-            raise InputError(f"--encoding {name!r} is not a known text encoding.") from None
-    raise InputError(
-        f"this is not text in {encoding or 'UTF-8 or Windows-1252'}. If it is text, give its --encoding."
+            raise InputError(f"{keyword('encoding', encoding)} is not a known text encoding.") from None
+    matches = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
+        threshold=100,
+        preemptive_behaviour=False,
     )
+    if not matches:
+        raise InputError(
+            f"this is not text in UTF-8 or Windows-1252. If it is text, give its {keyword('encoding')}."
+        )
+    # Not best(), which judges by how much the text looks like prose, and reads a UTF-8 "σ²" as "ÏƒÂ²".
+    return str(min(matches, key=lambda match: match.encoding == "cp1252"))

@@ -3,9 +3,9 @@
 import io
 import warnings
 import zipfile
-from typing import Any
+from typing import Any, TypeAlias
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.files.cells import Row, Stored, is_number, listed, quoted
 from svmqp.files.columns import find_position
 from svmqp.files.limits import check_limit
@@ -13,6 +13,7 @@ from svmqp.files.reading import Reading
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 _SMALL_ENOUGH = 10_000_000
+Sheet: TypeAlias = Any  # openpyxl has no types
 
 
 def sheet_rows(content: bytes, reading: Reading) -> list[Row]:
@@ -44,22 +45,24 @@ def _check_unpacked_size(content: bytes) -> None:
         check_limit("times its packed size", size / len(content), "unpacked, the workbook")
 
 
-def _chosen_rows(sheets: list[Any], reading: Reading) -> list[Row]:
+def _chosen_rows(sheets: list[Sheet], reading: Reading) -> list[Row]:
     if reading.sheet is not None:
         titles = [sheet.title for sheet in sheets]
         return _rows(sheets[find_position(reading.sheet, titles, len(titles), "sheet", reading.notes)])
     visible = {sheet.title: _rows(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
     tables = [title for title, rows in visible.items() if any(any(map(is_number, row)) for _, row in rows)]
     if len(tables) > 1:
-        raise InputError(f"several sheets hold numbers: {listed(tables)}. Choose one with --sheet.")
+        raise InputError(
+            f"several sheets hold numbers: {listed(tables)}. Choose one with {keyword('sheet')}."
+        )
     if not tables:
         raise InputError("no visible sheet holds numbers.")
     if len(sheets) > 1:
-        reading.notes.append(f"Read the sheet {quoted(tables[0])}; --sheet chooses another.")
+        reading.notes.append(f"Read the sheet {quoted(tables[0])}; {keyword('sheet')} chooses another.")
     return visible[tables[0]]
 
 
-def _rows(sheet: Any) -> list[Row]:
+def _rows(sheet: Sheet) -> list[Row]:
     sheet.reset_dimensions()  # Some writers declare a wrong size, and rows beyond it would be lost.
     rows: list[Row] = []
     width = seen = 0

@@ -34,7 +34,7 @@ class Solution(Answer):
         """Write a classifier or a one-class model in LIBSVM's format."""
         from svmqp.files.libsvm_model import write_libsvm_model
 
-        write_libsvm_model(path, self)
+        write_libsvm_model(path, self, self.layout)
 
     def plot(self, kind: str = "auto", *, ax: Any = None) -> Any:
         """Draw the answer with its training rows on matplotlib axes, and return them."""

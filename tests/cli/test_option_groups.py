@@ -48,7 +48,8 @@ def test_a_command_must_have_the_parameter():
 
 
 def test_every_keyword_of_read_data_has_a_flag():
-    assert {*READING, *SCORING, "path", "like"} == set(inspect.signature(read_data).parameters)
+    from_the_model = {"like", "regression", "precomputed"}
+    assert {*READING, *SCORING, "path", *from_the_model} == set(inspect.signature(read_data).parameters)
 
 
 def test_the_options_load_no_numpy():

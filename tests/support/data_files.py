@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from svmqp.errors import InputError
+from svmqp.cli.flags import as_flag
+from svmqp.errors import InputError, spelling_keywords
 from svmqp.files.data import read_data
 
 
 def read(content, **keywords):
-    with tempfile.TemporaryDirectory() as folder:
+    """Messages and notes name flags, as on the command line."""
+    with tempfile.TemporaryDirectory() as folder, spelling_keywords(as_flag):
         path = Path(folder) / "data"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return read_data(path, **keywords)

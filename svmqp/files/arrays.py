@@ -1,0 +1,191 @@
+"""Files of named arrays: MATLAB's .mat and NumPy's .npz. Neither is allowed to hold a pickle."""
+
+import io
+import math
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import numpy as np
+
+from svmqp.errors import InputError, keyword
+from svmqp.files.advice import note_identifiers
+from svmqp.files.cells import MISSING_LABELS, listed, quoted, tidy
+from svmqp.files.columns import find_position
+from svmqp.files.dataset import FEATURE, IGNORED, LABEL, Dataset, Labels, Layout, Rows
+from svmqp.files.header import Top
+from svmqp.files.labels import read_labels
+from svmqp.files.limits import check_limit
+from svmqp.files.reading import Column, Reading
+from svmqp.files.source import decode
+
+Arrays = dict[str, Callable[[], Rows]]  # only the arrays that are needed are loaded
+
+
+def array_format(content: bytes) -> str | None:
+    if content.startswith((b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file")):
+        return "mat"
+    if content.startswith(b"PK"):
+        with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return "npz" if all(name.endswith(".npy") for name in archive.namelist()) else None
+    return None
+
+
+def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
+    with _library_faults(kind):
+        arrays = _in_mat(content) if kind == "mat" else _in_npz(content)
+        x_name = _find(arrays, reading.features, "X", "features")
+        unlabelled = reading.like and reading.label is None and not {"y", "Y"} & set(arrays)
+        y_name = None if reading.no_label or unlabelled else _find(arrays, reading.label, "y", "label")
+        s_name = None if reading.weight is None else _find(arrays, reading.weight, "", "weight")
+        loaded = {name: arrays[name]() for name in (x_name, y_name, s_name) if name}
+    X = _matrix(loaded[x_name], x_name)
+    roles = _roles(X.shape[1], [column for column in reading.ignore if column not in arrays], x_name, reading)
+    features = [column for column, role in enumerate(roles) if role == FEATURE]
+    X = X[:, features] if IGNORED in roles else X
+    y, weights = (_vector(loaded[name], name, X, x_name) if name else None for name in (y_name, s_name))
+    entries = (np.argwhere(~np.isfinite(X)).tolist() if isinstance(X, np.ndarray) else _bad_entries(X))[::-1]
+    faults = {row: f"column {features[at] + 1} of {quoted(x_name)}" for row, at in entries}
+    if y is not None and y_name:
+        y = _numbers(y, y_name) if reading.regression else np.array([_text(label) for label in y.tolist()])
+        bad = ~np.isfinite(y) if reading.regression else np.isin(y, [*MISSING_LABELS, "inf", "-inf"])
+        faults = dict.fromkeys(np.flatnonzero(bad).tolist(), quoted(y_name)) | faults
+    if weights is not None and s_name:
+        weights = _numbers(weights, s_name)
+        if (negative := np.flatnonzero(weights < 0)).size:
+            raise InputError(f"row {negative[0] + 1}, {quoted(s_name)}: the weight is negative.")
+        faults = dict.fromkeys(np.flatnonzero(~np.isfinite(weights)).tolist(), quoted(s_name)) | faults
+    kept = np.delete(np.arange(X.shape[0]), list(faults))
+    for row in sorted(faults):
+        fault = f"row {row + 1}, {faults[row]}: the value is missing or not finite"
+        reading.drop_row(fault, others_remain=bool(kept.size))
+    reading.account_for_rows(len(kept))
+    if faults:
+        X, y, weights = (None if values is None else values[kept] for values in (X, y, weights))
+    y, classes = (y, ()) if y is None or reading.regression else read_labels(y.tolist(), reading)
+    if isinstance(X, np.ndarray):
+        note_identifiers(X, features, Top(len(roles), None), reading)
+    roles += (LABEL,) * (y is not None)
+    layout = Layout(feature_count=len(features), classes=classes, roles=roles if IGNORED in roles else ())
+    return reading.dataset(X, y, weights, kept + 1, layout)
+
+
+@contextmanager
+def _library_faults(kind: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "error", "Unreadable variable"
+            )  # loadmat would give its text as the value
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # both libraries let through the errors of zlib and of their own parsers
+        if "allow_pickle" in str(error):
+            raise InputError(
+                "an array holds Python objects, and reading those could run code. "
+                "Save it as numbers or text, as in y.astype(str)."
+            ) from None
+        raise InputError(f"this is not a whole .{kind} file ({quoted(str(error))}).") from None
+
+
+def _in_npz(content: bytes) -> Arrays:
+    archive = np.load(io.BytesIO(content), allow_pickle=False)
+    check_limit("bytes", sum(member.file_size for member in archive.zip.infolist()), "unpacked, the file")
+    return {name: partial(archive.get, name) for name in archive.files}
+
+
+def _in_mat(content: bytes) -> Arrays:
+    from scipy.io import loadmat, whosmat
+
+    if content.startswith(b"MATLAB 7.3"):
+        raise InputError("MATLAB's format 7.3 is not read. Save the file with save(name, 'X', 'y', '-v7').")
+
+    def load(name: str, shape: tuple[int, ...], kind: str) -> Rows:
+        check_limit("cells", 0 if kind == "sparse" else math.prod(shape), quoted(name))
+        return loadmat(io.BytesIO(content), variable_names=[name])[name]
+
+    return {entry[0]: partial(load, *entry) for entry in whosmat(io.BytesIO(content))}
+
+
+def _find(arrays: Arrays, given: Column | None, usual: str, option: str) -> str:
+    wanted = usual if given is None else str(given)
+    found = [wanted] if wanted in arrays else [name for name in arrays if name.lower() == wanted.lower()]
+    if len(found) == 1:
+        return found[0]
+    otherwise = f", or give {keyword('no_label', True)}" if option == "label" else ""
+    raise InputError(
+        f"there is no array {quoted(wanted)}. The file has {listed(list(arrays)) or 'none'}. "
+        f"Choose one with {keyword(option)}{otherwise}."
+    )
+
+
+def _numbers(values: Rows, name: str) -> Rows:
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"the array {quoted(name)} does not hold real numbers.")
+    return values.astype(np.float64, copy=False)
+
+
+def _matrix(values: Rows, name: str) -> Rows:
+    from scipy.sparse import csr_array, issparse
+
+    values = values[:, None] if values.ndim == 1 else values
+    if values.ndim != 2 or 0 in values.shape:
+        raise InputError(f"{quoted(name)} must have rows and columns, but its shape is {values.shape}.")
+    check_limit("lines", values.shape[0], quoted(name))
+    check_limit("features" if issparse(values) else "columns", values.shape[1], quoted(name))
+    check_limit("cells", values.size, quoted(name))
+    values = _numbers(values, name)
+    return csr_array(values) if issparse(values) else np.ascontiguousarray(values)
+
+
+def _bad_entries(X: Rows) -> list[list[int]]:
+    entries = X.tocoo()
+    return np.column_stack(entries.coords)[~np.isfinite(entries.data)].tolist()
+
+
+def _vector(values: Rows, name: str, X: Rows, x_name: str) -> Labels:
+    m = X.shape[0]
+    if values.shape not in ((m,), (m, 1), (1, m)):
+        turned = (
+            " Save its transpose, with a row for each point." if math.prod(values.shape) == X.shape[1] else ""
+        )
+        raise InputError(
+            f"{quoted(name)} has shape {values.shape}, but {quoted(x_name)} has {m:,} rows.{turned}"
+        )
+    values = (values if isinstance(values, np.ndarray) else values.toarray()).ravel()
+    if values.dtype.kind == "O" and all(np.size(cell) <= 1 for cell in values):  # a MATLAB cell array
+        values = np.array([cell.item() if cell.size else "" for cell in values])
+    if values.dtype.kind not in "biufUS" or values.ndim != 1:
+        raise InputError(f"the array {quoted(name)} must hold one number or word for each row.")
+    return values
+
+
+def _text(label: object) -> str:
+    if isinstance(label, bytes):
+        return tidy(decode(label))
+    return (
+        tidy(label)
+        if isinstance(label, str)
+        else str(int(label) if isinstance(label, bool) else label).removesuffix(".0")
+    )
+
+
+def _roles(width: int, ignored: list[Column], name: str, reading: Reading) -> tuple[str, ...]:
+    """What each column of X is. A test file may have the columns that were ignored in training."""
+    left_out = {find_position(column, None, width, "column", reading.notes) for column in ignored}
+    roles = tuple(IGNORED if column in left_out else FEATURE for column in range(width))
+    if like := reading.like:
+        trained = tuple(role for role in like.roles if role in (FEATURE, IGNORED))
+        roles = trained if len(trained) == width and not ignored else roles
+        if (count := roles.count(FEATURE)) != like.feature_count:
+            raise InputError(
+                f"{quoted(name)} has {count} columns, but the model has {like.feature_count} features."
+            )
+        if like.feature_names:
+            reading.notes.append("An array has no names, so its columns were matched by position.")
+    if FEATURE not in roles:
+        raise InputError("no column is left for the features.")
+    return roles

@@ -1,0 +1,79 @@
+"""The body of a large text table, read by Arrow's compiled reader a block of lines at a time.
+
+A block is taken only if every row in it is plain. Any other is left to the reader of single rows, so
+errors, notes and dropped rows do not depend on the size of the file.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmqp.files.cells import MISSING_LABELS, Row, tidy
+from svmqp.files.delimited import DelimitedRows
+from svmqp.files.header import Top
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    lines: list[int]
+    values: NDArray[np.float64]
+    labels: list[str]
+
+
+def block_reader(
+    rows: DelimitedRows | list[Row],
+    top: Top,
+    numeric: list[int],
+    label: int | None,
+    blank: list[int],
+    decimal: str | None,
+) -> Callable[[list[int], list[str]], Block | None]:
+    """The `read` of `DelimitedRows.in_blocks`."""
+
+    def read(numbers: list[int], lines: list[str]) -> Block | None:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        assert isinstance(rows, DelimitedRows)
+        width = max(top.width, len(top.body[0][1]))
+        types = dict.fromkeys(numeric, pa.float64()) | dict.fromkeys(
+            [*blank, *range(top.width, width)], pa.null()
+        )
+        if label is not None:
+            types[label] = pa.dictionary(pa.int32(), pa.string())
+        text = "\n".join((" ".join(line.split()) for line in lines) if rows.delimiter == " " else lines)
+        if rows.quote in text and rows.delimiter != " " and f" {rows.quote}" in text:
+            return None  # Arrow sees no quote after a space
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(text.encode()),
+                csv.ReadOptions(
+                    column_names=list(map(str, range(width))),
+                    block_size=max(1 << 19, 40 * max(map(len, lines))),
+                ),
+                csv.ParseOptions(rows.delimiter, rows.quote, escape_char=rows.escape or False),
+                csv.ConvertOptions(
+                    column_types={str(column): kind for column, kind in types.items()},
+                    include_columns=list(map(str, types)),
+                    null_values=[""],
+                    decimal_point=decimal or ".",
+                ),
+            )
+            # Not to_numpy, which imports pandas. An empty cell among the numbers raises here.
+            batches = table.select(range(len(numeric))).to_batches()
+            values = np.concatenate([np.asarray(batch.to_tensor()) for batch in batches])
+        except (pa.ArrowException, ValueError):
+            return None
+        if len(values) != len(lines) or not np.isfinite(values).all():
+            return None
+        labels: list[str] = []
+        for chunk in () if label is None else table[str(label)].chunks:
+            written = chunk.dictionary.to_pylist()
+            if any(tidy(cell) in MISSING_LABELS for cell in written):
+                return None
+            labels += np.array(written, object)[np.from_dlpack(chunk.indices)].tolist()
+        return Block(numbers[:-1], np.ascontiguousarray(values[:-1]), labels[:-1])
+
+    return read
