@@ -91,11 +91,9 @@ def read_data(
 
     Examples
     --------
-    >>> import pathlib, tempfile, svmqp
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "train.csv")
-    ...     _ = path.write_text("name;height;fit\\nAda;1,5;yes\\nBob;0,5;no\\n")
-    ...     data = svmqp.read_data(path, ignore="name")
+    >>> from pathlib import Path
+    >>> _ = Path("train.csv").write_text("name;height;fit\\nAda;1,5;yes\\nBob;0,5;no\\n")
+    >>> data = svmqp.read_data("train.csv", ignore="name")
     >>> data.X.tolist(), data.y.tolist()
     ([[1.5], [0.5]], ['yes', 'no'])
     """

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, encodable_repr
 from svmqp.files.limits import check_limit
 
 FEATURE, LABEL, WEIGHT, IGNORED = ROLES = ("feature", "label", "weight", "ignored")
@@ -15,6 +15,7 @@ Rows: TypeAlias = Any  # an ndarray or a csr_array, for which SciPy has no types
 Labels: TypeAlias = NDArray[Any]  # text, integers or floats, as the file decides
 
 
+@encodable_repr
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     """How a training file was read. `read_data(path, like=layout)` reads a test file the same way.
@@ -38,8 +39,8 @@ class Layout:
 
     Examples
     --------
-    >>> layout = Layout(feature_count=2, feature_names=("height", "weight"))
-    >>> Layout.from_dict(layout.to_dict()) == layout
+    >>> layout = svmqp.Layout(feature_count=2, feature_names=("height", "weight"))
+    >>> svmqp.Layout.from_dict(layout.to_dict()) == layout
     True
     """
 
@@ -95,6 +96,7 @@ def _are_roles(roles: tuple[str, ...], feature_count: int) -> bool:
     return _is_texts(roles) and set(roles) <= set(ROLES) and roles.count(FEATURE) == feature_count
 
 
+@encodable_repr
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Dataset:
     """The contents of a data file.
@@ -116,11 +118,9 @@ class Dataset:
 
     Examples
     --------
-    >>> import pathlib, tempfile, svmqp
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "train.csv")
-    ...     _ = path.write_text("x,kind\\n1.5,yes\\n\\n2.5,no\\n")
-    ...     data = svmqp.read_data(path)
+    >>> from pathlib import Path
+    >>> _ = Path("train.csv").write_text("x,kind\\n1.5,yes\\n\\n2.5,no\\n")
+    >>> data = svmqp.read_data("train.csv")
     >>> data.feature_names, data.label_name, data.lines.tolist()
     (('x',), 'kind', [2, 4])
     """

@@ -89,3 +89,22 @@ def test_features_beyond_the_model_are_dropped_only_on_request():
     data = read(content, like=layout, drop_extra_features=True)
     assert data.X.toarray().tolist() == [[5, 0, 0], [0, 6, 0]]
     assert "from 1 of 2 rows" in data.notes[0]
+
+
+KERNEL = "-1 0:1 1:1 2:0\n1 0:2 1:0 2:1\n"
+
+
+def test_a_precomputed_kernel_loses_its_row_numbers():
+    data = read(KERNEL, precomputed=True)
+    assert (data.X.toarray().tolist(), data.notes) == ([[1, 0], [0, 1]], ())
+    for test in ("1 0:7 1:3 2:4\n", "1 0:? 1:3 2:4\n", "1 1:3 2:4\n"):
+        assert read(test, like=data.layout, precomputed=True).X.toarray().tolist() == [[3, 4]]
+    assert "line 2 must begin with its row number, 0:2" in refusal(
+        KERNEL.replace("0:2", "0:5"), precomputed=True
+    )
+
+
+def test_a_kernel_matrix_numbered_from_zero_keeps_its_first_column():
+    data = read("-1 0:1 1:2\n1 0:2 1:4\n", precomputed=True)
+    assert data.X.toarray().tolist() == [[1, 2], [2, 4]]
+    assert read("1 0:3 1:6\n", like=data.layout, precomputed=True).X.toarray().tolist() == [[3, 6]]

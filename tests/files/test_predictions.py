@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svmqp.files.predictions import Predictions, inert
+from svmqp.files.predictions import Estimates, Predictions, inert
 
 
 @pytest.mark.parametrize(
@@ -31,3 +31,17 @@ def test_a_file_can_spell_a_class_its_own_way():
     predictions = Predictions(np.arange(4), np.array([1.0, -1, 0, -2]), (False, True), labels)
     assert predictions.confusion == {False: [1, 0], True: [1, 1], "maybe": [0, 1]}
     assert predictions.right == 2
+
+
+def test_estimates_are_written_and_measured():
+    from sklearn import metrics
+
+    values, targets, stream = np.array([1.5, 2, 4]), np.array([1.0, 3, 4]), io.StringIO()
+    estimates = Estimates(np.array([2, 3, 5]), values, targets)
+    estimates.write_csv(stream, np.array([0]), decimal_comma=True)
+    assert stream.getvalue() == "line;predicted;target;residual\n2;1,5;1,0;-0,5\n"
+    measures = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
+    assert list(estimates.errors.values()) == pytest.approx(
+        [measure(targets, values) for measure in measures]
+    )
+    assert Estimates(np.arange(3), values, np.full(3, 0.1)).errors["r2"] is None

@@ -12,6 +12,7 @@ from support.data_files import read, refusal
 from svmqp.errors import InputError
 from svmqp.files.data import read_data
 from svmqp.files.limits import LIMITS
+from svmqp.files.python_source import read_source
 
 TEXT = "durée;coût €;c\n1,5;2;été\n3;4;hiver\n"
 CELLS = [["durée", "coût €", "c"], [1.5, 2, "été"], [3, 4, "hiver"]]
@@ -45,6 +46,27 @@ def assert_is_the_table(data):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
 def test_encodings_and_compression(encoding, pack):
     assert_is_the_table(read(pack(TEXT.encode(encoding))))
+
+
+@pytest.mark.parametrize("name", ["σ²", "coût€", "≥5", "Größe", "µg"])
+def test_short_utf_8_is_not_taken_for_windows_1252(name):
+    assert read(f"{name};c\n0.25;a\n0.75;b\n").feature_names == (name,)
+
+
+@pytest.mark.parametrize(
+    ("first_line", "encoding"),
+    [*(("", name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252")), ("# coding: cp850", "cp850")],
+)
+def test_a_python_file_is_decoded_like_any_text(tmp_path, first_line, encoding):
+    path = tmp_path / "pair.py"
+    path.write_bytes(f"{first_line}\r\nprimal = dual = 'été'\r\n".encode(encoding))
+    assert read_source(str(path)) == {"primal": "été", "dual": "été"}
+
+
+def test_too_many_cells_are_refused_before_any_is_read(monkeypatch):
+    monkeypatch.setitem(LIMITS, "cells", 100)
+    assert "more than 100 cells" in refusal(gzip.compress(b"1,2,0\n1,?,0\n" * 26))
+    assert read("# about\n" + "1,2,0\n\n,,\n" * 50).X.size == 100
 
 
 def test_another_encoding_can_be_named():

@@ -1,9 +1,12 @@
 """Reading a data file that is written out in the test."""
 
+import io
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.io import savemat
 
 from svmqp.cli.flags import as_flag
 from svmqp.errors import InputError, spelling_keywords
@@ -22,3 +25,15 @@ def refusal(content, **keywords):
     with pytest.raises(InputError) as caught:
         read(content, **keywords)
     return str(caught.value)
+
+
+def mat(**arrays):
+    saved = io.BytesIO()
+    savemat(saved, arrays, do_compression=True)
+    return saved.getvalue()
+
+
+def npz(**arrays):
+    saved = io.BytesIO()
+    np.savez_compressed(saved, **arrays)
+    return saved.getvalue()

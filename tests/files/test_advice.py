@@ -1,0 +1,128 @@
+"""Advice works when it is followed, on the command line."""
+
+import json
+import re
+import shlex
+
+import pytest
+from typer.testing import CliRunner
+
+import svmqp
+from support.data_files import read, refusal
+from svmqp.cli import app
+
+BODY = "1.5,2,yes\n0.5,7,no\n4,1,yes\n3,9,no\n"
+TABLE = "a,b,c\n" + BODY
+FLAG = re.compile(
+    r'--(?:(?:label|ignore|skip-lines|decimal|delimiter|encoding) (?:"[^"]*"|[\w-]+)|no-\w+|header|drop-\w+)'
+)
+REFUSED = {
+    "a missing cell": TABLE + "1,,no\n",
+    "a missing label": TABLE + "1,2,\n",
+    "a short row": TABLE + "1,2\n",
+    "totals": TABLE + "9,19,Total\n",
+    "a column of words": "town,a,b,c\n" + re.sub("(?m)^(?=.)", "Lyon,", BODY),
+    "words among columns named by numbers": "3,town,2,c,d\n7,Lyon,1.5,2,yes\n8,Nice,0.5,7,no\n",
+    "an empty column with a name": "a,b,remark,c\n" + re.sub(",(?=[yn])", ",,", BODY),
+    "an empty last column with a name": "a,b,c,remark\n" + BODY.replace("\n", ",\n"),
+    "a late remark": BODY.replace("\n", ",\n") * 80 + "1,2,no,odd\n",
+    "a title": "My data\nx y\n1 2\n3 4\n",
+    "a header of numbers": "0,1,2\n.5,7,1\n.2,4,0\n",
+    "1,234": "1,234;1\n5,678;0\n",
+    "commas or spaces": "1,5 a\n2,5 b\n",
+    "no features": "1\n2\n",
+    "UTF-16": TABLE.encode("utf-16-le"),
+    "LIBSVM with commas": "1 1:0,5\n-1 1:2\n",
+    "LIBSVM without labels": "1:5\n1:2\n",
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run_on(content, *arguments):
+        (tmp_path / "data").write_bytes(content.encode() if isinstance(content, str) else content)
+        return CliRunner().invoke(app, arguments)
+
+    return run_on
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_every_flag_that_a_refusal_names_makes_progress(run, name):
+    def follow(flags):
+        """Whether the file is read in the end. Every step must get past the fault that it answers."""
+        result = run(REFUSED[name], "solve", "svdd", "data", *flags)
+        message = " ".join(result.stderr.split())
+        assert "every row was dropped" not in message
+        if result.exit_code == 0:
+            return bool(flags)
+        advice = [
+            shlex.split(flag)
+            for flag in FLAG.findall(re.sub(r"(--label|--delimiter) (if|or)\b", "", message))
+        ]
+        assert all(step[0] not in flags or step[0] == "--ignore" for step in advice), message
+        assert len(flags) < 6, message
+        return bool(advice) and all(follow([*flags, *step]) for step in advice)
+
+    assert follow([])
+
+
+def test_the_empty_column_that_pandas_saves_is_skipped():
+    data = read("a,b,c,Unnamed: 32\n" + BODY.replace("\n", ",\n"))
+    assert (data.feature_names, data.label_name, data.notes) == (
+        ("a", "b"),
+        "c",
+        ("Skipped empty columns: 4.",),
+    )
+
+
+@pytest.mark.parametrize("name", ["id", "ID number", "patient_id", "PassengerId"])
+def test_an_identifier_is_pointed_out_and_kept(name):
+    data = read(f"{name},x,kind\n731904,1,a\n62200417,2,b\n7310562,3,a\n805113260,4,b\n")
+    assert f"--ignore {name}" in data.notes[0].replace('"', "")
+    assert data.feature_names == (name, "x")
+
+
+def test_what_is_no_identifier_gets_no_note():
+    assert read("acid,id,kind\n7,0.5,a\n62,0.25,b\n").notes == ()
+
+
+def test_identifiers_without_a_header(shared_data):
+    notes = svmqp.read_data(shared_data / "breast-cancer-wisconsin.data", drop_missing=True).notes
+    assert "column 1 looks like an identifier; ignore=1 leaves" in notes[-1]
+
+
+def test_the_library_names_keywords(tmp_path):
+    (tmp_path / "data").write_text(TABLE + "1,,no\n")
+    with pytest.raises(svmqp.InputError, match=r"empty\. drop_missing=True drops"):
+        svmqp.read_data(tmp_path / "data")
+    assert "--drop-missing" in refusal(TABLE + "1,,no\n")
+
+
+def test_a_precomputed_libsvm_file_is_solved_and_scored(run):
+    """K = I and C/m = 1: α = (1, 1), and the dual's value is 2 − 1."""
+    content = "-1 0:1 1:1 2:0\n1 0:2 1:0 2:1\n"
+    solved = run(
+        content, "solve", "soft_margin", "data", "--kernel", "precomputed", "--save", "model", "--json"
+    )
+    assert json.loads(solved.stdout)["objective"] == pytest.approx(1)
+    assert json.loads(run(content, "predict", "model", "data", "--json").stdout)["accuracy"] == 1
+
+
+@pytest.mark.parametrize("positive", ["2", "4"])
+def test_an_export_keeps_the_labels_of_the_file(run, positive):
+    svmutil = pytest.importorskip("libsvm.svmutil")
+    content = "2 1:0\n2 1:1\n4 1:3\n4 1:4\n"
+    run(content, "solve", "soft_margin", "data", "--positive", positive, "--export-libsvm", "model")
+    y, X = svmutil.svm_read_problem("data")
+    assert svmutil.svm_predict(y, X, svmutil.svm_load_model("model"), "-q")[0] == [2, 2, 4, 4]
+    assert run(content, "audit", "model", "data", "--C", "1").exit_code == 0
+    assert run(content, "audit", "model", "data", "--C", "1", "--positive", positive).exit_code == 0
+
+
+def test_an_export_that_cannot_keep_the_labels_says_so(run):
+    result = run(
+        "2 1:0\n3 1:3\n4 1:4\n", "solve", "soft_margin", "data", "--positive", "2", "--export-libsvm", "m"
+    )
+    assert "'2' is written as 1 and every other label as -1" in " ".join(result.stderr.split())
