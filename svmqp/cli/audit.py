@@ -37,17 +37,20 @@ def audit(
 ) -> None:
     """Say how far a LIBSVM model is from the optimum, and on which rows it breaks the KKT conditions."""
     from svmqp.checker.audit import audit
-    from svmqp.files.libsvm_model import read_libsvm_model
+    from svmqp.files.libsvm_model import file_labels, read_libsvm_model
 
     if model == "-":
         raise InputError("The model must be a file, not standard input.")
-    one_class = read_libsvm_model(model).labels is None
+    labels = read_libsvm_model(model).labels
+    one_class = labels is None
     if (nu if one_class else C) is None:
         flag, default = ("--nu", 0.5) if one_class else ("--C", 1)
         raise InputError(
             f"A LIBSVM model does not record {flag[2:]}: give {flag}. LIBSVM's default is {default}."
         )
     dataset, keywords = read_training_data(data, reading, {})
+    if dataset.y is not None and (own := file_labels(dataset.layout)) and labels in (own, own[::-1]):
+        dataset = replace(dataset, y=own[0] + (own[1] - own[0]) * (dataset.y > 0))  # as the model names them
     if one_class and dataset.y is not None:
         print_notes(
             ["A one-class model uses no labels, so they are set aside. With --no-label, none is read."]

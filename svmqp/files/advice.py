@@ -1,6 +1,8 @@
 """What to suggest about a column that is probably no feature."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +16,22 @@ from svmqp.files.reading import Reading
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|identifier|identifiant)(?:$|[\W_]))|[a-z]I[dD]$")
 
 
-def advice_on(column: int, label: int | None, top: Top, reading: Reading) -> tuple[str, bool]:
-    """What to do about a bad cell in this column, and whether dropping such rows would leave any."""
+def adviser(
+    used: list[int], label: int | None, top: Top, reading: Reading
+) -> Callable[[int], tuple[str, bool]]:
+    """For a bad cell in a column: what to do, and whether dropping such rows would leave any."""
+    alone = cache(lambda column: _advice(column, label, top, reading))
+    hopeless = cache(lambda: next((column for column in used if not alone(column)[1]), None))
+
+    def advise(column: int) -> tuple[str, bool]:
+        if not alone(column)[1] or (other := hopeless()) is None:
+            return alone(column)
+        return f"Also see {top.place(other)}. {alone(other)[0]}", False
+
+    return advise
+
+
+def _advice(column: int, label: int | None, top: Top, reading: Reading) -> tuple[str, bool]:
     values, (line, first), choice = top.values(column), top.body[0], top.choice(column)
     has_numbers = any(map(is_number, values))
     if column == label:

@@ -2,8 +2,10 @@
 
 import io
 import math
+import struct
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -99,15 +101,31 @@ def _in_npz(content: bytes) -> Arrays:
 
 def _in_mat(content: bytes) -> Arrays:
     from scipy.io import loadmat, whosmat
+    from scipy.io.matlab import varmats_from_mat
 
     if content.startswith(b"MATLAB 7.3"):
         raise InputError("MATLAB's format 7.3 is not read. Save the file with save(name, 'X', 'y', '-v7').")
+
+    if content.startswith(b"MATLAB 5"):
+        parts = varmats_from_mat(io.BytesIO(content))
+        check_limit("bytes", sum(_unpacked_size(part.getbuffer()) for _, part in parts), "unpacked, the file")
 
     def load(name: str, shape: tuple[int, ...], kind: str) -> Rows:
         check_limit("cells", 0 if kind == "sparse" else math.prod(shape), quoted(name))
         return loadmat(io.BytesIO(content), variable_names=[name])[name]
 
     return {entry[0]: partial(load, *entry) for entry in whosmat(io.BytesIO(content))}
+
+
+def _unpacked_size(variable: memoryview) -> int:
+    """After the file's 128-byte header come a type, 15 if compressed, and a size; and so again inside."""
+    order = "<" if variable[126:128] == b"IM" else ">"
+    kind, size = struct.unpack_from(order + "II", variable, 128)
+    return (
+        struct.unpack(order + "4xI", zlib.decompressobj().decompress(variable[136:], 8))[0]
+        if kind == 15
+        else size
+    )
 
 
 def _find(arrays: Arrays, given: Column | None, usual: str, option: str) -> str:

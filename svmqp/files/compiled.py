@@ -53,7 +53,9 @@ def block_reader(
                     column_names=list(map(str, range(width))),
                     block_size=max(1 << 19, 40 * max(map(len, lines))),
                 ),
-                csv.ParseOptions(rows.delimiter, rows.quote, escape_char=rows.escape or False),
+                csv.ParseOptions(
+                    delimiter=rows.delimiter, quote_char=rows.quote, escape_char=rows.escape or False
+                ),
                 csv.ConvertOptions(
                     column_types={str(column): kind for column, kind in types.items()},
                     include_columns=list(map(str, types)),
@@ -73,7 +75,7 @@ def block_reader(
             written = chunk.dictionary.to_pylist()
             if any(tidy(cell) in MISSING_LABELS for cell in written):
                 return None
-            labels += np.array(written, object)[np.from_dlpack(chunk.indices)].tolist()
+            labels += np.array(written, object)[np.from_dlpack(chunk.indices).astype(np.intp)].tolist()
         return Block(numbers[:-1], np.ascontiguousarray(values[:-1]), labels[:-1])
 
     return read

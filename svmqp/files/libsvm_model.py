@@ -224,15 +224,23 @@ def fits_libsvm(classes: Iterable[object]) -> bool:
     )
 
 
+def file_labels(layout: Layout) -> tuple[int, int] | None:
+    """The two whole numbers that `positive` turned into -1 and 1, if the file's labels were such."""
+    chosen = set(map(label_key, layout.positive))
+    rest = set(map(label_key, layout.classes)) - chosen
+    if len(rest) == len(chosen) == 1 and fits_libsvm(rest | chosen):
+        return int(rest.pop()), int(chosen.pop())
+    return None
+
+
 def _whole_labels(classes: tuple[Any, Any], layout: Layout | None) -> tuple[int, int]:
     """The training file's own labels, if LIBSVM can hold them, so that svm-predict can score that file."""
     negative, positive = map(repr, classes)
     if layout and layout.positive:
-        chosen = set(map(label_key, layout.positive))
-        rest = set(map(label_key, layout.classes)) - chosen
-        classes = (*rest, *chosen) if len(rest) == len(chosen) == 1 else (None, None)  # type: ignore[assignment]
+        if own := file_labels(layout):
+            return own
         negative, positive = "every other label", listed(list(layout.positive))
-    if fits_libsvm(classes):
+    elif fits_libsvm(classes):
         return int(classes[0]), int(classes[1])
     warnings.warn(
         f"LIBSVM's labels are two whole numbers, so {positive} is written as 1 and {negative} as -1. "

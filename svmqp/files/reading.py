@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import TypeVar, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.files.dataset import Dataset, Labels, Layout, Rows
 
 Column = str | int
-Item = TypeVar("Item")
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 DECIMALS = {"point": ".", "comma": ","}
@@ -128,13 +127,10 @@ class Reading:
         )
 
 
-def _as_tuple(value: Item | Iterable[Item] | None) -> tuple[Item, ...]:
+def _as_tuple(value: object) -> tuple[Column, ...]:
     """One item or several, so that ignore="id" does not mean the columns "i" and "d"."""
-    if value is None:
-        return ()
-    return (
-        tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (cast(Item, value),)
-    )
+    items: Iterable[Any] = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return tuple(item for item in items if item is not None)
 
 
 def _one_of(kind: str, name: object, known: Collection[str]) -> str:

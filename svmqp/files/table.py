@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.errors import InputError, keyword
-from svmqp.files.advice import advice_on, note_identifiers
+from svmqp.files.advice import adviser, note_identifiers
 from svmqp.files.cells import INFINITE, MISSING, MISSING_LABELS, Row, is_number, quoted, tidy
 from svmqp.files.columns import Columns, choose_columns
 from svmqp.files.compiled import Block, block_reader
@@ -41,9 +41,9 @@ def read_table(rows: DelimitedRows | list[Row], top: Top, reading: Reading) -> D
     pieces = _from_start(rows, top, block_reader(rows, top, numeric, text, columns.blank, decimal))
     body = _without_summary(_body(pieces, top, set(columns.blank), reading), rows, top, reading)
     numbers = NumberReader(numeric, decimal, delimiter, reading)
-    values, lines, labels = _gather(
-        body, numbers, text, cache(lambda at: advice_on(at, label, top, reading)), top, reading
-    )
+    used = numeric if text is None else [*numeric, text]
+    advice = adviser(used, label, top, reading)
+    values, lines, labels = _gather(body, numbers, text, advice, top, reading)
     X, weights = np.ascontiguousarray(values[:, :count]), None
     if columns.weight is not None:
         weights = values[:, -1].copy()
