@@ -2,12 +2,12 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from svmqp.cli.data_options import READING, read_file
-from svmqp.cli.option_groups import with_options
+from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
 from svmqp.errors import InputError
 
@@ -21,7 +21,7 @@ def check(
         str | None, typer.Argument(metavar="DATA", help="A data file, tried beside the generated samples.")
     ] = None,
     *,
-    reading: dict[str, Any],
+    reading: Options,
     seed: Annotated[int, typer.Option(help="Another seed gives other samples.")] = 0,
     n_jobs: Annotated[
         int | None, typer.Option(metavar="N", help="Processes to use; -1 for every core.")
@@ -43,7 +43,7 @@ def check(
     finish_with(report, as_json)
 
 
-def _read_data(path: str, reading: dict[str, Any], task: Any) -> dict[str, Any]:
+def _read_data(path: str, reading: Options, task: object) -> Options:
     from svmqp.checker.equivalence.samples import read_task
 
     dataset = read_file(path, **reading)

@@ -1,12 +1,12 @@
 """The options that define a problem and steer a solver. Each is a keyword of `solve`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
 from svmqp.cli.data_options import read_file
-from svmqp.cli.option_groups import OptionGroup, option
+from svmqp.cli.option_groups import OptionGroup, Options, option
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +29,9 @@ _solving = partial(option, panel="Solving")
 
 MODEL: OptionGroup = {
     "C": _number(
-        "--C", "-C", help="Slack costs C/m, or C with --reduction sum. Default: it costs 1; SVDD 10/m."
+        "--C",
+        "-C",
+        help="The penalty on slack is C/m, or C with --reduction sum. By default it is 1; for SVDD, 10/m.",
     ),
     "reduction": _model(
         str, "--reduction", metavar="mean|sum", help="sum gives scikit-learn's meaning of C."
@@ -55,22 +57,20 @@ SOLVING: OptionGroup = {
 _KERNEL_FLAGS = {"sigma": "sigma", "gamma": "gamma", "degree": "degree", "coef0": "c"}
 
 
-def model_keywords(model: dict[str, Any]) -> dict[str, Any]:
+def model_keywords(model: Options) -> Options:
     """The library's keywords: the kernel's flags become one kernel."""
     from svmqp.kernels import named_kernel
 
     keywords = dict(model)
     parameters = {name: keywords.pop(flag) for flag, name in _KERNEL_FLAGS.items() if flag in keywords}
     if "c" in parameters and "kernel" not in keywords:
-        raise InputError("--c is the polynomial kernel's constant. The price of slack is --C, in capitals.")
+        raise InputError("--c is the polynomial kernel's constant. The penalty on slack is --C, in capitals.")
     if parameters or "kernel" in keywords:
         keywords["kernel"] = named_kernel(keywords.get("kernel", "linear"), **parameters)
     return keywords
 
 
-def read_training_data(
-    path: str, reading: dict[str, Any], model: dict[str, Any]
-) -> tuple["Dataset", dict[str, Any]]:
+def read_training_data(path: str, reading: Options, model: Options) -> tuple["Dataset", Options]:
     """The file, and the keywords that go with it: the flags, and any column of weights or memberships."""
     import numpy as np
 

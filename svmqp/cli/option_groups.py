@@ -3,18 +3,30 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
-Command = Callable[..., Any]
-OptionGroup = Mapping[str, Any]
+Command: TypeAlias = Callable[..., object]
+OptionGroup: TypeAlias = Mapping[str, object]
 """Keywords, each with the annotation that `option` makes for it."""
+Options: TypeAlias = dict[str, Any]
+"""The values that were given, by keyword. Typer has converted each to its own type."""
 
 
-def option(kind: Any, *flags: str, panel: str, **settings: Any) -> Any:
-    """The annotation of an option that is None unless given. `settings` go to `typer.Option`."""
-    return Annotated[kind | None, typer.Option(*flags, rich_help_panel=panel, show_default=False, **settings)]
+def option(
+    kind: type,
+    *flags: str,
+    panel: str,
+    help: str = "",
+    metavar: str | None = None,
+    parser: Callable[[str], object] | None = None,
+) -> object:
+    """The annotation of an option that is None unless given."""
+    settings = typer.Option(
+        *flags, rich_help_panel=panel, show_default=False, help=help, metavar=metavar, parser=parser
+    )
+    return Annotated[kind | None, settings]
 
 
 def with_options(
@@ -29,7 +41,7 @@ def with_options(
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def run(**arguments: Any) -> Any:
+        def run(**arguments: object) -> object:
             values = {keyword: arguments.pop(keyword, None) for keyword in options}
             given = {keyword: value for keyword, value in values.items() if value is not None and value != []}
             return command(**arguments, **{name: given})

@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from svmqp.cli.cluster import connected
 from svmqp.cli.data_options import reading_options
 from svmqp.cli.model_options import MODEL, SOLVING, model_keywords, read_training_data
-from svmqp.cli.option_groups import with_options
+from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, print_json, print_notes, print_report, say
+from svmqp.cli.picture_options import PICTURE, picture_keywords
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 @with_options("model", MODEL)
 @with_options("solving", SOLVING)
+@with_options("picture", PICTURE)
 @reading_options
 def solve(
     context: typer.Context,
@@ -29,14 +31,18 @@ def solve(
     ],
     data: Annotated[
         str | None,
-        typer.Argument(metavar="DATA", help="CSV, .xlsx, LIBSVM or 'parts/*.parquet'; - is standard input."),
+        typer.Argument(
+            metavar="DATA",
+            help="A table, LIBSVM, ARFF, .mat, .npz or 'parts/*.parquet'; - is standard input.",
+        ),
     ] = None,
     *,
-    model: dict[str, Any],
-    solving: dict[str, Any],
-    reading: dict[str, Any],
+    model: Options,
+    solving: Options,
+    reading: Options,
     exact: Annotated[bool, typer.Option("--exact", help="Prove the answer in exact arithmetic.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")] = None,
+    picture: Options,
     save: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Save the model for `svmqp predict`.")
     ] = None,
@@ -62,10 +68,7 @@ def solve(
         raise InputError("--plot, --save and --export-libsvm each need a file of their own.")
     for target in targets:
         require_writable(target, apart_from=(name, data, *(parts or ())))
-    if plot is not None:
-        from svmqp.display.plots.saving import picture_format
-
-        picture_format(plot)
+    picture = picture_keywords(plot, picture)
     reports: dict[str, Report] = {}
     if name.lower().endswith(".toml"):
         if data is not None or model or reading:
@@ -80,7 +83,11 @@ def solve(
     try:
         _print(solution, proof, reports, as_json)
     finally:  # an output that cannot be written must not cost the model
-        _write_files(solution, plot, save, export_libsvm)
+        _write_files(solution, save, export_libsvm)
+    if plot is not None:
+        from svmqp.display.plots.saving import save_picture
+
+        save_picture(plot, lambda ax: solution.plot(ax=ax, **picture))
     passed = all(report.ok for report in reports.values()) and (proof is None or proof.proved)
     raise typer.Exit(0 if passed else 1)
 
@@ -102,18 +109,14 @@ def _prove(solution: "Solution") -> "Proof":
     return prove(solution)
 
 
-def _write_files(solution: "Solution", plot: Path | None, save: Path | None, libsvm: Path | None) -> None:
+def _write_files(solution: "Solution", save: Path | None, libsvm: Path | None) -> None:
     if save is not None:
         solution.save(save)
     if libsvm is not None:
         solution.export_libsvm(libsvm)
-    if plot is not None:
-        from svmqp.display.plots.saving import save_picture
-
-        save_picture(plot, lambda ax: solution.plot(ax=ax))
 
 
-def _solve_problem_file(path: str, solving: dict[str, Any], reports: dict[str, "Report"]) -> "Solution":
+def _solve_problem_file(path: str, solving: Options, reports: dict[str, "Report"]) -> "Solution":
     from svmqp.checker.known_answer import compare_with_known
     from svmqp.files.problem import read_problem
     from svmqp.solving.solve import solve
@@ -127,38 +130,34 @@ def _solve_problem_file(path: str, solving: dict[str, Any], reports: dict[str, "
 
 
 def _solve_data_file(
-    name: str, data: str | None, model: dict[str, Any], solving: dict[str, Any], reading: dict[str, Any]
+    name: str, data: str | None, model: Options, solving: Options, reading: Options
 ) -> "Solution":
     from svmqp.formulations.table import formulation_named
-    from svmqp.optimality.task import Family
     from svmqp.solving.solve import solve
 
-    classifier = formulation_named(name).family is Family.CLASSIFIER
+    labelled = not formulation_named(name).family.is_detector
     if data is None:
         raise InputError(f"Name a data file too: svmqp solve {name} DATA.")
     dataset, keywords = read_training_data(data, reading, model)
-    if not classifier and dataset.y is not None:
+    if not labelled and dataset.y is not None:
         _note_unused_labels(name)
-    solution = solve(name, dataset.X, dataset.y if classifier else None, **keywords, **solving)
+    solution = solve(name, dataset.X, dataset.y if labelled else None, **keywords, **solving)
     return replace(solution, feature_names=dataset.feature_names, layout=dataset.layout)
 
 
-def _solve_parquet(
-    name: str, pattern: str, model: dict[str, Any], solving: dict[str, Any], reading: dict[str, Any]
-) -> "Solution":
+def _solve_parquet(name: str, pattern: str, model: Options, solving: Options, reading: Options) -> "Solution":
     from svmqp.files.parquet import read_parquet, reading_faults
     from svmqp.formulations.table import formulation_named
-    from svmqp.optimality.task import Family
     from svmqp.solving.solve import solve
 
-    classifier = formulation_named(name).family is Family.CLASSIFIER
+    labelled = not formulation_named(name).family.is_detector
     keywords = model_keywords(model)
     with reading_faults(pattern):
         data = read_parquet(pattern, membership=keywords.pop("membership", None), **reading)
         print_notes(data.notes)
-        if not classifier and data.y is not None:
+        if not labelled and data.y is not None:
             _note_unused_labels(name)
-        solution = solve(name, data.X, data.y if classifier else None, **keywords, **data.keywords, **solving)
+        solution = solve(name, data.X, data.y if labelled else None, **keywords, **data.keywords, **solving)
     return replace(solution, layout=data.layout)
 
 

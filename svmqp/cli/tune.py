@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
@@ -13,7 +13,7 @@ from rich.text import Text
 from svmqp.cli.cluster import connected
 from svmqp.cli.data_options import reading_options
 from svmqp.cli.model_options import MODEL, SOLVING, read_training_data
-from svmqp.cli.option_groups import OptionGroup, option, with_options
+from svmqp.cli.option_groups import OptionGroup, Options, option, with_options
 from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say
 from svmqp.errors import InputError, SvmqpWarning
 
@@ -25,7 +25,7 @@ _SEARCH: OptionGroup = {
     "C": _search(list[str], "--C", "-C", metavar="LIST", help="Such as 1,10,100; by default from the data."),
     "sigma": _search(list[str], "--sigma", metavar="LIST", help="The Gaussian kernel's widths, likewise."),
     "folds": _search(int, "--folds", help="5 by default."),
-    "seed": _search(int, "--seed", help="Deals the rows into folds; 0 by default."),
+    "seed": _search(int, "--seed", help="Sets the split into folds; 0 by default."),
     "scoring": _search(str, "--scoring", metavar="NAME", help="accuracy (default) or balanced_accuracy."),
     "n_jobs": _search(
         int, "--n-jobs", metavar="N", help="Processes; by default every core, from 1,000 rows."
@@ -52,13 +52,16 @@ _PARALLEL_ROWS = 1000  # below this, starting the processes takes longer than th
 @reading_options
 def tune(
     data: Annotated[
-        str, typer.Argument(metavar="DATA", help="A CSV, .xlsx or LIBSVM file; - is standard input.")
+        str,
+        typer.Argument(
+            metavar="DATA", help="A table, or a LIBSVM, ARFF, .mat or .npz file; - is standard input."
+        ),
     ],
     *,
-    search: dict[str, Any],
-    model: dict[str, Any],
-    solving: dict[str, Any],
-    reading: dict[str, Any],
+    search: Options,
+    model: Options,
+    solving: Options,
+    reading: Options,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the heat map, as .png, .svg or .pdf.")
     ] = None,
@@ -119,14 +122,16 @@ def _numbers(lists: list[str], name: str) -> list[float]:
         raise InputError(f"--{name} takes numbers such as 0.1,1,10, not {' '.join(lists)!r}.") from None
 
 
-def _with_kernel(model: dict[str, Any]) -> dict[str, Any]:
+def _with_kernel(model: Options) -> Options:
     """The Gaussian kernel is left unnamed, so that its width is searched and not fixed at 1."""
     if model.get("kernel", "gaussian").lower() not in ("gaussian", "rbf"):
         return model
     if "gamma" in model:
         raise InputError("Give the Gaussian kernel's widths as --sigma: gamma = 1/(2 sigma²).")
     if "degree" in model or "coef0" in model:
-        raise InputError("--degree and --c need --kernel polynomial. The prices to try are --C, in capitals.")
+        raise InputError(
+            "--degree and --c need --kernel polynomial. The penalties to try are --C, in capitals."
+        )
     return {key: value for key, value in model.items() if key != "kernel"}
 
 

@@ -1,13 +1,13 @@
 """svmqp verify."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from svmqp.cli.data_options import reading_options
 from svmqp.cli.model_options import MODEL, model_keywords, read_training_data
-from svmqp.cli.option_groups import with_options
+from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, finish_with
 from svmqp.errors import InputError
 
@@ -19,8 +19,8 @@ def verify(
         str | None, typer.Argument(metavar="DATA", help="A data file. Left out, built-in samples are used.")
     ] = None,
     *,
-    model: dict[str, Any],
-    reading: dict[str, Any],
+    model: Options,
+    reading: Options,
     solver: Annotated[
         str, typer.Option(metavar="NAME", show_default=False, help="clarabel (default), ecos or osqp.")
     ] = "auto",

@@ -2,19 +2,18 @@
 
 import warnings
 from html import escape
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from svmqp.data.arrays import dense, seeded_rows
+from svmqp.data.arrays import LabelsLike, MatrixLike, dense, seeded_rows
 from svmqp.display.plots.saving import Draw, quick_png
 from svmqp.display.text import printable
 from svmqp.errors import InputError, NotSeparableError, SvmqpError, SvmqpWarning
 from svmqp.formulations.keywords import DEFAULT_NU
-from svmqp.formulations.table import FORMULATIONS, formulation_named
+from svmqp.formulations.table import FORMULATIONS, catalogue, formulation_named
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial
 from svmqp.kernels.sample import Sample, read_sample
-from svmqp.optimality.task import Family
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
 
@@ -23,28 +22,53 @@ try:
 except ImportError:
     ipywidgets = None
 
+Values: TypeAlias = dict[str, Any]  # of the widgets, which ipywidgets leaves untyped
+
 _TIME_LIMIT = 10.0  # seconds, so that a slider never locks the notebook for long
 _KERNELS = ("linear", "gaussian", "polynomial")
 
 
 def explore(
-    X: Any, y: Any = None, *, formulation: str | None = None, standardize: bool = False
+    X: MatrixLike, y: LabelsLike | None = None, *, formulation: str | None = None, standardize: bool = False
 ) -> "Explorer":
     """Sliders for the formulation, C, ν, the kernel and σ. Each change is solved, certified and drawn.
 
-    Show the result in a notebook. Its `solution` is the answer on display, and `controls` holds the
-    widgets by name. It needs ipywidgets, which the `notebooks` extra installs.
+    It needs ipywidgets, which the `notebooks` extra installs.
+
+    Parameters
+    ----------
+    X, y : array-like
+        The training points, one a row, and their labels. Without y, only the detectors are offered.
+    formulation : str, optional
+        The one to start with: by default "soft_margin", or "svdd" without y.
+    standardize : bool
+        Centre each feature and divide it by its standard deviation first.
+
+    Returns
+    -------
+    Explorer
+        Show it in a notebook. Its `solution` is the answer on display, and `controls` holds the widgets.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> explorer = svmqp.explore([0, 1, 3, 4], [-1, -1, 1, 1])
+    >>> explorer.controls["formulation"].value = "hard_margin"
+    >>> round(explorer.solution.margin, 6)
+    2.0
     """
     if ipywidgets is None:
         raise InputError("explore needs ipywidgets. Install it, or svmqp with its notebooks extra.")
     start = formulation_named(formulation or ("svdd" if y is None else "soft_margin"))
-    if start.family is Family.CLASSIFIER and y is None:
+    if start.name not in catalogue():
+        raise InputError(f"explore offers only the formulations of catalogue(), not {start.name}.")
+    if start.family.has_classes and y is None:
         raise InputError(f"{start.name} is a classifier, so it needs the labels y.")
     return Explorer(X, y, start.name, standardize)
 
 
 class Explorer:
-    def __init__(self, X: Any, y: Any, formulation: str, standardize: bool) -> None:
+    def __init__(self, X: MatrixLike, y: LabelsLike | None, formulation: str, standardize: bool) -> None:
         self._X, self._y, self._standardize = X, y, standardize
         self.solution: Solution | None = None
         self.controls = _controls(read_sample(X, y, standardize=standardize), formulation)
@@ -61,7 +85,7 @@ class Explorer:
             control.observe(self._redraw, names="value")
         self._redraw()
 
-    def _redraw(self, _change: Any = None) -> None:
+    def _redraw(self, _change: object = None) -> None:
         values = {name: control.value for name, control in self.controls.items()}
         keywords = {key: values[key] for key in FORMULATIONS[values["formulation"]].keywords if key in values}
         in_use = {key: key in keywords for key in ("C", "nu")}
@@ -78,12 +102,12 @@ class Explorer:
             self.solution, self.picture.layout.visibility = None, "hidden"
             self.message.value = escape(printable(error))
 
-    def _solve(self, name: str, kernel: Kernel, keywords: dict[str, Any], kind: str) -> Draw:
+    def _solve(self, name: str, kernel: Kernel, keywords: Values, kind: str) -> Draw:
         """Sets `solution` and returns its drawing, or returns that of the witness."""
         from svmqp.display.plots.hulls import plot_witness
 
-        y = self._y if FORMULATIONS[name].family is Family.CLASSIFIER else None
-        reading: dict[str, Any] = {"kernel": kernel, "standardize": self._standardize}
+        y = self._y if FORMULATIONS[name].family.has_classes else None
+        reading: Values = {"kernel": kernel, "standardize": self._standardize}
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", SvmqpWarning)  # the picture says that w = 0
@@ -96,9 +120,9 @@ class Explorer:
         self.message.value = f"{len(solution.support):,} support vectors"
         return lambda ax: solution.plot(kind, ax=ax)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **options: object) -> dict[str, object]:
         """A viewer that cannot run widgets shows the picture."""
-        still: dict[str, Any] = {"image/png": bytes(self.picture.value), "text/plain": repr(self)}
+        still: dict[str, object] = {"image/png": bytes(self.picture.value), "text/plain": repr(self)}
         if self.picture.layout.visibility == "hidden":
             still = {"text/html": self.message.value, "text/plain": repr(self)}
         return dict(self.widget._repr_mimebundle_(**options)) | still
@@ -107,15 +131,15 @@ class Explorer:
         return f"<Explorer of {self.controls['formulation'].value}>"
 
 
-def _controls(sample: Sample, formulation: str) -> dict[str, Any]:
+def _controls(sample: Sample, formulation: str) -> dict[str, "ipywidgets.Widget"]:
     from svmqp.display.plots.solution import KINDS
 
-    names = [name for name, row in FORMULATIONS.items() if sample.classes or row.family != Family.CLASSIFIER]
+    names = [name for name in catalogue() if sample.classes or FORMULATIONS[name].family.is_detector]
     sigma = _typical_distance(sample) / 2
     # Solving on release keeps a drag from queueing a solve at every step.
     on_release = {"continuous_update": False}
 
-    def decades(text: str, value: float, lowest: float, highest: float) -> Any:
+    def decades(text: str, value: float, lowest: float, highest: float) -> "ipywidgets.Widget":
         ends = {"min": np.log10(lowest), "max": np.log10(highest)}
         return ipywidgets.FloatLogSlider(value, description=text, step=0.05, **ends, **on_release)
 
@@ -132,11 +156,11 @@ def _controls(sample: Sample, formulation: str) -> dict[str, Any]:
 
 def _typical_distance(sample: Sample) -> float:
     """The root mean square distance from the mean, to two digits."""
-    spread = np.sqrt(dense(sample.X[seeded_rows(len(sample), 200)]).var(axis=0).sum())
-    return float(f"{spread:.2g}") or 1.0
+    distance = np.sqrt(dense(sample.X[seeded_rows(len(sample), 200)]).var(axis=0).sum())
+    return float(f"{distance:.2g}") or 1.0
 
 
-def _kernel(values: dict[str, Any]) -> Kernel:
+def _kernel(values: Values) -> Kernel:
     if values["kernel"] == "gaussian":
         return Gaussian(values["sigma"])
     return Polynomial(values["degree"]) if values["kernel"] == "polynomial" else Linear()

@@ -1,16 +1,49 @@
 """The picture of the hulls, which needs an answer to the hard margin or the proof that it has none."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from svmqp.data.arrays import LabelsLike, MatrixLike
 from svmqp.errors import NotSeparableError
+from svmqp.kernels import Kernel
 from svmqp.kernels.sample import read_sample
 from svmqp.solving.solve import solve
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def plot_hulls(X: Any, y: Any, *, kernel: Any = None, standardize: bool = False, ax: Any = None) -> Any:
+
+def plot_hulls(
+    X: MatrixLike,
+    y: LabelsLike,
+    *,
+    kernel: Kernel | str | Callable[..., object] | None = None,
+    standardize: bool = False,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Draw the two classes' convex hulls with their closest points, or with a point that lies in both.
 
-    Beyond two features, or under a kernel, the hulls are seen along w. Returns the matplotlib axes.
+    Parameters
+    ----------
+    X, y : array-like
+        The training points, one a row, and their labels.
+    kernel : kernel, optional
+        Under a kernel, or beyond two features, the hulls are seen along w.
+    standardize : bool
+        Centre each feature and divide it by its standard deviation first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> svmqp.plot_hulls([0, 1, 2], [-1, 1, -1], ax=Figure().add_subplot()).get_title("left")
+    'The hulls meet: no hard margin exists'
     """
     from svmqp.display.plots.hulls import plot_witness
 

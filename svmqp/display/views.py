@@ -5,12 +5,16 @@ import math
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.families import Family
 
+CLEAR, ON, SHORT, WRONG = range(4)  # a point meets its constraint with room, just, or not; or is misjudged
+
 
 class View:
     """What families have in common. A new family overrides what differs, and joins `_VIEWS`."""
 
     score = "f(x)"  # {x} stands for x, or for φ(x) under a kernel
-    shape = "hyperplane"  # of the boundary under the linear kernel: a key of the drawings in plots/
+    drawings = "boundary"  # which set of pictures in plots/solution.py it takes
+    most_features = 2  # that the picture "geometry" can show
+    when_flat = "score, so there is no boundary"
     has_margin = False  # whether a band lies around the boundary
     size = ("rho", "ρ")  # the field that `plot_path` follows, and its symbol
     # For the picture of the objective against the offset:
@@ -23,7 +27,14 @@ class View:
         """The value of the constraints' bound: 1 in y f(x) ≥ 1 − ξ, and ε in |t − f(x)| ≤ ε + ξ."""
         return 0.0
 
+    def roles(self, answer: Answer) -> dict[int, str]:
+        """The legend's name for each role. A role that has none is drawn as the one before it."""
+        if answer.classes:
+            return {CLEAR: "on its own side", ON: "on the boundary", WRONG: "misclassified"}
+        return {CLEAR: "normal", ON: "on the boundary", WRONG: "anomaly"}
+
     def summary(self, answer: Answer) -> dict[str, str]:
+        """Lines of the printed summary that only this family has."""
         return {}
 
 
@@ -34,6 +45,14 @@ class _Classifier(View):
     def level(self, answer: Answer) -> float:
         return 1.0 if answer.rho is None else answer.rho
 
+    def roles(self, answer: Answer) -> dict[int, str]:
+        return {
+            CLEAR: "beyond the margin",
+            ON: "on the margin",
+            SHORT: "inside the margin",
+            WRONG: "misclassified",
+        }
+
     def summary(self, answer: Answer) -> dict[str, str]:
         if answer.margin is not None:
             return {"margin": f"{answer.margin:.7g}"}
@@ -42,7 +61,7 @@ class _Classifier(View):
 
 
 class _Sphere(View):
-    score, shape, size = "R² − ‖{x} − c‖²", "circle", ("radius", "radius")
+    score, size = "R² − ‖{x} − c‖²", ("radius", "radius")
     offset, direction, offset_cost, least_offset = "R²", "c", 1.0, 0.0
 
 
@@ -52,10 +71,15 @@ class _OneClass(View):
 
 
 class _Regression(View):
-    shape, size = "tube", ("epsilon", "ε")
+    drawings, most_features, when_flat, size = "tube", 1, "prediction", ("epsilon", "ε")
 
     def level(self, answer: Answer) -> float:
         return getattr(answer, "epsilon", None) or 0.0
+
+    def roles(self, answer: Answer) -> dict[int, str]:
+        if not self.level(answer):
+            return {ON: "fitted exactly", SHORT: "with a residual"}
+        return {CLEAR: "inside the tube", ON: "on its edge", SHORT: "outside the tube"}
 
     def summary(self, answer: Answer) -> dict[str, str]:
         epsilon = getattr(answer, "epsilon", None)

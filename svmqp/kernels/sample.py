@@ -65,6 +65,7 @@ class Sample:
     assumption: str | None = None
     conditional: bool = False  # the kernel is semidefinite only where the coefficients sum to 0
     typed: dict[str, NDArray[np.object_]] = field(default_factory=dict)  # arrays that floats would round
+    targets: Vector | None = None  # of a regression
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -78,7 +79,9 @@ class Sample:
         typed = {name: entries[rows] for name, entries in self.typed.items()}
         if "X" in typed and self.is_precomputed:
             typed["X"] = typed["X"][:, rows]
-        return replace(self, X=X, signs=self.signs[rows], weights=self.weights[rows], typed=typed)
+        targets = None if self.targets is None else self.targets[rows]
+        signs, weights = self.signs[rows], self.weights[rows]
+        return replace(self, X=X, signs=signs, weights=weights, typed=typed, targets=targets)
 
     def space(self, *, centre: bool = False) -> Space:
         """The points in feature space. Under a conditional kernel they are measured from one of them."""

@@ -91,6 +91,10 @@ class Family(str):
         return self.task == "classification"
 
     @property
+    def has_targets(self) -> bool:
+        return self.task == "regression"
+
+    @property
     def is_detector(self) -> bool:
         return self.task == "unlabelled"
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from svmqp.data.arrays import Number, VectorLike
 from svmqp.data.blocks import is_dask
 from svmqp.errors import InputError
 from svmqp.optimality.answer import NOT_A_RESULT, Answer
@@ -12,6 +13,8 @@ from svmqp.optimality.recovery import recover
 from svmqp.optimality.task import Task
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from svmqp.files.dataset import Layout
 
 
@@ -36,11 +39,44 @@ class Solution(Answer):
 
         write_libsvm_model(path, self, self.layout)
 
-    def plot(self, kind: str = "auto", *, ax: Any = None) -> Any:
-        """Draw the answer with its training rows on matplotlib axes, and return them."""
+    def plot(
+        self,
+        kind: str = "auto",
+        *,
+        ax: "Axes | None" = None,
+        numbered: bool = False,
+        line: tuple[VectorLike | Number, Number] | None = None,
+    ) -> "Axes":
+        """Draw the answer with its training points.
+
+        Parameters
+        ----------
+        kind : {"auto", "geometry", "scores", "kkt", "offset", "hulls", "data"}
+            "data" draws the points with no answer, for a question sheet. docs/pictures.md has the others.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+        numbered : bool
+            Write each point's number beside it, counting from 1.
+        line : (w, b), optional
+            Also draw the line ⟨w, x⟩ + b = 0, such as a student's answer.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> import svmqp
+        >>> from matplotlib.figure import Figure
+        >>> solution = svmqp.solve("hard_margin", [[0, 0], [2, 2]], [-1, 1])
+        >>> ax = solution.plot(ax=Figure().add_subplot(), numbered=True, line=([1, 0], -1))
+        >>> ax.get_title("left")
+        'hard_margin'
+        """
         from svmqp.display.plots.solution import plot_solution
 
-        return plot_solution(self, *self.training("plot"), kind=kind, ax=ax)
+        task = self.task or self.training("plot")[0]  # a picture needs the data, but no certified point
+        return plot_solution(self, task, kind=kind, ax=ax, numbered=numbered, line=line)
 
     def training(self, purpose: str) -> tuple[Task, Certified]:
         if self.task is None or self.point is None:

@@ -1,33 +1,45 @@
 """A problem followed along C or ν."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from svmqp.data.arrays import Vector
 from svmqp.display.plots.scene import SYMBOLS, setting_words
 from svmqp.display.plots.style import BLUE, GREEN, INK, MARGIN, VERMILION, Key, finish, panel, prepared
+from svmqp.display.views import view_of
 from svmqp.errors import InputError
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.task import Family
 
-_SIZES = {
-    Family.CLASSIFIER: ("margin", "margin"),
-    Family.SPHERE: ("radius", "radius"),
-    Family.ONE_CLASS: ("rho", "ρ"),
-}
 _LOG_FROM = 30  # the ratio of the largest value to the smallest
 _LEVEL = 1e-6  # values that differ by less, relatively, are drawn as one
 
 
-def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
+def plot_path(solutions: Iterable[Answer], *, ax: Axes | None = None) -> Axes:
     """Draw the primal and dual values, the margin (or radius, or ρ) and the support count along C or ν.
 
-    `solutions` are of one problem, such as those of `svmqp.path`. The three panels share the horizontal
-    axis of `ax`, which is returned; they are its `child_axes`.
+    Parameters
+    ----------
+    solutions : iterable of Solution
+        Of one problem, such as `svmqp.path` returns.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Its `child_axes` are the three panels, which share its horizontal axis.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> solutions = svmqp.path("soft_margin", [0, 1, 3, 4], [-1, -1, 1, 1], C=[0.1, 1, 10])
+    >>> len(svmqp.plot_path(solutions, ax=Figure().add_subplot()).child_axes)
+    3
     """
     answers, parameter = _in_order(solutions)
     first, x = answers[0], np.array([answer.parameters[parameter] for answer in answers])
@@ -38,19 +50,30 @@ def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
     values, sizes, counts = (panel(ax, bottom, 0.3) for bottom in (0.7, 0.35, 0))
     keys: list[Key] = []
 
-    def curve(where: Axes, name: str, heights: Any, size: float = 4, **style: Any) -> None:
-        (line,) = where.plot(x, np.array(heights, float), gid=name, markersize=size, **style)
+    def curve(
+        where: Axes, name: str, heights: Sequence[float | None] | Vector, size: float = 4, **style: object
+    ) -> None:
+        (line,) = where.plot(x, np.array(heights, float), gid=name, markersize=size)
+        line.update(style)
         keys.append((line, name))
 
-    curve(values, "primal", [a.certificate.upper for a in answers], color=INK, marker="o", mfc="w", size=7)
+    curve(
+        values,
+        "primal",
+        [a.certificate.upper for a in answers],
+        color=INK,
+        marker="o",
+        markerfacecolor="w",
+        size=7,
+    )
     curve(values, "dual", [a.certificate.lower for a in answers], color=INK, marker="+", linestyle="")
-    field, extent = _SIZES[first.family]
-    curve(sizes, extent, [getattr(answer, field) for answer in answers], color=GREEN, marker="o")
+    field, extent = view_of(first).size
+    curve(sizes, extent, [getattr(answer, field, None) for answer in answers], color=GREEN, marker="o")
     curve(counts, "support vectors", [len(answer.support) for answer in answers], color=BLUE, marker="o")
     curve(counts, "with slack", [np.count_nonzero(a.slack) for a in answers], color=VERMILION, marker="s")
     if parameter == "nu" and any((sample.weights == 1).all() for sample in _samples([first])):
         curve(counts, "νm", x * len(first.alpha), **MARGIN)
-    for where, name in ((values, "value"), (sizes, extent), (counts, "rows")):
+    for where, name in ((values, "value"), (sizes, extent), (counts, "points")):
         where.set_ylabel(name)
         where.grid(axis="y", color="0.92")
     _fit_scale(values)
@@ -63,7 +86,7 @@ def plot_path(solutions: Iterable[Answer], *, ax: Any = None) -> Axes:
     return finish(ax, title, evidence, keys)
 
 
-def _in_order(solutions: Any) -> tuple[list[Answer], str]:
+def _in_order(solutions: object) -> tuple[list[Answer], str]:
     answers = list(solutions) if isinstance(solutions, Iterable) else []
     if not answers or not all(isinstance(answer, Answer) for answer in answers):
         raise InputError("plot_path takes a list of solutions, such as svmqp.path returns.")
@@ -77,7 +100,7 @@ def _in_order(solutions: Any) -> tuple[list[Answer], str]:
     return sorted(answers, key=lambda answer: answer.parameters[parameter]), parameter
 
 
-def _settings(answer: Answer) -> tuple[Any, ...]:
+def _settings(answer: Answer) -> tuple[object, ...]:
     return answer.parameters.get("reduction"), answer.parameters["standardize"]
 
 

@@ -1,9 +1,12 @@
 """Cross-validated scores over C and σ."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 _MOST_LABELS = 12  # along an axis; past this the figures no longer fit in their cells
@@ -16,12 +19,9 @@ def plot_heat_map(
     best: tuple[int, int],
     title: str,
     *,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """`scores` has a row for each C. A NaN, which stands for a fit that was not certified, is grey."""
-    from matplotlib import colormaps
-    from matplotlib.patches import Rectangle
-
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -44,7 +44,7 @@ def _ticks(values: Sequence[float]) -> tuple[range, list[str]]:
     return places, [f"{values[place]:g}" for place in places]
 
 
-def _write_scores(ax: Any, image: Any, scores: NDArray[np.float64]) -> None:
+def _write_scores(ax: Axes, image: AxesImage, scores: NDArray[np.float64]) -> None:
     for (across, up), score in np.ndenumerate(scores):
         failed = np.isnan(score)
         ink = "black" if failed or image.norm(score) > 0.55 else "white"

@@ -1,6 +1,6 @@
 """The classes' convex hulls: their closest points, or a point that lies in both."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +10,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.display.plots.plane import boundary_line
-from svmqp.display.plots.points import class_keys, draw_classes, marked_key
+from svmqp.display.plots.points import class_keys, draw_classes, marked_key, number_points
 from svmqp.display.plots.scene import Scene
 from svmqp.display.plots.style import (
     BOUNDARY,
@@ -19,6 +19,7 @@ from svmqp.display.plots.style import (
     GREY,
     INK,
     Key,
+    Style,
     finish,
     label_axes,
     line_key,
@@ -30,8 +31,8 @@ from svmqp.kernels import Linear
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.witness import Witness
 
-_CLOSEST: dict[str, Any] = {"color": GREEN, "linewidth": 2.2, "marker": "D", "markersize": 6, "zorder": 7}
-_WITNESS: dict[str, Any] = {
+_CLOSEST: Style = {"color": GREEN, "linewidth": 2.2, "marker": "D", "markersize": 6, "zorder": 7}
+_WITNESS: Style = {
     "color": GREEN,
     "marker": "*",
     "markersize": 17,
@@ -40,24 +41,27 @@ _WITNESS: dict[str, Any] = {
     "zorder": 7,
 }
 _DIRECTIONS = 180
+Placing = Callable[[Matrix, int], Matrix]
 
 
 def require_classes(scene: Scene) -> None:
-    if not scene.is_classifier:
+    if not scene.has_classes:
         raise InputError(f"The hulls are those of two classes, and {scene.answer.formulation} has no labels.")
 
 
 def draw_hulls(ax: Axes, scene: Scene) -> list[Key]:
-    """α, scaled to sum to 1 in each class, mixes the closest points. A price caps it: the hulls shrink."""
+    """α, scaled to sum to 1 in each class, gives the closest points. Under α ≤ u the hulls shrink."""
     sample, signs = scene.sample, scene.signs
-    weights, caps = (values / (scene.alpha.sum() / 2) for values in (scene.alpha, scene.price))
+    weights, caps = (
+        values / (scene.alpha.sum() / 2) for values in (scene.alpha, np.asarray(scene.penalties))
+    )
     if has_geometry(sample) and scene.is_linear:
-        points = dense(sample.X[scene.task.rows])
+        points = scene.X
         window = Window.around(sample, points)
     else:
-        points, window = scene.scores[:, None] / (np.sqrt(max(scene.point.scores.norm_squared, 0)) or 1), None
+        points, window = scene.scores[:, None] * (scene.answer.margin or 2) / 2, None
     place = _placing(window)
-    _draw_outlines(ax, points, signs, place, weights)
+    number_points(ax, scene, _draw_outlines(ax, points, signs, place, weights))
     closest = np.array([weights[signs == sign] @ points[signs == sign] for sign in (-1, 1)])
     reduced = bool((caps < 1).any())
     for sign, nearest in zip((-1, 1), closest, strict=True) if reduced else ():
@@ -74,8 +78,8 @@ def draw_hulls(ax: Axes, scene: Scene) -> list[Key]:
     return [*class_keys(sample.classes or (-1, 1)), *keys]
 
 
-def plot_witness(sample: Sample, witness: Witness, *, ax: Any = None) -> Axes:
-    """Where the hulls cannot be drawn, the picture is the mix of rows that both classes agree on."""
+def plot_witness(sample: Sample, witness: Witness, *, ax: Axes | None = None) -> Axes:
+    """Where the hulls cannot be drawn, the picture is the weights of the two convex combinations."""
     ax, weights = prepared(ax), witness.weights
     keys = class_keys(sample.classes or (-1, 1))
     if has_geometry(sample) and isinstance(sample.kernel, Linear):
@@ -88,7 +92,7 @@ def plot_witness(sample: Sample, witness: Witness, *, ax: Any = None) -> Axes:
             ends = np.vstack([place(points[[row]], sign), place(meeting, 0)])
             ax.plot(*ends.T, color=COLOURS[sign], linewidth=1, linestyle=":")
         ax.plot(*place(meeting, 0).T, gid="witness", **_WITNESS)
-        keys += [marked_key("mixed into the witness"), line_key("a point in both hulls", **_WITNESS)]
+        keys += [marked_key("in the convex combination"), line_key("a point in both hulls", **_WITNESS)]
         _frame(ax, window, "")
     else:
         rows = np.flatnonzero(weights)
@@ -97,12 +101,12 @@ def plot_witness(sample: Sample, witness: Witness, *, ax: Any = None) -> Axes:
         draw_classes(ax, np.column_stack([rows, weights[rows]]), signs, np.ones(len(rows), bool))
         ax.set_ylim(bottom=0)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        label_axes(ax, "row", "weight in its class's mix")
-    evidence = f"a mix of each class gives one point, to within {witness.distance:.0e}"
+        label_axes(ax, "row", "weight in its class's convex combination")
+    evidence = f"a convex combination of each class gives the same point, to within {witness.distance:.0e}"
     return finish(ax, "The hulls meet: no hard margin exists", evidence, keys)
 
 
-def _placing(window: Window | None) -> Any:
+def _placing(window: Window | None) -> Placing:
     """Where points of a class are drawn. On a line, each class has a level of its own."""
 
     def place(points: Matrix, sign: int) -> Matrix:
@@ -112,13 +116,14 @@ def _placing(window: Window | None) -> Any:
     return place
 
 
-def _draw_outlines(ax: Axes, points: Matrix, signs: Vector, place: Any, weights: Vector) -> None:
+def _draw_outlines(ax: Axes, points: Matrix, signs: Vector, place: Placing, weights: Vector) -> Matrix:
     places = np.zeros((len(points), 2))
     for sign in (-1, 1):
         members = points[signs == sign]
         places[signs == sign] = place(members, sign)
         _polygon(ax, place(_outline(members), sign), sign, f"hull {sign:+d}", tint=0.12)
     draw_classes(ax, places, signs, weights > 0)
+    return places
 
 
 def _polygon(ax: Axes, corners: Matrix, sign: int, name: str, *, tint: float) -> None:
@@ -139,7 +144,7 @@ def _outline(points: Matrix) -> Matrix:
 
 
 def _reduced_corners(points: Matrix, caps: Vector) -> Matrix:
-    """In each direction, the farthest mix: fill the farthest rows to their caps until the weight is 1."""
+    """In each direction, give the farthest points their largest weights, until these sum to 1."""
     angles = np.linspace(0, 2 * np.pi, _DIRECTIONS if points.shape[1] == 2 else 2, endpoint=False)
     corners = []
     for direction in np.column_stack([np.cos(angles), np.sin(angles)])[:, : points.shape[1]]:

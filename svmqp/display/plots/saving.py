@@ -4,19 +4,22 @@ import io
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # Without a date, the same picture is the same file.
-_METADATA: dict[str, dict[str, Any]] = {
+_METADATA: dict[str, dict[str, None]] = {
     "png": {"Software": None},
     "svg": {"Date": None, "Creator": None},
     "pdf": {"CreationDate": None},
 }
 _NO_GLYPHS = "The font lacks characters of a name or a label, so they show as boxes. An .svg file keeps them."
-Draw = Callable[[Any], object]
+Draw = Callable[["Axes"], object]
 
 
 def picture_format(path: FilePath) -> str:
@@ -51,7 +54,7 @@ def rendered(draw: Draw, suffix: str) -> bytes:
     return stream.getvalue()
 
 
-def _lacks_glyphs(ax: Any) -> bool:
+def _lacks_glyphs(ax: "Axes") -> bool:
     """In the texts that hold the user's names and labels."""
     from matplotlib.textpath import text_to_path
 

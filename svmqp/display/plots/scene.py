@@ -1,21 +1,23 @@
-"""An answer laid out row by row, with each row's role. Rows of weight 0 are no part of it."""
+"""An answer laid out point by point, with each point's role. Points of weight 0 are no part of it.
+
+It reads only the answer's fields, its decision function and its data, so it suits any formulation.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from svmqp.data.arrays import Indices, Matrix, Vector
+from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense
 from svmqp.display.text import shortened
+from svmqp.display.views import CLEAR, ON, SHORT, WRONG, View, view_of
+from svmqp.formulations.table import catalogue
 from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.certificate import Certified
-from svmqp.optimality.recovery import anchor_shift
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Task
 
-CLEAR, ON, SHORT, WRONG = range(4)
-SYMBOLS = {"C": "C", "nu": "ν"}
+SYMBOLS = {"C": "C", "nu": "ν", "epsilon": "ε"}
 _ON_THE_MARGIN = 1e-7
 
 
@@ -23,79 +25,141 @@ _ON_THE_MARGIN = 1e-7
 class Scene:
     answer: Answer
     task: Task
-    point: Certified
+    numbered: bool = False
 
     @cached_property
     def sample(self) -> Sample:
         """A file's column names are given to the answer after it is solved."""
         return replace(self.task.sample, feature_names=self.answer.feature_names)
 
+    @cached_property
+    def rows(self) -> Indices:
+        return np.flatnonzero(self.sample.weights)
+
     @property
-    def is_classifier(self) -> bool:
-        return self.task.family is Family.CLASSIFIER
+    def X(self) -> Dense:
+        """In the solver's coordinates, which `standardize` changes."""
+        return dense(self.sample.X[self.rows])
+
+    @property
+    def signs(self) -> Vector:
+        return self.sample.signs[self.rows]
+
+    @property
+    def targets(self) -> Vector | None:
+        targets = self.sample.targets
+        return None if targets is None else targets[self.rows]
+
+    @property
+    def alpha(self) -> Vector:
+        return self.answer.alpha[self.rows]
+
+    @property
+    def view(self) -> View:
+        return view_of(self.answer)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.answer.classes is not None
+
+    @property
+    def level(self) -> float:
+        return self.view.level(self.answer)
+
+    @property
+    def has_margin(self) -> bool:
+        return self.view.has_margin and self.level > 0
 
     @property
     def is_linear(self) -> bool:
         return isinstance(self.answer.kernel, Linear)
 
-    @property
+    @cached_property
+    def direction(self) -> Vector | None:
+        """w, or a sphere's centre, in the solver's coordinates. None under a kernel."""
+        answer, standardization = self.answer, self.sample.standardization
+        if answer.center is not None:
+            return standardization.apply(answer.center[None])[0] if standardization else answer.center
+        return answer.w * standardization.scale if standardization and answer.w is not None else answer.w
+
+    @cached_property
     def is_flat(self) -> bool:
         """w = 0, so every point has the same score."""
-        return self.task.family is not Family.SPHERE and self.point.scores.norm_squared <= 0
+        answer = self.answer
+        if answer.radius is not None:
+            return False
+        if answer.w is not None:
+            return not answer.w.any()
+        return bool((self.scores == (-(answer.rho or 0.0) if answer.b is None else answer.b)).all())
 
-    @property
-    def signs(self) -> Vector:
-        return self.task.program.signs
-
-    @property
-    def alpha(self) -> Vector:
-        return self.answer.alpha[self.task.rows]
-
-    @property
-    def price(self) -> Vector:
-        return self.task.program.price * self.task.alpha_scale
+    @cached_property
+    def penalties(self) -> Vector | None:
+        """The u_i of Σ u_i ξ_i and 0 ≤ α ≤ u. None where the formulation need not have that form."""
+        if self.answer.formulation not in catalogue():
+            return None
+        task = self.task
+        return (task.price if task.membership is None else task.price * task.membership)[self.rows]
 
     @cached_property
     def scores(self) -> Vector:
-        predictor = self.answer.predictor
-        scores = self.point.scores.values + predictor.offset - anchor_shift(self.task, self.point)
-        if self.task.family is Family.SPHERE:
-            scores = 2 * scores - self.task.program.space.diagonal
-        return np.where(np.abs(scores) <= predictor.boundary, 0.0, scores)
+        return self.scores_at(self.sample.X)[self.rows]
 
-    @property
-    def threshold(self) -> float:
-        """What the constraints ask of y·score."""
-        return 1.0 if self.is_classifier else 0.0
+    def scores_at(self, points: Matrix) -> Vector:
+        """The scores of points given in the solver's coordinates."""
+        sample = self.sample
+        needs_diagonal = sample.is_precomputed and self.answer.family.needs_diagonal
+        given = points if sample.standardization is None else sample.standardization.undo(points)
+        return self.answer.decision_function(given, diagonal=points.diagonal() if needs_diagonal else None)
+
+    @cached_property
+    def room(self) -> Vector:
+        """By how much each point meets its constraint without slack. It is negative where it does not."""
+        if self.targets is not None:
+            return self.level - np.abs(self.targets - self.scores)
+        return self.signs * self.scores - self.level
 
     @cached_property
     def roles(self) -> Indices:
-        room = self.signs * self.scores - self.threshold
-        on = (self.alpha > 0) | (room <= _ON_THE_MARGIN * self.threshold)
-        short = self.answer.slack[self.task.rows] > 0
-        wrong = (self.scores >= 0) != (self.signs > 0)
+        answer, room = self.answer, self.room
+        if self.penalties is not None:
+            on = (self.alpha > 0) | (room <= _ON_THE_MARGIN * self.level)
+            short = answer.slack[self.rows] > 0
+        else:  # under another loss, α ≠ 0 and slack do not say on which side a point is
+            sizes = np.ptp(self.scores), self.level, abs(answer.rho or 0), (answer.radius or 0) ** 2
+            size = self.level if self.has_margin else max(sizes)
+            near = size * np.clip(np.sqrt(abs(answer.certificate.gap)), 1e-6, 1e-3)
+            on, short = room <= near, room < -near
+        wrong = ((self.scores >= 0) != (self.signs > 0)) & (self.targets is None)
+        if self.penalties is None and not self.view.has_margin:
+            wrong &= short
         return np.select([wrong, short, on], [WRONG, SHORT, ON], CLEAR)
 
     @property
     def score_name(self) -> str:
-        x = "x" if self.is_linear else "φ(x)"
-        names = {Family.SPHERE: f"R² − ‖{x} − c‖²", Family.ONE_CLASS: f"⟨w, {x}⟩ − ρ"}
-        return names.get(self.task.family, "f(x)")
+        return self.view.score.format(x="x" if self.is_linear else "φ(x)")
 
-    def scores_at(self, points: Matrix) -> Vector:
-        """The scores of points given in the solver's coordinates, not rounded to the boundary."""
-        return replace(self.answer.predictor, standardization=None, boundary=0.0).scores(points)
+    @property
+    def margin_name(self) -> str:
+        return "f(x) = ±1" if self.level == 1 else "f(x) = ±ρ"
 
     @property
     def title(self) -> str:
         parameters = self.answer.parameters
-        settings = [f"{name} = {parameters[key]:.6g}" for key, name in SYMBOLS.items() if key in parameters]
-        return ", ".join([self.answer.formulation, *settings, *setting_words(self.answer)])
+        given = {name: parameters[key] for key, name in SYMBOLS.items() if key in parameters}
+        settings = [
+            f"{name} = {value:.6g}" for name, value in given.items() if isinstance(value, int | float)
+        ]
+        return ", ".join([shortened(self.answer.formulation, 40), *settings, *setting_words(self.answer)])
 
     @property
     def evidence(self) -> str:
         answer = self.answer
-        facts = [f"value {answer.objective:.6g}", f"certified gap {answer.certificate.gap:.0e}"]
+        gap = f"{answer.certificate.gap:.0e}"
+        assumed = answer.certificate.assumption
+        facts = [
+            f"value {answer.objective:.6g}",
+            f"gap {gap}, under an assumption" if assumed else f"certified gap {gap}",
+        ]
         if answer.margin is not None:
             facts.insert(0, f"margin {answer.margin:.4g}")
         return " · ".join(facts)

@@ -1,10 +1,10 @@
 """Choosing the picture of an answer."""
 
 from collections.abc import Callable
-from typing import Any
 
 from matplotlib.axes import Axes
 
+from svmqp.display.plots.exercise import draw_data, draw_given_line, read_line
 from svmqp.display.plots.hulls import draw_hulls, require_classes
 from svmqp.display.plots.line import draw_line
 from svmqp.display.plots.offset import draw_offset, require_slack
@@ -12,49 +12,90 @@ from svmqp.display.plots.plane import draw_plane
 from svmqp.display.plots.scene import Scene
 from svmqp.display.plots.scores import draw_kkt, draw_scores, draw_scores_and_kkt
 from svmqp.display.plots.style import Key, announce, finish, prepared
+from svmqp.display.plots.tube import draw_curve, draw_predictions, draw_residuals
 from svmqp.display.plots.window import has_geometry
-from svmqp.errors import InputError, unknown_name
+from svmqp.errors import InputError, keyword, unknown_name
+from svmqp.kernels.sample import require_flag
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.certificate import Certified
 from svmqp.optimality.task import Task
 
-KINDS = ("auto", "geometry", "scores", "kkt", "offset", "hulls")
+KINDS = ("auto", "geometry", "scores", "kkt", "offset", "hulls", "data")
 Drawing = Callable[[Axes, Scene], list[Key]]
+_MOST_NUMBERS = 200
+
+
+def _draw_boundary(ax: Axes, scene: Scene) -> list[Key]:
+    return (draw_line if scene.sample.X.shape[1] == 1 else draw_plane)(ax, scene)
+
+
+# By a view's `drawings`. "auto" is for data that have too many features for "geometry".
+_DRAWINGS: dict[str, dict[str, Drawing]] = {
+    "boundary": {
+        "geometry": _draw_boundary,
+        "auto": draw_scores_and_kkt,
+        "scores": draw_scores,
+        "kkt": draw_kkt,
+    },
+    "tube": {
+        "geometry": draw_curve,
+        "auto": draw_predictions,
+        "scores": draw_predictions,
+        "kkt": draw_residuals,
+    },
+}
+_COMMON: dict[str, Drawing] = {"offset": draw_offset, "hulls": draw_hulls, "data": draw_data}
 
 
 def plot_solution(
-    answer: Answer, task: Task, point: Certified, *, kind: str = "auto", ax: Any = None
+    answer: Answer, task: Task, *, kind: str, ax: Axes | None, numbered: bool, line: object
 ) -> Axes:
-    scene = Scene(answer, task, point)
-    draw = _drawing(scene, kind)
+    require_flag(numbered, "numbered")
+    scene = Scene(answer, task, numbered)
+    # Whatever is refused is refused before a figure is opened.
+    kind = _read_kind(scene, kind)
+    if scene.numbered and (kind == "offset" or len(scene.rows) > _MOST_NUMBERS):
+        raise InputError(
+            f"{keyword('numbered')} needs a picture of the points, and at most {_MOST_NUMBERS} of them."
+        )
+    in_data_space = kind in ("geometry", "data") or (kind == "hulls" and scene.is_linear and _fits(scene))
+    if line is not None and not in_data_space:
+        raise InputError(
+            f"{keyword('line')} needs a picture whose axes are the features: 'geometry' or 'data'."
+        )
+    equation = None if line is None else read_line(line, scene)
+    flat = kind != "data" and scene.is_flat
     ax = prepared(ax)
-    keys = draw(ax, scene)
-    if scene.is_flat:
-        announce(ax, "w = 0: every point has the same score, so there is no boundary")
+    keys = (_DRAWINGS[scene.view.drawings] | _COMMON)[kind](ax, scene)
+    if equation is not None:
+        keys.append(draw_given_line(ax, equation))
+    if flat:
+        announce(ax, f"w = 0: every point has the same {scene.view.when_flat}")
+    if kind == "data":
+        return finish(ax, "The training points", f"m = {len(scene.rows):,}", keys)
     return finish(ax, scene.title, scene.evidence, keys)
 
 
-def _drawing(scene: Scene, kind: Any) -> Drawing:
-    """Refuses before a figure is opened."""
+def _fits(scene: Scene) -> bool:
+    return has_geometry(scene.sample, scene.view.most_features)
+
+
+def _read_kind(scene: Scene, kind: object) -> str:
     if isinstance(kind, Axes):
         raise InputError("The first argument is the kind of picture. Give the axes by name: plot(ax=ax).")
     if not isinstance(kind, str) or kind not in KINDS:
         raise unknown_name("kind of picture", kind, KINDS)
     sample = scene.sample
-    if kind == "offset":
-        require_slack(scene)
     if kind == "hulls":
         require_classes(scene)
-    if kind == "geometry" and not has_geometry(sample):
+    if kind in ("offset", "hulls") and scene.penalties is None:
+        raise InputError(
+            f"The picture {kind!r} assumes the textbook's penalty Σ u_i ξ_i and its constraints, which "
+            f"{scene.answer.formulation} may not have. Draw 'scores' or 'kkt'."
+        )
+    if kind == "offset":
+        require_slack(scene)
+    if kind in ("geometry", "data") and not _fits(scene):
         data = "a precomputed kernel" if sample.is_precomputed else f"{sample.X.shape[1]:,} features"
-        raise InputError(f"With {data} no picture can show the boundary. Draw 'scores' or 'kkt'.")
-    geometry = draw_line if sample.X.shape[1] == 1 else draw_plane
-    drawings: dict[str, Drawing] = {
-        "auto": geometry if has_geometry(sample) else draw_scores_and_kkt,
-        "geometry": geometry,
-        "scores": draw_scores,
-        "kkt": draw_kkt,
-        "offset": draw_offset,
-        "hulls": draw_hulls,
-    }
-    return drawings[kind]
+        subject = "points" if kind == "data" else scene.view.drawings
+        raise InputError(f"With {data} no picture can show the {subject}. Draw 'scores' or 'kkt'.")
+    return "geometry" if kind == "auto" and _fits(scene) else kind

@@ -1,26 +1,30 @@
 """What all pictures share: colours, axes, titles and the legend."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from svmqp.data.arrays import Label
 from svmqp.display.text import shortened
 from svmqp.errors import InputError
 
+Style: TypeAlias = dict[str, Any]  # keywords for matplotlib, whose values are of many types
+
 # From Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
+BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 INK, GREY, BAND = "#1A1A1A", "#666666", "#F1EFE9"
 COLOURS = {-1: BLUE, 1: VERMILION}
-FIGURE: dict[str, Any] = {"figsize": (7.2, 5.8), "layout": "constrained"}
-BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "zorder": 5}
-MARGIN: dict[str, Any] = {"color": GREY, "linewidth": 1.0, "linestyle": "--", "zorder": 5}
+FIGURE: Style = {"figsize": (7.2, 5.8), "layout": "constrained"}
+BOUNDARY: Style = {"color": INK, "linewidth": 1.6, "zorder": 5}
+MARGIN: Style = {"color": GREY, "linewidth": 1.0, "linestyle": "--", "zorder": 5}
 
-Key = tuple[Any, str]  # a legend's handle, and its text
+Key = tuple[Artist, str]  # a legend's handle, and its text
 _LEGEND_POINTS = 8.5
 
 
-def prepared(ax: Any) -> Axes:
+def prepared(ax: object) -> Axes:
     """The caller's axes, or those of a new pyplot figure."""
     if ax is None:
         from matplotlib import pyplot
@@ -45,8 +49,10 @@ def panel(ax: Axes, bottom: float, height: float) -> Axes:
     return inner
 
 
-def line_key(text: str, **style: Any) -> Key:
-    return Line2D([], [], **style), text
+def line_key(text: str, **style: object) -> Key:
+    line = Line2D([], [])
+    line.update(style)
+    return line, text
 
 
 def label_axes(ax: Axes, x: str, y: str = "") -> None:
@@ -64,8 +70,10 @@ def finish(ax: Axes, title: str, evidence: str, keys: list[Key]) -> Axes:
     width = ax.bbox.width / ax.figure.dpi * 72
     size = min(11, max(8, 1.05 * width / (0.6 * len(title))))
     ax.set_title(title, loc="left", fontsize=size, fontweight="bold", pad=20, y=1, parse_math=False)
-    place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+    place: Style = {"xycoords": "axes fraction", "textcoords": "offset points"}
     ax.annotate(evidence, (0, 1), (0, 7), fontsize=8.5, color=GREY, parse_math=False, gid="evidence", **place)
+    if not keys:
+        return ax
     handles, texts = zip(*keys, strict=True)
     widest = _LEGEND_POINTS * (0.52 * max(map(len, texts)) + 3.5)
     legend = ax.legend(
@@ -85,6 +93,6 @@ def finish(ax: Axes, title: str, evidence: str, keys: list[Key]) -> Axes:
     return ax
 
 
-def class_name(classes: tuple[Any, Any], sign: int) -> str:
+def class_name(classes: tuple[Label, Label], sign: int) -> str:
     label, signed = classes[sign > 0], "+1" if sign > 0 else "−1"
     return f"class {signed}" if classes == (-1, 1) else f"class {shortened(label, 24)} ({signed})"

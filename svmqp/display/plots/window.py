@@ -57,5 +57,5 @@ class Window:
             ax.set_aspect(scale[0] / scale[1], adjustable="box")
 
 
-def has_geometry(sample: Sample) -> bool:
-    return not sample.is_precomputed and sample.X.shape[1] <= 2
+def has_geometry(sample: Sample, most_features: int = 2) -> bool:
+    return not sample.is_precomputed and sample.X.shape[1] <= most_features

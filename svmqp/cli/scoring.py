@@ -1,0 +1,81 @@
+"""What `svmqp predict` says about its predictions, for each task."""
+
+from rich.table import Table
+
+from svmqp.cli.output import console, print_notes, say
+from svmqp.display.text import styled
+from svmqp.files.predictions import Estimates, Predictions
+
+_MOST_LABELS = 30
+
+
+class ScoredLabels(Predictions):
+    """A classifier's or a detector's."""
+
+    def figures(self) -> dict[str, object]:
+        total, negative = len(self.scores), len(self.anomalies())
+        figures: dict[str, object] = {
+            "rows": total,
+            "classes": self.verdicts,
+            "counts": [negative, total - negative],
+        }
+        if self.labels is not None:
+            figures["confusion"] = [{"label": label, "counts": row} for label, row in self.confusion.items()]
+            if self.classes:
+                figures |= {"right": self.right, "accuracy": self.right / total}
+        return figures
+
+    def print_figures(self, *, stderr: bool) -> None:
+        total, negative = len(self.scores), len(self.anomalies())
+        first, second = self.verdicts
+        if not self.classes:
+            headline = f"Anomalies: {negative:,} of {total:,} rows ({negative / total:.2%})"
+        elif self.labels is None:
+            headline = f"Scored {total:,} rows: {negative:,} as {first}, and {total - negative:,} as {second}"
+        else:
+            headline = f"Accuracy: {self.right / total:.2%} ({self.right:,} of {total:,} right)"
+        say(headline, "bold", stderr=stderr)
+        if self.labels is not None:
+            self._print_confusion(stderr=stderr)
+
+    def _print_confusion(self, *, stderr: bool) -> None:
+        counts = self.confusion
+        unknown = sum(sum(row) for label, row in counts.items() if label not in self.verdicts)
+        if self.classes and unknown:
+            print_notes([f"Rows with a label that the model does not know count as wrong: {unknown:,}."])
+        if len(counts) > _MOST_LABELS:
+            print_notes([f"There are {len(counts):,} different labels, too many for a table."])
+            return
+        table = Table(box=None, pad_edge=False, header_style="underline")
+        table.add_column("label", overflow="fold")
+        for heading in [f"predicted {label}" for label in self.classes or ()] or [
+            "anomaly (-1)",
+            "normal (1)",
+        ]:
+            table.add_column(styled(heading), justify="right", overflow="fold")
+        for label, row in counts.items():
+            table.add_row(styled(label), *(f"{count:,}" for count in row))
+        console(stderr=stderr).print(table)
+
+
+class ScoredValues(Estimates):
+    """A regression model's."""
+
+    def figures(self) -> dict[str, object]:
+        return {"rows": len(self.scores), **({} if self.targets is None else self.errors)}
+
+    def print_figures(self, *, stderr: bool) -> None:
+        total = len(self.scores)
+        if self.targets is None:
+            say(
+                f"Predicted {total:,} values, from {self.scores.min():.6g} to {self.scores.max():.6g}",
+                "bold",
+                stderr=stderr,
+            )
+            return
+        errors = self.errors
+        r2 = "undefined, as all the targets are equal" if errors["r2"] is None else f"{errors['r2']:.4f}"
+        say(f"Errors on {total:,} rows", "bold", stderr=stderr)
+        say(f"  root mean square error (RMSE)      {errors['rmse']:.6g}", stderr=stderr)
+        say(f"  mean absolute error (MAE)          {errors['mae']:.6g}", stderr=stderr)
+        say(f"  coefficient of determination (R²)  {r2}", stderr=stderr)
