@@ -20,7 +20,6 @@ from svmqp.files.limits import check_limit
 from svmqp.files.source import named_file, read_bytes, text_lines
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.task import Family
 
 _KEYS = {
     *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label"),
@@ -150,7 +149,7 @@ def write_libsvm_model(path: FilePath, answer: Answer, layout: Layout | None = N
     _require_exportable(answer)
     coefficients, vectors, rho = _expansion(answer, 0 if layout and layout.first_index == 0 else 1)
     header = [
-        f"svm_type {'c_svc' if answer.family is Family.CLASSIFIER else 'one_class'}",
+        f"svm_type {'c_svc' if answer.family.has_classes else 'one_class'}",
         *_kernel_lines(answer.kernel),
         "nr_class 2",
         f"total_sv {len(vectors)}",
@@ -166,8 +165,10 @@ def write_libsvm_model(path: FilePath, answer: Answer, layout: Layout | None = N
 
 
 def _require_exportable(answer: Answer) -> None:
-    if answer.family is Family.SPHERE:
+    if answer.family.needs_diagonal:
         raise InputError(f"LIBSVM's format has no spheres, so it cannot hold {answer.formulation}. Use save.")
+    if not (answer.family.has_classes or answer.family.is_detector):
+        raise InputError("Only classifiers and one-class models are written in LIBSVM's format. Use save.")
     if isinstance(answer.kernel, FunctionKernel):
         raise InputError("LIBSVM's format cannot hold a function. Solve with its matrix, as 'precomputed'.")
     if answer.predictor.standardization is not None and not isinstance(answer.kernel, Linear):
@@ -181,7 +182,7 @@ def _expansion(answer: Answer, first: int) -> tuple[Vector, list[str], float]:
     """The coefficients, each vector as text, and rho."""
     predictor = answer.predictor
     # LIBSVM flags a score of 0, so a detector's boundary is moved out by its own uncertainty.
-    leeway = 0.0 if answer.family is Family.CLASSIFIER else max(predictor.boundary, 1e-300)
+    leeway = 0.0 if answer.family.has_classes else max(predictor.boundary, 1e-300)
     if answer.w is not None:
         # w itself is the one vector: summing it from far-off support vectors would cancel its digits.
         rho = answer.rho if answer.b is None else -answer.b

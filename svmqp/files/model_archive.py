@@ -25,7 +25,7 @@ def damaged(reason: str) -> InputError:
     return InputError(f"the model is damaged: {reason}.")
 
 
-def write_archive(path: FilePath, header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+def write_archive(path: FilePath, header: dict[str, object], arrays: dict[str, NDArray[Any]]) -> None:
     """No member has a date, so that equal models make equal files."""
     text = json.dumps({"format": FORMAT, "version": VERSION} | header, indent=1, allow_nan=False)
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -73,7 +73,7 @@ class Archive:
             raise damaged(f"{name} claims to be larger than the file")
         return self._archive.read(member)
 
-    def _read_header(self) -> dict[str, Any]:
+    def _read_header(self) -> dict[str, object]:
         content = self._read(_HEADER)
         try:
             header = json.loads(content)

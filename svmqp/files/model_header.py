@@ -1,91 +1,111 @@
-"""The values in a model's header, each checked as it is taken."""
+"""The header of a model file, as a schema. The file is not trusted, and unknown keys are ignored."""
 
-import math
-import sys
-from collections.abc import Callable, Container
-from typing import Any
+from collections.abc import Callable, Container, Iterable
+from itertools import takewhile
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, ValidationError
 
 from svmqp.errors import InputError
 from svmqp.files.cells import quoted
 from svmqp.files.model_archive import damaged
 
-LABEL_TYPES = (bool, int, float, str)
+
+def _such_that(holds: Callable[[Any], bool]) -> AfterValidator:
+    def checked(value: object) -> object:
+        if not holds(value):
+            raise ValueError
+        return tuple(value) if isinstance(value, list) else value
+
+    return AfterValidator(checked)
 
 
-class Header:
-    """A JSON object from a file that is not trusted."""
-
-    def __init__(self, content: dict[str, Any], prefix: str = "") -> None:
-        self.content, self._prefix = content, prefix
-
-    def take(self, key: str, is_valid: Callable[[Any], bool]) -> Any:
-        if key not in self.content:
-            raise damaged(f"it has no {self._prefix}{key}")
-        if not is_valid(self.content[key]):
-            raise damaged(f"its {self._prefix}{key} is not valid")
-        return self.content[key]
-
-    def section(self, key: str) -> "Header":
-        return Header(self.take(key, lambda value: isinstance(value, dict)), f"{key}.")
-
-    def text(self, key: str) -> str:
-        """Printable, because summaries show it as it is."""
-        return self.take(key, lambda value: isinstance(value, str) and value.isprintable())
-
-    def choice(self, key: str, *options: Any) -> Any:
-        return self.take(key, lambda value: any(type(value) is type(x) and value == x for x in options))
-
-    def name(self, key: str, known: Container[str]) -> str:
-        """A later release may add formulations and kernels without a new version of the format."""
-        name = self.text(key)
-        if name not in known:
-            raise InputError(f"this svmqp does not know its {self._prefix}{key}, {quoted(name)}: upgrade it.")
-        return name
-
-    def count(self, key: str) -> int:
-        return self.take(key, lambda value: type(value) is int and 0 < value < 2**62)
-
-    def number(self, key: str, least: float = -math.inf) -> float:
-        return float(self.take(key, lambda value: _is_finite(value) and value >= least))
-
-    def bound(self, key: str) -> float:
-        """A number that may be infinite."""
-        return float(self.take(key, _is_bound))
-
-    def interval(self, key: str, least: float = -math.inf) -> tuple[float, float]:
-        def is_interval(ends: Any) -> bool:
-            return _is_list(ends, 2, _is_bound) and least <= float(ends[0]) <= float(ends[1])
-
-        lower, upper = self.take(key, is_interval)
-        return float(lower), float(upper)
-
-    def names(self, key: str, count: int) -> tuple[str, ...]:
-        return tuple(self.take(key, lambda names: _is_list(names, count, lambda name: isinstance(name, str))))
-
-    def labels(self, key: str) -> tuple[Any, Any]:
-        first, second = self.take(key, lambda labels: _is_list(labels, 2, _is_label) and _are_sorted(*labels))
-        return first, second
-
-    def optional(self, key: str, read: Callable[..., Any], *arguments: Any) -> Any:
-        """None if the value is null; otherwise `read`, one of the methods above, applies."""
-        return None if self.take(key, lambda _: True) is None else read(key, *arguments)
+Text = Annotated[str, _such_that(str.isprintable)]  # summaries show it as it is
+Size = Annotated[FiniteFloat, Field(ge=0)]
+Bound = Annotated[FiniteFloat | Literal["inf", "-inf"], AfterValidator(float)]
+Gap = Annotated[Bound, _such_that(lambda gap: gap >= 0)]
+Interval = Annotated[list[Bound], _such_that(lambda ends: len(ends) == 2 and ends[0] <= ends[1])]
+Classes = Annotated[
+    list[bool | int | FiniteFloat] | list[str], _such_that(lambda pair: len(pair) == 2 and pair[0] < pair[1])
+]
 
 
-def _is_finite(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) <= sys.float_info.max
+class Section(BaseModel, strict=True):
+    def required(self, names: Iterable[str]) -> dict[str, Any]:
+        """Values that other formulations do without."""
+        values = {name: getattr(self, name) for name in names}
+        if absent := [name for name, value in values.items() if value is None]:
+            raise damaged(f"it has no {type(self).__name__.lower()}.{absent[0]}")
+        return values
 
 
-def _is_bound(value: Any) -> bool:
-    return _is_finite(value) or value in ("inf", "-inf")
+class Kernel(Section):
+    name: Text
+    gamma: FiniteFloat | None = None
+    degree: FiniteFloat | None = None
+    c: FiniteFloat | None = None
 
 
-def _is_list(value: Any, length: int, is_item: Callable[[Any], bool]) -> bool:
-    return isinstance(value, list) and len(value) == length and all(map(is_item, value))
+class Parameters(Section):
+    C: Size | None = None
+    reduction: Literal["mean", "sum"] | None = None
+    nu: Size | None = None
+    price: Size | None = None
+    standardize: bool
 
 
-def _is_label(value: Any) -> bool:
-    return type(value) in LABEL_TYPES and (type(value) is not float or math.isfinite(value))
+class Bounds(Section):
+    lower: Bound
+    upper: Bound
+    gap: Gap
+    rounding: Gap
+    assumption: Text | None
 
 
-def _are_sorted(first: Any, second: Any) -> bool:
-    return isinstance(first, str) == isinstance(second, str) and first < second
+class Geometry(Section):
+    b: FiniteFloat | None = None
+    b_interval: Interval | None = None
+    margin: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    radius: Size | None = None
+    radius_squared_interval: Annotated[Interval, _such_that(lambda ends: ends[0] >= 0)] | None = None
+    rho: FiniteFloat | None = None
+    rho_interval: Interval | None = None
+
+
+class Scoring(Section):
+    offset: FiniteFloat
+    boundary: Size
+    centred: bool
+
+
+class Header(Section):
+    formulation: Text
+    kernel: Kernel
+    parameters: Parameters
+    solver: Text
+    objective: FiniteFloat
+    certificate: Bounds
+    classes: Classes | None
+    n_features: Annotated[int, Field(gt=0, lt=2**62)]
+    feature_names: list[str] | None
+    geometry: Geometry
+    scoring: Scoring
+    layout: dict[str, object] | None
+
+
+def checked_header(content: dict[str, object]) -> Header:
+    try:
+        return Header.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(takewhile(str.isidentifier, map(str, fault["loc"])))
+        raise damaged(
+            f"it has no {place}" if fault["type"] == "missing" else f"its {place} is not valid"
+        ) from None
+
+
+def known_name(kind: str, name: str, known: Container[str]) -> str:
+    """A later release may add formulations and kernels without a new version of the format."""
+    if name not in known:
+        raise InputError(f"this svmqp does not know its {kind}, {quoted(name)}: upgrade it.")
+    return name

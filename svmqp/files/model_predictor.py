@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix
+from svmqp.data.arrays import Matrix
 from svmqp.errors import InputError
 from svmqp.files.model_archive import INTEGER, Archive, damaged
-from svmqp.files.model_header import Header
+from svmqp.files.model_header import Header, known_name
+from svmqp.files.model_header import Kernel as KernelSection
 from svmqp.kernels import KERNELS, Kernel, Linear, Precomputed, named_kernel
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.task import Family
 
 
-def kernel_header(kernel: Any) -> dict[str, Any]:
+def kernel_header(kernel: Kernel) -> dict[str, object]:
     for name, kind in KERNELS.items():
         if type(kernel) is kind:
             return {"name": name, **vars(kernel)}
@@ -27,10 +28,9 @@ def kernel_header(kernel: Any) -> dict[str, Any]:
     )
 
 
-def read_kernel(header: Header) -> Kernel:
-    name = header.name("name", KERNELS)
-    kind: Any = KERNELS[name]
-    parameters = {field.name: header.number(field.name) for field in fields(kind)}
+def read_kernel(saved: KernelSection) -> Kernel:
+    kind: Any = KERNELS[name := known_name("kernel.name", saved.name, KERNELS)]
+    parameters = saved.required(field.name for field in fields(kind))
     try:
         return named_kernel(name, **parameters)
     except InputError as error:
@@ -51,10 +51,10 @@ def predictor_arrays(predictor: Predictor) -> dict[str, NDArray[Any]]:
 
 def read_predictor(archive: Archive, header: Header, family: Family, answer: dict[str, Any]) -> Predictor:
     """`answer` holds the fields that have been read already."""
-    kernel, support, d = answer["kernel"], answer["support"], header.count("n_features")
-    scoring = header.section("scoring")
+    kernel, support, d = answer["kernel"], answer["support"], header.n_features
+    scoring = header.scoring
     parts: dict[str, Any] = {"feature_names": answer["feature_names"]}
-    if scoring.choice("centred", True, False):
+    if scoring.centred:
         parts["origin"] = archive.array("origin", (d,))
     if answer["parameters"]["standardize"]:
         parts["standardization"] = _read_standardization(archive, d)
@@ -68,7 +68,7 @@ def read_predictor(archive: Archive, header: Header, family: Family, answer: dic
             parts["columns"] = support
         else:
             raise damaged("a precomputed kernel must have one feature for each training row")
-    return Predictor(family, kernel, d, scoring.number("offset"), scoring.number("boundary", 0), **parts)
+    return Predictor(family, kernel, d, scoring.offset, scoring.boundary, **parts)
 
 
 def _read_standardization(archive: Archive, d: int) -> Standardization:
@@ -86,10 +86,6 @@ def _read_vectors(archive: Archive, count: int, d: int) -> Matrix:
     starts = archive.array("vectors_indptr", (count + 1,), INTEGER)
     # SciPy's loops trust these numbers, and would read outside the arrays.
     ordered = starts[0] == 0 and starts[-1] == len(data) and np.all(starts[1:] >= starts[:-1])
-    if not (ordered and _all_below(columns, d)):
+    if not (ordered and np.all((columns >= 0) & (columns < d))):
         raise damaged("the sparse support vectors point outside their table")
     return sparse.csr_array((data, columns, starts), shape=(count, d))
-
-
-def _all_below(indices: Indices, end: int) -> bool:
-    return bool(np.all((indices >= 0) & (indices < end)))

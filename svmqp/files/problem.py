@@ -11,8 +11,9 @@ from svmqp.data.arrays import LabelsLike, MatrixLike
 from svmqp.data.exact_input import Rounded, read_number
 from svmqp.errors import InputError, unknown_name
 from svmqp.files.data import read_data
+from svmqp.files.source import decode, named_file, read_bytes
 from svmqp.formulations.table import formulation_named
-from svmqp.kernels import named_kernel
+from svmqp.kernels import Precomputed, named_kernel
 
 Toml: TypeAlias = dict[str, Any]  # as tomllib gives it
 _KEYS = ("formulation", "X", "y", "data", "params", "expect")
@@ -30,17 +31,14 @@ class Problem:
 
 
 def read_problem(path: str | Path) -> Problem:
-    path = Path(path)
-    try:
-        return _problem(tomllib.loads(path.read_text("utf-8-sig"), parse_float=read_number), path.parent)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: a TOML file must be saved as UTF-8.") from None
-    except RecursionError:
-        raise InputError(f"{path}: its lists are nested too deeply.") from None
-    except (tomllib.TOMLDecodeError, InputError) as error:
-        raise InputError(f"{path}: {error}") from None
+    with named_file(Path(path)) as name:
+        try:
+            text = decode(read_bytes(name)).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+            return _problem(tomllib.loads(text, parse_float=read_number), Path(path).parent)
+        except RecursionError:
+            raise InputError("its lists are nested too deeply.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(str(error)) from None
 
 
 def _problem(content: Toml, folder: Path) -> Problem:
@@ -65,7 +63,9 @@ def _problem(content: Toml, folder: Path) -> Problem:
             raise unknown_name("data key", key, _READING)
         if key in ("delimiter", "decimal", "encoding", "format") and not isinstance(reading[key], str):
             raise InputError(f"data's {key} must be text, in quotes.")
-    dataset = read_data(path, **reading)
+    dataset = read_data(
+        path, **{"precomputed": params.get("kernel") in ("precomputed", Precomputed())} | reading
+    )
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params
     y = None if formulation.family.is_detector else dataset.y
