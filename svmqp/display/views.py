@@ -89,6 +89,7 @@ class _Regression(View):
 _VIEWS = {
     Family.CLASSIFIER: _Classifier(),
     Family.SPHERE: _Sphere(),
+    Family.SPHERE_CLASSIFIER: _Sphere(),
     Family.ONE_CLASS: _OneClass(),
     Family.REGRESSION: _Regression(),
 }

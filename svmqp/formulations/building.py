@@ -1,13 +1,15 @@
 """Handing a declaration the arrays that it asks for by name."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, Never
 
-from svmqp.data.arrays import Vector, dense, squared_norms
+from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Number, Vector, VectorLike, dense, squared_norms
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
-from svmqp.formulations.table import FORMULATIONS
-from svmqp.kernels.space import LinearSpace, Space
+from svmqp.formulations.table import formulation_named
+from svmqp.kernels.formulas import KernelLike
+from svmqp.kernels.space import Space
+from svmqp.optimality.task import Parameters
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration
@@ -27,11 +29,11 @@ class ProblemData:
     unit: float = 1.0
 
     @property
-    def X(self) -> Any:
+    def X(self) -> Matrix:
         return self.space.features / self.unit
 
     @property
-    def K(self) -> Any:
+    def K(self) -> Matrix:
         K = self.space.gram()
         return (K + K.T) / (2 * self.unit**2)
 
@@ -40,32 +42,71 @@ class ProblemData:
         return squared_norms(self.X)
 
 
-def build(name: str, X: Any, y: Any = None, **keywords: Any) -> "Declaration":
-    """The formulation as a `cvxpy.Problem` on the data as given, with its variables and constraints by name.
+def build(
+    name: str,
+    X: MatrixLike,
+    y: LabelsLike | None = None,
+    *,
+    C: Number | None = None,
+    reduction: Literal["mean", "sum"] | None = None,
+    nu: Number | None = None,
+    epsilon: Number | None = None,
+    sample_weight: VectorLike | None = None,
+    membership: VectorLike | None = None,
+    kernel: KernelLike | None = None,
+    standardize: bool | None = False,
+    **mistyped: Never,
+) -> "Declaration":
+    """Write a formulation as a `cvxpy.Problem` on your data, without solving it.
 
-    The keywords are those of `solve` that define the problem: `C`, `reduction`, `nu`, `sample_weight`,
-    `membership`, `kernel` and `standardize`. Under a kernel, a primal's X is a factor F with FFᵀ = K.
+    Parameters
+    ----------
+    name : str
+        One of ``catalogue(variants=True)``.
+    X, y, C, reduction, nu, epsilon, sample_weight, membership, kernel, standardize
+        As in `solve`. Under a kernel, a primal's X is a factor F with FFᵀ = K.
+
+    Returns
+    -------
+    Declaration
+        The problem, with its variables and constraints by name. `solve` takes it, edited or not.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> declared = svmqp.build("soft_margin", [0, 2], [-1, 1], C=4)
+    >>> list(declared.constraints)
+    ['margin', 'slack']
+    >>> round(float(declared.problem.solve()), 4)
+    0.5
     """
-    task = read_task(name, X, y, keywords)
+    keywords = {"C": C, "reduction": reduction, "nu": nu, "epsilon": epsilon, "sample_weight": sample_weight}
+    keywords |= {"membership": membership, "kernel": kernel, "standardize": standardize, **mistyped}
+    task = read_task(formulation_named(name), X, y, keywords)
     sample = task.sample
-    return declare(name, ProblemData(sample.space(), sample.signs, task.price, task.membership))
+    space = sample.space()
+    declaration = declare(name, ProblemData(space, sample.y, task.price, task.membership), task.parameters)
+    declaration.task, declaration.space = task, space
+    return declaration
 
 
-def declare(name: str, data: ProblemData) -> "Declaration":
+def declare(name: str, data: ProblemData, parameters: Parameters | None = None) -> "Declaration":
+    """`parameters` holds any number that the declaration takes by name, such as `nu`."""
     require_small_enough(name, data.space)
-    formulation = FORMULATIONS[name]
-    arguments = {argument: getattr(data, argument) for argument in formulation.arguments}
+    formulation = formulation_named(name)
+    arguments = {
+        argument: getattr(data, argument) if argument in dir(data) else (parameters or {})[argument]
+        for argument in formulation.arguments
+    }
     if formulation.holds == "dense points":
         arguments["X"] = dense(arguments["X"])
     declaration = formulation.declare(**arguments)
     declaration.formulation = name
-    if not isinstance(data.space, LinearSpace):
-        declaration.point_latex = r"\varphi(x_i)"
     return declaration
 
 
 def require_small_enough(name: str, space: Space) -> None:
-    entries = FORMULATIONS[name].entries(space)
+    entries = formulation_named(name).entries(space)
     if entries > MOST_ENTRIES:
         raise InputError(
             f"{name} on {len(space):,} rows is too large to declare literally: it would hold {entries:,} "

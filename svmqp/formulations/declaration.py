@@ -1,25 +1,58 @@
 """A CVXPY problem with its variables and constraints by name."""
 
+import copy
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cvxpy as cp
 from cvxpy.atoms.quad_form import QuadForm
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, unknown_name
 from svmqp.kernels.gram import factor
+from svmqp.kernels.space import KernelSpace, Space
+
+if TYPE_CHECKING:
+    from svmqp.optimality.task import Task
 
 
 class Declaration:
-    """`problem` is a real `cvxpy.Problem`: read it, extend it with `subject_to`, or solve it yourself."""
+    """A formulation written in CVXPY on one sample. Read it, edit it, and solve it with `svmqp.solve`.
 
-    def __init__(self, objective: Any, constraints: dict[str, cp.Constraint], formulation: str = "") -> None:
+    Parameters
+    ----------
+    objective : cvxpy.Minimize or cvxpy.Maximize
+    constraints : dict of str to cvxpy.Constraint
+    formulation : str, optional
+        The name under which it is shown. `build` makes declarations for you.
+
+    Attributes
+    ----------
+    problem : cvxpy.Problem
+    variables : dict of str to cvxpy.Variable
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> declared = svmqp.build("hard_margin", [0, 2], [-1, 1])
+    >>> steep = declared.subject_to(steep=declared.variables["w"] >= 3)
+    >>> round(svmqp.solve(steep).objective, 6)
+    4.5
+    """
+
+    def __init__(
+        self,
+        objective: cp.Minimize | cp.Maximize,
+        constraints: dict[str, cp.Constraint],
+        formulation: str = "",
+    ) -> None:
         self.objective = objective
         self.constraints = constraints
         self.formulation = formulation
-        # A formulation's file declares without a name. Only its own parts may be typeset from the textbook.
-        self._textbook = {} if formulation else {"": objective, **constraints}
-        self.point_latex = "x_i"  # how a row is typeset
+        # A formulation's file declares without a name. These are its own parts, with the objective under "".
+        self.textbook = {} if formulation else {"": objective, **constraints}
+        # The data that `build` declared it on.
+        self.task: Task | None = None
+        self.space: Space | None = None
 
     @cached_property
     def problem(self) -> cp.Problem:
@@ -34,24 +67,34 @@ class Declaration:
         for name, constraint in constraints.items():
             if not isinstance(constraint, cp.Constraint):
                 raise InputError(f"{name} must be a CVXPY constraint, not {type(constraint).__name__}.")
-        return self._derived(self.objective, self.constraints | constraints)
+        return self._edited(self.objective, self.constraints | constraints)
+
+    def without(self, *names: str) -> "Declaration":
+        """The same variables and objective, without the constraints of these names."""
+        for name in names:
+            if not isinstance(name, str) or name not in self.constraints:
+                raise unknown_name("constraint", name, self.constraints)
+        return self._edited(self.objective, {k: v for k, v in self.constraints.items() if k not in names})
 
     def factored(self) -> "Declaration":
         """The same problem with each αᵀKα written as ‖Fᵀα‖², for a solver that refuses a singular K."""
-        return self._derived(_factored(self.objective), self.constraints)
+        return self._edited(_factored(self.objective), self.constraints)
 
-    def _derived(self, objective: Any, constraints: dict[str, cp.Constraint]) -> "Declaration":
-        derived = Declaration(objective, constraints, self.formulation)
-        derived._textbook, derived.point_latex = self._textbook, self.point_latex
-        return derived
+    def _edited(
+        self, objective: cp.Minimize | cp.Maximize, constraints: dict[str, cp.Constraint]
+    ) -> "Declaration":
+        edited = copy.copy(self)
+        vars(edited).pop("problem", None)
+        edited.objective, edited.constraints = objective, constraints
+        return edited
 
     def _repr_latex_(self) -> str:
         from svmqp.display.latex import problem_latex
 
-        latex = problem_latex(
-            self.formulation, self.objective, self.constraints, self._textbook, self.point_latex
+        point = r"\varphi(x_i)" if isinstance(self.space, KernelSpace) else "x_i"
+        return (
+            f"$${problem_latex(self.formulation, self.objective, self.constraints, self.textbook, point)}$$"
         )
-        return f"$${latex}$$"
 
     def __repr__(self) -> str:
         variables = ", ".join(f"{name}{list(v.shape) or ''}" for name, v in self.variables.items())
@@ -59,7 +102,7 @@ class Declaration:
         return f"<Declaration {self.formulation}: variables {variables}; constraints {constraints}>"
 
 
-def _factored(expression: Any) -> Any:
+def _factored(expression: cp.Expression) -> cp.Expression:
     if isinstance(expression, QuadForm):
         vector, matrix = expression.args
         return cp.sum_squares(factor(matrix.value).T @ vector)

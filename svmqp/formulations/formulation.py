@@ -20,6 +20,7 @@ from svmqp.optimality.multipliers import multipliers_from_primal
 if TYPE_CHECKING:
     from svmqp.formulations.building import ProblemData
     from svmqp.formulations.declaration import Declaration
+    from svmqp.formulations.user import UserFunction
 
 Values = Mapping[str, Vector]
 
@@ -32,8 +33,14 @@ class Formulation(Form):
     keywords: tuple[str, ...] = ()
     quadratic_constraints: bool = False
     holds: Literal["points", "dense points", "kernel matrix"] = "points"  # what CVXPY has to store
+    user: "UserFunction | None" = None  # a user's primal has this in place of a file
 
     package = "svmqp.formulations"
+    default_nu = 0.1
+
+    @property
+    def is_derived(self) -> bool:
+        return self.user is not None
 
     @property
     def has_slack(self) -> bool:
@@ -80,6 +87,17 @@ class Formulation(Form):
         if multipliers:
             return np.ravel(multipliers["margin" if "margin" in multipliers else "inside"]), w
         return multipliers_from_primal(data.X, data.y, data.price, variables["w"], variables["b"]), w
+
+
+class Variant(Formulation):
+    """A formulation that is written as a primal only."""
+
+    package = "svmqp.formulations.variants"
+    default_nu = 0.5
+
+    @property
+    def is_derived(self) -> bool:
+        return True
 
 
 class MaxMargin(Width, Formulation):

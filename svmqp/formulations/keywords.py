@@ -1,54 +1,86 @@
 """From a name, data and keywords to a task: which keywords apply, and the prices that they set."""
 
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from svmqp import errors
-from svmqp.data.arrays import Vector, as_positive, as_vector
+from svmqp.data.arrays import MatrixLike, Vector, as_positive, as_vector
 from svmqp.errors import InputError, SvmqpWarning, unknown_name
-from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, Formulation, formulation_named
+from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, VARIANTS, Formulation, formulation_named
 from svmqp.kernels.sample import Sample, read_sample
 from svmqp.kernels.space import distances_to_mean
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Family, Parameters, Task
 
-DEFAULT_NU = 0.1
+DEFAULT_NU = Formulation.default_nu
+DEFAULT_EPSILON = 0.1
 _KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
 
 
-def read_task(name: Any, X: Any, y: Any, keywords: dict[str, Any], others: Iterable[str] = ()) -> Task:
-    """Validate everything. A keyword set to None is left out; `others` are the caller's own, for hints."""
+def read_formulation(name: object, y: object = None, task: object = None) -> Formulation:
+    """A formulation by name, or a user's primal, whose `task` follows from y unless it is given."""
+    if isinstance(name, Formulation):
+        return name
+    if callable(name):
+        from svmqp.formulations.own import own_primal
+
+        return own_primal(name, ("unlabelled" if y is None else "classification") if task is None else task)
     formulation = formulation_named(name)
+    if task not in (None, formulation.family.task):
+        raise InputError(f"The task of {name} is {formulation.family.task}, not {task!r}.")
+    return formulation
+
+
+def with_params(keywords: Parameters, params: object) -> Parameters:
+    """A formulation's parameters may come as keywords or in `params`, but each only once."""
+    if params is None:
+        return keywords
+    if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):
+        raise InputError(f'params must map names to values, as in {{"C": 1}}, not {params!r}.')
+    if twice := [name for name in params if keywords.get(name) is not None]:
+        raise InputError(f"{twice[0]} is given twice: on its own, and in {errors.keyword('params')}.")
+    return keywords | dict(params)
+
+
+def read_task(
+    name: object, X: MatrixLike, y: object, keywords: Parameters, others: Iterable[str] = ()
+) -> Task:
+    """Validate everything. A keyword set to None is left out; `others` are the caller's own, for hints."""
+    formulation = read_formulation(name, y)
     given = accepted_keywords(formulation, keywords, others)
     require_labels_to_fit(formulation, y)
-    reading = {key: given.pop(key) for key in (*COMMON_KEYWORDS, "sample_weight") if key in given}
-    sample = read_sample(X, y, **reading, has_bias=formulation.family.has_classes)
+    reading = {key: given.pop(key) for key in COMMON_KEYWORDS if key in given}
+    if "sample_weight" in given and formulation.user is None:
+        reading["sample_weight"] = given.pop("sample_weight")
+    family = formulation.family
+    has_bias = family.has_classes and not formulation.is_derived
+    sample = read_sample(X, y if family.has_classes else None, **reading, has_bias=has_bias)
+    if y is not None and not family.has_classes:
+        sample = replace(sample, targets=as_vector(y, "y", len(sample))).remembering(targets=y)
     return task_on(formulation, sample, **given)
 
 
-def require_labels_to_fit(formulation: Formulation, y: Any) -> None:
-    if formulation.family.has_classes and y is None:
-        raise InputError(f"{formulation.name} is a classifier, so it needs the labels y.")
-    if formulation.family.is_detector and y is not None:
+def require_labels_to_fit(formulation: Formulation, y: object) -> None:
+    family = formulation.family
+    if y is None and not family.is_detector:
+        needs = "a classifier, so it needs the labels" if family.has_classes else "a regression, so it needs"
+        raise InputError(f"{formulation.name} is {needs} y.")
+    if family.is_detector and y is not None:
         raise InputError(f"{formulation.name} takes no labels: leave y out.")
 
 
-def task_on(
-    formulation: Formulation,
-    sample: Sample,
-    *,
-    C: Any = None,
-    reduction: Any = "mean",
-    nu: Any = DEFAULT_NU,
-    membership: Any = None,
-) -> Task:
+def task_on(formulation: Formulation, sample: Sample, /, **given: object) -> Task:
     """The task on a sample that is already validated."""
+    if formulation.user is not None:
+        from svmqp.formulations.own import own_task
+
+        return own_task(formulation, formulation.user, sample, given)
     if not formulation.has_slack:
         return Task(formulation, sample, np.full(len(sample), np.inf))
-    total_weight = float(sample.weights.sum())
-    parameters = price_parameters(formulation.family, total_weight, C=C, reduction=reduction, nu=nu)
+    parameters = _resolved(formulation, float(sample.weights.sum()), given)
+    membership = given.get("membership")
     memberships = read_membership(membership, sample) if "membership" in formulation.keywords else None
     if membership is None and memberships is not None:
         _warn_of_tiny_memberships(memberships, sample)
@@ -58,30 +90,54 @@ def task_on(
     return task
 
 
+def _resolved(formulation: Formulation, total_weight: float, given: Mapping[str, object]) -> Parameters:
+    family, keywords = formulation.family, formulation.keywords
+    nu = given.get("nu", formulation.default_nu)
+    parameters: Parameters = {"price": 1 / total_weight}
+    if family.penalty_keyword in keywords:
+        reduction = given.get("reduction", "mean")
+        parameters = price_parameters(family, total_weight, C=given.get("C"), reduction=reduction, nu=nu)
+    if "nu" in keywords:
+        parameters["nu"] = _read_nu(nu)
+    if "epsilon" in keywords:
+        parameters["epsilon"] = as_positive(given.get("epsilon", DEFAULT_EPSILON), "epsilon", or_zero=True)
+    return parameters
+
+
+def _read_nu(nu: object) -> float:
+    fraction = as_positive(nu, "nu")
+    if fraction > 1:
+        raise InputError(f"nu is a fraction in (0, 1], not {fraction:g}.")
+    return fraction
+
+
 def price_parameters(
-    family: Family, total_weight: float, *, C: Any = None, reduction: Any = "mean", nu: Any = DEFAULT_NU
-) -> dict[str, Any]:
+    family: Family,
+    total_weight: float,
+    *,
+    C: object = None,
+    reduction: object = "mean",
+    nu: object = DEFAULT_NU,
+) -> Parameters:
     """The keywords as resolved, with `price`: what a row of weight 1 pays for a unit of slack."""
-    parameters: dict[str, Any]
+    parameters: Parameters
     if family.penalty_keyword == "nu":
-        nu = as_positive(nu, "nu")
-        if nu > 1:
-            raise InputError(f"nu is a fraction in (0, 1], not {nu:g}.")
-        parameters = {"nu": nu, "price": 1 / nu / total_weight}
+        fraction = _read_nu(nu)
+        parameters = {"nu": fraction, "price": 1 / fraction / total_weight}
     else:
         if not isinstance(reduction, str) or reduction not in ("mean", "sum"):
             raise unknown_name("reduction", reduction, ("mean", "sum"))
         divisor = total_weight if reduction == "mean" else 1.0
         if C is None:
             C = divisor * family.default_price(total_weight)
-        C = as_positive(C, "C")
-        parameters = {"C": C, "reduction": reduction, "price": C / divisor}
+        penalty = as_positive(C, "C")
+        parameters = {"C": penalty, "reduction": reduction, "price": penalty / divisor}
     if not 1e-60 < parameters["price"] * total_weight < 1e60:
         raise InputError("C, nu or sample_weight put the prices of slack outside 1e-60 to 1e60.")
     return parameters
 
 
-def read_membership(membership: Any, sample: Sample) -> Vector:
+def read_membership(membership: object, sample: Sample) -> Vector:
     if membership is None:
         return _membership_by_distance(sample)
     values = as_vector(membership, "membership", len(sample))
@@ -114,21 +170,28 @@ def _warn_of_tiny_memberships(membership: Vector, sample: Sample) -> None:
         )
 
 
-def membership_slope(farthest: Any) -> Any:
+def membership_slope(farthest: Vector | float) -> Vector:
     """μ_i = 1 − slope · d_i, where d_i is the distance to the class's mean: nearly 0 at the farthest row."""
     return 1 / (1.001 * np.where(farthest > 0, farthest, 1))
 
 
-def accepted_keywords(
-    formulation: Formulation, keywords: dict[str, Any], others: Iterable[str]
-) -> dict[str, Any]:
+def accepted_keywords(formulation: Formulation, keywords: Parameters, others: Iterable[str]) -> Parameters:
     accepted = (*formulation.keywords, *COMMON_KEYWORDS)
     for keyword, value in keywords.items():
-        takers = [row.name for row in FORMULATIONS.values() if keyword in row.keywords]
-        if keyword not in accepted and not takers:
+        takers = [row.name for row in (FORMULATIONS | VARIANTS).values() if keyword in row.keywords]
+        if keyword in accepted or (takers and value is None):
+            continue
+        if formulation.user is not None and formulation.user.takes(keyword):
+            continue
+        if formulation.user is not None and keyword not in _KERNEL_PARAMETERS:
+            taken = ", ".join(formulation.keywords) or "only X and y"
+            raise InputError(f"{formulation.name} has no parameter {keyword!r}. It takes {taken}.")
+        if not takers:
             raise unknown_keyword(keyword, (*accepted, *others))
-        if keyword not in accepted and value is not None:
-            raise InputError(f"{formulation.name} does not use {keyword}. These do: {', '.join(takers)}.")
+        course = [name for name in takers if (name in VARIANTS) == formulation.is_derived]
+        raise InputError(
+            f"{formulation.name} does not use {keyword}. These do: {', '.join(course or takers)}."
+        )
     return {keyword: value for keyword, value in keywords.items() if value is not None}
 
 
@@ -139,14 +202,21 @@ def unknown_keyword(keyword: str, known: Iterable[str]) -> InputError:
     return unknown_name("keyword", keyword, known)
 
 
-def price_rows(parameters: dict) -> list[tuple[str, str]]:
-    if "price" not in parameters:
-        return []
-    price = f"{parameters['price']:.6g} per unit of slack"
-    if "nu" in parameters:
-        return [("nu", f"{parameters['nu']:g}"), ("penalty", f"1/(νm) = {price}")]
-    formula = "C/m" if parameters["reduction"] == "mean" else "C"
-    return [
-        ("C", f"{parameters['C']:g} (reduction={parameters['reduction']})"),
-        ("penalty", f"{formula} = {price} (scikit-learn's C)"),
-    ]
+def price_rows(parameters: Parameters) -> list[tuple[str, str]]:
+    """The parameters for people, a row each."""
+    rows = {name: _shown(value) for name, value in parameters.items() if name != "standardize"}
+    if isinstance(price := parameters.get("price"), float) and parameters.keys() & {"nu", "reduction"}:
+        del rows["price"]
+        if reduction := rows.pop("reduction", None):
+            rows["C"] += f" (reduction={reduction})"
+            formula, remark = "C/m" if reduction == "mean" else "C", " (scikit-learn's C)"
+        else:
+            formula, remark = "1/(νm)" if next(iter(parameters)) == "nu" else "1/m", ""
+        rows["penalty"] = f"{formula} = {price:.6g} per unit of slack{remark}"
+    return list(rows.items())
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, np.ndarray | list):
+        return f"{np.size(value):,} values"
+    return f"{value:g}" if isinstance(value, float) else str(getattr(value, "__name__", value))

@@ -1,10 +1,11 @@
 """The table of formulations. Reading it does not load CVXPY."""
 
 from svmqp.errors import unknown_name
-from svmqp.formulations.formulation import ElzingaHearn, Formulation, MaxMargin, SvddDual
+from svmqp.formulations.formulation import ElzingaHearn, Formulation, MaxMargin, SvddDual, Variant
 from svmqp.optimality.families import Family
 
 _CLASSIFIER, _SPHERE, _ONE_CLASS = Family.CLASSIFIER, Family.SPHERE, Family.ONE_CLASS
+_REGRESSION = Family.REGRESSION
 _PRICED = ("C", "reduction", "sample_weight")
 _NU = ("nu", "sample_weight")
 COMMON_KEYWORDS = ("kernel", "standardize")
@@ -32,16 +33,48 @@ FORMULATIONS = {
         Formulation("one_class_dual", _ONE_CLASS, "the one-class dual", _NU, holds="kernel matrix"),
     )
 }
+VARIANTS: dict[str, Formulation] = {
+    row.name: row
+    for row in (
+        Variant("squared_hinge", _CLASSIFIER, "slack that is squared", _PRICED),
+        Variant("least_squares", _CLASSIFIER, "equalities in place of the margin", _PRICED),
+        Variant("penalized_bias", _CLASSIFIER, "b penalised like w", _PRICED),
+        Variant("no_bias", _CLASSIFIER, "a hyperplane through the origin", _PRICED),
+        Variant("nu_svc", _CLASSIFIER, "the margin as a variable", _NU),
+        Variant("l1_margin", _CLASSIFIER, "the 1-norm of w, for few features", _PRICED),
+        Variant("epsilon_svr", _REGRESSION, "regression within a tube", (*_PRICED, "epsilon")),
+        Variant("nu_svr", _REGRESSION, "the tube's width as a variable", (*_PRICED, "nu")),
+        Variant("svdd_negatives", Family.SPHERE_CLASSIFIER, "a sphere around one of two classes", _PRICED),
+    )
+}
 
 
-def catalogue() -> list[str]:
-    """The names of the formulations, in teaching order."""
-    return list(FORMULATIONS)
+def catalogue(*, variants: bool = False) -> list[str]:
+    """The names of the formulations, in teaching order.
+
+    Parameters
+    ----------
+    variants : bool, default False
+        Whether the nine variants follow the sixteen course formulations.
+
+    Returns
+    -------
+    list of str
+        Names that `solve` and `build` take.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.catalogue()[:2]
+    ['hard_margin', 'max_margin']
+    >>> len(svmqp.catalogue(variants=True))
+    25
+    """
+    return [*FORMULATIONS, *(VARIANTS if variants else ())]
 
 
 def formulation_named(name: object) -> Formulation:
-    if not isinstance(name, str) or name not in FORMULATIONS:
-        raise unknown_name(
-            "formulation", name if isinstance(name, str) else type(name).__name__, FORMULATIONS
-        )
-    return FORMULATIONS[name]
+    known = FORMULATIONS | VARIANTS
+    if not isinstance(name, str) or name not in known:
+        raise unknown_name("formulation", name if isinstance(name, str) else type(name).__name__, known)
+    return known[name]

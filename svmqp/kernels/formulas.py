@@ -293,6 +293,9 @@ def named_kernel(name: str, /, **parameters: object) -> Kernel:
     return KERNELS[key](**parameters)
 
 
+KernelLike: TypeAlias = str | Kernel | Callable[..., ArrayLike]
+
+
 def as_kernel(kernel: object, X: Matrix) -> Kernel:
     if kernel is None:
         return Linear()

@@ -71,6 +71,11 @@ class Sample:
         return len(self.signs)
 
     @property
+    def y(self) -> Vector:
+        """As a declaration takes it: the targets of a regression, or else the signs."""
+        return self.signs if self.targets is None else self.targets
+
+    @property
     def is_precomputed(self) -> bool:
         return isinstance(self.kernel, Precomputed)
 

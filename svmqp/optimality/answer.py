@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from svmqp.data.arrays import Indices, Vector
+from svmqp.data.arrays import Indices, Label, Labels, MatrixLike, Vector, VectorLike
 from svmqp.data.blocks import is_dask
 from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError
@@ -17,7 +16,9 @@ from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.families import Family
 from svmqp.optimality.offset import Interval
 from svmqp.optimality.predictor import Predictor
+from svmqp.optimality.task import Parameters
 
+Variables: TypeAlias = dict[str, Vector | float]
 # Marks a field that other parts of svmqp work with, and that `to_dict` leaves out.
 NOT_A_RESULT = {"result": False}
 
@@ -29,14 +30,14 @@ class Answer:
     formulation: str
     family: Family
     kernel: Kernel
-    parameters: dict[str, Any]
+    parameters: Parameters
     solver: str
     objective: float
     certificate: Certificate
     alpha: Vector
     support: Indices
     slack: Vector
-    classes: tuple[Any, Any] | None = None
+    classes: tuple[Label, Label] | None = None
     feature_names: tuple[str, ...] | None = None
     membership: Vector | None = None
     w: Vector | None = None
@@ -48,18 +49,35 @@ class Answer:
     radius_squared_interval: Interval | None = None
     rho: float | None = None
     rho_interval: Interval | None = None
+    epsilon: float | None = None
     predictor: Predictor = field(metadata=NOT_A_RESULT)
+    primal_variables: Variables | None = field(default=None, metadata=NOT_A_RESULT)  # None for the sixteen
 
-    def decision_function(self, X: Any, *, diagonal: Any = None) -> Vector:
-        """⟨w, φ(x)⟩ + b for a classifier, R² − ‖φ(x) − c‖² for a sphere, ⟨w, φ(x)⟩ − ρ for one-class.
+    @property
+    def variables(self) -> Variables:
+        """The primal's variables by name. Under a kernel, w or c is left out: it has no coordinates."""
+        if self.primal_variables is not None:
+            return dict(self.primal_variables)
+        is_round = self.radius is not None and self.rho is None
+        sphere = {"c": self.center, "t": (self.radius or 0.0) ** 2} if is_round else {}
+        slack = self.slack if "price" in self.parameters else None
+        named = {"w": self.w, "b": self.b, "rho": self.rho, **sphere, "xi": slack}
+        return {name: value for name, value in named.items() if value is not None}
+
+    def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
+        """⟨w, φ(x)⟩ + b for a classifier or a regression, R² − ‖φ(x) − c‖² for a sphere, and ⟨w, φ(x)⟩ − ρ
+        for one-class.
 
         `diagonal` holds each point's k(x, x), which a sphere needs under a precomputed kernel.
         A Dask collection gives a lazy Dask array.
         """
-        return _over_rows(self.predictor.scores, X, diagonal, np.float64)
+        return _over_rows(self.predictor.scores, X, diagonal, np.dtype(np.float64))
 
-    def predict(self, X: Any, *, diagonal: Any = None) -> NDArray[Any]:
-        """The user's labels; from a detector, +1 for a normal point and −1 for an anomaly."""
+    def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
+        """Your own labels from a classifier, values from a regression, and from a detector +1 for a normal
+        point and −1 for an anomaly."""
+        if not (self.family.has_classes or self.family.is_detector):
+            return self.decision_function(X, diagonal=diagonal)
         labels = np.array(self.classes or (-1, 1))
         return _over_rows(partial(_labels, self.predictor, labels), X, diagonal, labels.dtype)
 
@@ -67,6 +85,9 @@ class Answer:
         """Every field as plain lists, numbers and text, fit for JSON."""
         answer = self._computed()
         public = {item.name: getattr(answer, item.name) for item in fields(self) if not item.metadata}
+        if self.primal_variables is not None:
+            shown = {name: repr(value) for name, value in self.parameters.items() if callable(value)}
+            public |= {"variables": self.primal_variables, "parameters": self.parameters | shown}
         return json_ready(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
 
     def _computed(self) -> Self:
@@ -76,11 +97,15 @@ class Answer:
         return replace(self, **arrays)
 
 
-def _labels(predictor: Predictor, labels: NDArray[Any], X: Any, diagonal: Any = None) -> NDArray[Any]:
+def _labels(
+    predictor: Predictor, labels: Labels, X: MatrixLike, diagonal: VectorLike | None = None
+) -> Labels:
     return np.take(labels, (predictor.scores(X, diagonal) >= 0).astype(np.intp))
 
 
-def _over_rows(function: Callable[..., Any], X: Any, diagonal: Any, dtype: Any) -> Any:
+def _over_rows(
+    function: Callable[..., Labels], X: MatrixLike, diagonal: VectorLike | None, dtype: np.dtype
+) -> Labels:
     if not is_dask(X):
         return function(X, diagonal)
     if diagonal is not None:

@@ -20,7 +20,6 @@ from svmqp.optimality.certificate import Certificate, enclose
 
 _ROUNDING = 256 * EPS
 _CORRECTIONS = 6
-_NEGLIGIBLE = 1e-7  # of a ray's largest entry
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,21 +156,31 @@ def _relative(errors: Vector, terms: Vector) -> float:
 
 def shows_infeasible(answer: ConicAnswer) -> bool:
     """Whether z, once corrected, combines the constraints into 0 ≤ a negative number."""
-    rows = answer.sizes(answer.z) > _NEGLIGIBLE * np.abs(answer.z).max(initial=0)
-    A, zeros = sparse.diags_array(1.0 * rows) @ answer.A, np.zeros(len(answer.c))
-    with np.errstate(all="ignore"):
-        _, z, _, error = _feasible_dual(replace(answer, P=0 * answer.P, c=zeros, A=A, x=zeros))
-    return _is_ray(z * rows, error, answer.b)
+    zeros = np.zeros(len(answer.c))
+    for rows in _supports(answer.sizes(answer.z)):
+        homogeneous = replace(answer, P=0 * answer.P, c=zeros, A=sparse.diags_array(rows) @ answer.A, x=zeros)
+        with np.errstate(all="ignore"):
+            _, z, _, error = _feasible_dual(homogeneous)
+        if _is_ray(z * rows, error, answer.b):
+            return True
+    return False
 
 
 def shows_unbounded(answer: ConicAnswer) -> bool:
     """Whether the objective falls without limit along x, once corrected, and no constraint gets tighter."""
-    moving = np.abs(answer.x) > _NEGLIGIBLE * np.abs(answer.x).max(initial=0)
-    A = sparse.vstack([answer.P, answer.A]) @ sparse.diags_array(1.0 * moving)  # Px = 0 is an equality too
-    s, equalities = np.concatenate([0 * answer.c, answer.s]), len(moving) + answer.equalities
-    with np.errstate(all="ignore"):
-        x, _, error = _feasible_primal(replace(answer, A=A, b=0 * s, s=s, equalities=equalities))
-    return _is_ray(x * moving, error, answer.c)
+    s, equalities = np.concatenate([0 * answer.c, answer.s]), len(answer.c) + answer.equalities
+    for moving in _supports(np.abs(answer.x)):
+        A = sparse.vstack([answer.P, answer.A]) @ sparse.diags_array(moving)  # Px = 0 is an equality too
+        with np.errstate(all="ignore"):
+            x, _, error = _feasible_primal(replace(answer, A=A, b=0 * s, s=s, equalities=equalities))
+        if _is_ray(x * moving, error, answer.c):
+            return True
+    return False
+
+
+def _supports(sizes: Vector) -> Iterator[Vector]:
+    """Guesses of the entries of a ray that are not 0, as a solver leaves none at exactly 0."""
+    return (1.0 * (sizes > share * sizes.max(initial=0)) for share in (1e-7, 1e-4, 1e-12))
 
 
 def _is_ray(ray: Vector, error: float, cost: Vector) -> bool:

@@ -47,12 +47,13 @@ class Level:
 
 
 class Family(str):
-    """A kind of model. It equals its name: "classifier", "sphere", "one-class" or "regression"."""
+    """A kind of model. It equals its name, such as "classifier", "sphere", "one-class" or "regression"."""
 
     CLASSIFIER: ClassVar["Family"]
     SPHERE: ClassVar["Family"]
     ONE_CLASS: ClassVar["Family"]
     REGRESSION: ClassVar["Family"]
+    SPHERE_CLASSIFIER: ClassVar["Family"]
 
     task: TaskName = "unlabelled"
     # The names of the result's fields.
@@ -176,8 +177,13 @@ class _Sphere(Family):
         return {"center": level.centre()[0], "radius": radius, "radius_squared_interval": squares}
 
 
+class _SphereClassifier(_Sphere):
+    """A sphere that holds the positive class and leaves out the negative one."""
+
+    task = "classification"
+
+
 Family.CLASSIFIER, Family.SPHERE = _Classifier("classifier"), _Sphere("sphere")
 Family.ONE_CLASS, Family.REGRESSION = _OneClass("one-class"), _Regression("regression")
-_FAMILIES = {
-    family.value: family for family in (Family.CLASSIFIER, Family.SPHERE, Family.ONE_CLASS, Family.REGRESSION)
-}
+Family.SPHERE_CLASSIFIER = _SphereClassifier("sphere-classifier")
+_FAMILIES = {family.value: family for family in vars(Family).values() if isinstance(family, Family)}

@@ -18,6 +18,11 @@ class Form:
     is_width = False  # whether the value is the margin 2/‖w‖, in place of a multiple of the program's
 
     @property
+    def is_derived(self) -> bool:
+        """Whether its program comes from its derived dual, in place of its family."""
+        return False
+
+    @property
     def value_scale(self) -> float:
         """The formulation's value over the program's."""
         return self.family.scale

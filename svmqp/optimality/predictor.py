@@ -1,12 +1,21 @@
 """Scoring new points: everything that a trained model needs, and none of the other training rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Vector, as_matrix, as_vector, dense, row_blocks
+from svmqp.data.arrays import (
+    Indices,
+    Matrix,
+    MatrixLike,
+    Vector,
+    VectorLike,
+    as_matrix,
+    as_vector,
+    dense,
+    row_blocks,
+)
 from svmqp.data.frames import columns_by_name
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel, Precomputed
@@ -34,8 +43,11 @@ class Predictor:
     columns: Indices | None = None
     standardization: Standardization | None = None
     feature_names: tuple[str, ...] | None = None
+    refusal: str | None = None  # why a user's primal cannot score, if it cannot
 
-    def scores(self, X: Any, diagonal: Any = None) -> Vector:
+    def scores(self, X: MatrixLike, diagonal: VectorLike | None = None) -> Vector:
+        if self.refusal is not None:
+            raise InputError(self.refusal)
         points = self._points(X)
         needs_diagonal = self.family.needs_diagonal and isinstance(self.kernel, Precomputed)
         if needs_diagonal and diagonal is None:
@@ -54,7 +66,7 @@ class Predictor:
             raise InputError(f"The score of row {np.isnan(scores).argmax()} of X overflows.")
         return np.where(np.abs(scores) <= self.boundary, 0.0, scores)
 
-    def _points(self, X: Any) -> Matrix:
+    def _points(self, X: MatrixLike) -> Matrix:
         X = columns_by_name(X, self.feature_names)
         points = as_matrix(X)
         if points.shape == (self.n_features, 1) and np.ndim(X) == 1:

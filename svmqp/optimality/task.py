@@ -38,6 +38,11 @@ class Task:
         return np.flatnonzero(self.price > 0)
 
     @cached_property
+    def counted(self) -> Sample:
+        """The sample over `rows`."""
+        return self.sample if len(self.rows) == len(self.sample) else self.sample.subset(self.rows)
+
+    @cached_property
     def total_price(self) -> float:
         return float(self.price.sum())
 
@@ -53,7 +58,7 @@ class Task:
     @cached_property
     def program(self) -> Program:
         """The common shape, over `rows`."""
-        sample = self.sample if len(self.rows) == len(self.sample) else self.sample.subset(self.rows)
+        sample = self.counted
         space = sample.space(centre=self.family.can_move)
         price = self.price if self.membership is None else self.price * self.membership
         return self.family.program(space, sample.signs, price[self.rows] / self.alpha_scale)

@@ -1,5 +1,7 @@
 """The two ways in which a solve fails, put into words."""
 
+import numpy as np
+
 from svmqp.engine.control import Control
 from svmqp.errors import NotConvergedError, NotSeparableError
 from svmqp.optimality.certificate import Certificate
@@ -24,7 +26,7 @@ def not_converged(
     who = f"{task.formulation} with {', '.join(solvers)}"
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
     advice = stopped or " Try standardize, a larger tol or, in memory, another solver."
-    if not stopped and task.family.has_classes and task.program.hard:
+    if not stopped and task.family.has_classes and np.isinf(task.price).all():
         advice = " The margin may be too thin for floating point: try standardize, or soft_margin."
     if best is None:
         return NotConvergedError(f"{who} found no answer.{advice}")

@@ -1,63 +1,139 @@
 """Try solvers in turn, and return only what a certificate has accepted."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Literal, Never, TypeAlias
 
-import numpy as np
-
-from svmqp.data.arrays import Vector, as_count, as_positive
+from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_positive
 from svmqp.data.blocks import is_dask
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
-from svmqp.formulations.keywords import accepted_keywords, read_task
-from svmqp.formulations.table import formulation_named
-from svmqp.optimality.task import Task
+from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, with_params
+from svmqp.kernels.formulas import KernelLike
+from svmqp.optimality.families import TaskName
+from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.course_route import CourseRoute
 from svmqp.solving.progress import gap_display
+from svmqp.solving.route import Route
 from svmqp.solving.solution import Solution
 from svmqp.solving.solvers import read_solver
 
-_OWN_KEYWORDS = ("solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
+if TYPE_CHECKING:
+    from svmqp.formulations.declaration import Declaration
+
+Primal: TypeAlias = Callable[..., object]
+
+_OWN_KEYWORDS = ("task", "params", "solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
 
 
 def solve(
-    name: str,
-    X: Any,
-    y: Any = None,
+    name: "str | Primal | Declaration",
+    X: MatrixLike | None = None,
+    y: LabelsLike | None = None,
     *,
+    C: Number | None = None,
+    reduction: Literal["mean", "sum"] | None = None,
+    nu: Number | None = None,
+    epsilon: Number | None = None,
+    sample_weight: VectorLike | None = None,
+    membership: VectorLike | None = None,
+    kernel: KernelLike | None = None,
+    standardize: bool | None = None,
+    task: TaskName | None = None,
+    params: Mapping[str, object] | None = None,
     solver: str = "auto",
     tol: float = 1e-8,
     time_limit: float | None = None,
     max_iter: int | None = None,
     cache_mb: float | None = None,
     progress: bool = True,
-    **keywords: Any,
+    **mistyped: Never,
 ) -> Solution:
-    """Solve a formulation of `catalogue()`, and certify the answer to the relative gap `tol`.
+    """Solve a formulation, and return the answer only with a certificate that it is right.
 
-    Leave y out for the spheres and one-class. The keywords that define the problem are `C`, `reduction`,
-    `nu`, `sample_weight`, `membership`, `kernel` and `standardize`. `solver` is "auto", "engine" or a CVXPY
-    solver. `time_limit` (seconds) and `max_iter` stop the solver, `cache_mb` bounds the engine's kernel
-    cache, and `progress=False` keeps a long run silent on a terminal.
+    Parameters
+    ----------
+    name : str, function or Declaration
+        One of ``catalogue(variants=True)``; or your own primal, a function ``f(X, y, **params)`` that
+        returns a `cvxpy.Problem`; or a declaration from `build`, which carries its data.
+    X : array, sparse matrix or frame of shape (m, d)
+        The m training points. Under the linear kernel it may be a Dask array or DataFrame.
+    y : array of shape (m,), optional
+        Two classes, or the real targets of a regression. Leave it out for the spheres and one-class.
+    C : number, optional
+        The weight of slack. **C means C/m**: each point has the penalty u_i = C/m. The default gives
+        u_i = 1, and Σ u_i = 10 for a sphere. Your own primal receives C as it is.
+    reduction : {"mean", "sum"}, default "mean"
+        With "sum", u_i = C, as in scikit-learn.
+    nu : number in (0, 1], optional
+        The largest fraction of points with slack. The default is 0.1 for one-class, and 0.5 otherwise.
+    epsilon : number, default 0.1
+        Half the width of the tube of `epsilon_svr`.
+    sample_weight : array of shape (m,), optional
+        A point of weight 2 counts as two points, and one of weight 0 is left out.
+    membership : array of shape (m,), optional
+        The μ_i of `fuzzy`, in (0, 1].
+    kernel : kernel, str or function, default linear
+        `Gaussian`, `Polynomial`, their names, "precomputed", or a function k(x, z).
+    standardize : bool, default False
+        Solve on columns of mean 0 and variance 1. w, b and the centre still apply to your own columns.
+    task : {"classification", "regression", "unlabelled"}, optional
+        What your own primal is for. The default is "classification", or "unlabelled" without y.
+    params : dict, optional
+        The values of your own primal's parameters.
+    solver : str, default "auto"
+        "engine", or a CVXPY solver such as "clarabel".
+    tol : float, default 1e-8
+        The largest relative gap between the certificate's two bounds.
+    time_limit, max_iter : optional
+        The seconds and the iterations after which the solver stops.
+    cache_mb : float, default 1024
+        The memory for the engine's kernel values, in MB.
+    progress : bool, default True
+        Whether a long run shows its gap on a terminal.
 
-    X may be a Dask array or DataFrame under the linear kernel; docs/cluster.md describes that.
+    Returns
+    -------
+    Solution
+        The optimum, its certificate and the trained model.
 
-    Raises InputError, NotSeparableError (with `.witness`) or NotConvergedError (with `.best` and `.gap`).
+    Raises
+    ------
+    InputError
+        The input cannot be used, or the problem is infeasible or unbounded.
+    NotSeparableError
+        A hard margin was asked of classes that overlap. See its `witness`.
+    NotConvergedError
+        No answer reached `tol`. See its `best` and `gap`.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve("soft_margin", [[0, 0], [2, 0]], ["no", "yes"], C=4)
+    >>> solution.w.round(6).tolist(), round(solution.b, 6)
+    ([1.0, 0.0], -1.0)
+    >>> solution.predict([[3, 1]]).tolist()
+    ['yes']
     """
     control = read_control(tol=tol, time_limit=time_limit, max_iter=max_iter, cache_mb=cache_mb)
-    formulation = formulation_named(name)
+    keywords = {"C": C, "reduction": reduction, "nu": nu, "epsilon": epsilon, "sample_weight": sample_weight}
+    keywords |= {"membership": membership, "kernel": kernel, "standardize": standardize, **mistyped}
+    keywords = with_params(keywords, params)
+    if hasattr(name, "objective") and hasattr(name, "constraints"):
+        return _solve_declared(name, {"X": X, "y": y, "task": task} | keywords, solver, control)
+    formulation = read_formulation(name, y, task)
     solver = read_solver(solver, formulation)
     if cache_mb is not None and solver not in ("auto", "engine"):
         raise InputError(f"{solver} does not use cache_mb: only the engine has a kernel cache.")
-    with gap_display(name, control, enabled=progress):
+    with gap_display(formulation.name, control, enabled=progress):
         if is_dask(X):
             from svmqp.solving.on_dask.solve import solve_spread
 
             given = accepted_keywords(formulation, keywords, _OWN_KEYWORDS)
             solution = solve_spread(formulation, X, y, given, solver, control)
         else:
-            solution = solve_task(read_task(name, X, y, keywords, _OWN_KEYWORDS), solver, control)
-    if not formulation.family.can_move and _w_is_zero(solution):
+            solution = solve_task(read_task(formulation, X, y, keywords, _OWN_KEYWORDS), solver, control)
+    if not solution.family.can_move and _w_is_zero(solution):
         warnings.warn(
             "w = 0: the data surround the origin, so every score is 0 and nothing is an anomaly. "
             "Use svdd, or a Gaussian kernel.",
@@ -67,12 +143,25 @@ def solve(
     return solution
 
 
+def _solve_declared(declaration: object, keywords: Parameters, solver: str, control: Control) -> Solution:
+    from svmqp.solving.primal.edited import edited_route
+
+    route = edited_route(declaration)
+    if given := [keyword for keyword, value in keywords.items() if value is not None]:
+        raise InputError(
+            f"A declaration carries its data and parameters. Give {given[0]} to build, not to solve."
+        )
+    return route.solve(read_solver(solver), control)
+
+
 def _w_is_zero(solution: Solution) -> bool:
-    return solution.point.scores.norm_squared == 0 if solution.point else not np.any(solution.w)
+    if solution.point is None:
+        return solution.w is not None and not solution.w.any()
+    return solution.point.scores.norm_squared == 0
 
 
 def read_control(
-    *, tol: Any = 1e-8, time_limit: Any = None, max_iter: Any = None, cache_mb: Any = None
+    *, tol: object = 1e-8, time_limit: object = None, max_iter: object = None, cache_mb: object = None
 ) -> Control:
     control = Control(tol=as_positive(tol, "tol"))
     if control.tol >= 1:
@@ -88,4 +177,12 @@ def read_control(
 
 def solve_task(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
     """`solver` has been through `read_solver`. `start` is a feasible α over `task.rows`, for the engine."""
-    return CourseRoute(task).solve(solver, control, start)
+    return route_of(task).solve(solver, control, start)
+
+
+def route_of(task: Task) -> Route:
+    if not task.form.is_derived:
+        return CourseRoute(task)
+    from svmqp.solving.primal.derived_route import primal_route
+
+    return primal_route(task)

@@ -26,6 +26,8 @@ def solve_spread(
     formulation: Formulation, X: Any, y: Any, keywords: dict[str, Any], solver: str, control: Control
 ) -> Solution:
     """`keywords` have been through `accepted_keywords`."""
+    if formulation.is_derived:
+        raise InputError(f"{formulation.name} needs all the points in memory: pass X.compute().")
     given = dict(keywords)
     _require_linear_engine(given.pop("kernel", None), solver)
     require_labels_to_fit(formulation, y)

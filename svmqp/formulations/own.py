@@ -1,0 +1,50 @@
+"""A user's primal, a function of X and y, as a formulation."""
+
+from numbers import Number
+
+import numpy as np
+
+from svmqp.data.arrays import as_vector
+from svmqp.data.exact_input import read_number
+from svmqp.errors import InputError, keyword, unknown_name
+from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.user import UserFunction, read_function
+from svmqp.kernels.sample import Sample
+from svmqp.optimality.families import Family
+from svmqp.optimality.task import Parameters, Task
+
+# The names of the variables decide later whether the model is a sphere.
+_FAMILY_OF_TASK: dict[str, Family] = {
+    family.task: family for family in (Family.CLASSIFIER, Family.ONE_CLASS, Family.REGRESSION)
+}
+
+
+def own_primal(function: object, task: object) -> Formulation:
+    if not isinstance(task, str) or task not in _FAMILY_OF_TASK:
+        raise unknown_name("task", task, _FAMILY_OF_TASK)
+    user = read_function("primal", function)
+    name = getattr(getattr(function, "func", function), "__name__", "primal").strip("<>")
+    return Formulation(name, _FAMILY_OF_TASK[task], "your own primal", tuple(user.keywords), user=user)
+
+
+def own_task(formulation: Formulation, user: UserFunction, sample: Sample, params: Parameters) -> Task:
+    if missing := [name for name in user.required if name not in params]:
+        example = keyword("params", {missing[0]: 1})
+        raise InputError(f"{formulation.name} needs a value of {' and '.join(missing)}, as in {example}.")
+    defaults = {name: item.default for name, item in user.keywords.items() if item.default is not None}
+    values = {name: _read_value(name, value, len(sample)) for name, value in params.items()}
+    return Task(formulation, sample, np.ones(len(sample)), defaults | values)
+
+
+def _read_value(name: str, value: object, m: int) -> object:
+    """A number as a float, unless it is an int; a list as one value for each point; the rest as it is."""
+    if isinstance(value, int):
+        return value
+    if isinstance(value, Number) and not isinstance(value, complex):
+        if not np.isfinite(number := read_number(value)):  # type: ignore[arg-type]
+            raise InputError(f"{name} must be finite, not {number}.")
+        return number
+    if isinstance(value, list | tuple) or np.ndim(value) == 1:  # type: ignore[arg-type]
+        values = np.asarray(value)
+        return as_vector(value, name, m) if values.shape == (m,) else values
+    return value

@@ -1,0 +1,160 @@
+"""Solving a primal through its derived dual where that fits the common shape, and as written otherwise."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp import engine
+from svmqp.data.arrays import Vector
+from svmqp.duality.bridge import analyse
+from svmqp.engine.control import Control
+from svmqp.errors import InputError
+from svmqp.formulations.building import MOST_ENTRIES
+from svmqp.formulations.declaration import Declaration
+from svmqp.kernels import Linear
+from svmqp.kernels.space import Space, space_of
+from svmqp.optimality.certificate import Certified, certify
+from svmqp.optimality.feasible import reachable_sums
+from svmqp.optimality.polish import polish
+from svmqp.optimality.program import Program
+from svmqp.optimality.task import Task
+from svmqp.optimality.witness import find_witness
+from svmqp.solving.failures import not_separable
+from svmqp.solving.low_penalty import with_accurate_w
+from svmqp.solving.primal.call import declared_on, primal_of
+from svmqp.solving.primal.conic_route import ConicRoute, require_optimum
+from svmqp.solving.primal.model import primal_solution
+from svmqp.solving.primal.put_back import put_back
+from svmqp.solving.primal.shaped import ShapedTask
+from svmqp.solving.raw import solve_declaration
+from svmqp.solving.route import FALLBACK_ENTRIES, Attempt, Route
+from svmqp.solving.solvers import options
+
+
+def primal_route(task: Task) -> Route:
+    (user, params), sample = primal_of(task), task.counted
+    analysis = analyse(user.function, task.family.task, params)
+    if not (isinstance(sample.kernel, Linear) or analysis.kernelizable):
+        raise InputError(f"{task.formulation} takes only the linear kernel. {analysis.kernel_reason}")
+    space = space_of(sample.kernel, sample.X)
+    shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, space.diagonal)
+    if isinstance(shape, str):
+        return _as_written(task, space, shape)
+    shaped = ShapedTask(task.form, task.sample, task.price, task.parameters, shape=shape)
+    if (np.isinf(shape.lower) & np.isinf(shape.upper) & (shape.diagonal == 0)).any():
+        return _as_written(task, space, "it has equalities with no slack, which no rounded answer meets")
+    if (reach := _reach(shaped.program)) < 1 - 1e-12:
+        _require_bounded(task, reach)
+        return _as_written(task, space, "its dual has an inequality that is not tight")
+    return DerivedRoute(shaped, space)
+
+
+def _as_written(task: Task, space: Space, why: str) -> ConicRoute:
+    if (entries := _entries(space)) > MOST_ENTRIES:
+        raise InputError(
+            f"The engine cannot take {task.formulation}: {why.rstrip('.')}. And it is too large for a CVXPY "
+            f"solver: it would hold {entries:,} numbers, and the limit is {MOST_ENTRIES:,}."
+        )
+    return ConicRoute(task, declared_on(task, space.features), space, why)
+
+
+def _entries(space: Space) -> int:
+    return len(space) * (
+        space.X.shape[1] if isinstance(getattr(space, "kernel", Linear()), Linear) else len(space)
+    )
+
+
+def _reach(program: Program) -> float:
+    """The largest multiple of the equalities' right sides that the bounds on α allow."""
+    ends = zip(program.sums, reachable_sums(program), strict=True)
+    reach = [
+        np.inf if least <= total <= most else (most if total > most else least) / total if total else 0.0
+        for total, (least, most) in ends
+    ]
+    return float(min(reach, default=np.inf))
+
+
+def _require_bounded(task: Task, reach: float) -> None:
+    """Along a ray of such a primal w stays fixed, so the points play no part in it."""
+    try:
+        require_optimum(task.formulation, declared_on(task, np.zeros((len(task.rows), 1))))
+    except InputError as error:
+        nu = task.parameters.get("nu")
+        if "unbounded" not in str(error):
+            return
+        if isinstance(nu, float) and task.family.has_classes and reach > 0:
+            largest = (
+                f"The largest feasible nu on these labels is {np.floor(nu * reach * 1e6 + 1e-6) / 1e6:g}."
+            )
+            raise InputError(
+                f"nu = {nu:g} is infeasible: {task.formulation} is then unbounded. {largest}"
+            ) from None
+        raise
+
+
+@dataclass(eq=False)
+class DerivedRoute(Route):
+    task: ShapedTask
+    space: Space  # of the points as given: neither centred, nor with a constant
+
+    def solvers(self, solver: str) -> list[str]:
+        if solver == "auto":
+            return ["engine"] if _entries(self.space) > FALLBACK_ENTRIES else ["engine", "clarabel"]
+        if solver != "engine" and _entries(self.space) > MOST_ENTRIES:
+            raise InputError(
+                f"{self.task.formulation} is too large for {solver} on these data. Use the engine."
+            )
+        return [solver]
+
+    def require_solvable(self, *, quick: bool) -> None:
+        program = self.task.program
+        is_hard_margin = program.hard and program.is_plain and program.has_unit_margin
+        if is_hard_margin and np.array_equal(program.signs, self.task.counted.signs):
+            if (witness := find_witness(self.task.sample, quick=quick)) is not None:
+                raise not_separable(witness)
+        elif not quick and _entries(self.space) <= FALLBACK_ENTRIES:
+            require_optimum(self.task.formulation, declared_on(self.task, self.space.features))
+
+    def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
+        task = self.task
+        for point in self._points(solver, control, start):
+            if not np.isfinite(point.certificate.gap):
+                continue
+            found = task.found(point)
+            if point.certificate.gap <= control.tol and not task.shape.holds(found.variables):
+                written = _as_written(task, self.space, "its dual has an inequality that is not tight")
+                yield from written.attempts(written.solvers("auto")[0], control, None)
+                return
+            check = partial(put_back, task=task, point=point, diagonal=self.space.diagonal)
+            yield Attempt(found.certificate, partial(primal_solution, task, self.space, found, solver), check)
+
+    def _points(self, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
+        program = self.task.program
+        if solver == "engine":
+            yield with_accurate_w(program, engine.solve(program, control, start), control)
+            return
+        for accuracy in (1e-9, 1e-12):
+            raw = solve_declaration(_dual(program), solver, options(solver, accuracy, control.max_iter))
+            if raw.has_point:
+                yield polish(program, certify(program, raw.variables["alpha"]), control.out_of_time)
+            if control.out_of_time():
+                return
+
+
+def _dual(program: Program) -> Declaration:
+    """The common shape in CVXPY, for a solver other than the engine."""
+    alpha = cp.Variable(len(program), name="alpha")
+    signed, features = cp.multiply(program.signs, alpha), program.at_multipliers(program.space.features)
+    value = program.linear_term @ alpha - cp.sum_squares(features.T @ signed) / 2
+    if program.diagonal_term is not None:
+        value -= program.diagonal_term @ cp.square(alpha) / 2
+    constraints = {
+        f"sum {at}": cp.sum(signed[rows]) == program.sums[at] for at, rows in enumerate(program.members)
+    }
+    for name, sign, bound in (("lower", -1, program.least + 0 * program.signs), ("upper", 1, program.price)):
+        if (finite := np.isfinite(bound)).any():
+            constraints[name] = sign * alpha[finite] <= sign * bound[finite]
+    return Declaration(cp.Maximize(value), constraints)

@@ -1,0 +1,128 @@
+"""A primal whose derived dual fits the common shape: its program, and the way back to its variables."""
+
+import itertools
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from svmqp.data.arrays import EPS, Vector
+from svmqp.duality.shape import Shape
+from svmqp.kernels.space import LinearSpace, space_of
+from svmqp.optimality.answer import Variables
+from svmqp.optimality.certificate import Certificate, Certified
+from svmqp.optimality.offset import midpoint
+from svmqp.optimality.program import Program
+from svmqp.optimality.task import Task
+from svmqp.solving.primal.model import Direction, Found
+
+
+@dataclass(frozen=True, eq=False)
+class ShapedTask(Task):
+    shape: Shape = field(kw_only=True)
+
+    @property
+    def collapsed(self) -> bool:
+        return False
+
+    @cached_property
+    def active(self) -> np.ndarray:
+        """The shape's multipliers that are free to move, and so belong to the program."""
+        return np.flatnonzero((self.shape.upper > self.shape.lower) | (self.shape.upper != 0))
+
+    @cached_property
+    def _can_move(self) -> bool:
+        """With Σ s_k α_k = 0, moving the points or the targets changes only the offsets."""
+        shape = self.shape
+        return bool((shape.groups >= 0).all() and sum(shape.totals) == 0 and not shape.kernel_constant)
+
+    @cached_property
+    def _level(self) -> float:
+        """Taken out of targets that are far from 0, which keeps their digits."""
+        levels = self.shape.signs * self.shape.linear
+        middle = float(np.median(levels))
+        return middle if self._can_move and abs(middle) > 10 * np.ptp(levels) else 0.0
+
+    @cached_property
+    def program(self) -> Program:
+        shape, at, sample = self.shape, self.active, self.counted
+        space = space_of(sample.kernel, sample.X, centre=self._can_move, constant=shape.kernel_constant)
+        lower, diagonal, points, groups = (
+            shape.lower[at],
+            shape.diagonal[at],
+            shape.rows[at],
+            shape.groups[at],
+        )
+        return Program(
+            space,
+            shape.signs[at],
+            shape.linear[at] - self._level * shape.signs[at],
+            shape.upper[at],
+            tuple(map(float, shape.totals)),
+            lower if lower.any() else None,
+            diagonal if diagonal.any() else None,
+            None if np.array_equal(points, np.arange(len(space))) else points,
+            None if len(shape.totals) < 2 and (groups == len(shape.totals) - 1).all() else groups,
+        )
+
+    def bounds(self, point: Certified) -> Certificate:
+        """The certificate in the primal's own scale."""
+        shape, bounds = self.shape, point.certificate
+        ends = sorted(shape.scale * end + shape.constant for end in (bounds.lower, bounds.upper))
+        rounding = 2 * EPS * abs(shape.constant)
+        return replace(bounds, lower=ends[0] - rounding, upper=ends[1] + rounding)
+
+    def scores(self, point: Certified) -> tuple[Vector, Vector | None, float, float]:
+        """⟨v, φ(x_i)⟩, v under the linear kernel, ‖v‖², and what must be added to the program's offsets."""
+        space = self.program.space
+        v, bias = space.split(point.w, point.scale * self.program.coefficients(point.alpha))
+        norm_squared = point.scores.norm_squared - (bias**2 / space.constant if space.constant else 0)
+        moved = isinstance(space, LinearSpace) and space.origin is not None
+        shift = float(v @ space.origin) if moved else 0.0  # type: ignore[operator, union-attr]
+        return point.scores.values - bias + shift, v, max(norm_squared, 0.0), self._level - shift
+
+    def found(self, point: Certified) -> Found:
+        shape, program = self.shape, self.program
+        scores, v, norm_squared, shift = self.scores(point)
+        alpha = np.zeros(len(shape.signs))
+        alpha[self.active] = point.scale * point.alpha
+
+        def variables(offsets: tuple[float, ...]) -> Variables:
+            return shape.variables(alpha, [offset + shift for offset in offsets], scores)
+
+        middle = tuple(map(midpoint, point.intervals))
+        ends = [[end for end in set(interval) if math.isfinite(end)] for interval in point.intervals]
+        others = (variables(corner) for corner in itertools.product(*ends) if corner != middle)
+        coefficients = shape.multiple * program.coefficients(point.alpha)
+        direction = Direction(shape.vector, shape.multiple**2 * norm_squared)
+        if v is None:
+            direction, vector = replace(direction, coefficients=point.scale * coefficients), {}
+        else:
+            direction = replace(direction, w=shape.multiple * v + 0.0)
+            vector = {shape.vector: shape.multiple * v + 0.0}
+        slack, boundary = self._slack(point, middle, 2 if shape.vector == "c" else 1)
+        return Found(
+            shape.scale * point.value + shape.constant,
+            self.bounds(point),
+            vector | variables(middle),
+            direction,
+            self.counted.signs * coefficients + 0.0,
+            slack,
+            tuple(other for other in others if shape.holds(other)),
+            boundary,
+            point,
+        )
+
+    def _slack(self, point: Certified, offsets: tuple[float, ...], scale: float) -> tuple[Vector, float]:
+        """How far each point is from meeting its constraints, and the error of that at the boundary."""
+        program, scale = self.program, scale * abs(self.shape.multiple)
+        offset = program.offset_of(offsets)
+        shortfall = program.signs * (program.breakpoints(point.scores.values) - offset)
+        rounding = program.at_multipliers(point.scores.error) + EPS * np.abs(program.linear_term + offset)
+        # Without a diagonal term, a multiplier strictly between its bounds has no shortfall.
+        curved = 0.0 if program.diagonal_term is None else program.diagonal_term
+        exact = program.is_free(point.alpha) & (curved == 0)
+        error = 2 * float(np.abs(shortfall[exact]).max(initial=0)) + 800 * float(np.median(rounding))
+        paid = np.where(np.asarray(program.least) < 0, np.abs(shortfall), shortfall)
+        return scale * program.per_point(np.where(paid > error, paid, 0.0)), scale * error
