@@ -64,11 +64,16 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
     try:
         problem = read_exactly(task, budget)
         beta = problem.dual.feasible_near(task.alpha_scale / float(problem.alpha_scale) * point.alpha)
-        found, truth = (_between_bounds if problem.gram.error else _in_fractions)(problem, beta, certified)
+        if problem.gram.error:
+            optimum, (found, truth) = None, _between_bounds(problem, beta, certified)
+        else:
+            optimum = Optimum(problem.dual, problem.gram, search(problem.dual, problem.gram, beta, budget))
+            found, truth = _in_fractions(problem, optimum, certified)
     except Unproved as failure:
         return Proof(formulation=task.formulation, proved=False, reason=str(failure))
     exact: dict[str, Any] = {name: as_fractions(value) for name, value in found.items()}
-    proof = Proof(formulation=task.formulation, proved=False, notes=problem.notes, **exact)
+    working = textbook.working(problem, optimum)
+    proof = Proof(formulation=task.formulation, proved=False, notes=problem.notes, working=working, **exact)
     return _judged(proof, task, solution, certified, truth)
 
 
@@ -84,10 +89,7 @@ def _between_bounds(problem: Problem, beta: list[fmpq], certified: Solution) -> 
     )
 
 
-def _in_fractions(problem: Problem, beta: list[fmpq], certified: Solution) -> tuple[textbook.Fields, Truth]:
-    optimum = Optimum(
-        problem.dual, problem.gram, search(problem.dual, problem.gram, beta, problem.gram.budget)
-    )
+def _in_fractions(problem: Problem, optimum: Optimum, certified: Solution) -> tuple[textbook.Fields, Truth]:
     found = textbook.fields(problem, optimum)
     truth = _floats(found)
     if not _worst(errors(problem.task, certified, truth)) <= VARIABLE_LIMIT:

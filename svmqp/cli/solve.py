@@ -41,6 +41,9 @@ def solve(
     solving: Options,
     reading: Options,
     exact: Annotated[bool, typer.Option("--exact", help="Prove the answer in exact arithmetic.")] = False,
+    answer_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Prove it, and write an answer key, as .tex or .md.")
+    ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")] = None,
     picture: Options,
     save: Annotated[
@@ -61,11 +64,14 @@ def solve(
     parts = matching_files(data) if data and is_parquet(data) else None
     if parts is None and scheduler is not None:
         raise InputError("--scheduler is for Parquet files, such as 'parts/*.parquet'.")
+    if answer_key is not None and answer_key.suffix.lower() not in (".tex", ".md"):
+        raise InputError("--answer-key needs a file whose name ends in .tex or .md.")
+    exact = exact or answer_key is not None
     if parts is not None and (exact or plot):
         raise InputError("--exact and --plot need the rows in memory, and Parquet files are read in blocks.")
-    targets = [target for target in (plot, save, export_libsvm) if target]
+    targets = [target for target in (plot, save, export_libsvm, answer_key) if target]
     if len({target.resolve() for target in targets}) < len(targets):
-        raise InputError("--plot, --save and --export-libsvm each need a file of their own.")
+        raise InputError("--answer-key, --plot, --save and --export-libsvm each need a file of their own.")
     for target in targets:
         require_writable(target, apart_from=(name, data, *(parts or ())))
     picture = picture_keywords(plot, picture)
@@ -84,6 +90,8 @@ def solve(
         _print(solution, proof, reports, as_json)
     finally:  # an output that cannot be written must not cost the model
         _write_files(solution, save, export_libsvm)
+    if answer_key is not None and proof:
+        _write_key(proof, answer_key)
     if plot is not None:
         from svmqp.display.plots.saving import save_picture
 
@@ -107,6 +115,13 @@ def _prove(solution: "Solution") -> "Proof":
     from svmqp.checker.prove import prove
 
     return prove(solution)
+
+
+def _write_key(proof: "Proof", path: Path) -> None:
+    from svmqp.files.atomic import replacing
+
+    with replacing(path) as stream:
+        stream.write((proof.to_latex() if path.suffix.lower() == ".tex" else proof.to_markdown()).encode())
 
 
 def _write_files(solution: "Solution", save: Path | None, libsvm: Path | None) -> None:

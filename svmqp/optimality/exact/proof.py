@@ -1,25 +1,74 @@
 """What `prove` returns."""
 
-from dataclasses import dataclass, fields
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from dataclasses import dataclass, field, fields
+from decimal import ROUND_CEILING, ROUND_FLOOR
 from fractions import Fraction
 from typing import Any
 
+from flint import fmpq
+
+from svmqp.data.arrays import Label
 from svmqp.data.json_values import json_ready
 from svmqp.errors import encodable
-from svmqp.optimality.exact.rationals import short_text
+from svmqp.kernels import Kernel
+from svmqp.optimality.answer import NOT_A_RESULT
+from svmqp.optimality.exact.dual import Dual
+from svmqp.optimality.exact.optimum import Optimum
+from svmqp.optimality.exact.rationals import decimal_text, short_text
+from svmqp.optimality.exact.table import Table
+from svmqp.optimality.form import Form
 
 Fractions = tuple[Fraction, ...]
 Interval = tuple[Fraction | float, Fraction | float]  # an end may be ±inf
 _SHOWN_VALUES = 8
+_NOTEBOOK_POINTS = 40
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Working:
+    """What an answer key shows beside the results. It covers the points of positive weight, `rows`."""
+
+    form: Form
+    kernel: Kernel
+    classes: tuple[Label, Label] | None
+    standardized: bool
+    rows: list[int]
+    table: Table
+    labels: list[fmpq] | None
+    dual: Dual
+    alpha_scale: fmpq
+    optimum: Optimum | None  # None where there are only bounds
+    offsets: list[fmpq]  # the chosen b_G
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Proof:
-    """`proved` says that lower ≤ the optimum ≤ upper with no tolerance, and that the solution agrees.
+    """What `prove` returns. Print it for a summary; in a notebook it is typeset as an answer key.
 
-    The other fields describe the true optimum, never the solution. One that is not rational, does not
-    belong to the family or was not found is None. `discrepancy` is the solution's largest relative error.
+    The fields describe the true optimum, never the solution. One that is not rational, does not belong to the
+    model or was not found is None.
+
+    Attributes
+    ----------
+    proved : bool
+        Whether `lower` ≤ the optimum ≤ `upper` with no tolerance, and the solution agrees.
+    reason : str or None
+        Why not.
+    objective, lower, upper : Fraction or None
+        The optimal value, and bounds on it.
+    w, b, b_interval, margin_squared, center, radius_squared, radius_squared_interval, rho, rho_interval
+        As in a `Solution`, in Fractions.
+    alpha, slack : tuple of Fraction, or None
+        Over all points.
+    discrepancy : float or None
+        The solution's largest relative error.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> proof = svmqp.prove(svmqp.solve("hard_margin", [0, 3], [-1, 1]))
+    >>> proof.w, proof.b
+    ((Fraction(2, 3),), Fraction(-1, 1))
     """
 
     formulation: str
@@ -41,13 +90,61 @@ class Proof:
     slack: Fractions | None = None
     discrepancy: float | None = None
     notes: tuple[str, ...] = ()
+    working: Working | None = field(default=None, metadata=NOT_A_RESULT)
 
     def __bool__(self) -> bool:
         return self.proved
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, fit for JSON. A fraction is the text "43/18", in full."""
-        return json_ready({item.name: getattr(self, item.name) for item in fields(self)})
+        return json_ready({item.name: getattr(self, item.name) for item in fields(self) if not item.metadata})
+
+    def to_latex(self, *, standalone: bool = True) -> str:
+        r"""An answer key: the problem, the data, the optimum, and the KKT conditions point by point.
+
+        Parameters
+        ----------
+        standalone : bool, default True
+            Whether to give a whole document. Without it, yours must load `amsmath` and `longtable`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import svmqp
+        >>> proof = svmqp.prove(svmqp.solve("hard_margin", [0, 3], [-1, 1]))
+        >>> r"w = \frac{2}{3}" in proof.to_latex()
+        True
+        """
+        from svmqp.display.proof import key_latex
+
+        return key_latex(self, standalone=standalone)
+
+    def to_markdown(self) -> str:
+        """The answer key of `to_latex`, with its formulas between dollar signs.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import svmqp
+        >>> key = svmqp.prove(svmqp.solve("hard_margin", [0, 3], [-1, 1])).to_markdown()
+        >>> [line for line in key.splitlines() if line.startswith("#")]
+        ['### Problem', '### Data', '### Optimum', '### KKT conditions']
+        """
+        from svmqp.display.proof import key_markdown
+
+        return key_markdown(self)
+
+    def _repr_markdown_(self) -> str | None:
+        """A proof that failed is shown as text, which gives the reason."""
+        from svmqp.display.proof import key_markdown
+
+        return key_markdown(self, most_points=_NOTEBOOK_POINTS) if self.proved else None
 
     def __repr__(self) -> str:
         if not self.proved:
@@ -64,7 +161,10 @@ class Proof:
     def _rows(self) -> list[tuple[str, str]]:
         if self.lower is None or self.upper is None:
             return []
-        bounds = f"in [{_rounded(self.lower, ROUND_FLOOR)}, {_rounded(self.upper, ROUND_CEILING)}]"
+        # Rounded outwards, so that what is printed is a bound too.
+        bounds = (
+            f"in [{decimal_text(self.lower, 17, ROUND_FLOOR)}, {decimal_text(self.upper, 17, ROUND_CEILING)}]"
+        )
         rows = {
             "objective": bounds if self.objective is None else short_text(self.objective),
             "w": _listed(self.w),
@@ -76,11 +176,6 @@ class Proof:
             "alpha": _listed(self.alpha),
         }
         return [(name, str(text)) for name, text in rows.items() if text]
-
-
-def _rounded(value: Fraction, rounding: str) -> str:
-    """Rounded outwards, so that what is printed is a bound too."""
-    return f"{Context(prec=17, rounding=rounding).divide(value.numerator, value.denominator):g}"
 
 
 def _listed(values: Fractions | None) -> str | None:

@@ -1,7 +1,7 @@
 """Between floats, FLINT's rationals and Python's fractions."""
 
 from collections.abc import Sequence
-from decimal import Decimal
+from decimal import Context, Decimal
 from fractions import Fraction
 from typing import TypeAlias
 
@@ -74,6 +74,10 @@ def square_root(square: fmpq, digits: int = 30) -> tuple[fmpq, fmpq]:
     unit = fmpz(10) ** (digits + max(0, square.q.bit_length() - square.p.bit_length()) // 6)
     floor = (square * unit * unit).floor().isqrt()
     return fmpq(floor, unit), fmpq(floor + 1, unit)
+
+
+def decimal_text(value: Fraction, digits: int, rounding: str) -> str:
+    return f"{Context(prec=digits, rounding=rounding).divide(value.numerator, value.denominator):g}"
 
 
 def short_text(value: Fraction | float) -> str:

@@ -10,6 +10,7 @@ from svmqp.optimality.exact.budget import Unproved
 from svmqp.optimality.exact.dual import Offsets, middle
 from svmqp.optimality.exact.optimum import Optimum
 from svmqp.optimality.exact.problem import Problem
+from svmqp.optimality.exact.proof import Working
 from svmqp.optimality.exact.rationals import ZERO, dot, rational, rationals, square_root
 
 Fields: TypeAlias = dict[str, fmpq | Sequence[fmpq | float] | None]
@@ -46,6 +47,23 @@ def fields(problem: Problem, optimum: Optimum, tie: fmpq = ZERO) -> Fields:
         "slack": _on_every_row(problem, [task.family.scale * max(z, ZERO) for z in shortfalls]),
         **_GEOMETRY[task.family.offset](problem, optimum, offsets),
     }
+
+
+def working(problem: Problem, optimum: Optimum | None) -> Working:
+    task, sample = problem.task, problem.task.sample
+    return Working(
+        form=task.form,
+        kernel=sample.kernel,
+        classes=sample.classes,
+        standardized=sample.standardization is not None,
+        rows=task.rows.tolist(),
+        table=problem.gram.table,
+        labels=None if task.family.is_detector else rationals(sample.signs[task.rows]),
+        dual=problem.dual,
+        alpha_scale=problem.alpha_scale,
+        optimum=optimum,
+        offsets=[] if optimum is None else [middle(optimal_offsets(problem, optimum))],
+    )
 
 
 def _on_every_row(problem: Problem, values: list[fmpq]) -> list[fmpq]:
