@@ -1,5 +1,6 @@
 """The errors that svmqp raises on purpose, and how its messages are spelled for their reader."""
 
+import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 _Class = TypeVar("_Class", bound=type)
 _SYMBOLS = {
     **{"−": "-", "≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "‖": "||", "⟨": "<", "⟩": ">", "∞": "inf"},
-    **{"Σ": "sum ", "√": "sqrt ", "ᵀ": "'", "²": "^2", "½": "1/2 ", "×": "x", "·": "*", "±": "+/-"},
+    **{"Σ": "sum", "√": "sqrt ", "ᵀ": "'", "²": "^2", "½": "1/2 ", "×": "x", "·": "*", "±": "+/-"},
     **{"λ": "lambda", "∈": "in", "→": "->", "⇒": "=>", "∇": "grad ", "∂": "d", "…": "...", "–": "-"},
 }
 
@@ -145,7 +146,8 @@ def encodable(text: str) -> str:
     """
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     lacking = {character for character in set(text) if not character.encode(encoding, "ignore")}
-    spelled = text.translate({ord(character): _spelled(character) for character in lacking})
+    spaced = re.sub(r"Σ(?=[^\W_])", "Σ ", text) if "Σ" in lacking else text
+    spelled = spaced.translate({ord(character): _spelled(character) for character in lacking})
     return spelled.encode(encoding, "backslashreplace").decode(encoding)
 
 

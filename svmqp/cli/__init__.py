@@ -4,7 +4,6 @@ import errno
 import io
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -14,6 +13,7 @@ from svmqp import __version__
 from svmqp.cli.audit import audit
 from svmqp.cli.catalogue import list_formulations, show
 from svmqp.cli.check import check
+from svmqp.cli.option_groups import Command
 from svmqp.cli.output import reporting_errors
 from svmqp.cli.predict import predict
 from svmqp.cli.refute import refute
@@ -21,7 +21,7 @@ from svmqp.cli.solve import solve
 from svmqp.cli.tune import tune
 from svmqp.cli.verify import verify
 
-COMMANDS: dict[str, Callable[..., None]] = {
+COMMANDS: dict[str, Command] = {
     "list": list_formulations,
     "show": show,
     "solve": solve,

@@ -4,13 +4,14 @@ import functools
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
 from svmqp.cli.flags import as_flag
+from svmqp.cli.option_groups import Command
 from svmqp.display.text import styled
 from svmqp.errors import InputError, SvmqpError, SvmqpWarning, spelling_keywords
 
@@ -57,7 +58,7 @@ def finish_with(report: "Report", as_json: bool) -> None:
     raise typer.Exit(0 if report.ok else 1)
 
 
-def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+def reporting_errors(command: Command) -> Command:
     """Turn svmqp's errors and warnings into one-line messages and an exit status."""
 
     @functools.wraps(command)

@@ -4,10 +4,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from svmqp.checker.report import Report
-from svmqp.display.report import HEADINGS, LOOKS, figure, outcome, remarks
-from svmqp.display.summary import summary_rows, summary_title
+from svmqp.display.report import HEADINGS, LOOKS, figure, outcome
+from svmqp.display.summary import bounds_text, summary_rows, summary_title
 from svmqp.display.text import printable
 from svmqp.optimality.answer import Answer
+from svmqp.optimality.certificate import Certificate
 
 _TEMPLATES = Environment(
     loader=PackageLoader("svmqp.display"),
@@ -16,7 +17,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     finalize=lambda value: value if isinstance(value, Markup) else printable(value),
 )
-_TEMPLATES.filters |= {"figure": figure, "outcome": outcome, "remarks": remarks}
+_TEMPLATES.filters |= {"figure": figure, "outcome": outcome}
 _TEMPLATES.globals |= {"looks": LOOKS, "headings": HEADINGS}
 
 
@@ -29,4 +30,5 @@ def answer_html(answer: Answer) -> str:
 
 
 def report_html(report: Report) -> str:
-    return render("report.html", report=report)
+    bounds = [f"{name}: {bounds_text(x)}" for name, x in vars(report).items() if isinstance(x, Certificate)]
+    return render("report.html", report=report, notes=[*report.notes, *bounds])

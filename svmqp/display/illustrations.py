@@ -19,7 +19,7 @@ from svmqp.solving.solution import Solution
 from svmqp.solving.solve import read_control, solve_task
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from svmqp.display.plots.style import Axes
 
 Keywords: TypeAlias = Mapping[str, Any]  # of `verify`, which has validated them
 

@@ -10,7 +10,7 @@ from svmqp.kernels.sample import read_sample
 from svmqp.solving.solve import solve
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from svmqp.display.plots.style import Axes
 
 
 def plot_hulls(

@@ -1,16 +1,13 @@
 """A report as text. `print(report)` and the command line differ only in the console that they give."""
 
 import io
-from dataclasses import fields
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.table import Table
 
 from svmqp.checker.report import Report
-from svmqp.display.summary import bounds_text
 from svmqp.display.text import styled
-from svmqp.optimality.certificate import Certificate
 
 
 class Look(NamedTuple):
@@ -37,20 +34,13 @@ def outcome(report: Report) -> str:
     return f"{'ok' if report.ok else 'NOT ok'}: {report.tally}"
 
 
-def remarks(report: Report) -> list[str]:
-    """The notes, then any certificate that the report carries."""
-    values = {item.name: getattr(report, item.name) for item in fields(report)}
-    certificates = {name: value for name, value in values.items() if isinstance(value, Certificate)}
-    return [*report.notes, *(f"{name}: {bounds_text(value)}" for name, value in certificates.items())]
-
-
 def write_report(report: Report, console: Console) -> None:
     def say(line: str, style: str = "") -> None:
         console.print(styled(line, style), soft_wrap=True)
 
     say(report.title, "bold")
-    for remark in remarks(report):
-        say(remark)
+    for note in report.notes:
+        say(note)
     table = Table(box=None, pad_edge=False, header_style="underline")
     for heading in HEADINGS:
         table.add_column(heading, no_wrap=True)

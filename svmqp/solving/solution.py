@@ -13,8 +13,7 @@ from svmqp.optimality.recovery import recover
 from svmqp.optimality.task import Task
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+    from svmqp.display.plots.style import Axes
     from svmqp.files.dataset import Layout
 
 

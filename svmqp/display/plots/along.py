@@ -70,7 +70,9 @@ def plot_path(solutions: Iterable[Answer], *, ax: Axes | None = None) -> Axes:
     field, extent = view_of(first).size
     curve(sizes, extent, [getattr(answer, field, None) for answer in answers], color=GREEN, marker="o")
     curve(counts, "support vectors", [len(answer.support) for answer in answers], color=BLUE, marker="o")
-    curve(counts, "with slack", [np.count_nonzero(a.slack) for a in answers], color=VERMILION, marker="s")
+    curve(
+        counts, "with slack", [int(np.count_nonzero(a.slack)) for a in answers], color=VERMILION, marker="s"
+    )
     if parameter == "nu" and any((sample.weights == 1).all() for sample in _samples([first])):
         curve(counts, "νm", x * len(first.alpha), **MARGIN)
     for where, name in ((values, "value"), (sizes, extent), (counts, "points")):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
@@ -31,7 +30,7 @@ def plot_heat_map(
     ax.figure.colorbar(image, ax=ax, orientation="vertical" if sigma else "horizontal")
     ax.add_patch(Rectangle((best[0] - 0.5, best[1] - 0.5), 1, 1, fill=False, ec="red", lw=2, clip_on=False))
     if max(scores.shape) <= _MOST_LABELS:
-        _write_scores(ax, image, 100 * scores)
+        _write_scores(ax, 100 * scores)
     ax.set_xticks(*_ticks(C), rotation=45, ha="right", rotation_mode="anchor")
     ax.set_yticks(*_ticks(sigma or ()))
     ax.set(xlabel="C", ylabel="σ" if sigma else "", title=title)
@@ -44,8 +43,9 @@ def _ticks(values: Sequence[float]) -> tuple[range, list[str]]:
     return places, [f"{values[place]:g}" for place in places]
 
 
-def _write_scores(ax: Axes, image: AxesImage, scores: NDArray[np.float64]) -> None:
+def _write_scores(ax: Axes, scores: NDArray[np.float64]) -> None:
+    light = np.nanmin(scores) + 0.55 * (np.nanmax(scores) - np.nanmin(scores))
     for (across, up), score in np.ndenumerate(scores):
         failed = np.isnan(score)
-        ink = "black" if failed or image.norm(score) > 0.55 else "white"
+        ink = "black" if failed or score > light else "white"
         ax.text(across, up, "failed" if failed else f"{score:.1f}", ha="center", va="center", c=ink, size=8)

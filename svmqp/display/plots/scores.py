@@ -30,8 +30,9 @@ def draw_kkt(ax: Axes, scene: Scene) -> list[Key]:
     ax.set_xlim(*_span(np.append(levels, [0, scene.level])))
     signed = "y·f(x)" if scene.view.has_margin else f"y·({scene.score_name})"
     label_axes(ax, signed if scene.has_classes else scene.score_name, "α")
+    step: list[Key] = []
     if scene.penalties is None:
-        heights, step = scene.alpha, []
+        heights = scene.alpha
         ax.set_ylim(*_span(np.append(heights, 0)))
         ax.axvline(scene.level, **MARGIN)
     else:

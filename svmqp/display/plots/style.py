@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
+from matplotlib.axes import Axes as Axes  # for annotations outside this folder
 from matplotlib.lines import Line2D
 
 from svmqp.data.arrays import Label

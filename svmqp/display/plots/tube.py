@@ -37,7 +37,7 @@ def draw_predictions(ax: Axes, scene: Scene) -> list[Key]:
 
 def draw_residuals(ax: Axes, scene: Scene) -> list[Key]:
     """Complementary slackness: a point strictly inside the tube has no multiplier."""
-    keys = draw_points(ax, scene, np.column_stack([scene.targets - scene.scores, scene.alpha]))
+    keys = draw_points(ax, scene, np.column_stack([np.asarray(scene.targets) - scene.scores, scene.alpha]))
     label_axes(ax, "residual t − f(x)", "α")
     if not scene.level:
         return keys
