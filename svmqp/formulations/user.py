@@ -9,13 +9,13 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.quad_form import QuadForm
 
 from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.errors import InputError
+from svmqp.formulations.blackboard import convex
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import named_constraints, nodes
-from svmqp.kernels import gram
+from svmqp.formulations.origins import python_name, watching
+from svmqp.formulations.parts import named_constraints
 
 OWN = "your data"
 
@@ -36,7 +36,8 @@ class Trial:
 
 
 def settings(params: dict[str, Any]) -> list[str]:
-    return [f"{name} = {getattr(value, '__name__', value)}" for name, value in params.items()]
+    shown = {name: "a vector" if len(getattr(v, "shape", ())) else v for name, v in params.items()}
+    return [f"{name} = {getattr(value, '__name__', value)}" for name, value in shown.items()]
 
 
 @dataclass(frozen=True)
@@ -110,13 +111,38 @@ def describe_error(error: BaseException, filename: str, shown: str = "") -> str:
     return f"{place}{type(error).__name__}: {str(error).strip()}"
 
 
-def declare(user: UserFunction, trial: Trial) -> Declaration:
-    """The function's problem on this sample, known to be convex."""
-    result = user(trial)
-    if not isinstance(result, cp.Problem | Declaration):
+def call(user: UserFunction, trial: Trial) -> Declaration:
+    """The function's problem as it is written. A variable without a name gets its name in Python."""
+    declared = _as_declaration(user, user(trial))
+    if not _unnamed(declared):
+        return declared
+    with watching() as origins:
+        declared = _as_declaration(user, user(trial))
+    taken = set(declared.variables)
+    for at, variable in enumerate(_unnamed(declared), 1):
+        name = python_name(variable, origins)
+        taken.add(name := name if name and name not in taken else f"{name or 'variable'}_{at}")
+        vars(variable)["_name"] = name  # CVXPY has no public way to rename a variable
+    return declared
+
+
+def _unnamed(declared: Declaration) -> list[cp.Variable]:
+    return [variable for variable in declared.problem.variables() if variable.name() == f"var{variable.id}"]
+
+
+def _as_declaration(user: UserFunction, result: object) -> Declaration:
+    if isinstance(result, Declaration):
+        return result
+    if not isinstance(result, cp.Problem):
         found = "nothing" if result is None else f"a {type(result).__name__}"
         raise InputError(f"{user.label} must return a cvxpy.Problem, but returned {found}.")
-    problem = result.problem if isinstance(result, Declaration) else result
+    return Declaration(result.objective, named_constraints(result))
+
+
+def declare(user: UserFunction, trial: Trial) -> Declaration:
+    """The function's problem on this sample, known to be convex."""
+    declared = call(user, trial)
+    problem = declared.problem
     if not problem.variables():
         raise InputError(f"{user.label} returned a problem with no variables.")
     if problem.is_mixed_integer():
@@ -125,37 +151,10 @@ def declare(user: UserFunction, trial: Trial) -> Declaration:
         raise InputError(f"{user.label} leaves the Parameter {unset[0]} without a value.")
     if any(np.isnan(dense(constant.value)).any() for constant in problem.constants()):
         raise InputError(f"{user.label} has NaN or None among its constants, on {trial}.")
-    objective = _convex(problem.objective, f"The objective of {user.label}", trial)
+    where = str(trial)
+    # The constraints first: the advice on R² is about a constraint, but covers the objective too.
     constraints = {
-        name: _convex(constraint, f"The constraint {name!r} of {user.label}", trial)
-        for name, constraint in named_constraints(result).items()
+        name: convex(constraint, f"The constraint {name!r} of {user.label}", where)
+        for name, constraint in declared.constraints.items()
     }
-    return Declaration(objective, constraints)
-
-
-def _convex(part: Any, subject: str, trial: Trial) -> Any:
-    """CVXPY refuses most singular Gram matrices, and takes `psd_wrap` on trust. So look at the spectrum."""
-    forms = [node for node in nodes(part) if isinstance(node, QuadForm) and node.args[1].is_constant()]
-    if forms:
-        part = part.tree_copy({id(form): _as_squares(form, subject, trial) for form in forms})
-    if not part.is_dcp():
-        raise InputError(
-            f"{subject} breaks CVXPY's rules of convexity (DCP) on {trial}. Minimise what is convex, "
-            "maximise what is concave, and write squares with sum_squares or quad_form."
-        )
-    return part
-
-
-def _as_squares(form: Any, subject: str, trial: Trial) -> Any:
-    vector, matrix = form.args[0], np.asarray(dense(form.args[1].value), dtype=float)
-    if not np.isfinite(matrix).all():
-        raise InputError(f"{subject} has infinity in the matrix of a quad_form, on {trial}.")
-    matrix = (matrix + matrix.T) / 2
-    for sign in (1, -1):
-        if gram.negative_part(sign * matrix) <= gram.DOUBLE_TOLERANCE:
-            squares = sign * cp.sum_squares(gram.factor(sign * matrix).T @ vector)
-            return cp.reshape(squares, form.shape, order="F")
-    raise InputError(
-        f"{subject} is not convex on {trial}: the matrix of its quad_form is indefinite, "
-        f"with the eigenvalue {np.linalg.eigvalsh(matrix)[0]:.4g}."
-    )
+    return Declaration(convex(problem.objective, f"The objective of {user.label}", where), constraints)

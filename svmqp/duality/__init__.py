@@ -1,0 +1,9 @@
+"""Reading a primal symbolically, deriving its dual, and printing both. Nothing here runs a solver.
+
+reading/     a user's function → a `Problem` in indexed symbols
+slacks       → the same problem without pos, abs and max
+lagrangian   → multipliers and stationarity, which give a first `Dual`
+elimination  → the dual as a textbook writes it
+writing/     the steps as text, LaTeX and CVXPY source
+shape        the dual as arrays for the engine
+"""

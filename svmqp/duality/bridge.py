@@ -1,0 +1,145 @@
+"""From a user's primal to the arrays that the engine solves."""
+
+import inspect
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+
+import numpy as np
+
+from svmqp.data.arrays import Matrix, Vector
+from svmqp.duality.derived import Derived, derive_dual
+from svmqp.duality.evaluation import Values
+from svmqp.duality.kernel import obstacle
+from svmqp.duality.problem import Bound, OutsideClassError, Problem
+from svmqp.duality.reading.function import Params, Reading, is_vector, read, sample, with_defaults
+from svmqp.duality.shape import Shape, shape_of
+from svmqp.duality.units import MisfitError
+from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.user import UserFunction, call, read_function
+
+Primal = Callable[..., object]
+_MOST_LOOPED, _MOST_COMPARED = 300, 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """What is known of a primal before it meets the data. Without a `reading`, `refusal` says why."""
+
+    params: Params
+    variable_names: tuple[str, ...]
+    reading: Reading | None
+    refusal: str = ""
+
+    @property
+    def kernelizable(self) -> bool:
+        return self.reading is not None and not obstacle(self.reading.problem)
+
+    @property
+    def kernel_reason(self) -> str:
+        if self.reading is None:
+            return f"No kernel form could be derived. {self.refusal}"
+        if found := obstacle(self.reading.problem):
+            return f"There is no kernel form, because {found}. A kernel gives only inner products."
+        return "The points occur only in inner products."
+
+    def shape(self, X: Matrix, y: Vector | None, diagonal: Vector, pinned: bool = False) -> Shape | str:
+        """The dual on these data, or why it does not fit the engine's shape.
+
+        A bound on a number, such as ρ ≥ 0, is left out, which makes an inequality of the dual an equality.
+        If the answer breaks the bound, an optimum meets it exactly: `pinned` gives that problem.
+        """
+        if self.reading is None:
+            return self.refusal
+        if not self.kernelizable:
+            return self.kernel_reason
+        if not self.reading.agrees(self.params, _sizes_like(self.reading, X, y)):
+            return "The function builds another problem for data of this size than for a small sample."
+        values = Values(X, y, self.params)
+        if any(eval(test, {"np": np, **values.data}) != met for test, met in self.reading.guards.items()):
+            return "The function chooses its problem by the values of the data."
+        try:
+            derived, bounds = _without_bounds(self.reading.problem, self.reading.taken, pinned)
+            return shape_of(derived, self.reading.unknowns, values, diagonal, bounds, pinned)
+        except OutsideClassError as error:
+            return f"The primal {error}."
+        except MisfitError as error:
+            return f"The dual does not have the engine's shape: {error}."
+
+
+def analyse(primal: Primal, task: str, params: Params) -> Analysis:
+    """A reading is used again for as long as it agrees with ordinary calls of the function."""
+    user = read_function("primal", primal)
+    params = with_defaults(user, params)
+    kept = _readings(primal) if isinstance(primal, Hashable) else []
+    for reading in list(kept):
+        if reading.task == task and _covers(reading, params) and reading.agrees(params):
+            return Analysis(params, tuple(unknown.name for unknown in reading.unknowns), reading)
+    try:
+        reading = read(user, task, params)
+    except OutsideClassError as error:
+        return Analysis(params, _variable_names(user, task, params), None, str(error))
+    kept[:] = [reading, *kept[:7]]
+    return Analysis(params, tuple(unknown.name for unknown in reading.unknowns), reading)
+
+
+def _variable_names(user: UserFunction, task: str, params: Params) -> tuple[str, ...]:
+    return tuple(call(user, sample(task, params, (4, 5, 3), np.random.default_rng(0))).variables)
+
+
+@lru_cache(maxsize=32)
+def _readings(primal: Primal) -> list[Reading]:
+    """The list in which this function's readings are kept."""
+    return []
+
+
+def _covers(reading: Reading, params: Params) -> bool:
+    """Whether the symbols have the kinds and the signs that the derivation assumes."""
+    for symbol in reading.problem.having("data"):
+        if symbol.name in params and not symbol.args:
+            value = params[symbol.name]
+            if not isinstance(value, int | float | np.number | np.ndarray) or is_vector(value) != bool(
+                symbol.axes
+            ):
+                return False
+            if symbol.sign and not (np.min(value) >= 0 if symbol.axes else value > 0):
+                return False
+    return all(np.array_equal(params.get(name), value) for name, value in reading.fixed.items())  # type: ignore[arg-type]
+
+
+def _sizes_like(reading: Reading, X: Matrix, y: Vector | None) -> tuple[tuple[int, int, int], ...]:
+    """As many points, and as many features, though not both at once: a function may branch on either."""
+    m, d = X.shape
+    share = float(np.mean(y > 0)) if y is not None and reading.task == "classification" else 0.5
+    m, d = (min(size, _MOST_LOOPED if reading.looped else _MOST_COMPARED) for size in (m, d))
+    positives = max(2, round(m * share))
+    return (positives, max(2, m - positives), 2), (2, 3, min(d, 5000))
+
+
+@lru_cache(maxsize=64)
+def _without_bounds(
+    problem: Problem, taken: frozenset[str], pinned: bool
+) -> tuple[Derived, tuple[Bound, ...]]:
+    bounds = {item: b for item in problem.constraints if (b := item.bound) and not b.symbol.axes}
+    if any(item.equality for item in bounds):
+        raise MisfitError("a variable is set equal to a constant. Write the constant in its place")
+    if pinned and len(bounds) != 1:
+        raise MisfitError("it has more than one inequality that is not a bound")
+    problem = replace(problem, constraints=tuple(item for item in problem.constraints if item not in bounds))
+    if pinned:
+        problem = problem.substitute({bound.symbol: bound.value for bound in bounds.values()})
+    return derive_dual(problem, taken), tuple(bounds.values())
+
+
+@cache
+def from_declare(declare: Callable[..., Declaration]) -> Primal:
+    """A formulation's `declare` as a function of X and y. Its other arguments are the parameters."""
+    names = list(inspect.signature(declare).parameters)
+
+    def primal(X: Matrix, y: Vector | None, **params: object) -> Declaration:
+        given = params | {"X": X, "y": y}
+        if "squared_norms" in names:
+            given["squared_norms"] = (X * X).sum(axis=1)
+        return declare(**{name: given[name] for name in names})
+
+    return primal

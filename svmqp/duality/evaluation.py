@@ -1,0 +1,63 @@
+"""The value of a polynomial on given arrays."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmqp.duality.algebra import Poly
+from svmqp.duality.symbols import POINTS, SIZES, Symbol, indices_of, kind_of
+
+Array = NDArray[np.float64]
+
+
+class Values:
+    """Data by name, and anything else by symbol. Calling it evaluates a polynomial."""
+
+    def __init__(self, X: object, y: object, params: Mapping[str, object]) -> None:
+        m, d = np.shape(X)  # type: ignore[call-overload]
+        self.data = {**params, "X": X, "y": y, "m": m, "d": d}
+        self.sizes = {"i": m, "k": d}
+        self.known: dict[Symbol, Array] = {size: np.array(float(self.sizes[k])) for k, size in SIZES.items()}
+
+    def __call__(self, poly: Poly, axes: str | None = None) -> Array:
+        free = poly.free if axes is None else tuple(f"{kind}0" for kind in axes)
+        result = np.zeros([self.sizes[kind_of(index)] for index in free])
+        for monomial, coefficient in poly.terms.items():
+            numbers = {index: at for at, index in enumerate(indices_of(monomial))}
+            operands: list[object] = [np.array(float(coefficient)), []]
+            for symbol, indices, power in monomial:
+                operands += [self.of(symbol) ** float(power), [numbers[index] for index in indices]]
+            value = np.einsum(*operands, [numbers[index] for index in free if index in numbers])
+            result = result + value[tuple(slice(None) if index in numbers else None for index in free)]
+        return result
+
+    def of(self, symbol: Symbol) -> Array:
+        if symbol in self.known:
+            return self.known[symbol]
+        if symbol.code:  # written by the tracer, from the calls that the user's function made to NumPy
+            value = np.squeeze(eval(symbol.code, {"np": np, **self.data}))
+            return np.asarray(value, dtype=float).reshape([self.sizes[kind] for kind in symbol.axes])
+        if symbol.role == "delta":
+            return np.eye(self.sizes[symbol.axes[0]])
+        if not symbol.args:
+            value = np.asarray(self.data[symbol.name], dtype=float)
+            return value.ravel() if symbol.axes and symbol != POINTS else value
+        axes = "".join(sorted(symbol.axes + symbol.over))
+        first, *others = (self(arg, axes) for arg in symbol.args)
+        match symbol.role:
+            case "square":
+                return first**2
+            case "max":
+                return reduce(np.maximum, others, first)
+            case "largest":
+                return first.max(axis=axes.index(symbol.over))
+            case "norm":
+                return np.linalg.norm(first, float(symbol.name), axis=axes.index(symbol.over))
+            case "huber":
+                inner = np.minimum(np.abs(first), others[0])
+                return inner * (2 * np.abs(first) - inner)
+            case "shrink":
+                return first - np.clip(first, -others[0], others[0])
+        return first  # a bracket, or an abbreviation

@@ -1,0 +1,1 @@
+"""From a function that builds a CVXPY problem to the same problem in indexed symbols."""

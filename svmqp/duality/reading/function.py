@@ -1,0 +1,181 @@
+"""Reading a user's function: trace it on one sample, and compare the result with ordinary calls on others."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from numbers import Real
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.duality.algebra import Poly
+from svmqp.duality.evaluation import Array, Values
+from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
+from svmqp.duality.reading.constants import Ledger
+from svmqp.duality.reading.tensors import Tensor
+from svmqp.duality.reading.tracing import Traced
+from svmqp.duality.reading.whole import Unknown, read_problem
+from svmqp.duality.symbols import LABEL, POINTS, TARGET, Symbol
+from svmqp.errors import InputError
+from svmqp.formulations.origins import place_of, watching
+from svmqp.formulations.parts import attribute_bounds
+from svmqp.formulations.user import Trial, UserFunction, call, declare
+
+Params = Mapping[str, object]
+Size = tuple[int, int, int]
+# Positive points, negative points and features. A literal 0.7 looks like a size in the first row.
+_TRACED_SIZES = ((7, 22, 13), (19, 34, 23), (41, 62, 43))
+_COMPARED_SIZES = ((4, 5, 3), (8, 4, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    user: UserFunction
+    task: str
+    problem: Problem
+    unknowns: list[Unknown]
+    fixed: dict[str, object]  # the parameters that were read as their values, not as symbols
+    guards: dict[str, bool]  # source of the tests that steered the function, with their outcomes
+    taken: frozenset[str]  # every name in use
+    looped: bool
+
+    def agrees(self, params: Params, sizes: tuple[Size, ...] = _COMPARED_SIZES) -> bool:
+        """Whether ordinary calls give the same objective and constraints, at random points."""
+        rng = np.random.default_rng(1)
+        return all(self._agrees_on(sample(self.task, params, size, rng), rng) for size in sizes)
+
+    def _agrees_on(self, trial: Trial, rng: np.random.Generator) -> bool:
+        problem = declare(self.user, trial).problem
+        values = Values(trial.X, trial.y, with_defaults(self.user, trial.params))
+        for unknown in self.unknowns:
+            values.known[unknown.symbol] = rng.normal(size=[values.sizes[k] for k in unknown.symbol.axes])
+        by_name = {unknown.name: unknown for unknown in self.unknowns}
+        ordinary: dict[bool, list[Array]] = {False: [], True: []}
+        for variable in problem.variables():
+            unknown = by_name.get(variable.name())
+            value = unknown and unknown.entries(values.known[unknown.symbol], trial.y)
+            if value is None or value.shape != variable.shape:
+                return False
+            variable.save_value(value)
+            lower, upper = attribute_bounds(variable)
+            ordinary[False] += [lower - value, value - upper]
+        for item in problem.constraints:
+            sign = -1 if isinstance(item, cp.NonNeg) else 1
+            ordinary[isinstance(item, cp.Zero | cp.constraints.Equality)].append(sign * item.expr.value)
+        with np.errstate(all="ignore"):
+            return _same([problem.objective.value], [values(self.problem.objective)]) and all(
+                _same(found, [values(c.poly) for c in self.problem.constraints if c.equality == equality])
+                for equality, found in ordinary.items()
+            )
+
+
+def _same(first: list[Array], second: list[Array]) -> bool:
+    """As sets of numbers, because a loop or a repeated constraint changes their order and their count."""
+    a, b = (np.concatenate([[0.0], *map(np.ravel, arrays)]) for arrays in (first, second))
+    a, b = np.sort(a[a != -np.inf]), np.sort(b)
+
+    def covered(these: Array, by: Array) -> bool:
+        at = np.searchsorted(by, these)
+        gaps = np.minimum(
+            abs(by[np.maximum(at - 1, 0)] - these), abs(by[np.minimum(at, len(by) - 1)] - these)
+        )
+        return bool((gaps <= 1e-10 * (abs(these) + 1e-3 * abs(these).max())).all())
+
+    return covered(a, b) and covered(b, a)
+
+
+def is_vector(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1
+
+
+def sample(task: str, params: Params, size: Size, rng: np.random.Generator) -> Trial:
+    """Random data. A vector among the parameters is drawn afresh, with one entry for each point."""
+    positives, negatives, d = size
+    signs = rng.permutation(np.repeat([1.0, -1.0], [positives, negatives]))
+    X = rng.normal(size=(len(signs), d)) + 0.5 * signs[:, None] + rng.uniform(0.5, 1.5, d)
+    targets = X @ rng.normal(size=d) + 1 + rng.normal(size=len(X))
+
+    def drawn(vector: Array) -> Array:
+        low, high = float(vector.min(initial=np.inf)), float(vector.max(initial=-np.inf))
+        return rng.uniform(low if low < 0 else max(low, high / 4) * 0.9, high or 1.0, len(X))
+
+    params = {name: drawn(np.asarray(v, dtype=float)) if is_vector(v) else v for name, v in params.items()}
+    return Trial("random", task, X, {"classification": signs, "regression": targets}.get(task), params)
+
+
+def with_defaults(user: UserFunction, params: Params) -> dict[str, object]:
+    defaults = {name: item.default for name, item in user.keywords.items() if item.default is not item.empty}
+    return defaults | {name: value for name, value in params.items() if user.takes(name)}
+
+
+def read(user: UserFunction, task: str, params: Params) -> Reading:
+    """Parameters stay symbols if they can. One that steers the function, as in norm(w, p), is a number."""
+    params = with_defaults(user, params)
+    declare(user, sample(task, params, _COMPARED_SIZES[0], np.random.default_rng(1)))  # its own errors first
+    numbers = [n for n, v in params.items() if isinstance(v, Real) and not isinstance(v, bool)]
+    free = [name for name in numbers if 0 < params[name] < np.inf and name not in RESERVED]  # type: ignore[operator]
+    refusal = None
+    for kept in dict.fromkeys([(*free,), *((*(n for n in free if n != gone),) for gone in free), ()]):
+        symbolic = [*kept, *(name for name, value in params.items() if is_vector(value))]
+        for size, wrapped in product(_TRACED_SIZES, (True, False)):
+            try:
+                reading = _trace(user, task, params, symbolic, size, wrapped)
+            except OutsideClassError as error:
+                refusal = refusal or (error, symbolic, size, wrapped)
+                break
+            except InputError:
+                continue  # the function needs a real number where it was given a stand-in
+            if reading.agrees(params):
+                return reading
+    if refusal is None:
+        raise OutsideClassError(
+            f"{user.label} cannot be read as one formula for all data: on other samples it builds another "
+            "problem. Does it use random numbers, or choose by the size or the values of the data?"
+        )
+    with watching() as origins:
+        try:
+            _trace(user, task, params, *refusal[1:])
+        except OutsideClassError as error:
+            place = place_of(error.node, origins, user.file) or user.label
+    raise OutsideClassError(f"{place}: the {user.role} {refusal[0]}{'.' * (str(refusal[0])[-1] != '?')}")
+
+
+def _trace(
+    user: UserFunction, task: str, params: Params, symbolic: list[str], size: Size, wrapped: bool
+) -> Reading:
+    """`wrapped` says whether a number is passed as a stand-in, or as a float to be recognised later."""
+    rng = np.random.default_rng(0)
+    trial = sample(task, params, size, rng)
+    classes = task == "classification"
+    sizes = {size[0] + size[1]: "i", size[2]: "k"} | ({size[0]: "i+", size[1]: "i-"} if classes else {})
+    ledger = Ledger(sizes, trial.y if classes else None)
+
+    def traced(symbol: Symbol, value: object) -> Traced:
+        form = Tensor(Poly.of(symbol).renamed({"i0": f"i{len(symbol.axes) - 1}"}), tuple(symbol.axes))
+        return Traced(ledger, value, form, symbol.name)
+
+    X, y = traced(POINTS, trial.X), None if trial.y is None else traced(LABEL if classes else TARGET, trial.y)
+    given = dict(trial.params)
+    for name in symbolic:
+        value = np.asarray(given[name], dtype=float)
+        symbol = Symbol(name, axes="i" * value.ndim, sign=int(np.min(params[name]) >= 0))  # type: ignore[call-overload]
+        # A little less than the given value, so that it is no simple fraction and stays in its range.
+        given[name] = traced(symbol, value * (1 - rng.uniform(1e-4, 2e-4)))
+        if not value.ndim:
+            ledger.scalars[Poly.of(symbol)] = float(given[name])
+            given[name] = given[name] if wrapped else float(given[name])
+    usual = [X, X @ X.T, (X * X).sum(axis=1), *(given[n] for n in symbolic if is_vector(params[n]))]  # type: ignore[operator]
+    if y is not None:
+        usual += [y, y[:, None] * X, np.outer(y, y) * usual[1]]  # type: ignore[operator]
+    ledger.usual = [(item.value, item.form) for item in usual]
+    marks = ledger.marks
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        result = call(user, Trial(trial.kind, task, X, y, given))  # type: ignore[arg-type]
+    names = Names(set(params))
+    problem, unknowns = read_problem(result.problem, ledger, names)
+    names.taken |= {symbol.name for symbol in problem.symbols}
+    fixed = {name: value for name, value in params.items() if name not in symbolic}
+    looped = max(len(result.constraints), ledger.marks - marks) >= size[0] + size[1]
+    return Reading(user, task, problem, unknowns, fixed, ledger.guards, frozenset(names.taken), looped)

@@ -1,0 +1,150 @@
+"""Notation that is right on a blackboard, but that CVXPY's rules of convexity (DCP) refuse."""
+
+from collections.abc import Callable, Iterator
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.quad_form import QuadForm
+
+from svmqp.data.arrays import Dense, dense
+from svmqp.errors import InputError
+from svmqp.formulations.parts import nodes
+from svmqp.kernels import gram
+
+Part = cp.Minimize | cp.Maximize | cp.Constraint
+_GENERAL = (
+    "Minimise what is convex, maximise what is concave, and write squares with sum_squares or quad_form."
+)
+
+
+def convex(part: Part, subject: str, where: str) -> Part:
+    """The objective or constraint with each quadratic form as a sum of squares. It must then follow DCP.
+
+    CVXPY refuses most singular Gram matrices, and takes `psd_wrap` on trust. So look at the spectrum.
+    """
+
+    def squares(vector: cp.Expression, matrix: Dense, name: str) -> cp.Expression:
+        if not np.isfinite(matrix).all():
+            raise InputError(f"{subject} has infinity in the matrix of a {name}, on {where}.")
+        matrix = (matrix + matrix.T) / 2
+        for sign in (1, -1):
+            if gram.negative_part(sign * matrix) <= gram.DOUBLE_TOLERANCE:
+                return sign * cp.sum_squares(gram.factor(sign * matrix).T @ vector)
+        raise InputError(
+            f"{subject} is not convex on {where}: the matrix of its {name} is indefinite, "
+            f"with the eigenvalue {np.linalg.eigvalsh(matrix)[0]:.4g}."
+        )
+
+    def factored(form: QuadForm) -> cp.Expression:
+        matrix = np.asarray(dense(form.args[1].value), dtype=float)
+        return cp.reshape(squares(form.args[0], matrix, "quad_form"), form.shape, order="F")
+
+    if forms := [node for node in nodes(part) if isinstance(node, QuadForm) and node.args[1].is_constant()]:
+        part = part.tree_copy({id(form): factored(form) for form in forms})
+    if not part.is_dcp():
+        part = part.copy([_without_products(side, squares) for side in part.args])
+    if not part.is_dcp():
+        raise InputError(f"{subject} breaks CVXPY's rules of convexity (DCP) on {where}. {_advice(part)}")
+    return part
+
+
+def _advice(part: Part) -> str:
+    def is_a(node: cp.Expression, *names: str) -> bool:
+        return type(node).__name__.removesuffix("Approx") in names and not node.is_constant()
+
+    if isinstance(part, cp.Maximize):
+        for node in nodes(part):
+            divides = is_a(node, "DivExpression") or (is_a(node, "Power") and node.p.value < 0)
+            if divides and any(is_a(inner, "Pnorm", "quad_over_lin") for inner in nodes(node.args[-1])):
+                return (
+                    "2/‖w‖ is largest where ½‖w‖² is smallest, so minimise ½‖w‖²: write "
+                    "cp.Minimize(cp.sum_squares(w) / 2). The width of the margin is then 2/‖w‖."
+                )
+    if isinstance(part, cp.constraints.Inequality):
+        for node in nodes(part.args[1]):
+            radius = node.variables()[0] if is_a(node, "Power", "quad_over_lin", "multiply") else None
+            if radius is not None and radius.size == 1 and not node.is_concave():
+                R = radius.name()
+                return (
+                    f"{R}² on the larger side of an inequality is not convex. Use the variable t = {R}²: "
+                    f"write t in place of {R}**2, here and in the objective, and add t >= 0. Then {R} = √t."
+                )
+    return _GENERAL
+
+
+def _without_products(side: cp.Expression, squares: Callable[..., cp.Expression]) -> cp.Expression:
+    """`a.T @ G @ a`, or a double sum, as one quadratic form. Anything else is returned as it is."""
+    if side.size > 1 or side.is_dcp():
+        return side
+    terms = list(_terms(side, np.ones(side.shape)))
+    products = [(node, weight) for node, weight in terms if not node.is_dcp()]
+    if not all(_is_product(node) and all(arg.is_affine() for arg in node.args) for node, _ in products):
+        return side
+    variables = side.variables()
+    at = _Affine(variables)
+    matrix = np.zeros((at.size, at.size))
+    for node, weight in products:
+        left, right = (at.coefficients(arg) for arg in node.args)
+        if not isinstance(node, cp.multiply):  # a product of matrices; a vector counts as a row or a column
+            inner = node.args[1].shape[0]
+            left, right = left.reshape(at.size, -1, inner), right.reshape(at.size, inner, -1)
+            left, weight = np.einsum("apr,pq->arq", left, weight.reshape(left.shape[1], -1)), np.ones(())
+        matrix += (left * weight).reshape(at.size, -1) @ right.reshape(at.size, -1).T
+    z = cp.hstack([cp.vec(variable, order="C") for variable in variables])
+    rest = sum(cp.sum(cp.multiply(weight, node)) for node, weight in terms if node.is_dcp())
+    linear = (matrix[0, 1:] + matrix[1:, 0]) @ z + matrix[0, 0]
+    return rest + linear + squares(z, matrix[1:, 1:], "quadratic form")
+
+
+def _is_product(node: cp.Expression) -> bool:
+    return type(node).__name__ in ("multiply", "MulExpression")
+
+
+def _terms(node: cp.Expression, weight: Dense) -> Iterator[tuple[cp.Expression, Dense]]:
+    """Σ weight × node, split through sums and constant factors."""
+    name, args = type(node).__name__, node.args
+    constant = [np.asarray(dense(arg.value)) for arg in args if arg.is_constant()]
+    varying = [arg for arg in args if not arg.is_constant()]
+    if node.is_dcp():
+        yield node, weight
+    elif name == "AddExpression" and all(arg.size == node.size for arg in args):
+        for arg in args:
+            yield from _terms(arg, weight.reshape(arg.shape))
+    elif name == "NegExpression":
+        yield from _terms(args[0], -weight)
+    elif name in ("Sum", "reshape", "transpose") and node.size == 1:
+        yield from _terms(args[0], np.full(args[0].shape, weight.item()))
+    elif name == "multiply" and constant:
+        yield from _terms(varying[0], (weight * constant[0]).reshape(varying[0].shape))
+    elif name == "DivExpression" and args[1].is_constant():
+        yield from _terms(args[0], (weight / constant[0]).reshape(args[0].shape))
+    elif name == "MulExpression" and constant and node.size == 1:
+        yield from _terms(varying[0], weight.item() * constant[0].reshape(varying[0].shape))
+    else:
+        yield node, weight
+
+
+class _Affine:
+    """The coefficients of affine expressions in (1, z), from their values at 0 and at each unit vector."""
+
+    def __init__(self, variables: list[cp.Variable]) -> None:
+        self.size = 1 + sum(variable.size for variable in variables)
+        units = np.split(np.eye(self.size)[:, 1:], np.cumsum([v.size for v in variables])[:-1], axis=1)
+        self.known = {
+            id(v): unit.reshape(self.size, *v.shape) for v, unit in zip(variables, units, strict=True)
+        }
+
+    def _values(self, node: cp.Expression) -> Dense:
+        if id(node) not in self.known:
+            if node.is_constant():
+                self.known[id(node)] = np.broadcast_to(dense(node.value), (self.size, *node.shape))
+            else:
+                values = [
+                    node.numeric(list(args)) for args in zip(*map(self._values, node.args), strict=True)
+                ]
+                self.known[id(node)] = np.reshape(values, (self.size, *node.shape))
+        return self.known[id(node)]
+
+    def coefficients(self, node: cp.Expression) -> Dense:
+        values = self._values(node)
+        return np.concatenate([values[:1], values[1:] - values[0]])
