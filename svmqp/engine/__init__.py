@@ -1,9 +1,14 @@
 """The fast solvers, for the one shape that every dual has."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from svmqp.data.arrays import Vector
 from svmqp.engine import kernel, linear
 from svmqp.engine.control import Control
-from svmqp.optimality.certificate import Certified
+from svmqp.optimality.certificate import Certified, better, certify
+from svmqp.optimality.feasible import require_feasible
 from svmqp.optimality.program import Program
 
 # Below both, CVXPY answers in about the time that it takes to import, and the literal problem is the lesson.
@@ -13,8 +18,27 @@ _TEACHING_ENTRIES = 250_000
 
 def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
     """The best certified point found, whatever its gap. `start` is a feasible α of a nearby problem."""
+    require_feasible(program)
     method = linear if linear.suits(program) else kernel
-    return method.solve(program, control, start)
+    point = method.solve(program, control, start)
+    if (tighter := _tightened(program, point, control)) is not None:
+        inside = method.solve(tighter, control, point.alpha)
+        point = better(point, certify(program, inside.alpha, inside.w))
+    return point
+
+
+def _tightened(program: Program, point: Certified, control: Control) -> Program | None:
+    """Hard constraints hold at the optimum only up to rounding, which bounds nothing. A margin is cleared by
+    lengthening w. Any other constraint is cleared by asking for a little more, at a quarter of `tol`."""
+    bounds, mass = point.certificate, np.abs(point.alpha).sum()
+    if bounds.upper < np.inf or control.stopped_by or not (0 < abs(bounds.lower) < np.inf and mass):
+        return None
+    sides = np.isinf(program.price).astype(float) - np.isinf(program.least)
+    if (program.hard and program.has_unit_margin) or not sides.any():
+        return None
+    return replace(
+        program, linear_term=program.linear_term + sides * control.tol / 4 * abs(bounds.lower) / mass
+    )
 
 
 def is_faster(program: Program) -> bool:

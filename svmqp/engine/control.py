@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 
 @dataclass
@@ -16,7 +15,7 @@ class Control:
     started: float = field(default_factory=time.monotonic)
     iterations: int = 0
     stopped_by: str | None = None
-    memory: Any = field(default=None, repr=False)  # what one solve leaves to the next, such as its cache
+    memory: object = field(default=None, repr=False)  # what one solve leaves to the next, such as its cache
 
     def proceed(self, gap: float) -> bool:
         """Report the current gap, and count one more iteration unless a limit forbids it."""

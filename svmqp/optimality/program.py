@@ -28,6 +28,7 @@ from svmqp.kernels.space import ALL, LinearSpace, Rows, Space
 Groups: TypeAlias = NDArray[np.integer]
 
 NO_GROUP = -1
+PER_MULTIPLIER = ("signs", "linear_term", "price", "lower", "diagonal_term", "groups")  # all but `points`
 # The one-class optimum can be 0, so its gap is relative to at least this fraction of a low K_ii.
 GAP_FLOOR = 1e-6
 
@@ -162,8 +163,7 @@ class Program:
         used, points = (
             (rows, None) if self.points is None else np.unique(self.points[rows], return_inverse=True)
         )
-        names = ("signs", "linear_term", "price", "lower", "diagonal_term", "groups")
-        taken = {name: vector[rows] for name in names if (vector := getattr(self, name)) is not None}
+        taken = {name: vector[rows] for name in PER_MULTIPLIER if (vector := getattr(self, name)) is not None}
         return replace(self, space=self.space.subset(used), points=points, **taken)
 
     @cached_property

@@ -14,7 +14,7 @@ def with_accurate_w(program: Program, point: Certified, control: Control) -> Cer
     """The point after a full active-set finish, if it meets `tol` and yet leaves w in doubt."""
     bounds = point.certificate
     in_doubt = bounds.upper - bounds.lower > 1000 * control.tol * point.scores.norm_squared
-    if program.total != 0 or bounds.gap > control.tol or not in_doubt:
+    if any(program.sums) or bounds.gap > control.tol or not in_doubt:
         return point
     finished = polish(program, point, control.out_of_time)
     return finished if finished.certificate.gap <= max(bounds.gap, 2 * bounds.rounding) else point

@@ -4,65 +4,81 @@ A search for the best row is written as the maximum of whole numbers, which comp
 bits of a positive float, followed by the row's number.
 """
 
-from typing import Any
-
 import numpy as np
 
+from svmqp.data.arrays import Indices, Matrix, Vector
 from svmqp.kernels.compiled.jit import compiled, widest_vectors
+from svmqp.optimality.program import Groups
 
 _ROW_BITS = (1 << 13) - 1  # so a working set has at most 8,192 rows
 
 
 @compiled
-def step_pairs(K: Any, beta: Any, low: Any, high: Any, kinks: Any, tolerance: float, most: int) -> int:
+def step_pairs(
+    K: Matrix,
+    beta: Vector,
+    low: Vector,
+    high: Vector,
+    slopes: Vector,
+    groups: Groups,
+    tolerance: float,
+    most: int,
+) -> int:
     """See `svmqp.engine.kernel.block.step_pairs`, of which this is the compiled twin."""
     widest_vectors()
     n, single = len(beta), np.float32
-    diagonal, rise_bar, fall_bar = np.empty(n, K.dtype), np.empty(n, single), np.empty(n, single)
-    size, level = 1e-300, -np.inf
-    for k in range(n):
-        diagonal[k], size = K[k, k], max(size, K[k, k])
-        rise_bar[k] = 0 if beta[k] < high[k] else -np.inf
-        fall_bar[k] = 0 if beta[k] > low[k] else -np.inf
-        level = max(level, kinks[k] + rise_bar[k])
+    turns, size = 1, 1e-300
+    diagonal = np.empty(n, K.dtype)
+    rise_bar, fall_bar = np.empty((3, n), single), np.empty((3, n), single)
+    riser = np.empty(3, np.int64)  # of each group, a row that can rise and whose slope is near the highest
+    for g in range(3):
+        riser[g], level = 0, -np.inf
+        for k in range(n):
+            diagonal[k], size, turns = K[k, k], max(size, K[k, k]), max(turns, groups[k] + 1)
+            rise_bar[g, k] = 0 if beta[k] < high[k] and groups[k] == g else -np.inf
+            fall_bar[g, k] = 0 if beta[k] > low[k] and groups[k] == g else -np.inf
+            if slopes[k] + rise_bar[g, k] > level:
+                riser[g], level = k, slopes[k]
     per_size, per_tolerance = K.dtype.type(1 / size), 1e-6 / tolerance
-    i, j, step = 0, 0, 0.0
+    i, j, step, g, solved = 0, 0, 0.0, -1, 0
     for count in range(most):
+        g, solved = g + 1 if g + 1 < turns else 0, solved + 1
+        level = slopes[riser[g]] - step * (np.float64(K[i, riser[g]]) - np.float64(K[j, riser[g]]))
         best = np.int32(-1)
         for k in range(n):
-            kinks[k] -= step * (np.float64(K[i, k]) - np.float64(K[j, k]))
-            height = single(single((kinks[k] - level) * per_tolerance + 1e-9) + rise_bar[k])
+            slopes[k] -= step * (np.float64(K[i, k]) - np.float64(K[j, k]))
+            height = single(single((slopes[k] - level) * per_tolerance + 1e-9) + rise_bar[g, k])
             best = max(best, np.int32(height.view(np.int32) & ~_ROW_BITS | k))
-        if best < 0:
-            return count
-        i = int(best & _ROW_BITS)
-        top, own, best, widest = kinks[i], diagonal[i], np.int32(0), np.int32(0)
+        i, step, stuck = int(best & _ROW_BITS) if best >= 0 else 0, 0.0, best < 0
+        top, own, best, widest = slopes[i], diagonal[i], np.int32(0), np.int32(0)
         for k in range(n):
-            drop = single(single((top - kinks[k]) * per_tolerance) + fall_bar[k])
+            drop = single(single((top - slopes[k]) * per_tolerance) + fall_bar[g, k])
             drop = drop if drop > single(0) else single(0)
             curvature = single((own + diagonal[k] - K[i, k] - K[i, k]) * per_size)
             gain = single(drop * drop / (curvature if curvature > single(1e-14) else single(1e-14)))
             best = max(best, np.int32(gain.view(np.int32) & ~_ROW_BITS | k))
             widest = max(widest, single(drop).view(np.int32))
-        if widest <= single(1e-6).view(np.int32):
-            return count
+        if stuck or widest <= single(1e-6).view(np.int32):
+            if solved == turns:
+                return count
+            continue
         j = int(best & _ROW_BITS)
         bend = max(np.float64(own) + diagonal[j] - 2.0 * K[i, j], 1e-14 * size)
         rise, fall = high[i] - beta[i], beta[j] - low[j]
-        step = min((top - kinks[j]) / bend, rise, fall)
+        step = min((top - slopes[j]) / bend, rise, fall)
         beta[i] = high[i] if step == rise else min(beta[i] + step, high[i])
         beta[j] = low[j] if step == fall else max(beta[j] - step, low[j])
         for k in (i, j):
-            rise_bar[k] = 0 if beta[k] < high[k] else -np.inf
-            fall_bar[k] = 0 if beta[k] > low[k] else -np.inf
-        level = kinks[j] - step * (np.float64(K[i, j]) - np.float64(K[j, j]))
+            rise_bar[g, k] = 0 if beta[k] < high[k] else -np.inf
+            fall_bar[g, k] = 0 if beta[k] > low[k] else -np.inf
+        riser[g], solved = j, 0
     for k in range(n):
-        kinks[k] -= step * (np.float64(K[i, k]) - np.float64(K[j, k]))
+        slopes[k] -= step * (np.float64(K[i, k]) - np.float64(K[j, k]))
     return most
 
 
 @compiled
-def add_rows(table: Any, slots: Any, weights: Any, sums: Any, start: int, stop: int) -> None:
+def add_rows(table: Matrix, slots: Indices, weights: Vector, sums: Vector, start: int, stop: int) -> None:
     """sums[start:stop] += weights @ table[slots, start:stop], four rows at a time."""
     widest_vectors()
     whole = len(slots) - len(slots) % 4
@@ -78,7 +94,7 @@ def add_rows(table: Any, slots: Any, weights: Any, sums: Any, start: int, stop: 
 
 
 @compiled
-def gather(table: Any, slots: Any, columns: Any, block: Any, lines: Any) -> None:
+def gather(table: Matrix, slots: Indices, columns: Indices, block: Matrix, lines: Indices) -> None:
     """block[lines] = table[slots][:, columns], without the copy in between."""
     for r in range(len(slots)):
         slot, line = slots[r], lines[r]

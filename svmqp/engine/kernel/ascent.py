@@ -9,8 +9,8 @@ from svmqp.engine.control import Control
 from svmqp.engine.kernel import selection
 from svmqp.engine.kernel.block import BlockSolver
 from svmqp.engine.kernel.newton import newton_nanoseconds
-from svmqp.engine.kernel.pace import FAR_GAP, Pace
 from svmqp.engine.kernel.part import Part, Standing
+from svmqp.engine.kernel.progress import FAR_GAP, Progress
 from svmqp.engine.kernel.values import Values
 from svmqp.optimality.program import Program
 
@@ -29,43 +29,47 @@ class Ascent:
     ) -> None:
         self.values, self.solver, self.control = values, solver, control
         self._linear, self._floor = program.signs * program.linear_term, program.gap_floor
-        self._lengths = np.sqrt(np.maximum(program.space.diagonal, 1e-200))
-        # Only a hard margin's α can grow without end. It does so if the classes meet.
-        self._most_noise = 1e-4 if program.hard and not program.total else math.inf
+        self._lengths = np.sqrt(np.maximum(program.at_multipliers(program.space.diagonal), 1e-200))
+        # α grows without end if the primal is infeasible, as when a hard margin's classes meet.
+        unit = np.abs(program.linear_term).max()
+        self._most_noise = 1e-4 * unit if unit and program.may_diverge else math.inf
+        self._moves_margin = program.has_hinge_loss and (program.has_unit_margin or program.sums_bound_alpha)
         self._most_rows = int(min(max(math.sqrt(room / _BYTES_PER_ENTRY), 16), _MOST_SET_ROWS))
         self._set_rows = min(_SET_ROWS, self._most_rows)
         self._random = np.random.default_rng(0)
         self._value = self._mass = self._reach = 0.0  # the dual's value, Σ α_i, and Σ α_i ‖φ(x_i)‖
-        self.pace = Pace(control.tol, 100 + 40 * len(program) // self._set_rows, newton=not solver.compiled)
+        self.progress = Progress(
+            control.tol, 100 + 40 * len(program) // self._set_rows, newton=not solver.compiled
+        )
 
     def run(self, whole: Part, goal: float) -> None:
         """Until the estimated gap is `goal`, progress stalls, or a limit is reached."""
-        self._value = float(whole.beta @ (self._linear + whole.kinks)) / 2
+        self._value = float(whole.beta @ (self._linear + whole.slopes)) / 2
         self._mass = float(np.abs(whole.beta).sum())
         self._reach = float(np.abs(whole.beta) @ self._lengths)
-        self.pace.restart()
+        self.progress.restart()
         self._ascend(whole, goal)
 
     def standing(self, part: Part) -> Standing:
-        return part.standing(self._mass)
+        return part.standing(self._mass, moves_margin=self._moves_margin)
 
     @property
     def _noise(self) -> float:
-        """A spread that rounding error hides."""
+        """A violation that rounding error hides."""
         return EPS / 16 * self._reach * (self._reach / self._mass) if self._mass > 0 else 0.0
 
     def _ascend(self, part: Part, goal: float) -> None:
         recent, large = np.arange(0), len(part) > 2 * self._set_rows
         may_shrink = large
-        while not (self.pace.stalled or self.control.stopped_by):
+        while not (self.progress.stalled or self.control.stopped_by):
             standing = self.standing(part)
             gap = standing.relative_gap(self._value, self._floor)
-            if not (gap > goal and standing.spread > self._noise and self._noise < self._most_noise):
+            if not (gap > goal and standing.violation > self._noise and self._noise < self._most_noise):
                 return
-            active = selection.unsettled(standing, standing.spread / 5) if may_shrink else part.rows
+            active = selection.unsettled(standing, standing.violation / 5) if may_shrink else part.rows
             if len(active) < 0.6 * len(part):
                 # Each new set of active rows costs a factor, or a copy from the cache.
-                dear = self.pace.newton or self.values.nanoseconds > 10
+                dear = self.progress.newton or self.values.nanoseconds > 10
                 steps, stride = self.control.iterations, 1000 if dear and gap < FAR_GAP else 30
                 self._ascend_on(part, active, max(goal / 2, min(gap, 1) / stride))
                 recent, may_shrink = np.arange(0), self.control.iterations > steps
@@ -80,16 +84,16 @@ class Ascent:
         inner = part.take(active)
         self._ascend(inner, goal)
         change = inner.beta - part.beta[active]
-        part.beta[active], part.kinks[active] = inner.beta, inner.kinks
+        part.beta[active], part.slopes[active] = inner.beta, inner.slopes
         moved, others = np.flatnonzero(change), np.delete(np.arange(len(part)), active)
         if not self.control.stopped_by:
-            part.kinks[others] -= self.values.product(inner.rows[moved], change[moved], part.rows[others])
+            part.slopes[others] -= self.values.product(inner.rows[moved], change[moved], part.rows[others])
 
     def _take_stock(self, part: Part, standing: Standing, gap: float) -> None:
         rows = min(len(standing.free) + self._set_rows, self._most_rows, len(part))
         price = newton_nanoseconds(min(len(standing.free), rows)) + rows * rows * self.values.nanoseconds
-        self.pace.note(gap, price, all_free_fit=self._holds(standing.free))
-        if self.pace.newton:
+        self.progress.note(gap, price, all_free_fit=self._holds(standing.free))
+        if self.progress.newton:
             self.values = self.values.in_double()
         self.values.attend(part.rows)
 
@@ -100,8 +104,10 @@ class Ascent:
         free, most = standing.free, self._most_rows
         if len(part) <= min(2 * self._set_rows, most):
             return np.arange(len(part))
-        size = min(most if self.pace.newton else int(np.clip(len(free) // 4, _SET_ROWS, 2 * _SET_ROWS)), most)
-        if self.pace.newton and self._holds(free):
+        size = min(
+            most if self.progress.newton else int(np.clip(len(free) // 4, _SET_ROWS, 2 * _SET_ROWS)), most
+        )
+        if self.progress.newton and self._holds(free):
             kept, size = free, min(len(free) + self._set_rows, most)
         elif len(free) <= size // 2:
             kept = recent if gap > FAR_GAP else free
@@ -115,7 +121,7 @@ class Ascent:
 
     def _neighbourhood(self, part: Part, standing: Standing, size: int) -> Indices | None:
         free = standing.free
-        worst = part.rows[free[[np.abs(part.kinks[free] - standing.offset).argmax()]]]
+        worst = part.rows[free[[np.abs(standing.rising[free] - standing.offset).argmax()]]]
         products = self.values.product(worst, np.ones(1), part.rows)
         return selection.neighbourhood(
             standing, products / self._lengths[worst] / self._lengths[part.rows], size
@@ -124,17 +130,17 @@ class Ascent:
     def _step(self, part: Part, places: Indices, gap: float, goal: float) -> Indices:
         """Solve a working set, no more finely than `goal` needs. Returns rows to keep in the next."""
         block = part.take(places)
-        K, spread = self.values.block(block.rows), block.standing(0).spread
+        K, violation = self.values.block(block.rows), block.standing(0).violation
         # Accuracy is wasted on rows that the others will disturb.
         final = len(block) == len(part) and gap < FAR_GAP
-        share = 1 / (100 if self.pace.newton else 20) / (100 if final else 1)
-        tolerance = max(spread * max(share, goal / gap / 4), self._noise, 1e-200)
-        if self.pace.newton:
+        share = 1 / (100 if self.progress.newton else 20) / (100 if final else 1)
+        tolerance = max(violation * max(share, goal / gap / 4), self._noise, 1e-200)
+        if self.progress.newton:
             self.solver.pairs_and_newton(K, block, tolerance)
         else:
             steps = self.solver.pairs(K, block, tolerance, _PAIRS_PER_ROW * len(block))
-            self.pace.struggling = steps == _PAIRS_PER_ROW * len(block)
-            self.pace.spent += steps * self.solver.step_nanoseconds(len(block)) + 4 * K.size
+            self.progress.struggling = steps == _PAIRS_PER_ROW * len(block)
+            self.progress.spent += steps * self.solver.step_nanoseconds(len(block)) + 4 * K.size
         change = block.beta - part.beta[places]
         self._apply(part, places, block, change)
         free = block.free()
@@ -143,11 +149,11 @@ class Ascent:
     def _apply(self, part: Part, places: Indices, block: Part, change: Vector) -> None:
         moved = np.flatnonzero(change)
         if not moved.size:
-            self.pace.note_no_change()
-        self._value += float(change @ (part.kinks[places] + block.kinks)) / 2
+            self.progress.note_no_change()
+        self._value += float(change @ (part.slopes[places] + block.slopes)) / 2
         growth = np.abs(block.beta) - np.abs(part.beta[places])
         self._mass += float(growth.sum())
         self._reach += float(growth @ self._lengths[block.rows])
         part.beta[places] = block.beta
-        part.kinks[:] -= self.values.product(block.rows[moved], change[moved], part.rows)
-        self.pace.spent += len(moved) * len(part) * min(self.values.nanoseconds, 2) / 4
+        part.slopes[:] -= self.values.product(block.rows[moved], change[moved], part.rows)
+        self.progress.spent += len(moved) * len(part) * min(self.values.nanoseconds, 2) / 4

@@ -80,7 +80,7 @@ class _RowTable(Values):
         self._clock += 1
         slots = self._slot_of[rows]
         self._last_used[slots[slots >= 0]] = self._clock
-        missing = rows[slots < 0]
+        missing = np.unique(rows[slots < 0])
         if missing.size:
             spare = np.sort(np.argpartition(self._last_used, len(missing) - 1)[: len(missing)])
             evicted = self._row_in[spare]

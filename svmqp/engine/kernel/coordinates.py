@@ -1,11 +1,10 @@
 """A first stage for the linear kernel: sweeps of coordinate ascent, each as cheap as reading the data.
 
-The equality is kept by the method of multipliers. This settles most wide problems outright, and leaves the
+The equalities are kept by the method of multipliers. This settles most wide problems outright, and leaves the
 ill-conditioned ones to the working sets. It loads Numba.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -27,32 +26,50 @@ _FEW_FREE = 3000  # Newton's method can take over from here, so less patience is
 
 def sweep_coordinates(program: Program, whole: Part, control: Control, goal: float) -> None:
     """Improve `whole` in place, until the estimated gap is `goal` or has stopped halving."""
-    X, linear = program.space.X, program.signs * program.linear_term
+    X, linear, count = program.space.X, program.signs * program.linear_term, len(program.sums)
     penalty = float(program.space.diagonal.mean()) / 4
-    rows = (whole.beta, whole.low, whole.high, linear, read_only(program.space.diagonal))
+    diagonal_term = np.zeros(len(whole)) if program.diagonal_term is None else program.diagonal_term
+    # A row of zeros has no curvature, and would take an infinite step.
+    curvature = np.maximum(program.at_multipliers(program.space.diagonal) + diagonal_term, 1e-9 * penalty)
+    points = program.at_multipliers(np.arange(X.shape[0]))
+    rows = (
+        whole.beta,
+        whole.low,
+        whole.high,
+        linear,
+        diagonal_term.copy(),
+        curvature,
+        points,
+        program.group_of.copy(),
+    )
+    equalities = np.zeros((count + 1, 3))  # the last stays without effect, for NO_GROUP
+    offsets, excesses, penalties = equalities.T
+    penalties[:count] = penalty
     flat, random = _flat(X), np.random.default_rng(0)
-    per_call = max(1, int(_ENTRIES_PER_CALL * len(whole) / max(X.size, 1)))
-    w, offset, best, idle = whole.beta @ X, None, math.inf, 0
+    per_call = max(1, int(_ENTRIES_PER_CALL * X.shape[0] / max(X.size, 1)))
+    w, best, idle = program.per_point(whole.beta) @ X, math.inf, 0
     while penalty > 0:
         standing = whole.standing(float(np.abs(whole.beta).sum()))
-        gap = standing.relative_gap(float(whole.beta @ (linear + whole.kinks)) / 2, program.gap_floor)
+        gap = standing.relative_gap(float(whole.beta @ (linear + whole.slopes)) / 2, program.gap_floor)
         best, idle = (gap, 0) if gap < best / 2 else (best, idle + 1)
         if gap <= goal or idle > (8 if len(standing.free) < _FEW_FREE else 60):
             return
         if not control.proceed(min(gap, 1.0)):
             return
-        active = unsettled(standing, standing.spread / 4)
-        offset, excess = standing.offset if offset is None else offset, 0.0
+        active = unsettled(standing, standing.violation / 4)
+        excesses[:] = 0
+        if not offsets.any():
+            offsets[:count] = standing.offsets[:count]
         for _ in range(min(_PASSES * len(whole) // len(active), _MOST_SWEEPS)):
             for order in np.array_split(random.permutation(active), len(active) // per_call + 1):
-                excess = sweep(flat, order, rows, w, offset, excess, penalty)
-            offset += penalty * excess
+                sweep(flat, order, rows, w, equalities)
+            offsets += penalties * excesses
         whole.beta[:] = program.signs * make_feasible(program, program.signs * whole.beta)
-        w = whole.beta @ X
-        whole.kinks[:] = linear - X @ w
+        w = program.per_point(whole.beta) @ X
+        whole.slopes[:] = program.breakpoints(X @ w) - diagonal_term * whole.beta
 
 
-def _flat(X: Matrix) -> tuple[Any, Any, Any]:
+def _flat(X: Matrix) -> tuple[Matrix, ...]:
     if sparse.issparse(X):
         return compressed_rows(X)
     starts = read_only(np.arange(len(X) + 1) * X.shape[1], np.int64)

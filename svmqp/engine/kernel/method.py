@@ -5,21 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.data.arrays import Indices, Vector, seeded_rows
+from svmqp.data.arrays import Indices, Vector
 from svmqp.engine.control import Control
 from svmqp.engine.kernel.ascent import Ascent
 from svmqp.engine.kernel.block import BlockSolver
-from svmqp.engine.kernel.kinks import Anchor, kinks_of
+from svmqp.engine.kernel.hessian import hessian_of
 from svmqp.engine.kernel.part import Part
 from svmqp.engine.kernel.selection import unsettled
+from svmqp.engine.kernel.slopes import Anchor, slopes_of
+from svmqp.engine.kernel.start import cold_start
 from svmqp.engine.kernel.values import Values, values_of
+from svmqp.engine.without_w import answer_without_w
 from svmqp.kernels.space import SMALL_ROWS, LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
 
 _ALWAYS_POLISHED_ROWS = 300
-_SINGLE_GAP = 3e-5  # about as far as kinks from single precision can be trusted
+_SINGLE_GAP = 3e-5  # about as far as slopes from single precision can be trusted
 _ROUNDS = 6
 _MEGABYTE = 2**20
 _CACHE_SHARE = 0.7  # of cache_mb; the rest is for the matrices of a working set
@@ -29,17 +32,21 @@ _CACHE_SHARE = 0.7  # of cache_mb; the rest is for the matrices of a working set
 class _Memory:
     """What one solve leaves to the next in the same space."""
 
+    program: Program
     values: Values
     anchor: Anchor | None = None
 
 
 def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
+    if (trivial := answer_without_w(program, control.tol)) is not None:
+        return trivial
     compiled = len(program) > SMALL_ROWS
     with _threads(compiled):
         memory = _recall(program, control, compiled)
         room = (1 - _CACHE_SHARE) * control.cache_mb * _MEGABYTE
-        ascent = Ascent(program, memory.values, BlockSolver(compiled, control.out_of_time), control, room)
-        whole = _starting_point(program, memory, start)
+        hessian = hessian_of(program, memory.values)
+        ascent = Ascent(program, hessian, BlockSolver(compiled, control.out_of_time), control, room)
+        whole = _starting_point(program, hessian, memory.anchor, start)
         if compiled and isinstance(program.space, LinearSpace):
             from svmqp.engine.kernel.coordinates import sweep_coordinates
 
@@ -57,11 +64,14 @@ def _threads(compiled: bool) -> AbstractContextManager[None]:
 
 def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
     room = _CACHE_SHARE * control.cache_mb * _MEGABYTE
-    again = isinstance(control.memory, _Memory) and control.memory.values.space is program.space
-    if not again:
-        control.memory = None  # frees the old cache first
-        control.memory = _Memory(values_of(program.space, room, compiled=compiled))
-    memory: _Memory = control.memory
+    memory = control.memory
+    if not (isinstance(memory, _Memory) and memory.program.space is program.space):
+        control.memory = memory = None  # frees the old cache first
+    again = memory is not None
+    if memory is None:
+        control.memory = memory = _Memory(program, values_of(program.space, room, compiled=compiled))
+    elif not np.array_equal(np.asarray(memory.program.points), np.asarray(program.points)):
+        memory.program, memory.anchor = program, None
     if compiled:
         from svmqp.engine.kernel.cache import cached, cached_on_a_path
 
@@ -69,23 +79,12 @@ def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
     return memory
 
 
-def _starting_point(program: Program, memory: _Memory, start: Vector | None) -> Part:
-    rows, edge = np.arange(len(program)), program.signs * program.price
-    beta = program.signs * (_cold_start(program, memory.values) if start is None else start)
-    kinks = kinks_of(program, memory.values, beta, rows, memory.anchor)
-    return Part(rows, beta, np.minimum(edge, 0), np.maximum(edge, 0), kinks)
-
-
-def _cold_start(program: Program, values: Values) -> Vector:
-    """Zero for a classifier. A detector spends its total on the rows that lie farthest out."""
-    alpha = np.zeros(len(program))
-    if program.total:
-        sample = seeded_rows(len(program), 128)
-        scores = values.product(sample, np.full(len(sample), 1 / len(sample)), np.arange(len(program)))
-        order = np.argsort(scores - program.linear_term, kind="stable")
-        price = np.minimum(program.price[order], program.total)
-        alpha[order] = np.clip(program.total - (np.cumsum(price) - price), 0, price)
-    return alpha
+def _starting_point(program: Program, hessian: Values, anchor: Anchor | None, start: Vector | None) -> Part:
+    rows = np.arange(len(program))
+    beta = cold_start(program, hessian) if start is None else program.signs * start
+    slopes = slopes_of(program, hessian, beta, rows, anchor)
+    groups = program.groups if program.sums else program.group_of
+    return Part(rows, beta, program.low, program.high, slopes, groups, program.diagonal_term)
 
 
 class _Rounds:
@@ -104,7 +103,7 @@ class _Rounds:
         for attempt in range(_ROUNDS):
             point = self._attempt(tol / 2 / 4**attempt, single)
             gap = point.certificate.gap
-            stuck = ascent.pace.stalled or (best is not None and not gap < best.certificate.gap / 2)
+            stuck = ascent.progress.stalled or (best is not None and not gap < best.certificate.gap / 2)
             best, single = better(best, point), ascent.values.dtype == np.float32
             if gap <= tol or self.control.stopped_by or self.control.out_of_time():
                 break
@@ -113,7 +112,7 @@ class _Rounds:
             if stuck or gap > 100 * tol:
                 ascent.values = ascent.values.in_double()
             self.whole.beta[:] = self.program.signs * point.alpha
-            self.whole.kinks[:] = self._exact_kinks(self.whole.rows)
+            self.whole.slopes[:] = self._exact_slopes(self.whole.rows)
         assert best is not None
         return best
 
@@ -128,22 +127,22 @@ class _Rounds:
         return point
 
     def _has_drifted(self) -> bool:
-        """Whether, on a few free rows, single precision has left errors that rival the spread."""
+        """Whether, on a few free rows, single precision has left errors that rival the violation."""
         standing = self.ascent.standing(self.whole)
         rows = standing.free[:: len(standing.free) // 32 + 1]
         if self.control.stopped_by or not rows.size:
             return False
-        return bool(np.std(self._exact_kinks(rows) - self.whole.kinks[rows]) > standing.spread / 8)
+        return bool(np.std(self._exact_slopes(rows) - self.whole.slopes[rows]) > standing.violation / 8)
 
     def _refresh(self) -> None:
-        """Exact kinks for the rows near the margin. Later changes are small enough for single precision."""
+        """Exact slopes for the rows near the margin. Later changes are small enough for single precision."""
         if not self.control.stopped_by:
             standing = self.ascent.standing(self.whole)
-            near = unsettled(standing, 10 * standing.spread + 1e-3 * float(np.std(self.whole.kinks)))
-            self.whole.kinks[near] = self._exact_kinks(near)
+            near = unsettled(standing, 10 * standing.violation + 1e-3 * float(np.std(self.whole.slopes)))
+            self.whole.slopes[near] = self._exact_slopes(near)
 
-    def _exact_kinks(self, rows: Indices) -> Vector:
-        return kinks_of(
+    def _exact_slopes(self, rows: Indices) -> Vector:
+        return slopes_of(
             self.program, self.ascent.values.in_double(), self.whole.beta, rows, self.memory.anchor
         )
 
@@ -151,7 +150,7 @@ class _Rounds:
 def _finished(program: Program, best: Certified, control: Control) -> Certified:
     """The active-set finish: for the last digits of a small problem, and for one that rounding stalled."""
     short = best.certificate.gap > control.tol
-    free = np.count_nonzero((best.alpha > 0) & (best.alpha < program.price))
+    free = np.count_nonzero(program.is_free(best.alpha))
     fits = 32 * free**2 <= max(control.cache_mb, 8) * _MEGABYTE
     if control.stopped_by or not fits or not (short or len(program) <= _ALWAYS_POLISHED_ROWS):
         return best

@@ -7,6 +7,8 @@ from scipy import linalg
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector
 from svmqp.engine.kernel.part import Part
+from svmqp.kernels.space import Rows
+from svmqp.optimality.direction import Equalities
 
 _BATCH = 32
 _MOST_PINS = 1024
@@ -19,21 +21,23 @@ def newton_nanoseconds(rows: int) -> float:
 def newton_step(K: Matrix, part: Part, out_of_time: Callable[[], bool]) -> None:
     """Maximise over the free rows, pinning each that meets a bound on the way. Never lowers the dual."""
     free = part.free()
-    if len(free) < 2:
-        return
     face = part.take(free)
-    slopes = face.kinks - face.kinks.mean()
+    equalities = Equalities(face.group_of)
+    if len(free) <= len(equalities):
+        return
+    slopes = equalities.project(face.slopes)
     factor = _factor(K, free)
     if factor is None:
         return
-    _walk(face, _Directions(factor, slopes), out_of_time)
-    _restore_sum(face, face.beta - part.beta[free])
+    _walk(face, _Directions(factor, slopes, equalities), len(free) - len(equalities), out_of_time)
+    for members in equalities.members:
+        _restore_sum(face, members, face.beta - part.beta[free])
     change = np.zeros(len(part))
     change[free] = face.beta - part.beta[free]
     effect = K @ change
     if change[free] @ (slopes - effect[free] / 2) > 0:
         part.beta[free] = face.beta
-        part.kinks[:] -= effect
+        part.slopes[:] -= effect
 
 
 def _factor(K: Matrix, free: Indices) -> Matrix | None:
@@ -52,11 +56,18 @@ def _factor(K: Matrix, free: Indices) -> Matrix | None:
 class _Directions:
     """The way to the optimum as rows get pinned. Each pin is a rank-one change to the inverse of K."""
 
-    def __init__(self, factor: Matrix, slopes: Vector) -> None:
+    def __init__(self, factor: Matrix, slopes: Vector, equalities: Equalities) -> None:
         self._factor, self._columns = factor, dict[int, Vector]()
-        self.direction, across = self._solve(np.column_stack([slopes, np.ones(len(slopes))])).T
+        sides = np.zeros((len(slopes), 1 + len(equalities)))
+        sides[:, 0] = slopes
+        for column, members in enumerate(equalities.members, 1):
+            sides[members, column] = 1
+        self.direction, *across = self._solve(sides).T
         self._changes, self._pins = np.empty((min(len(slopes), _MOST_PINS), len(slopes))), 0
-        self._hold(across, across.sum(), self.direction.sum())
+        for solved, members in zip(across, equalities.members, strict=True):
+            changes = self._changes[: self._pins]
+            solved -= changes[:, members].sum(axis=1) @ changes
+            self._fix(solved, solved[members].sum(), self.direction[members].sum())
 
     def pin(self, row: int, reach: Vector) -> bool:
         """`reach` tells which rows will probably be next. False when no more can be pinned."""
@@ -67,9 +78,9 @@ class _Directions:
             self._columns = dict(zip(soon.tolist(), self._solve(units).T, strict=True))
         changes = self._changes[: self._pins]
         column = self._columns[row] - changes[:, row] @ changes
-        return self._hold(column, column[row], self.direction[row])
+        return self._fix(column, column[row], self.direction[row])
 
-    def _hold(self, column: Vector, pivot: float, excess: float) -> bool:
+    def _fix(self, column: Vector, pivot: float, excess: float) -> bool:
         if not pivot > 0 or self._pins == len(self._changes):
             return False
         self.direction = self.direction - column * (excess / pivot)
@@ -81,9 +92,9 @@ class _Directions:
         return linalg.lapack.dpotrs(self._factor, right, lower=True)[0]
 
 
-def _walk(face: Part, directions: _Directions, out_of_time: Callable[[], bool]) -> None:
+def _walk(face: Part, directions: _Directions, freedom: int, out_of_time: Callable[[], bool]) -> None:
     moving = np.ones(len(face), bool)
-    for _ in range(len(face) - 1):
+    for _ in range(freedom):
         step = directions.direction * moving
         bound = np.where(step > 0, face.high, face.low)
         with np.errstate(over="ignore"):
@@ -100,13 +111,12 @@ def _walk(face: Part, directions: _Directions, out_of_time: Callable[[], bool]) 
     np.clip(face.beta, face.low, face.high, out=face.beta)
 
 
-def _restore_sum(face: Part, change: Vector) -> None:
-    """Rounding lets Σβ drift. Take the drift back from the free rows, or else from the step itself."""
-    drift = change.sum()
-    room = np.zeros(len(face))
-    free = face.free()
-    room[free] = np.minimum(face.beta - face.low, face.high - face.beta)[free]
+def _restore_sum(face: Part, members: Rows, change: Vector) -> None:
+    """Rounding lets a group's Σβ drift. Take the drift back from its free rows, or else from the step."""
+    beta, low, high, change = (vector[members] for vector in (face.beta, face.low, face.high, change))
+    drift, room = change.sum(), np.minimum(beta - low, high - beta)
+    room = np.where(np.isinf(room), np.abs(beta), room)
     if room.sum() <= abs(drift) and abs(drift) > 8 * EPS * np.abs(change).sum():
         room = np.where(change * drift > 0, np.abs(change), 0)
     if room.sum() >= abs(drift) > 0:
-        np.clip(face.beta - drift * (room / room.sum()), face.low, face.high, out=face.beta)
+        face.beta[members] = np.clip(beta - drift * (room / room.sum()), low, high)

@@ -1,9 +1,12 @@
 """Which rows to work on next. Every function returns ascending places in a part."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from svmqp.data.arrays import Indices, Vector
 from svmqp.engine.kernel.part import Standing
+from svmqp.optimality.program import NO_GROUP
 
 
 def unsettled(standing: Standing, margin: float) -> Indices:
@@ -16,10 +19,22 @@ def worst(standing: Standing, kept: Indices, fresh: int) -> Indices:
     """`kept`, and up to `fresh` other rows: half that most want to rise, and half that most want to fall."""
     chosen = np.zeros(len(standing.rising), bool)
     chosen[kept] = True
-    for wish, partners in ((standing.rising, standing.falling), (-standing.falling, -standing.rising)):
-        eager = np.flatnonzero((wish > partners.min()) & ~chosen)
-        chosen[eager[largest(wish[eager], fresh // 2)]] = True
+    sides = list(_sides(standing))
+    for wish, least in sides:
+        eager = np.flatnonzero((wish > least) & ~chosen)
+        chosen[eager[largest(wish[eager], fresh // len(sides))]] = True
     return np.flatnonzero(chosen)
+
+
+def _sides(standing: Standing) -> Iterator[tuple[Vector, float]]:
+    """For each group and direction: how much every row wants to move so, and the least that is of use."""
+    groups = standing.groups
+    for group in [0] if groups is None else range(groups.min(), groups.max() + 1):
+        up, down = standing.rising, -standing.falling
+        if groups is not None:
+            up, down = (np.where(groups == group, wish, -np.inf) for wish in (up, down))
+        yield up, 0.0 if group == NO_GROUP else -down.max()
+        yield down, 0.0 if group == NO_GROUP else -up.max()
 
 
 def scattered(standing: Standing, kept: Indices, fresh: int, random: np.random.Generator) -> Indices:

@@ -1,7 +1,8 @@
-"""Where kernel values come from: a square block for a working set, and products that update the kinks."""
+"""Where kernel values come from: a square block for a working set, and products that update the slopes."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +11,14 @@ from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, row_blocks
 from svmqp.kernels.formulas import CompiledKernel, Precomputed
 from svmqp.kernels.space import LinearSpace, Space
 
+if TYPE_CHECKING:
+    from svmqp.kernels.compiled.blocks import Tiles
+
 
 class Values:
-    """Values from `space.gram`, computed whenever they are asked for. Row numbers always ascend."""
+    """Values from `space.gram`, computed on demand. Only a block may have rows out of order."""
 
-    dtype: Any = np.float64
+    dtype: type[np.floating] = np.float64
     nanoseconds = 20.0  # for one value
 
     def __init__(self, space: Space) -> None:
@@ -102,7 +106,7 @@ class _Features(Values):
 class Tiled(Values):
     """A Gaussian or polynomial kernel from compiled loops."""
 
-    def __init__(self, space: Space, tiles: Any, dtype: Any) -> None:
+    def __init__(self, space: Space, tiles: "Tiles", dtype: type[np.floating]) -> None:
         super().__init__(space)
         self._tiles, self.dtype, self.nanoseconds = tiles, dtype, tiles.nanoseconds
 
@@ -118,6 +122,8 @@ class Tiled(Values):
 
 def values_of(space: Space, room: float, *, compiled: bool) -> Values:
     """The fastest source, which may be in single precision. `room` is the bytes that it may store."""
+    if not isinstance(space, LinearSpace) and space.constant:
+        space = replace(space, constant=0.0)  # `hessian_of` adds it
     if not isinstance(space, LinearSpace) and isinstance(space.kernel, Precomputed):
         return _Stored(space, space.X)
     if not compiled and 8 * len(space) ** 2 <= room:

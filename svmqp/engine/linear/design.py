@@ -1,12 +1,21 @@
-"""One block's rows z_i = y_i (x_i, 1), laid out for the weighted Gram matrix that every step needs."""
+"""One block's rows z_k = s_k (x_r(k), e_G(k)), laid out for the weighted Gram matrix that every step needs.
+
+e_G has a 1 for the row's equality, so that ⟨z_k, (w, b)⟩ is its signed score.
+"""
 
 from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.blocks import Blocks
 from svmqp.optimality.program import Program
+
+_Value = TypeVar("_Value")
+PerBlock: TypeAlias = _Value | Blocks  # one value for rows in memory, or one for each block
 
 _COMMON_SHARE = 0.06  # of non-zeros in a column, from which BLAS beats a sparse product
 _CACHED_ENTRIES = 1 << 19
@@ -68,17 +77,76 @@ class _SparseRows:
         return gram[self.place][:, self.place]
 
 
+def _rows(X: Matrix, signs: Vector) -> _DenseRows | _SparseRows:
+    return _SparseRows(X, signs) if sparse.issparse(X) else _DenseRows(X, signs)
+
+
+class _WideRows:
+    """Any equalities, and any number of multipliers for a point, whose features are still stored once."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.points = program, _rows(program.space.X, np.ones(len(program.space)))
+        self.members = (program.group_of == np.arange(len(program.sums))[:, None]).astype(float)
+
+    def times(self, v: Vector) -> Vector:
+        program, (w, offsets) = self.program, np.split(v, [self.program.width])
+        scores = program.at_multipliers(self.points.times(np.append(w, 0)))
+        return program.signs * (scores + program.offset_of(offsets))
+
+    def combine(self, *weights: Vector) -> Matrix:
+        return self._unsigned(self.program.signs * np.array(weights))
+
+    def gram(self, weight: Vector) -> Matrix:
+        features = self.points.gram(self.program.per_point(weight))[:-1, :-1]
+        if not len(self.members):
+            return features
+        border = self._unsigned(self.members * weight)
+        return np.vstack([np.hstack([features, border[:, : len(features)].T]), border])
+
+    def _unsigned(self, weights: Matrix) -> Matrix:
+        features = self.points.combine(*map(self.program.per_point, weights))[:, :-1]
+        return np.hstack([features, weights @ self.members.T])
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
-    Z: _DenseRows | _SparseRows
+    Z: _DenseRows | _SparseRows | _WideRows
     linear_term: Vector
     price: Vector | None  # None where no price can bind
+    lower: Vector | None
+    diagonal_term: Vector | None
+    bounded: NDArray[np.bool_] | None  # whether each lower bound, and each price, is finite; None if all are
 
-    def shortfall(self, v: Vector) -> Vector:
-        return self.linear_term - self.Z.times(v)
+    @property
+    def room(self) -> Vector | float:
+        """u − l."""
+        price = np.inf if self.price is None else self.price
+        return price if self.lower is None else price - self.lower
+
+    def shortfall(self, v: Vector, alpha: Vector | None = None) -> Vector:
+        shortfall = self.linear_term - self.Z.times(v)
+        return (
+            shortfall
+            if self.diagonal_term is None or alpha is None
+            else shortfall - self.diagonal_term * alpha
+        )
+
+    def masked(self, pairs: Matrix, filler: float = 0.0) -> Matrix:
+        """`filler` for the pairs that do not exist, as their bound is infinite."""
+        return pairs if self.bounded is None else np.where(self.bounded, pairs, filler)
 
 
-def design_of(program: Program, hard: bool) -> Design:
-    X = program.space.X
-    rows = _SparseRows(X, program.signs) if sparse.issparse(X) else _DenseRows(X, program.signs)
-    return Design(rows, program.linear_term, None if hard else program.price)
+def design_of(program: Program, priced: bool) -> Design:
+    """`priced` says whether any price of the whole program can bind."""
+    one_each = len(program.sums) == 1 and program.points is None and program.groups is None
+    rows = _rows(program.space.X, program.signs) if one_each else _WideRows(program)
+    bounded = np.isfinite([np.broadcast_to(program.least, len(program)), program.price][: 1 + priced])
+    price = program.price if priced else None
+    return Design(
+        rows,
+        program.linear_term,
+        price,
+        program.lower,
+        program.diagonal_term,
+        None if bounded.all() else bounded,
+    )

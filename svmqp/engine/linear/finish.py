@@ -1,8 +1,8 @@
 """From an interior point of the working set to a certified point of the whole program, with exact bounds."""
 
 import itertools
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from svmqp.data.arrays import Vector
 from svmqp.data.blocks import deal, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
+from svmqp.engine.linear.design import Design, PerBlock
 from svmqp.engine.linear.path import Iterate
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.polish import polish
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import PER_MULTIPLIER, Program
 
 _POLISHED_ENTRIES = 1 << 21
 # Where the gap is already met, the active-set finish only adds digits, so it gets a few cheap steps.
@@ -26,45 +27,55 @@ _CHEAP_OPERATIONS = 2e6
 class Round:
     """A working set, and the iterate at which the work on it stopped."""
 
-    places: Any  # of the rows, block by block
+    places: PerBlock[working_set.Places]
     rows: float
-    small: Any  # the smaller program: in the same blocks, or fetched from them as one
+    small: PerBlock[Program]  # the smaller program: in the same blocks, or fetched from them as one
     sizes: list[int]  # its rows from each block
-    design: Any
+    design: PerBlock[Design]
     iterate: Iterate
 
 
-def finish(program: Program, latest: Round, control: Control) -> Certified:
+def finish(program: Program, latest: Round, control: Control, unit: float) -> Certified:
+    """`unit` is a typical size of the linear term."""
     iterate = latest.iterate
-    w: Any = iterate.v[:-1]
+    w: Vector | None = iterate.v[: program.width]
     if control.stopped_by:
-        alpha = each(steps.interior_alpha, iterate.point)
+        alpha = each(attrgetter("alpha"), iterate.point)
     else:
-        largest, spread = max(gather(_largest_alpha, iterate.point)), iterate.size if program.total else 1.0
-        alpha = each(steps.snapped_alpha, latest.design, iterate.point, largest, spread)
+        largest, mass = max(gather(_largest_alpha, iterate.point)), sum(map(abs, program.sums))
+        alpha = each(
+            steps.snapped_alpha, latest.design, iterate.point, largest, iterate.size / mass if mass else unit
+        )
         if sum(latest.sizes) * program.width <= _POLISHED_ENTRIES:
             point = _polished(fetched(latest.small)[0], np.concatenate(gather(np.asarray, alpha)), w, control)
             alpha, w = point.alpha, point.w
     if isinstance(alpha, np.ndarray):
         alpha = deal(np.split(alpha, np.cumsum(latest.sizes)[:-1]), latest.places)
-    return certify(program, each(working_set.spread, program.terms, latest.places, alpha), w)
+    return certify(program, each(working_set.expanded, program.terms, latest.places, alpha), w)
 
 
-def fetched(small: Any) -> tuple[Program, list[int]]:
+def fetched(small: PerBlock[Program]) -> tuple[Program, list[int]]:
     """The blocks of a small program as one in memory, and the number of rows from each."""
     parts = gather(_itself, small)
     if len(parts) == 1:
         return parts[0], [len(parts[0])]
-    signs, target, price = np.hstack([(part.signs, part.linear_term, part.price) for part in parts])
+    starts = np.cumsum([0, *(len(part.space) for part in parts)])
+    names = [name for name in PER_MULTIPLIER if getattr(parts[0], name) is not None]
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    if parts[0].points is not None:
+        joined["points"] = np.concatenate(
+            [start + part.points for start, part in zip(starts, parts, strict=False)]
+        )
     space = LinearSpace(np.vstack([part.space.X for part in parts]))
-    return Program(space, signs, target, price, parts[0].sums), [len(part) for part in parts]
+    return replace(parts[0], space=space, **joined), [len(part) for part in parts]
 
 
-def _polished(program: Program, alpha: Vector, w: Vector, control: Control) -> Certified:
+def _polished(program: Program, alpha: Vector, w: Vector | None, control: Control) -> Certified:
     start = certify(program, alpha, w)
-    free = np.count_nonzero((alpha > 0) & (alpha < program.price))
+    free = int(np.count_nonzero(program.is_free(alpha)))
     met = start.certificate.gap <= control.tol / 10
-    if met and free * program.width**2 > _CHEAP_OPERATIONS:
+    columns = program.width + (0 if program.diagonal_term is None else free)
+    if met and free * columns**2 > _CHEAP_OPERATIONS:
         return start
     taken = itertools.count()
     polished = polish(program, start, lambda: (met and next(taken) > _SPARE_STEPS) or control.out_of_time())
@@ -72,7 +83,7 @@ def _polished(program: Program, alpha: Vector, w: Vector, control: Control) -> C
 
 
 def _largest_alpha(point: steps.Point) -> float:
-    return float(steps.interior_alpha(point).max())
+    return float(np.abs(point.alpha).max())
 
 
 def _itself(program: Program) -> Program:

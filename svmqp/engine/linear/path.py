@@ -1,4 +1,4 @@
-"""Mehrotra's predictor-corrector method, on a Cholesky factor of the (d + 1) × (d + 1) normal matrix.
+"""Mehrotra's predictor-corrector method, on a Cholesky factor of a normal matrix of the size of (w, b).
 
 The rows and their variables stay in their blocks. Only v = (w, b) and sums over rows are handled here.
 """
@@ -6,7 +6,6 @@ The rows and their variables stay in their blocks. Only v = (w, b) and sums over
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,6 +13,7 @@ from scipy.linalg import lapack
 from svmqp.data.arrays import EPS, Matrix, Vector
 from svmqp.data.blocks import add_up, each, gather
 from svmqp.engine.linear import steps
+from svmqp.engine.linear.design import Design, PerBlock
 from svmqp.optimality.program import Program
 
 _MOST_STEPS = 200
@@ -23,7 +23,7 @@ _PATIENCE = 6  # steps without a better gap, once it is small enough for roundin
 @dataclass(frozen=True, eq=False)
 class Iterate:
     v: Vector
-    point: Any  # a `steps.Point` per block
+    point: PerBlock[steps.Point]
     factor: Matrix  # of the normal matrix, lower triangular
     gap: float  # an estimate: only a certificate's gap is a bound
     size: float  # of the objective
@@ -36,18 +36,22 @@ class Iterate:
 
 
 def follow(
-    program: Program, design: Any, v: Vector, point: Any, enough: Callable[[Iterate], bool]
+    program: Program,
+    design: PerBlock[Design],
+    v: Vector,
+    point: PerBlock[steps.Point],
+    enough: Callable[[Iterate], bool],
 ) -> Iterate:
     """Step until an iterate is `enough`. If rounding or the limit on steps comes first, return the best."""
-    curvature = np.append(np.ones(len(v) - 1), 0)
+    curvature = np.append(np.ones(program.width), np.zeros(len(program.sums)))
     best, waited, unsettled = None, 0, math.inf
     for _ in range(_MOST_STEPS):
         gram, (combined, pull), sums = add_up(steps.normal_sums, design, point)
         residual = combined - curvature * v
-        residual[-1] -= program.total
+        residual[program.width :] -= program.sums
         factor = _cholesky(gram + np.diag(curvature))
         gap, size = _gap(program, v, combined, residual, sums)
-        iterate = Iterate(v, point, factor, gap, size, sums[0] / sums[1], unsettled)
+        iterate = Iterate(v, point, factor, gap, size, sums[0] / max(sums[1], 1), unsettled)
         if not (math.isfinite(gap) and np.isfinite(factor).all()):
             break
         if enough(iterate):
@@ -60,14 +64,16 @@ def follow(
     return best or iterate
 
 
-def _step(design: Any, iterate: Iterate, right: Vector, pairs: float) -> tuple[Vector, Any, int]:
+def _step(
+    design: PerBlock[Design], iterate: Iterate, right: Vector, pairs: float
+) -> tuple[Vector, PerBlock[steps.Point], int]:
     point, factor = iterate.point, iterate.factor
     predicted = each(steps.predictor, design, point, _solve(factor, right))
     pressures, seconds, sides, unsettled = zip(
         *gather(steps.predictor_sums, design, point, predicted), strict=True
     )
     reach = 1 / max(1, *pressures)
-    shrinkage = min(1, max(0, 1 - reach + reach**2 * sum(seconds) / (pairs * iterate.mu)))
+    shrinkage = min(1, max(0, 1 - reach + reach**2 * sum(seconds) / (pairs * iterate.mu))) if pairs else 0.0
     mu = iterate.mu * shrinkage**2
     # The second-order term is that of a whole step, and misleads when only a short one is possible.
     trust = min(1, 5 * reach)
@@ -85,10 +91,12 @@ def _gap(
 ) -> tuple[float, float]:
     """The products, plus what the broken constraints are worth; and the size of the objective."""
     products, _, broken, gain, mass = sums
-    dual = gain - combined[:-1] @ combined[:-1] / 2
-    gap = products + broken + residual[:-1] @ residual[:-1] / 2
+    features, offsets = slice(program.width), slice(program.width, None)
+    dual = gain - combined[features] @ combined[features] / 2
+    gap = products + broken + residual[features] @ residual[features] / 2
     size = max(abs(dual), abs(dual + gap), program.gap_floor) or 1.0
-    return float(gap + abs(residual[-1]) * (abs(v[-1]) + size / mass)), float(size)
+    imbalance = np.abs(residual[offsets]) @ (np.abs(v[offsets]) + size / (mass or 1.0))
+    return float(gap + imbalance), float(size)
 
 
 def _cholesky(matrix: Matrix) -> Matrix:

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
@@ -16,9 +15,11 @@ from svmqp.data.arrays import EPS, Matrix, Vector
 from svmqp.data.blocks import add_up, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
-from svmqp.engine.linear.design import design_of
+from svmqp.engine.linear.design import PerBlock, design_of
 from svmqp.engine.linear.finish import Round, fetched, finish
 from svmqp.engine.linear.path import Iterate, follow
+from svmqp.engine.linear.traits import traits_of
+from svmqp.engine.without_w import answer_without_w
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.program import Program
 
@@ -38,6 +39,8 @@ def suits(program: Program) -> bool:
 
 def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
     """The best certified point. `start` is not used: an interior method gains little from a vertex."""
+    if (trivial := answer_without_w(program, control.tol)) is not None:
+        return trivial
     # Inseparable classes send α to infinity. What is not finite ends a round, and fails the certificate.
     with np.errstate(all="ignore"):
         return _Rounds(program, control).run()
@@ -48,10 +51,10 @@ class _Estimate:
     """The end of a round, and how all the rows lie at that point."""
 
     round: Round
-    survey: Any  # a `working_set.Survey` per block
+    survey: PerBlock[working_set.Survey]
     sketch: Matrix
     value: float  # the primal objective
-    misplaced: float  # what the rows in a wrong group add to the gap
+    misplaced: float  # what the wrongly merged rows add to the gap
 
 
 class _Rounds:
@@ -59,23 +62,23 @@ class _Rounds:
         self.program, self.control = program, control
         self.aim = max(control.tol / 1000, 4 * EPS)
         self.least = 4.0 * program.width + 200
-        self.total_price, binding = add_up(_price_sums, program.terms)
-        self.hard = not binding
+        self.traits = traits_of(program)
+        self.hard = self.traits.hard
 
     def run(self) -> Certified:
         program, control = self.program, self.control
-        if self.total_price <= program.total * (1 + 64 * EPS):
-            return certify(program, each(attrgetter("price"), program.terms))  # the only feasible point
+        if self.traits.forced:
+            return certify(program, each(attrgetter("price"), program.terms))
         best, (centre, latest) = None, self._first_rounds()
         while True:
             iterate, ended = latest.iterate, not self._may_shrink(latest.iterate, latest.rows)
             hopeless = not iterate.relative_gap < 0.5
             if control.stopped_by or (ended and latest.rows >= len(program)) or (hopeless and self.hard):
-                return better(best, finish(program, latest, control))
+                return better(best, finish(program, latest, control, self.traits.unit or 1.0))
             estimate = self._estimate(latest)
             negligible = max(self._aim_for(iterate, len(program)) * iterate.size, iterate.gap)
             if ended and estimate.misplaced <= negligible:
-                best = better(best, finish(program, latest, control))
+                best = better(best, finish(program, latest, control, self.traits.unit or 1.0))
                 if best.certificate.gap <= max(control.tol, 2 * best.certificate.rounding):
                     return best
             centre, latest = self._next_round(centre, estimate, ended)
@@ -84,7 +87,7 @@ class _Rounds:
         program, m = self.program, len(self.program)
         doubt = 0 if self.hard else _DOUBT * m * math.sqrt(program.width)
         count = max(self.least, 0.6 * doubt ** (2 / 3))  # about half the rows that it leaves in doubt
-        if 3 * count > m:
+        if 3 * count > m or not self.traits.shrinks:
             return None, self._round(each(working_set.keep_all, program.terms), m)
         places = each(working_set.draw_sample, program.terms, count / m, program.width)
         sample = self._round(places, count, is_sample=True)
@@ -121,7 +124,12 @@ class _Rounds:
         return self._round(places, rows, None if cold else (last.iterate.v, mu))
 
     def _round(
-        self, places: Any, rows: float, warm: tuple[Vector, float] | None = None, *, is_sample: bool = False
+        self,
+        places: PerBlock[working_set.Places],
+        rows: float,
+        warm: tuple[Vector, float] | None = None,
+        *,
+        is_sample: bool = False,
     ) -> Round:
         reduction: Callable[..., Program] = working_set.sampled if is_sample else working_set.reduced
         entries = int(rows * self.program.width)
@@ -130,8 +138,8 @@ class _Rounds:
             small, sizes = fetched(small)
         else:
             sizes = gather(len, small)
-        design = each(design_of, small, self.hard, entries=entries)
-        v = warm[0] if warm else np.zeros(self.program.width + 1)
+        design = each(design_of, small, self.traits.priced, entries=entries)
+        v = warm[0] if warm else np.zeros(self.program.width + len(self.program.sums))
         if warm:
             point = each(steps.central_point, design, *warm)
         else:
@@ -148,21 +156,25 @@ class _Rounds:
 
     def _aim_for(self, iterate: Iterate, rows: float) -> float:
         # A few rows hold all of the gap, so it must be smaller before it tells which of them are at a bound.
-        aim, w = self.aim * rows / len(self.program), iterate.v[:-1]
-        if not self.program.total:
+        aim, w = self.aim * rows / len(self.program), iterate.v[: self.program.width]
+        if not any(self.program.sums):
             # At a low price the value is nearly all slack, and only a gap below ‖w‖² pins w down.
             aim *= min(1, 1000 * float(w @ w) / iterate.size)
         return max(aim, min(self.aim, 8 * EPS))
 
     def _cold_sizes(self, rows: float) -> tuple[float, float]:
         """An α and a slack in the units of the data."""
-        if not (self.hard or self.program.total):
-            return math.inf, 1.0
+        sums, unit = self.program.sums, self.traits.unit or 1.0
+        mass = sum(map(abs, sums))
+        if not (self.hard or mass):
+            return math.inf, unit
+        if not sum(sums) and self.traits.unit and mass:  # w can be 0, so the scores have the size of q
+            return mass / rows, unit
         norm = sum(gather(_squared_norm, self.program)) / len(self.program) or 1.0
-        return (1 / rows, norm) if self.program.total else (1 / norm, 1.0)
+        return (mass / rows, mass * norm) if mass else (unit / norm, unit)
 
     def _may_shrink(self, iterate: Iterate, rows: float) -> bool:
-        if self.hard or not self.aim < iterate.relative_gap < _LOOSE_GAP:
+        if self.hard or not self.traits.shrinks or not self.aim < iterate.relative_gap < _LOOSE_GAP:
             return False
         return _SHRINKAGE * max(self.least, 2 * iterate.unsettled) <= rows
 
@@ -172,19 +184,16 @@ class _Rounds:
         if np.isfinite(iterate.factor).all():
             probes = np.linalg.solve(iterate.factor.T, probes)
         survey = each(working_set.survey, program, places, iterate.v, probes, self.hard)
-        most = program.total or (2 * iterate.size if self.hard else math.inf)  # no α is larger
+        most = self.traits.most_alpha
+        if self.hard and most == math.inf:
+            most = 2 * iterate.size / (self.traits.unit or 1.0)  # Σ q α = ‖w‖² at a hard margin
         costs, sketches = zip(
             *gather(working_set.survey_sums, program.terms, places, survey, most), strict=True
         )
-        (slack, misplaced), w, b = np.sum(costs, axis=0), iterate.v[:-1], iterate.v[-1]
+        (slack, misplaced), (w, offsets) = np.sum(costs, axis=0), np.split(iterate.v, [program.width])
         return _Estimate(
-            latest, survey, np.hstack(sketches), w @ w / 2 + program.total * b + slack, misplaced
+            latest, survey, np.hstack(sketches), w @ w / 2 + offsets @ program.sums + slack, misplaced
         )
-
-
-def _price_sums(block: Program) -> tuple[float, int]:
-    """Σu, and how many prices can bind: Σα = 1 already keeps α within a price of 1."""
-    return float(block.price.sum()), int(np.count_nonzero(block.price < (block.total or math.inf)))
 
 
 def _squared_norm(block: Program) -> float:

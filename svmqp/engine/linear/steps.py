@@ -1,7 +1,8 @@
 """One block's part in an interior-point step. Nothing here changes its arguments, so any of it can be redone.
 
-With v = (w, b) and z_i = y_i (x_i, 1), a row's shortfall is r_i = q_i − ⟨z_i, v⟩ = ξ_i − s_i. A row has the
-complementary pair (α, s) and, if its price can bind, the pair (u − α, ξ). They are stacked in that order.
+With v = (w, b), a row's shortfall is r_k = q_k − ⟨z_k, v⟩ − d_k α_k = ξ_k − s_k. A row has the complementary
+pair (α − l, s) and, if prices can bind, the pair (u − α, ξ). They are stacked in that order. The pair of an
+infinite bound stays at (1, 0), where it has no effect.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _SIDES = np.array([[1.0], [-1.0]])  # how each pair's multiplier moves with α
 
 
 class Point(NamedTuple):
+    alpha: Vector
     multipliers: Matrix
     slacks: Matrix
     shortfall: Vector
@@ -27,51 +29,67 @@ class Move(NamedTuple):
     multipliers: Matrix
     slacks: Matrix
     scores: Vector
+    alpha: Vector  # the change itself
 
 
 def cold_point(design: Design, v: Vector, alpha: float, slack: float) -> Point:
-    """Every α at the given size or half its price, and every slack well clear of 0."""
-    shortfall = design.shortfall(v)
-    if design.price is None:
-        multipliers = np.full((1, len(shortfall)), alpha)
-        return _point(multipliers, np.maximum(-shortfall, 0)[None] + slack, shortfall)
-    alphas = np.minimum(alpha, design.price / 2)
-    slacks = np.maximum(-_SIDES * shortfall, 0) + slack
-    multipliers = np.stack([alphas, design.price - alphas])
-    slacks[1] *= alphas / multipliers[1]
-    return _point(multipliers, slacks, shortfall)
+    """Every α at the given distance from its bound or midway between two, and every slack well clear of 0."""
+    room = np.broadcast_to(design.room, len(design.linear_term))
+    distance = np.minimum(alpha, room / 2)
+    if design.diagonal_term is not None:
+        distance = np.where(np.isinf(room), np.minimum(distance, slack / design.diagonal_term), distance)
+    endless = np.isinf(distance)
+    distance[endless] = 1.0 if endless.all() else distance[~endless].mean()
+    alphas, multipliers = distance, distance[None]
+    if design.lower is not None:
+        below_price = np.zeros(len(room)) if design.price is None else design.price - distance
+        alphas = np.where(
+            np.isfinite(design.lower), design.lower + distance, np.nan_to_num(below_price, posinf=0)
+        )
+    slacks = np.maximum(-_SIDES * design.shortfall(v, alphas), 0) + slack
+    if design.price is not None:
+        multipliers = np.stack([distance, design.price - alphas])
+        slacks[1] *= distance / multipliers[1]
+    return _point(design, v, alphas, design.masked(multipliers, 1), design.masked(slacks[: len(multipliers)]))
 
 
 def central_point(design: Design, v: Vector, mu: float) -> Point:
-    """The point at which ξ − s = r and both products are μ: the root of a quadratic, row by row."""
+    """The point at which ξ − s = r and both products are μ: the root of a quadratic, row by row.
+
+    Only for the hinge loss with finite prices.
+    """
     assert design.price is not None
     shortfall, width = design.shortfall(v), mu / design.price
     half = np.abs(shortfall) / 2
     smaller = width + width**2 / (np.hypot(half, width) + half)
     slacks = smaller + np.maximum(-_SIDES * shortfall, 0)
-    return _point(mu / slacks, slacks, shortfall)
+    return _point(design, v, mu / slacks[0], mu / slacks, slacks)
 
 
 def advanced_point(design: Design, point: Point, move: Move, length: float, v: Vector) -> Point:
     multipliers = point.multipliers * (1 + length * move.multipliers)
-    return _point(multipliers, point.slacks * (1 + length * move.slacks), design.shortfall(v))
+    alpha = multipliers[0] if design.lower is None else point.alpha + length * move.alpha
+    return _point(design, v, alpha, multipliers, point.slacks * (1 + length * move.slacks))
 
 
 def normal_sums(design: Design, point: Point) -> tuple[Matrix, Matrix, Vector]:
     """ZᵀDZ; Zᵀα and ZᵀDr; and the sums that measure the gap."""
-    alpha, shortfall = point.multipliers[0], point.shortfall
-    pulls = design.Z.combine(alpha, point.weight * shortfall)
-    broken = alpha @ np.abs(shortfall + _signed_sum(point.slacks))
-    products = np.vdot(point.multipliers, point.slacks)
-    sums = np.array([products, point.slacks.size, broken, alpha @ design.linear_term, alpha.sum()])
+    alpha, size = point.alpha, point.alpha if design.lower is None else np.abs(point.alpha)
+    pulls = design.Z.combine(alpha, point.weight * point.shortfall)
+    residual = np.abs(point.shortfall + _signed_sum(point.slacks))
+    broken, gain = size @ residual, alpha @ design.linear_term
+    if design.diagonal_term is not None:
+        broken += point.weight @ residual**2
+        gain -= design.diagonal_term @ alpha**2 / 2
+    pairs = point.slacks.size if design.bounded is None else np.count_nonzero(design.bounded)
+    sums = np.array([np.vdot(point.multipliers, point.slacks), pairs, broken, gain, size.sum()])
     return design.Z.gram(point.weight), pulls, sums
 
 
 def predictor(design: Design, point: Point, change: Vector) -> Move:
     """Newton's direction towards products of 0."""
     scores = design.Z.times(change)
-    multipliers = _relative_change(point, point.shortfall - scores)
-    return Move(multipliers, -1 - multipliers, scores)
+    return _move(design, point, scores, point.shortfall - scores, -1.0)
 
 
 def predictor_sums(design: Design, point: Point, move: Move) -> tuple[float, float, Matrix, int]:
@@ -79,7 +97,7 @@ def predictor_sums(design: Design, point: Point, move: Move) -> tuple[float, flo
     and the number of rows that are unsettled: well inside their box, or headed for the margin."""
     second = point.slacks * move.multipliers * move.slacks
     sides = design.Z.combine(
-        point.weight * _signed_sum(1 / point.multipliers), point.weight * _signed_sum(second)
+        point.weight * _signed_sum(design.masked(1 / point.multipliers)), point.weight * _signed_sum(second)
     )
     loose = np.abs(point.shortfall) <= 3 * np.abs(move.scores)
     if design.price is not None:
@@ -92,8 +110,8 @@ def corrector(design: Design, point: Point, predicted: Move, change: Vector, mu:
     """Newton's direction towards products of μ, less a share of the predictor's second-order term."""
     scores = design.Z.times(change)
     aim = mu / (point.multipliers * point.slacks) - trust * predicted.multipliers * predicted.slacks
-    multipliers = _relative_change(point, point.shortfall - scores + _signed_sum(aim * point.slacks))
-    return Move(multipliers, aim - 1 - multipliers, scores)
+    residual = point.shortfall - scores + _signed_sum(design.masked(aim * point.slacks))
+    return _move(design, point, scores, residual, aim - 1)
 
 
 def pressure(move: Move) -> float:
@@ -101,27 +119,31 @@ def pressure(move: Move) -> float:
     return -float(np.minimum(move.multipliers.min(initial=0), move.slacks.min(initial=0)))
 
 
-def interior_alpha(point: Point) -> Vector:
-    return point.multipliers[0]
-
-
-def snapped_alpha(design: Design, point: Point, largest: float, spread: float) -> Vector:
+def snapped_alpha(design: Design, point: Point, largest: float, unit: float) -> Vector:
     """α, set to a bound where it is nearer to it than its row is to the margin, each on its own scale."""
+    distances, lower = design.masked(point.multipliers, np.inf), 0.0 if design.lower is None else design.lower
+    reached = distances * unit < point.slacks * np.minimum(largest, design.room)
     if design.price is None:
-        return np.where(point.multipliers[0] * spread < point.slacks[0] * largest, 0, point.multipliers[0])
-    reached = point.multipliers * spread < point.slacks * np.minimum(largest, design.price)
-    upper = point.multipliers[1] < point.multipliers[0]
-    return np.where(np.where(upper, reached[1], reached[0]), upper * design.price, point.multipliers[0])
+        return np.where(reached[0], lower, point.alpha)
+    upper = distances[1] < distances[0]
+    return np.where(
+        np.where(upper, reached[1], reached[0]), np.where(upper, design.price, lower), point.alpha
+    )
 
 
-def _point(multipliers: Matrix, slacks: Matrix, shortfall: Vector) -> Point:
-    return Point(multipliers, slacks, shortfall, 1 / (slacks / multipliers).sum(axis=0))
+def _point(design: Design, v: Vector, alpha: Vector, multipliers: Matrix, slacks: Matrix) -> Point:
+    curvature = (slacks / multipliers).sum(axis=0)
+    if design.diagonal_term is not None:
+        curvature += design.diagonal_term
+    return Point(alpha, multipliers, slacks, design.shortfall(v, alpha), 1 / curvature)
 
 
-def _relative_change(point: Point, residual: Vector) -> Matrix:
-    change = point.weight * residual / point.multipliers
-    change[1:] *= -1
-    return change
+def _move(design: Design, point: Point, scores: Vector, residual: Vector, products: Matrix) -> Move:
+    """`products` is the relative change that is wanted of each pair's product."""
+    alpha = point.weight * residual
+    multipliers = alpha / point.multipliers
+    multipliers[1:] *= -1
+    return Move(design.masked(multipliers), design.masked(products - multipliers), scores, alpha)
 
 
 def _signed_sum(pairs: Matrix) -> Vector:

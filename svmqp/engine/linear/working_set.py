@@ -1,7 +1,8 @@
-"""A smaller program that stands for a block: the rows near the margin, and the mean of each settled group.
+"""A smaller program that stands for a block: the rows near the margin, and the means of the settled ones.
 
-A group is the rows of one class on one side of the margin, and its price is the sum of theirs. Any α of the
-smaller program spreads to a feasible α of the same value, which is optimal if no grouped row changed sides.
+A *class* is the rows of one sign in one equality. Those of a class on one side of the margin are *merged*
+into their mean, whose price is the sum of theirs. Any α of the smaller program expands to a feasible α of the
+same value, which is optimal if no merged row changed sides. This holds for the hinge loss only.
 """
 
 from dataclasses import replace
@@ -11,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.data.arrays import Matrix, Vector, row_blocks
+from svmqp.data.arrays import Indices, Matrix, Vector, row_blocks
 from svmqp.kernels.space import LinearSpace
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import NO_GROUP, Program
 
 Places = NDArray[np.int8]
-KEPT, BEYOND, INSIDE, LEFT_OUT = 0, -1, 1, 2  # a grouped row's place is the sign of its shortfall
-_GROUPS = [(place, sign) for place in (BEYOND, INSIDE) for sign in (-1, 1)]
+KEPT, BEYOND, INSIDE, LEFT_OUT = 0, -1, 1, 2  # a merged row's place is the sign of its shortfall
 _RANKS = np.unique(np.geomspace(1, 2**40, 600).astype(np.int64))
 
 
@@ -34,8 +34,8 @@ def draw_sample(program: Program, share: float, least: int) -> Places:
     """A seeded share of each class, but `least` rows of a rare one."""
     places = np.full(len(program), LEFT_OUT, np.int8)
     random = np.random.default_rng(0)
-    for sign in (-1, 1):
-        rows = np.flatnonzero(program.signs == sign)
+    for members in _classes(program):
+        rows = np.flatnonzero(members)
         count = min(len(rows), max(round(share * len(rows)), least))
         places[random.choice(rows, count, replace=False, shuffle=False)] = KEPT
     return places
@@ -43,39 +43,42 @@ def draw_sample(program: Program, share: float, least: int) -> Places:
 
 def sampled(program: Program, places: Places) -> Program:
     """The kept rows, priced to make up for the rest of their class."""
-    sample = program.subset(np.flatnonzero(places == KEPT))
-    price = sample.price.copy()
-    for sign in (-1, 1):
-        rows = sample.signs == sign
-        if rows.any() and not program.hard:
-            price[rows] *= program.price @ (program.signs == sign) / price[rows].sum()
-    return replace(sample, price=price)
+    kept = np.flatnonzero(places == KEPT)
+    price = program.price[kept]
+    for members in _classes(program):
+        rows = members[kept]
+        if rows.any() and np.isfinite(program.price[members]).all():
+            price[rows] *= program.price[members].sum() / price[rows].sum()
+    return replace(program.subset(kept), price=price)
 
 
 def reduced(program: Program, places: Places) -> Program:
     if not places.any():
         return program
     kept = program.subset(np.flatnonzero(places == KEPT))
-    signs, shares, prices = _groups(program, places)
-    means, X = shares @ program.space.X, kept.space.X
+    examples, shares, prices = _merged(program, places)
+    weights = shares if program.points is None else np.array([program.per_point(share) for share in shares])
+    means, X = weights @ program.space.X, kept.space.X
     return Program(
         LinearSpace(
             sparse.vstack([X, sparse.csr_array(means)], "csr")
             if sparse.issparse(X)
             else np.vstack([X, means])
         ),
-        np.append(kept.signs, signs),
+        np.append(kept.signs, program.signs[examples]),
         np.append(kept.linear_term, shares @ program.linear_term),
         np.append(kept.price, prices),
         program.sums,
+        points=None if kept.points is None else np.append(kept.points, X.shape[0] + np.arange(len(means))),
+        groups=None if program.groups is None else np.append(kept.group_of, program.groups[examples]),
     )
 
 
-def spread(program: Program, places: Places, alpha: Vector) -> Vector:
+def expanded(program: Program, places: Places, alpha: Vector) -> Vector:
     """The α of every row, from that of the smaller program."""
     every, kept = np.zeros(len(program)), np.flatnonzero(places == KEPT)
     every[kept] = alpha[: len(kept)]
-    _, shares, prices = _groups(program, places)
+    _, shares, prices = _merged(program, places)
     for share, price, value in zip(shares, prices, alpha[len(kept) :], strict=True):
         if value:
             every += np.where(share > 0, program.price, 0) if value == price else value * share
@@ -84,10 +87,16 @@ def spread(program: Program, places: Places, alpha: Vector) -> Vector:
 
 def survey(program: Program, places: Places, v: Vector, probes: Matrix, hard: bool) -> Survey:
     """`probes` are random changes of v, of the sizes that the normal matrix leaves open."""
-    X, directions = program.space.X, np.column_stack([v, probes])
+    directions, offsets = np.split(np.column_stack([v, probes]), [program.width])
+    X, offsets = program.space.X, np.vstack([offsets, np.zeros(offsets.shape[1])])
+    of_points = None if program.points is None else X @ directions
     scores, doubt = np.empty((2, len(program)))
     for rows in row_blocks(len(program), directions.shape[1]):
-        moved = (X if rows.stop - rows.start == len(program) else X[rows]) @ directions[:-1] + directions[-1]
+        if of_points is not None and program.points is not None:
+            moved = of_points[program.points[rows]]
+        else:
+            moved = (X if rows.stop - rows.start == len(program) else X[rows]) @ directions
+        moved += offsets[0 if program.groups is None else program.groups[rows]]
         scores[rows], doubt[rows] = moved[:, 0], np.einsum("ij,ij->i", moved[:, 1:], moved[:, 1:])
     shortfall = program.linear_term - program.signs * scores
     room = -shortfall if hard else np.where(np.abs(places) == 1, places * shortfall, np.abs(shortfall))
@@ -123,11 +132,24 @@ def band_sums(program: Program, places: Places, seen: Survey) -> tuple[int, floa
     return len(kept), float(program.price[kept] @ np.abs(seen.shortfall[kept]))
 
 
-def _groups(program: Program, places: Places) -> tuple[Vector, Matrix, Vector]:
-    """Of each group that has rows: its sign, every row's share in it, and its price."""
-    members = np.array([(places == place) & (program.signs == sign) for place, sign in _GROUPS])
-    present = members.any(axis=1)
-    shares = members[present] * (1.0 if program.hard else program.price)
+def _classes(program: Program) -> list[NDArray[np.bool_]]:
+    by_sign = [program.signs == sign for sign in (-1, 1)]
+    if program.groups is None:
+        return by_sign
+    return [
+        members & (program.groups == group)
+        for group in range(NO_GROUP, len(program.sums))
+        for members in by_sign
+    ]
+
+
+def _merged(program: Program, places: Places) -> tuple[Indices, Matrix, Vector]:
+    """Of each mean: one of its rows, every row's share in it, and its price."""
+    classes = _classes(program)
+    members = np.array([(places == place) & rows for place in (BEYOND, INSIDE) for rows in classes])
+    members = members[members.any(axis=1)]
+    endless = bool(np.isinf(program.price).any())  # then no price binds
+    shares = members * (1.0 if endless else program.price)
     sums = shares.sum(axis=1)
     shares /= sums[:, None]
-    return np.array(_GROUPS, float)[present, 1], shares, sums * (np.inf if program.hard else 1)
+    return members.argmax(axis=1), shares, sums * (np.inf if endless else 1)

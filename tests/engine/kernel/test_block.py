@@ -21,7 +21,7 @@ def random_block(seed, rank):
 def assert_consistent(K, part, linear):
     assert np.all((part.low <= part.beta) & (part.beta <= part.high))
     assert part.beta.sum() == pytest.approx(0, abs=1e-12)
-    assert part.kinks == pytest.approx(linear - K @ part.beta, abs=1e-10)
+    assert part.slopes == pytest.approx(linear - K @ part.beta, abs=1e-10)
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -30,7 +30,7 @@ def test_a_solved_block_meets_the_kkt_conditions(compiled, seed, rank):
     K, part, linear = random_block(seed, rank)
     BlockSolver(compiled, lambda: False).pairs_and_newton(K, part, 1e-9)
     assert_consistent(K, part, linear)
-    assert part.kinks[part.beta < part.high].max() <= part.kinks[part.beta > part.low].min() + 1.1e-9
+    assert part.slopes[part.beta < part.high].max() <= part.slopes[part.beta > part.low].min() + 1.1e-9
 
 
 @given(seed=st.integers(0, 1000), rank=st.sampled_from([1, 5, 80]))
@@ -40,4 +40,4 @@ def test_newton_raises_the_dual_and_levels_the_rows_it_leaves_free(seed, rank):
     assert_consistent(K, part, linear)
     assert linear @ part.beta - part.beta @ K @ part.beta / 2 > 0
     if rank == 80:
-        assert np.ptp(part.kinks[part.free()]) < 1e-9
+        assert np.ptp(part.slopes[part.free()]) < 1e-9

@@ -12,7 +12,7 @@ _LAST_DIGITS = 1e-5
 
 
 @dataclass
-class Pace:
+class Progress:
     tol: float
     patience: int  # the steps allowed without gaining a tenth of the gap
     newton: bool  # whether working sets take every free row, for Newton's method

@@ -1,4 +1,4 @@
-"""Kinks computed anew: for a starting point, and in double precision once single precision has drifted."""
+"""Slopes computed anew: for a starting point, and in double precision once single precision has drifted."""
 
 from dataclasses import dataclass
 
@@ -11,21 +11,26 @@ from svmqp.optimality.program import Program
 
 @dataclass(frozen=True, eq=False)
 class Anchor:
-    """A β whose scores are known in double precision: the last one certified in this space."""
+    """A β whose scores are known in double precision: the last one certified on these multipliers."""
 
     beta: Vector
-    scores: Vector
+    scores: Vector  # of the points
 
 
-def kinks_of(program: Program, values: Values, beta: Vector, rows: Indices, anchor: Anchor | None) -> Vector:
+def slopes_of(
+    program: Program, hessian: Values, beta: Vector, rows: Indices, anchor: Anchor | None
+) -> Vector:
     """Along a path the rows at their price all grow by one factor, so only the others need kernel values."""
-    kinks = (program.signs * program.linear_term)[rows]
+    slopes = (program.signs * program.linear_term)[rows]
     if anchor is not None:
         shared = np.flatnonzero((np.abs(beta) == program.price) & (anchor.beta != 0))
         factor = float(np.median(beta[shared] / anchor.beta[shared])) if shared.size else 1.0
         rest = beta - factor * anchor.beta
         rest[np.abs(rest) <= 4 * EPS * np.abs(beta)] = 0
         if np.count_nonzero(rest) < np.count_nonzero(beta) and abs(factor) < 100:
-            kinks, beta = kinks - factor * anchor.scores[rows], rest
+            known = program.at_multipliers(anchor.scores)
+            if program.diagonal_term is not None:
+                known = known + program.diagonal_term * anchor.beta
+            slopes, beta = slopes - factor * known[rows], rest
     support = np.flatnonzero(beta)
-    return kinks - values.product(support, beta[support], rows)
+    return slopes - hessian.product(support, beta[support], rows)
