@@ -1,10 +1,10 @@
 """Any CVXPY expression as LaTeX. An atom with no notation here is written as a call, so none is left out."""
 
 import re
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 _GREEK = {
@@ -30,7 +30,7 @@ _CONES = {"NonNeg": r"\ge 0", "NonPos": r"\le 0", "Zero": "= 0", "PSD": r"\succe
 _MOST_LISTED = 4
 
 
-def constraint_latex(constraint: Any) -> str:
+def constraint_latex(constraint: cp.Constraint) -> str:
     kind, sides = type(constraint).__name__, [expression_latex(side) for side in constraint.args]
     if kind in _RELATIONS:
         # CVXPY stores w >= 0 as 0 <= w.
@@ -39,7 +39,7 @@ def constraint_latex(constraint: Any) -> str:
     return f"{sides[0]} {_CONES[kind]}" if kind in _CONES else _call(kind, sides)
 
 
-def variable_latex(variable: Any) -> str:
+def variable_latex(variable: cp.Variable) -> str:
     """With attributes such as `nonneg`, which constrain it too."""
     marks = [name for name, value in variable.attributes.items() if value is not None and value is not False]
     return " ".join([expression_latex(variable), *(rf"\; {name_latex(mark)}" for mark in marks)])
@@ -54,7 +54,7 @@ def name_latex(name: str) -> str:
     return r"\mathtt{" + re.sub(r"_|[^\w.()-]", escaped, name) + "}"
 
 
-def expression_latex(expression: Any) -> str:
+def expression_latex(expression: cp.Expression) -> str:
     if isinstance(expression, cp.Variable | cp.Parameter):
         name = expression.name()
         return f"\\{name}" if name in _GREEK else name if re.fullmatch("[A-Za-z]", name) else name_latex(name)
@@ -70,7 +70,7 @@ def expression_latex(expression: Any) -> str:
     return _arithmetic(kind, expression, arguments) or _function(kind, expression, arguments)
 
 
-def _arithmetic(kind: str, expression: Any, arguments: list[str]) -> str | None:
+def _arithmetic(kind: str, expression: cp.Expression, arguments: list[str]) -> str | None:
     grouped = [_grouped(part, text, _LOOSE) for part, text in zip(expression.args, arguments, strict=True)]
     match kind:
         case "AddExpression":
@@ -90,7 +90,7 @@ def _arithmetic(kind: str, expression: Any, arguments: list[str]) -> str | None:
     return None
 
 
-def _function(kind: str, expression: Any, arguments: list[str]) -> str:
+def _function(kind: str, expression: cp.Expression, arguments: list[str]) -> str:
     first = arguments[0]
     base = _grouped_product(expression.args[0], first)
     match kind.removesuffix("Approx").lower():
@@ -114,7 +114,7 @@ def _function(kind: str, expression: Any, arguments: list[str]) -> str:
     return _call(kind, arguments)
 
 
-def _selection(expression: Any) -> str:
+def _selection(expression: cp.Expression) -> str:
     """As in Python: counting from 0, and with the end of a range left out."""
     keys = expression.key if isinstance(expression.key, tuple) else (expression.key,)
     parts = []
@@ -128,7 +128,7 @@ def _selection(expression: Any) -> str:
     return ", ".join(parts)
 
 
-def _constant(value: Any) -> str:
+def _constant(value: ArrayLike) -> str:
     if sparse.issparse(value) or np.ndim(value) > 1 or np.size(value) > _MOST_LISTED:
         return r"\mathrm{data}_{" + r" \times ".join(map(str, np.shape(value))) + "}"
     numbers = [f"{number:.6g}".replace("inf", r"\infty") for number in np.ravel(value).tolist()]
@@ -136,16 +136,16 @@ def _constant(value: Any) -> str:
     return numbers[0] if np.ndim(value) == 0 else f"({', '.join(numbers)})"
 
 
-def _visible(expression: Any) -> Any:
+def _visible(expression: cp.Expression) -> cp.Expression:
     return _visible(expression.args[0]) if type(expression).__name__ in _INVISIBLE else expression
 
 
-def _grouped(expression: Any, text: str, kinds: set[str]) -> str:
+def _grouped(expression: cp.Expression, text: str, kinds: set[str]) -> str:
     needs_brackets = type(_visible(expression)).__name__ in kinds or text.startswith("-")
     return rf"\left({text}\right)" if needs_brackets else text
 
 
-def _grouped_product(expression: Any, text: str) -> str:
+def _grouped_product(expression: cp.Expression, text: str) -> str:
     return _grouped(expression, text, _LOOSE | _PRODUCTS | {"Sum", "DivExpression"})
 
 
