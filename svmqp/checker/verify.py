@@ -2,99 +2,154 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Literal, cast
 
 import numpy as np
 
 from svmqp.checker.claims import CLAIMS
 from svmqp.checker.claims.claim import Claim
-from svmqp.checker.claims.setting import Setting
-from svmqp.checker.report import Check, Report
-from svmqp.data.examples import built_in_samples
+from svmqp.checker.claims.setting import Penalties, Setting
+from svmqp.checker.claims.verdict import decide, worst
+from svmqp.checker.report import Report
+from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, as_matrix
+from svmqp.data.examples import control_samples
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.keywords import price_parameters, price_rows, read_membership, unknown_keyword
-from svmqp.kernels.formulas import describe_kernel
-from svmqp.kernels.sample import read_sample
-from svmqp.optimality.task import Family
+from svmqp.kernels.formulas import Kernel, KernelFunction, describe_kernel
+from svmqp.kernels.sample import read_sample, require_flag
+from svmqp.optimality.families import Family
 from svmqp.solving.solvers import TESTED, read_solver
 
-_PRICING = ("C", "reduction", "nu")
-_READING = ("kernel", "sample_weight", "standardize")
-_WORST_FIRST = ("refuted", "inconclusive", "confirmed", "not applicable")
+_KEYWORDS = (
+    "C",
+    "reduction",
+    "nu",
+    "kernel",
+    "sample_weight",
+    "standardize",
+    "membership",
+    "solver",
+    "claims",
+)
+_BUILT_IN = (
+    "The samples are two classes that overlap, two that are separable, and the separable ones again with "
+    "swapped labels and unequal weights. Each line names the sample with the worst verdict."
+)
 
 
 def verify(
-    X: Any = None,
-    y: Any = None,
+    X: MatrixLike | None = None,
+    y: LabelsLike | None = None,
     *,
     solver: str = "auto",
     claims: str | Iterable[str] | None = None,
-    **keywords: Any,
+    C: Number | None = None,
+    reduction: Literal["mean", "sum"] | None = None,
+    nu: Number | None = None,
+    sample_weight: VectorLike | None = None,
+    membership: VectorLike | None = None,
+    kernel: Kernel | KernelFunction | str | None = None,
+    standardize: bool | None = False,
+    **unknown: object,
 ) -> Report:
-    """Check the claimed equivalences between the formulations, on these data or on built-in samples.
+    """Check the theorems that join the formulations, and the fields that `solve` returns.
 
-    Without y, the claims about classifiers are not applicable. `solver` solves the quadratic programs, and
-    `claims` names a subset. The keywords are `C`, `reduction`, `nu`, `sample_weight`, `membership`, `kernel`
-    and `standardize`, as for `solve`.
+    Parameters
+    ----------
+    X : array of shape (m, d), optional
+        The points. Left out, built-in samples are used.
+    y : array of shape (m,), optional
+        Two classes. Without them, the claims about classifiers are not applicable.
+    solver : {"auto", "clarabel", "ecos", "osqp"}
+        Solves the declarations. "auto" is Clarabel.
+    claims : str or list of str, optional
+        Only these claims, by name.
+    C, reduction, nu, sample_weight, membership, kernel, standardize
+        As for `solve`. The penalty of a point is C/m, or C with ``reduction="sum"``.
+
+    Returns
+    -------
+    Report
+        One check for each claim. Where the data as given are beyond the solver, a claim is checked after a
+        change such as standardising, and its `detail` says so.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> report = svmqp.verify([0, 4, 5, 6], [-1, 1, -1, 1], claims="strong-duality")
+    >>> report.ok, report["strong-duality"].detail
+    (True, 'primal 2.388889, dual 2.388889')
     """
     chosen, solver = _read_claims(claims), _read_solver(solver)
-    known = (*_PRICING, *_READING, "membership")
-    for keyword in keywords:
-        if keyword not in known:
-            raise unknown_keyword(keyword, (*known, "solver", "claims"))
-    given = {keyword: value for keyword, value in keywords.items() if value is not None}
-    if X is not None:
-        return _verify(X, y, solver, chosen, given)
-    if y is not None or "sample_weight" in given or "membership" in given:
+    for keyword in unknown:
+        raise unknown_keyword(keyword, _KEYWORDS)
+    if X is None and not (y is None and sample_weight is None and membership is None):
         raise InputError("X is missing.")
-    reports = {name: _verify(*data, solver, chosen, given) for name, data in built_in_samples().items()}
-    # Swapped labels turn the sign of b, and unequal weights tell each row's price from their mean.
-    X, y = built_in_samples()["separable"]
-    weighted = given | {"sample_weight": 0.25 + np.arange(len(y)) % 4 / 2}
-    reports["weighted"] = _verify(X, -y, solver, chosen, weighted)
-    first = next(iter(reports.values()))
-    checks = tuple(_worst({name: report[claim.name] for name, report in reports.items()}) for claim in chosen)
-    return replace(
-        first, title=first.title.replace("Claims on", "Claims on three built-in samples of"), checks=checks
-    )
+    given = {"C": C, "reduction": reduction, "nu": nu}
+    penalties = cast(Penalties, {name: value for name, value in given.items() if value is not None})
+    standardize = require_flag(False if standardize is None else standardize, "standardize")
+    built_in = control_samples()
+    controls = {
+        name: Setting(read_sample(points, labels, sample_weight=weights), solver, Penalties())
+        for name, (points, labels, weights) in built_in.items()
+    }
 
-
-def _verify(X: Any, y: Any, solver: str, claims: list[Claim], given: dict[str, Any]) -> Report:
-    sample = read_sample(X, y, **{key: given[key] for key in _READING if key in given})
-    pricing = {key: given[key] for key in _PRICING if key in given}
-    family = Family.SPHERE if y is None else Family.CLASSIFIER
-    total = float(sample.weights.sum())
-    prices = price_parameters(family, total, **pricing)
-    nu = price_parameters(Family.ONE_CLASS, total, **pricing)["nu"]
-    rows, membership = np.flatnonzero(sample.weights), None
-    if "membership" in given:
-        if y is None:
+    def read(X: MatrixLike, y: LabelsLike | None, weights: VectorLike | None) -> Setting:
+        sample = read_sample(X, y, kernel=kernel, sample_weight=weights, standardize=standardize)
+        rows = np.flatnonzero(sample.weights)
+        if membership is not None and y is None:
             raise InputError("membership belongs to the fuzzy classifier, so it needs the labels y.")
-        membership = read_membership(given["membership"], sample)[rows]
-    setting = Setting(
-        sample if len(rows) == len(sample) else sample.subset(rows), solver, pricing, membership
+        memberships = None if membership is None else read_membership(membership, sample)[rows]
+        sample = replace(sample, X=as_matrix(X), standardization=None) if standardize else sample
+        sample = sample if len(rows) == len(sample) else sample.subset(rows)
+        return Setting(sample, solver, penalties, memberships, standardize)
+
+    if X is not None:
+        return _report(read(X, y, sample_weight), chosen, controls)
+    unchanged = not penalties and kernel is None and not standardize
+    settings = controls if unchanged else {name: read(*sample) for name, sample in built_in.items()}
+    reports = {name: _report(setting, chosen, controls) for name, setting in settings.items()}
+    first = next(iter(reports.values()))
+    return replace(
+        first,
+        title=first.title.replace("Claims on", "Claims on built-in samples of"),
+        checks=tuple(
+            worst({name: report[claim.name] for name, report in reports.items()}) for claim in chosen
+        ),
+        notes=(*first.notes, _BUILT_IN),
     )
-    (m, d), standardised = sample.X.shape, sample.standardization is not None
-    data = f"{m:,} rows" + ("" if sample.is_precomputed else f" × {d:,}") + ", standardised" * standardised
-    conic = "clarabel" if solver == "osqp" else solver
-    notes = ["; ".join(f"{name} {text}" for name, text in price_rows(prices)) + f"; nu {nu:g}"]
-    if conic != solver:
-        notes.append(f"{solver} cannot take quadratic constraints, so {conic} solves those three problems.")
-    shape = {"rows": m, "features": d, "kernel": repr(sample.kernel), "standardize": standardised}
+
+
+def _report(setting: Setting, claims: list[Claim], controls: dict[str, Setting]) -> Report:
+    sample, solver = setting.given, setting.solver
+    family, total = (
+        Family.SPHERE if sample.classes is None else Family.CLASSIFIER,
+        float(sample.weights.sum()),
+    )
+    prices = price_parameters(family, total, **setting.penalties)
+    nu = price_parameters(Family.ONE_CLASS, total, **setting.penalties)["nu"]
+    shown = {"C": "; ".join(f"{name} {text}" for name, text in price_rows(prices)), "nu": f"nu {nu:g}"}
+    notes = ["; ".join(text for name, text in shown.items() if any(name in claim.uses for claim in claims))]
+    if solver == "osqp":
+        notes.append("osqp cannot take quadratic constraints, so clarabel solves those three problems.")
+    decided = [decide(claim, setting, controls) for claim in claims]
+    if changed := sum(version is not setting for _, version in decided):
+        notes.append(
+            f"For {changed} of the claims, the data as given are beyond the accuracy of {solver}, as with "
+            "ids, dates or a very large C. Each was checked after a change, which its line states."
+        )
+    m, d = sample.X.shape
+    data = f"{m:,} rows" + f" × {d:,}" * (not sample.is_precomputed) + ", standardised" * setting.standardize
+    shape = {"rows": m, "features": d, "kernel": repr(sample.kernel), "standardize": setting.standardize}
     return Report(
         title=f"Claims on {data}, {describe_kernel(sample.kernel)}, solved by {solver}",
-        checks=tuple(claim.check(setting) for claim in claims),
+        checks=tuple(check for check, _ in decided),
         parameters=shape | prices | {"nu": nu, "solver": solver},
-        notes=tuple(notes),
+        notes=tuple(filter(None, notes)),
     )
 
 
-def _worst(by_sample: dict[str, Check]) -> Check:
-    name, check = min(by_sample.items(), key=lambda item: _WORST_FIRST.index(item[1].verdict))
-    return replace(check, detail=f"{name}: {check.detail}")
-
-
-def _read_claims(claims: Any) -> list[Claim]:
+def _read_claims(claims: object) -> list[Claim]:
     if claims is None:
         return list(CLAIMS.values())
     names = list(claims) if isinstance(claims, Iterable) and not isinstance(claims, str) else [claims]
@@ -106,11 +161,11 @@ def _read_claims(claims: Any) -> list[Claim]:
     return [claim for name, claim in CLAIMS.items() if name in names]
 
 
-def _read_solver(solver: Any) -> str:
+def _read_solver(solver: object) -> str:
     name = read_solver(solver)
     if name not in ("auto", *TESTED):
         raise InputError(
-            f"verify sets its limits from a solver's residuals on the declarations. "
-            f"{name} gives none: use {', '.join(TESTED)}."
+            f"verify sets its limits from a solver's residuals on the declarations, so it cannot use {name}. "
+            f"Use {', '.join(TESTED)}."
         )
     return "clarabel" if name == "auto" else name

@@ -21,3 +21,12 @@ def two_clouds(distance: float) -> tuple[Matrix, Vector]:
 
 def built_in_samples() -> dict[str, tuple[Matrix, Vector]]:
     return {"overlapping": two_clouds(1.6), "separable": two_clouds(3.4)}
+
+
+def control_samples() -> dict[str, tuple[Matrix, Vector, Vector | None]]:
+    """Points, labels and weights that trouble no solver, so that a disagreement on them is real."""
+    samples = built_in_samples()
+    X, y = samples["separable"]
+    # Swapped labels turn the sign of b, and unequal weights tell each point's penalty from their mean.
+    weighted = X, -y, 0.25 + np.arange(len(y)) % 4 / 2
+    return {name: (*sample, None) for name, sample in samples.items()} | {"weighted": weighted}

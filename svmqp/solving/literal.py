@@ -1,69 +1,119 @@
-"""Solving a task through its declaration: rescale it, call a solver, and read α and w back."""
+"""Solving a task through its declaration: call a solver, read α and w back, and finish the answer.
+
+The finish needs only a start, so it would correct a wrong declaration in silence. The solver's own answer is
+therefore compared with the certificate too.
+"""
 
 import math
 import time
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
+from svmqp import engine
 from svmqp.data.arrays import Vector
+from svmqp.data.examples import control_samples
 from svmqp.engine.control import Control
-from svmqp.errors import InputError
-from svmqp.formulations.building import ProblemData, declare
+from svmqp.errors import InputError, SvmqpError
+from svmqp.formulations.building import ProblemData
+from svmqp.formulations.keywords import task_on
 from svmqp.formulations.table import FORMULATIONS
-from svmqp.kernels.space import Space
+from svmqp.kernels.sample import read_sample
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.polish import polish
+from svmqp.optimality.program import Program
+from svmqp.optimality.recovery import textbook_value
 from svmqp.optimality.task import Task
-from svmqp.solving.raw import Raw, solve_declaration
-from svmqp.solving.solvers import TESTED, options
+from svmqp.solving.raw import SAFETY, Raw
+from svmqp.solving.retries import OnData, natural_unit, tries
+from svmqp.solving.solvers import TESTED, Options, options
 
-
-def natural_unit(space: Space) -> float:
-    """The power of two nearest to the points' typical length. Dividing by it loses no digit."""
-    length_squared = float(np.mean(space.diagonal))
-    return 2.0 ** round(math.log2(length_squared) / 2) if length_squared > 0 else 1.0
+_TRIES = 2
 
 
 def attempts(task: Task, solver: str, control: Control) -> Iterator[Certified]:
     """Certified points from one solver, each costing more than the last. The caller stops when content."""
-    program, unit = task.program, natural_unit(task.program.space)
-    for accuracy, trial_unit in ((1e-9, unit), (1e-12, _balanced_unit(task, unit))):
-        givens = _givens(task, trial_unit)
+
+    def options_for(accuracy: float) -> Options:
         seconds = control.time_limit and control.started + control.time_limit - time.monotonic()
-        chosen = options(solver, accuracy, control.max_iter, seconds)
-        raw = solve_declaration(declare(task.formulation, givens), solver, chosen)
+        return options(solver, accuracy, control.max_iter, seconds)
+
+    problem = _in_natural_units(task)
+    for raw in islice(tries(problem, solver, options_for, 1e-9), _TRIES):
         if raw.status == "refused" and solver not in TESTED:
             raise InputError(f"{solver} cannot take {task.formulation}. These can: clarabel, ecos, engine.")
-        if raw.has_point and (found := _read_back(task, givens, raw)) is not None:
-            start = certify(program, *found)
-            yield polish(program, start, control.out_of_time)
+        found = _read_back(task, problem, raw)
+        point = found and _finished(task.program, *found, control)
+        if not point or point.certificate.gap > control.tol or _contradiction(task, problem, raw, point):
+            _require_right_declaration(task.formulation)
+        if point:
+            yield point
         if control.out_of_time():
             return
 
 
-def _balanced_unit(task: Task, unit: float) -> float:
-    """Another scaling to try: a classifier's prices grow as unit², and solvers like them near 1."""
-    if task.family.is_detector:
-        return unit
-    if task.program.hard:
-        return unit / 1024  # a thin margin makes w long
-    return 2.0 ** round(math.log2(unit / math.sqrt(task.program.price.max())) / 2)
+def _finished(program: Program, alpha: Vector, w: Vector | None, control: Control) -> Certified:
+    return polish(program, certify(program, alpha, w if program.is_linear else None), control.out_of_time)
 
 
-def _givens(task: Task, unit: float) -> ProblemData:
-    price = task.price[task.rows]
-    # A classifier's price has the units of 1/x². A detector's is a pure number, and never binds above 1.
-    price = price * unit**2 if task.family.has_classes else np.minimum(price, 2)
+def _in_natural_units(task: Task) -> OnData:
+    program, price = task.program, task.price[task.rows]
+    unit = natural_unit(program.space)
+    # A classifier's penalty has the units of 1/x². A detector's is a pure number, and never binds above 1.
+    price = np.minimum(price, 2) if task.family.is_detector else price * unit**2
     membership = None if task.membership is None else task.membership[task.rows]
-    return ProblemData(task.program.space, task.program.signs, price, membership, unit)
+    data = ProblemData(program.space, program.signs, price, membership, unit)
+    return OnData(FORMULATIONS[task.formulation], data)
 
 
-def _read_back(task: Task, givens: ProblemData, raw: Raw) -> tuple[Vector, Vector | None] | None:
-    """α and w in the program's units."""
-    found = FORMULATIONS[task.formulation].read_back(givens, raw.variables, raw.multipliers)
-    if found is None:
+def _read_back(task: Task, problem: OnData, raw: Raw) -> tuple[Vector, Vector | None] | None:
+    """α, and w or c if the declaration has one, in the program's units."""
+    try:
+        found = raw.has_point and problem.formulation.read_back(problem.data, raw.variables, raw.multipliers)
+    except KeyError:  # the declaration lacks a variable or a constraint
         return None
-    (alpha, w), power = found, task.family.unit_power
-    alpha = alpha * givens.unit ** (power - 1) / task.alpha_scale
-    return alpha, w * givens.unit**power if w is not None and task.program.is_linear else None
+    if not found or len(found[0]) != len(task.program):
+        return None
+    (alpha, w), unit, power = found, problem.data.unit, task.family.unit_power
+    return alpha * unit ** (power - 1) / task.alpha_scale, None if w is None else w * unit**power
+
+
+def _contradiction(task: Task, problem: OnData, raw: Raw, point: Certified) -> str | None:
+    """How the solver's answer differs from the certified one, by more than the solver's own error."""
+    if not raw.has_point:
+        return f"reports that it is {raw.status}, although it has an optimum"
+    optimum, bounds = textbook_value(task, point)
+    unit = problem.data.unit ** problem.power("value")
+    value, limit = raw.value * unit, SAFETY * raw.error * unit + 1e-7 * abs(optimum)
+    if not bounds.lower - limit <= value <= bounds.upper + limit:
+        return f"finds the value {value:.7g}, but the certificate shows that the optimum is {optimum:.7g}"
+    if (found := _read_back(task, problem, raw)) is None:
+        return "gives an answer from which α cannot be read, one value for each point"
+    if found[1] is None or not optimum:
+        return None
+    w = point.w
+    if w is None:
+        w = point.scale * (task.program.signs * point.alpha) @ task.program.space.features
+    # The program's value rises by at least ½‖w − w*‖².
+    doubt = 2 * limit * abs(point.value / optimum) + abs(point.certificate.upper - point.certificate.lower)
+    if (distance := math.dist(found[1], w)) > 2 * math.sqrt(2 * doubt):
+        return f"finds a {task.family.direction} at the distance {distance:.3g} from the certified one"
+    return None
+
+
+def _require_right_declaration(name: str) -> None:
+    """A solver can be far out on badly scaled data and not know it. So only small, plain samples decide."""
+    formulation = FORMULATIONS[name]
+    for title, (X, y, weights) in control_samples().items():
+        if title == "overlapping" and not formulation.has_slack:
+            continue
+        labels = y if formulation.family.has_classes else None
+        task = task_on(formulation, read_sample(X, labels, sample_weight=weights))
+        problem = _in_natural_units(task)
+        raw = problem.solve("clarabel", options("clarabel", 1e-9), 1.0, 1.0)
+        if found := _contradiction(task, problem, raw, engine.solve(task.program, Control(), None)):
+            raise SvmqpError(
+                f"The declaration of {name} contradicts the certificate: on a small, well-scaled sample, "
+                f"clarabel {found}. The fault is in the declaration, not in your data."
+            )

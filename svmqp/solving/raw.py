@@ -48,6 +48,8 @@ class Raw:
 def solve_declaration(declaration: Declaration, solver: str, options: Options) -> Raw:
     """Failure is a status. Nothing is printed, and nothing that threads share is changed to achieve that."""
     with np.errstate(all="ignore"):
+        if solver == "ecos":  # it needs a factor anyway, and CVXPY's own warns of a singular matrix
+            return _solve(declaration.factored(), solver, options)
         raw = _solve(declaration, solver, options)
         return _solve(declaration.factored(), solver, options) if raw.status == "refused" else raw
 

@@ -9,8 +9,10 @@ from sklearn.datasets import load_breast_cancer
 
 import svmqp
 from support import SOLVERS, blobs
-from svmqp.checker.claims import CLAIMS, answers, setting
-from svmqp.checker.claims.claim import compare
+from svmqp.checker.claims import CLAIMS, setting
+from svmqp.checker.comparison import compare
+from svmqp.solving import retries
+from svmqp.solving.raw import Raw
 
 HARD = ["margin-width", "hard-duality", "soft-to-hard"]
 
@@ -20,9 +22,9 @@ def named(report, verdict):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-def test_the_built_in_samples_confirm_all_twenty_four_claims(solver):
+def test_the_built_in_samples_confirm_every_claim(solver):
     report = svmqp.verify(solver=solver)
-    assert len(named(report, "confirmed")) == 24
+    assert len(named(report, "confirmed")) == len(CLAIMS) >= 27
     assert all(check.measured <= check.limit <= 1e-3 for check in report.checks)
     assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["ok"] is True
 
@@ -80,15 +82,20 @@ def test_a_large_matrix_claim_says_that_it_was_subsampled(monkeypatch):
 
 
 def test_an_inaccurate_solver_is_inconclusive(monkeypatch):
-    solve = answers.solve_declaration
-    monkeypatch.setattr(answers, "solve_declaration", lambda *given: replace(solve(*given), error=1.0))
+    solve = retries.solve_declaration
+    monkeypatch.setattr(retries, "solve_declaration", lambda *given: replace(solve(*given), error=1.0))
     report = svmqp.verify(*blobs(), claims="strong-duality")
     assert report["strong-duality"].verdict == "inconclusive"
     assert not report.ok
 
 
 def test_a_solver_that_fails_on_the_data_alone_refutes_nothing(monkeypatch):
-    monkeypatch.setattr(answers, "_solve_scaled", lambda *_: answers.Raw("clarabel", "infeasible"))
+    solve = retries.OnData.solve
+
+    def failing(problem, *given):
+        return Raw("clarabel", "infeasible") if len(problem.data.y) == 30 else solve(problem, *given)
+
+    monkeypatch.setattr(retries.OnData, "solve", failing)
     assert named(svmqp.verify(*blobs(), claims="strong-duality"), "inconclusive") == ["strong-duality"]
 
 

@@ -1,96 +1,17 @@
 """The checker refutes a corrupted declaration, and a corrupted recovery."""
 
-import importlib
 import inspect
+import textwrap
 from dataclasses import replace
 
 import pytest
 
 import svmqp
-from svmqp.checker.claims import arena, kernel
+from support import blobs
+from support.corruptions import CORRUPTIONS, corrupt
+from svmqp.checker.claims import kernel, scaled_data
 from svmqp.formulations import keywords
-
-BALANCE = [
-    ("alpha == 0", "alpha >= 0"),
-    ("alpha == 0", "alpha <= 0"),
-    ("y @ alpha == 0", "cp.sum(alpha) == 0"),
-    ("drop", "balance"),
-    ("drop", "nonnegative"),
-]
-TOTAL = [("== 1", "== 2"), ("drop", "total"), ("drop", "nonnegative")]
-BOX = [
-    ("<= price", "<= price.mean()"),
-    ("<= price", "<= price * len(price)"),
-    ("<= price", "<= 2 * price"),
-    ("drop", "box"),
-]
-HALF = [(") / 2", ")")]
-SEPARATOR = [("@ w + b", "@ w - b"), ("multiply(y,", "multiply(-y,")]
-SLACK = [("1 - xi", "1 + xi"), ("drop", "slack"), ("drop", "margin")]
-
-# For each declaration: the claims that should notice, and (text, its replacement) or ("drop", a constraint).
-CORRUPTIONS = {
-    "hard_margin": ("hard-duality margin-width", [*HALF, *SEPARATOR, (">= 1", ">= 2"), ("drop", "margin")]),
-    "max_margin": (
-        "margin-width",
-        [("2 * delta", "delta"), *SEPARATOR, ("drop", "norm"), ("drop", "margin")],
-    ),
-    "hard_margin_dual": (
-        "hard-duality",
-        [*HALF, *BALANCE, ("np.outer(y, y) * K", "K"), ("- cp.q", "+ cp.q")],
-    ),
-    "soft_margin": ("strong-duality kkt-b", [*HALF, *SEPARATOR, *SLACK, ("price @", "m * price @")]),
-    "hinge": (
-        "hinge-equivalence",
-        [*HALF, *SEPARATOR, ("1 - cp", "1 + cp"), ("price @", "len(y) * price @")],
-    ),
-    "dual": (
-        "strong-duality kkt-b",
-        [*HALF, *BALANCE, *BOX, ("y @ alpha", "-y @ alpha"), ("(y, alpha)", "(1, alpha)")],
-    ),
-    "kernel_dual": ("linear-kernel", [*HALF, *BALANCE, *BOX, ("np.outer(y, y) * K", "K")]),
-    "fuzzy": (
-        "fuzzy-duality",
-        [*HALF, *SEPARATOR, *SLACK, ("membership * price", "price"), ("* price", "* m * price")],
-    ),
-    "enclosing_sphere": ("sphere-duality", [("X - c", "X + c"), ("<= t", "<= 2 * t"), ("drop", "inside")]),
-    "elzinga_hearn": (
-        "elzinga-hearn",
-        [
-            ("(w) / 2", "(w)"),
-            ("norms / 2", "norms"),
-            ("rho + sq", "rho - sq"),
-            ("- rho", "+ rho"),
-            ("drop", "inside"),
-        ],
-    ),
-    "sphere_dual": ("sphere-duality", [*TOTAL, ("wrap(K))", "wrap(K)) / 2"), ("(np.diag", "(-np.diag")]),
-    "svdd": (
-        "svdd-duality svdd-collapse",
-        [
-            *[("drop", name) for name in ("inside", "slack", "radius")],
-            *[("t + xi", "t - xi"), ("X - c", "X + c"), ("price @", "m * price @"), ("(t +", "(2 * t +")],
-        ],
-    ),
-    "svdd_dual": ("svdd-duality", [*TOTAL, *BOX, ("wrap(K))", "wrap(K)) / 2"), ("(np.diag", "(-np.diag")]),
-    "hard_one_class": ("constant-norm", [*HALF, ("- rho", "+ rho"), ("X @ w", "-X @ w"), ("drop", "margin")]),
-    "one_class": (
-        "one-class-duality",
-        [*HALF, ("rho - xi", "rho + xi"), ("price @", "m * price @"), ("drop", "slack"), ("drop", "margin")],
-    ),
-    "one_class_dual": ("one-class-duality", [*HALF, *TOTAL, *BOX, ("(-cp", "(cp")]),
-}
-
-
-def corrupt(monkeypatch, name, old, new):
-    module = importlib.import_module(f"svmqp.formulations.{name}")
-    source = inspect.getsource(module.declare)
-    if old == "drop":
-        old, new = "    return ", f"    del constraints[{new!r}]\n    return "
-    assert old in source
-    namespace = dict(vars(module))
-    exec(source.replace(old, new, 1), namespace)
-    monkeypatch.setattr(module, "declare", namespace["declare"])
+from svmqp.optimality import families
 
 
 def refuted(claims):
@@ -175,7 +96,7 @@ def test_a_corrupted_radius_is_refuted(monkeypatch):
 
 
 def corrupt_recovery(monkeypatch, field, change):
-    recover = arena.recover
+    recover = scaled_data.recover
 
     def wrong(task, point):
         fields = recover(task, point)
@@ -184,12 +105,12 @@ def corrupt_recovery(monkeypatch, field, change):
             fields[field] = tuple(map(change, value)) if isinstance(value, tuple) else change(value)
         return fields
 
-    monkeypatch.setattr(arena, "recover", wrong)
+    monkeypatch.setattr(scaled_data, "recover", wrong)
 
 
 def test_a_wrong_kernel_is_refuted(monkeypatch):
-    matrix = svmqp.Gaussian._matrix
-    monkeypatch.setattr(svmqp.Gaussian, "_matrix", lambda self, X, Z: matrix(self, X, Z) ** 2)
+    matrix = svmqp.Gaussian.matrix
+    monkeypatch.setattr(svmqp.Gaussian, "matrix", lambda self, X, Z: matrix(self, X, Z) ** 2)
     assert refuted("kernel-psd")
 
 
@@ -206,3 +127,51 @@ def test_a_wrong_one_class_price_is_refuted(monkeypatch):
 
     monkeypatch.setattr("svmqp.checker.claims.setting.price_parameters", doubled)
     assert refuted("nu-property")
+
+
+@pytest.mark.parametrize("kept", ["1:", ":-1"], ids=["first", "last"])
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("enclosing_sphere", "(X - c", "(X[{0}] - c"),
+        ("hard_one_class", "X @ w", "X[{0}] @ w"),
+        ("hard_one_class", "X @ w", "X[[*range(len(X))[{0}], 1]] @ w"),
+        (
+            "hinge",
+            "price @ cp.pos(1 - cp.multiply(y, X @ w + b))",
+            "price[{0}] @ cp.pos(1 - cp.multiply(y, X @ w + b))[{0}]",
+        ),
+    ],
+)
+def test_a_declaration_that_leaves_out_an_end_point_is_refuted(monkeypatch, name, old, new, kept):
+    corrupt(monkeypatch, name, old, new.format(kept))
+    assert svmqp.verify(*blobs(m=9), claims="point-order")["point-order"].verdict == "refuted"
+
+
+@pytest.mark.parametrize(
+    ("method", "old", "new", "claim"),
+    [
+        ("hyperplane", "-= float(w @ self.origin)", "+= float(w @ self.origin)", "solve-output"),
+        (
+            "hyperplane",
+            "-= float(w @ self.standardization",
+            "+= float(w @ self.standardization",
+            "solve-standardized",
+        ),
+        ("hyperplane", "w / self.standardization", "w * self.standardization", "solve-standardized"),
+        ("centre", "+ self.origin", "- self.origin", "solve-output"),
+        ("centre", "self.standardization.undo(centre)", "centre", "solve-standardized"),
+    ],
+)
+def test_a_wrong_way_back_to_the_users_coordinates_is_refuted(monkeypatch, method, old, new, claim):
+    source, namespace = (
+        textwrap.dedent(inspect.getsource(getattr(families.Level, method))),
+        dict(vars(families)),
+    )
+    assert old in source
+    exec(source.replace(old, new), namespace)
+    monkeypatch.setattr(families.Level, method, namespace[method])
+    # verify must see it without the help of solve's own check.
+    monkeypatch.setattr("svmqp.solving.course_route.require_consistent", lambda *_, **__: None)
+    check = svmqp.verify(*blobs(m=9), claims=claim)[claim]
+    assert (check.verdict, check.detail[:15]) == ("refuted", "disagreement in")

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 import svmqp
 from support import blobs
 from support.pictures import axes
+from svmqp.checker.claims import CLAIMS
 from svmqp.cli import app
 from svmqp.display import illustrations, page
 
@@ -61,7 +62,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path):
 def test_every_claim_is_typeset_on_the_built_in_samples(tmp_path):
     assert verify("--report", tmp_path / "r.html").exit_code == 0
     shown = Page(tmp_path / "r.html")
-    assert shown.tags.count("math") == shown.tags.count("article") == 24
+    assert shown.tags.count("math") == shown.tags.count("article") == len(CLAIMS)
     assert not re.search(r"\\[a-zA-Z]", shown.text)
     assert shown.tags.count("img") == 12
 

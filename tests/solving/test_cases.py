@@ -44,3 +44,22 @@ def test_case(title, name, solver):
         assert (
             solution.certificate.lower <= Fraction(case["expect"]["objective"]) <= solution.certificate.upper
         )
+
+
+# Clarabel cannot solve these two in the units in which they are written, which is why they are cases.
+NEED_RESCALING = ("small-units", "steep-cubic")
+DECLARED = [
+    (title, name)
+    for title, name, solver in RUNS
+    if solver == "auto" and "expect" in CASES[title] and title not in NEED_RESCALING
+]
+
+
+@pytest.mark.parametrize(("title", "name"), DECLARED)
+def test_the_declaration_alone_has_the_value(title, name):
+    case = CASES[title]
+    keywords = {key: value for key, value in case_keywords(case).items() if key != "tol"}
+    problem = svmqp.build(name, case["X"], case.get("y"), **keywords).problem
+    assert problem.solve(solver="CLARABEL") == pytest.approx(
+        number(case["expect"]["objective"]), rel=1e-6, abs=1e-8
+    )

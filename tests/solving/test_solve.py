@@ -146,7 +146,10 @@ def test_an_unreachable_tol_raises_with_the_best_answer_and_a_reachable_tol():
 
 def test_a_solver_that_lies_is_not_believed(monkeypatch):
     lie = literal.Raw("osqp", "optimal", 1.0, 0.0, {"alpha": np.zeros(30)})
-    monkeypatch.setattr(literal, "solve_declaration", lambda *_: lie)
+    solve = literal.OnData.solve
+    monkeypatch.setattr(
+        literal.OnData, "solve", lambda on, *given: lie if len(on.data.y) == 30 else solve(on, *given)
+    )
     monkeypatch.setattr(literal, "polish", lambda program, start, _: start)
     with pytest.raises(svmqp.NotConvergedError):
         svmqp.solve("dual", *blobs(), solver="osqp")

@@ -1,53 +1,15 @@
-"""A claim, the comparisons that test it, and the verdict that they give."""
+"""A claim, and the verdict that it gets on one set of data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from svmqp.checker.report import Check, Verdict
-
-if TYPE_CHECKING:
-    from svmqp.checker.claims.setting import Setting
-
-WIDEST_LIMIT = 1e-3  # of the quantity's scale; a wider limit would pass a real mistake
-_ROUNDING = 1e-12
-
-
-class Decided(Exception):
-    """The verdict is known without comparing anything."""
-
-    def __init__(self, verdict: Verdict, reason: str) -> None:
-        super().__init__(reason)
-        self.verdict = verdict
+from svmqp.checker.claims.setting import Setting
+from svmqp.checker.comparison import Comparison, Decided
+from svmqp.checker.report import Check
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """A discrepancy and its limit, both as fractions of the quantity's scale."""
-
-    quantity: str
-    measured: float
-    limit: float
-
-    @property
-    def verdict(self) -> Verdict:
-        if not self.limit <= WIDEST_LIMIT:
-            return "inconclusive"
-        return "confirmed" if self.measured <= self.limit else "refuted"
-
-
-def compare(quantity: str, discrepancy: Any, limit: Any, scale: float) -> Comparison:
-    """Given arrays, the entry that comes nearest to its limit stands for all, unless a limit is too wide."""
-    measured, limits = np.broadcast_arrays(np.abs(np.ravel(discrepancy)) / scale, np.ravel(limit) / scale)
-    limits = limits + _ROUNDING
-    worst = np.argmax(measured / limits) if limits.max() <= WIDEST_LIMIT else np.argmax(limits)
-    return Comparison(quantity, float(measured[worst]), float(limits[worst]))
-
-
-@dataclass(frozen=True)
-class Finding:
+class Evidence:
     detail: str
     comparisons: list[Comparison]
     changes: tuple[str, ...] = ()  # what was done to the data to meet the claim's condition
@@ -55,29 +17,37 @@ class Finding:
 
 @dataclass(frozen=True)
 class Claim:
+    """`uses` names the keywords, of C and nu, on which the claim depends."""
+
     name: str
     statement: str
     latex: str
-    test: Callable[["Setting"], Finding]
+    test: Callable[[Setting], Evidence]
+    uses: tuple[str, ...]
+    needs_solver: bool
 
-    def check(self, setting: "Setting") -> Check:
+    def check(self, setting: Setting) -> Check:
+        """What the numbers say on these data. Bad scaling can fake a refutation here: see `verdict`."""
         try:
-            finding = self.test(setting)
+            evidence = self.test(setting)
         except Decided as decision:
-            return Check(self.name, self.statement, decision.verdict, detail=str(decision), latex=self.latex)
-        worst = max(finding.comparisons, key=_severity)
+            detail = "; ".join([str(decision), *setting.changes])
+            return Check(self.name, self.statement, decision.verdict, detail=detail, latex=self.latex)
+        worst = max(evidence.comparisons, key=_severity)
         cause = {
             "refuted": [f"disagreement in {worst.quantity}"],
             "inconclusive": [f"the solver was too inaccurate to compare {worst.quantity}"],
         }.get(worst.verdict, [])
-        detail = "; ".join([*cause, finding.detail, *finding.changes])
+        detail = "; ".join([*cause, evidence.detail, *setting.changes, *evidence.changes])
         return Check(
             self.name, self.statement, worst.verdict, worst.measured, worst.limit, detail, self.latex
         )
 
 
-def claim(name: str, statement: str, latex: str) -> Callable[[Callable[["Setting"], Finding]], Claim]:
-    return lambda test: Claim(name, statement, latex, test)
+def claim(
+    name: str, statement: str, latex: str, *, uses: tuple[str, ...] = ("C",), needs_solver: bool = True
+) -> Callable[[Callable[[Setting], Evidence]], Claim]:
+    return lambda test: Claim(name, statement, latex, test, uses, needs_solver)
 
 
 def _severity(comparison: Comparison) -> tuple[int, float]:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.checker.claims.claim import Comparison, Finding, claim, compare
+from svmqp.checker.claims.claim import Evidence, claim
 from svmqp.checker.claims.setting import FACTOR_ROWS, Setting, standardised
+from svmqp.checker.comparison import Comparison, compare
 from svmqp.data.arrays import EPS, Matrix, Vector, dense
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, gram
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import KernelSpace, LinearSpace
-from svmqp.optimality.task import Family
+from svmqp.optimality.families import Family
 
 _TRIAL_COLUMNS = 20
 _PAIRS = 1000
@@ -36,13 +37,16 @@ def _kernel_samples(setting: Setting) -> tuple[list[Sample], str]:
 
 @claim(
     "kernel-psd",
-    "K is symmetric and positive semidefinite, and FFᵀ equals k evaluated pair by pair",
+    "the kernel matrix K is symmetric and positive semidefinite, so it has a factor F with FFᵀ = K; and "
+    "(FFᵀ)_ij equals k(x_i, x_j), computed from the kernel's formula",
     r"K = K^\top \succeq 0,\quad (F F^\top)_{ij} = k(x_i, x_j)",
+    uses=(),
+    needs_solver=False,
 )
-def kernel_psd(setting: Setting) -> Finding:
+def kernel_psd(setting: Setting) -> Evidence:
     samples, detail = _kernel_samples(setting)
     changes = setting.subsampling(samples[0])
-    return Finding(detail, [comparison for sample in samples for comparison in _validity(sample)], changes)
+    return Evidence(detail, [comparison for sample in samples for comparison in _validity(sample)], changes)
 
 
 def _validity(sample: Sample) -> list[Comparison]:
@@ -75,31 +79,30 @@ def _by_formula(kernel: Kernel, x: Vector, z: Vector) -> float:
 
 @claim(
     "linear-kernel",
-    "kernel_dual with the linear kernel = dual",
+    "with G_ij = y_i y_j ⟨x_i, x_j⟩, the dual written with αᵀGα has the same value as the dual written "
+    "with ‖Σ α_i y_i x_i‖²",
     r"\alpha^\top G \alpha = \|\sum_i \alpha_i y_i x_i\|^2",
 )
-def linear_kernel(setting: Setting) -> Finding:
-    arena = setting.plain(Family.CLASSIFIER)
+def linear_kernel(setting: Setting) -> Evidence:
+    data = setting.as_given(Family.CLASSIFIER)
     if not isinstance(setting.sample.kernel, Linear):
-        arena = arena.varied(
-            "on the kernel's explicit features", space=LinearSpace(arena.givens.space.features)
-        )
-    by_matrix, by_rows = arena.solve("kernel_dual"), arena.solve("dual")
-    return Finding(
-        f"value {arena.shown(by_matrix.value)}", [arena.same_value(by_matrix, by_rows)], arena.changes
+        data = data.varied("on the kernel's explicit features", space=LinearSpace(data.arrays.space.features))
+    by_matrix, by_rows = data.solve("kernel_dual"), data.solve("dual")
+    return Evidence(
+        f"value {data.shown(by_matrix.value)}", [data.same_value(by_matrix, by_rows)], data.changes
     )
 
 
 @claim(
     "kernel-trick",
-    "kernel_dual = soft_margin on explicit features, with the same scores on points outside the sample",
+    "the dual with a kernel k has the value of the soft margin on explicit features Φ(x) with ⟨Φ(x), "
+    "Φ(z)⟩ = k(x, z), and gives new points the same scores",
     r"\sum_i \alpha_i y_i k(x_i, x) = \langle w, \Phi(x) \rangle",
 )
-def kernel_trick(setting: Setting) -> Finding:
-
+def kernel_trick(setting: Setting) -> Evidence:
     samples, detail = _kernel_samples(setting)
     changes = setting.subsampling(samples[0])
-    return Finding(
+    return Evidence(
         detail, [comparison for sample in samples for comparison in _trick(setting, sample)], changes
     )
 
@@ -107,8 +110,8 @@ def kernel_trick(setting: Setting) -> Finding:
 def _trick(setting: Setting, sample: Sample) -> list[Comparison]:
     m = len(sample)
     K, features = _with_new_points(sample)
-    implicit = setting.arena(Family.CLASSIFIER, sample)
-    explicit, unit = implicit.varied(space=LinearSpace(features[:m])), implicit.givens.unit
+    implicit = setting.scaled(Family.CLASSIFIER, sample)
+    explicit, unit = implicit.varied(space=LinearSpace(features[:m])), implicit.unit
     dual, primal = implicit.solve("kernel_dual"), explicit.solve("soft_margin")
     new = features[m:] / unit
     difference = K[m:, :m] @ (sample.signs * dual["alpha"]) / unit**2 - new @ primal["w"]

@@ -1,40 +1,108 @@
 """The user's data, and the stated changes that let each group of claims run on them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+from scipy import sparse
 
-from svmqp.checker.claims.claim import Decided
 from svmqp.checker.claims.scaled_data import ScaledData
-from svmqp.data.arrays import Indices, Matrix, Vector, dense
+from svmqp.checker.comparison import Decided, is_well_scaled
+from svmqp.data.arrays import Indices, Matrix, Number, Vector, dense
 from svmqp.formulations.building import ProblemData
+from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import price_parameters, read_membership
 from svmqp.kernels import Linear
 from svmqp.kernels.gram import factor
 from svmqp.kernels.sample import Sample, Standardization
 from svmqp.kernels.space import LinearSpace, Space, space_of
-from svmqp.optimality.task import Family
+from svmqp.optimality.families import Family
 from svmqp.optimality.witness import Witness, find_witness
-from svmqp.solving.literal import natural_unit
+from svmqp.solving.retries import natural_unit
 
 MATRIX_ROWS = 600  # where a problem holds an m × m matrix
 FACTOR_ROWS = 300  # where a primal holds an m × m factor
 CONE_ROWS = 150  # where it holds one in each of m cones
+FEW_ROWS = 60  # where a claim solves every formulation
 LINEAR_ENTRIES = 400_000  # where it holds only the rows
-_THIN_MARGIN = 1e-5
+_THIN_MARGIN = 1e-5  # of the points' typical length
+
+
+class Penalties(TypedDict, total=False):
+    C: Number
+    reduction: str
+    nu: Number
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """`sample` has no rows of weight 0. `keywords` are C, reduction and nu, as given."""
+    """`given` is in the user's coordinates, and has no points of weight 0."""
 
-    sample: Sample
+    given: Sample
     solver: str
-    keywords: dict[str, Any]
+    penalties: Penalties
     membership: Vector | None = None
-    _arenas: dict[Any, ScaledData] = field(default_factory=dict, init=False)
+    standardize: bool = False
+    changes: tuple[str, ...] = ()  # what was done to data that were beyond the solver
+    quick: bool = False  # whether eight digits are enough
+    _scaled: dict[tuple[Family, int], ScaledData] = field(default_factory=dict, init=False)
+    _versions: dict[tuple[str, ...] | bool, "Setting"] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return standardised(self.given) if self.standardize else self.given
+
+    @cached_property
+    def is_well_scaled(self) -> bool:
+        return is_well_scaled(self.sample.X, within=100)
+
+    def simplified(self) -> Iterator["Setting"]:
+        """Versions of the data that a solver finds easier, each farther from the user's than the last."""
+        easy = self
+        if not self.given.is_precomputed:
+            if sparse.issparse(easy.given.X):  # standardising makes it dense
+                easy = easy._on_rows(self.rows(matrix=False))
+                easy = replace(easy, changes=self.subsampling(easy.given))
+            yield (easy := self._version(easy, "columns standardised", standardised(easy.given)))
+        if self.penalties or np.any(self.given.weights != 1):
+            unweighted = replace(easy.given, weights=np.ones(len(easy.given)))
+            yield (
+                easy := self._version(
+                    replace(easy, penalties=Penalties()), "default C, ν and weights", unweighted
+                )
+            )
+        if not isinstance(self.given.kernel, Linear):
+            few = easy.few(standardize=False)
+            features = space_of(few.given.kernel, few.given.X).features
+            explicit = standardised(replace(few.given, X=features, kernel=Linear()))
+            yield self._version(
+                few, f"on the kernel's standardised features for {len(explicit)} points", explicit
+            )
+        else:
+            ranks = np.column_stack([np.unique(x, return_inverse=True)[1] for x in easy.given.X.T])
+            ranked = standardised(replace(easy.given, X=ranks.astype(float)))
+            yield self._version(easy, "values replaced by their ranks", ranked)
+
+    def _version(self, base: "Setting", change: str, sample: Sample) -> "Setting":
+        """Kept, so that the claims share its answers."""
+        version = replace(base, given=sample, standardize=False, changes=(*base.changes, change))
+        return self._versions.setdefault(version.changes, version)
+
+    def few(self, *, standardize: bool) -> "Setting":
+        """At most FEW_ROWS of the points."""
+        if len(self.given) <= FEW_ROWS and standardize == self.standardize:
+            return self
+        part = self._on_rows(self.rows(matrix=True, most=FEW_ROWS))
+        return self._versions.setdefault(standardize, replace(part, standardize=standardize, quick=True))
+
+    def _on_rows(self, rows: Indices) -> "Setting":
+        membership = None if self.membership is None else self.membership[rows]
+        part = self.given.subset(rows)
+        if sparse.issparse(part.X):  # most columns are empty on a few rows
+            part = replace(part, X=part.X[:, np.union1d(part.X.indices, [0])])
+        return replace(self, given=part, membership=membership)
 
     def rows(self, *, matrix: bool, most: int | None = None) -> Indices:
         """Every row, or a seeded subsample that keeps both classes."""
@@ -58,41 +126,30 @@ class Setting:
         """The change to state, if the sample is not all of the rows."""
         if len(sample) == len(self.sample):
             return ()
-        return (f"on a seeded subsample of {len(sample):,} of {len(self.sample):,} rows",)
+        return (f"on a seeded subsample of {len(sample):,} of {len(self.sample):,} points",)
 
-    def arena(self, family: Family, sample: Sample, *changes: str) -> ScaledData:
-        """The sample centred where the family allows it, in units of its length, at the user's prices."""
-        if family is Family.CLASSIFIER and sample.classes is None:
+    def scaled(self, family: Family, sample: Sample, *changes: str) -> ScaledData:
+        """The sample centred where the family allows it, in units of its length."""
+        if family.has_classes and sample.classes is None:
             raise Decided("not applicable", "needs labels")
-        changes = (*self.subsampling(sample), *changes)
-        space = _space(sample, centre=family is not Family.ONE_CLASS)
+        space = _space(sample, centre=family.can_move)
         unit = natural_unit(space)
-        price = (
-            price_parameters(family, float(sample.weights.sum()), **self.keywords)["price"] * sample.weights
+        price = price_parameters(family, float(sample.weights.sum()), **self.penalties)["price"]
+        price = price * sample.weights * unit ** (1 - family.unit_power)
+        arrays = ProblemData(
+            space, sample.signs if family.has_classes else np.ones(len(sample)), price, None, unit
         )
-        if family is Family.CLASSIFIER:
-            return ScaledData(
-                ProblemData(space, sample.signs, price * unit**2, None, unit), family, self.solver, changes
-            )
-        return ScaledData(
-            ProblemData(space, np.ones(len(sample)), price, None, unit), family, self.solver, changes
-        )
+        return ScaledData(arrays, family, self.solver, (*self.subsampling(sample), *changes), self.quick)
 
-    def plain(self, family: Family, *, matrix: bool = True) -> ScaledData:
-        rows = self.rows(matrix=matrix) if family is Family.CLASSIFIER else self.detector_rows
-        if (family, len(rows)) not in self._arenas:
-            self._arenas[family, len(rows)] = self.arena(family, self.sample.subset(rows))
-        return self._arenas[family, len(rows)]
+    def as_given(self, family: Family, *, matrix: bool = True) -> ScaledData:
+        rows = self.rows(matrix=matrix) if family.has_classes else self.detector_rows
+        if (family, len(rows)) not in self._scaled:
+            self._scaled[family, len(rows)] = self.scaled(family, self.sample.subset(rows))
+        return self._scaled[family, len(rows)]
 
     @property
     def soft(self) -> ScaledData:
-        return self.plain(Family.CLASSIFIER, matrix=False)
-
-    def memberships(self) -> Vector:
-        rows = self.rows(matrix=False)
-        return read_membership(
-            None if self.membership is None else self.membership[rows], self.sample.subset(rows)
-        )
+        return self.as_given(Family.CLASSIFIER, matrix=False)
 
     @cached_property
     def witness(self) -> Witness | None:
@@ -101,39 +158,49 @@ class Setting:
             raise Decided("not applicable", "needs labels")
         return find_witness(self.sample, quick=True) or find_witness(self.sample)
 
-    @cached_property
+    @property
     def hard(self) -> ScaledData:
         if self.witness is not None:
             raise Decided("not applicable", "the classes are not separable")
-        arena = self.plain(Family.CLASSIFIER)
-        if not isinstance(self.sample.kernel, Linear) or not _has_thin_margin(arena):
-            return arena
-        sample = standardised(self.sample.subset(self.rows(matrix=True)))
-        return self.arena(Family.CLASSIFIER, sample, "columns standardised, as the margin is too thin")
+        data = self.as_given(Family.CLASSIFIER)
+        primal = data.solve("hard_margin")
+        # A solver would spend long on the dual, and in vain.
+        if isinstance(self.given.kernel, Linear) and not self.changes and primal.value > 2 / _THIN_MARGIN**2:
+            raise Decided("inconclusive", "the margin is too thin for the solver")
+        return data
+
+    @cached_property
+    def fuzzy(self) -> ScaledData:
+        data, rows = self.soft, self.rows(matrix=False)
+        given = None if self.membership is None else self.membership[rows]
+        return data.varied(membership=read_membership(given, self.sample.subset(rows)))
+
+    def data_for(self, formulation: Formulation) -> ScaledData:
+        return self.fuzzy if "membership" in formulation.keywords else self.as_given(formulation.family)
 
     @cached_property
     def svdd(self) -> ScaledData:
-        """Prices at which SVDD is neither a point nor the enclosing sphere."""
-        return _with_real_slack(self.plain(Family.SPHERE))
+        """Penalties at which SVDD is neither a point nor the enclosing sphere."""
+        return _with_real_slack(self.as_given(Family.SPHERE))
 
     @cached_property
     def one_class(self) -> ScaledData:
-        arena = self.plain(Family.ONE_CLASS)
-        solved = arena.solve("one_class")
+        data = self.as_given(Family.ONE_CLASS)
+        solved = data.solve("one_class")
         if np.linalg.norm(solved["w"]) > 10 * solved.distance:
-            return arena
-        lifted = LinearSpace(np.column_stack([arena.X, np.ones(len(arena.X))]) * arena.givens.unit)
-        return arena.varied("a constant feature added, as the data surround the origin", space=lifted)
+            return data
+        lifted = LinearSpace(np.column_stack([data.X, np.ones(len(data.X))]) * data.unit)
+        return data.varied("a constant feature added, as the data surround the origin", space=lifted)
 
     @cached_property
     def constant_norm(self) -> ScaledData:
-        """Points of one length, not centred, at SVDD's prices."""
-        arena = self.plain(Family.ONE_CLASS).varied(price=self.plain(Family.SPHERE).price)
-        if np.ptp(arena.lengths) > 1e-13 * arena.lengths.max() or not arena.lengths.any():
-            points = arena.X if arena.lengths.all() else np.column_stack([arena.X, np.ones(len(arena.X))])
+        """Points of one length, not centred, with SVDD's penalties."""
+        data = self.as_given(Family.ONE_CLASS).varied(price=self.as_given(Family.SPHERE).price)
+        if np.ptp(data.lengths) > 1e-13 * data.lengths.max() or not data.lengths.any():
+            points = data.X if data.lengths.all() else np.column_stack([data.X, np.ones(len(data.X))])
             space = LinearSpace(points / np.linalg.norm(points, axis=1)[:, None])
-            arena = arena.varied("rows scaled to unit norm", space=space, unit=0.5)
-        return _with_real_slack(arena)
+            data = data.varied("points scaled to unit norm", space=space, unit=0.5)
+        return _with_real_slack(data)
 
 
 def standardised(sample: Sample) -> Sample:
@@ -155,19 +222,9 @@ def _narrowed(X: Matrix) -> Matrix:
     )
 
 
-def _has_thin_margin(arena: ScaledData) -> bool:
-    try:
-        solved = arena.solve("hard_margin")
-    except Decided as decision:
-        if decision.verdict == "refuted":
-            raise
-        return True
-    return solved.error > 1e-6 * abs(solved.value) or 2 * solved.value > (2 / _THIN_MARGIN) ** 2
-
-
-def _with_real_slack(arena: ScaledData) -> ScaledData:
-    price = arena.price
+def _with_real_slack(data: ScaledData) -> ScaledData:
+    price = data.price
     if price.sum() > 1 + 1e-6 and price.min() < 1:
-        return arena
+        return data
     total = min(10, (len(price) + 2) / 2.5)
-    return arena.varied(f"prices rescaled to sum to {total:g}", price=price * total / price.sum())
+    return data.varied(f"penalties rescaled to sum to {total:g}", price=price * total / price.sum())

@@ -3,198 +3,217 @@
 import numpy as np
 
 from svmqp.checker.claims.answers import Solved
-from svmqp.checker.claims.claim import WIDEST_LIMIT, Comparison, Decided, Finding, claim, compare
+from svmqp.checker.claims.claim import Evidence, claim
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
+from svmqp.checker.comparison import WIDEST_LIMIT, Comparison, Decided, compare
 from svmqp.data.arrays import EPS, Vector
 
 
-def _shortfall(arena: ScaledData, w: Vector, b: float) -> Vector:
-    return 1 - arena.y * (arena.X @ w + b)
+def _shortfall(data: ScaledData, w: Vector, b: float) -> Vector:
+    return 1 - data.y * (data.X @ w + b)
 
 
-def _is_optimal_b(arena: ScaledData, solved: Solved, offsets: list[float], quantity: str) -> Comparison:
+def _is_optimal_b(data: ScaledData, solved: Solved, offsets: list[float], quantity: str) -> Comparison:
     """b need not be unique, so it is judged by the objective that it gives with the solver's w."""
     w = solved["w"]
-    values = [w @ w / 2 + arena.price @ np.maximum(_shortfall(arena, w, b), 0) for b in offsets]
-    limit = solved.error + _priced_doubt(arena, solved)
-    return compare(quantity, np.array(values) - solved.value, limit, arena.value_scale(solved.value, *values))
+    values = [w @ w / 2 + data.price @ np.maximum(_shortfall(data, w, b), 0) for b in offsets]
+    limit = solved.error + _priced_doubt(data, solved)
+    return compare(quantity, np.array(values) - solved.value, limit, data.value_scale(solved.value, *values))
 
 
-def _priced_doubt(arena: ScaledData, solved: Solved) -> float:
+def _priced_doubt(data: ScaledData, solved: Solved) -> float:
     """What the solver's infeasibility, and the rounding of a score, are worth at these prices."""
-    rounding = 1e-15 * (np.abs(arena.X) @ np.abs(solved["w"]) + abs(solved["b"]) + 1)
-    return float(arena.price @ (2 * solved.infeasibility + rounding))
+    rounding = 1e-15 * (np.abs(data.X) @ np.abs(solved["w"]) + abs(solved.number("b")) + 1)
+    return float(data.price @ (2 * solved.infeasibility + rounding))
 
 
 @claim(
     "hinge-equivalence",
-    "soft_margin = hinge, with the same w, and ξ_i = [1 − y_i f(x_i)]₊",
+    "the soft margin and the hinge loss have the same value and the same w, and each slack is ξ_i = "
+    "max(0, 1 − y_i f(x_i)), where f(x) = ⟨w, x⟩ + b",
     r"\xi_i = [1 - y_i f(x_i)]_+",
 )
-def hinge_equivalence(setting: Setting) -> Finding:
-    arena = setting.soft
-    primal, hinge = arena.solve("soft_margin"), arena.solve("hinge")
-    excess = arena.price @ np.abs(primal["xi"] - np.maximum(_shortfall(arena, primal["w"], primal["b"]), 0))
+def hinge_equivalence(setting: Setting) -> Evidence:
+    data = setting.soft
+    primal, hinge = data.solve("soft_margin"), data.solve("hinge")
+    excess = data.price @ np.abs(
+        primal["xi"] - np.maximum(_shortfall(data, primal["w"], primal.number("b")), 0)
+    )
     comparisons = [
-        arena.same_value(primal, hinge),
-        arena.same_vector("w", primal, primal["w"], hinge, hinge["w"]),
-        compare(
-            "ξ", excess, primal.error + 2 * _priced_doubt(arena, primal), arena.value_scale(primal.value)
-        ),
-        _is_optimal_b(arena, hinge, [hinge["b"]], "hinge's b"),
+        data.same_value(primal, hinge),
+        data.same_vector("w", primal, primal["w"], hinge, hinge["w"]),
+        compare("ξ", excess, primal.error + 2 * _priced_doubt(data, primal), data.value_scale(primal.value)),
+        _is_optimal_b(data, hinge, [hinge.number("b")], "hinge's b"),
     ]
-    return Finding(f"value {arena.shown(hinge.value)}", comparisons, arena.changes)
+    return Evidence(f"value {data.shown(hinge.value)}", comparisons, data.changes)
 
 
 @claim(
     "strong-duality",
-    "soft_margin = dual",
+    "with the penalties u_i and the slacks ξ_i, the minimum of ½‖w‖² + Σ u_i ξ_i equals the maximum of "
+    "Σα_i − ½‖Σ α_i y_i x_i‖² subject to 0 ≤ α_i ≤ u_i and Σ y_i α_i = 0",
     r"\min \tfrac{1}{2}\|w\|^2 + \sum_i u_i \xi_i"
     r" = \max \sum_i \alpha_i - \tfrac{1}{2}\|\sum_i \alpha_i y_i x_i\|^2",
 )
-def strong_duality(setting: Setting) -> Finding:
-    arena = setting.soft
-    primal, dual = arena.solve("soft_margin"), arena.solve("dual")
-    detail = f"primal {arena.shown(primal.value)}, dual {arena.shown(dual.value)}"
-    return Finding(detail, [arena.same_value(primal, dual)], arena.changes)
+def strong_duality(setting: Setting) -> Evidence:
+    data = setting.soft
+    primal, dual = data.solve("soft_margin"), data.solve("dual")
+    detail = f"primal {data.shown(primal.value)}, dual {data.shown(dual.value)}"
+    return Evidence(detail, [data.same_value(primal, dual)], data.changes)
 
 
-@claim("kkt-w", "Σ α_i y_i x_i from the dual is the primal's w", r"w = \sum_i \alpha_i y_i x_i")
-def kkt_w(setting: Setting) -> Finding:
-    arena = setting.soft
-    primal, dual = arena.solve("soft_margin"), arena.solve("dual")
-    w = arena.recovered("dual", alpha=dual["alpha"])["w"]
-    comparison = arena.same_vector("w", primal, primal["w"], dual, w)
-    return Finding(f"‖w‖ = {np.linalg.norm(w) / arena.givens.unit:.7g}", [comparison], arena.changes)
+@claim(
+    "kkt-w",
+    "the primal's w equals Σ α_i y_i x_i, where α solves the dual",
+    r"w = \sum_i \alpha_i y_i x_i",
+)
+def kkt_w(setting: Setting) -> Evidence:
+    data = setting.soft
+    primal, dual = data.solve("soft_margin"), data.solve("dual")
+    w = data.recovered("dual", alpha=dual["alpha"])["w"]
+    comparison = data.same_vector("w", primal, primal["w"], dual, w)
+    return Evidence(f"‖w‖ = {np.linalg.norm(w) / data.unit:.7g}", [comparison], data.changes)
 
 
 @claim(
     "kkt-b",
-    "b recovered from α alone agrees across the free rows, with the dual's multiplier and the primal's b",
+    "every point whose α_i lies strictly between 0 and its penalty u_i gives the same b, which is also "
+    "the primal's b and the multiplier of Σ y_i α_i = 0; here K_ij = k(x_i, x_j)",
     r"0 < \alpha_i < u_i \Rightarrow b = y_i - \sum_j \alpha_j y_j K_{ij}",
 )
-def kkt_b(setting: Setting) -> Finding:
-    arena = setting.soft
-    primal, dual = arena.solve("soft_margin"), arena.solve("dual")
+def kkt_b(setting: Setting) -> Evidence:
+    data = setting.soft
+    primal, dual = data.solve("soft_margin"), data.solve("dual")
     alpha = dual["alpha"]
-    w = (arena.y * alpha) @ arena.X
+    w = (data.y * alpha) @ data.X
     # A score from α carries the solver's residual in each coordinate of w, and the sum's rounding.
-    noise = dual.residual + np.abs(arena.X) @ (2 * dual.residual + 4 * EPS * np.abs(alpha) @ np.abs(arena.X))
+    noise = dual.residual + np.abs(data.X) @ (2 * dual.residual + 4 * EPS * np.abs(alpha) @ np.abs(data.X))
     # The real distance between the two w, but never more than their accuracy allows.
-    drift = min(float(np.linalg.norm(w - primal["w"])), primal.distance + dual.distance) * arena.lengths
+    drift = min(float(np.linalg.norm(w - primal["w"])), primal.distance + dual.distance) * data.lengths
     # ECOS sees the square as a cone, so its multiplier belongs to a w of its own, not quite w(α).
-    own = noise + (dual.distance * arena.lengths if dual.raw.solver == "ecos" else 0)
+    own = noise + (dual.distance * data.lengths if dual.raw.solver == "ecos" else 0)
     multiplier, free = _fits_alpha(
-        arena, alpha, dual.multiplier("balance"), dual.error, own, "the multiplier"
+        data, alpha, float(dual.multiplier("balance")), dual.error, own, "the multiplier"
     )
     primal_b, _ = _fits_alpha(
-        arena, alpha, primal["b"], primal.error + dual.error, noise + drift, "the primal's b"
+        data, alpha, primal.number("b"), primal.error + dual.error, noise + drift, "the primal's b"
     )
-    recovered = arena.recovered("soft_margin", w=primal["w"])
-    interval = _is_optimal_b(arena, primal, [recovered["b"], *recovered["b_interval"]], "b's interval")
-    detail = f"{free} free rows" if free else "no free row, so the others bound b from both sides"
-    return Finding(detail, [multiplier, primal_b, interval], arena.changes)
+    recovered = data.recovered("soft_margin", w=primal["w"])
+    interval = _is_optimal_b(data, primal, [recovered["b"], *recovered["b_interval"]], "b's interval")
+    detail = (
+        f"{free} points with 0 < α_i < u_i"
+        if free
+        else "no 0 < α_i < u_i, so the points bound b from both sides"
+    )
+    return Evidence(detail, [multiplier, primal_b, interval], data.changes)
 
 
 def _fits_alpha(
-    arena: ScaledData, alpha: Vector, b: float, gap: float, drift: Vector, quantity: str
+    data: ScaledData, alpha: Vector, b: float, gap: float, drift: Vector, quantity: str
 ) -> tuple[Comparison, int]:
     """α_i > 0 forbids room beyond the margin, and α_i < u_i forbids slack, to gap/α_i and gap/(u_i − α_i).
 
     A free row does both, and so fixes b. Only rows whose tolerance is tight have a say.
     """
-    shortfall = _shortfall(arena, (arena.y * alpha) @ arena.X, b)
+    shortfall = _shortfall(data, (data.y * alpha) @ data.X, b)
     breaches = np.maximum([-shortfall, shortfall], 0)
-    limits = gap / np.maximum([alpha, arena.price - alpha], 1e-300 * (1 + gap)) + drift
+    limits = gap / np.maximum([alpha, data.price - alpha], 1e-300 * (1 + gap)) + drift
     scale = 1 + abs(b)
     tight = limits < WIDEST_LIMIT / 2 * scale
-    from_above = np.array([arena.y > 0, arena.y < 0])
+    from_above = np.array([data.y > 0, data.y < 0])
     if not ((tight & from_above).any() and (tight & ~from_above).any()):
-        return Comparison(quantity, 0.0, np.inf), 0
+        return Comparison("inconclusive", 0.0, np.inf, quantity), 0
     return compare(quantity, breaches[tight], limits[tight], scale), int(tight.all(axis=0).sum())
 
 
 @claim(
     "kkt-multipliers",
-    "the primal's multipliers α and β satisfy Σ y_i α_i = 0 and α + β = u, and α is dual-optimal",
+    "the multipliers α_i of the margin constraints and β_i of ξ_i ≥ 0 satisfy Σ y_i α_i = 0 and α_i + β_i"
+    " = u_i, the penalty; and this α solves the dual",
     r"\sum_i y_i \alpha_i = 0,\quad \alpha + \beta = u",
 )
-def kkt_multipliers(setting: Setting) -> Finding:
-    arena = setting.soft
-    primal, dual = arena.solve("soft_margin"), arena.solve("dual")
+def kkt_multipliers(setting: Setting) -> Evidence:
+    data = setting.soft
+    primal, dual = data.solve("soft_margin"), data.solve("dual")
     alpha, beta = primal.multiplier("margin"), primal.multiplier("slack")
-    value = alpha.sum() - np.sum(((arena.y * alpha) @ arena.X) ** 2) / 2
+    value = alpha.sum() - np.sum(((data.y * alpha) @ data.X) ** 2) / 2
     comparisons = [
-        compare("Σ y_i α_i", arena.y @ alpha, primal.residual, np.abs(alpha).sum() or 1.0),
-        compare("α + β", alpha + beta - arena.price, primal.residual, arena.price.max()),
+        compare("Σ y_i α_i", data.y @ alpha, primal.residual, np.abs(alpha).sum() or 1.0),
+        compare("α + β", alpha + beta - data.price, primal.residual, data.price.max()),
         compare(
             "α's dual value",
             value - dual.value,
             primal.error + dual.error,
-            arena.value_scale(value, dual.value),
+            data.value_scale(value, dual.value),
         ),
     ]
-    return Finding(f"their dual value is {arena.shown(value)}", comparisons, arena.changes)
+    return Evidence(f"their dual value is {data.shown(value)}", comparisons, data.changes)
 
 
 @claim(
     "complementary-slackness",
-    "α_i (y_i f(x_i) − 1 + ξ_i) = 0 and β_i ξ_i = 0",
+    "α_i (y_i f(x_i) − 1 + ξ_i) = 0 and β_i ξ_i = 0, where f(x) = ⟨w, x⟩ + b, ξ_i is the slack, and β_i "
+    "is the multiplier of ξ_i ≥ 0",
     r"\alpha_i\,(y_i f(x_i) - 1 + \xi_i) = 0,\quad \beta_i \xi_i = 0",
 )
-def complementary_slackness(setting: Setting) -> Finding:
-    arena = setting.soft
-    primal, dual = arena.solve("soft_margin"), arena.solve("dual")
-    xi, scale = primal["xi"], arena.value_scale(primal.value)
-    room = np.abs(xi - _shortfall(arena, primal["w"], primal["b"]))
+def complementary_slackness(setting: Setting) -> Evidence:
+    data = setting.soft
+    primal, dual = data.solve("soft_margin"), data.solve("dual")
+    xi, scale = primal["xi"], data.value_scale(primal.value)
+    room = np.abs(xi - _shortfall(data, primal["w"], primal.number("b")))
     own = np.abs(primal.multiplier("margin")) @ room + np.abs(primal.multiplier("slack")) @ np.abs(xi)
-    crossed = np.abs(dual["alpha"]) @ room + np.abs(arena.price - dual["alpha"]) @ np.abs(xi)
+    crossed = np.abs(dual["alpha"]) @ room + np.abs(data.price - dual["alpha"]) @ np.abs(xi)
     comparisons = [
         compare("the products with the primal's multipliers", own, primal.error, scale),
         compare("the products with the dual's α", crossed, primal.error + dual.error, scale),
     ]
-    return Finding(f"summed over {len(xi):,} rows", comparisons, arena.changes)
+    return Evidence(f"summed over {len(xi):,} points", comparisons, data.changes)
 
 
 @claim(
     "support-vectors",
-    "dropping the rows with α_i = 0, at unchanged prices, changes neither w nor the value",
+    "removing the points with α_i = 0 changes neither w nor the value, if the other points keep their "
+    "penalties",
     r"w\left(\{i : \alpha_i > 0\}\right) = w",
 )
-def support_vectors(setting: Setting) -> Finding:
-    arena = setting.soft
-    primal = arena.solve("soft_margin")
-    ends = arena.recovered("soft_margin", w=primal["w"])["b_interval"]
-    room = -np.maximum(*(_shortfall(arena, primal["w"], b) for b in ends))
+def support_vectors(setting: Setting) -> Evidence:
+    data = setting.soft
+    primal = data.solve("soft_margin")
+    ends = data.recovered("soft_margin", w=primal["w"])["b_interval"]
+    room = -np.maximum(*(_shortfall(data, primal["w"], b) for b in ends))
     # A score moves with w, and b with the score of some other row.
-    kept = np.flatnonzero(room <= primal.distance * (arena.lengths + arena.lengths.max()) + 1e-12)
+    kept = np.flatnonzero(room <= primal.distance * (data.lengths + data.lengths.max()) + 1e-12)
+    if len(kept) == len(room) and room.max() > 0.01:
+        raise Decided("inconclusive", "the solver was too inaccurate to tell which α_i are 0")
     if len(kept) == len(room):
-        raise Decided("not applicable", "no row is surely beyond the margin")
-    if len(set(arena.y[kept])) < 2:
+        raise Decided("not applicable", "no point is surely beyond the margin")
+    if len(set(data.y[kept])) < 2:
         raise Decided("refuted", "soft_margin leaves a class with no support vector")
-    reduced = arena.on_rows(kept).solve("soft_margin")
+    reduced = data.on_rows(kept).solve("soft_margin")
     comparisons = [
-        arena.same_value(primal, reduced),
-        arena.same_vector("w", primal, primal["w"], reduced, reduced["w"]),
+        data.same_value(primal, reduced),
+        data.same_vector("w", primal, primal["w"], reduced, reduced["w"]),
     ]
-    return Finding(f"{len(room) - len(kept):,} of {len(room):,} rows dropped", comparisons, arena.changes)
+    return Evidence(f"{len(room) - len(kept):,} of {len(room):,} points dropped", comparisons, data.changes)
 
 
 @claim(
     "fuzzy-duality",
-    "fuzzy = dual with the box α ≤ μu, and with μ = 1 it is soft_margin",
+    "with the memberships μ_i and the penalties u_i, the fuzzy margin has the value of the dual with 0 ≤ "
+    "α_i ≤ μ_i u_i; with every μ_i = 1 it is the soft margin",
     r"0 \le \alpha_i \le \mu_i u_i",
 )
-def fuzzy_duality(setting: Setting) -> Finding:
-    arena = setting.soft
-    membership = setting.memberships()
-    weighted = arena.varied(price=membership * arena.price)
-    fuzzy, dual = arena.varied(membership=membership).solve("fuzzy"), weighted.solve("dual")
-    whole = arena.varied(membership=np.ones(len(membership))).solve("fuzzy")
+def fuzzy_duality(setting: Setting) -> Evidence:
+    data = setting.soft
+    membership = setting.fuzzy.arrays.membership
+    assert membership is not None
+    weighted = data.varied(price=membership * data.price)
+    fuzzy, dual = setting.fuzzy.solve("fuzzy"), weighted.solve("dual")
+    whole = data.varied(membership=np.ones(len(membership))).solve("fuzzy")
     comparisons = [
-        arena.same_value(fuzzy, dual),
-        arena.same_value(whole, arena.solve("soft_margin")),
-        _is_optimal_b(weighted, fuzzy, [fuzzy["b"]], "fuzzy's w and b"),
+        data.same_value(fuzzy, dual),
+        data.same_value(whole, data.solve("soft_margin")),
+        _is_optimal_b(weighted, fuzzy, [fuzzy.number("b")], "fuzzy's w and b"),
     ]
-    return Finding(f"value {arena.shown(fuzzy.value)}", comparisons, arena.changes)
+    return Evidence(f"value {data.shown(fuzzy.value)}", comparisons, data.changes)

@@ -5,134 +5,144 @@ import math
 import numpy as np
 
 from svmqp.checker.claims.answers import Solved
-from svmqp.checker.claims.claim import Comparison, Finding, claim, compare
+from svmqp.checker.claims.claim import Evidence, claim
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
-from svmqp.optimality.task import Family
+from svmqp.checker.comparison import Comparison, compare
+from svmqp.formulations.table import FORMULATIONS
+from svmqp.optimality.families import Family
 
 
-def _radius(arena: ScaledData, squared: float) -> str:
-    return f"R = {math.sqrt(max(squared, 0)) * arena.givens.unit:.7g}"
+def _radius(data: ScaledData, squared: float) -> str:
+    return f"R = {math.sqrt(max(squared, 0)) * data.unit:.7g}"
 
 
-def _is_optimal_radius(arena: ScaledData, solved: Solved) -> Comparison:
+def _is_optimal_radius(data: ScaledData, solved: Solved) -> Comparison:
     """R² need not be unique, so the solver's and the recovered ones are judged by the value they give."""
-    distances = np.sum((arena.X - solved["c"]) ** 2, axis=1)
-    recovered = arena.recovered(solved.name, w=solved["c"])
-    squares = np.array([solved["t"], recovered["radius"] ** 2, *recovered["radius_squared_interval"]])
-    # A price above 1 never binds, so 2 stands for a constraint with no slack.
-    price = np.minimum(arena.price, 2) if solved.name == "svdd" else np.full(len(distances), 2)
+    distances = np.sum((data.X - solved["c"]) ** 2, axis=1)
+    recovered = data.recovered(solved.name, w=solved["c"])
+    squares = np.array([solved.number("t"), recovered["radius"] ** 2, *recovered["radius_squared_interval"]])
+    # A penalty above 1 never binds, so 2 stands for a constraint with no slack.
+    price = np.minimum(data.price, 2) if FORMULATIONS[solved.name].has_slack else np.full(len(distances), 2)
     values = squares + np.maximum(distances - squares[:, None], 0) @ price
-    outside = distances >= solved["t"] - solved.infeasibility
+    outside = distances >= solved.number("t") - solved.infeasibility
     limit = solved.error + (1 + 2 * price[outside].sum()) * solved.infeasibility
-    return compare("R²", values - solved.value, limit, arena.value_scale(solved.value))
+    return compare("R²", values - solved.value, limit, data.value_scale(solved.value))
 
 
-def _duality(arena: ScaledData, primal_name: str, dual_name: str) -> Finding:
-    primal, dual = arena.solve(primal_name), arena.solve(dual_name)
-    center = arena.recovered(dual_name, alpha=dual["alpha"])["center"]
+def _duality(data: ScaledData, primal_name: str, dual_name: str) -> Evidence:
+    primal, dual = data.solve(primal_name), data.solve(dual_name)
+    center = data.recovered(dual_name, alpha=dual["alpha"])["center"]
     comparisons = [
-        arena.same_value(primal, dual),
-        arena.same_vector("c", primal, primal["c"], dual, center),
-        _is_optimal_radius(arena, primal),
+        data.same_value(primal, dual),
+        data.same_vector("c", primal, primal["c"], dual, center),
+        _is_optimal_radius(data, primal),
     ]
-    return Finding(f"value {arena.shown(primal.value)}", comparisons, arena.changes)
+    return Evidence(f"value {data.shown(primal.value)}", comparisons, data.changes)
 
 
 @claim(
     "elzinga-hearn",
-    "elzinga_hearn has w = c, ρ = (‖c‖² − R²)/2 and the value R²/2",
+    "if the smallest enclosing sphere has the centre c and the radius R, Elzinga and Hearn's program has "
+    "the solution w = c, ρ = (‖c‖² − R²)/2 and the value R²/2",
     r"w = c,\quad \rho = \tfrac{1}{2}(\|c\|^2 - R^2),\quad \text{value} = \tfrac{1}{2}R^2",
+    uses=(),
 )
-def elzinga_hearn(setting: Setting) -> Finding:
-    arena = setting.plain(Family.SPHERE)
-    sphere, form = arena.solve("enclosing_sphere"), arena.solve("elzinga_hearn")
-    w, scale = form["w"], arena.value_scale(sphere.value)
+def elzinga_hearn(setting: Setting) -> Evidence:
+    data = setting.as_given(Family.SPHERE)
+    sphere, form = data.solve("enclosing_sphere"), data.solve("elzinga_hearn")
+    w, scale = form["w"], data.value_scale(sphere.value)
     limit = sphere.error + form.error + form.infeasibility
-    rhos = np.array([form["rho"], arena.recovered("elzinga_hearn", w=w)["rho"]])
+    rhos = np.array([form.number("rho"), data.recovered("elzinga_hearn", w=w)["rho"]])
     comparisons = [
         compare("the value", form.value - sphere.value / 2, limit, scale),
-        arena.same_vector("w and c", sphere, sphere["c"], form, w),
-        compare("ρ", rhos - (w @ w - sphere["t"]) / 2, limit, scale),
+        data.same_vector("w and c", sphere, sphere["c"], form, w),
+        compare("ρ", rhos - (w @ w - sphere.number("t")) / 2, limit, scale),
     ]
-    return Finding(_radius(arena, sphere.value), comparisons, arena.changes)
+    return Evidence(_radius(data, sphere.value), comparisons, data.changes)
 
 
 @claim(
     "sphere-duality",
-    "enclosing_sphere = sphere_dual, and c = Σ α_i x_i",
+    "the least R² of an enclosing sphere equals the maximum of Σ α_i K_ii − αᵀKα, where K_ij = k(x_i, "
+    "x_j), α_i ≥ 0 and Σα_i = 1; and the centre is c = Σ α_i x_i",
     r"\min R^2 = \max \sum_i \alpha_i K_{ii} - \alpha^\top K \alpha,\quad c = \sum_i \alpha_i x_i",
+    uses=(),
 )
-def sphere_duality(setting: Setting) -> Finding:
-    return _duality(setting.plain(Family.SPHERE), "enclosing_sphere", "sphere_dual")
+def sphere_duality(setting: Setting) -> Evidence:
+    return _duality(setting.as_given(Family.SPHERE), "enclosing_sphere", "sphere_dual")
 
 
 @claim(
     "constant-norm",
-    "where every ‖x_i‖² = β, elzinga_hearn and hard_one_class share w, the one-class ρ is "
-    "ρ + β/2 = ‖w‖², and R² = β − ‖w‖²",
-    r"\rho_{\text{one-class}} = \rho + \tfrac{1}{2}\beta = \|w\|^2,\quad R^2 = \beta - \|w\|^2",
+    "if every ‖x_i‖² has the same value κ, Elzinga and Hearn's program, with the offset ρ, and the hard "
+    "one-class SVM have the same w; the one-class offset is ρ + κ/2 = ‖w‖², and R² = κ − ‖w‖²",
+    r"\rho_{\text{one-class}} = \rho + \tfrac{1}{2}\kappa = \|w\|^2,\quad R^2 = \kappa - \|w\|^2",
+    uses=(),
 )
-def constant_norm(setting: Setting) -> Finding:
-    arena = setting.constant_norm
-    form, plane = arena.solve("elzinga_hearn"), arena.solve("hard_one_class")
-    beta, w, rho = float(np.mean(arena.lengths**2)), plane["w"], plane["rho"]
+def constant_norm(setting: Setting) -> Evidence:
+    data = setting.constant_norm
+    form, plane = data.solve("elzinga_hearn"), data.solve("hard_one_class")
+    kappa, w, rho = float(np.mean(data.lengths**2)), plane["w"], plane.number("rho")
     errors = form.error + plane.error + plane.infeasibility
     limit = errors + (form.distance + plane.distance) * np.linalg.norm(w)
     comparisons = [
-        arena.same_vector("w", form, form["w"], plane, w),
-        compare("ρ", [rho - form["rho"] - beta / 2, rho - w @ w], limit, beta),
-        compare("R²", 2 * form.value - (beta - w @ w), 2 * limit, beta),
-        compare("the value", form.value - plane.value - beta / 2, errors, beta),
-        compare("the recovered ρ", arena.recovered("hard_one_class", w=w)["rho"] - rho, errors, beta),
+        data.same_vector("w", form, form["w"], plane, w),
+        compare("ρ", [rho - form.number("rho") - kappa / 2, rho - w @ w], limit, kappa),
+        compare("R²", 2 * form.value - (kappa - w @ w), 2 * limit, kappa),
+        compare("the value", form.value - plane.value - kappa / 2, errors, kappa),
+        compare("the recovered ρ", data.recovered("hard_one_class", w=w)["rho"] - rho, errors, kappa),
     ]
-    changes = tuple(change for change in arena.changes if not change.startswith("prices"))
-    return Finding(_radius(arena, 2 * form.value), comparisons, changes)
+    changes = tuple(change for change in data.changes if not change.startswith("penalties"))
+    return Evidence(_radius(data, 2 * form.value), comparisons, changes)
 
 
 @claim(
     "svdd-duality",
-    "svdd = svdd_dual, and c = Σ α_i x_i",
+    "with the penalties u_i and the slacks ξ_i, the minimum of R² + Σ u_i ξ_i equals the maximum of Σ α_i"
+    " K_ii − αᵀKα subject to 0 ≤ α_i ≤ u_i and Σα_i = 1; and the centre is c = Σ α_i x_i",
     r"\min R^2 + \sum_i u_i \xi_i = \max \sum_i \alpha_i K_{ii} - \alpha^\top K \alpha",
 )
-def svdd_duality(setting: Setting) -> Finding:
+def svdd_duality(setting: Setting) -> Evidence:
     return _duality(setting.svdd, "svdd", "svdd_dual")
 
 
 @claim(
     "svdd-to-sphere",
-    "where every price is at least 1, svdd = enclosing_sphere",
+    "if every penalty u_i is at least 1, SVDD gives the smallest enclosing sphere",
     r"u_i \ge 1 \Rightarrow \text{svdd} = \min R^2",
+    uses=(),
 )
-def svdd_to_sphere(setting: Setting) -> Finding:
-    arena = setting.plain(Family.SPHERE)
-    sphere, svdd = arena.solve("enclosing_sphere"), arena.varied(price=np.ones(len(arena.y))).solve("svdd")
+def svdd_to_sphere(setting: Setting) -> Evidence:
+    data = setting.as_given(Family.SPHERE)
+    sphere, svdd = data.solve("enclosing_sphere"), data.varied(price=np.ones(len(data.y))).solve("svdd")
     comparisons = [
-        arena.same_value(sphere, svdd),
-        arena.same_vector("c", sphere, sphere["c"], svdd, svdd["c"]),
+        data.same_value(sphere, svdd),
+        data.same_vector("c", sphere, sphere["c"], svdd, svdd["c"]),
     ]
-    return Finding(f"{_radius(arena, svdd.value)} at the price 1", comparisons, arena.changes)
+    return Evidence(f"{_radius(data, svdd.value)} with every u_i = 1", comparisons, data.changes)
 
 
 @claim(
     "svdd-collapse",
-    "where the prices sum to less than 1, R = 0 and c is the weighted mean",
+    "if the penalties u_i sum to less than 1, SVDD has the radius R = 0, and its centre c is the mean of "
+    "the points, weighted by u_i",
     r"\sum_i u_i < 1 \Rightarrow R = 0,\quad c = \frac{\sum_i u_i x_i}{\sum_i u_i}",
 )
-def svdd_collapse(setting: Setting) -> Finding:
-    arena = setting.plain(Family.SPHERE)
-    if not 0.1 <= arena.price.sum() <= 0.9:
-        arena = arena.varied(price=0.6 * arena.price / arena.price.sum())
-    svdd, total = arena.solve("svdd"), arena.price.sum()
-    mean = arena.price @ arena.X / total
-    value = arena.price @ np.sum((arena.X - mean) ** 2, axis=1)
-    squares = [svdd["t"], *arena.recovered("svdd", w=svdd["c"])["radius_squared_interval"]]
-    scale = arena.value_scale(value / total)
+def svdd_collapse(setting: Setting) -> Evidence:
+    data = setting.as_given(Family.SPHERE)
+    if not 0.1 <= data.price.sum() <= 0.9:
+        data = data.varied(price=0.6 * data.price / data.price.sum())
+    svdd, total = data.solve("svdd"), data.price.sum()
+    mean = data.price @ data.X / total
+    value = data.price @ np.sum((data.X - mean) ** 2, axis=1)
+    squares = [svdd.number("t"), *data.recovered("svdd", w=svdd["c"])["radius_squared_interval"]]
+    scale = data.value_scale(value / total)
     comparisons = [
         compare("R²", squares, svdd.error / (1 - total) + svdd.infeasibility, scale),
         compare(
-            "c", math.dist(svdd["c"], mean), math.sqrt(svdd.error / total), arena.vector_scale(svdd, mean)
+            "c", math.dist(svdd["c"], mean), math.sqrt(svdd.error / total), data.vector_scale(svdd, mean)
         ),
         compare("the value", svdd.value - value, svdd.error, scale),
     ]
-    return Finding(f"with prices that sum to {total:.3g}", comparisons, arena.changes)
+    return Evidence(f"with penalties that sum to {total:.3g}", comparisons, data.changes)
