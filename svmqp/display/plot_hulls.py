@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from numpy.typing import ArrayLike
+
 from svmqp.data.arrays import LabelsLike, MatrixLike
 from svmqp.errors import NotSeparableError
 from svmqp.kernels import Kernel
@@ -17,7 +19,7 @@ def plot_hulls(
     X: MatrixLike,
     y: LabelsLike,
     *,
-    kernel: Kernel | str | Callable[..., object] | None = None,
+    kernel: Kernel | str | Callable[..., ArrayLike] | None = None,
     standardize: bool = False,
     ax: "Axes | None" = None,
 ) -> "Axes":
