@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike, as_positive
 from svmqp.data.frames import common_frame
+from svmqp.data.labels import read_weights
 from svmqp.errors import InputError, NotConvergedError
 from svmqp.estimators.parameters import given_sparse, read_kernel
 from svmqp.formulations.keywords import read_task
 from svmqp.kernels import Kernel, Linear, Precomputed
-from svmqp.kernels.sample import read_weights, require_usable_size
+from svmqp.kernels.sample import require_usable_size
 from svmqp.optimality.certificate import Certificate
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display

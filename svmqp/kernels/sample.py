@@ -9,18 +9,16 @@ from scipy import sparse
 from svmqp.data.arrays import (
     Indices,
     Label,
-    Labels,
     LabelsLike,
     Matrix,
     Vector,
     as_matrix,
-    as_vector,
     dense,
-    one_per_row,
 )
 from svmqp.data.exact_input import as_float, exact_entries
 from svmqp.data.frames import column_names
-from svmqp.errors import InputError, keyword
+from svmqp.data.labels import read_labels, read_weights
+from svmqp.errors import InputError
 from svmqp.kernels.conditional import anchored_space
 from svmqp.kernels.formulas import FunctionKernel, Kernel, Precomputed, as_kernel
 from svmqp.kernels.space import KernelSpace, Space, space_of
@@ -141,73 +139,6 @@ def require_flag(value: object, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
-
-
-def read_weights(sample_weight: object, m: int) -> Vector:
-    weights = row_weights(sample_weight, m)
-    if not weights.any():
-        raise InputError("sample_weight is zero on every row.")
-    return weights
-
-
-def row_weights(sample_weight: object, m: int) -> Vector:
-    if sample_weight is None:
-        return np.ones(m)
-    weights = as_vector(sample_weight, "sample_weight", m)
-    if weights.min() < 0:
-        raise InputError(f"sample_weight is negative at row {weights.argmin()}: {weights.min():g}.")
-    return weights
-
-
-def read_labels(y: object, weights: Vector) -> tuple[Vector, tuple[Label, Label]]:
-    """Signs ±1 and the classes (negative, positive): the larger label in sort order is +1."""
-    labels, classes = distinct_labels(y, len(weights))
-    if len(classes) != 2:
-        shown = ", ".join(repr(label) for label in classes[:5]) + (", ..." if len(classes) > 5 else "")
-        found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
-        raise InputError(
-            f"y has {found} ({shown}); a classifier needs exactly two. "
-            f"For a file, see {keyword('label')}, {keyword('positive')} and {keyword('no_label')}."
-        )
-    signs = np.where(labels == classes[1], 1.0, -1.0)
-    for sign, label in zip((-1, 1), classes, strict=True):
-        if not weights[signs == sign].any():
-            raise InputError(f"sample_weight is zero on all of class {label!r}, which leaves one class.")
-    return signs, (classes[0], classes[1])
-
-
-def distinct_labels(y: object, m: int) -> tuple[Labels, list[Label]]:
-    """The label of every row, and the distinct ones in order."""
-    try:
-        labels = np.asarray(dense(y))
-    except ValueError:
-        raise InputError("y must hold one label per row.") from None
-    labels = one_per_row(labels, "y", m)
-    if np.ma.is_masked(y):
-        raise InputError(f"y is masked at row {np.ma.getmaskarray(np.asanyarray(y)).argmax()}.")
-    if labels.dtype.kind in "cmM":
-        raise InputError(f"y must hold real numbers or text, not {labels.dtype}.")
-    # NumPy turns a NaN in a list of strings into the text 'nan'.
-    _require_no_missing(np.asarray(y, object).ravel() if labels.dtype.kind == "U" else labels)
-    try:
-        classes = np.unique(labels).tolist()
-    except TypeError:
-        raise InputError("y mixes labels that cannot be sorted, such as numbers and text.") from None
-    return labels, classes
-
-
-def _require_no_missing(labels: Labels) -> None:
-    if labels.dtype.kind == "f":
-        missing = ~np.isfinite(labels)
-    elif labels.dtype.kind == "O":
-        missing = np.array([not isinstance(x, str) and str(x) in _MISSING for x in labels])
-    else:
-        return
-    if missing.any():
-        raise InputError(f"y holds {labels[missing.argmax()]} at row {missing.argmax()}, not a label.")
-
-
-_MISSING = {"None", "nan", "inf", "-inf", "<NA>", "NaT"}
 
 
 def require_usable_size(size: float) -> None:

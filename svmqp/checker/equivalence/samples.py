@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from svmqp.data.arrays import Matrix, Vector, as_matrix, as_vector, dense, seeded_rows
+from svmqp.data.labels import read_labels
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.user import OWN, Trial
-from svmqp.kernels.sample import read_labels
 
 TASKS = ("classification", "regression", "unlabelled")
 MOST_ROWS = 1000  # a dual holds a matrix of this size squared

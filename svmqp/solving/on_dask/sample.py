@@ -11,18 +11,11 @@ from svmqp.data.arrays import Matrix, Vector, as_matrix, column_names, dense
 from svmqp.data.blocks import each, gather
 from svmqp.data.dask_blocks import DaskBlocks
 from svmqp.data.dask_input import matching_parts, placed, together
+from svmqp.data.labels import distinct_labels, read_labels, read_weights, row_weights
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_membership
 from svmqp.kernels import Linear
-from svmqp.kernels.sample import (
-    Sample,
-    Standardization,
-    distinct_labels,
-    read_labels,
-    read_weights,
-    require_usable_size,
-    row_weights,
-)
+from svmqp.kernels.sample import Sample, Standardization, require_usable_size
 
 UNBOUNDED = 1 << 62  # the `entries` of anything as large as the data
 _MOST_CLASSES = 100
