@@ -40,7 +40,8 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
     with_slack = int(np.count_nonzero(answer.slack))
     if with_slack or "price" in answer.parameters:
         counts += f", {with_slack:,} with slack"
-    return [*rows, *_geometry(answer).items(), ("points", counts)]
+    found = [row for row in _geometry(answer).items() if row not in rows]  # ε may be a parameter too
+    return [*rows, *found, ("points", counts)]
 
 
 def bounds_text(certificate: Certificate) -> str:
@@ -62,7 +63,7 @@ def _geometry(answer: Answer) -> dict[str, str]:
         rows["radius"] = _offset(answer.radius, squares and (np.sqrt(squares[0]), np.sqrt(squares[1])))
     if answer.rho is not None:
         rows["rho"] = _offset(answer.rho, answer.rho_interval)
-    for name, value in (getattr(answer, "variables", None) or {}).items():
+    for name, value in (answer.primal_variables or {}).items():
         if value is not None and np.ndim(value) == 0:
             rows.setdefault(name, f"{float(value):.7g}")
     return rows

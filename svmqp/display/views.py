@@ -74,7 +74,7 @@ class _Regression(View):
     drawings, most_features, when_flat, size = "tube", 1, "prediction", ("epsilon", "ε")
 
     def level(self, answer: Answer) -> float:
-        return getattr(answer, "epsilon", None) or 0.0
+        return answer.epsilon or 0.0
 
     def roles(self, answer: Answer) -> dict[int, str]:
         if not self.level(answer):
@@ -82,8 +82,7 @@ class _Regression(View):
         return {CLEAR: "inside the tube", ON: "on its edge", SHORT: "outside the tube"}
 
     def summary(self, answer: Answer) -> dict[str, str]:
-        epsilon = getattr(answer, "epsilon", None)
-        return {} if epsilon is None else {"epsilon": f"{epsilon:.7g}"}
+        return {} if answer.epsilon is None else {"epsilon": f"{answer.epsilon:.7g}"}
 
 
 _VIEWS = {

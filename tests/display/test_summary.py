@@ -2,8 +2,10 @@ import warnings
 from dataclasses import replace
 
 import pytest
+from typer.testing import CliRunner
 
 import svmqp
+from svmqp.cli import app
 
 
 def test_classes_are_named_only_if_they_are_not_the_signs():
@@ -25,3 +27,14 @@ def test_fuzzy_warns_when_every_default_membership_of_a_class_is_tiny():
         warnings.simplefilter("error", svmqp.SvmqpWarning)
         svmqp.solve("fuzzy", [0, 1, 3, 9], [-1, -1, -1, 1])
         svmqp.solve("fuzzy", [0, 1, 4, 5], [-1, -1, 1, 1], membership=[0.001] * 4)
+
+
+def test_a_regression_is_summarised_and_scores_a_file(tmp_path, monkeypatch):
+    # The flattest line within 0.5 of (0, 0) and (2, 5) is 2x + 0.5.
+    solution = svmqp.solve("epsilon_svr", [0, 2], [0, 5], C=100, epsilon=0.5)
+    assert str(solution).count("  epsilon  ") == 1
+    monkeypatch.setattr("svmqp.files.loading.load", lambda _: solution)
+    (data := tmp_path / "x.csv").write_text("1,3.5\n3,-0.5\n")  # the residuals are 1 and −7
+    result = CliRunner().invoke(app, ["predict", "model", str(data)])
+    assert result.stdout.startswith("line,predicted,target,residual\n")
+    assert [line.split()[-1] for line in result.stderr.splitlines()[-3:]] == ["5", "4", "-5.2500"]

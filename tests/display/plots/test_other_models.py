@@ -21,6 +21,7 @@ def model(family, X, score, *, y=None, targets=None, **fields):
     if targets is not None:
         sample = replace(sample, targets=np.array(targets, float))
     absent = dict.fromkeys(["w", "b", "b_interval", "margin", "center", "radius", "rho", "rho_interval"])
+    absent |= dict.fromkeys(["epsilon", "primal_variables"])
     common = {"radius_squared_interval": None, "feature_names": None, "alpha": np.ones(len(X))}
     answer = SimpleNamespace(
         formulation="mine",
@@ -82,7 +83,10 @@ def test_errors_of_a_regression():
 
 def test_a_margin_level_negative_multipliers_and_no_offset():
     X, fields = [[-2, 0], [1, 1], [2, 3], [5, 0]], {"w": np.array([0.1, 0]), "rho": 0.2}
-    fields |= {"alpha": np.array([1, 2, 0, -3.0]), "variables": {"tau": np.array(0.3), "v": np.ones(2)}}
+    fields |= {
+        "alpha": np.array([1, 2, 0, -3.0]),
+        "primal_variables": {"tau": np.array(0.3), "v": np.ones(2)},
+    }
     given = model(Family.CLASSIFIER, X, lambda points: points[:, 0] / 10, y=[-1, 1, 1, 1], **fields)
     ax, kkt = plot(given), plot(given, "kkt")
     assert places(ax, "margin +1")[:, 0] == pytest.approx(2)
