@@ -1,12 +1,14 @@
 """svmqp audit."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from svmqp.cli.data_options import reading_options
-from svmqp.cli.model_options import read_training_data
+from svmqp.cli.model_options import MODEL, number, read_training_data
+from svmqp.cli.option_groups import OptionGroup, option, with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
 from svmqp.errors import InputError
 
@@ -14,64 +16,136 @@ if TYPE_CHECKING:
     from svmqp.checker.audit.judge import AuditReport
     from svmqp.files.dataset import Dataset
 
+_part = partial(option, str, panel="An answer to mark, in place of MODEL")
+_ANSWER: OptionGroup = {
+    "w": _part("--w", metavar="NUMBERS", help="With commas or spaces between them, such as 2/3,0."),
+    "b": _part("--b", metavar="NUMBER", help="A classifier's offset."),
+    "rho": _part("--rho", metavar="NUMBER", help="A one-class model's offset."),
+    "center": _part("--center", metavar="NUMBERS", help="A sphere's centre."),
+    "radius": _part("--radius", metavar="NUMBER", help="A sphere's radius."),
+    "radius_squared": _part("--radius-squared", metavar="NUMBER", help="In place of --radius."),
+    "alpha": _part("--alpha", metavar="NUMBERS", help="One for each point. Give --kernel too."),
+}
+_problem = partial(option, panel="The problem")
+_PROBLEM: OptionGroup = {
+    **MODEL,
+    "C": _problem(
+        float,
+        "--C",
+        "-C",
+        parser=number,
+        metavar="NUMBER",
+        help="LIBSVM's -c, or C as in solve; inf allows no slack.",
+    ),
+    "nu": _problem(
+        float, "--nu", parser=number, metavar="NUMBER", help="A one-class model's ν: LIBSVM's -n."
+    ),
+    "reduction": _problem(
+        str, metavar="sum|mean", help="By default sum for a MODEL, and mean for an answer."
+    ),
+}
+
 
 @reading_options
+@with_options("answer", _ANSWER)
+@with_options("problem", _PROBLEM, without=("membership", "standardize"))
 def audit(
     model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A LIBSVM model: two-class c_svc, or one_class.")
+        str, typer.Argument(metavar="[MODEL]", help="A LIBSVM model: two-class c_svc, or one_class.")
     ],
-    data: Annotated[str, typer.Argument(metavar="DATA", help="Its training data; - is standard input.")],
-    *,
-    C: Annotated[float | None, typer.Option("--C", "-C", help="A classifier's C: LIBSVM's -c.")] = None,
-    nu: Annotated[float | None, typer.Option(help="A one-class model's ν: LIBSVM's -n.")] = None,
-    reduction: Annotated[
-        str | None, typer.Option(metavar="sum|mean", help="sum (default) is LIBSVM's meaning of C.")
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help="The training data; - is standard input.")
     ] = None,
+    *,
+    problem: dict[str, Any],
     class_weight: Annotated[
         list[str] | None, typer.Option(metavar="LABEL=WEIGHT", help="LIBSVM's -wi. Repeatable.")
     ] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--classes", metavar="NUMBER=LABEL", help="The data's label for one of MODEL's. Give it twice."
+        ),
+    ] = None,
+    answer: dict[str, str],
     tol: Annotated[float, typer.Option(help="The relative gap at which the model passes.")] = 1e-3,
+    decimals: Annotated[
+        int | None, typer.Option(help="Pass an answer that is right to so many decimals.")
+    ] = None,
+    exact: Annotated[
+        bool | None, typer.Option(help="Pass only an exact answer. This is the default if it has a fraction.")
+    ] = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For finding the true optimum.")] = 60,
     reading: dict[str, Any],
     as_json: JsonFlag = False,
 ) -> None:
-    """Say how far a LIBSVM model is from the optimum, and on which rows it breaks the KKT conditions."""
+    """Say how far a LIBSVM model is from the optimum, or mark an answer given as --w and --b."""
     from svmqp.checker.audit import audit
-    from svmqp.files.libsvm_model import file_labels, read_libsvm_model
+    from svmqp.files.libsvm_model import file_labels
+
+    if bool(answer) == (data is not None):
+        raise InputError("Give MODEL and DATA, or give DATA alone with an answer such as --w 2/3,0 --b -1.")
+    labels = None if answer else _model_labels(model, problem)
+    if answer:
+        has_classes = not (answer.keys() & {"rho", "center", "radius", "radius_squared"} or "nu" in problem)
+    else:
+        has_classes = labels is not None
+    dataset, keywords = read_training_data(model if data is None else data, reading, problem)
+    if not has_classes and dataset.y is not None:
+        print_notes(["This model uses no labels, so they are set aside. With --no-label, none is read."])
+    if dataset.y is not None and (own := file_labels(dataset.layout)) and labels in (own, own[::-1]):
+        dataset = replace(dataset, y=own[0] + (own[1] - own[0]) * (dataset.y > 0))  # as the model names them
+    report = audit(
+        {name: text.replace(",", " ").split() for name, text in answer.items()} or model,
+        dataset.X,
+        dataset.y if has_classes else None,
+        class_weight=_class_weights(class_weight, dataset),
+        classes=_classes(classes, dataset),
+        tol=tol,
+        decimals=decimals,
+        exact=exact,
+        time_limit=time_limit,
+        **keywords,
+    )
+    finish_with(_with_lines(report, dataset), as_json)
+
+
+def _model_labels(model: str, problem: dict[str, Any]) -> tuple[int, int] | None:
+    from svmqp.files.libsvm_model import read_libsvm_model
 
     if model == "-":
         raise InputError("The model must be a file, not standard input.")
     labels = read_libsvm_model(model).labels
-    one_class = labels is None
-    if (nu if one_class else C) is None:
-        flag, default = ("--nu", 0.5) if one_class else ("--C", 1)
+    name, default = ("C", 1) if labels else ("nu", 0.5)
+    if name not in problem:
         raise InputError(
-            f"A LIBSVM model does not record {flag[2:]}: give {flag}. LIBSVM's default is {default}."
+            f"A LIBSVM model does not record {name}: give --{name}. LIBSVM's default is {default}."
         )
-    dataset, keywords = read_training_data(data, reading, {})
-    if dataset.y is not None and (own := file_labels(dataset.layout)) and labels in (own, own[::-1]):
-        dataset = replace(dataset, y=own[0] + (own[1] - own[0]) * (dataset.y > 0))  # as the model names them
-    if one_class and dataset.y is not None:
-        print_notes(
-            ["A one-class model uses no labels, so they are set aside. With --no-label, none is read."]
-        )
-    y = None if one_class else dataset.y
-    keywords |= {"C": C, "nu": nu, "reduction": reduction, "tol": tol, "time_limit": time_limit}
-    report = audit(model, dataset.X, y, class_weight=_class_weights(class_weight, dataset), **keywords)
-    finish_with(_with_lines(report, dataset), as_json)
+    return labels
 
 
-def _class_weights(pairs: list[str] | None, dataset: "Dataset") -> dict[Any, float] | None:
+def _label(text: str, dataset: "Dataset") -> Any:
+    """The data's own label that `text` spells: +1, 1 and 1.0 are one label."""
     from svmqp.files.labels import label_key
 
-    if not pairs:
-        return None
-    labels = {label_key(str(label)): label for label in set([] if dataset.y is None else dataset.y.tolist())}
+    labels = set([] if dataset.y is None else dataset.y.tolist())
+    return next((label for label in labels if label_key(str(label)) == label_key(text)), text)
+
+
+def _class_weights(pairs: list[str] | None, dataset: "Dataset") -> dict[object, float] | None:
     try:
-        split = [pair.rsplit("=", 1) for pair in pairs]
-        return {labels.get(label_key(label), label): float(weight) for label, weight in split}
-    except ValueError:
+        split = [pair.rsplit("=", 1) for pair in pairs or ()]
+        return {_label(label, dataset): number(weight) for label, weight in split} or None
+    except (ValueError, typer.BadParameter):
         raise InputError("--class-weight takes LABEL=WEIGHT, such as --class-weight 1=2.5.") from None
+
+
+def _classes(pairs: list[str] | None, dataset: "Dataset") -> dict[int, Any] | None:
+    try:
+        split = [pair.split("=", 1) for pair in pairs or ()]
+        return {int(code): _label(label, dataset) for code, label in split} or None
+    except ValueError:
+        raise InputError("--classes takes NUMBER=LABEL, such as --classes 1=no --classes 2=yes.") from None
 
 
 def _with_lines(report: "AuditReport", dataset: "Dataset") -> "AuditReport":

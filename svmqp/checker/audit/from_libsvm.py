@@ -1,52 +1,69 @@
 """A LIBSVM model file. It has no C, no ν and no row numbers, and its sign follows its label line."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from svmqp.checker.audit.claim import Claim, claimed_task, refuse_held
 from svmqp.checker.audit.matching import FULL_DIGITS, alpha_by_value
-from svmqp.data.arrays import Matrix, Vector, as_matrix, dense
-from svmqp.errors import InputError
+from svmqp.checker.audit.submission import Keywords, Submission, claimed_task, refuse_held
+from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Vector, as_matrix, dense
+from svmqp.errors import InputError, keyword
 from svmqp.files.atomic import FilePath
 from svmqp.files.libsvm_model import LibsvmModel, fits_libsvm, read_libsvm_model
 from svmqp.kernels import Linear, Precomputed
+from svmqp.optimality.families import Family
 from svmqp.optimality.task import Task
 
 _WRITTEN_DIGITS = 8  # of each feature, when LIBSVM saves a model
 
 
-def claim_from_libsvm(path: FilePath, X: Any, y: Any, given: dict[str, Any]) -> Claim:
+def submission_from_libsvm(
+    path: FilePath, X: MatrixLike, y: LabelsLike | None, given: Keywords
+) -> Submission:
     model = read_libsvm_model(path)
     refuse_held(given, "kernel")
     one_class = model.labels is None
     if isinstance(model.kernel, Precomputed):
         X = _without_serial_numbers(as_matrix(X))
     defaults = {"kernel": model.kernel} | ({} if one_class else {"reduction": "sum"})
-    task = claimed_task(X, y, defaults | given, one_class=one_class)
-    factor, notes = _one_class_scale(model, task) if one_class else _orientation(model, task)
+    task = claimed_task(X, y, defaults | given, Family.ONE_CLASS if one_class else Family.CLASSIFIER)
+    factor, notes = (
+        _one_class_scale(model, task) if one_class else _orientation(model, task, given.get("classes"))
+    )
     coefficients = factor * model.coefficients
     source = f"the LIBSVM model {os.path.basename(os.fsdecode(path))}"
-    claim = Claim(source, task, b=-factor * model.rho, notes=notes)
+    submission = Submission(source, task, b=-factor * model.rho, notes=notes)
     if isinstance(model.kernel, Precomputed):
-        return replace(claim, alpha=_alpha_by_number(task, coefficients, model.vectors))
+        return replace(submission, alpha=_alpha_by_number(task, coefficients, model.vectors))
     if isinstance(model.kernel, Linear) and model.coefficients.tolist() == [1]:  # as svmqp exports
-        return replace(claim, w=coefficients @ _columns(model.vectors, task, _first_indices(model)[0]))
-    return _matched(claim, model, coefficients)
+        return replace(submission, w=coefficients @ _columns(model.vectors, task, _first_indices(model)[0]))
+    return _matched(submission, model, coefficients)
 
 
-def _orientation(model: LibsvmModel, task: Task) -> tuple[float, tuple[str, ...]]:
+def _orientation(model: LibsvmModel, task: Task, meaning: object) -> tuple[float, tuple[str, ...]]:
     """+1 if a positive score predicts svmqp's positive class, and −1 otherwise."""
     labels, classes = model.labels or (1, -1), task.sample.classes or (-1, 1)
     sign = 1.0 if labels[0] > labels[1] else -1.0
+    in_order = keyword("classes", dict(zip(sorted(labels), classes, strict=True)))
+    if meaning is not None:
+        named = [meaning.get(label) for label in labels] if isinstance(meaning, Mapping) else []
+        if named not in (list(classes), list(classes[::-1])):
+            raise InputError(
+                f"{keyword('classes')} must pair the model's labels {sorted(labels)} with the data's "
+                f"{list(classes)}, such as {in_order}."
+            )
+        return 1.0 if named[0] == classes[1] else -1.0, ()
     if sorted(labels) == list(classes):
         return sign, ()
     if sorted(labels) == [-1, 1] and not fits_libsvm(classes):
         return sign, (f"The model's label 1 is taken to be {classes[1]!r}, and -1 to be {classes[0]!r}.",)
-    raise InputError(f"The model's labels are {sorted(labels)}, but the data's are {list(classes)}.")
+    raise InputError(
+        f"The model's labels are {sorted(labels)}, but the data's are {list(classes)}. Say which is which, "
+        f"such as {in_order}. R's e1071 numbers the classes from 1, in the order of the factor's levels."
+    )
 
 
 def _one_class_scale(model: LibsvmModel, task: Task) -> tuple[float, tuple[str, ...]]:
@@ -59,20 +76,20 @@ def _one_class_scale(model: LibsvmModel, task: Task) -> tuple[float, tuple[str, 
     return price, (f"The coefficients sum to what nu = {total / task.sample.weights.sum():.6g} would give.",)
 
 
-def _matched(claim: Claim, model: LibsvmModel, coefficients: Vector) -> Claim:
+def _matched(submission: Submission, model: LibsvmModel, coefficients: Vector) -> Submission:
     failures = []
     for first in _first_indices(model):
         for digits in (FULL_DIGITS, _WRITTEN_DIGITS):
             try:
-                vectors = _columns(model.vectors, claim.task, first)
-                alpha = alpha_by_value(claim.task, coefficients, vectors, digits)
+                vectors = _columns(model.vectors, submission.task, first)
+                alpha = alpha_by_value(submission.task, coefficients, vectors, digits)
             except InputError as failure:
                 failures.append(failure)
                 continue
             if isinstance(model.kernel, Linear):
-                return replace(claim, alpha=alpha, w=coefficients @ vectors)
+                return replace(submission, alpha=alpha, w=coefficients @ vectors)
             return replace(
-                claim, alpha=alpha, expansion=None if digits == FULL_DIGITS else (coefficients, vectors)
+                submission, alpha=alpha, expansion=None if digits == FULL_DIGITS else (coefficients, vectors)
             )
     raise failures[1]
 

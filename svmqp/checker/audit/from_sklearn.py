@@ -1,46 +1,114 @@
-"""A fitted scikit-learn model, read through its attributes, so that scikit-learn is not needed otherwise."""
+"""A fitted estimator, scikit-learn's or svmqp's, read through its attributes, which loads neither."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from svmqp.checker.audit.claim import Claim, claimed_task, refuse_held, with_class_weight
 from svmqp.checker.audit.matching import alpha_by_value
-from svmqp.data.arrays import Vector, as_matrix, column_names, dense
+from svmqp.checker.audit.submission import (
+    Keywords,
+    Submission,
+    claimed_task,
+    refuse_held,
+    sphere_keywords,
+    with_class_weight,
+)
+from svmqp.data.arrays import LabelsLike, MatrixLike, Vector, as_matrix, dense
+from svmqp.data.frames import column_names, columns_by_name
 from svmqp.errors import InputError
+from svmqp.formulations.keywords import DEFAULT_NU
 from svmqp.kernels import Gaussian, Linear, Polynomial
+from svmqp.optimality.families import Family
 from svmqp.optimality.task import Task
 
-_KINDS = ("SVC", "LinearSVC", "OneClassSVM")
+Estimator: TypeAlias = Any  # its attributes appear only when it is fitted
+
+_KINDS = {
+    "SVC": Family.CLASSIFIER,
+    "LinearSVC": Family.CLASSIFIER,
+    "OneClassSVM": Family.ONE_CLASS,
+    "SVDD": Family.SPHERE,
+    "EnclosingSphere": Family.SPHERE,
+}
 
 
-def claim_from_sklearn(model: Any, X: Any, y: Any, given: dict[str, Any]) -> Claim:
+def submission_from_sklearn(
+    model: Estimator, X: MatrixLike, y: LabelsLike | None, given: Keywords
+) -> Submission:
     kind = _kind(model)
-    one_class = kind == "OneClassSVM"
-    refuse_held(given, "kernel", *(("nu",) if one_class else ("C", "reduction", "class_weight")))
+    family, source = _KINDS[kind], type(model).__name__
+    refuse_held(given, "kernel", *(("C", "reduction", "class_weight") if family.has_classes else ("nu",)))
     X = _in_training_order(model, X)
-    held = {"nu": model.nu} if one_class else {"C": model.C, "reduction": "sum"}
-    held["kernel"] = Linear() if kind == "LinearSVC" else _kernel(model, X)
-    task = claimed_task(X, y, given | held, one_class=one_class)
-    if not one_class:
+    held = _penalty(model, kind) | {"kernel": Linear() if kind == "LinearSVC" else _kernel(model, X)}
+    if family.needs_diagonal:
+        refuse_held(given, "C", "reduction")
+    if "sample_weight" not in given and getattr(model, "sample_weight_", None) is not None:
+        held["sample_weight"] = _fitted_weights(model, X)
+    keywords = given | held
+    if family.has_classes and y is not None and hasattr(model, "certificate_"):
+        y = _without_dropped_classes(model, y, keywords)
+    task = claimed_task(X, y, keywords, family)
+    if family.has_classes:
         if list(task.sample.classes or ()) != model.classes_.tolist():
             raise InputError(
                 f"The model's classes are {model.classes_.tolist()}, but y has {task.sample.classes}."
             )
         task = with_class_weight(task, _class_weight(model, task))
-    source, b = type(model).__name__, float(np.ravel(model.intercept_)[0])
-    if kind == "LinearSVC":
-        return Claim(source, task, w=dense(model.coef_).ravel(), b=b, notes=(_another_problem(model),))
     # OneClassSVM multiplies α, ρ and the scores by νm.
-    factor = task.parameters["price"] if one_class else 1.0
-    alpha, notes = _alpha(model, task, factor * dense(model.dual_coef_).ravel())
-    if "sample_weight" not in given and (alpha > task.price * (1 + 1e-6)).any():
-        notes += ("A model does not keep its sample_weight. If it was fitted with one, give it here too.",)
-    w = factor * dense(model.coef_).ravel() if model.kernel == "linear" else None
-    return Claim(source, task, alpha, w, factor * b, notes=notes)
+    factor = task.parameters["price"] if kind == "OneClassSVM" else 1.0
+    if family.needs_diagonal:
+        w, b = getattr(model, "center_", None), model.radius_**2
+    else:
+        w = factor * dense(model.coef_).ravel() if hasattr(model, "coef_") else None
+        b = factor * float(np.ravel(model.intercept_)[0])
+    if kind == "LinearSVC":
+        return Submission(source, task, w=w, b=b, notes=(_another_problem(model),))
+    coefficients = dense(model.dual_coef_).ravel()
+    alpha, notes = _alpha(model, task, factor * coefficients)
+    if "sample_weight" not in keywords and (alpha > task.price * (1 + 1e-6)).any():
+        notes += ("This model does not keep its sample_weight. If it was fitted with one, give it here too.",)
+    stretch = 1.0
+    if hasattr(model, "primal_coef_") and coefficients.any():
+        stretch = float(abs(model.primal_coef_).sum() / np.abs(coefficients).sum())
+    return Submission(source, task, alpha, w, b, stretch=stretch, notes=notes)
 
 
-def _kind(model: Any) -> str:
+def _penalty(model: Estimator, kind: str) -> Keywords:
+    if kind == "OneClassSVM":
+        return {"nu": model.nu}
+    if getattr(model, "C", None) is not None:
+        return {"C": model.C, "reduction": "sum"}
+    return sphere_keywords({"nu": model.nu or DEFAULT_NU} if kind == "SVDD" else {})
+
+
+def _fitted_weights(model: Estimator, X: MatrixLike) -> Vector:
+    """They go by position, so the points must be in the order of the fit."""
+    points, vectors = as_matrix(X), model.support_vectors_
+    if points.shape[0] != len(model.sample_weight_) or (
+        vectors.shape[0] and not np.array_equal(dense(points[model.support_]), dense(vectors))
+    ):
+        raise InputError(
+            "The model was fitted with weights, on other points or in another order. "
+            "Give the training data as they were, or give their sample_weight too."
+        )
+    return model.sample_weight_
+
+
+def _without_dropped_classes(model: Estimator, y: LabelsLike, keywords: Keywords) -> LabelsLike:
+    """svmqp's SVC leaves out a class of weight 0. Its points join another class, still with weight 0."""
+    labels = np.asarray(y).ravel()
+    kept = np.isin(labels, model.classes_)
+    weights = np.asarray(keywords.get("sample_weight", np.ones(len(labels)))).ravel()
+    by_class = model.class_weight if isinstance(model.class_weight, Mapping) else {}
+    dropped = zip(labels[~kept].tolist(), weights[~kept], strict=True) if len(weights) == len(labels) else ()
+    if kept.all() or not dropped or any(weight and by_class.get(label, 1) for label, weight in dropped):
+        return y
+    keywords["sample_weight"] = np.where(kept, weights, 0)
+    return np.where(kept, labels, model.classes_[0])
+
+
+def _kind(model: Estimator) -> str:
     name = type(model).__name__
     if isinstance(model, type):
         raise InputError(f"{model.__name__} is a class. Give a fitted model.")
@@ -54,40 +122,44 @@ def _kind(model: Any) -> str:
     kind = next((base.__name__ for base in type(model).__mro__ if base.__name__ in _KINDS), None)
     if kind is None:
         raise InputError(f"{name} cannot be audited. These can: {', '.join(_KINDS)}.")
-    if not hasattr(model, "intercept_"):
+    if not (
+        hasattr(model, "certificate_") if hasattr(type(model), "kernel_") else hasattr(model, "intercept_")
+    ):
         raise InputError(f"This {name} is not fitted: call fit first.")
-    if kind != "OneClassSVM" and len(model.classes_) != 2:
+    if _KINDS[kind].has_classes and len(model.classes_) != 2:
         raise InputError(
             f"This {name} has {len(model.classes_)} classes. Fit and audit one per pair of them."
         )
     return kind
 
 
-def _in_training_order(model: Any, X: Any) -> Any:
+def _in_training_order(model: Estimator, X: MatrixLike) -> MatrixLike:
     trained = list(getattr(model, "feature_names_in_", ()))
     if trained and sorted(trained) == sorted(column_names(X) or ()):
-        X = X[trained]
+        X = cast(MatrixLike, columns_by_name(X, trained))
     width = as_matrix(X).shape[1]
     if width != getattr(model, "n_features_in_", width):
         raise InputError(f"X has {width} columns, but the model was fitted on {model.n_features_in_}.")
     return X
 
 
-def _kernel(model: Any, X: Any) -> Any:
+def _kernel(model: Estimator, X: MatrixLike) -> object:
+    if hasattr(model, "kernel_"):
+        return model.kernel_
     if model.kernel == "sigmoid":
         raise InputError("The sigmoid kernel is not positive semidefinite, so no optimum can be certified.")
     if model.kernel not in ("rbf", "poly"):
         return model.kernel
-    # What "scale" or "auto" came to is kept only privately, so it can be worked out again.
+    # scikit-learn keeps what "scale" or "auto" came to only privately, so it can be worked out again.
     gamma = getattr(model, "_gamma", model.gamma)
     if isinstance(gamma, str):
-        X = as_matrix(X)
-        variance = (X * X).mean() - X.mean() ** 2 if gamma == "scale" else 1.0
-        gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+        points = as_matrix(X)
+        variance = (points * points).mean() - points.mean() ** 2 if gamma == "scale" else 1.0
+        gamma = 1 / (points.shape[1] * variance) if variance > 0 else 1.0
     return Gaussian(gamma=gamma) if model.kernel == "rbf" else Polynomial(model.degree, model.coef0, gamma)
 
 
-def _class_weight(model: Any, task: Task) -> dict[Any, float]:
+def _class_weight(model: Estimator, task: Task) -> dict[object, float]:
     classes, signs, weights = model.classes_.tolist(), task.sample.signs, task.sample.weights
     if hasattr(model, "class_weight_"):
         return dict(zip(classes, model.class_weight_.tolist(), strict=True))
@@ -97,7 +169,7 @@ def _class_weight(model: Any, task: Task) -> dict[Any, float]:
     return {label: (model.class_weight or {}).get(label, 1.0) for label in classes}
 
 
-def _alpha(model: Any, task: Task, coefficients: Vector) -> tuple[Vector, tuple[str, ...]]:
+def _alpha(model: Estimator, task: Task, coefficients: Vector) -> tuple[Vector, tuple[str, ...]]:
     sample, m = task.sample, len(task.sample)
     fitted_rows = getattr(model, "shape_fit_", (m,))[0]
     if fitted_rows != m:
@@ -117,7 +189,7 @@ def _alpha(model: Any, task: Task, coefficients: Vector) -> tuple[Vector, tuple[
     raise InputError("The model's support_ does not fit these labels and weights. Give the training data.")
 
 
-def _another_problem(model: Any) -> str:
+def _another_problem(model: Estimator) -> str:
     differences = {
         "it squares the hinge loss": model.loss == "squared_hinge",
         "it penalises ‖w‖₁": model.penalty == "l1",

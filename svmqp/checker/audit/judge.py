@@ -1,17 +1,19 @@
-"""From a claim to its report: the model's own value against a certified optimum."""
+"""From a submission to its report: the model's own value against a certified optimum."""
 
 import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from svmqp.checker.audit.claim import Claim
 from svmqp.checker.audit.conditions import conditions
-from svmqp.checker.audit.own_point import OwnPoint, own_point
+from svmqp.checker.audit.own_point import OwnPoint, normalising_factor, own_point
+from svmqp.checker.audit.submission import Submission
 from svmqp.checker.report import Check, Report, Verdict
 from svmqp.engine.control import Control
-from svmqp.errors import NotConvergedError
+from svmqp.errors import NotConvergedError, keyword
 from svmqp.optimality.certificate import Certificate, Certified, better, certify, enclose
+from svmqp.optimality.task import Task
+from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve_task
 
 _CHEAP_ROWS = 5000  # up to here the optimum is always found, and to full accuracy
@@ -34,54 +36,85 @@ class AuditReport(Report):
     failing_rows: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
-def judge(claim: Claim, tol: float, time_limit: float) -> AuditReport:
-    task, own = claim.task, own_point(claim)
-    floor, upper = task.program.gap_floor, own.value + own.error
-    start = None if claim.alpha is None else certify(task.program, claim.alpha[task.rows], claim.w)
-    duality_gap = None if start is None else enclose(start.certificate.lower, upper, floor=floor).gap
+def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
+    task, own = submission.task, own_point(submission)
+    floor, upper = task.family.scale * task.alpha_scale * task.program.gap_floor, own.value + own.error
+    start = duality_gap = None
+    if submission.alpha is not None:
+        w = None if task.family.needs_diagonal else submission.w  # the program's centre has another origin
+        start = certify(task.program, submission.alpha[task.rows] / task.alpha_scale, w)
+        duality_gap = enclose(_in_textbook_scale(task, start).lower, upper, floor=floor).gap
     if start is not None and duality_gap is not None and duality_gap <= tol and len(task.rows) > _CHEAP_ROWS:
         best = start
     else:
-        best = _best_point(claim, start, tol, time_limit)
-    optimum = best.certificate
+        best = _best_point(submission, start, tol, time_limit)
+    optimum = _in_textbook_scale(task, best)
     certificate = replace(enclose(optimum.lower, upper, own.error, floor), assumption=task.sample.assumption)
-    scale = max(abs(optimum.lower), abs(best.value), floor) or 1.0
+    scale = max(abs(optimum.lower), task.family.scale * task.alpha_scale * abs(best.value), floor) or 1.0
     excess = max(own.value - own.error - optimum.upper, 0.0) / scale if math.isfinite(optimum.upper) else 0.0
-    findings = conditions(
-        claim,
-        task.on_every_row(best.alpha) if claim.alpha is None else claim.alpha,
+    found = conditions(
+        submission,
+        task.on_every_row(task.alpha_scale * best.alpha) if submission.alpha is None else submission.alpha,
         own.shortfall,
         scale,
         tol,
     )
-    checks = [finding.check for finding in findings]
-    if claim.alpha is None and optimum.gap > tol / 10:
+    checks = [each.check for each in found]
+    if submission.alpha is None and optimum.gap > tol / 10:
         # The conditions rest on our own α, which is then too rough to accuse anyone.
         checks = [replace(c, verdict="inconclusive") if c.verdict == "refuted" else c for c in checks]
+    headline, optimality = (
+        _headline(own, optimum, excess, floor),
+        _optimality(own, optimum, certificate, floor, tol),
+    )
+    if any(check.verdict == "refuted" for check in (optimality, *checks)):
+        factor = normalising_factor(submission, best, min(tol, 1e-3)) if optimum.gap <= tol / 10 else None
+        headline = headline if factor is None else not_normalised(submission, factor)
+    assumed = [f"This assumes that {task.sample.assumption}."] if task.sample.assumption else []
     return AuditReport(
-        title=f"Audit of {claim.source}: {_problem(claim)}",
-        checks=(_optimality(own, optimum, certificate, floor, tol), *checks),
+        title=f"Audit of {submission.source}: {_problem(submission)}",
+        checks=(optimality, *checks),
         parameters=task.parameters | {"kernel": repr(task.sample.kernel), "tol": tol},
-        notes=(_headline(own, optimum, excess, floor), *claim.notes, *_remarks(claim)),
+        notes=(headline, *submission.notes, *assumed),
         certificate=certificate,
         objective=own.value,
         optimum=optimum,
         excess=excess,
         duality_gap=duality_gap,
-        failing_rows={finding.check.name: finding.rows for finding in findings if finding.rows},
+        failing_rows={each.check.name: each.rows for each in found if each.rows},
     )
 
 
-def _best_point(claim: Claim, start: Certified | None, tol: float, time_limit: float) -> Certified:
-    """A loose α gives a loose lower bound, so the problem is solved again."""
-    task = claim.task
-    accuracy = min(tol / 100, 1e-8 if len(task.rows) <= _CHEAP_ROWS else 1e-5)
+def best_solution(task: Task, tol: float, time_limit: float) -> Solution | None:
     try:
-        solution = solve_task(task, "auto", Control(tol=accuracy, time_limit=time_limit))
+        return solve_task(task, "auto", Control(tol=tol, time_limit=time_limit))
     except NotConvergedError as failure:
-        if failure.best is None:
-            return start or certify(task.program, np.zeros(len(task.rows)), claim.w)
-        solution = failure.best
+        return failure.best
+
+
+def not_normalised(submission: Submission, factor: float) -> str:
+    what = "the right hyperplane" if submission.b is not None else "the right direction"
+    parts = [
+        submission.task.family.direction if submission.w is not None else "α",
+        *["b"] * (submission.b is not None),
+    ]
+    change = f"multiply {{}} by {factor:.6g}" if factor > 1 else f"divide {{}} by {1 / factor:.6g}"
+    return f"This is {what}, not normalised: {change.format(' and '.join(parts))}."
+
+
+def _in_textbook_scale(task: Task, point: Certified) -> Certificate:
+    factor, bounds = task.family.scale * task.alpha_scale, point.certificate
+    return replace(bounds, lower=factor * bounds.lower, upper=factor * bounds.upper)
+
+
+def _best_point(submission: Submission, start: Certified | None, tol: float, time_limit: float) -> Certified:
+    """A loose α gives a loose lower bound, so the problem is solved again."""
+    task = submission.task
+    solution = best_solution(
+        task, min(tol / 100, 1e-8 if len(task.rows) <= _CHEAP_ROWS else 1e-5), time_limit
+    )
+    if solution is None:
+        return start or certify(task.program, np.zeros(len(task.rows)), submission.w)
     return better(start, solution.training("audit")[1])
 
 
@@ -95,17 +128,18 @@ def _optimality(
         if least > optimum.upper and enclose(optimum.upper, least, floor=floor).gap > tol:
             verdict, detail = "refuted", "a better answer exists"
         else:
-            verdict, detail = "inconclusive", "the bounds are too wide to tell: raise time_limit or tol"
-    statement = "the model's own w and offset attain the optimum"
+            verdict = "inconclusive"
+            detail = f"the bounds are too wide to tell: raise {keyword('time_limit')} or {keyword('tol')}"
+    statement = "the model, as it stands, attains the optimum"
     return Check("optimality", statement, verdict, certificate.gap, tol, detail)
 
 
-def _problem(claim: Claim) -> str:
-    task = claim.task
+def _problem(submission: Submission) -> str:
+    task = submission.task
     settings = [f"{name} = {task.parameters[name]:g}" for name in ("C", "nu") if name in task.parameters]
     if "reduction" in task.parameters:
         settings[0] += f" ({task.parameters['reduction']})"
-    return ", ".join([task.formulation, *settings, repr(task.sample.kernel), f"{len(task.sample):,} rows"])
+    return ", ".join([task.formulation, *settings, repr(task.sample.kernel), f"{len(task.sample):,} points"])
 
 
 def _headline(own: OwnPoint, optimum: Certificate, excess: float, floor: float) -> str:
@@ -119,12 +153,3 @@ def _headline(own: OwnPoint, optimum: Certificate, excess: float, floor: float) 
         percent = f"{100 * excess:.3g}" if excess < 9 else f"{100 * excess:,.0f}"
         distance = f"which is {'' if sharp else 'at least '}{percent}% above"
     return f"Its objective is {own.value:.8g}, {distance} the optimum, {where}."
-
-
-def _remarks(claim: Claim) -> list[str]:
-    remarks = []
-    if claim.alpha is None:
-        remarks.append("The model has no α, so its conditions are checked against an optimal one.")
-    if claim.task.sample.assumption:
-        remarks.append(f"This assumes that {claim.task.sample.assumption}.")
-    return remarks

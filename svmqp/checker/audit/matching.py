@@ -1,4 +1,4 @@
-"""Finding a model's support vectors among the training rows, by value."""
+"""Condition a model's support vectors among the training rows, by value."""
 
 from collections import defaultdict
 
@@ -15,7 +15,7 @@ FULL_DIGITS = 17
 def alpha_by_value(task: Task, coefficients: Vector, vectors: Matrix, digits: int = FULL_DIGITS) -> Vector:
     """α over every row, from the y_i α_i of vectors written with that many significant digits.
 
-    Equal rows of one class are interchangeable, so they share their α in proportion to their prices.
+    Equal rows of one class are interchangeable, so they share their α in proportion to their weights.
     """
     sample, alpha = task.sample, np.zeros(len(task.sample))
     equal_rows = defaultdict(list)

@@ -96,3 +96,23 @@ def test_the_command(train, tmp_path):
     for flags, message in [("", "give --C"), ("--C 2 --class-weight 3", "LABEL=WEIGHT")]:
         result = run(flags)
         assert (result.exit_code, message in result.output) == (2, True)
+
+
+def test_numbered_classes_are_matched_as_the_error_says(train, tmp_path):
+    # As R's e1071 does: the levels no and yes become 1 and 2.
+    model, words = train("", labels=np.where(y > 0, 2, 1)), np.where(y > 0, "yes", "no")
+    with pytest.raises(svmqp.InputError, match=r"classes=\{1: 'no', 2: 'yes'\}"):
+        svmqp.audit(model, X, words, C=1)
+    assert svmqp.audit(model, X, words, C=1, classes={1: "no", 2: "yes"}).ok
+    assert svmqp.audit(model, X, -y, C=1, classes={1: 1, 2: -1}).ok
+    for classes, message in [({1: "yes", 2: "no"}, "other label"), ({1: "no", 2: "no"}, "must pair")]:
+        with pytest.raises(svmqp.InputError, match=message):
+            svmqp.audit(model, X, words, C=1, classes=classes)
+
+    np.savetxt(tmp_path / "data.csv", np.column_stack([X, words]), delimiter=",", fmt="%s")
+    command, advice = (
+        ["audit", str(model), str(tmp_path / "data.csv"), "--C", "1"],
+        "--classes 1=no --classes 2=yes",
+    )
+    assert advice in " ".join(CliRunner().invoke(app, command).output.split())
+    assert CliRunner().invoke(app, [*command, *advice.split()]).exit_code == 0
