@@ -10,13 +10,17 @@ from svmqp.cli.output import console, say
 
 def list_formulations() -> None:
     """List the formulations, in teaching order."""
-    from svmqp.formulations.table import FORMULATIONS
+    from svmqp.formulations.table import FORMULATIONS, VARIANTS
 
     table = Table(
         "name", "family", "what it is", "parameter", box=None, pad_edge=False, header_style="underline"
     )
-    for row in FORMULATIONS.values():
-        table.add_row(row.name, row.family, row.summary, "".join(row.keywords[:1]))
+    for row in (FORMULATIONS | VARIANTS).values():
+        if row.name == next(iter(VARIANTS)):
+            table.add_row()
+            table.add_row("Variants", "", "a primal; the dual is derived", style="underline")
+        parameters = [name for name in row.keywords if name in ("C", "nu", "epsilon")]
+        table.add_row(row.name, row.family, row.summary, ", ".join(parameters))
     console().print(table)
 
 

@@ -1,6 +1,8 @@
 """The options that define a problem and steer a solver. Each is a keyword of `solve`."""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -11,6 +13,7 @@ from svmqp.errors import InputError
 
 if TYPE_CHECKING:
     from svmqp.files.dataset import Dataset
+    from svmqp.formulations.formulation import Formulation
 
 
 def number(text: str) -> float:
@@ -36,7 +39,11 @@ MODEL: OptionGroup = {
     "reduction": _model(
         str, "--reduction", metavar="mean|sum", help="sum gives scikit-learn's meaning of C."
     ),
-    "nu": _number("--nu", help="One-class: the largest fraction of anomalies; 0.1 by default."),
+    "nu": _number("--nu", help="The largest fraction of points with slack: 0.1 for one-class, else 0.5."),
+    "epsilon": _number("--epsilon", help="epsilon_svr: half the width of the tube; 0.1 by default."),
+    "params": _model(
+        list[str], "--param", metavar="NAME=VALUE", help="A parameter of your own primal. Repeat it for each."
+    ),
     "membership": _model(str, "--membership", metavar="COLUMN", help="fuzzy: the column of memberships."),
     "kernel": _model(
         str, "--kernel", metavar="NAME", help="linear (default), polynomial, gaussian, precomputed."
@@ -63,11 +70,58 @@ def model_keywords(model: Options) -> Options:
 
     keywords = dict(model)
     parameters = {name: keywords.pop(flag) for flag, name in _KERNEL_FLAGS.items() if flag in keywords}
+    if "params" in keywords:
+        keywords["params"] = {
+            name: _parameter(text) for name, text in named_texts(keywords["params"]).items()
+        }
     if "c" in parameters and "kernel" not in keywords:
         raise InputError("--c is the polynomial kernel's constant. The penalty on slack is --C, in capitals.")
     if parameters or "kernel" in keywords:
         keywords["kernel"] = named_kernel(keywords.get("kernel", "linear"), **parameters)
     return keywords
+
+
+def named_texts(settings: list[str]) -> dict[str, str]:
+    """The names and values of every --param."""
+    pairs = [setting.partition("=")[::2] for setting in settings]
+    for setting, (name, text) in zip(settings, pairs, strict=True):
+        if not name.strip().isidentifier() or not text.strip():
+            raise InputError(f"--param takes NAME=VALUE, as in --param C=1, not {setting!r}.")
+    texts = {name.strip(): text.strip() for name, text in pairs}
+    if len(texts) < len(pairs):
+        raise InputError("--param names the same parameter twice.")
+    return texts
+
+
+def _parameter(text: str) -> object:
+    """A whole number stays an int, as it may count something. What is no number stays text."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        return int(text) if text.isdecimal() else number(text)
+    except typer.BadParameter:
+        if text.lstrip("+-.")[:1].isdigit():
+            raise InputError(f"--param takes one number such as 0.5 or 1/3, not {text!r}.") from None
+        return text
+
+
+def read_model_name(name: str, keywords: Options) -> "Formulation":
+    """A formulation by name, or the primal of a Python file. That file's `params` fill in `keywords`."""
+    from svmqp.formulations.keywords import read_formulation
+
+    if not name.lower().endswith(".py"):
+        return read_formulation(name)
+    from svmqp.files.python_source import read_source
+
+    source = read_source(name, needs=("primal",))
+    formulation = read_formulation(source["primal"], task=source.get("task", "classification"))
+    if not isinstance(defaults := source.get("params") or {}, dict):
+        raise InputError(f"{name}: params must be a dict, such as {{'C': 1}}.")
+    given = keywords.keys() | named_texts(keywords.get("params", [])).keys()
+    # A list there holds several values to check a derivation with. The first is the one to solve with.
+    firsts = {key: v[0] if isinstance(v, list | tuple) and v else v for key, v in defaults.items()}
+    keywords |= {key: value for key, value in firsts.items() if key not in given}
+    return replace(formulation, name=Path(name).stem)
 
 
 def read_training_data(path: str, reading: Options, model: Options) -> tuple["Dataset", Options]:

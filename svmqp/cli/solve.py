@@ -8,7 +8,7 @@ import typer
 
 from svmqp.cli.cluster import connected
 from svmqp.cli.data_options import reading_options
-from svmqp.cli.model_options import MODEL, SOLVING, model_keywords, read_training_data
+from svmqp.cli.model_options import MODEL, SOLVING, model_keywords, read_model_name, read_training_data
 from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, print_json, print_notes, print_report, say
 from svmqp.cli.picture_options import PICTURE, picture_keywords
@@ -16,6 +16,8 @@ from svmqp.errors import InputError
 
 if TYPE_CHECKING:
     from svmqp.checker.report import Report
+    from svmqp.data.arrays import LabelsLike
+    from svmqp.formulations.formulation import Formulation
     from svmqp.optimality.exact.proof import Proof
     from svmqp.solving.solution import Solution
 
@@ -27,7 +29,11 @@ if TYPE_CHECKING:
 def solve(
     context: typer.Context,
     name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A name from `svmqp list`, or a problem's .toml file.")
+        str,
+        typer.Argument(
+            metavar="NAME",
+            help="A name from `svmqp list`, your own primal's .py file, or a problem's .toml file.",
+        ),
     ],
     data: Annotated[
         str | None,
@@ -147,36 +153,38 @@ def _solve_problem_file(path: str, solving: Options, reports: dict[str, "Report"
 def _solve_data_file(
     name: str, data: str | None, model: Options, solving: Options, reading: Options
 ) -> "Solution":
-    from svmqp.formulations.table import formulation_named
     from svmqp.solving.solve import solve
 
-    labelled = not formulation_named(name).family.is_detector
+    formulation = read_model_name(name, model)
     if data is None:
         raise InputError(f"Name a data file too: svmqp solve {name} DATA.")
-    dataset, keywords = read_training_data(data, reading, model)
-    if not labelled and dataset.y is not None:
-        _note_unused_labels(name)
-    solution = solve(name, dataset.X, dataset.y if labelled else None, **keywords, **solving)
+    dataset, keywords = read_training_data(data, reading | _target_reading(formulation), model)
+    y = _labels_to_use(formulation, dataset.y)
+    solution = solve(formulation, dataset.X, y, **keywords, **solving)
     return replace(solution, feature_names=dataset.feature_names, layout=dataset.layout)
 
 
 def _solve_parquet(name: str, pattern: str, model: Options, solving: Options, reading: Options) -> "Solution":
     from svmqp.files.parquet import read_parquet, reading_faults
-    from svmqp.formulations.table import formulation_named
     from svmqp.solving.solve import solve
 
-    labelled = not formulation_named(name).family.is_detector
-    keywords = model_keywords(model)
+    formulation = read_model_name(name, model)
+    keywords, reading = model_keywords(model), reading | _target_reading(formulation)
     with reading_faults(pattern):
         data = read_parquet(pattern, membership=keywords.pop("membership", None), **reading)
         print_notes(data.notes)
-        if not labelled and data.y is not None:
-            _note_unused_labels(name)
-        solution = solve(name, data.X, data.y if labelled else None, **keywords, **data.keywords, **solving)
+        y = _labels_to_use(formulation, data.y)
+        solution = solve(formulation, data.X, y, **keywords, **data.keywords, **solving)
     return replace(solution, layout=data.layout)
 
 
-def _note_unused_labels(name: str) -> None:
-    print_notes(
-        [f"{name} uses no labels, so they are set aside. With --no-label, every column is a feature."]
-    )
+def _target_reading(formulation: "Formulation") -> Options:
+    return {"regression": True} if formulation.family.has_targets else {}
+
+
+def _labels_to_use(formulation: "Formulation", y: "LabelsLike | None") -> "LabelsLike | None":
+    if y is None or not formulation.family.is_detector:
+        return y
+    aside = f"{formulation.name} uses no labels, so they are set aside."
+    print_notes([f"{aside} With --no-label, every column is a feature."])
+    return None

@@ -47,7 +47,7 @@ _PARALLEL_ROWS = 1000  # below this, starting the processes takes longer than th
 
 
 @with_options("search", _SEARCH)
-@with_options("model", _MODEL, without=("C", "sigma", "nu", "membership"))
+@with_options("model", _MODEL, without=("C", "sigma", "nu", "epsilon", "params", "membership"))
 @with_options("solving", SOLVING)
 @reading_options
 def tune(

@@ -13,6 +13,7 @@ from svmqp.files.dataset import Layout
 from svmqp.files.model_archive import Archive, damaged, open_archive, write_archive
 from svmqp.files.model_header import Geometry, Header, checked_header, known_name
 from svmqp.files.model_predictor import kernel_header, predictor_arrays, read_kernel, read_predictor
+from svmqp.files.model_primal import primal_section, read_family, read_primal
 from svmqp.files.source import named_file
 from svmqp.formulations.table import FORMULATIONS, Formulation
 from svmqp.kernels import Linear
@@ -24,7 +25,9 @@ _ARRAYS = ("alpha", "slack", "membership", "w", "center")
 
 def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) -> None:
     predictor = answer.predictor
-    header = {
+    if predictor.refusal is not None:
+        raise InputError(f"There is no model to save. {predictor.refusal}")
+    header: dict[str, object] = {
         "written_by": f"svmqp {__version__}",
         "formulation": answer.formulation,
         "kernel": kernel_header(answer.kernel),
@@ -48,6 +51,10 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
     }
     arrays = {name: array for name in _ARRAYS if (array := getattr(answer, name)) is not None}
     arrays |= predictor_arrays(predictor)
+    if answer.primal_variables is not None:
+        header["primal"], variables = primal_section(answer, answer.primal_variables)
+        header["parameters"] = {"standardize": answer.parameters["standardize"]}
+        arrays |= variables | ({} if predictor.columns is None else {"columns": predictor.columns})
     if not all(
         np.isfinite(values).all() for values in (*arrays.values(), answer.objective, predictor.offset)
     ):
@@ -74,33 +81,48 @@ def read_model(path: FilePath) -> tuple[dict[str, Any], Layout | None]:
 
 
 def _read_answer(archive: Archive, header: Header) -> dict[str, Any]:
-    formulation = FORMULATIONS[known_name("formulation", header.formulation, FORMULATIONS)]
-    family, kernel, names = formulation.family, read_kernel(header.kernel), header.feature_names
+    if header.primal is None:
+        formulation = FORMULATIONS[known_name("formulation", header.formulation, FORMULATIONS)]
+        family = formulation.family
+    else:
+        family = read_family(header.primal)
+    kernel, names = read_kernel(header.kernel), header.feature_names
     if family.has_classes != (header.classes is not None):
         raise damaged("its classes is not valid")
     if names is not None and len(names) != header.n_features:
         raise damaged("its feature_names is not valid")
-    penalty = {"C": ("C", "reduction", "price"), "nu": ("nu", "price")}[family.penalty_keyword]
-    vectors = [name for name in formulation.fields if name in _ARRAYS]
     answer = {
-        "formulation": formulation.name,
+        "formulation": header.formulation,
         "family": family,
         "kernel": kernel,
-        "parameters": header.parameters.required(
-            [*(penalty if formulation.has_slack else ()), "standardize"]
-        ),
         "solver": header.solver,
         "objective": header.objective,
         "certificate": Certificate(**dict(header.certificate)),
         "classes": header.classes,
         "feature_names": None if names is None else tuple(names),
+    }
+    if header.primal is None:
+        answer |= _read_course(archive, header, formulation, is_linear=isinstance(kernel, Linear))
+    else:
+        answer |= read_primal(archive, header, header.primal)
+    return answer | {"predictor": read_predictor(archive, header, family, answer)}
+
+
+def _read_course(
+    archive: Archive, header: Header, formulation: Formulation, *, is_linear: bool
+) -> dict[str, Any]:
+    """The fields that one of the sixteen must have."""
+    penalty = {"C": ("C", "reduction", "price"), "nu": ("nu", "price")}[formulation.family.penalty_keyword]
+    vectors = [name for name in formulation.fields if name in _ARRAYS]
+    return {
+        "parameters": header.parameters.required(
+            [*(penalty if formulation.has_slack else ()), "standardize"]
+        ),
         "margin": header.geometry.margin if "margin" in formulation.fields else None,  # none if w = 0
         **header.geometry.required(name for name in formulation.fields if name not in (*vectors, "margin")),
         **_read_rows(archive, formulation),
+        **{name: archive.array(name, (header.n_features,)) for name in vectors if is_linear},
     }
-    if isinstance(kernel, Linear):
-        answer |= {name: archive.array(name, (header.n_features,)) for name in vectors}
-    return answer | {"predictor": read_predictor(archive, header, family, answer)}
 
 
 def _read_rows(archive: Archive, formulation: Formulation) -> dict[str, object]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath, replacing
 
-FORMAT, VERSION = "svmqp-model", 1
+FORMAT, VERSION = "svmqp-model", 2
 FLOAT, INTEGER = np.dtype("<f8"), np.dtype("<i8")
 _HEADER = "model.json"
 _FOREIGN = "this is not an svmqp model. `svmqp solve --save` and `solution.save` write one."
@@ -27,7 +27,11 @@ def damaged(reason: str) -> InputError:
 
 def write_archive(path: FilePath, header: dict[str, object], arrays: dict[str, NDArray[Any]]) -> None:
     """No member has a date, so that equal models make equal files."""
-    text = json.dumps({"format": FORMAT, "version": VERSION} | header, indent=1, allow_nan=False)
+    text = json.dumps(
+        {"format": FORMAT, "version": VERSION if "primal" in header else 1} | header,
+        indent=1,
+        allow_nan=False,
+    )
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():

@@ -70,12 +70,20 @@ class Geometry(Section):
     radius_squared_interval: Annotated[Interval, _such_that(lambda ends: ends[0] >= 0)] | None = None
     rho: FiniteFloat | None = None
     rho_interval: Interval | None = None
+    epsilon: FiniteFloat | None = None
 
 
 class Scoring(Section):
     offset: FiniteFloat
     boundary: Size
     centred: bool
+
+
+class Primal(Section):
+    family: Text
+    parameters: dict[str, bool | int | float | str | list[object] | None]
+    variables: dict[str, Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=8)]]  # their shapes
+    terms: Annotated[int, Field(ge=0)]  # of the kernel expansion
 
 
 class Header(Section):
@@ -91,6 +99,7 @@ class Header(Section):
     geometry: Geometry
     scoring: Scoring
     layout: dict[str, object] | None
+    primal: Primal | None = None
 
 
 def checked_header(content: dict[str, object]) -> Header:

@@ -14,8 +14,8 @@ from svmqp.files.model_header import Header, known_name
 from svmqp.files.model_header import Kernel as KernelSection
 from svmqp.kernels import KERNELS, Kernel, Linear, Precomputed, named_kernel
 from svmqp.kernels.sample import Standardization
+from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import Predictor
-from svmqp.optimality.task import Family
 
 
 def kernel_header(kernel: Kernel) -> dict[str, object]:
@@ -61,11 +61,16 @@ def read_predictor(archive: Archive, header: Header, family: Family, answer: dic
     if isinstance(kernel, Linear):
         parts["w"] = archive.array("direction", (d,))
     else:
-        parts["coefficients"] = archive.array("coefficients", (len(support),))
+        terms = len(support) if header.primal is None else header.primal.terms
+        parts["coefficients"] = archive.array("coefficients", (terms,))
         if not isinstance(kernel, Precomputed):
-            parts["vectors"] = _read_vectors(archive, len(support), d)
+            parts["vectors"] = _read_vectors(archive, terms, d)
         elif d == len(answer["alpha"]):
-            parts["columns"] = support
+            parts["columns"] = (
+                support if header.primal is None else archive.array("columns", (terms,), INTEGER)
+            )
+            if not np.all((parts["columns"] >= 0) & (parts["columns"] < d)):
+                raise damaged("its columns point outside the kernel matrix")
         else:
             raise damaged("a precomputed kernel must have one feature for each training row")
     return Predictor(family, kernel, d, scoring.offset, scoring.boundary, **parts)

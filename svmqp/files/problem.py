@@ -63,9 +63,8 @@ def _problem(content: Toml, folder: Path) -> Problem:
             raise unknown_name("data key", key, _READING)
         if key in ("delimiter", "decimal", "encoding", "format") and not isinstance(reading[key], str):
             raise InputError(f"data's {key} must be text, in quotes.")
-    dataset = read_data(
-        path, **{"precomputed": params.get("kernel") in ("precomputed", Precomputed())} | reading
-    )
+    precomputed = params.get("kernel") in ("precomputed", Precomputed())
+    dataset = read_data(path, precomputed=precomputed, regression=formulation.family.has_targets, **reading)
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params
     y = None if formulation.family.is_detector else dataset.y

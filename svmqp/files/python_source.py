@@ -45,10 +45,11 @@ def run_source(path: str) -> dict[str, Any]:
     return vars(module)
 
 
-def read_source(path: str) -> dict[str, Any]:
+def read_source(path: str, needs: tuple[str, ...] = ("primal", "dual")) -> dict[str, Any]:
     """The keywords of `check_equivalence` that the file defines."""
     defined = run_source(path)
     found = {name: defined[key] for name in _NAMES for key in (name.upper(), name) if key in defined}
-    if missing := [name for name in ("primal", "dual") if name not in found]:
-        raise InputError(f"{path} must define the functions primal and dual, but has no {missing[0]}.")
+    if missing := [name for name in needs if name not in found]:
+        wanted = f"the function{'s' * (len(needs) > 1)} {' and '.join(needs)}"
+        raise InputError(f"{path} must define {wanted}, but has no {missing[0]}.")
     return found

@@ -64,6 +64,12 @@ class Answer:
         named = {"w": self.w, "b": self.b, "rho": self.rho, **sphere, "xi": slack}
         return {name: value for name, value in named.items() if value is not None}
 
+    @property
+    def plain_parameters(self) -> Parameters:
+        """The parameters, with text in place of any that is not a number or an array."""
+        plain = (int, float, str, list, np.ndarray)
+        return {name: v if isinstance(v, plain) else repr(v) for name, v in self.parameters.items()}
+
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """⟨w, φ(x)⟩ + b for a classifier or a regression, R² − ‖φ(x) − c‖² for a sphere, and ⟨w, φ(x)⟩ − ρ
         for one-class.
@@ -76,7 +82,7 @@ class Answer:
     def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
         """Your own labels from a classifier, values from a regression, and from a detector +1 for a normal
         point and −1 for an anomaly."""
-        if not (self.family.has_classes or self.family.is_detector):
+        if self.family.has_targets:
             return self.decision_function(X, diagonal=diagonal)
         labels = np.array(self.classes or (-1, 1))
         return _over_rows(partial(_labels, self.predictor, labels), X, diagonal, labels.dtype)
@@ -86,8 +92,7 @@ class Answer:
         answer = self._computed()
         public = {item.name: getattr(answer, item.name) for item in fields(self) if not item.metadata}
         if self.primal_variables is not None:
-            shown = {name: repr(value) for name, value in self.parameters.items() if callable(value)}
-            public |= {"variables": self.primal_variables, "parameters": self.parameters | shown}
+            public |= {"variables": self.primal_variables, "parameters": self.plain_parameters}
         return json_ready(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
 
     def _computed(self) -> Self:

@@ -72,9 +72,9 @@ class Family(str):
     def __new__(cls, value: str) -> "Family":
         if cls is not Family:
             return super().__new__(cls, value)
-        if value not in _FAMILIES:
+        if value not in FAMILIES:
             raise ValueError(f"{value!r} is not a valid Family")
-        return _FAMILIES[value]
+        return FAMILIES[value]
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Family, (self.value,)
@@ -186,4 +186,4 @@ class _SphereClassifier(_Sphere):
 Family.CLASSIFIER, Family.SPHERE = _Classifier("classifier"), _Sphere("sphere")
 Family.ONE_CLASS, Family.REGRESSION = _OneClass("one-class"), _Regression("regression")
 Family.SPHERE_CLASSIFIER = _SphereClassifier("sphere-classifier")
-_FAMILIES = {family.value: family for family in vars(Family).values() if isinstance(family, Family)}
+FAMILIES = {family.value: family for family in vars(Family).values() if isinstance(family, Family)}

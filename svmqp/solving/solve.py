@@ -20,6 +20,7 @@ from svmqp.solving.solvers import read_solver
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration
+    from svmqp.formulations.formulation import Formulation
 
 Primal: TypeAlias = Callable[..., object]
 
@@ -27,7 +28,7 @@ _OWN_KEYWORDS = ("task", "params", "solver", "tol", "time_limit", "max_iter", "c
 
 
 def solve(
-    name: "str | Primal | Declaration",
+    name: "str | Primal | Declaration | Formulation",
     X: MatrixLike | None = None,
     y: LabelsLike | None = None,
     *,

@@ -157,7 +157,7 @@ def _geometry(task: Task, direction: Direction, found: Found, offset: float, off
     geometry[family.interval] = family.geometry(replace(level, offsets=offsets))[family.interval]
     if isinstance(margin := geometry.get("margin"), float) and "rho" in scalars:
         geometry |= {"rho": scalars["rho"], "margin": margin * scalars["rho"]}
-    if not (family.has_classes or family.is_detector):
+    if family.has_targets:
         epsilon = scalars.get("epsilon", task.parameters.get("epsilon"))
         geometry["epsilon"] = float(epsilon) if isinstance(epsilon, int | float) else None
     return geometry
