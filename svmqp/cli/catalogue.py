@@ -18,9 +18,9 @@ def list_formulations() -> None:
     for row in (FORMULATIONS | VARIANTS).values():
         if row.name == next(iter(VARIANTS)):
             table.add_row()
-            table.add_row("Variants", "", "a primal; the dual is derived", style="underline")
+            table.add_row("Variants", "", "a primal only", style="underline")
         parameters = [name for name in row.keywords if name in ("C", "nu", "epsilon")]
-        table.add_row(row.name, row.family, row.summary, ", ".join(parameters))
+        table.add_row(row.name, row.family, row.summary, " ".join(parameters))
     console().print(table)
 
 

@@ -17,7 +17,9 @@ from svmqp.kernels import Precomputed, named_kernel
 
 Toml: TypeAlias = dict[str, Any]  # as tomllib gives it
 _KEYS = ("formulation", "X", "y", "data", "params", "expect")
-_READING = [name for name in inspect.signature(read_data).parameters if name not in ("path", "like")]
+_READING = [
+    name for name in inspect.signature(read_data).parameters if name not in ("path", "like", "regression")
+]
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def _problem(content: Toml, folder: Path) -> Problem:
         if key in ("delimiter", "decimal", "encoding", "format") and not isinstance(reading[key], str):
             raise InputError(f"data's {key} must be text, in quotes.")
     precomputed = params.get("kernel") in ("precomputed", Precomputed())
-    dataset = read_data(path, precomputed=precomputed, regression=formulation.family.has_targets, **reading)
+    reading = {"precomputed": precomputed, "regression": formulation.family.has_targets} | reading
+    dataset = read_data(path, **reading)
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params
     y = None if formulation.family.is_detector else dataset.y

@@ -80,8 +80,9 @@ def build(
     >>> round(float(declared.problem.solve()), 4)
     0.5
     """
-    keywords = {"C": C, "reduction": reduction, "nu": nu, "epsilon": epsilon, "sample_weight": sample_weight}
-    keywords |= {"membership": membership, "kernel": kernel, "standardize": standardize, **mistyped}
+    keywords: Parameters = {"C": C, "reduction": reduction, "nu": nu, "epsilon": epsilon, **mistyped}
+    keywords |= {"sample_weight": sample_weight, "membership": membership}
+    keywords |= {"kernel": kernel, "standardize": standardize}
     task = read_task(formulation_named(name), X, y, keywords)
     sample = task.sample
     space = sample.space()

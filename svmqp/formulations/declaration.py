@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import cvxpy as cp
 from cvxpy.atoms.quad_form import QuadForm
 
-from svmqp.errors import InputError, unknown_name
+from svmqp.errors import InputError, encodable, unknown_name
 from svmqp.kernels.gram import factor
 from svmqp.kernels.space import KernelSpace, Space
 
@@ -99,7 +99,9 @@ class Declaration:
     def __repr__(self) -> str:
         variables = ", ".join(f"{name}{list(v.shape) or ''}" for name, v in self.variables.items())
         constraints = ", ".join(self.constraints) or "none"
-        return f"<Declaration {self.formulation}: variables {variables}; constraints {constraints}>"
+        return encodable(
+            f"<Declaration {self.formulation}: variables {variables}; constraints {constraints}>"
+        )
 
 
 def _factored(expression: cp.Expression) -> cp.Expression:

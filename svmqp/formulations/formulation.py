@@ -86,7 +86,7 @@ class Formulation(Form):
             return np.ravel(variables["alpha"]), w
         if multipliers:
             return np.ravel(multipliers["margin" if "margin" in multipliers else "inside"]), w
-        return multipliers_from_primal(data.X, data.y, data.price, variables["w"], variables["b"]), w
+        return multipliers_from_primal(data.X, data.y, data.price, variables["w"], float(variables["b"])), w
 
 
 class Variant(Formulation):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp import errors
-from svmqp.data.arrays import MatrixLike, Vector, as_positive, as_vector
+from svmqp.data.arrays import LabelsLike, MatrixLike, Vector, as_positive, as_vector
 from svmqp.errors import InputError, SvmqpWarning, unknown_name
 from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, VARIANTS, Formulation, formulation_named
 from svmqp.kernels.sample import Sample, read_sample
@@ -45,7 +45,7 @@ def with_params(keywords: Parameters, params: object) -> Parameters:
 
 
 def read_task(
-    name: object, X: MatrixLike, y: object, keywords: Parameters, others: Iterable[str] = ()
+    name: object, X: MatrixLike | None, y: LabelsLike | None, keywords: Parameters, others: Iterable[str] = ()
 ) -> Task:
     """Validate everything. A keyword set to None is left out; `others` are the caller's own, for hints."""
     formulation = read_formulation(name, y)
@@ -54,6 +54,8 @@ def read_task(
     reading = {key: given.pop(key) for key in COMMON_KEYWORDS if key in given}
     if "sample_weight" in given and formulation.user is None:
         reading["sample_weight"] = given.pop("sample_weight")
+    if X is None:
+        raise InputError("X is missing.")
     family = formulation.family
     has_bias = family.has_classes and not formulation.is_derived
     sample = read_sample(X, y if family.has_classes else None, **reading, has_bias=has_bias)

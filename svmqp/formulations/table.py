@@ -37,14 +37,14 @@ VARIANTS: dict[str, Formulation] = {
     row.name: row
     for row in (
         Variant("squared_hinge", _CLASSIFIER, "slack that is squared", _PRICED),
-        Variant("least_squares", _CLASSIFIER, "equalities in place of the margin", _PRICED),
+        Variant("least_squares", _CLASSIFIER, "equalities for the margin", _PRICED),
         Variant("penalized_bias", _CLASSIFIER, "b penalised like w", _PRICED),
-        Variant("no_bias", _CLASSIFIER, "a hyperplane through the origin", _PRICED),
+        Variant("no_bias", _CLASSIFIER, "a hyperplane through 0", _PRICED),
         Variant("nu_svc", _CLASSIFIER, "the margin as a variable", _NU),
-        Variant("l1_margin", _CLASSIFIER, "the 1-norm of w, for few features", _PRICED),
+        Variant("l1_margin", _CLASSIFIER, "the 1-norm of w", _PRICED),
         Variant("epsilon_svr", _REGRESSION, "regression within a tube", (*_PRICED, "epsilon")),
-        Variant("nu_svr", _REGRESSION, "the tube's width as a variable", (*_PRICED, "nu")),
-        Variant("svdd_negatives", Family.SPHERE_CLASSIFIER, "a sphere around one of two classes", _PRICED),
+        Variant("nu_svr", _REGRESSION, "the tube as a variable", (*_PRICED, "nu")),
+        Variant("svdd_negatives", Family.SPHERE_CLASSIFIER, "a sphere around one class", _PRICED),
     )
 }
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmqp.data.arrays import Indices, Label, Labels, MatrixLike, Vector, VectorLike
 from svmqp.data.blocks import is_dask
@@ -18,6 +19,7 @@ from svmqp.optimality.offset import Interval
 from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.task import Parameters
 
+Scalar = TypeVar("Scalar", bound=np.generic)
 Variables: TypeAlias = dict[str, Vector | float]
 # Marks a field that other parts of svmqp work with, and that `to_dict` leaves out.
 NOT_A_RESULT = {"result": False}
@@ -84,7 +86,7 @@ class Answer:
         point and −1 for an anomaly."""
         if self.family.has_targets:
             return self.decision_function(X, diagonal=diagonal)
-        labels = np.array(self.classes or (-1, 1))
+        labels: Labels = np.array(self.classes or (-1, 1))
         return _over_rows(partial(_labels, self.predictor, labels), X, diagonal, labels.dtype)
 
     def to_dict(self) -> dict[str, Any]:
@@ -109,12 +111,15 @@ def _labels(
 
 
 def _over_rows(
-    function: Callable[..., Labels], X: MatrixLike, diagonal: VectorLike | None, dtype: np.dtype
-) -> Labels:
+    function: Callable[..., NDArray[Scalar]],
+    X: MatrixLike,
+    diagonal: VectorLike | None,
+    dtype: np.dtype[Scalar],
+) -> NDArray[Scalar]:
     if not is_dask(X):
         return function(X, diagonal)
     if diagonal is not None:
         raise InputError("diagonal cannot go with a Dask collection: score its blocks one at a time.")
     from svmqp.data.dask_input import by_block
 
-    return by_block(function, X, dtype)
+    return cast("NDArray[Scalar]", by_block(function, X, dtype))  # a lazy array, used like one of NumPy's

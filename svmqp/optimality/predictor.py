@@ -67,9 +67,9 @@ class Predictor:
         return np.where(np.abs(scores) <= self.boundary, 0.0, scores)
 
     def _points(self, X: MatrixLike) -> Matrix:
-        X = columns_by_name(X, self.feature_names)
-        points = as_matrix(X)
-        if points.shape == (self.n_features, 1) and np.ndim(X) == 1:
+        ordered = columns_by_name(X, self.feature_names)
+        points = as_matrix(ordered)
+        if points.shape == (self.n_features, 1) and np.asarray(ordered).ndim == 1:
             return points.T
         if points.shape[1] != self.n_features:
             unit = "training row" if isinstance(self.kernel, Precomputed) else "feature"

@@ -117,8 +117,9 @@ def solve(
     ['yes']
     """
     control = read_control(tol=tol, time_limit=time_limit, max_iter=max_iter, cache_mb=cache_mb)
-    keywords = {"C": C, "reduction": reduction, "nu": nu, "epsilon": epsilon, "sample_weight": sample_weight}
-    keywords |= {"membership": membership, "kernel": kernel, "standardize": standardize, **mistyped}
+    keywords: Parameters = {"C": C, "reduction": reduction, "nu": nu, "epsilon": epsilon, **mistyped}
+    keywords |= {"sample_weight": sample_weight, "membership": membership}
+    keywords |= {"kernel": kernel, "standardize": standardize}
     keywords = with_params(keywords, params)
     if hasattr(name, "objective") and hasattr(name, "constraints"):
         return _solve_declared(name, {"X": X, "y": y, "task": task} | keywords, solver, control)

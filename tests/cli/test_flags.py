@@ -22,7 +22,7 @@ def test_a_flag_is_named_after_its_keyword(command):
     }
     options = [item for item in COMMANDS[command].params if item.param_type_name == "option"]
     flags = {item.name: [flag for flag in item.opts if flag.startswith("--")] for item in options}
-    shared = keywords & set(flags)
+    shared = keywords & set(flags) - {"params"}  # --param gives one of them
     assert shared
     assert {name: flags[name] for name in shared} == {
         name: ["--" + name.replace("_", "-")] for name in shared

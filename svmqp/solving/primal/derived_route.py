@@ -44,8 +44,6 @@ def primal_route(task: Task) -> Route:
     if isinstance(shape, str):
         return _as_written(task, space, shape)
     shaped = ShapedTask(task.form, task.sample, task.price, task.parameters, shape=shape)
-    if (np.isinf(shape.lower) & np.isinf(shape.upper) & (shape.diagonal == 0)).any():
-        return _as_written(task, space, "it has equalities with no slack, which no rounded answer meets")
     if (reach := _reach(shaped.program)) < 1 - 1e-12:
         _require_bounded(task, reach)
         return _as_written(task, space, "its dual has an inequality that is not tight")
@@ -124,7 +122,8 @@ class DerivedRoute(Route):
             if not np.isfinite(point.certificate.gap):
                 continue
             found = task.found(point)
-            if point.certificate.gap <= control.tol and not task.shape.holds(found.variables):
+            variables = {name: np.asarray(value) for name, value in found.variables.items()}
+            if point.certificate.gap <= control.tol and not task.shape.holds(variables):
                 written = _as_written(task, self.space, "its dual has an inequality that is not tight")
                 yield from written.attempts(written.solvers("auto")[0], control, None)
                 return

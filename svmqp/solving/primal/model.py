@@ -155,8 +155,9 @@ def _geometry(task: Task, direction: Direction, found: Found, offset: float, off
     level = Level(direction.w, direction.norm_squared, (offset, offset), None, task.sample.standardization)
     geometry = family.geometry(level)
     geometry[family.interval] = family.geometry(replace(level, offsets=offsets))[family.interval]
-    if isinstance(margin := geometry.get("margin"), float) and "rho" in scalars:
-        geometry |= {"rho": scalars["rho"], "margin": margin * scalars["rho"]}
+    if "margin" in geometry and "rho" in scalars:  # the band is y f(x) ≥ ρ
+        rho, width = scalars["rho"], geometry["margin"]
+        geometry |= {"rho": rho, "margin": rho * width if isinstance(width, float) and rho > 0 else None}
     if family.has_targets:
         epsilon = scalars.get("epsilon", task.parameters.get("epsilon"))
         geometry["epsilon"] = float(epsilon) if isinstance(epsilon, int | float) else None

@@ -36,14 +36,14 @@ def put_back(solution: Solution, task: ShapedTask, point: Certified, diagonal: V
         lower, upper = attribute_bounds(variable)
         if np.max(np.maximum(lower - variable.value, variable.value - upper)) > allowed:
             raise _fault(task, f"miss the bounds of {name}")
-    value, bounds = float(declaration.objective.value), solution.certificate
+    objective, bounds = float(declaration.objective.value), solution.certificate
     # An error in a score changes the objective by at most its multiplier.
     rounding = 1e3 * abs(task.shape.scale / multiple) * error * float(np.abs(point.alpha).sum())
     if (
-        not abs(value - solution.objective)
-        <= 2 * (bounds.upper - bounds.lower) + 1e-9 * abs(value) + rounding
+        not abs(objective - solution.objective)
+        <= 2 * (bounds.upper - bounds.lower) + 1e-9 * abs(objective) + rounding
     ):
-        raise _fault(task, f"give it the objective {value:.9g}, not {solution.objective:.9g}")
+        raise _fault(task, f"give it the objective {objective:.9g}, not {solution.objective:.9g}")
 
 
 def _in_a_plane(scores: Vector, norm_squared: float, diagonal: Vector) -> tuple[Matrix, Vector]:

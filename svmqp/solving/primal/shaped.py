@@ -10,7 +10,6 @@ import numpy as np
 from svmqp.data.arrays import EPS, Vector
 from svmqp.duality.shape import Shape
 from svmqp.kernels.space import LinearSpace, space_of
-from svmqp.optimality.answer import Variables
 from svmqp.optimality.certificate import Certificate, Certified
 from svmqp.optimality.offset import midpoint
 from svmqp.optimality.program import Program
@@ -88,8 +87,8 @@ class ShapedTask(Task):
         alpha = np.zeros(len(shape.signs))
         alpha[self.active] = point.scale * point.alpha
 
-        def variables(offsets: tuple[float, ...]) -> Variables:
-            return shape.variables(alpha, [offset + shift for offset in offsets], scores)
+        def variables(offsets: tuple[float, ...]) -> dict[str, Vector]:
+            return shape.variables(alpha, np.add(offsets, shift), scores)
 
         middle = tuple(map(midpoint, point.intervals))
         ends = [[end for end in set(interval) if math.isfinite(end)] for interval in point.intervals]
@@ -105,11 +104,11 @@ class ShapedTask(Task):
         return Found(
             shape.scale * point.value + shape.constant,
             self.bounds(point),
-            vector | variables(middle),
+            {**vector, **variables(middle)},
             direction,
             self.counted.signs * coefficients + 0.0,
             slack,
-            tuple(other for other in others if shape.holds(other)),
+            tuple({**other} for other in others if shape.holds(other)),
             boundary,
             point,
         )

@@ -1,0 +1,61 @@
+"""Variants and a user's primal from the command line."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from svmqp.cli import app
+
+PRIMAL = """
+import cvxpy as cp
+
+task = "regression"
+params = {"C": [8, 1]}
+
+
+def primal(X, y, C):
+    w, b = cp.Variable(X.shape[1]), cp.Variable()
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum_squares(X @ w + b - y)))
+"""
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ridge.py").write_text(PRIMAL)
+    (tmp_path / "line.csv").write_text("x,t\n0,1.5\n2,5.5\n")
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(arguments))
+
+
+@pytest.mark.parametrize(("flags", "C"), [((), 8), (("--param", "C=1/4"), 0.25), (("--C", "2"), 2)])
+def test_a_primal_takes_its_parameters_from_flags_or_its_file(flags, C):
+    # The residuals are ±(2 − w), so the objective is w²/2 + 2C (2 − w)².
+    result = json.loads(run("solve", "ridge.py", "line.csv", "--json", *flags).stdout)
+    assert result["formulation"] == "ridge"
+    assert result["variables"]["w"] == pytest.approx([8 * C / (1 + 4 * C)])
+
+
+def test_a_saved_regression_predicts_without_the_code(tmp_path):
+    assert run("solve", "ridge.py", "line.csv", "--param", "C=1/4", "--save", "model").exit_code == 0
+    (tmp_path / "ridge.py").unlink()
+    assert json.loads(run("predict", "model", "line.csv", "--json").stdout)["rmse"] == pytest.approx(1)
+
+
+def test_a_regression_variant_reads_real_targets():
+    result = json.loads(
+        run("solve", "epsilon_svr", "line.csv", "--epsilon", "1", "--C", "9", "--json").stdout
+    )
+    assert [*result["w"], result["b"], result["epsilon"]] == pytest.approx([1, 2.5, 1])
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"), [("C", "NAME=VALUE"), ("D=1", "no parameter 'D'"), ("C=1,5", "one number")]
+)
+def test_a_bad_param_is_named(setting, message):
+    result = run("solve", "ridge.py", "line.csv", "--param", setting)
+    assert result.exit_code == 2
+    assert message in result.output
