@@ -7,6 +7,7 @@ import numpy as np
 from svmqp.data.arrays import Vector
 from svmqp.engine import kernel, linear
 from svmqp.engine.control import Control
+from svmqp.engine.precise import solve_precisely
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.feasible import require_feasible
 from svmqp.optimality.program import Program
@@ -24,6 +25,8 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
     if (tighter := _tightened(program, point, control)) is not None:
         inside = method.solve(tighter, control, point.alpha)
         point = better(point, certify(program, inside.alpha, inside.w))
+    if point.certificate.gap > control.tol and not control.stopped_by:
+        point = better(point, solve_precisely(program, point, control) or point)
     return point
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from svmqp import engine
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
+from svmqp.engine.precise import is_beyond_double_precision
 from svmqp.formulations.building import require_small_enough
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.optimality.certificate import Certified
@@ -41,7 +42,8 @@ class CourseRoute(Route):
         task = self.task
         for point in self._points(solver, control, start):
             check = partial(require_consistent, task=task, point=point)
-            yield Attempt(point.certificate, partial(solution_of, task, point, solver), check)
+            is_final = solver == "engine" and is_beyond_double_precision(task.program, point, control.tol)
+            yield Attempt(point.certificate, partial(solution_of, task, point, solver), check, is_final)
 
     def _points(self, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
         if solver == "engine":

@@ -21,6 +21,7 @@ class Attempt(NamedTuple):
     certificate: Certificate
     solution: Callable[[], Solution]
     check: Callable[[Solution], None] | None = None
+    is_final: bool = False  # whether no other solver could do better
 
 
 @dataclass(eq=False)
@@ -43,7 +44,7 @@ class Route(ABC):
         solvers = self.solvers(solver)
         self.require_solvable(quick=True)
         best: Attempt | None = None
-        for name in solvers:
+        for tried, name in enumerate(solvers, 1):
             for attempt in self.attempts(name, control, start):
                 if attempt.certificate.gap <= control.tol:
                     solution = attempt.solution()
@@ -52,7 +53,8 @@ class Route(ABC):
                     return solution
                 if best is None or attempt.certificate.gap < best.certificate.gap:
                     best = attempt
-            if control.stopped_by:
+            if control.stopped_by or (best is not None and best.is_final):
+                solvers = solvers[:tried]
                 break
         if not control.stopped_by:
             self.require_solvable(quick=False)

@@ -134,7 +134,7 @@ def test_a_hair_of_separation_is_enough():
 
 
 def test_an_unreachable_tol_raises_with_the_best_answer_and_a_reachable_tol():
-    X, y, kernel = [10, 20, 30, 40], [-1, 1, -1, 1], svmqp.Polynomial(3, 0)
+    X, y, kernel = [10, 20, 30, 40], [-1, 1, -1, 1], lambda A, B: (A @ B.T) ** 3  # known only in doubles
     with pytest.raises(svmqp.NotConvergedError, match="Rounding error") as caught:
         svmqp.solve("kernel_dual", X, y, kernel=kernel)
     assert caught.value.best.certificate.gap == caught.value.gap > 1e-8

@@ -1,0 +1,81 @@
+"""A last resort where the rounding of kernel values is the obstacle: the same program on precise features.
+
+With large penalties or long points, Σ α_k s_k K_jk cancels most of its digits. On explicit features the
+interior-point method and the certificate work with w itself, which does not cancel.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.data.arrays import EPS
+from svmqp.engine import linear
+from svmqp.engine.control import Control
+from svmqp.kernels.precise_features import FINEST, precise_features
+from svmqp.kernels.space import KernelSpace, LinearSpace, Scores
+from svmqp.optimality.certificate import Certified, certify, enclose
+from svmqp.optimality.polish import polish
+from svmqp.optimality.program import Program
+
+_MOST_PRODUCTS = 1.5e9  # points × columns², and
+_MOST_ENTRIES = 4e7  # points × columns × the data's width: each is a few seconds' work
+_MOST_NOISE = 1e-2  # of the margin
+_LEAST_TOL = 1e-14  # the certificate itself is computed in double precision
+_NEAR_GAP = 1e-2  # from here the active-set finish needs few steps
+
+
+def is_beyond_double_precision(program: Program, point: Certified, tol: float) -> bool:
+    """Whether the rounding of kernel sums keeps this α, or any near it from another solver, from `tol`."""
+    bounds = point.certificate
+    if program.is_linear or bounds.gap <= tol:
+        return False
+    if bounds.gap < _NEAR_GAP and bounds.rounding > tol:
+        return True
+    return _is_noise(program, program.space.scores(program.coefficients(point.alpha)))
+
+
+def solve_precisely(program: Program, rough: Certified, control: Control) -> Certified | None:
+    """None if it is not affordable, or if a model made of its α could not predict in double precision."""
+    space = program.space
+    if not isinstance(space, KernelSpace) or control.tol < _LEAST_TOL:
+        return None
+    if _is_noise(program, space.scores(program.coefficients(rough.alpha))):
+        return None
+    size = max(abs(rough.certificate.lower), program.gap_floor)
+    accuracy = min(max(1e-4 * control.tol * size / (_reach(program, rough) ** 2 or 1.0), FINEST), EPS / 1000)
+    columns = min(math.sqrt(_MOST_PRODUCTS / len(space)), _MOST_ENTRIES / len(space) / (program.width + 10))
+    features = precise_features(space, accuracy, int(min(columns, len(space))), control.out_of_time)
+    if features is None:
+        return None
+    point = _solved(replace(program, space=LinearSpace(features)), rough, control)
+    # The model predicts from α, so α must give the certified scores, to within the rounding of its sums.
+    summed, bounds = space.scores(point.scale * program.coefficients(point.alpha)), point.certificate
+    distance, error = np.abs(summed.values - point.scores.values), summed.error + point.scores.error
+    if not math.isfinite(bounds.gap) or _is_noise(program, summed) or distance.max() > 16 * error.max():
+        return None
+    doubt = accuracy * _reach(program, point) ** 2  # what K − FFᵀ could add to either bound
+    divisor = abs(bounds.upper - bounds.lower) / bounds.gap if bounds.gap else 0.0
+    bounds = enclose(
+        bounds.lower - doubt, bounds.upper + doubt, bounds.rounding * divisor + 2 * doubt, divisor
+    )
+    return replace(point, w=None, scores=replace(point.scores, error=error + distance), certificate=bounds)
+
+
+def _solved(explicit: Program, rough: Certified, control: Control) -> Certified:
+    """The active-set finish comes last either way, because it moves α and w together."""
+    if rough.certificate.gap < _NEAR_GAP:
+        point = polish(explicit, certify(explicit, rough.alpha), control.out_of_time)
+        if point.certificate.gap <= control.tol:
+            return point
+    return polish(explicit, linear.solve(explicit, control), control.out_of_time)
+
+
+def _reach(program: Program, point: Certified) -> float:
+    """Σ |β_i| ‖φ(x_i)‖."""
+    return float(np.abs(program.coefficients(point.alpha)) @ np.sqrt(np.abs(program.space.diagonal)))
+
+
+def _is_noise(program: Program, scores: Scores) -> bool:
+    margin = np.abs(program.linear_term).max() or np.ptp(scores.values)
+    return not scores.error.max() <= _MOST_NOISE * margin
