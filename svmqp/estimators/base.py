@@ -1,4 +1,4 @@
-"""What the estimators share: reading their input, calling the solver, and the common attributes."""
+"""What the four estimators share: reading their input, calling the solver, and the common attributes."""
 
 import warnings
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ from svmqp.data.frames import common_frame
 from svmqp.data.labels import read_weights
 from svmqp.errors import InputError, NotConvergedError
 from svmqp.estimators.parameters import given_sparse, read_kernel
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import read_task
 from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.sample import require_usable_size
@@ -88,7 +87,7 @@ class KernelEstimator(BaseEstimator):
         return sparse.csr_array(points) if sparse.issparse(points) else points
 
     def _solve(
-        self, name: str | Formulation, X: Matrix, y: LabelsLike | None = None, /, **keywords: object
+        self, name: str, X: Matrix, y: Vector | None = None, **keywords: object
     ) -> tuple[Solution, int]:
         """The certified solution, and the engine's count of iterations. Follow it with `_warn_if_short`."""
         unlimited = isinstance(self.max_iter, Integral) and self.max_iter == -1
@@ -99,7 +98,7 @@ class KernelEstimator(BaseEstimator):
         )
         task = read_task(name, X, y, keywords | {"kernel": self._kernel})
         try:
-            with gap_display(task.formulation, control, enabled=bool(self.verbose)):
+            with gap_display(name, control, enabled=bool(self.verbose)):
                 solution = solve_engine_first(task, "auto", control)
         except NotConvergedError as failure:
             if failure.best is None or not failure.gap <= USABLE_GAP:

@@ -10,7 +10,7 @@ from svmqp.solving.solve import solve_task
 
 def solve_engine_first(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
     """As `solve_task`, but "auto" begins with the engine however small the problem is."""
-    if solver != "auto" or task.form.is_derived:  # whose route begins with the engine if it can
+    if solver != "auto":
         return solve_task(task, solver, control, start)
     try:
         return solve_task(task, "engine", control, start)
