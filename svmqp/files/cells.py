@@ -47,10 +47,10 @@ def to_number(cell: str, decimal: str) -> float | None:
     """The cell's value under this decimal mark, or None if it is not a finite number."""
     if isinstance(cell, Stored):
         decimal = "."
-    text = tidy(cell).replace("−", "-")
-    match = _NUMBER[decimal].fullmatch(text)
+    match = _NUMBER[decimal].fullmatch(cell) or _NUMBER[decimal].fullmatch(tidy(cell).replace("−", "-"))
     if match is None:
         return None
+    text = match[0]
     if match["group"]:
         text = text.replace(match["group"], "")
     value = float(text.replace(",", "."))

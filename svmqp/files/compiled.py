@@ -17,9 +17,10 @@ from svmqp.files.header import Top
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    lines: list[int]
-    values: NDArray[np.float64]
-    labels: list[str]
+    lines: NDArray[np.int64]
+    values: list[NDArray[np.float64]]  # in consecutive parts
+    labels: list[str]  # each once
+    codes: NDArray[np.int32]  # each row's position among them
 
 
 def block_reader(
@@ -29,10 +30,10 @@ def block_reader(
     label: int | None,
     blank: list[int],
     decimal: str | None,
-) -> Callable[[list[int], list[str]], Block | None]:
+) -> Callable[[NDArray[np.int64], list[str]], Block | None]:
     """The `read` of `DelimitedRows.in_blocks`."""
 
-    def read(numbers: list[int], lines: list[str]) -> Block | None:
+    def read(numbers: NDArray[np.int64], lines: list[str]) -> Block | None:
         import pyarrow as pa
         from pyarrow import csv
 
@@ -51,7 +52,7 @@ def block_reader(
                 pa.py_buffer(text.encode()),
                 csv.ReadOptions(
                     column_names=list(map(str, range(width))),
-                    block_size=max(1 << 19, 40 * max(map(len, lines))),
+                    block_size=max(1 << 20, 40 * len(text) // len(lines)),
                 ),
                 csv.ParseOptions(
                     delimiter=rows.delimiter, quote_char=rows.quote, escape_char=rows.escape or False
@@ -65,17 +66,17 @@ def block_reader(
             )
             # Not to_numpy, which imports pandas. An empty cell among the numbers raises here.
             batches = table.select(range(len(numeric))).to_batches()
-            values = np.concatenate([np.asarray(batch.to_tensor()) for batch in batches])
+            values = [np.asarray(batch.to_tensor()) for batch in batches if len(batch)]
         except (pa.ArrowException, ValueError):
             return None
-        if len(values) != len(lines) or not np.isfinite(values).all():
+        if len(table) != len(lines) or not all(np.isfinite(part).all() for part in values):
             return None
-        labels: list[str] = []
-        for chunk in () if label is None else table[str(label)].chunks:
-            written = chunk.dictionary.to_pylist()
-            if any(tidy(cell) in MISSING_LABELS for cell in written):
-                return None
-            labels += np.array(written, object)[np.from_dlpack(chunk.indices).astype(np.intp)].tolist()
-        return Block(numbers[:-1], np.ascontiguousarray(values[:-1]), labels[:-1])
+        labels, codes = [], np.empty(0, np.int32)
+        if label is not None:
+            column = table[str(label)].combine_chunks()
+            labels, codes = column.dictionary.to_pylist(), np.from_dlpack(column.indices).astype(np.int32)
+        if any(tidy(cell) in MISSING_LABELS for cell in labels):
+            return None
+        return Block(numbers[:-1], [*values[:-1], values[-1][:-1]], labels, codes[:-1])
 
     return read

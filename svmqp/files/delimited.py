@@ -5,8 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import compress, islice
+from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import Row, is_number
@@ -35,26 +39,33 @@ class DelimitedRows:
     quote: str = '"'
     escape: str | None = None
 
+    @cached_property
+    def size(self) -> int:
+        return sum(map(len, self.lines))
+
     def __iter__(self) -> Iterator[Row]:
         return (row for row, _ in self._split(0) if "".join(row[1]).strip())
 
     def in_blocks(
-        self, first: int, read: Callable[[list[int], list[str]], Block | None]
+        self, first: int, read: Callable[[NDArray[np.int64], list[str]], Block | None]
     ) -> Iterator[Row | Block]:
         """The rows from line `first` on. Those of a large table are offered to `read` a block at a time.
 
         `read` gets the lines that are not empty, with their numbers. If it gives None, they are split here.
         Otherwise its result stands for all but the last of them, which shows that no quote was left open.
         """
-        size, done = sum(map(len, self.lines)), first - 1
+        size, done = self.size, first - 1
         step = max(100, _BLOCK_CHARACTERS * len(self.lines) // (size + 1))
         end = len(self.lines) - _LAST_LINES if size > _LARGE_CHARACTERS else 0
         while done < len(self.lines):
             stop = min(done + step, end)
-            numbers = list(compress(range(done + 1, stop + 1), lines := self.lines[done:stop]))
-            if len(numbers) > 1 and (block := read(numbers, list(filter(None, lines)))) is not None:
+            lines = self.lines[done:stop]
+            numbers = np.arange(done + 1, done + 1 + len(lines))
+            if not all(lines):
+                numbers, lines = numbers[list(map(bool, lines))], list(filter(None, lines))
+            if len(lines) > 1 and (block := read(numbers, lines)) is not None:
                 yield block
-                done = numbers[-1] - 1
+                done = int(numbers[-1]) - 1
                 continue
             for row, done in self._split(done):  # noqa: B020
                 if "".join(row[1]).strip():

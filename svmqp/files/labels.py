@@ -1,9 +1,11 @@
 """From the text of the labels to y."""
 
 import re
+import unicodedata
 from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import folded, listed, quoted, tidy, to_number
@@ -27,9 +29,18 @@ def label_key(text: str) -> float | str:
     return folded(text) if number is None else number
 
 
-def read_labels(cells: list[str], reading: Reading) -> tuple[Labels, tuple[str, ...]]:
-    """y, and the distinct labels as text (none, if they are too many to be classes)."""
-    written = Counter(cells)
+def read_labels(
+    cells: list[str], reading: Reading, codes: NDArray[np.int64] | None = None
+) -> tuple[Labels, tuple[str, ...]]:
+    """y, and the distinct labels as text (none, if they are too many to be classes).
+
+    With `codes`, row i has the label cells[codes[i]].
+    """
+    codes = np.arange(len(cells)) if codes is None else codes
+    written: Counter[str] = Counter()
+    for cell, count in zip(cells, np.bincount(codes, minlength=len(cells)).tolist(), strict=True):
+        if count:
+            written[cell] += count
     if len(longest := max(written, key=len).strip()) > _LONGEST_LABEL:
         raise InputError(
             f"the label {quoted(longest)} is over {_LONGEST_LABEL} characters. Check {keyword('label')}."
@@ -44,11 +55,20 @@ def read_labels(cells: list[str], reading: Reading) -> tuple[Labels, tuple[str, 
     words = [label for label in classes if _label_number(label) is None]
     if 0 < len(words) < len(classes):
         reading.notes.append(f"Some labels are numbers, but these are not: {listed(words)}.")
+    if len(classes) <= _MOST_CLASSES_KEPT:
+        _note_near_twins(words, reading)
     values = _class_values(classes, reading)
     position = {label: at for at, label in enumerate(classes)}
     code = {cell: position[spelling[tidy(cell)]] for cell in written}
-    y = values[np.fromiter(map(code.__getitem__, cells), np.intp, len(cells))]
+    y = values[[code.get(cell, 0) for cell in cells]][codes]
     return y, tuple(classes) if len(classes) <= _MOST_CLASSES_KEPT else ()
+
+
+def _note_near_twins(words: list[str], reading: Reading) -> None:
+    """Under `positive`, "yes." would otherwise join the rest unseen."""
+    plain = Counter(bare := [folded(unicodedata.normalize("NFKC", word)).rstrip(".,;!。") for word in words])
+    if twins := [word for word, key in zip(words, bare, strict=True) if plain[key] > 1 and len(key) > 1]:
+        reading.notes.append(f"These labels look alike, but count as different classes: {listed(twins)}.")
 
 
 def _spellings(counts: Counter[str], reading: Reading) -> dict[str, str]:

@@ -93,6 +93,13 @@ def text_lines(content: bytes, encoding: str | None) -> list[str]:
         if content.startswith(signature):
             raise InputError(f"this is {kind}. Save it as CSV or as a plain .xlsx workbook.")
     text = decode(content, encoding)
+    if (
+        "\0" in text
+        and text.count("\0") * 100 < len(text)
+        and not _CONTROL.search(text.replace("\0", ""), 0, 1 << 16)
+    ):
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"line {line} holds a NUL character, so the file is damaged or is not text.")
     if "\0" in text or _CONTROL.search(text, 0, 1 << 16):
         raise InputError(
             "this is not text, nor an .xlsx workbook. "
@@ -102,8 +109,8 @@ def text_lines(content: bytes, encoding: str | None) -> list[str]:
     text = text.replace("\ufeff", "").rstrip("\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    check_limit("lines", text.count("\n"))
-    lines = text.split("\n")
+    lines = text.split("\n", LIMITS["lines"] + 1)
+    check_limit("lines", len(lines) - 1)
     check_limit("characters on a line", max(map(len, lines)))
     return lines
 

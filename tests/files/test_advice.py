@@ -84,6 +84,17 @@ def test_an_identifier_is_pointed_out_and_kept(name):
     assert data.feature_names == (name, "x")
 
 
+@pytest.mark.parametrize("twin", ["yes.", "ｙｅｓ"])
+def test_labels_that_look_alike_are_pointed_out(twin):
+    data = read(TABLE + f"1,2,{twin}\n", positive="yes")
+    assert data.y.tolist() == [1, -1, 1, -1, -1]
+    assert data.notes == (f"These labels look alike, but count as different classes: 'yes', '{twin}'.",)
+
+
+def test_a_stray_nul_is_not_blamed_on_the_encoding():
+    assert "line 42 holds a NUL" in refusal("a,b,c\n" + BODY * 10 + "1,2,n\0o\n")
+
+
 def test_what_is_no_identifier_gets_no_note():
     assert read("acid,id,kind\n7,0.5,a\n62,0.25,b\n").notes == ()
 
