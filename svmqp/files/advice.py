@@ -21,12 +21,17 @@ def adviser(
 ) -> Callable[[int], tuple[str, bool]]:
     """For a bad cell in a column: what to do, and whether dropping such rows would leave any."""
     alone = cache(lambda column: _advice(column, label, top, reading))
-    hopeless = cache(lambda: next((column for column in used if not alone(column)[1]), None))
+    hopeless = cache(lambda: [column for column in used if not alone(column)[1]])
 
+    @cache
     def advise(column: int) -> tuple[str, bool]:
-        if not alone(column)[1] or (other := hopeless()) is None:
+        if not hopeless():
             return alone(column)
-        return f"Also see {top.place(other)}. {alone(other)[0]}", False
+        first = column if column in hopeless() else hopeless()[0]
+        advice = alone(first)[0] if first == column else f"Also see {top.place(first)}. {alone(first)[0]}"
+        if others := [str(other + 1) for other in hopeless() if other != first]:
+            advice += f"Other such columns: {', '.join(others[:20])}{' and more' * (len(others) > 20)}. "
+        return advice, False
 
     return advise
 

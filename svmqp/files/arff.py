@@ -35,7 +35,9 @@ def read_arff(lines: list[str], reading: Reading) -> Dataset:
     first = next(filter(None, map(str.strip, body)), "")
     if first.startswith("{"):
         raise InputError("sparse ARFF is not read. Save it from Weka in LIBSVM's format, or as CSV.")
-    quote = '"' if any('"' in line for line in body) and not any("'" in line for line in body) else "'"
+    # Either mark may quote, and the other may then stand inside a cell.
+    marks = (mark for line in body if '"' in line for mark in re.findall(r"""(?:^|,)\s*(["'])""", line))
+    quote = next(marks, "'")
     rows = DelimitedRows(body, "," if "," in first else " ", quote, "\\")
     reading.decimal = "."
     return read_table(rows, Top(len(names), names, FirstRows(rows).rows), reading)

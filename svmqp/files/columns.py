@@ -80,7 +80,11 @@ def choose_columns(top: Top, reading: Reading) -> Columns:
 
 def _note_likelier_label(features: list[int], label: int, top: Top, reading: Reading) -> None:
     named = [column for column in (*features, label) if folded(top.name(column)) in _LABEL_NAMES]
-    if named and label not in named:
+    if reading.regression and label not in named:  # any column of numbers could be the target
+        reading.notes.append(
+            f"Took the last {top.place(label)} as the target; {keyword('label')} chooses another."
+        )
+    elif named and label not in named:
         reading.notes.append(
             f"Took the last {top.place(label)} as the label, and {top.place(named[0])} as a feature; "
             f"{keyword('label')} chooses another."

@@ -18,7 +18,7 @@ from svmqp.files.atomic import FilePath, replacing
 FORMAT, VERSION = "svmqp-model", 2
 FLOAT, INTEGER = np.dtype("<f8"), np.dtype("<i8")
 _HEADER = "model.json"
-_FOREIGN = "this is not an svmqp model. `svmqp solve --save` and `solution.save` write one."
+_FOREIGN = "this is not an svmqp model. A solution's `save` writes one."
 
 
 def damaged(reason: str) -> InputError:

@@ -135,3 +135,12 @@ def test_only_the_folders_inside_a_set_add_a_column(frame):
     )
     answer = json.loads(run("solve", "dual", "run=3/set.parquet", "--json").stdout)
     assert (answer["feature_names"], answer["classes"]) == (["a", "b", "s", "mu"], ["rest", "top"])
+
+
+def test_real_targets(frame):
+    from svmqp.files.parquet import read_parquet
+
+    data = read_parquet("*.parquet", regression=True, ignore="kind")
+    assert (data.y.compute().tolist(), data.layout.regression) == (frame.mu.tolist(), True)
+    with pytest.raises(svmqp.InputError, match="'kind' holds no numbers"):
+        read_parquet("*.parquet", regression=True)

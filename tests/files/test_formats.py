@@ -131,6 +131,19 @@ def test_real_targets(name):
         assert read(other, like=data.layout).y.tolist() == TARGETS
 
 
+def test_a_target_that_was_not_named_is_pointed_out():
+    assert "Took the last column 2 ('t') as the target" in read(REGRESSION["table"], regression=True).notes[0]
+    assert read(REGRESSION["table"], regression=True, label="t").notes == ()
+
+
+def test_an_apostrophe_inside_double_quotes():
+    assert read(ARFF.replace("'", '"').replace("très", "c'est")).y.tolist() == [
+        "c'est bon",
+        "non, merci",
+        "c'est bon",
+    ]
+
+
 def test_targets_are_never_classes():
     assert read("1,2\n3,4\n", regression=True).y.dtype == np.float64
     assert read("1,2,5\n3,1e300,6\n", regression=True, weight=3).y.tolist() == [2, 1e300]
