@@ -35,7 +35,7 @@ def compare(path, rows, marks):
     X = svmqp.read_data(path).X
     assert np.all(X.reshape(-1, *rows.shape) == rows)
     readers = (lambda: svmqp.read_data(path)), (lambda: pd.read_csv(path, sep=marks[0], decimal=marks[1]))
-    return [min(timeit.repeat(reader, number=1, repeat=2)) for reader in readers]
+    return [min(timeit.repeat(reader, number=1, repeat=3)) for reader in readers]
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def test_a_missing_cell_is_named_or_dropped(frame):
     assert "NaN at row 92, column 1 'b'" in " ".join(run("solve", "svdd", "*.parquet").stderr.split())
     result = run("solve", "svdd", "*.parquet", "--drop-missing")
     assert "Dropped 1 " in result.stderr
-    assert "94 rows" in result.stdout
+    assert "94 points" in result.stdout
 
 
 @pytest.mark.parametrize(
