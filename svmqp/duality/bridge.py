@@ -1,6 +1,7 @@
 """From a user's primal to the arrays that the engine solves."""
 
 import inspect
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -42,6 +43,12 @@ class Analysis:
         if found := obstacle(self.reading.problem):
             return f"There is no kernel form, because {found}. A kernel gives only inner products."
         return "The points occur only in inner products."
+
+    @property
+    def weighs_by_coordinates(self) -> bool:
+        """Whether the function computes numbers of its own from the entries of X, such as weights."""
+        symbols = self.reading.problem.having("data") if self.reading else ()
+        return any(re.search(r"\bX\b", symbol.code or "") for symbol in symbols)
 
     def shape(self, X: Matrix, y: Vector | None, diagonal: Vector, pinned: bool = False) -> Shape | str:
         """The dual on these data, or why it does not fit the engine's shape.

@@ -10,6 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import svmqp
 from support import blobs
+from support.primals import PRIMALS
+from svmqp.formulations.user import OWN, Trial, declare, read_function
 
 X, Y = blobs(3)
 GAUSSIAN = svmqp.Gaussian(2)
@@ -169,3 +171,21 @@ def test_only_the_sixteen_write_version_1(tmp_path):
     for model, version in (("soft_margin", 1), (pinball, 2)):
         svmqp.solve(model, X, Y, C=1).save(tmp_path / "model")
         assert json.loads(zipfile.ZipFile(tmp_path / "model").read("model.json"))["version"] == version
+
+
+@pytest.mark.parametrize("tol", [1e-8, 1e-3])
+@pytest.mark.parametrize("name", [name for name, (*_, fits) in PRIMALS.items() if fits])
+def test_every_primal_that_fits_the_engine_agrees_with_cvxpy(name, tol):
+    primal, task, params, _ = PRIMALS[name]
+    y = {"classification": Y, "regression": np.sin(X[:, 0]) + X[:, 1], "unlabelled": None}[task]
+    params = {key: np.resize(value, len(X)) if np.ndim(value) else value for key, value in params.items()}
+    solution = svmqp.solve(primal, X, y, task=task, params=params, tol=tol)
+    declared = declare(read_function("primal", primal), Trial(OWN, task, X, y, params))  # it accepts w @ w
+    value = declared.problem.solve(solver="CLARABEL")
+    assert solution.solver == "engine"
+    assert solution.objective == pytest.approx(value, rel=tol + 1e-7)
+
+
+def test_weights_from_the_coordinates_cannot_go_with_a_kernel():
+    with pytest.raises(svmqp.InputError, match="computes numbers from the coordinates"):
+        svmqp.solve(PRIMALS["own_weights"][0], X, Y, C=1, kernel=GAUSSIAN)

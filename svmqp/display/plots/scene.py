@@ -11,7 +11,6 @@ import numpy as np
 from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense
 from svmqp.display.text import shortened
 from svmqp.display.views import CLEAR, ON, SHORT, WRONG, View, view_of
-from svmqp.formulations.table import catalogue
 from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.answer import Answer
@@ -95,7 +94,7 @@ class Scene:
     @cached_property
     def penalties(self) -> Vector | None:
         """The u_i of Σ u_i ξ_i and 0 ≤ α ≤ u. None where the formulation need not have that form."""
-        if self.answer.formulation not in catalogue():
+        if self.answer.primal_variables is not None:
             return None
         task = self.task
         return (task.price if task.membership is None else task.price * task.membership)[self.rows]

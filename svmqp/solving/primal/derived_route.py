@@ -39,6 +39,11 @@ def primal_route(task: Task) -> Route:
     analysis = analyse(user.function, task.family.task, params)
     if not (isinstance(sample.kernel, Linear) or analysis.kernelizable):
         raise InputError(f"{task.formulation} takes only the linear kernel. {analysis.kernel_reason}")
+    if not isinstance(sample.kernel, Linear) and analysis.weighs_by_coordinates:
+        raise InputError(
+            f"{task.formulation} computes numbers from the coordinates of X, which a kernel replaces. "
+            "Compute them beforehand, and pass them as a parameter with one value for each point."
+        )
     space = space_of(sample.kernel, sample.X)
     shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, space.diagonal)
     if isinstance(shape, str):

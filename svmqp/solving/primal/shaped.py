@@ -81,18 +81,43 @@ class ShapedTask(Task):
         shift = float(v @ space.origin) if moved else 0.0  # type: ignore[operator, union-attr]
         return point.scores.values - bias + shift, v, max(norm_squared, 0.0), self._level - shift
 
+    def _variables(self, point: Certified, offsets: tuple[float, ...]) -> dict[str, Vector]:
+        """The primal's variables at the certified primal point.
+
+        The recovery rule takes a squared slack or a penalised bias from α, which is far less accurate than
+        that point. So it is given the α that the point itself implies.
+        """
+        shape, program, constant = self.shape, self.program, self.shape.kernel_constant
+        scores, _, norm_squared, shift = self.scores(point)
+        bias = program.space.split(point.w, point.scale * program.coefficients(point.alpha))[1]
+
+        def recovered(alpha: Vector, moved: float) -> dict[str, Vector]:
+            every = np.zeros(len(shape.signs))
+            every[self.active] = alpha
+            own = shape.multiple * (scores + moved), shape.multiple**2 * norm_squared
+            return shape.recovery(every, np.add(offsets, shift), *own)
+
+        alpha = point.scale * point.alpha
+        if (curvature := program.diagonal_term) is not None:
+            best = self._shortfall(point, offsets) / np.where(curvature > 0, curvature, 1)
+            alpha = np.where(curvature > 0, np.clip(best, program.least, program.price), alpha)
+        missed = bias - constant * float(program.signs @ alpha)
+        variables = recovered(alpha, missed)
+        if missed:
+            numbers = recovered(alpha + program.signs * missed / constant / len(alpha), 0.0)
+            variables |= {name: value for name, value in numbers.items() if np.ndim(value) == 0}
+        return variables
+
+    def _shortfall(self, point: Certified, offsets: tuple[float, ...]) -> Vector:
+        program = self.program
+        return program.signs * (program.breakpoints(point.scores.values) - program.offset_of(offsets))
+
     def found(self, point: Certified) -> Found:
         shape, program = self.shape, self.program
-        scores, v, norm_squared, shift = self.scores(point)
-        alpha = np.zeros(len(shape.signs))
-        alpha[self.active] = point.scale * point.alpha
-
-        def variables(offsets: tuple[float, ...]) -> dict[str, Vector]:
-            return shape.variables(alpha, np.add(offsets, shift), scores)
-
+        _, v, norm_squared, _ = self.scores(point)
         middle = tuple(map(midpoint, point.intervals))
         ends = [[end for end in set(interval) if math.isfinite(end)] for interval in point.intervals]
-        others = (variables(corner) for corner in itertools.product(*ends) if corner != middle)
+        others = (self._variables(point, corner) for corner in itertools.product(*ends) if corner != middle)
         coefficients = shape.multiple * program.coefficients(point.alpha)
         direction = Direction(shape.vector, shape.multiple**2 * norm_squared)
         if v is None:
@@ -104,7 +129,7 @@ class ShapedTask(Task):
         return Found(
             shape.scale * point.value + shape.constant,
             self.bounds(point),
-            {**vector, **variables(middle)},
+            {**vector, **self._variables(point, middle)},
             direction,
             self.counted.signs * coefficients + 0.0,
             slack,
@@ -116,8 +141,7 @@ class ShapedTask(Task):
     def _slack(self, point: Certified, offsets: tuple[float, ...], scale: float) -> tuple[Vector, float]:
         """How far each point is from meeting its constraints, and the error of that at the boundary."""
         program, scale = self.program, scale * abs(self.shape.multiple)
-        offset = program.offset_of(offsets)
-        shortfall = program.signs * (program.breakpoints(point.scores.values) - offset)
+        offset, shortfall = program.offset_of(offsets), self._shortfall(point, offsets)
         rounding = program.at_multipliers(point.scores.error) + EPS * np.abs(program.linear_term + offset)
         # Without a diagonal term, a multiplier strictly between its bounds has no shortfall.
         curved = 0.0 if program.diagonal_term is None else program.diagonal_term
