@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: verify test lint lab notebooks check-notebooks check-install
+.PHONY: verify test lint lab notebooks check-notebooks check-install check-wheels
 
 verify: .venv/.core
 	$(BIN)/svmqp verify
@@ -28,6 +28,9 @@ check-notebooks: .venv/.dev
 
 check-install: .venv/.dev
 	bash .ci/check-install $(BIN)/python
+
+check-wheels: .venv/.dev
+	bash .ci/check-wheels $(BIN)/uv
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "svmqp needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -21,8 +21,8 @@ def read_solver(solver: object, formulation: Formulation | None = None) -> str:
         return name
     if name == "ecos" and not is_installed("ecos"):
         raise InputError(
-            "ECOS is not installed: it has no wheels from Python 3.13 on. Install svmqp's `ecos` extra "
-            "(it needs a C compiler), or use solver='clarabel'."
+            "ECOS is not installed: it has no wheels for ARM, or from Python 3.13 on. Install svmqp's "
+            "`ecos` extra (it needs a C compiler), or use solver='clarabel'."
         )
     if name not in TESTED:
         import cvxpy as cp
