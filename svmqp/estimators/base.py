@@ -15,18 +15,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike, as_positive
 from svmqp.data.frames import common_frame
 from svmqp.data.labels import read_weights
+from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError
 from svmqp.estimators.parameters import given_sparse, read_kernel
 from svmqp.formulations.keywords import read_task
 from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.sample import require_usable_size
 from svmqp.optimality.certificate import Certificate
-from svmqp.solving.engine_first import solve_engine_first
+from svmqp.solving.engine_first import USABLE_GAP, solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import read_control
-
-USABLE_GAP = 1e-3  # scikit-learn's default tol: a fit that misses `tol` but reaches this only warns
 
 
 class KernelEstimator(BaseEstimator):
@@ -86,16 +85,19 @@ class KernelEstimator(BaseEstimator):
         points = validate_data(self, common_frame(X), accept_sparse="csr", dtype=np.float64, reset=False)
         return sparse.csr_array(points) if sparse.issparse(points) else points
 
-    def _solve(
-        self, name: str, X: Matrix, y: Vector | None = None, **keywords: object
-    ) -> tuple[Solution, int]:
-        """The certified solution, and the engine's count of iterations. Follow it with `_warn_if_short`."""
+    def _control(self) -> Control:
         unlimited = isinstance(self.max_iter, Integral) and self.max_iter == -1
-        control = read_control(
+        return read_control(
             tol=self.tol,
             max_iter=None if unlimited else self.max_iter,
             cache_mb=as_positive(self.cache_size, "cache_size"),
         )
+
+    def _solve(
+        self, name: str, X: Matrix, y: Vector | None = None, **keywords: object
+    ) -> tuple[Solution, int]:
+        """The certified solution, and the engine's count of iterations. Follow it with `_warn_if_short`."""
+        control = self._control()
         task = read_task(name, X, y, keywords | {"kernel": self._kernel})
         try:
             with gap_display(name, control, enabled=bool(self.verbose)):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import Indices, Matrix, Vector
+from svmqp.engine.small.pairs import PairAnswer
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.solving.solution import Solution
 
@@ -37,6 +38,20 @@ class PairFit:
             iterations,
         )
 
+    @classmethod
+    def of_answer(cls, answer: PairAnswer, rows: Indices) -> "PairFit":
+        support, verdict = answer.beta.nonzero()[0], answer.verdict
+        signed = answer.beta[support]
+        return cls(
+            rows[support],
+            signed,
+            verdict.scale * signed,
+            answer.w,
+            answer.b,
+            verdict.certificate,
+            answer.rounds,
+        )
+
 
 def pairs_of(classes: int) -> list[tuple[int, int]]:
     return [(first, second) for first in range(classes) for second in range(first + 1, classes)]
@@ -47,15 +62,16 @@ def lay_out(fits: list[PairFit], codes: Indices, classes: int) -> tuple[Indices,
 
     A support vector's column in the table has a row for each other class, in order.
     """
-    support = np.unique(np.concatenate([fit.support for fit in fits]))
-    support = support[np.argsort(codes[support], kind="stable")]
+    rows, counts = np.concatenate([fit.support for fit in fits]), [len(fit.support) for fit in fits]
+    support = np.bincount(rows).nonzero()[0]
+    support = support[codes[support].argsort(kind="stable")]
     place = np.zeros(len(codes), np.intp)
     place[support] = np.arange(len(support))
+    columns, (first, second) = place[rows], np.array(pairs_of(classes)).repeat(counts, axis=0).T
     table = np.zeros((classes - 1, len(support)))
-    for (first, second), fit in zip(pairs_of(classes), fits, strict=True):
-        table[np.where(codes[fit.support] == first, second - 1, first), place[fit.support]] = fit.signed_alpha
-    columns = np.concatenate([place[fit.support] for fit in fits])
-    starts = np.cumsum([0, *(len(fit.support) for fit in fits)])
+    signed = np.concatenate([fit.signed_alpha for fit in fits])
+    table[np.where(codes[rows] == first, second - 1, first), columns] = signed
+    starts = np.array([0, *counts]).cumsum()
     values = np.concatenate([fit.coefficients for fit in fits])
     return support, table, sparse.csr_array((values, columns, starts), shape=(len(fits), len(support)))
 

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import (
+    EPS,
     Indices,
     Labels,
     LabelsLike,
@@ -24,11 +25,14 @@ from svmqp.data.arrays import (
     dense,
     row_blocks,
 )
-from svmqp.errors import InputError, NotSeparableError, unknown_name
+from svmqp.engine.small.pairs import Pair, PairAnswer, solve_pairs
+from svmqp.errors import InputError, NotSeparableError, SvmqpError, unknown_name
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.one_against_one import PairFit, joint_certificate, lay_out, pairs_of, ranking, votes
 from svmqp.estimators.parameters import KernelLike
 from svmqp.kernels import Linear, Precomputed
+
+_CHECKED_CLASSES = 32
 
 
 class SVC(ClassifierMixin, KernelEstimator):
@@ -114,8 +118,18 @@ class SVC(ClassifierMixin, KernelEstimator):
         self._check_options()
         points, labels, weights = self._read_training(X, y, sample_weight)
         codes, weights = self._read_classes(labels, weights)
-        fits = [self._fit_pair(points, codes, weights, pair) for pair in pairs_of(len(self.classes_))]
+        members = [(codes == code).nonzero()[0] for code in range(len(self.classes_))]
+        answers = self._solve_small_pairs(points, members, weights)
+        fits = [
+            PairFit.of_answer(answers[a, b], np.concatenate([members[a], members[b]]))
+            if (a, b) in answers
+            else self._fit_pair(points, codes, weights, (a, b))
+            for a, b in pairs_of(len(members))
+        ]
         self._keep(points, codes, fits)
+        if answers:
+            self._require_certified_scores(points, members, answers)
+        self.certificate_ = joint_certificate(self.certificates_)
         self._warn_if_short(self.certificates_)
         return self
 
@@ -176,6 +190,36 @@ class SVC(ClassifierMixin, KernelEstimator):
         self.classes_, self.class_weight_ = classes[present], class_weight[present]
         return np.where(weights > 0, np.searchsorted(present, codes), -1), weights
 
+    def _solve_small_pairs(
+        self, X: Matrix, members: list[Indices], weights: Vector
+    ) -> dict[Pair, PairAnswer]:
+        """Those that the method for small problems certifies. It has no summary, and counts no iterations."""
+        control = self._control()
+        if self.verbose or control.max_iter is not None or isinstance(self.C, bool) or not 0 < self.C < 1e30:
+            return {}
+        order, sizes = np.concatenate(members), [len(rows) for rows in members]
+        return solve_pairs(self._kernel, X, order, sizes, float(self.C) * weights[order], control)
+
+    def _require_certified_scores(
+        self, X: Matrix, members: list[Indices], answers: dict[Pair, PairAnswer]
+    ) -> None:
+        """The model as it is stored, with the kernel's plain formula, must give the certified scores."""
+        classes = range(0, len(members), len(members) // _CHECKED_CLASSES + 1)
+        points = X[[members[code][0] for code in classes]]
+        scores = self._scores_of(points).tolist()
+        lost = 0.0 if self._w is None else EPS * float((abs(points) @ np.abs(self._w).T).max())
+        for column, pair in enumerate(pairs_of(len(members))):
+            answer = answers.get(pair)
+            for code, at in zip(pair, (0, len(members[pair[0]])), strict=True):
+                if answer is not None and code in classes:
+                    found, certified = scores[classes.index(code)][column], answer.decisions[at]
+                    allowed = 1e-10 * (1 + abs(certified)) + 1000 * (answer.errors[at] + lost)
+                    if not abs(found - certified) <= allowed:
+                        raise SvmqpError(
+                            f"The fit failed its last check: a point has the score {found:.12g}, not "
+                            f"{certified:.12g}. This is a fault in svmqp, not in your input."
+                        )
+
     def _fit_pair(self, X: Matrix, codes: Indices, weights: Vector, pair: tuple[int, int]) -> PairFit:
         rows = np.flatnonzero(np.isin(codes, pair))
         signs = np.where(codes[rows] == pair[1], 1.0, -1.0)
@@ -201,11 +245,12 @@ class SVC(ClassifierMixin, KernelEstimator):
         self.intercept_ = self._sign * np.array([fit.b for fit in fits])
         self.n_iter_ = np.array([fit.iterations for fit in fits], np.int32)
         self.certificates_ = [fit.certificate for fit in fits]
-        self.certificate_ = joint_certificate(self.certificates_)
 
     def _pair_scores(self, given: MatrixLike) -> Matrix:
         """A column for each pair, positive for its second class. The pairs share their kernel values."""
-        X = self._read_points(given)
+        return self._scores_of(self._read_points(given))
+
+    def _scores_of(self, X: Matrix) -> Matrix:
         with np.errstate(over="ignore", invalid="ignore"):
             if self._w is not None:
                 products = X @ self._w.T

@@ -125,7 +125,7 @@ class Polynomial(CompiledKernel):
 
     def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
         sizes = np.outer(np.sqrt(self.diagonal(X)), np.sqrt(self.diagonal(Z)))
-        return self.degree * _product_rounding(X) * sizes
+        return self.degree * product_rounding(X) * sizes
 
     def _tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
         from svmqp.kernels.compiled.blocks import PolynomialTiles
@@ -133,7 +133,7 @@ class Polynomial(CompiledKernel):
         return PolynomialTiles(self.degree, self.c, self.gamma, X, Z)
 
 
-def _product_rounding(X: Matrix) -> float:
+def product_rounding(X: Matrix) -> float:
     """The error of ‖x‖² − 2⟨x, x⟩ + ‖x‖² over ε‖x‖², which grows like the root of the number of terms."""
     return 2 + 0.75 * float(np.sqrt(X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]))
 
@@ -202,13 +202,13 @@ class Gaussian(CompiledKernel):
             origin = Z.mean(axis=0)
             squares = np.concatenate([squared_norms(X[block] - origin) for block in row_blocks(*X.shape)])
             lengths = np.minimum(self.gamma * squares, _FAR)
-        return 2 + _product_rounding(X) * np.maximum(lengths, lengths.mean())
+        return 2 + product_rounding(X) * np.maximum(lengths, lengths.mean())
 
     def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
         if sparse.issparse(X) or sparse.issparse(Z):
             lengths = self.gamma * np.add.outer(squared_norms(X), squared_norms(Z))
-            return 1 + _product_rounding(X) * lengths
-        return np.full((X.shape[0], Z.shape[0]), _product_rounding(X) * _FAR)
+            return 1 + product_rounding(X) * lengths
+        return np.full((X.shape[0], Z.shape[0]), product_rounding(X) * _FAR)
 
     def diagonal(self, X: Matrix) -> Vector:
         return np.ones(X.shape[0])

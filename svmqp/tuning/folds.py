@@ -1,17 +1,20 @@
 """One job of a cross-validation: one fold and one kernel, along every price."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Indices, Vector
+from svmqp.data.arrays import Dense, Indices, Vector
+from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError
 from svmqp.formulations.keywords import task_on
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Kernel
+from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.sample import Sample, Standardization
-from svmqp.solving.solve import read_control
+from svmqp.solving.engine_first import USABLE_GAP
+from svmqp.solving.solution import Solution
+from svmqp.tuning.stored import SharedMatrix, solve_along
 from svmqp.tuning.walk import Walk
 
 SCORINGS = ("accuracy", "balanced_accuracy")
@@ -26,7 +29,8 @@ class Plan:
     standardize: bool
     scoring: str
     solver: str
-    limits: dict[str, Any]
+    control: Control  # each job works on a copy
+    compiled: bool  # which twin steps along a stored matrix
 
 
 def stratified_splits(sample: Sample, folds: int, seed: int) -> list[Split]:
@@ -42,28 +46,60 @@ def stratified_splits(sample: Sample, folds: int, seed: int) -> list[Split]:
     return [(rows[train], rows[test]) for train, test in splitter.split(rows, sample.signs[rows])]
 
 
-def score_fold(sample: Sample, split: Split, kernel: Kernel, plan: Plan) -> Vector:
-    """The held-out score at each price, and NaN where the fit was not certified. `sample` is unscaled."""
-    train, test = split
-    training = replace(sample.subset(train), kernel=kernel)
+def score_fold(
+    sample: Sample, split: Split, kernel: Kernel, plan: Plan, matrix: SharedMatrix | None
+) -> Dense:
+    """For each price, the held-out score and the fit's gap, or NaN for a fit that cannot be used.
+
+    `sample` is unscaled. Without a `matrix`, and wherever it fails, the general solvers work.
+    """
+    (train, test), scaled = split, replace(sample, kernel=kernel)
     if plan.standardize:
-        scaling = Standardization.fit(training.X, training.weights)
-        training = replace(training, X=scaling.apply(training.X), standardization=scaling)
-    held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
-    walk = Walk(plan.solver, read_control(**plan.limits))
-    scores = np.full(len(plan.prices), np.nan)
-    for at, price in enumerate(plan.prices):
-        try:
-            solution = walk.solve(task_on(FORMULATIONS["soft_margin"], training, C=price, reduction="sum"))
-        except NotConvergedError:
-            continue
-        predicted = np.where(solution.decision_function(held_out) >= 0, 1, -1)
-        scores[at] = _score(predicted, sample.signs[test], sample.weights[test], plan.scoring)
-    return scores
+        scaling = Standardization.fit(sample.X[train], sample.weights[train])
+        scaled = replace(scaled, X=scaling.apply(sample.X), standardization=scaling)
+    found = {} if matrix is None else _from_matrix(scaled, split, plan, matrix)
+    if missing := [at for at in range(len(plan.prices)) if at not in found]:
+        training, walk = scaled.subset(train), Walk(plan.solver, replace(plan.control))
+        held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
+        for at in missing:
+            try:
+                fit = walk.solve(
+                    task_on(FORMULATIONS["soft_margin"], training, C=plan.prices[at], reduction="sum")
+                )
+            except NotConvergedError as error:
+                if (best := usable_best(error)) is None:
+                    continue
+                fit = best
+            found[at] = fit.decision_function(held_out), fit.certificate.gap
+    results = np.full((2, len(plan.prices)), np.nan)
+    for at, (decisions, gap) in found.items():
+        results[:, at] = _score(decisions, sample.signs[test], sample.weights[test], plan.scoring), gap
+    return results
 
 
-def _score(predicted: np.ndarray, signs: Vector, weights: Vector, scoring: str) -> float:
-    right = predicted == signs
-    if scoring == "accuracy":
-        return float(np.average(right, weights=weights))
-    return float(np.mean([np.average(right, weights=weights * (signs == sign)) for sign in (-1, 1)]))
+def usable_best(error: NotConvergedError) -> Solution | None:
+    """The best answer of a fit that missed `tol`, if it is near enough to be used with a note."""
+    return error.best if error.gap <= USABLE_GAP and isinstance(error.best, Solution) else None
+
+
+def _from_matrix(
+    sample: Sample, split: Split, plan: Plan, matrix: SharedMatrix
+) -> dict[int, tuple[Vector, float]]:
+    (train, test), signed_weights = split, np.zeros(len(sample))
+    signed_weights[train] = (sample.signs * sample.weights)[train]
+    with team(), np.errstate(over="ignore", invalid="ignore"):  # a held-out row may be wild
+        gram, K = matrix.take(sample)
+        batch, verdicts = solve_along(
+            gram, K, signed_weights, plan.prices, plan.control.tol, compiled=plan.compiled
+        )
+    return {
+        at: (verdict.scale * batch.scores[at, test] + verdict.b, verdict.certificate.gap)
+        for at, verdict in enumerate(verdicts)
+        if verdict.accepted
+    }
+
+
+def _score(decisions: Vector, signs: Vector, weights: Vector, scoring: str) -> float:
+    right = (decisions >= 0) == (signs > 0)
+    groups = [weights] if scoring == "accuracy" else [weights * (signs == sign) for sign in (-1, 1)]
+    return sum(float((group * right).sum() / group.sum()) for group in groups) / len(groups)

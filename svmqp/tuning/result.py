@@ -1,14 +1,17 @@
 """What `tune` returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.json_values import json_ready
-from svmqp.errors import encodable
+from svmqp.errors import encodable, keyword
 from svmqp.solving.solution import Solution
+
+if TYPE_CHECKING:
+    from svmqp.display.plots.heat_map import Axes
 
 Cell = tuple[int, int]
 _TIE = 1e-12
@@ -16,10 +19,28 @@ _TIE = 1e-12
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Tuning:
-    """`fold_scores[i, j, k]` is for `C[i]`, `sigma[j]` and fold k; it is NaN where a fit was not certified.
+    """The scores of a cross-validation, and the best model. Print it for a table.
 
-    `sigma` is None, and j is only 0, when the kernel is not Gaussian. `solution` is the best setting,
-    refitted on every row.
+    Attributes
+    ----------
+    C, sigma : tuple of float
+        The grids, ascending. `sigma` is None unless the kernel is Gaussian.
+    fold_scores, fold_gaps : ndarray
+        The held-out score and the fit's certified gap, indexed by C, σ and fold. NaN marks a failed fit.
+    scores : ndarray
+        The mean over the folds.
+    best_C, best_sigma, best_score : float
+        The choice.
+    solution : Solution
+        The best setting, refitted on every point.
+    notes : list of str
+        What should be known before trusting the choice.
+
+    Examples
+    --------
+    >>> tuning = svmqp.tune([0, 1, 2, 7, 8, 9], [0, 0, 0, 1, 1, 1], C=[10, 100], sigma=3, folds=3)
+    >>> tuning.fold_scores.shape, tuning.best_score
+    ((2, 1, 3), 1.0)
     """
 
     C: tuple[float, ...]
@@ -27,6 +48,8 @@ class Tuning:
     scoring: str
     fold_scores: NDArray[np.float64]
     solution: Solution
+    fold_gaps: NDArray[np.float64] | None = None
+    tol: float = 1e-8
 
     @property
     def scores(self) -> NDArray[np.float64]:
@@ -46,22 +69,41 @@ class Tuning:
         return float(self.scores[self._best])
 
     @property
+    def shortfalls(self) -> list[str]:
+        """The notes on fits that missed `tol`."""
+        notes, advice = (
+            [],
+            f"Use {keyword('standardize', True)}, loosen {keyword('tol')}, or raise the limits.",
+        )
+        if failed := np.isnan(self.scores).sum():
+            count = f"{failed} of {self.scores.size} settings"
+            notes.append(f"{count} had a fit that was not certified, and are left out. {advice}")
+        if self.fold_gaps is not None and (short := self.fold_gaps[self.fold_gaps > self.tol]).size:
+            count = f"{short.size} of {self.fold_gaps.size} fits"
+            notes.append(
+                f"{count} missed the gap {self.tol:g}, and are used with gaps of up to {short.max():.1e}."
+            )
+        if (gap := self.solution.certificate.gap) > self.tol:
+            notes.append(f"The best model, on all points, has a gap of {gap:.1e}, not {self.tol:g}. {advice}")
+        return notes
+
+    @property
     def notes(self) -> list[str]:
         """What should be known before trusting the choice."""
-        notes = [failure_note(self.scores)] if np.isnan(self.scores).any() else []
+        notes = self.shortfalls
         for axis, (name, values) in enumerate((("C", self.C), ("sigma", self.sigma or ()))):
             if len(values) > 2 and not self._is_best(self.scores.take(range(1, len(values) - 1), axis)).any():
                 side = "smaller" if self._best[axis] == 0 else "larger"
                 notes.append(f"The best {name} is at the edge of the grid: a {side} one may do better.")
         return notes
 
-    def plot(self, *, ax: Any = None) -> Any:
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the scores as a heat map on matplotlib axes, and return them."""
         from svmqp.display.plots.heat_map import plot_heat_map
 
         return plot_heat_map(self.scores, self.C, self.sigma, self._best, self.title, ax=ax)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """Plain values, fit for JSON. A score that was not certified is None."""
         names = ("C", "sigma", "scoring", "best_C", "best_sigma", "best_score", "notes")
         content = {name: getattr(self, name) for name in names}
@@ -110,10 +152,3 @@ def best_cell(scores: NDArray[np.float64]) -> Cell:
     tied = np.argwhere(scores >= np.nanmax(scores) - _TIE).tolist()
     row, column = min(tied, key=lambda cell: (cell[0], -cell[1]))
     return row, column
-
-
-def failure_note(scores: NDArray[np.float64]) -> str:
-    return (
-        f"{np.isnan(scores).sum()} of {scores.size} settings had a fit that was not certified, and are left "
-        "out. Standardize, loosen tol, or raise the limits."
-    )

@@ -1,76 +1,144 @@
 """svmqp.tune: C and σ of the soft margin, chosen by cross-validation."""
 
+import time
 import warnings
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import as_count, as_matrix
+from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
+from svmqp.engine.small.method import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
 from svmqp.formulations.keywords import price_parameters, read_task, task_on
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Gaussian
-from svmqp.kernels.formulas import describe_kernel
+from svmqp.kernels.compiled.threads import team
+from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import SMALL_ROWS
+from svmqp.optimality.feasible import make_feasible
 from svmqp.optimality.task import Family, Task
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import read_control
-from svmqp.tuning.folds import SCORINGS, Plan, score_fold, stratified_splits
+from svmqp.tuning.folds import SCORINGS, Plan, score_fold, stratified_splits, usable_best
 from svmqp.tuning.grids import default_Cs, default_sigmas
 from svmqp.tuning.jobs import read_jobs, run_jobs
-from svmqp.tuning.path import SOLVING_KEYWORDS, read_values, take_solving
-from svmqp.tuning.result import Tuning, best_cell, failure_note
+from svmqp.tuning.path import SOLVING_KEYWORDS, read_solving, read_values
+from svmqp.tuning.result import Tuning, best_cell
+from svmqp.tuning.stored import SharedMatrix, jobs_in_memory, solve_along
 
 _NAME = "soft_margin"
 _OWN_KEYWORDS = ("sigma", "folds", "seed", "scoring", "n_jobs", *SOLVING_KEYWORDS)
 
 
 def tune(
-    X: Any,
-    y: Any,
+    X: MatrixLike,
+    y: LabelsLike,
     *,
-    C: Any = None,
-    sigma: Any = None,
-    kernel: Any = "gaussian",
+    C: VectorLike | Number | None = None,
+    sigma: VectorLike | Number | None = None,
+    kernel: KernelLike | None = "gaussian",
     folds: int = 5,
     seed: int = 0,
     scoring: str = "accuracy",
     n_jobs: int | None = None,
+    reduction: str | None = None,
+    sample_weight: VectorLike | None = None,
+    standardize: bool | None = None,
     solver: str = "auto",
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+    max_iter: int | None = None,
+    cache_mb: float | None = None,
     progress: bool = True,
-    **keywords: Any,
+    **keywords: object,
 ) -> Tuning:
-    """Cross-validate `soft_margin` over the lists `C` and `sigma`, and refit the best setting on every row.
+    """Cross-validate `soft_margin` over C and the Gaussian kernel's σ, and refit the best on every point.
 
-    A list that is left out is chosen from the data. With a kernel other than "gaussian", only C is tuned.
-    C means what it does in `solve` on all of X, and every fold keeps that price per row. `scoring` is
-    "accuracy" or "balanced_accuracy", and `n_jobs` is joblib's. `reduction`, `sample_weight`, `standardize`,
-    `tol`, `time_limit`, `max_iter` and `cache_mb` are as in `solve`, and apply to each fit.
+    Parameters
+    ----------
+    X, y
+        The points and their two classes, as in `solve`.
+    C, sigma : number or list, optional
+        The values to try. A list that is left out is chosen from the data. C means what it does in `solve`
+        on all of X, and every fold keeps that penalty per point.
+    kernel : str, kernel or function, default "gaussian"
+        With any other kernel, or a `Gaussian` object, only C is tuned.
+    folds, seed : int, default 5 and 0
+        The number of stratified folds, and the seed that shuffles them.
+    scoring : "accuracy" or "balanced_accuracy", default "accuracy"
+        How the held-out points are scored.
+    n_jobs : int, optional
+        joblib's number of workers. By default, a search whose kernel matrix fits in `cache_mb` uses as many
+        threads as BLAS may.
+    reduction, sample_weight, standardize
+        As in `solve`. The scaling is fitted on each fold's training points alone.
+    solver : str, default "auto"
+        As in `solve`, but "auto" tries the engine first, even on a small problem.
+    tol, time_limit, max_iter, cache_mb, progress
+        As in `solve`. The limits apply to each fit.
+
+    Returns
+    -------
+    Tuning
+        The scores, the best setting, and its `solution`. A fit that misses `tol` is used, with a note, if
+        its certified gap is at most 1e-3. Otherwise its setting is left out.
+
+    Examples
+    --------
+    >>> x = np.linspace(-3, 3, 40)
+    >>> tuning = svmqp.tune(x, abs(x) > 1.5, C=[0.01, 1000], sigma=1)
+    >>> tuning.best_C, tuning.solution.predict([0, 3]).tolist()
+    (1000.0, [False, True])
     """
     _check_settings(folds, seed, scoring)
     n_jobs = read_jobs(n_jobs)
-    solver, limits = take_solving(FORMULATIONS[_NAME], solver, keywords)
-    task = read_task(_NAME, X, y, keywords | {"kernel": kernel}, _OWN_KEYWORDS)
-    whole, reduction = task.sample, task.parameters["reduction"]
+    solver, control = read_solving(FORMULATIONS[_NAME], solver, tol, time_limit, max_iter, cache_mb)
+    keywords |= {
+        "kernel": kernel,
+        "reduction": reduction,
+        "sample_weight": sample_weight,
+        "standardize": standardize,
+    }
+    task = read_task(_NAME, X, y, keywords, _OWN_KEYWORDS)
+    whole, reduction = task.sample, str(task.parameters["reduction"])
     sigmas = _sigmas(sigma, kernel, whole)
     samples = [replace(whole, kernel=Gaussian(width)) for width in sigmas] if sigmas else [whole]
     Cs = sorted(set(default_Cs(whole, reduction) if C is None else read_values(C, "C")))
-    plan = Plan(_prices(whole, Cs, reduction), whole.standardization is not None, scoring, solver, limits)
-
-    unscaled = replace(whole, X=as_matrix(X), standardization=None) if plan.standardize else whole
+    scaled = whole.standardization is not None
+    unscaled = replace(whole, X=as_matrix(X), standardization=None) if scaled else whole
     splits = stratified_splits(unscaled, int(folds), int(seed))
-    jobs = [(unscaled, split, sample.kernel, plan) for sample in samples for split in splits]
-    results = run_jobs(score_fold, jobs, n_jobs, progress=progress)
-    fold_scores = np.reshape(results, (len(samples), len(splits), len(Cs))).transpose(2, 0, 1)
+
+    threads = jobs_in_memory(whole, solver, control)
+    compiled = threads > 0 and choose_compiled(len(whole), len(whole) * len(Cs) * len(samples) * len(splits))
+    plan = Plan(_prices(whole, Cs, reduction), scaled, scoring, solver, control, compiled)
+    jobs = []
+    for sample in samples:
+        shared = SharedMatrix(len(splits))  # unless each fold has a scaling of its own
+        for split in splits:
+            matrix = None if not threads else SharedMatrix() if scaled else shared
+            jobs.append(partial(score_fold, unscaled, split, sample.kernel, plan, matrix))
+    results = run_jobs(jobs, n_jobs, threads=threads if compiled else min(threads, 1), progress=progress)
+    fold_scores, gaps = np.reshape(results, (len(samples), len(splits), 2, len(Cs))).transpose(2, 3, 0, 1)
 
     row, column = _choose(fold_scores.mean(axis=2))
     best = task_on(FORMULATIONS[_NAME], samples[column], C=Cs[row], reduction=reduction)
-    solution = _refit(best, plan, progress=progress)
-    return Tuning(C=tuple(Cs), sigma=sigmas, scoring=scoring, fold_scores=fold_scores, solution=solution)
+    solution = _refit(best, plan, stored=threads > 0, progress=progress)
+    tuning = Tuning(
+        C=tuple(Cs),
+        sigma=sigmas,
+        scoring=scoring,
+        fold_scores=fold_scores,
+        solution=solution,
+        fold_gaps=gaps,
+        tol=control.tol,
+    )
+    for note in tuning.shortfalls:
+        warnings.warn(note, SvmqpWarning, stacklevel=2)
+    return tuning
 
 
 def _prices(whole: Sample, Cs: list[float], reduction: str) -> list[float]:
@@ -78,19 +146,32 @@ def _prices(whole: Sample, Cs: list[float], reduction: str) -> list[float]:
     return [price_parameters(Family.CLASSIFIER, total, C=C, reduction=reduction)["price"] for C in Cs]
 
 
-def _refit(task: Task, plan: Plan, *, progress: bool) -> Solution:
-    control = read_control(**plan.limits)
+def _refit(task: Task, plan: Plan, *, stored: bool, progress: bool) -> Solution:
+    control = replace(plan.control, started=time.monotonic())
     try:
         with gap_display(_NAME, control, enabled=progress):
-            return solve_engine_first(task, plan.solver, control)
+            return solve_engine_first(task, plan.solver, control, _start(task, plan) if stored else None)
     except NotConvergedError as error:
+        if (usable := usable_best(error)) is not None:
+            return usable
         best = f"C={task.parameters['C']:g} with the {describe_kernel(task.sample.kernel)}"
         raise NotConvergedError(
             f"The best is {best}, but on all rows {error}", error.best, error.gap
         ) from None
 
 
-def _check_settings(folds: Any, seed: Any, scoring: Any) -> None:
+def _start(task: Task, plan: Plan) -> Vector | None:
+    """The general engine compiles nothing for a small problem, so it is quicker to hand it the answer."""
+    sample = task.sample
+    if len(sample) > SMALL_ROWS:
+        return None
+    with team():
+        matrix, bounds = SharedMatrix().take(sample), sample.signs * task.price
+        batch, _ = solve_along(*matrix, bounds, [1.0], plan.control.tol / 4, compiled=plan.compiled)
+    return make_feasible(task.program, np.abs(batch.beta[0, task.rows]))
+
+
+def _check_settings(folds: object, seed: object, scoring: object) -> None:
     if as_count(folds, "folds") < 2:
         raise InputError("folds must be at least 2.")
     if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
@@ -99,7 +180,7 @@ def _check_settings(folds: Any, seed: Any, scoring: Any) -> None:
         raise unknown_name("scoring", scoring, SCORINGS)
 
 
-def _sigmas(sigma: Any, kernel: Any, sample: Sample) -> tuple[float, ...] | None:
+def _sigmas(sigma: object, kernel: object, sample: Sample) -> tuple[float, ...] | None:
     if isinstance(sample.kernel, Gaussian) and not isinstance(kernel, Gaussian):
         return tuple(sorted(set(default_sigmas(sample) if sigma is None else read_values(sigma, "sigma"))))
     if sigma is not None:
@@ -108,11 +189,8 @@ def _sigmas(sigma: Any, kernel: Any, sample: Sample) -> tuple[float, ...] | None
 
 
 def _choose(scores: np.ndarray) -> tuple[int, int]:
-    failed = np.isnan(scores)
-    if failed.all():
+    if np.isnan(scores).all():
         raise NotConvergedError(
             "No setting was certified on every fold. Standardize, loosen tol, or raise the limits."
         )
-    if failed.any():
-        warnings.warn(failure_note(scores), SvmqpWarning, stacklevel=3)
     return best_cell(scores)

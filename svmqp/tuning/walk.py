@@ -43,10 +43,10 @@ def warm_start(program: Program, last: Solution) -> Vector:
     price, alpha = task.program.price, point.alpha
     paying = alpha >= price
     # A classifier's free rows must balance those that pay. Near a hard margin few do, and α hardly moves.
-    grows = not program.total and alpha[paying].sum() > alpha.sum() / 2
+    grows = not task.family.is_detector and alpha[paying].sum() > alpha.sum() / 2
     guess = np.where(paying, program.price, alpha * (program.price / price) if grows else alpha)
-    if program.total:
+    if task.family.is_detector:
         # A detector's α sums to 1, so at a higher price fewer rows pay: those with least slack stop.
         rows = np.flatnonzero(paying)[np.argsort(last.slack[task.rows[paying]], kind="stable")]
-        guess[rows] = np.clip(np.cumsum(guess[rows]) - (guess.sum() - program.total), 0, guess[rows])
+        guess[rows] = np.clip(np.cumsum(guess[rows]) - (guess.sum() - program.sums[0]), 0, guess[rows])
     return make_feasible(program, guess)

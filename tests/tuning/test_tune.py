@@ -88,12 +88,30 @@ def test_one_uncertified_fold_rules_its_setting_out(tuning, monkeypatch):
 
     monkeypatch.setattr(Walk, "solve", fail_once)
     with pytest.warns(svmqp.SvmqpWarning, match="1 of 4 settings"):
-        other = svmqp.tune(X, Y, **GRID)
+        other = svmqp.tune(X, Y, **GRID, max_iter=10**6)  # with a limit, every fit walks
     assert (other.best_C, other.best_sigma) != (tuning.best_C, tuning.best_sigma)
     assert np.isnan(other.fold_scores).sum() == 1
     assert "failed" in str(other)
     assert None in np.ravel(other.to_dict()["scores"])
     assert "failed" in [label.get_text() for label in other.plot(ax=Figure().add_subplot()).texts]
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", svmqp.Polynomial(2)])
+def test_the_stored_matrix_agrees_with_the_general_engine(kernel, monkeypatch):
+    grid = {"C": [3, 100, 3000], "kernel": kernel, "folds": 2, "standardize": True}
+    general = svmqp.tune(X, Y, **grid, cache_mb=0.05)
+    monkeypatch.delattr(Walk, "solve")
+    stored = svmqp.tune(X, Y, **grid)
+    np.testing.assert_array_equal(stored.fold_scores, general.fold_scores)
+    assert stored.fold_gaps.max() <= 1e-8
+
+
+def test_a_fit_that_rounding_stops_is_used_with_a_note(tuning):
+    with pytest.warns(svmqp.SvmqpWarning):
+        other = svmqp.tune(X, Y, C=30, sigma=2, folds=3, tol=1e-30, solver="engine")
+    np.testing.assert_array_equal(other.fold_scores[0, 0], tuning.fold_scores[0, 1])
+    assert other.notes[0].startswith("3 of 3 fits missed the gap 1e-30")
+    assert other.notes[1].startswith("The best model, on all points, has a gap of")
 
 
 def test_a_best_value_at_the_edge_is_pointed_out():

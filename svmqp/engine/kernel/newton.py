@@ -44,7 +44,7 @@ def _factor(K: Matrix, free: Indices) -> Matrix | None:
     """Cholesky's factor, with a ridge so small that a flat direction runs on to the next bound."""
     size = np.diag(K)[free].max()
     for ridge in (16 * EPS * np.sqrt(len(free)), 1e-11, 1e-8, 1e-5):
-        block = K[np.ix_(free, free)]
+        block = K.copy() if len(free) == len(K) else K[np.ix_(free, free)]
         block.flat[:: len(free) + 1] += ridge * size
         factor, failed = linalg.lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)
         if not failed:

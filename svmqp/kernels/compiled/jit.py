@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numba.extending import intrinsic
 
 Arguments = ParamSpec("Arguments")
@@ -48,9 +49,10 @@ class _OptionalCache(FunctionCache):
 def _jit(function: Callable[Arguments, Result], liberties: set[str]) -> Callable[Arguments, Result]:
     """Numba caches beside the source, or else in the user's cache folder. With neither, compile each time."""
     # Nothing calls these from C, and that wrapper is slow to compile.
-    loop = numba.njit(nogil=True, fastmath=liberties, error_model="numpy", no_cfunc_wrapper=True)(function)
+    build: Callable[..., Dispatcher] = numba.njit
+    loop = build(function, nogil=True, fastmath=liberties, error_model="numpy", no_cfunc_wrapper=True)
     with suppress(RuntimeError):
-        loop._cache = _OptionalCache(function)  # what cache=True sets: Numba has no public hook for it
+        vars(loop)["_cache"] = _OptionalCache(function)  # what cache=True sets; there is no public hook
     return loop
 
 
@@ -67,4 +69,4 @@ def _widest_vectors(_context: object) -> tuple[object, object]:
     return numba.types.none(), emit
 
 
-widest_vectors: Callable[[], None] = intrinsic(_widest_vectors)
+widest_vectors = cast("Callable[[], None]", intrinsic(_widest_vectors))

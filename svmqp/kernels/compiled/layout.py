@@ -26,8 +26,14 @@ def compressed_rows(X: Matrix) -> tuple[NDArray[np.int64], Array, Vector]:
     return read_only(X.indptr, np.int64), read_only(X.indices, index), read_only(X.data)
 
 
-def aligned_zeros(rows: int, columns: int, dtype: DTypeLike) -> Array:
-    """They start on a cache line, so that no vector straddles two."""
-    room = np.zeros(rows * columns + 16, dtype)
+def aligned_empty(length: int, dtype: DTypeLike) -> Array:
+    """It starts on a cache line, so that no vector straddles two."""
+    room = np.empty(length + 16, dtype)
     skip = -room.ctypes.data % 64 // room.itemsize
-    return room[skip : skip + rows * columns].reshape(rows, columns)
+    return room[skip : skip + length]
+
+
+def aligned_zeros(rows: int, columns: int, dtype: DTypeLike) -> Array:
+    zeros = aligned_empty(rows * columns, dtype)
+    zeros.fill(0)
+    return zeros.reshape(rows, columns)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from typing import TypeVar
 
@@ -61,10 +61,24 @@ def team() -> Iterator[int]:
         yield _team.size
 
 
-def run_each(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+def team_if(large: bool) -> AbstractContextManager[int]:
+    return team() if large else nullcontext(1)
+
+
+def run_each(work: Callable[[Job], Result], jobs: Iterable[Job], at_once: int | None = None) -> list[Result]:
     """`work(job)` for every job, in order: on the team's threads, or outside a team on this one."""
     listed = list(jobs)
-    return list(_team.pool.map(work, listed) if _team.pool and len(listed) > 1 else map(work, listed))
+    if _team.pool is None or len(listed) < 2 or at_once == 1:
+        return [work(job) for job in listed]
+    if at_once is None or at_once >= _team.size:
+        return list(_team.pool.map(work, listed))
+    places = threading.Semaphore(at_once)
+
+    def in_turn(job: Job) -> Result:
+        with places:
+            return work(job)
+
+    return list(_team.pool.map(in_turn, listed))
 
 
 def share(work: Callable[[slice], None], length: int, grain: int, nanoseconds: float) -> None:

@@ -61,7 +61,7 @@ def _value_without_branches(t, power):  # type: ignore[no-untyped-def]
 
 
 @compiled_sums
-def pack(X: Array, rows: Array, geometry: Geometry, as_sources: bool, packed: Array) -> None:
+def pack(X: Array, rows: Array, geometry: Geometry, as_sources: bool | np.bool_, packed: Array) -> None:
     """A target is (x, 1, ‖x‖²), and a source (2z, −‖z‖², −1) or (z, c, 0), so that their product is t."""
     widest_vectors()
     origin, scale, _, weight, constant = geometry

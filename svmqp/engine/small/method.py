@@ -1,0 +1,130 @@
+"""Solving one soft margin from its kernel matrix: rounds of pairs, and Newton's method where those crawl.
+
+Every choice rests on counts, never on a clock or on which twin runs, so the answer does not depend on either.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from threading import Event
+
+import numpy as np
+
+from svmqp.data.arrays import Dense, Vector
+from svmqp.engine.kernel.newton import newton_step
+from svmqp.engine.kernel.part import Part
+from svmqp.engine.small import steps
+from svmqp.kernels.compiled.layout import aligned_empty
+from svmqp.kernels.space import SMALL_ROWS
+
+BYTES_PER_ENTRY = 6  # of K, in a solver's own storage
+_POINT_NANOSECONDS = 0.4  # for one point in one step
+_MOST_NUMPY_POINTS = 20_000  # in all problems together: NumPy then takes about as long as loading Numba
+_FINISHED_POINTS = 300  # up to here the last digits cost almost nothing, so they are taken
+_MOST_ROUNDS = 400
+_MOST_NEWTON_POINTS = 3000
+
+_has_run = Event()
+
+
+def choose_compiled(largest: int, in_all: int) -> bool:
+    """A process's first small job runs in NumPy, so that it never waits for Numba. A second one is a loop."""
+    first = not _has_run.is_set()
+    _has_run.set()
+    if first and largest <= SMALL_ROWS and in_all <= _MOST_NUMPY_POINTS:
+        return False
+    _compiled_round()  # any compiling happens here, in the thread that hears Ctrl-C
+    return True
+
+
+@cache
+def _compiled_round() -> Callable[[Dense, Dense, steps.Settings, steps.Storage], steps.Round]:
+    from svmqp.engine.small.compiled_steps import run_round
+
+    storage = np.zeros((1, 1), np.float32), np.zeros(1, bool), np.zeros(1, np.float32)
+    run_round(np.ones((1, 1)), np.zeros((6, 1)), (1.0, 1.0, 1.0), storage)
+    return run_round
+
+
+def usual_patience(points: int) -> float:
+    """The nanoseconds after which the general engine is the better hope."""
+    return 3e7 + 100.0 * points**2
+
+
+class Solver:
+    """Storage for problems of up to `points` points, and the last answer."""
+
+    def __init__(self, points: int, *, compiled: bool, stop: Event | None = None) -> None:
+        self._run_round, self._stop = _compiled_round() if compiled else steps.run_round, stop or Event()
+        self._table = aligned_empty(points * _padded(points), np.float32)
+        self._room = aligned_empty((2 * points // 3) * _padded(2 * points // 3), np.float32)
+        self.rounds = 0
+
+    @property
+    def beta(self) -> Vector:
+        return self._state[0]
+
+    def solve(self, K: Dense, bounds: Vector, tol: float, patience: float) -> bool:
+        """β lies between 0 and `bounds`, which is y_i u_i. K's rows may run on past its square."""
+        n = len(K)
+        self._K, self._state = K, np.zeros((6, n))
+        self._storage = self._table[: n * _padded(n)].reshape(n, -1), np.zeros(n, bool), self._room
+        self._state[3], self._state[5] = np.sign(bounds), K.diagonal()
+        return self._converge(bounds, tol, patience)
+
+    def raise_penalty(self, factor: float, bounds: Vector, tol: float, patience: float) -> bool:
+        """Go on from the last answer, whose bounds were these over `factor`."""
+        beta, low, high = self._state[:3]
+        at_penalty = (beta == low + high) & (beta != 0)
+        # Where most of α is at its bound, it grows with the bound. Near a hard margin it hardly moves.
+        if 2 * np.abs(beta[at_penalty]).sum() > np.abs(beta).sum():
+            grown = np.clip(factor * beta, np.minimum(bounds, 0), np.maximum(bounds, 0))
+            beta[:] = np.where(at_penalty, bounds, grown)
+        return self._converge(bounds, tol, patience)
+
+    def _converge(self, bounds: Vector, tol: float, patience: float) -> bool:
+        """The relative gap is about the violation or less, once the certificate has stretched w."""
+        self._state[1], self._state[2] = np.minimum(bounds, 0), np.maximum(bounds, 0)
+        tolerance = max(tol * 1e-4, min(tol / 2, 1e-13)) if len(bounds) <= _FINISHED_POINTS else tol / 2
+        free, overshoot, spent, since_newton = int(np.count_nonzero(self.beta)) // 2, 1.0, 0.0, 0.0
+        for self.rounds in range(1, _MOST_ROUNDS):
+            work = min(_newton_nanoseconds(free), 5e7) / _POINT_NANOSECONDS
+            taken, active, free, before, after = self._run((tolerance, work, overshoot))
+            if not taken:
+                return True
+            cost = taken * (active + steps.STEP_POINTS) * _POINT_NANOSECONDS
+            spent, since_newton, newton = spent + cost, since_newton + cost, _newton_nanoseconds(free)
+            if spent > patience or self._stop.is_set():
+                return False
+            if not after > tolerance:
+                continue
+            digits = math.log10(max(before / after, 1.1))
+            # As in successive over-relaxation, longer steps pay once each point needs several for a digit.
+            overshoot = 1.5 if taken > 2 * max(free, 20) * digits else 1.0
+            worthwhile = (
+                cost * math.log10(after / tolerance) / digits > newton and free <= _MOST_NEWTON_POINTS
+            )
+            # Newton's method does not free a point, so it waits until the free set has almost settled.
+            if worthwhile and since_newton > newton * (0.1 if after < 0.01 else 1 if after < 0.3 else 2):
+                self._newton()
+                spent, since_newton = spent + newton, 0.0
+        return False
+
+    def _run(self, settings: steps.Settings) -> steps.Round:
+        return self._run_round(self._K, self._state, settings, self._storage)
+
+    def _newton(self) -> None:
+        self._run((math.inf, 0.0, 1.0))  # only brings the slopes up to date
+        beta, low, high = self._state[:3]
+        free = np.flatnonzero((beta > low) & (beta < high))
+        part = Part(free, *self._state[:4, free])
+        newton_step(self._K.ravel().take(self._K.shape[1] * free[:, None] + free), part, self._stop.is_set)
+        beta[free] = part.beta
+
+
+def _newton_nanoseconds(free: int) -> float:
+    return 2.5e5 + 3e3 * free + 5.0 * free**2 + 0.008 * free**3
+
+
+def _padded(points: int) -> int:
+    return -(-points // steps.LANES) * steps.LANES

@@ -1,0 +1,82 @@
+"""SVC through the method for small pairs."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import svm
+from sklearn.datasets import load_iris, make_blobs
+from threadpoolctl import threadpool_limits
+
+import svmqp
+from svmqp.engine.small import method
+from svmqp.estimators import SVC, svc
+from svmqp.kernels.gram_blocks import GramBlocks
+
+X, Y = make_blobs([150, 300, 90, 200, 260], 4, cluster_std=4, random_state=0)
+IRIS = load_iris(return_X_y=True)
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_matrix])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+def test_it_agrees_with_libsvm_without_the_general_engine(kernel, layout, monkeypatch):
+    monkeypatch.delattr(SVC, "_fit_pair")
+    weights = np.arange(150) % 3 + 0.5
+    settings = {"kernel": kernel, "gamma": 0.1, "C": 2, "decision_function_shape": "ovo"}
+    ours = SVC(**settings).fit(layout(IRIS[0]), IRIS[1], weights)
+    peer = svm.SVC(**settings, tol=1e-10).fit(*IRIS, weights)
+    # LIBSVM keeps its kernel values in single precision.
+    assert ours.decision_function(IRIS[0]) == pytest.approx(peer.decision_function(IRIS[0]), abs=1e-2)
+    assert max(certificate.gap for certificate in ours.certificates_) <= 1e-8
+
+
+def test_a_pair_that_is_not_certified_goes_to_the_general_engine(monkeypatch):
+    right, solve = SVC().fit(*IRIS), method.Solver.solve
+    monkeypatch.setattr(method.Solver, "solve", lambda s, K, bounds, *rest: solve(s, K, bounds / 2, *rest))
+    assert SVC().fit(*IRIS).intercept_ == pytest.approx(right.intercept_, abs=1e-7)
+
+
+def test_neither_threads_nor_storing_the_classes_changes_a_bit():
+    fits = []
+    for threads, cache_size in ((1, 200), (2, 200), (3, 4.5)):
+        with threadpool_limits(threads):
+            fits.append(SVC(cache_size=cache_size).fit(X, Y))
+    for fit in fits[1:]:
+        assert np.array_equal(fit.dual_coef_, fits[0].dual_coef_)
+        assert fit.certificates_ == fits[0].certificates_
+
+
+def test_a_first_fit_loads_no_compiler_and_gives_the_second_ones_bits():
+    script = """
+import sys
+from sklearn.datasets import load_iris
+from svmqp.estimators import SVC
+X, y = load_iris(return_X_y=True)
+first = SVC().fit(X, y)
+first.predict(X)
+assert "numba" not in sys.modules
+second = SVC().fit(X, y)
+assert "numba" in sys.modules
+assert (first.dual_coef_ == second.dual_coef_).all() and first.certificates_ == second.certificates_
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_wrong_kernel_values_are_caught(monkeypatch):
+    right = GramBlocks._values
+    monkeypatch.setattr(GramBlocks, "_values", lambda *arguments: right(*arguments) ** 1.001)
+    with pytest.raises(svmqp.SvmqpError, match="last check"):
+        SVC().fit(*IRIS)
+    with pytest.raises(svmqp.SvmqpError, match="disagree with its formula"):
+        svmqp.tune(IRIS[0], IRIS[1] == 1, C=1, sigma=1)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_wrong_offset_is_caught(monkeypatch, kernel):
+    right = svc.PairFit.of_answer
+    monkeypatch.setattr(svc.PairFit, "of_answer", lambda *given: replace(right(*given), b=-right(*given).b))
+    with pytest.raises(svmqp.SvmqpError, match="last check"):
+        SVC(kernel=kernel).fit(*IRIS)
