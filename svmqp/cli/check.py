@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from svmqp.cli.data_options import READING, read_file
+from svmqp.cli.model_options import MODEL, model_keywords
 from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
 from svmqp.errors import InputError
 
 
+@with_options("kernel", {name: MODEL[name] for name in ("kernel", "sigma", "gamma", "degree", "coef0")})
 @with_options("reading", READING, without=["weight"])
 def check(
     file: Annotated[
@@ -22,6 +24,10 @@ def check(
     ] = None,
     *,
     reading: Options,
+    kernel: Options,
+    compare: Annotated[
+        str | None, typer.Option(metavar="values|solutions", help="solutions lets the optimal values differ.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives other samples.")] = 0,
     n_jobs: Annotated[
         int | None, typer.Option(metavar="N", help="Processes to use; -1 for every core.")
@@ -36,7 +42,7 @@ def check(
         raise InputError("Options for reading a data file were given, but no data file.")
     # What the user's code prints must not mix with the report.
     with redirect_stdout(sys.stderr):
-        keywords = read_source(file)
+        keywords = read_source(file) | model_keywords(kernel) | ({"compare": compare} if compare else {})
         if data is not None:
             keywords |= _read_data(data, reading, keywords.get("task", "classification"))
         report = check_equivalence(**keywords, seed=seed, n_jobs=n_jobs)

@@ -11,7 +11,7 @@ from svmqp.errors import InputError
 from svmqp.files.source import decode, named_file, read_bytes
 from svmqp.formulations.user import describe_error
 
-_NAMES = ("primal", "dual", "recover", "task", "params")
+_NAMES = ("primal", "dual", "recover", "task", "params", "compare")
 _DECLARED_ENCODING = re.compile(rb"(?:[ \t]*(?:#.*)?\r?\n)?[ \t]*#.*?coding[:=][ \t]*([-\w.]+)")
 
 

@@ -1,11 +1,11 @@
 """A solver leaves α at 1e-11 where it means 0, and a rule that tests `alpha > 0` is not wrong for that."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from svmqp.data.arrays import Vector
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.parts import attribute_bounds
 
@@ -14,7 +14,7 @@ from svmqp.formulations.parts import attribute_bounds
 _NEAR = ((1e-7, 1e-9), (1e-4, 1e-6), (1e-4, 1e-4), (0, 0))
 
 
-def on_bounds(declaration: Declaration, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def on_bounds(declaration: Declaration, values: dict[str, Vector]) -> Iterator[dict[str, Vector]]:
     """Readings of an answer, with the entries that are near a bound put exactly on it; the last is raw."""
     bounds = {name: _bounds(variable, declaration) for name, variable in declaration.variables.items()}
     for relative, absolute in _NEAR:
@@ -26,9 +26,9 @@ def on_bounds(declaration: Declaration, values: dict[str, Any]) -> Iterator[dict
         yield reading
 
 
-def _bounds(variable: Any, declaration: Declaration) -> list[Any]:
+def _bounds(variable: cp.Variable, declaration: Declaration) -> list[Vector | float]:
     """0, and every bound on the entries one by one, however it is spelled."""
-    found = [0.0, *attribute_bounds(variable)]
+    found: list[Vector | float] = [0.0, *attribute_bounds(variable)]
     ramp = 2.0 + np.arange(variable.size).reshape(variable.shape)
     for constraint in declaration.constraints.values():
         if not isinstance(constraint, cp.constraints.Inequality) or constraint.shape != variable.shape:

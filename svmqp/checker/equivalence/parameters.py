@@ -3,18 +3,17 @@
 import math
 from collections.abc import Mapping
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from svmqp.checker.equivalence.pair import Pair
+from svmqp.checker.equivalence.pair import KERNEL_MATRIX, Pair
 from svmqp.errors import InputError
 
 SEVERAL_C = [2, 0.25, 20]  # C = 1 hides a misplaced C, and a large C hides the box
 MOST_COMBINATIONS = 500
 
 
-def read_parameters(params: Any, pair: Pair) -> tuple[dict[str, list[Any]], list[dict[str, Any]]]:
+def read_parameters(params: object, pair: Pair) -> tuple[dict[str, list[object]], list[dict[str, object]]]:
     """Each parameter's values, and every combination of them."""
     params = {} if params is None else params
     if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):
@@ -27,14 +26,14 @@ def read_parameters(params: Any, pair: Pair) -> tuple[dict[str, list[Any]], list
         if not any(user.takes(name) for user in users):
             raise InputError(f"params has {name!r}, which none of the functions takes after X and y.")
     for user in (pair.primal, pair.dual):
-        if missing := [name for name in user.required if name not in choices]:
+        if missing := [name for name in user.required if name not in (*choices, KERNEL_MATRIX)]:
             raise InputError(f"{user.label} needs {missing[0]!r}: give its value, or a list, in params.")
     if (count := math.prod(map(len, choices.values()))) > MOST_COMBINATIONS:
         raise InputError(f"params has {count:,} combinations of values; the limit is {MOST_COMBINATIONS}.")
     return choices, [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
-def _values(name: str, value: Any) -> list[Any]:
+def _values(name: str, value: object) -> list[object]:
     if isinstance(value, np.ndarray) and value.ndim == 1:
         value = value.tolist()
     values = list(value) if isinstance(value, list | tuple | range) else [value]

@@ -7,19 +7,21 @@ by at most ½δ² when r is within δ of an optimal point.
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import cvxpy as cp
 import numpy as np
 
+from svmqp.checker.comparison import Comparison
 from svmqp.checker.equivalence.exact_bounds import on_bounds
-from svmqp.checker.equivalence.values import SAFETY, Comparison, Side, panel
-from svmqp.data.arrays import squared_norms
-from svmqp.errors import InputError
+from svmqp.checker.equivalence.values import Side, panel
+from svmqp.data.arrays import Vector, squared_norms
+from svmqp.errors import InputError, keyword
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import Trial, UserFunction
-from svmqp.solving.raw import Raw
+from svmqp.solving.raw import SAFETY, Raw
+
+Point = dict[str, Vector]
 
 LIMIT = 1e-6  # of the optimal value: a point about a thousandth from optimal
 _SMALLEST_SCALE = 1e-2
@@ -29,32 +31,53 @@ _NO_VALUE = (IndexError, ZeroDivisionError, ValueError, StopIteration, RuntimeWa
 
 @dataclass(frozen=True)
 class Recovery:
-    """`point` is what the rule gave, `undefined` the names that it left out, and `failure` what it raised."""
+    """`point` is what the rule gave, `undefined` the names that it left out, and `failure` what it raised.
+
+    `optimal` is a solver's point, where `point` is wrong.
+    """
 
     comparison: Comparison
-    point: dict[str, Any] = field(default_factory=dict)
+    point: Point = field(default_factory=dict)
     undefined: tuple[str, ...] = ()
     failure: str = ""
+    by_name: bool = False  # there was no rule, so variables were matched by name
+    optimal: Point = field(default_factory=dict)
 
 
 def check_recovery(rule: UserFunction, trial: Trial, primal: Side, dual: Side) -> Recovery:
     """Wrong only if it is wrong on every reading of two solvers' answers."""
     wrong: dict[str, Recovery] = {}
     for solver in panel():
-        if not _error(dual, solver) <= 1e-4 * _scale(primal):
+        if not dual.answer(solver).error <= 1e-4 * _scale(dual):
             continue
         attempts = []
         for attempt in _attempts(rule, trial, primal, dual, solver):
-            if attempt.comparison.result in ("agree", "skipped"):
+            if attempt.comparison.verdict in ("confirmed", "not applicable"):
                 return attempt
             attempts.append(attempt)
         if all(attempt.comparison.differ for attempt in attempts):
             wrong[solver] = attempts[0]
         if len(wrong) == 2:
             first = next(iter(wrong.values()))
-            figures = first.comparison.measured, first.comparison.limit
-            return Recovery(Comparison("differ", *figures, tuple(wrong)), first.point)
-    return Recovery(Comparison("undecided"))
+            optimal = {name: primal.best.variables[name] for name in first.point}
+            return Recovery(replace(first.comparison, solvers=tuple(wrong)), first.point, optimal=optimal)
+    return Recovery(Comparison("inconclusive"))
+
+
+def same_solutions(trial: Trial, first: Side, second: Side) -> Recovery:
+    """Without a rule: each problem's solution must solve the other, in the variables that they share."""
+    ours, theirs = first.declaration.variables, second.declaration.variables
+    named = (name for name in ours if name in theirs and not name.startswith("variable_"))
+    shared = [name for name in named if ours[name].size == theirs[name].size]
+    if not shared:
+        raise InputError(
+            f"{keyword('compare', 'solutions')} needs a function recover here, because the problems have no "
+            f"variable in common: one has {', '.join(ours)}, and the other has {', '.join(theirs)}."
+        )
+    rule = UserFunction("recover", lambda X, y, **given: {name: given[name] for name in shared})
+    forward = check_recovery(rule, trial, first, second)
+    both = check_recovery(rule, trial, second, first) if forward.comparison.agree else forward
+    return replace(both, by_name=True)
 
 
 def _attempts(rule: UserFunction, trial: Trial, primal: Side, dual: Side, solver: str) -> Iterator[Recovery]:
@@ -65,26 +88,26 @@ def _attempts(rule: UserFunction, trial: Trial, primal: Side, dual: Side, solver
         except InputError as error:
             if not isinstance(error.__cause__, _NO_VALUE):
                 raise
-            yield Recovery(Comparison("skipped"), failure=str(error))
+            yield Recovery(Comparison("not applicable"), failure=str(error))
             return
         if result is None:
-            yield Recovery(Comparison("skipped"), failure=f"{rule.label} returned nothing on {trial}.")
+            yield Recovery(Comparison("not applicable"), failure=f"{rule.label} returned nothing on {trial}.")
             return
         given = _read_point(rule, result, primal.declaration)
         point = {name: value for name, value in given.items() if np.isfinite(value).all()}
         undefined = tuple(name for name in given if name not in point)
         if not point:
-            yield Recovery(Comparison("skipped"), undefined=undefined)
+            yield Recovery(Comparison("not applicable"), undefined=undefined)
         elif last is None or not _same(point, last):
             last = point
             yield Recovery(_compare(point, trial, primal, dual, solver), point, undefined)
 
 
-def _same(point: dict[str, Any], other: dict[str, Any]) -> bool:
+def _same(point: Point, other: Point) -> bool:
     return point.keys() == other.keys() and all(np.allclose(point[k], other[k], 1e-7, 1e-9) for k in point)
 
 
-def _apply(rule: UserFunction, trial: Trial, variables: dict[str, Any], raw: Raw) -> Any:
+def _apply(rule: UserFunction, trial: Trial, variables: Point, raw: Raw) -> object:
     offered = {name: value for name, value in raw.multipliers.items() if name in rule.keywords} | variables
     missing = [name for name in rule.required if name not in offered and name not in trial.params]
     if len(missing) == len(variables) == 1 and not variables.keys() & rule.keywords.keys():
@@ -98,7 +121,7 @@ def _apply(rule: UserFunction, trial: Trial, variables: dict[str, Any], raw: Raw
         return rule(trial, **{name: np.array(value) for name, value in offered.items()})
 
 
-def _read_point(rule: UserFunction, result: Any, primal: Declaration) -> dict[str, Any]:
+def _read_point(rule: UserFunction, result: object, primal: Declaration) -> Point:
     if not isinstance(result, Mapping) or not result:
         raise InputError(
             f"{rule.label} must return a dictionary of the primal's variables by name, such as "
@@ -123,30 +146,22 @@ def _read_point(rule: UserFunction, result: Any, primal: Declaration) -> dict[st
     return point
 
 
-def _compare(point: dict[str, Any], trial: Trial, primal: Side, dual: Side, solver: str) -> Comparison:
+def _compare(point: Point, trial: Trial, primal: Side, dual: Side, solver: str) -> Comparison:
     declared, scale = primal.declaration, _scale(primal)
     pull = sum(cp.sum_squares(declared.variables[name] - value) for name, value in point.items()) / 2
     cost = declared.objective.expr if primal.minimises else -declared.objective.expr
     pulled = Side(Declaration(cp.Minimize(cost + pull), declared.constraints), negated=not primal.minimises)
     rise = abs(pulled.answer(solver).value - primal.best.value) / scale
-    error = (_error(pulled, solver) + primal.best.error) / scale
+    error = (pulled.answer(solver).error + primal.best.error) / scale
     if not math.isfinite(rise + error):
-        return Comparison("undecided")
+        return Comparison("inconclusive")
     if max(rise, error) <= LIMIT:
-        return Comparison("agree", rise, LIMIT)
-    dual_error = _error(dual, solver) + dual.rounding
+        return Comparison("confirmed", rise, LIMIT)
+    dual_error = dual.answer(solver).error + dual.rounding
     # An error in w reaches a score, and so b, multiplied by ‖x‖.
-    limit = LIMIT + SAFETY * (error + dual_error / scale * max(1, squared_norms(trial.X).max()))
-    return Comparison("differ" if rise > limit else "undecided", rise, limit)
+    limit = LIMIT + SAFETY * (error + dual_error / _scale(dual) * max(1, squared_norms(trial.X).max()))
+    return Comparison("refuted" if rise > limit else "inconclusive", rise, limit)
 
 
 def _scale(primal: Side) -> float:
     return max(abs(primal.best.value), _SMALLEST_SCALE)
-
-
-def _error(side: Side, solver: str) -> float:
-    """SCS has no residuals on record: it is given a hundred times the tolerance that it was asked for."""
-    raw = side.answer(solver)
-    if solver == "scs" and raw.status == "optimal":
-        return 1e-5 * max(abs(raw.value), _SMALLEST_SCALE)
-    return raw.error

@@ -1,31 +1,30 @@
 """The outcomes on every sample, summed up."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from svmqp.checker.equivalence.hints import TINY_DIFFERENCE
 from svmqp.checker.equivalence.judge import Outcome
 from svmqp.checker.equivalence.pair import Pair
-from svmqp.checker.equivalence.values import SAFETY
 from svmqp.checker.report import Check, Report, Verdict
 from svmqp.data.arrays import Matrix, Vector
 from svmqp.errors import InputError, encodable
 from svmqp.formulations.user import OWN, settings
-from svmqp.solving.raw import Raw
+from svmqp.solving.raw import SAFETY, Raw
 
 _STATEMENTS = {
     "values": "the primal and the dual have the same optimal value",
-    "recovery": "the recovery rule turns an optimal point of the dual into one of the primal",
+    "recovery": "an optimal point of the dual gives an optimal point of the primal",
 }
 _NEGATED = (
     "The dual is written as the negative of a dual, so its value was compared with the sign changed. "
     "For equal values, write cp.Maximize(-cost) in place of cp.Minimize(cost), or the reverse."
 )
 _EVIDENCE = "Passing is evidence, not proof: the pair was tried on these samples only."
-_TINY = "The difference is tiny. A ridge added to the Gram matrix would explain it: none is needed here."
-_TINY_DIFFERENCE = 1e-5
 _MOST_SHOWN = 60
 
 
@@ -39,22 +38,23 @@ class Counterexample:
     check: str
     X: Matrix
     y: Vector | None
-    params: dict[str, Any]
+    params: dict[str, object]
     primal: float
     dual: float
-    recovered: dict[str, Any]
-    optimal: dict[str, Any]
+    recovered: dict[str, Vector]
+    optimal: dict[str, Vector]
     solvers: tuple[str, ...]
     finding: str
 
     @property
-    def _sample(self) -> str:
+    def sample(self) -> str:
+        """The points and the parameters, as text."""
         arrays = {"X": self.X} if self.y is None else {"X": self.X, "y": self.y}
         return ", ".join([_assignments(arrays, digits=17), *settings(self.params)])
 
     def __repr__(self) -> str:
         solvers = " and ".join(self.solvers)
-        return encodable(f"Counterexample: {self._sample}\nThere {self.finding} ({solvers} agree).")
+        return encodable(f"Counterexample: {self.sample}\nThere {self.finding} ({solvers} agree).")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -69,41 +69,51 @@ def summarise(
     pair: Pair,
     outcomes: list[Outcome],
     smallest: Outcome | None,
-    parameters: dict[str, Any],
+    parameters: dict[str, object],
     notes: list[str],
+    remarks: list[str],
 ) -> EquivalenceReport:
-    values = _check("values", outcomes, smallest)
-    if pair.recover is None or values.verdict == "refuted":
-        reason = "no rule was given" if pair.recover is None else "the values differ"
-        recovery = Check("recovery", _STATEMENTS["recovery"], "not applicable", detail=reason)
+    """`notes` come before the verdict in words, and `remarks` after it."""
+    by_values, notes = pair.compare == "values", [*notes, *_sample_notes(outcomes)]
+    values = (
+        _check("values", outcomes, smallest)
+        if by_values
+        else _left_out("values", "only the solutions were compared")
+    )
+    if by_values and (pair.recover is None or values.verdict == "refuted"):
+        recovery = _left_out("recovery", "no rule was given" if pair.recover is None else "the values differ")
     else:
         recovery = _check("recovery", outcomes, smallest)
         notes = [*notes, *_rule_failures(outcomes)]
     found = None if smallest is None else counterexample_of(smallest)
-    hints = _hints(pair, outcomes) if values.verdict == "refuted" else []
-    ending = repr(found).splitlines() if found else [_EVIDENCE] * (values.verdict == "confirmed")
+    ending = (
+        repr(found).splitlines()
+        if found
+        else [_EVIDENCE] * ("confirmed" in (values.verdict, recovery.verdict))
+    )
     own = " and your data" if any(outcome.trial.kind == OWN for outcome in outcomes) else ""
     generated = sum(outcome.trial.kind != OWN for outcome in outcomes)
     return EquivalenceReport(
         title=f"The primal against the dual, on {generated} generated samples{own}",
         checks=(values, recovery),
         parameters=parameters,
-        notes=(*notes, *[_NEGATED] * pair.negated, *ending, *hints),
+        notes=(*notes, *[_NEGATED] * pair.negated, *ending, *remarks),
         counterexample=found,
         samples=len(outcomes),
     )
 
 
-def _hints(pair: Pair, outcomes: list[Outcome]) -> list[str]:
-    """Ways in which a right derivation comes to be refuted."""
-    hints = [
-        f"{user.label} does not take {name}, so only the other problem was given it."
-        for name in outcomes[0].trial.params
-        for user, other in ((pair.primal, pair.dual), (pair.dual, pair.primal))
-        if other.takes(name) and not user.takes(name)
+def _sample_notes(outcomes: list[Outcome]) -> list[str]:
+    """What was skipped or changed."""
+    notes = []
+    if refusals := [outcome.refusal for outcome in outcomes if outcome.refusal]:
+        notes.append(f"{len(refusals)} of the samples were skipped, as svmqp refuses them: {refusals[0]}")
+    changed = {(outcome.trial.kind == OWN, outcome.change): None for outcome in outcomes if outcome.change}
+    return notes + [
+        f"{'Your data as given were' if own else 'Some samples were'} beyond the solvers' accuracy, "
+        f"so they were checked with {change}."
+        for own, change in changed
     ]
-    largest = max(outcome.values.measured for outcome in outcomes if outcome.values.differ)
-    return hints + [_TINY] * (largest < _TINY_DIFFERENCE)
 
 
 def _rule_failures(outcomes: list[Outcome]) -> list[str]:
@@ -113,6 +123,10 @@ def _rule_failures(outcomes: list[Outcome]) -> list[str]:
     return [f"The rule gave nothing on {len(failures)} of the samples: {failures[0]}"] if failures else []
 
 
+def _left_out(name: str, reason: str) -> Check:
+    return Check(name, _STATEMENTS[name], "not applicable", detail=reason)
+
+
 def _check(name: str, outcomes: list[Outcome], smallest: Outcome | None) -> Check:
     if smallest is not None and (failed := smallest.on(name)).differ:
         own = any(outcome.on(name).differ for outcome in outcomes if outcome.trial.kind == OWN)
@@ -120,13 +134,13 @@ def _check(name: str, outcomes: list[Outcome], smallest: Outcome | None) -> Chec
         detail = f"fails on {count} of {len(outcomes)} samples{', your data among them' if own else ''}"
         return Check(name, _STATEMENTS[name], "refuted", failed.measured, failed.limit, detail)
     agreed = [outcome.on(name) for outcome in outcomes if outcome.on(name).agree and outcome.is_finite]
-    undecided = [outcome for outcome in outcomes if outcome.on(name).result == "undecided"]
+    undecided = [outcome for outcome in outcomes if outcome.on(name).verdict == "inconclusive"]
     doubt = _doubt(name, outcomes, len(agreed), undecided)
     verdict: Verdict = "inconclusive" if doubt else "confirmed"
     counts = {
         "holds on {}": len(agreed),
         "no optimum on either side on {}": sum(
-            not outcome.is_finite and outcome.values.result != "undecided" for outcome in outcomes
+            not outcome.is_finite and not (outcome.is_undecided or outcome.refusal) for outcome in outcomes
         ),
         "the rule leaves a value out on {}": sum(
             bool(outcome.recovery.undefined) for outcome in outcomes if name == "recovery"
@@ -150,14 +164,13 @@ def _doubt(name: str, outcomes: list[Outcome], agreed: int, undecided: list[Outc
     if not agreed:
         return "no sample gave a finite pair of values" if not undecided else "no sample could be decided"
     if own := [outcome.trial for outcome in undecided if outcome.trial.kind == OWN]:
-        return f"undecided on {own[0]}: try standardised columns"
+        return f"undecided on {own[0]}, even after standardising"
     return "too few samples could be decided" if len(undecided) > agreed else ""
 
 
 def counterexample_of(outcome: Outcome) -> Counterexample:
     check = "values" if outcome.values.differ else "recovery"
-    recovered = outcome.recovery.point
-    optimal = {name: outcome.primal.variables[name] for name in recovered}
+    recovered, optimal = outcome.recovery.point, outcome.recovery.optimal
     trial = outcome.trial
     primal, dual = _value(outcome.primal), _value(outcome.dual)
     solvers = outcome.on(check).solvers
@@ -168,14 +181,16 @@ def counterexample_of(outcome: Outcome) -> Counterexample:
 
 def finding_of(outcome: Outcome) -> str:
     """Both values, and what the rule gave."""
-    digits = 11 if outcome.values.differ and outcome.values.measured < _TINY_DIFFERENCE else 7
+    digits = 11 if outcome.values.differ and outcome.values.measured < TINY_DIFFERENCE else 7
     values = f"the primal is {_state(outcome.primal, digits)} and the dual is {_state(outcome.dual, digits)}"
     if not (point := outcome.recovery.point):
         return values
     given = _assignments({name: np.round(value, 4) for name, value in point.items()})
     if outcome.recovery.comparison.agree:
         return f"{values}; the rule gives {given}, which is optimal"
-    optimal = _assignments({name: np.round(outcome.primal.variables[name], 4) for name in point})
+    optimal = _assignments({name: np.round(value, 4) for name, value in outcome.recovery.optimal.items()})
+    if outcome.recovery.by_name:
+        return f"{values}; one has the solution {given}, but the other has {optimal}"
     return f"{values}; the rule gives {given}, but an optimal point has {optimal}"
 
 
@@ -187,11 +202,11 @@ def _state(raw: Raw, digits: int) -> str:
     return f"{_value(raw):.{digits}g}" if math.isfinite(raw.value) else raw.status.replace("_", ", ")
 
 
-def _assignments(arrays: dict[str, Any], digits: int = 7) -> str:
+def _assignments(arrays: Mapping[str, ArrayLike], digits: int = 7) -> str:
     return ", ".join(f"{name} = {_listed(np.asarray(array), digits)}" for name, array in arrays.items())
 
 
-def _listed(array: Any, digits: int) -> str:
+def _listed(array: Vector, digits: int) -> str:
     if array.size > _MOST_SHOWN:
         return f"<{' × '.join(map(str, array.shape))} numbers>"
     if array.ndim == 0:

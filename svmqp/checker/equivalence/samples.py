@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 
@@ -47,14 +46,14 @@ _KINDS = (
 )
 
 
-def read_task(task: Any) -> str:
+def read_task(task: object) -> str:
     task = "unlabelled" if task == "unlabeled" else task
     if task not in TASKS:
         raise unknown_name("task", task, TASKS)
     return str(task)
 
 
-def generated_trials(task: str, grid: list[dict[str, Any]], seed: int, columns: int | None) -> list[Trial]:
+def generated_trials(task: str, grid: list[dict[str, object]], seed: int, columns: int | None) -> list[Trial]:
     """Every combination of parameters meets several kinds of sample. They are as wide as narrow user data."""
     rng = np.random.default_rng(seed)
     width = columns if columns and columns <= _WIDEST_COPIED else None
@@ -81,7 +80,9 @@ def _draw(kind: _Kind, task: str, columns: int, rng: np.random.Generator) -> tup
     return X, {"classification": signs, "regression": targets, "unlabelled": None}[task]
 
 
-def own_trials(X: Any, y: Any, task: str, grid: list[dict[str, Any]]) -> tuple[list[Trial], list[str]]:
+def own_trials(
+    X: object, y: object, task: str, grid: list[dict[str, object]]
+) -> tuple[list[Trial], list[str]]:
     """The user's data under every combination of parameters, and what must be said about their reading."""
     if X is None and y is None:
         return [], []
@@ -98,7 +99,7 @@ def own_trials(X: Any, y: Any, task: str, grid: list[dict[str, Any]]) -> tuple[l
     return [Trial(OWN, task, X, y, params) for params in grid], notes
 
 
-def _read_targets(y: Any, task: str, m: int) -> tuple[Vector | None, list[str]]:
+def _read_targets(y: object, task: str, m: int) -> tuple[Vector | None, list[str]]:
     if task == "unlabelled":
         if y is not None:
             raise InputError("y was given, but the task is 'unlabelled'.")

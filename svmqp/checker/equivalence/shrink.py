@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from svmqp.checker.equivalence.judge import Outcome, judge
 from svmqp.checker.equivalence.pair import Pair
+from svmqp.data.arrays import Dense, Indices, Matrix
 from svmqp.errors import InputError
 from svmqp.formulations.user import OWN, Trial
 
@@ -39,7 +39,7 @@ def _untidiness(outcome: Outcome) -> tuple[bool, bool, int]:
 class _Shrinker:
     def __init__(self, pair: Pair, check: str, failure: Outcome) -> None:
         self.pair, self.check, self.failure = pair, check, failure
-        self.seen: set[tuple[Any, bytes]] = set()
+        self.seen: set[tuple[tuple[int, ...], bytes]] = set()
 
     def run(self) -> Outcome:
         moves = (_fewer_rows, _fewer_columns, _whole_numbers, _nearer_zero)
@@ -77,7 +77,7 @@ def _distinct(trial: Trial) -> int:
     return len(np.unique(trial.X, axis=0))
 
 
-def _without_runs(count: int) -> Iterator[Any]:
+def _without_runs(count: int) -> Iterator[Indices]:
     """What is left after dropping each half, then each quarter, and so on down to each one."""
     parts = 1
     while parts < count:
@@ -96,7 +96,7 @@ def _fewer_columns(trial: Trial) -> Iterator[Trial]:
         yield replace(trial, X=trial.X[:, columns])
 
 
-def _numbers(trial: Trial) -> dict[str, Any]:
+def _numbers(trial: Trial) -> dict[str, Matrix]:
     """The arrays whose entries may be changed: labels may not."""
     return {"X": trial.X, "y": trial.y} if trial.task == "regression" else {"X": trial.X}
 
@@ -128,7 +128,7 @@ def _nearer_zero(trial: Trial) -> Iterator[Trial]:
                 yield candidate
 
 
-def _smaller_arrays(part: Any) -> Iterator[Any]:
+def _smaller_arrays(part: Dense) -> Iterator[Dense]:
     yield part - part.min(axis=0)
     yield np.trunc(part / 2)
     for place in np.ndindex(part.shape):

@@ -1,42 +1,25 @@
 """Comparing two optimal values. One accurate solver can confirm; it takes two to refute."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Literal
+from dataclasses import replace
+from functools import cache, partial
+from itertools import chain, islice
 
 import cvxpy as cp
 import numpy as np
 
+from svmqp.checker.comparison import WIDEST_LIMIT, Comparison
 from svmqp.data.arrays import EPS, dense
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.parts import nodes
+from svmqp.optimality.conic import certify_conic
 from svmqp.solving import solvers
-from svmqp.solving.raw import Raw, solve_declaration
+from svmqp.solving.raw import SAFETY, Raw
+from svmqp.solving.retries import AsWritten, most_accurate, tries
 
-SAFETY = 10  # a solver's error is an estimate
-WIDEST_LIMIT = 1e-3  # of the value; beyond it, agreement says nothing
 _NEAR_ZERO = 1e-4  # the scale given to an optimum of 0
 _MODERATE = 1e4
 _FIRST_ORDER = ("osqp", "scs")  # what they have not solved soon, they will not solve accurately
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """`measured` and `limit` are relative to the optimal value."""
-
-    result: Literal["agree", "differ", "undecided", "skipped"]
-    measured: float = math.nan
-    limit: float = math.nan
-    solvers: tuple[str, ...] = ()
-
-    @property
-    def agree(self) -> bool:
-        return self.result == "agree"
-
-    @property
-    def differ(self) -> bool:
-        return self.result == "differ"
 
 
 @cache
@@ -56,8 +39,12 @@ class Side:
 
     def answer(self, solver: str) -> Raw:
         if solver not in self.answers:
-            options = solvers.options(solver, 1e-10, 5000 if solver in _FIRST_ORDER else None, seconds=20)
-            raw = solve_declaration(self.declaration, solver, options)
+            slow = solver in _FIRST_ORDER
+            options = partial(solvers.options, solver, max_iter=5000 if slow else None, seconds=20)
+            answers = tries(AsWritten(self.declaration), solver, options, 1e-10)
+            raw = next(answers)
+            if raw.has_point and not slow and raw.error > 1e-6 * scale_of(raw.value):
+                raw = most_accurate(chain([raw], islice(answers, 2)), 1e-6)
             worst = math.inf if self.minimises else -math.inf
             value = {"infeasible": worst, "unbounded": -worst}.get(raw.status.split("_inacc")[0], raw.value)
             self.answers[solver] = replace(raw, value=self.sign * value)
@@ -97,7 +84,7 @@ class Side:
     def is_moderate(self) -> bool:
         """With extreme numbers, every solver may call a solvable problem infeasible or unbounded."""
         problem = self.declaration.problem
-        leaves: list[Any] = [*problem.constants(), *problem.parameters()]
+        leaves = [*problem.constants(), *problem.parameters()]
         sizes = [np.abs(dense(leaf.value)).max(initial=0) for leaf in leaves]
         finite = [abs(self.best.value)] if self.best.has_point else []
         return all(size == 0 or 1 / _MODERATE <= size <= _MODERATE for size in sizes) and all(
@@ -109,35 +96,50 @@ def scale_of(*values: float) -> float:
     return max([_NEAR_ZERO, *(abs(value) for value in values if math.isfinite(value))])
 
 
-def compare_values(primal: Side, dual: Side) -> Comparison:
+def compare_values(primal: Side, dual: Side, *, moderate: bool) -> Comparison:
+    """Unless the sample is `moderate`, a difference needs certified bounds: there, residuals can mislead."""
     for solver in panel():
         primal.answer(solver)
         dual.answer(solver)
-        if comparison := _decide(primal, dual):
+        if comparison := _decide(primal, dual, moderate):
             return comparison
-    return Comparison("undecided")
+    return Comparison("inconclusive")
 
 
-def _decide(primal: Side, dual: Side) -> Comparison | None:
+def _decide(primal: Side, dual: Side, moderate: bool) -> Comparison | None:
     p, d = primal.best, dual.best
     if math.isinf(p.value) and p.value == d.value:
-        return Comparison("agree")
+        return Comparison("confirmed")
     if math.isnan(p.value) or math.isnan(d.value):
         return None
     if p.status.startswith("infeasible") and d.status.startswith("infeasible"):
-        return Comparison("skipped")  # duality allows it, and it shows nothing
+        return Comparison("not applicable")  # duality allows it, and it shows nothing
     scale = scale_of(p.value, d.value)
     measured = abs(p.value - d.value) / scale
     limit = SAFETY * float(sum(raw.error for raw in (p, d) if raw.has_point)) / scale + 1e-9
     if measured <= limit:
-        return Comparison("agree", measured, limit) if limit <= WIDEST_LIMIT else None
+        return Comparison("confirmed", measured, limit) if limit <= WIDEST_LIMIT else None
     limit += SAFETY * (primal.rounding + dual.rounding) / scale
     if measured <= limit:
         return None
-    if math.isinf(measured) and not (primal.is_moderate and dual.is_moderate and limit <= WIDEST_LIMIT):
+    if math.isinf(measured) and not (
+        moderate and primal.is_moderate and dual.is_moderate and limit <= WIDEST_LIMIT
+    ):
         return None
-    within = min(measured / SAFETY, WIDEST_LIMIT) * scale
+    within = min(measured / 10, WIDEST_LIMIT) * scale
     first, second = primal.witnesses(within), dual.witnesses(within)
     if len(first) < 2 or len(second) < 2:
         return None
-    return Comparison("differ", measured, limit, tuple(dict.fromkeys(first + second)))
+    if not moderate and not all(_is_certified(raw, within / scale) for raw in (p, d)):
+        return None
+    return Comparison("refuted", measured, limit, solvers=tuple(dict.fromkeys(first + second)))
+
+
+def _is_certified(raw: Raw, gap: float) -> bool:
+    """Whether a feasible primal point and a feasible dual point enclose the value to this relative gap."""
+    if (conic := raw.conic) is None:
+        return False
+    bounds = certify_conic(
+        conic, float(conic.x @ (conic.P @ conic.x) / 2 + conic.c @ conic.x) + conic.constant
+    )
+    return bounds.assumption is None and bounds.gap <= gap

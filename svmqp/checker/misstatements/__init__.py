@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from svmqp.checker.comparison import Comparison
 from svmqp.checker.equivalence import check_equivalence
 from svmqp.checker.equivalence.report import EquivalenceReport
 from svmqp.checker.misstatements.table import MISSTATEMENTS, Misstatement
@@ -26,9 +27,24 @@ class RefutationReport(Report):
 def refute(name: str | None = None) -> RefutationReport:
     """Refute one misstatement, or all thirteen.
 
-    The check NAME is the misstatement on its counterexample, and "NAME:corrected" the right statement under
-    the same test. For a wrong problem or recovery rule, "NAME:search" is what `check_equivalence` finds
-    unaided. The report is `ok` when each has the verdict expected of it.
+    Parameters
+    ----------
+    name : str, optional
+        A misstatement of docs/misstatements.md.
+
+    Returns
+    -------
+    Report
+        The check NAME is the misstatement on its counterexample, and "NAME:corrected" the right statement
+        under the same test. For a wrong problem or recovery rule, "NAME:search" is what `check_equivalence`
+        finds unaided. The report is `ok` when each has the verdict expected of it.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> report = svmqp.refute("gamma-sigma")
+    >>> [check.verdict for check in report.checks]
+    ['refuted', 'confirmed']
     """
     if name is not None and (not isinstance(name, str) or name not in MISSTATEMENTS):
         raise unknown_name("misstatement", name, MISSTATEMENTS)
@@ -42,17 +58,19 @@ def refute(name: str | None = None) -> RefutationReport:
 
 def _checks(name: str, entry: Misstatement) -> Iterator[Check]:
     wrong, right = entry.test(False), entry.test(True)
-    yield Check(
-        name, entry.wrong, wrong.verdict, wrong.measured, wrong.limit, f"{entry.sample}: {wrong.detail}"
-    )
+    yield _check(name, entry.wrong, wrong.comparison, f"{entry.sample}: {wrong.detail}")
     if entry.pair is not None:
         yield _search(f"{name}:search", entry.wrong, check_equivalence(**entry.pair(False)))
-    detail = f"{entry.right}: {right.detail}"
-    yield Check(name + _CORRECTED, entry.right, right.verdict, right.measured, right.limit, detail)
+    yield _check(name + _CORRECTED, entry.right, right.comparison, f"{entry.right}: {right.detail}")
+
+
+def _check(name: str, statement: str, found: Comparison, detail: str) -> Check:
+    figures = (None, None) if found.verdict == "inconclusive" else (found.measured, found.limit)
+    return Check(name, statement, found.verdict, *figures, detail)
 
 
 def _search(name: str, statement: str, report: EquivalenceReport) -> Check:
     if (found := report.counterexample) is None:
         return Check(name, statement, "inconclusive", detail="the search found no counterexample")
     check = report[found.check]
-    return Check(name, statement, "refuted", check.measured, check.limit, f"{found._sample}: {found.finding}")
+    return Check(name, statement, "refuted", check.measured, check.limit, f"{found.sample}: {found.finding}")

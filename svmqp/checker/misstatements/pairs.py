@@ -3,19 +3,26 @@
 Each function returns keywords of `check_equivalence`: as misstated, or corrected if `right`.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import cvxpy as cp
 import numpy as np
 
-from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.arrays import Mask, Matrix, Vector
 from svmqp.formulations import dual, kernel_dual, one_class, soft_margin, svdd, svdd_dual
 from svmqp.formulations.declaration import Declaration
 from svmqp.solving.raw import solve_declaration
 from svmqp.solving.solvers import options
 
-Keywords = dict[str, Any]
+
+class Keywords(TypedDict):
+    primal: Callable[..., Declaration]
+    dual: Callable[..., Declaration]
+    recover: NotRequired[Callable[..., object]]
+    task: NotRequired[str]
+    params: NotRequired[dict[str, object]]
 
 
 def _soft_margin(X: Matrix, y: Vector, C: float) -> Declaration:
@@ -53,19 +60,19 @@ def missing_slack_cost(right: bool) -> Keywords:
     return {"primal": _soft_margin, "dual": stated}
 
 
-def _bias(X: Matrix, y: Vector, alpha: Vector, rows: Any) -> float:
+def _bias(X: Matrix, y: Vector, alpha: Vector, rows: Mask) -> float:
     return float(np.sum((y - X @ (X.T @ (alpha * y)))[rows]) / np.sum(rows))
 
 
 def missing_bias(right: bool) -> Keywords:
-    def recover(X: Matrix, y: Vector, alpha: Vector, balance: float) -> Keywords:
+    def recover(X: Matrix, y: Vector, alpha: Vector, balance: float) -> dict[str, object]:
         return {"w": X.T @ (alpha * y), "b": balance if right else 0}
 
     return {"primal": _soft_margin, "dual": _kernel_dual, "recover": recover}
 
 
 def average_bias(right: bool) -> Keywords:
-    def recover(X: Matrix, y: Vector, alpha: Vector, C: float) -> Keywords:
+    def recover(X: Matrix, y: Vector, alpha: Vector, C: float) -> dict[str, object]:
         return {"b": _bias(X, y, alpha, (alpha > 0) & (alpha < C) if right else alpha > 0)}
 
     return {"primal": _soft_margin, "dual": _kernel_dual, "recover": recover}
@@ -93,12 +100,12 @@ def _on_unit_sphere(X: Matrix) -> Matrix:
 
 
 def svdd_is_one_class(right: bool) -> Keywords:
-    points: Any = _on_unit_sphere if right else partial(np.asarray, dtype=float)
+    points: Callable[[Matrix], Matrix] = _on_unit_sphere if right else partial(np.asarray, dtype=float)
 
     def price(X: Matrix, nu: float) -> Vector:
         return np.full(len(X), 1 / (nu * len(X)))
 
-    def recover(X: Matrix, y: None, nu: float) -> Keywords:
+    def recover(X: Matrix, y: None, nu: float) -> dict[str, object]:
         declared = one_class.declare(points(X), price(X, nu))
         return {"c": solve_declaration(declared, "clarabel", options("clarabel", 1e-10)).variables.get("w")}
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from svmqp.checker.misstatements import computations, pairs
-from svmqp.checker.misstatements.computations import Finding, on_sample
+from svmqp.checker.misstatements.computations import Observation, on_sample
 
 
 @dataclass(frozen=True)
@@ -15,14 +14,14 @@ class Misstatement:
     wrong: str
     right: str
     sample: str
-    test: Callable[[bool], Finding]
-    pair: Callable[[bool], dict[str, Any]] | None = None
+    test: Callable[[bool], Observation]
+    pair: Callable[[bool], pairs.Keywords] | None = None
 
 
 _TWO_POINTS = "x = (1, 3), y = (−, +)"
 
 
-def _on_two_points(wrong: str, right: str, pair: Callable[[bool], dict[str, Any]]) -> Misstatement:
+def _on_two_points(wrong: str, right: str, pair: Callable[[bool], pairs.Keywords]) -> Misstatement:
     return Misstatement(wrong, right, f"{_TWO_POINTS}, u = 1", on_sample(pair, [1, 3], [-1, 1], C=1), pair)
 
 
@@ -87,7 +86,7 @@ MISSTATEMENTS = {
     ),
     "average-bias": Misstatement(
         "b is the mean of y_i − ⟨w, x_i⟩ over all the support vectors",
-        "b is y_i − ⟨w, x_i⟩ on the rows with 0 < α_i < u_i",
+        "b is y_i − ⟨w, x_i⟩ at the points with 0 < α_i < u_i",
         "x = (0, 4, 5, 6), y = (−, +, −, +), u = 1",
         on_sample(pairs.average_bias, [0, 4, 5, 6], [-1, 1, -1, 1], C=1),
         pairs.average_bias,

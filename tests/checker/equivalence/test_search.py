@@ -68,7 +68,7 @@ def test_a_slip_is_caught_on_a_few_small_whole_numbers(tmp_path, few_samples, na
     assert len(found.X) <= 4
     assert set(np.abs([*found.X.ravel(), *found.y])) <= set(range(10))
     assert len(set(found.solvers)) >= 2
-    assert found._sample in str(report)
+    assert found.sample in str(report)
     assert (
         json.loads(json.dumps(report.to_dict(), allow_nan=False))["counterexample"]["X"] == found.X.tolist()
     )
@@ -77,11 +77,11 @@ def test_a_slip_is_caught_on_a_few_small_whole_numbers(tmp_path, few_samples, na
         assert getattr(found, side) == pytest.approx(value, abs=1e-5)
 
 
-@pytest.mark.parametrize(("panel", "result"), [("clarabel", "undecided"), ("clarabel osqp", "differ")])
+@pytest.mark.parametrize(("panel", "result"), [("clarabel", "inconclusive"), ("clarabel osqp", "refuted")])
 def test_one_solver_cannot_refute(monkeypatch, panel, result):
     monkeypatch.setattr(values, "panel", panel.split)
     assert (
-        on([1, 3], [-1, 1], declared("soft_margin"), hard("hard_margin_dual"), C=0.1).values.result == result
+        on([1, 3], [-1, 1], declared("soft_margin"), hard("hard_margin_dual"), C=0.1).values.verdict == result
     )
 
 
@@ -123,12 +123,12 @@ def test_a_gram_matrix_that_rounding_spoils_refutes_nothing(seed):
 
 
 @pytest.mark.parametrize(
-    ("b", "result"), [(-1.1, "agree"), (0.7, "agree"), (0.75, "differ"), (-1.3, "differ")]
+    ("b", "result"), [(-1.1, "confirmed"), (0.7, "confirmed"), (0.75, "refuted"), (-1.3, "refuted")]
 )
 def test_any_optimal_b_passes_and_no_other(b, result):
     # α = (0.05, 0.05) and w = 0.1, so b may be anything from −1.1 to 0.7.
     outcome = on([1, 3], [-1, 1], declared("soft_margin"), declared("dual"), lambda X, y: {"b": b}, C=0.05)
-    assert outcome.recovery.comparison.result == result
+    assert outcome.recovery.comparison.verdict == result
 
 
 @pytest.mark.parametrize("box", [lambda a: a <= 1, lambda a: 4 * a - 4 <= 0, lambda a: cp.abs(a) <= 1])
