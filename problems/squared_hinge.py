@@ -30,4 +30,5 @@ def dual(X, y, C):
 
 def recover(X, y, alpha, C):
     w, xi = X.T @ (y * alpha), alpha / (2 * C)
-    return {"w": w, "xi": xi, "b": np.mean((y * (1 - xi) - X @ w)[alpha > 0])}
+    offsets = (y * (1 - xi) - X @ w)[alpha > 0]
+    return {"w": w, "xi": xi, "b": np.mean(offsets) if offsets.size else None}

@@ -2,7 +2,6 @@
 
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError, unknown_name
 from svmqp.files.problem import Problem
 from svmqp.optimality.certificate import certify
-from svmqp.optimality.task import Family
 from svmqp.solving.solution import Solution
 
 _EXACT = ("support", "predict")
@@ -40,13 +38,13 @@ def compare_with_known(solution: Solution, problem: Problem) -> Report:
     return Report(title="Against the known answer", checks=tuple(checks))
 
 
-def _compare_exactly(name: str, found: Any, expected: Any) -> Check:
+def _compare_exactly(name: str, found: object, expected: object) -> Check:
     if found == expected:
         return Check(name, f"{name} = {expected}", "confirmed", detail=str(expected))
     return Check(name, f"{name} = {expected}", "refuted", detail=f"expected {expected}, found {found}")
 
 
-def _compare_numbers(solution: Solution, name: str, expected: Any) -> Check:
+def _compare_numbers(solution: Solution, name: str, expected: object) -> Check:
     items, found = (
         expected if isinstance(expected, list) else [expected],
         np.atleast_1d(getattr(solution, name)),
@@ -76,9 +74,9 @@ def _scale_of_zero(solution: Solution, name: str) -> float:
     """An expected 0 has no size of its own, so it takes the one that the data's units give its field."""
     task, _ = solution.training("compare")
     length = float(np.sqrt(task.program.space.diagonal.max())) or 1.0
-    if solution.family is Family.CLASSIFIER:
-        return length ** {"objective": -2, "alpha": -2, "w": -1, "margin": 1}.get(name, 0)
-    return length ** {"alpha": 0, "w": 1, "center": 1, "radius": 1}.get(name, 2)
+    w = solution.family.unit_power
+    powers = {"objective": 2 * w, "alpha": w - 1, "w": w, "center": 1, "radius": 1, "margin": 1}
+    return length ** powers.get(name, w + 1)  # offsets and slacks are scores
 
 
 def _nearest_optimal(solution: Solution, name: str, wanted: Vector, limits: Vector) -> Vector:
@@ -96,7 +94,7 @@ def _nearest_optimal(solution: Solution, name: str, wanted: Vector, limits: Vect
     return np.atleast_1d(getattr(solution, name))
 
 
-def _number(name: str, item: Any) -> tuple[float, float]:
+def _number(name: str, item: object) -> tuple[float, float]:
     """The value, and how far it may have been rounded: a float of five digits or more, by half its last."""
     if isinstance(item, float) and np.isfinite(item):
         _, digits, exponent = Decimal(repr(item)).normalize().as_tuple()

@@ -37,11 +37,11 @@ def test_a_public_table_with_its_id_column(shared_data):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@settings(max_examples=3)
+@settings(max_examples=5)
 @given(st.integers(0, 99), st.sampled_from([1.5, 8]), SCALES, OFFSETS, st.data())
 def test_nothing_true_is_refuted(solver, seed, gap, scales, offsets, data):
     X, y = blobs(seed, m=9, gap=gap)
-    claims = data.draw(st.permutations(list(CLAIMS)))[:9]
+    claims = data.draw(st.permutations(list(CLAIMS)))[:3]
     report = svmqp.verify(X * scales + offsets, y, solver=solver, claims=claims)
     assert [check.name for check in report.checks if check.verdict == "refuted"] == []
 

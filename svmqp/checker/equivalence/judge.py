@@ -73,13 +73,11 @@ def judge(pair: Pair, trial: Trial) -> Outcome:
         if pair.compare == "solutions" and not outcome.is_finite:
             return replace(outcome, recovery=Recovery(values))
         if pair.compare == "solutions" and pair.recover is None:
-            recovery = same_solutions(posed, primal, dual)
+            recovery = same_solutions(posed, primal, dual, moderate=moderate)
         elif pair.recover is not None and outcome.is_finite and (values.agree or pair.compare == "solutions"):
-            recovery = check_recovery(pair.recover, posed, primal, dual)
+            recovery = check_recovery(pair.recover, posed, primal, dual, moderate=moderate)
         else:
             return outcome
-        if recovery.comparison.differ and not moderate:
-            recovery = Recovery(Comparison("inconclusive"))
         return replace(outcome, recovery=recovery)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from svmqp.checker.comparison import Comparison
 from svmqp.checker.equivalence.exact_bounds import on_bounds
-from svmqp.checker.equivalence.values import Side, panel
+from svmqp.checker.equivalence.values import Side, solvers_for
 from svmqp.data.arrays import Vector, squared_norms
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.declaration import Declaration
@@ -44,10 +44,10 @@ class Recovery:
     optimal: Point = field(default_factory=dict)
 
 
-def check_recovery(rule: UserFunction, trial: Trial, primal: Side, dual: Side) -> Recovery:
-    """Wrong only if it is wrong on every reading of two solvers' answers."""
+def check_recovery(rule: UserFunction, trial: Trial, primal: Side, dual: Side, *, moderate: bool) -> Recovery:
+    """Wrong only if it is wrong on every reading of two solvers' answers to a `moderate` sample."""
     wrong: dict[str, Recovery] = {}
-    for solver in panel():
+    for solver in solvers_for(moderate=moderate):
         if not dual.answer(solver).error <= 1e-4 * _scale(dual):
             continue
         attempts = []
@@ -57,14 +57,14 @@ def check_recovery(rule: UserFunction, trial: Trial, primal: Side, dual: Side) -
             attempts.append(attempt)
         if all(attempt.comparison.differ for attempt in attempts):
             wrong[solver] = attempts[0]
-        if len(wrong) == 2:
+        if len(wrong) == 2 and moderate:
             first = next(iter(wrong.values()))
             optimal = {name: primal.best.variables[name] for name in first.point}
             return Recovery(replace(first.comparison, solvers=tuple(wrong)), first.point, optimal=optimal)
     return Recovery(Comparison("inconclusive"))
 
 
-def same_solutions(trial: Trial, first: Side, second: Side) -> Recovery:
+def same_solutions(trial: Trial, first: Side, second: Side, *, moderate: bool) -> Recovery:
     """Without a rule: each problem's solution must solve the other, in the variables that they share."""
     ours, theirs = first.declaration.variables, second.declaration.variables
     named = (name for name in ours if name in theirs and not name.startswith("variable_"))
@@ -75,8 +75,10 @@ def same_solutions(trial: Trial, first: Side, second: Side) -> Recovery:
             f"variable in common: one has {', '.join(ours)}, and the other has {', '.join(theirs)}."
         )
     rule = UserFunction("recover", lambda X, y, **given: {name: given[name] for name in shared})
-    forward = check_recovery(rule, trial, first, second)
-    both = check_recovery(rule, trial, second, first) if forward.comparison.agree else forward
+    forward = check_recovery(rule, trial, first, second, moderate=moderate)
+    both = (
+        check_recovery(rule, trial, second, first, moderate=moderate) if forward.comparison.agree else forward
+    )
     return replace(both, by_name=True)
 
 

@@ -28,6 +28,11 @@ def panel() -> tuple[str, ...]:
     return tuple(name for name in ("clarabel", "ecos", "osqp", "scs") if solvers.is_installed(name))
 
 
+def solvers_for(*, moderate: bool) -> list[str]:
+    """In extreme units SCS decides nothing, and prints warnings that cannot be turned off."""
+    return [name for name in panel() if moderate or name != "scs"]
+
+
 class Side:
     """One problem and the solvers' answers to it so far. Without an optimum, its value is ±inf."""
 
@@ -98,7 +103,7 @@ def scale_of(*values: float) -> float:
 
 def compare_values(primal: Side, dual: Side, *, moderate: bool) -> Comparison:
     """Unless the sample is `moderate`, a difference needs certified bounds: there, residuals can mislead."""
-    for solver in panel():
+    for solver in solvers_for(moderate=moderate):
         primal.answer(solver)
         dual.answer(solver)
         if comparison := _decide(primal, dual, moderate):

@@ -1,7 +1,6 @@
 """The KKT conditions of any solved linear or quadratic program, through CVXPY's public interface."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -25,12 +24,30 @@ _STATEMENTS = {
 _MOST_LISTED = 5
 
 
-def check_kkt(problem: Any, *, tol: float = 1e-4) -> Report:
+def check_kkt(problem: cp.Problem | Declaration, *, tol: float = 1e-4) -> Report:
     """Check a solved `cvxpy.Problem` or `Declaration`, from the values and multipliers that it holds.
 
-    Checks are named "primal-feasibility:NAME", "dual-feasibility:NAME" and "complementarity:NAME" for each
-    constraint, and "stationarity:NAME" for each variable. Each residual is relative to the size of its own
-    terms, and may reach `tol`. What cannot be checked is inconclusive, with the reason.
+    Parameters
+    ----------
+    problem : cvxpy.Problem or Declaration
+        A linear or quadratic program, already solved.
+    tol : float
+        The largest residual allowed, relative to the size of its own terms.
+
+    Returns
+    -------
+    Report
+        With "primal-feasibility:NAME", "dual-feasibility:NAME" and "complementarity:NAME" for each
+        constraint, and "stationarity:NAME" for each variable. What cannot be checked is inconclusive.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> declared = svmqp.build("hard_margin", [1, 3], [-1, 1])
+    >>> print(round(declared.problem.solve(), 3))
+    0.5
+    >>> svmqp.check_kkt(declared)["stationarity:w"].verdict
+    'confirmed'
     """
     tol = as_positive(tol, "tol")
     if not isinstance(problem, cp.Problem | Declaration):
@@ -46,7 +63,7 @@ def check_kkt(problem: Any, *, tol: float = 1e-4) -> Report:
     return Report(title=_TITLE, checks=checks, parameters={"tol": tol})
 
 
-def _require_continuous(problem: Any) -> None:
+def _require_continuous(problem: cp.Problem) -> None:
     leaves = [*problem.variables(), *problem.parameters(), *problem.constants()]
     if not problem.variables():
         raise InputError("The problem has no variables.")
@@ -56,7 +73,7 @@ def _require_continuous(problem: Any) -> None:
         raise InputError(f"The Parameter {unset[0]} has no value.")
 
 
-def _without_a_point(problem: Any, tol: float) -> Report:
+def _without_a_point(problem: cp.Problem, tol: float) -> Report:
     if problem.status is None or problem.status.startswith("optimal"):
         raise InputError("The problem has not been solved: call its solve() first.")
     detail = f"the solver reported {problem.status}, so there is no point to check"

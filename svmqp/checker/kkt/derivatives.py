@@ -1,13 +1,12 @@
 """Values and derivatives of CVXPY expressions, taken on copies so that the user's variables are untouched."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Vector, dense
+from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.formulations.parts import nodes
 
 _MOST_DIFFERENCES = 5000
@@ -15,7 +14,7 @@ _DIRECTIONS = 3
 _JUMP = 0.1  # of a slope, across a step too short for a smooth function to turn that much
 
 
-def flat(value: Any) -> Vector:
+def flat(value: Matrix) -> Vector:
     """In CVXPY's order: column by column."""
     return np.asarray(dense(value), dtype=float).ravel(order="F")
 
@@ -23,13 +22,13 @@ def flat(value: Any) -> Vector:
 class Coordinates:
     """Several variables as one long vector."""
 
-    def __init__(self, variables: list[Any]) -> None:
+    def __init__(self, variables: list[cp.Variable]) -> None:
         self._copies = {id(variable): cp.Variable(variable.shape) for variable in variables}
         ends = np.cumsum([0, *(variable.size for variable in variables)])
         self.blocks = [slice(ends[at], ends[at + 1]) for at in range(len(variables))]
         self._block_of = dict(zip((copy.id for copy in self._copies.values()), self.blocks, strict=True))
 
-    def evaluate(self, expression: Any, x: Vector) -> tuple[Vector, Any]:
+    def evaluate(self, expression: cp.Expression, x: Vector) -> tuple[Vector, Matrix | None]:
         """The value, and the Jacobian with a row per entry of it. That is None where CVXPY has none."""
         expression = expression.tree_copy(self._copies | _dense_forms(expression))
         with np.errstate(all="ignore"):
@@ -38,12 +37,12 @@ class Coordinates:
                 jacobian = self._differences(expression, x)
         return value, jacobian
 
-    def _value(self, expression: Any, x: Vector) -> Vector:
+    def _value(self, expression: cp.Expression, x: Vector) -> Vector:
         for copy in expression.variables():
             copy.value = x[self._block_of[copy.id]].reshape(copy.shape, order="F")
         return flat(expression.value)
 
-    def _differences(self, expression: Any, x: Vector) -> Any:
+    def _differences(self, expression: cp.Expression, x: Vector) -> Matrix:
         """CVXPY cannot differentiate every quadratic, but a central difference of one is exact."""
         step, columns = np.abs(x).max() or 1.0, []
         for entry in range(len(x)):
@@ -52,7 +51,7 @@ class Coordinates:
             columns.append(sparse.csr_array(rise[None, :] / (2 * step)))
         return sparse.csr_array(sparse.vstack(columns).T)
 
-    def _jacobian(self, expression: Any, width: int) -> Any:
+    def _jacobian(self, expression: cp.Expression, width: int) -> Matrix | None:
         try:
             gradients = expression.grad
         except (NotImplementedError, ValueError):
@@ -70,7 +69,7 @@ class Coordinates:
         return sparse.csr_array((slopes, (rows, columns)), shape=(expression.size, width))
 
 
-def _dense_forms(expression: Any) -> dict[int, cp.Constant]:
+def _dense_forms(expression: cp.Expression) -> dict[int, cp.Constant]:
     """CVXPY differentiates a quad_form of a sparse matrix only with a warning."""
     forms = (node for node in nodes(expression) if isinstance(node, cp.QuadForm))
     small = (form.args[1] for form in forms if form.args[0].size <= _MOST_DIFFERENCES)
@@ -78,12 +77,12 @@ def _dense_forms(expression: Any) -> dict[int, cp.Constant]:
     return {id(matrix): cp.Constant(dense(matrix.value)) for matrix in sparse_ones}
 
 
-def _is_quadratic(expression: Any) -> bool:
+def _is_quadratic(expression: cp.Expression) -> bool:
     # CVXPY counts Huber's function as quadratic.
     return expression.is_quadratic() and not any(isinstance(node, cp.huber) for node in nodes(expression))
 
 
-def kinks(expression: Any, reach: float, squared: bool = False) -> Iterator[Any]:
+def kinks(expression: cp.Expression, reach: float, squared: bool = False) -> Iterator[cp.Expression]:
     """The atoms whose slope jumps within `reach` of the current point, relative to their arguments' size."""
     if expression.is_affine():
         return
@@ -97,7 +96,7 @@ def kinks(expression: Any, reach: float, squared: bool = False) -> Iterator[Any]
         yield from kinks(argument, reach, is_square)
 
 
-def _slope_jumps(expression: Any, atom: Any, reach: float, squared: bool) -> bool:
+def _slope_jumps(expression: cp.Expression, atom: cp.Expression, reach: float, squared: bool) -> bool:
     moving = [at for at, argument in enumerate(expression.args) if not argument.is_constant()]
     coordinates = Coordinates([atom.args[at] for at in moving])
     x = np.concatenate([flat(expression.args[at].value) for at in moving])

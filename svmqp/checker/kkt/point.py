@@ -1,13 +1,12 @@
 """A problem at its current point, as arrays: minimise f(x) subject to g(x) ≤ 0 and h(x) = 0."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from svmqp.checker.kkt.derivatives import Coordinates, flat, kinks
-from svmqp.data.arrays import Vector
+from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.parts import distinct
 
 _EQUALITIES = (cp.constraints.Equality, cp.constraints.Zero)
@@ -23,14 +22,14 @@ class Rows:
     shape: tuple[int, ...]
     is_equality: bool
     value: Vector
-    jacobian: Any
+    jacobian: Matrix
     multiplier: Vector | None
 
 
 class Point:
     """`obstacles` says, for a variable's id, why its stationarity cannot be checked."""
 
-    def __init__(self, problem: Any, constraints: dict[str, Any], reach: float) -> None:
+    def __init__(self, problem: cp.Problem, constraints: dict[str, cp.Constraint], reach: float) -> None:
         self.variables = problem.variables()
         self.names = distinct([variable.name() for variable in self.variables])
         self._coordinates, self._reach = Coordinates(self.variables), reach
@@ -55,7 +54,7 @@ class Point:
         jacobian = self._coordinates.evaluate(self._cost, x)[1]
         return np.zeros(len(x)) if jacobian is None else flat(jacobian)
 
-    def _add(self, name: str, constraint: Any, copies: int) -> None:
+    def _add(self, name: str, constraint: cp.Constraint, copies: int) -> None:
         subject = f"the constraint {name}"
         if not isinstance(constraint, _EQUALITIES + _INEQUALITIES):
             self.cones.append(name)
@@ -72,7 +71,7 @@ class Point:
         is_equality = isinstance(constraint, _EQUALITIES)
         self.rows.append(Rows(name, constraint.shape, is_equality, value, jacobian, multiplier))
 
-    def _differentiate(self, expression: Any, subject: str) -> tuple[Vector, Any]:
+    def _differentiate(self, expression: cp.Expression, subject: str) -> tuple[Vector, Matrix]:
         value, jacobian = self._coordinates.evaluate(expression, self.x)
         for atom in kinks(expression, self._reach):
             self._block(atom, f"{subject} is at a kink of {type(atom).__name__}, where it has no gradient")
@@ -80,6 +79,6 @@ class Point:
             self._block(expression, f"CVXPY gives no gradient of {subject} here")
         return value, jacobian
 
-    def _block(self, part: Any, reason: str) -> None:
+    def _block(self, part: cp.Expression | cp.Constraint, reason: str) -> None:
         for variable in part.variables():
             self.obstacles.setdefault(variable.id, reason)

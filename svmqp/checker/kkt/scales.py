@@ -5,13 +5,12 @@ separable data, a hundredth of the size that the problem's constants imply stand
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from svmqp.checker.kkt.derivatives import flat
 from svmqp.checker.kkt.point import Point, Rows
-from svmqp.data.arrays import Vector
+from svmqp.data.arrays import Matrix, Vector
 
 FLOOR = 1e-2
 
@@ -35,13 +34,13 @@ class Scales:
     def of_constraint(self, rows: Rows) -> Vector:
         if rows.jacobian is None:
             return np.full(len(rows.value), np.abs(rows.value).max() + self.size.max())
-        spread = np.repeat(self.size, [variable.size for variable in self._point.variables])
+        sizes = np.repeat(self.size, [variable.size for variable in self._point.variables])
         # An entry counts at its own size, so that one huge column does not excuse every row.
-        entries = np.maximum(np.abs(self._point.x), FLOOR * spread)
+        entries = np.maximum(np.abs(self._point.x), FLOOR * sizes)
         slopes, constant = abs(rows.jacobian), np.abs(self._constant(rows))
         # x ≥ 0 has no term to measure by but the variable's other entries.
         is_sign = (np.diff(slopes.indptr) <= 1) & (constant == 0)
-        terms = np.where(is_sign, slopes @ spread, slopes @ entries + constant)
+        terms = np.where(is_sign, slopes @ sizes, slopes @ entries + constant)
         return np.where(terms > 0, terms, 1.0)
 
     def of_multiplier(self, rows: Rows) -> float:
@@ -76,11 +75,11 @@ class Scales:
         constant = rows.value - rows.jacobian @ self._point.x
         return np.where(np.abs(constant) > 1e-12 * (abs(rows.jacobian) @ np.abs(self._point.x)), constant, 0)
 
-    def _largest(self, entries: Any) -> Vector:
+    def _largest(self, entries: Matrix) -> Vector:
         return np.maximum.reduceat(np.abs(flat(entries)), [block.start for block in self._point.blocks])
 
 
-def _ratios(top: Any, bottom: Vector) -> Vector:
+def _ratios(top: Vector | float, bottom: Vector) -> Vector:
     return np.divide(top, bottom, out=np.zeros(len(bottom)), where=bottom > 0)
 
 
