@@ -100,6 +100,6 @@ def _number(name: str, item: object) -> tuple[float, float]:
         _, digits, exponent = Decimal(repr(item)).normalize().as_tuple()
         return item, 10.0 ** int(exponent) / 2 if len(digits) >= 5 else 0.0
     try:
-        return float(item) if str(item) in ("inf", "-inf") else float(Fraction(item)), 0.0
+        return float(str(item)) if str(item) in ("inf", "-inf") else float(Fraction(str(item))), 0.0
     except (TypeError, ValueError, ZeroDivisionError, OverflowError):
         raise InputError(f"[expect] {name} holds {item!r}, which is not a number or a fraction.") from None

@@ -42,7 +42,9 @@ def check(
         raise InputError("Options for reading a data file were given, but no data file.")
     # What the user's code prints must not mix with the report.
     with redirect_stdout(sys.stderr):
-        keywords = read_source(file) | model_keywords(kernel) | ({"compare": compare} if compare else {})
+        keywords = read_source(file) | model_keywords(kernel)
+        if compare is not None:
+            keywords["compare"] = compare
         if data is not None:
             keywords |= _read_data(data, reading, keywords.get("task", "classification"))
         report = check_equivalence(**keywords, seed=seed, n_jobs=n_jobs)

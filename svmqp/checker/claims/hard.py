@@ -60,7 +60,7 @@ def hard_duality(setting: Setting) -> Evidence:
     total_limit = 2 * primal.error + 2 * dual.error + dual.distance * np.linalg.norm(w)
     comparisons = [
         data.same_value(primal, dual),
-        compare("Σα and ‖w‖²", total - w @ w, total_limit, max(w @ w, abs(total)) or 1.0),
+        compare("Σα and ‖w‖²", total - w @ w, total_limit, max(float(w @ w), abs(total)) or 1.0),
         _touches_the_margin(data, primal, primal.number("b"), "b"),
         _touches_the_margin(data, primal, data.recovered("hard_margin", w=w)["b"], "the recovered b"),
     ]

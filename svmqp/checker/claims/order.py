@@ -16,7 +16,8 @@ from svmqp.formulations.table import FORMULATIONS, catalogue
 
 def solvable(setting: Setting, few: Setting) -> dict[Formulation, str]:
     """Each formulation that has an optimum on `few` of the points, with the name of its primal."""
-    found, primals = {}, {}
+    found = {}
+    primals: dict[object, str] = {}
     for formulation in (FORMULATIONS[name] for name in catalogue()):
         family = formulation.family
         if family.has_classes and (

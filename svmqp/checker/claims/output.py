@@ -6,6 +6,7 @@ with the raw optimum of a declaration.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from svmqp.checker.claims.claim import Evidence, claim
 from svmqp.checker.claims.order import solvable
 from svmqp.checker.claims.scaled_data import ScaledData
-from svmqp.checker.claims.setting import Setting
+from svmqp.checker.claims.setting import Penalties, Setting
 from svmqp.checker.claims.textbook import substitute
 from svmqp.checker.comparison import Comparison, Decided, compare
 from svmqp.data.arrays import Vector
@@ -21,6 +22,8 @@ from svmqp.engine.control import Control
 from svmqp.errors import NotConvergedError, SvmqpError
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import task_on
+from svmqp.formulations.table import FORMULATIONS
+from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.sample import read_sample
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve_task
@@ -63,7 +66,18 @@ def _every_solution(setting: Setting, *, standardize: bool) -> Evidence:
     formulations = solvable(setting, few)
     if standardize:  # a dual adds nothing here: its way back is that of its primal
         formulations = {row: primal for row, primal in formulations.items() if "K" not in row.arguments}
-    comparisons = [item for pair in formulations.items() for item in _compare_fields(few, *pair)]
+    cases = [(few, *pair) for pair in formulations.items()]
+    if not standardize:
+        collapsed = replace(few, penalties=Penalties(C=0.6))
+        cases.append((collapsed, FORMULATIONS["svdd"], "svdd"))
+    elif isinstance(few.given.kernel, Linear):  # under a kernel, scores and offsets take another way back
+        curved = replace(
+            few, given=replace(few.given, kernel=Gaussian(math.sqrt(few.given.X.shape[1]))), quick=True
+        )
+        cases += [
+            (curved, row, name) for row, name in formulations.items() if row.has_slack and row.name == name
+        ]
+    comparisons = [comparison for case in cases for comparison in _compare_fields(*case)]
     return Evidence(f"{len(formulations)} formulations", comparisons, setting.subsampling(few.given))
 
 

@@ -17,7 +17,7 @@ def _shortfall(data: ScaledData, w: Vector, b: float) -> Vector:
 def _is_optimal_b(data: ScaledData, solved: Solved, offsets: list[float], quantity: str) -> Comparison:
     """b need not be unique, so it is judged by the objective that it gives with the solver's w."""
     w = solved["w"]
-    values = [w @ w / 2 + data.price @ np.maximum(_shortfall(data, w, b), 0) for b in offsets]
+    values = [float(w @ w / 2 + data.price @ np.maximum(_shortfall(data, w, b), 0)) for b in offsets]
     limit = solved.error + _priced_doubt(data, solved)
     return compare(quantity, np.array(values) - solved.value, limit, data.value_scale(solved.value, *values))
 

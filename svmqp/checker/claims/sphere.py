@@ -88,7 +88,7 @@ def constant_norm(setting: Setting) -> Evidence:
     limit = errors + (form.distance + plane.distance) * np.linalg.norm(w)
     comparisons = [
         data.same_vector("w", form, form["w"], plane, w),
-        compare("ρ", [rho - form.number("rho") - kappa / 2, rho - w @ w], limit, kappa),
+        compare("ρ", [rho - form.number("rho") - kappa / 2, rho - float(w @ w)], limit, kappa),
         compare("R²", 2 * form.value - (kappa - w @ w), 2 * limit, kappa),
         compare("the value", form.value - plane.value - kappa / 2, errors, kappa),
         compare("the recovered ρ", data.recovered("hard_one_class", w=w)["rho"] - rho, errors, kappa),

@@ -30,19 +30,19 @@ class _Kind:
     separable: bool = False
     repeated: int = 0
     whole: bool = False
-    spread: float = 1.5
+    deviation: float = 1.5
     centre: float = 1.0
 
 
 _KINDS = (
     _Kind("overlapping", 9, 2, 4),
     _Kind("separable", 8, 2, 3, separable=True),
-    _Kind("on a line", 7, 1, 3, whole=True, spread=3),
+    _Kind("on a line", 7, 1, 3, whole=True, deviation=3),
     _Kind("lopsided", 15, 3, 3),
     _Kind("with repeated points", 10, 2, 6, repeated=3, whole=True),
     _Kind("off centre", 12, 2, 7, separable=True, centre=6),
     _Kind("with more columns than rows", 4, 5, 2, separable=True),
-    _Kind("closely packed", 20, 2, 9, spread=0.4),
+    _Kind("closely packed", 20, 2, 9, deviation=0.4),
 )
 
 
@@ -68,8 +68,8 @@ def generated_trials(task: str, grid: list[dict[str, object]], seed: int, column
 
 def _draw(kind: _Kind, task: str, columns: int, rng: np.random.Generator) -> tuple[Matrix, Vector | None]:
     signs = rng.permutation(np.where(np.arange(kind.rows) < kind.positives, 1.0, -1.0))
-    X = kind.spread * rng.normal(size=(kind.rows, columns))
-    X[:, 0] = signs * (np.abs(X[:, 0]) + 0.5) if kind.separable else X[:, 0] + 0.4 * kind.spread * signs
+    X = kind.deviation * rng.normal(size=(kind.rows, columns))
+    X[:, 0] = signs * (np.abs(X[:, 0]) + 0.5) if kind.separable else X[:, 0] + 0.4 * kind.deviation * signs
     X += kind.centre * rng.uniform(0.5, 1.5, columns)
     noise = 0.02 if kind.separable else 1.0
     targets = X @ rng.normal(size=columns) + 2 + noise * rng.normal(size=kind.rows)

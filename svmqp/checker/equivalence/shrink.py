@@ -7,7 +7,7 @@ import numpy as np
 
 from svmqp.checker.equivalence.judge import Outcome, judge
 from svmqp.checker.equivalence.pair import Pair
-from svmqp.data.arrays import Dense, Indices, Matrix
+from svmqp.data.arrays import Indices, Matrix
 from svmqp.errors import InputError
 from svmqp.formulations.user import OWN, Trial
 
@@ -128,7 +128,7 @@ def _nearer_zero(trial: Trial) -> Iterator[Trial]:
                 yield candidate
 
 
-def _smaller_arrays(part: Dense) -> Iterator[Dense]:
+def _smaller_arrays(part: Matrix) -> Iterator[Matrix]:
     yield part - part.min(axis=0)
     yield np.trunc(part / 2)
     for place in np.ndindex(part.shape):

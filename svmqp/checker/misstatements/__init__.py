@@ -65,8 +65,8 @@ def _checks(name: str, entry: Misstatement) -> Iterator[Check]:
 
 
 def _check(name: str, statement: str, found: Comparison, detail: str) -> Check:
-    figures = (None, None) if found.verdict == "inconclusive" else (found.measured, found.limit)
-    return Check(name, statement, found.verdict, *figures, detail)
+    measured, limit = (None, None) if found.verdict == "inconclusive" else (found.measured, found.limit)
+    return Check(name, statement, found.verdict, measured, limit, detail)
 
 
 def _search(name: str, statement: str, report: EquivalenceReport) -> Check:
