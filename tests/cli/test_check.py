@@ -52,3 +52,15 @@ def test_a_fault_in_the_file_is_named_with_its_line(check, text, message):
     result = check(text)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_solutions_can_be_compared_under_a_kernel(check):
+    pair = (
+        "import svmqp\ntask = 'unlabelled'\n"
+        "primal = lambda X, y: svmqp.build('enclosing_sphere', X)\n"
+        "dual = lambda X, y: svmqp.build('elzinga_hearn', X)\n"
+        "recover = lambda X, y, w: {'c': w}\n"
+    )
+    result = check(pair, "--compare", "solutions", "--kernel", "gaussian", "--sigma", "2", "--json")
+    assert result.exit_code == 0
+    assert "Gaussian" in json.loads(result.stdout)["parameters"]["kernel"]
