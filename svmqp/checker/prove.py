@@ -1,6 +1,7 @@
 """prove: the optimum of a solved problem in exact fractions, or between rigorous bounds."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +10,15 @@ from flint import fmpq
 
 from svmqp.data.arrays import as_positive
 from svmqp.errors import InputError
-from svmqp.optimality.exact import textbook
+from svmqp.optimality.certificate import Certified
 from svmqp.optimality.exact.agreement import Truth, errors
 from svmqp.optimality.exact.budget import Budget, Unproved
 from svmqp.optimality.exact.optimum import Optimum, enclosure
-from svmqp.optimality.exact.problem import Problem, read_exactly
+from svmqp.optimality.exact.problem import read_exactly
 from svmqp.optimality.exact.proof import Proof
 from svmqp.optimality.exact.rationals import as_fractions, rational
 from svmqp.optimality.exact.search import search
-from svmqp.optimality.offset import midpoint
+from svmqp.optimality.exact.textbook import Fields, Textbook
 from svmqp.optimality.task import Task
 from svmqp.solving.solution import Solution, solution_of
 
@@ -59,42 +60,56 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
             "For somebody else's model, use svmqp.audit."
         )
     budget = Budget(as_positive(time_limit, "time_limit"))
+    if solution.task is not None and solution.point is None:
+        reason = "Its dual does not have the engine's shape, and there is no exact method for any other."
+        return Proof(formulation=solution.formulation, proved=False, reason=reason)
     task, point = solution.training("prove")
-    certified = solution_of(task, point, solution.solver)
     try:
-        problem = read_exactly(task, budget)
-        beta = problem.dual.feasible_near(task.alpha_scale / float(problem.alpha_scale) * point.alpha)
+        reading, certified = _read(task, point, solution.solver, budget)
+        problem, (beta, offsets) = reading.problem, reading.start(point)
         if problem.gram.error:
-            optimum, (found, truth) = None, _between_bounds(problem, beta, certified)
+            bounds = enclosure(
+                problem.dual, problem.gram, beta, rational(point.scale), offsets, reading.allows
+            )
+            optimum, found = None, reading.value_fields(*bounds)
+            truth = _vouched_for(certified) | _floats(found)
         else:
             optimum = Optimum(problem.dual, problem.gram, search(problem.dual, problem.gram, beta, budget))
-            found, truth = _in_fractions(problem, optimum, certified)
+            found, truth = _in_fractions(reading, optimum, certified)
     except Unproved as failure:
         return Proof(formulation=task.formulation, proved=False, reason=str(failure))
-    exact: dict[str, Any] = {name: as_fractions(value) for name, value in found.items()}
-    working = textbook.working(problem, optimum)
+    exact: dict[str, Any] = {name: as_fractions(value) for name, value in found.items() if name != "ranges"}
+    working = reading.working(optimum)
     proof = Proof(formulation=task.formulation, proved=False, notes=problem.notes, working=working, **exact)
     return _judged(proof, task, solution, certified, truth)
 
 
-def _between_bounds(problem: Problem, beta: list[fmpq], certified: Solution) -> tuple[textbook.Fields, Truth]:
+def _read(task: Task, point: Certified, solver: str, budget: Budget) -> tuple[Textbook, Solution]:
+    """The problem in fractions, and the solution as it was when it was certified."""
+    if not getattr(task.form, "is_derived", False):
+        return Textbook(read_exactly(task, budget)), solution_of(task, point, solver)
+    from svmqp.checker.prove_primal import read_primal  # this loads CVXPY
+
+    return read_primal(task, point, solver, budget)
+
+
+def _vouched_for(certified: Solution) -> Truth:
+    """Where there are only bounds, they are the values of the certified point, so that is the truth."""
+    truth = vars(certified) | {"margin_squared": certified.margin and certified.margin**2}
+    if (variables := certified.primal_variables) is not None:
+        truth["ranges"] = {name: (value, value) for name, value in variables.items() if not np.ndim(value)}
+    return truth
+
+
+def _in_fractions(reading: Textbook, optimum: Optimum, certified: Solution) -> tuple[Fields, Truth]:
     """The proof's fields, and the floats that a right solution has."""
-    _, point = certified.training("prove")
-    offsets = [rational(midpoint(point.offsets))]
-    bounds = enclosure(problem.dual, problem.gram, beta, rational(point.scale), offsets)
-    found = textbook.value_fields(problem, *bounds)
-    # The bounds are the values of the certified point, so that is what they vouch for.
-    return found, vars(certified) | {"margin_squared": certified.margin and certified.margin**2} | _floats(
-        found
-    )
-
-
-def _in_fractions(problem: Problem, optimum: Optimum, certified: Solution) -> tuple[textbook.Fields, Truth]:
-    found = textbook.fields(problem, optimum)
+    found = reading.fields(optimum)
     truth = _floats(found)
-    if not _worst(errors(problem.task, certified, truth)) <= VARIABLE_LIMIT:
+    if not _worst(errors(reading.problem.task, certified, truth)) <= VARIABLE_LIMIT:
         # With ν = 0.3333333333333333 the exact offset is one point, where floats rightly see an interval.
-        truth = _floats(textbook.fields(problem, optimum, _TIE))
+        truth = _floats(reading.fields(optimum, _TIE))
+    if not reading.exact_intervals(optimum):
+        found = {name: value for name, value in found.items() if not name.endswith("_interval")}
     return found, truth
 
 
@@ -102,8 +117,12 @@ def _worst(found: dict[str, float]) -> float:
     return float(np.max(list(found.values())))
 
 
-def _floats(fields: textbook.Fields) -> Truth:
-    return {name: np.array(value, float)[()] for name, value in fields.items() if value is not None}
+def _floats(fields: Mapping[str, object]) -> Truth:
+    return {
+        name: _floats(value) if isinstance(value, dict) else np.array(value, float)[()]
+        for name, value in fields.items()
+        if value is not None
+    }
 
 
 def _judged(proof: Proof, task: Task, solution: Solution, certified: Solution, truth: Truth) -> Proof:

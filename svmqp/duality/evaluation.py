@@ -1,6 +1,7 @@
 """The value of a polynomial on given arrays."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 from functools import reduce
 
 import numpy as np
@@ -12,25 +13,46 @@ from svmqp.duality.symbols import POINTS, SIZES, Symbol, indices_of, kind_of
 Array = NDArray[np.float64]
 
 
+def scalar(value: Array | float) -> float:
+    """`float`, except that a Fraction stays one."""
+    return np.asarray(value).item()
+
+
 class Values:
-    """Data by name, and anything else by symbol. Calling it evaluates a polynomial."""
+    """Data by name, and anything else by symbol. Calling it evaluates a polynomial.
+
+    Whatever computes with its arrays must bring in no float of its own, since `prove` runs it on Fractions.
+    """
+
+    dtype: type = float
 
     def __init__(self, X: object, y: object, params: Mapping[str, object]) -> None:
         m, d = np.shape(X)  # type: ignore[call-overload]
         self.data = {**params, "X": X, "y": y, "m": m, "d": d}
         self.sizes = {"i": m, "k": d}
-        self.known: dict[Symbol, Array] = {size: np.array(float(self.sizes[k])) for k, size in SIZES.items()}
+        self.known: dict[Symbol, Array] = {size: self.array(self.sizes[k]) for k, size in SIZES.items()}
+
+    def array(self, value: object) -> Array:
+        return np.asarray(value, dtype=float)
+
+    def power(self, base: Array, exponent: Fraction) -> Array:
+        return base ** float(exponent)
 
     def __call__(self, poly: Poly, axes: str | None = None) -> Array:
         free = poly.free if axes is None else tuple(f"{kind}0" for kind in axes)
-        result = np.zeros([self.sizes[kind_of(index)] for index in free])
+        result = self.array(np.zeros([self.sizes[kind_of(index)] for index in free]))
         for monomial, coefficient in poly.terms.items():
             numbers = {index: at for at, index in enumerate(indices_of(monomial))}
-            operands: list[object] = [np.array(float(coefficient)), []]
+            operands: list[object] = [self.array(coefficient), []]
             for symbol, indices, power in monomial:
-                operands += [self.of(symbol) ** float(power), [numbers[index] for index in indices]]
+                operands += [
+                    self.power(self.of(symbol), Fraction(power)),
+                    [numbers[index] for index in indices],
+                ]
             value = np.einsum(*operands, [numbers[index] for index in free if index in numbers])
-            result = result + value[tuple(slice(None) if index in numbers else None for index in free)]
+            result = (
+                result + np.asarray(value)[tuple(slice(None) if index in numbers else None for index in free)]
+            )
         return result
 
     def of(self, symbol: Symbol) -> Array:
@@ -38,11 +60,11 @@ class Values:
             return self.known[symbol]
         if symbol.code:  # written by the tracer, from the calls that the user's function made to NumPy
             value = np.squeeze(eval(symbol.code, {"np": np, **self.data}))
-            return np.asarray(value, dtype=float).reshape([self.sizes[kind] for kind in symbol.axes])
+            return self.array(value).reshape([self.sizes[kind] for kind in symbol.axes])
         if symbol.role == "delta":
-            return np.eye(self.sizes[symbol.axes[0]])
+            return self.array(np.eye(self.sizes[symbol.axes[0]]))
         if not symbol.args:
-            value = np.asarray(self.data[symbol.name], dtype=float)
+            value = self.array(self.data[symbol.name])
             return value.ravel() if symbol.axes and symbol != POINTS else value
         axes = "".join(sorted(symbol.axes + symbol.over))
         first, *others = (self(arg, axes) for arg in symbol.args)

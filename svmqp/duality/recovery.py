@@ -10,7 +10,7 @@ from svmqp.data.arrays import Vector
 from svmqp.duality.algebra import ZERO
 from svmqp.duality.derived import Derived
 from svmqp.duality.dual import least_point
-from svmqp.duality.evaluation import Array, Values
+from svmqp.duality.evaluation import Array, Values, scalar
 from svmqp.duality.functions import expanded
 from svmqp.duality.kernel import inner
 from svmqp.duality.problem import Bound, Problem
@@ -30,7 +30,7 @@ class Recovery:
     pinned: bool
 
     def __call__(
-        self, alpha: Vector, offsets: Vector, scores: Vector, squared_norm: float
+        self, alpha: Vector, offsets: Vector, scores: Vector, squared_norm: float, with_slacks: bool = True
     ) -> dict[str, Array]:
         """`scores` and `squared_norm` are those of the primal's own vector."""
         units, problem = self.units, self.derived.lagrangian.problem
@@ -42,21 +42,24 @@ class Recovery:
             inner(vector): np.array(squared_norm),
         }
         known |= {
-            u.symbol: np.zeros(len(scores) if u.symbol.axes else ())
+            u.symbol: values.array(np.zeros(len(scores) if u.symbol.axes else ()))
             for u in self.unknowns
             if u.symbol != vector
         }
         known |= dict(zip(units.symbols, multipliers, strict=True))
         known |= dict(zip(self.numbers, self.mixing @ offsets[: len(self.numbers)], strict=True))
         known |= {bound.symbol: values(bound.value) for bound in self.bounds if self.pinned}
-        squared = [item for item in self.derived.dual.squares if item.variable != vector]
+        wanted = {v for v in problem.variables if v != vector and (with_slacks or not v.axes)}
+        squared = [item for item in self.derived.dual.squares if item.variable in wanted]
         with np.errstate(divide="ignore", invalid="ignore"):
             for item in squared:
                 value = values(inner_products(least_point(item)), item.variable.axes)
-                known[item.variable] = np.where(np.isfinite(value), value, 0.0)
+                known[item.variable] = np.where(np.abs(value) < np.inf, value, 0)
         for symbol, gain in self.derived.dual.absorbed:
-            if symbol is not None:
+            if symbol is not None and (with_slacks or not symbol.axes):
                 known[symbol] = known[symbol] - values(inner_products(gain))
+        if not with_slacks:
+            return {u.name: known[u.symbol] for u in self.unknowns if not u.symbol.axes}
         slacks = [symbol for symbol in problem.variables if symbol.axes == "i"]
         solved = {item.variable for item in squared}
         for symbol in solved.intersection(slacks):
@@ -69,7 +72,7 @@ class Recovery:
     def excesses(self, variables: dict[str, Array]) -> list[float]:
         """By how much each bound that was left out is broken."""
         return [
-            (variables[unknown.name].item() - float(self.units.values(bound.value)))
+            (scalar(variables[unknown.name]) - scalar(self.units.values(bound.value)))
             * (1 if bound.is_upper else -1)
             for bound in self.bounds
             for unknown in self.unknowns

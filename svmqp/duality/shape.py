@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmqp.data.arrays import Indices, Vector
+from svmqp.data.arrays import Indices, Mask, Vector
 from svmqp.duality.derived import Derived
-from svmqp.duality.evaluation import Array, Values
+from svmqp.duality.evaluation import Array, Values, scalar
 from svmqp.duality.kernel import inner
 from svmqp.duality.lagrangian import Stationary
 from svmqp.duality.problem import Bound, Constraint
@@ -38,11 +38,13 @@ class Shape:
     relaxed: tuple[str, ...]  # the variables whose bounds were left out
     recovery: Recovery
 
-    def variables(self, alpha: Vector, offsets: Vector, scores: Vector) -> dict[str, Array]:
+    def variables(
+        self, alpha: Vector, offsets: Vector, scores: Vector, *, slacks: bool = True
+    ) -> dict[str, Array]:
         """Every variable but `vector`. The scores are ⟨v, φ(x_i)⟩, with no offset or kernel constant."""
-        squared_norm = float((alpha * self.signs) @ scores[self.rows])
+        squared_norm = scalar((alpha * self.signs) @ scores[self.rows])
         return self.recovery(
-            alpha, np.asarray(offsets), self.multiple * scores, self.multiple**2 * squared_norm
+            alpha, np.asarray(offsets), self.multiple * scores, self.multiple**2 * squared_norm, slacks
         )
 
     def holds(self, variables: dict[str, Array]) -> bool:
@@ -71,7 +73,7 @@ def shape_of(
     units, signs, multiple, scale = _units(dual.multipliers, vectors[0], values)
     linear, constant = units.affine(dual.linear)
     lower, upper = _box([c for c in dual.constraints if c.poly.free], units)
-    curved, kernel_constant = np.zeros(len(signs)), 0.0
+    curved, kernel_constant = np.zeros_like(linear), scalar(values.array(0))
     for item in dual.squares:
         curvature = units.data(item.curvature, item.variable.axes.strip("k"))
         if item.variable.axes == "i":  # −(a α + g)²/(2 curvature)
@@ -83,19 +85,22 @@ def shape_of(
                 if np.any(free & ((a == 0) | (g != 0))):
                     raise MisfitError("a squared slack has the weight 0")
                 lower[at][free] = upper[at][free] = 0
-                weight = np.divide(1, curvature, out=np.zeros(m), where=~free)
+                weight = np.divide(1, curvature, out=np.zeros_like(curvature), where=~free)
                 curved[at] += weight * a**2
                 linear[at] -= weight * a * g
                 constant = constant - weight @ g**2 / 2
         elif not item.variable.axes:  # a penalised bias: −(e Σ α_k s_k + g)²/(2 curvature)
             a, g = units.affine(item.slope)
-            if curvature <= 0 or not np.allclose(a * signs, a[0] * signs[0], 1e-12, 0):
+            if curvature <= 0 or not _same(a * signs, a[0] * signs[0]).all():
                 raise MisfitError(f"{item.variable.name} is squared, but it does not act as a bias")
-            kernel_constant += float(a[0] ** 2 / curvature)
+            kernel_constant += scalar(a[0] ** 2 / curvature)
             linear, constant = linear - a * g / curvature, constant - g**2 / (2 * curvature)
-    if not all(np.isfinite(part).all() for part in (linear, curved, constant)) or not (lower <= upper).all():
+    if (
+        not all(np.all(np.abs(part) < np.inf) for part in (linear, curved, constant))
+        or not (lower <= upper).all()
+    ):
         raise MisfitError("its bounds contradict each other, or a coefficient is not finite")
-    if np.any(np.isinf(lower) & np.isinf(upper) & (curved == 0)):
+    if np.any((lower == -np.inf) & (upper == np.inf) & (curved == 0)):
         raise MisfitError("the primal has an equality for each point, with no slack")
     sums = [c for c in dual.constraints if c.poly and not c.poly.free]
     groups, totals, mixing = _groups(sums, units, signs)
@@ -109,7 +114,7 @@ def shape_of(
     )
     return Shape(
         *(np.tile(np.arange(m), len(dual.multipliers)), signs, linear / scale, curved / scale, lower, upper),
-        *(groups, totals, kernel_constant / scale, sense * scale, sense * float(constant)),
+        *(groups, totals, kernel_constant / scale, sense * scale, sense * scalar(constant)),
         *(name, multiple, relaxed, recovery),
     )
 
@@ -117,29 +122,31 @@ def shape_of(
 def _units(symbols: tuple, vector: Stationary, values: Values) -> tuple[Units, Vector, float, float]:
     """The units in which w is a multiple of v; then the signs, that multiple, and the objective's scale."""
     m = values.sizes["i"]
-    units = Units(symbols, values, np.ones(m * len(symbols)), np.zeros(m * len(symbols)))
+    units = Units(
+        symbols, values, np.ones(m * len(symbols), values.dtype), np.zeros(m * len(symbols), values.dtype)
+    )
     weights = -vector.slope.derivative(POINTS)
     if not weights.free or (weights * POINTS).sum("i0") != -vector.slope:
         raise MisfitError(f"{vector.variable.name} is not a combination of the points")
     if not vector.curvature.is_data:
         raise MisfitError(f"the multipliers divide ‖{vector.variable.name}‖²")
-    curvature = float(units.data(vector.curvature, ""))
+    curvature = scalar(units.data(vector.curvature, ""))
     a, constant = units.affine(weights)
     if curvature <= 0 or not np.all(a):
         raise MisfitError(f"a multiplier has no part in {vector.variable.name}, or its norm has no weight")
-    size = float(np.abs(a).max())
-    shift = np.concatenate([-constant / a[:m], np.zeros(len(a) - m)])
+    size = scalar(np.abs(a).max())
+    shift = np.concatenate([-constant / a[:m], np.zeros_like(a[m:])])
     units = replace(units, stretch=size / np.abs(a), shift=shift)
     return units, np.sign(a), size / curvature, size**2 / curvature
 
 
 def _box(constraints: list[Constraint], units: Units) -> tuple[Vector, Vector]:
-    lower, upper = np.full(len(units.shift), -np.inf), np.full(len(units.shift), np.inf)
+    lower, upper = np.full_like(units.shift, -np.inf), np.full_like(units.shift, np.inf)
     for constraint in constraints:
         at, a, g = units.single(constraint.poly, "a constraint ties two multipliers of one point together")
         if np.any((a == 0) & (g != 0)):
             raise MisfitError("a constraint holds for some of the points only")
-        edge = np.divide(-g, a, out=np.zeros(len(a)), where=a != 0) + 0.0
+        edge = np.divide(-g, a, out=np.zeros_like(a), where=a != 0) + 0
         upper[at] = np.where(a != 0 if constraint.equality else a > 0, np.minimum(upper[at], edge), upper[at])
         lower[at] = np.where(a != 0 if constraint.equality else a < 0, np.maximum(lower[at], edge), lower[at])
     return lower, upper
@@ -153,11 +160,26 @@ def _groups(sums: list[Constraint], units: Units, signs: Vector) -> tuple[Indice
         return np.full(len(signs), -1, dtype=np.intp), (), np.zeros((0, 0))
     coefficients, constants = zip(*(units.affine(item.poly) for item in sums), strict=True)
     patterns = (np.array(coefficients) * signs).T
-    groups, found = np.full(len(signs), -1, dtype=np.intp), []
-    while len(found) <= len(sums) and (left := np.flatnonzero((groups < 0) & patterns.any(axis=1))).size:
-        groups[np.isclose(patterns, patterns[left[0]], 1e-12, 0).all(axis=1)] = len(found)
+    groups = np.full(len(signs), -1, dtype=np.intp)
+    found: list[Array] = []
+    while (
+        len(found) <= len(sums) and (left := np.flatnonzero((groups < 0) & (patterns != 0).any(axis=1))).size
+    ):
+        groups[_same(patterns, patterns[left[0]]).all(axis=1)] = len(found)
         found.append(patterns[left[0]])
-    if len(found) != len(sums) or np.linalg.matrix_rank(np.array(found)) < len(sums):
+    if len(found) != len(sums) or np.linalg.matrix_rank(np.array(found, float)) < len(sums):
         raise MisfitError("its equalities are not sums over separate groups of multipliers")
-    totals = np.linalg.solve(np.array(found).T, -np.array(constants)) + 0.0
-    return groups, tuple(map(float, totals)), np.linalg.inv(found)
+    inverse = _inverse(np.array(found))
+    return groups, tuple((-np.array(constants) @ inverse + 0).tolist()), inverse
+
+
+def _inverse(matrix: Array) -> Array:
+    if len(matrix) == 1:
+        return 1 / matrix
+    (a, b), (c, d) = matrix
+    return np.array([[d, -b], [-c, a]]) / (a * d - b * c)
+
+
+def _same(left: Array, right: Array) -> Mask:
+    """Floats may differ by rounding. Fractions may not."""
+    return left == right if left.dtype == object else np.isclose(left, right, 1e-12, 0)

@@ -1,5 +1,7 @@
 """A user's primal, a function of X and y, as a formulation."""
 
+import re
+from fractions import Fraction
 from numbers import Number
 
 import numpy as np
@@ -33,6 +35,8 @@ def own_task(formulation: Formulation, user: UserFunction, sample: Sample, param
         raise InputError(f"{formulation.name} needs a value of {' and '.join(missing)}, as in {example}.")
     defaults = {name: item.default for name, item in user.keywords.items() if item.default is not None}
     values = {name: _read_value(name, value, len(sample)) for name, value in params.items()}
+    vectors = [name for name, value in values.items() if getattr(value, "shape", ()) == (len(sample),)]
+    sample = sample.remembering(**{f"parameter {name}": params[name] for name in vectors})
     return Task(formulation, sample, np.ones(len(sample)), defaults | values)
 
 
@@ -40,6 +44,8 @@ def _read_value(name: str, value: object, m: int) -> object:
     """A number as a float, unless it is an int; a list as one value for each point; the rest as it is."""
     if isinstance(value, int):
         return value
+    if isinstance(value, str) and re.fullmatch(r"[+-]?\d{1,300}/0*[1-9]\d{0,300}", value):
+        value = Fraction(value)
     if isinstance(value, Number) and not isinstance(value, complex):
         if not np.isfinite(number := read_number(value)):  # type: ignore[arg-type]
             raise InputError(f"{name} must be finite, not {number}.")

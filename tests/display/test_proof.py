@@ -88,6 +88,7 @@ def test_every_key_compiles(tmp_path):
     proofs = [prove(name, X, labels_for(name, y)) for name in svmqp.catalogue() if name != "fuzzy"]
     proofs += [prove("dual", X, y, kernel=kernel) for kernel in ("polynomial", "gaussian")]
     proofs += [prove("dual", *blobs(m=6, d=14), standardize=True), prove("one_class", X, nu=1)]
+    proofs += [prove(name, X, [0, 0, 1, 1]) for name in ("penalized_bias", "nu_svr", "svdd_negatives")]
     parts = "".join(proof.to_latex(standalone=False) for proof in proofs[1:])
     (tmp_path / "key.tex").write_text(proofs[0].to_latex().replace(r"\end{doc", parts + r"\end{doc"), "utf-8")
     command = ["pdflatex", "-halt-on-error", "-draftmode", "key.tex"]

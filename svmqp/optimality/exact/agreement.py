@@ -24,7 +24,7 @@ def errors(task: Task, answer: Answer, truth: Truth) -> dict[str, float]:
             _outside(truth["upper"], (bounds[0], math.inf)), _outside(truth["lower"], (-math.inf, bounds[1]))
         )
         / scale,
-        "alpha": _alpha_error(task, answer.alpha, truth["alpha"]),
+        "alpha": _alpha_error(task, answer.alpha, truth["alpha"], in_box="ranges" not in truth),
         "support": 0.0 if np.array_equal(answer.support, np.flatnonzero(answer.alpha)) else math.inf,
     }
     length = 2 / scale if task.form.is_width else math.sqrt(scale)
@@ -38,7 +38,9 @@ def _geometry_errors(task: Task, answer: Answer, truth: Truth, length: float) ->
     if task.family.needs_diagonal:
         units, level = 1 / units, float(program.space.diagonal.max())
     else:
-        level = max(length * math.sqrt(program.space.diagonal.max()), float(program.linear_term.max()))
+        level = max(
+            length * math.sqrt(program.space.diagonal.max()), float(np.abs(program.linear_term).max())
+        )
     found = {}
     for name in ("w", "center"):
         if truth.get(name) is not None:
@@ -53,7 +55,15 @@ def _geometry_errors(task: Task, answer: Answer, truth: Truth, length: float) ->
             size = max(level, _TINY, *(abs(end) for end in interval if math.isfinite(end)))
             value = _like(getattr(answer, name), 0.0)
             found[name] = _outside(value * abs(value) if name == "radius" else value, interval) / size
-            found[interval_name] = _distance(getattr(answer, interval_name), interval) / size
+            given = getattr(answer, interval_name)
+            # The interval of a derived primal need only lie within the true one.
+            wanted = np.clip(_like(given, interval), *interval) if "ranges" in truth else interval
+            found[interval_name] = _distance(given, wanted) / size
+    for name, ends in truth.get("ranges", {}).items():
+        size = max(level, _TINY, *(abs(end) for end in ends if math.isfinite(end)))
+        field = getattr(answer, name) if name in {"rho", "epsilon"} - {task.family.offset} else None
+        values = [np.squeeze(answer.variables.get(name, np.nan)), *([] if field is None else [field])]
+        found[f"variable {name}"] = max(_outside(value, ends) for value in values) / size
     found["slack"] = _distance(answer.slack, truth["slack"]) / max(level, float(truth["slack"].max()), _TINY)
     if truth.get("margin_squared"):
         margin = _like(answer.margin, 0.0) if answer.margin is not None else math.inf
@@ -61,15 +71,21 @@ def _geometry_errors(task: Task, answer: Answer, truth: Truth, length: float) ->
     return found
 
 
-def _alpha_error(task: Task, given: object, optimal: Vector) -> float:
-    """α need not be unique. It is optimal if it is feasible and has the same w and the same linear term."""
+def _alpha_error(task: Task, given: object, optimal: Vector, *, in_box: bool) -> float:
+    """α need not be unique. It is optimal if it is feasible and has the same w and the same linear term.
+
+    A derived primal reports one α for each point, which may stand for several multipliers.
+    Unless `in_box`, only its w is checked.
+    """
     program, alpha = task.program, _like(given, optimal)
     if not np.isfinite(alpha).all():
         return math.inf
-    change, mass = (alpha - optimal)[task.rows], max(float(optimal.sum()), _TINY)
-    outside = np.maximum(-alpha, alpha - task.on_every_row(task.alpha_scale * program.price)).max()
+    change, mass = (alpha - optimal)[task.rows], max(float(np.abs(optimal).sum()), _TINY)
     reach = max(float(program.space.diagonal.max()), _TINY)
-    moved = np.abs(program.space.scores(program.signs * change).values).max() / reach
+    moved = np.abs(program.space.scores(task.counted.signs * change).values).max() / reach
+    if not in_box:
+        return float(moved / mass)
+    outside = np.maximum(-alpha, alpha - task.on_every_row(task.alpha_scale * program.price)).max()
     gained = abs(program.linear_term @ change) / max(program.linear_term.max(), _TINY)
     return float(max(outside, moved, gained, abs(program.signs @ change)) / mass)
 

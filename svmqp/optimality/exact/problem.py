@@ -12,7 +12,8 @@ from svmqp.errors import InputError
 from svmqp.kernels import Gaussian
 from svmqp.optimality.exact.budget import Budget, Unproved
 from svmqp.optimality.exact.dual import Dual
-from svmqp.optimality.exact.gram import Gram, gram_of
+from svmqp.optimality.exact.gram import Gram
+from svmqp.optimality.exact.kernels import gram_of
 from svmqp.optimality.exact.rationals import ZERO, as_fraction, rational, rationals, short_text
 from svmqp.optimality.exact.table import Table
 from svmqp.optimality.task import Task
@@ -30,9 +31,16 @@ class Problem:
 
 
 def read_exactly(task: Task, budget: Budget) -> Problem:
-    sample = task.sample.subset(task.rows)
+    gram, notes = read_gram(task, budget)
+    prices = None if np.isinf(task.price).all() else read_prices(task, notes)
+    scale = _alpha_scale(task, prices)
+    dual = dual_of(task, prices and [price / scale for price in prices], gram.diagonal())
+    return Problem(task, gram, dual, scale, tuple(notes))
+
+
+def read_gram(task: Task, budget: Budget) -> tuple[Gram, list[str]]:
+    sample = task.counted
     table = Table(sample.as_typed("X", sample.X), budget)
-    gram = gram_of(sample.kernel, table, budget, conditional=sample.conditional)
     notes = ["Fractions are exact. Each float is read as its shortest decimal, so 0.01 is 1/100."]
     if isinstance(sample.kernel, Gaussian):
         notes.append(f"The kernel has γ = {short_text(exact_value(sample.kernel.gamma))}.")
@@ -41,10 +49,7 @@ def read_exactly(task: Task, budget: Budget) -> Problem:
             "The proof is about the standardised table, as rounded to floats. "
             "Coordinates are converted back with its means and deviations."
         )
-    prices = None if np.isinf(task.price).all() else _prices(task, notes)
-    scale = _alpha_scale(task, prices)
-    dual = dual_of(task, prices and [price / scale for price in prices], gram.diagonal())
-    return Problem(task, gram, dual, scale, tuple(notes))
+    return gram_of(sample.kernel, table, budget, conditional=sample.conditional), notes
 
 
 def dual_of(task: Task, prices: list[fmpq] | None, diagonal: list[fmpq]) -> Dual:
@@ -77,8 +82,8 @@ def _alpha_scale(task: Task, prices: list[fmpq] | None) -> fmpq:
     return sum(prices, ZERO)
 
 
-def _prices(task: Task, notes: list[str]) -> list[fmpq]:
-    weights = _per_point(task, "weights", task.sample.weights)
+def read_prices(task: Task, notes: list[str]) -> list[fmpq]:
+    weights = per_point(task, "weights", task.sample.weights)
     unit = _unit_price(task, as_fraction(sum(weights, ZERO)))
     notes.append(f"A point of weight 1 pays {short_text(unit)} for a unit of slack.")
     price = rational(unit)
@@ -88,11 +93,11 @@ def _prices(task: Task, notes: list[str]) -> list[fmpq]:
     if "membership" not in task.sample.typed:
         notes.append("The memberships are the floats in solution.membership, even if they were computed.")
     return [
-        u * share for u, share in zip(prices, _per_point(task, "membership", task.membership), strict=True)
+        u * share for u, share in zip(prices, per_point(task, "membership", task.membership), strict=True)
     ]
 
 
-def _per_point(task: Task, name: str, values: Vector) -> list[fmpq]:
+def per_point(task: Task, name: str, values: Vector) -> list[fmpq]:
     return rationals(task.sample.as_typed(name, values)[task.rows])
 
 
@@ -100,7 +105,7 @@ def _unit_price(task: Task, total_weight: Fraction) -> Fraction:
     """From C or ν, since the task's own price has been rounded: C/3 is no decimal."""
     parameters, family = task.parameters, task.family
     if "C" not in parameters:
-        return 1 / (exact_value(parameters["nu"]) * total_weight)
+        return 1 / total_weight / (exact_value(parameters["nu"]) if family.penalty_keyword == "nu" else 1)
     C, is_mean, rounded_total = parameters["C"], parameters["reduction"] == "mean", task.sample.weights.sum()
     default = (rounded_total if is_mean else 1) * family.default_price(rounded_total)
     if default == C and not isinstance(C, Rounded):  # a C that was left out has been rounded too

@@ -24,6 +24,15 @@ _SHOWN_VALUES = 8
 _NOTEBOOK_POINTS = 40
 
 
+@dataclass(frozen=True)
+class Derived:
+    """How a primal relates to the common shape."""
+
+    scale: fmpq  # the primal's value is scale × the shape's value + constant
+    constant: fmpq
+    kernel_constant: fmpq
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Working:
     """What an answer key shows beside the results. It covers the points of positive weight, `rows`."""
@@ -39,6 +48,7 @@ class Working:
     alpha_scale: fmpq
     optimum: Optimum | None  # None where there are only bounds
     offsets: list[fmpq]  # the chosen b_G
+    derived: Derived | None = None  # None for the sixteen
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -60,6 +70,8 @@ class Proof:
         As in a `Solution`, in Fractions.
     alpha, slack : tuple of Fraction, or None
         Over all points.
+    variables : dict or None
+        Of a variant or your own primal, by name: w or c, and each variable that is one number.
     discrepancy : float or None
         The solution's largest relative error.
 
@@ -88,6 +100,7 @@ class Proof:
     rho_interval: Interval | None = None
     alpha: Fractions | None = None
     slack: Fractions | None = None
+    variables: dict[str, Fraction | Fractions] | None = None
     discrepancy: float | None = None
     notes: tuple[str, ...] = ()
     working: Working | None = field(default=None, metadata=NOT_A_RESULT)
@@ -173,8 +186,11 @@ class Proof:
             "center": _listed(self.center),
             "radius²": _offset(self.radius_squared, self.radius_squared_interval),
             "rho": _offset(self.rho, self.rho_interval),
-            "alpha": _listed(self.alpha),
         }
+        for name, value in (self.variables or {}).items():
+            if not rows.get(name) and isinstance(value, Fraction):
+                rows[name] = short_text(value)
+        rows["alpha"] = _listed(self.alpha)
         return [(name, str(text)) for name, text in rows.items() if text]
 
 
@@ -187,7 +203,8 @@ def _listed(values: Fractions | None) -> str | None:
 
 
 def _offset(value: Fraction | None, interval: Interval | None) -> str | None:
-    if value is None or interval is None:
+    if value is None:
         return None
+    interval = interval or (value, value)
     ends = ", ".join(map(short_text, interval))
     return short_text(value) + (f", or anything in [{ends}]" if interval[0] != interval[1] else "")

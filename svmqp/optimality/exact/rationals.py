@@ -60,7 +60,9 @@ def as_fraction(value: fmpq) -> Fraction:
 
 
 def as_fractions(value: object) -> object:
-    """The same value, or a tuple of the values, with Fractions for FLINT's rationals."""
+    """The same value, or a tuple or dictionary of the values, with Fractions for FLINT's rationals."""
+    if isinstance(value, dict):
+        return {name: as_fractions(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return tuple(map(as_fractions, value))
     return as_fraction(value) if isinstance(value, fmpq) else value

@@ -83,7 +83,10 @@ class _ActiveSet:
         ]
         if endless and not reaches:
             if dot(change, [self.slopes[k] for k in self.working]):
-                raise Unproved("Read exactly, the classes cannot be separated: the dual is unbounded.")
+                raise Unproved(
+                    "Read exactly, the dual is unbounded: the classes cannot be separated, or the "
+                    "constraints contradict each other."
+                )
             # The whole ray is optimal. Follow it until the newest multiplier is 0.
             reaches = [(abs(self.beta[self.working[-1]]), self.working[-1])]
         blocked = bool(reaches) and (endless or min(reaches)[0] < 1)

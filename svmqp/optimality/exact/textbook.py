@@ -1,115 +1,139 @@
 """From the exact optimum of the common shape to the textbook's quantities, named as in a `Proof`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from flint import fmpq
 
+from svmqp.optimality.certificate import Certified
 from svmqp.optimality.exact.budget import Unproved
 from svmqp.optimality.exact.dual import Offsets, middle
 from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.problem import Problem
+from svmqp.optimality.exact.problem import Problem, per_point
 from svmqp.optimality.exact.proof import Working
 from svmqp.optimality.exact.rationals import ZERO, dot, rational, rationals, square_root
+from svmqp.optimality.offset import midpoint
+from svmqp.optimality.task import Task
 
-Fields: TypeAlias = dict[str, fmpq | Sequence[fmpq | float] | None]
-
-
-def value_fields(problem: Problem, lower: fmpq, upper: fmpq) -> Fields:
-    """The formulation's own value, from bounds on that of the common shape."""
-    form = problem.task.form
-    if not form.is_width:
-        lower, upper = (problem.alpha_scale * rational(form.value_scale) * end for end in (lower, upper))
-    elif lower > 0:
-        lower, upper = square_root(2 / upper)[0], square_root(2 / lower)[1]
-    else:
-        raise Unproved("The solution is too inaccurate to bound the margin.")
-    return {"objective": lower if lower == upper else None, "lower": lower, "upper": upper}
+Value: TypeAlias = fmpq | Sequence[fmpq | float] | None
+Fields: TypeAlias = dict[str, Value | Mapping[str, Value]]
 
 
-def optimal_offsets(problem: Problem, optimum: Optimum, tie: fmpq = ZERO) -> Offsets:
-    """With `tie`, an α that is relatively so near to a bound counts as at it, which can widen the offsets."""
-    ((lower, upper),) = problem.dual.offsets(optimum.beta, optimum.slopes, tie * max(map(abs, optimum.beta)))
-    if not problem.task.family.needs_diagonal:
-        return lower, upper
-    # A sphere has R² = ‖c‖² + 2b ≥ 0. Only where Σu ≤ 1 is b otherwise unbounded below.
-    no_radius = -optimum.norm_squared / 2
-    return no_radius if lower is None else lower, no_radius if problem.alpha_scale < 1 - tie else upper
+@dataclass(frozen=True, eq=False)
+class Textbook:
+    """The way between a formulation and its exact dual. This is that of the sixteen."""
+
+    problem: Problem
+
+    def start(self, point: Certified) -> tuple[list[fmpq], list[fmpq]]:
+        """A feasible β and offsets, near to the solver's."""
+        scale = self.problem.task.alpha_scale / float(self.problem.alpha_scale)
+        return self.problem.dual.feasible_near(scale * point.alpha), [rational(midpoint(point.offsets))]
+
+    def allows(self, beta: list[fmpq], scores: list[fmpq], offsets: Sequence[fmpq]) -> bool:
+        """Whether a primal point meets the constraints that the common shape leaves out."""
+        return True
+
+    def value_fields(self, lower: fmpq, upper: fmpq) -> Fields:
+        """The formulation's own value, from bounds on that of the common shape."""
+        form = self.problem.task.form
+        if not form.is_width:
+            lower, upper = (
+                self.problem.alpha_scale * rational(form.value_scale) * end for end in (lower, upper)
+            )
+        elif lower > 0:
+            lower, upper = square_root(2 / upper)[0], square_root(2 / lower)[1]
+        else:
+            raise Unproved("The solution is too inaccurate to bound the margin.")
+        return {"objective": lower if lower == upper else None, "lower": lower, "upper": upper}
+
+    def offsets(self, optimum: Optimum) -> list[fmpq]:
+        return [middle(self._interval(optimum, ZERO))]
+
+    def fields(self, optimum: Optimum, tie: fmpq = ZERO) -> Fields:
+        task, interval = self.problem.task, self._interval(optimum, tie)
+        shortfalls = self.problem.dual.shortfalls(optimum.scores, [middle(interval)])
+        return {
+            **self.value_fields(optimum.value, optimum.value),
+            "alpha": self.on_every_row([self.problem.alpha_scale * abs(value) for value in optimum.beta]),
+            "slack": self.on_every_row([task.family.scale * max(z, ZERO) for z in shortfalls]),
+            **geometry(task, optimum.w, optimum.norm_squared, middle(interval), interval),
+        }
+
+    def exact_intervals(self, optimum: Optimum) -> bool:
+        """Whether every offset in the intervals of `fields` is optimal."""
+        return True
+
+    def working(self, optimum: Optimum | None) -> Working:
+        task, sample = self.problem.task, self.problem.task.sample
+        return Working(
+            form=task.form,
+            kernel=sample.kernel,
+            classes=sample.classes,
+            standardized=sample.standardization is not None,
+            rows=task.rows.tolist(),
+            table=self.problem.gram.table,
+            labels=None if task.family.is_detector else per_point(task, "targets", sample.y),
+            dual=self.problem.dual,
+            alpha_scale=self.problem.alpha_scale,
+            optimum=optimum,
+            offsets=[] if optimum is None else self.offsets(optimum),
+        )
+
+    def on_every_row(self, values: list[fmpq]) -> list[fmpq]:
+        by_row = dict(zip(self.problem.task.rows.tolist(), values, strict=True))
+        return [by_row.get(row, ZERO) for row in range(len(self.problem.task.sample))]
+
+    def _interval(self, optimum: Optimum, tie: fmpq) -> Offsets:
+        ((lower, upper),) = optimum.near_offsets(tie)
+        if not self.problem.task.family.needs_diagonal:
+            return lower, upper
+        # A sphere has R² = ‖c‖² + 2b ≥ 0. Only where Σu ≤ 1 is b otherwise unbounded below.
+        no_radius, collapsed = -optimum.norm_squared / 2, self.problem.alpha_scale < 1 - tie
+        return no_radius if lower is None else lower, no_radius if collapsed else upper
 
 
-def fields(problem: Problem, optimum: Optimum, tie: fmpq = ZERO) -> Fields:
-    task, dual, offsets = problem.task, problem.dual, optimal_offsets(problem, optimum, tie)
-    shortfalls = dual.shortfalls(optimum.scores, [middle(offsets)])
-    return {
-        **value_fields(problem, optimum.value, optimum.value),
-        "alpha": _on_every_row(problem, [problem.alpha_scale * abs(value) for value in optimum.beta]),
-        "slack": _on_every_row(problem, [task.family.scale * max(z, ZERO) for z in shortfalls]),
-        **_GEOMETRY[task.family.offset](problem, optimum, offsets),
-    }
+def geometry(task: Task, w: list[fmpq] | None, norm_squared: fmpq, b: fmpq, interval: Offsets) -> Fields:
+    """The family's fields in the user's coordinates, from ⟨w, φ(x)⟩ + b in those of the common shape."""
+    return _GEOMETRY[task.family.offset](task, w, norm_squared, b, interval)
 
 
-def working(problem: Problem, optimum: Optimum | None) -> Working:
-    task, sample = problem.task, problem.task.sample
-    return Working(
-        form=task.form,
-        kernel=sample.kernel,
-        classes=sample.classes,
-        standardized=sample.standardization is not None,
-        rows=task.rows.tolist(),
-        table=problem.gram.table,
-        labels=None if task.family.is_detector else rationals(sample.signs[task.rows]),
-        dual=problem.dual,
-        alpha_scale=problem.alpha_scale,
-        optimum=optimum,
-        offsets=[] if optimum is None else [middle(optimal_offsets(problem, optimum))],
-    )
+def ends(interval: Offsets, factor: int = 1, shift: fmpq = ZERO) -> list[fmpq | float]:
+    """The interval of factor · b + shift, in order, with ±inf where it has no end."""
+    sides = zip(interval, (-math.inf, math.inf), strict=True)
+    moved = [factor * far if end is None else factor * end + shift for end, far in sides]
+    return moved if factor > 0 else moved[::-1]
 
 
-def _on_every_row(problem: Problem, values: list[fmpq]) -> list[fmpq]:
-    by_row = dict(zip(problem.task.rows.tolist(), values, strict=True))
-    return [by_row.get(row, ZERO) for row in range(len(problem.task.sample))]
+def _hyperplane(task: Task, w: list[fmpq] | None) -> tuple[list[fmpq] | None, fmpq]:
+    """w in the user's coordinates, and what that adds to b."""
+    if w is None or (standardization := task.sample.standardization) is None:
+        return w, ZERO
+    w = [value / scale for value, scale in zip(w, rationals(standardization.scale), strict=True)]
+    return w, -dot(w, rationals(standardization.mean))
 
 
-def _hyperplane(
-    problem: Problem, optimum: Optimum, offsets: Offsets, sign: int = 1, name: str = "b"
-) -> Fields:
-    """w, and sign · b with its interval, in the user's coordinates."""
-    w, shift, standardization = optimum.w, ZERO, problem.task.sample.standardization
-    if w is not None and standardization is not None:
-        w = [value / scale for value, scale in zip(w, rationals(standardization.scale), strict=True)]
-        shift = -dot(w, rationals(standardization.mean))
-    ends = [
-        sign * way * math.inf if end is None else sign * (end + shift)
-        for end, way in zip(offsets, (-1, 1), strict=True)
-    ]
-    return {"w": w, name: sign * (middle(offsets) + shift), f"{name}_interval": ends[::sign]}
+def _with_bias(task: Task, w: list[fmpq] | None, norm_squared: fmpq, b: fmpq, interval: Offsets) -> Fields:
+    w, shift = _hyperplane(task, w)
+    margin_squared = 4 / norm_squared if task.family.has_classes and norm_squared else None
+    return {"w": w, "b": b + shift, "b_interval": ends(interval, 1, shift), "margin_squared": margin_squared}
 
 
-def _with_bias(problem: Problem, optimum: Optimum, offsets: Offsets) -> Fields:
-    has_margin = "margin" in problem.task.form.fields and optimum.norm_squared
-    margin_squared = 4 / optimum.norm_squared if has_margin else None
-    return _hyperplane(problem, optimum, offsets) | {"margin_squared": margin_squared}
+def _with_rho(task: Task, w: list[fmpq] | None, norm_squared: fmpq, b: fmpq, interval: Offsets) -> Fields:
+    w, shift = _hyperplane(task, w)
+    return {"w": w, "rho": -b - shift, "rho_interval": ends(interval, -1, -shift)}
 
 
-def _with_rho(problem: Problem, optimum: Optimum, offsets: Offsets) -> Fields:
-    return _hyperplane(problem, optimum, offsets, -1, "rho")
-
-
-def _sphere(problem: Problem, optimum: Optimum, offsets: Offsets) -> Fields:
-    ends = [end for end in offsets if end is not None]
-    squares = [optimum.norm_squared + 2 * end for end in ends]
-    center, standardization = optimum.w, problem.task.sample.standardization
-    if center is not None and standardization is not None:
-        columns = zip(center, rationals(standardization.scale), rationals(standardization.mean), strict=True)
-        center = [value * scale + mean for value, scale, mean in columns]
-    sphere: Fields = {
-        "center": center,
-        "radius_squared": sum(squares, ZERO) / 2,
-        "radius_squared_interval": squares,
-    }
-    if "rho" in problem.task.form.fields:
-        sphere |= {"w": center, "rho": -ends[0], "rho_interval": (-ends[1], -ends[0])}
+def _sphere(task: Task, c: list[fmpq] | None, norm_squared: fmpq, b: fmpq, interval: Offsets) -> Fields:
+    if c is not None and (standardization := task.sample.standardization) is not None:
+        columns = zip(c, rationals(standardization.scale), rationals(standardization.mean), strict=True)
+        c = [value * scale + mean for value, scale, mean in columns]
+    squares = ends(interval, 2, norm_squared)
+    sphere: Fields = {"center": c, "radius_squared": norm_squared + 2 * b, "radius_squared_interval": squares}
+    if "rho" in task.form.fields:
+        sphere |= {"w": c, "rho": -b, "rho_interval": ends(interval, -1)}
     return sphere
 
 

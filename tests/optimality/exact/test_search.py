@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import labels_for
 from svmqp.formulations.keywords import read_task
 from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.gram import gram_of
+from svmqp.optimality.exact.kernels import gram_of
 from svmqp.optimality.exact.optimum import Optimum
 from svmqp.optimality.exact.problem import dual_of
 from svmqp.optimality.exact.search import search

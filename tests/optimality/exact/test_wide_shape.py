@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from svmqp.kernels import Linear
 from svmqp.optimality.exact.budget import Budget, Unproved
 from svmqp.optimality.exact.dual import Dual
-from svmqp.optimality.exact.gram import gram_of
+from svmqp.optimality.exact.kernels import gram_of
 from svmqp.optimality.exact.optimum import Optimum, enclosure
 from svmqp.optimality.exact.search import search
 from svmqp.optimality.exact.table import Table

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from flint import fmpq
 
-from svmqp.display.document import Block, Formula
+from svmqp.display.key.document import Block, Formula
 from svmqp.optimality.exact.rationals import as_fraction, decimal_text
 
 MOST_COORDINATES = 12

@@ -1,0 +1,186 @@
+"""A variant or a user's primal, read exactly through its derived dual."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+from numpy.typing import NDArray
+
+from svmqp.duality.exact_shape import exact_shape, without_rounding
+from svmqp.duality.shape import Shape
+from svmqp.optimality.certificate import Certified
+from svmqp.optimality.exact.budget import Budget, Unproved
+from svmqp.optimality.exact.dual import Dual, Offsets, middle
+from svmqp.optimality.exact.gram import ShiftedGram
+from svmqp.optimality.exact.optimum import Optimum
+from svmqp.optimality.exact.problem import Problem, per_point, read_gram, read_prices
+from svmqp.optimality.exact.proof import Derived, Working
+from svmqp.optimality.exact.rationals import ZERO, as_fraction, as_fractions, rational
+from svmqp.optimality.exact.textbook import Fields, Textbook, ends, geometry
+from svmqp.optimality.offset import midpoint
+from svmqp.optimality.task import Task
+from svmqp.solving.primal.model import primal_solution
+from svmqp.solving.primal.shaped import ShapedTask
+from svmqp.solving.solution import Solution
+
+Scalars = dict[str, fmpq]  # the primal's variables that are one number each, by name
+
+
+def read_primal(task: Task, point: Certified, solver: str, budget: Budget) -> tuple["Primal", Solution]:
+    assert isinstance(task, ShapedTask)
+    gram, notes = read_gram(task, budget)
+    typed: dict[str, object] = {}
+    if task.sample.targets is not None:
+        typed["y"] = _fractions(per_point(task, "targets", task.sample.targets))
+    for name, values in task.parameters.items():
+        if isinstance(values, np.ndarray) and f"parameter {name}" in task.sample.typed:
+            typed[name] = _fractions(per_point(task, f"parameter {name}", values))
+    if getattr(task.form, "user", None) is None:
+        typed["price"] = _fractions(read_prices(task, notes))
+    shape, used_floats = exact_shape(task.shape, typed, list(map(as_fraction, gram.diagonal())))
+    notes.append(
+        "The proof is about the dual that derive finds, which reads a constant like 1/3 as that fraction."
+    )
+    if used_floats:
+        notes.append("Values that the function computes with NumPy are read as the floats that it gives.")
+    dual = Dual(
+        signs=[int(sign) for sign in shape.signs],
+        linear_term=list(map(without_rounding, shape.linear)),
+        lower=[None if end == -math.inf else without_rounding(end) for end in shape.lower],
+        upper=[None if end == math.inf else without_rounding(end) for end in shape.upper],
+        diagonal_term=list(map(without_rounding, shape.diagonal)),
+        points=shape.rows.tolist(),
+        groups=shape.groups.tolist(),
+        sums=list(map(without_rounding, shape.totals)),
+    )
+    constant = without_rounding(shape.kernel_constant)
+    problem = Problem(task, ShiftedGram(gram, constant) if constant else gram, dual, fmpq(1), tuple(notes))
+    certified = primal_solution(task, task.counted.space(), task.found(point), solver)
+    return Primal(problem, task, shape, constant, not certified.predictor.refusal), certified
+
+
+@dataclass(frozen=True, eq=False)
+class Primal(Textbook):
+    task: ShapedTask
+    shape: Shape  # in Fractions
+    kernel_constant: fmpq
+    is_model: bool  # whether the names of its variables say how it scores a point
+
+    def start(self, point: Certified) -> tuple[list[fmpq], list[fmpq]]:
+        alpha, shift = np.zeros(len(self.problem.dual)), self.task.scores(point)[-1]
+        alpha[self.task.active] = point.alpha
+        offsets = [rational(midpoint(interval)) + rational(shift) for interval in point.intervals]
+        return self.problem.dual.feasible_near(alpha), offsets
+
+    def allows(self, beta: list[fmpq], scores: list[fmpq], offsets: Sequence[fmpq]) -> bool:
+        scalars = self._scalars(beta, scores, offsets) if self.shape.relaxed else {}
+        variables = {name: _fractions([value]) for name, value in scalars.items()}
+        return not scalars or max(self.shape.recovery.excesses(variables)) <= 0
+
+    def value_fields(self, lower: fmpq, upper: fmpq) -> Fields:
+        scale, constant = without_rounding(self.shape.scale), without_rounding(self.shape.constant)
+        lower, upper = sorted(scale * end + constant for end in (lower, upper))
+        return {"objective": lower if lower == upper else None, "lower": lower, "upper": upper}
+
+    def offsets(self, optimum: Optimum) -> list[fmpq]:
+        """The middle of the optimal offsets, or else a corner that meets the bounds which were left out."""
+        corners = [[end for end in interval if end is not None] for interval in optimum.offsets]
+        for offsets in (list(map(middle, optimum.offsets)), *itertools.product(*corners)):
+            if self.allows(optimum.beta, optimum.scores, offsets):
+                return list(offsets)
+        names = " or ".join(self.shape.relaxed)
+        raise Unproved(f"Read exactly, the bound on {names} is active, so the dual has another shape.")
+
+    def fields(self, optimum: Optimum, tie: fmpq = ZERO) -> Fields:
+        dual, offsets, multiple = (
+            self.problem.dual,
+            self.offsets(optimum),
+            without_rounding(self.shape.multiple),
+        )
+        scalars = self._scalars(optimum.beta, optimum.scores, offsets)
+        ranges = self._ranges(optimum, offsets, optimum.near_offsets(tie))
+        vector = optimum.w and [multiple * value for value in optimum.w]
+        shortfalls = zip(dual.shortfalls(optimum.scores, offsets), dual.lower, dual.upper, strict=True)
+        paid = [_slack(*multiplier) for multiplier in shortfalls]
+        stretch, signs = abs(multiple) * self.task.family.scale, self.task.counted.signs.astype(int).tolist()
+        alpha = [sign * multiple * value for sign, value in zip(signs, optimum.coefficients, strict=True)]
+        return {
+            **self.value_fields(optimum.value, optimum.value),
+            **(self._geometry(optimum, vector, scalars, ranges) if self.is_model else {}),
+            "alpha": self.on_every_row(alpha),
+            "slack": self.on_every_row([stretch * xi for xi in dual.coefficients(paid, len(alpha))]),
+            "variables": ({self.shape.vector: vector} if vector else {}) | scalars,
+            "ranges": {name: ends(interval) for name, interval in ranges.items()},
+        }
+
+    def exact_intervals(self, optimum: Optimum) -> bool:
+        """Whether the bounds that were left out cut nothing from the intervals of the offsets."""
+        ranges = self._ranges(optimum, self.offsets(optimum), optimum.offsets)
+        sides = zip(*(as_fractions(ends(interval)) for interval in ranges.values()), strict=True)  # type: ignore[call-overload]
+        excesses = self.shape.recovery.excesses
+        return all(excess <= 0 for side in sides for excess in excesses(dict(zip(ranges, side, strict=True))))
+
+    def working(self, optimum: Optimum | None) -> Working:
+        scale = without_rounding(self.shape.scale), without_rounding(self.shape.constant)
+        return replace(super().working(optimum), derived=Derived(*scale, self.kernel_constant))
+
+    def _scalars(self, beta: list[fmpq], scores: list[fmpq], offsets: Sequence[fmpq]) -> Scalars:
+        bias = self.kernel_constant * sum(beta, ZERO)
+        alpha = [sign * value for sign, value in zip(self.problem.dual.signs, beta, strict=True)]
+        arrays = map(_fractions, (alpha, offsets, [score - bias for score in scores]))
+        found = self.shape.variables(*arrays, slacks=False)
+        return {name: without_rounding(value) for name, value in found.items()}
+
+    def _ranges(self, optimum: Optimum, offsets: list[fmpq], intervals: list[Offsets]) -> dict[str, Offsets]:
+        """Where each scalar lies as the offsets run over their intervals. It is affine in them."""
+        here = self._scalars(optimum.beta, optimum.scores, offsets)
+        ranges: dict[str, Offsets] = {name: (value, value) for name, value in here.items()}
+        for group, interval in enumerate(intervals):
+            moved = [b + int(place == group) for place, b in enumerate(offsets)]
+            for name, value in self._scalars(optimum.beta, optimum.scores, moved).items():
+                if slope := value - here[name]:
+                    lower, upper = (
+                        None if end is None or old is None else old + slope * (end - offsets[group])
+                        for old, end in zip(ranges[name], interval[:: 1 if slope > 0 else -1], strict=True)
+                    )
+                    ranges[name] = lower, upper
+        return ranges
+
+    def _geometry(
+        self, optimum: Optimum, vector: list[fmpq] | None, scalars: Scalars, ranges: dict[str, Offsets]
+    ) -> Fields:
+        """The fields that the names w, b, rho, c and t stand for, as in the solution."""
+        family, multiple = self.task.family, without_rounding(self.shape.multiple)
+        own = optimum.norm_squared - self.kernel_constant * sum(optimum.beta, ZERO) ** 2
+        norm_squared = multiple**2 * own
+        # Each name gives the offset of the common shape, as factor · variable + constant.
+        meanings = {
+            "b": {"b": (fmpq(1), ZERO)},
+            "rho": {"rho": (fmpq(-1), ZERO)},
+            "radius": {"t": (fmpq(1, 2), -norm_squared / 2), "rho": (fmpq(1, 2), ZERO)},
+        }[family.offset]
+        name = next((name for name in meanings if name in scalars), None)
+        factor, constant = meanings[name or "b"]
+        b, lower, upper = (
+            None if value is None else factor * value + constant
+            for value in ((scalars[name], *ranges[name][:: 1 if factor > 0 else -1]) if name else [ZERO] * 3)
+        )
+        found = geometry(self.task, vector, norm_squared, b or ZERO, (lower, upper))
+        if "rho" in scalars and isinstance(square := found.get("margin_squared"), fmpq):
+            found |= {"rho": scalars["rho"], "margin_squared": square * scalars["rho"] ** 2}
+        return found
+
+
+def _slack(shortfall: fmpq, lower: fmpq | None, upper: fmpq | None) -> fmpq:
+    """A negative multiplier belongs to a constraint with two sides. One fixed at 0 belongs to none."""
+    if lower is None or lower < 0:
+        return abs(shortfall)
+    return ZERO if upper == 0 else max(shortfall, ZERO)
+
+
+def _fractions(values: Sequence[fmpq]) -> NDArray[Any]:
+    return np.array(list(map(as_fraction, values)), object)
