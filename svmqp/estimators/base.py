@@ -133,7 +133,7 @@ class KernelEstimator(BaseEstimator):
                 advice.append("use less extreme weights")
             if self.kernel in ("poly", "polynomial"):
                 advice.append("lower gamma or degree")
-        if gap < 0.5:
+        if gap < 0.05:
             advice.append(f"set tol={1.5 * gap:.0e}")
         return f"{type(self).__name__} {reached}. You can {', or '.join(advice or ['scale the kernel'])}."
 

@@ -81,9 +81,9 @@ def has_optimal_alpha(
     values, vectors = np.linalg.eigh(K)
     kept = values > 1e-13 * values.max()
     # The dual's slope stands in for q: along δ they agree, and the slope is small where α may move.
-    scores = K @ np.array(optimum, dtype=float)[task.rows] / task.alpha_scale
-    size = np.abs(program.linear_term).max() + np.abs(scores).max() or 1.0
-    matrix = np.vstack([vectors.T[kept], program.signs, (program.linear_term - scores) / size])
+    alpha = np.array(optimum, dtype=float)[task.rows] / task.alpha_scale
+    size = np.abs(program.linear_term).max() + (np.abs(K) @ alpha).max() or 1.0
+    matrix = np.vstack([vectors.T[kept], program.signs, (program.linear_term - K @ alpha) / size])
     allowed = np.concatenate([distance / np.sqrt(values[kept]), [0, distance**2 / size]]) / float(unit)
     allowed += 1e-12 * np.abs(bounds).sum()
     found = linprog(np.zeros(len(K)), np.vstack([matrix, -matrix]), np.tile(allowed, 2), bounds=bounds)

@@ -217,3 +217,12 @@ def test_a_problem_in_fractions_is_not_rounded():
     assert svmqp.audit(("3/2", 5), [1, 2, 4, 5, 7, 8], nu=F(1, 3)).ok
     assert svmqp.audit({"alpha": [18, 18], "w": 6}, ["1/3", "2/3"], [0, 1], exact=True, **HARD).ok
     assert svmqp.audit({"center": "1/2", "radius": "1/6"}, ["1/3", "2/3"], nu="1/3").ok
+
+
+def test_any_alpha_that_gives_w_zero_passes():
+    # The origin is in the hull, so w = 0. Every α with Σ α_i x_i = 0 is optimal.
+    points = [[0.1, 0.7], [-0.1, -0.7], [0.3, -0.2], [-0.3, 0.2], [0.9, 0.1], [-0.3, -0.1]]
+    for alpha in ([0.5, 0.5, 0, 0, 0, 0], [0.17, 0.17, 0.33, 0.33, 0, 0]):
+        assert svmqp.audit(alpha, points, nu=0.1, kernel="linear", decimals=2).ok
+    points = [[0, 1], [-1, -2], [1, -1], [2, -2], [1, 1]]
+    assert svmqp.audit([0.539, 0.25, 0.066, 0.04, 0.105], points, nu=0.25, kernel="linear", decimals=3).ok
