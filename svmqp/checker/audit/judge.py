@@ -63,6 +63,11 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
     if submission.alpha is None and optimum.gap > tol / 10:
         # The conditions rest on our own α, which is then too rough to accuse anyone.
         checks = [replace(c, verdict="inconclusive") if c.verdict == "refuted" else c for c in checks]
+    for at, check in enumerate(checks):
+        # These two weigh the model's scores, so they accuse nobody of less than the scores' rounding error.
+        within_error = check.name in ("support", "slack") and (check.measured or 0) * scale <= own.error
+        if check.verdict == "refuted" and within_error:
+            checks[at] = replace(check, verdict="inconclusive")
     headline, optimality = (
         _headline(own, optimum, excess, floor),
         _optimality(own, optimum, certificate, floor, tol),
@@ -81,7 +86,11 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
         optimum=optimum,
         excess=excess,
         duality_gap=duality_gap,
-        failing_rows={each.check.name: each.rows for each in found if each.rows},
+        failing_rows={
+            each.check.name: each.rows
+            for each, check in zip(found, checks, strict=True)
+            if each.rows and check.verdict == "refuted"
+        },
     )
 
 
@@ -130,6 +139,8 @@ def _optimality(
         else:
             verdict = "inconclusive"
             detail = f"the bounds are too wide to tell: raise {keyword('time_limit')} or {keyword('tol')}"
+            if certificate.rounding > tol:
+                detail = "the rounding error of the model's scores is too large to tell: scale the data"
     statement = "the model, as it stands, attains the optimum"
     return Check("optimality", statement, verdict, certificate.gap, tol, detail)
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 
 import svmqp
 from support import blobs
@@ -79,3 +79,10 @@ def test_a_kernel_that_is_only_conditionally_semidefinite():
     assert svmqp.audit(model, K, y, tol=1e-6).ok
     model.intercept_ += 0.1
     assert not svmqp.audit(model, K, y).ok
+
+
+def test_rounding_error_in_the_scores_refutes_nothing():
+    points, labels = load_breast_cancer(return_X_y=True)
+    report = svmqp.audit(SVC(kernel="poly", gamma="auto").fit(points, labels), points, labels)
+    assert "refuted" not in report.tally
+    assert report.failing_rows == {}
