@@ -11,7 +11,7 @@ from support import blobs
 from support.corruptions import CORRUPTIONS, corrupt
 from svmqp.checker.claims import kernel, scaled_data
 from svmqp.formulations import keywords
-from svmqp.optimality import families
+from svmqp.optimality import certificate, families
 
 
 def refuted(claims):
@@ -175,3 +175,14 @@ def test_a_wrong_way_back_to_the_users_coordinates_is_refuted(monkeypatch, metho
     monkeypatch.setattr("svmqp.solving.course_route.require_consistent", lambda *_, **__: None)
     check = svmqp.verify(*blobs(m=9), claims=claim)[claim]
     assert (check.verdict, check.detail[:15]) == ("refuted", "disagreement in")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda bounds: replace(bounds, gap=0.0), lambda bounds: replace(bounds, lower=bounds.upper, gap=0.0)],
+    ids=["no gap", "no lower bound of its own"],
+)
+def test_a_certificate_that_accepts_anything_is_refuted(monkeypatch, change):
+    enclose = certificate.enclose
+    monkeypatch.setattr(certificate, "enclose", lambda *given: change(enclose(*given)))
+    assert svmqp.verify(*blobs(m=9), claims="weak-duality")["weak-duality"].verdict == "refuted"

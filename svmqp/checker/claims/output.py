@@ -128,6 +128,10 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
     yield field("the offset's place in its interval", offset - np.mean(ends), allowed, size)
 
     alpha = np.asarray(solution.alpha)
+    # A detector must accept every point on its boundary, however the score is rounded.
+    on_boundary = family.is_detector & (alpha < (1 - 1e-9) * price) & (np.abs(scores) <= allowed)
+    sure, expected = (np.abs(scores) > allowed) | on_boundary, np.where((scores > 0) | on_boundary, 1, -1)
+    yield field("the predictions", np.any((solution.predict(X, diagonal=diagonal) != expected)[sure]), 0, 1)
     outside = [np.maximum(-alpha, alpha - price).max(initial=0), *np.delete(alpha, solution.support)]
     yield field("α's bounds and support", outside, 0, float(alpha.max()) or 1.0)
     yield field("α's dual value", book.dual - optimum, limit + book.dual_rounding, scale)
