@@ -92,7 +92,13 @@ class CompiledKernel(Kernel):
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """k(x, z) = ⟨x, z⟩."""
+    """k(x, z) = ⟨x, z⟩. Calling a kernel on two tables gives the matrix of its values.
+
+    Examples
+    --------
+    >>> svmqp.Linear()([[1, 2]], [[3, 4], [1, 0]]).tolist()
+    [[11.0, 1.0]]
+    """
 
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
         return dense(X @ Z.T)
@@ -103,7 +109,21 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class Polynomial(CompiledKernel):
-    """k(x, z) = (γ⟨x, z⟩ + c)^degree, with c ≥ 0."""
+    """k(x, z) = (γ⟨x, z⟩ + c)^degree.
+
+    Parameters
+    ----------
+    degree : int, default 2
+    c : number, default 1
+        It cannot be negative, or the kernel would not be positive semidefinite.
+    gamma : number, default 1
+        The positive factor γ.
+
+    Examples
+    --------
+    >>> svmqp.Polynomial(degree=2, c=1)([[1, 2]], [[3, 4]]).tolist()
+    [[144.0]]
+    """
 
     degree: int = 2
     c: float = 1.0
@@ -150,7 +170,21 @@ def _power(base: Matrix, degree: int) -> Matrix:
 
 @dataclass(frozen=True, init=False)
 class Gaussian(CompiledKernel):
-    """k(x, z) = exp(−‖x − z‖²/(2σ²)) = exp(−γ‖x − z‖²). Give σ or γ; σ = 1 by default."""
+    """k(x, z) = exp(−‖x − z‖²/(2σ²)) = exp(−γ‖x − z‖²).
+
+    Parameters
+    ----------
+    sigma : number, default 1
+        The width σ.
+    gamma : number, optional
+        In place of `sigma`: γ = 1/(2σ²), as in scikit-learn.
+
+    Examples
+    --------
+    >>> kernel = svmqp.Gaussian(sigma=2)
+    >>> kernel.gamma, kernel([[0]], [[0], [2]]).round(4).tolist()
+    (0.125, [[1.0, 0.6065]])
+    """
 
     gamma: float
 
@@ -223,7 +257,14 @@ class Gaussian(CompiledKernel):
 
 @dataclass(frozen=True)
 class Precomputed(Kernel):
-    """X is the kernel matrix itself. A new point is a row of its values against every training row."""
+    """X is the kernel matrix itself. A new point is a row of its values against every training point.
+
+    Examples
+    --------
+    >>> solution = svmqp.solve("kernel_dual", [[1, 0], [0, 1]], ["no", "yes"], kernel=svmqp.Precomputed())
+    >>> solution.predict([[0.1, 0.9]]).tolist()
+    ['yes']
+    """
 
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
         raise InputError("A precomputed kernel has no formula: pass its matrix as X.")

@@ -21,8 +21,25 @@ from svmqp.optimality.program import GAP_FLOOR, Program
 
 @dataclass(frozen=True)
 class Certificate:
-    """lower ≤ the optimum ≤ upper. `gap` is their relative distance, and `rounding` the part of it
-    that is owed to floating point. `assumption` is what was taken on trust, if anything."""
+    """Bounds on the optimum, from a feasible primal point and a feasible dual point.
+
+    Attributes
+    ----------
+    lower, upper : float
+        lower ≤ the optimum ≤ upper.
+    gap : float
+        Their relative distance.
+    rounding : float
+        The part of the gap that is owed to floating point.
+    assumption : str or None
+        What was taken on trust, if anything.
+
+    Examples
+    --------
+    >>> certificate = svmqp.solve("hard_margin", [0, 2], [-1, 1]).certificate
+    >>> bool(certificate.lower <= 0.5 <= certificate.upper and certificate.gap <= 1e-8)
+    True
+    """
 
     lower: float
     upper: float

@@ -16,10 +16,24 @@ _MOST_FACTOR_ROWS = 3000
 
 @dataclass(frozen=True, eq=False)
 class Witness:
-    """`weights` sum to 1 over each class, and give both classes the same weighted mean in feature space.
+    """Evidence that two classes cannot be separated: a point in both their convex hulls.
 
-    `point` is that mean in the user's coordinates, or None where only feature space holds it. `distance` is
-    how far apart the two means were measured to be, which is rounding error.
+    Attributes
+    ----------
+    weights : array of shape (m,)
+        They sum to 1 over each class, and give both classes the same weighted mean in feature space.
+    point : array or None
+        That mean in the user's coordinates, or None where only feature space holds it.
+    distance : float
+        How far apart the two means were measured to be, which is rounding error.
+
+    Examples
+    --------
+    >>> try:
+    ...     svmqp.solve("hard_margin", [0, 1, 2], [-1, 1, -1])
+    ... except svmqp.NotSeparableError as error:
+    ...     print(error.witness.weights.round(6).tolist())
+    [0.5, 1.0, 0.5]
     """
 
     weights: Vector

@@ -19,7 +19,31 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution(Answer):
-    """A certified answer. Print it for a summary; docs/reference.md lists its fields."""
+    """A certified answer, and the model that it defines. Print it for a summary.
+
+    A field that does not belong to the formulation is None. docs/reference.md lists them all.
+
+    Attributes
+    ----------
+    objective : float
+        The formulation's value.
+    certificate : Certificate
+        Bounds on the optimum.
+    alpha, slack, support : array
+        The multipliers α, the slacks ξ, and the numbers of the support vectors, counted from 0.
+    w, b, margin
+        Of a classifier. `margin` is the full width 2/‖w‖, and `w` is None under a non-linear kernel.
+    center, radius
+        Of a sphere.
+    rho : float
+        The offset of a one-class model.
+
+    Examples
+    --------
+    >>> solution = svmqp.solve("hard_margin", [0, 2], ["no", "yes"])
+    >>> round(solution.margin, 6), solution.support.tolist(), solution.predict([3]).tolist()
+    (2.0, [0, 1], ['yes'])
+    """
 
     # A model file holds no training data, so these two are None once it is saved and loaded.
     task: Task | None = field(default=None, metadata=NOT_A_RESULT)
