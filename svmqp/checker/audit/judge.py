@@ -72,6 +72,10 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
         _headline(own, optimum, excess, floor),
         _optimality(own, optimum, certificate, floor, tol),
     )
+    if task.sample.conditional and any(c.name == "balance" and (c.measured or 0) > 1e-9 for c in checks):
+        headline = "Under this kernel, α defines a w only if Σ y_i α_i = 0, so the objective proves nothing."
+        optimality = Check("optimality", optimality.statement, "inconclusive", detail="Σ y_i α_i is not 0")
+        certificate, excess = enclose(optimum.lower, math.inf), 0.0
     if any(check.verdict == "refuted" for check in (optimality, *checks)):
         factor = normalising_factor(submission, best, min(tol, 1e-3)) if optimum.gap <= tol / 10 else None
         headline = headline if factor is None else not_normalised(submission, factor)

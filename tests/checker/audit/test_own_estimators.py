@@ -79,6 +79,8 @@ def test_a_kernel_that_is_only_conditionally_semidefinite():
     assert svmqp.audit(model, K, y, tol=1e-6).ok
     model.intercept_ += 0.1
     assert not svmqp.audit(model, K, y).ok
+    unbalanced = svmqp.audit([0.5, 0.5001], [[0, -2], [-2, 0]], [0, 1], C=9, kernel="precomputed")
+    assert (unbalanced["optimality"].verdict, unbalanced.certificate.upper) == ("inconclusive", np.inf)
 
 
 def test_rounding_error_in_the_scores_refutes_nothing():
