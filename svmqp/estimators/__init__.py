@@ -1,6 +1,20 @@
 """scikit-learn estimators whose answers are certified. docs/estimators.md lists how they differ."""
 
 from svmqp.estimators.detectors import SVDD, EnclosingSphere, OneClassSVM
+from svmqp.estimators.formulations import FormulationClassifier, FormulationDetector, FormulationRegressor
+from svmqp.estimators.nu_svc import NuSVC
+from svmqp.estimators.regressors import SVR, NuSVR
 from svmqp.estimators.svc import SVC
 
-__all__ = ["SVC", "SVDD", "EnclosingSphere", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVDD",
+    "SVR",
+    "EnclosingSphere",
+    "FormulationClassifier",
+    "FormulationDetector",
+    "FormulationRegressor",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+]

@@ -1,4 +1,4 @@
-"""What the four estimators share: reading their input, calling the solver, and the common attributes."""
+"""What the estimators share: reading their input, calling the solver, and the common attributes."""
 
 import warnings
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from svmqp.data.labels import read_weights
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError
 from svmqp.estimators.parameters import given_sparse, read_kernel
+from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import read_task
 from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.sample import require_usable_size
@@ -94,13 +95,13 @@ class KernelEstimator(BaseEstimator):
         )
 
     def _solve(
-        self, name: str, X: Matrix, y: Vector | None = None, **keywords: object
+        self, name: str | Formulation, X: Matrix, y: LabelsLike | None = None, /, **keywords: object
     ) -> tuple[Solution, int]:
         """The certified solution, and the engine's count of iterations. Follow it with `_warn_if_short`."""
         control = self._control()
         task = read_task(name, X, y, keywords | {"kernel": self._kernel})
         try:
-            with gap_display(name, control, enabled=bool(self.verbose)):
+            with gap_display(task.formulation, control, enabled=bool(self.verbose)):
                 solution = solve_engine_first(task, "auto", control)
         except NotConvergedError as failure:
             if failure.best is None or not failure.gap <= USABLE_GAP:
@@ -127,7 +128,7 @@ class KernelEstimator(BaseEstimator):
             advice = [f"raise max_iter={self.max_iter}"]
         else:
             advice = [] if self._is_precomputed else ["scale X with StandardScaler"]
-            if (C := getattr(self, "C", None)) is not None:
+            if (C := self.get_params().get("C")) is not None:
                 advice.append("use a finite C" if np.isinf(C) else "lower C")
             if getattr(self, "class_weight", None) is not None or self.sample_weight_ is not None:
                 advice.append("use less extreme weights")

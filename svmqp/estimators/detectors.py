@@ -15,10 +15,10 @@ from svmqp.formulations.keywords import DEFAULT_NU, price_parameters
 from svmqp.optimality.task import Family
 from svmqp.solving.solution import Solution
 
-_NO_LABELS = "no_validation"
+NO_LABELS = "no_validation"
 
 
-class _Detector(OutlierMixin, KernelEstimator):
+class Detector(OutlierMixin, KernelEstimator):
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """Negative for an anomaly. `diagonal` is k(x, x), which a sphere needs under a precomputed kernel."""
         points = self._read_points(X)
@@ -32,6 +32,17 @@ class _Detector(OutlierMixin, KernelEstimator):
         """+1 for a normal point, which one on the boundary is, and −1 for an anomaly."""
         return np.where(self.decision_function(X, diagonal=diagonal) >= 0, 1, -1)
 
+    def fit_predict(self, X: MatrixLike, y: object = None, **keywords: object) -> NDArray[np.int_]:
+        """Fit, and say which training points are normal."""
+        self.fit(X, **keywords)
+        needs_diagonal = self._is_precomputed and self._predictor.family.needs_diagonal
+        return self.predict(X, diagonal=self._read_points(X).diagonal() if needs_diagonal else None)
+
+    def _warn_if_flat(self, solution: Solution) -> None:
+        if solution.radius is None and solution.w is not None and not solution.w.any():
+            message = "w = 0: the data surround the origin, so nothing is an anomaly."
+            warnings.warn(f"{message} Use SVDD or kernel='rbf'.", SvmqpWarning, stacklevel=3)
+
     def _keep(self, X: Matrix, solution: Solution, iterations: int, scale: float = 1.0) -> None:
         self._keep_support(X, solution.support, scale * solution.alpha[None, solution.support])
         self._predictor, self._scale = solution.predictor, scale
@@ -39,7 +50,7 @@ class _Detector(OutlierMixin, KernelEstimator):
         self.certificate_ = solution.certificate
 
 
-class OneClassSVM(_Detector):
+class OneClassSVM(Detector):
     """scikit-learn's `OneClassSVM`, certified. It flags at most the fraction `nu` of its training points.
 
     Parameters
@@ -85,7 +96,7 @@ class OneClassSVM(_Detector):
 
     def fit(self, X: MatrixLike, y: object = None, sample_weight: VectorLike | None = None) -> Self:
         """Solve on X. y is ignored."""
-        X, _, weights = self._read_training(X, _NO_LABELS, sample_weight)
+        X, _, weights = self._read_training(X, NO_LABELS, sample_weight)
         solution, iterations = self._solve(
             "one_class", X, nu=as_positive(self.nu, "nu"), sample_weight=weights
         )
@@ -94,11 +105,7 @@ class OneClassSVM(_Detector):
         self.offset_ = np.array([scale * solution.rho])
         self.intercept_ = -self.offset_
         self._warn_if_short([self.certificate_])
-        if solution.w is not None and not solution.w.any():
-            message = (
-                "w = 0: the data surround the origin, so nothing is an anomaly. Use SVDD or kernel='rbf'."
-            )
-            warnings.warn(message, SvmqpWarning, stacklevel=2)
+        self._warn_if_flat(solution)
         return self
 
     @property
@@ -107,16 +114,11 @@ class OneClassSVM(_Detector):
         return self._read_only(self._scale * np.array([self._predictor.w]))
 
 
-class _Sphere(_Detector):
+class _Sphere(Detector):
     @property
     def center_(self) -> Vector | None:
         self._require_linear("center_")
         return self._center
-
-    def fit_predict(self, X: MatrixLike, y: object = None, **keywords: object) -> NDArray[np.int_]:
-        """Fit, and say which training points are inside the sphere."""
-        self.fit(X, **keywords)
-        return self.predict(X, diagonal=self._read_points(X).diagonal() if self._is_precomputed else None)
 
     def _fit_sphere(self, name: str, X: Matrix, **keywords: object) -> None:
         solution, iterations = self._solve(name, X, None, **keywords)
@@ -175,7 +177,7 @@ class SVDD(_Sphere):
         """Solve on X. y is ignored."""
         if self.C is not None and self.nu is not None:
             raise InputError("Give SVDD nu or C, not both: C = 1/(nu m).")
-        X, _, weights = self._read_training(X, _NO_LABELS, sample_weight)
+        X, _, weights = self._read_training(X, NO_LABELS, sample_weight)
         nu = DEFAULT_NU if self.nu is None else self.nu
         price = (
             price_parameters(Family.ONE_CLASS, weights.sum(), nu=nu)["price"] if self.C is None else self.C
@@ -229,7 +231,7 @@ class EnclosingSphere(_Sphere):
 
     def fit(self, X: MatrixLike, y: object = None) -> Self:
         """Solve on X. y is ignored."""
-        X, _, _ = self._read_training(X, _NO_LABELS, None)
+        X, _, _ = self._read_training(X, NO_LABELS, None)
         self._fit_sphere("enclosing_sphere", X)
         self._warn_if_short([self.certificate_])
         return self

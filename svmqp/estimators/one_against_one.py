@@ -81,9 +81,21 @@ def joint_certificate(certificates: list[Certificate]) -> Certificate:
     if len(certificates) == 1:
         return certificates[0]
     lower, upper = sum(each.lower for each in certificates), sum(each.upper for each in certificates)
-    joint = enclose(lower, upper, sum(each.rounding * each.upper for each in certificates))
+    joint = enclose(lower, upper, sum(each.rounding * abs(each.upper) for each in certificates))
     assumption = next((each.assumption for each in certificates if each.assumption), None)
-    return Certificate(lower, upper, joint.gap, joint.rounding, assumption)
+    # Optima of 0, or of both signs, leave the sum no scale of its own. Each part is then measured by its own.
+    gap = min(joint.gap, max(each.gap for each in certificates))
+    return Certificate(lower, upper, gap, min(joint.rounding, gap), assumption)
+
+
+def points_of(
+    X: Matrix, codes: Indices, pair: tuple[int, int], *, precomputed: bool
+) -> tuple[Matrix, Indices, Vector]:
+    """A pair's training points, their rows in X, and their signs: +1 for the second class."""
+    rows = np.flatnonzero(np.isin(codes, pair))
+    if len(rows) < len(codes):
+        X = X[np.ix_(rows, rows)] if precomputed else X[rows]
+    return X, rows, np.where(codes[rows] == pair[1], 1.0, -1.0)
 
 
 def votes(scores: Matrix, classes: int) -> Matrix:

@@ -100,13 +100,13 @@ def _resolved(formulation: Formulation, total_weight: float, given: Mapping[str,
         reduction = given.get("reduction", "mean")
         parameters = price_parameters(family, total_weight, C=given.get("C"), reduction=reduction, nu=nu)
     if "nu" in keywords:
-        parameters["nu"] = _read_nu(nu)
+        parameters["nu"] = read_nu(nu)
     if "epsilon" in keywords:
         parameters["epsilon"] = as_positive(given.get("epsilon", DEFAULT_EPSILON), "epsilon", or_zero=True)
     return parameters
 
 
-def _read_nu(nu: object) -> float:
+def read_nu(nu: object) -> float:
     fraction = as_positive(nu, "nu")
     if fraction > 1:
         raise InputError(f"nu is a fraction in (0, 1], not {fraction:g}.")
@@ -124,7 +124,7 @@ def price_parameters(
     """The keywords as resolved, with `price`: what a row of weight 1 pays for a unit of slack."""
     parameters: Parameters
     if family.penalty_keyword == "nu":
-        fraction = _read_nu(nu)
+        fraction = read_nu(nu)
         parameters = {"nu": fraction, "price": 1 / fraction / total_weight}
     else:
         if not isinstance(reduction, str) or reduction not in ("mean", "sum"):

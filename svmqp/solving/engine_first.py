@@ -12,7 +12,7 @@ USABLE_GAP = 1e-3  # scikit-learn's default tol: a fit that misses `tol` but rea
 
 def solve_engine_first(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
     """As `solve_task`, but "auto" begins with the engine however small the problem is."""
-    if solver != "auto":
+    if solver != "auto" or task.form.is_derived:  # whose route begins with the engine if it can
         return solve_task(task, solver, control, start)
     try:
         return solve_task(task, "engine", control, start)

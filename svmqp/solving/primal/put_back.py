@@ -39,6 +39,9 @@ def put_back(solution: Solution, task: ShapedTask, point: Certified, diagonal: V
     objective, bounds = float(declaration.objective.value), solution.certificate
     # An error in a score changes the objective by at most its multiplier.
     rounding = 1e3 * abs(task.shape.scale / multiple) * error * float(np.abs(point.alpha).sum())
+    # At a kink it can make slack, which costs the whole penalty however small the multiplier is.
+    penalty = task.program.price[point.alpha != 0]
+    rounding += 4 * abs(task.shape.scale / multiple) * error * float(penalty[np.isfinite(penalty)].sum())
     if (
         not abs(objective - solution.objective)
         <= 2 * (bounds.upper - bounds.lower) + 1e-9 * abs(objective) + rounding

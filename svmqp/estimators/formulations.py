@@ -1,0 +1,165 @@
+"""An estimator for each task, around a formulation's name or a user's primal."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+
+from svmqp.data.arrays import Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
+from svmqp.errors import InputError
+from svmqp.estimators.any_formulation import FormulationEstimator, on_rows
+from svmqp.estimators.detectors import NO_LABELS, Detector
+from svmqp.estimators.one_against_one import joint_certificate, pairs_of, points_of, ranking
+
+
+class FormulationClassifier(ClassifierMixin, FormulationEstimator):
+    """Any classifier that `svmqp.solve` takes, as an estimator. Several classes are fitted one against one.
+
+    Parameters
+    ----------
+    formulation : str or function
+        A name from ``svmqp.catalogue(variants=True)``, or your own primal ``f(X, y, **params)``.
+    params : dict, optional
+        Its parameters, with the meaning that they have in `svmqp.solve`. A search reaches one of them as
+        ``params__C``, or just ``C``.
+    kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
+        As in `SVC`, but the default kernel is "linear".
+
+    Attributes
+    ----------
+    solutions_ : list of Solution
+        One for each pair of classes, (0, 1), (0, 2), ..., in which the second class is +1.
+    certificate_ : Certificate
+        Bounds on the sum of their optima.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import FormulationClassifier
+    >>> model = FormulationClassifier("squared_hinge", params={"C": 100})
+    >>> model.fit([[0], [1], [4], [5], [8], [9]], list("aabbcc")).predict([[3], [7]]).tolist()
+    ['b', 'c']
+    """
+
+    _task = "classification"
+
+    def fit(self, X: MatrixLike, y: LabelsLike, **per_point: VectorLike | None) -> Self:
+        """Solve for each pair. The keywords are the formulation's with a value for each point."""
+        formulation, points, labels, keywords = self._read_problem(X, y, per_point)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("A classifier needs two classes, but y has 1 class.")
+        self.solutions_, self.n_iter_ = [], 0
+        for pair in pairs_of(len(self.classes_)):
+            part, rows, _ = points_of(points, codes, pair, precomputed=self._is_precomputed)
+            own = on_rows(keywords, rows, len(codes))
+            try:
+                solution, iterations = self._model(formulation, part, self.classes_[codes[rows]], own)
+            except InputError as error:
+                if len(self.classes_) > 2:
+                    error.add_note(
+                        "This is for classes {!r} and {!r}.".format(*self.classes_[list(pair)].tolist())
+                    )
+                raise
+            if (columns := solution.predictor.columns) is not None:  # of a precomputed kernel
+                predictor = replace(solution.predictor, columns=rows[columns], n_features=len(codes))
+                solution = replace(solution, predictor=predictor)
+            self.solutions_.append(solution)
+            self.n_iter_ = max(self.n_iter_, iterations)
+        certificates = [solution.certificate for solution in self.solutions_]
+        self.certificate_ = joint_certificate(certificates)
+        self._warn_if_short(certificates)
+        return self
+
+    def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Matrix:
+        """One score for two classes. Otherwise each class's votes, with ties broken by the scores."""
+        points = self._read_points(X)
+        scores = np.column_stack([each.predictor.scores(points, diagonal) for each in self.solutions_])
+        return scores[:, 0] if len(self.classes_) == 2 else ranking(scores, len(self.classes_))
+
+    def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
+        """The class that wins the most pairs. `diagonal` is k(x, x), for a precomputed sphere."""
+        scores = self.decision_function(X, diagonal=diagonal)
+        return self.classes_[(scores >= 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+
+class FormulationRegressor(RegressorMixin, FormulationEstimator):
+    """Any regression that `svmqp.solve` takes, as an estimator.
+
+    Parameters
+    ----------
+    formulation, params, kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
+        As in `FormulationClassifier`.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        With the primal's `variables`. It holds no training points, and can be saved.
+    certificate_ : Certificate
+        Bounds on the optimum.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from svmqp.estimators import FormulationRegressor
+    >>> def ridge(X, y, C):
+    ...     w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    ...     return cp.Problem(cp.Minimize(cp.sum_squares(w) + C * cp.sum_squares(y - X @ w - b)))
+    >>> model = FormulationRegressor(ridge, params={"C": 0.5}).fit([[-1], [1]], [0, 4])
+    >>> model.predict([[1]]).round(6).tolist()
+    [3.0]
+    """
+
+    _task = "regression"
+
+    def fit(self, X: MatrixLike, y: VectorLike, **per_point: VectorLike | None) -> Self:
+        """Solve on X and real targets. The keywords are the formulation's with a value for each point."""
+        self.solution_, self.n_iter_ = self._model(*self._read_problem(X, y, per_point))
+        self.certificate_ = self.solution_.certificate
+        self._warn_if_short([self.certificate_])
+        return self
+
+    def predict(self, X: MatrixLike) -> Vector:
+        """⟨w, φ(x)⟩ + b for each point."""
+        points = self._read_points(X)
+        return self.solution_.predictor.scores(points)
+
+
+class FormulationDetector(Detector, FormulationEstimator):
+    """Any sphere or one-class model that `svmqp.solve` takes, as an estimator. Its scores are the textbook's.
+
+    Parameters
+    ----------
+    formulation, params, kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
+        As in `FormulationClassifier`. Your own primal receives None for y.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        With the primal's `variables`. It holds no training points, and can be saved.
+    offset_ : float
+        ρ, or −R² for a sphere.
+    certificate_ : Certificate
+        Bounds on the optimum.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import FormulationDetector
+    >>> FormulationDetector("svdd", params={"C": 2.5}).fit_predict([[-9], [-1], [0], [1], [9]]).tolist()
+    [-1, 1, 1, 1, -1]
+    """
+
+    _task = "unlabelled"
+
+    def fit(self, X: MatrixLike, y: object = None, **per_point: VectorLike | None) -> Self:
+        """Solve on X. y is ignored. The keywords are the formulation's with a value for each point."""
+        formulation, points, _, keywords = self._read_problem(X, NO_LABELS, per_point)
+        solution, self.n_iter_ = self._model(formulation, points, None, keywords)
+        self.solution_, self._predictor, self._scale = solution, solution.predictor, 1.0
+        self.offset_ = solution.rho if solution.radius is None else -(solution.radius**2)
+        self.certificate_ = solution.certificate
+        self._warn_if_short([self.certificate_])
+        self._warn_if_flat(solution)
+        return self

@@ -1,0 +1,107 @@
+"""The estimators that wrap any formulation."""
+
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import svmqp
+from support import blobs
+from support.primals import pinball, weighted
+from svmqp.estimators import FormulationClassifier, FormulationDetector, FormulationRegressor
+
+X, TWO = blobs(m=45)
+THREE = np.where(TWO > 0, "c", np.where(X[:, 1] > 3, "a", "b"))
+WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(X))
+
+
+def ridge(X, y, alpha):
+    w = cp.Variable(X.shape[1], name="w")
+    return cp.Problem(cp.Minimize(alpha * cp.sum_squares(w) + cp.sum_squares(y - X @ w)))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        FormulationClassifier("soft_margin", params={"C": 100}),
+        FormulationRegressor(ridge, params={"alpha": 0.01}),
+        FormulationDetector("svdd"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_check_estimator(model):
+    assert len(check_estimator(model)) > 40
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+def test_a_primal_of_the_soft_margin_is_scikit_learns_svc_on_three_classes(kernel):
+    points = svmqp.Gaussian(1).matrix(X, X) if kernel == "precomputed" else X
+    ours = FormulationClassifier(pinball, params={"C": 2, "tau": 0}, kernel=kernel).fit(points, THREE)
+    peer = svm.SVC(C=2, kernel=kernel, tol=1e-9, break_ties=True).fit(points, THREE)
+    for model in (ours, pickle.loads(pickle.dumps(ours))):
+        np.testing.assert_allclose(model.decision_function(points), peer.decision_function(points), atol=1e-5)
+        assert model.predict(points).tolist() == peer.predict(points).tolist()
+    assert ours.certificate_.gap <= 1e-8
+    assert [each.classes for each in ours.solutions_] == [("a", "b"), ("a", "c"), ("b", "c")]
+
+
+def test_values_for_each_point_follow_the_points_into_each_pair():
+    ours = FormulationClassifier(weighted, params={"C": 20}).fit(X, THREE, weights=WEIGHTS)
+    rows = THREE != "b"
+    peer = svm.SVC(kernel="linear", C=20 / WEIGHTS[rows].sum(), tol=1e-9)
+    peer.fit(X[rows], THREE[rows], WEIGHTS[rows])
+    np.testing.assert_allclose(ours.solutions_[1].w, peer.coef_[0], atol=1e-5)
+
+
+def test_a_search_reaches_the_parameters_and_leaves_the_given_ones_alone():
+    params = {"alpha": 7}
+    model = make_pipeline(StandardScaler(), FormulationRegressor(ridge, params=params, kernel="rbf", gamma=1))
+    peer = make_pipeline(StandardScaler(), KernelRidge(kernel="rbf", gamma=1))
+    wanted = GridSearchCV(peer, {"kernelridge__alpha": [0.1, 1]}, cv=2).fit(X, X[:, 0]).cv_results_
+    for name in ("params__alpha", "alpha"):
+        search = GridSearchCV(model, {f"formulationregressor__{name}": [0.1, 1]}, cv=2).fit(X, X[:, 0])
+        np.testing.assert_allclose(search.cv_results_["mean_test_score"], wanted["mean_test_score"], 1e-5)
+    assert clone(model[-1]).get_params()["params__alpha"] == 7
+    assert model[-1].set_params(alpha=2).params == {"alpha": 2}
+    assert params == {"alpha": 7}
+
+
+def test_a_primal_outside_the_engines_shape_is_solved_too():
+    assert cross_val_score(FormulationClassifier("l1_margin"), *blobs(gap=8), cv=2).tolist() == [1, 1]
+
+
+def test_a_detector_has_the_textbooks_scale():
+    ours = FormulationDetector("one_class", params={"nu": 0.3}, kernel="rbf").fit(X, sample_weight=WEIGHTS)
+    peer = svm.OneClassSVM(nu=0.3, gamma=ours.kernel_.gamma, tol=1e-9).fit(X, sample_weight=WEIGHTS)
+    np.testing.assert_allclose(0.3 * WEIGHTS.sum() * ours.score_samples(X), peer.score_samples(X), atol=1e-5)
+
+
+def unnamed(X, y):
+    v = cp.Variable(X.shape[1], name="v")
+    return cp.Problem(cp.Minimize(cp.sum_squares(v) + cp.sum_squares(y - X @ v)))
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (FormulationClassifier("epsilon_svr"), "The task of epsilon_svr is regression"),
+        (FormulationClassifier(pinball, params={"C": 1}), "needs a value of tau"),
+        (FormulationClassifier(pinball).set_params(C=1, tau=0, tua=1), "no parameter 'tua'"),
+        (FormulationClassifier("soft_margin", params=[1]), "params must map"),
+        (FormulationClassifier("soft_margin", params={"kernel": "rbf"}), "not in params"),
+        (FormulationClassifier("l1_margin", kernel="rbf"), "only the linear kernel"),
+        (FormulationRegressor(unnamed), "Name them w"),
+    ],
+)
+def test_what_cannot_be_fitted_is_explained(model, message):
+    with pytest.raises(svmqp.InputError, match=message):
+        model.fit(X, TWO)
