@@ -19,6 +19,8 @@ _MOST_SET_ROWS = 4608  # factoring more would keep Ctrl-C waiting
 _BYTES_PER_ENTRY = 24  # of a working set: its matrix, Newton's factor, and the changes to that
 _LOCAL_GAP = 0.3  # below this, neighbourhoods make better working sets than the worst rows do
 _PAIRS_PER_ROW = 4
+_SINGLE_REACH = 1e4  # single precision errs by about a hundredth of a change over this
+_FEW_ROWS = 200
 
 
 class Ascent:
@@ -36,6 +38,7 @@ class Ascent:
         self._moves_margin = program.has_hinge_loss and (program.has_unit_margin or program.sums_bound_alpha)
         self._most_rows = int(min(max(math.sqrt(room / _BYTES_PER_ENTRY), 16), _MOST_SET_ROWS))
         self._set_rows = min(_SET_ROWS, self._most_rows)
+        self._violation = math.inf  # before the latest step
         self._random = np.random.default_rng(0)
         self._value = self._mass = self._reach = 0.0  # the dual's value, Σ α_i, and Σ α_i ‖φ(x_i)‖
         self.progress = Progress(
@@ -74,6 +77,7 @@ class Ascent:
                 self._ascend_on(part, active, max(goal / 2, min(gap, 1) / stride))
                 recent, may_shrink = np.arange(0), self.control.iterations > steps
             elif self.control.proceed(min(gap, 1.0)):
+                self._violation = standing.violation
                 self._take_stock(part, standing, gap)
                 places = self._working_set(part, standing, gap, recent)
                 self.values.expect(part.rows[places], standing.violations)
@@ -85,9 +89,9 @@ class Ascent:
         self._ascend(inner, goal)
         change = inner.beta - part.beta[active]
         part.beta[active], part.slopes[active] = inner.beta, inner.slopes
-        moved, others = np.flatnonzero(change), np.delete(np.arange(len(part)), active)
+        others = np.delete(np.arange(len(part)), active)
         if not self.control.stopped_by:
-            part.slopes[others] -= self.values.product(inner.rows[moved], change[moved], part.rows[others])
+            part.slopes[others] -= self._effect(inner.rows, change, part.rows[others])
 
     def _take_stock(self, part: Part, standing: Standing, gap: float) -> None:
         rows = min(len(standing.free) + self._set_rows, self._most_rows, len(part))
@@ -155,5 +159,17 @@ class Ascent:
         self._mass += float(growth.sum())
         self._reach += float(growth @ self._lengths[block.rows])
         part.beta[places] = block.beta
-        part.slopes[:] -= self.values.product(block.rows[moved], change[moved], part.rows)
+        part.slopes[:] -= self._effect(block.rows, change, part.rows)
         self.progress.spent += len(moved) * len(part) * min(self.values.nanoseconds, 2) / 4
+
+    def _effect(self, rows: Indices, change: Vector, targets: Indices) -> Vector:
+        """On the targets' slopes. Equal points can swap all their α at any stage, and single precision would
+        turn that into errors larger than the violations that are left."""
+        large = np.abs(change) * self._lengths[rows] ** 2 > _SINGLE_REACH * self._violation
+        if self.values.dtype == np.float64 or np.count_nonzero(large) > _FEW_ROWS:
+            large[:] = False
+        small = ~large & (change != 0)
+        effect = self.values.product(rows[small], change[small], targets)
+        if large.any():
+            effect += self.values.in_double().product(rows[large], change[large], targets)
+        return effect
