@@ -79,6 +79,10 @@ class Program:
         return self.lower is None and self.diagonal_term is None
 
     @property
+    def has_smooth_loss(self) -> bool:
+        return self.diagonal_term is not None and bool(self.diagonal_term.all())
+
+    @property
     def is_plain(self) -> bool:
         return self.has_hinge_loss and len(self.sums) == 1 and self.points is None and self.groups is None
 

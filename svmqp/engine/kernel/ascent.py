@@ -19,6 +19,7 @@ _MOST_SET_ROWS = 4608  # factoring more would keep Ctrl-C waiting
 _BYTES_PER_ENTRY = 24  # of a working set: its matrix, Newton's factor, and the changes to that
 _LOCAL_GAP = 0.3  # below this, neighbourhoods make better working sets than the worst rows do
 _PAIRS_PER_ROW = 4
+_WHOLE_ROWS = 3000  # so many are solved at once, if the loss is smooth and most of them are free
 _SINGLE_REACH = 1e4  # single precision errs by about a hundredth of a change over this
 _FEW_ROWS = 200
 
@@ -36,6 +37,7 @@ class Ascent:
         unit = np.abs(program.linear_term).max()
         self._most_noise = 1e-4 * unit if unit and program.may_diverge else math.inf
         self._moves_margin = program.has_hinge_loss and (program.has_unit_margin or program.sums_bound_alpha)
+        self._smooth = program.has_smooth_loss
         self._most_rows = int(min(max(math.sqrt(room / _BYTES_PER_ENTRY), 16), _MOST_SET_ROWS))
         self._set_rows = min(_SET_ROWS, self._most_rows)
         self._violation = math.inf  # before the latest step
@@ -106,7 +108,9 @@ class Ascent:
 
     def _working_set(self, part: Part, standing: Standing, gap: float, recent: Indices) -> Indices:
         free, most = standing.free, self._most_rows
-        if len(part) <= min(2 * self._set_rows, most):
+        # Where most rows are free, each working set would undo much of the last one's work.
+        crowded = self._smooth and 2 * len(free) > len(part)
+        if len(part) <= min(_WHOLE_ROWS if crowded else 2 * self._set_rows, most):
             return np.arange(len(part))
         size = min(
             most if self.progress.newton else int(np.clip(len(free) // 4, _SET_ROWS, 2 * _SET_ROWS)), most
@@ -138,12 +142,15 @@ class Ascent:
         # Accuracy is wasted on rows that the others will disturb.
         final = len(block) == len(part) and gap < FAR_GAP
         share = 1 / (100 if self.progress.newton else 20) / (100 if final else 1)
-        tolerance = max(violation * max(share, goal / gap / 4), self._noise, 1e-200)
+        # Under a smooth loss the gap falls as the square of the violations.
+        needed = math.sqrt(min(goal, self.control.tol) / gap) / 3 if self._smooth else goal / gap / 4
+        tolerance = max(violation * max(share, needed), self._noise, 1e-200)
         if self.progress.newton:
             self.solver.pairs_and_newton(K, block, tolerance)
         else:
-            steps = self.solver.pairs(K, block, tolerance, _PAIRS_PER_ROW * len(block))
-            self.progress.struggling = steps == _PAIRS_PER_ROW * len(block)
+            most = _PAIRS_PER_ROW * len(block) * (3 if len(block) > 2 * _SET_ROWS else 1)
+            steps = self.solver.pairs(K, block, tolerance, most)
+            self.progress.struggling = steps == most
             self.progress.spent += steps * self.solver.step_nanoseconds(len(block)) + 4 * K.size
         change = block.beta - part.beta[places]
         self._apply(part, places, block, change)
@@ -159,7 +166,10 @@ class Ascent:
         self._mass += float(growth.sum())
         self._reach += float(growth @ self._lengths[block.rows])
         part.beta[places] = block.beta
-        part.slopes[:] -= self._effect(block.rows, change, part.rows)
+        if len(block) == len(part) > _SET_ROWS:
+            part.slopes[:] = block.slopes
+        else:
+            part.slopes[:] -= self._effect(block.rows, change, part.rows)
         self.progress.spent += len(moved) * len(part) * min(self.values.nanoseconds, 2) / 4
 
     def _effect(self, rows: Indices, change: Vector, targets: Indices) -> Vector:

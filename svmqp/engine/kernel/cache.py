@@ -11,7 +11,7 @@ from svmqp.engine.kernel.values import Tiled, Values
 from svmqp.kernels.compiled.threads import share
 
 _DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
-_DEAR_ON_A_PATH = 2.0  # the same, where storing it once serves many solves
+_DEAR_IF_REUSED = 2.0  # the same, where storing it once serves many times
 _LEAST_SHARE = 1 / 16  # a table that holds less of its matrix loses each row before it is wanted again
 _BATCH = 64  # computing fewer rows at once costs nearly as much, as all the data must be read
 _NARROW_SHARE = 0.25
@@ -21,12 +21,12 @@ def cached(values: Values, room: float) -> Values:
     return _Cached(values, room) if values.nanoseconds > _DEAR else values
 
 
-def cached_on_a_path(values: Values, room: float) -> Values:
+def cached_for_reuse(values: Values, room: float) -> Values:
     """Gaussian values too cheap for `cached` are kept after all, if none would have to make way."""
     if not isinstance(values, Tiled):
         return values
     fits = np.dtype(values.dtype).itemsize * len(values.space) ** 2 <= (1 - _NARROW_SHARE) * room
-    return _Cached(values, room) if fits and values.nanoseconds > _DEAR_ON_A_PATH else values
+    return _Cached(values, room) if fits and values.nanoseconds > _DEAR_IF_REUSED else values
 
 
 class _RowTable(Values):

@@ -73,9 +73,12 @@ def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
     elif not np.array_equal(np.asarray(memory.program.points), np.asarray(program.points)):
         memory.program, memory.anchor = program, None
     if compiled:
-        from svmqp.engine.kernel.cache import cached, cached_on_a_path
+        from svmqp.engine.kernel.cache import cached, cached_for_reuse
 
-        memory.values = (cached_on_a_path if again else cached)(memory.values, room)
+        # A path returns to the same rows often. So does a smooth loss, which leaves many of them free.
+        memory.values = (cached_for_reuse if again or program.has_smooth_loss else cached)(
+            memory.values, room
+        )
     return memory
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from svmqp.data.arrays import EPS, Indices, Matrix, Vector
+from svmqp.data.arrays import EPS, Indices, Matrix, Vector, row_blocks
 from svmqp.engine.kernel.part import Part
 from svmqp.kernels.space import Rows
 from svmqp.optimality.direction import Equalities
@@ -44,7 +44,9 @@ def _factor(K: Matrix, free: Indices) -> Matrix | None:
     """Cholesky's factor, with a ridge so small that a flat direction runs on to the next bound."""
     size = np.diag(K)[free].max()
     for ridge in (16 * EPS * np.sqrt(len(free)), 1e-11, 1e-8, 1e-5):
-        block = K.copy() if len(free) == len(K) else K[np.ix_(free, free)]
+        block = np.empty((len(free), len(free)), K.dtype)
+        for rows in row_blocks(len(free), 32 * len(K)):  # several times faster than one fancy index
+            K[free[rows]].take(free, axis=1, out=block[rows], mode="clip")
         block.flat[:: len(free) + 1] += ridge * size
         factor, failed = linalg.lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)
         if not failed:
