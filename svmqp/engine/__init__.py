@@ -31,13 +31,14 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
 
 
 def _tightened(program: Program, point: Certified, control: Control) -> Program | None:
-    """Hard constraints hold at the optimum only up to rounding, which bounds nothing. A margin is cleared by
-    lengthening w. Any other constraint is cleared by asking for a little more, at a quarter of `tol`."""
+    """A constraint holds at the optimum only up to rounding, which a high price magnifies. The certificate
+    clears a margin by lengthening w. Any other is cleared by asking for a little more, worth `tol`/4."""
     bounds, mass = point.certificate, np.abs(point.alpha).sum()
-    if bounds.upper < np.inf or control.stopped_by or not (0 < abs(bounds.lower) < np.inf and mass):
+    by_rounding = bounds.upper == np.inf or (bounds.gap > control.tol and bounds.rounding > bounds.gap / 4)
+    if not by_rounding or control.stopped_by or not (0 < abs(bounds.lower) < np.inf and mass):
         return None
-    sides = np.isinf(program.price).astype(float) - np.isinf(program.least)
-    if (program.hard and program.has_unit_margin) or not sides.any():
+    sides = (point.alpha < program.price).astype(float) - (program.least < 0)
+    if (program.has_unit_margin and program.has_hinge_loss) or program.sums_bound_alpha or not sides.any():
         return None
     return replace(
         program, linear_term=program.linear_term + sides * control.tol / 4 * abs(bounds.lower) / mass

@@ -59,6 +59,8 @@ def solve_precisely(program: Program, rough: Certified, control: Control) -> Cer
     bounds = enclose(
         bounds.lower - doubt, bounds.upper + doubt, bounds.rounding * divisor + 2 * doubt, divisor
     )
+    caution = f"α stands for w, whose scores it gives to within {distance.max():.0e} in double precision"
+    bounds = replace(bounds, assumption=caution)
     return replace(point, w=None, scores=replace(point.scores, error=error + distance), certificate=bounds)
 
 

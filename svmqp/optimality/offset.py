@@ -95,7 +95,7 @@ def _minimisers(wanted: float, count: int, breakpoints: Vector, falls: Vector, r
     guard = (count + 8) * EPS * np.sign(up)
     first, last = np.count_nonzero(down < up * (1 - guard)), np.count_nonzero(down <= up * (1 + guard))
     ends = np.concatenate([[-np.inf], breakpoints[order], [np.inf]])
-    return float(ends[min(first, len(order))]), float(ends[max(last, 1)])
+    return float(ends[min(int(first), len(order))]), float(ends[max(int(last), 1)])
 
 
 def _root_of_slope(program: Program, scores: Vector, group: int) -> float:

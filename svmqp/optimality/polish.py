@@ -40,7 +40,7 @@ def snap(program: Program, start: Certified) -> Vector:
     slopes = program.signs * (program.breakpoints(scores) - b)
     if program.diagonal_term is not None:
         slopes -= program.diagonal_term * alpha
-    unit = np.ptp(scores) + np.ptp(program.linear_term)
+    unit = float(np.ptp(scores) + np.ptp(program.linear_term))
     unit = min(unit, 1.0) if program.has_unit_margin else unit
     moved = alpha + np.minimum(program.price - program.least, np.abs(alpha).max()) * slopes / (unit or np.inf)
     return make_feasible(program, np.where(program.is_free(moved), alpha, moved))

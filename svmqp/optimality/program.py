@@ -57,10 +57,6 @@ class Program:
         return len(self.signs)
 
     @property
-    def total(self) -> float:
-        return self.sums[0]
-
-    @property
     def width(self) -> int:
         """The number of columns of the data."""
         return int(self.space.X.shape[1])
@@ -141,12 +137,13 @@ class Program:
 
     def coefficients(self, alpha: Vector) -> Vector:
         """The weight of each point in w = Σ s_k α_k φ(x_r(k))."""
-        signed = self.signs * alpha
-        return signed if self.points is None else self.per_point(signed)
+        return self.per_point(self.signs * alpha)
 
     def per_point(self, values: Vector) -> Vector:
         """The sum over each point's multipliers."""
-        return values if self.points is None else np.bincount(self.points, values, len(self.space))
+        if self.points is None:
+            return values
+        return np.asarray(np.bincount(self.points, values, len(self.space)), float)
 
     def at_multipliers(self, values: Vector) -> Vector:
         """One value per point, repeated for each of its multipliers."""

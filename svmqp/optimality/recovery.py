@@ -48,7 +48,10 @@ def textbook_value(task: Task, point: Certified) -> tuple[float, Certificate]:
     """The value and the certificate of the formulation as it is written."""
     bounds, scale = point.certificate, task.alpha_scale
     bounds = replace(
-        bounds, lower=scale * bounds.lower, upper=scale * bounds.upper, assumption=task.sample.assumption
+        bounds,
+        lower=scale * bounds.lower,
+        upper=scale * bounds.upper,
+        assumption=task.sample.assumption or bounds.assumption,
     )
     return task.form.value(scale * point.value), task.form.bounds(bounds)
 

@@ -12,9 +12,12 @@ from sklearn.svm import SVR, NuSVC
 import svmqp
 from support.wide import EPSILON, NU, VARIANTS, literal_value, wide_data, wide_program
 from svmqp import engine
+from svmqp.data.blocks import Blocks
 from svmqp.engine import kernel as working_sets
+from svmqp.engine import linear
 from svmqp.engine.control import Control
 from svmqp.kernels.gram import factor
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import certify
 from svmqp.optimality.feasible import reachable_sums
 from svmqp.optimality.offset import midpoint
@@ -150,3 +153,48 @@ def test_a_second_solve_in_the_same_space_may_change_the_diagonal_term():
     second = replace(first, diagonal_term=first.diagonal_term / 2)
     start = engine.solve(first, control).alpha
     assert engine.solve(second, control, start).value == pytest.approx(solved(second).value, rel=2e-8)
+
+
+def test_a_tube_at_a_price_that_magnifies_rounding_is_certified():
+    t = np.arange(3.0) / 1000
+    program = wide_program("epsilon_svr", LINEAR, 1000 * t[:, None], t, t, np.full(3, 1e8), epsilon=0.00025)
+    assert solved(program).value == pytest.approx(9e-6 / 32, rel=1e-8)
+
+
+class Listed(Blocks):
+    def __init__(self, parts):
+        self.parts = parts
+
+    def each(self, function, arguments, *, entries):
+        return Listed(self.gather(function, arguments))
+
+    def gather(self, function, arguments):
+        columns = [each.parts if isinstance(each, Listed) else [each] * len(self.parts) for each in arguments]
+        return list(map(function, *columns))
+
+    def deal(self, values):
+        return Listed(values)
+
+
+class InBlocks(Listed):
+    """A program cut by its points, with one small block that holds a single class."""
+
+    def __init__(self, whole, y):
+        place = np.where((np.arange(len(y)) < 20) & (y > 0), 0, 1 + (np.arange(len(y)) > len(y) / 3))
+        parts = [whole.subset(np.flatnonzero(whole.at_multipliers(place) == block)) for block in range(3)]
+        super().__init__(parts)
+        self.terms = Listed([replace(part, space=LinearSpace(part.space.X[:, :0])) for part in parts])
+        self.count = len(whole)
+        for name in ("sums", "hard", "width", "is_linear", "gap_floor"):
+            setattr(self, name, getattr(whole, name))
+
+    def __len__(self):
+        return self.count
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_blocks_give_the_optimum_of_the_whole(name):
+    X, y, t, u = wide_data(8, 1500)
+    X[:, 0] += y
+    whole = wide_program(name, LINEAR, X, y, t, u / 10)
+    assert solved(InBlocks(whole, y), linear).value == pytest.approx(solved(whole).value, rel=2e-8)

@@ -38,7 +38,7 @@ class _Hessian(Values):
 
     def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
         points, places = self._points(sources)
-        merged = weights if places is None else np.bincount(places, weights, len(points))
+        merged = weights if places is None else np.bincount(places, weights, len(points)).astype(float)
         if not merged.all():
             points, merged = points[merged != 0], merged[merged != 0]
         wanted, places = (self._attended, self._places) if targets is self._rows else self._points(targets)

@@ -54,7 +54,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
         return _finished(program, _Rounds(program, whole, ascent, memory).run(), control)
 
 
-def _threads(compiled: bool) -> AbstractContextManager[None]:
+def _threads(compiled: bool) -> AbstractContextManager[object]:
     if not compiled:
         return nullcontext()
     from svmqp.kernels.compiled.threads import team

@@ -53,7 +53,11 @@ class Part:
 
     def take(self, places: Indices) -> "Part":
         return Part(
-            *(vector[places] for vector in (self.rows, self.beta, self.low, self.high, self.slopes)),
+            self.rows[places],
+            self.beta[places],
+            self.low[places],
+            self.high[places],
+            self.slopes[places],
             groups=None if self.groups is None else self.groups[places],
             diagonal_term=None if self.diagonal_term is None else self.diagonal_term[places],
         )

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from svmqp.data.arrays import EPS, Vector
+from svmqp.data.arrays import EPS
 from svmqp.data.blocks import add_up
 from svmqp.optimality.program import Program
 
@@ -36,7 +37,7 @@ def traits_of(program: Program) -> Traits:
     )
 
 
-def _sums(block: Program) -> tuple[float | Vector, ...]:
+def _sums(block: Program) -> tuple[ArrayLike, ...]:
     limits = block.offset_of(np.abs(block.sums))
     signs = [block.signs[members] for members in block.members]
     return (

@@ -34,8 +34,7 @@ class SpreadProgram(DaskBlocks):
         self.terms = each(_terms, terms_and_floors)
         rows, floors = zip(*gather(_count_and_floor, terms_and_floors), strict=True)
         self.rows, self.gap_floor = sum(rows), min(filter(None, floors), default=0.0)
-        self.width, self.hard, self.total = outline.program.width, outline.program.hard, outline.program.total
-        self.sums = outline.program.sums
+        self.width, self.hard, self.sums = outline.program.width, outline.program.hard, outline.program.sums
 
     def __len__(self) -> int:
         return int(self.rows)
