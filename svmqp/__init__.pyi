@@ -4,6 +4,8 @@ from . import errors as errors
 from . import estimators as estimators
 from . import kernels as kernels
 from .checker.audit import audit as audit
+from .checker.derivation import Derivation as Derivation
+from .checker.derivation import derive as derive
 from .checker.equivalence import check_equivalence as check_equivalence
 from .checker.kkt import check_kkt as check_kkt
 from .checker.misstatements import refute as refute

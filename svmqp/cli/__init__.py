@@ -13,6 +13,7 @@ from svmqp import __version__
 from svmqp.cli.audit import audit
 from svmqp.cli.catalogue import list_formulations, show
 from svmqp.cli.check import check
+from svmqp.cli.derive import derive
 from svmqp.cli.option_groups import Command
 from svmqp.cli.output import reporting_errors
 from svmqp.cli.predict import predict
@@ -26,6 +27,7 @@ COMMANDS: dict[str, Command] = {
     "show": show,
     "solve": solve,
     "verify": verify,
+    "derive": derive,
     "check": check,
     "refute": refute,
     "audit": audit,

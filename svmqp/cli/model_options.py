@@ -72,7 +72,7 @@ def model_keywords(model: Options) -> Options:
     parameters = {name: keywords.pop(flag) for flag, name in _KERNEL_FLAGS.items() if flag in keywords}
     if "params" in keywords:
         keywords["params"] = {
-            name: _parameter(text) for name, text in named_texts(keywords["params"]).items()
+            name: read_parameter(text) for name, text in named_texts(keywords["params"]).items()
         }
     if "c" in parameters and "kernel" not in keywords:
         raise InputError("--c is the polynomial kernel's constant. The penalty on slack is --C, in capitals.")
@@ -93,7 +93,7 @@ def named_texts(settings: list[str]) -> dict[str, str]:
     return texts
 
 
-def _parameter(text: str) -> object:
+def read_parameter(text: str) -> object:
     """A whole number stays an int, as it may count something. What is no number stays text."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"

@@ -11,13 +11,15 @@ Number = Fraction | int
 
 
 class Poly:
-    """Σ coefficient × monomial. Terms keep the order in which they were written, for printing."""
+    """Σ coefficient × monomial."""
 
     def __init__(self, terms: Iterable[tuple[Monomial, Number]] = ()) -> None:
-        collected: dict[Monomial, Fraction] = {}
-        for monomial, coefficient in terms:
-            collected[monomial] = collected.get(monomial, Fraction(0)) + coefficient
-        self.terms = {monomial: value for monomial, value in collected.items() if value}
+        self.terms: dict[Monomial, Fraction] = {}
+        for monomial, value in terms:
+            if monomial in self.terms:
+                value += self.terms.pop(monomial)
+            if value:
+                self.terms[monomial] = value if type(value) is Fraction else Fraction(value)
 
     @staticmethod
     def of(value: "Poly | Symbol | Number") -> "Poly":
@@ -29,7 +31,9 @@ class Poly:
     def term(factors: Iterable[Factor], times: Number = 1, summed: Iterable[str] | None = None) -> "Poly":
         factors = tuple(factors)
         over = tuple(summed_in(factors) if summed is None else summed)
-        return Poly((monomial, times * count) for monomial, count in canonical(factors, over))
+        return Poly(
+            (monomial, times if count == 1 else times * count) for monomial, count in canonical(factors, over)
+        )
 
     @cached_property
     def key(self) -> str:
@@ -42,7 +46,7 @@ class Poly:
         return isinstance(other, Poly) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return hash(frozenset(self.terms))
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -126,6 +130,8 @@ class Poly:
             return rebuilt if value is None else value
 
         values = {s: changed(s) for s in {factor.symbol for monomial in self.terms for factor in monomial}}
+        if all(value is None for value in values.values()):
+            return self
         results = []
         for monomial, coefficient in self.terms.items():
             opened = {index: f"{kind_of(index)}_{index[1:]}" for index in summed_in(monomial)}

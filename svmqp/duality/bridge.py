@@ -13,7 +13,7 @@ from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.evaluation import Values
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.problem import Bound, OutsideClassError, Problem
-from svmqp.duality.reading.function import Params, Reading, is_vector, read, sample, with_defaults
+from svmqp.duality.reading.function import Params, Reading, read, sample, with_defaults
 from svmqp.duality.shape import Shape, shape_of
 from svmqp.duality.units import MisfitError
 from svmqp.formulations.declaration import Declaration
@@ -63,7 +63,7 @@ class Analysis:
         if not self.reading.agrees(self.params, _sizes_like(self.reading, X, y)):
             return "The function builds another problem for data of this size than for a small sample."
         values = Values(X, y, self.params)
-        if any(eval(test, {"np": np, **values.data}) != met for test, met in self.reading.guards.items()):
+        if not self.reading.passes_guards(values):
             return "The function chooses its problem by the values of the data."
         try:
             derived, bounds = _without_bounds(self.reading.problem, self.reading.taken, pinned)
@@ -80,7 +80,7 @@ def analyse(primal: Primal, task: str, params: Params) -> Analysis:
     params = with_defaults(user, params)
     kept = _readings(primal) if isinstance(primal, Hashable) else []
     for reading in list(kept):
-        if reading.task == task and _covers(reading, params) and reading.agrees(params):
+        if reading.task == task and reading.covers(params) and reading.agrees(params):
             return Analysis(params, tuple(unknown.name for unknown in reading.unknowns), reading)
     try:
         reading = read(user, task, params)
@@ -98,20 +98,6 @@ def _variable_names(user: UserFunction, task: str, params: Params) -> tuple[str,
 def _readings(primal: Primal) -> list[Reading]:
     """The list in which this function's readings are kept."""
     return []
-
-
-def _covers(reading: Reading, params: Params) -> bool:
-    """Whether the symbols have the kinds and the signs that the derivation assumes."""
-    for symbol in reading.problem.having("data"):
-        if symbol.name in params and not symbol.args:
-            value = params[symbol.name]
-            if not isinstance(value, int | float | np.number | np.ndarray) or is_vector(value) != bool(
-                symbol.axes
-            ):
-                return False
-            if symbol.sign and not (np.min(value) >= 0 if symbol.axes else value > 0):
-                return False
-    return all(np.array_equal(params.get(name), value) for name, value in reading.fixed.items())  # type: ignore[arg-type]
 
 
 def _sizes_like(reading: Reading, X: Matrix, y: Vector | None) -> tuple[tuple[int, int, int], ...]:
@@ -147,6 +133,8 @@ def from_declare(declare: Callable[..., Declaration]) -> Primal:
         given = params | {"X": X, "y": y}
         if "squared_norms" in names:
             given["squared_norms"] = (X * X).sum(axis=1)
+        if "K" in names:
+            given["K"] = X @ X.T
         return declare(**{name: given[name] for name in names})
 
     return primal

@@ -155,3 +155,9 @@ def _divided_by(poly: Poly, symbol: Symbol) -> Poly:
 
 def bracketed(poly: Poly) -> Poly:
     return group(poly) if len(poly.terms) > 1 else poly
+
+
+def is_curved(poly: Poly) -> bool:
+    """Whether it holds a square, a norm or a maximum of an unknown."""
+    unknown = [factor for monomial in poly.terms for factor in monomial if not factor.symbol.is_data]
+    return any(not factor.symbol.is_plain or factor.power != 1 for factor in unknown)

@@ -102,10 +102,13 @@ def _direction(g: Poly) -> Fraction:
 def _terms(problem: Problem, names: Names) -> tuple[Term, ...]:
     """The names are the textbook's: α for the margins, β for ξ ≥ 0, and a star for a second of its kind."""
 
-    def rank(constraint: Constraint) -> tuple[bool, int, bool]:
+    def holds_vector(constraint: Constraint) -> bool:
+        return any(symbol.axes == "k" for symbol in constraint.unknowns)
+
+    def rank(constraint: Constraint) -> tuple[bool, bool, int, bool]:
         is_bound = constraint.bound is not None
         upward = not constraint.equality and not is_bound and _direction(constraint.poly) > 0
-        return is_bound, ("i", "", "k").index(constraint.poly.axes), upward
+        return is_bound, not holds_vector(constraint), ("i", "", "k").index(constraint.poly.axes), upward
 
     terms = []
     for constraint in sorted(problem.constraints, key=rank):
@@ -113,6 +116,7 @@ def _terms(problem: Problem, names: Names) -> tuple[Term, ...]:
         if constraint.equality and _direction(g) > 0:
             g = constraint.right - constraint.left  # so that w is a sum with plus signs
         wanted = ("beta", "beta_star") if constraint.bound else ("alpha", "alpha_star")
-        name = names.fresh(*wanted, *_SPARE) if axes == "i" else names.fresh(*_SPARE)
+        is_usual = axes == "i" and (constraint.bound or holds_vector(constraint) or not terms)
+        name = names.fresh(*wanted, *_SPARE) if is_usual else names.fresh(*_SPARE)
         terms.append(Term(Symbol(name, "multiplier", axes, int(not constraint.equality)), g, constraint))
     return tuple(terms)

@@ -8,7 +8,11 @@ from svmqp.duality.functions import inverse, sign_of
 from svmqp.duality.symbols import Symbol
 from svmqp.errors import InputError
 
-RESERVED = frozenset({"X", "y", "m", "d", "m_pos", "cp", "np"})
+RESERVED = frozenset({"X", "y", "m", "d", "m_pos", "cp", "np", "objective", "constraints", "sum", "max"})
+_SPELLINGS = dict.fromkeys(("lam", "lamb", "lambd", "lamda", "lmbda", "lmbd", "λ"), "lambda") | {
+    "eps": "epsilon"
+}
+_SPELLINGS |= {"α": "alpha", "β": "beta", "γ": "gamma", "ξ": "xi", "ksi": "xi", "μ": "mu", "η": "eta"}
 
 
 class OutsideClassError(InputError):
@@ -81,13 +85,18 @@ class Problem:
     @property
     def variables(self) -> list[Symbol]:
         """Vectors of features, then numbers, then one for each point: w, b, ξ."""
-        return sorted(self.having("variable"), key=lambda symbol: ("k", "", "i").index(symbol.axes))
+        return sorted(self.having("variable"), key=lambda s: (("k", "", "i").index(s.axes), s.name != "b"))
 
     def map(self, change: Callable[[Poly], Poly]) -> "Problem":
         return Problem(self.minimises, change(self.objective), tuple(c.map(change) for c in self.constraints))
 
     def substitute(self, values: dict[Symbol, Poly]) -> "Problem":
         return self.map(lambda poly: poly.substitute(values))
+
+
+def spoken(name: str) -> str:
+    """The letter that a name stands for, so that two spellings of λ count as one."""
+    return _SPELLINGS.get(name, name.strip("_") or name)
 
 
 class Names:
@@ -98,6 +107,6 @@ class Names:
 
     def fresh(self, *wanted: str) -> str:
         numbered = (f"{wanted[0]}{number}" for number in range(2, len(self.taken) + 3))
-        name = next(name for name in (*wanted, *numbered) if name not in self.taken)
+        name = next(name for name in (*wanted, *numbered) if spoken(name) not in map(spoken, self.taken))
         self.taken.add(name)
         return name

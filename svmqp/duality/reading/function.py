@@ -35,10 +35,37 @@ class Reading:
     task: str
     problem: Problem
     unknowns: list[Unknown]
+    parameters: tuple[str, ...]
     fixed: dict[str, object]  # the parameters that were read as their values, not as symbols
     guards: dict[str, bool]  # source of the tests that steered the function, with their outcomes
     taken: frozenset[str]  # every name in use
     looped: bool
+
+    @property
+    def numbers(self) -> list[str]:
+        """The parameters that are symbols for one number."""
+        vectors = {symbol.name for symbol in self.problem.having("data") if symbol.axes}
+        return [name for name in self.parameters if name not in self.fixed and name not in vectors]
+
+    def scaled(self, params: Params, factor: float) -> Params:
+        return {**params} | {name: factor * params[name] for name in self.numbers}  # type: ignore[operator]
+
+    def covers(self, params: Params) -> bool:
+        """Whether these values have the kinds and the signs that were assumed, and pass the same tests."""
+        for symbol in self.problem.having("data"):
+            if symbol.name in params and symbol.name not in self.fixed:
+                value = params[symbol.name]
+                if not isinstance(value, Real | np.ndarray) or is_vector(value) != bool(symbol.axes):
+                    return False
+                if symbol.sign and not (np.min(value) >= 0 if symbol.axes else value > 0):
+                    return False
+        if not all(np.array_equal(params.get(name), value) for name, value in self.fixed.items()):  # type: ignore[arg-type]
+            return False
+        trial = sample(self.task, params, _COMPARED_SIZES[0], np.random.default_rng(1))
+        return self.passes_guards(Values(trial.X, trial.y, trial.params))
+
+    def passes_guards(self, values: Values) -> bool:
+        return all(eval(test, {"np": np, **values.data}) == met for test, met in self.guards.items())
 
     def agrees(self, params: Params, sizes: tuple[Size, ...] = _COMPARED_SIZES) -> bool:
         """Whether ordinary calls give the same objective and constraints, at random points."""
@@ -106,7 +133,8 @@ def sample(task: str, params: Params, size: Size, rng: np.random.Generator) -> T
 
 def with_defaults(user: UserFunction, params: Params) -> dict[str, object]:
     defaults = {name: item.default for name, item in user.keywords.items() if item.default is not item.empty}
-    return defaults | {name: value for name, value in params.items() if user.takes(name)}
+    given = defaults | {name: value for name, value in params.items() if user.takes(name)}
+    return {name: given[name] for name in (*user.keywords, *given) if name in given}
 
 
 def read(user: UserFunction, task: str, params: Params) -> Reading:
@@ -126,7 +154,7 @@ def read(user: UserFunction, task: str, params: Params) -> Reading:
                 break
             except InputError:
                 continue  # the function needs a real number where it was given a stand-in
-            if reading.agrees(params):
+            if reading.covers(params) and reading.agrees(params) and _holds_nearby(reading, params):
                 return reading
     if refusal is None:
         raise OutsideClassError(
@@ -139,6 +167,15 @@ def read(user: UserFunction, task: str, params: Params) -> Reading:
         except OutsideClassError as error:
             place = place_of(error.node, origins, user.file) or user.label
     raise OutsideClassError(f"{place}: the {user.role} {refusal[0]}{'.' * (str(refusal[0])[-1] != '?')}")
+
+
+def _holds_nearby(reading: Reading, params: Params) -> bool:
+    """CVXPY rounds p = 0.9999 to 1, so a parameter can steer the function and leave no trace."""
+    moved = reading.scaled(params, 0.83)
+    try:
+        return not reading.numbers or not reading.covers(moved) or reading.agrees(moved, _COMPARED_SIZES[:1])
+    except InputError:
+        return {*reading.numbers} <= {symbol.name for symbol in reading.problem.symbols}
 
 
 def _trace(
@@ -178,4 +215,6 @@ def _trace(
     names.taken |= {symbol.name for symbol in problem.symbols}
     fixed = {name: value for name, value in params.items() if name not in symbolic}
     looped = max(len(result.constraints), ledger.marks - marks) >= size[0] + size[1]
-    return Reading(user, task, problem, unknowns, fixed, ledger.guards, frozenset(names.taken), looped)
+    return Reading(
+        user, task, problem, unknowns, tuple(params), fixed, ledger.guards, frozenset(names.taken), looped
+    )

@@ -84,6 +84,7 @@ RULES: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def abbreviated(tensor: Tensor, name: str) -> Tensor:
-    """A positive vector, under a name of its own."""
-    return Tensor(Poly.of(Symbol(name, axes="i", sign=1, args=(tensor.poly,))), tensor.axes)
+def abbreviated(tensor: Tensor, name: str, code: str = "") -> Tensor:
+    """A positive vector, under a name of its own. It is defined by `code`, or else by its formula."""
+    symbol = Symbol(name, axes="i", sign=1, args=() if code else (tensor.poly,), code=code)
+    return Tensor(Poly.of(symbol), tensor.axes)

@@ -213,10 +213,12 @@ def read_keys(key: object, shape: tuple[int, ...], ledger: Ledger) -> list[int |
     return keys
 
 
-def named(vector: Array, name: str) -> Array:
+def named(vector: Array, name: str, by_code: bool = False) -> Array:
     """A positive vector that a derivation shows as `name`, with its definition beside it."""
     if isinstance(vector, Traced) and vector.form is not None:
         # Its own last digits, so that it is not taken for the formula that it abbreviates.
         value = vector.value * (1 + 2.0**-50 * (1 + np.arange(len(vector))))
-        return Traced(vector.ledger, value, abbreviated(vector.form, name), vector.code)
+        return Traced(
+            vector.ledger, value, abbreviated(vector.form, name, (vector.code or "") * by_code), vector.code
+        )
     return vector

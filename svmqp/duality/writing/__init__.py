@@ -1,0 +1,1 @@
+"""A derivation for people: formulas, sentences and CVXPY source."""

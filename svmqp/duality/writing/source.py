@@ -1,0 +1,176 @@
+"""The dual and the recovery rule as Python that needs only CVXPY and NumPy."""
+
+import json
+import re
+
+import numpy as np
+
+from svmqp.duality.algebra import Poly
+from svmqp.duality.derived import Derived
+from svmqp.duality.dual import least_point
+from svmqp.duality.functions import class_values
+from svmqp.duality.problem import Names
+from svmqp.duality.reading.function import Reading
+from svmqp.duality.reading.whole import Unknown
+from svmqp.duality.symbols import LABEL, Symbol, summed_in
+from svmqp.duality.writing.arranging import solved_sides
+from svmqp.duality.writing.code import Coder
+
+_NUMPY = Coder(frozenset())
+_SHAPES = {"": "", "i": "m, ", "k": "d, ", "ik": "(m, d), "}
+_RELATIONS = {"=": "==", "≤": "<=", "≥": ">="}
+_WIDTH = 106
+
+
+def source_of(derived: Derived, reading: Reading) -> str:
+    multipliers = [symbol.name for symbol in derived.dual.multipliers]
+    head = "import cvxpy as cp\nimport numpy as np\n" + f'\ntask = "{reading.task}"\n'
+    dual = _function("dual", [], _dual(derived), derived, reading)
+    recover = _function("recover", multipliers, _recover(derived, reading), derived, reading)
+    return f"{head}\n\n{dual}\n\n{recover}"
+
+
+def literal(value: object) -> str | None:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not np.isfinite(value):
+        return f'float("{value}")'
+    return repr(value) if value is None or isinstance(value, bool | int | float | str) else None
+
+
+def _function(name: str, first: list[str], body: list[str], derived: Derived, reading: Reading) -> str:
+    keywords = reading.user.keywords
+    defaults = {
+        key: literal(item.default) for key, item in keywords.items() if item.default is not item.empty
+    }
+    defaults |= {key: literal(value) or "None" for key, value in reading.fixed.items()}
+    required = [key for key in reading.parameters if not defaults.get(key)]
+    optional = [f"{key}={defaults[key]}" for key in reading.parameters if defaults.get(key)]
+    for symbol in derived.primal.having("data"):  # outermost first, so each goes above those that use it
+        if (line := _definition(symbol)) and _mentions([*body], symbol.name):
+            body = [line, *body]
+    tests = [code if met else f"not {code}" for code, met in reading.guards.items()]
+    if tests:
+        message = "The primal takes another branch for these values, so its dual must be derived again."
+        body = [f"if not ({' and '.join(tests)}):", f'    raise ValueError("{message}")', *body]
+    if _mentions(body, "m") or _mentions(body, "d"):
+        body = ["m, d = X.shape" if _mentions(body, "d") else "m = X.shape[0]", *body]
+    for key, value in reading.fixed.items():
+        if written := literal(value):
+            message = f"This dual was derived for {key}={written}."
+            body = [
+                f"if {key} {'is not' if value is None else '!='} {written}:",
+                f"    raise ValueError({message!r})",
+                *body,
+            ]
+    lines = [f"def {name}({', '.join(['X', 'y', *first, *required, *optional])}):", *body]
+    return "\n    ".join(lines) + "\n"
+
+
+def _mentions(lines: list[str], name: str) -> bool:
+    return any(re.search(rf"(?<![\w.]){re.escape(name)}\b", line.split("#")[0]) for line in lines)
+
+
+def _definition(symbol: Symbol) -> str:
+    if symbol.code and symbol != LABEL:
+        flat = symbol.axes and re.search("None|keepdims|reshape|expand_dims", symbol.code)
+        return f"{symbol.name} = {f'np.ravel({symbol.code})' if flat else symbol.code}"
+    if not symbol.args:
+        return ""
+    if values := class_values(symbol.args[0]):
+        return f"{symbol.name} = np.where(y > 0, {_NUMPY(values[0]).text}, {_NUMPY(values[1]).text})"
+    code = _NUMPY(symbol.args[0])
+    return f"{symbol.name} = {code.text if code.axes else f'np.full(m, {code.text})'}"
+
+
+def _listed(start: str, items: list[str], ends: str = "[]") -> list[str]:
+    line = f"{start}{ends[0]}{', '.join(items)}{ends[1]}"
+    return [line] if len(line) <= _WIDTH else [start + ends[0], *(f"    {item}," for item in items), ends[1]]
+
+
+def _declared(symbol: Symbol) -> str:
+    return f'{symbol.name} = cp.Variable({_SHAPES[symbol.axes]}name="{symbol.name}")'
+
+
+def _dual(derived: Derived) -> list[str]:
+    problem, code = derived.problem, Coder(frozenset(derived.dual.multipliers))
+    ordered = sorted(problem.constraints, key=lambda c: (not c.poly.free, c.equality, *map(repr, c.unknowns)))
+    relations = (solved_sides(constraint) for constraint in ordered)
+    constraints = [
+        f"{code(left).text} {_RELATIONS[sign]} {code(right).text}" for left, sign, right in relations
+    ]
+    return [
+        *map(_declared, derived.dual.multipliers),
+        f"objective = cp.{'Minimize' if problem.minimises else 'Maximize'}({code(problem.objective).text})",
+        *_listed("constraints = ", constraints),
+        "return cp.Problem(objective, constraints)",
+    ]
+
+
+def closed_forms(derived: Derived) -> dict[Symbol, Poly]:
+    """The variables that stationarity gives. Not w = v/(2γ), because one multiplier γ can well be 0."""
+    return {
+        item.variable: least_point(item)
+        for item in derived.dual.squares
+        if item.curvature.is_data or all(map(summed_in, item.curvature.terms))
+    }
+
+
+def _recover(derived: Derived, reading: Reading) -> list[str]:
+    known = closed_forms(derived)
+    lines = [f"{symbol.name} = {_NUMPY(value).text}" for symbol, value in known.items()]
+    unknown = [symbol for symbol in derived.lagrangian.problem.variables if symbol not in known]
+    if unknown:
+        lines += _by_slackness(derived, unknown, Names({*reading.taken, *(s.name for s in unknown)}))
+    items = [f"{json.dumps(u.name)}: {_entries(u, u.symbol in unknown)}" for u in reading.unknowns]
+    return lines + _listed("return ", items, "{}")
+
+
+def _entries(unknown: Unknown, solved: bool) -> str:
+    code = unknown.symbol.name + ".value" * solved
+    code += "[y > 0]" if "i+" in unknown.axes else "[y < 0]" if "i-" in unknown.axes else ""
+    shape = tuple(1 if axis == "1" else -1 for axis in unknown.axes)
+    return f"np.reshape({code}, {shape})" if 1 in shape else code
+
+
+def _by_slackness(derived: Derived, unknown: list[Symbol], names: Names) -> list[str]:
+    """A small problem whose value is 0 exactly where complementary slackness and the constraints hold."""
+    dual, lagrangian = derived.dual, derived.lagrangian
+    norms = [term for term in lagrangian.norms if {*term.norm.within} & {*unknown}]
+    sizes = {term.norm: Symbol(names.fresh("size"), "variable", term.norm.axes) for term in norms}
+    code, lengths = Coder(frozenset([*unknown, *sizes.values()])), {n: Poly.of(s) for n, s in sizes.items()}
+    pairs, zeros, limits = [], [], []
+    for term in lagrangian.terms:
+        g = term.g.substitute(lengths)
+        if not code(g).live:
+            continue
+        curved = any(
+            f.symbol.role == "square" or f.power == 2
+            for m in g.terms
+            for f in m
+            if {*f.symbol.within} & {*unknown}
+        )
+        if curved or term.constraint.equality:
+            zeros.append(f"cp.pos({code(g).text})" if curved else code(g).text)
+        else:
+            pairs.append(
+                f"({_NUMPY(Poly.of(term.multiplier).substitute(dual.eliminated)).text}, {code(g).text})"
+            )
+    for norm in norms:
+        zeros.append(code((norm.weight * sizes[norm.norm] - norm.pairing).substitute(dual.eliminated)).text)
+        limits.append(f"{code(Poly.of(norm.norm)).text} <= {sizes[norm.norm].name}")
+    zeros += [code(s.curvature * s.variable + s.slope).text for s in dual.squares if s.variable in unknown]
+    conditions, largest, error, others = (names.fresh(n) for n in ("conditions", "largest", "error", "zeros"))
+    lines = [*map(_declared, [*unknown, *sizes.values()])]
+    if pairs:
+        lines += [
+            "# Complementary slackness: g <= 0 for each pair (a, g), and g = 0 wherever a > 0.",
+            *_listed(f"{conditions} = ", pairs),
+            f"{largest} = max(np.max(a) for a, g in {conditions}) or 1",
+            f"{error} = sum(cp.sum(cp.pos(g) + cp.abs(cp.multiply(a / {largest}, g))) for a, g in "
+            f"{conditions})",
+        ]
+    if zeros:
+        lines += ["# These must be 0 at an optimum.", *_listed(f"{others} = ", zeros)]
+        lines += [f"{error} {'+=' if pairs else '='} sum(cp.norm1(g) for g in {others})"]
+    bounds = f", [{', '.join(limits)}]" if limits else ""
+    return [*lines, f'cp.Problem(cp.Minimize({error}){bounds}).solve(solver="CLARABEL")']

@@ -1,0 +1,28 @@
+"""The steps of a derivation, in the order of a lecture."""
+
+from svmqp.duality.derived import Derived
+from svmqp.duality.reading.function import Reading
+from svmqp.duality.writing import from_the_dual, to_the_dual, with_a_kernel
+from svmqp.duality.writing.formulas import Printer
+from svmqp.duality.writing.layout import Step, as_text
+from svmqp.duality.writing.writer import Writer
+
+_STEPS = {
+    "Primal": to_the_dual.primal,
+    "Slack variables": to_the_dual.slack_variables,
+    "Lagrangian": to_the_dual.lagrangian,
+    "Stationarity": to_the_dual.stationarity,
+    "Substitution": to_the_dual.substitution,
+    "Elimination": to_the_dual.elimination,
+    "Dual": from_the_dual.dual,
+    "Complementary slackness": from_the_dual.complementary_slackness,
+    "Recovery": from_the_dual.recovery,
+    "Kernel": with_a_kernel.kernel,
+}
+
+
+def steps_of(derived: Derived, reading: Reading) -> list[Step]:
+    """A step that has nothing to do is left out."""
+    text, latex = (Writer(derived, reading, Printer(typeset)) for typeset in (False, True))
+    steps = (Step(title, as_text([*write(text)]), [*write(latex)]) for title, write in _STEPS.items())
+    return [step for step in steps if step.blocks]

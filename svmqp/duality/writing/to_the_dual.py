@@ -1,0 +1,250 @@
+"""The steps from the primal to the dual. Each says why it is allowed."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fractions import Fraction
+
+from svmqp.duality.algebra import ZERO, Poly
+from svmqp.duality.dual import least_point, least_value
+from svmqp.duality.elimination import Move
+from svmqp.duality.functions import bracketed, class_values, content
+from svmqp.duality.lagrangian import Stationary
+from svmqp.duality.problem import Constraint, Names
+from svmqp.duality.symbols import LABEL, POSITIVES, Symbol
+from svmqp.duality.writing.arranging import held, with_factor_out
+from svmqp.duality.writing.layout import Block, Row, verbatim
+from svmqp.duality.writing.source import literal
+from svmqp.duality.writing.writer import Writer, listed
+
+_DATA = {
+    "classification": ", and their labels $y_i = ±1$",
+    "regression": ", and their targets $y_i$, which are real numbers",
+    "unlabelled": "",
+}
+
+
+def primal(w: Writer) -> Iterator[Block]:
+    problem, reading = w.derived.primal, w.reading
+    kinds = {"k": "the vector", "": "the number", "i": "one"}
+    variables = [
+        f"{kind}{'s' * (len(found) > 1 and axes != 'i')} {listed(found)}{' for each point' * (axes == 'i')}"
+        for axes, kind in kinds.items()
+        if (found := [w.inline(symbol) for symbol in problem.variables if symbol.axes == axes])
+    ]
+    yield (
+        f"The data are $m$ points $x_i$, each with $d$ features{_DATA[reading.task]}. The problem chooses "
+        f"{listed(variables)}."
+    )
+    yield w.problem(problem)
+    data = problem.having("data")
+    sentences = [text for symbol in data if (text := _definition(w, symbol))]
+    given = [symbol for name in reading.parameters for symbol in data if symbol.name == name and symbol.sign]
+    if given:
+        signs = listed(f"${w.show(Poly.of(symbol))} > 0$" for symbol in given)
+        sentences.append(f"The derivation assumes {signs}.")
+    fixed = [
+        f"{name}={text}"
+        for name, value in reading.fixed.items()
+        if (text := literal(value)) != "None" and text
+    ]
+    tests = [code if met else f"not {code}" for code, met in reading.guards.items()]
+    if fixed or tests:
+        sentences.append(f"It covers the case {listed(map(verbatim, fixed + tests))}.")
+    if any(symbol.role == "max" and symbol.args[1:] == (ZERO,) for symbol in problem.symbols):
+        sentences.append(f"${'[a]_+' if w.show.latex else '[a]₊'}$ means ${w.show.word('max')}(a, 0)$.")
+    if sentences:
+        yield " ".join(sentences)
+
+
+def _definition(w: Writer, symbol: Symbol) -> str:
+    name = w.show(Poly.of(symbol))
+    if symbol == POSITIVES:
+        return f"${name}$ is the number of points with $y_i = +1$."
+    if symbol.code and symbol != LABEL:
+        how = f": {verbatim(symbol.code)}" if len(symbol.code) < 70 else ""
+        return f"${name}$ is a number that is computed from the data{how}."
+    if values := symbol.args and class_values(symbol.args[0]):
+        first, second = (f"${name} = {w.show(value)}$" for value in values)
+        return f"Here {first} if $y_i = +1$, and {second} if $y_i = −1$."
+    return f"Here ${name} = {w.show(symbol.args[0])}$." if symbol.args else ""
+
+
+def slack_variables(w: Writer) -> Iterator[Block]:
+    if not w.derived.rewrites:
+        return
+    sentences = []
+    for rewrite in w.derived.rewrites:
+        old, new = w.inline(rewrite.replaced), w.inline(rewrite.variable or ZERO)
+        sentences.append(
+            {
+                "slack": f"Replace {old} by a new variable {new} that must be at least as large. A larger "
+                f"{new} never helps, so the optimal value is the same.",
+                "split": "A maximum is at most a number exactly when each of its terms is.",
+                "huber": "The Huber loss of $a$ with width $M$ is the least value of $(a − q)² + 2M|q|$ "
+                "over "
+                f"$q$, so {old} brings in a new variable {new}.",
+                "residual": f"Give {old} the name {new}, so that its square holds one variable only.",
+            }[rewrite.kind]
+        )
+    yield " ".join(dict.fromkeys(sentences)) + " The problem becomes:"
+    yield w.problem(w.derived.lagrangian.problem)
+
+
+def lagrangian(w: Writer) -> Iterator[Block]:
+    found = w.derived.lagrangian
+    problem, terms = found.problem, found.terms
+    opening = "" if problem.minimises else "To maximise a function is to minimise its negative. "
+    if terms:
+        forms = listed(dict.fromkeys("$h = 0$" if t.constraint.equality else "$g ≤ 0$" for t in terms))
+        yield f"{opening}Write each constraint as {forms.replace(' and ', ' or ')}, and give it a multiplier:"
+        rows = []
+        for term in terms:
+            name, equality = w.show.by_coordinate(Poly.of(term.multiplier)), term.constraint.equality
+            label = (
+                f"{name} {w.words(' of any sign' if w.show.latex else 'of any sign')}"
+                if equality
+                else f"{name} ≥ 0"
+            )
+            rows.append(
+                Row(w.show.by_coordinate(term.g), "= 0" if equality else "≤ 0", w.words("with ") + label)
+            )
+        yield rows
+        yield "The Lagrangian is the objective plus each multiplier times its constraint:"
+    else:
+        yield f"{opening}There is no constraint, so the Lagrangian is the objective:"
+    products = ((bracketed(t.g) * t.multiplier).sum(*t.multiplier.indices) for t in terms)
+    yield [Row("L", "= " + w.show(problem.cost, *products))]
+    for term in found.norms:
+        weight = w.show(held(term.weight) * term.norm)
+        pairing = w.show((bracketed(term.norm.args[0]) * term.z).sum(f"{term.norm.over}0"))
+        yield (
+            f"A norm has no derivative at 0, so use its dual norm: ${weight}$ is the largest value of "
+            f"${pairing}$ over all {w.inline(term.z)} with ${w.constraint(term.limit)}$. Put ${pairing}$ in "
+            f"its place in $L$, and treat {w.inline(term.z)} as one more multiplier with that limit."
+        )
+    yield (
+        "At a feasible point, $L$ is at most the objective. So for any such multipliers, the minimum of $L$ "
+        "over the variables is a lower bound on the optimal value. The dual looks for the best such bound."
+    )
+
+
+def stationarity(w: Writer) -> Iterator[Block]:
+    items = [item for item in w.derived.lagrangian.stationary if item.slope or item.curvature]
+    yield "$L$ is convex in the variables, so it is least where its derivatives are 0:"
+    rows = []
+    for item in items:
+        name, slope = w.show(Poly.of(item.variable)), w.show(item.curvature * item.variable, item.slope)
+        result = w.constraint(Constraint(item.slope, ZERO, True)) if item.slope else ""
+        result = f"{name} = {w.show(with_factor_out(least_point(item)))}" if item.curvature else result
+        head = rf"\frac{{∂L}}{{∂{name}}}" if w.show.latex else f"∂L/∂{name}"
+        rows.append(Row(head, f"= {slope} = 0", (r"⇒\quad " if w.show.latex else "⇒  ") + result))
+    yield rows
+    if linear := [w.inline(item.variable) for item in items if not item.curvature]:
+        many = len(linear) > 1
+        yield (
+            f"$L$ is linear in {listed(linear)}. Unless "
+            f"{'their conditions hold' if many else 'its condition holds'}"
+            ", the minimum of $L$ is $−∞$. So "
+            f"{'these become constraints' if many else 'this becomes a constraint'}"
+            " of the dual."
+        )
+
+
+def substitution(w: Writer) -> Iterator[Block]:
+    found = w.derived.lagrangian
+    items, shorthand = _with_shorthand(w)
+    squared, linear = (
+        [item for item in items if item.curvature],
+        [item for item in items if not item.curvature],
+    )
+
+    def own(item: Stationary, poly: Poly) -> Poly:
+        return (poly * item.variable).sum(*item.variable.indices)
+
+    grouped = [
+        own(item, part)
+        for item in items
+        for part in (held(item.curvature) * item.variable * Fraction(1, 2), held(item.slope))
+    ]
+    yield f"{shorthand}Group the terms of $L$ by variable:"
+    yield [Row("L", "= " + w.show(*grouped, found.rest))]
+    sentences = []
+    if names := [w.inline(item.variable) for item in linear if item.slope]:
+        sentences.append(f"By stationarity, the terms in {listed(names)} are 0.")
+    if squared:
+        points = (w.relation(Poly.of(s.variable), "=", with_factor_out(least_point(s))) for s in squared)
+        sentences.append(f"Put in {listed(f'${point}$' for point in points)}:")
+    yield " ".join(sentences) if squared else f"{sentences[0]} What is left is:"
+    values = [least_value(item) for item in squared]
+    rows = [Row("L", "= " + w.show(*(value * times for value in values for times in (-1, 2)), found.rest))]
+    yield rows + [Row("", "= " + w.show(found.rest, *values))] * any(values)
+
+
+def _with_shorthand(w: Writer) -> tuple[list[Stationary], str]:
+    """The sum that w equals is called v."""
+    items = list(w.derived.lagrangian.stationary)
+    first = items[0]
+    if first.variable.axes != "k" or not first.curvature or not first.slope:
+        return items, ""
+    v = Symbol(Names({*w.reading.taken}).fresh("v", "v_prime"), "multiplier", "k")
+    common, rest = content(-first.slope)
+    items[0] = replace(first, slope=-common * v)
+    return items, f"Write ${w.show(Poly.of(v))} = {w.show(rest)}$. "
+
+
+def elimination(w: Writer) -> Iterator[Block]:
+    for move in w.derived.moves:
+        yield from _move(w, move)
+
+
+def _move(w: Writer, move: Move) -> Iterator[Block]:
+    subject, value = w.show(move.subject), w.show(move.value)
+
+    def stated(constraints: Iterable[Constraint]) -> list[str]:
+        return [f"${text}$" for text, _ in w.statements(constraints)]
+
+    removed = stated(item for item in move.removed if not item.equality)
+    added = stated(item for item in move.added if not item.equality)
+    becomes = (
+        f" Then {listed(removed)} become{'s' * (len(removed) == 1)} {listed(added)}."
+        if removed and added
+        else ""
+    )
+    only = f"${subject}$ occurs only in one sum, which the dual wants as near to 0 as possible."
+    if move.rule == "solved":
+        values = {move.subject.symbols[0]: move.value}
+        used = stated(item for item in move.removed if not item.poly.substitute(values))
+        yield f"{used[0]} gives ${subject} = {value}$, so ${subject}$ can be removed.{becomes}"
+    elif move.rule == "merged":
+        pair = move.value.having("multiplier")
+        limits = stated(item for item in move.removed if item.poly.free and {*item.unknowns} <= {*pair})
+        left = stated(item for item in move.added if item.origin == move.subject.symbols[0])
+        yield (
+            f"{listed(map(w.inline, pair))} act only through ${subject} = {value}$, so use ${subject}$ in "
+            "their "
+            f"place. The conditions {listed(limits)} then become "
+            f"{listed(left) if left else 'no limit at all'}."
+        )
+    elif move.rule == "unused" and not move.value:
+        yield f"{only} No term of that sum is negative, so ${subject} = 0$."
+    elif move.rule == "unused":
+        yield (
+            f"{only} As ${subject} ≥ 0$, it can cancel only the negative coordinates: ${subject} = {value}$."
+        )
+    elif move.rule == "clipped":
+        yield (
+            f"{only} As {removed[0]}, it can cancel only a part of each coordinate: "
+            f"${subject} = {value}$. Here "
+            "$S(a, r)$ moves each coordinate of $a$ towards 0 by $r$, and stops at 0."
+        )
+    elif move.rule == "least":
+        yield f"A smaller ${subject}$ is always better, so it equals its lower bound: ${subject} = {value}$."
+    elif move.rule == "separated":
+        square = f" Then $({subject} + {value})²$ is the sum of the two squares."
+        yield (
+            f"Lowering ${subject}$ and ${value}$ by the same amount keeps every constraint and never "
+            "lowers the "
+            f"objective. So there is an optimum at which one of the two is 0 for each $i$.{becomes or square}"
+        )
+    else:
+        yield f"The constraints give ${subject} = {value}$, so put that in the denominator."

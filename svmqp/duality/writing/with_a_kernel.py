@@ -1,0 +1,120 @@
+"""The last step: the kernel form and the decision function, or why there is none."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from svmqp.duality.algebra import ZERO, Poly
+from svmqp.duality.functions import content, inverse, square
+from svmqp.duality.kernel import obstacle
+from svmqp.duality.slackness import full_sphere
+from svmqp.duality.symbols import POINTS, Symbol
+from svmqp.duality.writing.arranging import held
+from svmqp.duality.writing.formulas import BREAK
+from svmqp.duality.writing.from_the_dual import dual_problem
+from svmqp.duality.writing.layout import Block, Row
+from svmqp.duality.writing.source import closed_forms
+from svmqp.duality.writing.writer import Writer, coefficients, in_inner_products
+
+
+def kernel(w: Writer) -> Iterator[Block]:
+    derived = w.derived
+    if found := obstacle(derived.primal):
+        reason = found.replace("∞", "$∞$")
+        for symbol in derived.primal.variables:
+            reason = re.sub(
+                rf"(?<=of |nd ){re.escape(symbol.name)}\b", lambda _, s=symbol: w.inline(s), reason
+            )  # type: ignore[misc]
+        yield (
+            f"There is no kernel form, because {reason}. A kernel gives the inner products of the points, "
+            "and "
+            "not their coordinates."
+        )
+        return
+    if any("k" in symbol.axes for symbol in derived.dual.multipliers) or any(
+        c.poly.axes == "k" for c in derived.dual.constraints
+    ):
+        yield (
+            "The primal holds only inner products and Euclidean norms, so it depends on the points only "
+            "through "
+            "$K_{ij} = k(x_i, x_j)$. ".replace("{ij}", "{ij}" if w.show.latex else "ij")
+            + "For a kernel $k$, factor the matrix $K$ into the inner products of $m$ vectors, and use those "
+            "vectors as the points in the dual above."
+        )
+        return
+    sphere = full_sphere(derived)
+    w = replace(w, derived=sphere[0]) if sphere else w
+    case = " For the textbook's dual, this gives:" if sphere else ""
+    yield (
+        "The points occur in the dual only in inner products. So each $x_i$ can be replaced by its image "
+        "$φ(x_i)$ "
+        f"in a feature space, where the inner product is a kernel: $k(x_i, x_j) = ⟨φ(x_i), φ(x_j)⟩$.{case}"
+    )
+    yield dual_problem(w.with_kernel)
+    yield from _decision(w)
+
+
+def _decision(w: Writer) -> Iterator[Block]:
+    derived, show = w.derived, w.with_kernel.show
+    vector, *others = derived.primal.variables
+    directions = [
+        Poly.of(t.z).substitute(derived.dual.eliminated) for t in derived.lagrangian.norms if t.z.axes == "k"
+    ]
+    value = closed_forms(derived).get(vector) or next(iter(directions), ZERO)
+    weights = coefficients(value)
+    if vector.axes != "k" or weights is None:
+        return
+    name, numbers = show(Poly.of(vector)), {symbol.name: symbol for symbol in others if not symbol.axes}
+    new_point = Poly.of(Symbol("", "inner", "i", parts=(POINTS, Symbol("x", axes="k"))))
+    score = (held(weights) * new_point).sum("i0")
+    if vector not in closed_forms(derived):
+        yield (
+            f"${name}$ is a multiple of ${show(value)}$, so $⟨{name}, φ(x)⟩$ is that multiple of "
+            f"${show(score)}$."
+        )
+        return
+    offsets = _offsets(w, list(numbers.values()))
+    if vector.name == "c" and numbers.keys() in ({"t"}, {"rho"}):
+        (level,) = (show(Poly.of(symbol)) for symbol in numbers.values())
+        length = show(in_inner_products(square(value).sum("k0")))
+        head = f"{level} − ‖φ(x) − c‖²" if "t" in numbers else f"{level} + ‖c‖² − ‖φ(x) − c‖²"
+        body = f"{level} − k(x, x) + {show(score * 2)}" + f"{BREAK} − {length}" * ("t" in numbers)
+        yield "A new point $x$ is inside the sphere if $f(x) ≥ 0$, where"
+        yield [Row("f(x)", f"= {head}"), Row("", f"= {body}")]
+    elif offsets is not None:
+        use = {"classification": "is given the sign of", "regression": "is given the value"}.get(
+            w.reading.task, "has the score"
+        )
+        yield f"${name}$ itself is never needed. A new point $x$ {use}"
+        shift = show(new_point, offsets).removeprefix(show(new_point))
+        yield [Row("f(x)", f"= ⟨{name}, φ(x)⟩{shift} = {show(score)}{shift}")]
+        yield from _bias_as_kernel(w, weights, offsets)
+    else:
+        yield f"For a new point $x$, $⟨{name}, φ(x)⟩ = {show(score)}$, so ${name}$ itself is never needed."
+
+
+def _offsets(w: Writer, numbers: list[Symbol]) -> Poly | None:
+    """What the primal adds to ⟨w, x_i⟩ wherever it holds it: b, or −ρ for one class."""
+    found = w.derived.lagrangian
+    slopes = {item.variable: item.slope for item in found.stationary}
+    if POINTS in found.rest.symbols:
+        return None
+
+    def per_point(poly: Poly) -> Poly:
+        return poly.select(lambda term: any("i" in symbol.axes for symbol in term.having("multiplier")))
+
+    total = per_point(slopes[w.derived.primal.variables[0]].derivative(POINTS).sum("i0"))
+    signs = {total: 1, -total: -1}
+    return sum((Poly.of(b) * signs.get(per_point(slopes[b]), 0) for b in numbers), ZERO)
+
+
+def _bias_as_kernel(w: Writer, weights: Poly, offsets: Poly) -> Iterator[Block]:
+    known = closed_forms(w.derived)
+    for b in offsets.having("variable"):
+        ratio = (weights.sum("i0"), (offsets.derivative(b) * known[b]) if b in known else ZERO)
+        constant = content(ratio[1])[0] * inverse(content(ratio[0])[0])
+        if ratio[1] and ratio[0] * constant == ratio[1]:
+            yield (
+                f"This is the model without {w.inline(b)}, under the kernel "
+                f"$k(x_i, x_j) + {w.show(constant)}$."
+            )
