@@ -178,13 +178,19 @@ class SVC(ClassifierMixin, KernelEstimator):
 
     def _read_classes(self, y: Labels, weights: Vector) -> tuple[Indices, Vector]:
         """Each row's class by number, and its weight with its class's. Weight 0 removes a row: it gets −1."""
-        check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
-        class_weight = compute_class_weight(self.class_weight, classes=classes, y=y)
+        # scikit-learn's two checks take as long as a small solve, so they run where they can find something.
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        classes = np.unique(y)
+        if y.dtype.kind in "biuU" and 2 * len(classes) > len(y):
+            check_classification_targets(y)
+        codes, class_weight = classes.searchsorted(y), np.ones(len(classes))
+        if self.class_weight is not None:
+            class_weight = compute_class_weight(self.class_weight, classes=classes, y=y)
         if not np.all((class_weight >= 0) & np.isfinite(class_weight)):
             raise InputError("class_weight must be finite, and zero or positive.")
         weights = weights * class_weight[codes]
-        present = np.unique(codes[weights > 0])
+        present = np.bincount(codes[weights > 0]).nonzero()[0]
         if len(present) < 2:
             raise InputError(f"A classifier needs two classes with weight, but y has {len(present)} class.")
         self.classes_, self.class_weight_ = classes[present], class_weight[present]

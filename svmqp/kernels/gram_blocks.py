@@ -3,42 +3,47 @@
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import EPS, Dense, Matrix, Vector, squared_norms
+from svmqp.data.arrays import EPS, Dense, Indices, Matrix, Vector, row_blocks, squared_norms
 from svmqp.errors import SvmqpError
 from svmqp.kernels.compiled.threads import run_each
 from svmqp.kernels.formulas import Gaussian, Kernel, Precomputed, product_rounding
 from svmqp.kernels.sums import product_in_runs
 
 _FAR = 256.0  # the γ‖x‖² from which pairs are subtracted. Below it, `rounding` covers the expansion
-_LEAST_EXPONENT = -80.0  # subnormal numbers are slow, and 2e-35 is below every rounding error here
+_LEAST_EXPONENT = -300.0  # products of smaller values would be subnormal numbers, which are slow
 _STRIP_ENTRIES = 1 << 16  # a strip stays in a core's own cache
-_SCORED_ROWS = 128
 
 
 class GramBlocks:
-    """`rounding` is each row's error in a sum of values, in units of ε times the size of its terms."""
+    """Of the rows X[order]. `rounding` is each one's error in a sum, in ε times the size of its terms."""
 
-    def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        self._kernel, self._X, self._far = kernel, X, None
+    def __init__(self, kernel: Kernel, X: Matrix, order: Indices | None = None) -> None:
+        self._kernel, self._X, self._far, self._order = kernel, X, None, order
         self._nonnegative = isinstance(kernel, Gaussian)
         self._expanded = self._nonnegative and not sparse.issparse(X)
         if not (self._expanded and isinstance(kernel, Gaussian)):
-            self.rounding = np.ones(X.shape[0]) * kernel.rounding_of_sums(X, X)
+            self._X = X if order is None else X[order]
+            self.rounding = np.ones(self._X.shape[0]) * kernel.rounding_of_sums(self._X, self._X)
             return
-        # The exponent is the product of (2z, −‖z‖², −1) and (z, 1, ‖z‖²), where z = √γ (x − the mean).
-        self._gamma, (m, d) = kernel.gamma, X.shape
-        self._left, self._right = np.empty((2, m, d + 2))
-        points = np.subtract(X, X.sum(axis=0) / m, out=self._right[:, :d])
-        lengths = kernel.gamma * squared_norms(points)
-        np.multiply(points, 2 * kernel.gamma, out=self._left[:, :d])
-        self._left[:, d], self._left[:, d + 1] = -lengths, -1
-        self._right[:, d], self._right[:, d + 1] = 1, lengths
-        if lengths.max() > _FAR:
+        # The exponent is the product of (2γz, −γ‖z‖², −1) and (z, 1, γ‖z‖²), where z = x − the mean.
+        self._order = rows = np.arange(len(X)) if order is None else order
+        self._gamma, m, d, mean = kernel.gamma, len(rows), X.shape[1], X.sum(axis=0) / len(X)
+        self._right = np.empty((m, d + 2))
+
+        def centre(block: slice) -> None:
+            points = np.subtract(X[rows[block]], mean, out=self._right[block, :d])
+            self._right[block, d], self._right[block, d + 1] = 1, self._gamma * squared_norms(points)
+
+        run_each(centre, row_blocks(m, 4 * d))
+        lengths = self._right[:, -1]
+        longest = lengths.max()
+        self._clipped = 4 * longest > -_LEAST_EXPONENT
+        if longest > _FAR:
             self._far, lengths = lengths > _FAR, np.minimum(lengths, _FAR)
         self.rounding = 2 + product_rounding(X) * np.maximum(lengths, lengths.sum() / m)
 
     def checked_matrix(self) -> Dense:
-        """All of K, with a few of its rows checked against the kernel's plain formula."""
+        """All of K, if no `order` was given. A few rows are checked against the kernel's plain formula."""
         if isinstance(self._kernel, Precomputed):
             return np.array(self._X, order="C")
         m = self._X.shape[0]
@@ -72,16 +77,16 @@ class GramBlocks:
 
     def scores(self, K: Dense, beta: Dense, rounding: Vector) -> tuple[Dense, Dense]:
         """βK for each row of β, and its rounding error. K is a matrix that was filled here."""
-        support, parts, sizes = np.flatnonzero(beta.any(axis=0)), [], np.zeros(beta.shape)
-        for start in range(0, len(support), _SCORED_ROWS):
-            rows = support[start : start + _SCORED_ROWS]
+        support, parts, sizes = beta.any(axis=0).nonzero()[0], [], np.zeros(beta.shape)
+        step = min(max(_STRIP_ENTRIES // len(K) // 16, 2), 32) * 16
+        for start in range(0, len(support), step):
+            rows = support[start : start + step]
             values, weights = K[rows], beta[:, rows]
             parts.append(product_in_runs(weights, values))
             sizes += np.abs(weights) @ (values if self._nonnegative else np.abs(values, out=values))
         while len(parts) > 1:  # in pairs, as within each part
             parts = [sum(parts[at + 1 : at + 2], parts[at]) for at in range(0, len(parts), 2)]
-        floor = np.exp(_LEAST_EXPONENT) * np.abs(beta).sum() if self._expanded else 0.0
-        return parts[0] if parts else sizes, EPS * rounding * sizes + floor
+        return parts[0] if parts else sizes, EPS * rounding * sizes
 
     def _strips(self, rows: int, columns: int) -> list[slice]:
         # With many features the product is the cost, and BLAS wants tall strips for it.
@@ -91,14 +96,19 @@ class GramBlocks:
     def _values(self, rows: slice, columns: slice) -> Dense:
         if not self._expanded:
             return self._kernel.matrix(self._X[rows], self._X[columns])
-        exponent = self._left[rows] @ self._right[columns].T
-        if self._far is not None and self._far[rows].any() and self._far[columns].any():
-            from scipy.spatial.distance import cdist
-
+        left = self._right[rows] * (2 * self._gamma)
+        left[:, -2], left[:, -1] = -self._right[rows, -1], -1
+        exponent = left @ self._right[columns].T
+        if self._far is not None and self._order is not None:
             down, across = self._far[rows], self._far[columns]
-            distances = cdist(self._X[rows][down], self._X[columns][across], "sqeuclidean")
-            exponent[np.ix_(down, across)] = -self._gamma * distances
-        return np.exp(exponent.clip(_LEAST_EXPONENT, 0, out=exponent), out=exponent)
+            if down.any() and across.any():
+                from scipy.spatial.distance import cdist
+
+                ends = self._X[self._order[rows][down]], self._X[self._order[columns][across]]
+                exponent[np.ix_(down, across)] = -self._gamma * cdist(*ends, "sqeuclidean")
+        if self._clipped:
+            exponent.clip(_LEAST_EXPONENT, 0, out=exponent)
+        return np.exp(exponent, out=exponent)
 
 
 def _within(rows: slice, part: slice) -> slice:

@@ -40,14 +40,13 @@ def run_round(K: Dense, state: Dense, settings: Settings, storage: Storage) -> R
     violation, tolerance = top - bottom, max(tolerance, 4 * EPS * (1 + size * largest))
     if not violation > tolerance:
         return 0, 0, 0, violation, violation
-    count, free = 0, 0
+    count = 0
     for k in range(n):
         beta, slope, active[count] = state[0, k], state[3, k], k
         rises, falls = beta < state[2, k], beta > state[1, k]
         count += (rises & (slope >= bottom)) | (falls & (slope <= top))
-        free += rises & falls
-    settled = n <= FEW_POINTS or 4 * free > 3 * count > n
-    cut = DEEPEST_CUT if settled else max(min(violation, LEAST_CUT), DEEPEST_CUT)
+    square = violation * violation
+    cut = DEEPEST_CUT if n <= FEW_POINTS else max(min(square * square, LEAST_CUT), DEEPEST_CUT)
     whole = n <= FEW_POINTS or 3 * count > 2 * n
     count = n if whole else count
     width = -(-count // LANES) * LANES

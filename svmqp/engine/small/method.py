@@ -73,13 +73,15 @@ class Solver:
         return self._converge(bounds, tol, patience)
 
     def raise_penalty(self, factor: float, bounds: Vector, tol: float, patience: float) -> bool:
-        """Go on from the last answer, whose bounds were these over `factor`."""
-        beta, low, high = self._state[:3]
+        """Go on from the last answer, which had converged within these bounds over `factor`."""
+        beta, low, high, slopes, synced, _ = self._state
         at_penalty = (beta == low + high) & (beta != 0)
         # Where most of α is at its bound, it grows with the bound. Near a hard margin it hardly moves.
         if 2 * np.abs(beta[at_penalty]).sum() > np.abs(beta).sum():
             grown = np.clip(factor * beta, np.minimum(bounds, 0), np.maximum(bounds, 0))
-            beta[:] = np.where(at_penalty, bounds, grown)
+            signs = np.sign(bounds)
+            slopes[:] = signs - factor * (signs - slopes)
+            beta[:] = synced[:] = np.where(at_penalty, bounds, grown)
         return self._converge(bounds, tol, patience)
 
     def _converge(self, bounds: Vector, tol: float, patience: float) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, pairwise
-from threading import Event
+from threading import Event, local
 
 import numpy as np
 from scipy import sparse
@@ -63,7 +63,7 @@ def solve_pairs(
         # NumPy's twin holds the interpreter's lock, so it gains nothing from threads.
         threads = max(1, min(threads, int(room / each))) if compiled else 1
         batches = _batches(points)
-        shared = _Pairs(kernel, X[order], sizes, penalties, control.tol, compiled)
+        shared = _Pairs(kernel, X, order, sizes, penalties, control.tol, largest, compiled=compiled)
         shared.store_classes(room - min(threads, len(batches)) * each if len(points) > 1 else 0)
         try:
             answers = run_each(shared.solve, batches, at_once=threads)
@@ -90,14 +90,18 @@ class _Pairs:
         self,
         kernel: Kernel,
         X: Matrix,
+        order: Indices,
         sizes: list[int],
         penalties: Vector,
         tol: float,
+        largest: int,
+        *,
         compiled: bool,
     ) -> None:
-        space = space_of(kernel, X, centre=True)
+        space = space_of(kernel, X[order], centre=True) if isinstance(kernel, Linear) else None
         self._linear = space if isinstance(space, LinearSpace) else None
-        self._gram, self._penalties = GramBlocks(kernel, space.X), penalties
+        self._gram = GramBlocks(kernel, X, order) if space is None else GramBlocks(kernel, space.X)
+        self._penalties, self._largest, self._own = penalties, largest, local()
         self._classes = [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
         self._sizes, self._tol, self._compiled = sizes, tol, compiled
         self._stored: dict[int, Dense] = {}
@@ -112,9 +116,11 @@ class _Pairs:
 
     def solve(self, pairs: list[Pair]) -> dict[Pair, PairAnswer]:
         counts = [self._sizes[a] + self._sizes[b] for a, b in pairs]
-        width = max(counts)
-        K, batch = np.empty((width, width)), Batch.empty(len(pairs), width)
-        solver, details, in_corner = method.Solver(width, compiled=self._compiled, stop=self.stop), {}, None
+        if not hasattr(self._own, "K"):  # a thread keeps its memory: fresh pages cost as much as filling them
+            self._own.K = np.empty((self._largest, self._largest))
+            self._own.solver = method.Solver(self._largest, compiled=self._compiled, stop=self.stop)
+        K, solver, batch = self._own.K, self._own.solver, Batch.empty(len(pairs), max(counts))
+        details, in_corner = {}, None
         for at, ((a, b), n) in enumerate(zip(pairs, counts, strict=True)):
             if self.stop.is_set():
                 return {}

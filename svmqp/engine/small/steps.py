@@ -32,7 +32,7 @@ LANES = 32  # compiled rows are padded to a multiple of this
 FEW_POINTS = 128  # are not worth shrinking
 STEP_POINTS = 200  # a step's fixed cost is that of so many points
 LEAST_DISTANCE = 1e-14  # of the largest K_ii
-LEAST_CUT, DEEPEST_CUT = 1 / 6, 3e-5  # the factors by which a round may lower the violation
+LEAST_CUT, DEEPEST_CUT = 0.1, 2e-6  # the factors by which a round may lower the violation
 
 
 def run_round(K: Dense, state: Dense, settings: Settings, _storage: Storage) -> Round:
@@ -52,8 +52,9 @@ def run_round(K: Dense, state: Dense, settings: Settings, _storage: Storage) -> 
         return 0, 0, 0, violation, violation
     # Shrinking: a point at a bound waits for the next round, unless it is in violation with some other.
     active = np.flatnonzero((rises & (slopes >= bottom)) | (falls & (slopes <= top)))
-    settled = n <= FEW_POINTS or 4 * np.count_nonzero(rises & falls) > 3 * len(active) > n
-    cut = DEEPEST_CUT if settled else max(min(violation, LEAST_CUT), DEEPEST_CUT)
+    # The nearer the optimum, the longer that choice stays right.
+    square = violation * violation
+    cut = DEEPEST_CUT if n <= FEW_POINTS else max(min(square * square, LEAST_CUT), DEEPEST_CUT)
     if n <= FEW_POINTS or 3 * len(active) > 2 * n:
         active = np.arange(n)
     block, own, part = K[active][:, active], diagonal[active], state[:3, active]
