@@ -8,13 +8,13 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from solvers import SOLVERS, reached_gap
+from everyday import EVERYDAY
+from joblib.externals.loky import get_reusable_executor
 
 from problems import PROBLEMS
 
-_WARM_UP_ROWS = 1500  # enough for svmqp to load its compiled code
-_MOST_RUNS = 7
+ROWS = EVERYDAY | PROBLEMS
+_MOST_RUNS = 500
 
 
 @dataclass(frozen=True)
@@ -43,23 +43,25 @@ def measure(problem, solver, folders, *, repeat_seconds, timeout):
 def _report(sender, problem, solver, folders, repeat_seconds):
     warnings.simplefilter("ignore")
     try:
-        sender.send(_measure(PROBLEMS[problem], SOLVERS[solver][1], folders, repeat_seconds))
+        result = _measure(ROWS[problem], solver, folders, repeat_seconds)
     except Exception as error:
-        sender.send(f"{type(error).__name__}: {error}")
+        result = f"{type(error).__name__}: {error}"
+    workers = get_reusable_executor(reuse=True)  # a grid search's would outlive this process
+    getattr(workers, "terminate", workers.shutdown)()
+    sender.send(result)
 
 
-def _measure(problem, solve, folders, repeat_seconds):
+def _measure(problem, solver, folders, repeat_seconds):
     X, y = problem.load(folders)
-    few = np.linspace(0, X.shape[0] - 1, _WARM_UP_ROWS).astype(int)
-    solve(problem, X[few], None if y is None else y[few])
+    problem.warm_up(solver, X, y)
     before, times, megabytes = _restart_peak(), [], None
     while not times or (len(times) < _MOST_RUNS and sum(times) < repeat_seconds):
         started = time.perf_counter()
-        answer = solve(problem, X, y)
+        answer = problem.run(solver, X, y)
         times.append(time.perf_counter() - started)
         if len(times) == 1 and before is not None:
             megabytes = _peak() - before
-    return Measurement(statistics.median(times), megabytes, reached_gap(problem, X, y, *answer))
+    return Measurement(statistics.median(times), megabytes, problem.gap(X, y, answer))
 
 
 def _restart_peak():

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+from solvers import SOLVERS, reached_gap
 
 import svmqp
 
@@ -24,13 +24,26 @@ class Folders:
 @dataclass(frozen=True)
 class Problem:
     formulation: str
-    load: Callable[[Folders], tuple[Any, Any]]
-    keywords: dict[str, Any] = field(default_factory=dict)
+    load: Callable[[Folders], tuple]
+    keywords: dict[str, object] = field(default_factory=dict)
     peers: tuple[str, ...] = ()
     cache_mb: float | None = None
 
+    def warm_up(self, solver, X, y):
+        few = np.linspace(0, X.shape[0] - 1, 1500).astype(int)  # enough for svmqp to load its compiled code
+        self.run(solver, X[few], None if y is None else y[few])
 
-def _standardized(X):
+    def run(self, solver, X, y):
+        return SOLVERS[solver][1](self, X, y)
+
+    def gap(self, X, y, answer):
+        """An answer without α borrows svmqp's lower bound."""
+        alpha, w = answer
+        alpha = self.run("svmqp", X, y)[0] if alpha is None else alpha
+        return reached_gap(self.formulation, self.keywords, X, y, alpha, w)
+
+
+def standardized(X):
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
 
@@ -40,7 +53,7 @@ def _signs(positive):
 
 def spam(folders):
     data = svmqp.read_data(folders.data / "spam.csv", label="type")
-    return _standardized(data.X), _signs(data.y == "spam")
+    return standardized(data.X), _signs(data.y == "spam")
 
 
 def phoneme(folders):
@@ -48,9 +61,14 @@ def phoneme(folders):
     return table[:, :-1].copy(), _signs(table[:, -1] == 1)
 
 
-def letter(folders):
+def letters(folders):
     data = svmqp.read_data(folders.data / "letter.csv", label="lettr")
-    return _standardized(data.X), _signs(data.y <= "M")
+    return standardized(data.X), data.y
+
+
+def letter(folders):
+    X, y = letters(folders)
+    return X, _signs(y <= "M")
 
 
 def unlabelled_letter(folders):
@@ -64,14 +82,17 @@ def a9a(folders):
     return X, _signs(data.y > 0)
 
 
-def fashion(folders):
-    """T-shirts against shirts."""
-
+def fashion_images(folders):
     def read(name, header):
         content = gzip.decompress((folders.fashion / f"train-{name}-ubyte.gz").read_bytes())
         return np.frombuffer(content, np.uint8, offset=header)
 
-    images, labels = read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
+    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
+
+
+def fashion(folders):
+    """T-shirts against shirts."""
+    images, labels = fashion_images(folders)
     kept = np.isin(labels, (0, 6))
     return images[kept] / 255, _signs(labels[kept] == 0)
 

@@ -1,21 +1,22 @@
 """Run svmqp and its peers in turn, and print each one's time, peak memory and real gap as a Markdown table.
 
 python benchmarks/run.py DATA --problems 'gaussian-*' --peers onedal
+python benchmarks/run.py DATA --problems 'everyday-*'
 """
 
 import argparse
 from fnmatch import filter as matching
 from pathlib import Path
 
-from measure import Measurement, measure
+from measure import ROWS, Measurement, measure
 from solvers import SOLVERS, is_installed
 
-from problems import PROBLEMS, Folders
+from problems import Folders
 
 
 def read_arguments():
     peers = [name for name in SOLVERS if name != "svmqp"]
-    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Problems: {', '.join(PROBLEMS)}.")
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Problems: {', '.join(ROWS)}.")
     add = parser.add_argument
     add("data", type=Path, help="the folder with spam.csv, phoneme.csv, letter.csv and a9a")
     add("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist", help="Fashion-MNIST's folder")
@@ -27,9 +28,9 @@ def read_arguments():
     if not arguments.data.is_dir():
         parser.error(f"{arguments.data} is not a folder")
     for pattern in arguments.problems:
-        if not matching(PROBLEMS, pattern):
+        if not matching(ROWS, pattern):
             parser.error(f"no problem matches {pattern!r}")
-    arguments.problems = dict.fromkeys(name for one in arguments.problems for name in matching(PROBLEMS, one))
+    arguments.problems = dict.fromkeys(name for one in arguments.problems for name in matching(ROWS, one))
     return arguments
 
 
@@ -51,7 +52,7 @@ def main():
         ours = measure(name, "svmqp", folders, **limits)
         failed |= not isinstance(ours, Measurement)
         print("|", " | ".join([name, "svmqp", *cells(ours, ours)]), "|", flush=True)
-        for peer in (peer for peer in PROBLEMS[name].peers if peer in arguments.peers):
+        for peer in (peer for peer in ROWS[name].peers if peer in arguments.peers):
             result = measure(name, peer, folders, **limits) if is_installed(peer) else "not installed"
             print("|", " | ".join(["", peer, *cells(result, ours)]), "|", flush=True)
     return int(failed)

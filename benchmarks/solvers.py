@@ -70,11 +70,9 @@ def is_installed(name):
     return find_spec(SOLVERS[name][0]) is not None
 
 
-def reached_gap(problem, X, y, alpha, w):
-    """The gap that svmqp's certificate finds in an answer. One without α borrows svmqp's lower bound."""
-    program = read_task(problem.formulation, X, y, problem.keywords).program
-    if alpha is None:
-        alpha = engine(problem, X, y)[0]
+def reached_gap(formulation, keywords, X, y, alpha, w=None):
+    """The gap that svmqp's certificate finds in an answer."""
+    program = read_task(formulation, X, y, keywords).program
     if w is not None and y is None:
         w = w - program.space.origin  # a sphere's centre moves with the centred data
     return certify(program, alpha, w).certificate.gap
