@@ -57,6 +57,8 @@ def read_primal(task: Task, point: Certified, solver: str, budget: Budget) -> tu
         groups=shape.groups.tolist(),
         sums=list(map(without_rounding, shape.totals)),
     )
+    if task.sample.conditional and sum(dual.sums, ZERO):
+        raise Unproved("Read exactly, the coefficients do not sum to 0, as this kernel needs.")
     constant = without_rounding(shape.kernel_constant)
     problem = Problem(task, ShiftedGram(gram, constant) if constant else gram, dual, fmpq(1), tuple(notes))
     certified = primal_solution(task, task.counted.space(), task.found(point), solver)

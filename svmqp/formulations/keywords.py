@@ -57,7 +57,7 @@ def read_task(
     if X is None:
         raise InputError("X is missing.")
     family = formulation.family
-    has_bias = family.has_classes and not formulation.is_derived
+    has_bias = not family.is_detector  # for a derived dual, the route checks that it really has one
     sample = read_sample(X, y if family.has_classes else None, **reading, has_bias=has_bias)
     if y is not None and not family.has_classes:
         sample = replace(sample, targets=as_vector(y, "y", len(sample))).remembering(targets=y)

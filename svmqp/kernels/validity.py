@@ -55,8 +55,8 @@ def _require_semidefinite(K: Dense, has_bias: bool) -> tuple[bool, bool]:
     advice = " If its values were rounded, give them in full." if min(negative, remaining) < 1e-4 else ""
     if remaining <= tolerance:
         advice = (
-            " It is semidefinite where Σ y_i α_i = 0, which is enough only to solve a classifier with a bias."
-            + (advice if negative < 1e-4 else "")
+            " It is semidefinite where Σ y_i α_i = 0, which is enough only for a regression or a "
+            f"classifier with a bias.{advice if negative < 1e-4 else ''}"
         )
     raise InputError(
         "The kernel matrix is not positive semidefinite: its smallest eigenvalue is "

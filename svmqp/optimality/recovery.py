@@ -60,9 +60,10 @@ def anchor_shift(task: Task, point: Certified) -> float:
     """b for the user's own kernel, less the program's b. They differ if the kernel is conditional."""
     if not task.sample.conditional:
         return 0.0
-    support, near = np.flatnonzero(point.alpha), task.program.space.diagonal.argmin()
+    coefficients = task.program.coefficients(point.alpha)
+    support, near = np.flatnonzero(coefficients), task.program.space.diagonal.argmin()
     values = KernelSpace(task.sample.kernel, task.sample.X).gram(task.rows[[near]], task.rows[support])
-    own = point.scale * values[0] @ (task.program.signs * point.alpha)[support]
+    own = point.scale * values[0] @ coefficients[support]
     return float(point.scores.values[near] - own)
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from fractions import Fraction as F
 
 import numpy as np
@@ -68,6 +69,43 @@ def test_an_estimator_a_saved_model_and_single_precision(tmp_path):
     assert rounded.decision_function(K) == pytest.approx(
         svmqp.solve("dual", X, Y).decision_function(X), abs=1e-4
     )
+
+
+@pytest.mark.parametrize("solver", ["engine", "clarabel"])
+@pytest.mark.parametrize("name", ["squared_hinge", "least_squares", "nu_svc", "epsilon_svr", "nu_svr"])
+def test_variants_with_a_bias(name, solver):
+    x, y = np.array([1, 2, 4, 9, 10, 12]), [-1, -1, 1, -1, 1, 1]
+    K, keywords = -(np.subtract.outer(x, x) ** 2) / 2, {"nu": 0.75} if "nu" in name else {}
+    solution = svmqp.solve(name, K, y, kernel="precomputed", solver=solver, **keywords)
+    linear = svmqp.solve(name, x, y, **keywords)
+    assert solution.decision_function(K) == pytest.approx(linear.decision_function(x), abs=1e-6)
+    proof = svmqp.prove(solution)
+    assert (proof.proved, proof.objective) == (True, svmqp.prove(linear).objective)
+
+
+@pytest.mark.parametrize("name", ["no_bias", "penalized_bias", "svdd_negatives"])
+def test_variants_without_a_free_bias_refuse_it(name):
+    with pytest.raises(svmqp.InputError, match=r"not positive semidefinite.*free bias"):
+        svmqp.solve(name, X, Y, kernel=negative_distance)
+
+
+def test_libsvms_regression_agrees():
+    expected = svm.SVR(kernel=negative_distance, tol=1e-9).fit(X, X[:, 0] + 100).predict(NEW)
+    solution = svmqp.solve("epsilon_svr", X, X[:, 0] + 100, kernel=negative_distance)
+    assert solution.predict(NEW) == pytest.approx(expected, abs=1e-4)
+
+
+def test_b_goes_with_the_solutions_own_alpha():
+    # At the corners of a trapezium many α are optimal, and Σ α_i y_i ‖x_i‖² differs between them.
+    corners, y = np.array([[0, 0], [0, 4], [2, 1], [2, 2]]), [-1, -1, 1, 1]
+    K = -cdist(corners, corners, "sqeuclidean") / 2
+    solution = svmqp.solve("dual", K, y, kernel="precomputed")
+    for share in (0.25, 0.75):
+        alpha = np.array([3 - share, 1 + share, 4 - 4 * share, 4 * share]) / 8
+        b = 1 - K[2] @ (alpha * y)
+        other = replace(solution, alpha=alpha, support=np.arange(4), b=b, b_interval=(b, b))
+        assert svmqp.prove(other).proved
+        assert not svmqp.prove(replace(other, b=b + 1e-6)).proved
 
 
 def test_classes_that_meet():

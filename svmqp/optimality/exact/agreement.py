@@ -28,7 +28,18 @@ def errors(task: Task, answer: Answer, truth: Truth) -> dict[str, float]:
         "support": 0.0 if np.array_equal(answer.support, np.flatnonzero(answer.alpha)) else math.inf,
     }
     length = 2 / scale if task.form.is_width else math.sqrt(scale)
+    truth = _for_its_alpha(task, answer, truth) if task.sample.conditional else truth
     return found | _geometry_errors(task, answer, truth, length)
+
+
+def _for_its_alpha(task: Task, answer: Answer, truth: Truth) -> Truth:
+    """Under a conditional kernel, the scores of two optimal α may differ by a constant, which b takes up."""
+    change = task.sample.signs * (truth["alpha"] - _like(answer.alpha, truth["alpha"]))
+    shift = task.sample.X[task.rows[task.program.space.diagonal.argmin()]] @ change
+    moved = {"b_interval": truth["b_interval"] + shift} if "b_interval" in truth else {}
+    if "b" in truth.get("ranges", ()):
+        moved["ranges"] = truth["ranges"] | {"b": truth["ranges"]["b"] + shift}
+    return truth | moved
 
 
 def _geometry_errors(task: Task, answer: Answer, truth: Truth, length: float) -> dict[str, float]:

@@ -15,7 +15,7 @@ from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.declaration import Declaration
 from svmqp.kernels import Linear
-from svmqp.kernels.space import Space, space_of
+from svmqp.kernels.space import Space
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.feasible import reachable_sums
 from svmqp.optimality.polish import polish
@@ -44,11 +44,15 @@ def primal_route(task: Task) -> Route:
             f"{task.formulation} computes numbers from the coordinates of X, which a kernel replaces. "
             "Compute them beforehand, and pass them as a parameter with one value for each point."
         )
-    space = space_of(sample.kernel, sample.X)
-    shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, space.diagonal)
+    space = sample.space()
+    # Under a conditional kernel ‖x_i‖ has no meaning, so a dual that uses it must not fit.
+    diagonal = np.full(len(space), np.nan) if sample.conditional else space.diagonal
+    shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, diagonal)
     if isinstance(shape, str):
         return _as_written(task, space, shape)
     shaped = ShapedTask(task.form, task.sample, task.price, task.parameters, shape=shape)
+    if sample.conditional and not shaped.can_move:
+        return _as_written(task, space, "it has no free bias")
     if (reach := _reach(shaped.program)) < 1 - 1e-12:
         _require_bounded(task, reach)
         return _as_written(task, space, "its dual has an inequality that is not tight")
@@ -56,6 +60,12 @@ def primal_route(task: Task) -> Route:
 
 
 def _as_written(task: Task, space: Space, why: str) -> ConicRoute:
+    if task.sample.conditional:
+        raise InputError(
+            "The kernel matrix is not positive semidefinite. It is so where the coefficients sum to 0, which "
+            f"is enough only for a model with a free bias whose dual the engine takes. "
+            f"{task.formulation} is not one."
+        )
     if (entries := _entries(space)) > MOST_ENTRIES:
         raise InputError(
             f"The engine cannot take {task.formulation}: {why.rstrip('.')}. And it is too large for a CVXPY "

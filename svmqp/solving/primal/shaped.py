@@ -13,6 +13,7 @@ from svmqp.kernels.space import LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified
 from svmqp.optimality.offset import midpoint
 from svmqp.optimality.program import Program
+from svmqp.optimality.recovery import anchor_shift
 from svmqp.optimality.task import Task
 from svmqp.solving.primal.model import Direction, Found
 
@@ -31,7 +32,7 @@ class ShapedTask(Task):
         return np.flatnonzero((self.shape.upper > self.shape.lower) | (self.shape.upper != 0))
 
     @cached_property
-    def _can_move(self) -> bool:
+    def can_move(self) -> bool:
         """With Σ s_k α_k = 0, moving the points or the targets changes only the offsets."""
         shape = self.shape
         return bool((shape.groups >= 0).all() and sum(shape.totals) == 0 and not shape.kernel_constant)
@@ -41,12 +42,17 @@ class ShapedTask(Task):
         """Taken out of targets that are far from 0, which keeps their digits."""
         levels = self.shape.signs * self.shape.linear
         middle = float(np.median(levels))
-        return middle if self._can_move and abs(middle) > 10 * np.ptp(levels) else 0.0
+        return middle if self.can_move and abs(middle) > 10 * np.ptp(levels) else 0.0
 
     @cached_property
     def program(self) -> Program:
         shape, at, sample = self.shape, self.active, self.counted
-        space = space_of(sample.kernel, sample.X, centre=self._can_move, constant=shape.kernel_constant)
+        constant = shape.kernel_constant
+        space = (
+            space_of(sample.kernel, sample.X, constant=constant)
+            if constant
+            else sample.space(centre=self.can_move)
+        )
         lower, diagonal, points, groups = (
             shape.lower[at],
             shape.diagonal[at],
@@ -78,7 +84,7 @@ class ShapedTask(Task):
         v, bias = space.split(point.w, point.scale * self.program.coefficients(point.alpha))
         norm_squared = point.scores.norm_squared - (bias**2 / space.constant if space.constant else 0)
         moved = isinstance(space, LinearSpace) and space.origin is not None
-        shift = float(v @ space.origin) if moved else 0.0  # type: ignore[operator, union-attr]
+        shift = float(v @ space.origin) if moved else -anchor_shift(self, point)  # type: ignore[operator, union-attr]
         return point.scores.values - bias + shift, v, max(norm_squared, 0.0), self._level - shift
 
     def _variables(self, point: Certified, offsets: tuple[float, ...]) -> dict[str, Vector]:
