@@ -28,7 +28,6 @@ _ANSWER: OptionGroup = {
 }
 _problem = partial(option, panel="The problem")
 _PROBLEM: OptionGroup = {
-    **MODEL,
     "C": _problem(
         float,
         "--C",
@@ -43,15 +42,20 @@ _PROBLEM: OptionGroup = {
     "reduction": _problem(
         str, metavar="sum|mean", help="By default sum for a MODEL, and mean for an answer."
     ),
+    **{name: MODEL[name] for name in ("kernel", "sigma", "gamma", "degree", "coef0")},
 }
 
 
 @reading_options
 @with_options("answer", _ANSWER)
-@with_options("problem", _PROBLEM, without=("membership", "standardize"))
+@with_options("problem", _PROBLEM)
 def audit(
     model: Annotated[
-        str, typer.Argument(metavar="[MODEL]", help="A LIBSVM model: two-class c_svc, or one_class.")
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="A LIBSVM model (two-class c_svc, or one_class). With an answer, give DATA here.",
+        ),
     ],
     data: Annotated[
         str | None, typer.Argument(metavar="DATA", help="The training data; - is standard input.")

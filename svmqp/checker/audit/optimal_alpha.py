@@ -86,5 +86,7 @@ def has_optimal_alpha(
     matrix = np.vstack([vectors.T[kept], program.signs, (program.linear_term - K @ alpha) / size])
     allowed = np.concatenate([distance / np.sqrt(values[kept]), [0, distance**2 / size]]) / float(unit)
     allowed += 1e-12 * np.abs(bounds).sum()
-    found = linprog(np.zeros(len(K)), np.vstack([matrix, -matrix]), np.tile(allowed, 2), bounds=bounds)
-    return {0: True, 2: False}.get(found.status)
+    # Minimise the violation t. Asked only for feasibility, the solver can miss a set with no interior.
+    rows = np.column_stack([np.vstack([matrix, -matrix]), -np.ones(2 * len(matrix))])
+    found = linprog(np.append(np.zeros(len(K)), 1), rows, np.tile(allowed, 2), bounds=[*bounds, (0, None)])
+    return bool(found.fun <= 1e-6) if found.success else None

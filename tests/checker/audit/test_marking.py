@@ -200,6 +200,7 @@ def test_refusals(answer, keywords, message):
         ("--center 2,1.5 --radius 2.5 --exact", 0, "enclosing_sphere"),
         ("--C 6 --w 0,67,0", 2, "3 values, not 2"),
         ("--C six --w 1,0", 2, "not a number"),
+        ("--C 6 --w 1,0 --epsilon 1", 2, "No such option"),
         ("--C 6", 2, "Give MODEL and DATA"),
     ],
 )
@@ -226,3 +227,10 @@ def test_any_alpha_that_gives_w_zero_passes():
         assert svmqp.audit(alpha, points, nu=0.1, kernel="linear", decimals=2).ok
     points = [[0, 1], [-1, -2], [1, -1], [2, -2], [1, 1]]
     assert svmqp.audit([0.539, 0.25, 0.066, 0.04, 0.105], points, nu=0.25, kernel="linear", decimals=3).ok
+
+
+def test_an_optimal_alpha_with_no_room_around_it_passes():
+    # w = 0: the two positive points are at their bound 24/7, and the others have the same weighted sum.
+    points, labels = [[1, 2], [-2, -2], [-1, 0], [1, 1], [2, -2], [-2, -1], [-2, 1]], [0, 1, 0, 1, 0, 0, 0]
+    alpha = [0.541, 3.429, 1.39, 3.429, 1.818, 1.991, 1.117]
+    assert svmqp.audit(alpha, points, labels, C=24, kernel="linear", decimals=3).ok
