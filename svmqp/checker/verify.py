@@ -14,7 +14,8 @@ from svmqp.checker.report import Report
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, as_matrix
 from svmqp.data.examples import control_samples
 from svmqp.errors import InputError, unknown_name
-from svmqp.formulations.keywords import price_parameters, price_rows, read_membership, unknown_keyword
+from svmqp.formulations.keywords import price_parameters, price_rows, unknown_keyword
+from svmqp.formulations.memberships import read_membership
 from svmqp.kernels.formulas import Kernel, KernelFunction, describe_kernel
 from svmqp.kernels.sample import read_sample, require_flag
 from svmqp.optimality.families import Family

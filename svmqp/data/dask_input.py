@@ -2,21 +2,26 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
+from numpy.typing import DTypeLike
 
 from svmqp.data.arrays import dense, one_per_row
 from svmqp.data.blocks import is_dask
 from svmqp.errors import InputError
 
+# Dask's arrays and frames share no typed base class, and a part is whatever their blocks hold.
+Collection: TypeAlias = Any
+Part: TypeAlias = Any
 
-def row_parts(values: Any, name: str = "X") -> list[Delayed]:
+
+def row_parts(values: Collection, name: str = "X") -> list[Delayed]:
     if isinstance(values, da.Array):
         if values.ndim not in (1, 2):
             wanted = "be a table of rows and columns" if name == "X" else "hold one value per row"
@@ -30,19 +35,21 @@ def row_parts(values: Any, name: str = "X") -> list[Delayed]:
     return list(values.simplify().to_delayed(optimize_graph=False))
 
 
-def matching_parts(X: Any, columns: dict[str, Any], *, measure: bool) -> list[tuple[Any, ...]]:
+def matching_parts(
+    X: Collection, columns: Mapping[str, object], *, measure: bool
+) -> list[tuple[Delayed, ...]]:
     """Per block, X and the columns that go with it, cut where X is.
 
     Measuring partitions takes a pass over them, so unless told to, equal numbers of them are taken to match.
     """
-    held = _parts_by_name({"X": X} | {name: values for name, values in columns.items() if is_dask(values)})
-    parts, lengths = held["X"], _known_lengths(X)
-    matched: list[Sequence[Any]] = [parts]
+    by_name = _parts_by_name({"X": X} | {name: values for name, values in columns.items() if is_dask(values)})
+    parts, lengths = by_name["X"], _known_lengths(X)
+    matched: list[Sequence[Delayed]] = [parts]
     for name, values in columns.items():
-        own = held.get(name, [])
+        own = by_name.get(name, [])
         unmeasured = not (measure or (lengths and _known_lengths(values)))
-        if values is None or (unmeasured and len(own) == len(parts)):
-            matched.append(own or [None] * len(parts))
+        if unmeasured and len(own) == len(parts):
+            matched.append(own)
             continue
         lengths = lengths or _measured(parts)
         if not own:
@@ -53,7 +60,7 @@ def matching_parts(X: Any, columns: dict[str, Any], *, measure: bool) -> list[tu
     return list(zip(*matched, strict=True))
 
 
-def by_block(function: Callable[[Any], Any], X: Any, dtype: Any) -> da.Array:
+def by_block(function: Callable[[Part], Part], X: Collection, dtype: DTypeLike) -> da.Array:
     """A lazy array of one result per row, from a function of rows in memory."""
     lengths = _known_lengths(X)
     starts = [0, *accumulate(lengths or ())]
@@ -74,15 +81,15 @@ def placed(message: str, block: int, start: int | None) -> InputError:
     return InputError(f"{whole} That is row {found[0]} of block {block}.")
 
 
-def together(*values: Any) -> list[Any]:
+def together(*values: Part) -> list[Part]:
     return list(values)
 
 
-def _is_frame(values: Any) -> bool:
+def _is_frame(values: object) -> bool:
     return hasattr(type(values), "dropna")
 
 
-def _parts_by_name(collections: dict[str, Any]) -> dict[str, list[Delayed]]:
+def _parts_by_name(collections: dict[str, Collection]) -> dict[str, list[Delayed]]:
     """Frames are planned as one. Apart, X and y would each redo a merge or a sort, in an order of its own."""
     X, parts = collections["X"], {}
     frames = {
@@ -93,12 +100,14 @@ def _parts_by_name(collections: dict[str, Any]) -> dict[str, list[Delayed]]:
     if len(frames) > 1:
         _, *others = frames.values()
         options = {"meta": (None, object), "enforce_metadata": False, "clear_divisions": True}
-        joint: list[Any] = row_parts(X.map_partitions(together, *others, **options))
+        joint = row_parts(X.map_partitions(together, *others, **options))
         parts = {name: [block[place] for block in joint] for place, name in enumerate(frames)}
     return {name: parts.get(name) or row_parts(values, name) for name, values in collections.items()}
 
 
-def _applied(function: Callable[[Any], Any], rows: Any, dtype: Any, block: int, start: int | None) -> Any:
+def _applied(
+    function: Callable[[Part], Part], rows: Part, dtype: DTypeLike, block: int, start: int | None
+) -> Part:
     if not rows.shape[0]:
         return np.empty(0, dtype)
     try:
@@ -108,14 +117,14 @@ def _applied(function: Callable[[Any], Any], rows: Any, dtype: Any, block: int, 
         raise placed(str(error), block, start) from None
 
 
-def _as_column(values: Any) -> Any:
+def _as_column(values: object) -> Part:
     if not isinstance(values, list | tuple):
         return values if np.ma.is_masked(values) else np.asarray(values)
     # NumPy would refuse a ragged list, and turn a NaN among strings into text.
     return np.array([item.item() if isinstance(item, np.generic) else item for item in values], dtype=object)
 
 
-def _known_lengths(values: Any) -> tuple[int, ...] | None:
+def _known_lengths(values: Collection) -> tuple[int, ...] | None:
     known = isinstance(values, da.Array) and values.ndim and not math.isnan(values.shape[0])
     return values.chunks[0] if known else None
 
@@ -141,11 +150,11 @@ def _rows_between(parts: list[Delayed], starts: list[int], first: int, end: int)
     return dask.delayed(_joined)(pieces)
 
 
-def _joined(pieces: list[tuple[Any, int, int]]) -> Any:
+def _joined(pieces: list[tuple[Part, int, int]]) -> Part:
     return _end_to_end([np.asanyarray(part)[first:end] for part, first, end in pieces] or [np.empty(0)], 0)
 
 
-def _end_to_end(pieces: list[Any], axis: int) -> Any:
+def _end_to_end(pieces: list[Part], axis: int) -> Part:
     """Keeps any mask, which marks missing values."""
     join = np.ma.concatenate if any(map(np.ma.is_masked, pieces)) else np.concatenate
     return join([dense(piece) for piece in pieces], axis)

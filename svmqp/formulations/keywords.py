@@ -1,6 +1,5 @@
 """From a name, data and keywords to a task: which keywords apply, and the prices that they set."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -8,11 +7,13 @@ import numpy as np
 
 from svmqp import errors
 from svmqp.data.arrays import LabelsLike, MatrixLike, Vector, as_positive, as_vector
-from svmqp.errors import InputError, SvmqpWarning, unknown_name
+from svmqp.errors import InputError, unknown_name
+from svmqp.formulations.memberships import default_membership, given_membership
 from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, VARIANTS, Formulation, formulation_named
 from svmqp.kernels.sample import Sample, read_sample
-from svmqp.kernels.space import distances_to_mean
-from svmqp.optimality.task import Family, Parameters, Task
+from svmqp.optimality.families import Family
+from svmqp.optimality.form import Form
+from svmqp.optimality.task import Parameters, Task
 
 DEFAULT_NU = Formulation.default_nu
 DEFAULT_EPSILON = 0.1
@@ -79,20 +80,35 @@ def task_on(formulation: Formulation, sample: Sample, /, **given: object) -> Tas
         from svmqp.formulations.own import own_task
 
         return own_task(formulation, formulation.user, sample, given)
+    parameters, membership = read_parameters(formulation, float(sample.weights.sum()), given), None
+    if given.get("membership") is not None and "membership" in formulation.keywords:
+        membership = given_membership(given["membership"], len(sample))
+        sample = sample.remembering(membership=given["membership"])
+    elif "membership" in formulation.keywords:
+        membership = default_membership(sample.X, sample, sample.classes)
+    return priced_task(formulation, sample, parameters, membership)
+
+
+def priced_task(
+    form: Form,
+    sample: Sample,
+    parameters: Parameters,
+    membership: Vector | None = None,
+    whole_weight: float | None = None,
+) -> Task:
+    """`whole_weight` is that of all the blocks, if the sample is one of several."""
+    if "price" not in parameters:
+        return Task(form, sample, np.full(len(sample), np.inf))
+    price = parameters["price"]
+    return Task(
+        form, sample, price * sample.weights, parameters, membership, whole_weight and price * whole_weight
+    )
+
+
+def read_parameters(formulation: Formulation, total_weight: float, given: Mapping[str, object]) -> Parameters:
+    """The keywords of a formulation from the table, with their defaults."""
     if not formulation.has_slack:
-        return Task(formulation, sample, np.full(len(sample), np.inf))
-    parameters = _resolved(formulation, float(sample.weights.sum()), given)
-    membership = given.get("membership")
-    memberships = read_membership(membership, sample) if "membership" in formulation.keywords else None
-    if membership is None and memberships is not None:
-        _warn_of_tiny_memberships(memberships, sample)
-    sample = sample.remembering(membership=membership)
-    task = Task(formulation, sample, parameters["price"] * sample.weights, parameters, memberships)
-    formulation.require_feasible(task.total_price)
-    return task
-
-
-def _resolved(formulation: Formulation, total_weight: float, given: Mapping[str, object]) -> Parameters:
+        return {}
     family, keywords = formulation.family, formulation.keywords
     nu = given.get("nu", formulation.default_nu)
     parameters: Parameters = {"price": 1 / total_weight}
@@ -103,6 +119,7 @@ def _resolved(formulation: Formulation, total_weight: float, given: Mapping[str,
         parameters["nu"] = read_nu(nu)
     if "epsilon" in keywords:
         parameters["epsilon"] = as_positive(given.get("epsilon", DEFAULT_EPSILON), "epsilon", or_zero=True)
+    formulation.require_feasible(parameters["price"] * total_weight)
     return parameters
 
 
@@ -137,44 +154,6 @@ def price_parameters(
     if not 1e-60 < parameters["price"] * total_weight < 1e60:
         raise InputError("C, nu or sample_weight put the prices of slack outside 1e-60 to 1e60.")
     return parameters
-
-
-def read_membership(membership: object, sample: Sample) -> Vector:
-    if membership is None:
-        return _membership_by_distance(sample)
-    values = as_vector(membership, "membership", len(sample))
-    outside = np.flatnonzero((values <= 0) | (values > 1))
-    if outside.size:
-        raise InputError(f"membership must lie in (0, 1], but is {values[outside[0]]:g} at row {outside[0]}.")
-    return values
-
-
-def _membership_by_distance(sample: Sample) -> Vector:
-    membership = np.ones(len(sample))
-    for sign in (-1, 1):
-        rows = np.flatnonzero((sample.signs == sign) & (sample.weights > 0))
-        members = sample.subset(rows)
-        distances = distances_to_mean(members.space(), members.weights)
-        membership[rows] = 1 - membership_slope(distances.max()) * distances
-    return membership
-
-
-def _warn_of_tiny_memberships(membership: Vector, sample: Sample) -> None:
-    largest = [membership[(sample.signs == sign) & (sample.weights > 0)].max() for sign in (-1, 1)]
-    tiny = [repr(label) for label, top in zip(sample.classes or (), largest, strict=True) if top < 0.0015]
-    if tiny:
-        warnings.warn(
-            f"Every point of class {' and of class '.join(tiny)} has the default membership 0.001, because "
-            "all are equally far from the mean of their class. Their slack then has almost no penalty. "
-            f"Give {errors.keyword('membership')}, or solve soft_margin.",
-            SvmqpWarning,
-            stacklevel=5,
-        )
-
-
-def membership_slope(farthest: Vector | float) -> Vector:
-    """μ_i = 1 − slope · d_i, where d_i is the distance to the class's mean: nearly 0 at the farthest row."""
-    return 1 / (1.001 * np.where(farthest > 0, farthest, 1))
 
 
 def accepted_keywords(formulation: Formulation, keywords: Parameters, others: Iterable[str]) -> Parameters:

@@ -15,13 +15,15 @@ from svmqp.data.arrays import (
     as_matrix,
     dense,
 )
+from svmqp.data.blocks import PerBlock, gather
 from svmqp.data.exact_input import as_float, exact_entries
 from svmqp.data.frames import column_names
 from svmqp.data.labels import read_labels, read_weights
+from svmqp.data.means import Mean
 from svmqp.errors import InputError
 from svmqp.kernels.conditional import anchored_space
 from svmqp.kernels.formulas import FunctionKernel, Kernel, Precomputed, as_kernel
-from svmqp.kernels.space import KernelSpace, Space, space_of
+from svmqp.kernels.space import KernelSpace, LinearSpace, Space, space_of
 from svmqp.kernels.validity import checked_function, checked_matrix
 
 _DENSE_ENTRIES = 250_000_000  # 2 GB
@@ -35,12 +37,13 @@ class Standardization:
     scale: Vector
 
     @classmethod
-    def fit(cls, X: Matrix, weights: Vector) -> "Standardization":
-        X = _densified(X)
-        first = X[np.argmax(weights)]  # measured from a row, a constant column is exactly 0
-        mean = first + np.average(X - first, axis=0, weights=weights)
-        scale = np.sqrt(np.average((X - mean) ** 2, axis=0, weights=weights))
-        return cls(mean, np.where(scale > 0, scale, 1.0))
+    def fit(
+        cls, X: PerBlock[Matrix], weights: PerBlock[Vector], mean: Mean | None = None
+    ) -> "Standardization":
+        """Giving the `mean` saves a pass over the rows."""
+        mean = mean or Mean.joined(gather(_mean, X, weights))
+        scale = np.sqrt(np.sum(gather(_squared_deviations, X, weights, mean.point), axis=0) / mean.weight)
+        return cls(mean.point, np.where(scale > 0, scale, 1.0))
 
     def apply(self, X: Matrix) -> Matrix:
         return (_densified(X) - self.mean) / self.scale
@@ -64,6 +67,7 @@ class Sample:
     conditional: bool = False  # the kernel is semidefinite only where the coefficients sum to 0
     typed: dict[str, NDArray[np.object_]] = field(default_factory=dict)  # arrays that floats would round
     targets: Vector | None = None  # of a regression
+    origin: Vector | None = None  # of one block among several: the mean of them all, already taken from X
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -88,6 +92,8 @@ class Sample:
 
     def space(self, *, centre: bool = False) -> Space:
         """The points in feature space. Under a conditional kernel they are measured from one of them."""
+        if self.origin is not None:
+            return LinearSpace(self.X, self.origin)
         if self.conditional:
             return anchored_space(self.kernel, self.X)
         return space_of(self.kernel, self.X, centre=centre)
@@ -167,6 +173,14 @@ def _checked_matrix(sample: Sample, has_bias: bool) -> Sample:
     return replace(
         sample, X=K, feature_names=None, assumption=validity.assumption, conditional=validity.conditional
     )
+
+
+def _mean(X: Matrix, weights: Vector) -> Mean:
+    return Mean.of(_densified(X), weights)
+
+
+def _squared_deviations(X: Matrix, weights: Vector, mean: Vector) -> Vector:
+    return weights @ (_densified(X) - mean) ** 2
 
 
 def _densified(X: Matrix) -> Matrix:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, row_blocks, squared_norms
+from svmqp.data.means import Mean
 from svmqp.kernels.formulas import CompiledKernel, Kernel, Linear, Precomputed
 from svmqp.kernels.gram import factor
 from svmqp.kernels.spot_check import checked_sums
@@ -178,15 +179,12 @@ def space_of(kernel: Kernel, X: Matrix, *, centre: bool = False, constant: float
         return LinearSpace(wider, None, constant)
     if not centre or sparse.issparse(X):
         return LinearSpace(X)
-    origin = X.mean(axis=0)
+    origin = Mean.of(X).point
     return LinearSpace(X - origin, origin)
 
 
 def distances_to_mean(space: Space, weights: Vector) -> Vector:
     """‖φ(x_i) − the weighted mean‖, with 0 for what is only rounding error."""
-    if isinstance(space, LinearSpace) and not sparse.issparse(space.X):
-        shifted = space.X - space.X[np.argmax(weights)]
-        return np.sqrt(squared_norms(shifted - weights @ shifted / weights.sum()))
     mean = space.scores(weights / weights.sum())
     squares = space.diagonal - 2 * mean.values + mean.norm_squared
     return np.sqrt(np.where(squares > 16 * (mean.error + mean.norm_squared_error), squares, 0))

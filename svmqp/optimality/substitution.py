@@ -5,7 +5,7 @@ the way back from there, and so it uses nothing of `recovery` or of the families
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,12 @@ from scipy import sparse
 
 from svmqp.data.arrays import EPS, Matrix, Vector, dense, row_blocks, seeded_rows, squared_norms
 from svmqp.errors import SvmqpError
+from svmqp.kernels.sample import Sample, Standardization
 from svmqp.kernels.space import KernelSpace
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.families import Family
+from svmqp.optimality.form import Form
 from svmqp.optimality.task import Task
 
 _PREDICTED_POINTS = 4
@@ -61,47 +63,79 @@ _OBJECTIVES: dict[Family, Callable[[_Measured, Vector, float], _Terms]] = {
 }
 
 
+class Substituted(NamedTuple):
+    """What one block of rows adds to the objective. Each vector has an entry for each offset tried."""
+
+    fixed: Vector  # the same in every block
+    penalty: Vector  # Σ u_i [shortfall_i]₊
+    penalty_error: Vector
+    error: float  # of the rest of the objective
+    fault: str | None  # in the slacks, the margin or the scores
+
+
 def require_consistent(answer: Answer, task: Task, point: Certified) -> None:
     """Raise unless the answer's fields give its objective, its slacks and its own decision function."""
+    require_agreement(answer, task.form, [substituted(answer, task, point, float(answer.alpha.sum()))])
+
+
+def require_agreement(answer: Answer, form: Form, blocks: Sequence[Substituted]) -> None:
+    values = blocks[0].fixed + sum(block.penalty for block in blocks)
+    errors = sum(block.penalty_error for block in blocks) + max(block.error for block in blocks)
+    for value, allowed in zip(values, errors + 1e-10 * np.abs(values), strict=True):
+        least, most = sorted(form.value((value + side * allowed) / form.family.scale) for side in (-1, 1))
+        if not least <= answer.objective <= most:
+            given = form.value(value / form.family.scale)
+            raise _fault(form, f"give the objective {given:.9g}, not {answer.objective:.9g}")
+    for block in blocks:
+        if block.fault:
+            raise _fault(form, block.fault)
+
+
+def substituted(answer: Answer, task: Task, point: Certified, mass: float) -> Substituted:
+    """`mass` is Σα over all the blocks."""
     family, signs = task.family, task.sample.signs[task.rows]
     found = _measure(answer, task, point)
     price = (task.price if task.membership is None else task.price * task.membership)[task.rows]
     # No multiplier exceeds Σα, so twice that is as good as an infinite penalty.
-    limit = 2 * max(float(answer.alpha.sum()), 1.0 if family.is_detector else 0.0)
+    limit = 2 * max(mass, 1.0 if family.is_detector else 0.0)
     price = np.minimum(price, limit) if family.is_detector or task.program.hard else price
     offset = getattr(answer, family.offset) ** family.scale  # R², for a sphere
     width = abs(point.certificate.upper - point.certificate.lower) * family.scale * task.alpha_scale
     ends = [end for end in getattr(answer, family.interval) if math.isfinite(end) and end != offset]
     doubt = 64 * (found.error + EPS * (family.constant_term + max(map(abs, (*ends, offset)))))
+    sums = []
     for level in (*ends, offset):
         terms = _OBJECTIVES[family](found, signs, level)
-        value = terms.fixed + float(price @ np.maximum(terms.shortfall, 0))
-        allowed = width + 1e-10 * abs(value) + float(price @ (doubt * (terms.shortfall > -doubt)))
-        allowed += float(doubt.max()) * family.is_detector
-        ends_of_value = (task.form.value((value + side * allowed) / family.scale) for side in (-1, 1))
-        least, most = sorted(ends_of_value)
-        if not least <= answer.objective <= most:
-            given = task.form.value(value / family.scale)
-            raise _fault(task, f"give the objective {given:.9g}, not {answer.objective:.9g}")
-    slack = answer.slack[task.rows]
+        paid, doubtful = np.maximum(terms.shortfall, 0), doubt * (terms.shortfall > -doubt)
+        sums.append((terms.fixed, price @ paid, price @ doubtful))
+    slack, fault = answer.slack[task.rows], None
     if (np.abs(slack - terms.shortfall) > doubt + 1e-9 * slack)[slack > 0].any():
-        raise _fault(task, "give other slacks than those reported")
-    if answer.margin and abs(answer.margin**2 * found.norm_squared - 4) > 1e-8:
-        raise _fault(task, "give another margin than the one reported")
-    _require_same_scores(answer, task, terms.scores, doubt)
+        fault = "give other slacks than those reported"
+    elif answer.margin and abs(answer.margin**2 * found.norm_squared - 4) > 1e-8:
+        fault = "give another margin than the one reported"
+    elif _scores_differ(answer, task, terms.scores, doubt, mass):
+        fault = "give other scores than decision_function"
+    fixed, penalty, penalty_error = np.transpose(sums)
+    return Substituted(fixed, penalty, penalty_error, width + float(doubt.max()) * family.is_detector, fault)
 
 
-def _require_same_scores(answer: Answer, task: Task, scores: Vector, doubt: Vector) -> None:
+def _scores_differ(answer: Answer, task: Task, scores: Vector, doubt: Vector, mass: float) -> bool:
     chosen = seeded_rows(len(scores), _PREDICTED_POINTS)
-    sample, rows = task.sample, task.rows[chosen]
-    points = sample.X[rows] if sample.standardization is None else sample.standardization.undo(sample.X[rows])
+    sample, rows, change = task.sample, task.rows[chosen], _change(task.sample)
+    points = sample.X[rows] if change is None else change.undo(sample.X[rows])
     diagonal = sample.X[rows, rows] if sample.is_precomputed and task.family.needs_diagonal else None
     allowed = doubt[chosen] + answer.predictor.boundary + 1e-9 * np.abs(scores).max()
     if sample.standardization is not None:  # undoing and redoing it loses the digits of mean/scale
         lost = EPS * np.abs(sample.standardization.mean / sample.standardization.scale).max()
-        allowed += 1e3 * lost * (np.abs(scores).max() + np.abs(answer.alpha).sum())
-    if (np.abs(answer.predictor.scores(points, diagonal) - scores[chosen]) > allowed).any():
-        raise _fault(task, "give other scores than decision_function")
+        allowed += 1e3 * lost * (np.abs(scores).max() + mass)
+    return bool((np.abs(answer.predictor.scores(points, diagonal) - scores[chosen]) > allowed).any())
+
+
+def _change(sample: Sample) -> Standardization | None:
+    """What led from the user's points to the sample's."""
+    if sample.standardization is None and sample.origin is not None:
+        return Standardization(sample.origin, np.ones_like(sample.origin))
+    return sample.standardization
 
 
 def _measure(answer: Answer, task: Task, point: Certified) -> _Measured:
@@ -117,7 +151,7 @@ def _measure(answer: Answer, task: Task, point: Certified) -> _Measured:
             return _Measured(g.values, error, g.norm_squared)
         error = 2 * error + g.norm_squared_error + EPS * diagonal
         return _Measured(diagonal - 2 * g.values + g.norm_squared, error)
-    fitted = task.sample.standardization
+    fitted = _change(task.sample)
     mean, scale = (0 * direction, 1 + 0 * direction) if fitted is None else (fitted.mean, fitted.scale)
     measure = _distances if round_ else _inner_products
     values, error = np.hstack([measure(X, direction, mean, scale) for X in _users_points(task)])
@@ -126,7 +160,7 @@ def _measure(answer: Answer, task: Task, point: Certified) -> _Measured:
 
 
 def _users_points(task: Task) -> Iterator[Matrix]:
-    X, fitted = task.sample.X, task.sample.standardization
+    X, fitted = task.sample.X, _change(task.sample)
     every = len(task.rows) == X.shape[0]
     for block in row_blocks(len(task.rows), X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]):
         points = X[block if every else task.rows[block]]
@@ -146,9 +180,9 @@ def _distances(X: Matrix, c: Vector, mean: Vector, scale: Vector) -> Matrix:
     return np.array([squared_norms(offsets), np.einsum("ij,ij->i", 2 * np.abs(offsets) + EPS * sizes, sizes)])
 
 
-def _fault(task: Task, what: str) -> SvmqpError:
-    family = task.family
+def _fault(form: Form, what: str) -> SvmqpError:
+    family = form.family
     return SvmqpError(
-        f"The answer to {task.formulation} failed its last check: on your data, its {family.direction} and "
+        f"The answer to {form.name} failed its last check: on your data, its {family.direction} and "
         f"{family.offset} {what}. This is a fault in svmqp, not in your input."
     )

@@ -8,7 +8,6 @@ import numpy as np
 
 from svmqp.data.arrays import Indices, Vector
 from svmqp.kernels.sample import Sample
-from svmqp.kernels.space import Space
 from svmqp.optimality.families import Family
 from svmqp.optimality.form import Form
 from svmqp.optimality.program import Program
@@ -23,6 +22,7 @@ class Task:
     price: Vector  # of every row as given, before any membership; infinite where there is no slack
     parameters: Parameters = field(default_factory=dict)  # C, reduction, nu, and price per unit weight
     membership: Vector | None = None
+    whole_price: float | None = None  # Σ price over all the blocks, if this task is one of several
 
     @property
     def formulation(self) -> str:
@@ -44,7 +44,11 @@ class Task:
 
     @cached_property
     def total_price(self) -> float:
-        return float(self.price.sum())
+        return self.whole_price or float(self.price.sum())
+
+    @property
+    def is_hard_margin(self) -> bool:
+        return self.family.has_classes and bool(np.isinf(self.price).all())
 
     @property
     def collapsed(self) -> bool:
@@ -68,7 +72,3 @@ class Task:
         every = np.zeros(len(self.sample))
         every[self.rows] = values
         return every
-
-
-def program_of(family: Family, space: Space, signs: Vector, price: Vector) -> Program:
-    return family.program(space, signs, price)

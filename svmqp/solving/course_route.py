@@ -11,6 +11,7 @@ from svmqp.formulations.building import require_small_enough
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.substitution import require_consistent
+from svmqp.optimality.task import Task
 from svmqp.optimality.witness import find_witness
 from svmqp.solving.failures import not_separable
 from svmqp.solving.low_penalty import with_accurate_w
@@ -22,6 +23,8 @@ _CONE_ENTRIES = 25_000  # past this, one cone per point takes a CVXPY solver sec
 
 
 class CourseRoute(Route):
+    task: Task
+
     def solvers(self, solver: str) -> list[str]:
         solvers = self._automatic_order() if solver == "auto" else [solver]
         if solvers[0] != "engine":

@@ -1,13 +1,22 @@
 """The two ways in which a solve fails, put into words."""
 
-import numpy as np
+from typing import Protocol
 
 from svmqp.engine.control import Control
 from svmqp.errors import NotConvergedError, NotSeparableError
 from svmqp.optimality.certificate import Certificate
-from svmqp.optimality.task import Task
 from svmqp.optimality.witness import Witness
 from svmqp.solving.solution import Solution
+
+
+class Posed(Protocol):
+    """What is said of a task that failed, whether its rows are in memory or in blocks."""
+
+    @property
+    def formulation(self) -> str: ...
+
+    @property
+    def is_hard_margin(self) -> bool: ...
 
 
 def not_separable(witness: Witness) -> NotSeparableError:
@@ -21,12 +30,12 @@ def not_separable(witness: Witness) -> NotSeparableError:
 
 
 def not_converged(
-    task: Task, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
+    task: Posed, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
 ) -> NotConvergedError:
     who = f"{task.formulation} with {', '.join(solvers)}"
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
     advice = stopped or " Try standardize, a larger tol or, in memory, another solver."
-    if not stopped and task.family.has_classes and np.isinf(task.price).all():
+    if not stopped and task.is_hard_margin:
         advice = " The margin may be too thin for floating point: try standardize, or soft_margin."
     if best is None:
         return NotConvergedError(f"{who} found no answer.{advice}")

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.optimality.certificate import Certificate
-from svmqp.optimality.task import Task
-from svmqp.solving.failures import not_converged
+from svmqp.solving.failures import Posed, not_converged
 from svmqp.solving.solution import Solution
 
 FALLBACK_ENTRIES = 2_000_000  # past this, a CVXPY solver is too slow to be a second opinion
@@ -26,7 +25,7 @@ class Attempt(NamedTuple):
 
 @dataclass(eq=False)
 class Route(ABC):
-    task: Task
+    task: Posed
 
     @abstractmethod
     def solvers(self, solver: str) -> list[str]:

@@ -129,10 +129,10 @@ def solve(
         raise InputError(f"{solver} does not use cache_mb: only the engine has a kernel cache.")
     with gap_display(formulation.name, control, enabled=progress):
         if is_dask(X):
-            from svmqp.solving.on_dask.solve import solve_spread
+            from svmqp.solving.on_dask import dask_route
 
             given = accepted_keywords(formulation, keywords, _OWN_KEYWORDS)
-            solution = solve_spread(formulation, X, y, given, solver, control)
+            solution = dask_route(formulation, X, y, given, solver).solve(solver, control)
         else:
             solution = solve_task(read_task(formulation, X, y, keywords, _OWN_KEYWORDS), solver, control)
     if not solution.family.can_move and _w_is_zero(solution):

@@ -13,7 +13,8 @@ from svmqp.checker.comparison import Decided, is_well_scaled
 from svmqp.data.arrays import Indices, Matrix, Number, Vector, dense
 from svmqp.formulations.building import ProblemData
 from svmqp.formulations.formulation import Formulation
-from svmqp.formulations.keywords import price_parameters, read_membership
+from svmqp.formulations.keywords import price_parameters
+from svmqp.formulations.memberships import read_membership
 from svmqp.kernels import Linear
 from svmqp.kernels.gram import factor
 from svmqp.kernels.sample import Sample, Standardization

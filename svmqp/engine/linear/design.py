@@ -4,18 +4,13 @@ e_G has a 1 for the row's equality, so that ⟨z_k, (w, b)⟩ is its signed scor
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import Matrix, Vector
-from svmqp.data.blocks import Blocks
 from svmqp.optimality.program import Program
-
-_Value = TypeVar("_Value")
-PerBlock: TypeAlias = _Value | Blocks  # one value for rows in memory, or one for each block
 
 _COMMON_SHARE = 0.06  # of non-zeros in a column, from which BLAS beats a sparse product
 _CACHED_ENTRIES = 1 << 19

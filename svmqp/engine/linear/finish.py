@@ -7,10 +7,10 @@ from operator import attrgetter
 import numpy as np
 
 from svmqp.data.arrays import Vector
-from svmqp.data.blocks import deal, each, gather
+from svmqp.data.blocks import PerBlock, deal, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
-from svmqp.engine.linear.design import Design, PerBlock
+from svmqp.engine.linear.design import Design
 from svmqp.engine.linear.path import Iterate
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from svmqp.data.arrays import EPS, Matrix, Vector
-from svmqp.data.blocks import add_up, each, gather
+from svmqp.data.blocks import PerBlock, add_up, each, gather
 from svmqp.engine.linear import steps
-from svmqp.engine.linear.design import Design, PerBlock
+from svmqp.engine.linear.design import Design
 from svmqp.optimality.program import Program
 
 _MOST_STEPS = 200

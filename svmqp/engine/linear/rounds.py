@@ -12,10 +12,10 @@ from operator import attrgetter
 import numpy as np
 
 from svmqp.data.arrays import EPS, Matrix, Vector
-from svmqp.data.blocks import add_up, each, gather
+from svmqp.data.blocks import PerBlock, add_up, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
-from svmqp.engine.linear.design import PerBlock, design_of
+from svmqp.engine.linear.design import design_of
 from svmqp.engine.linear.finish import Round, fetched, finish
 from svmqp.engine.linear.path import Iterate, follow
 from svmqp.engine.linear.traits import traits_of

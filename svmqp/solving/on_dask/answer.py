@@ -1,49 +1,28 @@
-"""From a certified point in blocks to a `Solution`, whose per-row fields are lazy Dask arrays."""
+"""From the answer on each block to one `Solution`, whose per-row fields are lazy Dask arrays."""
 
+from collections.abc import Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from typing import Any, Self
+from typing import Self
 
-import dask.array as da
 import numpy as np
 
-from svmqp.data.arrays import Vector
+from svmqp.data.arrays import Indices, Vector
 from svmqp.data.blocks import each, gather
 from svmqp.data.dask_blocks import DaskBlocks
 from svmqp.errors import InputError
-from svmqp.kernels.space import Scores
 from svmqp.optimality.answer import NOT_A_RESULT
-from svmqp.optimality.certificate import Certified
-from svmqp.optimality.program import Program
-from svmqp.optimality.recovery import recover
-from svmqp.optimality.task import Task
-from svmqp.solving.on_dask.program import Prices
-from svmqp.solving.on_dask.sample import Blocking
+from svmqp.solving.on_dask.program import TaskInBlocks
+from svmqp.solving.on_dask.sample import Place
 from svmqp.solving.solution import Solution
 
-_PER_ROW = {"alpha": 0.0, "slack": 0.0, "membership": 1.0}  # each with its value on a row of weight 0
 _LOST = (ValueError, CancelledError)  # from Dask, for a result on a cluster that it cannot reach
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _BlockTask(Task):
-    """One block's share of a task, whose program and total price are those of the whole."""
-
-    block: Program
-    whole_price: float
-
-    @property
-    def program(self) -> Program:
-        return self.block
-
-    @property
-    def total_price(self) -> float:
-        return self.whole_price
+_PER_ROW = ("alpha", "slack", "support", "membership")
+_VARIABLE = "variable "  # before its name, which may also be that of a field
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _SpreadSolution(Solution):
+class _DaskSolution(Solution):
     """A solution that can outlive the cluster that holds its per-row fields."""
 
     _text: str = field(metadata=NOT_A_RESULT)
@@ -51,7 +30,7 @@ class _SpreadSolution(Solution):
     def __repr__(self) -> str:
         return self._text
 
-    def _repr_html_(self) -> Any:
+    def _repr_html_(self) -> str | None:  # type: ignore[override]
         try:
             return super()._repr_html_()
         except _LOST:
@@ -67,61 +46,50 @@ class _SpreadSolution(Solution):
             ) from error
 
 
-def spread_solution(
-    outline: Task, blocking: Blocking, program: Any, prices: DaskBlocks, point: Any
+def joined_solution(
+    task: TaskInBlocks, answers: DaskBlocks[Solution], variables: Mapping[str, tuple[int, ...]]
 ) -> Solution:
-    starts = [0, *accumulate(blocking.lengths)]
-    first_rows = prices.deal([starts[block] for block in blocking.counted])
-    shared = replace(point, alpha=None, scores=None)
-    answers = each(_recovered, program, prices, point.alpha, point.scores, first_rows, outline, shared)
-    summaries = gather(_summary, answers)
+    """`variables` are those of the primal that have an entry for each point, with their shapes."""
     # The blocks differ only in how near to 0 a score must be to count as 0, and the widest serves them all.
-    fields = max(summaries, key=lambda summary: summary["predictor"].boundary)
-    counts = [summary["support"] for summary in summaries]
-    lazy = {"support": da.concatenate(answers.arrays("support", counts, np.intp))}
-    for name, filler in _PER_ROW.items():
-        if fields[name] is not None:
-            lazy[name] = _laid_out(answers, name, blocking, filler)
-    fields = fields | lazy | {"solver": "engine"}
-    return _SpreadSolution(**fields, _text=repr(Solution(**fields)))
-
-
-def _recovered(
-    block: Program,
-    prices: Prices,
-    alpha: Vector,
-    scores: Scores,
-    first_row: int,
-    outline: Task,
-    point: Certified,
-) -> dict[str, Any]:
-    sample = replace(outline.sample, signs=prices.signs)  # recovery reads the rows from `block`
-    task = _BlockTask(
-        outline.form,
-        sample,
-        prices.price,
-        outline.parameters,
-        prices.membership,
-        block=block,
-        whole_price=outline.total_price,
+    _, common = max(gather(_common_part, answers, list(variables)), key=lambda block: block[0])
+    names = [name for name in _PER_ROW if getattr(common, name) is not None]
+    names += [_VARIABLE + name for name in variables]
+    weightless = answers.deal([None] * (len(task.places.parts) - len(task.counted)))
+    lazy = each(_on_every_row, task.places, answers.merged(task.counted, weightless), names).arrays()
+    own = {name: lazy.pop(_VARIABLE + name).reshape(shape) for name, shape in variables.items()}
+    solution = replace(
+        common, **lazy, primal_variables=common.primal_variables and common.primal_variables | own
     )
-    fields = recover(task, replace(point, alpha=alpha, scores=scores))
-    return fields | {"support": first_row + fields["support"]}
+    return _DaskSolution(**vars(solution), _text=repr(solution))
 
 
-def _summary(fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields, with each per-row vector replaced by its length."""
-    return fields | {name: len(fields[name]) for name in (*_PER_ROW, "support") if fields[name] is not None}
+def without_rows(solution: Solution) -> Solution:
+    """Fit to be sent to a worker."""
+    empty = {name: np.empty(0) for name in _PER_ROW if getattr(solution, name) is not None}
+    plain = {name: value for name, value in vars(solution).items() if name != "_text"}
+    return Solution(**plain | empty)
 
 
-def _laid_out(answers: DaskBlocks, name: str, blocking: Blocking, filler: float) -> da.Array:
-    held = dict(
-        zip(
-            blocking.counted,
-            answers.arrays(name, [blocking.lengths[at] for at in blocking.counted]),
-            strict=True,
-        )
-    )
-    if name == "membership":
-        held |= blocking.idle_memberships
-    return da.concatenate([held.get(at, da.full(n, filler)) for at, n in enumerate(blocking.lengths) if n])
+def _common_part(answer: Solution, variables: list[str]) -> tuple[tuple[float, int], Solution]:
+    scalars = answer.primal_variables and answer.primal_variables | dict.fromkeys(variables, np.empty(0))
+    common = replace(without_rows(answer), primal_variables=scalars)
+    return (answer.predictor.boundary, len(answer.alpha)), common
+
+
+def _on_every_row(place: Place, answer: Solution | None, names: list[str]) -> dict[str, Vector | Indices]:
+    """On a row of weight 0 everything is 0, but for the membership."""
+
+    def laid_out(name: str) -> Vector:
+        if name == "membership" and place.membership is not None:
+            return place.membership
+        every = np.full(len(place.counts), float(name == "membership"))
+        if answer is None:
+            return every
+        values = getattr(answer, name) if name in _PER_ROW else answer.variables[name.removeprefix(_VARIABLE)]
+        if place.counts.all():
+            return np.ravel(values)
+        every[place.counts] = values
+        return every
+
+    vectors = {name: laid_out(name) for name in names if name != "support"}
+    return {**vectors, "support": place.start + np.flatnonzero(vectors["alpha"])}

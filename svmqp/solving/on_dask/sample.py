@@ -1,24 +1,29 @@
 """Validating rows that Dask holds. Each block is checked where it is, and sends back a few totals."""
 
 import zlib
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from operator import attrgetter
+from typing import NamedTuple
 
 import dask
 import numpy as np
 
-from svmqp.data.arrays import Matrix, Vector, as_matrix, column_names, dense
-from svmqp.data.blocks import each, gather
+from svmqp.data.arrays import Dense, Label, Mask, Vector, as_matrix, as_vector, dense
+from svmqp.data.blocks import UNBOUNDED, each, gather
 from svmqp.data.dask_blocks import DaskBlocks
-from svmqp.data.dask_input import matching_parts, placed, together
+from svmqp.data.dask_input import Collection, Part, matching_parts, placed, together
+from svmqp.data.frames import column_names
 from svmqp.data.labels import distinct_labels, read_labels, read_weights, row_weights
+from svmqp.data.means import Mean
 from svmqp.errors import InputError
-from svmqp.formulations.keywords import read_membership
+from svmqp.formulations.memberships import given_membership
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import Sample, Standardization, require_usable_size
 
-UNBOUNDED = 1 << 62  # the `entries` of anything as large as the data
 _MOST_CLASSES = 100
+_MOST_FEATURES = 5000  # a summary is then 200 MB
 _FINGERPRINT_ROWS = 1000
 _CHANGED = (
     "the rows changed from one reading to the next, as their order can after a merge, a shuffle or a sort. "
@@ -26,149 +31,164 @@ _CHANGED = (
 )
 
 
-class Rows(NamedTuple):
-    """One block, validated."""
+class Place(NamedTuple):
+    """Where a block's points are among the rows as given."""
 
-    X: Matrix
-    labels: Any  # as given: the local scheduler makes `Rows` again for each pass, and few need labels
-    weights: Vector
-    membership: Vector | None
-
-
-class _Totals(NamedTuple):
-    rows: int
-    fault: str | None = None
-    weight: float = 0.0
-    mean: Any = None
-    size: float = 0.0
-    classes: Any = None
-    class_weights: Any = None
-    fingerprint: int | None = None
-
-
-class Blocking(NamedTuple):
-    lengths: list[int]  # of all the blocks
-    counted: list[int]  # the blocks that have any weight
-    idle_memberships: dict[int, Any]  # lazy, as given, for the other blocks that have rows
+    block: int
+    start: int
+    counts: Mask  # of each row: weight 0 removes it
+    membership: Vector | None  # as given, on every row
+    fingerprint: int
 
 
 @dataclass(frozen=True, eq=False)
-class SpreadSample:
-    rows: DaskBlocks  # the `Rows` of the counted blocks
-    blocking: Blocking
-    total_weight: float
-    mean: Vector
-    classes: tuple[Any, Any] | None
-    feature_names: tuple[str, ...] | None
+class SampleInBlocks:
+    """Only `places` covers every block. The rest leave out the rows, and whole blocks, of weight 0."""
 
-    def standardization(self) -> Standardization:
-        scale = np.sqrt(sum(gather(_squared_deviations, self.rows, self.mean)) / self.total_weight)
-        return Standardization(self.mean, np.where(scale > 0, scale, 1.0))
+    points: DaskBlocks[Dense]  # standardised if that was asked. The local scheduler reads them at each use
+    samples: DaskBlocks[Sample]  # all else about them: X has no columns here
+    vectors: DaskBlocks[dict[str, Vector]]  # the other keywords that have a value for each point
+    places: DaskBlocks[Place]
+    counted: list[int]  # the blocks that have any weight
+    mean: Mean  # of `points`
+    classes: tuple[Label, Label] | None
 
 
-def read_spread_sample(X: Any, y: Any, sample_weight: Any, membership: Any) -> SpreadSample:
-    columns = {"y": y, "sample_weight": sample_weight, "membership": membership}
+@dataclass(frozen=True)
+class _Totals:
+    rows: int
+    fault: str | None = None
+    mean: Mean = field(default=Mean(np.empty(0), 0.0))
+    size: float = 0.0
+    class_weights: dict[Label, float] = field(default_factory=dict)
+
+
+class _Reading(NamedTuple):
+    """What is kept of a block's first reading. Of the labels, y says which are the block's largest."""
+
+    totals: _Totals
+    vectors: dict[str, Vector]
+    fingerprint: int = 0
+
+
+def read_blocks(
+    X: Collection, columns: Mapping[str, object], *, has_classes: bool, standardize: bool
+) -> SampleInBlocks:
+    """`columns` are y, sample_weight and whatever else has a value for each row."""
+    columns = {name: values for name, values in columns.items() if values is not None}
     for measure in (False, True):
-        blocks = [dask.delayed(together)(*block) for block in matching_parts(X, columns, measure=measure)]
-        rows = each(_validated, DaskBlocks.of(blocks), entries=UNBOUNDED)
-        totals = gather(_totals, rows)
+        parts = matching_parts(X, columns, measure=measure)
+        blocks = DaskBlocks.of([dask.delayed(together)(*block) for block in parts])
+        readings = each(_first_reading, blocks, list(columns), has_classes)
+        totals = gather(attrgetter("totals"), readings)
         if not any(block.fault == _CHANGED for block in totals):
             break
-    lengths = [block.rows for block in totals]
-    for place, block in enumerate(totals):
-        if block.fault:
-            raise placed(block.fault, place, sum(lengths[:place]))
-    if not sum(lengths):
-        raise InputError("X is empty: none of its blocks has a row.")
-    weights = read_weights([block.weight for block in totals], len(totals))
-    require_usable_size(max(block.size for block in totals))
-    counted = np.flatnonzero(weights).tolist()
-    mean = _weighted_mean(np.array([totals[block].mean for block in counted]), weights[counted])
-    classes = None if y is None else _classes([block for block in totals if block.rows])
-    idle = [] if membership is None else [at for at in np.flatnonzero(weights == 0).tolist() if lengths[at]]
-    blocking = Blocking(lengths, counted, _lazy_memberships(rows, idle, lengths))
-    first_readings = rows.deal([(place, block.fingerprint) for place, block in enumerate(totals)])
-    rows = each(_unchanged, rows.chosen(counted), first_readings.chosen(counted), entries=UNBOUNDED)
-    names = column_names(X) if X.ndim == 2 else None
-    return SpreadSample(rows, blocking, float(weights.sum()), mean, classes, names)
+    starts = [0, *accumulate(block.rows for block in totals)]
+    counted = _counted_blocks(totals, starts)
+    mean = Mean.joined(totals[block].mean for block in counted)
+    classes = _classes(totals) if has_classes else None
+    places = each(_place, readings, readings.deal(list(enumerate(starts[:-1]))))
+    readings, own_places = readings.chosen(counted), places.chosen(counted)
+    points = each(_points, blocks.chosen(counted), own_places, entries=UNBOUNDED)
+    del blocks  # a cluster can then let them go
+    samples = each(_sample, readings, own_places, classes, column_names(X) if X.ndim == 2 else None)
+    if standardize:
+        standardization = Standardization.fit(points, each(attrgetter("weights"), samples), mean)
+        points = each(standardization.apply, points, entries=UNBOUNDED)
+        samples, mean = each(_standardised, samples, standardization), mean._replace(point=0 * mean.point)
+    return SampleInBlocks(
+        points, samples, each(_vectors, readings, own_places), places, counted, mean, classes
+    )
 
 
-def _validated(columns: list[Any]) -> Rows | _Totals:
+def _first_reading(block: list[Part], names: list[str], has_classes: bool) -> _Reading:
     """A fault is returned, not raised: only the client knows how many rows come before this block."""
-    X, y, weights, membership = columns
-    m = X.shape[0]
+    m, given = block[0].shape[0], dict(zip(names, block[1:], strict=True))
     try:
-        if any(values is not None and len(values) != m for values in columns[1:]):
+        if any(len(values) != m for values in given.values()):
             raise InputError(_CHANGED)
         if not m:
-            return _Totals(0)
-        matrix = as_matrix(dense(X))
-        sample = Sample(matrix, np.ones(m), row_weights(weights, m), Linear())
-        return Rows(
-            matrix,
-            y,
-            sample.weights,
-            None if membership is None else read_membership(membership, sample),
+            return _Reading(_Totals(0), {"sample_weight": np.empty(0)})
+        X, weights = as_matrix(dense(block[0])), row_weights(given.pop("sample_weight", None), m)
+        vectors, class_weights = {"sample_weight": weights}, {}
+        if "membership" in given:
+            vectors["membership"] = given_membership(given.pop("membership"), m)
+        if has_classes:
+            labels, classes = distinct_labels(given.pop("y"), m)
+            if len(classes) > _MOST_CLASSES:
+                raise InputError(f"y has {len(classes)} classes; a classifier needs exactly two.")
+            class_weights = {label: float(weights @ (labels == label)) for label in classes}
+            vectors["y"] = labels == classes[-1]  # more than two are refused before this is used
+        vectors |= {name: as_vector(values, name, m) for name, values in given.items()}
+    except InputError as error:
+        return _Reading(_Totals(m, str(error)), {})
+    totals = _Totals(m, None, Mean.of(X, weights), float(max(X.max(), -X.min())), class_weights)
+    return _Reading(totals, vectors, _fingerprint(X))
+
+
+def _counted_blocks(totals: list[_Totals], starts: list[int]) -> list[int]:
+    for at, block in enumerate(totals):
+        if block.fault:
+            raise placed(block.fault, at, starts[at])
+    if not starts[-1]:
+        raise InputError("X is empty: none of its blocks has a row.")
+    weights = read_weights([block.mean.weight for block in totals], len(totals))
+    require_usable_size(max(block.size for block in totals))
+    if (width := max(len(block.mean.point) for block in totals)) > _MOST_FEATURES:
+        raise InputError(
+            f"X has {width:,} columns. With Dask input every step sends a d × d matrix from each "
+            f"block, so the limit is {_MOST_FEATURES:,}. Solve in memory, where sparse rows stay sparse."
         )
-    except InputError as error:
-        return _Totals(m, str(error))
+    return np.flatnonzero(weights).tolist()
 
 
-def _totals(rows: Rows | _Totals) -> _Totals:
-    if isinstance(rows, _Totals):
-        return rows
-    X, weights = rows.X, rows.weights
-    mean = _weighted_mean(X, weights) if weights.any() else None
-    size = float(max(X.max(), -X.min()))
-    totals = _Totals(len(X), None, float(weights.sum()), mean, size, fingerprint=_fingerprint(rows))
-    if rows.labels is None:
-        return totals
-    try:
-        labels, classes = distinct_labels(rows.labels, len(X))
-    except InputError as error:
-        return _Totals(len(X), str(error))
-    if len(classes) > _MOST_CLASSES:
-        return _Totals(len(X), f"y has {len(classes)} classes; a classifier needs exactly two.")
-    return totals._replace(classes=classes, class_weights=[weights @ (labels == label) for label in classes])
+def _classes(totals: list[_Totals]) -> tuple[Label, Label]:
+    labels, weights = zip(*(pair for block in totals for pair in block.class_weights.items()), strict=True)
+    return read_labels(np.array(labels, dtype=object), np.array(weights))[1]
 
 
-def _fingerprint(rows: Rows) -> int:
+def _fingerprint(X: Dense) -> int:
     """Of evenly spaced rows, which any shuffle disturbs."""
-    step = 1 + len(rows.X) // _FINGERPRINT_ROWS
-    return zlib.crc32(rows.X[::step].tobytes() + rows.weights[::step].tobytes(), len(rows.X))
+    return zlib.crc32(X[:: 1 + len(X) // _FINGERPRINT_ROWS].tobytes(), len(X))
 
 
-def _unchanged(rows: Rows | _Totals, first_reading: tuple[int, int]) -> Rows:
+def _place(reading: _Reading, block_and_start: tuple[int, int]) -> Place:
+    counts = reading.vectors["sample_weight"] > 0
+    return Place(*block_and_start, counts, reading.vectors.get("membership"), reading.fingerprint)
+
+
+def _counted(values: Dense, place: Place) -> Dense:
+    return values if place.counts.all() else values[place.counts]
+
+
+def _points(block: list[Part], place: Place) -> Dense:
     """Signs and α are kept by position, so rows in another order would get the wrong labels."""
-    place, fingerprint = first_reading
-    if isinstance(rows, _Totals) or _fingerprint(rows) != fingerprint:
-        raise placed(_CHANGED, place, None)
-    return rows
+    try:
+        X = as_matrix(dense(block[0]))
+    except InputError:
+        X = np.empty((0, 0))
+    if _fingerprint(X) != place.fingerprint:
+        raise placed(_CHANGED, place.block, None)
+    return _counted(X, place)
 
 
-def _lazy_memberships(rows: DaskBlocks, blocks: list[int], lengths: list[int]) -> dict[int, Any]:
-    if not blocks:
-        return {}
-    held = each(_membership_entry, rows.chosen(blocks))
-    return dict(zip(blocks, held.arrays("membership", [lengths[at] for at in blocks]), strict=True))
+def _sample(
+    reading: _Reading, place: Place, classes: tuple[Label, Label] | None, names: tuple[str, ...] | None
+) -> Sample:
+    weights, y = _counted(reading.vectors["sample_weight"], place), reading.vectors.get("y")
+    y = None if y is None else _counted(y, place)
+    sample = Sample(np.empty((len(weights), 0)), np.ones(len(weights)), weights, Linear(), classes, names)
+    if y is None or classes is None:
+        return replace(sample, targets=y)
+    return replace(
+        sample, signs=np.where(y, 1.0 if classes[1] in reading.totals.class_weights else -1.0, -1.0)
+    )
 
 
-def _membership_entry(rows: Rows) -> dict[str, Any]:
-    return {"membership": rows.membership}
+def _standardised(sample: Sample, standardization: Standardization) -> Sample:
+    return replace(sample, standardization=standardization)
 
 
-def _classes(totals: list[_Totals]) -> tuple[Any, Any]:
-    labels = np.array([label for block in totals for label in block.classes], dtype=object)
-    return read_labels(labels, np.concatenate([block.class_weights for block in totals]))[1]
-
-
-def _weighted_mean(X: Matrix, weights: Vector) -> Vector:
-    """Exact for a constant column, which must come out as 0 once it is centred."""
-    mean, row = weights @ X / weights.sum(), X[np.argmax(weights)]
-    for column in np.flatnonzero(np.abs(mean - row) <= 1e-9 * np.abs(row)):
-        mean[column] = row[column] + weights @ (X[:, column] - row[column]) / weights.sum()
-    return mean
-
-
-def _squared_deviations(rows: Rows, mean: Vector) -> Vector:
-    return rows.weights @ (rows.X - mean) ** 2
+def _vectors(reading: _Reading, place: Place) -> dict[str, Vector]:
+    others = reading.vectors.keys() - {"y", "sample_weight"}
+    return {name: _counted(reading.vectors[name], place) for name in others}

@@ -1,41 +1,49 @@
 """Looking for a witness among a few rows of each block, whose hulls lie inside those of all the rows."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Indices, Matrix, Vector, seeded_rows
-from svmqp.data.blocks import gather
+from svmqp.data.arrays import Indices, Vector, seeded_rows
+from svmqp.data.blocks import PerBlock, gather
+from svmqp.kernels.sample import Sample
+from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
 from svmqp.optimality.witness import Witness, find_witness
-from svmqp.solving.on_dask.sample import Blocking
+from svmqp.solving.on_dask.program import TaskInBlocks, with_points
+from svmqp.solving.on_dask.sample import Place
 
 _ROWS_PER_FEATURE = 50
 
 
-def spread_witness(outline: Task, blocking: Blocking, program: Any, alpha: Any = None) -> Witness | None:
+def witness_in_blocks(task: TaskInBlocks, alpha: PerBlock[Vector] | None) -> Witness | None:
     """Tries seeded rows and, after a run that failed, those on which it put the most weight."""
-    most = _ROWS_PER_FEATURE * (program.width + 10) // len(blocking.counted) + program.width + 2
-    rows, points, signs = zip(*gather(_chosen_rows, program, alpha, most), strict=True)
-    signs_of_all = np.concatenate(signs)
-    sample = replace(outline.sample, X=np.vstack(points), signs=signs_of_all, weights=np.abs(signs_of_all))
-    witness = find_witness(sample)
+    width, places = task.program.width, task.places.chosen(task.counted)
+    most = _ROWS_PER_FEATURE * (width + 10) // len(task.counted) + width + 2
+    rows, samples = zip(*gather(_chosen, task.tasks, task.programs, places, alpha, most), strict=True)
+    signs, X = np.concatenate([own.signs for own in samples]), np.vstack([own.X for own in samples])
+    witness = find_witness(replace(samples[0], X=X, signs=signs, weights=np.abs(signs)))
     if witness is None:
         return None
-    starts, weights = np.cumsum([0, *blocking.lengths]), np.zeros(sum(blocking.lengths))
-    weights[np.concatenate([starts[at] + own for at, own in zip(blocking.counted, rows, strict=True)])] = (
-        witness.weights
-    )
+    weights = np.zeros(sum(gather(_length, task.places)))
+    weights[np.concatenate(rows)] = witness.weights
     return replace(witness, weights=weights)
 
 
-def _chosen_rows(block: Any, alpha: Vector | None, most: int) -> tuple[Indices, Matrix, Vector]:
+def _chosen(
+    task: Task, block: Program, place: Place, alpha: Vector | None, most: int
+) -> tuple[Indices, Sample]:
     chosen = []
     for sign in (-1, 1):
         members = np.flatnonzero(block.signs == sign)
         chosen.append(members[seeded_rows(len(members), most)])
         if alpha is not None:
             chosen.append(members[np.argsort(-alpha[members], kind="stable")[:most]])
-    rows, space = np.unique(np.concatenate(chosen)), block.space
-    return rows, space.X[rows] + (0 if space.origin is None else space.origin), block.signs[rows]
+    rows = np.unique(np.concatenate(chosen))
+    few = with_points(task, block.space.X).sample.subset(rows)
+    few = few if few.origin is None else replace(few, X=few.X + few.origin, origin=None)
+    return place.start + np.flatnonzero(place.counts)[rows], few
+
+
+def _length(place: Place) -> int:
+    return len(place.counts)

@@ -15,6 +15,7 @@ from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.answer import Variables
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
+from svmqp.optimality.task import Task
 from svmqp.solving.primal.model import Direction, Found, primal_solution
 from svmqp.solving.raw import Raw, solve_declaration
 from svmqp.solving.route import Attempt, Route
@@ -29,6 +30,7 @@ _DUST = 1e-6  # of the largest multiplier: an interior-point solver leaves none 
 class ConicRoute(Route):
     """The declaration is on the features of `space`, which holds the points that count."""
 
+    task: Task
     declaration: Declaration
     space: Space
     why_not_engine: str

@@ -11,12 +11,12 @@ from svmqp.engine.control import Control
 from svmqp.engine.linear import rounds
 from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.space import space_of
-from svmqp.optimality.task import Family, program_of
+from svmqp.optimality.families import Family
 
 
 def program(X, y=None, price=1.0, family=Family.CLASSIFIER, kernel=None):
     space = space_of(kernel or Linear(), X, centre=family is not Family.ONE_CLASS)
-    return program_of(family, space, y, price * np.ones(len(space)))
+    return family.program(space, y, price * np.ones(len(space)))
 
 
 def solved(problem):

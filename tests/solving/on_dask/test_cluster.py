@@ -47,11 +47,11 @@ def tasks_run(client):
 def test_the_optimum_is_the_one_in_memory(client, data, name):
     X, y = data[0], data[1] if name == "soft_margin" else None
     before = tasks_run(client)
-    spread, whole = svmqp.solve(name, blocks(X), y), svmqp.solve(name, X, y)
+    split, whole = svmqp.solve(name, blocks(X), y), svmqp.solve(name, X, y)
     assert tasks_run(client) > before + 50
-    assert spread.objective == pytest.approx(whole.objective, rel=1e-8)
-    assert np.array_equal(spread.support.compute(), whole.support)
-    assert np.array_equal(spread.predict(blocks(X)).compute(), whole.predict(X))
+    assert split.objective == pytest.approx(whole.objective, rel=1e-8)
+    assert np.array_equal(split.support.compute(), whole.support)
+    assert np.array_equal(split.predict(blocks(X)).compute(), whole.predict(X))
 
 
 def test_a_nan_is_an_input_error_that_names_its_place(client, data):
@@ -76,11 +76,11 @@ def test_the_command_line_reaches_the_cluster(client, data, tmp_path):
 def test_a_solution_outlives_its_client(client, data):
     X = data[0][:50]
     with distributed.Client(client.scheduler.address):
-        spread = svmqp.solve("enclosing_sphere", da.from_array(X))
-    assert f"{len(svmqp.solve('enclosing_sphere', X).support)} support vectors" in repr(spread)
-    assert (spread.predict(X) == 1).all()
+        split = svmqp.solve("enclosing_sphere", da.from_array(X))
+    assert f"{len(svmqp.solve('enclosing_sphere', X).support)} support vectors" in repr(split)
+    assert (split.predict(X) == 1).all()
     with pytest.raises(svmqp.InputError, match="before the client closes"):
-        spread.to_dict()
+        split.to_dict()
 
 
 def test_tune_spreads_through_joblib(client, data):
@@ -124,8 +124,8 @@ def test_a_worker_killed_in_mid_solve_costs_only_time(client, data, monkeypatch)
 
     monkeypatch.setattr(Control, "proceed", kill_the_busiest_worker)
     workers = set(client.nthreads())
-    spread = svmqp.solve("soft_margin", blocks(data[0]), data[1])
+    split = svmqp.solve("soft_margin", blocks(data[0]), data[1])
     assert killed[0] > 0
     assert workers - set(client.nthreads())
-    assert spread.objective == pytest.approx(whole.objective, rel=1e-8)
-    assert np.array_equal(spread.support.compute(), whole.support)
+    assert split.objective == pytest.approx(whole.objective, rel=1e-8)
+    assert np.array_equal(split.support.compute(), whole.support)

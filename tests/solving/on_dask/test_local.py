@@ -38,16 +38,14 @@ def data(m=300, noise=1.0):
     return X[np.argsort(y)] + 3, np.sort(y)
 
 
-def assert_same(spread, whole, X):
-    assert spread.certificate.gap <= 1e-8
-    assert spread.objective == pytest.approx(whole.objective, rel=1e-9)
-    assert np.array_equal(spread.support.compute(), whole.support)
-    assert spread.alpha.compute() == pytest.approx(whole.alpha, rel=1e-6)
-    assert spread.slack.compute() == pytest.approx(whole.slack, abs=1e-7)
-    assert spread.decision_function(blocks(X)).compute() == pytest.approx(
-        whole.decision_function(X), abs=1e-7
-    )
-    assert np.array_equal(spread.predict(blocks(X)).compute(), whole.predict(X))
+def assert_same(split, whole, X):
+    assert split.certificate.gap <= 1e-8
+    assert split.objective == pytest.approx(whole.objective, rel=1e-9)
+    assert np.array_equal(split.support.compute(), whole.support)
+    assert split.alpha.compute() == pytest.approx(whole.alpha, rel=1e-6)
+    assert split.slack.compute() == pytest.approx(whole.slack, abs=1e-7)
+    assert split.decision_function(blocks(X)).compute() == pytest.approx(whole.decision_function(X), abs=1e-7)
+    assert np.array_equal(split.predict(blocks(X)).compute(), whole.predict(X))
 
 
 @pytest.mark.parametrize("name", FORMULATIONS)
@@ -64,27 +62,27 @@ def test_weights_with_a_weightless_block_and_standardised_columns(name, C):
     X[:, 2], y = 0.1, y if name == "fuzzy" else None
     weights = np.random.default_rng(1).uniform(0.5, 2, 300)
     weights[[5, 130, 200]] = 0
-    spread = svmqp.solve(name, blocks(X), y, C=C, sample_weight=da.from_array(weights, 70), standardize=True)
+    split = svmqp.solve(name, blocks(X), y, C=C, sample_weight=da.from_array(weights, 70), standardize=True)
     whole = svmqp.solve(name, X, y, C=C, sample_weight=weights, standardize=True)
-    assert_same(spread, whole, X)
+    assert_same(split, whole, X)
     if name == "fuzzy":
-        assert spread.membership.compute() == pytest.approx(whole.membership)
+        assert split.membership.compute() == pytest.approx(whole.membership)
 
 
 def test_a_frame_with_text_labels_cut_elsewhere(tmp_path):
     X, y = data()
     frame, labels = pd.DataFrame(X, columns=list("abc")), pd.Series(np.where(y > 0, "yes", "no"))
     ours, theirs = dd.from_pandas(frame, chunksize=100), dd.from_pandas(labels, chunksize=120)
-    spread, whole = svmqp.solve("soft_margin", ours, theirs), svmqp.solve("soft_margin", frame, labels)
-    assert_same(spread, whole, X)
-    assert (spread.classes, spread.feature_names) == (("no", "yes"), ("a", "b", "c"))
-    assert np.array_equal(spread.predict(ours[["c", "a", "b"]]).compute(), whole.predict(frame))
-    spread.save(tmp_path / "model")
+    split, whole = svmqp.solve("soft_margin", ours, theirs), svmqp.solve("soft_margin", frame, labels)
+    assert_same(split, whole, X)
+    assert (split.classes, split.feature_names) == (("no", "yes"), ("a", "b", "c"))
+    assert np.array_equal(split.predict(ours[["c", "a", "b"]]).compute(), whole.predict(frame))
+    split.save(tmp_path / "model")
     assert np.array_equal(svmqp.load(tmp_path / "model").support, whole.support)
-    assert json.loads(json.dumps(spread.to_dict()))["support"] == whole.support.tolist()
-    assert f"{len(whole.support)} support vectors" in repr(spread)
+    assert json.loads(json.dumps(split.to_dict()))["support"] == whole.support.tolist()
+    assert f"{len(whole.support)} support vectors" in repr(split)
     with pytest.raises(svmqp.InputError, match="Dask holds the training rows"):
-        svmqp.prove(spread)
+        svmqp.prove(split)
 
 
 def test_an_array_cut_along_its_columns_too():
@@ -94,14 +92,14 @@ def test_an_array_cut_along_its_columns_too():
 
 def test_sparse_blocks_cut_along_their_columns():
     X, y = data()
-    spread = svmqp.solve("dual", da.from_array(X, (300, 2)).map_blocks(sparse.csr_matrix), y)
-    assert spread.objective == pytest.approx(svmqp.solve("dual", X, y).objective, rel=1e-9)
+    split = svmqp.solve("dual", da.from_array(X, (300, 2)).map_blocks(sparse.csr_matrix), y)
+    assert split.objective == pytest.approx(svmqp.solve("dual", X, y).objective, rel=1e-9)
 
 
 def test_a_given_membership_is_kept_on_a_weightless_block():
     (X, y), membership = data(), np.linspace(0.1, 0.9, 300)
-    spread = svmqp.solve("fuzzy", blocks(X), y, sample_weight=np.arange(300) != 130, membership=membership)
-    assert np.array_equal(spread.membership.compute(), membership)
+    split = svmqp.solve("fuzzy", blocks(X), y, sample_weight=np.arange(300) != 130, membership=membership)
+    assert np.array_equal(split.membership.compute(), membership)
 
 
 def test_a_series_is_one_feature_without_a_name():
@@ -131,8 +129,8 @@ def test_rows_that_change_their_order_are_refused_until_persisted():
     with pytest.raises(svmqp.InputError, match=r"changed from one reading to the next.*persist"):
         svmqp.solve("dual", frame[list("abc")], frame.label)
     frame = frame.persist()
-    spread = svmqp.solve("dual", frame[list("abc")], frame.label)
-    assert spread.objective == pytest.approx(svmqp.solve("dual", *data()).objective, rel=1e-9)
+    split = svmqp.solve("dual", frame[list("abc")], frame.label)
+    assert split.objective == pytest.approx(svmqp.solve("dual", *data()).objective, rel=1e-9)
 
 
 def test_the_rows_are_never_all_in_memory():
