@@ -92,6 +92,8 @@ def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certifi
     cancelled = norm_error if vanishes and gain_size == 0 else 0.0
     if primal.norm_squared == 0 and abs(primal.value) <= primal.error < math.inf:
         cancelled = max(cancelled, primal.error)
+    if len(program.sums) > 1:  # a margin that is a variable can cancel ½‖w‖² exactly
+        cancelled = max(cancelled, EPS * primal.norm_squared / 2)
     floor = max(program.gap_floor, GAP_FLOOR * cancelled / EPS)
     certificate = enclose(dual - dual_error, primal.upper, dual_error + primal.error, floor)
     w = None if w is None else primal.scale * w

@@ -189,3 +189,9 @@ def test_every_primal_that_fits_the_engine_agrees_with_cvxpy(name, tol):
 def test_weights_from_the_coordinates_cannot_go_with_a_kernel():
     with pytest.raises(svmqp.InputError, match="computes numbers from the coordinates"):
         svmqp.solve(PRIMALS["own_weights"][0], X, Y, C=1, kernel=GAUSSIAN)
+
+
+def test_an_optimum_that_cancels_to_zero_is_certified():
+    # With b = 0 the objective is w²/2 + 2 (1 − w), which is 0 at its minimum, w = 2.
+    solution = svmqp.solve(PRIMALS["worst_margin"][0], [-1, 1], [-1, 1], C=2)
+    assert [solution.objective, *solution.w] == pytest.approx([0, 2], abs=1e-7)
