@@ -10,10 +10,11 @@ from pathlib import Path
 
 from everyday import EVERYDAY
 from joblib.externals.loky import get_reusable_executor
+from primals import PRIMALS
 
 from problems import PROBLEMS
 
-ROWS = EVERYDAY | PROBLEMS
+ROWS = EVERYDAY | PROBLEMS | PRIMALS
 _MOST_RUNS = 500
 
 

@@ -9,13 +9,13 @@ from fnmatch import filter as matching
 from pathlib import Path
 
 from measure import ROWS, Measurement, measure
-from solvers import SOLVERS, is_installed
+from solvers import is_installed
 
 from problems import Folders
 
 
 def read_arguments():
-    peers = [name for name in SOLVERS if name != "svmqp"]
+    peers = sorted({peer for row in ROWS.values() for peer in row.peers})
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Problems: {', '.join(ROWS)}.")
     add = parser.add_argument
     add("data", type=Path, help="the folder with spam.csv, phoneme.csv, letter.csv and a9a")

@@ -67,7 +67,7 @@ SOLVERS = {
 
 
 def is_installed(name):
-    return find_spec(SOLVERS[name][0]) is not None
+    return name == "kernel_dual" or find_spec(SOLVERS[name][0]) is not None
 
 
 def reached_gap(formulation, keywords, X, y, alpha, w=None):

@@ -1,0 +1,106 @@
+"""Models that are solved from their primals: one typed by a user, and SVR, NuSVR and NuSVC."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+
+import cvxpy as cp
+import numpy as np
+from everyday import subsample
+from solvers import PEER_CACHE_MB
+
+import svmqp
+from problems import letter, letters, phoneme, spam
+from svmqp.optimality.certificate import certify
+
+
+def squared_hinge(X, y, C):
+    w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    loss = cp.sum_squares(cp.pos(1 - cp.multiply(y, X @ w + b)))
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * loss))
+
+
+@dataclass(frozen=True)
+class Typed:
+    """The primal above under a Gaussian kernel. The warm-up derives its dual.
+
+    Clarabel gets that dual on the kernel matrix, which is the smallest form of the problem in CVXPY.
+    `kernel_dual` is the built-in soft margin with the same data, kernel and C.
+    """
+
+    load: Callable
+    gamma: float
+    C: float
+    peers: tuple[str, ...] = ("kernel_dual", "clarabel")
+
+    def warm_up(self, solver, X, y):
+        few = slice(None, None, 40 if solver == "clarabel" else 1)
+        self.run(solver, X[few], y[few])
+
+    def run(self, solver, X, y):
+        kernel = svmqp.Gaussian(gamma=self.gamma)
+        if solver == "svmqp":
+            return svmqp.solve(squared_hinge, X, y, params={"C": self.C}, kernel=kernel, progress=False)
+        if solver == "kernel_dual":
+            return svmqp.solve(solver, X, y, C=self.C, reduction="sum", kernel=kernel, progress=False)
+        alpha = cp.Variable(len(y), nonneg=True)
+        Q = np.outer(y, y) * kernel.matrix(X, X) + np.eye(len(y)) / (2 * self.C)
+        value = cp.sum(alpha) - cp.quad_form(alpha, cp.psd_wrap(Q)) / 2
+        cp.Problem(cp.Maximize(value), [y @ alpha == 0]).solve(solver=solver.upper())
+        return alpha.value
+
+    def gap(self, X, y, answer):
+        if isinstance(answer, svmqp.Solution):
+            return answer.certificate.gap
+        return certify(self.run("svmqp", X, y).task.program, answer).certificate.gap
+
+
+@dataclass(frozen=True)
+class Model:
+    """One of svmqp's estimators against scikit-learn's of that name, which gets a large cache."""
+
+    name: str
+    load: Callable
+    settings: dict
+    peers: tuple[str, ...] = ("svc",)
+
+    def warm_up(self, solver, X, y):
+        few = slice(None, None, 1 if solver == "svmqp" else 20)
+        self.run(solver, X[few], y[few])
+
+    def run(self, solver, X, y):
+        if solver == "svmqp":
+            return getattr(import_module("svmqp.estimators"), self.name)(**self.settings).fit(X, y)
+        kind = getattr(import_module("sklearn.svm"), self.name)
+        return kind(**self.settings, cache_size=PEER_CACHE_MB).fit(X, y)
+
+    def gap(self, X, y, model):
+        if hasattr(model, "certificate_"):
+            return model.certificate_.gap
+        return svmqp.audit(model, X, y).certificate.gap
+
+
+def letter_width(folders):
+    """The width of a letter's box, standardised, from its other 15 features."""
+    X, _ = letters(folders)
+    return np.delete(X, 2, axis=1), X[:, 2].copy()
+
+
+def friedman(rows, _folders):
+    from sklearn.datasets import make_friedman1
+
+    return make_friedman1(rows, noise=1, random_state=0)
+
+
+PRIMALS = {
+    "primal-typed-spam": Typed(spam, 1 / 57, 10),
+    "primal-svr-friedman-5k": Model("SVR", partial(friedman, 5000), {"C": 10, "epsilon": 0.5}),
+    "primal-svr-friedman-20k": Model("SVR", partial(friedman, 20_000), {"C": 10, "epsilon": 0.5}),
+    "primal-svr-letter-5k": Model("SVR", partial(subsample, letter_width, 5000), {}),
+    "primal-svr-letter-20k": Model("SVR", letter_width, {}),
+    "primal-nusvr-letter-20k": Model("NuSVR", letter_width, {}),
+    "primal-nusvc-phoneme": Model("NuSVC", phoneme, {"nu": 0.3, "gamma": 1}),
+    "primal-nusvc-letter-5k": Model("NuSVC", partial(subsample, letter, 5000), {}),
+    "primal-nusvc-letter-20k": Model("NuSVC", letter, {"nu": 0.1, "gamma": 1 / 4}),
+}
