@@ -62,7 +62,7 @@ class KernelEstimator(BaseEstimator):
             )
         # A kernel matrix is checked to the precision that it came in.
         dtype = [np.float64, np.float32] if self._is_precomputed else np.float64
-        checked = validate_data(self, common_frame(X), y, accept_sparse="csr", dtype=dtype)
+        checked = self._validated(X, y, dtype=dtype, reset=True)
         points, labels = checked if isinstance(checked, tuple) else (checked, np.empty(0))
         m = points.shape[0]
         if self._is_precomputed and points.shape != (m, m):
@@ -83,8 +83,19 @@ class KernelEstimator(BaseEstimator):
 
     def _read_points(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        points = validate_data(self, common_frame(X), accept_sparse="csr", dtype=np.float64, reset=False)
+        points = self._validated(X, "no_validation", dtype=np.float64, reset=False)
         return sparse.csr_array(points) if sparse.issparse(points) else points
+
+    def _validated(self, X: MatrixLike, y: LabelsLike, *, dtype: object, reset: bool) -> Matrix:
+        """X, or X and y. scikit-learn's checks take as long as a small fit, so clean arrays pass by them."""
+        clean = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and X.size > 0
+        if isinstance(y, str):
+            clean = clean and y == "no_validation"
+        else:
+            clean = clean and type(y) is np.ndarray and y.shape == np.shape(X)[:1] and y.dtype.kind in "biuU"
+        if clean and np.isfinite(np.asarray(X)).all():
+            return validate_data(self, X, y, reset=reset, skip_check_array=True)
+        return validate_data(self, common_frame(X), y, reset=reset, accept_sparse="csr", dtype=dtype)
 
     def _control(self) -> Control:
         unlimited = isinstance(self.max_iter, Integral) and self.max_iter == -1

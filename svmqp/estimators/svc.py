@@ -25,7 +25,8 @@ from svmqp.data.arrays import (
     dense,
     row_blocks,
 )
-from svmqp.engine.small.pairs import Pair, PairAnswer, solve_pairs
+from svmqp.engine.small.matrices import Pair
+from svmqp.engine.small.pairs import PairAnswer, solve_pairs
 from svmqp.errors import InputError, NotSeparableError, SvmqpError, unknown_name
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.one_against_one import PairFit, joint_certificate, lay_out, pairs_of, ranking, votes

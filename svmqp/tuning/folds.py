@@ -62,6 +62,8 @@ def score_fold(
         training, walk = scaled.subset(train), Walk(plan.solver, replace(plan.control))
         held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
         for at in missing:
+            if matrix is not None and matrix.abandoned.is_set():
+                break
             try:
                 fit = walk.solve(
                     task_on(FORMULATIONS["soft_margin"], training, C=plan.prices[at], reduction="sum")
@@ -88,9 +90,8 @@ def _from_matrix(
     (train, test), signed_weights = split, np.zeros(len(sample))
     signed_weights[train] = (sample.signs * sample.weights)[train]
     with team(), np.errstate(over="ignore", invalid="ignore"):  # a held-out row may be wild
-        gram, K = matrix.take(sample)
         batch, verdicts = solve_along(
-            gram, K, signed_weights, plan.prices, plan.control.tol, compiled=plan.compiled
+            matrix, sample, signed_weights, plan.prices, plan.control.tol, compiled=plan.compiled
         )
     return {
         at: (verdict.scale * batch.scores[at, test] + verdict.b, verdict.certificate.gap)

@@ -1,6 +1,6 @@
 """The fast way along C: one stored kernel matrix serves every fold and penalty, and predicts as well."""
 
-from threading import Lock
+from threading import Event, Lock
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +31,7 @@ class SharedMatrix:
 
     def __init__(self, users: int = 1) -> None:
         self._users, self._lock = users, Lock()
+        self.abandoned = Event()  # threads cannot be killed, so after Ctrl-C they are asked to stop
         self._found: tuple[GramBlocks, Dense] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -48,10 +49,20 @@ class SharedMatrix:
 
 
 def solve_along(
-    gram: GramBlocks, K: Dense, signed_weights: Vector, prices: list[float], tol: float, *, compiled: bool
+    matrix: SharedMatrix,
+    sample: Sample,
+    signed_weights: Vector,
+    prices: list[float],
+    tol: float,
+    *,
+    compiled: bool,
 ) -> tuple[Batch, list[Verdict]]:
     """A row of the batch for each of the ascending prices. A point of weight 0 is only scored."""
-    solver, patience = method.Solver(len(K), compiled=compiled), method.usual_patience(len(K))
+    gram, K = matrix.take(sample)
+    solver, patience = (
+        method.Solver(len(K), compiled=compiled, stop=matrix.abandoned),
+        method.usual_patience(len(K)),
+    )
     bounds = np.outer(prices, signed_weights)
     beta, batch = np.zeros(bounds.shape), Batch.empty(*bounds.shape)
     for at, price in enumerate(prices):

@@ -8,12 +8,12 @@ from numbers import Integral
 
 import numpy as np
 
-from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
+from svmqp.data.arrays import Dense, LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
 from svmqp.engine.small.method import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
 from svmqp.formulations.keywords import price_parameters, read_task, task_on
 from svmqp.formulations.table import FORMULATIONS
-from svmqp.kernels import Gaussian
+from svmqp.kernels import Gaussian, Kernel
 from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
@@ -23,7 +23,7 @@ from svmqp.optimality.task import Family, Task
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
-from svmqp.tuning.folds import SCORINGS, Plan, score_fold, stratified_splits, usable_best
+from svmqp.tuning.folds import SCORINGS, Plan, Split, score_fold, stratified_splits, usable_best
 from svmqp.tuning.grids import default_Cs, default_sigmas
 from svmqp.tuning.jobs import read_jobs, run_jobs
 from svmqp.tuning.path import SOLVING_KEYWORDS, read_solving, read_values
@@ -115,13 +115,9 @@ def tune(
     threads = jobs_in_memory(whole, solver, control)
     compiled = threads > 0 and choose_compiled(len(whole), len(whole) * len(Cs) * len(samples) * len(splits))
     plan = Plan(_prices(whole, Cs, reduction), scaled, scoring, solver, control, compiled)
-    jobs = []
-    for sample in samples:
-        shared = SharedMatrix(len(splits))  # unless each fold has a scaling of its own
-        for split in splits:
-            matrix = None if not threads else SharedMatrix() if scaled else shared
-            jobs.append(partial(score_fold, unscaled, split, sample.kernel, plan, matrix))
-    results = run_jobs(jobs, n_jobs, threads=threads if compiled else min(threads, 1), progress=progress)
+    results = _score_folds(
+        unscaled, [sample.kernel for sample in samples], splits, plan, n_jobs, threads, progress
+    )
     fold_scores, gaps = np.reshape(results, (len(samples), len(splits), 2, len(Cs))).transpose(2, 3, 0, 1)
 
     row, column = _choose(fold_scores.mean(axis=2))
@@ -139,6 +135,30 @@ def tune(
     for note in tuning.shortfalls:
         warnings.warn(note, SvmqpWarning, stacklevel=2)
     return tuning
+
+
+def _score_folds(
+    sample: Sample,
+    kernels: list[Kernel],
+    splits: list[Split],
+    plan: Plan,
+    n_jobs: int | None,
+    threads: int,
+    progress: bool,
+) -> list[Dense]:
+    jobs, matrices = [], []
+    for kernel in kernels:
+        shared = SharedMatrix(len(splits))
+        for split in splits:
+            matrices.append(SharedMatrix() if plan.standardize else shared)  # each fold has its own scaling
+            jobs.append(partial(score_fold, sample, split, kernel, plan, matrices[-1] if threads else None))
+    try:
+        return run_jobs(
+            jobs, n_jobs, threads=threads if plan.compiled else min(threads, 1), progress=progress
+        )
+    finally:
+        for matrix in matrices:
+            matrix.abandoned.set()
 
 
 def _prices(whole: Sample, Cs: list[float], reduction: str) -> list[float]:
@@ -166,8 +186,8 @@ def _start(task: Task, plan: Plan) -> Vector | None:
     if len(sample) > SMALL_ROWS:
         return None
     with team():
-        matrix, bounds = SharedMatrix().take(sample), sample.signs * task.price
-        batch, _ = solve_along(*matrix, bounds, [1.0], plan.control.tol / 4, compiled=plan.compiled)
+        bounds, tol = sample.signs * task.price, plan.control.tol / 4
+        batch, _ = solve_along(SharedMatrix(), sample, bounds, [1.0], tol, compiled=plan.compiled)
     return make_feasible(task.program, np.abs(batch.beta[0, task.rows]))
 
 

@@ -13,22 +13,24 @@ from svmqp.engine.small.steps import (
     LEAST_DISTANCE,
     MOST_POINTS,
     STEP_POINTS,
+    Formula,
     Round,
     Settings,
     Singles,
     Storage,
 )
 from svmqp.kernels.compiled.jit import compiled_exactly, widest_vectors
+from svmqp.kernels.compiled.rows import gaussian_row
 
-# K, its diagonal and the largest value there; the rows of D and which are ready; the active points.
-Source: TypeAlias = tuple[Dense, Vector, float, Singles, Mask, Indices]
+# K, its diagonal and its largest value; the rows of D and which are ready; the active points; K's source.
+Source: TypeAlias = tuple[Dense, Vector, float, Singles, Mask, Indices, Formula]
 
 _LAST = MOST_POINTS - 1  # a key ends in _LAST − k, so that of equal values the first wins, as in NumPy
 
 
 @compiled_exactly
 def run_round(K: Dense, state: Dense, settings: Settings, storage: Storage) -> Round:
-    (tolerance, work, overshoot), (table, ready, room) = settings, storage
+    (tolerance, work, overshoot), (table, ready, room, formula) = settings, storage
     n, active = len(K), np.empty(len(K), np.intp)
     _sync(K, state, active)
     top, bottom, size, largest = -np.inf, np.inf, 1e-300, 0.0
@@ -60,7 +62,7 @@ def run_round(K: Dense, state: Dense, settings: Settings, storage: Storage) -> R
         lanes[1, at] = 0 if state[0, k] < state[2, k] else -np.inf
         lanes[2, at] = 0 if state[0, k] > state[1, k] else -np.inf
     block = table if whole else room[: count * width].reshape(count, width)
-    source, goal = (K, state[5], size, table, ready, active), max(tolerance / violation / 1.25, cut)
+    source, goal = (K, state[5], size, table, ready, active, formula), max(tolerance / violation / 1.25, cut)
     most = int(work / (count + STEP_POINTS)) + 1
     steps, left = _step(source, block, part, lanes, violation / size, overshoot, goal, most)
     free = 0
@@ -94,10 +96,12 @@ def _sync(K: Dense, state: Dense, moved: Indices) -> None:
 @compiled_exactly
 def _fetch(source: Source, D: Singles, count: int, i: int, gather: bool) -> None:
     widest_vectors()
-    K, diagonal, size, table, ready, active = source
+    K, diagonal, size, table, ready, active, (features, gamma) = source
     point, per_size = active[i], 0.5 / size
     if not ready[point]:
         ready[point], own = True, diagonal[point]
+        if gamma:
+            gaussian_row(features, gamma, point, K[point])
         for k in range(len(K)):
             table[point, k] = ((diagonal[k] - K[point, k]) + (own - K[point, k])) * per_size
         for k in range(len(K), table.shape[1]):

@@ -24,14 +24,20 @@ _FINISHED_POINTS = 300  # up to here the last digits cost almost nothing, so the
 _MOST_ROUNDS = 400
 _MOST_NEWTON_POINTS = 3000
 
+_FILLED = np.zeros((0, 0)), 0.0
 _has_run = Event()
+
+
+def is_small(largest: int, in_all: int) -> bool:
+    """Whether NumPy's twin may get a job, from the points of its largest problem and of all together."""
+    return largest <= SMALL_ROWS and in_all <= _MOST_NUMPY_POINTS
 
 
 def choose_compiled(largest: int, in_all: int) -> bool:
     """A process's first small job runs in NumPy, so that it never waits for Numba. A second one is a loop."""
     first = not _has_run.is_set()
     _has_run.set()
-    if first and largest <= SMALL_ROWS and in_all <= _MOST_NUMPY_POINTS:
+    if first and is_small(largest, in_all):
         return False
     _compiled_round()  # any compiling happens here, in the thread that hears Ctrl-C
     return True
@@ -41,7 +47,7 @@ def choose_compiled(largest: int, in_all: int) -> bool:
 def _compiled_round() -> Callable[[Dense, Dense, steps.Settings, steps.Storage], steps.Round]:
     from svmqp.engine.small.compiled_steps import run_round
 
-    storage = np.zeros((1, 1), np.float32), np.zeros(1, bool), np.zeros(1, np.float32)
+    storage = np.zeros((1, 1), np.float32), np.zeros(1, bool), np.zeros(1, np.float32), _FILLED
     run_round(np.ones((1, 1)), np.zeros((6, 1)), (1.0, 1.0, 1.0), storage)
     return run_round
 
@@ -64,12 +70,18 @@ class Solver:
     def beta(self) -> Vector:
         return self._state[0]
 
-    def solve(self, K: Dense, bounds: Vector, tol: float, patience: float) -> bool:
-        """β lies between 0 and `bounds`, which is y_i u_i. K's rows may run on past its square."""
+    def solve(
+        self, K: Dense, bounds: Vector, tol: float, patience: float, formula: steps.Formula | None = None
+    ) -> bool:
+        """β lies between 0 and `bounds`, which is y_i u_i. K's rows may run on past its square.
+
+        Given a `formula`, the compiled twin fills the rows of K that it needs: those whose β ever moves.
+        """
         n = len(K)
         self._K, self._state = K, np.zeros((6, n))
-        self._storage = self._table[: n * _padded(n)].reshape(n, -1), np.zeros(n, bool), self._room
-        self._state[3], self._state[5] = np.sign(bounds), K.diagonal()
+        table = self._table[: n * _padded(n)].reshape(n, -1)
+        self._storage = table, np.zeros(n, bool), self._room, formula or _FILLED
+        self._state[3], self._state[5] = np.sign(bounds), 1 if formula else K.diagonal()
         return self._converge(bounds, tol, patience)
 
     def raise_penalty(self, factor: float, bounds: Vector, tol: float, patience: float) -> bool:

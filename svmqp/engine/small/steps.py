@@ -19,8 +19,10 @@ from svmqp.data.arrays import EPS, Dense, Mask
 Singles: TypeAlias = NDArray[np.float32]
 # The tolerance; the most steps × (active points + STEP_POINTS); and the factor on each step's length.
 Settings: TypeAlias = tuple[float, float, float]
-# For the compiled twin: the rows of D, which of them are there, and room for the active points' part.
-Storage: TypeAlias = tuple[Singles, Mask, Singles]
+# A Gaussian kernel's points, as `gaussian_row` takes them, and its γ. With γ = 0, K is already filled.
+Formula: TypeAlias = tuple[Dense, float]
+# For the compiled twin: the rows of D, which are there, room for the active points' part, and K's source.
+Storage: TypeAlias = tuple[Singles, Mask, Singles, Formula]
 # The steps; the numbers of active and of free points; the violation at the start and, roughly, at the end.
 Round: TypeAlias = tuple[int, int, int, float, float]
 

@@ -33,6 +33,20 @@ def test_it_agrees_with_libsvm_without_the_general_engine(kernel, layout, monkey
     assert max(certificate.gap for certificate in ours.certificates_) <= 1e-8
 
 
+@pytest.mark.parametrize("d", [1, 7])
+def test_rows_on_demand_give_the_general_engines_optimum(d, monkeypatch):
+    points, labels = make_blobs([550, 500, 30], d, cluster_std=5, random_state=1)
+    points[::2] += 1e6  # far from their mean, where an expanded distance would lose its digits
+    general = SVC(gamma=0.02, max_iter=10**6).fit(points, labels)
+    monkeypatch.delattr(SVC, "_fit_pair")
+    monkeypatch.delattr(GramBlocks, "_values")
+    for ours, other in zip(
+        SVC(gamma=0.02).fit(points, labels).certificates_, general.certificates_, strict=True
+    ):
+        assert max(ours.lower, other.lower) <= min(ours.upper, other.upper)
+        assert ours.gap <= 1e-8
+
+
 def test_a_pair_that_is_not_certified_goes_to_the_general_engine(monkeypatch):
     right, solve = SVC().fit(*IRIS), method.Solver.solve
     monkeypatch.setattr(method.Solver, "solve", lambda s, K, bounds, *rest: solve(s, K, bounds / 2, *rest))
