@@ -100,7 +100,7 @@ def _parts_by_name(collections: dict[str, Collection]) -> dict[str, list[Delayed
     if len(frames) > 1:
         _, *others = frames.values()
         options = {"meta": (None, object), "enforce_metadata": False, "clear_divisions": True}
-        joint = row_parts(X.map_partitions(together, *others, **options))
+        joint: list[Part] = row_parts(X.map_partitions(together, *others, **options))
         parts = {name: [block[place] for block in joint] for place, name in enumerate(frames)}
     return {name: parts.get(name) or row_parts(values, name) for name, values in collections.items()}
 

@@ -14,6 +14,7 @@ from svmqp.duality.evaluation import Values
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.problem import Bound, OutsideClassError, Problem
 from svmqp.duality.reading.function import Params, Reading, read, sample, with_defaults
+from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.shape import Shape, shape_of
 from svmqp.duality.units import MisfitError
 from svmqp.formulations.declaration import Declaration
@@ -21,6 +22,25 @@ from svmqp.formulations.user import UserFunction, call, read_function
 
 Primal = Callable[..., object]
 _MOST_LOOPED, _MOST_COMPARED = 300, 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    """A derived dual that has yet to meet the data. It holds formulas only, and not the user's function."""
+
+    derived: Derived
+    unknowns: list[Unknown]
+    guards: dict[str, bool]
+    bounds: tuple[Bound, ...]
+    pinned: bool
+
+    def shape(self, values: Values, diagonal: Vector) -> Shape | str:
+        if any(values.run(test) != met for test, met in self.guards.items()):
+            return "The function chooses its problem by the values of the data."
+        try:
+            return shape_of(self.derived, self.unknowns, values, diagonal, self.bounds, self.pinned)
+        except (OutsideClassError, MisfitError) as error:
+            return _reason(error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,22 +76,29 @@ class Analysis:
         A bound on a number, such as ρ ≥ 0, is left out, which makes an inequality of the dual an equality.
         If the answer breaks the bound, an optimum meets it exactly: `pinned` gives that problem.
         """
+        m, d = X.shape
+        matching = self.matching(m, d, 0.5 if y is None else float(np.mean(y > 0)), pinned)
+        return matching if isinstance(matching, str) else matching.shape(Values(X, y, self.params), diagonal)
+
+    def matching(self, m: int, d: int, share: float, pinned: bool = False) -> Matching | str:
+        """The part of `shape` that needs only the size of the data, and the share of the positive class."""
         if self.reading is None:
             return self.refusal
         if not self.kernelizable:
             return self.kernel_reason
-        if not self.reading.agrees(self.params, _sizes_like(self.reading, X, y)):
+        if not self.reading.agrees(self.params, _sizes_like(self.reading, m, d, share)):
             return "The function builds another problem for data of this size than for a small sample."
-        values = Values(X, y, self.params)
-        if not self.reading.passes_guards(values):
-            return "The function chooses its problem by the values of the data."
         try:
             derived, bounds = _without_bounds(self.reading.problem, self.reading.taken, pinned)
-            return shape_of(derived, self.reading.unknowns, values, diagonal, bounds, pinned)
-        except OutsideClassError as error:
-            return f"The primal {error}."
-        except MisfitError as error:
-            return f"The dual does not have the engine's shape: {error}."
+        except (OutsideClassError, MisfitError) as error:
+            return _reason(error)
+        return Matching(derived, self.reading.unknowns, self.reading.guards, bounds, pinned)
+
+
+def _reason(error: OutsideClassError | MisfitError) -> str:
+    if isinstance(error, OutsideClassError):
+        return f"The primal {error}."
+    return f"The dual does not have the engine's shape: {error}."
 
 
 def analyse(primal: Primal, task: str, params: Params) -> Analysis:
@@ -100,10 +127,9 @@ def _readings(primal: Primal) -> list[Reading]:
     return []
 
 
-def _sizes_like(reading: Reading, X: Matrix, y: Vector | None) -> tuple[tuple[int, int, int], ...]:
+def _sizes_like(reading: Reading, m: int, d: int, share: float) -> tuple[tuple[int, int, int], ...]:
     """As many points, and as many features, though not both at once: a function may branch on either."""
-    m, d = X.shape
-    share = float(np.mean(y > 0)) if y is not None and reading.task == "classification" else 0.5
+    share = share if reading.task == "classification" else 0.5
     m, d = (min(size, _MOST_LOOPED if reading.looped else _MOST_COMPARED) for size in (m, d))
     positives = max(2, round(m * share))
     return (positives, max(2, m - positives), 2), (2, 3, min(d, 5000))

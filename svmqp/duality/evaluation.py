@@ -55,11 +55,14 @@ class Values:
             )
         return result
 
+    def run(self, code: str) -> object:
+        return eval(code, {"np": np, **self.data})
+
     def of(self, symbol: Symbol) -> Array:
         if symbol in self.known:
             return self.known[symbol]
         if symbol.code:  # written by the tracer, from the calls that the user's function made to NumPy
-            value = np.squeeze(eval(symbol.code, {"np": np, **self.data}))
+            value = np.squeeze(self.run(symbol.code))
             return self.array(value).reshape([self.sizes[kind] for kind in symbol.axes])
         if symbol.role == "delta":
             return self.array(np.eye(self.sizes[symbol.axes[0]]))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmqp.data.arrays import Indices, Mask, Vector
+from svmqp.data.totals import over_blocks
 from svmqp.duality.derived import Derived
 from svmqp.duality.evaluation import Array, Values, scalar
 from svmqp.duality.kernel import inner
@@ -49,7 +50,7 @@ class Shape:
 
     def holds(self, variables: dict[str, Array]) -> bool:
         """Whether the bounds that were left out are met, to within rounding."""
-        size = max((float(np.abs(value).max()) for value in variables.values()), default=0.0)
+        size = max((float(np.abs(value).max(initial=0)) for value in variables.values()), default=0.0)
         return all(excess <= 1e-9 * size for excess in self.recovery.excesses(variables))
 
 
@@ -88,10 +89,10 @@ def shape_of(
                 weight = np.divide(1, curvature, out=np.zeros_like(curvature), where=~free)
                 curved[at] += weight * a**2
                 linear[at] -= weight * a * g
-                constant = constant - weight @ g**2 / 2
+                constant = constant - over_blocks(weight @ g**2) / 2
         elif not item.variable.axes:  # a penalised bias: −(e Σ α_k s_k + g)²/(2 curvature)
             a, g = units.affine(item.slope)
-            if curvature <= 0 or not _same(a * signs, a[0] * signs[0]).all():
+            if curvature <= 0 or not _same(a * signs, over_blocks(a[0] * signs[0], max)).all():
                 raise MisfitError(f"{item.variable.name} is squared, but it does not act as a bias")
             kernel_constant += scalar(a[0] ** 2 / curvature)
             linear, constant = linear - a * g / curvature, constant - g**2 / (2 * curvature)
@@ -134,7 +135,7 @@ def _units(symbols: tuple, vector: Stationary, values: Values) -> tuple[Units, V
     a, constant = units.affine(weights)
     if curvature <= 0 or not np.all(a):
         raise MisfitError(f"a multiplier has no part in {vector.variable.name}, or its norm has no weight")
-    size = scalar(np.abs(a).max())
+    size = over_blocks(scalar(np.abs(a).max()), max)
     shift = np.concatenate([-constant / a[:m], np.zeros_like(a[m:])])
     units = replace(units, stretch=size / np.abs(a), shift=shift)
     return units, np.sign(a), size / curvature, size**2 / curvature
@@ -160,17 +161,24 @@ def _groups(sums: list[Constraint], units: Units, signs: Vector) -> tuple[Indice
         return np.full(len(signs), -1, dtype=np.intp), (), np.zeros((0, 0))
     coefficients, constants = zip(*(units.affine(item.poly) for item in sums), strict=True)
     patterns = (np.array(coefficients) * signs).T
+    found = over_blocks(_distinct([patterns]), _distinct)
     groups = np.full(len(signs), -1, dtype=np.intp)
-    found: list[Array] = []
-    while (
-        len(found) <= len(sums) and (left := np.flatnonzero((groups < 0) & (patterns != 0).any(axis=1))).size
-    ):
-        groups[_same(patterns, patterns[left[0]]).all(axis=1)] = len(found)
-        found.append(patterns[left[0]])
+    for group, pattern in enumerate(found):
+        groups[_same(patterns, pattern).all(axis=1)] = group
     if len(found) != len(sums) or np.linalg.matrix_rank(np.array(found, float)) < len(sums):
         raise MisfitError("its equalities are not sums over separate groups of multipliers")
-    inverse = _inverse(np.array(found))
+    inverse = _inverse(found)
     return groups, tuple((-np.array(constants) @ inverse + 0).tolist()), inverse
+
+
+def _distinct(tables: list[Array]) -> Array:
+    """The first three different rows that are not 0, which is one more than there may be groups."""
+    rows = np.concatenate(tables)
+    left, found = (rows != 0).any(axis=1), list[int]()
+    while len(found) < 3 and left.any():
+        found.append(int(left.argmax()))
+        left &= ~_same(rows, rows[found[-1]]).all(axis=1)
+    return rows[found]
 
 
 def _inverse(matrix: Array) -> Array:

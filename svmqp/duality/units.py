@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmqp.data.arrays import Vector
+from svmqp.data.totals import over_blocks
 from svmqp.duality.algebra import ZERO, Poly, apply, total
 from svmqp.duality.evaluation import Array, Values
 from svmqp.duality.kernel import contracted
@@ -41,6 +42,7 @@ class Units:
             )
         a = np.concatenate([self.data(slope, "i") for slope in slopes])
         moved = (a * self.shift).reshape(len(slopes), -1).sum(axis=0 if poly.free else None)
+        moved = moved if poly.free else over_blocks(moved)
         return a * self.stretch, self.data(constant, poly.axes) + moved
 
     def single(self, poly: Poly, misfit: str) -> tuple[slice, Vector, Array]:

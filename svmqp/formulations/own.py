@@ -30,14 +30,18 @@ def own_primal(function: object, task: object) -> Formulation:
 
 
 def own_task(formulation: Formulation, user: UserFunction, sample: Sample, params: Parameters) -> Task:
+    values = own_parameters(formulation, user, params, len(sample))
+    vectors = [name for name in params if getattr(values[name], "shape", ()) == (len(sample),)]
+    sample = sample.remembering(**{f"parameter {name}": params[name] for name in vectors})
+    return Task(formulation, sample, np.ones(len(sample)), values)
+
+
+def own_parameters(formulation: Formulation, user: UserFunction, params: Parameters, m: int) -> Parameters:
     if missing := [name for name in user.required if name not in params]:
         example = keyword("params", {missing[0]: 1})
         raise InputError(f"{formulation.name} needs a value of {' and '.join(missing)}, as in {example}.")
     defaults = {name: item.default for name, item in user.keywords.items() if item.default is not None}
-    values = {name: _read_value(name, value, len(sample)) for name, value in params.items()}
-    vectors = [name for name, value in values.items() if getattr(value, "shape", ()) == (len(sample),)]
-    sample = sample.remembering(**{f"parameter {name}": params[name] for name in vectors})
-    return Task(formulation, sample, np.ones(len(sample)), defaults | values)
+    return defaults | {name: _read_value(name, value, m) for name, value in params.items()}
 
 
 def _read_value(name: str, value: object, m: int) -> object:

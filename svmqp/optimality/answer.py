@@ -94,13 +94,16 @@ class Answer:
         answer = self._computed()
         public = {item.name: getattr(answer, item.name) for item in fields(self) if not item.metadata}
         if self.primal_variables is not None:
-            public |= {"variables": self.primal_variables, "parameters": self.plain_parameters}
+            public |= {"variables": answer.primal_variables, "parameters": self.plain_parameters}
         return json_ready(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
 
     def _computed(self) -> Self:
         """With the per-row fields in memory, where Dask held them."""
         values: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}
         arrays: dict[str, Any] = {name: np.asarray(value) for name, value in values.items() if is_dask(value)}
+        if self.primal_variables is not None:
+            variables = self.primal_variables.items()
+            arrays["primal_variables"] = {name: np.asarray(v) if is_dask(v) else v for name, v in variables}
         return replace(self, **arrays)
 
 

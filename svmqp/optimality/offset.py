@@ -34,7 +34,7 @@ def offset_interval(program: Program, scores: Vector, group: int = 0) -> Interva
         if runs[0] is None:
             b = _root_of_slope(program, scores, group)
             return b, b
-        first, last, *bounds = np.hstack(runs)
+        first, last, *bounds = np.hstack([block for block in runs if block is not None])
         early = _minimisers(wanted, len(program), first, *bounds)
         if count >= len(program) or early == (late := _minimisers(wanted, len(program), last, *bounds)):
             return early

@@ -115,7 +115,7 @@ def substituted(answer: Answer, task: Task, point: Certified, mass: float) -> Su
         fault = "give another margin than the one reported"
     elif _scores_differ(answer, task, terms.scores, doubt, mass):
         fault = "give other scores than decision_function"
-    fixed, penalty, penalty_error = np.transpose(sums)
+    fixed, penalty, penalty_error = np.array(sums).T
     return Substituted(fixed, penalty, penalty_error, width + float(doubt.max()) * family.is_detector, fault)
 
 
@@ -162,7 +162,8 @@ def _measure(answer: Answer, task: Task, point: Certified) -> _Measured:
 def _users_points(task: Task) -> Iterator[Matrix]:
     X, fitted = task.sample.X, _change(task.sample)
     every = len(task.rows) == X.shape[0]
-    for block in row_blocks(len(task.rows), X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]):
+    width = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
+    for block in row_blocks(len(task.rows), 4 * width):  # measuring a piece takes about four copies of it
         points = X[block if every else task.rows[block]]
         yield points if fitted is None else fitted.undo(dense(points))
 

@@ -70,9 +70,9 @@ class Reading:
     def agrees(self, params: Params, sizes: tuple[Size, ...] = _COMPARED_SIZES) -> bool:
         """Whether ordinary calls give the same objective and constraints, at random points."""
         rng = np.random.default_rng(1)
-        return all(self._agrees_on(sample(self.task, params, size, rng), rng) for size in sizes)
+        return all(self.agrees_on(sample(self.task, params, size, rng), rng) for size in sizes)
 
-    def _agrees_on(self, trial: Trial, rng: np.random.Generator) -> bool:
+    def agrees_on(self, trial: Trial, rng: np.random.Generator) -> bool:
         problem = declare(self.user, trial).problem
         values = Values(trial.X, trial.y, with_defaults(self.user, trial.params))
         for unknown in self.unknowns:

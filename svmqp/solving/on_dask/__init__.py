@@ -16,15 +16,26 @@ def dask_route(
     formulation: Formulation, X: Collection, y: object, keywords: Parameters, solver: str
 ) -> Route:
     """`keywords` have been through `accepted_keywords`."""
-    if formulation.is_derived:
-        raise InputError(f"{formulation.name} needs all the points in memory: pass X.compute().")
     given = dict(keywords)
     _require_linear_engine(given.pop("kernel", None), solver)
     require_labels_to_fit(formulation, y)
     standardize = require_flag(given.pop("standardize", False), "standardize")
-    columns = {"y": y} | {name: given.get(name) for name in ("sample_weight", "membership")}
-    sample = read_blocks(X, columns, has_classes=formulation.family.has_classes, standardize=standardize)
-    return course_route(formulation, sample, given)
+    vectors: Parameters
+    if formulation.user is None:
+        vectors = {name: given[name] for name in ("sample_weight", "membership") if name in given}
+    else:
+        defaults = {name: item.default for name, item in formulation.user.keywords.items()}
+        vectors = {name: value for name, value in (defaults | given).items() if _is_vector(value)}
+    sample = read_blocks(X, y, vectors, formulation, standardize=standardize)
+    if not formulation.is_derived:
+        return course_route(formulation, sample, given)
+    from svmqp.solving.on_dask.derived import derived_route  # it loads CVXPY
+
+    return derived_route(formulation, sample, given, vectors)
+
+
+def _is_vector(value: object) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1
 
 
 def _require_linear_engine(kernel: object, solver: str) -> None:

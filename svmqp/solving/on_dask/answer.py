@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from svmqp.data.blocks import each, gather
 from svmqp.data.dask_blocks import DaskBlocks
 from svmqp.errors import InputError
 from svmqp.optimality.answer import NOT_A_RESULT
+from svmqp.optimality.task import Parameters
 from svmqp.solving.on_dask.program import TaskInBlocks
 from svmqp.solving.on_dask.sample import Place
 from svmqp.solving.solution import Solution
@@ -47,7 +48,10 @@ class _DaskSolution(Solution):
 
 
 def joined_solution(
-    task: TaskInBlocks, answers: DaskBlocks[Solution], variables: Mapping[str, tuple[int, ...]]
+    task: TaskInBlocks,
+    answers: DaskBlocks[Solution],
+    variables: Mapping[str, tuple[int, ...]],
+    parameters: Parameters,
 ) -> Solution:
     """`variables` are those of the primal that have an entry for each point, with their shapes."""
     # The blocks differ only in how near to 0 a score must be to count as 0, and the widest serves them all.
@@ -58,7 +62,10 @@ def joined_solution(
     lazy = each(_on_every_row, task.places, answers.merged(task.counted, weightless), names).arrays()
     own = {name: lazy.pop(_VARIABLE + name).reshape(shape) for name, shape in variables.items()}
     solution = replace(
-        common, **lazy, primal_variables=common.primal_variables and common.primal_variables | own
+        common,
+        **lazy,
+        parameters=common.parameters | parameters,
+        primal_variables=common.primal_variables and common.primal_variables | own,
     )
     return _DaskSolution(**vars(solution), _text=repr(solution))
 
@@ -66,8 +73,7 @@ def joined_solution(
 def without_rows(solution: Solution) -> Solution:
     """Fit to be sent to a worker."""
     empty = {name: np.empty(0) for name in _PER_ROW if getattr(solution, name) is not None}
-    plain = {name: value for name, value in vars(solution).items() if name != "_text"}
-    return Solution(**plain | empty)
+    return Solution(**{item.name: (vars(solution) | empty)[item.name] for item in fields(Solution)})
 
 
 def _common_part(answer: Solution, variables: list[str]) -> tuple[tuple[float, int], Solution]:

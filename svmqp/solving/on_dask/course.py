@@ -44,7 +44,7 @@ class _CourseRoute(DaskRoute):
             blocks = gather(_substituted, reported, answers(), task.tasks, task.programs, points, mass)
             require_agreement(reported, FORMULATIONS[task.formulation], blocks)
 
-        yield Attempt(point.certificate, lambda: joined_solution(task, answers(), {}), check)
+        yield Attempt(point.certificate, lambda: joined_solution(task, answers(), {}, {}), check)
 
 
 def _answer(task: Task, block: Program, point: Certified) -> Solution:

@@ -39,7 +39,7 @@ class DaskRoute(Route):
 
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
         task = self.task
-        point = linear.solve(cast(Program, task.program), control)  # it asks only for what the class declares
+        point = linear.solve(task.program.as_program(), control)
         self._alpha = point.alpha
         alpha, scores = cast("list[DaskBlocks[object]]", [point.alpha, point.scores])
         shared = replace(point, alpha=np.empty(0), scores=Scores(np.empty(0), np.empty(0), 0.0, 0.0))

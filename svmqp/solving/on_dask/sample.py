@@ -18,6 +18,7 @@ from svmqp.data.frames import column_names
 from svmqp.data.labels import distinct_labels, read_labels, read_weights, row_weights
 from svmqp.data.means import Mean
 from svmqp.errors import InputError
+from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.memberships import given_membership
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import Sample, Standardization, require_usable_size
@@ -52,6 +53,7 @@ class SampleInBlocks:
     counted: list[int]  # the blocks that have any weight
     mean: Mean  # of `points`
     classes: tuple[Label, Label] | None
+    is_standardised: bool
 
 
 @dataclass(frozen=True)
@@ -67,19 +69,21 @@ class _Reading(NamedTuple):
     """What is kept of a block's first reading. Of the labels, y says which are the block's largest."""
 
     totals: _Totals
+    weights: Vector
     vectors: dict[str, Vector]
     fingerprint: int = 0
 
 
 def read_blocks(
-    X: Collection, columns: Mapping[str, object], *, has_classes: bool, standardize: bool
+    X: Collection, y: object, vectors: Mapping[str, object], formulation: Formulation, *, standardize: bool
 ) -> SampleInBlocks:
-    """`columns` are y, sample_weight and whatever else has a value for each row."""
-    columns = {name: values for name, values in columns.items() if values is not None}
+    """`vectors` are the keywords that have a value for each row."""
+    columns = {**vectors} if y is None else {"y": y, **vectors}
+    has_classes, is_users = formulation.family.has_classes, formulation.user is not None
     for measure in (False, True):
         parts = matching_parts(X, columns, measure=measure)
         blocks = DaskBlocks.of([dask.delayed(together)(*block) for block in parts])
-        readings = each(_first_reading, blocks, list(columns), has_classes)
+        readings = each(_first_reading, blocks, list(columns), has_classes, is_users)
         totals = gather(attrgetter("totals"), readings)
         if not any(block.fault == _CHANGED for block in totals):
             break
@@ -97,21 +101,22 @@ def read_blocks(
         points = each(standardization.apply, points, entries=UNBOUNDED)
         samples, mean = each(_standardised, samples, standardization), mean._replace(point=0 * mean.point)
     return SampleInBlocks(
-        points, samples, each(_vectors, readings, own_places), places, counted, mean, classes
+        points, samples, each(_vectors, readings, own_places), places, counted, mean, classes, standardize
     )
 
 
-def _first_reading(block: list[Part], names: list[str], has_classes: bool) -> _Reading:
+def _first_reading(block: list[Part], names: list[str], has_classes: bool, is_users: bool) -> _Reading:
     """A fault is returned, not raised: only the client knows how many rows come before this block."""
     m, given = block[0].shape[0], dict(zip(names, block[1:], strict=True))
     try:
         if any(len(values) != m for values in given.values()):
             raise InputError(_CHANGED)
         if not m:
-            return _Reading(_Totals(0), {"sample_weight": np.empty(0)})
-        X, weights = as_matrix(dense(block[0])), row_weights(given.pop("sample_weight", None), m)
-        vectors, class_weights = {"sample_weight": weights}, {}
-        if "membership" in given:
+            return _Reading(_Totals(0), np.empty(0), {})
+        X, vectors, class_weights = as_matrix(dense(block[0])), {}, {}
+        # A user's primal gives its parameters their meaning, whatever their names.
+        weights = row_weights(None if is_users else given.pop("sample_weight", None), m)
+        if "membership" in given and not is_users:
             vectors["membership"] = given_membership(given.pop("membership"), m)
         if has_classes:
             labels, classes = distinct_labels(given.pop("y"), m)
@@ -121,9 +126,9 @@ def _first_reading(block: list[Part], names: list[str], has_classes: bool) -> _R
             vectors["y"] = labels == classes[-1]  # more than two are refused before this is used
         vectors |= {name: as_vector(values, name, m) for name, values in given.items()}
     except InputError as error:
-        return _Reading(_Totals(m, str(error)), {})
+        return _Reading(_Totals(m, str(error)), np.empty(0), {})
     totals = _Totals(m, None, Mean.of(X, weights), float(max(X.max(), -X.min())), class_weights)
-    return _Reading(totals, vectors, _fingerprint(X))
+    return _Reading(totals, weights, vectors, _fingerprint(X))
 
 
 def _counted_blocks(totals: list[_Totals], starts: list[int]) -> list[int]:
@@ -153,7 +158,7 @@ def _fingerprint(X: Dense) -> int:
 
 
 def _place(reading: _Reading, block_and_start: tuple[int, int]) -> Place:
-    counts = reading.vectors["sample_weight"] > 0
+    counts = reading.weights > 0
     return Place(*block_and_start, counts, reading.vectors.get("membership"), reading.fingerprint)
 
 
@@ -175,7 +180,7 @@ def _points(block: list[Part], place: Place) -> Dense:
 def _sample(
     reading: _Reading, place: Place, classes: tuple[Label, Label] | None, names: tuple[str, ...] | None
 ) -> Sample:
-    weights, y = _counted(reading.vectors["sample_weight"], place), reading.vectors.get("y")
+    weights, y = _counted(reading.weights, place), reading.vectors.get("y")
     y = None if y is None else _counted(y, place)
     sample = Sample(np.empty((len(weights), 0)), np.ones(len(weights)), weights, Linear(), classes, names)
     if y is None or classes is None:
@@ -190,5 +195,5 @@ def _standardised(sample: Sample, standardization: Standardization) -> Sample:
 
 
 def _vectors(reading: _Reading, place: Place) -> dict[str, Vector]:
-    others = reading.vectors.keys() - {"y", "sample_weight"}
+    others = reading.vectors.keys() - {"y"}
     return {name: _counted(reading.vectors[name], place) for name in others}

@@ -16,7 +16,11 @@ def primal_of(task: Task) -> tuple[UserFunction, Parameters]:
         return formulation.user, task.parameters
     known = task.parameters | {"price": task.price[task.rows]}
     params = {name: known[name] for name in formulation.arguments if name in known}
-    return read_function(formulation.name, from_declare(formulation.declare)), params
+    return function_of(formulation), params
+
+
+def function_of(formulation: Formulation) -> UserFunction:
+    return formulation.user or read_function(formulation.name, from_declare(formulation.declare))
 
 
 def declared_on(task: Task, X: Matrix) -> Declaration:

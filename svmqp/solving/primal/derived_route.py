@@ -18,9 +18,10 @@ from svmqp.kernels import Linear
 from svmqp.kernels.space import Space
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.feasible import reachable_sums
+from svmqp.optimality.form import Form
 from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
-from svmqp.optimality.task import Task
+from svmqp.optimality.task import Parameters, Task
 from svmqp.optimality.witness import find_witness
 from svmqp.solving.failures import not_separable
 from svmqp.solving.low_penalty import with_accurate_w
@@ -51,9 +52,9 @@ def primal_route(task: Task) -> Route:
     if isinstance(shape, str):
         return _as_written(task, space, shape)
     shaped = ShapedTask(task.form, task.sample, task.price, task.parameters, shape=shape)
-    if sample.conditional and not shaped.can_move:
+    if sample.conditional and not shaped.structure.can_move:
         return _as_written(task, space, "it has no free bias")
-    if (reach := _reach(shaped.program)) < 1 - 1e-12:
+    if (reach := reach_of(shaped.program)) < 1 - 1e-12:
         _require_bounded(task, reach)
         return _as_written(task, space, "its dual has an inequality that is not tight")
     return DerivedRoute(shaped, space)
@@ -80,7 +81,7 @@ def _entries(space: Space) -> int:
     )
 
 
-def _reach(program: Program) -> float:
+def reach_of(program: Program) -> float:
     """The largest multiple of the equalities' right sides that the bounds on α allow."""
     ends = zip(program.sums, reachable_sums(program), strict=True)
     reach = [
@@ -95,17 +96,18 @@ def _require_bounded(task: Task, reach: float) -> None:
     try:
         require_optimum(task.formulation, declared_on(task, np.zeros((len(task.rows), 1))))
     except InputError as error:
-        nu = task.parameters.get("nu")
-        if "unbounded" not in str(error):
-            return
-        if isinstance(nu, float) and task.family.has_classes and reach > 0:
-            largest = (
-                f"The largest feasible nu on these labels is {np.floor(nu * reach * 1e6 + 1e-6) / 1e6:g}."
-            )
-            raise InputError(
-                f"nu = {nu:g} is infeasible: {task.formulation} is then unbounded. {largest}"
-            ) from None
-        raise
+        if "unbounded" in str(error):
+            raise infeasible_nu(task.form, task.parameters, reach) or error from None
+
+
+def infeasible_nu(form: Form, parameters: Parameters, reach: float) -> InputError | None:
+    nu = parameters.get("nu")
+    if not (isinstance(nu, float) and form.family.has_classes and reach > 0):
+        return None
+    return InputError(
+        f"nu = {nu:g} is infeasible: {form.name} is then unbounded. "
+        f"The largest feasible nu on these labels is {np.floor(nu * reach * 1e6 + 1e-6) / 1e6:g}."
+    )
 
 
 @dataclass(eq=False)

@@ -4,10 +4,12 @@ import itertools
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Vector
+from svmqp.data.totals import largest, over_blocks
 from svmqp.duality.shape import Shape
 from svmqp.kernels.space import LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified
@@ -18,9 +20,18 @@ from svmqp.optimality.task import Task
 from svmqp.solving.primal.model import Direction, Found
 
 
+class Structure(NamedTuple):
+    """What the programs of all the blocks have in common."""
+
+    can_move: bool  # with Σ s_k α_k = 0, moving the points or the targets changes only the offsets
+    level: float  # taken out of targets that are far from 0, which keeps their digits
+    optional: tuple[bool, ...]  # whether they need lower, diagonal_term, points and groups
+
+
 @dataclass(frozen=True, eq=False)
 class ShapedTask(Task):
     shape: Shape = field(kw_only=True)
+    whole: Structure | None = field(default=None, kw_only=True)  # if this task is one of several blocks
 
     @property
     def collapsed(self) -> bool:
@@ -32,44 +43,37 @@ class ShapedTask(Task):
         return np.flatnonzero((self.shape.upper > self.shape.lower) | (self.shape.upper != 0))
 
     @cached_property
-    def can_move(self) -> bool:
-        """With Σ s_k α_k = 0, moving the points or the targets changes only the offsets."""
-        shape = self.shape
-        return bool((shape.groups >= 0).all() and sum(shape.totals) == 0 and not shape.kernel_constant)
-
-    @cached_property
-    def _level(self) -> float:
-        """Taken out of targets that are far from 0, which keeps their digits."""
-        levels = self.shape.signs * self.shape.linear
-        middle = float(np.median(levels))
-        return middle if self.can_move and abs(middle) > 10 * np.ptp(levels) else 0.0
+    def structure(self) -> Structure:
+        if self.whole is not None:
+            return self.whole
+        shape, at = self.shape, self.active
+        levels, sums = shape.signs * shape.linear, len(shape.totals)
+        needs = (
+            shape.lower[at].any(),
+            shape.diagonal[at].any(),
+            not np.array_equal(shape.rows[at], np.arange(len(self.rows))),
+            sums > 1 or (shape.groups[at] != sums - 1).any(),
+        )
+        found = np.array([levels.max(), -levels.min(), (shape.groups < 0).any(), *needs])
+        above, below, loose, *optional = over_blocks(found, largest).tolist()
+        can_move, middle = not (loose or sum(shape.totals) or shape.kernel_constant), (above - below) / 2
+        level = middle if can_move and abs(middle) > 10 * (above + below) else 0.0
+        return Structure(can_move, level, tuple(map(bool, optional)))
 
     @cached_property
     def program(self) -> Program:
         shape, at, sample = self.shape, self.active, self.counted
+        (can_move, level, optional), signs = self.structure, shape.signs[at]
         constant = shape.kernel_constant
         space = (
             space_of(sample.kernel, sample.X, constant=constant)
             if constant
-            else sample.space(centre=self.can_move)
+            else sample.space(centre=can_move)
         )
-        lower, diagonal, points, groups = (
-            shape.lower[at],
-            shape.diagonal[at],
-            shape.rows[at],
-            shape.groups[at],
-        )
-        return Program(
-            space,
-            shape.signs[at],
-            shape.linear[at] - self._level * shape.signs[at],
-            shape.upper[at],
-            tuple(map(float, shape.totals)),
-            lower if lower.any() else None,
-            diagonal if diagonal.any() else None,
-            None if np.array_equal(points, np.arange(len(space))) else points,
-            None if len(shape.totals) < 2 and (groups == len(shape.totals) - 1).all() else groups,
-        )
+        vectors = zip((shape.lower, shape.diagonal, shape.rows, shape.groups), optional, strict=True)
+        others = (vector[at] if needed else None for vector, needed in vectors)
+        sums = tuple(map(float, shape.totals))
+        return Program(space, signs, shape.linear[at] - level * signs, shape.upper[at], sums, *others)  # type: ignore[arg-type]
 
     def bounds(self, point: Certified) -> Certificate:
         """The certificate in the primal's own scale."""
@@ -85,7 +89,7 @@ class ShapedTask(Task):
         norm_squared = point.scores.norm_squared - (bias**2 / space.constant if space.constant else 0)
         moved = isinstance(space, LinearSpace) and space.origin is not None
         shift = float(v @ space.origin) if moved else -anchor_shift(self, point)  # type: ignore[operator, union-attr]
-        return point.scores.values - bias + shift, v, max(norm_squared, 0.0), self._level - shift
+        return point.scores.values - bias + shift, v, max(norm_squared, 0.0), self.structure.level - shift
 
     def _variables(self, point: Certified, offsets: tuple[float, ...]) -> dict[str, Vector]:
         """The primal's variables at the certified primal point.
@@ -107,10 +111,10 @@ class ShapedTask(Task):
         if (curvature := program.diagonal_term) is not None:
             best = self._shortfall(point, offsets) / np.where(curvature > 0, curvature, 1)
             alpha = np.where(curvature > 0, np.clip(best, program.least, program.price), alpha)
-        missed = bias - constant * float(program.signs @ alpha)
+        missed = bias - constant * over_blocks(float(program.signs @ alpha)) if constant else 0.0
         variables = recovered(alpha, missed)
         if missed:
-            numbers = recovered(alpha + program.signs * missed / constant / len(alpha), 0.0)
+            numbers = recovered(alpha + program.signs * missed / constant / over_blocks(len(alpha)), 0.0)
             variables |= {name: value for name, value in numbers.items() if np.ndim(value) == 0}
         return variables
 
@@ -152,6 +156,8 @@ class ShapedTask(Task):
         # Without a diagonal term, a multiplier strictly between its bounds has no shortfall.
         curved = 0.0 if program.diagonal_term is None else program.diagonal_term
         exact = program.is_free(point.alpha) & (curved == 0)
-        error = 2 * float(np.abs(shortfall[exact]).max(initial=0)) + 800 * float(np.median(rounding))
+        error = 2 * float(np.abs(shortfall[exact]).max(initial=0)) + 800 * float(
+            np.median(rounding) if len(program) else 0
+        )
         paid = np.where(np.asarray(program.least) < 0, np.abs(shortfall), shortfall)
         return scale * program.per_point(np.where(paid > error, paid, 0.0)), scale * error

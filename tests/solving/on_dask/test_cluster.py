@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import threading
 
 import cvxpy as cp
 import joblib
@@ -52,6 +53,20 @@ def test_the_optimum_is_the_one_in_memory(client, data, name):
     assert split.objective == pytest.approx(whole.objective, rel=1e-8)
     assert np.array_equal(split.support.compute(), whole.support)
     assert np.array_equal(split.predict(blocks(X)).compute(), whole.predict(X))
+
+
+def test_a_users_primal_need_not_reach_the_workers(client, data):
+    lock = threading.Lock()  # cannot be pickled
+
+    def balanced(X, y):
+        with lock:
+            w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+        price = np.where(y > 0, 9 / np.sum(y > 0), 9 / np.sum(y < 0))
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + price @ cp.pos(1 - cp.multiply(y, X @ w + b))))
+
+    split, whole = svmqp.solve(balanced, blocks(data[0]), data[1]), svmqp.solve(balanced, *data)
+    assert split.objective == pytest.approx(whole.objective, rel=1e-8)
+    assert np.array_equal(split.support.compute(), whole.support)
 
 
 def test_a_nan_is_an_input_error_that_names_its_place(client, data):

@@ -11,6 +11,7 @@ from scipy import sparse
 
 import svmqp
 from svmqp.formulations.table import FORMULATIONS
+from svmqp.optimality import recovery
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -172,6 +173,28 @@ def test_a_stopped_run_raises_with_its_best_answer():
 def test_centred_data_warn_that_one_class_learns_nothing():
     with pytest.warns(svmqp.SvmqpWarning, match="w = 0"):
         svmqp.solve("one_class", blocks(data()[0] - 3))
+
+
+def test_tiny_memberships_are_warned_of_in_the_callers_name():
+    X = np.array([[0.0], [2], [5], [6], [9]])  # the first two are equally far from their mean
+    with pytest.warns(svmqp.SvmqpWarning, match="Every point of class 'a' has") as caught:
+        svmqp.solve("fuzzy", blocks(X, (1, 2, 2)), list("aabbb"))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [("dual", "w"), ("dual", "b"), ("svdd", "center"), ("svdd", "radius"), ("one_class", "rho")],
+)
+def test_a_field_that_is_slightly_wrong_is_caught(monkeypatch, name, field):
+    def corrupted(task, point):
+        fields = recovery.recover(task, point)
+        return fields | {field: fields[field] + 1e-3}
+
+    monkeypatch.setattr("svmqp.solving.solution.recover", corrupted)
+    X, y = data()
+    with pytest.raises(svmqp.SvmqpError, match="failed its last check"):
+        svmqp.solve(name, blocks(X), y if name == "dual" else None)
 
 
 def spoilt(values, place, value):
