@@ -23,8 +23,19 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-def test_the_readme_example_prints_what_it_shows():
-    result = doctest.testfile(str(ROOT / "README.md"), False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
+def anchors(text):
+    """The anchors that GitHub gives to a page's headings."""
+    prose = re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_a_session_prints_what_it_shows(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    result = doctest.testfile(str(ROOT / page), False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
+    plt.close("all")
     assert result.attempted
     assert not result.failed
 
@@ -59,6 +70,14 @@ def test_every_link_leads_somewhere_and_every_page_is_listed():
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
             assert (folder / target).exists(), target
     assert all(f"docs/{page}" in README for page in PAGES)
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}" for name in PAGES)])
+def test_every_anchor_names_a_heading(page):
+    path = ROOT / page
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", path.read_text("utf-8")):
+        linked = path.parent / target if target else path
+        assert anchor in anchors(linked.read_text("utf-8")), f"{target}#{anchor}"
 
 
 @pytest.mark.parametrize(
