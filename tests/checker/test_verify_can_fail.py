@@ -42,6 +42,7 @@ def test_a_corrupted_declaration_is_refuted(monkeypatch, name, old, new):
         ("kkt-multipliers", "soft_margin", "xi >= 0", "2 * xi >= 0"),
         ("complementary-slackness", "dual", "<= price", "<= price / 2"),
         ("support-vectors", "soft_margin", "price @", "price / m @"),
+        ("point-order", "sphere_dual", "== 1", "<= 1"),
         ("kernel-trick", "kernel_dual", ") / 2", ")"),
         ("svdd-to-sphere", "svdd", "price @", "price / m @"),
         ("svdd-one-class", "one_class", "price @", "2 * price @"),

@@ -1,4 +1,4 @@
-"""The claim that no declaration leaves out its first point or its last."""
+"""The claim that no declaration leaves out its first point or its last, or needs centred points."""
 
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.table import FORMULATIONS, catalogue
+from svmqp.kernels.space import LinearSpace
 
 
 def solvable(setting: Setting, few: Setting) -> dict[Formulation, str]:
@@ -34,7 +35,7 @@ def solvable(setting: Setting, few: Setting) -> dict[Formulation, str]:
 @claim(
     "point-order",
     "no formulation's optimal value v depends on the order of the points, even when the point with the "
-    "largest multiplier α_i comes first or last",
+    "largest multiplier α_i comes first or last; nor, except for the one-class SVM, on the origin",
     r"v(x_1, \dots, x_m) = v(x_{\pi(1)}, \dots, x_{\pi(m)})\ \text{for every order } \pi",
     uses=("C", "nu"),
 )
@@ -44,9 +45,11 @@ def point_order(setting: Setting) -> Evidence:
     for formulation in formulations:
         data = few.data_for(formulation)
         order = np.argsort(_multipliers(data, formulation))
-        last, first = (
-            replace(data.on_rows(rows), quick=True).solve(formulation.name) for rows in (order, order[::-1])
-        )
+        forwards, backwards = (replace(data.on_rows(rows), quick=True) for rows in (order, order[::-1]))
+        if formulation.family.can_move:  # every other claim centres the points, which can hide a mistake
+            shift = 3 * data.lengths.max() * np.eye(1, data.X.shape[1])
+            backwards = backwards.varied(space=LinearSpace((backwards.X + shift) * data.unit))
+        last, first = forwards.solve(formulation.name), backwards.solve(formulation.name)
         comparisons.append(data.same_value(first, last, f"the value of {formulation.name}"))
     return Evidence(f"{len(formulations)} formulations", comparisons, setting.subsampling(few.given))
 

@@ -66,19 +66,28 @@ def _every_solution(setting: Setting, *, standardize: bool) -> Evidence:
     formulations = solvable(setting, few)
     if standardize:  # a dual adds nothing here: its way back is that of its primal
         formulations = {row: primal for row, primal in formulations.items() if "K" not in row.arguments}
-    cases = [(few, *pair) for pair in formulations.items()]
-    if not standardize:
-        collapsed = replace(few, penalties=Penalties(C=0.6))
-        cases.append((collapsed, FORMULATIONS["svdd"], "svdd"))
-    elif isinstance(few.given.kernel, Linear):  # under a kernel, scores and offsets take another way back
-        curved = replace(
-            few, given=replace(few.given, kernel=Gaussian(math.sqrt(few.given.X.shape[1]))), quick=True
-        )
-        cases += [
-            (curved, row, name) for row, name in formulations.items() if row.has_slack and row.name == name
-        ]
+    cases = [*((few, *pair) for pair in formulations.items()), *_other_paths(few, formulations)]
     comparisons = [comparison for case in cases for comparison in _compare_fields(*case)]
     return Evidence(f"{len(formulations)} formulations", comparisons, setting.subsampling(few.given))
+
+
+def _other_paths(
+    few: Setting, formulations: dict[Formulation, str]
+) -> Iterator[tuple[Setting, Formulation, str]]:
+    """Cases that take another way back from the program, and that the user's keywords may not reach."""
+    sample, is_linear = few.given, isinstance(few.given.kernel, Linear)
+    if not few.standardize:
+        for C, name in ((0.6, "svdd"), (1.5, "svdd_dual")):  # on either side of the collapse at Σu = 1
+            yield replace(few, penalties=Penalties(C=C), quick=True), FORMULATIONS[name], "svdd"
+        if is_linear:  # the width is not linear in the program's value, so try a wide margin too
+            larger = replace(few, given=replace(sample, X=16 * sample.X), quick=True)
+            yield from ((larger, row, primal) for row, primal in formulations.items() if row.is_width)
+    elif is_linear:
+        gaussian = Gaussian(math.sqrt(sample.X.shape[1]))
+        curved = replace(few, given=replace(sample, kernel=gaussian), quick=True)
+        yield from (
+            (curved, row, name) for row, name in formulations.items() if row.has_slack and row.name == name
+        )
 
 
 def _solve(setting: Setting, formulation: Formulation) -> Solution:
@@ -147,6 +156,7 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
         "the certificate", beyond, own.error * unit + book.dual_rounding * own_scale / scale, own_scale
     )
 
+    yield field("the parameters", solution.parameters["standardize"] != setting.standardize, 0, 1)
     if "margin" in formulation.fields:
         implied = 4 / solution.margin**2 if solution.margin else 0.0
         yield field("the margin", implied - book.norm_squared, limit + book.dual_rounding, scale)
