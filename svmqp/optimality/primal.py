@@ -31,15 +31,15 @@ class Primal:
 
 def best_primal(program: Program, alpha: Vector, scores: Scores, dual: float, *, vanishes: bool) -> Primal:
     """The best of three multiples of w: itself, one that clears the margin, and 0."""
-    best = _primal(program, scores, 1.0)
+    best = _primal(program, scores, 1.0, dual)
     # At a high price, a row that is inside the margin by a hair costs more than a longer w does.
     stretch = 1.0 if any(program.sums) else _stretch(program, alpha, scores)
     stretch_cost = (stretch * stretch - 1) * best.norm_squared / 2
     if stretch != 1 and (program.hard or stretch_cost < best.upper - dual):
-        best = min(best, _primal(program, scores, stretch), key=lambda primal: primal.upper)
+        best = min(best, _primal(program, scores, stretch, dual), key=lambda primal: primal.upper)
     # ‖w − w*‖² ≤ 2 (upper − lower), so only then can the true w be 0.
     if math.isfinite(best.upper) and (vanishes or best.norm_squared <= 4 * (best.upper - dual)):
-        zero = _primal(program, scores, 0.0)
+        zero = _primal(program, scores, 0.0, dual)
         no_worse = zero.value <= best.upper + zero.error and math.isfinite(zero.error)
         if no_worse if vanishes else zero.upper < best.value - best.error:
             return zero
@@ -63,17 +63,17 @@ def _safe_scores(block: Program, alpha: Vector, scores: Scores) -> list[float]:
     return [np.where(block.signs == sign, safe, np.inf).min() for sign in (-1, 1)]
 
 
-def _primal(program: Program, scores: Scores, scale: float) -> Primal:
+def _primal(program: Program, scores: Scores, scale: float, dual: float) -> Primal:
     scores = scores if scale == 1 else each(Scores.scaled, scores, scale)
     intervals = offset_intervals(program, each(attrgetter("values"), scores))
     offsets = np.array([midpoint(interval) for interval in intervals])
     norm, value, upper = _evaluate(program, scores, offsets)
-    if intervals and upper - value > _NOTICEABLE * abs(value):
+    if intervals and (upper == math.inf or upper - value > max(_NOTICEABLE * abs(value), value - dual)):
         # Rows on the margin might be just inside it. Moving b clear of the costlier class can be cheaper.
         ties = np.array(gather(_ties, program.terms, scores, offsets))
         costs, distances = ties[..., 0].sum(axis=0), ties[..., 1].max(axis=0)
         shifts = np.where(costs[:, 1] >= costs[:, 0], distances[:, 1], -distances[:, 0])
-        if shifts.any():
+        if (costs.max(axis=1) > 2 * costs.min(axis=1)).any():
             upper = min(upper, _evaluate(program, scores, offsets + shifts)[2])
     return Primal(scale, scores, intervals, norm, value, max(upper - value, 0.0))
 
@@ -110,9 +110,11 @@ def _loss_sums(block: Program, scores: Scores, offsets: Vector) -> tuple[float, 
     losses, most = _losses(block, shortfall), _losses(block, shortfall + doubt)
     if block.lower is not None:
         most = np.maximum(most, _losses(block, shortfall - doubt))
-    losses[np.isinf(losses)] = 0  # a broken constraint shows in the bound, and leaves the value readable
-    sums = losses.sum(), most.sum(), np.abs(losses).sum()
-    return (*map(float, sums), scores.norm_squared, scores.norm_squared_error)
+    loss = losses.sum()
+    if loss == np.inf:  # a broken constraint shows in the bound, and leaves the value readable
+        loss = losses[np.isfinite(losses)].sum()
+    size = loss if block.lower is None else np.abs(losses).sum()
+    return (float(loss), float(most.sum()), float(size), scores.norm_squared, scores.norm_squared_error)
 
 
 def _ties(block: Program, scores: Scores, offsets: Vector) -> Matrix:

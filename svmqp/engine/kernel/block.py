@@ -12,7 +12,7 @@ from svmqp.engine.kernel.part import Part
 from svmqp.optimality.program import NO_GROUP, Groups
 
 _ROUNDS = 12
-_PAIRS_SHARE = 0.3  # of the time of a Newton step
+_CACHED_ROWS = 1200  # in a larger working set, a pair step waits for memory and takes three times as long
 _LONGEST_CALL = 2e8  # nanoseconds
 
 
@@ -86,9 +86,10 @@ class BlockSolver:
         return steps
 
     def pairs_and_newton(self, K: Matrix, part: Part, tolerance: float) -> None:
-        """In turn, pairs choose the free rows, and Newton settles them."""
+        """Give each method the same time in turn: pairs choose the free rows, and Newton settles them."""
         for _ in range(_ROUNDS):
-            share = _PAIRS_SHARE * newton_nanoseconds(len(part.free())) / self.step_nanoseconds(len(part))
+            share = newton_nanoseconds(len(part.free())) / self.step_nanoseconds(len(part))
+            share /= 3 if len(part) > _CACHED_ROWS else 1
             most = min(int(share) + 20, int(_LONGEST_CALL / self.step_nanoseconds(len(part))))
             if self.pairs(K, part, tolerance, most) < most or self.out_of_time():
                 return
