@@ -31,7 +31,7 @@ def offset_interval(program: Program, scores: Vector, group: int = 0) -> Interva
     bracket, count = (-math.inf, math.inf), _RUNS
     while True:
         runs = gather(_runs, program.terms, scores, group, bracket, count)
-        if runs[0] is None:
+        if not len(runs[0]):
             b = _root_of_slope(program, scores, group)
             return b, b
         first, last, *bounds = np.hstack([block for block in runs if block is not None])
@@ -65,10 +65,10 @@ def _hard_limits(block: Program, scores: Vector, group: int) -> Interval:
     return below.max(initial=-np.inf), above.min(initial=np.inf)
 
 
-def _runs(block: Program, scores: Vector, group: int, bracket: Interval, count: int) -> Matrix | None:
+def _runs(block: Program, scores: Vector, group: int, bracket: Interval, count: int) -> Matrix:
     """A column per run: its first and last breakpoints, and its sums of −low and of high."""
     if block.diagonal_term is not None:
-        return None
+        return np.empty((0, 0))  # the slope has no steps to count
     members = block.members[group]
     breakpoints, bounds = block.breakpoints(scores)[members], (-block.low[members], block.high[members])
     if count >= len(breakpoints):

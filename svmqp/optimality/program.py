@@ -110,12 +110,12 @@ class Program:
         """l, for arithmetic."""
         return 0.0 if self.lower is None else self.lower
 
-    @cached_property
+    @property
     def low(self) -> Vector:
         """The lower bound of β = sα."""
         return np.where(self.signs > 0, self.least, -self.price)
 
-    @cached_property
+    @property
     def high(self) -> Vector:
         """The upper bound of β = sα."""
         return np.where(self.signs > 0, self.price, 0.0 - self.least)

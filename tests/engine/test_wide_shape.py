@@ -165,7 +165,7 @@ class Listed(Blocks):
     def __init__(self, parts):
         self.parts = parts
 
-    def each(self, function, arguments, *, entries):
+    def each(self, function, arguments, entries):
         return Listed(self.gather(function, arguments))
 
     def gather(self, function, arguments):

@@ -69,7 +69,7 @@ def fetched(small: PerBlock[Program]) -> tuple[Program, list[int]]:
             [start + part.points for start, part in zip(starts, parts, strict=False)]
         )
     space = LinearSpace(np.vstack([part.space.X for part in parts]))
-    return replace(parts[0], space=space, **joined), [len(part) for part in parts]
+    return replace(parts[0], space=space, sums=parts[0].sums, **joined), [len(part) for part in parts]
 
 
 def _polished(program: Program, alpha: Vector, w: Vector | None, control: Control) -> Certified:
