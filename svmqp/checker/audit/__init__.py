@@ -39,11 +39,11 @@ def audit(
     Parameters
     ----------
     model : estimator, path, array, tuple or dict
-        A fitted SVC, LinearSVC, OneClassSVM, SVDD or EnclosingSphere; the path of a LIBSVM model file; α; the
-        tuple (w, b); or a dictionary with some of "alpha", "w" and "b". For one-class, "rho" replaces "b".
-        A sphere has "center" or "alpha", with "radius" or "radius_squared".
+        A fitted SVC, NuSVC, LinearSVC, SVR, NuSVR, OneClassSVM, SVDD or EnclosingSphere; the path of a
+        LIBSVM model file; α; the tuple (w, b); or a dictionary with some of "alpha", "w" and "b". For
+        one-class, "rho" replaces "b". A sphere has "center" or "alpha", with "radius" or "radius_squared".
     X, y : array-like
-        The training points and labels. Leave y out for a sphere or a one-class model.
+        The training points, and their labels or targets. Leave y out for a sphere or a one-class model.
     C : number, optional
         The penalty on slack is C/m, as in `solve`, except for a LIBSVM model. `math.inf` allows no slack.
     reduction : "mean" or "sum", optional

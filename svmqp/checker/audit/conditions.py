@@ -5,6 +5,8 @@ With a feasible α, the duality gap is exactly
     ½‖w − Σ α_i y_i x_i‖² + Σ α_i [y_i f(x_i) − 1]₊ + Σ (u_i − α_i) ξ_i
 
 For a sphere the first term is ‖c − Σ α_i x_i‖², and the second has [R² − ‖x_i − c‖²]₊.
+For a regression α_i is the size of a point's coefficient, y_i is its sign, and the second term has the
+distance from the side of the tube that this sign names.
 Each term is one condition, measured as a share of the objective, so no cut-off on α is needed.
 """
 
@@ -12,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from svmqp.checker.audit.own_point import OwnPoint
 from svmqp.checker.audit.submission import Submission
 from svmqp.checker.report import Check
 from svmqp.data.arrays import Vector
@@ -23,6 +26,7 @@ _ROWS_SHOWN = 6
 _WORDS = {
     Family.CLASSIFIER: ("beyond the margin", "inside the margin", "Σ y_i α_i", "Σ α_i y_i x_i"),
     Family.ONE_CLASS: ("beyond the margin", "inside the margin", "Σ α_i", "Σ α_i x_i"),
+    Family.REGRESSION: ("away from its edge of the tube", "outside the tube", "Σ ±α_i", "Σ ±α_i x_i"),
     Family.SPHERE: ("inside the sphere", "outside the sphere", "Σ α_i", "Σ α_i x_i"),
 }
 
@@ -34,12 +38,12 @@ class Condition:
 
 
 def conditions(
-    submission: Submission, alpha: Vector, shortfall: Vector, scale: float, tol: float
+    submission: Submission, alpha: Vector, own: OwnPoint, scale: float, tol: float
 ) -> list[Condition]:
     """`alpha` is the submitted one, or else an optimal one. `scale` is the size of the objective."""
     task, has_alpha = submission.task, submission.alpha is not None
     clear, short, _, _ = _WORDS[task.family]
-    slack, room = np.maximum(shortfall, 0), np.maximum(-shortfall, 0)
+    slack, room = np.maximum(own.shortfall, 0), np.maximum(-own.shortfall, 0)
     # Somebody who gave no α is told about points, and not about multipliers.
     if has_alpha:
         support = f"α_i = 0 {clear}", f"α > 0 {clear}"
@@ -58,10 +62,14 @@ def conditions(
     if task.program.hard:
         violations = np.where(task.price > 0, slack, 0) / (scale if task.family.needs_diagonal else 1)
         return [*found, _largest("margin", f"no point is {short}", violations, tol, short)]
-    return [
-        *found,
-        _summed("slack", full[0], np.maximum(task.price - alpha, 0) * slack / scale, tol, full[1]),
-    ]
+    unpaid = np.maximum(task.price - alpha, 0) * slack + task.price * own.opposite
+    found.append(_summed("slack", full[0], unpaid / scale, tol, full[1]))
+    if task.family.has_targets and "nu" in task.parameters:
+        total, most = float(alpha.sum()), task.parameters["nu"] * task.total_price
+        error = max(total / most - 1, own.epsilon * (most - total) / scale)
+        statement = "Σ α_i ≤ ν Σ u_i, with equality if ε > 0"
+        found.append(_judged("nu", statement, error, tol, f"Σ α_i is {total:.6g}, not {most:.6g}"))
+    return found
 
 
 def _feasibility(submission: Submission, tol: float) -> list[Condition]:
@@ -73,7 +81,7 @@ def _feasibility(submission: Submission, tol: float) -> list[Condition]:
     largest = np.abs(alpha).max() or 1.0
     size = np.where(task.price > 0, np.minimum(task.price, largest), largest)
     outside = np.maximum(np.maximum(-alpha, alpha - task.price), 0) / size
-    total, wanted = float(task.sample.signs @ alpha), task.family.balance * task.alpha_scale
+    total, wanted = float(submission.signs @ alpha), task.family.balance * task.alpha_scale
     error = abs(total - wanted) / (wanted or np.abs(alpha).sum() or 1.0)
     name = _WORDS[task.family][2]
     return [
@@ -87,7 +95,7 @@ def _stationarity(submission: Submission, alpha: Vector, scale: float, tol: floa
     target = f"the optimal {name}" if submission.alpha is None else _WORDS[task.family][3]
     if submission.w is None:
         return _not_applicable("stationarity", f"{name} = {target}", f"{name} is defined by α")
-    combined, error = LinearSpace(task.sample.X).combine(task.sample.signs * alpha / task.alpha_scale)
+    combined, error = LinearSpace(task.sample.X).combine(submission.signs * alpha / task.alpha_scale)
     distance = float(np.linalg.norm(np.maximum(np.abs(submission.w - combined) - error, 0)))
     share = task.family.scale * task.alpha_scale * distance**2 / 2 / scale
     fault = f"{name} is at a distance of {distance:.3g} from {target}"

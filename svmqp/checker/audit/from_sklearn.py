@@ -1,15 +1,17 @@
 """A fitted estimator, scikit-learn's or svmqp's, read through its attributes, which loads neither."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias, cast
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from svmqp.checker.audit.matching import alpha_by_value
+from svmqp.checker.audit.from_attributes import Estimator, read_attributes
 from svmqp.checker.audit.submission import (
     Keywords,
     Submission,
     claimed_task,
+    claimed_variant,
     refuse_held,
     sphere_keywords,
     with_class_weight,
@@ -21,62 +23,62 @@ from svmqp.formulations.keywords import DEFAULT_NU
 from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.optimality.families import Family
 from svmqp.optimality.task import Task
-
-Estimator: TypeAlias = Any  # its attributes appear only when it is fitted
+from svmqp.solving.solve import route_of
 
 _KINDS = {
     "SVC": Family.CLASSIFIER,
+    "NuSVC": Family.CLASSIFIER,
     "LinearSVC": Family.CLASSIFIER,
+    "SVR": Family.REGRESSION,
+    "NuSVR": Family.REGRESSION,
     "OneClassSVM": Family.ONE_CLASS,
     "SVDD": Family.SPHERE,
     "EnclosingSphere": Family.SPHERE,
 }
+_VARIANTS = {"NuSVC": "nu_svc", "SVR": "epsilon_svr", "NuSVR": "nu_svr"}
 
 
 def submission_from_sklearn(
     model: Estimator, X: MatrixLike, y: LabelsLike | None, given: Keywords
 ) -> Submission:
     kind = _kind(model)
-    family, source = _KINDS[kind], type(model).__name__
-    refuse_held(given, "kernel", *(("C", "reduction", "class_weight") if family.has_classes else ("nu",)))
+    family = _KINDS[kind]
+    refuse_held(given, "kernel", *(("class_weight",) if family.has_classes else ("nu",)))
+    if family.penalty_keyword == "C":
+        refuse_held(given, "C", "reduction")
     X = _in_training_order(model, X)
     held = _penalty(model, kind) | {"kernel": Linear() if kind == "LinearSVC" else _kernel(model, X)}
-    if family.needs_diagonal:
-        refuse_held(given, "C", "reduction")
+    refuse_held(given, *held)
     if "sample_weight" not in given and getattr(model, "sample_weight_", None) is not None:
         held["sample_weight"] = _fitted_weights(model, X)
     keywords = given | held
     if family.has_classes and y is not None and hasattr(model, "certificate_"):
         y = _without_dropped_classes(model, y, keywords)
-    task = claimed_task(X, y, keywords, family)
+    variant = _VARIANTS.get(kind)
+    task = claimed_variant(variant, X, y, keywords) if variant else claimed_task(X, y, keywords, family)
     if family.has_classes:
         if list(task.sample.classes or ()) != model.classes_.tolist():
             raise InputError(
                 f"The model's classes are {model.classes_.tolist()}, but y has {task.sample.classes}."
             )
-        task = with_class_weight(task, _class_weight(model, task))
-    # OneClassSVM multiplies α, ρ and the scores by νm.
-    factor = task.parameters["price"] if kind == "OneClassSVM" else 1.0
-    if family.needs_diagonal:
-        w, b = getattr(model, "center_", None), model.radius_**2
-    else:
-        w = factor * dense(model.coef_).ravel() if hasattr(model, "coef_") else None
-        b = factor * float(np.ravel(model.intercept_)[0])
+        task = with_class_weight(task, _nu_class_weight(model) if variant else _class_weight(model, task))
+    found = read_attributes(model, kind, route_of(task).task if variant else task)
+    notes = found.notes
     if kind == "LinearSVC":
-        return Submission(source, task, w=w, b=b, notes=(_another_problem(model),))
-    coefficients = dense(model.dual_coef_).ravel()
-    alpha, notes = _alpha(model, task, factor * coefficients)
-    if "sample_weight" not in keywords and (alpha > task.price * (1 + 1e-6)).any():
+        notes += (_another_problem(model),)
+    if kind == "NuSVC" and model.class_weight is not None and not hasattr(model, "certificate_"):
+        notes += ("scikit-learn's NuSVC ignores class_weight, so it is judged without.",)
+    too_large = found.alpha is not None and (found.alpha > task.price * (1 + 1e-6)).any()
+    if too_large and "sample_weight" not in keywords:
         notes += ("This model does not keep its sample_weight. If it was fitted with one, give it here too.",)
-    stretch = 1.0
-    if hasattr(model, "primal_coef_") and coefficients.any():
-        stretch = float(abs(model.primal_coef_).sum() / np.abs(coefficients).sum())
-    return Submission(source, task, alpha, w, b, stretch=stretch, notes=notes)
+    return replace(found, notes=notes)
 
 
 def _penalty(model: Estimator, kind: str) -> Keywords:
-    if kind == "OneClassSVM":
+    if kind in ("OneClassSVM", "NuSVC"):
         return {"nu": model.nu}
+    if tube := {"SVR": "epsilon", "NuSVR": "nu"}.get(kind):
+        return {"C": model.C, "reduction": "sum", tube: getattr(model, tube)}
     if getattr(model, "C", None) is not None:
         return {"C": model.C, "reduction": "sum"}
     return sphere_keywords({"nu": model.nu or DEFAULT_NU} if kind == "SVDD" else {})
@@ -169,24 +171,10 @@ def _class_weight(model: Estimator, task: Task) -> dict[object, float]:
     return {label: (model.class_weight or {}).get(label, 1.0) for label in classes}
 
 
-def _alpha(model: Estimator, task: Task, coefficients: Vector) -> tuple[Vector, tuple[str, ...]]:
-    sample, m = task.sample, len(task.sample)
-    fitted_rows = getattr(model, "shape_fit_", (m,))[0]
-    if fitted_rows != m:
-        raise InputError(
-            f"X has {m} rows, but the model was fitted on {fitted_rows}. Give the training data."
-        )
-    if model.support_vectors_.shape[0]:
-        return alpha_by_value(task, coefficients, model.support_vectors_), ()
-    # A precomputed or a function kernel leaves only row numbers, which may skip the rows of weight 0.
-    numberings = [model.support_]
-    if len(task.rows) < m and model.support_.max(initial=0) < len(task.rows):
-        numberings.append(task.rows[model.support_])
-    for attempt, rows in enumerate(numberings):
-        if (sample.signs[rows] * coefficients >= 0).all() and sample.weights[rows].all():
-            note = "support_ skips the rows of weight 0, so the model's own predict reads the wrong columns."
-            return np.bincount(rows, np.abs(coefficients), m).astype(float), (note,) * attempt
-    raise InputError("The model's support_ does not fit these labels and weights. Give the training data.")
+def _nu_class_weight(model: Estimator) -> dict[object, float]:
+    """svmqp's NuSVC divides the class weights by their harmonic mean. scikit-learn's ignores them."""
+    weights = model.class_weight_ if hasattr(model, "certificate_") else np.ones(2)
+    return dict(zip(model.classes_.tolist(), weights * np.mean(1 / weights), strict=True))
 
 
 def _another_problem(model: Estimator) -> str:

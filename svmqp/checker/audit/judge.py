@@ -42,7 +42,9 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
     start = duality_gap = None
     if submission.alpha is not None:
         w = None if task.family.needs_diagonal else submission.w  # the program's centre has another origin
-        start = certify(task.program, submission.alpha[task.rows] / task.alpha_scale, w)
+        # A regression has a multiplier for each side of the tube. The other side's is negative here: 0.
+        signed = task.program.at_multipliers((submission.signs * submission.alpha)[task.rows])
+        start = certify(task.program, task.program.signs * signed / task.alpha_scale, w)
         duality_gap = enclose(_in_textbook_scale(task, start).lower, upper, floor=floor).gap
     if start is not None and duality_gap is not None and duality_gap <= tol and len(task.rows) > _CHEAP_ROWS:
         best = start
@@ -55,7 +57,7 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
     found = conditions(
         submission,
         task.on_every_row(task.alpha_scale * best.alpha) if submission.alpha is None else submission.alpha,
-        own.shortfall,
+        own,
         scale,
         tol,
     )
@@ -79,6 +81,8 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
     if any(check.verdict == "refuted" for check in (optimality, *checks)):
         factor = normalising_factor(submission, best, min(tol, 1e-3)) if optimum.gap <= tol / 10 else None
         headline = headline if factor is None else not_normalised(submission, factor)
+    if submission.rho is not None and best.scores.norm_squared == 0:
+        headline += " At this ν the optimum has w = 0, so no classifier has a margin: raise ν."
     assumed = [f"This assumes that {task.sample.assumption}."] if task.sample.assumption else []
     return AuditReport(
         title=f"Audit of {submission.source}: {_problem(submission)}",
@@ -151,7 +155,9 @@ def _optimality(
 
 def _problem(submission: Submission) -> str:
     task = submission.task
-    settings = [f"{name} = {task.parameters[name]:g}" for name in ("C", "nu") if name in task.parameters]
+    settings = [
+        f"{name} = {task.parameters[name]:g}" for name in ("C", "nu", "epsilon") if name in task.parameters
+    ]
     if "reduction" in task.parameters:
         settings[0] += f" ({task.parameters['reduction']})"
     return ", ".join([task.formulation, *settings, repr(task.sample.kernel), f"{len(task.sample):,} points"])

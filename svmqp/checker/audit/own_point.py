@@ -22,11 +22,19 @@ class OwnPoint:
     shortfall: Vector
     value: float
     error: float
+    opposite: Vector | float = 0.0  # a regression's slack on the side of the tube that α does not pull from
+    epsilon: float = 0.0  # half the width of its tube
 
 
 def own_point(submission: Submission) -> OwnPoint:
-    evaluate = _sphere if submission.task.family.needs_diagonal else _hyperplane
-    shortfall, doubt, (least, value, most), size = evaluate(submission)
+    family = submission.task.family
+    if family.has_targets:
+        return _tube(submission)
+    return _own(*(_sphere if family.needs_diagonal else _hyperplane)(submission))
+
+
+def _own(shortfall: Vector, doubt: Vector, values: list[float], size: float) -> OwnPoint:
+    least, value, most = values
     error = max(most - value, value - least) + 8 * EPS * (size + abs(value))
     sure = np.sign(shortfall) * np.maximum(np.abs(shortfall) - doubt, 0)
     return OwnPoint(sure, value, error if math.isfinite(value) else 0.0)
@@ -35,7 +43,7 @@ def own_point(submission: Submission) -> OwnPoint:
 def normalising_factor(submission: Submission, best: Certified, tol: float) -> float | None:
     """The t > 0, if there is one besides 1, that makes a classifier's t·(w, b) optimal."""
     task = submission.task
-    if not task.family.has_classes:
+    if not task.family.has_classes or submission.rho is not None:
         return None
     scores = _scores(submission)
     if not (scores.norm_squared > 1e-200 and best.scores.norm_squared > 0):
@@ -53,7 +61,9 @@ def normalising_factor(submission: Submission, best: Certified, tol: float) -> f
 def _hyperplane(submission: Submission) -> tuple[Vector, Vector, list[float], float]:
     """The shortfalls and their doubt; the least, computed and largest value; the size of its terms."""
     task, scores = submission.task, _scores(submission)
-    b, level = submission.b, task.family.constant_term
+    b, level, reward = submission.b, task.family.constant_term, 0.0
+    if submission.rho is not None:
+        level, reward = submission.rho, task.parameters["nu"] * submission.rho
     if b is None:
         b = midpoint(offset_interval(task.program, scores.values[task.rows]))
     shortfall = level - task.sample.signs * (scores.values + b)
@@ -64,9 +74,32 @@ def _hyperplane(submission: Submission) -> tuple[Vector, Vector, list[float], fl
         slack = np.maximum(shortfall + way * doubt, 0)[task.rows]
         if task.program.hard:  # the same hyperplane, scaled until it is feasible
             return half_norm / (1 - float(slack.max())) ** 2 if slack.max() < 1 else math.inf
-        return half_norm + task.family.balance * b + float(task.price[task.rows] @ slack)
+        return half_norm - reward + task.family.balance * b + float(task.price[task.rows] @ slack)
 
-    return shortfall, doubt, [value(way) for way in (-1, 0, 1)], abs(scores.norm_squared)
+    return shortfall, doubt, [value(way) for way in (-1, 0, 1)], abs(scores.norm_squared) + reward
+
+
+def _tube(submission: Submission) -> OwnPoint:
+    """A ν-regression keeps no ε, and predicts without it. It is given the best one."""
+    task, scores, b = submission.task, _scores(submission), submission.b or 0.0
+    residuals, nu = task.sample.y - b - scores.values, task.parameters.get("nu", 0.0)
+    doubt, sizes = scores.error + EPS * (np.abs(task.sample.y) + abs(b)), np.abs(residuals)
+    epsilon = _best_epsilon(sizes, task.price, nu) if nu else task.parameters["epsilon"]
+
+    def value(way: int) -> float:
+        half_norm = (scores.norm_squared + way * scores.norm_squared_error) / 2
+        return half_norm + float(task.price @ (nu * epsilon + np.maximum(sizes - epsilon + way * doubt, 0)))
+
+    along = np.where(submission.alpha == 0, sizes, submission.signs * residuals)
+    own = _own(along - epsilon, doubt, [value(way) for way in (-1, 0, 1)], abs(scores.norm_squared))
+    return replace(own, opposite=np.maximum(-along - epsilon - doubt, 0), epsilon=epsilon)
+
+
+def _best_epsilon(sizes: Vector, price: Vector, nu: float) -> float:
+    """The least ε that leaves at most the share ν of the penalties outside the tube."""
+    order = np.argsort(-sizes)
+    outside = np.searchsorted(np.cumsum(price[order]), nu * price.sum() * (1 + 1e-12), side="right")
+    return float(sizes[order[outside]]) if outside < len(order) else 0.0
 
 
 def _sphere(submission: Submission) -> tuple[Vector, Vector, list[float], float]:
@@ -121,4 +154,4 @@ def _scores(submission: Submission) -> Scores:
         return replace(scores, values=scores.values[:m], error=scores.error[:m])
     assert submission.alpha is not None
     factor = submission.stretch / submission.task.alpha_scale
-    return space_of(sample.kernel, sample.X).scores(factor * sample.signs * submission.alpha)
+    return space_of(sample.kernel, sample.X).scores(factor * submission.signs * submission.alpha)

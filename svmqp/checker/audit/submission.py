@@ -11,7 +11,7 @@ import numpy as np
 from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Vector, as_positive
 from svmqp.data.exact_input import exact_value
 from svmqp.errors import InputError, keyword
-from svmqp.formulations.keywords import price_parameters, task_on
+from svmqp.formulations.keywords import price_parameters, read_task, task_on
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels.sample import read_sample
 from svmqp.optimality.families import Family
@@ -39,6 +39,13 @@ class Submission:
     expansion: tuple[Vector, Matrix] | None = None  # coefficients, and vectors that are not quite the points
     stretch: float = 1.0
     notes: tuple[str, ...] = ()
+    sides: Vector | None = None  # a regression's signs: +1 where α pulls the function up, and −1 down
+    rho: float | None = None  # of nu_svc, where the other classifiers have 1
+
+    @property
+    def signs(self) -> Vector:
+        """The sign of each α_i in w."""
+        return self.task.sample.signs if self.sides is None else self.sides
 
 
 def claimed_task(X: MatrixLike, y: LabelsLike | None, keywords: Keywords, family: Family) -> Task:
@@ -67,6 +74,12 @@ def claimed_task(X: MatrixLike, y: LabelsLike | None, keywords: Keywords, family
     penalty = {name: keywords[name] for name in ("C", "reduction", "nu") if name in keywords}
     task = task_on(FORMULATIONS[soft], sample, **penalty)
     return with_class_weight(task, keywords["class_weight"]) if "class_weight" in keywords else task
+
+
+def claimed_variant(name: str, X: MatrixLike, y: LabelsLike | None, keywords: Keywords) -> Task:
+    if "class_weight" in keywords:
+        raise InputError(f"{name} does not use {keyword('class_weight')}.")
+    return read_task(name, X, y, keywords)
 
 
 def sphere_keywords(keywords: Keywords) -> Keywords:

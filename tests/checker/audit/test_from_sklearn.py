@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, LinearSVC, NuSVC, OneClassSVM
+from sklearn.svm import SVC, LinearSVC, LinearSVR, OneClassSVM
 
 import svmqp
 from support import CASES, blobs
@@ -105,7 +105,7 @@ def test_linear_svc_solves_another_problem():
         (SVC, (X, y), {}, "is a class"),
         (make_pipeline(StandardScaler(), SVC()), (X, y), {}, r"pipeline\[-1\]"),
         (GridSearchCV(SVC(), {"C": [1]}, cv=2).fit(X, y), (X, y), {}, "best_estimator_"),
-        (NuSVC().fit(X, y), (X, y), {}, "NuSVC cannot be audited"),
+        (LinearSVR(), (X, y), {}, "LinearSVR cannot be audited"),
         (SVC().fit(X, np.arange(60) % 3), (X, y), {}, "3 classes"),
         (SVC(kernel="sigmoid").fit(X, y), (X, y), {}, "sigmoid"),
         (SVC().fit(X, y), (X,), {}, "give y"),
