@@ -1,6 +1,8 @@
 """Execute the notebooks and store their outputs. With --check, execute them and write nothing."""
 
 import argparse
+import base64
+import io
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,6 +10,7 @@ from tempfile import TemporaryDirectory
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
+from PIL import Image
 from traitlets.config import Config
 
 MOST_BYTES = 500_000
@@ -31,8 +34,18 @@ def executed(path: Path) -> nbformat.NotebookNode:
     notebook.metadata = nbformat.from_dict(_METADATA)
     for output in outputs(notebook):
         # A widget dies with its kernel. The picture stored beside it does not.
-        output.get("data", {}).pop(_LIVE_WIDGET, None)
+        data = output.get("data", {})
+        data.pop(_LIVE_WIDGET, None)
+        if "image/png" in data:
+            data["image/png"] = with_a_palette(data["image/png"])
     return notebook
+
+
+def with_a_palette(png: str) -> str:
+    """A plot has few colours, so 256 of them keep its look in well under half of the bytes."""
+    picture, stored = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"), io.BytesIO()
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(stored, "png", optimize=True)
+    return base64.b64encode(stored.getvalue()).decode()
 
 
 def outputs(notebook: nbformat.NotebookNode) -> list[nbformat.NotebookNode]:

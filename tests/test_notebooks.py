@@ -21,7 +21,7 @@ def test_a_notebook_is_stored_with_its_outputs_and_uses_public_names(number):
     *lesson, attempt, answer = code
     assert not any(cell.metadata for cell in (*lesson, attempt))
     assert answer.metadata == {"jupyter": {"source_hidden": True}}
-    assert "NOT ok" in attempt.outputs[-1].data["text/plain"]
+    assert "refuted" in attempt.outputs[-1].data["text/plain"]
     assert not REFRESH["faults"](notebook)
     assert any("image/png" in output.get("data", {}) for output in REFRESH["outputs"](notebook))
     source = "\n".join(cell.source for cell in code)
