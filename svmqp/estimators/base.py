@@ -92,7 +92,12 @@ class KernelEstimator(BaseEstimator):
         if isinstance(y, str):
             clean = clean and y == "no_validation"
         else:
-            clean = clean and type(y) is np.ndarray and y.shape == np.shape(X)[:1] and y.dtype.kind in "biuU"
+            clean = (
+                clean
+                and type(y) is np.ndarray
+                and y.shape == np.asarray(X).shape[:1]
+                and y.dtype.kind in "biuU"
+            )
         if clean and np.isfinite(np.asarray(X)).all():
             return validate_data(self, X, y, reset=reset, skip_check_array=True)
         return validate_data(self, common_frame(X), y, reset=reset, accept_sparse="csr", dtype=dtype)

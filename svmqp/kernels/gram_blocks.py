@@ -77,16 +77,17 @@ class GramBlocks:
 
     def scores(self, K: Dense, beta: Dense, rounding: Vector) -> tuple[Dense, Dense]:
         """βK for each row of β, and its rounding error. K is a matrix that was filled here."""
-        support, parts, sizes = beta.any(axis=0).nonzero()[0], [], np.zeros(beta.shape)
-        step = min(max(_STRIP_ENTRIES // len(K) // 16, 2), 32) * 16
-        for start in range(0, len(support), step):
-            rows = support[start : start + step]
-            values, weights = K[rows], beta[:, rows]
-            parts.append(product_in_runs(weights, values))
-            sizes += np.abs(weights) @ (values if self._nonnegative else np.abs(values, out=values))
-        while len(parts) > 1:  # in pairs, as within each part
-            parts = [sum(parts[at + 1 : at + 2], parts[at]) for at in range(0, len(parts), 2)]
-        return parts[0] if parts else sizes, EPS * rounding * sizes
+        values, sizes = self._sums(K, beta, np.flatnonzero(beta.any(axis=0)))
+        return values, EPS * rounding * sizes
+
+    def _sums(self, K: Dense, beta: Dense, rows: Indices) -> tuple[Dense, Dense]:
+        if len(rows) > max(64, _STRIP_ENTRIES // len(K)):  # halves are added, which keeps their digits
+            half = (len(rows) + 32) // 64 * 32
+            (values, sizes), others = self._sums(K, beta, rows[:half]), self._sums(K, beta, rows[half:])
+            return np.add(values, others[0], out=values), np.add(sizes, others[1], out=sizes)
+        block, weights = K[rows], beta[:, rows]
+        values = product_in_runs(weights, block)
+        return values, np.abs(weights) @ (block if self._nonnegative else np.abs(block, out=block))
 
     def _strips(self, rows: int, columns: int) -> list[slice]:
         # With many features the product is the cost, and BLAS wants tall strips for it.

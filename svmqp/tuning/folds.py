@@ -1,6 +1,7 @@
-"""One job of a cross-validation: one fold and one kernel, along every price."""
+"""The jobs of a cross-validation. Each is one fold and one kernel, along every price."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.sample import Sample, Standardization
 from svmqp.solving.engine_first import USABLE_GAP
 from svmqp.solving.solution import Solution
+from svmqp.tuning.jobs import run_jobs
 from svmqp.tuning.stored import SharedMatrix, solve_along
 from svmqp.tuning.walk import Walk
 
@@ -30,6 +32,7 @@ class Plan:
     scoring: str
     solver: str
     control: Control  # each job works on a copy
+    in_memory: int  # how many jobs with a stored matrix fit at once; 0 for the general solvers
     compiled: bool  # which twin steps along a stored matrix
 
 
@@ -44,6 +47,36 @@ def stratified_splits(sample: Sample, folds: int, seed: int) -> list[Split]:
             raise InputError(f"Class {label!r} has too few rows for {folds} folds: {count}. {remedy}")
     splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
     return [(rows[train], rows[test]) for train, test in splitter.split(rows, sample.signs[rows])]
+
+
+def score_folds(
+    sample: Sample,
+    kernels: list[Kernel],
+    splits: list[Split],
+    plan: Plan,
+    n_jobs: int | None,
+    *,
+    progress: bool,
+) -> list[Dense]:
+    """`score_fold` for each kernel and, within it, each split."""
+    jobs, matrices = {}, []
+    for row, kernel in enumerate(kernels):
+        shared = SharedMatrix(len(splits))
+        for column, split in enumerate(splits):
+            matrices.append(SharedMatrix() if plan.standardize else shared)  # each fold has its own scaling
+            jobs[row, column] = partial(
+                score_fold, sample, split, kernel, plan, matrices[-1] if plan.in_memory else None
+            )
+    # Given the memory, a kernel's first job starts early, so that no other thread waits for its matrix.
+    order = sorted(jobs, key=lambda job: job[0] - 1.5 * (job[1] == 0 and plan.in_memory > 2))
+    threads = plan.in_memory if plan.compiled else min(plan.in_memory, 1)
+    try:
+        results = run_jobs([jobs[job] for job in order], n_jobs, threads=threads, progress=progress)
+    finally:
+        for matrix in matrices:
+            matrix.abandoned.set()
+    by_job = dict(zip(order, results, strict=True))
+    return [by_job[job] for job in jobs]
 
 
 def score_fold(

@@ -32,16 +32,17 @@ class SharedMatrix:
     def __init__(self, users: int = 1) -> None:
         self._users, self._lock = users, Lock()
         self.abandoned = Event()  # threads cannot be killed, so after Ctrl-C they are asked to stop
-        self._found: tuple[GramBlocks, Dense] | None = None
+        self._found: tuple[GramBlocks, Dense, steps.Singles | None] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return SharedMatrix, ()
 
-    def take(self, sample: Sample) -> tuple[GramBlocks, Dense]:
+    def take(self, sample: Sample) -> tuple[GramBlocks, Dense, steps.Singles | None]:
         with self._lock:
             if self._found is None:
                 gram = GramBlocks(sample.kernel, sample.X)
-                self._found = gram, gram.checked_matrix()
+                K = gram.checked_matrix()
+                self._found = gram, K, method.all_distances(K) if self._users > 1 else None
             found, self._users = self._found, self._users - 1
             if self._users <= 0:
                 self._found = None
@@ -58,7 +59,7 @@ def solve_along(
     compiled: bool,
 ) -> tuple[Batch, list[Verdict]]:
     """A row of the batch for each of the ascending prices. A point of weight 0 is only scored."""
-    gram, K = matrix.take(sample)
+    gram, K, distances = matrix.take(sample)
     solver, patience = (
         method.Solver(len(K), compiled=compiled, stop=matrix.abandoned),
         method.usual_patience(len(K)),
@@ -67,7 +68,7 @@ def solve_along(
     beta, batch = np.zeros(bounds.shape), Batch.empty(*bounds.shape)
     for at, price in enumerate(prices):
         if at == 0:
-            converged = solver.solve(K, bounds[at], tol, patience)
+            converged = solver.solve(K, bounds[at], tol, patience, distances=distances)
         else:
             converged = solver.raise_penalty(price / prices[at - 1], bounds[at], tol, patience)
         beta[at] = solver.beta

@@ -3,17 +3,16 @@
 import time
 import warnings
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
+from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
 from svmqp.engine.small.method import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
 from svmqp.formulations.keywords import price_parameters, read_task, task_on
 from svmqp.formulations.table import FORMULATIONS
-from svmqp.kernels import Gaussian, Kernel
+from svmqp.kernels import Gaussian
 from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
@@ -23,9 +22,9 @@ from svmqp.optimality.task import Family, Task
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
-from svmqp.tuning.folds import SCORINGS, Plan, Split, score_fold, stratified_splits, usable_best
+from svmqp.tuning.folds import SCORINGS, Plan, score_folds, stratified_splits, usable_best
 from svmqp.tuning.grids import default_Cs, default_sigmas
-from svmqp.tuning.jobs import read_jobs, run_jobs
+from svmqp.tuning.jobs import read_jobs
 from svmqp.tuning.path import SOLVING_KEYWORDS, read_solving, read_values
 from svmqp.tuning.result import Tuning, best_cell
 from svmqp.tuning.stored import SharedMatrix, jobs_in_memory, solve_along
@@ -114,15 +113,15 @@ def tune(
 
     threads = jobs_in_memory(whole, solver, control)
     compiled = threads > 0 and choose_compiled(len(whole), len(whole) * len(Cs) * len(samples) * len(splits))
-    plan = Plan(_prices(whole, Cs, reduction), scaled, scoring, solver, control, compiled)
-    results = _score_folds(
-        unscaled, [sample.kernel for sample in samples], splits, plan, n_jobs, threads, progress
+    plan = Plan(_prices(whole, Cs, reduction), scaled, scoring, solver, control, threads, compiled)
+    results = score_folds(
+        unscaled, [sample.kernel for sample in samples], splits, plan, n_jobs, progress=progress
     )
     fold_scores, gaps = np.reshape(results, (len(samples), len(splits), 2, len(Cs))).transpose(2, 3, 0, 1)
 
     row, column = _choose(fold_scores.mean(axis=2))
     best = task_on(FORMULATIONS[_NAME], samples[column], C=Cs[row], reduction=reduction)
-    solution = _refit(best, plan, stored=threads > 0, progress=progress)
+    solution = _refit(best, plan, progress=progress)
     tuning = Tuning(
         C=tuple(Cs),
         sigma=sigmas,
@@ -137,40 +136,16 @@ def tune(
     return tuning
 
 
-def _score_folds(
-    sample: Sample,
-    kernels: list[Kernel],
-    splits: list[Split],
-    plan: Plan,
-    n_jobs: int | None,
-    threads: int,
-    progress: bool,
-) -> list[Dense]:
-    jobs, matrices = [], []
-    for kernel in kernels:
-        shared = SharedMatrix(len(splits))
-        for split in splits:
-            matrices.append(SharedMatrix() if plan.standardize else shared)  # each fold has its own scaling
-            jobs.append(partial(score_fold, sample, split, kernel, plan, matrices[-1] if threads else None))
-    try:
-        return run_jobs(
-            jobs, n_jobs, threads=threads if plan.compiled else min(threads, 1), progress=progress
-        )
-    finally:
-        for matrix in matrices:
-            matrix.abandoned.set()
-
-
 def _prices(whole: Sample, Cs: list[float], reduction: str) -> list[float]:
     total = float(whole.weights.sum())
     return [price_parameters(Family.CLASSIFIER, total, C=C, reduction=reduction)["price"] for C in Cs]
 
 
-def _refit(task: Task, plan: Plan, *, stored: bool, progress: bool) -> Solution:
+def _refit(task: Task, plan: Plan, *, progress: bool) -> Solution:
     control = replace(plan.control, started=time.monotonic())
     try:
         with gap_display(_NAME, control, enabled=progress):
-            return solve_engine_first(task, plan.solver, control, _start(task, plan) if stored else None)
+            return solve_engine_first(task, plan.solver, control, _start(task, plan))
     except NotConvergedError as error:
         if (usable := usable_best(error)) is not None:
             return usable
@@ -183,7 +158,7 @@ def _refit(task: Task, plan: Plan, *, stored: bool, progress: bool) -> Solution:
 def _start(task: Task, plan: Plan) -> Vector | None:
     """The general engine compiles nothing for a small problem, so it is quicker to hand it the answer."""
     sample = task.sample
-    if len(sample) > SMALL_ROWS:
+    if not plan.in_memory or len(sample) > SMALL_ROWS:
         return None
     with team():
         bounds, tol = sample.signs * task.price, plan.control.tol / 4

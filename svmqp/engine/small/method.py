@@ -10,7 +10,7 @@ from threading import Event
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Vector
+from svmqp.data.arrays import Dense, Vector, row_blocks
 from svmqp.engine.kernel.newton import newton_step
 from svmqp.engine.kernel.part import Part
 from svmqp.engine.small import steps
@@ -57,13 +57,29 @@ def usual_patience(points: int) -> float:
     return 3e7 + 100.0 * points**2
 
 
+def all_distances(K: Dense) -> steps.Singles:
+    """The compiled twin's table, for solvers that share one K."""
+    n, diagonal = len(K), K.diagonal().copy()
+    table, size = aligned_empty(n * _padded(n), np.float32).reshape(n, -1), max(diagonal.max(), 1e-300)
+    table[:, n:] = 0
+    for rows in row_blocks(n, 32 * n):
+        table[rows, :n] = steps.distances(K[rows], diagonal[rows], diagonal, size)
+    return table
+
+
 class Solver:
-    """Storage for problems of up to `points` points, and the last answer."""
+    """Memory for problems of up to `points` points, and the last answer.
+
+    `matrix` is room for a K, which takes memory only once it is written.
+    """
 
     def __init__(self, points: int, *, compiled: bool, stop: Event | None = None) -> None:
         self._run_round, self._stop = _compiled_round() if compiled else steps.run_round, stop or Event()
-        self._table = aligned_empty(points * _padded(points), np.float32)
-        self._room = aligned_empty((2 * points // 3) * _padded(2 * points // 3), np.float32)
+        table, room = points * _padded(points), (2 * points // 3) * _padded(2 * points // 3)
+        # One piece: the C library keeps a freed block for the next fit, but returns several to the system.
+        memory = aligned_empty(table + room + 2 * points * points, np.float32)
+        self._table, self._room = memory[:table], memory[table : table + room]
+        self.matrix = memory[table + room :].view(np.float64).reshape(points, points)
         self.rounds = 0
 
     @property
@@ -71,7 +87,13 @@ class Solver:
         return self._state[0]
 
     def solve(
-        self, K: Dense, bounds: Vector, tol: float, patience: float, formula: steps.Formula | None = None
+        self,
+        K: Dense,
+        bounds: Vector,
+        tol: float,
+        patience: float,
+        formula: steps.Formula | None = None,
+        distances: steps.Singles | None = None,
     ) -> bool:
         """β lies between 0 and `bounds`, which is y_i u_i. K's rows may run on past its square.
 
@@ -79,8 +101,8 @@ class Solver:
         """
         n = len(K)
         self._K, self._state = K, np.zeros((6, n))
-        table = self._table[: n * _padded(n)].reshape(n, -1)
-        self._storage = table, np.zeros(n, bool), self._room, formula or _FILLED
+        table = self._table[: n * _padded(n)].reshape(n, -1) if distances is None else distances
+        self._storage = table, np.full(n, distances is not None), self._room, formula or _FILLED
         self._state[3], self._state[5] = np.sign(bounds), 1 if formula else K.diagonal()
         return self._converge(bounds, tol, patience)
 

@@ -7,7 +7,7 @@ from threading import Event
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Dense, Indices, Matrix, Vector
+from svmqp.data.arrays import Indices, Matrix, Vector
 from svmqp.engine.control import Control
 from svmqp.engine.small import method, steps
 from svmqp.engine.small.matrices import Pair, PairMatrices
@@ -96,15 +96,14 @@ class _Work:
     compiled: bool
     stop: Event = field(default_factory=Event)
     # Memory passes from one batch to the next, as fresh pages cost as much as filling them.
-    spare: list[tuple[Dense, method.Solver]] = field(default_factory=list)
+    spare: list[method.Solver] = field(default_factory=list)
 
     def solve(self, pairs: list[Pair]) -> dict[Pair, PairAnswer]:
         try:
-            K, solver = self.spare.pop()
+            solver = self.spare.pop()
         except IndexError:
-            K = np.empty((self.largest, self.largest))
             solver = method.Solver(self.largest, compiled=self.compiled, stop=self.stop)
-        matrices, sizes, solved = self.matrices, self.matrices.sizes, {}
+        K, matrices, sizes, solved = solver.matrix, self.matrices, self.matrices.sizes, {}
         batch = Batch.empty(len(pairs), max(sizes[a] + sizes[b] for a, b in pairs))
         for at, pair in enumerate(pairs):
             if self.stop.is_set():
@@ -116,7 +115,7 @@ class _Work:
             patience = method.usual_patience(n) if matrices.linear is None else 2e6 + 4e3 * n
             if solver.solve(K[:n], bounds, self.tol, patience, formula):
                 solved[at] = n, solver.rounds, matrices.enter(batch, at, pair, K[:n, :n], solver.beta, bounds)
-        self.spare.append((K, solver))
+        self.spare.append(solver)
         verdicts = certify_batch(batch, self.tol)
         return {
             pairs[at]: self._answer(batch, at, verdicts[at], *found)

@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import EPS, Dense, Mask
+from svmqp.data.arrays import EPS, Dense, Mask, Vector
 
 Singles: TypeAlias = NDArray[np.float32]
 # The tolerance; the most steps × (active points + STEP_POINTS); and the factor on each step's length.
@@ -59,8 +59,8 @@ def run_round(K: Dense, state: Dense, settings: Settings, _storage: Storage) -> 
     cut = DEEPEST_CUT if n <= FEW_POINTS else max(min(square * square, LEAST_CUT), DEEPEST_CUT)
     if n <= FEW_POINTS or 3 * len(active) > 2 * n:
         active = np.arange(n)
-    block, own, part = K[active][:, active], diagonal[active], state[:3, active]
-    D = (((own - block) + (own[:, None] - block)) * (0.5 / size)).astype(np.float32)
+    own, part = diagonal[active], state[:3, active]
+    D = distances(K[active][:, active], own, own, size)
     heights = ((slopes[active] - bottom) / violation).astype(np.float32)
     goal, most = max(tolerance / violation / 1.25, cut), int(work / (len(active) + STEP_POINTS)) + 1
     with np.errstate(all="ignore"):
@@ -73,6 +73,13 @@ def run_round(K: Dense, state: Dense, settings: Settings, _storage: Storage) -> 
         violation,
         left * violation,
     )
+
+
+def distances(block: Dense, down: Vector, across: Vector, size: float) -> Singles:
+    """A block of D over `size`, from that of K and the diagonal of its rows and of its columns."""
+    sums = across - block
+    sums += down[:, None] - block
+    return np.multiply(sums, 0.5 / size, out=sums).astype(np.float32)
 
 
 def _step(
