@@ -27,9 +27,7 @@ _SEARCH: OptionGroup = {
     "folds": _search(int, "--folds", help="5 by default."),
     "seed": _search(int, "--seed", help="Sets the split into folds; 0 by default."),
     "scoring": _search(str, "--scoring", metavar="NAME", help="accuracy (default) or balanced_accuracy."),
-    "n_jobs": _search(
-        int, "--n-jobs", metavar="N", help="Processes; by default every core, from 1,000 rows."
-    ),
+    "n_jobs": _search(int, "--n-jobs", metavar="N", help="Workers; by default every core, from 1,000 rows."),
     "scheduler": _search(str, "--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster."),
 }
 _MODEL: OptionGroup = {
