@@ -1,7 +1,7 @@
 """Work on rows block by block, written once for rows in memory and rows that Dask holds.
 
 A function of one block takes ordinary values. In memory all the rows are one block, and it is simply called.
-Where an argument is `Blocks`, it is called once per block, wherever that block is held.
+Where an argument is `Blocks`, it is called once per block, wherever that block is.
 """
 
 import sys

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from svmqp.optimality.offset import Interval, midpoint
 from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.task import Task
 
+Fields: TypeAlias = dict[str, Any]  # keywords for `Answer`, which gives each its type
 
-def recover(task: Task, point: Certified) -> dict[str, Any]:
+
+def recover(task: Task, point: Certified) -> Fields:
     """Every field of an `Answer` but its solver."""
     offsets = task.family.allowed_offsets(point.offsets, point.scores.norm_squared, collapsed=task.collapsed)
     predictor = _predictor(task, point, midpoint(offsets))

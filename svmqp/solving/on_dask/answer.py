@@ -12,6 +12,7 @@ from svmqp.data.blocks import each, gather
 from svmqp.data.dask_blocks import DaskBlocks
 from svmqp.errors import InputError
 from svmqp.optimality.answer import NOT_A_RESULT
+from svmqp.optimality.recovery import Fields
 from svmqp.optimality.task import Parameters
 from svmqp.solving.on_dask.program import TaskInBlocks
 from svmqp.solving.on_dask.sample import Place
@@ -59,12 +60,13 @@ def joined_solution(
     names = [name for name in _PER_ROW if getattr(common, name) is not None]
     names += [_VARIABLE + name for name in variables]
     weightless = answers.deal([None] * (len(task.places.parts) - len(task.counted)))
-    lazy = each(_on_every_row, task.places, answers.merged(task.counted, weightless), names).arrays()
+    every, starts = answers.merged(task.counted, weightless), answers.deal(task.starts[:-1])
+    lazy = each(_on_every_row, task.places, starts, every, names).arrays()
     own = {name: lazy.pop(_VARIABLE + name).reshape(shape) for name, shape in variables.items()}
     solution = replace(
         common,
         **lazy,
-        parameters=common.parameters | parameters,
+        parameters=parameters | common.parameters,
         primal_variables=common.primal_variables and common.primal_variables | own,
     )
     return _DaskSolution(**vars(solution), _text=repr(solution))
@@ -72,7 +74,7 @@ def joined_solution(
 
 def without_rows(solution: Solution) -> Solution:
     """Fit to be sent to a worker."""
-    empty = {name: np.empty(0) for name in _PER_ROW if getattr(solution, name) is not None}
+    empty: Fields = {name: np.empty(0) for name in _PER_ROW if getattr(solution, name) is not None}
     return Solution(**{item.name: (vars(solution) | empty)[item.name] for item in fields(Solution)})
 
 
@@ -82,7 +84,9 @@ def _common_part(answer: Solution, variables: list[str]) -> tuple[tuple[float, i
     return (answer.predictor.boundary, len(answer.alpha)), common
 
 
-def _on_every_row(place: Place, answer: Solution | None, names: list[str]) -> dict[str, Vector | Indices]:
+def _on_every_row(
+    place: Place, start: int, answer: Solution | None, names: list[str]
+) -> dict[str, Vector | Indices]:
     """On a row of weight 0 everything is 0, but for the membership."""
 
     def laid_out(name: str) -> Vector:
@@ -98,4 +102,4 @@ def _on_every_row(place: Place, answer: Solution | None, names: list[str]) -> di
         return every
 
     vectors = {name: laid_out(name) for name in names if name != "support"}
-    return {**vectors, "support": place.start + np.flatnonzero(vectors["alpha"])}
+    return {**vectors, "support": start + np.flatnonzero(vectors["alpha"])}

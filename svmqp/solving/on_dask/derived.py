@@ -66,7 +66,7 @@ def derived_route(
     if (reach := reach_of(task.program.as_program())) < 1 - 1e-12:
         too_large = None if user else infeasible_nu(formulation, parameters, reach)
         raise too_large or _refusal(name, "It is unbounded, or its dual has an inequality that is not tight.")
-    return _DerivedRoute(task, matching, parameters | {"standardize": sample.is_standardised}, d)
+    return _DerivedRoute(task, matching, parameters, d)
 
 
 def _refusal(name: str, reason: str) -> InputError:
@@ -158,9 +158,13 @@ class _DerivedRoute(DaskRoute):
 
 def _answer(task: ShapedTask, point: Certified, d: int) -> tuple[Solution, bool]:
     """And whether it meets the bounds that the dual left out."""
-    found = task.found(point)
+    found, standardize = task.found(point), {"standardize": task.sample.standardization is not None}
     answer = primal_solution(task, task.program.space, found, "engine")
     answer = replace(
-        answer, predictor=replace(answer.predictor, n_features=d), parameters={}, task=None, point=None
+        answer,
+        predictor=replace(answer.predictor, n_features=d),
+        parameters=standardize,
+        task=None,
+        point=None,
     )
     return answer, task.shape.holds({name: np.asarray(value) for name, value in found.variables.items()})

@@ -59,6 +59,7 @@ class TaskInBlocks:
     tasks: DaskBlocks[Task]
     programs: DaskBlocks[Program]
     places: DaskBlocks[Place]
+    starts: list[int]  # of the `places`, and then the number of rows
     counted: list[int]  # the blocks, among `places`, that have a task
     active: list[int]  # the tasks that have a multiplier
     program: ProgramInBlocks  # of those
@@ -74,7 +75,7 @@ class TaskInBlocks:
         program = ProgramInBlocks(programs.chosen(active))
         hard = program.hard and len(active) == len(sample.counted)
         hard = hard and all(gather(_is_margin, program.terms, tasks))
-        return cls(name, tasks, programs, sample.places, sample.counted, active, program, hard)
+        return cls(name, tasks, programs, sample.places, sample.starts, sample.counted, active, program, hard)
 
 
 def with_points(task: _Task, X: Dense) -> _Task:

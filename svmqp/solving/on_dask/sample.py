@@ -2,10 +2,11 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import accumulate
-from operator import attrgetter
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
 
 import dask
 import numpy as np
@@ -33,13 +34,10 @@ _CHANGED = (
 
 
 class Place(NamedTuple):
-    """Where a block's points are among the rows as given."""
+    """Where a block's points are among its rows as given."""
 
-    block: int
-    start: int
     counts: Mask  # of each row: weight 0 removes it
-    membership: Vector | None  # as given, on every row
-    fingerprint: int
+    membership: Vector | None = None  # as given, on every row
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,28 +48,23 @@ class SampleInBlocks:
     samples: DaskBlocks[Sample]  # all else about them: X has no columns here
     vectors: DaskBlocks[dict[str, Vector]]  # the other keywords that have a value for each point
     places: DaskBlocks[Place]
+    starts: list[int]  # each block's first row, and then the number of rows
     counted: list[int]  # the blocks that have any weight
     mean: Mean  # of `points`
     classes: tuple[Label, Label] | None
-    is_standardised: bool
 
 
-@dataclass(frozen=True)
-class _Totals:
+class _Totals(NamedTuple):
     rows: int
     fault: str | None = None
-    mean: Mean = field(default=Mean(np.empty(0), 0.0))
+    mean: Mean = Mean(np.empty(0), 0.0)
     size: float = 0.0
-    class_weights: dict[Label, float] = field(default_factory=dict)
-
-
-class _Reading(NamedTuple):
-    """What is kept of a block's first reading. Of the labels, y says which are the block's largest."""
-
-    totals: _Totals
-    weights: Vector
-    vectors: dict[str, Vector]
+    class_weights: Mapping[Label, float] = {}
     fingerprint: int = 0
+
+
+# What is kept of a block's first reading. Among the vectors, the labels say which are the block's largest.
+_Reading: TypeAlias = tuple[_Totals, Place, Vector, dict[str, Vector]]
 
 
 def read_blocks(
@@ -84,35 +77,33 @@ def read_blocks(
         parts = matching_parts(X, columns, measure=measure)
         blocks = DaskBlocks.of([dask.delayed(together)(*block) for block in parts])
         readings = each(_first_reading, blocks, list(columns), has_classes, is_users)
-        totals = gather(attrgetter("totals"), readings)
+        totals: list[_Totals] = gather(itemgetter(0), readings)
         if not any(block.fault == _CHANGED for block in totals):
             break
     starts = [0, *accumulate(block.rows for block in totals)]
     counted = _counted_blocks(totals, starts)
     mean = Mean.joined(totals[block].mean for block in counted)
     classes = _classes(totals) if has_classes else None
-    places = each(_place, readings, readings.deal(list(enumerate(starts[:-1]))))
-    readings, own_places = readings.chosen(counted), places.chosen(counted)
-    points = each(_points, blocks.chosen(counted), own_places, entries=UNBOUNDED)
+    places, readings = each(itemgetter(1), readings), readings.chosen(counted)
+    numbers = readings.deal(counted)
+    points = each(_points, blocks.chosen(counted), numbers, readings, entries=UNBOUNDED)
     del blocks  # a cluster can then let them go
-    samples = each(_sample, readings, own_places, classes, column_names(X) if X.ndim == 2 else None)
-    if standardize:
-        standardization = Standardization.fit(points, each(attrgetter("weights"), samples), mean)
-        points = each(standardization.apply, points, entries=UNBOUNDED)
-        samples, mean = each(_standardised, samples, standardization), mean._replace(point=0 * mean.point)
-    return SampleInBlocks(
-        points, samples, each(_vectors, readings, own_places), places, counted, mean, classes, standardize
-    )
+    fitted = Standardization.fit(points, each(itemgetter(2), readings), mean) if standardize else None
+    if fitted is not None:
+        points, mean = each(fitted.apply, points, entries=UNBOUNDED), mean._replace(point=0 * mean.point)
+    samples = each(_sample, readings, classes, column_names(X) if X.ndim == 2 else None, fitted)
+    return SampleInBlocks(points, samples, each(_keywords, readings), places, starts, counted, mean, classes)
 
 
 def _first_reading(block: list[Part], names: list[str], has_classes: bool, is_users: bool) -> _Reading:
     """A fault is returned, not raised: only the client knows how many rows come before this block."""
     m, given = block[0].shape[0], dict(zip(names, block[1:], strict=True))
+    nothing = Place(np.empty(0, bool)), np.empty(0), dict[str, Vector]()
     try:
         if any(len(values) != m for values in given.values()):
             raise InputError(_CHANGED)
         if not m:
-            return _Reading(_Totals(0), np.empty(0), {})
+            return _Totals(0), *nothing
         X, vectors, class_weights = as_matrix(dense(block[0])), {}, {}
         # A user's primal gives its parameters their meaning, whatever their names.
         weights = row_weights(None if is_users else given.pop("sample_weight", None), m)
@@ -126,9 +117,10 @@ def _first_reading(block: list[Part], names: list[str], has_classes: bool, is_us
             vectors["y"] = labels == classes[-1]  # more than two are refused before this is used
         vectors |= {name: as_vector(values, name, m) for name, values in given.items()}
     except InputError as error:
-        return _Reading(_Totals(m, str(error)), np.empty(0), {})
-    totals = _Totals(m, None, Mean.of(X, weights), float(max(X.max(), -X.min())), class_weights)
-    return _Reading(totals, weights, vectors, _fingerprint(X))
+        return _Totals(m, str(error)), *nothing
+    size, place = float(max(X.max(), -X.min())), Place(weights > 0, vectors.get("membership"))
+    totals = _Totals(m, None, Mean.of(X, weights), size, class_weights, _fingerprint(X))
+    return totals, place, weights[place.counts], {name: own[place.counts] for name, own in vectors.items()}
 
 
 def _counted_blocks(totals: list[_Totals], starts: list[int]) -> list[int]:
@@ -157,43 +149,27 @@ def _fingerprint(X: Dense) -> int:
     return zlib.crc32(X[:: 1 + len(X) // _FINGERPRINT_ROWS].tobytes(), len(X))
 
 
-def _place(reading: _Reading, block_and_start: tuple[int, int]) -> Place:
-    counts = reading.weights > 0
-    return Place(*block_and_start, counts, reading.vectors.get("membership"), reading.fingerprint)
-
-
-def _counted(values: Dense, place: Place) -> Dense:
-    return values if place.counts.all() else values[place.counts]
-
-
-def _points(block: list[Part], place: Place) -> Dense:
+def _points(block: list[Part], number: int, reading: _Reading) -> Dense:
     """Signs and α are kept by position, so rows in another order would get the wrong labels."""
-    try:
-        X = as_matrix(dense(block[0]))
-    except InputError:
-        X = np.empty((0, 0))
-    if _fingerprint(X) != place.fingerprint:
-        raise placed(_CHANGED, place.block, None)
-    return _counted(X, place)
+    totals, place, _, _ = reading
+    with suppress(InputError):
+        if _fingerprint(X := as_matrix(dense(block[0]))) == totals.fingerprint:
+            return X if place.counts.all() else X[place.counts]
+    raise placed(_CHANGED, number, None)
 
 
 def _sample(
-    reading: _Reading, place: Place, classes: tuple[Label, Label] | None, names: tuple[str, ...] | None
+    reading: _Reading,
+    classes: tuple[Label, Label] | None,
+    names: tuple[str, ...] | None,
+    fitted: Standardization | None,
 ) -> Sample:
-    weights, y = _counted(reading.weights, place), reading.vectors.get("y")
-    y = None if y is None else _counted(y, place)
-    sample = Sample(np.empty((len(weights), 0)), np.ones(len(weights)), weights, Linear(), classes, names)
-    if y is None or classes is None:
-        return replace(sample, targets=y)
-    return replace(
-        sample, signs=np.where(y, 1.0 if classes[1] in reading.totals.class_weights else -1.0, -1.0)
-    )
+    totals, _, weights, vectors = reading
+    signs, y = np.ones(len(weights)), vectors.get("y")
+    if classes is not None:
+        signs, y = np.where(np.logical_and(vectors["y"], classes[1] in totals.class_weights), 1.0, -1.0), None
+    return Sample(np.empty((len(weights), 0)), signs, weights, Linear(), classes, names, fitted, targets=y)
 
 
-def _standardised(sample: Sample, standardization: Standardization) -> Sample:
-    return replace(sample, standardization=standardization)
-
-
-def _vectors(reading: _Reading, place: Place) -> dict[str, Vector]:
-    others = reading.vectors.keys() - {"y"}
-    return {name: _counted(reading.vectors[name], place) for name in others}
+def _keywords(reading: _Reading) -> dict[str, Vector]:
+    return {name: values for name, values in reading[3].items() if name != "y"}

@@ -25,8 +25,10 @@ def witness_in_blocks(task: TaskInBlocks, alpha: PerBlock[Vector] | None) -> Wit
     witness = find_witness(replace(samples[0], X=X, signs=signs, weights=np.abs(signs)))
     if witness is None:
         return None
-    weights = np.zeros(sum(gather(_length, task.places)))
-    weights[np.concatenate(rows)] = witness.weights
+    weights = np.zeros(task.starts[-1])
+    weights[np.concatenate([task.starts[at] + own for at, own in zip(task.counted, rows, strict=True)])] = (
+        witness.weights
+    )
     return replace(witness, weights=weights)
 
 
@@ -42,8 +44,4 @@ def _chosen(
     rows = np.unique(np.concatenate(chosen))
     few = with_points(task, block.space.X).sample.subset(rows)
     few = few if few.origin is None else replace(few, X=few.X + few.origin, origin=None)
-    return place.start + np.flatnonzero(place.counts)[rows], few
-
-
-def _length(place: Place) -> int:
-    return len(place.counts)
+    return np.flatnonzero(place.counts)[rows], few
