@@ -5,7 +5,7 @@
     dual    maximise    Σ y_i (α_i − α*_i) − ε Σ (α_i + α*_i) − ½‖Σ (α_i − α*_i) x_i‖²
             subject to  0 ≤ α ≤ C,  0 ≤ α* ≤ C,  Σ (α_i − α*_i) = 0
 
-w = Σ (α_i − α*_i) x_i. A row with 0 < α_i < C lies on the upper edge of the tube, and one with 0 < α*_i < C
+w = Σ (α_i − α*_i) x_i. A point with 0 < α_i < C is on the upper edge of the tube, and one with 0 < α*_i < C
 on the lower edge. Either gives b; with neither, the rule gives none.
 """
 

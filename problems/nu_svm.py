@@ -3,8 +3,8 @@
     primal  minimise  ½‖w‖² − νρ + Σ ξ_i/m   subject to  y_i (⟨w, x_i⟩ + b) ≥ ρ − ξ_i,  ξ ≥ 0,  ρ ≥ 0
     dual    maximise  −½‖Σ α_i y_i x_i‖²     subject to  0 ≤ α ≤ 1/m,  Σ y_i α_i = 0,  Σ α_i ≥ ν
 
-w = Σ α_i y_i x_i. Once ν is over twice the smaller class's share of the rows, the dual is infeasible and the
-primal is unbounded.
+w = Σ α_i y_i x_i. Once ν is over twice the smaller class's share of the points, the dual is infeasible and
+the primal is unbounded.
 """
 
 import cvxpy as cp

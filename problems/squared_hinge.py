@@ -3,7 +3,7 @@
     primal  minimise  ½‖w‖² + C Σ ξ_i²                          subject to  y_i (⟨w, x_i⟩ + b) ≥ 1 − ξ_i
     dual    maximise  Σ α_i − ½‖Σ α_i y_i x_i‖² − Σ α_i²/(4C)   subject to  α ≥ 0,  Σ y_i α_i = 0
 
-Stationarity gives w = Σ α_i y_i x_i and ξ = α/(2C). α has no upper bound, and every row with α_i > 0 meets
+Stationarity gives w = Σ α_i y_i x_i and ξ = α/(2C). α has no upper bound, and every point with α_i > 0 meets
 its constraint exactly, which gives b.
 """
 

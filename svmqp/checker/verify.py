@@ -140,7 +140,8 @@ def _report(setting: Setting, claims: list[Claim], controls: dict[str, Setting])
             "ids, dates or a very large C. Each was checked after a change, which its line states."
         )
     m, d = sample.X.shape
-    data = f"{m:,} rows" + f" × {d:,}" * (not sample.is_precomputed) + ", standardised" * setting.standardize
+    data = f"{m:,} points" + f" in dimension {d:,}" * (not sample.is_precomputed)
+    data += ", standardised" * setting.standardize
     shape = {"rows": m, "features": d, "kernel": repr(sample.kernel), "standardize": setting.standardize}
     return Report(
         title=f"Claims on {data}, {describe_kernel(sample.kernel)}, solved by {solver}",

@@ -17,7 +17,8 @@ from svmqp.errors import InputError
 @with_options("reading", READING, without=["weight"])
 def check(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="Python with primal and dual; maybe recover, task, params.")
+        str,
+        typer.Argument(metavar="FILE", help="Python with primal and dual; optionally recover, task, params."),
     ],
     data: Annotated[
         str | None, typer.Argument(metavar="DATA", help="A data file, tried beside the generated samples.")

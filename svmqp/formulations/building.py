@@ -110,7 +110,7 @@ def require_small_enough(name: str, space: Space) -> None:
     entries = formulation_named(name).entries(space)
     if entries > MOST_ENTRIES:
         raise InputError(
-            f"{name} on {len(space):,} rows is too large to declare literally: it would hold {entries:,} "
-            f"numbers, and the limit is {MOST_ENTRIES:,} (6,000 rows where there is an m × m matrix). "
+            f"{name} on {len(space):,} points is too large for CVXPY: it would hold {entries:,} "
+            f"numbers, and the limit is {MOST_ENTRIES:,} (6,000 points where there is an m × m matrix). "
             "solve with solver='engine' has no such limit."
         )

@@ -137,6 +137,6 @@ class SvddDual(Formulation):
     def require_feasible(self, total_price: float) -> None:
         if self.family.collapses(total_price):
             raise InputError(
-                f"{self.name} is infeasible: the prices sum to {total_price:.6g}, so Σα = 1 cannot hold with "
-                "α ≤ u. Raise C, or solve svdd, whose sphere then shrinks to the weighted mean."
+                f"{self.name} is infeasible: the penalties u_i sum to {total_price:.6g}, so Σα = 1 cannot "
+                "hold with α ≤ u. Raise C, or solve svdd, whose sphere then shrinks to the weighted mean."
             )

@@ -1,9 +1,9 @@
-"""`soft_margin` in which a doubtful row pays less for its slack, by its membership μ_i in (0, 1].
+"""`soft_margin` in which the penalty u_i of each point is multiplied by its membership μ_i in (0, 1].
 
     minimise    ½‖w‖² + Σ μ_i u_i ξ_i
     subject to  y_i (⟨w, x_i⟩ + b) ≥ 1 − ξ_i,  ξ ≥ 0
 
-By default μ_i falls from 1 at the mean of its class to about 0.001 at the farthest row of that class.
+By default μ_i falls from 1 at the mean of its class to about 0.001 at the farthest point of that class.
 """
 
 import cvxpy as cp

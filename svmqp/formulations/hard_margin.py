@@ -1,9 +1,10 @@
-"""The widest band that separates the two classes.
+"""The hyperplane that separates the two classes with the largest margin.
 
     minimise    ½‖w‖²
     subject to  y_i (⟨w, x_i⟩ + b) ≥ 1
 
-The band between the scores −1 and +1 is 2/‖w‖ wide. If the classes meet, no (w, b) is feasible.
+The margin, between the scores −1 and +1, is 2/‖w‖ wide. If the classes are not separable, no (w, b) is
+feasible.
 """
 
 import cvxpy as cp

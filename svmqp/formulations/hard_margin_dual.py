@@ -3,7 +3,7 @@
     maximise    Σ α_i − ½ αᵀGα
     subject to  α ≥ 0,  Σ y_i α_i = 0
 
-If the classes meet, it is unbounded.
+If the classes are not separable, it is unbounded.
 """
 
 import cvxpy as cp

@@ -3,8 +3,8 @@
     maximise    Σ α_i − ½ αᵀGα
     subject to  0 ≤ α ≤ u,  Σ y_i α_i = 0
 
-f(x) = Σ α_i y_i k(x_i, x) + b. K is known to be semidefinite by now; psd_wrap tells CVXPY so, because its
-own test refuses most singular matrices.
+f(x) = Σ α_i y_i k(x_i, x) + b. svmqp has checked that K is semidefinite. psd_wrap tells CVXPY so, because
+its own test refuses most singular matrices.
 """
 
 import cvxpy as cp

@@ -1,4 +1,4 @@
-"""From a name, data and keywords to a task: which keywords apply, and the prices that they set."""
+"""From a name, data and keywords to a task: which keywords apply, and the penalties that they set."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -138,7 +138,7 @@ def price_parameters(
     reduction: object = "mean",
     nu: object = DEFAULT_NU,
 ) -> Parameters:
-    """The keywords as resolved, with `price`: what a row of weight 1 pays for a unit of slack."""
+    """The keywords as resolved, with `price`: the penalty u_i of a point of weight 1."""
     parameters: Parameters
     if family.penalty_keyword == "nu":
         fraction = read_nu(nu)
@@ -152,7 +152,7 @@ def price_parameters(
         penalty = as_positive(C, "C")
         parameters = {"C": penalty, "reduction": reduction, "price": penalty / divisor}
     if not 1e-60 < parameters["price"] * total_weight < 1e60:
-        raise InputError("C, nu or sample_weight put the prices of slack outside 1e-60 to 1e60.")
+        raise InputError("C, nu or sample_weight put the sum of the penalties outside 1e-60 to 1e60.")
     return parameters
 
 

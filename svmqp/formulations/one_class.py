@@ -1,4 +1,4 @@
-"""The one-class SVM: `hard_one_class` with slack, at the price u_i = 1/(νm).
+"""The one-class SVM: `hard_one_class` with slack, and the penalty u_i = 1/(νm).
 
     minimise    ½‖w‖² + Σ u_i ξ_i − ρ
     subject to  ⟨w, x_i⟩ ≥ ρ − ξ_i,  ξ ≥ 0

@@ -1,9 +1,9 @@
-"""The margin with slack: row i may fall short of it by ξ_i, at the price u_i a unit.
+"""The margin with slack: point i may violate it by ξ_i, which adds u_i ξ_i to the objective.
 
     minimise    ½‖w‖² + Σ u_i ξ_i
     subject to  y_i (⟨w, x_i⟩ + b) ≥ 1 − ξ_i,  ξ ≥ 0
 
-u_i is C/m by default, and C under reduction="sum".
+The penalty u_i is C/m by default, and C under reduction="sum".
 """
 
 import cvxpy as cp

@@ -1,4 +1,4 @@
-"""Support vector data description: a sphere that may leave points outside, at a price. t = R².
+"""Support vector data description: a sphere that may leave point i outside, with the penalty u_i. t = R².
 
     minimise    t + Σ u_i ξ_i
     subject to  ‖x_i − c‖² ≤ t + ξ_i,  ξ ≥ 0,  t ≥ 0

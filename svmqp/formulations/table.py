@@ -13,7 +13,7 @@ COMMON_KEYWORDS = ("kernel", "standardize")
 FORMULATIONS = {
     row.name: row
     for row in (
-        Formulation("hard_margin", _CLASSIFIER, "the widest separating band"),
+        Formulation("hard_margin", _CLASSIFIER, "the largest margin"),
         MaxMargin("max_margin", _CLASSIFIER, "the margin, maximised directly", (), True),
         Formulation("hard_margin_dual", _CLASSIFIER, "the hard margin's dual", holds="kernel matrix"),
         Formulation("soft_margin", _CLASSIFIER, "the margin with slack", _PRICED),
@@ -22,13 +22,13 @@ FORMULATIONS = {
         Formulation(
             "kernel_dual", _CLASSIFIER, "the dual on a kernel matrix", _PRICED, holds="kernel matrix"
         ),
-        Formulation("fuzzy", _CLASSIFIER, "slack priced by membership", (*_PRICED, "membership")),
+        Formulation("fuzzy", _CLASSIFIER, "slack weighted by membership", (*_PRICED, "membership")),
         Formulation("enclosing_sphere", _SPHERE, "the smallest enclosing sphere", (), True, "dense points"),
         ElzingaHearn("elzinga_hearn", _SPHERE, "the sphere as a QP"),
         Formulation("sphere_dual", _SPHERE, "the sphere's dual", holds="kernel matrix"),
         Formulation("svdd", _SPHERE, "the sphere with slack", _PRICED, True, "dense points"),
         SvddDual("svdd_dual", _SPHERE, "SVDD's dual", _PRICED, holds="kernel matrix"),
-        Formulation("hard_one_class", _ONE_CLASS, "all points against the origin"),
+        Formulation("hard_one_class", _ONE_CLASS, "all points far from the origin"),
         Formulation("one_class", _ONE_CLASS, "the one-class SVM", _NU),
         Formulation("one_class_dual", _ONE_CLASS, "the one-class dual", _NU, holds="kernel matrix"),
     )

@@ -67,4 +67,4 @@ def _require_semidefinite(K: Dense, has_bias: bool) -> tuple[bool, bool]:
 def _subsample_assumption(checked: int, rows: int) -> str | None:
     if checked == rows:
         return None
-    return f"the kernel is valid: it was checked on a seeded subsample of {checked:,} of {rows:,} rows"
+    return f"the kernel is valid: it was checked on a seeded subsample of {checked:,} of {rows:,} points"

@@ -72,7 +72,7 @@ class Predictor:
         if points.shape == (self.n_features, 1) and np.asarray(ordered).ndim == 1:
             return points.T
         if points.shape[1] != self.n_features:
-            unit = "training row" if isinstance(self.kernel, Precomputed) else "feature"
+            unit = "training point" if isinstance(self.kernel, Precomputed) else "feature"
             raise InputError(f"X has {points.shape[1]} columns, not {self.n_features}: one per {unit}.")
         return points
 

@@ -24,7 +24,8 @@ def not_separable(witness: Witness) -> NotSeparableError:
     listed = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
     return NotSeparableError(
         f"The classes cannot be separated: one point lies in both their convex hulls, "
-        f"as a mix of rows {listed} (counting from 0). Allow slack with soft_margin.",
+        f"as a convex combination of the points {listed} (counting from 0). "
+        "Allow slack with soft_margin.",
         witness,
     )
 
@@ -36,7 +37,7 @@ def not_converged(
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
     advice = stopped or " Try standardize, a larger tol or, in memory, another solver."
     if not stopped and task.is_hard_margin:
-        advice = " The margin may be too thin for floating point: try standardize, or soft_margin."
+        advice = " The margin may be too small for floating point: try standardize, or soft_margin."
     if best is None:
         return NotConvergedError(f"{who} found no answer.{advice}")
     solution, certificate = best

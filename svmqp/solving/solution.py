@@ -104,8 +104,8 @@ class Solution(Answer):
     def training(self, purpose: str) -> tuple[Task, Certified]:
         if self.task is None or self.point is None:
             if is_dask(self.alpha):
-                raise InputError(f"Dask holds the training rows, so there are none here to {purpose}.")
-            raise InputError(f"A loaded model has no training rows to {purpose}. Solve the problem again.")
+                raise InputError(f"Dask holds the training points, so there are none here to {purpose}.")
+            raise InputError(f"A loaded model has no training points to {purpose}. Solve the problem again.")
         return self.task, self.point
 
     def _repr_html_(self) -> str:

@@ -65,7 +65,7 @@ def test_prices_are_rebuilt_without_rounding(keywords, price):
 
 
 def test_the_default_svdd_price_is_exact():
-    assert "pays 10/3 " in str(proved("svdd", [0, 1, 5], reduction="sum"))
+    assert "u = 10/3." in str(proved("svdd", [0, 1, 5], reduction="sum"))
 
 
 def test_a_tie_that_only_the_decimal_breaks():
@@ -169,7 +169,7 @@ def test_what_cannot_be_proved_is_reported():
     assert "time_limit" in svmqp.prove(solution, time_limit=1e-9).reason
     with pytest.raises(svmqp.InputError, match="audit"):
         svmqp.prove([1, 2])
-    with pytest.raises(svmqp.InputError, match="no training rows"):
+    with pytest.raises(svmqp.InputError, match="no training points"):
         svmqp.prove(replace(solution, task=None))
 
 

@@ -54,7 +54,7 @@ X, Y = [[0, 0], [0, 1], [2, 0], [2, 1]], [-1, -1, 1, 1]
         ("dual", X, Y, {"tol": 0}, "tol must be positive"),
         ("dual", X, Y, {"solver": "osqp", "cache_mb": 5}, "does not use cache_mb"),
         ("softmargin", X, Y, {}, "Did you mean 'soft_margin'"),
-        ("svdd_dual", X, None, {"C": 0.5}, "infeasible: the prices sum to 0.5"),
+        ("svdd_dual", X, None, {"C": 0.5}, "infeasible: the penalties u_i sum to 0.5"),
         ("kernel_dual", np.arange(7000), np.arange(7000) % 2, {"solver": "clarabel"}, "limit is 36,000,000"),
     ],
 )

@@ -41,7 +41,7 @@ _KINDS = (
     _Kind("lopsided", 15, 3, 3),
     _Kind("with repeated points", 10, 2, 6, repeated=3, whole=True),
     _Kind("off centre", 12, 2, 7, separable=True, centre=6),
-    _Kind("with more columns than rows", 4, 5, 2, separable=True),
+    _Kind("with more features than points", 4, 5, 2, separable=True),
     _Kind("closely packed", 20, 2, 9, deviation=0.4),
 )
 
@@ -94,7 +94,7 @@ def own_trials(
         rows = seeded_rows(m, MOST_ROWS)
         if y is not None and np.ptp(y[rows]) == 0:  # a rare class must not be lost
             rows[0] = np.argmax(y != y[rows[0]])
-        notes.append(f"Of your {m:,} rows, a seeded {MOST_ROWS:,} were used.")
+        notes.append(f"Of your {m:,} points, a random {MOST_ROWS:,} were used.")
     X, y = np.array(dense(X[rows])), None if y is None else y[rows]
     return [Trial(OWN, task, X, y, params) for params in grid], notes
 

@@ -18,7 +18,7 @@ _TITLE = "The KKT conditions"
 _STATEMENTS = {
     "primal-feasibility": "the point satisfies {}",
     "dual-feasibility": "the multipliers of {} are not negative",
-    "complementarity": "the multipliers of {} are 0 wherever it has room",
+    "complementarity": "the multipliers of {} are 0 wherever it is not tight",
     "stationarity": "the Lagrangian's gradient in {} is 0",
 }
 _MOST_LISTED = 5

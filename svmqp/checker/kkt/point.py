@@ -74,7 +74,7 @@ class Point:
     def _differentiate(self, expression: cp.Expression, subject: str) -> tuple[Vector, Matrix]:
         value, jacobian = self._coordinates.evaluate(expression, self.x)
         for atom in kinks(expression, self._reach):
-            self._block(atom, f"{subject} is at a kink of {type(atom).__name__}, where it has no gradient")
+            self._block(atom, f"{subject} is at a point where {type(atom).__name__} has no gradient")
         if jacobian is None:
             self._block(expression, f"CVXPY gives no gradient of {subject} here")
         return value, jacobian

@@ -50,7 +50,7 @@ def draw_offset(ax: Axes, scene: Scene) -> list[Key]:
     unique = upper - lower <= 1e-7 * (right - left)
     text = f"{name} = {best:.4g}" if unique else f"{name} in [{interval[0]:.4g}, {interval[1]:.4g}]"
     text = text.replace("[-inf", "(−∞").replace("inf]", "∞)")
-    label_axes(ax, name, f"objective, with {view.direction} held at its optimum")
+    label_axes(ax, name, f"objective, with {view.direction} fixed at its optimum")
     return [*keys, line_key(f"optimal: {text}", color=GREEN, linewidth=0 if unique else 4, marker="o")]
 
 

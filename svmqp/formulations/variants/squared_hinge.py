@@ -3,7 +3,7 @@
     minimise    ½‖w‖² + Σ u_i ξ_i²
     subject to  y_i (⟨w, x_i⟩ + b) ≥ 1 − ξ_i
 
-ξ ≥ 0 is not needed: a negative slack costs more than 0 and makes its constraint harder to meet.
+ξ ≥ 0 is not needed: a negative slack increases the objective and makes its constraint harder to meet.
 """
 
 import cvxpy as cp

@@ -55,7 +55,7 @@ class Gram(ABC):
 
     def _divided(self, numerators: list[fmpz], below: fmpz) -> list[fmpq]:
         m, bits = len(numerators), below.bit_length() + self.bits
-        self.budget.spend(f"scoring {m:,} rows exactly", 1e-10 * m * bits**1.5, m * bits)
+        self.budget.spend(f"scoring {m:,} points exactly", 1e-10 * m * bits**1.5, m * bits)
         return [fmpq(above, below) for above in numerators]
 
 

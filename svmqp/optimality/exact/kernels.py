@@ -39,7 +39,7 @@ class LinearGram(Gram):
         w, below = self._combine(coefficients).numer_denom()
         m, d = self.table.cells.shape
         bits = below.bit_length() + self.bits
-        self.budget.spend(f"scoring {m:,} rows exactly", 5e-11 * m * d * bits, m * bits)
+        self.budget.spend(f"scoring {m:,} points exactly", 5e-11 * m * d * bits, m * bits)
         return self._divided((self.points * w).entries(), below * self.table.unit)
 
 

@@ -85,7 +85,7 @@ def _alpha_scale(task: Task, prices: list[fmpq] | None) -> fmpq:
 def read_prices(task: Task, notes: list[str]) -> list[fmpq]:
     weights = per_point(task, "weights", task.sample.weights)
     unit = _unit_price(task, as_fraction(sum(weights, ZERO)))
-    notes.append(f"A point of weight 1 pays {short_text(unit)} for a unit of slack.")
+    notes.append(f"A point of weight 1 has the penalty u = {short_text(unit)}.")
     price = rational(unit)
     prices = [price * weight for weight in weights]
     if task.membership is None:

@@ -194,7 +194,7 @@ def test_a_rare_class_survives_the_row_limit():
     for rare in range(5):
         (trial,), notes = samples.own_trials(np.arange(9000), np.arange(9000) == rare, "classification", [{}])
         assert (len(trial.X), trial.X[trial.y > 0].tolist()) == (samples.MOST_ROWS, [[rare]])
-        assert "Of your 9,000 rows" in notes[-1]
+        assert "Of your 9,000 points" in notes[-1]
 
 
 def test_functions_from_a_file_reach_other_processes(few_samples):

@@ -127,7 +127,7 @@ def test_a_bound_given_as_an_attribute(attributes):
 def test_what_cannot_be_checked_is_inconclusive(x):
     by_hand = cp.Problem(cp.Minimize(distance(x)), [x <= 1])
     for problem, reason in [
-        (lambda: solved(cp.Minimize(distance(x) + 2 * cp.norm1(x))), "kink of norm1"),
+        (lambda: solved(cp.Minimize(distance(x) + 2 * cp.norm1(x))), "norm1 has no gradient"),
         (lambda: solved(cp.Minimize(cp.sum(x)), cp.SOC(cp.Constant(1), x)), "is a cone"),
         (lambda: by_hand, "has no multiplier"),
     ]:

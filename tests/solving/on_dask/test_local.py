@@ -82,7 +82,7 @@ def test_a_frame_with_text_labels_cut_elsewhere(tmp_path):
     assert np.array_equal(svmqp.load(tmp_path / "model").support, whole.support)
     assert json.loads(json.dumps(split.to_dict()))["support"] == whole.support.tolist()
     assert f"{len(whole.support)} support vectors" in repr(split)
-    with pytest.raises(svmqp.InputError, match="Dask holds the training rows"):
+    with pytest.raises(svmqp.InputError, match="Dask holds the training points"):
         svmqp.prove(split)
 
 
