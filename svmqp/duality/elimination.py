@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 from svmqp.duality.algebra import ZERO, Poly, apply
 from svmqp.duality.dual import Dual
-from svmqp.duality.functions import inverse, lone_symbol, maximum, sign_of
+from svmqp.duality.functions import content, inverse, is_curved, lone_symbol, maximum, sign_of
 from svmqp.duality.pairs import merged, separated
 from svmqp.duality.problem import Constraint, Names
-from svmqp.duality.symbols import Symbol
+from svmqp.duality.symbols import POINTS, Symbol
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ def simplified(dual: Dual, names: Names) -> tuple[Dual, list[Move]]:
         "unused": _unused,
         "clipped": _clipped,
         "least": _least,
+        "smallest": _smallest,
+        "shifted": lambda dual: _shifted(dual, names),
         "separated": separated,
         "constant": _constant_curvature,
     }
@@ -47,10 +50,16 @@ def simplified(dual: Dual, names: Names) -> tuple[Dual, list[Move]]:
 
 def solved(dual: Dual) -> Found:
     """α_i + β_i = u_i gives β_i, and β_i ≥ 0 then becomes α_i ≤ u_i."""
+    in_objective = {
+        symbol for part in (dual.linear, *(s.slope for s in dual.squares)) for symbol in part.symbols
+    }
     for equality in dual.constraints:
         if not equality.equality or len(dual.multipliers) == 1:
             continue
-        for symbol in reversed(dual.multipliers):
+        # One that is in the objective goes last, and a vector of those stays: the objective is clearer so.
+        for symbol in sorted(dual.multipliers[::-1], key=in_objective.__contains__):
+            if symbol.axes == "k" and symbol.sign and symbol in dual.linear.symbols:
+                continue
             parts = equality.poly.linear_in(symbol) if symbol.axes == equality.poly.axes else None
             if parts and len(parts[0].terms) == 1 and parts[0].is_data:
                 value = -parts[1] * inverse(parts[0])
@@ -82,7 +91,7 @@ def _unused(dual: Dual) -> Found:
         if parts and parts[1] and parts[0].number and all(s.is_plain or s.is_data for s in parts[1].symbols):
             other = parts[1] * (1 / parts[0].number)
             value = ZERO if sign_of(other) > 0 else maximum(other, ZERO) - other
-            if len(dual.multipliers) > 1 and (not value or symbol.axes == "k"):
+            if len(dual.multipliers) > 1:
                 yield rest.eliminating({symbol: value}), Poly.of(symbol), value
 
 
@@ -113,6 +122,41 @@ def _least(dual: Dual) -> Found:
         elsewhere = any(symbol in part.symbols for part in (*rest.parts[:-1], limit.left))
         if not elsewhere and not limit.poly.free and cost.is_data and sign_of(cost) > 0 < sign_of(limit.left):
             yield rest.eliminating({symbol: limit.left}), Poly.of(symbol), limit.left
+
+
+def _smallest(dual: Dual) -> Found:
+    """λ that is only squared, and must be at least some α ≥ 0, equals α."""
+    for item in dual.squares:
+        symbol = lone_symbol(content(item.slope)[1])
+        if symbol is None or symbol.role != "multiplier" or symbol.axes != item.variable.axes:
+            continue
+        own = [c for c in dual.constraints if symbol in c.unknowns]
+        floors = [c for c in own if not (c.bound and c.bound.is_upper) or c.equality]
+        slack = [
+            c
+            for c in floors
+            if c.bound and not c.equality and (not c.bound.value or sign_of(c.bound.value) < 0)
+        ]
+        limits = [c for c in floors if c not in slack]
+        if len(limits) != 1 or sum(symbol in part.symbols for part in dual.without(*own).parts) != 1:
+            continue
+        value = limits[0].poly + symbol
+        is_floor = not limits[0].equality and symbol not in value.symbols and value.axes == symbol.axes
+        if is_floor and sign_of(value) > 0 and not value.is_data and not is_curved(value):
+            yield dual.without(*floors).eliminating({symbol: value}), Poly.of(symbol), value
+
+
+def _shifted(dual: Dual, names: Names) -> Found:
+    """If w = Σ (λ_i + c) x_i, where λ has no sign to keep, then λ + c is the better multiplier."""
+    for item, symbol in product(dual.squares, dual.multipliers):
+        parts = item.slope.derivative(POINTS).linear_in(symbol) if item.variable.axes == "k" else None
+        if symbol.sign or symbol.axes != "i" or not parts or len(parts[0].terms) != 1:
+            continue
+        if parts[1] and parts[1].is_data and parts[0].is_data:
+            new = Symbol(names.fresh("lambda_", "mu", "eta"), "multiplier", "i")
+            shift = parts[1] * inverse(parts[0])
+            after = dual.eliminating({symbol: -shift + new})
+            yield replace(after, multipliers=(*after.multipliers, new)), Poly.of(new), shift + symbol
 
 
 def _constant_curvature(dual: Dual) -> Found:

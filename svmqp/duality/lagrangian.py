@@ -113,7 +113,7 @@ def _terms(problem: Problem, names: Names) -> tuple[Term, ...]:
     terms = []
     for constraint in sorted(problem.constraints, key=rank):
         g, axes = constraint.poly, constraint.poly.axes
-        if constraint.equality and _direction(g) > 0:
+        if constraint.equality and axes == "i" and holds_vector(constraint) and _direction(g) > 0:
             g = constraint.right - constraint.left  # so that w is a sum with plus signs
         wanted = ("beta", "beta_star") if constraint.bound else ("alpha", "alpha_star")
         is_usual = axes == "i" and (constraint.bound or holds_vector(constraint) or not terms)

@@ -55,7 +55,9 @@ def _advice(part: Part) -> str:
     if isinstance(part, cp.Maximize):
         for node in nodes(part):
             divides = is_a(node, "DivExpression") or (is_a(node, "Power") and node.p.value < 0)
-            if divides and any(is_a(inner, "Pnorm", "quad_over_lin") for inner in nodes(node.args[-1])):
+            if divides and any(
+                is_a(inner, "Pnorm", "norm1", "quad_over_lin") for inner in nodes(node.args[-1])
+            ):
                 return (
                     "2/‖w‖ is largest where ½‖w‖² is smallest, so minimise ½‖w‖²: write "
                     "cp.Minimize(cp.sum_squares(w) / 2). The width of the margin is then 2/‖w‖."

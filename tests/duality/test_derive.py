@@ -38,6 +38,8 @@ DUALS = {
         *("Σ_i (α_i − α*_i) = 0", "Σ_i (α_i + α*_i) ≤ ν Σ_i u_i"),
     ],
     "svdd_negatives": [f"maximise Σ_i α_i y_i ‖x_i‖² − {K}", BOX, "Σ_i α_i y_i = 1"],
+    "huberised_hinge": [f"{HINGE} − (1/(4C)) Σ_i α_i²", "0 ≤ α_i ≤ 2C", BALANCE],
+    "one_loss_for_each_class": [f"{HINGE} − Σ_i α_i²/(4u_i)", "α_i ≥ 0", BALANCE],
     "loops": [HINGE, "0 ≤ α_i ≤ C", BALANCE],
     "pinball": [HINGE.replace("α", "λ"), "−Cτ ≤ λ_i ≤ C", BALANCE.replace("α", "λ")],
     "huber_split": [f"{HINGE} − (δ/(2C)) Σ_i α_i²", "0 ≤ α_i ≤ C", BALANCE],
@@ -153,6 +155,16 @@ def test_a_parameter_that_steers_the_function_is_stated_and_guarded():
     for other in ({"C": 0.5}, {"C": 5, "p": 2}):
         with pytest.raises(ValueError, match="derived"):
             derivation.dual(X, y, **other)
+
+
+def test_a_weight_for_each_feature_stays_inside_its_sum():
+    def scaled(X, y):
+        w, b, _ = variables(X)
+        return minimise(cp.sum_squares(w) / 2, margins(X / X.std(axis=0), y, w, b) >= 1)
+
+    derivation = svmqp.derive(scaled)
+    assert dual_lines(derivation)[0] == "maximise Σ_i α_i − ½ Σ_k (Σ_i α_i y_i x_ik)²/p_k²"
+    assert not derivation.kernelizable
 
 
 def with_loss(loss):

@@ -286,3 +286,30 @@ def sphere_in_a_loop(X, y):
 def sphere_by_its_radius(X, y):
     c, R = cp.Variable(X.shape[1], name="c"), cp.Variable(name="R")
     return minimise(R, cp.norm(X - c[None, :], axis=1) <= R)
+
+
+@primal(C=2.0)
+def huberised_hinge(X, y, C):
+    w, b, _ = variables(X)
+    return minimise(cp.sum_squares(w) / 2 + C * cp.sum(cp.huber(cp.pos(1 - margins(X, y, w, b)), 1)))
+
+
+@primal(C=2.0)
+def one_loss_for_each_class(X, y, C):
+    w, b, _ = variables(X)
+    losses = cp.sum_squares(cp.pos(1 - X[y > 0] @ w - b)), cp.sum_squares(cp.pos(1 + X[y < 0] @ w + b))
+    return minimise(cp.sum_squares(w) / 2 + C * losses[0] + losses[1])
+
+
+@primal("regression", C=2.0, tau=0.8)
+def quantile_with_abs(X, y, C, tau):
+    w, b, _ = variables(X)
+    error = y - X @ w - b
+    return minimise(cp.sum_squares(w) / 2 + C * cp.sum(cp.abs(error) / 2 + (tau - 0.5) * error))
+
+
+@primal("unlabelled", C=2.0, lam=0.3)
+def shrunk_sphere(X, y, C, lam):
+    c, t = cp.Variable(X.shape[1]), cp.Variable(nonneg=True)
+    distances = cp.hstack([cp.sum_squares(x - c) for x in X])
+    return minimise(t + lam * cp.sum_squares(c) + C * cp.sum(cp.pos(distances - t)))

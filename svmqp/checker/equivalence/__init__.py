@@ -7,6 +7,7 @@ from typing import Literal
 
 from joblib import Parallel, delayed
 
+from svmqp.checker.equivalence.formulas import differences, identity
 from svmqp.checker.equivalence.hints import constant_factor, hints
 from svmqp.checker.equivalence.judge import Outcome, decide, is_negated
 from svmqp.checker.equivalence.pair import read_kernel, read_pair
@@ -66,7 +67,9 @@ def check_equivalence(
     -------
     Report
         With the checks "values" and "recovery". A disagreement is shrunk into its `counterexample`.
-        Passing is evidence, not proof.
+        Passing is evidence, not proof. Where both problems can be read as formulas, `differences` names the
+        terms in which a wrong dual departs from the derived one, and `equal_for` is "all data" for a
+        right one.
 
     Examples
     --------
@@ -105,7 +108,13 @@ def check_equivalence(
         "compare": compare,
         "kernel": repr(pair.kernel),
     }
-    return summarise(pair, outcomes, smallest_counterexample(pair, outcomes), parameters, notes, remarks)
+    smallest = smallest_counterexample(pair, outcomes)
+    report = summarise(pair, outcomes, smallest, parameters, notes, remarks)
+    if report["values"].verdict == "refuted" and smallest is not None:
+        return report.explained(differences(pair, task, smallest.trial.params))
+    if report["values"].verdict == "confirmed":
+        return report.generalised(identity(pair, task, [*grid]))
+    return report
 
 
 def _require_some_accepted(outcomes: list[Outcome]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,6 +63,26 @@ class EquivalenceReport(Report):
 
     counterexample: Counterexample | None
     samples: int
+    differences: tuple[str, ...] = ()  # between the dual and the derived one
+    equal_for: str = ""  # "all data", if the dual is the derived one as a formula
+
+    def explained(self, differences: tuple[str, ...]) -> "EquivalenceReport":
+        """With the reason beside the counterexample."""
+        finding = repr(self.counterexample).splitlines()[-1]
+        reason = "".join(
+            f" {'Also' if at else 'Compared with the derived dual'}, {text}."
+            for at, text in enumerate(differences)
+        )
+        notes = tuple(note + reason if note == finding else note for note in self.notes)
+        return replace(self, notes=notes, differences=differences)
+
+    def generalised(self, data: str) -> "EquivalenceReport":
+        proof = (
+            "Samples are evidence, not proof, but here the formulas settle it. The derived dual has the same "
+            f"normal form as yours, so the two values are equal for {data}, by strong duality."
+        )
+        notes = tuple(proof if data and note == _EVIDENCE else note for note in self.notes)
+        return replace(self, notes=notes, equal_for=data)
 
 
 def summarise(

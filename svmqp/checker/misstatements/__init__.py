@@ -73,4 +73,5 @@ def _search(name: str, statement: str, report: EquivalenceReport) -> Check:
     if (found := report.counterexample) is None:
         return Check(name, statement, "inconclusive", detail="the search found no counterexample")
     check = report[found.check]
-    return Check(name, statement, "refuted", check.measured, check.limit, f"{found.sample}: {found.finding}")
+    detail = "; ".join([f"{found.sample}: {found.finding}", *report.differences])
+    return Check(name, statement, "refuted", check.measured, check.limit, detail)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Real
 
@@ -67,10 +67,11 @@ class Reading:
     def passes_guards(self, values: Values) -> bool:
         return all(eval(test, {"np": np, **values.data}) == met for test, met in self.guards.items())
 
-    def agrees(self, params: Params, sizes: tuple[Size, ...] = _COMPARED_SIZES) -> bool:
+    def agrees(self, params: Params, sizes: tuple[Size, ...] = _COMPARED_SIZES, scale: float = 1) -> bool:
         """Whether ordinary calls give the same objective and constraints, at random points."""
         rng = np.random.default_rng(1)
-        return all(self.agrees_on(sample(self.task, params, size, rng), rng) for size in sizes)
+        trials = (sample(self.task, params, size, rng) for size in sizes)
+        return all(self.agrees_on(replace(trial, X=scale * trial.X), rng) for trial in trials)
 
     def agrees_on(self, trial: Trial, rng: np.random.Generator) -> bool:
         problem = declare(self.user, trial).problem
@@ -146,7 +147,7 @@ def read(user: UserFunction, task: str, params: Params) -> Reading:
     refusal = None
     for kept in dict.fromkeys([(*free,), *((*(n for n in free if n != gone),) for gone in free), ()]):
         symbolic = [*kept, *(name for name, value in params.items() if is_vector(value))]
-        for size, wrapped in product(_TRACED_SIZES, (True, False)):
+        for wrapped, size in product((2, 1, 0), _TRACED_SIZES):
             try:
                 reading = _trace(user, task, params, symbolic, size, wrapped)
             except OutsideClassError as error:
@@ -179,9 +180,9 @@ def _holds_nearby(reading: Reading, params: Params) -> bool:
 
 
 def _trace(
-    user: UserFunction, task: str, params: Params, symbolic: list[str], size: Size, wrapped: bool
+    user: UserFunction, task: str, params: Params, symbolic: list[str], size: Size, wrapped: int
 ) -> Reading:
-    """`wrapped` says whether a number is passed as a stand-in, or as a float to be recognised later."""
+    """Stand-ins are passed for everything, for the arrays, or for nothing, as `wrapped` is 2, 1 or 0."""
     rng = np.random.default_rng(0)
     trial = sample(task, params, size, rng)
     classes = task == "classification"
@@ -201,11 +202,14 @@ def _trace(
         given[name] = traced(symbol, value * (1 - rng.uniform(1e-4, 2e-4)))
         if not value.ndim:
             ledger.scalars[Poly.of(symbol)] = float(given[name])
-            given[name] = given[name] if wrapped else float(given[name])
+            given[name] = given[name] if wrapped == 2 else float(given[name])
     usual = [X, X @ X.T, (X * X).sum(axis=1), *(given[n] for n in symbolic if is_vector(params[n]))]  # type: ignore[operator]
     if y is not None:
         usual += [y, y[:, None] * X, np.outer(y, y) * usual[1]]  # type: ignore[operator]
     ledger.usual = [(item.value, item.form) for item in usual]
+    if not wrapped:  # some libraries take only real arrays; what is simple enough is recognised later
+        X, y = trial.X, trial.y
+        given = {name: np.asarray(v) if isinstance(v, Traced) else v for name, v in given.items()}
     marks = ledger.marks
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

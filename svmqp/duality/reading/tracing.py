@@ -17,6 +17,7 @@ from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.symbols import LABEL, Symbol
 
 _METHODS = "sum mean dot transpose diagonal trace ravel squeeze copy max min std var all any clip".split()  # noqa: SIM905
+_NOT_NEGATIVE = ("np.absolute(", "np.exp(", "np.std(", "np.var(", "np.linalg.norm(")
 _NOT_A_FORMULA = (ValueError, TypeError, KeyError, ZeroDivisionError, AttributeError)
 
 
@@ -69,7 +70,10 @@ class Traced:
             elif form is None and any(f and "#" in "".join(f.poly.free) for f in forms):
                 code = None  # it holds for one point only
             elif form is None and code and long in ("", "i", "k"):
-                form = Tensor(Poly.of(Symbol("", axes=long, code=code)), tuple(long)).reshaped(axes)
+                form = Tensor(
+                    Poly.of(Symbol("", axes=long, sign=int(code.startswith(_NOT_NEGATIVE)), code=code)),
+                    tuple(long),
+                ).reshaped(axes)
         return Traced(ledger, array, form, code)
 
     def _form(self, item: object) -> object:

@@ -42,16 +42,16 @@ class Reader:
     def _atom(self, name: str, node: cp.Expression) -> Tensor:
         if not node.args:
             return self.ledger.form(np.asarray(dense(node.value), dtype=float))
-        if name in ("Sum", "quad_over_lin") and node.axis is None and _is_stack(node.args[0]):
+        if name in ("Sum", "quad_over_lin") and node.axis is None and self._is_mixed(node.args[0]):
             parts = [self(part) for part in node.args[0].args]
             if name == "Sum":
                 return Tensor(total(part.sum().poly for part in parts))
             squares = total(elementwise(square, part).sum().poly for part in parts)
             return Tensor(squares * inverse(self(node.args[1]).poly))
-        if name == "max" and type(node.args[0]).__name__ == "Vstack" and node.axis == 0:
+        if name == "max" and self._is_mixed(node.args[0]) and node.args[0].ndim == 2 and node.axis == 0:
             return elementwise(maximum, *map(self, node.args[0].args))
         if _is_stack(node):
-            raise OutsideClassError(f"uses {name.lower()}, which is read only inside sum and sum_squares")
+            return self._stack(node)
         args = [self(arg) for arg in node.args]
         first = args[0]
         match name:
@@ -103,6 +103,23 @@ class Reader:
             case "norm1" | "norm_inf" | "Pnorm":
                 return self._norm(first, node.axis, _ORDERS.get(name) or str(node.p))
         raise OutsideClassError(f"uses {name}. A dual can be derived from {_CLASS}")
+
+    def _is_mixed(self, node: cp.Expression) -> bool:
+        """A stack of a few different things, such as w and b."""
+        return _is_stack(node) and len(node.args) not in self.ledger.sizes
+
+    def _stack(self, node: cp.Expression) -> Tensor:
+        """One part for each point or each feature, as a list comprehension gives them."""
+        if not self._is_mixed(node) and node.shape[0] == len(node.args):
+            axes = self.ledger.axes(node.shape)
+            kind, index = axes[0], Tensor(ZERO, axes).indices[0]
+            parts = [self(part) for part in node.args]
+            polys = {
+                p.reshaped(p.long_axes).poly.renamed({f"{kind}#{at}": index}) for at, p in enumerate(parts)
+            }
+            if len(polys) == 1:
+                return Tensor(polys.pop(), axes)
+        raise OutsideClassError(f"uses {type(node).__name__.lower()} on parts that differ, outside a sum")
 
     def _index(self, tensor: Tensor, node: cp.Expression) -> Tensor:
         shape, key = node.args[0].shape, node.key

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import ZERO, Poly, total
-from svmqp.duality.functions import by_class, class_values, collect, sign_of
+from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
+from svmqp.duality.reading.classes import over_all_points, with_penalties
 from svmqp.duality.reading.constants import Ledger
 from svmqp.duality.reading.loops import families, numbered
 from svmqp.duality.reading.tensors import Tensor, elementwise
 from svmqp.duality.reading.tree import Reader
-from svmqp.duality.symbols import LABEL, Symbol, summed_in
+from svmqp.duality.symbols import Symbol
 from svmqp.formulations.parts import attribute_bounds
 
 _READ_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
@@ -54,11 +54,11 @@ def read_problem(problem: cp.Problem, ledger: Ledger, names: Names) -> tuple[Pro
             if np.isfinite(bound).any():
                 sides = ledger.form(np.array(bound, dtype=float)), tensor
                 found.append(_relation(*(sides[::-1] if is_upper else sides), False, variable))
-    constraints = tuple(item for item in _over_all_points(families(found, ledger)) if item.poly)
+    constraints = tuple(item for item in over_all_points(families(found, ledger)) if item.poly)
     if any(item.poly.is_data for item in constraints):
         raise OutsideClassError("has a constraint with no variable in it")
     whole = Problem(isinstance(problem.objective, cp.Minimize), objective, constraints)
-    return _with_named_data(whole, names), unknowns
+    return with_penalties(_with_named_data(whole, names), names), unknowns
 
 
 def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> list[Unknown]:
@@ -73,7 +73,9 @@ def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> lis
         try:
             axes = ledger.axes(variable.shape)
         except OutsideClassError as error:
-            raise OutsideClassError(f"{subject} {error}", variable) from None
+            raise OutsideClassError(
+                f"{subject} {error}. A bias needs a variable of its own", variable
+            ) from None
         long = [axis for axis in axes if axis != "1"]
         if len(long) > 1:
             raise OutsideClassError(f"{subject} is a matrix", variable)
@@ -88,7 +90,9 @@ def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> lis
             unpaired += [(axis, symbol, variable)] * (len(axis) == 2)
         unknowns.append(Unknown(variable.name(), symbol, axes))
     for _, symbol, variable in unpaired:
-        raise OutsideClassError(f"has the variable {symbol.name} for one class only", variable)
+        raise OutsideClassError(
+            f"has the variable {symbol.name} for one class only. Give it an entry for every point", variable
+        )
     return unknowns
 
 
@@ -118,36 +122,7 @@ def _relation(left: Tensor, right: Tensor, equality: bool, node: object) -> tupl
     return Constraint(next(sides), next(sides), equality), "".join(both.long_axes)
 
 
-def _over_all_points(constraints: list[tuple[Constraint, str]]) -> list[Constraint]:
-    """A constraint on each class becomes one on all points: f ≥ 1 and f ≤ −1 become y f ≥ 1."""
-    results, waiting = [], list(constraints)
-    while waiting:
-        constraint, axis = waiting.pop(0)
-        if axis in ("i+", "i-"):
-            others = (c for c in waiting if c[1] == f"i{'+-'[axis == 'i+']}")
-            partner = next((c for c in others if c[0].equality == constraint.equality), None)
-            pair = constraint.poly, waiting.pop(waiting.index(partner))[0].poly if partner else ZERO
-            poly = by_class(*(pair if axis == "i+" else pair[::-1]))
-            right = -poly.select(lambda term: LABEL in term.symbols and not term.is_data)
-            constraint = Constraint(poly + right, right, constraint.equality)
-        results.append(constraint)
-    return results
-
-
 def _with_named_data(problem: Problem, names: Names) -> Problem:
-    """Short names for what the function computed by other means, and for penalties that differ by class."""
+    """Short names for what the function computed by means that the algebra lacks."""
     computed = [symbol for symbol in problem.having("data") if not symbol.name]
-    problem = problem.substitute({s: Poly.of(replace(s, name=names.fresh("p", "q", "h"))) for s in computed})
-    penalties: dict[Poly, Symbol] = {}
-    own = problem.objective.select(lambda term: not term.is_data and summed_in(*term.terms) == ["I0"])
-    opened = total(Poly.term((f.renamed({"I0": "i0"}) for f in m), value) for m, value in own.terms.items())
-    terms = []
-    for unknowns, penalty in collect(opened, lambda factor: factor.symbol.is_data).items():
-        values = class_values(penalty)
-        if len(penalty.terms) > 1 and LABEL in penalty.symbols and any(f.indices for f in unknowns):
-            if penalty not in penalties:
-                sign = int(values is not None and all(sign_of(value) > 0 for value in values))
-                penalties[penalty] = Symbol(names.fresh("u", "u_star"), axes="i", sign=sign, args=(penalty,))
-            penalty = Poly.of(penalties[penalty])
-        terms.append((penalty * Poly.term(unknowns)).sum("i0"))
-    return replace(problem, objective=problem.objective - own + total(terms)) if penalties else problem
+    return problem.substitute({s: Poly.of(replace(s, name=names.fresh("p", "q", "h"))) for s in computed})

@@ -1,5 +1,6 @@
 """A polynomial as a formula, in Unicode text or in LaTeX."""
 
+import re
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import pairwise
@@ -13,6 +14,11 @@ from svmqp.duality.writing.names import printed
 BREAK = "\0"  # where a long formula may go on to the next line
 _LETTERS = {"i": "ijlpq", "k": "knrs"}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
+
+
+def _divides(factor: Factor) -> bool:
+    """Whether it goes under the term's own line. A factor in a sum over the features stays in that sum."""
+    return factor.power < 0 and not any(index[0] == "K" for index in factor.indices)
 
 
 def _side_by_side(words: list[str]) -> str:
@@ -65,7 +71,7 @@ class Printer:
         plain = [factor for part in parts if part not in sums for factor in part]
         front = [f for f in plain if not f.indices and f.symbol.is_data]
         rest = [f for f in plain if f not in front]
-        below = [f for f in (*rest, *(f for part in sums for f in part)) if f.power < 0]
+        below = [f for f in (*rest, *(f for part in sums for f in part)) if _divides(f)]
         if below and not sums:
             return self._quotient(plain, value)
         if below and len(sums) == 1 and not rest and all(f.indices for f in below):
@@ -74,11 +80,11 @@ class Printer:
         if len(sums) == len(rest) == 1 and rest[0].power == -1:  # a weighted mean
             return self._quotient(plain, value, above[0] if self.latex else self.enclosed(above[0]))
         words = [
-            *self._product([f for f in rest if f.power > 0]),
+            *self._product([f for f in rest if not _divides(f)]),
             *map(self.enclosed, above[:-1]),
             *above[-1:],
         ]
-        front += [f for f in rest if f.power < 0]
+        front += filter(_divides, rest)
         if not words:
             return self._quotient(front, value)
         if not front and value == 1:
@@ -97,8 +103,8 @@ class Printer:
                 number = rf"{number.split('e')[0]} · 10^{{{int(number.split('e')[1])}}}"
         if not factors and value in _VULGAR and not self.latex:
             return _VULGAR[value]
-        above = self._product([f for f in factors if f.power > 0]) + [last] * bool(last)
-        under = [f._replace(power=-f.power) for f in factors if f.power < 0]
+        above = self._product([f for f in factors if not _divides(f)]) + [last] * bool(last)
+        under = [f._replace(power=-f.power) for f in factors if _divides(f)]
         top = _side_by_side([number] * (number != "1" or not above) + above)
         below = [divisor] * (divisor != "1") + self._product(under)
         if not below:
@@ -147,7 +153,9 @@ class Printer:
                 words.append(self.enclosed(", ".join(bare), "⟨⟩"))
             else:
                 inner = self._binding([index])
-                words.append(" ".join([inner._sigma(index), *map(inner._factor, vectors)]))
+                inner = replace(inner, letters=inner.letters | {"k_": inner.letters[index]})
+                entries = inner._quotient([f.renamed({index: "k_"}) for f in vectors], Fraction(1))
+                words.append(f"{inner._sigma(index)} {entries}")
         return words
 
     def _inside(self, factor: Factor) -> "Printer":
@@ -163,6 +171,8 @@ class Printer:
         symbol, power = factor.symbol, Fraction(factor.power)
         if symbol.role == "group" and power == Fraction(1, 2):
             body = self._bare(factor).replace(BREAK, "")
+            if re.fullmatch("‖[^‖]*‖²", body):
+                return body[:-1]
             return rf"\sqrt{{{body}}}" if self.latex else f"√({body})"
         body = self._symbol(factor)
         power *= 2 if symbol.role == "square" else 1

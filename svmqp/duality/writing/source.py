@@ -111,7 +111,7 @@ def closed_forms(derived: Derived) -> dict[Symbol, Poly]:
     return {
         item.variable: least_point(item)
         for item in derived.dual.squares
-        if item.curvature.is_data or all(map(summed_in, item.curvature.terms))
+        if any(term.is_data or summed_in(*term.terms) for term in item.curvature.each())
     }
 
 
@@ -165,7 +165,7 @@ def _by_slackness(derived: Derived, unknown: list[Symbol], names: Names) -> list
         lines += [
             "# Complementary slackness: g <= 0 for each pair (a, g), and g = 0 wherever a > 0.",
             *_listed(f"{conditions} = ", pairs),
-            f"{largest} = max(np.max(a) for a, g in {conditions}) or 1",
+            f"{largest} = max(0.01, *(np.max(a) for a, g in {conditions}))  # so that rounding stays small",
             f"{error} = sum(cp.sum(cp.pos(g) + cp.abs(cp.multiply(a / {largest}, g))) for a, g in "
             f"{conditions})",
         ]

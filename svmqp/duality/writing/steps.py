@@ -23,6 +23,9 @@ _STEPS = {
 
 def steps_of(derived: Derived, reading: Reading) -> list[Step]:
     """A step that has nothing to do is left out."""
-    text, latex = (Writer(derived, reading, Printer(typeset)) for typeset in (False, True))
+    printers = [Printer(typeset) for typeset in (False, True)]
+    if any(symbol.axes == "k" for symbol in derived.primal.having("data")):  # each feature has its own weight
+        printers = [printer.by_coordinate for printer in printers]
+    text, latex = (Writer(derived, reading, printer) for printer in printers)
     steps = (Step(title, as_text([*write(text)]), [*write(latex)]) for title, write in _STEPS.items())
     return [step for step in steps if step.blocks]

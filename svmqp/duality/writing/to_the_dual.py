@@ -228,17 +228,20 @@ def _move(w: Writer, move: Move) -> Iterator[Block]:
     elif move.rule == "unused" and not move.value:
         yield f"{only} No term of that sum is negative, so ${subject} = 0$."
     elif move.rule == "unused":
-        yield (
-            f"{only} As ${subject} ≥ 0$, it can cancel only the negative coordinates: ${subject} = {value}$."
-        )
+        yield (f"{only} As ${subject} ≥ 0$, it can cancel only the negative values: ${subject} = {value}$.")
     elif move.rule == "clipped":
         yield (
             f"{only} As {removed[0]}, it can cancel only a part of each coordinate: "
             f"${subject} = {value}$. Here "
             "$S(a, r)$ moves each coordinate of $a$ towards 0 by $r$, and stops at 0."
         )
-    elif move.rule == "least":
-        yield f"A smaller ${subject}$ is always better, so it equals its lower bound: ${subject} = {value}$."
+    elif move.rule == "shifted":
+        yield f"Use ${subject} = {value}$ as the multiplier, so that the sums hold no constant.{becomes}"
+    elif move.rule in ("least", "smallest"):
+        yield (
+            f"A smaller ${subject}$ is always better, so it equals its lower bound: "
+            f"${subject} = {value}$.{becomes * (move.rule != 'least')}"
+        )
     elif move.rule == "separated":
         square = f" Then $({subject} + {value})²$ is the sum of the two squares."
         yield (
