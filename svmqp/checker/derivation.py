@@ -190,9 +190,9 @@ def derive(
     draft = Derivation(name, task, [], source, not obstacle(reading.problem))
     dual, recover = read_function("dual", draft.dual), read_function("recover", draft.recover)
     found = confirm(reading, derived, dual, recover, grid)
-    digits = min(int(-math.log10(found.largest_difference + 1e-300)), 9)
+    digits = min(int(-math.log10(max(found) + 1e-300)), 9)
     evidence = (
-        f"Checked on {found.samples} random samples: the two optimal values agree to {digits} digits, and "
+        f"Checked on {len(found)} random samples: the two optimal values agree to {digits} digits, and "
         "the "
         "recovered point is optimal."
     )

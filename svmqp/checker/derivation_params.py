@@ -6,13 +6,13 @@ from numbers import Real
 
 import numpy as np
 
-from svmqp.duality.reading.function import Params, is_vector, sample, with_defaults
+from svmqp.duality.reading.samples import Params, is_vector, sample, with_defaults
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.user import UserFunction, declare
 
 # For a parameter with no value. 0.4 suits a fraction such as ν, and SVDD with negatives needs a large C.
 _PENALTY, _OTHER, _VECTOR = 4.0, 0.4, np.array([0.5, 1.5])
-_VECTOR_WORDS = ("weight", "membership", "price", "costs")
+_VECTOR_NAMES = ("weight", "membership", "price", "cost")
 _MOST_COMBINATIONS = 500
 
 
@@ -31,17 +31,7 @@ def read_grid(user: UserFunction, task: str, params: object) -> list[Params]:
                 f"{', '.join(user.keywords) or 'only X and y'}."
             )
     readings = {name: _readings(name, value) for name, value in params.items()}
-    for name in user.required:
-        number, is_weights = (
-            _PENALTY if name[0] == "C" else _OTHER,
-            any(word in name for word in _VECTOR_WORDS),
-        )
-        readings.setdefault(
-            name,
-            [[number], [_VECTOR]][
-                :: -1 if is_weights and "class" not in name and "_" not in name.removeprefix("sample_") else 1
-            ],
-        )
+    readings |= {name: _guesses(name) for name in user.required if name not in readings}
     errors = []
     for choices in _alternatives(readings):
         if np.prod([len(values) for values in choices.values()]) > _MOST_COMBINATIONS:
@@ -61,6 +51,11 @@ def read_grid(user: UserFunction, task: str, params: object) -> list[Params]:
         else:
             return [*grid]
     raise errors[0]
+
+
+def _guesses(name: str) -> list[list[object]]:
+    both: list[list[object]] = [[_PENALTY if name.startswith("C") else _OTHER], [_VECTOR]]
+    return both[::-1] if name.removeprefix("sample_").removesuffix("s") in _VECTOR_NAMES else both
 
 
 def _readings(name: str, value: object) -> list[list[object]]:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from svmqp.cli.model_options import named_texts, read_parameter
+from svmqp.cli.option_groups import Options
 from svmqp.cli.output import JsonFlag, print_json, say
 from svmqp.errors import InputError
 
@@ -47,7 +48,7 @@ def derive(
     given = {key: read_parameter(text) for key, text in named_texts(param or []).items()}
     # What the user's code prints must not mix with the derivation.
     with redirect_stdout(sys.stderr):
-        source = read_source(name, needs=("primal",)) if Path(name).suffix else {"primal": name}
+        source: Options = read_source(name, needs=("primal",)) if Path(name).suffix else {"primal": name}
         params = source.get("params") or {}
         params = params | given if isinstance(params, dict) else params
         derivation = derive_dual(source["primal"], task or source.get("task"), params=params)

@@ -97,6 +97,11 @@ class Poly:
         return None if any(self.terms) else self.terms.get((), Fraction(0))
 
     @property
+    def monomial(self) -> Monomial:
+        """That of its first term."""
+        return next(iter(self.terms))
+
+    @property
     def lead(self) -> Fraction:
         return next(iter(self.terms.values()), Fraction(0))
 

@@ -13,7 +13,8 @@ from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.evaluation import Values
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.problem import Bound, OutsideClassError, Problem
-from svmqp.duality.reading.function import Params, Reading, read, sample, with_defaults
+from svmqp.duality.reading.function import Reading, read
+from svmqp.duality.reading.samples import Params, sample, with_defaults
 from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.shape import Shape, shape_of
 from svmqp.duality.units import MisfitError

@@ -50,6 +50,7 @@ def simplified(dual: Dual, names: Names) -> tuple[Dual, list[Move]]:
 
 def solved(dual: Dual) -> Found:
     """α_i + β_i = u_i gives β_i, and β_i ≥ 0 then becomes α_i ≤ u_i."""
+    last_first = dual.multipliers[::-1]
     in_objective = {
         symbol for part in (dual.linear, *(s.slope for s in dual.squares)) for symbol in part.symbols
     }
@@ -57,7 +58,7 @@ def solved(dual: Dual) -> Found:
         if not equality.equality or len(dual.multipliers) == 1:
             continue
         # One that is in the objective goes last, and a vector of those stays: the objective is clearer so.
-        for symbol in sorted(dual.multipliers[::-1], key=in_objective.__contains__):
+        for symbol in sorted(last_first, key=in_objective.__contains__):
             if symbol.axes == "k" and symbol.sign and symbol in dual.linear.symbols:
                 continue
             parts = equality.poly.linear_in(symbol) if symbol.axes == equality.poly.axes else None

@@ -49,7 +49,7 @@ class Values:
                     self.power(self.of(symbol), Fraction(power)),
                     [numbers[index] for index in indices],
                 ]
-            value = np.einsum(*operands, [numbers[index] for index in free if index in numbers])
+            value = np.einsum(*operands, [numbers[index] for index in free if index in numbers])  # type: ignore[call-overload]
             result = (
                 result + np.asarray(value)[tuple(slice(None) if index in numbers else None for index in free)]
             )
@@ -62,7 +62,7 @@ class Values:
         if symbol in self.known:
             return self.known[symbol]
         if symbol.code:  # written by the tracer, from the calls that the user's function made to NumPy
-            value = np.squeeze(self.run(symbol.code))
+            value = np.asarray(self.run(symbol.code))
             return self.array(value).reshape([self.sizes[kind] for kind in symbol.axes])
         if symbol.role == "delta":
             return self.array(np.eye(self.sizes[symbol.axes[0]]))

@@ -110,7 +110,7 @@ def class_values(poly: Poly) -> tuple[Poly, Poly] | None:
 
 def inverse(poly: Poly) -> Poly:
     if len(poly.terms) > 1 and (values := class_values(poly)):
-        return by_class(*map(inverse, values))
+        return by_class(inverse(values[0]), inverse(values[1]))
     common, rest = content(poly)
     return unbracketed(power(common, -1) * power(rest, -1))
 

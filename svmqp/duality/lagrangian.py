@@ -110,7 +110,7 @@ def _terms(problem: Problem, names: Names) -> tuple[Term, ...]:
         upward = not constraint.equality and not is_bound and _direction(constraint.poly) > 0
         return is_bound, not holds_vector(constraint), ("i", "", "k").index(constraint.poly.axes), upward
 
-    terms = []
+    terms: list[Term] = []
     for constraint in sorted(problem.constraints, key=rank):
         g, axes = constraint.poly, constraint.poly.axes
         if constraint.equality and axes == "i" and holds_vector(constraint) and _direction(g) > 0:

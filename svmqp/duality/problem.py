@@ -60,6 +60,9 @@ class Constraint:
     def map(self, change: Callable[[Poly], Poly]) -> "Constraint":
         return replace(self, left=change(self.left), right=change(self.right))
 
+    def substitute(self, values: dict[Symbol, Poly]) -> "Constraint":
+        return self.map(lambda poly: poly.substitute(values))
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -48,9 +48,7 @@ def _split(problem: Problem) -> tuple[Problem, Rewrite] | None:
             continue
         if any(maxima[0] in symbol.within[1:] for symbol in outer):
             continue
-        pieces = (
-            constraint.map(lambda p, a=arg, s=maxima[0]: p.substitute({s: a})) for arg in maxima[0].args
-        )  # type: ignore[misc]
+        pieces = (constraint.substitute({maxima[0]: arg}) for arg in maxima[0].args)
         constraints = (*problem.constraints[:at], *pieces, *problem.constraints[at + 1 :])
         return replace(problem, constraints=constraints), Rewrite("split", Poly.of(maxima[0]))
     return None

@@ -6,9 +6,9 @@ An index is a string. Its first letter says what it runs over: i the points, k t
 
 from collections import Counter
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property, lru_cache
 from itertools import permutations, product
-from numbers import Rational
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Symbol:
 class Factor(NamedTuple):
     symbol: Symbol
     indices: tuple[str, ...]
-    power: Rational | int = 1
+    power: Fraction | int = 1
 
     def renamed(self, names: dict[str, str]) -> "Factor":
         return self._replace(indices=tuple(names.get(index, index) for index in self.indices))
@@ -99,7 +99,7 @@ def canonical(factors: Monomial, summed: tuple[str, ...]) -> tuple[tuple[Monomia
             gone, kept = indices if indices[0] in summed else indices[::-1]
             rest = tuple(factor.renamed({gone: kept}) for factor in factors[:at] + factors[at + 1 :])
             return canonical(rest, tuple(index for index in summed if index != gone or gone == kept))
-    powers: dict[tuple[Symbol, tuple[str, ...]], Rational | int] = {}
+    powers: dict[tuple[Symbol, tuple[str, ...]], Fraction | int] = {}
     for symbol, indices, power in factors:
         total = powers.get((symbol, indices), 0) + power
         powers[symbol, indices] = total % 2 if symbol == LABEL else total

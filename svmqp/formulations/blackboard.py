@@ -1,6 +1,7 @@
 """Notation that is right on a blackboard, but that CVXPY's rules of convexity (DCP) refuse."""
 
 from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -11,7 +12,7 @@ from svmqp.errors import InputError
 from svmqp.formulations.parts import nodes
 from svmqp.kernels import gram
 
-Part = cp.Minimize | cp.Maximize | cp.Constraint
+Part: TypeAlias = cp.Minimize | cp.Maximize | cp.Constraint
 _GENERAL = (
     "Minimise what is convex, maximise what is concave, and write squares with sum_squares or quad_form."
 )

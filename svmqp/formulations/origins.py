@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
+from typing import Literal
 
 import cvxpy as cp
 
 # By id: the object, which is kept so that its id stays its own, and the frame and line that made it.
 Origins = dict[int, tuple[object, FrameType, int]]
+Event = Literal["call", "return", "c_call", "c_return", "c_exception"]
 _LIBRARIES = ("cvxpy.", "numpy.", "svmqp.duality.")
 
 
@@ -17,7 +19,7 @@ _LIBRARIES = ("cvxpy.", "numpy.", "svmqp.duality.")
 def watching() -> Iterator[Origins]:
     origins: Origins = {}
 
-    def note(called: FrameType, event: str, argument: object) -> None:
+    def note(called: FrameType, event: Event, argument: object) -> None:
         frame = called
         if event == "call" and frame.f_code.co_name == "__init__":
             made = frame.f_locals.get("self")

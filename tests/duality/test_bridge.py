@@ -8,7 +8,7 @@ import pytest
 
 from support.primals import PRIMALS, margins, minimise, variables
 from svmqp.duality.bridge import analyse, from_declare
-from svmqp.duality.reading.function import sample
+from svmqp.duality.reading.samples import sample
 from svmqp.formulations.user import declare, read_function
 
 

@@ -7,7 +7,8 @@ from svmqp.checker.equivalence.pair import KERNEL_MATRIX, Pair
 from svmqp.data.arrays import Dense
 from svmqp.duality.comparison import Match, compare
 from svmqp.duality.derived import derive_dual
-from svmqp.duality.reading.function import Params, Reading, read, with_defaults
+from svmqp.duality.reading.function import Reading, read
+from svmqp.duality.reading.samples import Params, with_defaults
 from svmqp.errors import InputError
 from svmqp.formulations.user import UserFunction
 

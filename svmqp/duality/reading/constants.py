@@ -70,7 +70,9 @@ class Ledger:
         if self.y is not None and axes == ("i",):
             classes = value[self.y > 0], value[self.y < 0]
             if not any(map(np.ptp, classes)):
-                return Tensor(by_class(*(self.number(float(part[0])) for part in classes)), axes)
+                return Tensor(
+                    by_class(self.number(float(classes[0][0])), self.number(float(classes[1][0]))), axes
+                )
         rows = [(row, form.pick([at])) for X, form in self.usual[:1] for at, row in enumerate(X)]
         for known, form in [*self.usual, *((known.T, form.T) for known, form in self.usual), *rows]:
             if known.shape == value.shape:

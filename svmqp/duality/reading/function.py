@@ -1,7 +1,5 @@
 """Reading a user's function: trace it on one sample, and compare the result with ordinary calls on others."""
 
-import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Real
@@ -13,6 +11,7 @@ from svmqp.duality.algebra import Poly
 from svmqp.duality.evaluation import Array, Values
 from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
 from svmqp.duality.reading.constants import Ledger
+from svmqp.duality.reading.samples import Params, Size, is_vector, same_numbers, sample, with_defaults
 from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.reading.tracing import Traced
 from svmqp.duality.reading.whole import Unknown, read_problem
@@ -22,9 +21,7 @@ from svmqp.formulations.origins import place_of, watching
 from svmqp.formulations.parts import attribute_bounds
 from svmqp.formulations.user import Trial, UserFunction, call, declare
 
-Params = Mapping[str, object]
-Size = tuple[int, int, int]
-# Positive points, negative points and features. A literal 0.7 looks like a size in the first row.
+# A literal 0.7 looks like a multiple of a size in the first, so there are others to fall back on.
 _TRACED_SIZES = ((7, 22, 13), (19, 34, 23), (41, 62, 43))
 _COMPARED_SIZES = ((4, 5, 3), (8, 4, 2))
 
@@ -57,7 +54,9 @@ class Reading:
                 value = params[symbol.name]
                 if not isinstance(value, Real | np.ndarray) or is_vector(value) != bool(symbol.axes):
                     return False
-                if symbol.sign and not (np.min(value) >= 0 if symbol.axes else value > 0):
+                if symbol.sign and not (
+                    np.asarray(value).min() >= 0 if symbol.axes else np.asarray(value) > 0
+                ):
                     return False
         if not all(np.array_equal(params.get(name), value) for name, value in self.fixed.items()):  # type: ignore[arg-type]
             return False
@@ -81,8 +80,8 @@ class Reading:
         by_name = {unknown.name: unknown for unknown in self.unknowns}
         ordinary: dict[bool, list[Array]] = {False: [], True: []}
         for variable in problem.variables():
-            unknown = by_name.get(variable.name())
-            value = unknown and unknown.entries(values.known[unknown.symbol], trial.y)
+            own = by_name.get(variable.name())
+            value = None if own is None else own.entries(values.known[own.symbol], trial.y)
             if value is None or value.shape != variable.shape:
                 return False
             variable.save_value(value)
@@ -92,50 +91,12 @@ class Reading:
             sign = -1 if isinstance(item, cp.NonNeg) else 1
             ordinary[isinstance(item, cp.Zero | cp.constraints.Equality)].append(sign * item.expr.value)
         with np.errstate(all="ignore"):
-            return _same([problem.objective.value], [values(self.problem.objective)]) and all(
-                _same(found, [values(c.poly) for c in self.problem.constraints if c.equality == equality])
+            return same_numbers([problem.objective.value], [values(self.problem.objective)]) and all(
+                same_numbers(
+                    found, [values(c.poly) for c in self.problem.constraints if c.equality == equality]
+                )
                 for equality, found in ordinary.items()
             )
-
-
-def _same(first: list[Array], second: list[Array]) -> bool:
-    """As sets of numbers, because a loop or a repeated constraint changes their order and their count."""
-    a, b = (np.concatenate([[0.0], *map(np.ravel, arrays)]) for arrays in (first, second))
-    a, b = np.sort(a[a != -np.inf]), np.sort(b)
-
-    def covered(these: Array, by: Array) -> bool:
-        at = np.searchsorted(by, these)
-        gaps = np.minimum(
-            abs(by[np.maximum(at - 1, 0)] - these), abs(by[np.minimum(at, len(by) - 1)] - these)
-        )
-        return bool((gaps <= 1e-10 * (abs(these) + 1e-3 * abs(these).max())).all())
-
-    return covered(a, b) and covered(b, a)
-
-
-def is_vector(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == 1
-
-
-def sample(task: str, params: Params, size: Size, rng: np.random.Generator) -> Trial:
-    """Random data. A vector among the parameters is drawn afresh, with one entry for each point."""
-    positives, negatives, d = size
-    signs = rng.permutation(np.repeat([1.0, -1.0], [positives, negatives]))
-    X = rng.normal(size=(len(signs), d)) + 0.5 * signs[:, None] + rng.uniform(0.5, 1.5, d)
-    targets = X @ rng.normal(size=d) + 1 + rng.normal(size=len(X))
-
-    def drawn(vector: Array) -> Array:
-        low, high = float(vector.min(initial=np.inf)), float(vector.max(initial=-np.inf))
-        return rng.uniform(low if low < 0 else max(low, high / 4) * 0.9, high or 1.0, len(X))
-
-    params = {name: drawn(np.asarray(v, dtype=float)) if is_vector(v) else v for name, v in params.items()}
-    return Trial("random", task, X, {"classification": signs, "regression": targets}.get(task), params)
-
-
-def with_defaults(user: UserFunction, params: Params) -> dict[str, object]:
-    defaults = {name: item.default for name, item in user.keywords.items() if item.default is not item.empty}
-    given = defaults | {name: value for name, value in params.items() if user.takes(name)}
-    return {name: given[name] for name in (*user.keywords, *given) if name in given}
 
 
 def read(user: UserFunction, task: str, params: Params) -> Reading:
@@ -206,14 +167,15 @@ def _trace(
     usual = [X, X @ X.T, (X * X).sum(axis=1), *(given[n] for n in symbolic if is_vector(params[n]))]  # type: ignore[operator]
     if y is not None:
         usual += [y, y[:, None] * X, np.outer(y, y) * usual[1]]  # type: ignore[operator]
-    ledger.usual = [(item.value, item.form) for item in usual]
-    if not wrapped:  # some libraries take only real arrays; what is simple enough is recognised later
-        X, y = trial.X, trial.y
-        given = {name: np.asarray(v) if isinstance(v, Traced) else v for name, v in given.items()}
+    ledger.usual = [(item.value, item.form) for item in usual if item.form]
+    if wrapped:
+        trial = Trial(trial.kind, task, X, y, given)  # type: ignore[arg-type]
+    else:  # some libraries take only real arrays; what is simple enough is recognised later
+        trial = replace(
+            trial, params={n: np.asarray(v) if isinstance(v, Traced) else v for n, v in given.items()}
+        )
     marks = ledger.marks
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        result = call(user, Trial(trial.kind, task, X, y, given))  # type: ignore[arg-type]
+    result = call(user, trial)
     names = Names(set(params))
     problem, unknowns = read_problem(result.problem, ledger, names)
     names.taken |= {symbol.name for symbol in problem.symbols}

@@ -1,5 +1,7 @@
 """Python loops over the points or the features, rolled up into sums and into families of constraints."""
 
+from fractions import Fraction
+from functools import partial
 from itertools import combinations, product
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from svmqp.duality.algebra import Poly, total
 from svmqp.duality.problem import Constraint, OutsideClassError
 from svmqp.duality.reading.constants import Ledger
-from svmqp.duality.symbols import indices_of, kind_of
+from svmqp.duality.symbols import Monomial, indices_of, kind_of
 
 
 def numbered(poly: Poly) -> list[str]:
@@ -17,9 +19,9 @@ def numbered(poly: Poly) -> list[str]:
 def rolled(poly: Poly, ledger: Ledger) -> Poly:
     """ξ[0] + ξ[1] + … becomes Σ ξ_i, and likewise for a double sum."""
     sizes = {axis: size for size, axis in ledger.sizes.items()}
-    tried = set()
+    tried: set[Poly] = set()
     while len(numbered(poly)) >= min(sizes["i"], sizes["k"]):
-        patterns = {}
+        patterns: dict[Poly, tuple[Monomial, Fraction, list[str]]] = {}
         for monomial, value in poly.terms.items():
             own = sorted(index for index in indices_of(monomial) if "#" in index)
             for chosen in (part for count in (2, 1) for part in combinations(own, count)):
@@ -55,7 +57,7 @@ def families(constraints: list[tuple[Constraint, str]], ledger: Ledger) -> list[
         if len(own) > 1 or (own and axis):
             raise OutsideClassError("has a constraint that ties particular points or features together")
         names = {index: f"{kind_of(index)}0" for index in own}
-        general = constraint.map(lambda poly, names=names: poly.renamed(names))  # type: ignore[misc]
+        general = constraint.map(partial(Poly.renamed, names=names))
         found = members.setdefault((general, axis or "".join(map(kind_of, own))), set())
         found.update(int(index[2:]) for index in own)
     covers = {frozenset(range(size)): axis for size, axis in ledger.sizes.items() if axis in ("i", "k")}

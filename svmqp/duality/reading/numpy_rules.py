@@ -19,7 +19,7 @@ def raised(base: Poly, exponent: Poly | Fraction) -> Poly:
     if number < 0:
         return inverse(raised(base, -number))
     if number.denominator == 2 and len(base.terms) > 1 and (values := class_values(base)):
-        return by_class(*(raised(value, number) for value in values))
+        return by_class(raised(values[0], number), raised(values[1], number))
     return unbracketed(power(base, number))
 
 
@@ -35,7 +35,7 @@ def _norm(tensor: Tensor, axis: Axis = None) -> Tensor:
 
 def _einsum(subscripts: str, *tensors: Tensor) -> Tensor:
     inputs, output = subscripts.replace(" ", "").split("->")
-    poly, axes = ONE, {}
+    poly, axes = ONE, dict[str, str]()
     for letters, tensor in zip(inputs.split(","), tensors, strict=True):
         axes |= dict(zip(letters, tensor.axes, strict=True))
         poly *= tensor.poly.renamed({i: f"{i[0]}_{a}" for a, i in zip(letters, tensor.indices, strict=True)})

@@ -1,6 +1,6 @@
 """An array whose entries are one polynomial in its indices, with NumPy's rules for shapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from svmqp.duality.algebra import ONE, ZERO, Poly
@@ -27,7 +27,7 @@ class Tensor:
     def long_axes(self) -> tuple[str, ...]:
         return tuple(axis for axis in self.axes if axis != "1")
 
-    def moved(self, axes: tuple[str, ...], sources: list[int | None]) -> "Tensor":
+    def moved(self, axes: tuple[str, ...], sources: Sequence[int | None]) -> "Tensor":
         """On new axes, each of which takes the index of an old one."""
         pairs = zip(sources, _indices(axes), strict=True)
         return Tensor(self.poly.renamed({self.indices[at]: new for at, new in pairs if at is not None}), axes)
@@ -43,8 +43,8 @@ class Tensor:
         return self.moved(axes, [None if axis == "1" else next(long) for axis in axes])
 
     def without(self, poly: Poly, gone: list[int]) -> "Tensor":
-        kept: list[int | None] = [at for at in range(len(self.axes)) if at not in gone]
-        return Tensor(poly, self.axes).moved(tuple(self.axes[at] for at in kept if at is not None), kept)
+        kept = [at for at in range(len(self.axes)) if at not in gone]
+        return Tensor(poly, self.axes).moved(tuple(self.axes[at] for at in kept), kept)
 
     def positions(self, axis: int | tuple[int, ...] | None) -> list[int]:
         chosen = range(len(self.axes)) if axis is None else [axis] if isinstance(axis, int) else axis

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -53,7 +54,7 @@ class Traced:
         code = None if None in written else f"np.{name}({', '.join(map(str, written))})"
         keywords.pop("keepdims", None)
         if name in ("sum", "mean") and len(args) == 2:
-            args, keywords["axis"] = args[:1], args[1]
+            keywords["axis"], args = args[-1], args[:1]
         return self._result(value, code, lambda: RULES[name](*map(self._form, args), **keywords), args)
 
     def _result(self, value: object, code: str | None, rule: Callable[[], Tensor], args: tuple) -> "Traced":
@@ -176,10 +177,22 @@ def _operator(name: str, ufunc: np.ufunc, reflected: bool) -> Callable[..., obje
     return method
 
 
-_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power}
+_ARITHMETIC: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "pow": np.power,
+}
 _ARITHMETIC |= {"matmul": np.matmul, "and": np.bitwise_and, "or": np.bitwise_or, "mod": np.mod}
 _ARITHMETIC |= {"floordiv": np.floor_divide}
-_OTHERS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal}
+_OTHERS: dict[str, np.ufunc] = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+}
 _OTHERS |= {"ne": np.not_equal, "neg": np.negative, "pos": np.positive, "abs": np.abs, "invert": np.invert}
 for _name, _ufunc in (_ARITHMETIC | _OTHERS).items():
     setattr(Traced, f"__{_name}__", _operator(_name, _ufunc, False))
@@ -187,7 +200,7 @@ for _name, _ufunc in _ARITHMETIC.items():
     setattr(Traced, f"__r{_name}__", _operator(_name, _ufunc, True))
 
 
-def _plain(item):  # type: ignore[no-untyped-def]
+def _plain(item: Any) -> Any:
     """The same nest of arguments, with arrays in place of their stand-ins."""
     if isinstance(item, tuple | list):
         return type(item)(map(_plain, item))

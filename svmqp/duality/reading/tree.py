@@ -46,8 +46,8 @@ class Reader:
             parts = [self(part) for part in node.args[0].args]
             if name == "Sum":
                 return Tensor(total(part.sum().poly for part in parts))
-            squares = total(elementwise(square, part).sum().poly for part in parts)
-            return Tensor(squares * inverse(self(node.args[1]).poly))
+            added = total(elementwise(square, part).sum().poly for part in parts)
+            return Tensor(added * inverse(self(node.args[1]).poly))
         if name == "max" and self._is_mixed(node.args[0]) and node.args[0].ndim == 2 and node.axis == 0:
             return elementwise(maximum, *map(self, node.args[0].args))
         if _is_stack(node):

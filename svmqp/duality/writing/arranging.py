@@ -1,6 +1,5 @@
 """Ordering and bracketing terms as a person would. The result depends on the formula, not on its spelling."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 from svmqp.duality.algebra import ONE, ZERO, Poly, group, total
@@ -17,7 +16,7 @@ def _degree(symbol: Symbol) -> int:
 
 
 def _total_degree(monomial: Monomial) -> int:
-    return sum(_degree(factor.symbol) * int(abs(factor.power)) for factor in monomial)
+    return sum(_degree(factor.symbol) * abs(int(factor.power)) for factor in monomial)
 
 
 def _rank(term: Poly) -> tuple:
@@ -159,7 +158,3 @@ def solved_sides(constraint: Constraint) -> tuple[Poly, str, Poly]:
     common = content(left)[0].number
     scale = ONE * (sign / abs(common) if common else sign)
     return left * scale, "=" if constraint.equality else "≤" if sign > 0 else "≥", (left - poly) * scale
-
-
-def as_written(constraint: Constraint, values: dict[Symbol, Poly], equality: bool) -> Constraint:
-    return replace(constraint.map(lambda poly: poly.substitute(values)), equality=equality)

@@ -55,7 +55,7 @@ class Coder:
 
     def __call__(self, poly: Poly) -> Code:
         terms = in_order(factored(poly))
-        codes = [self._term(*term.terms, abs(term.lead)).spread(poly.axes) for term in terms]
+        codes = [self._term(term.monomial, abs(term.lead)).spread(poly.axes) for term in terms]
         if len(terms) == 1 and terms[0].lead > 0:
             return codes[0]
         signs = ("-" if term.lead < 0 else "+" for term in terms)

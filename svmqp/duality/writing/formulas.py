@@ -44,7 +44,9 @@ class Printer:
         """Their sum, with no term of one piece joined to a term of another."""
         inner = replace(self, taken=self.taken + "".join(self.letters[i] for p in pieces for i in p.free))
         terms = [term for piece in pieces for term in in_order(factored(piece))]
-        signed = [("−" if term.lead < 0 else "+", inner._term(*term.terms, abs(term.lead))) for term in terms]
+        signed = [
+            ("−" if term.lead < 0 else "+", inner._term(term.monomial, abs(term.lead))) for term in terms
+        ]
         text = "".join(f"{BREAK} {sign} {body}" for sign, body in signed)
         return (text[2].strip("+") + text[4:]) if text else "0"
 

@@ -1,5 +1,6 @@
 """The dual and the recovery rule as Python that needs only CVXPY and NumPy."""
 
+import ast
 import json
 import re
 
@@ -34,7 +35,11 @@ def literal(value: object) -> str | None:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and not np.isfinite(value):
         return f'float("{value}")'
-    return repr(value) if value is None or isinstance(value, bool | int | float | str) else None
+    try:
+        ast.literal_eval(repr(value))
+    except (ValueError, SyntaxError):
+        return None
+    return repr(value)
 
 
 def _function(name: str, first: list[str], body: list[str], derived: Derived, reading: Reading) -> str:
@@ -111,7 +116,7 @@ def closed_forms(derived: Derived) -> dict[Symbol, Poly]:
     return {
         item.variable: least_point(item)
         for item in derived.dual.squares
-        if any(term.is_data or summed_in(*term.terms) for term in item.curvature.each())
+        if any(term.is_data or summed_in(term.monomial) for term in item.curvature.each())
     }
 
 

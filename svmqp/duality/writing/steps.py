@@ -2,7 +2,7 @@
 
 from svmqp.duality.derived import Derived
 from svmqp.duality.reading.function import Reading
-from svmqp.duality.writing import from_the_dual, to_the_dual, with_a_kernel
+from svmqp.duality.writing import eliminating, from_the_dual, recovering, to_the_dual, with_a_kernel
 from svmqp.duality.writing.formulas import Printer
 from svmqp.duality.writing.layout import Step, as_text
 from svmqp.duality.writing.writer import Writer
@@ -13,10 +13,10 @@ _STEPS = {
     "Lagrangian": to_the_dual.lagrangian,
     "Stationarity": to_the_dual.stationarity,
     "Substitution": to_the_dual.substitution,
-    "Elimination": to_the_dual.elimination,
+    "Elimination": eliminating.elimination,
     "Dual": from_the_dual.dual,
     "Complementary slackness": from_the_dual.complementary_slackness,
-    "Recovery": from_the_dual.recovery,
+    "Recovery": recovering.recovery,
     "Kernel": with_a_kernel.kernel,
 }
 

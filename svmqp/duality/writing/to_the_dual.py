@@ -1,12 +1,11 @@
 """The steps from the primal to the dual. Each says why it is allowed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 
 from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.dual import least_point, least_value
-from svmqp.duality.elimination import Move
 from svmqp.duality.functions import bracketed, class_values, content
 from svmqp.duality.lagrangian import Stationary
 from svmqp.duality.problem import Constraint, Names
@@ -42,11 +41,7 @@ def primal(w: Writer) -> Iterator[Block]:
     if given:
         signs = listed(f"${w.show(Poly.of(symbol))} > 0$" for symbol in given)
         sentences.append(f"The derivation assumes {signs}.")
-    fixed = [
-        f"{name}={text}"
-        for name, value in reading.fixed.items()
-        if (text := literal(value)) != "None" and text
-    ]
+    fixed = [f"{name}={literal(v) or 'as given'}" for name, v in reading.fixed.items() if v is not None]
     tests = [code if met else f"not {code}" for code, met in reading.guards.items()]
     if fixed or tests:
         sentences.append(f"It covers the case {listed(map(verbatim, fixed + tests))}.")
@@ -114,13 +109,13 @@ def lagrangian(w: Writer) -> Iterator[Block]:
         yield f"{opening}There is no constraint, so the Lagrangian is the objective:"
     products = ((bracketed(t.g) * t.multiplier).sum(*t.multiplier.indices) for t in terms)
     yield [Row("L", "= " + w.show(problem.cost, *products))]
-    for term in found.norms:
-        weight = w.show(held(term.weight) * term.norm)
-        pairing = w.show((bracketed(term.norm.args[0]) * term.z).sum(f"{term.norm.over}0"))
+    for item in found.norms:
+        weight = w.show(held(item.weight) * item.norm)
+        pairing = w.show((bracketed(item.norm.args[0]) * item.z).sum(f"{item.norm.over}0"))
         yield (
             f"A norm has no derivative at 0, so use its dual norm: ${weight}$ is the largest value of "
-            f"${pairing}$ over all {w.inline(term.z)} with ${w.constraint(term.limit)}$. Put ${pairing}$ in "
-            f"its place in $L$, and treat {w.inline(term.z)} as one more multiplier with that limit."
+            f"${pairing}$ over all {w.inline(item.z)} with ${w.constraint(item.limit)}$. Put ${pairing}$ in "
+            f"its place in $L$, and treat {w.inline(item.z)} as one more multiplier with that limit."
         )
     yield (
         "At a feasible point, $L$ is at most the objective. So for any such multipliers, the minimum of $L$ "
@@ -190,64 +185,3 @@ def _with_shorthand(w: Writer) -> tuple[list[Stationary], str]:
     common, rest = content(-first.slope)
     items[0] = replace(first, slope=-common * v)
     return items, f"Write ${w.show(Poly.of(v))} = {w.show(rest)}$. "
-
-
-def elimination(w: Writer) -> Iterator[Block]:
-    for move in w.derived.moves:
-        yield from _move(w, move)
-
-
-def _move(w: Writer, move: Move) -> Iterator[Block]:
-    subject, value = w.show(move.subject), w.show(move.value)
-
-    def stated(constraints: Iterable[Constraint]) -> list[str]:
-        return [f"${text}$" for text, _ in w.statements(constraints)]
-
-    removed = stated(item for item in move.removed if not item.equality)
-    added = stated(item for item in move.added if not item.equality)
-    becomes = (
-        f" Then {listed(removed)} become{'s' * (len(removed) == 1)} {listed(added)}."
-        if removed and added
-        else ""
-    )
-    only = f"${subject}$ occurs only in one sum, which the dual wants as near to 0 as possible."
-    if move.rule == "solved":
-        values = {move.subject.symbols[0]: move.value}
-        used = stated(item for item in move.removed if not item.poly.substitute(values))
-        yield f"{used[0]} gives ${subject} = {value}$, so ${subject}$ can be removed.{becomes}"
-    elif move.rule == "merged":
-        pair = move.value.having("multiplier")
-        limits = stated(item for item in move.removed if item.poly.free and {*item.unknowns} <= {*pair})
-        left = stated(item for item in move.added if item.origin == move.subject.symbols[0])
-        yield (
-            f"{listed(map(w.inline, pair))} act only through ${subject} = {value}$, so use ${subject}$ in "
-            "their "
-            f"place. The conditions {listed(limits)} then become "
-            f"{listed(left) if left else 'no limit at all'}."
-        )
-    elif move.rule == "unused" and not move.value:
-        yield f"{only} No term of that sum is negative, so ${subject} = 0$."
-    elif move.rule == "unused":
-        yield (f"{only} As ${subject} ≥ 0$, it can cancel only the negative values: ${subject} = {value}$.")
-    elif move.rule == "clipped":
-        yield (
-            f"{only} As {removed[0]}, it can cancel only a part of each coordinate: "
-            f"${subject} = {value}$. Here "
-            "$S(a, r)$ moves each coordinate of $a$ towards 0 by $r$, and stops at 0."
-        )
-    elif move.rule == "shifted":
-        yield f"Use ${subject} = {value}$ as the multiplier, so that the sums hold no constant.{becomes}"
-    elif move.rule in ("least", "smallest"):
-        yield (
-            f"A smaller ${subject}$ is always better, so it equals its lower bound: "
-            f"${subject} = {value}$.{becomes * (move.rule != 'least')}"
-        )
-    elif move.rule == "separated":
-        square = f" Then $({subject} + {value})²$ is the sum of the two squares."
-        yield (
-            f"Lowering ${subject}$ and ${value}$ by the same amount keeps every constraint and never "
-            "lowers the "
-            f"objective. So there is an optimum at which one of the two is 0 for each $i$.{becomes or square}"
-        )
-    else:
-        yield f"The constraints give ${subject} = {value}$, so put that in the denominator."

@@ -1,6 +1,5 @@
 """The last step: the kernel form and the decision function, or why there is none."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -21,10 +20,9 @@ def kernel(w: Writer) -> Iterator[Block]:
     derived = w.derived
     if found := obstacle(derived.primal):
         reason = found.replace("∞", "$∞$")
-        for symbol in derived.primal.variables:
-            reason = re.sub(
-                rf"(?<=of |nd ){re.escape(symbol.name)}\b", lambda _, s=symbol: w.inline(s), reason
-            )  # type: ignore[misc]
+        names = {symbol.name: w.inline(symbol) for symbol in derived.lagrangian.problem.variables}
+        start, _, end = reason.partition(" of ")
+        reason = f"{start} of {' '.join(names.get(word, word) for word in end.split())}" if end else start
         yield (
             f"There is no kernel form, because {reason}. A kernel gives the inner products of the points, "
             "and "

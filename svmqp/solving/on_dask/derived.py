@@ -13,7 +13,7 @@ from svmqp.data.dask_blocks import DaskBlocks
 from svmqp.data.totals import with_totals
 from svmqp.duality.block_values import BlockError, BlockValues
 from svmqp.duality.bridge import Matching, analyse
-from svmqp.duality.reading.function import is_vector
+from svmqp.duality.reading.samples import is_vector
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.formulation import Formulation

@@ -1,0 +1,51 @@
+"""The random samples on which a function is traced, and on which its reading is tested."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from svmqp.duality.evaluation import Array
+from svmqp.formulations.user import Trial, UserFunction
+
+Params = Mapping[str, object]
+Size = tuple[int, int, int]  # positive points, negative points and features
+
+
+def same_numbers(first: list[Array], second: list[Array]) -> bool:
+    """As sets of numbers, because a loop or a repeated constraint changes their order and their count."""
+    a, b = (np.concatenate([[0.0], *map(np.ravel, arrays)]) for arrays in (first, second))
+    a, b = np.sort(a[a != -np.inf]), np.sort(b)
+
+    def covered(these: Array, by: Array) -> bool:
+        at = np.searchsorted(by, these)
+        gaps = np.minimum(
+            abs(by[np.maximum(at - 1, 0)] - these), abs(by[np.minimum(at, len(by) - 1)] - these)
+        )
+        return bool((gaps <= 1e-10 * (abs(these) + 1e-3 * abs(these).max())).all())
+
+    return covered(a, b) and covered(b, a)
+
+
+def is_vector(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1
+
+
+def sample(task: str, params: Params, size: Size, rng: np.random.Generator) -> Trial:
+    """Random data. A vector among the parameters is drawn afresh, with one entry for each point."""
+    positives, negatives, d = size
+    signs = rng.permutation(np.repeat([1.0, -1.0], [positives, negatives]))
+    X = rng.normal(size=(len(signs), d)) + 0.5 * signs[:, None] + rng.uniform(0.5, 1.5, d)
+    targets = X @ rng.normal(size=d) + 1 + rng.normal(size=len(X))
+
+    def drawn(vector: Array) -> Array:
+        low, high = float(vector.min(initial=np.inf)), float(vector.max(initial=-np.inf))
+        return rng.uniform(low if low < 0 else max(low, high / 4) * 0.9, high or 1.0, len(X))
+
+    params = {name: drawn(np.asarray(v, dtype=float)) if is_vector(v) else v for name, v in params.items()}
+    return Trial("random", task, X, {"classification": signs, "regression": targets}.get(task), params)
+
+
+def with_defaults(user: UserFunction, params: Params) -> dict[str, object]:
+    defaults = {name: item.default for name, item in user.keywords.items() if item.default is not item.empty}
+    given = defaults | {name: value for name, value in params.items() if user.takes(name)}
+    return {name: given[name] for name in (*user.keywords, *given) if name in given}
