@@ -52,6 +52,8 @@ DUALS = {
     ],
 }
 NO_KERNEL = {"l1_margin", "elastic_net", "infinity_norm", "nonnegative", "linear_program", "lasso"}
+# The bridge's tests solve the duals of the other primals.
+CASES = [*NAMED, *(name for name, (*_, fits) in PRIMALS.items() if name in DUALS or not fits)]
 
 
 @cache
@@ -70,7 +72,7 @@ def dual_lines(derivation):
     return [" ".join(line.split()) for line in [objective, *constraints.splitlines()]]
 
 
-@pytest.mark.parametrize("name", [*NAMED, *PRIMALS])
+@pytest.mark.parametrize("name", CASES)
 def test_each_primal_is_derived_and_confirmed(name):
     derivation = derived(name)
     assert derivation.kernelizable == (name not in NO_KERNEL)
@@ -221,7 +223,7 @@ def oddly_named(X, y, lam, cost_2):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_pdflatex_compiles_it(tmp_path):
-    documents = [item.to_latex() for item in (*map(derived, [*NAMED, *PRIMALS]), svmqp.derive(oddly_named))]
+    documents = [item.to_latex() for item in (*map(derived, CASES), svmqp.derive(oddly_named))]
     head, end = documents[0].partition(r"\begin{document}")[0], r"\end{document}"
     bodies = (text.partition(r"\begin{document}")[2].replace(end, "") for text in documents)
     (tmp_path / "all.tex").write_text(head + r"\begin{document}" + "".join(bodies) + end, "ascii")
