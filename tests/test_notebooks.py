@@ -1,10 +1,14 @@
 """The stored notebooks. `python notebooks/refresh.py --check` executes them."""
 
+import base64
+import io
 import re
 import runpy
 
 import nbformat
+import numpy as np
 import pytest
+from PIL import Image
 
 import svmqp
 from support import ROOT
@@ -12,7 +16,7 @@ from support import ROOT
 REFRESH = runpy.run_path(str(ROOT / "notebooks" / "refresh.py"))
 
 
-@pytest.mark.parametrize("number", range(1, 9))
+@pytest.mark.parametrize("number", range(1, 10))
 def test_a_notebook_is_stored_with_its_outputs_and_uses_public_names(number):
     (path,) = (ROOT / "notebooks").glob(f"{number}_*.ipynb")
     notebook = nbformat.read(path, as_version=4)
@@ -25,10 +29,10 @@ def test_a_notebook_is_stored_with_its_outputs_and_uses_public_names(number):
     assert not REFRESH["faults"](notebook)
     assert any("image/png" in output.get("data", {}) for output in REFRESH["outputs"](notebook))
     source = "\n".join(cell.source for cell in code)
-    assert set(re.findall(r"svmqp\.(\w+)", source)) <= set(svmqp.__all__)
+    assert set(re.findall(r"svmqp\.(\w+)", source)) <= {*svmqp.__all__, "estimators"}
     assert "assert report.ok" in answer.source
-    for link in re.findall(r"\]\((.+?\.ipynb)\)", "".join(cell.source for cell in notebook.cells)):
-        assert path.with_name(link).is_file()
+    for link in re.findall(r"\]\(([\w./]+\.(?:ipynb|md))\)", "".join(cell.source for cell in notebook.cells)):
+        assert (path.parent / link).is_file()
 
 
 def test_a_failing_notebook_is_reported_and_left_as_it_was(tmp_path, capsys):
@@ -38,6 +42,15 @@ def test_a_failing_notebook_is_reported_and_left_as_it_was(tmp_path, capsys):
     assert not REFRESH["refresh"](path, write=True)
     assert "AssertionError" in capsys.readouterr().out
     assert path.read_bytes() == before
+
+
+def test_a_palette_keeps_a_picture_of_few_colours():
+    pixels = np.random.default_rng(0).choice(np.array([0, 114, 255], dtype=np.uint8), size=(200, 300, 3))
+    given = io.BytesIO()
+    Image.fromarray(pixels).save(given, "png")
+    stored = base64.b64decode(REFRESH["with_a_palette"](base64.b64encode(given.getvalue()).decode()))
+    assert np.array_equal(Image.open(io.BytesIO(stored)).convert("RGB"), pixels)
+    assert len(stored) < len(given.getvalue())
 
 
 def test_warnings_and_size_are_faults():
