@@ -1,6 +1,7 @@
 """The README and the docs say what the product does."""
 
 import doctest
+import inspect
 import re
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import shutil
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import typer
 from typer.testing import CliRunner
 
 import svmqp
@@ -87,9 +89,29 @@ def test_every_anchor_names_a_heading(page):
             "reference.md",
             [*svmqp.__all__, *svmqp.estimators.__all__, *(f"svmqp {name}" for name in COMMANDS)],
         ),
-        ("formulations.md", svmqp.catalogue()),
+        ("formulations.md", svmqp.catalogue(variants=True)),
         ("claims.md", list(CLAIMS)),
     ],
 )
 def test_every_name_is_documented(page, names):
     assert [name for name in names if not re.search(rf"`{name}\b", PAGES[page])] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_is_in_the_reference(name):
+    group = typer.main.get_command(app)
+    options = group.get_command(typer.Context(group), name).params
+    flags = [flag for option in options for flag in (*option.opts, *option.secondary_opts)]
+    long_flags = [flag for flag in flags if flag.startswith("--")]
+    assert [flag for flag in long_flags if not re.search(rf"{flag}[` ]", PAGES["reference.md"])] == []
+
+
+@pytest.mark.parametrize("name", [name for name in svmqp.__all__ if inspect.isfunction(getattr(svmqp, name))])
+def test_every_keyword_is_in_the_reference(name):
+    parameters = inspect.signature(getattr(svmqp, name)).parameters.values()
+    keywords = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    rows = re.findall(rf"^\| `{name}\(.*", PAGES["reference.md"], re.MULTILINE)
+    shared = PAGES["reference.md"].split("## Keywords")[1].split("\n## ")[0]
+    text = " ".join(rows) + shared * any("**" in row for row in rows)
+    assert rows
+    assert [keyword for keyword in keywords if not re.search(rf"\b{keyword}[=`]", text)] == []
