@@ -105,7 +105,7 @@ def read_parameter(text: str) -> object:
         return text
 
 
-def read_model_name(name: str, keywords: Options) -> "Formulation":
+def read_model_name(name: str, keywords: Options, *, whole_lists: bool = False) -> "Formulation":
     """A formulation by name, or the primal of a Python file. That file's `params` fill in `keywords`."""
     from svmqp.formulations.keywords import read_formulation
 
@@ -120,7 +120,7 @@ def read_model_name(name: str, keywords: Options) -> "Formulation":
     given = keywords.keys() | named_texts(keywords.get("params", [])).keys()
     # A list there holds several values to check a derivation with. The first is the one to solve with.
     firsts = {key: v[0] if isinstance(v, list | tuple) and v else v for key, v in defaults.items()}
-    keywords |= {key: value for key, value in firsts.items() if key not in given}
+    keywords |= {key: v for key, v in (defaults if whole_lists else firsts).items() if key not in given}
     return replace(formulation, name=Path(name).stem)
 
 

@@ -12,7 +12,14 @@ from rich.text import Text
 
 from svmqp.cli.cluster import connected
 from svmqp.cli.data_options import reading_options
-from svmqp.cli.model_options import MODEL, SOLVING, read_training_data
+from svmqp.cli.model_options import (
+    MODEL,
+    SOLVING,
+    named_texts,
+    read_model_name,
+    read_parameter,
+    read_training_data,
+)
 from svmqp.cli.option_groups import OptionGroup, Options, option, with_options
 from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say
 from svmqp.errors import InputError, SvmqpWarning
@@ -22,11 +29,24 @@ if TYPE_CHECKING:
 
 _search = partial(option, panel="The search")
 _SEARCH: OptionGroup = {
+    "formulation": _search(
+        str, "--formulation", metavar="NAME", help="From `svmqp list`, or a .py file; soft_margin by default."
+    ),
     "C": _search(list[str], "--C", "-C", metavar="LIST", help="Such as 1,10,100; by default from the data."),
     "sigma": _search(list[str], "--sigma", metavar="LIST", help="The Gaussian kernel's widths, likewise."),
+    "nu": _search(list[str], "--nu", metavar="LIST", help="For nu_svc and nu_svr."),
+    "epsilon": _search(list[str], "--epsilon", metavar="LIST", help="For epsilon_svr."),
+    "params": _search(
+        list[str], "--param", metavar="NAME=LIST", help="For your own primal, as in tau=0.1,0.5. Repeat it."
+    ),
     "folds": _search(int, "--folds", help="5 by default."),
     "seed": _search(int, "--seed", help="Sets the split into folds; 0 by default."),
-    "scoring": _search(str, "--scoring", metavar="NAME", help="accuracy (default) or balanced_accuracy."),
+    "scoring": _search(
+        str,
+        "--scoring",
+        metavar="NAME",
+        help="accuracy or balanced_accuracy; for a regression rmse, mae or r2.",
+    ),
     "n_jobs": _search(int, "--n-jobs", metavar="N", help="Workers; by default every core, from 1,000 rows."),
     "scheduler": _search(str, "--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster."),
 }
@@ -37,7 +57,7 @@ _MODEL: OptionGroup = {
         "--kernel",
         panel="The problem",
         metavar="NAME",
-        help="gaussian (default), or another to tune C alone.",
+        help="gaussian (default), or another, which has no sigma.",
     ),
     "gamma": option(float, "--gamma", panel="The problem", help="The polynomial kernel's factor on ⟨x, z⟩."),
 }
@@ -45,7 +65,7 @@ _PARALLEL_ROWS = 1000  # below this, starting the processes takes longer than th
 
 
 @with_options("search", _SEARCH)
-@with_options("model", _MODEL, without=("C", "sigma", "nu", "epsilon", "params", "membership"))
+@with_options("model", _MODEL, without=("C", "sigma", "nu", "epsilon", "params"))
 @with_options("solving", SOLVING)
 @reading_options
 def tune(
@@ -68,13 +88,18 @@ def tune(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Choose C and the Gaussian kernel's sigma by cross-validation."""
+    """Choose a formulation's parameters and the Gaussian kernel's sigma by cross-validation."""
     from joblib import parallel_config
 
     from svmqp.tuning.tune import tune as cross_validate
 
-    _check_targets(data, plot, save)
-    search = search | {name: _numbers(search[name], name) for name in ("C", "sigma") if name in search}
+    name = search.get("formulation", "soft_margin")
+    _check_targets((data, name), plot, save)
+    lists = ("C", "sigma", "nu", "epsilon")
+    search = search | {key: _numbers(search[key], key) for key in lists if key in search}
+    search |= _formulation_and_params(name, search)
+    if search["formulation"].family.has_targets:
+        reading = reading | {"regression": True}
     dataset, keywords = read_training_data(data, reading, _with_kernel(model))
     scheduler = search.pop("scheduler", None)
     search.setdefault("n_jobs", -1 if scheduler or len(dataset.lines) >= _PARALLEL_ROWS else 1)
@@ -100,11 +125,22 @@ def tune(
         save_picture(plot, lambda ax: tuning.plot(ax=ax))
 
 
-def _check_targets(data: str, plot: Path | None, save: Path | None) -> None:
+def _formulation_and_params(name: str, search: Options) -> Options:
+    """A Python file's own `params` are tried wherever no flag gives values."""
+    in_file: Options = {}
+    formulation = read_model_name(name, in_file, whole_lists=True)
+    params = {key: value for key, value in in_file.items() if key == "sigma" or key not in search}
+    for key, text in named_texts(search.get("params", [])).items():
+        values = [read_parameter(item) for item in text.replace(",", " ").split()]
+        params[key] = values[0] if len(values) == 1 else values
+    return {"formulation": formulation, "params": params}
+
+
+def _check_targets(inputs: tuple[str, ...], plot: Path | None, save: Path | None) -> None:
     from svmqp.files.atomic import require_writable
 
     for target in filter(None, (plot, save)):
-        require_writable(target, apart_from=(data,))
+        require_writable(target, apart_from=inputs)
     if plot is not None:
         from svmqp.display.plots.saving import picture_format
 
@@ -135,14 +171,10 @@ def _with_kernel(model: Options) -> Options:
 
 def _print_table(tuning: "Tuning") -> None:
     """On a terminal the cells are shaded, which makes the table a heat map."""
-    import numpy as np
-
-    heading, *rows = tuning.table()
-    least = np.nanmin(tuning.scores)
-    warmth = (tuning.scores - least) / (tuning.best_score - least or 1)
+    heading, *rows = tuning.sheet.table()
     say(tuning.title, "bold")
     say("".join(heading).rstrip(), "underline")
-    for (C, *cells), shades in zip(rows, warmth, strict=True):
+    for (C, *cells), shades in zip(rows, tuning.sheet.warmth, strict=True):
         line = Text.assemble(C, *((cell, _shade(at)) for cell, at in zip(cells, shades, strict=True)))
         console().print(line, soft_wrap=True)
     say(tuning.verdict, "bold")

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Self
 
-import numpy as np
-
-from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
+from svmqp.data.arrays import Labels, LabelsLike, Matrix, MatrixLike, VectorLike
 from svmqp.errors import InputError
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.parameters import KernelLike
@@ -76,11 +74,3 @@ class FormulationEstimator(KernelEstimator):
         if solution.predictor.refusal is not None:
             raise InputError(solution.predictor.refusal)
         return replace(solution, task=None, point=None), iterations
-
-
-def on_rows(keywords: Parameters, rows: Indices, m: int) -> Parameters:
-    """A keyword with a value for each of the m points keeps those of these rows."""
-    listed: dict[str, Vector] = {
-        name: np.asarray(value) for name, value in keywords.items() if np.shape(value) == (m,)
-    }
-    return keywords | {name: values[rows] for name, values in listed.items()}

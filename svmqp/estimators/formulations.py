@@ -9,9 +9,10 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from svmqp.data.arrays import Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
 from svmqp.errors import InputError
-from svmqp.estimators.any_formulation import FormulationEstimator, on_rows
+from svmqp.estimators.any_formulation import FormulationEstimator
 from svmqp.estimators.detectors import NO_LABELS, Detector
 from svmqp.estimators.one_against_one import joint_certificate, pairs_of, points_of, ranking
+from svmqp.formulations.keywords import on_rows
 
 
 class FormulationClassifier(ClassifierMixin, FormulationEstimator):

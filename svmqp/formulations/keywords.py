@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp import errors
-from svmqp.data.arrays import LabelsLike, MatrixLike, Vector, as_positive, as_vector
+from svmqp.data.arrays import Indices, LabelsLike, MatrixLike, Vector, as_positive, as_vector
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
 from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, VARIANTS, Formulation, formulation_named
@@ -43,6 +43,11 @@ def with_params(keywords: Parameters, params: object) -> Parameters:
     if twice := [name for name in params if keywords.get(name) is not None]:
         raise InputError(f"{twice[0]} is given twice: on its own, and in {errors.keyword('params')}.")
     return keywords | dict(params)
+
+
+def on_rows(keywords: Parameters, rows: Indices, m: int) -> Parameters:
+    """A keyword with a value for each of the m points keeps those of these rows."""
+    return {name: np.asarray(v)[rows] if np.shape(v) == (m,) else v for name, v in keywords.items()}
 
 
 def read_task(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.task import Task
 from svmqp.solving.failures import Posed, not_converged
 from svmqp.solving.solution import Solution
 
@@ -26,6 +27,11 @@ class Attempt(NamedTuple):
 @dataclass(eq=False)
 class Route(ABC):
     task: Posed
+
+    @property
+    def program_task(self) -> Task | None:
+        """The task, if its `program` is in memory and is the problem that is solved."""
+        return self.task if isinstance(self.task, Task) else None
 
     @abstractmethod
     def solvers(self, solver: str) -> list[str]:

@@ -1,1 +1,1 @@
-"""Choosing parameters: paths along C or ν, and cross-validation."""
+"""Choosing parameters: paths along them, and cross-validation."""

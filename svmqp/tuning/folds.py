@@ -1,4 +1,4 @@
-"""The jobs of a cross-validation. Each is one fold and one kernel, along every price."""
+"""The jobs of a cross-validation. Each is one fold and one kernel, at every setting."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,27 +7,31 @@ import numpy as np
 
 from svmqp.data.arrays import Dense, Indices, Vector
 from svmqp.engine.control import Control
-from svmqp.errors import InputError, NotConvergedError
-from svmqp.formulations.keywords import task_on
-from svmqp.formulations.table import FORMULATIONS
+from svmqp.errors import InputError, NotConvergedError, NotSeparableError
+from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.keywords import on_rows, task_on
 from svmqp.kernels import Kernel
 from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.sample import Sample, Standardization
+from svmqp.optimality.task import Task
 from svmqp.solving.engine_first import USABLE_GAP
 from svmqp.solving.solution import Solution
 from svmqp.tuning.jobs import run_jobs
+from svmqp.tuning.scorings import SCORINGS
+from svmqp.tuning.settings import Grid
 from svmqp.tuning.stored import SharedMatrix, solve_along
 from svmqp.tuning.walk import Walk
 
-SCORINGS = ("accuracy", "balanced_accuracy")
 Split = tuple[Indices, Indices]  # the rows to train on, and those held out
+Refusals = dict[int, str]  # why a setting, by its place, has no model
 
 
 @dataclass(frozen=True)
 class Plan:
     """What every job of one search shares, apart from the data."""
 
-    prices: list[float]  # ascending, per unit of weight: the same whatever the size of a fold
+    formulation: Formulation
+    grid: Grid  # a named formulation's C is per unit of weight here: the same whatever the size of a fold
     standardize: bool
     scoring: str
     solver: str
@@ -36,16 +40,19 @@ class Plan:
     compiled: bool  # which twin steps along a stored matrix
 
 
-def stratified_splits(sample: Sample, folds: int, seed: int) -> list[Split]:
-    from sklearn.model_selection import StratifiedKFold
+def splits_of(sample: Sample, folds: int, seed: int) -> list[Split]:
+    """Stratified if there are classes."""
+    from sklearn.model_selection import KFold, StratifiedKFold
 
     rows = np.flatnonzero(sample.weights)
-    for sign, label in zip((-1, 1), sample.classes or (), strict=True):
+    for sign, label in zip((-1, 1), sample.classes or (), strict=False):
         count = np.count_nonzero(sample.signs[rows] == sign)
         if count < folds:
             remedy = f"Ask for {count} folds or fewer." if count > 1 else "Cross-validation needs at least 2."
             raise InputError(f"Class {label!r} has too few rows for {folds} folds: {count}. {remedy}")
-    splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
+    if len(rows) < folds:
+        raise InputError(f"There are too few points for {folds} folds: {len(rows)}.")
+    splitter = (StratifiedKFold if sample.classes else KFold)(folds, shuffle=True, random_state=seed)
     return [(rows[train], rows[test]) for train, test in splitter.split(rows, sample.signs[rows])]
 
 
@@ -57,7 +64,7 @@ def score_folds(
     n_jobs: int | None,
     *,
     progress: bool,
-) -> list[Dense]:
+) -> list[tuple[Dense, Refusals]]:
     """`score_fold` for each kernel and, within it, each split."""
     jobs, matrices = {}, []
     for row, kernel in enumerate(kernels):
@@ -81,8 +88,8 @@ def score_folds(
 
 def score_fold(
     sample: Sample, split: Split, kernel: Kernel, plan: Plan, matrix: SharedMatrix | None
-) -> Dense:
-    """For each price, the held-out score and the fit's gap, or NaN for a fit that cannot be used.
+) -> tuple[Dense, Refusals]:
+    """For each setting, the held-out score and the fit's gap, or NaN for a fit that cannot be used.
 
     `sample` is unscaled. Without a `matrix`, and wherever it fails, the general solvers work.
     """
@@ -91,25 +98,35 @@ def score_fold(
         scaling = Standardization.fit(sample.X[train], sample.weights[train])
         scaled = replace(scaled, X=scaling.apply(sample.X), standardization=scaling)
     found = {} if matrix is None else _from_matrix(scaled, split, plan, matrix)
-    if missing := [at for at in range(len(plan.prices)) if at not in found]:
+    settings, refusals = plan.grid.settings, {}
+    if len(found) < len(settings):
         training, walk = scaled.subset(train), Walk(plan.solver, replace(plan.control))
         held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
-        for at in missing:
-            if matrix is not None and matrix.abandoned.is_set():
-                break
-            try:
-                fit = walk.solve(
-                    task_on(FORMULATIONS["soft_margin"], training, C=plan.prices[at], reduction="sum")
-                )
-            except NotConvergedError as error:
-                if (best := usable_best(error)) is None:
-                    continue
-                fit = best
-            found[at] = fit.decision_function(held_out), fit.certificate.gap
-    results = np.full((2, len(plan.prices)), np.nan)
+        fixed = on_rows(plan.grid.fixed, train, len(sample))
+        for run in plan.grid.runs:
+            walk.restart()
+            for at in (at for at in run if at not in found):
+                if matrix is not None and matrix.abandoned.is_set():
+                    break
+                keywords = fixed | on_rows(settings[at], train, len(sample))
+                try:
+                    if fit := _usable_fit(walk, task_on(plan.formulation, training, **keywords)):
+                        needed = sample.is_precomputed and fit.family.needs_diagonal
+                        own = sample.X.diagonal()[test] if needed else None
+                        found[at] = fit.decision_function(held_out, diagonal=own), fit.certificate.gap
+                except (InputError, NotSeparableError) as error:
+                    refusals[at] = str(error)
+    results, measure = np.full((2, len(settings)), np.nan), SCORINGS[plan.scoring].measure
     for at, (decisions, gap) in found.items():
-        results[:, at] = _score(decisions, sample.signs[test], sample.weights[test], plan.scoring), gap
-    return results
+        results[:, at] = measure(decisions, sample.y[test], sample.weights[test]), gap
+    return results, refusals
+
+
+def _usable_fit(walk: Walk, task: Task) -> Solution | None:
+    try:
+        return walk.solve(task)
+    except NotConvergedError as error:
+        return usable_best(error)
 
 
 def usable_best(error: NotConvergedError) -> Solution | None:
@@ -122,18 +139,13 @@ def _from_matrix(
 ) -> dict[int, tuple[Vector, float]]:
     (train, test), signed_weights = split, np.zeros(len(sample))
     signed_weights[train] = (sample.signs * sample.weights)[train]
+    prices = [setting["C"] for setting in plan.grid.settings]
     with team(), np.errstate(over="ignore", invalid="ignore"):  # a held-out row may be wild
         batch, verdicts = solve_along(
-            matrix, sample, signed_weights, plan.prices, plan.control.tol, compiled=plan.compiled
+            matrix, sample, signed_weights, prices, plan.control.tol, compiled=plan.compiled
         )
     return {
         at: (verdict.scale * batch.scores[at, test] + verdict.b, verdict.certificate.gap)
         for at, verdict in enumerate(verdicts)
         if verdict.accepted
     }
-
-
-def _score(decisions: Vector, signs: Vector, weights: Vector, scoring: str) -> float:
-    right = (decisions >= 0) == (signs > 0)
-    groups = [weights] if scoring == "accuracy" else [weights * (signs == sign) for sign in (-1, 1)]
-    return sum(float((group * right).sum() / group.sum()) for group in groups) / len(groups)

@@ -1,33 +1,36 @@
-"""svmqp.path: one formulation along a list of values of C or ν."""
+"""svmqp.path: one formulation along lists of values of its parameters."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Mapping
 
-import numpy as np
-
-from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, as_positive
+from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, as_matrix
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
-from svmqp.formulations.keywords import read_task, task_on
-from svmqp.formulations.table import Formulation, formulation_named
+from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, task_on, with_params
+from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
 from svmqp.kernels.formulas import KernelLike
-from svmqp.optimality.task import Task
+from svmqp.optimality.families import TaskName
+from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import read_control
+from svmqp.solving.solve import Primal, read_control
 from svmqp.solving.solvers import read_solver
+from svmqp.tuning.settings import Grid, in_words, read_grid
 from svmqp.tuning.walk import Walk
 
-SOLVING_KEYWORDS = ("solver", "progress", "tol", "time_limit", "max_iter", "cache_mb")
+SOLVING_KEYWORDS = ("params", "task", "solver", "progress", "tol", "time_limit", "max_iter", "cache_mb")
 
 
 def path(
-    name: str,
+    name: str | Primal,
     X: MatrixLike,
     y: LabelsLike | None = None,
     *,
     C: VectorLike | Number | None = None,
     nu: VectorLike | Number | None = None,
+    epsilon: VectorLike | Number | None = None,
+    params: Mapping[str, object] | None = None,
+    task: TaskName | None = None,
     kernel: KernelLike | None = None,
     reduction: str | None = None,
     sample_weight: VectorLike | None = None,
@@ -41,17 +44,19 @@ def path(
     progress: bool = True,
     **keywords: object,
 ) -> list[Solution]:
-    """Solve a formulation at each value of C or of ν. Each step starts from the answer before it.
+    """Solve a formulation at each value of a parameter. Each step starts from the answer before it.
 
     Parameters
     ----------
-    name : str
-        A formulation with slack, from `catalogue()`.
+    name : str or function
+        A formulation with slack, from ``catalogue(variants=True)``, or your own primal.
     X, y
-        The points, and a classifier's labels, as in `solve`.
-    C, nu : number or list
-        The values to solve at. Give the one that the formulation uses.
-    kernel, reduction, sample_weight, membership, standardize
+        The points, and their labels or targets, as in `solve`.
+    C, nu, epsilon : number or list
+        The values to solve at. Give those that the formulation uses.
+    params : dict, optional
+        Likewise for your own primal. An array with one value for each point is not a list of values to try.
+    task, kernel, reduction, sample_weight, membership, standardize
         As in `solve`.
     solver : str, default "auto"
         As in `solve`, but "auto" tries the engine first, even on a small problem.
@@ -61,7 +66,8 @@ def path(
     Returns
     -------
     list of Solution
-        In the order of the values, each with its own certificate.
+        In the order of the values, each with its own certificate. Several lists give every combination:
+        the last changes fastest, and C is first.
 
     Examples
     --------
@@ -69,27 +75,44 @@ def path(
     >>> [round(float(solution.w[0]), 6) for solution in solutions]
     [0.2, 1.0]
     """
-    formulation = formulation_named(name)
-    if not formulation.has_slack:
-        raise InputError(f"{name} has no C or nu to vary. Use solve, or a formulation with slack.")
-    if (C is None) == (nu is None):
-        raise InputError(f"A path of {name} needs one list of values: {formulation.keywords[0]}=[...].")
-    varied = "C" if nu is None else "nu"
-    values = read_values(C if nu is None else nu, varied)
+    formulation = read_formulation(name, y, task)
+    keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
+    keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
+    grid = read_grid(formulation, with_params(keywords, params), as_matrix(X).shape[0])
+    _require_something_to_vary(formulation, grid)
     solver, control = read_solving(formulation, solver, tol, time_limit, max_iter, cache_mb)
-    keywords |= {"kernel": kernel, "reduction": reduction, "sample_weight": sample_weight}
-    keywords |= {"membership": membership, "standardize": standardize}
-    first = read_task(name, X, y, keywords | {varied: values[0]}, SOLVING_KEYWORDS)
-    fixed = {"reduction": first.parameters.get("reduction"), "membership": first.membership}
-    tasks = {value: task_on(formulation, first.sample, **fixed, **{varied: value}) for value in values}
+    settings = grid.settings
+    first = read_task(formulation, X, y, grid.fixed | settings[0], SOLVING_KEYWORDS)
+    fixed = own_keywords(formulation, grid) | (
+        {} if first.membership is None else {"membership": first.membership}
+    )
+    tasks = [task_on(formulation, first.sample, **fixed, **setting) for setting in settings]
     overall = Control(tol=control.tol)  # the other's clock starts again at each step
-    with gap_display(name, overall, enabled=progress):
+    with gap_display(formulation.name, overall, enabled=progress):
         control.progress = overall.progress
-        solutions = _solve_all(tasks, varied, Walk(solver, control))
-    if flat := [value for value, solution in solutions.items() if _has_no_boundary(solution)]:
-        message = f"w = 0 for nu ≤ {max(flat):g}: the data surround the origin, so nothing is an anomaly."
+        solutions = _solve_all(tasks, grid, Walk(solver, control))
+    if flat := [setting for setting, each in zip(settings, solutions, strict=True) if _has_no_boundary(each)]:
+        where = in_words(flat[0]) if formulation.user else f"nu ≤ {max(each['nu'] for each in flat):g}"
+        message = f"w = 0 for {where}: the data surround the origin, so nothing is an anomaly."
         warnings.warn(f"{message} Use svdd, or a Gaussian kernel.", SvmqpWarning, stacklevel=2)
-    return [solutions[value] for value in values]
+    return solutions
+
+
+def _require_something_to_vary(formulation: Formulation, grid: Grid) -> None:
+    name = formulation.name
+    if formulation.user is None and not formulation.has_slack:
+        raise InputError(f"{name} has no C or nu to vary. Use solve, or a formulation with slack.")
+    if not grid.axes or (not formulation.is_derived and len(grid.axes) > 1):
+        first = next(iter(formulation.keywords), "C")
+        example = f"{first}=[...]" if formulation.user is None else f"params={{{first!r}: [...]}}"
+        raise InputError(f"A path of {name} needs one list of values: {example}.")
+
+
+def own_keywords(formulation: Formulation, grid: Grid) -> Parameters:
+    """The fixed keywords that `task_on` takes. The sample already holds the others."""
+    held = (*COMMON_KEYWORDS, *(["sample_weight"] if formulation.user is None else []))
+    given = accepted_keywords(formulation, grid.fixed, SOLVING_KEYWORDS)
+    return {name: value for name, value in given.items() if name not in held}
 
 
 def read_solving(
@@ -111,23 +134,16 @@ def _has_no_boundary(solution: Solution) -> bool:
     return not solution.family.can_move and solution.w is not None and not solution.w.any()
 
 
-def read_values(values: object, name: str) -> list[float]:
-    """One positive number, or a flat list of them."""
-    if isinstance(values, np.ndarray):
-        values = values.tolist()
-    listed = (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
-    )
-    if not listed:
-        raise InputError(f"{name} is empty: give at least one value.")
-    return [as_positive(value, f"Each value of {name}") for value in listed]
-
-
-def _solve_all(tasks: dict[float, Task], varied: str, walk: Walk) -> dict[float, Solution]:
-    solutions = {}
-    for value in sorted(tasks, key=lambda value: tasks[value].total_price):
-        try:
-            solutions[value] = walk.solve(tasks[value])
-        except NotConvergedError as error:
-            raise NotConvergedError(f"At {varied}={value:g}, {error}", error.best, error.gap) from None
-    return solutions
+def _solve_all(tasks: list[Task], grid: Grid, walk: Walk) -> list[Solution]:
+    solutions, settings = {}, grid.settings
+    for run in grid.runs:
+        walk.restart()
+        for at in run:
+            try:
+                solutions[at] = walk.solve(tasks[at])
+            except NotConvergedError as error:
+                message = f"At {in_words(settings[at])}, {error}"
+                raise NotConvergedError(message, error.best, error.gap) from None
+            except InputError as error:
+                raise InputError(f"At {in_words(settings[at])}: {error}") from error
+    return [solutions[at] for at in range(len(tasks))]

@@ -8,12 +8,16 @@ from numpy.typing import NDArray
 
 from svmqp.data.json_values import json_ready
 from svmqp.errors import encodable, keyword
+from svmqp.optimality.task import Parameters
 from svmqp.solving.solution import Solution
+from svmqp.tuning.scorings import SCORINGS
+from svmqp.tuning.settings import are_numbers, in_words, shown
+from svmqp.tuning.table import Sheet
 
 if TYPE_CHECKING:
     from svmqp.display.plots.heat_map import Axes
 
-Cell = tuple[int, int]
+Cell = tuple[int, ...]
 _TIE = 1e-12
 
 
@@ -23,13 +27,16 @@ class Tuning:
 
     Attributes
     ----------
+    params : dict
+        The values of each parameter that was tried. Numbers are ascending.
     C, sigma : tuple of float
-        The grids, ascending. `sigma` is None unless the kernel is Gaussian.
+        Those of C, and of the Gaussian kernel's σ. None where there is no such parameter.
     fold_scores, fold_gaps : ndarray
-        The held-out score and the fit's certified gap, indexed by C, σ and fold. NaN marks a failed fit.
+        The held-out score and the fit's certified gap, indexed by each of `params`, σ and the fold. NaN
+        marks a failed fit.
     scores : ndarray
         The mean over the folds.
-    best_C, best_sigma, best_score : float
+    best_params, best_C, best_sigma, best_score
         The choice.
     solution : Solution
         The best setting, refitted on every point.
@@ -43,26 +50,35 @@ class Tuning:
     ((2, 1, 3), 1.0)
     """
 
-    C: tuple[float, ...]
+    params: dict[str, tuple[object, ...]]
     sigma: tuple[float, ...] | None
     scoring: str
     fold_scores: NDArray[np.float64]
     solution: Solution
     fold_gaps: NDArray[np.float64] | None = None
     tol: float = 1e-8
+    refusal: str | None = None  # why the first setting that has no model has none
+
+    @property
+    def C(self) -> tuple[object, ...] | None:
+        return self.params.get("C")
 
     @property
     def scores(self) -> NDArray[np.float64]:
         """The mean over the folds: NaN unless all were certified."""
-        return self.fold_scores.mean(axis=2)
+        return self.fold_scores.mean(axis=-1)
 
     @property
-    def best_C(self) -> float:
-        return self.C[self._best[0]]
+    def best_params(self) -> Parameters:
+        return {name: values[at] for (name, values), at in zip(self.params.items(), self._best, strict=False)}
+
+    @property
+    def best_C(self) -> float | None:
+        return self.best_params.get("C")
 
     @property
     def best_sigma(self) -> float | None:
-        return self.sigma[self._best[1]] if self.sigma else None
+        return self.sigma[self._best[-1]] if self.sigma else None
 
     @property
     def best_score(self) -> float:
@@ -77,7 +93,9 @@ class Tuning:
         )
         if failed := np.isnan(self.scores).sum():
             count = f"{failed} of {self.scores.size} settings"
-            notes.append(f"{count} had a fit that was not certified, and are left out. {advice}")
+            notes.append(
+                f"{count} had a fit that was not certified, and are left out. {self.refusal or advice}"
+            )
         if self.fold_gaps is not None and (short := self.fold_gaps[self.fold_gaps > self.tol]).size:
             count = f"{short.size} of {self.fold_gaps.size} fits"
             notes.append(
@@ -91,64 +109,83 @@ class Tuning:
     def notes(self) -> list[str]:
         """What should be known before trusting the choice."""
         notes = self.shortfalls
-        for axis, (name, values) in enumerate((("C", self.C), ("sigma", self.sigma or ()))):
-            if len(values) > 2 and not self._is_best(self.scores.take(range(1, len(values) - 1), axis)).any():
+        merits = self._merits
+        for axis, (name, values) in enumerate(self._axes):
+            inner = merits.take(range(1, len(values) - 1), axis)
+            extends = inner.size and are_numbers(values) and values[self._best[axis]] != 0
+            if extends and not (inner >= merits[self._best] - _TIE).any():
                 side = "smaller" if self._best[axis] == 0 else "larger"
                 notes.append(f"The best {name} is at the edge of the grid: a {side} one may do better.")
         return notes
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the scores as a heat map on matplotlib axes, and return them."""
+        """Draw the scores as a heat map on matplotlib axes, and return them.
+
+        Where more than two parameters vary, the others are held at their best values.
+        """
         from svmqp.display.plots.heat_map import plot_heat_map
 
-        return plot_heat_map(self.scores, self.C, self.sigma, self._best, self.title, ax=ax)
+        sheet, held = self.sheet.sliced()
+        return plot_heat_map(sheet, self.title + (f"\nat {in_words(held, ' = ')}" if held else ""), ax=ax)
 
     def to_dict(self) -> dict[str, object]:
         """Plain values, fit for JSON. A score that was not certified is None."""
         names = ("C", "sigma", "scoring", "best_C", "best_sigma", "best_score", "notes")
         content = {name: getattr(self, name) for name in names}
+        params = {name: [_plain(value) for value in values] for name, values in self.params.items()}
+        content |= {
+            "params": params,
+            "best_params": {name: _plain(v) for name, v in self.best_params.items()},
+        }
         for name, scores in (("scores", self.scores), ("fold_scores", self.fold_scores)):
             content[name] = np.where(np.isnan(scores), np.array(None), scores)
         return json_ready(content) | {"solution": self.solution.to_dict()}
 
     @property
-    def _best(self) -> Cell:
-        return best_cell(self.scores)
+    def _axes(self) -> list[tuple[str, tuple[object, ...]]]:
+        return [*self.params.items(), ("sigma", self.sigma or ())]
 
-    def _is_best(self, scores: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return scores >= self.best_score - _TIE
+    @property
+    def _merits(self) -> NDArray[np.float64]:
+        return SCORINGS[self.scoring].merits(self.scores)
+
+    @property
+    def _best(self) -> Cell:
+        return best_cell(self._merits)
+
+    @property
+    def sheet(self) -> Sheet:
+        return Sheet(self._axes, self.scores, self._best, SCORINGS[self.scoring])
 
     @property
     def title(self) -> str:
-        return f"{self.scoring.replace('_', ' ').capitalize()} (%), mean of {self.fold_scores.shape[2]} folds"
+        return f"{SCORINGS[self.scoring].title}, mean of {self.fold_scores.shape[-1]} folds"
 
     @property
     def verdict(self) -> str:
-        width = "" if self.best_sigma is None else f", sigma = {self.best_sigma:g}"
-        folds = 100 * self.fold_scores[self._best]
+        scoring, folds = SCORINGS[self.scoring], self.fold_scores[self._best]
+        reduction = self.solution.parameters.get("reduction")
+        chosen = [
+            f"{name} = {shown(value)}" + (f" (reduction={reduction})" if name == "C" and reduction else "")
+            for name, value in [*self.best_params.items(), ("sigma", self.best_sigma)]
+            if value is not None
+        ]
+        score = scoring.text(self.best_score) + scoring.unit
         return (
-            f"Best: C = {self.best_C:g} (reduction={self.solution.parameters['reduction']}){width}, with "
-            f"{100 * self.best_score:.2f}% (the folds give {folds.min():.1f} to {folds.max():.1f})"
+            f"Best: {', '.join(chosen) or 'the only setting'}, with {score} "
+            f"(the folds give {scoring.text(folds.min(), 1)} to {scoring.text(folds.max(), 1)})"
         )
 
-    def table(self) -> list[list[str]]:
-        """The heading, then a row for each C. A star marks the best setting."""
-        heading = ["C \\ sigma", *(f"{sigma:g} " for sigma in self.sigma)] if self.sigma else ["C", "score "]
-        rows = [[f"{C:g}"] for C in self.C]
-        for cell, score in np.ndenumerate(self.scores):
-            mark = "*" if cell == self._best else " "
-            rows[cell[0]].append(("failed" if np.isnan(score) else f"{100 * score:.2f}") + mark)
-        width = 1 + max(len(cell) for row in (heading, *rows) for cell in row[1:])
-        first = max(len(row[0]) for row in (heading, *rows))
-        return [[f"{row[0]:>{first}} ", *(cell.rjust(width) for cell in row[1:])] for row in (heading, *rows)]
-
     def __repr__(self) -> str:
-        lines = ["".join(row).rstrip() for row in self.table()]
+        lines = ["".join(row).rstrip() for row in self.sheet.table()]
         return encodable("\n".join([self.title, *lines, self.verdict, *self.notes]))
 
 
-def best_cell(scores: NDArray[np.float64]) -> Cell:
-    """Of equal scores, the smoothest model: the smallest C, then the widest σ."""
-    tied = np.argwhere(scores >= np.nanmax(scores) - _TIE).tolist()
-    row, column = min(tied, key=lambda cell: (cell[0], -cell[1]))
-    return row, column
+def best_cell(merits: NDArray[np.float64]) -> Cell:
+    """Of equal merits, the smoothest model: the smallest C (and so on), then the widest σ."""
+    tied = np.argwhere(merits >= np.nanmax(merits) - _TIE).tolist()
+    return tuple(min(tied, key=lambda cell: (cell[:-1], -cell[-1])))
+
+
+def _plain(value: object) -> object:
+    return value if isinstance(value, int | float | str) else shown(value)

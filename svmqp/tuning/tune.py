@@ -1,7 +1,8 @@
-"""svmqp.tune: C and σ of the soft margin, chosen by cross-validation."""
+"""svmqp.tune: a formulation's parameters and the kernel's σ, chosen by cross-validation."""
 
 import time
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 
@@ -9,43 +10,52 @@ import numpy as np
 
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
 from svmqp.engine.small.method import choose_compiled
-from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
-from svmqp.formulations.keywords import price_parameters, read_task, task_on
-from svmqp.formulations.table import FORMULATIONS
+from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
+from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.keywords import read_formulation, read_task, task_on, with_params
 from svmqp.kernels import Gaussian
 from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import SMALL_ROWS
+from svmqp.optimality.families import TaskName
 from svmqp.optimality.feasible import make_feasible
-from svmqp.optimality.task import Family, Task
+from svmqp.optimality.task import Task
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
-from svmqp.tuning.folds import SCORINGS, Plan, score_folds, stratified_splits, usable_best
-from svmqp.tuning.grids import default_Cs, default_sigmas
+from svmqp.solving.solve import Primal
+from svmqp.tuning.folds import Plan, score_folds, splits_of, usable_best
+from svmqp.tuning.grids import default_sigmas, fold_grid, search_grid
 from svmqp.tuning.jobs import read_jobs
-from svmqp.tuning.path import SOLVING_KEYWORDS, read_solving, read_values
+from svmqp.tuning.path import SOLVING_KEYWORDS, own_keywords, read_solving
 from svmqp.tuning.result import Tuning, best_cell
+from svmqp.tuning.scorings import DEFAULT, SCORINGS, read_scoring
+from svmqp.tuning.settings import in_words, read_grid, read_values
 from svmqp.tuning.stored import SharedMatrix, jobs_in_memory, solve_along
 
-_NAME = "soft_margin"
-_OWN_KEYWORDS = ("sigma", "folds", "seed", "scoring", "n_jobs", *SOLVING_KEYWORDS)
+_OWN_KEYWORDS = ("formulation", "sigma", "folds", "seed", "scoring", "n_jobs", *SOLVING_KEYWORDS)
 
 
 def tune(
     X: MatrixLike,
     y: LabelsLike,
     *,
+    formulation: str | Primal = "soft_margin",
+    task: TaskName | None = None,
+    params: Mapping[str, object] | None = None,
     C: VectorLike | Number | None = None,
+    nu: VectorLike | Number | None = None,
+    epsilon: VectorLike | Number | None = None,
     sigma: VectorLike | Number | None = None,
     kernel: KernelLike | None = "gaussian",
     folds: int = 5,
     seed: int = 0,
-    scoring: str = "accuracy",
+    scoring: str = DEFAULT,
     n_jobs: int | None = None,
     reduction: str | None = None,
     sample_weight: VectorLike | None = None,
+    membership: VectorLike | None = None,
     standardize: bool | None = None,
     solver: str = "auto",
     tol: float = 1e-8,
@@ -55,25 +65,36 @@ def tune(
     progress: bool = True,
     **keywords: object,
 ) -> Tuning:
-    """Cross-validate `soft_margin` over C and the Gaussian kernel's σ, and refit the best on every point.
+    """Cross-validate a formulation's parameters and the kernel's σ, and refit the best on every point.
 
     Parameters
     ----------
     X, y
-        The points and their two classes, as in `solve`.
+        The points and their two classes or real targets, as in `solve`.
+    formulation : str or function, default "soft_margin"
+        A classifier or a regression from ``catalogue(variants=True)``, or your own primal.
+    task : {"classification", "regression"}, optional
+        What your own primal is for, as in `solve`.
+    params : dict, optional
+        A value, or a list of values to try, for each parameter of your own primal. Every fold gets them as
+        they are. An array with one value for each point is divided among the folds.
+    nu, epsilon : number or list, optional
+        The values to try, if the formulation has them. Otherwise they keep their defaults, except that
+        `nu_svc` tries six values.
     C, sigma : number or list, optional
         The values to try. A list that is left out is chosen from the data. C means what it does in `solve`
         on all of X, and every fold keeps that penalty per point.
     kernel : str, kernel or function, default "gaussian"
-        With any other kernel, or a `Gaussian` object, only C is tuned.
+        With any other kernel, or a `Gaussian` object, σ is not tuned.
     folds, seed : int, default 5 and 0
-        The number of stratified folds, and the seed that shuffles them.
-    scoring : "accuracy" or "balanced_accuracy", default "accuracy"
-        How the held-out points are scored.
+        The number of folds, and the seed that shuffles them. A classifier's are stratified.
+    scoring : str, optional
+        How the held-out points are scored: "accuracy" (the default) or "balanced_accuracy" for a classifier,
+        and "rmse" (the default), "mae" or "r2" for a regression.
     n_jobs : int, optional
         joblib's number of workers. By default, a search whose kernel matrix fits in `cache_mb` uses as many
         threads as BLAS may.
-    reduction, sample_weight, standardize
+    reduction, sample_weight, membership, standardize
         As in `solve`. The scaling is fitted on each fold's training points alone.
     solver : str, default "auto"
         As in `solve`, but "auto" tries the engine first, even on a small problem.
@@ -93,63 +114,64 @@ def tune(
     >>> tuning.best_C, tuning.solution.predict([0, 3]).tolist()
     (1000.0, [False, True])
     """
-    _check_settings(folds, seed, scoring)
-    n_jobs = read_jobs(n_jobs)
-    solver, control = read_solving(FORMULATIONS[_NAME], solver, tol, time_limit, max_iter, cache_mb)
-    keywords |= {
-        "kernel": kernel,
-        "reduction": reduction,
-        "sample_weight": sample_weight,
-        "standardize": standardize,
-    }
-    task = read_task(_NAME, X, y, keywords, _OWN_KEYWORDS)
-    whole, reduction = task.sample, str(task.parameters["reduction"])
+    _check_settings(folds, seed)
+    n_jobs, form = read_jobs(n_jobs), read_formulation(formulation, y, task)
+    scoring = read_scoring(scoring, form)
+    solver, control = read_solving(form, solver, tol, time_limit, max_iter, cache_mb)
+    keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
+    keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
+    points = as_matrix(X)
+    given = read_grid(form, with_params(keywords, params), points.shape[0])
+    whole = read_task(form, X, y, given.fixed | given.settings[0], _OWN_KEYWORDS).sample
+    grid = search_grid(form, replace(given, fixed=own_keywords(form, given)), whole)
     sigmas = _sigmas(sigma, kernel, whole)
     samples = [replace(whole, kernel=Gaussian(width)) for width in sigmas] if sigmas else [whole]
-    Cs = sorted(set(default_Cs(whole, reduction) if C is None else read_values(C, "C")))
     scaled = whole.standardization is not None
-    unscaled = replace(whole, X=as_matrix(X), standardization=None) if scaled else whole
-    splits = stratified_splits(unscaled, int(folds), int(seed))
+    unscaled = replace(whole, X=points, standardization=None) if scaled else whole
+    splits, settings = splits_of(unscaled, int(folds), int(seed)), grid.settings
 
-    threads = jobs_in_memory(whole, solver, control)
-    compiled = threads > 0 and choose_compiled(len(whole), len(whole) * len(Cs) * len(samples) * len(splits))
-    plan = Plan(_prices(whole, Cs, reduction), scaled, scoring, solver, control, threads, compiled)
-    results = score_folds(
-        unscaled, [sample.kernel for sample in samples], splits, plan, n_jobs, progress=progress
-    )
-    fold_scores, gaps = np.reshape(results, (len(samples), len(splits), 2, len(Cs))).transpose(2, 3, 0, 1)
+    threads = jobs_in_memory(whole, solver, control) if _is_soft_margin(form) else 0
+    fits = len(settings) * len(samples) * len(splits)
+    compiled = threads > 0 and choose_compiled(len(whole), len(whole) * fits)
+    plan = Plan(form, fold_grid(form, grid, whole), scaled, scoring, solver, control, threads, compiled)
+    kernels = [sample.kernel for sample in samples]
+    results = score_folds(unscaled, kernels, splits, plan, n_jobs, progress=progress)
+    table = np.reshape([each for each, _ in results], (len(samples), len(splits), 2, len(settings)))
+    fold_scores, gaps = table.transpose(2, 3, 0, 1)
+    refused = min((item for _, refusals in results for item in refusals.items()), default=None)
+    refusal = refused and f"At {in_words(settings[refused[0]]) or 'one setting'}, in a fold: {refused[1]}"
 
-    row, column = _choose(fold_scores.mean(axis=2))
-    best = task_on(FORMULATIONS[_NAME], samples[column], C=Cs[row], reduction=reduction)
-    solution = _refit(best, plan, progress=progress)
+    row, column = _choose(fold_scores.mean(axis=2), scoring, refusal)
+    best = task_on(form, samples[column], **grid.fixed, **settings[row])
     tuning = Tuning(
-        C=tuple(Cs),
+        params={name: tuple(values) for name, values in grid.axes.items()},
         sigma=sigmas,
         scoring=scoring,
-        fold_scores=fold_scores,
-        solution=solution,
-        fold_gaps=gaps,
+        fold_scores=fold_scores.reshape(*grid.shape, len(samples), -1),
+        solution=_refit(best, settings[row], plan, progress=progress),
+        fold_gaps=gaps.reshape(*grid.shape, len(samples), -1),
         tol=control.tol,
+        refusal=refusal,
     )
     for note in tuning.shortfalls:
         warnings.warn(note, SvmqpWarning, stacklevel=2)
     return tuning
 
 
-def _prices(whole: Sample, Cs: list[float], reduction: str) -> list[float]:
-    total = float(whole.weights.sum())
-    return [price_parameters(Family.CLASSIFIER, total, C=C, reduction=reduction)["price"] for C in Cs]
+def _is_soft_margin(form: Formulation) -> bool:
+    """In any of its forms, which share one program."""
+    return form.has_slack and not form.is_derived and "membership" not in form.keywords
 
 
-def _refit(task: Task, plan: Plan, *, progress: bool) -> Solution:
+def _refit(task: Task, setting: Mapping[str, object], plan: Plan, *, progress: bool) -> Solution:
     control = replace(plan.control, started=time.monotonic())
     try:
-        with gap_display(_NAME, control, enabled=progress):
+        with gap_display(task.formulation, control, enabled=progress):
             return solve_engine_first(task, plan.solver, control, _start(task, plan))
     except NotConvergedError as error:
         if (usable := usable_best(error)) is not None:
             return usable
-        best = f"C={task.parameters['C']:g} with the {describe_kernel(task.sample.kernel)}"
+        best = f"{in_words(setting) or task.formulation} with the {describe_kernel(task.sample.kernel)}"
         raise NotConvergedError(
             f"The best is {best}, but on all rows {error}", error.best, error.gap
         ) from None
@@ -166,13 +188,11 @@ def _start(task: Task, plan: Plan) -> Vector | None:
     return make_feasible(task.program, np.abs(batch.beta[0, task.rows]))
 
 
-def _check_settings(folds: object, seed: object, scoring: object) -> None:
+def _check_settings(folds: object, seed: object) -> None:
     if as_count(folds, "folds") < 2:
         raise InputError("folds must be at least 2.")
     if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
         raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
-    if not isinstance(scoring, str) or scoring not in SCORINGS:
-        raise unknown_name("scoring", scoring, SCORINGS)
 
 
 def _sigmas(sigma: object, kernel: object, sample: Sample) -> tuple[float, ...] | None:
@@ -183,9 +203,11 @@ def _sigmas(sigma: object, kernel: object, sample: Sample) -> tuple[float, ...] 
     return (kernel.sigma,) if isinstance(kernel, Gaussian) else None
 
 
-def _choose(scores: np.ndarray) -> tuple[int, int]:
+def _choose(scores: Vector, scoring: str, refusal: str | None) -> tuple[int, ...]:
     if np.isnan(scores).all():
+        if refusal:
+            raise InputError(f"No setting has a model on every fold. {refusal}")
         raise NotConvergedError(
             "No setting was certified on every fold. Standardize, loosen tol, or raise the limits."
         )
-    return best_cell(scores)
+    return best_cell(SCORINGS[scoring].merits(scores))

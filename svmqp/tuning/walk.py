@@ -1,4 +1,4 @@
-"""Solving one sample at one price after another, each starting from the last answer."""
+"""Solving one sample at one setting after another, each starting from the last answer."""
 
 import time
 from dataclasses import replace
@@ -7,46 +7,81 @@ import numpy as np
 
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
+from svmqp.kernels.space import Space
 from svmqp.optimality.feasible import make_feasible
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
 from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.solution import Solution
+from svmqp.solving.solve import route_of
 
 
 class Walk:
-    """Its tasks must differ in their price alone. The control's limits apply to each step."""
+    """Its tasks must differ in their parameters alone. The control's limits apply to each step."""
 
     def __init__(self, solver: str, control: Control) -> None:
         self._solver, self._control = solver, control
-        self._first: Program | None = None
+        self._space: Space | None = None
         self._last: Solution | None = None
 
+    def restart(self) -> None:
+        """The next task is far from the last one."""
+        self._last = None
+
     def solve(self, task: Task) -> Solution:
-        program, control = self._shared_program(task), self._control
+        control, route, start = self._control, route_of(task), None
         control.started, control.iterations, control.stopped_by = time.monotonic(), 0, None
-        start = None if self._last is None else warm_start(program, self._last)
-        self._last = solve_engine_first(task, self._solver, control, start)
+        if route.program_task is not None:
+            program = self._shared_program(route.program_task)
+            start = None if self._last is None else warm_start(program, self._last)
+        if task.form.is_derived:
+            self._last = route.solve(self._solver, control, start)
+        else:
+            self._last = solve_engine_first(task, self._solver, control, start)
         return self._last
 
     def _shared_program(self, task: Task) -> Program:
         """One space for all steps: the rows are held once, and the engine knows its kernel values again."""
-        if self._first is None:
-            self._first = task.program
-        vars(task)["program"] = replace(task.program, space=self._first.space)
+        space = task.program.space
+        if self._space is None or _placing(self._space) != _placing(space):
+            self._space = space
+        vars(task)["program"] = replace(task.program, space=self._space)
         return task.program
 
 
-def warm_start(program: Program, last: Solution) -> Vector:
-    """The last α, in which the rows that were at their price still are."""
-    task, point = last.training("go on from")
-    price, alpha = task.program.price, point.alpha
-    paying = alpha >= price
-    # A classifier's free rows must balance those that pay. Near a hard margin few do, and α hardly moves.
-    grows = not task.family.is_detector and alpha[paying].sum() > alpha.sum() / 2
-    guess = np.where(paying, program.price, alpha * (program.price / price) if grows else alpha)
-    if task.family.is_detector:
-        # A detector's α sums to 1, so at a higher price fewer rows pay: those with least slack stop.
-        rows = np.flatnonzero(paying)[np.argsort(last.slack[task.rows[paying]], kind="stable")]
-        guess[rows] = np.clip(np.cumsum(guess[rows]) - (guess.sum() - program.sums[0]), 0, guess[rows])
+def _placing(space: Space) -> tuple[float, bool]:
+    """What a primal's parameters can change: the constant added to the kernel, and the centring."""
+    return space.constant, getattr(space, "origin", None) is None
+
+
+def warm_start(program: Program, last: Solution) -> Vector | None:
+    """The last α, in which the multipliers that were at a bound still are. None if it is no guide."""
+    if last.task is None or last.point is None or not _have_same_multipliers(program, last.task.program):
+        return None
+    before, alpha = last.task.program, last.point.alpha
+    paying = (alpha >= before.price) & np.isfinite(program.price)
+    lowest = (alpha <= before.least) & np.isfinite(program.least)
+    if program.sums_bound_alpha:
+        grows = sum(map(abs, program.sums)) > sum(map(abs, before.sums))
+    else:
+        # A classifier's free rows must balance those that pay. Near a hard margin few do, and α hardly moves.
+        grows = alpha[paying].sum() > np.abs(alpha).sum() / 2
+    if grows:
+        finite = np.isfinite(program.price) & np.isfinite(before.price) & (before.price > 0)
+        alpha = alpha * np.divide(program.price, before.price, out=np.ones(len(alpha)), where=finite)
+    guess = np.where(paying, program.price, np.where(lowest, program.least, alpha))
+    if program.sums_bound_alpha:
+        slack = program.at_multipliers(last.slack[last.task.rows])
+        for members, total in zip(program.members, map(abs, program.sums), strict=True):
+            # This α has a fixed sum, so at a higher price fewer rows pay: those with least slack stop.
+            rows, excess = np.arange(len(guess))[members], guess[members].sum() - total
+            if excess < -total / 2:
+                return None
+            rows = rows[paying[rows]][np.argsort(slack[rows][paying[rows]], kind="stable")]
+            guess[rows] = np.clip(np.cumsum(guess[rows]) - excess, 0, guess[rows])
     return make_feasible(program, guess)
+
+
+def _have_same_multipliers(one: Program, other: Program) -> bool:
+    pairs = ((one.signs, other.signs), (one.points, other.points), (one.group_of, other.group_of))
+    return all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in pairs)

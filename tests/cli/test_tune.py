@@ -45,10 +45,30 @@ def test_another_kernel_tunes_C_alone():
     assert "degree=3" in content["solution"]["kernel"]
 
 
+def test_a_python_file_is_tuned_over_its_own_lists_and_the_flags():
+    source = "from support.primals import pinball as primal\nparams = {'C': [1, 2], 'tau': [9, 10]}\n"
+    Path("mine.py").write_text(source)
+    arguments = ["--formulation", "mine.py", "--param", "tau=0,1/2", "--sigma", "2", "--folds", "2"]
+    content = json.loads(tune(*arguments, "--json", "--save", "model").stdout)
+    assert content["params"] == {"C": [1, 2], "tau": [0, 0.5]}
+    hinge = svmqp.tune(X, Y, C=[1, 2], sigma=2, folds=2, reduction="sum")  # the pinball loss at tau = 0
+    assert [row[0] for row in content["scores"]] == hinge.scores.tolist()
+    assert svmqp.load("model").formulation == "mine"
+
+
+def test_a_regression_reads_real_targets():
+    arguments = ["--formulation", "epsilon_svr", "--label", "a", "--C", "50", "--epsilon", "0,0.5"]
+    result = tune(*arguments, "--kernel", "linear", "--folds", "2", "--plot", "heat.svg")
+    points, keywords = np.c_[X[:, 1], Y], {"C": 50, "epsilon": [0, 0.5], "kernel": "linear", "folds": 2}
+    assert svmqp.tune(points, X[:, 0], formulation="epsilon_svr", **keywords).verdict in result.stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "reason"),
     [
         (["--C", "1,ten"], 2, "--C takes numbers"),
+        (["--param", "tau"], 2, "NAME=VALUE"),
+        (["--formulation", "svdd"], 2, "cannot be tuned"),
         (["--gamma", "1"], 2, "--sigma"),
         (["--c", "1"], 2, "capitals"),
         (["--kernel", "linear", "--sigma", "1"], 2, "sigma is tuned only"),

@@ -62,7 +62,7 @@ def submission_from_sklearn(
                 f"The model's classes are {model.classes_.tolist()}, but y has {task.sample.classes}."
             )
         task = with_class_weight(task, _nu_class_weight(model) if variant else _class_weight(model, task))
-    found = read_attributes(model, kind, route_of(task).task if variant else task)
+    found = read_attributes(model, kind, route_of(task).program_task or task)
     notes = found.notes
     if kind == "LinearSVC":
         notes += (_another_problem(model),)

@@ -1,6 +1,7 @@
-"""A problem followed along C or ν."""
+"""A problem followed along one of its parameters."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Real
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,12 +20,12 @@ _LEVEL = 1e-6  # values that differ by less, relatively, are drawn as one
 
 
 def plot_path(solutions: Iterable[Answer], *, ax: Axes | None = None) -> Axes:
-    """Draw the primal and dual values, the margin (or radius, or ρ) and the support count along C or ν.
+    """Draw the primal and dual values, the margin (or radius, ρ or ε) and the support count along a path.
 
     Parameters
     ----------
     solutions : iterable of Solution
-        Of one problem, such as `svmqp.path` returns.
+        Of one problem at several values of one parameter, such as `svmqp.path` returns.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, a new figure.
 
@@ -42,9 +43,11 @@ def plot_path(solutions: Iterable[Answer], *, ax: Axes | None = None) -> Axes:
     3
     """
     answers, parameter = _in_order(solutions)
-    first, x = answers[0], np.array([answer.parameters[parameter] for answer in answers])
+    first, x = answers[0], np.array([answer.parameters[parameter] for answer in answers], float)
     ax = prepared(ax)
-    ax.set(xscale="log" if x[-1] >= _LOG_FROM * x[0] else "linear", xlabel=SYMBOLS[parameter])
+    ax.set(
+        xscale="log" if 0 < _LOG_FROM * x[0] <= x[-1] else "linear", xlabel=SYMBOLS.get(parameter, parameter)
+    )
     ax.yaxis.set_visible(False)
     ax.spines["left"].set_visible(False)
     values, sizes, counts = (panel(ax, bottom, 0.3) for bottom in (0.7, 0.35, 0))
@@ -95,10 +98,22 @@ def _in_order(solutions: object) -> tuple[list[Answer], str]:
     problems = {(a.formulation, repr(a.kernel), len(a.alpha), *_settings(a)) for a in answers}
     samples = _samples(answers)
     if len(problems) > 1 or not all(_same_data(samples[0], other) for other in samples[1:]):
-        raise InputError("The solutions must differ only in C or nu: same formulation, kernel and data.")
-    parameter = "nu" if "nu" in answers[0].parameters else "C"
-    if parameter not in answers[0].parameters:
-        raise InputError(f"{answers[0].formulation} has neither C nor nu to follow.")
+        raise InputError(
+            "The solutions must differ only in C or nu, or in one other parameter. They need the same "
+            "formulation, kernel and data."
+        )
+    numbers = [
+        name
+        for name in answers[0].parameters
+        if name != "standardize" and all(isinstance(a.parameters.get(name), Real) for a in answers)
+    ]
+    varied = [name for name in numbers if len({a.parameters[name] for a in answers}) > 1]
+    varied = [name for name in varied if name != "price"] or varied  # which follows from C or ν
+    if len(varied) > 1:
+        raise InputError(f"The solutions differ in {' and '.join(varied)}. Give those along one parameter.")
+    if not numbers:
+        raise InputError(f"{answers[0].formulation} has neither C nor nu to follow, nor any other number.")
+    parameter = (varied or numbers)[0]
     return sorted(answers, key=lambda answer: answer.parameters[parameter]), parameter
 
 
@@ -112,7 +127,7 @@ def _samples(answers: list[Answer]) -> list[Sample]:
 
 
 def _same_data(one: Sample, other: Sample) -> bool:
-    pairs = ((one.X, other.X), (one.signs, other.signs), (one.weights, other.weights))
+    pairs = ((one.X, other.X), (one.y, other.y), (one.weights, other.weights))
     return all(a is b or (a.shape == b.shape and not (a != b).sum()) for a, b in pairs)
 
 

@@ -35,6 +35,10 @@ class ConicRoute(Route):
     space: Space
     why_not_engine: str
 
+    @property
+    def program_task(self) -> None:
+        return None
+
     def solvers(self, solver: str) -> list[str]:
         if solver == "auto":
             return [name for name in _CERTIFIABLE[:2] if is_installed(name)]
