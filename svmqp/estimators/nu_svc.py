@@ -10,12 +10,12 @@ import numpy as np
 from svmqp.data.arrays import Indices, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.estimators.one_against_one import PairFit, joint_certificate, pairs_of, points_of
+from svmqp.estimators.pairwise import PairwiseClassifier
 from svmqp.estimators.parameters import KernelLike
-from svmqp.estimators.svc import SVC
 from svmqp.formulations.keywords import read_nu
 
 
-class NuSVC(SVC):
+class NuSVC(PairwiseClassifier):
     """scikit-learn's `NuSVC`, with a certificate for every fit. Several classes are fitted one against one.
 
     Parameters
@@ -49,8 +49,6 @@ class NuSVC(SVC):
     >>> model.decision_function([[1], [3]]).round(6).tolist()
     [-1.0, 1.0]
     """
-
-    C = 0.0  # as in scikit-learn: it is no parameter here
 
     def __init__(
         self,

@@ -1,0 +1,115 @@
+"""What SVC and NuSVC share: the classes, LIBSVM's attributes, and the scores of every pair."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from svmqp.data.arrays import (
+    Indices,
+    Labels,
+    Matrix,
+    MatrixLike,
+    Vector,
+    dense,
+    row_blocks,
+)
+from svmqp.errors import InputError, unknown_name
+from svmqp.estimators.base import KernelEstimator
+from svmqp.estimators.one_against_one import PairFit, lay_out, ranking, votes
+from svmqp.kernels import Linear, Precomputed
+
+
+class PairwiseClassifier(ClassifierMixin, KernelEstimator):
+    def decision_function(self, X: MatrixLike) -> Matrix:
+        """One score for two classes. Otherwise one for each class ("ovr"), or for each pair ("ovo")."""
+        scores = self._pair_scores(X)
+        if len(self.classes_) == 2:
+            return scores[:, 0]
+        return -scores if self.decision_function_shape == "ovo" else ranking(scores, len(self.classes_))
+
+    def predict(self, X: MatrixLike) -> Labels:
+        """The class that wins the most pairs."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
+        scores = self._pair_scores(X)
+        tally = ranking if self.break_ties else votes
+        return self.classes_[tally(scores, len(self.classes_)).argmax(axis=1)]
+
+    @property
+    def coef_(self) -> Matrix:
+        """w for each pair, under the linear kernel."""
+        self._require_linear("coef_")
+        return self._read_only(self._sign * self._w)
+
+    @property
+    def primal_coef_(self) -> Matrix:
+        """For each pair, w as coefficients of the support vectors: y_i α_i times the certificate's factor."""
+        check_is_fitted(self)
+        return self._read_only(self._sign * self._coefficients.toarray())
+
+    @property
+    def _sign(self) -> int:
+        """With several classes, scikit-learn's attributes are positive for the first class of a pair."""
+        return 1 if len(self.classes_) == 2 else -1
+
+    def _check_options(self) -> None:
+        if self.probability not in (False, "deprecated"):
+            raise InputError(
+                "probability=True cannot be honoured: probabilities are a second model, which no certificate "
+                "covers. Use sklearn.calibration.CalibratedClassifierCV(SVC(), ensemble=False)."
+            )
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise unknown_name("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+
+    def _read_classes(self, y: Labels, weights: Vector) -> tuple[Indices, Vector]:
+        """Each row's class by number, and its weight with its class's. Weight 0 removes a row: it gets −1."""
+        # scikit-learn's two checks take as long as a small solve, so they run where they can find something.
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        classes = np.unique(y)
+        if y.dtype.kind in "biuU" and 2 * len(classes) > len(y):
+            check_classification_targets(y)
+        codes, class_weight = classes.searchsorted(y), np.ones(len(classes))
+        if self.class_weight is not None:
+            class_weight = compute_class_weight(self.class_weight, classes=classes, y=y)
+        if not np.all((class_weight >= 0) & np.isfinite(class_weight)):
+            raise InputError("class_weight must be finite, and zero or positive.")
+        weights = weights * class_weight[codes]
+        present = np.bincount(codes[weights > 0]).nonzero()[0]
+        if len(present) < 2:
+            raise InputError(f"A classifier needs two classes with weight, but y has {len(present)} class.")
+        self.classes_, self.class_weight_ = classes[present], class_weight[present]
+        return np.where(weights > 0, np.searchsorted(present, codes), -1), weights
+
+    def _keep(self, X: Matrix, codes: Indices, fits: list[PairFit]) -> None:
+        support, table, self._coefficients = lay_out(fits, codes, len(self.classes_))
+        self._keep_support(X, support, self._sign * table + 0.0)
+        self._w: Matrix = np.array([fit.w for fit in fits]) if isinstance(self._kernel, Linear) else None
+        self.n_support_ = np.bincount(codes[support], minlength=len(self.classes_)).astype(np.int32)
+        self.intercept_ = self._sign * np.array([fit.b for fit in fits])
+        self.n_iter_ = np.array([fit.iterations for fit in fits], np.int32)
+        self.certificates_ = [fit.certificate for fit in fits]
+
+    def _pair_scores(self, given: MatrixLike) -> Matrix:
+        """A column for each pair, positive for its second class. The pairs share their kernel values."""
+        return self._scores_of(self._read_points(given))
+
+    def _scores_of(self, X: Matrix) -> Matrix:
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self._w is not None:
+                products = X @ self._w.T
+            else:
+                blocks = row_blocks(X.shape[0], len(self.support_))
+                products = np.vstack([(self._coefficients @ self._values(X[rows]).T).T for rows in blocks])
+        if np.isnan(products).any():
+            raise InputError(f"The score of row {np.isnan(products).any(axis=1).argmax()} of X overflows.")
+        return products + self._sign * self.intercept_
+
+    def _values(self, points: Matrix) -> Matrix:
+        if isinstance(self._kernel, Precomputed):
+            return dense(points[:, self.support_])
+        vectors = self.support_vectors_
+        return self._kernel.matrix(points, sparse.csr_array(vectors) if self._sparse else vectors)
