@@ -52,6 +52,7 @@ class Analysis:
     variable_names: tuple[str, ...]
     reading: Reading | None
     refusal: str = ""
+    built_in: bool = False  # one of svmqp's own primals, which is the same at every call and size
 
     @property
     def kernelizable(self) -> bool:
@@ -87,7 +88,7 @@ class Analysis:
             return self.refusal
         if not self.kernelizable:
             return self.kernel_reason
-        if not self.reading.agrees(self.params, _sizes_like(self.reading, m, d, share)):
+        if not (self.built_in or self.reading.agrees(self.params, _sizes_like(self.reading, m, d, share))):
             return "The function builds another problem for data of this size than for a small sample."
         try:
             derived, bounds = _without_bounds(self.reading.problem, self.reading.taken, pinned)
@@ -102,14 +103,15 @@ def _reason(error: OutsideClassError | MisfitError) -> str:
     return f"The dual does not have the engine's shape: {error}."
 
 
-def analyse(primal: Primal, task: str, params: Params) -> Analysis:
+def analyse(primal: Primal, task: str, params: Params, *, built_in: bool = False) -> Analysis:
     """A reading is used again for as long as it agrees with ordinary calls of the function."""
     user = read_function("primal", primal)
     params = with_defaults(user, params)
     kept = _readings(primal) if isinstance(primal, Hashable) else []
     for reading in list(kept):
-        if reading.task == task and reading.covers(params) and reading.agrees(params):
-            return Analysis(params, tuple(unknown.name for unknown in reading.unknowns), reading)
+        if reading.task == task and reading.covers(params) and (built_in or reading.agrees(params)):
+            names = tuple(unknown.name for unknown in reading.unknowns)
+            return Analysis(params, names, reading, built_in=built_in)
     try:
         reading = read(user, task, params)
     except OutsideClassError as error:

@@ -37,7 +37,7 @@ from svmqp.solving.solvers import options
 
 def primal_route(task: Task) -> Route:
     (user, params), sample = primal_of(task), task.counted
-    analysis = analyse(user.function, task.family.task, params)
+    analysis = analyse(user.function, task.family.task, params, built_in=params is not task.parameters)
     if not (isinstance(sample.kernel, Linear) or analysis.kernelizable):
         raise InputError(f"{task.formulation} takes only the linear kernel. {analysis.kernel_reason}")
     if not isinstance(sample.kernel, Linear) and analysis.weighs_by_coordinates:
