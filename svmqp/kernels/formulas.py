@@ -1,6 +1,5 @@
 """The kernels k(x, z). Calling one on two tables gives the matrix of its values."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
@@ -13,7 +12,6 @@ from svmqp.data.arrays import (
     Matrix,
     Vector,
     as_count,
-    as_matrix,
     as_positive,
     dense,
     row_blocks,
@@ -21,73 +19,14 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.exact_input import exact_value, rounded
 from svmqp.errors import InputError, unknown_name
-from svmqp.kernels.spot_check import checked_sums
+from svmqp.kernels.base import CompiledKernel, Kernel
+from svmqp.kernels.function import FunctionKernel
 
 if TYPE_CHECKING:
     from svmqp.kernels.compiled.blocks import Tiles
 
-KernelFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], ArrayLike]
-
 # Beyond this value of γ‖x‖², expanding ‖x − z‖² into three terms cancels too many digits.
 _FAR = 16.0
-_COLUMNS_AT_ONCE = 2048
-_COMPILED_ENTRIES = 30_000_000  # from here a product repays the loading of Numba
-
-
-class Kernel(ABC):
-    def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Matrix:
-        """The matrix k(x_i, z_j). Z defaults to X."""
-        left = as_matrix(X)
-        right = left if Z is None else as_matrix(Z, "Z")
-        if left.shape[1] != right.shape[1]:
-            raise InputError(f"X has {left.shape[1]} columns, but Z has {right.shape[1]}.")
-        return self.matrix(left, right)
-
-    @abstractmethod
-    def matrix(self, X: Matrix, Z: Matrix) -> Matrix: ...
-
-    def diagonal(self, X: Matrix) -> Vector:
-        blocks = (X[start : start + 16] for start in range(0, X.shape[0], 16))
-        return np.concatenate([np.diag(self.matrix(block, block)) for block in blocks])
-
-    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
-        """k(X, Z) @ weights, a block at a time."""
-        total = np.zeros(X.shape[0])
-        for start in range(0, len(weights), _COLUMNS_AT_ONCE):
-            part = slice(start, start + _COLUMNS_AT_ONCE)
-            for block in row_blocks(X.shape[0], min(len(weights), _COLUMNS_AT_ONCE)):
-                total[block] += self.matrix(X[block], Z[part]) @ weights[part]
-        return total
-
-    def rounding(self, X: Matrix) -> float:
-        """The relative error of one value on these data, in units of ε."""
-        return 1.0
-
-    def rounding_of_sums(self, X: Matrix, Z: Matrix) -> Vector | float:
-        """For each row, the error of `matrix(X, Z) @ weights`, in units of ε times its terms' sizes."""
-        return 1.0
-
-
-class CompiledKernel(Kernel):
-    """One whose large blocks come from compiled loops."""
-
-    def tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
-        """Those loops. This loads Numba."""
-        if sparse.issparse(X) != sparse.issparse(Z):
-            X, Z = sparse.csr_array(X), sparse.csr_array(Z)
-        return self._tiles(X, Z)
-
-    @abstractmethod
-    def _tiles(self, X: Matrix, Z: Matrix) -> "Tiles": ...
-
-    @abstractmethod
-    def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
-        """How far two correct evaluations of `matrix(X, Z)` could differ, in units of ε."""
-
-    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
-        if X.shape[0] * len(weights) < _COMPILED_ENTRIES:
-            return super().product(X, Z, weights)
-        return checked_sums(self, X, Z, np.arange(len(weights)), weights)[0]
 
 
 @dataclass(frozen=True)
@@ -143,6 +82,10 @@ class Polynomial(CompiledKernel):
     def diagonal(self, X: Matrix) -> Vector:
         return (self.gamma * squared_norms(X) + self.c) ** self.degree
 
+    def rounding_of_sums(self, X: Matrix, Z: Matrix) -> float:
+        """The power multiplies, by the degree, what adding up the inner product's terms has lost."""
+        return 1 + self.degree * 0.5 * max(_terms(X) ** 0.5 - 1, 0)
+
     def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
         sizes = np.outer(np.sqrt(self.diagonal(X)), np.sqrt(self.diagonal(Z)))
         return self.degree * product_rounding(X) * sizes
@@ -155,7 +98,11 @@ class Polynomial(CompiledKernel):
 
 def product_rounding(X: Matrix) -> float:
     """The error of ‖x‖² − 2⟨x, x⟩ + ‖x‖² over ε‖x‖², which grows like the root of the number of terms."""
-    return 2 + 0.75 * float(np.sqrt(X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]))
+    return 2 + 0.75 * _terms(X) ** 0.5
+
+
+def _terms(X: Matrix) -> float:
+    return float(X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1])
 
 
 def _power(base: Matrix, degree: int) -> Matrix:
@@ -268,48 +215,6 @@ class Precomputed(Kernel):
 
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
         raise InputError("A precomputed kernel has no formula: pass its matrix as X.")
-
-
-@dataclass(frozen=True, repr=False)
-class FunctionKernel(Kernel):
-    """A user's function of two tables (it returns their matrix) or of two points (it returns a number)."""
-
-    function: KernelFunction
-    takes_tables: bool
-    container: type | None = None  # the sparse class that it takes its tables in, if any
-
-    @classmethod
-    def probed(cls, function: KernelFunction, X: Matrix) -> "FunctionKernel":
-        # Sizes that differ from each other and from d, so that no broadcast fits by accident.
-        rows, columns = (2, 3) if X.shape[1] > 3 else (4, 5)
-        left, right = (dense(X[np.arange(size) % X.shape[0]]) for size in (rows, columns))
-        try:
-            values = np.asarray(function(left, right))
-        except Exception:
-            return cls(function, False)
-        return cls(function, values.shape == (rows, columns))
-
-    def __repr__(self) -> str:
-        return f"function {getattr(self.function, '__name__', type(self.function).__name__)}"
-
-    def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
-        X, Z = (self.container(A, copy=True) if self.container else np.array(dense(A)) for A in (X, Z))
-        shape = X.shape[0], Z.shape[0]
-        try:
-            if self.takes_tables:
-                values = np.array(dense(self.function(X, Z)), dtype=float)
-            else:
-                values = np.array([[np.asarray(self.function(x, z), float).item() for z in Z] for x in X])
-        except Exception as error:
-            raise InputError(
-                f"The kernel {self!r} failed: {error}. It must take two points and return a number, "
-                "or take two tables and return the matrix of their values."
-            ) from error
-        if values.shape != shape:
-            raise InputError(f"The kernel {self!r} returned shape {values.shape}, not {shape}.")
-        if not np.isfinite(values).all():
-            raise InputError(f"The kernel {self!r} returned NaN or infinity.")
-        return values
 
 
 KERNELS: dict[str, type[Kernel]] = {

@@ -11,6 +11,7 @@ from svmqp.kernels.sums import product_in_runs
 
 _FAR = 256.0  # the γ‖x‖² from which pairs are subtracted. Below it, `rounding` covers the expansion
 _LEAST_EXPONENT = -300.0  # products of smaller values would be subnormal numbers, which are slow
+_SPARE = 3.0  # ε. A generous estimate costs little here: what it blurs goes to the general engine
 _STRIP_ENTRIES = 1 << 16  # a strip stays in a core's own cache
 
 
@@ -23,7 +24,7 @@ class GramBlocks:
         self._expanded = self._nonnegative and not sparse.issparse(X)
         if not (self._expanded and isinstance(kernel, Gaussian)):
             self._X = X if order is None else X[order]
-            self.rounding = np.ones(self._X.shape[0]) * kernel.rounding_of_sums(self._X, self._X)
+            self.rounding = np.full(self._X.shape[0], _SPARE) + kernel.rounding_of_sums(self._X, self._X)
             return
         # The exponent is the product of (2γz, −γ‖z‖², −1) and (z, 1, γ‖z‖²), where z = x − the mean.
         self._order = rows = np.arange(len(X)) if order is None else order

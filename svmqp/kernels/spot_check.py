@@ -12,7 +12,7 @@ from svmqp.data.arrays import EPS, Indices, Matrix, Vector, row_blocks, seeded_r
 from svmqp.errors import SvmqpError
 
 if TYPE_CHECKING:
-    from svmqp.kernels.formulas import CompiledKernel
+    from svmqp.kernels.base import CompiledKernel
 
 _SPOTS = 12
 _SAFETY = 64  # times the estimated rounding error

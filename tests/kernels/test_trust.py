@@ -60,3 +60,12 @@ def test_the_allowance_covers_repeated_points(seed, d, copies, length):
 def test_a_sum_of_equal_terms_keeps_its_digits(terms, value):
     total = product_in_runs(np.full((1, terms), value), np.ones((terms, 3)))[0, 0]
     assert abs(Fraction(total) - terms * Fraction(value)) <= 4 * math.ulp(total)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="there is no extended precision")
+def test_the_polynomials_allowance_grows_with_the_inner_products_terms():
+    points = np.random.default_rng(0).standard_normal((60, 40))
+    weights = np.eye(60)[0] + 0.01  # one term dominates, so errors do not average out
+    scores = KernelSpace(svmqp.Polynomial(3), points).scores(weights)
+    exact = (points.astype(np.longdouble) @ points.T + 1) ** 3 @ weights
+    assert np.all(np.abs(scores.values - exact) <= scores.error)
