@@ -11,7 +11,7 @@ from svmqp.checker.derivation_params import read_grid
 from svmqp.checker.equivalence.samples import read_task
 from svmqp.duality.derived import derive_dual
 from svmqp.duality.kernel import obstacle
-from svmqp.duality.named import as_function
+from svmqp.duality.named import as_function, require_in_range
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.function import read
 from svmqp.duality.writing.layout import Step, verbatim
@@ -19,7 +19,7 @@ from svmqp.duality.writing.source import source_of
 from svmqp.duality.writing.steps import steps_of
 from svmqp.errors import InputError, encodable
 from svmqp.formulations.table import formulation_named
-from svmqp.formulations.user import read_function
+from svmqp.formulations.user import UserFunction, read_function
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -167,14 +167,12 @@ def derive(
     >>> "0 ≤ α_i ≤ C" in derivation.steps[6].text, derivation.kernelizable
     (True, True)
     """
-    name = getattr(primal, "__name__", "primal").replace("<lambda>", "primal")
     if isinstance(primal, str):
-        formulation = formulation_named(primal)
-        if task is not None and read_task(task) not in ("classification", formulation.family.task):
-            raise InputError(f"The task of {primal} is {formulation.family.task}, not {task!r}.")
-        name, task = primal, formulation.family.task
-        primal = as_function(formulation, frozenset(params if isinstance(params, Mapping) else ()))
-    user, task = read_function("primal", primal), read_task("classification" if task is None else task)
+        user, task = _by_name(primal, task, params if isinstance(params, Mapping) else {})
+        name = primal
+    else:
+        user, task = read_function("primal", primal), read_task("classification" if task is None else task)
+        name = getattr(primal, "__name__", "primal").replace("<lambda>", "primal")
     grid = read_grid(user, task, params)
     reading = read(user, task, grid[0])
     grid = [params for params in grid if reading.covers(params)]
@@ -197,3 +195,12 @@ def derive(
         "recovered point is optimal."
     )
     return replace(draft, steps=steps_of(derived, reading), evidence=evidence)
+
+
+def _by_name(name: str, task: str | None, params: Mapping[str, object]) -> tuple[UserFunction, str]:
+    formulation = formulation_named(name)
+    if task is not None and read_task(task) not in ("classification", formulation.family.task):
+        raise InputError(f"The task of {name} is {formulation.family.task}, not {task!r}.")
+    function = as_function(formulation, frozenset(params))
+    require_in_range(params)
+    return UserFunction(name, function), formulation.family.task

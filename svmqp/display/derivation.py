@@ -22,6 +22,4 @@ def _cells(rows: list[Row]) -> list[list[str]]:
 def _mathml(formula: str) -> Markup:
     # A user's names reach a formula only as letters and digits.
     plain = re.sub(r"\\[Bb]ig[lr]", "", as_latex(formula)).replace("<", r"\lt ").replace(">", r"\gt ")
-    return Markup(
-        convert(plain).replace("<mo>&#x02016;", '<mo stretchy="false">&#x02016;') if plain.strip() else ""
-    )
+    return Markup(convert(plain) if plain.strip() else "")

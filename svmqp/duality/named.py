@@ -1,11 +1,12 @@
 """A formulation of the catalogue as a function of X, y and the keywords that `solve` takes."""
 
 import inspect
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Vector
+from svmqp.data.arrays import Dense, Vector, as_positive
 from svmqp.duality.bridge import Primal, from_declare
 from svmqp.duality.reading.tracing import named
 from svmqp.errors import InputError, unknown_name
@@ -46,6 +47,14 @@ def as_function(formulation: Formulation, given: frozenset[str] = frozenset()) -
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
     primal.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return primal
+
+
+def require_in_range(params: Mapping[str, object]) -> None:
+    """The limits that `solve` sets on C, nu and epsilon. Each may be a list of values to try."""
+    for name in params.keys() & {"C", "nu", "epsilon"}:
+        for value in np.ravel(np.array(params[name], dtype=object)):
+            if as_positive(value, name, or_zero=name == "epsilon") > 1 and name == "nu":
+                raise InputError(f"nu is a fraction in (0, 1], not {value:g}.")
 
 
 def _price(formulation: Formulation, m: int, params: dict) -> Vector:

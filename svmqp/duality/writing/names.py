@@ -29,7 +29,8 @@ _SPECIAL = {
 
 
 def as_latex(formula: str) -> str:
-    return re.sub(r" +(?=[ _^}),]|$)", "", formula.translate(str.maketrans(_COMMANDS)))
+    spaced = formula.translate(str.maketrans(_COMMANDS))
+    return re.sub(r"(\\[a-zA-Z]+) +(?=[ _^}),]|$)", r"\1", spaced)
 
 
 def escaped(text: str) -> str:

@@ -64,7 +64,7 @@ class Writer:
 
     def words(self, text: str) -> str:
         """Words inside a formula."""
-        return rf"\text{{{text.replace(' ', '~')}}}" if self.show.latex else text
+        return rf"\text{{{text}}}" if self.show.latex else text
 
     def for_all(self, axes: str) -> str:
         return "i = 1, …, m" if "i" in axes else "k = 1, …, d" if axes else ""
