@@ -159,6 +159,10 @@ def test_a_parameter_that_steers_the_function_is_stated_and_guarded():
             derivation.dual(X, y, **other)
 
 
+def test_weights_from_the_coordinates_are_not_put_under_the_kernel():
+    assert "p_i is taken as given" in step(derived("own_weights"), "Kernel")
+
+
 def test_a_weight_for_each_feature_stays_inside_its_sum():
     def scaled(X, y):
         w, b, _ = variables(X)

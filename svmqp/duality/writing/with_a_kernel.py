@@ -1,5 +1,6 @@
 """The last step: the kernel form and the decision function, or why there is none."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -49,6 +50,9 @@ def kernel(w: Writer) -> Iterator[Block]:
         f"in a feature space, where the inner product is a kernel: $k(x_i, x_j) = ⟨φ(x_i), φ(x_j)⟩$.{case}"
     )
     yield dual_problem(w.with_kernel)
+    for symbol in derived.primal.having("data"):
+        if re.search(r"\bX\b", symbol.code):
+            yield f"{w.inline(symbol)} is taken as given here: it must be computed before the kernel is used."
     yield from _decision(w)
 
 
