@@ -121,7 +121,10 @@ def _slack(task: Task, point: Certified, predictor: Predictor) -> Vector:
     shortfall = _shortfall(task, point, predictor.offset)
     dust = max(predictor.boundary, _rounding(task, point, predictor.offset))
     # Complementary slackness: what is left on a row below its price is the answer's own small error.
-    least = np.where(point.alpha < task.program.price, max(dust, point.certificate.gap), dust)
+    # It is small if leaving it out changes the value by less than the distance between the bounds.
+    bounds, penalty = point.certificate, task.program.price
+    error = np.minimum(abs(bounds.upper - bounds.lower) / penalty, math.sqrt(abs(bounds.gap)))
+    least = np.where(point.alpha < penalty, np.maximum(max(dust, bounds.gap), error), dust)
     return np.where(shortfall > least, shortfall, 0.0)
 
 
