@@ -91,7 +91,9 @@ class ShapedTask(Task):
         shift = float(v @ space.origin) if moved else -anchor_shift(self, point)  # type: ignore[operator, union-attr]
         return point.scores.values - bias + shift, v, max(norm_squared, 0.0), self.structure.level - shift
 
-    def _variables(self, point: Certified, offsets: tuple[float, ...]) -> dict[str, Vector]:
+    def _variables(
+        self, point: Certified, offsets: tuple[float, ...], with_slacks: bool = True
+    ) -> dict[str, Vector]:
         """The primal's variables at the certified primal point.
 
         The recovery rule takes a squared slack or a penalised bias from α, which is far less accurate than
@@ -105,7 +107,7 @@ class ShapedTask(Task):
             every = np.zeros(len(shape.signs))
             every[self.active] = alpha
             own = shape.multiple * (scores + moved), shape.multiple**2 * norm_squared
-            return shape.recovery(every, np.add(offsets, shift), *own)
+            return shape.recovery(every, np.add(offsets, shift), *own, with_slacks)
 
         alpha = point.scale * point.alpha
         if (curvature := program.diagonal_term) is not None:
@@ -127,7 +129,8 @@ class ShapedTask(Task):
         _, v, norm_squared, _ = self.scores(point)
         middle = tuple(map(midpoint, point.intervals))
         ends = [[end for end in set(interval) if math.isfinite(end)] for interval in point.intervals]
-        others = (self._variables(point, corner) for corner in itertools.product(*ends) if corner != middle)
+        corners = (corner for corner in itertools.product(*ends) if corner != middle)
+        others = (self._variables(point, corner, with_slacks=False) for corner in corners)
         coefficients = shape.multiple * program.coefficients(point.alpha)
         direction = Direction(shape.vector, shape.multiple**2 * norm_squared)
         if v is None:
