@@ -25,7 +25,7 @@ class Fit:
     peers: tuple[str, ...] = ("svc", "onedal")
 
     def warm_up(self, solver, X, y):
-        """Twice, as svmqp loads its compiled code for a second fit. Large problems have code of their own."""
+        """Twice, as svmqp loads its compiled code in a loop. Large problems have code of their own."""
         few = slice(None, None, len(X) // 1500 + 1)
         for _ in range(2):
             self.run(solver, X[few], y[few])

@@ -1,12 +1,14 @@
 """Solving one soft margin from its kernel matrix: rounds of pairs, and Newton's method where those crawl.
 
-Every choice rests on counts, never on a clock or on which twin runs, so the answer does not depend on either.
+A clock helps to choose the twin. Every other choice rests on counts, so the answer depends on neither.
 """
 
 import math
+import time
 from collections.abc import Callable
 from functools import cache
 from threading import Event
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -20,12 +22,13 @@ from svmqp.kernels.space import SMALL_ROWS
 BYTES_PER_ENTRY = 6  # of K, in a solver's own storage
 _POINT_NANOSECONDS = 0.4  # for one point in one step
 _MOST_NUMPY_POINTS = 20_000  # in all problems together: NumPy then takes about as long as loading Numba
+_LOOP_SECONDS = 2.0  # jobs that follow each other sooner come from a program, and more will follow
 _FINISHED_POINTS = 300  # up to here the last digits cost almost nothing, so they are taken
 _MOST_ROUNDS = 400
 _MOST_NEWTON_POINTS = 3000
 
 _FILLED = np.zeros((0, 0)), 0.0
-_has_run = Event()
+_so_far = SimpleNamespace(points=0, last=-math.inf)  # the jobs of this process, and when the last began
 
 
 def is_small(largest: int, in_all: int) -> bool:
@@ -34,10 +37,11 @@ def is_small(largest: int, in_all: int) -> bool:
 
 
 def choose_compiled(largest: int, in_all: int) -> bool:
-    """A process's first small job runs in NumPy, so that it never waits for Numba. A second one is a loop."""
-    first = not _has_run.is_set()
-    _has_run.set()
-    if first and is_small(largest, in_all):
+    """Whether loading Numba will pay: for a large job, in a loop, or once the small jobs have added up."""
+    now = time.monotonic()
+    loops, _so_far.last = now - _so_far.last < _LOOP_SECONDS, now
+    _so_far.points += in_all
+    if is_small(largest, _so_far.points) and not loops and not _compiled_round.cache_info().currsize:
         return False
     _compiled_round()  # any compiling happens here, in the thread that hears Ctrl-C
     return True

@@ -7,7 +7,7 @@ from threading import Event
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Vector
+from svmqp.data.arrays import Indices, Matrix, Vector, squared_norms
 from svmqp.engine.control import Control
 from svmqp.engine.small import method, steps
 from svmqp.engine.small.matrices import Pair, PairMatrices
@@ -19,6 +19,7 @@ from svmqp.optimality.batch import Batch, Verdict, certify_batch
 _BATCH_POINTS = 3000  # smaller batches of pairs spend their time in the interpreter
 _THREADED_ENTRIES = 400_000  # of all pairs' matrices together
 _THREADED_POINTS = 200  # in a typical pair
+_STIFF = 2e4  # of C‖x‖² under the linear kernel: beyond it, the interior-point method is faster
 _MOST_ALONE = 3000  # points, past which the general engine is as fast for two classes, in far less memory
 
 
@@ -57,6 +58,8 @@ def solve_pairs(
     with np.errstate(over="ignore"):
         if isinstance(kernel, Polynomial) and not kernel.diagonal(X).max() < 1e100:
             return {}
+    if isinstance(kernel, Linear) and penalties.max() * _spread(X) > _STIFF:
+        return {}
     largest, in_all, batches = max(points.values()), sum(points.values()), _batches(points)
     compiled, each = method.choose_compiled(largest, in_all), (8 + method.BYTES_PER_ENTRY) * largest**2
     entries = sum(n * n for n in points.values())
@@ -72,6 +75,11 @@ def solve_pairs(
         finally:
             work.stop.set()
     return {pair: answer for batch in answers for pair, answer in batch.items()}
+
+
+def _spread(X: Matrix) -> float:
+    """The mean of ‖x − the mean‖², or of ‖x‖² for sparse rows, which are not centred."""
+    return float(squared_norms(X).mean() if sparse.issparse(X) else X.var(axis=0).sum())
 
 
 def _batches(points: dict[Pair, int]) -> list[list[Pair]]:

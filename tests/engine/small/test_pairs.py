@@ -63,7 +63,7 @@ def test_neither_threads_nor_storing_the_classes_changes_a_bit():
         assert fit.certificates_ == fits[0].certificates_
 
 
-def test_a_first_fit_loads_no_compiler_and_gives_the_second_ones_bits():
+def test_a_first_fit_loads_no_compiler_and_gives_the_compiled_bits():
     script = """
 import sys
 from sklearn.datasets import load_iris
@@ -72,7 +72,8 @@ X, y = load_iris(return_X_y=True)
 first = SVC().fit(X, y)
 first.predict(X)
 assert "numba" not in sys.modules
-second = SVC().fit(X, y)
+for _ in range(100):
+    second = SVC().fit(X, y)
 assert "numba" in sys.modules
 assert (first.dual_coef_ == second.dual_coef_).all() and first.certificates_ == second.certificates_
 """
