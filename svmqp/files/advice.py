@@ -69,6 +69,8 @@ def note_identifiers(X: NDArray[np.float64], features: list[int], top: Top, read
         if reading.precomputed or not (named or (at == 0 and len(X) >= 10)):
             continue
         values = X[:, at]
+        if values[0] != round(values[0]) and np.any(np.diff(values[:10]) != 1):
+            continue  # most columns, without a pass over the rows
         if len(X) >= 10 and np.all(np.diff(values) == 1):
             what = "only counts the rows"
         elif np.all(values == np.round(values)) and (named or _are_large_and_distinct(values)):

@@ -6,6 +6,7 @@ lines, fails on accented labels and passes over extra cells in silence.
 
 import io
 import re
+from collections.abc import Iterable
 
 from svmqp.errors import InputError
 from svmqp.files.cells import quoted, tidy
@@ -14,6 +15,7 @@ from svmqp.files.delimited import DelimitedRows
 from svmqp.files.first_rows import FirstRows
 from svmqp.files.header import Top
 from svmqp.files.limits import check_limit
+from svmqp.files.lines import Lines
 from svmqp.files.reading import Reading
 from svmqp.files.table import read_table
 
@@ -21,7 +23,7 @@ from svmqp.files.table import read_table
 _TYPE = re.compile(r"""\s(string|date(\s+["'y].*)?)\s*(%.*)?$|\s*\{.*\}\s*(%.*)?$""", re.IGNORECASE)
 
 
-def looks_like_arff(lines: list[str]) -> bool:
+def looks_like_arff(lines: Iterable[str]) -> bool:
     first = next((line for line in map(str.strip, lines) if line and not line.startswith("%")), "")
     return bool(re.match(r"@relation(\s|$)", first, re.IGNORECASE))
 
@@ -38,7 +40,7 @@ def read_arff(lines: list[str], reading: Reading) -> Dataset:
     # Either mark may quote, and the other may then stand inside a cell.
     marks = (mark for line in body if '"' in line for mark in re.findall(r"""(?:^|,)\s*(["'])""", line))
     quote = next(marks, "'")
-    rows = DelimitedRows(body, "," if "," in first else " ", quote, "\\")
+    rows = DelimitedRows(Lines("\n".join(body)), "," if "," in first else " ", quote, "\\")
     reading.decimal = "."
     return read_table(rows, Top(len(names), names, FirstRows(rows).rows), reading)
 

@@ -30,10 +30,10 @@ def block_reader(
     label: int | None,
     blank: list[int],
     decimal: str | None,
-) -> Callable[[NDArray[np.int64], list[str]], Block | None]:
+) -> Callable[[NDArray[np.int64], str], Block | None]:
     """The `read` of `DelimitedRows.in_blocks`."""
 
-    def read(numbers: NDArray[np.int64], lines: list[str]) -> Block | None:
+    def read(numbers: NDArray[np.int64], text: str) -> Block | None:
         import pyarrow as pa
         from pyarrow import csv
 
@@ -44,7 +44,8 @@ def block_reader(
         )
         if label is not None:
             types[label] = pa.dictionary(pa.int32(), pa.string())
-        text = "\n".join((" ".join(line.split()) for line in lines) if rows.delimiter == " " else lines)
+        if rows.delimiter == " ":
+            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
         if rows.quote in text and rows.delimiter != " " and f" {rows.quote}" in text:
             return None  # Arrow sees no quote after a space
         try:
@@ -52,7 +53,7 @@ def block_reader(
                 pa.py_buffer(text.encode()),
                 csv.ReadOptions(
                     column_names=list(map(str, range(width))),
-                    block_size=max(1 << 20, 40 * len(text) // len(lines)),
+                    block_size=max(1 << 20, 40 * len(text) // len(numbers)),
                 ),
                 csv.ParseOptions(
                     delimiter=rows.delimiter, quote_char=rows.quote, escape_char=rows.escape or False
@@ -69,7 +70,7 @@ def block_reader(
             values = [np.asarray(batch.to_tensor()) for batch in batches if len(batch)]
         except (pa.ArrowException, ValueError):
             return None
-        if len(table) != len(lines) or not all(np.isfinite(part).all() for part in values):
+        if len(table) != len(numbers) or not all(np.isfinite(part).all() for part in values):
             return None
         labels, codes = [], np.empty(0, np.int32)
         if label is not None:

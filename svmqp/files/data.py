@@ -120,14 +120,12 @@ def _read(content: bytes, reading: Reading) -> Dataset:
         reading.accept_only("a workbook", *columns, "header", "skip_lines", "decimal", "sheet")
         sheet = sheet_rows(content, reading)
         return read_table(sheet, read_top(sheet, "", reading), reading)
-    lines = text_lines(content, reading.encoding)
+    lines = text_lines(content, reading.encoding).blanking(reading.skip_lines)
     del content
-    skipped = min(reading.skip_lines, len(lines))
-    lines[:skipped] = [""] * skipped  # Blanked, not removed, so that messages count lines as an editor does.
     text = "skip_lines", "encoding"
     if kind == "arff" or (kind is None and looks_like_arff(lines)):
         reading.accept_only("an ARFF file", *columns, *text)
-        return read_arff(lines, reading)
+        return read_arff(list(lines), reading)
     if kind == "libsvm" or (kind is None and looks_like_libsvm(lines, reading.like)):
         reading.accept_only("a LIBSVM file", *text, "decimal", "first_index", "drop_extra_features")
         return read_libsvm(lines, reading)

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import Row, is_number
+from svmqp.files.lines import Lines
 from svmqp.files.reading import DELIMITERS
 
 if TYPE_CHECKING:
@@ -34,36 +34,29 @@ _EXCEL_HINT = re.compile(r'"?sep=([^"])"?\s*', re.IGNORECASE)
 class DelimitedRows:
     """The rows that are not empty. They are split afresh on each pass, which keeps memory low."""
 
-    lines: list[str]
+    lines: Lines
     delimiter: str
     quote: str = '"'
     escape: str | None = None
-
-    @cached_property
-    def size(self) -> int:
-        return sum(map(len, self.lines))
 
     def __iter__(self) -> Iterator[Row]:
         return (row for row, _ in self._split(0) if "".join(row[1]).strip())
 
     def in_blocks(
-        self, first: int, read: Callable[[NDArray[np.int64], list[str]], Block | None]
+        self, first: int, read: Callable[[NDArray[np.int64], str], Block | None]
     ) -> Iterator[Row | Block]:
         """The rows from line `first` on. Those of a large table are offered to `read` a block at a time.
 
-        `read` gets the lines that are not empty, with their numbers. If it gives None, they are split here.
-        Otherwise its result stands for all but the last of them, which shows that no quote was left open.
+        `read` gets the numbers of the filled lines, and the text. If it gives None, the text is split here.
+        Otherwise its result stands for all but the last line, which shows that no quote was left open.
         """
-        size, done = self.size, first - 1
+        size, done = len(self.lines.text), first - 1
         step = max(100, _BLOCK_CHARACTERS * len(self.lines) // (size + 1))
-        end = len(self.lines) - _LAST_LINES if size > _LARGE_CHARACTERS else 0
+        end = max(0, len(self.lines) - _LAST_LINES) if size > _LARGE_CHARACTERS else 0
         while done < len(self.lines):
             stop = min(done + step, end)
-            lines = self.lines[done:stop]
-            numbers = np.arange(done + 1, done + 1 + len(lines))
-            if not all(lines):
-                numbers, lines = numbers[list(map(bool, lines))], list(filter(None, lines))
-            if len(lines) > 1 and (block := read(numbers, lines)) is not None:
+            numbers = done + 1 + np.flatnonzero(self.lines.lengths[done:stop])
+            if len(numbers) > 1 and (block := read(numbers, self.lines.joined(done, stop))) is not None:
                 yield block
                 done = int(numbers[-1]) - 1
                 continue
@@ -75,13 +68,13 @@ class DelimitedRows:
 
     def _split(self, done: int) -> Iterator[tuple[Row, int]]:
         """Each row after the first `done` lines, and its last line."""
-        skipped, reader = done, self._reader(range(done, len(self.lines)), strict=False)
+        skipped, reader = done, self._reader(done, len(self.lines), strict=False)
         try:
             for cells in reader:
                 last = skipped + reader.line_num
                 if last > done + 1:
                     # A quote that is never closed would swallow the lines below it.
-                    list(self._reader(range(done, last), strict=True))
+                    list(self._reader(done, last, strict=True))
                 yield (done + 1, cells), last
                 done = last
         except csv.Error as error:
@@ -89,8 +82,8 @@ class DelimitedRows:
                 f"line {done + 1}: a quote is not closed, or a cell is far too long ({error})."
             ) from None
 
-    def _reader(self, span: range, *, strict: bool) -> "Reader":
-        spaced, lines = self.delimiter == " ", map(self.lines.__getitem__, span)
+    def _reader(self, start: int, stop: int, *, strict: bool) -> "Reader":
+        spaced, lines = self.delimiter == " ", self.lines.between(start, stop)
         ended = ((line.replace("\t", " ").strip(" ") if spaced else line) + "\n" for line in lines)
         return csv.reader(
             ended,
@@ -102,13 +95,13 @@ class DelimitedRows:
         )
 
 
-def split_rows(lines: list[str], delimiter: str | None) -> DelimitedRows:
-    if hint := _EXCEL_HINT.fullmatch(lines[0]):
-        lines, delimiter = ["", *lines[1:]], delimiter or hint[1]
+def split_rows(lines: Lines, delimiter: str | None) -> DelimitedRows:
+    if hint := _EXCEL_HINT.fullmatch(lines.joined(0, 1)):
+        lines, delimiter = lines.blanking(1), delimiter or hint[1]
     return DelimitedRows(lines, delimiter or _find_delimiter(lines))
 
 
-def _find_delimiter(lines: list[str]) -> str:
+def _find_delimiter(lines: Lines) -> str:
     """csv.Sniffer counts characters, and so takes the decimal commas of 1,5;2,3 for delimiters."""
     filled = (
         line[:_SAMPLE_CHARACTERS] for line in lines if line.strip(" \t,;") and not line.startswith("# ")
@@ -134,7 +127,7 @@ def _find_delimiter(lines: list[str]) -> str:
 def _fit(sample: list[str], delimiter: str) -> tuple[int, int, int]:
     """How well the delimiter does: numbers found, then rows of the usual width, then few other cells."""
     try:
-        rows = [cells for line in sample for _, cells in DelimitedRows([line], delimiter)]
+        rows = [cells for line in sample for _, cells in DelimitedRows(Lines(line), delimiter)]
     except InputError:
         rows = []
     widths = Counter(map(len, rows))

@@ -14,6 +14,7 @@ from svmqp.files.cells import MISSING_LABELS, is_number, quoted, tidy
 from svmqp.files.dataset import Dataset, Layout, Rows
 from svmqp.files.labels import read_labels
 from svmqp.files.limits import LIMITS, check_limit
+from svmqp.files.lines import Lines
 from svmqp.files.reading import Reading
 
 Floats = NDArray[np.float64]
@@ -30,7 +31,7 @@ def _uncommented(line: str) -> str:
     return line.partition("#")[0].strip()
 
 
-def looks_like_libsvm(lines: list[str], like: Layout | None) -> bool:
+def looks_like_libsvm(lines: Lines, like: Layout | None) -> bool:
     sample = list(islice(filter(None, map(_uncommented, lines)), 200))
     telling = sum(bool(_TELLING_LINE.fullmatch(line)) for line in sample)
     # A row of zeros is a label alone, which says nothing either way.
@@ -39,7 +40,7 @@ def looks_like_libsvm(lines: list[str], like: Layout | None) -> bool:
     return (telling > 0 or expected) and telling >= others
 
 
-def read_libsvm(text: list[str], reading: Reading) -> Dataset:
+def read_libsvm(text: Lines, reading: Reading) -> Dataset:
     labels, lines, ends, numbers = _gather(text, reading)
     indices, values = numbers[0::2], numbers[1::2]
     line_of_entry = np.repeat(lines, np.diff(ends))
@@ -72,7 +73,7 @@ def _without_row_numbers(K: Rows, lines: Integers, reading: Reading) -> Rows:
     return K[:, 1:]
 
 
-def _gather(text: list[str], reading: Reading) -> tuple[list[str], Integers, Integers, Floats]:
+def _gather(text: Lines, reading: Reading) -> tuple[list[str], Integers, Integers, Floats]:
     """Each row's label, line and end among the pairs; and the indices and values, in turn."""
     labels, lines, ends, numbers = [], array("q"), array("q", [0]), array("d")
     labelled = not reading.no_label and any(_split(line)[0] for line in map(_uncommented, text) if line)

@@ -17,6 +17,7 @@ from svmqp.files.dataset import Layout
 from svmqp.files.labels import label_key
 from svmqp.files.libsvm_data import finite_number
 from svmqp.files.limits import check_limit
+from svmqp.files.lines import Lines
 from svmqp.files.source import named_file, read_bytes, text_lines
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed
 from svmqp.optimality.answer import Answer
@@ -53,7 +54,7 @@ def read_libsvm_model(path: FilePath) -> LibsvmModel:
         return _parsed(lines)
 
 
-def _parsed(text: list[str]) -> LibsvmModel:
+def _parsed(text: Lines) -> LibsvmModel:
     lines = ((number, line.split()) for number, line in enumerate(text, start=1) if line.strip())
     header = _header(lines)
     kind = _word(header, "svm_type")

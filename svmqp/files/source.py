@@ -16,6 +16,7 @@ import charset_normalizer
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.limits import LIMITS, check_limit
+from svmqp.files.lines import Lines
 
 _CHUNK = 1 << 22
 _DECOMPRESSORS = {b"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, b"\xfd7zXZ": lzma}
@@ -87,7 +88,7 @@ def _read_bounded(stream: IO[bytes], subject: str) -> bytes:
     return content.getvalue()
 
 
-def text_lines(content: bytes, encoding: str | None) -> list[str]:
+def text_lines(content: bytes, encoding: str | None) -> Lines:
     """The lines without their ends, whichever system wrote them."""
     for signature, kind in _FOREIGN.items():
         if content.startswith(signature):
@@ -109,10 +110,7 @@ def text_lines(content: bytes, encoding: str | None) -> list[str]:
     text = text.replace("\ufeff", "").rstrip("\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines = text.split("\n", LIMITS["lines"] + 1)
-    check_limit("lines", len(lines) - 1)
-    check_limit("characters on a line", max(map(len, lines)))
-    return lines
+    return Lines(text)
 
 
 def decode(content: bytes, encoding: str | None = None) -> str:

@@ -33,7 +33,7 @@ def read_table(rows: DelimitedRows | list[Row], top: Top, reading: Reading) -> D
     numeric = columns.features + [column for column in (target, columns.weight) if column is not None]
     delimiter = rows.delimiter if isinstance(rows, DelimitedRows) else ""
     room = _room_for(rows, top, len(numeric))
-    unmarked = _from_start(rows, top, lambda _, lines: _without_marks(lines, delimiter, top.width))
+    unmarked = _from_start(rows, top, lambda at, text: _without_marks(text, len(at), delimiter, top.width))
     decimal = find_decimal((row for row in unmarked if row is not True), numeric, delimiter, reading)
     pieces = _from_start(rows, top, block_reader(rows, top, numeric, text, columns.blank, decimal))
     body = without_summary(data_rows(pieces, top, set(columns.blank), reading), rows, top, reading)
@@ -62,7 +62,7 @@ def read_table(rows: DelimitedRows | list[Row], top: Top, reading: Reading) -> D
 
 
 def _from_start(
-    rows: DelimitedRows | list[Row], top: Top, read: Callable[[NDArray[np.int64], list[str]], Piece | None]
+    rows: DelimitedRows | list[Row], top: Top, read: Callable[[NDArray[np.int64], str], Piece | None]
 ) -> Iterator[Row | Piece]:
     start = top.body[0][0]
     return (
@@ -76,14 +76,16 @@ def _room_for(rows: DelimitedRows | list[Row], top: Top, width: int) -> NDArray[
     """An array for the numbers. The cells are counted before any is read, as a sheet's have been already."""
     most = len(rows.lines if isinstance(rows, DelimitedRows) else rows)
     if isinstance(rows, DelimitedRows) and most * width > LIMITS["cells"]:
-        filled = (line for line in rows.lines[top.body[0][0] - 1 :] if line.strip(rows.delimiter + " "))
+        filled = (
+            line for line in rows.lines.between(top.body[0][0] - 1, most) if line.strip(rows.delimiter + " ")
+        )
         check_limit("cells", width * sum(not line.startswith("# ") for line in filled))
     return np.empty((min(most, LIMITS["cells"] // width), width))
 
 
-def _without_marks(lines: list[str], delimiter: str, width: int) -> Literal[True] | None:
+def _without_marks(text: str, lines: int, delimiter: str, width: int) -> Literal[True] | None:
     """True if no cell on these lines can show a decimal mark."""
-    text, commas = "".join(lines), (width - 1) * len(lines) * (delimiter == ",")
+    commas = (width - 1) * lines * (delimiter == ",")
     # Where commas separate the cells, only a quoted cell can hold one.
     return ("." not in text and ((commas and '"' not in text) or text.count(",") == commas)) or None
 
