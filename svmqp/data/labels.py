@@ -57,7 +57,7 @@ def distinct_labels(y: object, m: int) -> tuple[Labels, list[Label]]:
     try:
         classes = np.unique(labels).tolist()
     except TypeError:
-        raise InputError("y mixes labels that cannot be sorted, such as numbers and text.") from None
+        raise InputError("y has labels that cannot be sorted together, such as numbers and text.") from None
     return labels, classes
 
 

@@ -167,7 +167,7 @@ class Setting:
         primal = data.solve("hard_margin")
         # A solver would spend long on the dual, and in vain.
         if isinstance(self.given.kernel, Linear) and not self.changes and primal.value > 2 / _THIN_MARGIN**2:
-            raise Decided("inconclusive", "the margin is too thin for the solver")
+            raise Decided("inconclusive", "the margin is too small for the solver")
         return data
 
     @cached_property
