@@ -1,7 +1,7 @@
 """How a formulation's own value and variables relate to those of its family's program."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from svmqp.data.arrays import EPS
 from svmqp.optimality.certificate import Certificate, enclose
@@ -14,6 +14,7 @@ class Form:
 
     name: str
     family: Family
+    misnaming: str | None = field(default=None, kw_only=True)  # why a user's primal must not score new points
 
     is_width = False  # whether the value is the margin 2/‖w‖, in place of a multiple of the program's
 

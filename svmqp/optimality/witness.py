@@ -61,12 +61,16 @@ def find_witness(sample: Sample, *, quick: bool = False) -> Witness | None:
     return Witness(weights, point, distance)
 
 
-def _contradiction(sample: Sample) -> Vector | None:
-    """Two equal rows with opposite labels, which no kernel can tell apart."""
-    X = sample.X
+def row_keys(X: Matrix) -> Vector:
+    """A number for each row, which is the same for equal rows and almost never for others."""
     direction = np.random.default_rng(0).standard_normal(X.shape[1])
     # Not a dense matrix product: BLAS may round equal rows differently.
-    keys = X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+    return X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+
+
+def _contradiction(sample: Sample) -> Vector | None:
+    """Two equal rows with opposite labels, which no kernel can tell apart."""
+    X, keys = sample.X, row_keys(sample.X)
     order = np.lexsort((sample.signs, keys))
     for place in np.flatnonzero((np.diff(keys[order]) == 0) & (np.diff(sample.signs[order]) != 0)):
         pair = order[place : place + 2]

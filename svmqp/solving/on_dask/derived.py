@@ -32,6 +32,7 @@ from svmqp.solving.on_dask.sample import SampleInBlocks
 from svmqp.solving.primal.call import function_of
 from svmqp.solving.primal.derived_route import infeasible_nu, reach_of
 from svmqp.solving.primal.model import primal_solution
+from svmqp.solving.primal.naming import misnaming
 from svmqp.solving.primal.shaped import ShapedTask
 from svmqp.solving.route import Attempt
 from svmqp.solving.solution import Solution
@@ -51,7 +52,10 @@ def derived_route(
         parameters = own_parameters(formulation, user, given | dict.fromkeys(vectors, 0), m) | vectors
     # The workers get only numbers and formulas: they may be unable to import the user's function.
     numbers = {key: value for key, value in parameters.items() if isinstance(value, Number)}
-    tasks = each(_task, Form(name, formulation.family), sample.samples, numbers, sample.vectors, user is None)
+    stand_ins = parameters | dict.fromkeys(vectors, np.ones(1))
+    fault = user and misnaming(user, formulation.family.task, stand_ins)
+    form = Form(name, formulation.family, misnaming=fault)
+    tasks = each(_task, form, sample.samples, numbers, sample.vectors, user is None)
     measured = each(_measured, tasks, sample.points, _COMPARED_ROWS // len(sample.counted) + 2)
     matching = _matching(formulation, parameters, tasks, gather(itemgetter(1), measured), m, d)
     try:

@@ -1,7 +1,7 @@
 """Solving a primal through its derived dual where that fits the common shape, and as written otherwise."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import cvxpy as cp
@@ -9,12 +9,13 @@ import numpy as np
 
 from svmqp import engine
 from svmqp.data.arrays import Vector
-from svmqp.duality.bridge import analyse
+from svmqp.duality.bridge import Analysis, analyse
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.declaration import Declaration
-from svmqp.kernels import Linear
+from svmqp.formulations.user import OWN, Trial
+from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.space import Space
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.feasible import reachable_sums
@@ -27,7 +28,9 @@ from svmqp.solving.failures import not_separable
 from svmqp.solving.low_penalty import with_accurate_w
 from svmqp.solving.primal.call import declared_on, primal_of
 from svmqp.solving.primal.conic_route import ConicRoute, require_optimum
+from svmqp.solving.primal.infeasible import require_feasible
 from svmqp.solving.primal.model import primal_solution
+from svmqp.solving.primal.naming import misnaming
 from svmqp.solving.primal.put_back import put_back
 from svmqp.solving.primal.shaped import ShapedTask
 from svmqp.solving.raw import solve_declaration
@@ -37,7 +40,16 @@ from svmqp.solving.solvers import options
 
 def primal_route(task: Task) -> Route:
     (user, params), sample = primal_of(task), task.counted
-    analysis = analyse(user.function, task.family.task, params, built_in=params is not task.parameters)
+    y, own = None if task.family.is_detector else sample.y, None
+    try:
+        analysis = analyse(user.function, task.family.task, params, built_in=params is not task.parameters)
+    except InputError as error:
+        # It may hold an array that fits only these data. If it is simply wrong, it fails on them too.
+        if sample.X.shape[0] * sample.X.shape[1] > MOST_ENTRIES:
+            raise
+        declared_on(task, sample.X)
+        analysis = Analysis(params, (), None, f"It cannot be read on other samples: {error}")
+        own = Trial(OWN, task.family.task, sample.X, y, params)
     if not (isinstance(sample.kernel, Linear) or analysis.kernelizable):
         raise InputError(f"{task.formulation} takes only the linear kernel. {analysis.kernel_reason}")
     if not isinstance(sample.kernel, Linear) and analysis.weighs_by_coordinates:
@@ -48,7 +60,11 @@ def primal_route(task: Task) -> Route:
     space = sample.space()
     # Under a conditional kernel ‖x_i‖ has no meaning, so a dual that uses it must not fit.
     diagonal = np.full(len(space), np.nan) if sample.conditional else space.diagonal
-    shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, diagonal)
+    shape = analysis.shape(sample.X, y, diagonal)
+    if params is task.parameters:  # a user's own function
+        task = replace(
+            task, form=replace(task.form, misnaming=misnaming(user, task.family.task, params, own))
+        )
     if isinstance(shape, str):
         return _as_written(task, space, shape)
     shaped = ShapedTask(task.form, task.sample, task.price, task.parameters, shape=shape)
@@ -130,7 +146,10 @@ class DerivedRoute(Route):
         if is_hard_margin and np.array_equal(program.signs, self.task.counted.signs):
             if (witness := find_witness(self.task.sample, quick=quick)) is not None:
                 raise not_separable(witness)
-        elif not quick and _entries(self.space) <= FALLBACK_ENTRIES:
+            return
+        require_feasible(self.task, quick=quick)
+        is_gaussian = isinstance(self.task.sample.kernel, Gaussian)  # its factor drops what rounding hides
+        if not (quick or is_gaussian) and _entries(self.space) <= FALLBACK_ENTRIES:
             require_optimum(self.task.formulation, declared_on(self.task, self.space.features))
 
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:

@@ -14,9 +14,9 @@ from svmqp.optimality.families import Family, Geometry, Level
 from svmqp.optimality.offset import Interval
 from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.task import Task
+from svmqp.solving.primal.naming import NOT_A_BIAS
 from svmqp.solving.solution import Solution
 
-_NOT_A_BIAS = {"rho", "epsilon", "delta", "t"}
 _NEEDED = {
     "classification": "w and an optional b, or c and t for a sphere",
     "regression": "w and an optional b",
@@ -70,6 +70,8 @@ def primal_solution(task: Task, space: Space, found: Found, solver: str) -> Solu
             f'scores a new point. Name them {_NEEDED[family.task]}, as in cp.Variable(d, name="w").'
         )
         predictor = replace(predictor, refusal=needs)
+    elif task.form.misnaming:
+        predictor = replace(predictor, refusal=f"{task.formulation} cannot predict: {task.form.misnaming}")
     else:
         predictor = _with_direction(predictor, task, space, direction)
         others = [_offset(family, direction, found.variables | other) or 0.0 for other in found.alternatives]
@@ -81,7 +83,7 @@ def primal_solution(task: Task, space: Space, found: Found, solver: str) -> Solu
         kernel=sample.kernel,
         parameters=task.parameters | {"standardize": sample.standardization is not None},
         solver=solver,
-        objective=found.objective,
+        objective=found.objective + 0.0,
         certificate=_with_assumption(found.certificate, sample.assumption),
         alpha=alpha,
         support=np.flatnonzero(alpha),
@@ -132,7 +134,7 @@ def _offset(family: Family, direction: Direction | None, variables: Variables) -
     if family.is_detector:
         return -scalars["rho"] if "rho" in scalars else None
     # A scalar under another name may be a bias, which would then be left out of every score.
-    unknown = {name for name, value in variables.items() if np.ndim(value) == 0} - _NOT_A_BIAS
+    unknown = {name for name, value in variables.items() if np.ndim(value) == 0} - {*NOT_A_BIAS}
     return scalars.get("b", None if unknown or "b" in variables else 0.0)
 
 

@@ -80,7 +80,7 @@ class ShapedTask(Task):
         shape, bounds = self.shape, point.certificate
         ends = sorted(shape.scale * end + shape.constant for end in (bounds.lower, bounds.upper))
         rounding = 2 * EPS * abs(shape.constant)
-        return replace(bounds, lower=ends[0] - rounding, upper=ends[1] + rounding)
+        return replace(bounds, lower=ends[0] - rounding + 0.0, upper=ends[1] + rounding)
 
     def scores(self, point: Certified) -> tuple[Vector, Vector | None, float, float]:
         """⟨v, φ(x_i)⟩, v under the linear kernel, ‖v‖², and what must be added to the program's offsets."""

@@ -1,0 +1,115 @@
+"""A user's primal predicts only if its names mean what they say, and may fit only its own data."""
+
+import cvxpy as cp
+import dask.array as da
+import numpy as np
+import pytest
+
+import svmqp
+from support import blobs
+from support.primals import PRIMALS, margins, minimise, variables
+from svmqp.formulations.user import read_function
+from svmqp.solving.primal.naming import misnaming
+
+X, Y = blobs(3)
+
+
+def hinge(score, name="b"):
+    def primal(X, y):
+        w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name=name)
+        return minimise(cp.sum_squares(w) + cp.sum(cp.pos(1 - cp.multiply(y, score(X, w, b)))))
+
+    return primal
+
+
+def radius_named_t(X, y):
+    c, t = cp.Variable(X.shape[1]), cp.Variable()
+    return minimise(t, cp.norm(X - c[None, :], axis=1) <= t)
+
+
+def rho_added(X, y):
+    w, rho = cp.Variable(X.shape[1]), cp.Variable()
+    return minimise(cp.sum_squares(w) / 2 + rho + 5 * cp.mean(cp.pos(-rho - X @ w)))
+
+
+MISNAMED = {
+    "minus b": (hinge(lambda X, w, b: X @ w - b), Y),
+    "rho as the bias": (hinge(lambda X, w, b: X @ w - b, "rho"), Y),
+    "a scaled bias": (hinge(lambda X, w, b: X @ w + 10 * b), Y),
+    "minus w": (hinge(lambda X, w, b: b - X @ w), Y),
+    "centred": (hinge(lambda X, w, b: (X - X.mean(axis=0)) @ w + b), Y),
+    "centred, with no bias": (hinge(lambda X, w, b: (X - X.mean(axis=0)) @ w), Y),
+    "other features": (hinge(lambda X, w, b: X**2 @ w + b), Y),
+    "other features, with no bias": (hinge(lambda X, w, b: X / X.std(axis=0) @ w), Y),
+    "t as the radius": (radius_named_t, None),
+    "plus rho": (rho_added, None),
+}
+
+
+@pytest.mark.parametrize("name", MISNAMED)
+def test_names_that_mean_something_else_solve_but_do_not_predict(name):
+    primal, y = MISNAMED[name]
+    solution = svmqp.solve(primal, X + 5, y)
+    assert solution.objective == pytest.approx(primal(X + 5, y).solve("CLARABEL"), rel=1e-6)
+    assert solution.b is None
+    with pytest.raises(svmqp.InputError, match="scores its points in another way"):
+        solution.predict(X)
+
+
+def test_names_are_checked_on_dask_too():
+    solution = svmqp.solve(MISNAMED["minus b"][0], da.from_array(X, (10, -1)), da.from_array(Y, 10))
+    with pytest.raises(svmqp.InputError, match="scores its points in another way"):
+        solution.predict(X)
+
+
+def class_means(X, y):
+    w, b, _ = variables(X)
+    spreads = (cp.norm((X[y == s] - X[y == s].mean(axis=0)) @ w) for s in (1, -1))
+    return minimise(sum(spreads), *(s * (X[y == s].mean(axis=0) @ w + b) >= 1 for s in (1, -1)))
+
+
+def bias_outside(X, y):
+    w, b, _ = variables(X)
+    return minimise(cp.sum_squares(w), cp.min(X[y > 0] @ w) + b >= 1, cp.max(X[y < 0] @ w) + b <= -1)
+
+
+def test_names_that_mean_what_they_say_are_never_refused():
+    others = {f.__name__: (f, "classification", {}, False) for f in (class_means, bias_outside)}
+    for name, (function, task, params, _) in (PRIMALS | others).items():
+        assert misnaming(read_function("primal", function), task, params) is None, name
+
+
+def test_a_function_that_fits_only_its_own_data_is_solved_as_written():
+    def smooth(X, y, costs, laplacian, sign=1):
+        w, b, _ = variables(X)
+        loss = cp.sum(cp.pos(1 - margins(X, y, w, sign * b)))
+        return minimise(costs @ cp.abs(w) + cp.quad_form(X @ w, laplacian) + loss)
+
+    params = {"costs": np.arange(1.0, X.shape[1] + 1), "laplacian": np.eye(len(X)) / 100}
+    solution, problem = svmqp.solve(smooth, X, Y, params=params), smooth(X, Y, **params)
+    assert solution.objective == pytest.approx(problem.solve("CLARABEL"), rel=1e-6)
+    assert solution.decision_function(X) == pytest.approx(X @ solution.variables["w"] + solution.b)
+    with pytest.raises(svmqp.InputError, match="scores its points in another way"):
+        svmqp.solve(smooth, X, Y, params=params | {"sign": -1}).predict(X)
+    with pytest.raises(svmqp.InputError, match="only the linear kernel"):
+        svmqp.solve(smooth, X, Y, params=params, kernel="gaussian")
+
+
+def hard_tube(X, y):
+    w, b, _ = variables(X)
+    return minimise(cp.sum_squares(w), cp.abs(X @ w + b - y) <= 0.1)
+
+
+@pytest.mark.parametrize("kernel", [None, svmqp.Polynomial(2), svmqp.Gaussian(1)], ids=str)
+def test_a_large_infeasible_primal_is_said_to_be_so(kernel):
+    points, targets = np.split(np.random.default_rng(0).normal(size=(3000, 4)), [3], axis=1)
+    if isinstance(kernel, svmqp.Gaussian):  # only a repeated point can make it infeasible
+        points[7], targets[7] = points[2000], targets[2000] + 0.21
+    with pytest.raises(svmqp.InputError, match="is infeasible on these data"):
+        svmqp.solve(hard_tube, points, targets.ravel(), task="regression", kernel=kernel)
+
+
+def test_rounding_does_not_make_a_gaussian_primal_infeasible():
+    targets = np.arange(40.0) % 2  # it can interpolate any targets at distinct points
+    with pytest.raises(svmqp.NotConvergedError):
+        svmqp.solve(hard_tube, np.linspace(0, 1, 40), targets, task="regression", kernel="gaussian")
