@@ -33,13 +33,12 @@ class Matching:
     unknowns: list[Unknown]
     guards: dict[str, bool]
     bounds: tuple[Bound, ...]
-    pinned: bool
 
     def shape(self, values: Values, diagonal: Vector) -> Shape | str:
         if any(values.run(test) != met for test, met in self.guards.items()):
             return "The function chooses its problem by the values of the data."
         try:
-            return shape_of(self.derived, self.unknowns, values, diagonal, self.bounds, self.pinned)
+            return shape_of(self.derived, self.unknowns, values, diagonal, self.bounds)
         except (OutsideClassError, MisfitError) as error:
             return _reason(error)
 
@@ -72,17 +71,17 @@ class Analysis:
         symbols = self.reading.problem.having("data") if self.reading else ()
         return any(re.search(r"\bX\b", symbol.code or "") for symbol in symbols)
 
-    def shape(self, X: Matrix, y: Vector | None, diagonal: Vector, pinned: bool = False) -> Shape | str:
+    def shape(self, X: Matrix, y: Vector | None, diagonal: Vector) -> Shape | str:
         """The dual on these data, or why it does not fit the engine's shape.
 
         A bound on a number, such as ρ ≥ 0, is left out, which makes an inequality of the dual an equality.
-        If the answer breaks the bound, an optimum meets it exactly: `pinned` gives that problem.
+        If the answer breaks the bound, this shape is not the primal's dual: see `Shape.holds`.
         """
         m, d = X.shape
-        matching = self.matching(m, d, 0.5 if y is None else float(np.mean(y > 0)), pinned)
+        matching = self.matching(m, d, 0.5 if y is None else float(np.mean(y > 0)))
         return matching if isinstance(matching, str) else matching.shape(Values(X, y, self.params), diagonal)
 
-    def matching(self, m: int, d: int, share: float, pinned: bool = False) -> Matching | str:
+    def matching(self, m: int, d: int, share: float) -> Matching | str:
         """The part of `shape` that needs only the size of the data, and the share of the positive class."""
         if self.reading is None:
             return self.refusal
@@ -91,10 +90,10 @@ class Analysis:
         if not (self.built_in or self.reading.agrees(self.params, _sizes_like(self.reading, m, d, share))):
             return "The function builds another problem for data of this size than for a small sample."
         try:
-            derived, bounds = _without_bounds(self.reading.problem, self.reading.taken, pinned)
+            derived, bounds = _without_bounds(self.reading.problem, self.reading.taken)
         except (OutsideClassError, MisfitError) as error:
             return _reason(error)
-        return Matching(derived, self.reading.unknowns, self.reading.guards, bounds, pinned)
+        return Matching(derived, self.reading.unknowns, self.reading.guards, bounds)
 
 
 def _reason(error: OutsideClassError | MisfitError) -> str:
@@ -139,17 +138,11 @@ def _sizes_like(reading: Reading, m: int, d: int, share: float) -> tuple[tuple[i
 
 
 @lru_cache(maxsize=64)
-def _without_bounds(
-    problem: Problem, taken: frozenset[str], pinned: bool
-) -> tuple[Derived, tuple[Bound, ...]]:
+def _without_bounds(problem: Problem, taken: frozenset[str]) -> tuple[Derived, tuple[Bound, ...]]:
     bounds = {item: b for item in problem.constraints if (b := item.bound) and not b.symbol.axes}
     if any(item.equality for item in bounds):
         raise MisfitError("a variable is set equal to a constant. Write the constant in its place")
-    if pinned and len(bounds) != 1:
-        raise MisfitError("it has more than one inequality that is not a bound")
     problem = replace(problem, constraints=tuple(item for item in problem.constraints if item not in bounds))
-    if pinned:
-        problem = problem.substitute({bound.symbol: bound.value for bound in bounds.values()})
     return derive_dual(problem, taken), tuple(bounds.values())
 
 

@@ -62,9 +62,7 @@ def exact_shape(shape: Shape, typed: Mapping[str, object], diagonal: list[Fracti
     source = shape.recovery
     values = ExactValues(source.units.values, typed)
     try:
-        exact = shape_of(
-            source.derived, source.unknowns, values, values.array(diagonal), source.bounds, source.pinned
-        )
+        exact = shape_of(source.derived, source.unknowns, values, values.array(diagonal), source.bounds)
     except (MisfitError, ZeroDivisionError) as error:
         raise Unproved(f"Read exactly, the dual does not have the engine's shape: {error}.") from None
     return exact, values.used_floats

@@ -27,7 +27,6 @@ class Recovery:
     numbers: list[Symbol]  # the variables, such as b and ρ, that the equalities come from
     mixing: Array  # those variables are this matrix times the offsets
     bounds: tuple[Bound, ...]
-    pinned: bool
 
     def __call__(
         self, alpha: Vector, offsets: Vector, scores: Vector, squared_norm: float, with_slacks: bool = True
@@ -48,7 +47,6 @@ class Recovery:
         }
         known |= dict(zip(units.symbols, multipliers, strict=True))
         known |= dict(zip(self.numbers, self.mixing @ offsets[: len(self.numbers)], strict=True))
-        known |= {bound.symbol: values(bound.value) for bound in self.bounds if self.pinned}
         wanted = {v for v in problem.variables if v != vector and (with_slacks or not v.axes)}
         squared = [item for item in self.derived.dual.squares if item.variable in wanted]
         with np.errstate(divide="ignore", invalid="ignore"):

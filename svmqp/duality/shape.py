@@ -60,7 +60,6 @@ def shape_of(
     values: Values,
     diagonal: Vector,
     bounds: tuple[Bound, ...],
-    pinned: bool,
 ) -> Shape:
     dual, m = derived.dual, len(diagonal)
     values.known[inner(POINTS)] = diagonal
@@ -107,12 +106,10 @@ def shape_of(
     groups, totals, mixing = _groups(sums, units, signs)
     sense = 1 if derived.primal.minimises else -1
     recovery = Recovery(
-        derived, unknowns, units, [c.origin for c in sums if c.origin], -scale * mixing, bounds, pinned
+        derived, unknowns, units, [c.origin for c in sums if c.origin], -scale * mixing, bounds
     )
     name = next(unknown.name for unknown in unknowns if unknown.symbol == vectors[0].variable)
-    relaxed = (
-        () if pinned else tuple(u.name for bound in bounds for u in unknowns if u.symbol == bound.symbol)
-    )
+    relaxed = tuple(u.name for bound in bounds for u in unknowns if u.symbol == bound.symbol)
     return Shape(
         *(np.tile(np.arange(m), len(dual.multipliers)), signs, linear / scale, curved / scale, lower, upper),
         *(groups, totals, kernel_constant / scale, sense * scale, sense * scalar(constant)),

@@ -17,6 +17,7 @@ from svmqp.optimality.task import Parameters, Task
 
 DEFAULT_NU = Formulation.default_nu
 DEFAULT_EPSILON = 0.1
+_WEIGHTS_HINT = " To weigh the points, add a parameter of that name, and multiply each point's loss by it."
 _KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
 
 
@@ -171,7 +172,8 @@ def accepted_keywords(formulation: Formulation, keywords: Parameters, others: It
             continue
         if formulation.user is not None and keyword not in _KERNEL_PARAMETERS:
             taken = ", ".join(formulation.keywords) or "only X and y"
-            raise InputError(f"{formulation.name} has no parameter {keyword!r}. It takes {taken}.")
+            hint = _WEIGHTS_HINT if keyword == "sample_weight" else ""
+            raise InputError(f"{formulation.name} has no parameter {keyword!r}. It takes {taken}.{hint}")
         if not takers:
             raise unknown_keyword(keyword, (*accepted, *others))
         course = [name for name in takers if (name in VARIANTS) == formulation.is_derived]

@@ -142,6 +142,13 @@ def solve(
             SvmqpWarning,
             stacklevel=2,
         )
+    if solution.classes is not None and solution.rho is not None and _has_no_margin(solution):
+        warnings.warn(
+            "The optimum has w = 0 and ρ = 0, so the model is empty and its predictions mean nothing. "
+            "The classes overlap too much: raise nu, or use a narrower kernel.",
+            SvmqpWarning,
+            stacklevel=2,
+        )
     return solution
 
 
@@ -154,6 +161,12 @@ def _solve_declared(declaration: object, keywords: Parameters, solver: str, cont
             f"A declaration carries its data and parameters. Give {given[0]} to build, not to solve."
         )
     return route.solve(read_solver(solver), control)
+
+
+def _has_no_margin(solution: Solution) -> bool:
+    """With ρ as a variable, w = ρ = 0 has the value 0, and any margin gives a better one."""
+    bounds = solution.certificate
+    return bounds.lower <= 0 <= bounds.upper or (solution.margin is None and solution.rho == 0)
 
 
 def _w_is_zero(solution: Solution) -> bool:

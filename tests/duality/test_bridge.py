@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+import svmqp
 from support.primals import PRIMALS, margins, minimise, variables
 from svmqp.duality.bridge import analyse, from_declare
 from svmqp.duality.reading.samples import sample
@@ -31,10 +32,10 @@ CASES = PRIMALS | {
 }
 
 
-def shape_on(function, task, params, **keywords):
+def shape_on(function, task, params):
     trial = sample(task, params, (6, 8, 3), np.random.default_rng(5))
     analysis = analyse(function, task, trial.params)
-    return trial, analysis.shape(trial.X, trial.y, (trial.X**2).sum(axis=1), **keywords)
+    return trial, analysis.shape(trial.X, trial.y, (trial.X**2).sum(axis=1))
 
 
 def solved(shape, X):
@@ -74,7 +75,7 @@ def test_the_shape_gives_the_primals_optimum(name):
     assert_optimal(function, trial, value, point)
 
 
-def test_a_bound_that_the_answer_breaks_is_pinned():
+def test_a_bound_that_the_answer_breaks_is_noticed():
     def large_bias(X, y):
         w, b, _ = variables(X)
         return minimise(cp.sum_squares(w) + cp.sum(cp.pos(1 - margins(X, y, w, b))), b >= 5)
@@ -82,9 +83,7 @@ def test_a_bound_that_the_answer_breaks_is_pinned():
     trial, shape = shape_on(large_bias, "classification", {})
     assert shape.relaxed == ("b",)
     assert not shape.holds(solved(shape, trial.X)[1])
-    value, point = solved(shape_on(large_bias, "classification", {}, pinned=True)[1], trial.X)
-    assert point["b"] == 5
-    assert_optimal(large_bias, trial, value, point)
+    assert svmqp.solve(large_bias, trial.X, trial.y).b == pytest.approx(5)
 
 
 def test_parameters_and_globals_that_steer_the_function_are_followed():

@@ -113,3 +113,30 @@ def test_rounding_does_not_make_a_gaussian_primal_infeasible():
     targets = np.arange(40.0) % 2  # it can interpolate any targets at distinct points
     with pytest.raises(svmqp.NotConvergedError):
         svmqp.solve(hard_tube, np.linspace(0, 1, 40), targets, task="regression", kernel="gaussian")
+
+
+@pytest.mark.parametrize("spelling", ["two sides", "abs", "equality"])
+def test_alpha_has_its_sign_outside_the_engine(spelling):
+    def bounded(X, y):  # the bound is idle, but the engine does not take it
+        w, b, xi = variables(X)
+        error = X @ w + b - y
+        loss, *fit = {
+            "two sides": (cp.sum(xi), error <= xi, error >= -xi),
+            "abs": (cp.sum(xi), cp.abs(error) <= xi + 0.1, xi >= 0),
+            "equality": (cp.sum_squares(xi), xi == error),
+        }[spelling]
+        return minimise(cp.sum_squares(w) / 2 + loss, *fit, w <= 100)
+
+    solution = svmqp.solve(bounded, X, np.sin(X[:, 0]) + X[:, 1], task="regression")
+    assert solution.solver != "engine"
+    assert solution.alpha @ X == pytest.approx(solution.w, abs=1e-4)
+
+
+@pytest.mark.parametrize("kernel", [None, svmqp.Polynomial(2)], ids=str)
+@pytest.mark.parametrize("solver", ["engine", "clarabel"])
+def test_a_nu_that_is_too_small_warns_of_an_empty_model(kernel, solver):
+    # The classes alternate, so their hulls meet. Only ν near 1 shrinks those hulls far enough.
+    points, labels = np.arange(20.0) / 10, np.arange(20) % 2
+    with pytest.warns(svmqp.SvmqpWarning, match="the model is empty"):
+        svmqp.solve("nu_svc", points, labels, nu=0.2, kernel=kernel, solver=solver)
+    assert svmqp.solve("nu_svc", points, labels, nu=1, kernel=kernel, solver=solver).margin > 0

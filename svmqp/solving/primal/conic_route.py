@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from cvxpy.constraints import Constraint, Equality, Inequality
 
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
@@ -132,8 +133,23 @@ class ConicRoute(Route):
             names = {variable.name() for variable in constraint.variables()}
             uses_points = any(np.shape(data.value)[:1] == alpha.shape for data in constraint.constants())
             if names & {"w", "c"} and constraint.shape == alpha.shape and uses_points:
-                alpha += np.abs(raw.multipliers.get(name, 0.0))
+                multiplier = raw.multipliers.get(name, np.zeros(len(alpha)))
+                alpha += np.abs(multiplier) if "c" in names else multiplier * self._pull(raw, constraint)
         return _without_dust(alpha)
+
+    def _pull(self, raw: Raw, constraint: Constraint) -> Vector:
+        """For each point, +1 if the constraint asks for a larger y_i ⟨w, x_i⟩, and −1 if for a smaller."""
+        features, w = self.space.features, self.declaration.variables["w"]
+        if w.size != features.shape[1] or not isinstance(constraint, Inequality | Equality):
+            return np.ones(len(self.space))
+        for variable in constraint.variables():
+            variable.save_value(raw.variables[variable.name()])
+        before = constraint.expr.value
+        step = 1e-7 * (np.abs(w.value).max() or 1) * np.random.default_rng(0).normal(size=w.shape)
+        w.save_value(raw.variables["w"] + step)
+        change = constraint.expr.value - before
+        w.save_value(raw.variables["w"])
+        return np.where(change * self.task.counted.signs * (features @ step.ravel()) > 0, -1.0, 1.0)
 
 
 def _without_dust(alpha: Vector) -> Vector:
