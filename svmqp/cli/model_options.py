@@ -105,7 +105,9 @@ def read_parameter(text: str) -> object:
         return text
 
 
-def read_model_name(name: str, keywords: Options, *, whole_lists: bool = False) -> "Formulation":
+def read_model_name(
+    name: str, keywords: Options, *, whole_lists: bool = False, no_label: bool = False
+) -> "Formulation":
     """A formulation by name, or the primal of a Python file. That file's `params` fill in `keywords`."""
     from svmqp.formulations.keywords import read_formulation
 
@@ -114,7 +116,8 @@ def read_model_name(name: str, keywords: Options, *, whole_lists: bool = False) 
     from svmqp.files.python_source import read_source
 
     source = read_source(name, needs=("primal",))
-    formulation = read_formulation(source["primal"], task=source.get("task", "classification"))
+    task = source.get("task", "unlabelled" if no_label else "classification")
+    formulation = read_formulation(source["primal"], task=task)
     if not isinstance(defaults := source.get("params") or {}, dict):
         raise InputError(f"{name}: params must be a dict, such as {{'C': 1}}.")
     given = keywords.keys() | named_texts(keywords.get("params", [])).keys()

@@ -155,7 +155,7 @@ def _solve_data_file(
 ) -> "Solution":
     from svmqp.solving.solve import solve
 
-    formulation = read_model_name(name, model)
+    formulation = read_model_name(name, model, no_label="no_label" in reading)
     if data is None:
         raise InputError(f"Name a data file too: svmqp solve {name} DATA.")
     dataset, keywords = read_training_data(data, reading | _target_reading(formulation), model)
@@ -168,7 +168,7 @@ def _solve_parquet(name: str, pattern: str, model: Options, solving: Options, re
     from svmqp.files.parquet import read_parquet, reading_faults
     from svmqp.solving.solve import solve
 
-    formulation = read_model_name(name, model)
+    formulation = read_model_name(name, model, no_label="no_label" in reading)
     keywords, reading = model_keywords(model), reading | _target_reading(formulation)
     with reading_faults(pattern):
         data = read_parquet(pattern, membership=keywords.pop("membership", None), **reading)

@@ -85,8 +85,8 @@ class Analysis:
         """The part of `shape` that needs only the size of the data, and the share of the positive class."""
         if self.reading is None:
             return self.refusal
-        if not self.kernelizable:
-            return self.kernel_reason
+        if found := obstacle(self.reading.problem):
+            return _reason(MisfitError(f"it needs more than inner products, because {found}"))
         if not (self.built_in or self.reading.agrees(self.params, _sizes_like(self.reading, m, d, share))):
             return "The function builds another problem for data of this size than for a small sample."
         try:

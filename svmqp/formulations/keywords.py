@@ -65,7 +65,12 @@ def read_task(
         raise InputError("X is missing.")
     family = formulation.family
     has_bias = not family.is_detector  # for a derived dual, the route checks that it really has one
-    sample = read_sample(X, y if family.has_classes else None, **reading, has_bias=has_bias)
+    try:
+        sample = read_sample(X, y if family.has_classes else None, **reading, has_bias=has_bias)
+    except InputError as error:
+        if formulation.user is None or "classes (" not in str(error):
+            raise
+        raise InputError(f'{error} If y holds real targets, set task="regression".') from None
     if y is not None and not family.has_classes:
         sample = replace(sample, targets=as_vector(y, "y", len(sample))).remembering(targets=y)
     return task_on(formulation, sample, **given)

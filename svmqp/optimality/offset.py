@@ -105,7 +105,10 @@ def _root_of_slope(program: Program, scores: Vector, group: int) -> float:
         return float(program.sums[group] - sum(gather(_best_sum, program.terms, scores, group, b)))
 
     least, most = _allowed(program, scores, group)
-    size = max(gather(_largest_breakpoint, program.terms, scores)) or 1.0
+    size = max(gather(_largest_breakpoint, program.terms, scores))
+    if not size and not slope(0.0):
+        return 0.0  # a perfect fit, whose value 0 must not be spoilt by the search's rounding
+    size = size or 1.0
     if not (least < most and math.isfinite(size)):
         return midpoint((least, most))
     for reach in size * 4.0 ** np.arange(1, 60):

@@ -59,3 +59,22 @@ def test_a_bad_param_is_named(setting, message):
     result = run("solve", "ridge.py", "line.csv", "--param", setting)
     assert result.exit_code == 2
     assert message in result.output
+
+
+def test_a_file_without_a_task_follows_the_labels(tmp_path):
+    (tmp_path / "ball.py").write_text(
+        "import cvxpy as cp\n"
+        "def primal(X, y):\n"
+        "    c, t = cp.Variable(X.shape[1]), cp.Variable()\n"
+        "    return cp.Problem(cp.Minimize(t), [cp.sum_squares(x - c) <= t for x in X])\n"
+    )
+    result = json.loads(run("solve", "ball.py", "line.csv", "--no-label", "--json").stdout)
+    assert result["center"] == pytest.approx([1, 3.5])
+    (tmp_path / "three.csv").write_text("x,t\n0,1.5\n2,5.5\n3,6\n")
+    assert 'task="regression"' in " ".join(run("solve", "ball.py", "three.csv").output.split())
+
+
+def test_a_weight_column_needs_a_parameter(tmp_path):
+    (tmp_path / "weighted.csv").write_text("x,u,t\n0,1,1.5\n2,3,5.5\n")
+    result = run("solve", "ridge.py", "weighted.csv", "--weight", "u")
+    assert "add a parameter of that name" in " ".join(result.output.split())

@@ -4,6 +4,7 @@ import cvxpy as cp
 import dask.array as da
 import numpy as np
 import pytest
+from scipy import sparse
 
 import svmqp
 from support import blobs
@@ -140,3 +141,25 @@ def test_a_nu_that_is_too_small_warns_of_an_empty_model(kernel, solver):
     with pytest.warns(svmqp.SvmqpWarning, match="the model is empty"):
         svmqp.solve("nu_svc", points, labels, nu=0.2, kernel=kernel, solver=solver)
     assert svmqp.solve("nu_svc", points, labels, nu=1, kernel=kernel, solver=solver).margin > 0
+
+
+@pytest.mark.parametrize("kernel", [None, svmqp.Gaussian(1)], ids=str)
+def test_a_perfect_fit_under_an_uneven_squared_loss_is_certified(kernel):
+    def expectile(X, y):
+        w, b, _ = variables(X)
+        error = y - X @ w - b
+        return minimise(cp.sum_squares(w) + 4 * cp.sum_squares(cp.pos(error)) + cp.sum_squares(cp.neg(error)))
+
+    solution = svmqp.solve(expectile, X, np.full(len(X), 2.0), task="regression", kernel=kernel)
+    assert (solution.objective, solution.b) == (0, 2)
+
+
+def test_a_sparse_variant_is_measured_by_its_stored_numbers():
+    # Each point has a feature of its own. Its slack costs 1/2, and a weight that removes it would cost 1.
+    points = sparse.eye_array(2000, 20_000, format="csr")
+    solution = svmqp.solve("l1_margin", points, np.arange(2000) % 2, C=0.5, reduction="sum")
+    assert solution.objective == pytest.approx(1000)
+
+
+def test_a_declared_max_margin_reports_the_width_of_its_band():
+    assert svmqp.solve(svmqp.build("max_margin", [0, 6], [-1, 1])).margin == pytest.approx(6)

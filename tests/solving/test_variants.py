@@ -119,6 +119,7 @@ def test_targets_and_points_far_from_zero_keep_their_digits():
     assert far.predict(X + 1e6) - 1e6 == pytest.approx(near.predict(X), abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The optimum has w = 0")
 @pytest.mark.parametrize(("name", "kernel"), [*CASES, ("nu_svr", "precomputed")], ids=str)
 def test_a_saved_model_is_whole(name, kernel, tmp_path):
     X, y = sample(name)

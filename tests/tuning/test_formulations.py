@@ -116,6 +116,7 @@ PATHS = [
 @pytest.mark.parametrize(("name", "y", "varied", "fixed"), PATHS)
 @settings(max_examples=3, deadline=None, derandomize=True)
 @given(values=st.lists(st.floats(0.3, 0.65), min_size=2, max_size=3), kernel=st.sampled_from([KERNEL, None]))
+@pytest.mark.filterwarnings("ignore:The optimum has w = 0")
 def test_each_step_meets_the_bounds_of_a_cold_solve(name, y, varied, fixed, values, kernel):
     solutions = svmqp.path(name, X, y, params=fixed | {varied: values}, kernel=kernel)
     for value, warm in zip(values, solutions, strict=True):

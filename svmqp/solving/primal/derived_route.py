@@ -14,6 +14,7 @@ from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.formulation import Variant
 from svmqp.formulations.user import OWN, Trial
 from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.space import Space
@@ -83,7 +84,10 @@ def _as_written(task: Task, space: Space, why: str) -> ConicRoute:
             f"is enough only for a model with a free bias whose dual the engine takes. "
             f"{task.formulation} is not one."
         )
-    if (entries := _entries(space)) > MOST_ENTRIES:
+    entries = _entries(space)
+    if isinstance(task.form, Variant):  # unlike a user's function, it takes sparse rows as they are
+        entries = task.form.entries(space)
+    if entries > MOST_ENTRIES:
         raise InputError(
             f"The engine cannot take {task.formulation}: {why.rstrip('.')}. And it is too large for a CVXPY "
             f"solver: it would hold {entries:,} numbers, and the limit is {MOST_ENTRIES:,}."

@@ -27,6 +27,8 @@ def require_feasible(task: ShapedTask, *, quick: bool) -> None:
     if not np.any(at_least | at_most):
         return
     for points, features in _subsamples(task.counted, quick):
+        if task.structure.can_move and not sparse.issparse(features):
+            features = features - features.mean(axis=0)  # far from the origin, a margin looks like rounding
         place = np.full(len(task.rows), -1)
         place[points] = np.arange(len(points))
         w = cp.Variable(features.shape[1])

@@ -157,8 +157,10 @@ def _geometry(task: Task, direction: Direction, found: Found, offset: float, off
     level = Level(direction.w, direction.norm_squared, (offset, offset), None, task.sample.standardization)
     geometry = family.geometry(level)
     geometry[family.interval] = family.geometry(replace(level, offsets=offsets))[family.interval]
-    if "margin" in geometry and "rho" in scalars:  # the band is y f(x) ≥ ρ
-        rho, width = scalars["rho"], geometry["margin"]
+    # The band is y f(x) ≥ ρ. A declaration of the course, such as max_margin, calls that δ.
+    rho = scalars.get("rho", None if task.form.is_derived else scalars.get("delta"))
+    if "margin" in geometry and rho is not None:
+        width = geometry["margin"]
         geometry |= {"rho": rho, "margin": rho * width if isinstance(width, float) and rho > 0 else None}
     if family.has_targets:
         epsilon = scalars.get("epsilon", task.parameters.get("epsilon"))
