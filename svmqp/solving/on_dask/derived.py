@@ -53,7 +53,7 @@ def derived_route(
     # The workers get only numbers and formulas: they may be unable to import the user's function.
     numbers = {key: value for key, value in parameters.items() if isinstance(value, Number)}
     stand_ins = parameters | dict.fromkeys(vectors, np.ones(1))
-    fault = user and misnaming(user, formulation.family.task, stand_ins)
+    fault = misnaming(user, formulation.family.task, stand_ins) if user else None
     form = Form(name, formulation.family, misnaming=fault)
     tasks = each(_task, form, sample.samples, numbers, sample.vectors, user is None)
     measured = each(_measured, tasks, sample.points, _COMPARED_ROWS // len(sample.counted) + 2)

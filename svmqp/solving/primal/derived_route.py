@@ -11,7 +11,7 @@ from svmqp import engine
 from svmqp.data.arrays import Vector
 from svmqp.duality.bridge import Analysis, analyse
 from svmqp.engine.control import Control
-from svmqp.errors import InputError
+from svmqp.errors import InputError, keyword
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.formulation import Variant
@@ -52,7 +52,10 @@ def primal_route(task: Task) -> Route:
         analysis = Analysis(params, (), None, f"It cannot be read on other samples: {error}")
         own = Trial(OWN, task.family.task, sample.X, y, params)
     if not (isinstance(sample.kernel, Linear) or analysis.kernelizable):
-        raise InputError(f"{task.formulation} takes only the linear kernel. {analysis.kernel_reason}")
+        raise InputError(
+            f"{task.formulation} takes only the linear kernel. {analysis.kernel_reason} "
+            f"Use {keyword('kernel', 'linear')}."
+        )
     if not isinstance(sample.kernel, Linear) and analysis.weighs_by_coordinates:
         raise InputError(
             f"{task.formulation} computes numbers from the coordinates of X, which a kernel replaces. "

@@ -60,6 +60,9 @@ def _misnaming(
     if offset is None and offsets != ("b",):
         return None
     score, spelling, change = _RULES[vector, offset or "b"]
+    start: Point
+    same: Point
+    other: Point
     if offset is None:
         # u and −u have the same norms, so only a term with the points can tell them apart.
         start, same, other = {"w": u + unseen}, {"w": u - unseen}, {"w": 2 * u + unseen}
@@ -73,7 +76,7 @@ def _misnaming(
         return score, spelling
     for name in {*NOT_A_BIAS, "b"} - {offset} if vector == "w" else ():
         terms = _terms_with(problem, {"w", name}) if sizes.get(name) == 1 else []
-        points = ({"w": far}, {"w": far + u}, {"w": far, name: 2})
+        points: tuple[Point, ...] = ({"w": far}, {"w": far + u}, {"w": far, name: 2})
         before, by_score, by_name = (_values(terms, point) for point in points)
         ratios = (by_score - before) / (by_name - before)
         if len(ratios) > 1 and ratios[0] and np.isfinite(ratios[0]) and np.allclose(ratios, ratios[0]):
