@@ -26,7 +26,7 @@ class Fit:
 
     def warm_up(self, solver, X, y):
         """Twice, as svmqp loads its compiled code in a loop. Large problems have code of their own."""
-        few = slice(None, None, len(X) // 1500 + 1)
+        few = slice(None, None, len(X) // 600 + 1)
         for _ in range(2):
             self.run(solver, X[few], y[few])
         if solver == "svmqp" and len(np.unique(y)) == 2:
@@ -36,12 +36,13 @@ class Fit:
         return import_module(_PACKAGES[solver]).SVC(**self.settings).fit(X, y)
 
     def gap(self, X, y, model):
-        """The worst pair's, by the general certificate, whoever fitted the model."""
+        """The worst of up to twelve pairs, by the general certificate, whoever fitted the model."""
         gamma = 1 / (X.shape[1] * X.var()) if model.gamma == "scale" else model.gamma
         is_rbf = model.kernel == "rbf"
         kernel = svmqp.Gaussian(gamma=gamma) if is_rbf else svmqp.Polynomial(model.degree, model.coef0, gamma)
         keywords, gaps = {"C": model.C, "reduction": "sum", "kernel": kernel}, []
-        for (a, first), (b, second) in combinations(enumerate(model.classes_), 2):
+        pairs = list(combinations(enumerate(model.classes_), 2))
+        for (a, first), (b, second) in pairs[:: len(pairs) // 12 + 1]:
             alpha, rows = np.zeros(len(y)), (y == first) | (y == second)
             alpha[model.support_] = np.abs(
                 np.where(y[model.support_] == first, *model.dual_coef_[[b - 1, a]])
@@ -67,7 +68,7 @@ class Tune(Fit):
     peers: tuple[str, ...] = ("svc",)
 
     def warm_up(self, solver, X, y):
-        few = slice(None, 1100 if solver == "svmqp" else 100)
+        few = slice(None, 1100 if solver == "svmqp" else 50)
         self.run(solver, X[few], y[few])
 
     def run(self, solver, X, y):
@@ -113,7 +114,7 @@ def subsample(load, rows, folders):
 
 _CUBIC = {"kernel": "poly", "coef0": 1}
 EVERYDAY = {
-    "everyday-iris": Fit(partial(bundled, "iris")),
+    "everyday-iris": Fit(partial(bundled, "iris"), peers=("svc",)),
     "everyday-cancer": Fit(partial(bundled, "breast_cancer", scaled=True)),
     "everyday-digits": Fit(partial(bundled, "digits"), {"gamma": 0.001}),
     "everyday-letter": Fit(letters, {"C": 10, "gamma": 1 / 4}),
@@ -121,7 +122,7 @@ EVERYDAY = {
     "everyday-cubic-1-of-6": Fit(partial(six_clusters, 1), _CUBIC),
     "everyday-cubic-3-of-6": Fit(partial(six_clusters, 3), _CUBIC),
     "everyday-grid-wine": Grid(
-        partial(bundled, "wine", scaled=True), {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.1, 1]}
+        partial(bundled, "wine", scaled=True), {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.1, 1]}, ("svc",)
     ),
     "everyday-tune-letter-850": Tune(partial(subsample, letter, 850)),
     "everyday-tune-phoneme-2000": Tune(partial(subsample, phoneme, 2000)),

@@ -33,7 +33,10 @@ def measure(problem, solver, folders, *, repeat_seconds, timeout):
     process.start()
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(timeout) else f"no answer in {timeout:g} s"
+        if not receiver.poll(timeout):
+            return f"no answer in {timeout:g} s"
+        process.join(3)  # joblib removes its temporary files at the exit
+        return receiver.recv()
     except EOFError:
         return "crashed"
     finally:
@@ -47,8 +50,7 @@ def _report(sender, problem, solver, folders, repeat_seconds):
         result = _measure(ROWS[problem], solver, folders, repeat_seconds)
     except Exception as error:
         result = f"{type(error).__name__}: {error}"
-    workers = get_reusable_executor(reuse=True)  # a grid search's would outlive this process
-    getattr(workers, "terminate", workers.shutdown)()
+    get_reusable_executor(reuse=True).shutdown()  # a grid search's workers would outlive this process
     sender.send(result)
 
 

@@ -17,7 +17,7 @@ from svmqp.kernels.space import SMALL_ROWS
 from svmqp.optimality.batch import Batch, Verdict, certify_batch
 
 _BATCH_POINTS = 3000  # smaller batches of pairs spend their time in the interpreter
-_THREADED_ENTRIES = 400_000  # of all pairs' matrices together
+_BLAS_WORK, _THREADED_WORK = 2.5e6, 4e7  # kernel values × (32 + features)
 _THREADED_POINTS = 200  # in a typical pair
 _STIFF = 2e4  # of C‖x‖² under the linear kernel: beyond it, the interior-point method is faster
 _MOST_ALONE = 3000  # points, past which the general engine is as fast for two classes, in far less memory
@@ -63,7 +63,9 @@ def solve_pairs(
     largest, in_all, batches = max(points.values()), sum(points.values()), _batches(points)
     compiled, each = method.choose_compiled(largest, in_all), (8 + method.BYTES_PER_ENTRY) * largest**2
     entries = sum(n * n for n in points.values())
-    with team_if(entries > _THREADED_ENTRIES) as allowed:
+    # BLAS would start its own threads on products that are too small to repay them.
+    work_size = entries * (32 + X.shape[1])
+    with team_if(work_size > _BLAS_WORK, alone=work_size < _THREADED_WORK) as allowed:
         # NumPy's twin and tiny problems hold the interpreter's lock, so they gain nothing from threads.
         helps = compiled and entries > _THREADED_POINTS * in_all
         threads = max(1, min(allowed, len(batches), int(room / each))) if helps else 1

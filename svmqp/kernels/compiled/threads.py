@@ -43,8 +43,8 @@ def allowed_threads() -> int:
 
 
 @contextmanager
-def team() -> Iterator[int]:
-    """Take over BLAS's threads, and give their number. While another thread has them, work alone."""
+def team(*, alone: bool = False) -> Iterator[int]:
+    """Take over BLAS's threads, and give their number. Work `alone` if another thread has them."""
     if _team.size:
         yield _team.size
         return
@@ -53,7 +53,7 @@ def team() -> Iterator[int]:
         _team.size = 1
         if _cores.acquire(blocking=False):
             stack.callback(_cores.release)
-            _team.size = allowed_threads()
+            _team.size = 1 if alone else allowed_threads()
             serial = partial(_blas().limit, limits=1)
             stack.enter_context(serial())
             if _team.size > 1:  # MKL keeps a limit for each thread
@@ -61,8 +61,8 @@ def team() -> Iterator[int]:
         yield _team.size
 
 
-def team_if(large: bool) -> AbstractContextManager[int]:
-    return team() if large else nullcontext(1)
+def team_if(large: bool, *, alone: bool = False) -> AbstractContextManager[int]:
+    return team(alone=alone) if large else nullcontext(1)
 
 
 def run_each(work: Callable[[Job], Result], jobs: Iterable[Job], at_once: int | None = None) -> list[Result]:
