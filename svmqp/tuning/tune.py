@@ -39,7 +39,7 @@ _OWN_KEYWORDS = ("formulation", "sigma", "folds", "seed", "scoring", "n_jobs", *
 
 def tune(
     X: MatrixLike,
-    y: LabelsLike,
+    y: LabelsLike | None,
     *,
     formulation: str | Primal = "soft_margin",
     task: TaskName | None = None,

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import svmqp
 from support import blobs
-from svmqp.estimators import SVC, SVDD, EnclosingSphere, OneClassSVM
+from svmqp.estimators import SVC, SVDD, SVR, EnclosingSphere, NuSVC, NuSVR, OneClassSVM
 
 ALL = [SVC, OneClassSVM, SVDD, EnclosingSphere]
 X, _ = blobs()
@@ -43,13 +43,21 @@ def test_a_large_penalty_gives_a_model(C):
     assert SVC(C=C).fit([[0], [1], [1], [2]], [0, 0, 1, 1]).predict([[0], [2]]).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("kind", [SVR, NuSVR, NuSVC])
+def test_a_variant_that_misses_tol_warns_too(kind):
+    with pytest.warns(ConvergenceWarning, match="not tol=1e-30") as caught:
+        assert 1e-30 < kind(tol=1e-30).fit(X, THREE).certificate_.gap <= 1e-3
+    assert [warning.filename for warning in caught] == [__file__]
+    assert ("lower C" in str(caught[0].message)) == (kind is not NuSVC)
+
+
 def test_a_large_gap_raises_with_the_estimators_own_parameters():
     with pytest.raises(svmqp.NotConvergedError, match=r"^SVC .* raise max_iter=1") as caught:
         SVC(kernel="linear", max_iter=1).fit(*blobs(m=200))
     assert caught.value.gap > 1e-3
 
 
-@pytest.mark.parametrize("kind", ALL)
+@pytest.mark.parametrize("kind", [*ALL, SVR, NuSVR, NuSVC])
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_huge_values_are_refused(kind, container):
     with pytest.raises(svmqp.InputError, match="rescale"):
@@ -63,7 +71,7 @@ def test_break_ties_with_ovo_is_refused_at_predict():
         model.predict(X)
 
 
-@pytest.mark.parametrize("kind", [SVC, OneClassSVM])
+@pytest.mark.parametrize("kind", [SVC, OneClassSVM, SVR, NuSVR])
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_coef_cannot_be_written(kind, container):
     model = kind(kernel="linear").fit(container(X), THREE)
