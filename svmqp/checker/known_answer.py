@@ -9,7 +9,7 @@ from svmqp.checker.report import Check, Report
 from svmqp.data.arrays import Vector
 from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError, unknown_name
-from svmqp.files.problem import Problem
+from svmqp.files.problem import ProblemFile
 from svmqp.optimality.certificate import certify
 from svmqp.solving.solution import Solution
 
@@ -21,7 +21,7 @@ _NUMERIC = (
 _VARIABLE_ACCURACY = 1e-6
 
 
-def compare_with_known(solution: Solution, problem: Problem) -> Report:
+def compare_with_known(solution: Solution, problem: ProblemFile) -> Report:
     checks = []
     for name, expected in problem.expect.items():
         if name not in (*_EXACT, *_NUMERIC):

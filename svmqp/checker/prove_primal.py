@@ -4,21 +4,19 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from flint import fmpq
-from numpy.typing import NDArray
 
 from svmqp.duality.exact_shape import exact_shape, without_rounding
 from svmqp.duality.shape import Shape
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.dual import Dual, Offsets, middle
+from svmqp.optimality.exact.dual import ExactDual, Offsets, middle
 from svmqp.optimality.exact.gram import ShiftedGram
 from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.problem import Problem, per_point, read_gram, read_prices
-from svmqp.optimality.exact.proof import Derived, Working
+from svmqp.optimality.exact.problem import ExactProblem, per_point, read_gram, read_prices
+from svmqp.optimality.exact.proof import PrimalInShape, Working
 from svmqp.optimality.exact.rationals import ZERO, as_fraction, as_fractions, rational
 from svmqp.optimality.exact.textbook import Fields, Textbook, ends, geometry
 from svmqp.optimality.offset import midpoint
@@ -30,7 +28,9 @@ from svmqp.solving.solution import Solution
 Scalars = dict[str, fmpq]  # the primal's variables that are one number each, by name
 
 
-def read_primal(task: Task, point: Certified, solver: str, budget: Budget) -> tuple["Primal", Solution]:
+def read_primal(
+    task: Task, point: Certified, solver: str, budget: Budget
+) -> tuple["DerivedTextbook", Solution]:
     assert isinstance(task, ShapedTask)
     gram, notes = read_gram(task, budget)
     typed: dict[str, object] = {}
@@ -47,7 +47,7 @@ def read_primal(task: Task, point: Certified, solver: str, budget: Budget) -> tu
     )
     if used_floats:
         notes.append("Values that the function computes with NumPy are read as the floats that it gives.")
-    dual = Dual(
+    dual = ExactDual(
         signs=[int(sign) for sign in shape.signs],
         linear_term=list(map(without_rounding, shape.linear)),
         lower=[None if end == -math.inf else without_rounding(end) for end in shape.lower],
@@ -60,13 +60,15 @@ def read_primal(task: Task, point: Certified, solver: str, budget: Budget) -> tu
     if task.sample.conditional and sum(dual.sums, ZERO):
         raise Unproved("Read exactly, the coefficients do not sum to 0, as this kernel needs.")
     constant = without_rounding(shape.kernel_constant)
-    problem = Problem(task, ShiftedGram(gram, constant) if constant else gram, dual, fmpq(1), tuple(notes))
+    problem = ExactProblem(
+        task, ShiftedGram(gram, constant) if constant else gram, dual, fmpq(1), tuple(notes)
+    )
     certified = primal_solution(task, task.counted.space(), task.found(point), solver)
-    return Primal(problem, task, shape, constant, not certified.predictor.refusal), certified
+    return DerivedTextbook(problem, task, shape, constant, not certified.predictor.refusal), certified
 
 
 @dataclass(frozen=True, eq=False)
-class Primal(Textbook):
+class DerivedTextbook(Textbook):
     task: ShapedTask
     shape: Shape  # in Fractions
     kernel_constant: fmpq
@@ -128,7 +130,7 @@ class Primal(Textbook):
 
     def working(self, optimum: Optimum | None) -> Working:
         scale = without_rounding(self.shape.scale), without_rounding(self.shape.constant)
-        return replace(super().working(optimum), derived=Derived(*scale, self.kernel_constant))
+        return replace(super().working(optimum), derived=PrimalInShape(*scale, self.kernel_constant))
 
     def _scalars(self, beta: list[fmpq], scores: list[fmpq], offsets: Sequence[fmpq]) -> Scalars:
         bias = self.kernel_constant * sum(beta, ZERO)
@@ -184,5 +186,5 @@ def _slack(shortfall: fmpq, lower: fmpq | None, upper: fmpq | None) -> fmpq:
     return ZERO if upper == 0 else max(shortfall, ZERO)
 
 
-def _fractions(values: Sequence[fmpq]) -> NDArray[Any]:
+def _fractions(values: Sequence[fmpq]) -> np.ndarray:
     return np.array(list(map(as_fraction, values)), object)

@@ -13,27 +13,27 @@ class ScoredLabels(Predictions):
     """A classifier's or a detector's."""
 
     def figures(self) -> dict[str, object]:
-        total, negative = len(self.scores), len(self.anomalies())
+        count, negative = len(self.scores), len(self.anomalies())
         figures: dict[str, object] = {
-            "rows": total,
+            "rows": count,
             "classes": self.verdicts,
-            "counts": [negative, total - negative],
+            "counts": [negative, count - negative],
         }
         if self.labels is not None:
             figures["confusion"] = [{"label": label, "counts": row} for label, row in self.confusion.items()]
             if self.classes:
-                figures |= {"right": self.right, "accuracy": self.right / total}
+                figures |= {"right": self.right, "accuracy": self.right / count}
         return figures
 
     def print_figures(self, *, stderr: bool) -> None:
-        total, negative = len(self.scores), len(self.anomalies())
+        count, negative = len(self.scores), len(self.anomalies())
         first, second = self.verdicts
         if not self.classes:
-            headline = f"Anomalies: {negative:,} of {total:,} rows ({negative / total:.2%})"
+            headline = f"Anomalies: {negative:,} of {count:,} rows ({negative / count:.2%})"
         elif self.labels is None:
-            headline = f"Scored {total:,} rows: {negative:,} as {first}, and {total - negative:,} as {second}"
+            headline = f"Scored {count:,} rows: {negative:,} as {first}, and {count - negative:,} as {second}"
         else:
-            headline = f"Accuracy: {self.right / total:.2%} ({self.right:,} of {total:,} right)"
+            headline = f"Accuracy: {self.right / count:.2%} ({self.right:,} of {count:,} right)"
         say(headline, "bold", stderr=stderr)
         if self.labels is not None:
             self._print_confusion(stderr=stderr)
@@ -65,17 +65,17 @@ class ScoredValues(Estimates):
         return {"rows": len(self.scores), **({} if self.targets is None else self.errors)}
 
     def print_figures(self, *, stderr: bool) -> None:
-        total = len(self.scores)
+        count = len(self.scores)
         if self.targets is None:
             say(
-                f"Predicted {total:,} values, from {self.scores.min():.6g} to {self.scores.max():.6g}",
+                f"Predicted {count:,} values, from {self.scores.min():.6g} to {self.scores.max():.6g}",
                 "bold",
                 stderr=stderr,
             )
             return
         errors = self.errors
         r2 = "undefined, as all the targets are equal" if errors["r2"] is None else f"{errors['r2']:.4f}"
-        say(f"Errors on {total:,} rows", "bold", stderr=stderr)
+        say(f"Errors on {count:,} rows", "bold", stderr=stderr)
         say(f"  root mean square error (RMSE)      {errors['rmse']:.6g}", stderr=stderr)
         say(f"  mean absolute error (MAE)          {errors['mae']:.6g}", stderr=stderr)
         say(f"  coefficient of determination (R²)  {r2}", stderr=stderr)

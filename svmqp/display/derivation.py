@@ -21,5 +21,5 @@ def _cells(rows: list[Row]) -> list[list[str]]:
 
 def _mathml(formula: str) -> Markup:
     # A user's names reach a formula only as letters and digits.
-    plain = re.sub(r"\\[Bb]ig[lr]", "", as_latex(formula)).replace("<", r"\lt ").replace(">", r"\gt ")
-    return Markup(convert(plain) if plain.strip() else "")
+    simplified = re.sub(r"\\[Bb]ig[lr]", "", as_latex(formula)).replace("<", r"\lt ").replace(">", r"\gt ")
+    return Markup(convert(simplified) if simplified.strip() else "")

@@ -1,6 +1,8 @@
 """Declarations as typeset mathematics: the textbook's notation, and the user's own parts as they are."""
 
-from typing import Any
+from collections.abc import Mapping
+
+import cvxpy as cp
 
 from svmqp.display.expression_latex import constraint_latex, expression_latex, name_latex, variable_latex
 
@@ -44,7 +46,11 @@ _COMMON = {
 
 
 def problem_latex(
-    name: str, objective: Any, constraints: dict[str, Any], textbook: dict[str, Any], point: str
+    name: str,
+    objective: cp.Objective,
+    constraints: dict[str, cp.Constraint],
+    textbook: Mapping[str, object],
+    point: str,
 ) -> str:
     """`textbook` holds the parts as the formulation's file declared them, with the objective under ""."""
     known: dict[str, str] = {}

@@ -38,7 +38,7 @@ class View:
         return {}
 
 
-class _Classifier(View):
+class _ClassifierView(View):
     has_margin = True
     size = ("margin", "margin")
 
@@ -60,17 +60,17 @@ class _Classifier(View):
         return {"margin": "undefined, as w = 0"} if flat else {}
 
 
-class _Sphere(View):
+class _SphereView(View):
     score, size = "R² − ‖{x} − c‖²", ("radius", "radius")
     offset, direction, offset_cost, least_offset = "R²", "c", 1.0, 0.0
 
 
-class _OneClass(View):
+class _OneClassView(View):
     score = "⟨w, {x}⟩ − ρ"
     offset, offset_sign, offset_cost = "ρ", -1.0, -1.0
 
 
-class _Regression(View):
+class _RegressionView(View):
     drawings, most_features, when_flat, size = "tube", 1, "prediction", ("epsilon", "ε")
 
     def level(self, answer: Answer) -> float:
@@ -86,11 +86,11 @@ class _Regression(View):
 
 
 _VIEWS = {
-    Family.CLASSIFIER: _Classifier(),
-    Family.SPHERE: _Sphere(),
-    Family.SPHERE_CLASSIFIER: _Sphere(),
-    Family.ONE_CLASS: _OneClass(),
-    Family.REGRESSION: _Regression(),
+    Family.CLASSIFIER: _ClassifierView(),
+    Family.SPHERE: _SphereView(),
+    Family.SPHERE_CLASSIFIER: _SphereView(),
+    Family.ONE_CLASS: _OneClassView(),
+    Family.REGRESSION: _RegressionView(),
 }
 
 

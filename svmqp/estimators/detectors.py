@@ -114,7 +114,7 @@ class OneClassSVM(Detector):
         return self._read_only(self._scale * np.array([self._predictor.w]))
 
 
-class _Sphere(Detector):
+class _SphereDetector(Detector):
     @property
     def center_(self) -> Vector | None:
         self._require_linear("center_")
@@ -127,7 +127,7 @@ class _Sphere(Detector):
         self._center, self.radius_, self.offset_ = solution.center, solution.radius, -(solution.radius**2)
 
 
-class SVDD(_Sphere):
+class SVDD(_SphereDetector):
     """The smallest sphere that leaves out at most the fraction `nu` of the training points.
 
     Parameters
@@ -189,7 +189,7 @@ class SVDD(_Sphere):
         return self
 
 
-class EnclosingSphere(_Sphere):
+class EnclosingSphere(_SphereDetector):
     """The smallest sphere that holds every training point.
 
     Parameters

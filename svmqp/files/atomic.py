@@ -18,8 +18,8 @@ FilePath = str | os.PathLike[str]
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A binary stream whose content takes the place of `path` once the block ends without an error."""
     require_writable(path)
-    target = Path(path).resolve()
-    draft = target.with_name(f".svmqp-{secrets.token_hex(8)}.part")
+    destination = Path(path).resolve()
+    draft = destination.with_name(f".svmqp-{secrets.token_hex(8)}.part")
     try:
         if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
             with open(path, "wb") as stream:
@@ -29,9 +29,9 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
+        if destination.exists():
+            shutil.copymode(destination, draft)
+        os.replace(draft, destination)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
     finally:

@@ -23,8 +23,8 @@ class Stored(str):
 
 def _number_pattern(decimal: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?P<group>[ '’{OTHER_MARK[decimal]}])\d{{3}}(?:(?P=group)\d{{3}})*"
-    plain = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
-    return re.compile(rf"[+-]?(?:{plain}|{grouped}(?:[{decimal}]\d+)?)", re.ASCII)
+    ungrouped = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
+    return re.compile(rf"[+-]?(?:{ungrouped}|{grouped}(?:[{decimal}]\d+)?)", re.ASCII)
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in OTHER_MARK}

@@ -63,9 +63,9 @@ class NumberReader:
         joined = "".join(chosen)
         # float() is several times faster than to_number, but also takes 1_000, nan and inf.
         if self._other not in joined and "_" not in joined:
-            plain = [cell.replace(",", ".") for cell in chosen] if self._decimal == "," else chosen
+            pointed = [cell.replace(",", ".") for cell in chosen] if self._decimal == "," else chosen
             try:
-                values = list(map(float, plain))
+                values = list(map(float, pointed))
             except ValueError:
                 pass
             else:

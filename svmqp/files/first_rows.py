@@ -32,8 +32,8 @@ class FirstRows:
                 break
         if not self.rows:
             raise InputError("there are no rows of data.")
-        plain = [cells for _, cells in self.rows if not is_comment(cells)] or [self.rows[-1][1]]
-        numbered = [cells for cells in plain if any(map(is_number, cells))] or plain
+        uncommented = [cells for _, cells in self.rows if not is_comment(cells)] or [self.rows[-1][1]]
+        numbered = [cells for cells in uncommented if any(map(is_number, cells))] or uncommented
         later = numbered[len(numbered) // 3 :] if len(numbered) > 2 else numbered
         self.width = Counter(map(len, later)).most_common(1)[0][0]
         later = [cells for cells in later if len(cells) == self.width]
@@ -123,9 +123,9 @@ class FirstRows:
     def _merit(self, position: int) -> tuple[bool, bool, int, int]:
         cells = self._unmarked(position)
         filled = sum(bool(cell.strip()) for cell in cells)
-        plain = not is_comment(self.rows[position][1])
-        fits = len(cells) == self.width or (plain and filled >= len(self.columns) - 1)
-        return fits, plain, -abs(len(cells) - self.width), filled
+        uncommented = not is_comment(self.rows[position][1])
+        fits = len(cells) == self.width or (uncommented and filled >= len(self.columns) - 1)
+        return fits, uncommented, -abs(len(cells) - self.width), filled
 
     def count_titles(self) -> int:
         """How many rows at the top are comments, or a lone piece of text that cannot be a row of data."""

@@ -66,8 +66,8 @@ def read_labels(
 
 def _note_near_twins(words: list[str], reading: Reading) -> None:
     """Under `positive`, "yes." would otherwise join the rest unseen."""
-    plain = Counter(bare := [folded(unicodedata.normalize("NFKC", word)).rstrip(".,;!。") for word in words])
-    if twins := [word for word, key in zip(words, bare, strict=True) if plain[key] > 1 and len(key) > 1]:
+    uses = Counter(bare := [folded(unicodedata.normalize("NFKC", word)).rstrip(".,;!。") for word in words])
+    if twins := [word for word, key in zip(words, bare, strict=True) if uses[key] > 1 and len(key) > 1]:
         reading.notes.append(f"These labels look alike, but count as different classes: {listed(twins)}.")
 
 

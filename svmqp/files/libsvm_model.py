@@ -64,10 +64,10 @@ def _parsed(text: Lines) -> LibsvmModel:
     if classes != 2:
         raise InputError(f"the model has {classes:g} classes. Train one on two classes.")
     coefficients, vectors = _support_vectors(lines)
-    (total,) = _numbers(header, "total_sv")
-    if total != len(coefficients):
+    (count,) = _numbers(header, "total_sv")
+    if count != len(coefficients):
         raise InputError(
-            f"total_sv is {total:g}, but {len(coefficients)} vectors follow: the file is damaged."
+            f"total_sv is {count:g}, but {len(coefficients)} vectors follow: the file is damaged."
         )
     labels = None
     if kind == "c_svc":

@@ -6,11 +6,10 @@ import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath, replacing
@@ -25,7 +24,7 @@ def damaged(reason: str) -> InputError:
     return InputError(f"the model is damaged: {reason}.")
 
 
-def write_archive(path: FilePath, header: dict[str, object], arrays: dict[str, NDArray[Any]]) -> None:
+def write_archive(path: FilePath, header: dict[str, object], arrays: dict[str, np.ndarray]) -> None:
     """No member has a date, so that equal models make equal files."""
     text = json.dumps(
         {"format": FORMAT, "version": VERSION if "primal" in header else 1} | header,
@@ -52,7 +51,7 @@ class Archive:
     def has(self, name: str) -> bool:
         return f"{name}.npy" in self._archive.namelist()
 
-    def array(self, name: str, shape: tuple[int | None, ...], dtype: np.dtype = FLOAT) -> NDArray[Any]:
+    def array(self, name: str, shape: tuple[int | None, ...], dtype: np.dtype = FLOAT) -> np.ndarray:
         """A finite array of this shape, in which None is any length."""
         if not self.has(name):
             raise damaged(f"it has no {name}")

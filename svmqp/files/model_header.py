@@ -39,7 +39,7 @@ class Section(BaseModel, strict=True):
         return values
 
 
-class Kernel(Section):
+class KernelSection(Section):
     name: Text
     gamma: FiniteFloat | None = None
     degree: FiniteFloat | None = None
@@ -73,13 +73,13 @@ class Geometry(Section):
     epsilon: FiniteFloat | None = None
 
 
-class Scoring(Section):
+class ScoringSection(Section):
     offset: FiniteFloat
     boundary: Size
     centred: bool
 
 
-class Primal(Section):
+class PrimalSection(Section):
     family: Text
     parameters: dict[str, bool | int | float | str | list[object] | None]
     variables: dict[str, Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=8)]]  # their shapes
@@ -88,7 +88,7 @@ class Primal(Section):
 
 class Header(Section):
     formulation: Text
-    kernel: Kernel
+    kernel: KernelSection
     parameters: Parameters
     solver: Text
     objective: FiniteFloat
@@ -97,9 +97,9 @@ class Header(Section):
     n_features: Annotated[int, Field(gt=0, lt=2**62)]
     feature_names: list[str] | None
     geometry: Geometry
-    scoring: Scoring
+    scoring: ScoringSection
     layout: dict[str, object] | None
-    primal: Primal | None = None
+    primal: PrimalSection | None = None
 
 
 def checked_header(content: dict[str, object]) -> Header:

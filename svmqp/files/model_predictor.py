@@ -4,14 +4,12 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import Matrix
 from svmqp.errors import InputError
 from svmqp.files.model_archive import INTEGER, Archive, damaged
-from svmqp.files.model_header import Header, known_name
-from svmqp.files.model_header import Kernel as KernelSection
+from svmqp.files.model_header import Header, KernelSection, known_name
 from svmqp.kernels import KERNELS, Kernel, Linear, Precomputed, named_kernel
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.families import Family
@@ -37,7 +35,7 @@ def read_kernel(saved: KernelSection) -> Kernel:
         raise damaged(str(error).rstrip(".")) from None
 
 
-def predictor_arrays(predictor: Predictor) -> dict[str, NDArray[Any]]:
+def predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
     arrays = {"direction": predictor.w, "origin": predictor.origin, "coefficients": predictor.coefficients}
     vectors: Matrix = predictor.vectors
     if sparse.issparse(vectors):

@@ -6,7 +6,7 @@ import numpy as np
 
 from svmqp.data.arrays import Vector
 from svmqp.files.model_archive import Archive, damaged
-from svmqp.files.model_header import Header, Primal, known_name
+from svmqp.files.model_header import Header, PrimalSection, known_name
 from svmqp.optimality.answer import Answer, Variables
 from svmqp.optimality.families import FAMILIES, Family
 
@@ -24,11 +24,11 @@ def primal_section(answer: Answer, variables: Variables) -> tuple[dict[str, obje
     }, arrays
 
 
-def read_family(primal: Primal) -> Family:
+def read_family(primal: PrimalSection) -> Family:
     return Family(known_name("family", primal.family, FAMILIES))
 
 
-def read_primal(archive: Archive, header: Header, primal: Primal) -> dict[str, Any]:
+def read_primal(archive: Archive, header: Header, primal: PrimalSection) -> dict[str, Any]:
     """The fields of the `Answer` that its formulation's name would tell in version 1."""
     if primal.parameters.get("standardize") is not header.parameters.standardize:
         raise damaged("its primal.parameters is not valid")

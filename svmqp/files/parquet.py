@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import listed, quoted, tidy
@@ -15,6 +15,9 @@ from svmqp.files.dataset import Layout
 from svmqp.files.header import Top
 from svmqp.files.labels import read_labels
 from svmqp.files.reading import Reading
+
+if TYPE_CHECKING:
+    from pyarrow import DataType
 
 Lazy: TypeAlias = Any  # a Dask frame or series; Dask is optional, so its types cannot be named
 _BLOCK_SIZE = "128MiB"  # a larger file is split between its row groups
@@ -144,7 +147,7 @@ def _folder_keys(pattern: str) -> set[str]:
     return {folder.partition("=")[0] for folder in folders if "=" in folder and not glob.has_magic(folder)}
 
 
-def _column_types(file: str) -> dict[str, Any]:
+def _column_types(file: str) -> dict[str, "DataType"]:
     from pyarrow.parquet import read_schema
 
     with reading_faults(file):

@@ -23,7 +23,7 @@ _READING = [
 
 
 @dataclass(frozen=True)
-class Problem:
+class ProblemFile:
     formulation: str
     X: MatrixLike
     y: LabelsLike | None
@@ -32,7 +32,7 @@ class Problem:
     notes: tuple[str, ...] = ()
 
 
-def read_problem(path: str | Path) -> Problem:
+def read_problem(path: str | Path) -> ProblemFile:
     with named_file(Path(path)) as name:
         try:
             text = decode(read_bytes(name)).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
@@ -43,7 +43,7 @@ def read_problem(path: str | Path) -> Problem:
             raise InputError(str(error)) from None
 
 
-def _problem(content: Toml, folder: Path) -> Problem:
+def _problem(content: Toml, folder: Path) -> ProblemFile:
     for key in content:
         if key not in _KEYS:
             raise unknown_name("key", key, _KEYS)
@@ -55,7 +55,7 @@ def _problem(content: Toml, folder: Path) -> Problem:
     if ("data" in content) == ("X" in content) or ("data" in content and "y" in content):
         raise InputError("give the data either inline, as X and y, or as data = a file's path.")
     if "X" in content:
-        return Problem(formulation.name, _fractions(content["X"]), content.get("y"), params, expect)
+        return ProblemFile(formulation.name, _fractions(content["X"]), content.get("y"), params, expect)
     reading = {"path": content["data"]} if isinstance(content["data"], str) else _table(content, "data")
     if not isinstance(reading.get("path"), str):
         raise InputError("data needs a path.")
@@ -71,7 +71,7 @@ def _problem(content: Toml, folder: Path) -> Problem:
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params
     y = None if formulation.family.is_detector else dataset.y
-    return Problem(formulation.name, dataset.X, y, params, expect, dataset.notes)
+    return ProblemFile(formulation.name, dataset.X, y, params, expect, dataset.notes)
 
 
 def _table(content: Toml, key: str) -> Toml:

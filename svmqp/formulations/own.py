@@ -1,8 +1,9 @@
 """A user's primal, a function of X and y, as a formulation."""
 
 import re
+from decimal import Decimal
 from fractions import Fraction
-from numbers import Number
+from numbers import Real
 
 import numpy as np
 
@@ -50,11 +51,11 @@ def _read_value(name: str, value: object, m: int) -> object:
         return value
     if isinstance(value, str) and re.fullmatch(r"[+-]?\d{1,300}/0*[1-9]\d{0,300}", value):
         value = Fraction(value)
-    if isinstance(value, Number) and not isinstance(value, complex):
-        if not np.isfinite(number := read_number(value)):  # type: ignore[arg-type]
+    if isinstance(value, Real | Decimal):
+        if not np.isfinite(number := read_number(value)):
             raise InputError(f"{name} must be finite, not {number}.")
         return number
-    if isinstance(value, list | tuple) or np.ndim(value) == 1:  # type: ignore[arg-type]
+    if isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) == 1:
         values = np.asarray(value)
         return as_vector(value, name, m) if values.shape == (m,) else values
     return value

@@ -1,14 +1,15 @@
 """The parts of a CVXPY problem, by name."""
 
 from collections.abc import Iterator
-from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
+from svmqp.data.arrays import Dense
 from svmqp.formulations.declaration import Declaration
 
 
-def named_constraints(problem: Any) -> dict[str, Any]:
+def named_constraints(problem: Declaration | cp.Problem) -> dict[str, cp.Constraint]:
     """By a declaration's names, else by CVXPY's labels, else by position from 0."""
     if isinstance(problem, Declaration):
         return dict(problem.constraints)
@@ -20,13 +21,13 @@ def distinct(names: list[str]) -> list[str]:
     return [name if names.count(name) == 1 else f"{name}#{at}" for at, name in enumerate(names)]
 
 
-def nodes(part: Any) -> Iterator[Any]:
+def nodes(part: cp.Expression | cp.Constraint) -> Iterator[cp.Expression | cp.Constraint]:
     yield part
     for argument in part.args:
         yield from nodes(argument)
 
 
-def attribute_bounds(variable: Any) -> tuple[Any, Any]:
+def attribute_bounds(variable: cp.Variable) -> tuple[Dense, Dense]:
     """The lower and upper bounds that `nonneg=`, `nonpos=` and `bounds=` set, in the variable's shape."""
     lower, upper = (getattr(end, "value", end) for end in variable.attributes["bounds"] or (None, None))
     lower = np.maximum(-np.inf if lower is None else lower, 0 if variable.is_nonneg() else -np.inf)

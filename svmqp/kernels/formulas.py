@@ -198,8 +198,8 @@ class Gaussian(CompiledKernel):
         if sparse.issparse(X):
             return 1 + 2 * self.gamma * float(squared_norms(X).mean())
         origin = X.mean(axis=0)
-        spread = sum(squared_norms(X[block] - origin).sum() for block in row_blocks(*X.shape)) / len(X)
-        return 1 + 2 * min(self.gamma * float(spread), _FAR)
+        variance = sum(squared_norms(X[block] - origin).sum() for block in row_blocks(*X.shape)) / len(X)
+        return 1 + 2 * min(self.gamma * float(variance), _FAR)
 
 
 @dataclass(frozen=True)

@@ -50,8 +50,11 @@ class GramBlocks:
         m = self._X.shape[0]
         K, spots = np.empty((m, m)), [0, m // 2, m - 1]
         self.fill_square(K, slice(0, m))
-        plain = self._kernel.matrix(self._X[spots], self._X)
-        if np.abs(K[spots] - plain).max() > (1e-10 + 64 * EPS * self.rounding.max()) * np.abs(plain).max():
+        by_formula = self._kernel.matrix(self._X[spots], self._X)
+        if (
+            np.abs(K[spots] - by_formula).max()
+            > (1e-10 + 64 * EPS * self.rounding.max()) * np.abs(by_formula).max()
+        ):
             raise SvmqpError(
                 f"The stored values of {self._kernel!r} disagree with its formula: a fault in svmqp."
             )

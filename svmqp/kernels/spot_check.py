@@ -26,17 +26,17 @@ def checked_sums(kernel: "CompiledKernel", X: Matrix, Z: Matrix, sources: Indice
     spots = np.union1d(seeded_rows(m, _SPOTS), [0, m - 1, np.abs(sums[0]).argmax()])
     if Z is X and len(sources):
         spots = np.union1d(spots, sources[[0, -1]])
-    points, (plain, allowed) = X[spots], np.zeros((2, len(spots)))
+    points, (by_formula, allowed) = X[spots], np.zeros((2, len(spots)))
     for part in row_blocks(len(sources), X.shape[1] if isinstance(X, np.ndarray) else 64):
         vectors = Z[sources[part]]
-        plain += kernel.matrix(points, vectors) @ weights[part]
+        by_formula += kernel.matrix(points, vectors) @ weights[part]
         allowed += _SAFETY * EPS * kernel.worst_error(points, vectors) @ np.abs(weights[part])
-    wrong = np.isfinite(plain) & ~(np.abs(sums[0, spots] - plain) <= allowed)
+    wrong = np.isfinite(by_formula) & ~(np.abs(sums[0, spots] - by_formula) <= allowed)
     if wrong.any():
         at = wrong.argmax()
         raise SvmqpError(
             f"The compiled code of {kernel!r} disagrees with its formula: point {spots[at]} has the score "
-            f"{sums[0, spots[at]]:.17g} by one and {plain[at]:.17g} by the other. No answer is returned. "
-            "Install svmqp and Numba again, and report this if it stays."
+            f"{sums[0, spots[at]]:.17g} by one and {by_formula[at]:.17g} by the other. "
+            "No answer is returned. Install svmqp and Numba again, and report this if it stays."
         )
     return sums

@@ -69,8 +69,8 @@ class Answer:
     @property
     def plain_parameters(self) -> Parameters:
         """The parameters, with text in place of any that is not a number or an array."""
-        plain = (int, float, str, list, np.ndarray)
-        return {name: v if isinstance(v, plain) else repr(v) for name, v in self.parameters.items()}
+        builtin = (int, float, str, list, np.ndarray)
+        return {name: v if isinstance(v, builtin) else repr(v) for name, v in self.parameters.items()}
 
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """⟨w, φ(x)⟩ + b for a classifier or a regression, R² − ‖φ(x) − c‖² for a sphere, and ⟨w, φ(x)⟩ − ρ

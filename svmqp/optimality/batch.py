@@ -75,18 +75,18 @@ def certify_batch(batch: Batch, tol: float) -> list[Verdict]:
         rows = zip(scale.tolist(), b.tolist(), bounds, clear.tolist(), strict=True)
         return [Verdict(times, at, found, ok and found.gap <= tol) for times, at, found, ok in rows]
 
-    plain = verdicts(np.ones(len(signs)))
-    if all(verdict.accepted for verdict in plain):
-        return plain
+    unscaled = verdicts(np.ones(len(signs)))
+    if all(verdict.accepted for verdict in unscaled):
+        return unscaled
     stretched = verdicts(_stretch(batch, signs, alpha < penalties))
-    return [first if first.accepted else second for first, second in zip(plain, stretched, strict=True)]
+    return [first if first.accepted else second for first, second in zip(unscaled, stretched, strict=True)]
 
 
 def _primal(batch: Batch, signs: Dense, penalties: Dense, scale: Vector) -> tuple[Vector, Vector, Vector]:
     """The best b; the primal's value there; and the most that this value might really be."""
-    kinks = signs - scale[:, None] * batch.scores
-    b = _offsets(kinks, penalties, signs)
-    shortfall = signs * (kinks - b[:, None])
+    breakpoints = signs - scale[:, None] * batch.scores
+    b = _offsets(breakpoints, penalties, signs)
+    shortfall = signs * (breakpoints - b[:, None])
     doubt = scale[:, None] * batch.errors + (EPS * (1 + np.abs(b)))[:, None]
     loss = (penalties * np.maximum(shortfall, 0)).sum(axis=1)
     most = (penalties * np.maximum(shortfall + doubt, 0)).sum(axis=1)
@@ -94,17 +94,19 @@ def _primal(batch: Batch, signs: Dense, penalties: Dense, scale: Vector) -> tupl
     return b, half_norm + loss, half_norm + most + half_error + 4 * EPS * (np.abs(half_norm) + loss)
 
 
-def _offsets(kinks: Dense, penalties: Dense, signs: Dense) -> Vector:
+def _offsets(breakpoints: Dense, penalties: Dense, signs: Dense) -> Vector:
     """The middle of the best b: the loss's slope starts at minus the positives' penalties, and each kink
     adds its own."""
-    rows, order = np.arange(len(kinks)), kinks.argsort(axis=1)
+    rows, order = np.arange(len(breakpoints)), breakpoints.argsort(axis=1)
     passed = penalties[rows[:, None], order].cumsum(axis=1)
-    wanted, guard = (penalties * (signs > 0)).sum(axis=1)[:, None], 2 * (kinks.shape[1] + 8) * EPS
+    wanted, guard = (penalties * (signs > 0)).sum(axis=1)[:, None], 2 * (breakpoints.shape[1] + 8) * EPS
     first, last = (
         (passed >= wanted * (1 - guard)).argmax(axis=1),
         (passed > wanted * (1 + guard)).argmax(axis=1),
     )
-    return (kinks[rows, order[rows, first]] + kinks[rows, order[rows, np.maximum(first, last)]]) / 2
+    return (
+        breakpoints[rows, order[rows, first]] + breakpoints[rows, order[rows, np.maximum(first, last)]]
+    ) / 2
 
 
 def _stretch(batch: Batch, signs: Dense, unpaid: np.ndarray) -> Vector:

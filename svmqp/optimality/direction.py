@@ -11,7 +11,7 @@ from svmqp.optimality.program import Groups
 
 
 @dataclass(frozen=True)
-class Direction:
+class AscentDirection:
     """A change of s_k α_k on the free rows, how far along it the dual rises, and what it does to w."""
 
     change: Vector
@@ -40,7 +40,7 @@ class Equalities:
 
 def feature_direction(
     points: Matrix, diagonal: Vector | None, residual: Vector, equalities: Equalities, noise: float
-) -> Direction:
+) -> AscentDirection:
     """From the rows themselves, which keeps twice the digits of their Gram matrix."""
     features = points if diagonal is None else np.hstack([points, np.diag(np.sqrt(diagonal))])
     left, spectrum, right = linalg.svd(
@@ -55,8 +55,8 @@ def feature_direction(
     ray = residual - left @ along
     ray = equalities.project(ray - left @ (left.T @ ray))
     if len(spectrum) < freedom and np.linalg.norm(ray) > 4 * noise + 64 * EPS * np.linalg.norm(residual):
-        return Direction(ray, np.inf)
-    return Direction(equalities.project(left @ (along / spectrum**2)), 1.0, (along / spectrum) @ right)
+        return AscentDirection(ray, np.inf)
+    return AscentDirection(equalities.project(left @ (along / spectrum**2)), 1.0, (along / spectrum) @ right)
 
 
 def gram_direction(K: Matrix, residual: Vector, equalities: Equalities) -> Vector:

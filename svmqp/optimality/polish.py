@@ -10,7 +10,7 @@ import numpy as np
 from svmqp.data.arrays import EPS, Indices, Vector, dense
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certified, certify
-from svmqp.optimality.direction import Direction, Equalities, feature_direction, gram_direction
+from svmqp.optimality.direction import AscentDirection, Equalities, feature_direction, gram_direction
 from svmqp.optimality.feasible import make_feasible
 from svmqp.optimality.offset import midpoint
 from svmqp.optimality.program import NO_GROUP, Program
@@ -145,7 +145,7 @@ class _ActiveSet:
             self.slopes -= program.diagonal_term * program.signs * self.alpha
             self.noise += 2 * EPS * program.diagonal_term * np.abs(self.alpha)
 
-    def _direction(self, rows: Indices, residual: Vector, equalities: Equalities) -> Direction:
+    def _direction(self, rows: Indices, residual: Vector, equalities: Equalities) -> AscentDirection:
         program, space = self.program, self.program.space
         points = rows if program.points is None else program.points[rows]
         diagonal = None if program.diagonal_term is None else program.diagonal_term[rows]
@@ -162,4 +162,4 @@ class _ActiveSet:
         self.work += len(rows) ** 3 / 3
         K = space.gram(points, points)
         change = gram_direction(K if diagonal is None else K + np.diag(diagonal), residual, equalities)
-        return Direction(change, 1.0, change @ space.X[points] if self.w is not None else None)
+        return AscentDirection(change, 1.0, change @ space.X[points] if self.w is not None else None)

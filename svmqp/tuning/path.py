@@ -110,9 +110,9 @@ def _require_something_to_vary(formulation: Formulation, grid: Grid) -> None:
 
 def own_keywords(formulation: Formulation, grid: Grid) -> Parameters:
     """The fixed keywords that `task_on` takes. The sample already holds the others."""
-    held = (*COMMON_KEYWORDS, *(["sample_weight"] if formulation.user is None else []))
+    common = (*COMMON_KEYWORDS, *(["sample_weight"] if formulation.user is None else []))
     given = accepted_keywords(formulation, grid.fixed, SOLVING_KEYWORDS)
-    return {name: value for name, value in given.items() if name not in held}
+    return {name: value for name, value in given.items() if name not in common}
 
 
 def read_solving(

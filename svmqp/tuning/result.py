@@ -125,8 +125,8 @@ class Tuning:
         """
         from svmqp.display.plots.heat_map import plot_heat_map
 
-        sheet, held = self.sheet.sliced()
-        return plot_heat_map(sheet, self.title + (f"\nat {in_words(held, ' = ')}" if held else ""), ax=ax)
+        sheet, fixed = self.sheet.sliced()
+        return plot_heat_map(sheet, self.title + (f"\nat {in_words(fixed, ' = ')}" if fixed else ""), ax=ax)
 
     def to_dict(self) -> dict[str, object]:
         """Plain values, fit for JSON. A score that was not certified is None."""

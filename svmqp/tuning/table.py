@@ -58,12 +58,12 @@ class Sheet:
 
     def sliced(self) -> tuple["Sheet", dict[str, object]]:
         """With one parameter in the rows, and the others' best values, at which it is cut."""
-        axes, scores, best, held = list(self.axes), self.scores, list(self.best), {}
+        axes, scores, best, fixed = list(self.axes), self.scores, list(self.best), {}
         for axis in self.down[1:]:
             name, values = axes[axis]
-            held[name], scores = values[best[axis]], scores.take([best[axis]], axis)
-            axes[axis], best[axis] = (name, (held[name],)), 0
-        return replace(self, axes=axes, scores=scores, best=tuple(best)), held
+            fixed[name], scores = values[best[axis]], scores.take([best[axis]], axis)
+            axes[axis], best[axis] = (name, (fixed[name],)), 0
+        return replace(self, axes=axes, scores=scores, best=tuple(best)), fixed
 
     def table(self) -> list[list[str]]:
         """The heading, then the rows. A star marks the best setting."""

@@ -65,10 +65,10 @@ def conditions(
     unpaid = np.maximum(task.price - alpha, 0) * slack + task.price * own.opposite
     found.append(_summed("slack", full[0], unpaid / scale, tol, full[1]))
     if task.family.has_targets and "nu" in task.parameters:
-        total, most = float(alpha.sum()), task.parameters["nu"] * task.total_price
-        error = max(total / most - 1, own.epsilon * (most - total) / scale)
+        alpha_sum, most = float(alpha.sum()), task.parameters["nu"] * task.total_price
+        error = max(alpha_sum / most - 1, own.epsilon * (most - alpha_sum) / scale)
         statement = "Σ α_i ≤ ν Σ u_i, with equality if ε > 0"
-        found.append(_judged("nu", statement, error, tol, f"Σ α_i is {total:.6g}, not {most:.6g}"))
+        found.append(_judged("nu", statement, error, tol, f"Σ α_i is {alpha_sum:.6g}, not {most:.6g}"))
     return found
 
 
@@ -81,25 +81,25 @@ def _feasibility(submission: Submission, tol: float) -> list[Condition]:
     largest = np.abs(alpha).max() or 1.0
     size = np.where(task.price > 0, np.minimum(task.price, largest), largest)
     outside = np.maximum(np.maximum(-alpha, alpha - task.price), 0) / size
-    total, wanted = float(submission.signs @ alpha), task.family.balance * task.alpha_scale
-    error = abs(total - wanted) / (wanted or np.abs(alpha).sum() or 1.0)
+    alpha_sum, wanted = float(submission.signs @ alpha), task.family.balance * task.alpha_scale
+    error = abs(alpha_sum - wanted) / (wanted or np.abs(alpha).sum() or 1.0)
     name = _WORDS[task.family][2]
     return [
         _largest("box", "0 ≤ α_i ≤ u_i", outside, tol, "α is outside its bounds"),
-        _judged("balance", f"{name} = {wanted:g}", error, tol, f"{name} is {total:.6g}"),
+        _judged("balance", f"{name} = {wanted:g}", error, tol, f"{name} is {alpha_sum:.6g}"),
     ]
 
 
 def _stationarity(submission: Submission, alpha: Vector, scale: float, tol: float) -> Condition:
     task, name = submission.task, submission.task.family.direction
-    target = f"the optimal {name}" if submission.alpha is None else _WORDS[task.family][3]
+    reference = f"the optimal {name}" if submission.alpha is None else _WORDS[task.family][3]
     if submission.w is None:
-        return _not_applicable("stationarity", f"{name} = {target}", f"{name} is defined by α")
+        return _not_applicable("stationarity", f"{name} = {reference}", f"{name} is defined by α")
     combined, error = LinearSpace(task.sample.X).combine(submission.signs * alpha / task.alpha_scale)
     distance = float(np.linalg.norm(np.maximum(np.abs(submission.w - combined) - error, 0)))
     share = task.family.scale * task.alpha_scale * distance**2 / 2 / scale
-    fault = f"{name} is at a distance of {distance:.3g} from {target}"
-    return _judged("stationarity", f"{name} = {target}", share, tol, fault)
+    fault = f"{name} is at a distance of {distance:.3g} from {reference}"
+    return _judged("stationarity", f"{name} = {reference}", share, tol, fault)
 
 
 def _summed(name: str, statement: str, shares: Vector, tol: float, fault: str) -> Condition:

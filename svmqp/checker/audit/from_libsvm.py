@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.checker.audit.matching import FULL_DIGITS, alpha_by_value
-from svmqp.checker.audit.submission import Keywords, Submission, claimed_task, refuse_held
+from svmqp.checker.audit.submission import Keywords, Submission, claimed_task, refuse_stored
 from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Vector, as_matrix, dense
 from svmqp.errors import InputError, keyword
 from svmqp.files.atomic import FilePath
@@ -24,7 +24,7 @@ def submission_from_libsvm(
     path: FilePath, X: MatrixLike, y: LabelsLike | None, given: Keywords
 ) -> Submission:
     model = read_libsvm_model(path)
-    refuse_held(given, "kernel")
+    refuse_stored(given, "kernel")
     one_class = model.labels is None
     if isinstance(model.kernel, Precomputed):
         X = _without_serial_numbers(as_matrix(X))
@@ -68,12 +68,14 @@ def _orientation(model: LibsvmModel, task: Task, meaning: object) -> tuple[float
 
 def _one_class_scale(model: LibsvmModel, task: Task) -> tuple[float, tuple[str, ...]]:
     """LIBSVM's α sums to νm, and that of a model exported by svmqp to 1."""
-    total, price = float(model.coefficients.sum()), task.parameters["price"]
-    if abs(total - 1) < 1e-9:
+    alpha_sum, price = float(model.coefficients.sum()), task.parameters["price"]
+    if abs(alpha_sum - 1) < 1e-9:
         return 1.0, ()
-    if abs(total * price - 1) < 1e-6:
+    if abs(alpha_sum * price - 1) < 1e-6:
         return price, ()
-    return price, (f"The coefficients sum to what nu = {total / task.sample.weights.sum():.6g} would give.",)
+    return price, (
+        f"The coefficients sum to what nu = {alpha_sum / task.sample.weights.sum():.6g} would give.",
+    )
 
 
 def _matched(submission: Submission, model: LibsvmModel, coefficients: Vector) -> Submission:

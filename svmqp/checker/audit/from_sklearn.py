@@ -12,7 +12,7 @@ from svmqp.checker.audit.submission import (
     Submission,
     claimed_task,
     claimed_variant,
-    refuse_held,
+    refuse_stored,
     sphere_keywords,
     with_class_weight,
 )
@@ -43,15 +43,15 @@ def submission_from_sklearn(
 ) -> Submission:
     kind = _kind(model)
     family = _KINDS[kind]
-    refuse_held(given, "kernel", *(("class_weight",) if family.has_classes else ("nu",)))
+    refuse_stored(given, "kernel", *(("class_weight",) if family.has_classes else ("nu",)))
     if family.penalty_keyword == "C":
-        refuse_held(given, "C", "reduction")
+        refuse_stored(given, "C", "reduction")
     X = _in_training_order(model, X)
-    held = _penalty(model, kind) | {"kernel": Linear() if kind == "LinearSVC" else _kernel(model, X)}
-    refuse_held(given, *held)
+    stored = _penalty(model, kind) | {"kernel": Linear() if kind == "LinearSVC" else _kernel(model, X)}
+    refuse_stored(given, *stored)
     if "sample_weight" not in given and getattr(model, "sample_weight_", None) is not None:
-        held["sample_weight"] = _fitted_weights(model, X)
-    keywords = given | held
+        stored["sample_weight"] = _fitted_weights(model, X)
+    keywords = given | stored
     if family.has_classes and y is not None and hasattr(model, "certificate_"):
         y = _without_dropped_classes(model, y, keywords)
     variant = _VARIANTS.get(kind)

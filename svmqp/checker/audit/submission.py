@@ -106,7 +106,7 @@ def with_class_weight(task: Task, class_weight: object) -> Task:
     return replace(task, price=task.price * np.where(task.sample.signs > 0, positive, negative))
 
 
-def refuse_held(given: Keywords, *names: str) -> None:
+def refuse_stored(given: Keywords, *names: str) -> None:
     for name in names:
         if name in given:
             raise InputError(f"The model holds its own {name}: leave {keyword(name)} out.")

@@ -133,16 +133,19 @@ def svdd_collapse(setting: Setting) -> Evidence:
     data = setting.as_given(Family.SPHERE)
     if not 0.1 <= data.price.sum() <= 0.9:
         data = data.varied(price=0.6 * data.price / data.price.sum())
-    svdd, total = data.solve("svdd"), data.price.sum()
-    mean = data.price @ data.X / total
+    svdd, penalty_sum = data.solve("svdd"), data.price.sum()
+    mean = data.price @ data.X / penalty_sum
     value = data.price @ np.sum((data.X - mean) ** 2, axis=1)
     squares = [svdd.number("t"), *data.recovered("svdd", w=svdd["c"])["radius_squared_interval"]]
-    scale = data.value_scale(value / total)
+    scale = data.value_scale(value / penalty_sum)
     comparisons = [
-        compare("R²", squares, svdd.error / (1 - total) + svdd.infeasibility, scale),
+        compare("R²", squares, svdd.error / (1 - penalty_sum) + svdd.infeasibility, scale),
         compare(
-            "c", math.dist(svdd["c"], mean), math.sqrt(svdd.error / total), data.vector_scale(svdd, mean)
+            "c",
+            math.dist(svdd["c"], mean),
+            math.sqrt(svdd.error / penalty_sum),
+            data.vector_scale(svdd, mean),
         ),
         compare("the value", svdd.value - value, svdd.error, scale),
     ]
-    return Evidence(f"with penalties that sum to {total:.3g}", comparisons, data.changes)
+    return Evidence(f"with penalties that sum to {penalty_sum:.3g}", comparisons, data.changes)

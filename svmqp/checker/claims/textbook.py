@@ -22,7 +22,7 @@ class AtOffset(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Textbook:
+class TextbookValues:
     """`at` takes b, R² or ρ. `rounding` is that of each score, and `dual_rounding` that of α's dual value."""
 
     at: Callable[[float], AtOffset]
@@ -32,15 +32,15 @@ class Textbook:
     dual_rounding: float
 
 
-def substitute(solution: Solution, sample: Sample, *, standardize: bool) -> Textbook:
+def substitute(solution: Solution, sample: Sample, *, standardize: bool) -> TextbookValues:
     family, X = solution.family, dense(sample.X)
     mean, deviation = _moments(X, sample.weights) if standardize else (0 * X[0], 1 + 0 * X[0])
     K = space_of(sample.kernel, (X - mean) / deviation, centre=family.can_move).gram()
     y = sample.signs if family.has_classes else np.ones(len(sample))
     alpha, direction = np.asarray(solution.alpha), getattr(solution, family.direction)
-    total = float(alpha.sum()) if family.needs_diagonal else 1.0  # c is the mean, weighted by α
-    products, sizes = K @ (y * alpha) / total, np.abs(K) @ alpha / total
-    of_alpha, at_mean = float((y * alpha) @ products) / total, 0.0
+    alpha_sum = float(alpha.sum()) if family.needs_diagonal else 1.0  # c is the mean, weighted by α
+    products, sizes = K @ (y * alpha) / alpha_sum, np.abs(K) @ alpha / alpha_sum
+    of_alpha, at_mean = float((y * alpha) @ products) / alpha_sum, 0.0
     # `levels` are ⟨w, φ(x_i)⟩, or ‖φ(x_i) − c‖² for a sphere.
     if direction is None:
         norm_squared, rounding = of_alpha, sizes + family.needs_diagonal * np.diag(K)
@@ -60,14 +60,14 @@ def substitute(solution: Solution, sample: Sample, *, standardize: bool) -> Text
         ),
         Family.SPHERE: (
             lambda square: AtOffset(square, square - levels, levels - square),
-            alpha @ np.diag(K) - total * of_alpha,
+            alpha @ np.diag(K) - alpha_sum * of_alpha,
         ),
         Family.ONE_CLASS: (
             lambda rho: AtOffset(half - rho + at_mean, levels - rho, rho - levels),
             -of_alpha / 2,
         ),
     }[family]
-    return Textbook(at, 2 * half, 16 * EPS * rounding, float(dual), 16 * EPS * float(alpha @ sizes))
+    return TextbookValues(at, 2 * half, 16 * EPS * rounding, float(dual), 16 * EPS * float(alpha @ sizes))
 
 
 def _moments(X: Dense, weights: Vector) -> tuple[Vector, Vector]:

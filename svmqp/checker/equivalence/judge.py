@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.checker.comparison import Comparison, is_well_scaled
 from svmqp.checker.equivalence.pair import Pair
-from svmqp.checker.equivalence.recovery import Recovery, check_recovery, same_solutions
+from svmqp.checker.equivalence.recovery import RecoveredPoint, check_recovery, same_solutions
 from svmqp.checker.equivalence.values import Side, compare_values, panel
 from svmqp.errors import InputError
 from svmqp.formulations.user import OWN, Trial, declare
@@ -31,7 +31,7 @@ class Outcome:
     primal: Raw
     dual: Raw
     values: Comparison = _SKIPPED
-    recovery: Recovery = Recovery(_SKIPPED)  # noqa: RUF009 - it is frozen
+    recovery: RecoveredPoint = RecoveredPoint(_SKIPPED)  # noqa: RUF009 - it is frozen
     change: str = ""
     refusal: str = ""
 
@@ -71,7 +71,7 @@ def judge(pair: Pair, trial: Trial) -> Outcome:
         values = compare_values(primal, dual, moderate=moderate)
         outcome = Outcome(trial, primal.best, dual.best, values if pair.compare == "values" else _SKIPPED)
         if pair.compare == "solutions" and not outcome.is_finite:
-            return replace(outcome, recovery=Recovery(values))
+            return replace(outcome, recovery=RecoveredPoint(values))
         if pair.compare == "solutions" and pair.recover is None:
             recovery = same_solutions(posed, primal, dual, moderate=moderate)
         elif pair.recover is not None and outcome.is_finite and (values.agree or pair.compare == "solutions"):

@@ -30,7 +30,7 @@ _NO_VALUE = (IndexError, ZeroDivisionError, ValueError, StopIteration, RuntimeWa
 
 
 @dataclass(frozen=True)
-class Recovery:
+class RecoveredPoint:
     """`point` is what the rule gave, `undefined` the names that it left out, and `failure` what it raised.
 
     `optimal` is a solver's point, where `point` is wrong.
@@ -44,9 +44,11 @@ class Recovery:
     optimal: Point = field(default_factory=dict)
 
 
-def check_recovery(rule: UserFunction, trial: Trial, primal: Side, dual: Side, *, moderate: bool) -> Recovery:
+def check_recovery(
+    rule: UserFunction, trial: Trial, primal: Side, dual: Side, *, moderate: bool
+) -> RecoveredPoint:
     """Wrong only if it is wrong on every reading of two solvers' answers to a `moderate` sample."""
-    wrong: dict[str, Recovery] = {}
+    wrong: dict[str, RecoveredPoint] = {}
     for solver in solvers_for(moderate=moderate):
         if not dual.answer(solver).error <= 1e-4 * _scale(dual):
             continue
@@ -60,11 +62,13 @@ def check_recovery(rule: UserFunction, trial: Trial, primal: Side, dual: Side, *
         if len(wrong) == 2 and moderate:
             first = next(iter(wrong.values()))
             optimal = {name: primal.best.variables[name] for name in first.point}
-            return Recovery(replace(first.comparison, solvers=tuple(wrong)), first.point, optimal=optimal)
-    return Recovery(Comparison("inconclusive"))
+            return RecoveredPoint(
+                replace(first.comparison, solvers=tuple(wrong)), first.point, optimal=optimal
+            )
+    return RecoveredPoint(Comparison("inconclusive"))
 
 
-def same_solutions(trial: Trial, first: Side, second: Side, *, moderate: bool) -> Recovery:
+def same_solutions(trial: Trial, first: Side, second: Side, *, moderate: bool) -> RecoveredPoint:
     """Without a rule: each problem's solution must solve the other, in the variables that they share."""
     ours, theirs = first.declaration.variables, second.declaration.variables
     named = (name for name in ours if name in theirs and not name.startswith("variable_"))
@@ -82,7 +86,9 @@ def same_solutions(trial: Trial, first: Side, second: Side, *, moderate: bool) -
     return replace(both, by_name=True)
 
 
-def _attempts(rule: UserFunction, trial: Trial, primal: Side, dual: Side, solver: str) -> Iterator[Recovery]:
+def _attempts(
+    rule: UserFunction, trial: Trial, primal: Side, dual: Side, solver: str
+) -> Iterator[RecoveredPoint]:
     raw, last = dual.answer(solver), None
     for variables in on_bounds(dual.declaration, raw.variables):
         try:
@@ -90,19 +96,21 @@ def _attempts(rule: UserFunction, trial: Trial, primal: Side, dual: Side, solver
         except InputError as error:
             if not isinstance(error.__cause__, _NO_VALUE):
                 raise
-            yield Recovery(Comparison("not applicable"), failure=str(error))
+            yield RecoveredPoint(Comparison("not applicable"), failure=str(error))
             return
         if result is None:
-            yield Recovery(Comparison("not applicable"), failure=f"{rule.label} returned nothing on {trial}.")
+            yield RecoveredPoint(
+                Comparison("not applicable"), failure=f"{rule.label} returned nothing on {trial}."
+            )
             return
         given = _read_point(rule, result, primal.declaration)
         point = {name: value for name, value in given.items() if np.isfinite(value).all()}
         undefined = tuple(name for name in given if name not in point)
         if not point:
-            yield Recovery(Comparison("not applicable"), undefined=undefined)
+            yield RecoveredPoint(Comparison("not applicable"), undefined=undefined)
         elif last is None or not _same(point, last):
             last = point
-            yield Recovery(_compare(point, trial, primal, dual, solver), point, undefined)
+            yield RecoveredPoint(_compare(point, trial, primal, dual, solver), point, undefined)
 
 
 def _same(point: Point, other: Point) -> bool:

@@ -82,7 +82,9 @@ def _is_quadratic(expression: cp.Expression) -> bool:
     return expression.is_quadratic() and not any(isinstance(node, cp.huber) for node in nodes(expression))
 
 
-def kinks(expression: cp.Expression, reach: float, squared: bool = False) -> Iterator[cp.Expression]:
+def nonsmooth_atoms(
+    expression: cp.Expression, reach: float, squared: bool = False
+) -> Iterator[cp.Expression]:
     """The atoms whose slope jumps within `reach` of the current point, relative to their arguments' size."""
     if expression.is_affine():
         return
@@ -93,7 +95,7 @@ def kinks(expression: cp.Expression, reach: float, squared: bool = False) -> Ite
         yield expression
     is_square = is_smooth and not atom.is_affine() and not isinstance(atom, cp.QuadForm)
     for argument in expression.args:
-        yield from kinks(argument, reach, is_square)
+        yield from nonsmooth_atoms(argument, reach, is_square)
 
 
 def _slope_jumps(expression: cp.Expression, atom: cp.Expression, reach: float, squared: bool) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from svmqp.checker.kkt.derivatives import Coordinates, flat, kinks
+from svmqp.checker.kkt.derivatives import Coordinates, flat, nonsmooth_atoms
 from svmqp.data.arrays import Matrix, Vector
 from svmqp.formulations.parts import distinct
 
@@ -73,7 +73,7 @@ class Point:
 
     def _differentiate(self, expression: cp.Expression, subject: str) -> tuple[Vector, Matrix]:
         value, jacobian = self._coordinates.evaluate(expression, self.x)
-        for atom in kinks(expression, self._reach):
+        for atom in nonsmooth_atoms(expression, self._reach):
             self._block(atom, f"{subject} is at a point where {type(atom).__name__} has no gradient")
         if jacobian is None:
             self._block(expression, f"CVXPY gives no gradient of {subject} here")

@@ -9,14 +9,14 @@ from flint import fmpq
 from svmqp.display.key.document import Block, Formula, Heading, Table, Verbatim
 from svmqp.display.key.numbers import cells, equals, formulas, number, vector
 from svmqp.display.key.sections import data_section, kernel_definition, value_section
-from svmqp.optimality.exact.dual import NO_GROUP, Dual
+from svmqp.optimality.exact.dual import NO_GROUP, ExactDual
 from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.proof import Derived, Proof, Working
+from svmqp.optimality.exact.proof import PrimalInShape, Proof, Working
 
 _SYMBOLS = {"rho": r"\rho", "epsilon": r"\varepsilon", "delta": r"\delta"}
 
 
-def derived_key(proof: Proof, working: Working, derived: Derived) -> Iterator[Block]:
+def derived_key(proof: Proof, working: Working, derived: PrimalInShape) -> Iterator[Block]:
     yield from _problem(proof, working, derived)
     yield from data_section(working, {})
     yield ["The multipliers of the dual:"]
@@ -37,7 +37,7 @@ def derived_key(proof: Proof, working: Working, derived: Derived) -> Iterator[Bl
     yield from _conditions(working, working.optimum, derived)
 
 
-def _problem(proof: Proof, working: Working, derived: Derived) -> Iterator[Block]:
+def _problem(proof: Proof, working: Working, derived: PrimalInShape) -> Iterator[Block]:
     dual = working.dual
     value = r"\sum_k q_k \alpha_k - \tfrac12 \sum_{k,n} \alpha_k \alpha_n s_k s_n " + _kernel(derived)
     value += r" - \tfrac12 \sum_k d_k \alpha_k^2" * any(dual.diagonal_term)
@@ -55,12 +55,12 @@ def _problem(proof: Proof, working: Working, derived: Derived) -> Iterator[Block
         yield [f"The primal's value is ${number(derived.scale)} D{constant * bool(derived.constant)}$."]
 
 
-def _kernel(derived: Derived) -> str:
+def _kernel(derived: PrimalInShape) -> str:
     entry = "K_{i(k),i(n)}"
     return f"({entry} + {number(derived.kernel_constant)})" if derived.kernel_constant else entry
 
 
-def _members(dual: Dual, group: int) -> str:
+def _members(dual: ExactDual, group: int) -> str:
     return "k" if len(dual.members[group]) == len(dual) else f"G(k) = {group + 1}"
 
 
@@ -81,7 +81,7 @@ def _numbered(working: Working) -> dict[str, list[str]]:
     return {"$k$": [str(k + 1) for k in range(len(points))], "$i(k)$": points}
 
 
-def _conditions(working: Working, optimum: Optimum, derived: Derived) -> Iterator[Block]:
+def _conditions(working: Working, optimum: Optimum, derived: PrimalInShape) -> Iterator[Block]:
     dual = working.dual
     alpha = [sign * value for sign, value in zip(dual.signs, optimum.beta, strict=True)]
     shortfalls = dual.shortfalls(optimum.scores, working.offsets)

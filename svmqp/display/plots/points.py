@@ -24,14 +24,14 @@ def draw_points(ax: Axes, scene: Scene, places: Matrix) -> list[Key]:
     number_points(ax, scene, places)
     for role, name in names.items():
         count, drawn = int(np.sum(roles == role)), 0
-        plain = VERMILION if role == WRONG else BLUE
+        unshaded = VERMILION if role == WRONG else BLUE
         for sign in (-1, 1):
-            colour, shape = (COLOURS[sign], _SHAPES[sign]) if scene.has_classes else (plain, "o")
+            colour, shape = (COLOURS[sign], _SHAPES[sign]) if scene.has_classes else (unshaded, "o")
             style = _style(role, colour, shape, shrink=_shrink(count if role == ON else len(places)))
             drawn += _scatter(ax, places[(roles == role) & (scene.signs == sign)], f"{name} {sign:+d}", style)
         if count:
             counted = f"{count:,}" if drawn == count else f"{drawn:,} of {count:,}"
-            style = _style(role, GREY if scene.has_classes else plain, "o")
+            style = _style(role, GREY if scene.has_classes else unshaded, "o")
             keys.append(line_key(f"{name} ({counted})", **style))
     return keys
 

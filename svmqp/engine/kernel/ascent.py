@@ -11,7 +11,7 @@ from svmqp.engine.kernel.block import BlockSolver
 from svmqp.engine.kernel.newton import newton_nanoseconds
 from svmqp.engine.kernel.part import Part, Standing
 from svmqp.engine.kernel.progress import FAR_GAP, Progress
-from svmqp.engine.kernel.values import Values
+from svmqp.engine.kernel.values import KernelValues
 from svmqp.optimality.program import Program
 
 _SET_ROWS = 512  # its matrix stays in a core's own cache
@@ -28,7 +28,7 @@ class Ascent:
     """`room` is the bytes that the matrices of a working set may take."""
 
     def __init__(
-        self, program: Program, values: Values, solver: BlockSolver, control: Control, room: float
+        self, program: Program, values: KernelValues, solver: BlockSolver, control: Control, room: float
     ) -> None:
         self.values, self.solver, self.control = values, solver, control
         self._linear, self._floor = program.signs * program.linear_term, program.gap_floor

@@ -7,7 +7,7 @@ import numpy as np
 from svmqp.data.arrays import Indices, Matrix, Vector
 from svmqp.engine.compiled.pairs import add_rows, gather
 from svmqp.engine.kernel.selection import largest
-from svmqp.engine.kernel.values import Tiled, Values
+from svmqp.engine.kernel.values import KernelValues, Tiled
 from svmqp.kernels.compiled.threads import share
 
 _DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
@@ -17,11 +17,11 @@ _BATCH = 64  # computing fewer rows at once costs nearly as much, as all the dat
 _NARROW_SHARE = 0.25
 
 
-def cached(values: Values, room: float) -> Values:
+def cached(values: KernelValues, room: float) -> KernelValues:
     return _Cached(values, room) if values.nanoseconds > _DEAR else values
 
 
-def cached_for_reuse(values: Values, room: float) -> Values:
+def cached_for_reuse(values: KernelValues, room: float) -> KernelValues:
     """Gaussian values too cheap for `cached` are kept after all, if none would have to make way."""
     if not isinstance(values, Tiled):
         return values
@@ -29,10 +29,10 @@ def cached_for_reuse(values: Values, room: float) -> Values:
     return _Cached(values, room) if fits and values.nanoseconds > _DEAR_IF_REUSED else values
 
 
-class _RowTable(Values):
+class _RowTable(KernelValues):
     """Rows of K over `columns`, taken from `source`. The row that was used longest ago makes way."""
 
-    def __init__(self, source: Values, columns: Indices, room: float) -> None:
+    def __init__(self, source: KernelValues, columns: Indices, room: float) -> None:
         super().__init__(source.space)
         self.columns, self.dtype, self._source = columns, source.dtype, source
         self.capacity = int(min(room // (len(columns) * np.dtype(self.dtype).itemsize), len(columns)))
@@ -91,13 +91,13 @@ class _RowTable(Values):
         return self._slot_of[rows]
 
 
-class _Cached(Values):
+class _Cached(KernelValues):
     """A wide table of whole rows, and a narrow one over the rows attended to, which is filled from it.
 
     Once the wide table has overflowed it saves little, so the next narrow table takes its memory.
     """
 
-    def __init__(self, source: Values, room: float) -> None:
+    def __init__(self, source: KernelValues, room: float) -> None:
         super().__init__(source.space)
         self.dtype, self.nanoseconds = source.dtype, source.nanoseconds
         self._source, self._room, self._rows = source, room, np.arange(len(source.space))
@@ -129,10 +129,10 @@ class _Cached(Values):
     def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
         return (self._narrow if targets is self._rows else self._wide).product(sources, weights, targets)
 
-    def in_double(self) -> Values:
+    def in_double(self) -> KernelValues:
         return self if self.dtype == np.float64 else self._source.in_double()
 
 
-def _table(source: Values, columns: Indices, room: float) -> Values:
+def _table(source: KernelValues, columns: Indices, room: float) -> KernelValues:
     table = _RowTable(source, columns, room)
     return table if table.capacity >= _LEAST_SHARE * len(columns) else source

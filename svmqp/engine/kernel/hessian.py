@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from svmqp.data.arrays import Indices, Matrix, Vector
-from svmqp.engine.kernel.values import Values
+from svmqp.engine.kernel.values import KernelValues
 from svmqp.optimality.program import Program
 
 
-def hessian_of(program: Program, values: Values) -> Values:
+def hessian_of(program: Program, values: KernelValues) -> KernelValues:
     """`values` are without the constant c, unless a column of the data holds it."""
     constant = program.space.constant - values.space.constant
     if program.points is None and program.diagonal_term is None and not constant:
@@ -17,10 +17,10 @@ def hessian_of(program: Program, values: Values) -> Values:
     return _Hessian(program, values, constant)
 
 
-class _Hessian(Values):
+class _Hessian(KernelValues):
     """A point's kernel values are computed and cached once, however many multipliers it has."""
 
-    def __init__(self, program: Program, source: Values, constant: float) -> None:
+    def __init__(self, program: Program, source: KernelValues, constant: float) -> None:
         super().__init__(program.space)
         self.dtype, self.nanoseconds = source.dtype, source.nanoseconds
         self._program, self._source, self._constant = program, source, constant
@@ -65,7 +65,7 @@ class _Hessian(Values):
 
         self._source.expect(self._points(rows)[0], urgency if self._places is None else urgency_of_points)
 
-    def in_double(self) -> Values:
+    def in_double(self) -> KernelValues:
         if self.dtype == np.float64:
             return self
         return _Hessian(self._program, self._source.in_double(), self._constant)

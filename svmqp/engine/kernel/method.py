@@ -14,7 +14,7 @@ from svmqp.engine.kernel.part import Part
 from svmqp.engine.kernel.selection import unsettled
 from svmqp.engine.kernel.slopes import Anchor, slopes_of
 from svmqp.engine.kernel.start import cold_start
-from svmqp.engine.kernel.values import Values, values_of
+from svmqp.engine.kernel.values import KernelValues, values_of
 from svmqp.engine.without_w import answer_without_w
 from svmqp.kernels.space import SMALL_ROWS, LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify
@@ -33,7 +33,7 @@ class _Memory:
     """What one solve leaves to the next in the same space."""
 
     program: Program
-    values: Values
+    values: KernelValues
     anchor: Anchor | None = None
 
 
@@ -51,7 +51,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
             from svmqp.engine.kernel.coordinates import sweep_coordinates
 
             sweep_coordinates(program, whole, control, control.tol / 4)
-        return _finished(program, _Rounds(program, whole, ascent, memory).run(), control)
+        return _finished(program, _KernelRounds(program, whole, ascent, memory).run(), control)
 
 
 def _threads(compiled: bool) -> AbstractContextManager[object]:
@@ -82,7 +82,9 @@ def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
     return memory
 
 
-def _starting_point(program: Program, hessian: Values, anchor: Anchor | None, start: Vector | None) -> Part:
+def _starting_point(
+    program: Program, hessian: KernelValues, anchor: Anchor | None, start: Vector | None
+) -> Part:
     rows = np.arange(len(program))
     beta = cold_start(program, hessian) if start is None else program.signs * start
     slopes = slopes_of(program, hessian, beta, rows, anchor)
@@ -90,7 +92,7 @@ def _starting_point(program: Program, hessian: Values, anchor: Anchor | None, st
     return Part(rows, beta, program.low, program.high, slopes, groups, program.diagonal_term)
 
 
-class _Rounds:
+class _KernelRounds:
     """Ascend and certify. A certificate that falls short has fresh scores to go on from."""
 
     def __init__(self, program: Program, whole: Part, ascent: Ascent, memory: _Memory) -> None:

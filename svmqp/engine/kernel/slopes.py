@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, Vector
-from svmqp.engine.kernel.values import Values
+from svmqp.engine.kernel.values import KernelValues
 from svmqp.optimality.program import Program
 
 
@@ -18,7 +18,7 @@ class Anchor:
 
 
 def slopes_of(
-    program: Program, hessian: Values, beta: Vector, rows: Indices, anchor: Anchor | None
+    program: Program, hessian: KernelValues, beta: Vector, rows: Indices, anchor: Anchor | None
 ) -> Vector:
     """Along a path the rows at their price all grow by one factor, so only the others need kernel values."""
     slopes = (program.signs * program.linear_term)[rows]

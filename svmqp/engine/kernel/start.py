@@ -3,13 +3,13 @@
 import numpy as np
 
 from svmqp.data.arrays import Vector, seeded_rows
-from svmqp.engine.kernel.values import Values
+from svmqp.engine.kernel.values import KernelValues
 from svmqp.optimality.program import Program
 
 _SAMPLE = 128
 
 
-def cold_start(program: Program, hessian: Values) -> Vector:
+def cold_start(program: Program, hessian: KernelValues) -> Vector:
     """β as near to 0 as its bounds allow. What an equality then lacks goes to the steepest rows."""
     low, high, every = program.low, program.high, np.arange(len(program))
     beta = np.clip(np.zeros(len(program)), low, high)

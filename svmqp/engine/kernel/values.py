@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from svmqp.kernels.compiled.blocks import Tiles
 
 
-class Values:
+class KernelValues:
     """Values from `space.gram`, computed on demand. Only a block may have rows out of order."""
 
     dtype: type[np.floating] = np.float64
@@ -47,12 +47,12 @@ class Values:
     def expect(self, rows: Indices, urgency: Callable[[], Vector]) -> None:
         """These rows are needed now. `urgency` ranks all those attended to by how soon they will be."""
 
-    def in_double(self) -> "Values":
+    def in_double(self) -> "KernelValues":
         """The same values in double precision."""
         return self
 
 
-class _Stored(Values):
+class _Stored(KernelValues):
     nanoseconds = 2.0
 
     def __init__(self, space: Space, K: Matrix) -> None:
@@ -69,7 +69,7 @@ class _Stored(Values):
         return sums[targets]
 
 
-class _Features(Values):
+class _Features(KernelValues):
     """The linear kernel: a product goes through w, so no row of K is ever formed."""
 
     nanoseconds = 3.0
@@ -103,7 +103,7 @@ class _Features(Values):
         return self._attended @ w if targets is self._rows else (X @ w)[targets]
 
 
-class Tiled(Values):
+class Tiled(KernelValues):
     """A Gaussian or polynomial kernel from compiled loops."""
 
     def __init__(self, space: Space, tiles: "Tiles", dtype: type[np.floating]) -> None:
@@ -116,11 +116,11 @@ class Tiled(Values):
     def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
         return self._tiles.sums(sources, weights, targets, self.dtype, sizes=False)[0]
 
-    def in_double(self) -> Values:
+    def in_double(self) -> KernelValues:
         return Tiled(self.space, self._tiles, np.float64)
 
 
-def values_of(space: Space, room: float, *, compiled: bool) -> Values:
+def values_of(space: Space, room: float, *, compiled: bool) -> KernelValues:
     """The fastest source, which may be in single precision. `room` is the bytes that it may store."""
     if not isinstance(space, LinearSpace) and space.constant:
         space = replace(space, constant=0.0)  # `hessian_of` adds it
@@ -133,7 +133,7 @@ def values_of(space: Space, room: float, *, compiled: bool) -> Values:
     if compiled and isinstance(space.kernel, CompiledKernel):
         tiles = space.kernel.tiles(space.X, space.X)
         return Tiled(space, tiles, np.float32 if tiles.suits_single() else np.float64)
-    return Values(space)
+    return KernelValues(space)
 
 
 def _tiles(sources: int, targets: int) -> list[tuple[slice, slice]]:

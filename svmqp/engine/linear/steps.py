@@ -15,7 +15,7 @@ from svmqp.engine.linear.design import Design
 _SIDES = np.array([[1.0], [-1.0]])  # how each pair's multiplier moves with α
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     alpha: Vector
     multipliers: Matrix
     slacks: Matrix
@@ -23,7 +23,7 @@ class Point(NamedTuple):
     weight: Vector  # the row's weight in the normal matrix
 
 
-class Move(NamedTuple):
+class NewtonStep(NamedTuple):
     """A direction, as the change of every multiplier and slack relative to its value."""
 
     multipliers: Matrix
@@ -32,7 +32,7 @@ class Move(NamedTuple):
     alpha: Vector  # the change itself
 
 
-def cold_point(design: Design, v: Vector, alpha: float, slack: float) -> Point:
+def cold_point(design: Design, v: Vector, alpha: float, slack: float) -> Iterate:
     """Every α at the given distance from its bound or midway between two, and every slack well clear of 0."""
     room = np.broadcast_to(design.room, len(design.linear_term))
     distance = np.minimum(alpha, room / 2)
@@ -53,7 +53,7 @@ def cold_point(design: Design, v: Vector, alpha: float, slack: float) -> Point:
     return _point(design, v, alphas, design.masked(multipliers, 1), design.masked(slacks[: len(multipliers)]))
 
 
-def central_point(design: Design, v: Vector, mu: float) -> Point:
+def central_point(design: Design, v: Vector, mu: float) -> Iterate:
     """The point at which ξ − s = r and both products are μ: the root of a quadratic, row by row.
 
     Only for the hinge loss with finite prices.
@@ -66,13 +66,13 @@ def central_point(design: Design, v: Vector, mu: float) -> Point:
     return _point(design, v, mu / slacks[0], mu / slacks, slacks)
 
 
-def advanced_point(design: Design, point: Point, move: Move, length: float, v: Vector) -> Point:
+def advanced_point(design: Design, point: Iterate, move: NewtonStep, length: float, v: Vector) -> Iterate:
     multipliers = point.multipliers * (1 + length * move.multipliers)
     alpha = multipliers[0] if design.lower is None else point.alpha + length * move.alpha
     return _point(design, v, alpha, multipliers, point.slacks * (1 + length * move.slacks))
 
 
-def normal_sums(design: Design, point: Point) -> tuple[Matrix, Matrix, Vector]:
+def normal_sums(design: Design, point: Iterate) -> tuple[Matrix, Matrix, Vector]:
     """ZᵀDZ; Zᵀα and ZᵀDr; and the sums that measure the gap."""
     alpha, size = point.alpha, point.alpha if design.lower is None else np.abs(point.alpha)
     pulls = design.Z.combine(alpha, point.weight * point.shortfall)
@@ -86,13 +86,13 @@ def normal_sums(design: Design, point: Point) -> tuple[Matrix, Matrix, Vector]:
     return design.Z.gram(point.weight), pulls, sums
 
 
-def predictor(design: Design, point: Point, change: Vector) -> Move:
+def predictor(design: Design, point: Iterate, change: Vector) -> NewtonStep:
     """Newton's direction towards products of 0."""
     scores = design.Z.times(change)
     return _move(design, point, scores, point.shortfall - scores, -1.0)
 
 
-def predictor_sums(design: Design, point: Point, move: Move) -> tuple[float, float, Matrix, int]:
+def predictor_sums(design: Design, point: Iterate, move: NewtonStep) -> tuple[float, float, Matrix, int]:
     """How hard the move presses on a bound, its second-order term, the corrector's two right-hand sides,
     and the number of rows that are unsettled: well inside their box, or headed for the margin."""
     second = point.slacks * move.multipliers * move.slacks
@@ -106,7 +106,9 @@ def predictor_sums(design: Design, point: Point, move: Move) -> tuple[float, flo
     return pressure(move), float(np.vdot(point.multipliers, second)), sides, int(unsettled)
 
 
-def corrector(design: Design, point: Point, predicted: Move, change: Vector, mu: float, trust: float) -> Move:
+def corrector(
+    design: Design, point: Iterate, predicted: NewtonStep, change: Vector, mu: float, trust: float
+) -> NewtonStep:
     """Newton's direction towards products of μ, less a share of the predictor's second-order term."""
     scores = design.Z.times(change)
     aim = mu / (point.multipliers * point.slacks) - trust * predicted.multipliers * predicted.slacks
@@ -114,12 +116,12 @@ def corrector(design: Design, point: Point, predicted: Move, change: Vector, mu:
     return _move(design, point, scores, residual, aim - 1)
 
 
-def pressure(move: Move) -> float:
+def pressure(move: NewtonStep) -> float:
     """The inverse of the length at which the move first meets a bound."""
     return -float(np.minimum(move.multipliers.min(initial=0), move.slacks.min(initial=0)))
 
 
-def snapped_alpha(design: Design, point: Point, largest: float, unit: float) -> Vector:
+def snapped_alpha(design: Design, point: Iterate, largest: float, unit: float) -> Vector:
     """α, set to a bound where it is nearer to it than its row is to the margin, each on its own scale."""
     distances, lower = design.masked(point.multipliers, np.inf), 0.0 if design.lower is None else design.lower
     reached = distances * unit < point.slacks * np.minimum(largest, design.room)
@@ -131,19 +133,19 @@ def snapped_alpha(design: Design, point: Point, largest: float, unit: float) -> 
     )
 
 
-def _point(design: Design, v: Vector, alpha: Vector, multipliers: Matrix, slacks: Matrix) -> Point:
+def _point(design: Design, v: Vector, alpha: Vector, multipliers: Matrix, slacks: Matrix) -> Iterate:
     curvature = (slacks / multipliers).sum(axis=0)
     if design.diagonal_term is not None:
         curvature += design.diagonal_term
-    return Point(alpha, multipliers, slacks, design.shortfall(v, alpha), 1 / curvature)
+    return Iterate(alpha, multipliers, slacks, design.shortfall(v, alpha), 1 / curvature)
 
 
-def _move(design: Design, point: Point, scores: Vector, residual: Vector, products: Matrix) -> Move:
+def _move(design: Design, point: Iterate, scores: Vector, residual: Vector, products: Matrix) -> NewtonStep:
     """`products` is the relative change that is wanted of each pair's product."""
     alpha = point.weight * residual
     multipliers = alpha / point.multipliers
     multipliers[1:] *= -1
-    return Move(design.masked(multipliers), design.masked(products - multipliers), scores, alpha)
+    return NewtonStep(design.masked(multipliers), design.masked(products - multipliers), scores, alpha)
 
 
 def _signed_sum(pairs: Matrix) -> Vector:

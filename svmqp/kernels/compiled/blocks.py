@@ -149,10 +149,10 @@ class PolynomialTiles(Tiles):
         """The values must be within its range, and not differ from each other only in their last digits."""
         X = self._points
         lengths, mean = self._gamma * squared_norms(X), np.asarray(X.mean(axis=0)).ravel()
-        spread = lengths.mean() - self._gamma * float(mean @ mean)
+        variance = lengths.mean() - self._gamma * float(mean @ mean)
         typical, largest = np.median(lengths) + self._c, lengths.max() + self._c
         in_range = typical**self._degree > 1e-10 and largest**self._degree < 1e20
-        return bool(in_range and spread > typical / 20 and self._degree <= 8 and 1e-12 < self._gamma < 1e12)
+        return bool(in_range and variance > typical / 20 and self._degree <= 8 and 1e-12 < self._gamma < 1e12)
 
 
 def _sparse_width(features: int, filled: float) -> int:

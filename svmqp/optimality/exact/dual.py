@@ -25,7 +25,7 @@ _AT_BOUND = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
-class Dual:
+class ExactDual:
     """Each sequence but `sums` has an entry for each multiplier. The names are those of a `Program`."""
 
     signs: Sequence[int]  # s

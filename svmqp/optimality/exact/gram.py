@@ -8,7 +8,7 @@ from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 from svmqp.data.arrays import row_blocks
 from svmqp.optimality.exact.budget import Budget
 from svmqp.optimality.exact.rationals import ZERO
-from svmqp.optimality.exact.table import Rows, Table
+from svmqp.optimality.exact.table import RationalMatrix, Rows
 
 
 class Gram(ABC):
@@ -19,7 +19,7 @@ class Gram(ABC):
     error = ZERO
     seconds_per_value = 5e-7
 
-    def __init__(self, table: Table, budget: Budget) -> None:
+    def __init__(self, table: RationalMatrix, budget: Budget) -> None:
         self.table, self.budget = table, budget
 
     def __len__(self) -> int:

@@ -10,11 +10,11 @@ from svmqp.optimality.exact import exponential
 from svmqp.optimality.exact.budget import Budget, Unproved
 from svmqp.optimality.exact.gram import Gram, by_length
 from svmqp.optimality.exact.rationals import Integers, rational
-from svmqp.optimality.exact.table import Rows, Table
+from svmqp.optimality.exact.table import RationalMatrix, Rows
 
 
 class LinearGram(Gram):
-    def __init__(self, table: Table, budget: Budget) -> None:
+    def __init__(self, table: RationalMatrix, budget: Budget) -> None:
         super().__init__(table, budget)
         self.denominator, self.bits = table.unit**2, 2 * table.bits
         self.points = table.matrix(slice(None))
@@ -44,7 +44,7 @@ class LinearGram(Gram):
 
 
 class PolynomialGram(Gram):
-    def __init__(self, table: Table, budget: Budget, kernel: Polynomial) -> None:
+    def __init__(self, table: RationalMatrix, budget: Budget, kernel: Polynomial) -> None:
         super().__init__(table, budget)
         slope, constant = rational(kernel.gamma) / table.unit**2, rational(kernel.c)
         below = math.lcm(int(slope.q), int(constant.q))
@@ -72,7 +72,7 @@ class GaussianGram(Gram):
     denominator, bits = exponential.ONE, exponential.BITS
     error = fmpq(exponential.ERROR, exponential.ONE)
 
-    def __init__(self, table: Table, budget: Budget, kernel: Gaussian) -> None:
+    def __init__(self, table: RationalMatrix, budget: Budget, kernel: Gaussian) -> None:
         super().__init__(table, budget)
         self.rate = rational(kernel.gamma) / table.unit**2
         self.norms = np.array(table.squared_norms, object)
@@ -94,7 +94,7 @@ class GivenGram(Gram):
     If `conditional`, the coefficients sum to 0, so the matrix may be measured from its first point.
     """
 
-    def __init__(self, table: Table, budget: Budget, *, conditional: bool) -> None:
+    def __init__(self, table: RationalMatrix, budget: Budget, *, conditional: bool) -> None:
         super().__init__(table, budget)
         self.denominator, self.bits = table.unit, table.bits
         K, m = table.cells, len(self)
@@ -117,7 +117,7 @@ class GivenGram(Gram):
         return [fmpq(value, self.denominator) for value in np.diag(self.table.cells)]
 
 
-def gram_of(kernel: Kernel, table: Table, budget: Budget, *, conditional: bool = False) -> Gram:
+def gram_of(kernel: Kernel, table: RationalMatrix, budget: Budget, *, conditional: bool = False) -> Gram:
     match kernel:
         case Linear():
             return LinearGram(table, budget)

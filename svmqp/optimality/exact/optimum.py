@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from flint import fmpq
 
 from svmqp.optimality.exact.budget import Unproved
-from svmqp.optimality.exact.dual import Dual, Offsets, middle
+from svmqp.optimality.exact.dual import ExactDual, Offsets, middle
 from svmqp.optimality.exact.gram import Gram
 from svmqp.optimality.exact.rationals import ZERO, dot
 
@@ -16,7 +16,7 @@ class Optimum:
     Equal primal and dual values are complementary slackness.
     """
 
-    def __init__(self, dual: Dual, gram: Gram, beta: list[fmpq]) -> None:
+    def __init__(self, dual: ExactDual, gram: Gram, beta: list[fmpq]) -> None:
         self.dual, self.beta = dual, beta
         self.coefficients = dual.coefficients(beta, len(gram))
         self.scores = gram.scores(self.coefficients)
@@ -37,7 +37,7 @@ class Optimum:
 
 
 def enclosure(
-    dual: Dual,
+    dual: ExactDual,
     gram: Gram,
     beta: list[fmpq],
     scale: fmpq,
@@ -69,7 +69,7 @@ def enclosure(
 
 
 def _primal_points(
-    dual: Dual, scores: list[fmpq], doubt: fmpq, scale: fmpq, offsets: list[fmpq]
+    dual: ExactDual, scores: list[fmpq], doubt: fmpq, scale: fmpq, offsets: list[fmpq]
 ) -> Iterator[tuple[fmpq, Sequence[fmpq]]]:
     """The point as given, and two changes to it that remove a shortfall which is too costly to pay for."""
     yield scale, offsets

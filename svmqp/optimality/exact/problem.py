@@ -11,36 +11,36 @@ from svmqp.data.exact_input import Rounded, exact_value
 from svmqp.errors import InputError
 from svmqp.kernels import Gaussian
 from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.dual import Dual
+from svmqp.optimality.exact.dual import ExactDual
 from svmqp.optimality.exact.gram import Gram
 from svmqp.optimality.exact.kernels import gram_of
 from svmqp.optimality.exact.rationals import ZERO, as_fraction, rational, rationals, short_text
-from svmqp.optimality.exact.table import Table
+from svmqp.optimality.exact.table import RationalMatrix
 from svmqp.optimality.task import Task
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class ExactProblem:
     """Over `task.rows`."""
 
     task: Task
     gram: Gram
-    dual: Dual
+    dual: ExactDual
     alpha_scale: fmpq  # the textbook's α over the dual's: Σu for a collapsed SVDD, and otherwise 1
     notes: tuple[str, ...]
 
 
-def read_exactly(task: Task, budget: Budget) -> Problem:
+def read_exactly(task: Task, budget: Budget) -> ExactProblem:
     gram, notes = read_gram(task, budget)
     prices = None if np.isinf(task.price).all() else read_prices(task, notes)
     scale = _alpha_scale(task, prices)
     dual = dual_of(task, prices and [price / scale for price in prices], gram.diagonal())
-    return Problem(task, gram, dual, scale, tuple(notes))
+    return ExactProblem(task, gram, dual, scale, tuple(notes))
 
 
 def read_gram(task: Task, budget: Budget) -> tuple[Gram, list[str]]:
     sample = task.counted
-    table = Table(sample.as_typed("X", sample.X), budget)
+    table = RationalMatrix(sample.as_typed("X", sample.X), budget)
     notes = ["Fractions are exact. Each float is read as its shortest decimal, so 0.01 is 1/100."]
     if isinstance(sample.kernel, Gaussian):
         notes.append(f"The kernel has γ = {short_text(exact_value(sample.kernel.gamma))}.")
@@ -52,11 +52,11 @@ def read_gram(task: Task, budget: Budget) -> tuple[Gram, list[str]]:
     return gram_of(sample.kernel, table, budget, conditional=sample.conditional), notes
 
 
-def dual_of(task: Task, prices: list[fmpq] | None, diagonal: list[fmpq]) -> Dual:
+def dual_of(task: Task, prices: list[fmpq] | None, diagonal: list[fmpq]) -> ExactDual:
     """The family's program. `prices` is None where there is no slack."""
     family, m = task.family, len(task.rows)
     constant, share = rational(family.constant_term), rational(family.diagonal_term)
-    return Dual(
+    return ExactDual(
         signs=[int(sign) for sign in task.sample.signs[task.rows]],
         linear_term=[constant + share * square for square in diagonal],
         lower=[ZERO] * m,

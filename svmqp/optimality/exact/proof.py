@@ -12,10 +12,10 @@ from svmqp.data.json_values import json_ready
 from svmqp.errors import encodable
 from svmqp.kernels import Kernel
 from svmqp.optimality.answer import NOT_A_RESULT
-from svmqp.optimality.exact.dual import Dual
+from svmqp.optimality.exact.dual import ExactDual
 from svmqp.optimality.exact.optimum import Optimum
 from svmqp.optimality.exact.rationals import decimal_text, short_text
-from svmqp.optimality.exact.table import Table
+from svmqp.optimality.exact.table import RationalMatrix
 from svmqp.optimality.form import Form
 
 Fractions = tuple[Fraction, ...]
@@ -25,7 +25,7 @@ _NOTEBOOK_POINTS = 40
 
 
 @dataclass(frozen=True)
-class Derived:
+class PrimalInShape:
     """How a primal relates to the common shape."""
 
     scale: fmpq  # the primal's value is scale × the shape's value + constant
@@ -42,13 +42,13 @@ class Working:
     classes: tuple[Label, Label] | None
     standardized: bool
     rows: list[int]
-    table: Table
+    table: RationalMatrix
     labels: list[fmpq] | None
-    dual: Dual
+    dual: ExactDual
     alpha_scale: fmpq
     optimum: Optimum | None  # None where there are only bounds
     offsets: list[fmpq]  # the chosen b_G
-    derived: Derived | None = None  # None for the sixteen
+    derived: PrimalInShape | None = None  # None for the sixteen
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, nmod_mat
 
 from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.dual import NO_GROUP, Dual
+from svmqp.optimality.exact.dual import NO_GROUP, ExactDual
 from svmqp.optimality.exact.gram import Gram
 from svmqp.optimality.exact.rationals import ZERO, dot
 
@@ -17,9 +17,9 @@ _PRIME = 2**61 - 1
 _EXERCISE_POINTS = 40  # up to here somebody may read α, so it is worth a solve per point to keep it short
 
 
-def search(dual: Dual, gram: Gram, beta: list[fmpq], budget: Budget) -> list[fmpq]:
+def search(dual: ExactDual, gram: Gram, beta: list[fmpq], budget: Budget) -> list[fmpq]:
     """An optimal β, from a feasible one."""
-    state = _ActiveSet(dual, gram, list(beta), budget)
+    state = _ExactActiveSet(dual, gram, list(beta), budget)
     while True:
         budget.spend("correcting the active set")
         if state.advance() and not state.admit():
@@ -29,8 +29,8 @@ def search(dual: Dual, gram: Gram, beta: list[fmpq], budget: Budget) -> list[fmp
     return state.beta
 
 
-class _ActiveSet:
-    def __init__(self, dual: Dual, gram: Gram, beta: list[fmpq], budget: Budget) -> None:
+class _ExactActiveSet:
+    def __init__(self, dual: ExactDual, gram: Gram, beta: list[fmpq], budget: Budget) -> None:
         self.dual, self.gram, self.beta, self.budget = dual, gram, beta, budget
         # The Hessian K + diag(d) is held in whole numbers, over `stretch` times the kernel's denominator.
         column, self.stretch = fmpq_mat([[d * gram.denominator] for d in dual.diagonal_term]).numer_denom()

@@ -15,7 +15,7 @@ from svmqp.optimality.exact.rationals import distinct_ratios
 Rows: TypeAlias = Sequence[int] | slice
 
 
-class Table:
+class RationalMatrix:
     """X = `cells` / `unit`. X may hold floats, or objects as they were typed."""
 
     def __init__(self, X: Matrix, budget: Budget) -> None:

@@ -11,7 +11,7 @@ from svmqp.optimality.certificate import Certified
 from svmqp.optimality.exact.budget import Unproved
 from svmqp.optimality.exact.dual import Offsets, middle
 from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.problem import Problem, per_point
+from svmqp.optimality.exact.problem import ExactProblem, per_point
 from svmqp.optimality.exact.proof import Working
 from svmqp.optimality.exact.rationals import ZERO, dot, rational, rationals, square_root
 from svmqp.optimality.offset import midpoint
@@ -25,7 +25,7 @@ Fields: TypeAlias = dict[str, Value | Mapping[str, Value]]
 class Textbook:
     """The way between a formulation and its exact dual. This is that of the sixteen."""
 
-    problem: Problem
+    problem: ExactProblem
 
     def start(self, point: Certified) -> tuple[list[fmpq], list[fmpq]]:
         """A feasible β and offsets, near to the solver's."""

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import svmqp
 from svmqp.engine.kernel.cache import cached
-from svmqp.engine.kernel.values import Values
+from svmqp.engine.kernel.values import KernelValues
 from svmqp.kernels.space import KernelSpace
 
 X = np.random.default_rng(0).standard_normal((90, 3))
@@ -12,7 +12,7 @@ K = (X @ X.T + 1) ** 2
 EVERY = np.arange(90)
 
 
-class Counted(Values):
+class Counted(KernelValues):
     rows = 0
 
     def fill(self, table, slots, sources, targets):
@@ -28,7 +28,7 @@ def some(random, rows):
 def test_any_order_of_requests_gives_the_kernels_values(seed, share):
     random, values = (
         np.random.default_rng(seed),
-        cached(Values(KernelSpace(svmqp.Polynomial(), X)), share * K.nbytes),
+        cached(KernelValues(KernelSpace(svmqp.Polynomial(), X)), share * K.nbytes),
     )
     for _ in range(6):
         attended = some(random, EVERY) if random.random() < 0.6 else EVERY.copy()

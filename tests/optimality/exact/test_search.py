@@ -11,12 +11,12 @@ from svmqp.optimality.exact.kernels import gram_of
 from svmqp.optimality.exact.optimum import Optimum
 from svmqp.optimality.exact.problem import dual_of
 from svmqp.optimality.exact.search import search
-from svmqp.optimality.exact.table import Table
+from svmqp.optimality.exact.table import RationalMatrix
 
 
 def problem(name, X, y, price):
     task = read_task(name, X, labels_for(name, y), {})
-    gram = gram_of(task.sample.kernel, Table(task.sample.X, Budget(30)), Budget(30))
+    gram = gram_of(task.sample.kernel, RationalMatrix(task.sample.X, Budget(30)), Budget(30))
     return dual_of(task, price and [price] * len(X), gram.diagonal()), gram
 
 
@@ -56,4 +56,4 @@ def test_classes_that_meet_have_no_optimum():
 
 def test_a_huge_table_is_refused_before_it_is_read():
     with pytest.raises(Unproved, match="too large"):
-        Table(np.broadcast_to(0.0, (10**6, 10**4)), Budget(60))
+        RationalMatrix(np.broadcast_to(0.0, (10**6, 10**4)), Budget(60))

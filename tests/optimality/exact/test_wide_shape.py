@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from svmqp.kernels import Linear
 from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.dual import Dual
+from svmqp.optimality.exact.dual import ExactDual
 from svmqp.optimality.exact.kernels import gram_of
 from svmqp.optimality.exact.optimum import Optimum, enclosure
 from svmqp.optimality.exact.search import search
-from svmqp.optimality.exact.table import Table
+from svmqp.optimality.exact.table import RationalMatrix
 
 
 def shape(signs, q, sums, lower=0, upper=None, d=0, points=None, groups=None):
@@ -21,11 +21,13 @@ def shape(signs, q, sums, lower=0, upper=None, d=0, points=None, groups=None):
 
     groups = groups or [0 if sums else -1] * len(signs)
     points = points or range(len(signs))
-    return Dual(signs, each(q), each(lower), each(upper), each(d), points, groups, list(map(fmpq, sums)))
+    return ExactDual(signs, each(q), each(lower), each(upper), each(d), points, groups, list(map(fmpq, sums)))
 
 
 def linear(X):
-    return gram_of(Linear(), Table(np.reshape(X, (len(X), -1)).astype(float), Budget(30)), Budget(30))
+    return gram_of(
+        Linear(), RationalMatrix(np.reshape(X, (len(X), -1)).astype(float), Budget(30)), Budget(30)
+    )
 
 
 def optimum(dual, X, alpha=0.0):
