@@ -34,7 +34,8 @@ MODEL: OptionGroup = {
     "C": _number(
         "--C",
         "-C",
-        help="The penalty on slack is C/m, or C with --reduction sum. By default it is 1; for SVDD, 10/m.",
+        help="Slack has the penalty C/m on m points, or C with --reduction sum. "
+        "The default penalty is 1; for SVDD, 10/m.",
     ),
     "reduction": _model(
         str, "--reduction", metavar="mean|sum", help="sum gives scikit-learn's meaning of C."
@@ -52,13 +53,13 @@ MODEL: OptionGroup = {
     "gamma": _number("--gamma", help="Gaussian: 1/(2 sigma²). Polynomial: the factor on ⟨x, z⟩."),
     "degree": _model(int, "--degree", help="The polynomial kernel's degree; 2 by default."),
     "coef0": _number("--c", help="The polynomial kernel's constant; 1 by default."),
-    "standardize": _model(bool, "--standardize", help="Centre each column and divide it by its deviation."),
+    "standardize": _model(bool, "--standardize", help="Give each column mean 0 and variance 1."),
 }
 SOLVING: OptionGroup = {
     "solver": _solving(str, "--solver", metavar="NAME", help="auto (default), engine, clarabel, ecos, osqp."),
     "tol": _solving(float, "--tol", help="The relative gap to certify; 1e-8 by default."),
-    "time_limit": _solving(float, "--time-limit", metavar="SECONDS", help="Give up after this long."),
-    "max_iter": _solving(int, "--max-iter", help="Give up after this many iterations."),
+    "time_limit": _solving(float, "--time-limit", metavar="SECONDS", help="Stop after this time."),
+    "max_iter": _solving(int, "--max-iter", help="Stop after this many iterations."),
     "cache_mb": _solving(float, "--cache-mb", help="The size of the engine's kernel cache."),
 }
 _KERNEL_FLAGS = {"sigma": "sigma", "gamma": "gamma", "degree": "degree", "coef0": "c"}

@@ -12,7 +12,7 @@ from svmqp.cli.output import JsonFlag, finish_with
 from svmqp.errors import InputError
 
 
-@with_options("model", MODEL)
+@with_options("model", MODEL, without=("epsilon", "params"))
 @reading_options
 def verify(
     data: Annotated[
@@ -25,10 +25,11 @@ def verify(
         str, typer.Option(metavar="NAME", show_default=False, help="clarabel (default), ecos or osqp.")
     ] = "auto",
     claims: Annotated[
-        list[str] | None, typer.Option(metavar="NAMES", help="Only these, such as kkt-w,kkt-b.")
+        list[str] | None, typer.Option(metavar="NAMES", help="Check only these claims, such as kkt-w,kkt-b.")
     ] = None,
     page: Annotated[
-        Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page to share.")
+        Path | None,
+        typer.Option("--report", metavar="FILE.html", help="Also write the report as an HTML page."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

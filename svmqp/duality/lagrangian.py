@@ -88,7 +88,7 @@ def _stationary(value: Poly, variable: Symbol) -> Stationary:
         )
     if parts[1] and not parts[0] and parts[1].is_data:
         raise OutsideClassError(
-            f"is unbounded, because nothing limits {variable.name} and its cost is linear"
+            f"is unbounded, because nothing limits {variable.name} and the objective is linear in it"
         )
     return Stationary(variable, *parts)
 

@@ -180,7 +180,7 @@ def _doubt(name: str, outcomes: list[Outcome], agreed: int, undecided: list[Outc
         if never := {key for outcome in outcomes for key in outcome.recovery.undefined} - tested:
             return f"the rule never gave a value for {', '.join(sorted(never))}"
         if sum(bool(outcome.recovery.failure) for outcome in outcomes) > agreed:
-            return "the rule gave nothing more often than it held"
+            return "the rule gave no value more often than it passed"
     if not agreed:
         return "no sample gave a finite pair of values" if not undecided else "no sample could be decided"
     if own := [outcome.trial for outcome in undecided if outcome.trial.kind == OWN]:

@@ -38,7 +38,7 @@ class Tensor:
 
     def reshaped(self, axes: tuple[str, ...]) -> "Tensor":
         if tuple(axis for axis in axes if axis != "1") != self.long_axes:
-            raise OutsideClassError("mixes the points and the features in one axis")
+            raise OutsideClassError("puts the points and the features on one axis")
         long = iter(at for at, axis in enumerate(self.axes) if axis != "1")
         return self.moved(axes, [None if axis == "1" else next(long) for axis in axes])
 

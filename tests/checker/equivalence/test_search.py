@@ -239,4 +239,4 @@ def test_a_rule_that_mostly_gives_nothing_is_not_confirmed(few_samples):
     pair = declared("soft_margin"), declared("dual")
     check = svmqp.check_equivalence(*pair, recover=recover, params={"C": 2})["recovery"]
     assert check.verdict == "inconclusive"
-    assert "gave nothing more often than it held; holds on 1" in check.detail
+    assert "gave no value more often than it passed; holds on 1" in check.detail
