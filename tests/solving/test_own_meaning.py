@@ -33,7 +33,12 @@ def rho_added(X, y):
     return minimise(cp.sum_squares(w) / 2 + rho + 5 * cp.mean(cp.pos(-rho - X @ w)))
 
 
+def by_entries(X, w):
+    return cp.hstack([sum(x[k] * w[k] for k in range(len(x))) for x in X])
+
+
 MISNAMED = {
+    "minus b, by entries": (hinge(lambda X, w, b: by_entries(X, w) - b), Y),
     "minus b": (hinge(lambda X, w, b: X @ w - b), Y),
     "rho as the bias": (hinge(lambda X, w, b: X @ w - b, "rho"), Y),
     "a scaled bias": (hinge(lambda X, w, b: X @ w + 10 * b), Y),
@@ -74,8 +79,20 @@ def bias_outside(X, y):
     return minimise(cp.sum_squares(w), cp.min(X[y > 0] @ w) + b >= 1, cp.max(X[y < 0] @ w) + b <= -1)
 
 
+def scores_as_variables(X, y):
+    w, b, f = variables(X)
+    return minimise(cp.sum_squares(w) + b**2 + cp.sum(cp.pos(1 - cp.multiply(y, f + b))), f == X @ w)
+
+
+def margin_of_one_class(X, y):
+    (w, b, _), rho = variables(X), cp.Variable()
+    return minimise(cp.sum_squares(w) - rho, X[y > 0] @ w + b >= rho, X[y < 0] @ w + b <= -1)
+
+
 def test_names_that_mean_what_they_say_are_never_refused():
-    others = {f.__name__: (f, "classification", {}, False) for f in (class_means, bias_outside)}
+    no_bias = hinge(lambda X, w, b: by_entries(X, w))
+    spellings = (class_means, bias_outside, scores_as_variables, margin_of_one_class, no_bias)
+    others = {f.__name__: (f, "classification", {}, False) for f in spellings}
     for name, (function, task, params, _) in (PRIMALS | others).items():
         assert misnaming(read_function("primal", function), task, params) is None, name
 

@@ -4,7 +4,7 @@ The function is called on points that all have ⟨u, x⟩ = 1. Adding u to w the
 subtracting 1 from b takes it away again. In `X @ w - b`, or `(X - mean) @ w + b`, the two do not cancel.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import cvxpy as cp
@@ -38,10 +38,11 @@ def misnaming(user: UserFunction, task: str, params: Parameters, own: Trial | No
     X += np.outer(1 - X @ u, u) - np.outer(X @ unseen, unseen)
     with np.errstate(all="ignore"):
         try:
-            problem = call(user, replace(trial, X=X)).problem
+            both = (X, rng.normal(size=(m, d)))
+            problem, other = (call(user, replace(trial, X=points)).problem for points in both)
         except InputError:
             return None  # it needs more of its points than these have, such as an invertible covariance
-        found = _misnaming(problem, task, u, unseen, 100 * rng.normal(size=d))
+        found = _misnaming(problem, _from_points(problem, other), trial, u, unseen)
     return found and (
         f"by the names of its variables, a new point would get the score {found[0]}, but the function "
         f"scores its points in another way. Write it with {found[1]}, and transform X before you pass it."
@@ -49,13 +50,13 @@ def misnaming(user: UserFunction, task: str, params: Parameters, own: Trial | No
 
 
 def _misnaming(
-    problem: cp.Problem, task: str, u: Vector, unseen: Vector, far: Vector
+    problem: cp.Problem, data: set[int], trial: Trial, u: Vector, unseen: Vector
 ) -> tuple[str, str] | None:
     sizes = {variable.name(): variable.size for variable in problem.variables()}
     vector = "w" if "w" in sizes else "c"
     if sizes.get(vector) != len(u):
         return None
-    offsets = ("t", "rho") if vector == "c" else ("rho",) if task == "unlabelled" else ("b",)
+    offsets = ("t", "rho") if vector == "c" else ("rho",) if trial.task == "unlabelled" else ("b",)
     offset = next((name for name in offsets if sizes.get(name) == 1), None)
     if offset is None and offsets != ("b",):
         return None
@@ -70,31 +71,49 @@ def _misnaming(
     else:
         start, same = {vector: -u, offset: 5 - change}, {vector: u, offset: 5 + change}
         other = {vector: -u, offset: 5 + change}
-    terms = _terms_with(problem, {*start})
+    terms = _terms_with(problem, data, {*start})
     before, unmoved, moved = (_values(terms, point) for point in (start, same, other))
     if terms and not np.any(np.isclose(before, unmoved) & ~np.isclose(before, moved)):
         return score, spelling
+    far = 100 * np.random.default_rng(1).normal(size=len(u))  # some scores are above any kink, and some below
     for name in {*NOT_A_BIAS, "b"} - {offset} if vector == "w" else ():
-        terms = _terms_with(problem, {"w", name}) if sizes.get(name) == 1 else []
+        terms = _terms_with(problem, data, {"w", name}) if sizes.get(name) == 1 else []
         points: tuple[Point, ...] = ({"w": far}, {"w": far + u}, {"w": far, name: 2})
         before, by_score, by_name = (_values(terms, point) for point in points)
         ratios = (by_score - before) / (by_name - before)
-        if len(ratios) > 1 and ratios[0] and np.isfinite(ratios[0]) and np.allclose(ratios, ratios[0]):
+        if (
+            len(ratios) >= len(trial.X)
+            and ratios[0]
+            and np.isfinite(ratios[0])
+            and np.allclose(ratios, ratios[0])
+        ):
             return score, spelling  # it acts as a bias, and the score would leave it out
     return None
 
 
-def _terms_with(problem: cp.Problem, names: set[str]) -> list[cp.Expression]:
-    """The smallest expressions that hold all these variables, and an array of data."""
+def _from_points(problem: cp.Problem, other: cp.Problem) -> set[int]:
+    """The ids of the constants that are different in `other`, which was built on other points."""
+    ours, theirs = ([*each.constants(), *each.parameters()] for each in (problem, other))
+    if len(ours) != len(theirs):
+        return set(map(id, ours))
+    pairs = zip(ours, theirs, strict=True)
+    return {id(a) for a, b in pairs if not np.array_equal(dense(a.value), dense(b.value))}
 
-    def smallest(node: cp.Expression) -> Iterator[cp.Expression]:
-        arrays = (leaf for leaf in (*node.constants(), *node.parameters()) if leaf.size > 1)
-        if names <= {variable.name() for variable in node.variables()} and any(True for _ in arrays):
-            yield from [found for part in node.args for found in smallest(part)] or [node]
+
+def _terms_with(problem: cp.Problem, data: set[int], names: set[str]) -> list[cp.Expression]:
+    """The smallest expressions that hold the points and these variables. For w alone, the affine ones."""
+
+    def within(node: cp.Expression) -> list[cp.Expression]:
+        leaves = map(id, (*node.constants(), *node.parameters()))
+        if not names <= {variable.name() for variable in node.variables()} or data.isdisjoint(leaves):
+            return []
+        if len(names) == 1 and node.is_affine():
+            return [node]
+        return [found for part in node.args for found in within(part)] or [node]
 
     sides = ([item.expr] if isinstance(item, _ONE_EXPRESSION) else item.args for item in problem.constraints)
     roots = [problem.objective.expr, *(side for some in sides for side in some)]
-    return [found for root in roots for found in smallest(root)]
+    return [found for root in roots for found in within(root)]
 
 
 def _values(terms: list[cp.Expression], point: Point) -> Vector:
