@@ -43,7 +43,7 @@ class InputError(SvmqpError, ValueError):
 
 
 class NotSeparableError(SvmqpError):
-    """A hard margin was asked of classes whose convex hulls meet.
+    """There is no hard margin, because the convex hulls of the classes meet.
 
     Parameters
     ----------

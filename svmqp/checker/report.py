@@ -21,7 +21,7 @@ class Check:
     name, statement : str
     verdict : {"confirmed", "refuted", "inconclusive", "not applicable"}
     measured, limit : float or None
-        The discrepancy that was found, and the largest that is allowed.
+        The difference that was found, and the largest that is allowed.
     detail : str
         The evidence, in words.
     latex : str

@@ -30,7 +30,7 @@ def refute(
 
 def _print_paragraphs(report: "Report") -> None:
     """The evidence is sentences, which a table would squeeze."""
-    openings = {"": "on ", "search": "by the unaided search, on ", "corrected": "when corrected to say that "}
+    openings = {"": "on ", "search": "by the search alone, on ", "corrected": "when corrected to say that "}
     for check in report.checks:
         kind = check.name.partition(":")[2]
         if not kind:

@@ -38,7 +38,7 @@ def explore(
     Parameters
     ----------
     X, y : array-like
-        The training points, one a row, and their labels. Without y, only the detectors are offered.
+        The training points, one per row, and their labels. Without y, only the detectors are offered.
     formulation : str, optional
         The one to start with: by default "soft_margin", or "svdd" without y.
     standardize : bool

@@ -28,9 +28,9 @@ def plot_hulls(
     Parameters
     ----------
     X, y : array-like
-        The training points, one a row, and their labels.
+        The training points, one per row, and their labels.
     kernel : kernel, optional
-        Under a kernel, or beyond two features, the hulls are seen along w.
+        Under a kernel, or with more than two features, a projection keeps the direction of w.
     standardize : bool
         Centre each feature and divide it by its standard deviation first.
     ax : matplotlib.axes.Axes, optional

@@ -51,7 +51,7 @@ class Detector(OutlierMixin, KernelEstimator):
 
 
 class OneClassSVM(Detector):
-    """scikit-learn's `OneClassSVM`, certified. It flags at most the fraction `nu` of its training points.
+    """scikit-learn's `OneClassSVM`, certified. At most the fraction `nu` of its points are anomalies.
 
     Parameters
     ----------

@@ -62,7 +62,7 @@ class SVC(PairwiseClassifier):
     decision_function_shape : "ovr" or "ovo", default "ovr"
         With several classes: one score for each class, or one for each pair.
     break_ties : bool, default False
-        Settle a tied vote by the scores. It needs "ovr".
+        Use the scores if the votes are equal. It needs "ovr".
     shrinking, probability, random_state
         For compatibility: `shrinking=False` and `probability=True` are refused, and nothing is random.
 

@@ -30,9 +30,9 @@ class Certificate:
     gap : float
         Their relative distance.
     rounding : float
-        The part of the gap that is owed to floating point.
+        The part of the gap that comes from rounding error.
     assumption : str or None
-        What was taken on trust, if anything.
+        What was assumed and not checked, if anything.
 
     Examples
     --------

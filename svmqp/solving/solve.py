@@ -103,7 +103,7 @@ def solve(
     InputError
         The input cannot be used, or the problem is infeasible or unbounded.
     NotSeparableError
-        A hard margin was asked of classes that overlap. See its `witness`.
+        There is no hard margin, because the classes overlap. See its `witness`.
     NotConvergedError
         No answer reached `tol`. See its `best` and `gap`.
 

@@ -67,7 +67,7 @@ def check_equivalence(
     Returns
     -------
     Report
-        With the checks "values" and "recovery". A disagreement is shrunk into its `counterexample`.
+        With the checks "values" and "recovery". A disagreement is reduced to a `counterexample`.
         Passing is evidence, not proof. Where both problems can be read as formulas, `differences` names the
         terms in which a wrong dual departs from the derived one, and `equal_for` is "all data" for a
         right one.

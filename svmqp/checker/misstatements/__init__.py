@@ -37,7 +37,7 @@ def refute(name: str | None = None) -> RefutationReport:
     Report
         The check NAME is the misstatement on its counterexample, and "NAME:corrected" the right statement
         under the same test. For a wrong problem or recovery rule, "NAME:search" is what `check_equivalence`
-        finds unaided. The report is `ok` when each has the verdict expected of it.
+        finds by itself. The report is `ok` when each has the verdict expected of it.
 
     Examples
     --------
