@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,7 +32,8 @@ LabelsLike: TypeAlias = ArrayLike | Shaped | Sequence[object]
 # What it has become once it is validated.
 Vector: TypeAlias = NDArray[np.float64]
 Dense: TypeAlias = NDArray[np.float64]  # two-dimensional
-Matrix: TypeAlias = Any  # Dense or a csr_array, for which SciPy ships no types
+Sparse: TypeAlias = sparse.csr_array
+Matrix: TypeAlias = Dense | Sparse
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Label: TypeAlias = str | float  # integers and booleans too
@@ -49,7 +50,7 @@ def as_matrix(values: object, name: str = "X") -> Matrix:
     """Rows as doubles; a flat list is one feature. The caller's array is never written to."""
     if values is None:
         raise InputError(f"{name} is missing.")
-    if sparse.issparse(values) and _is_large_table(values):
+    if is_sparse(values) and _is_large_table(values):
         return _as_sparse(values, name)
     matrix = _as_floats(dense(values), name)
     if matrix.ndim == 1:
@@ -105,12 +106,17 @@ def as_count(value: object, name: str) -> int:
     return int(number)
 
 
+def is_sparse(matrix: object) -> TypeGuard[Sparse]:
+    """SciPy's test, in a form that a type checker can follow."""
+    return bool(sparse.issparse(matrix))
+
+
 def dense(matrix: Matrix) -> Dense:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix.toarray() if is_sparse(matrix) else matrix
 
 
 def squared_norms(X: Matrix) -> Vector:
-    if sparse.issparse(X):
+    if is_sparse(X):
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", X, X)
 

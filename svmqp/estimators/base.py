@@ -12,7 +12,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike, as_positive
+from svmqp.data.arrays import (
+    Indices,
+    Labels,
+    LabelsLike,
+    Matrix,
+    MatrixLike,
+    Vector,
+    VectorLike,
+    as_positive,
+    is_sparse,
+)
 from svmqp.data.frames import common_frame
 from svmqp.data.labels import read_weights
 from svmqp.engine.control import Control
@@ -67,7 +77,7 @@ class KernelEstimator(BaseEstimator):
         m = points.shape[0]
         if self._is_precomputed and points.shape != (m, m):
             raise InputError(f"A precomputed kernel matrix must be square, but X has shape {points.shape}.")
-        self._sparse = sparse.issparse(points)
+        self._sparse = is_sparse(points)
         if self._sparse:
             points = sparse.csr_array(points, copy=True)
             points.sum_duplicates()
@@ -75,7 +85,7 @@ class KernelEstimator(BaseEstimator):
             require_usable_size(max(points.max(), -points.min()))  # before gamma="scale" squares the values
         weights = read_weights(np.full(m, sample_weight) if np.isscalar(sample_weight) else sample_weight, m)
         self.sample_weight_ = None if sample_weight is None else weights
-        if sparse.issparse(X) and callable(self.kernel) and not isinstance(self.kernel, Kernel | type):
+        if is_sparse(X) and callable(self.kernel) and not isinstance(self.kernel, Kernel | type):
             self._kernel = given_sparse(self.kernel, type(X), points)
         else:
             self._kernel = read_kernel(self.kernel, self.degree, self.gamma, self.coef0, points, weights)
@@ -84,7 +94,7 @@ class KernelEstimator(BaseEstimator):
     def _read_points(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
         points = self._validated(X, "no_validation", dtype=np.float64, reset=False)
-        return sparse.csr_array(points) if sparse.issparse(points) else points
+        return sparse.csr_array(points) if is_sparse(points) else points
 
     def _validated(self, X: MatrixLike, y: LabelsLike, *, dtype: object, reset: bool) -> Matrix:
         """X, or X and y. scikit-learn's checks take as long as a small fit, so clean arrays pass by them."""
@@ -170,7 +180,7 @@ class KernelEstimator(BaseEstimator):
     def _read_only(self, matrix: Matrix) -> Matrix:
         """For an attribute that is computed on demand, so that a change to it would be lost in silence."""
         matrix = self._like_input(matrix)
-        (matrix.data if self._sparse else matrix).flags.writeable = False
+        (matrix.data if is_sparse(matrix) else matrix).flags.writeable = False
         return matrix
 
     def _require_linear(self, attribute: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Vector
+from svmqp.data.arrays import Indices, Matrix, Sparse, Vector
 from svmqp.engine.small.pairs import PairAnswer
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.solving.solution import Solution
@@ -57,7 +57,7 @@ def pairs_of(classes: int) -> list[tuple[int, int]]:
     return [(first, second) for first in range(classes) for second in range(first + 1, classes)]
 
 
-def lay_out(fits: list[PairFit], codes: Indices, classes: int) -> tuple[Indices, Matrix, Matrix]:
+def lay_out(fits: list[PairFit], codes: Indices, classes: int) -> tuple[Indices, Matrix, Sparse]:
     """The support grouped by class, LIBSVM's table of y_i α_i, and a sparse row of coefficients per pair.
 
     A support vector's column in the table has a row for each other class, in order.

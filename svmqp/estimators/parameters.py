@@ -6,9 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from svmqp.data.arrays import Matrix, Vector, as_positive, row_blocks
+from svmqp.data.arrays import Matrix, Vector, as_positive, is_sparse, row_blocks
 from svmqp.errors import InputError, unknown_name
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
 
@@ -66,7 +65,7 @@ def _variance(X: Matrix, shares: Vector) -> float:
     """Of all the cells together, each row counting for its share."""
     m, d = X.shape
     mean = float((shares @ X).sum()) / d
-    if sparse.issparse(X):
+    if is_sparse(X):
         stored = np.diff(X.indptr)
         squares = np.repeat(shares, stored) @ (X.data - mean) ** 2 + shares @ (d - stored) * mean**2
     else:

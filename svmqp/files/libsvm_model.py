@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Vector
+from svmqp.data.arrays import Indices, Matrix, Sparse, Vector
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.cells import listed, quoted
@@ -41,7 +41,7 @@ class LibsvmModel:
     labels: tuple[int, int] | None
     rho: float
     coefficients: Vector
-    vectors: Matrix
+    vectors: Sparse
 
 
 def read_libsvm_model(path: FilePath) -> LibsvmModel:

@@ -8,9 +8,8 @@ from importlib import import_module, resources
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import Vector
+from svmqp.data.arrays import Vector, is_sparse
 from svmqp.errors import InputError
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.families import Geometry, Level
@@ -73,7 +72,7 @@ class Formulation(Form):
         m = len(space)
         if not isinstance(space, LinearSpace) or self.holds == "kernel matrix":
             return m * m
-        if sparse.issparse(space.X) and self.holds == "points":
+        if is_sparse(space.X) and self.holds == "points":
             return int(space.X.nnz + sum(space.X.shape))
         return m * int(space.X.shape[1])
 

@@ -4,9 +4,8 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import Dense, Label, Matrix, Vector, as_vector, squared_norms
+from svmqp.data.arrays import Dense, Label, Matrix, Vector, as_vector, is_sparse, squared_norms
 from svmqp.data.blocks import PerBlock, each, gather
 from svmqp.data.means import Mean
 from svmqp.errors import InputError, SvmqpWarning, keyword
@@ -55,7 +54,7 @@ def default_membership(
 
 def _class_means(X: Matrix, sample: Sample) -> list[Mean]:
     """None under a kernel or for sparse rows. Those are always one block, and measured by inner products."""
-    if sparse.issparse(X) or not isinstance(sample.kernel, Linear):
+    if is_sparse(X) or not isinstance(sample.kernel, Linear):
         return []
     return [Mean.of(X, sample.weights * (sample.signs == sign)) for sign in _SIGNS]
 

@@ -11,6 +11,7 @@ from svmqp.data.arrays import (
     Matrix,
     Vector,
     as_matrix,
+    is_sparse,
     row_blocks,
 )
 from svmqp.errors import InputError
@@ -62,7 +63,7 @@ class CompiledKernel(Kernel):
 
     def tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
         """Those loops. This loads Numba."""
-        if sparse.issparse(X) != sparse.issparse(Z):
+        if is_sparse(X) != is_sparse(Z):
             X, Z = sparse.csr_array(X), sparse.csr_array(Z)
         return self._tiles(X, Z)
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
 from svmqp.data.arrays import (
     Matrix,
@@ -14,6 +13,7 @@ from svmqp.data.arrays import (
     as_count,
     as_positive,
     dense,
+    is_sparse,
     row_blocks,
     squared_norms,
 )
@@ -102,7 +102,7 @@ def product_rounding(X: Matrix) -> float:
 
 
 def _terms(X: Matrix) -> float:
-    return float(X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1])
+    return float(X.nnz / X.shape[0] if is_sparse(X) else X.shape[1])
 
 
 def _power(base: Matrix, degree: int) -> Matrix:
@@ -151,7 +151,7 @@ class Gaussian(CompiledKernel):
         return f"Gaussian(gamma={self.gamma!r})"
 
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
-        if sparse.issparse(X) or sparse.issparse(Z):
+        if is_sparse(X) or is_sparse(Z):
             exponent, _, _ = self._expanded_exponent(X, Z)
         else:
             origin = Z.mean(axis=0)
@@ -177,7 +177,7 @@ class Gaussian(CompiledKernel):
 
     def rounding_of_sums(self, X: Matrix, Z: Matrix) -> Vector:
         """The error of the expanded distance is the relative error of the value."""
-        if sparse.issparse(X) or sparse.issparse(Z):
+        if is_sparse(X) or is_sparse(Z):
             lengths = self.gamma * squared_norms(X)
         else:
             origin = Z.mean(axis=0)
@@ -186,7 +186,7 @@ class Gaussian(CompiledKernel):
         return 2 + product_rounding(X) * np.maximum(lengths, lengths.mean())
 
     def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
-        if sparse.issparse(X) or sparse.issparse(Z):
+        if is_sparse(X) or is_sparse(Z):
             lengths = self.gamma * np.add.outer(squared_norms(X), squared_norms(Z))
             return 1 + product_rounding(X) * lengths
         return np.full((X.shape[0], Z.shape[0]), product_rounding(X) * _FAR)
@@ -195,7 +195,7 @@ class Gaussian(CompiledKernel):
         return np.ones(X.shape[0])
 
     def rounding(self, X: Matrix) -> float:
-        if sparse.issparse(X):
+        if is_sparse(X):
             return 1 + 2 * self.gamma * float(squared_norms(X).mean())
         origin = X.mean(axis=0)
         variance = sum(squared_norms(X[block] - origin).sum() for block in row_blocks(*X.shape)) / len(X)

@@ -1,9 +1,8 @@
 """Blocks of one table's kernel matrix, written where they are wanted, by BLAS and NumPy alone."""
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import EPS, Dense, Indices, Matrix, Vector, row_blocks, squared_norms
+from svmqp.data.arrays import EPS, Dense, Indices, Matrix, Vector, is_sparse, row_blocks, squared_norms
 from svmqp.errors import SvmqpError
 from svmqp.kernels.compiled.threads import run_each
 from svmqp.kernels.formulas import Gaussian, Kernel, Precomputed, product_rounding
@@ -21,7 +20,7 @@ class GramBlocks:
     def __init__(self, kernel: Kernel, X: Matrix, order: Indices | None = None) -> None:
         self._kernel, self._X, self._far, self._order = kernel, X, None, order
         self._nonnegative = isinstance(kernel, Gaussian)
-        self._expanded = self._nonnegative and not sparse.issparse(X)
+        self._expanded = self._nonnegative and not is_sparse(X)
         if not (self._expanded and isinstance(kernel, Gaussian)):
             self._X = X if order is None else X[order]
             self.rounding = np.full(self._X.shape[0], _SPARE) + kernel.rounding_of_sums(self._X, self._X)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from svmqp.data.arrays import (
     Indices,
@@ -14,6 +13,7 @@ from svmqp.data.arrays import (
     Vector,
     as_matrix,
     dense,
+    is_sparse,
 )
 from svmqp.data.blocks import PerBlock, gather
 from svmqp.data.exact_input import as_float, exact_entries
@@ -160,7 +160,7 @@ def _checked_kernel(sample: Sample, has_bias: bool) -> Sample:
         if not sample.kernel.diagonal(sample.X).max() < 1e150:
             raise InputError(f"{sample.kernel!r} overflows on these data: standardize, or lower the degree.")
     # Sparse rows cannot be centred, so a Gaussian kernel loses digits on those far from the origin.
-    affordable = sparse.issparse(sample.X) and sample.X.shape[0] * sample.X.shape[1] <= _DENSE_ENTRIES // 5
+    affordable = is_sparse(sample.X) and sample.X.shape[0] * sample.X.shape[1] <= _DENSE_ENTRIES // 5
     if affordable and sample.kernel.rounding(sample.X) > 1000:
         return replace(sample, X=dense(sample.X))
     return sample
@@ -184,7 +184,7 @@ def _squared_deviations(X: Matrix, weights: Vector, mean: Vector) -> Vector:
 
 
 def _densified(X: Matrix) -> Matrix:
-    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _DENSE_ENTRIES:
+    if is_sparse(X) and X.shape[0] * X.shape[1] > _DENSE_ENTRIES:
         raise InputError(
             f"Standardising, like a precomputed kernel, needs dense data, and {X.shape[0]:,} × "
             f"{X.shape[1]:,} is past the limit of {_DENSE_ENTRIES:,} values."

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, row_blocks, squared_norms
+from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, is_sparse, row_blocks, squared_norms
 from svmqp.data.means import Mean
 from svmqp.kernels.formulas import CompiledKernel, Kernel, Linear, Precomputed
 from svmqp.kernels.gram import factor
@@ -92,7 +92,7 @@ class LinearSpace:
         return self.scores_of(self.combine(coefficients)[0])
 
     def _blocks(self, rows: int) -> Iterator[slice]:
-        return row_blocks(rows, self.X.nnz // len(self) if sparse.issparse(self.X) else self.X.shape[1])
+        return row_blocks(rows, self.X.nnz // len(self) if is_sparse(self.X) else self.X.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,12 +172,10 @@ def space_of(kernel: Kernel, X: Matrix, *, centre: bool = False, constant: float
     if constant:
         column = np.full((X.shape[0], 1), math.sqrt(constant))
         wider = (
-            sparse.hstack([X, sparse.csr_array(column)], "csr")
-            if sparse.issparse(X)
-            else np.hstack([X, column])
+            sparse.hstack([X, sparse.csr_array(column)], "csr") if is_sparse(X) else np.hstack([X, column])
         )
         return LinearSpace(wider, None, constant)
-    if not centre or sparse.issparse(X):
+    if not centre or is_sparse(X):
         return LinearSpace(X)
     origin = Mean.of(X).point
     return LinearSpace(X - origin, origin)

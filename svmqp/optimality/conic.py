@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from svmqp.data.arrays import EPS, Matrix, Vector
+from svmqp.data.arrays import EPS, Matrix, Sparse, Vector
 from svmqp.optimality.certificate import Certificate, enclose
 
 _ROUNDING = 256 * EPS
@@ -136,7 +136,7 @@ def _feasible_dual(answer: ConicAnswer) -> tuple[Vector, Vector, Vector, float]:
     return min(tried, key=lambda found: found[3])
 
 
-def _solved(P: Matrix, A: Matrix, diagonal: Vector, top: Vector, bottom: Vector) -> tuple[Vector, Vector]:
+def _solved(P: Sparse, A: Sparse, diagonal: Vector, top: Vector, bottom: Vector) -> tuple[Vector, Vector]:
     """u and v with Pu + Aᵀv = top and Au − diagonal · v = bottom, or zeros if that cannot be solved."""
     n, weights = len(top), abs(A).power(2).T @ (1 / diagonal) + P.diagonal()
     ridge = sparse.diags_array(1e-14 * weights[weights > 0].min(initial=1) + 1.0 * (weights == 0))

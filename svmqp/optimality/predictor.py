@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from svmqp.data.arrays import (
     Indices,
@@ -14,6 +13,7 @@ from svmqp.data.arrays import (
     as_matrix,
     as_vector,
     dense,
+    is_sparse,
     row_blocks,
 )
 from svmqp.data.frames import columns_by_name
@@ -56,7 +56,7 @@ class Predictor:
             raise InputError("diagonal is only for a sphere under a precomputed kernel.")
         m, d = points.shape
         # Sparse rows stay sparse unless they have to be shifted.
-        stays_sparse = sparse.issparse(points) and self.origin is None and self.standardization is None
+        stays_sparse = is_sparse(points) and self.origin is None and self.standardization is None
         blocks = row_blocks(m, 1 if stays_sparse else d)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = np.concatenate([self._block_scores(points[block]) for block in blocks])
@@ -87,6 +87,7 @@ class Predictor:
 
     def _inner_products(self, points: Matrix) -> Vector:
         if self.coefficients is None:
+            assert self.w is not None
             return points @ self.w
         if self.vectors is None:
             return points[:, self.columns] @ self.coefficients

@@ -145,7 +145,7 @@ class Program:
             return values
         return np.asarray(np.bincount(self.points, values, len(self.space)), float)
 
-    def at_multipliers(self, values: Vector) -> Vector:
+    def at_multipliers(self, values: np.ndarray) -> np.ndarray:
         """One value per point, repeated for each of its multipliers."""
         return values if self.points is None else values[self.points]
 

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import EPS, Matrix, Vector, dense, row_blocks, seeded_rows, squared_norms
+from svmqp.data.arrays import EPS, Matrix, Vector, dense, is_sparse, row_blocks, seeded_rows, squared_norms
 from svmqp.errors import SvmqpError
 from svmqp.kernels.sample import Sample, Standardization
 from svmqp.kernels.space import KernelSpace
@@ -162,7 +161,7 @@ def _measure(answer: Answer, task: Task, point: Certified) -> _Measured:
 def _users_points(task: Task) -> Iterator[Matrix]:
     X, fitted = task.sample.X, _change(task.sample)
     every = len(task.rows) == X.shape[0]
-    width = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
+    width = X.nnz // X.shape[0] if is_sparse(X) else X.shape[1]
     for block in row_blocks(len(task.rows), 4 * width):  # measuring a piece takes about four copies of it
         points = X[block if every else task.rows[block]]
         yield points if fitted is None else fitted.undo(dense(points))
@@ -174,7 +173,7 @@ def _inner_products(X: Matrix, w: Vector, mean: Vector, scale: Vector) -> Matrix
 
 
 def _distances(X: Matrix, c: Vector, mean: Vector, scale: Vector) -> Matrix:
-    if sparse.issparse(X):
+    if is_sparse(X):
         lengths = squared_norms(X)
         return np.array([lengths - 2 * (X @ c) + c @ c, lengths + c @ c])
     offsets, sizes = (X - c) / scale, (np.abs(X) + np.abs(c) + np.abs(mean)) / scale

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import EPS, Matrix, Vector, dense, seeded_rows
+from svmqp.data.arrays import EPS, Matrix, Vector, dense, is_sparse, seeded_rows
 from svmqp.kernels import Gaussian, Linear, Polynomial, gram
 from svmqp.kernels.sample import Sample, Standardization
 
@@ -65,7 +64,7 @@ def row_keys(X: Matrix) -> Vector:
     """A number for each row, which is the same for equal rows and almost never for others."""
     direction = np.random.default_rng(0).standard_normal(X.shape[1])
     # Not a dense matrix product: BLAS may round equal rows differently.
-    return X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+    return X @ direction if is_sparse(X) else np.einsum("ij,j->i", X, direction)
 
 
 def _contradiction(sample: Sample) -> Vector | None:

@@ -3,9 +3,8 @@
 from threading import Event, Lock
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import Dense, Vector
+from svmqp.data.arrays import Dense, Vector, is_sparse
 from svmqp.engine.control import Control
 from svmqp.engine.small import method, steps
 from svmqp.kernels import Gaussian, Polynomial, Precomputed
@@ -20,7 +19,7 @@ def jobs_in_memory(sample: Sample, solver: str, control: Control) -> int:
     """How many jobs of this method fit in `cache_mb` at once. With 0, it does not apply."""
     suits = type(sample.kernel) in (Gaussian, Polynomial, Precomputed) and not sample.conditional
     unlimited = control.max_iter is None and control.time_limit is None
-    most = _SPARSE_ROWS if sparse.issparse(sample.X) else steps.MOST_POINTS
+    most = _SPARSE_ROWS if is_sparse(sample.X) else steps.MOST_POINTS
     if not (suits and unlimited and solver in ("auto", "engine") and len(sample) <= most):
         return 0
     return int(control.cache_mb * 2**20 / ((8 + method.BYTES_PER_ENTRY) * len(sample) ** 2))

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from svmqp.checker.audit.matching import FULL_DIGITS, alpha_by_value
 from svmqp.checker.audit.submission import Keywords, Submission, claimed_task, refuse_stored
-from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Vector, as_matrix, dense
+from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Sparse, Vector, as_matrix, dense
 from svmqp.errors import InputError, keyword
 from svmqp.files.atomic import FilePath
 from svmqp.files.libsvm_model import LibsvmModel, fits_libsvm, read_libsvm_model
@@ -101,7 +101,7 @@ def _first_indices(model: LibsvmModel) -> tuple[int, ...]:
     return (0,) if (model.vectors.indices == 0).any() else (1, 0)
 
 
-def _columns(vectors: Matrix, task: Task, first: int) -> Matrix:
+def _columns(vectors: Sparse, task: Task, first: int) -> Sparse:
     width, columns = task.sample.X.shape[1], vectors.indices - first
     if columns.max(initial=0) >= width:
         raise InputError(

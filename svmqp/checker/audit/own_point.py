@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.checker.audit.submission import Submission
-from svmqp.data.arrays import EPS, Vector, dense, squared_norms
+from svmqp.data.arrays import EPS, Vector, dense, is_sparse, squared_norms
 from svmqp.kernels import Linear
 from svmqp.kernels.space import LinearSpace, Scores, space_of
 from svmqp.optimality.certificate import Certified
@@ -118,7 +118,7 @@ def _sphere(submission: Submission) -> tuple[Vector, Vector, list[float], float]
 def _squared_distances(submission: Submission) -> tuple[Vector, Vector]:
     """‖φ(x_i) − c‖², and its rounding error."""
     task, sample, centre = submission.task, submission.task.sample, submission.w
-    if isinstance(sample.kernel, Linear) and not sparse.issparse(sample.X):
+    if isinstance(sample.kernel, Linear) and not is_sparse(sample.X):
         if centre is None:
             assert submission.alpha is not None
             centre = submission.alpha @ sample.X / task.alpha_scale
@@ -146,7 +146,7 @@ def _scores(submission: Submission) -> Scores:
         coefficients, vectors = submission.expansion
         both = (
             sparse.vstack([sample.X, vectors], "csr")
-            if sparse.issparse(sample.X)
+            if is_sparse(sample.X)
             else np.vstack([sample.X, dense(vectors)])
         )
         m = len(sample)

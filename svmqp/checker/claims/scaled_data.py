@@ -127,5 +127,5 @@ class ScaledData:
             return solved
         alpha = solved["alpha"]
         difference = (self.y * alpha) @ (self.arrays.K - self.X @ self.X.T) @ (self.y * alpha)
-        extra = abs(difference) + EPS * float(np.abs(alpha) @ self.lengths) ** 2
+        extra = abs(float(difference)) + EPS * float(np.abs(alpha) @ self.lengths) ** 2
         return replace(solved, raw=replace(solved.raw, error=solved.raw.error + extra))

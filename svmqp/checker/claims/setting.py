@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
-from scipy import sparse
 
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.comparison import Decided, is_well_scaled
-from svmqp.data.arrays import Indices, Matrix, Number, Vector, dense
+from svmqp.data.arrays import Indices, Matrix, Number, Vector, dense, is_sparse
 from svmqp.formulations.building import ProblemData
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import price_parameters
@@ -63,7 +62,7 @@ class Setting:
         """Versions of the data that a solver finds easier, each farther from the user's than the last."""
         easy = self
         if not self.given.is_precomputed:
-            if sparse.issparse(easy.given.X):  # standardising makes it dense
+            if is_sparse(easy.given.X):  # standardising makes it dense
                 easy = easy._on_rows(self.rows(matrix=False))
                 easy = replace(easy, changes=self.subsampling(easy.given))
             yield (easy := self._version(easy, "columns standardised", standardised(easy.given)))
@@ -101,7 +100,7 @@ class Setting:
     def _on_rows(self, rows: Indices) -> "Setting":
         membership = None if self.membership is None else self.membership[rows]
         part = self.given.subset(rows)
-        if sparse.issparse(part.X):  # most columns are empty on a few rows
+        if is_sparse(part.X):  # most columns are empty on a few rows
             part = replace(part, X=part.X[:, np.union1d(part.X.indices, [0])])
         return replace(self, given=part, membership=membership)
 

@@ -101,6 +101,11 @@ def _numbers(trial: Trial) -> dict[str, Matrix]:
     return {"X": trial.X, "y": trial.y} if trial.task == "regression" else {"X": trial.X}
 
 
+def _rounded(trial: Trial, numbers: dict[str, Matrix]) -> Trial:
+    whole = {name: part.round() + 0.0 for name, part in numbers.items()}
+    return replace(trial, X=whole.get("X", trial.X), y=whole.get("y", trial.y))
+
+
 def _is_tidy(trial: Trial) -> bool:
     return all(np.all((part == part.round()) & (np.abs(part) <= _SMALL)) for part in _numbers(trial).values())
 
@@ -111,11 +116,11 @@ def _whole_numbers(trial: Trial) -> Iterator[Trial]:
     given = _numbers(trial)
     shifted = {name: part - part.min(axis=0) for name, part in given.items()}
     if all(np.abs(part).max() <= _SMALL for part in given.values()):
-        yield replace(trial, **{name: part.round() + 0.0 for name, part in given.items()})
+        yield _rounded(trial, given)
     for largest in (3, 5, _SMALL):
         for parts in (given, shifted):
             scaled = {name: part * largest / (np.abs(part).max() or 1) for name, part in parts.items()}
-            yield replace(trial, **{name: part.round() + 0.0 for name, part in scaled.items()})
+            yield _rounded(trial, scaled)
 
 
 def _nearer_zero(trial: Trial) -> Iterator[Trial]:
@@ -123,7 +128,7 @@ def _nearer_zero(trial: Trial) -> Iterator[Trial]:
         return
     for name, part in _numbers(trial).items():
         for smaller in _smaller_arrays(part):
-            candidate = replace(trial, **{name: smaller + 0.0})
+            candidate = _rounded(trial, {name: smaller})
             if np.abs(smaller).sum() < np.abs(part).sum() and _distinct(candidate) >= _distinct(trial):
                 yield candidate
 

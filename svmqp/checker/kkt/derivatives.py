@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Matrix, Vector, dense
+from svmqp.data.arrays import Matrix, Vector, dense, is_sparse
 from svmqp.formulations.parts import nodes
 
 _MOST_DIFFERENCES = 5000
@@ -61,7 +61,7 @@ class Coordinates:
             if gradient is None:
                 return None
             shape = copy.size, expression.size
-            piece = sparse.coo_array(gradient if sparse.issparse(gradient) else np.reshape(gradient, shape))
+            piece = sparse.coo_array(gradient if is_sparse(gradient) else np.reshape(gradient, shape))
             entries.append((piece.data, piece.col, piece.row + self._block_of[copy.id].start))
         slopes, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         if not np.isfinite(slopes).all():
@@ -73,7 +73,7 @@ def _dense_forms(expression: cp.Expression) -> dict[int, cp.Constant]:
     """CVXPY differentiates a quad_form of a sparse matrix only with a warning."""
     forms = (node for node in nodes(expression) if isinstance(node, cp.QuadForm))
     small = (form.args[1] for form in forms if form.args[0].size <= _MOST_DIFFERENCES)
-    sparse_ones = (matrix for matrix in small if matrix.is_constant() and sparse.issparse(matrix.value))
+    sparse_ones = (matrix for matrix in small if matrix.is_constant() and is_sparse(matrix.value))
     return {id(matrix): cp.Constant(dense(matrix.value)) for matrix in sparse_ones}
 
 

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.checker.kkt.derivatives import Coordinates, flat, nonsmooth_atoms
-from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Sparse, Vector
 from svmqp.formulations.parts import distinct
 
 _EQUALITIES = (cp.constraints.Equality, cp.constraints.Zero)
@@ -22,7 +22,7 @@ class Rows:
     shape: tuple[int, ...]
     is_equality: bool
     value: Vector
-    jacobian: Matrix
+    jacobian: Sparse
     multiplier: Vector | None
 
 

@@ -7,9 +7,8 @@ ill-conditioned ones to the working sets. It loads Numba.
 import math
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import Matrix
+from svmqp.data.arrays import Matrix, is_sparse
 from svmqp.engine.compiled.sweeps import sweep
 from svmqp.engine.control import Control
 from svmqp.engine.kernel.part import Part
@@ -70,7 +69,7 @@ def sweep_coordinates(program: Program, whole: Part, control: Control, goal: flo
 
 
 def _flat(X: Matrix) -> tuple[Matrix, ...]:
-    if sparse.issparse(X):
+    if is_sparse(X):
         return compressed_rows(X)
     starts = read_only(np.arange(len(X) + 1) * X.shape[1], np.int64)
     return starts, read_only(np.empty(0), np.int32), read_only(X).ravel()

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, row_blocks
+from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, is_sparse, row_blocks
 from svmqp.kernels.formulas import CompiledKernel, Precomputed
 from svmqp.kernels.space import LinearSpace, Space
 
@@ -80,7 +79,7 @@ class _Features(KernelValues):
 
     def block(self, rows: Indices) -> Matrix:
         points = self.space.X[rows]
-        if not sparse.issparse(points):
+        if not is_sparse(points):
             return points @ points.T
         # Well-filled columns make most of the work, and BLAS does it many times faster.
         filled = np.bincount(points.indices, minlength=points.shape[1]) > len(rows) / 16
@@ -98,7 +97,7 @@ class _Features(KernelValues):
     def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
         X = self.space.X
         w = np.zeros(X.shape[1])
-        for part in row_blocks(len(sources), 1 if sparse.issparse(X) else X.shape[1]):
+        for part in row_blocks(len(sources), 1 if is_sparse(X) else X.shape[1]):
             w += weights[part] @ X[sources[part]]
         return self._attended @ w if targets is self._rows else (X @ w)[targets]
 

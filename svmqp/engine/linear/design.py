@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.arrays import Matrix, Sparse, Vector, is_sparse
 from svmqp.optimality.program import Program
 
 _COMMON_SHARE = 0.06  # of non-zeros in a column, from which BLAS beats a sparse product
@@ -46,7 +46,7 @@ class _DenseRows:
 class _SparseRows:
     """Sparse data often have a few well-filled columns. Those go through BLAS, and the rest stay sparse."""
 
-    def __init__(self, X: Matrix, signs: Vector) -> None:
+    def __init__(self, X: Sparse, signs: Vector) -> None:
         self.signs, self.rows, self.columns = signs, X, X.T
         common = np.bincount(X.indices, minlength=X.shape[1]) > _COMMON_SHARE * len(signs)
         self.place = np.argsort(np.argsort(np.append(~common, False), kind="stable"))
@@ -73,7 +73,7 @@ class _SparseRows:
 
 
 def _rows(X: Matrix, signs: Vector) -> _DenseRows | _SparseRows:
-    return _SparseRows(X, signs) if sparse.issparse(X) else _DenseRows(X, signs)
+    return _SparseRows(X, signs) if is_sparse(X) else _DenseRows(X, signs)
 
 
 class _WideRows:

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.arrays import Vector
 from svmqp.data.blocks import PerBlock, deal, each, gather
 from svmqp.engine.control import Control
 from svmqp.engine.linear import steps, working_set
@@ -61,7 +61,7 @@ def fetched(small: PerBlock[Program]) -> tuple[Program, list[int]]:
         return parts[0], [len(parts[0])]
     starts = np.cumsum([0, *(len(part.space) for part in parts)])
     names = [name for name in PER_MULTIPLIER if getattr(parts[0], name) is not None]
-    joined: dict[str, Matrix] = {
+    joined: dict[str, np.ndarray] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in names
     }
     if parts[0].points is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Vector, row_blocks
+from svmqp.data.arrays import Indices, Matrix, Vector, is_sparse, row_blocks
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.program import NO_GROUP, Program
 
@@ -61,9 +61,7 @@ def reduced(program: Program, places: Places) -> Program:
     means, X = weights @ program.space.X, kept.space.X
     return Program(
         LinearSpace(
-            sparse.vstack([X, sparse.csr_array(means)], "csr")
-            if sparse.issparse(X)
-            else np.vstack([X, means])
+            sparse.vstack([X, sparse.csr_array(means)], "csr") if is_sparse(X) else np.vstack([X, means])
         ),
         np.append(kept.signs, program.signs[examples]),
         np.append(kept.linear_term, shares @ program.linear_term),

@@ -3,9 +3,8 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import Dense, Indices, Matrix, Vector
+from svmqp.data.arrays import Dense, Indices, Matrix, Vector, is_sparse
 from svmqp.engine.small.steps import Formula
 from svmqp.kernels import Gaussian, Kernel, Linear
 from svmqp.kernels.compiled.threads import run_each
@@ -30,12 +29,7 @@ class PairMatrices:
         self.sizes, self._stored = sizes, dict[int, Dense]()
         self._classes = [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
         self._formula: Formula | None = None
-        if (
-            may_compile
-            and isinstance(kernel, Gaussian)
-            and not sparse.issparse(X)
-            and X.shape[1] <= _FEW_FEATURES
-        ):
+        if may_compile and isinstance(kernel, Gaussian) and not is_sparse(X) and X.shape[1] <= _FEW_FEATURES:
             features = np.zeros((-(-X.shape[1] // 4) * 4, len(order)))
             features[: X.shape[1]] = X[order].T
             self._formula = features, float(kernel.gamma)

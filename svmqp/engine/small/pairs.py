@@ -5,9 +5,8 @@ from itertools import combinations
 from threading import Event
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Vector, squared_norms
+from svmqp.data.arrays import Indices, Matrix, Vector, is_sparse, squared_norms
 from svmqp.engine.control import Control
 from svmqp.engine.small import method, steps
 from svmqp.engine.small.matrices import Pair, PairMatrices
@@ -47,7 +46,7 @@ def solve_pairs(
         return {}
     room = control.cache_mb * 2**20
     # Larger linear problems belong to the interior-point method, and sparse ones to the compiled tiles.
-    most = SMALL_ROWS if sparse.issparse(X) or isinstance(kernel, Linear) else steps.MOST_POINTS
+    most = SMALL_ROWS if is_sparse(X) or isinstance(kernel, Linear) else steps.MOST_POINTS
     most = min(
         most, _MOST_ALONE if len(sizes) == 2 else most, int((room / (8 + method.BYTES_PER_ENTRY)) ** 0.5)
     )
@@ -81,7 +80,7 @@ def solve_pairs(
 
 def _spread(X: Matrix) -> float:
     """The mean of ‖x − the mean‖², or of ‖x‖² for sparse rows, which are not centred."""
-    return float(squared_norms(X).mean() if sparse.issparse(X) else X.var(axis=0).sum())
+    return float(squared_norms(X).mean() if is_sparse(X) else X.var(axis=0).sum())
 
 
 def _batches(points: dict[Pair, int]) -> list[list[Pair]]:

@@ -5,9 +5,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Vector, squared_norms
+from svmqp.data.arrays import Indices, Matrix, Vector, is_sparse, squared_norms
 from svmqp.kernels.compiled import tiles
 from svmqp.kernels.compiled.layout import Array, aligned_zeros, compressed_rows, read_only
 from svmqp.kernels.compiled.threads import share
@@ -25,7 +24,7 @@ class Tiles(ABC):
     """
 
     def __init__(self, X: Matrix, Z: Matrix, geometry: tiles.Geometry, power: tiles.Power) -> None:
-        self._sparse, self._features, self._square = sparse.issparse(X), X.shape[1], Z is X
+        self._sparse, self._features, self._square = is_sparse(X), X.shape[1], Z is X
         self._geometry, self._power = geometry, power
         if self._sparse:
             self._X_rows = self._compressed(X)
@@ -128,7 +127,7 @@ class GaussianTiles(Tiles):
     """Dense pairs with γ‖x − the mean‖² above `far` on both sides are computed by subtraction."""
 
     def __init__(self, gamma: float, X: Matrix, Z: Matrix, far: float) -> None:
-        origin = np.zeros(0) if sparse.issparse(Z) else Z.mean(axis=0)
+        origin = np.zeros(0) if is_sparse(Z) else Z.mean(axis=0)
         super().__init__(X, Z, (origin, math.sqrt(gamma / math.log(2)), far / math.log(2), 1.0, 0.0), None)
 
     def suits_single(self) -> bool:
@@ -140,7 +139,7 @@ class GaussianTiles(Tiles):
 
 class PolynomialTiles(Tiles):
     def __init__(self, degree: int, c: float, gamma: float, X: Matrix, Z: Matrix) -> None:
-        origin = np.zeros(0 if sparse.issparse(X) else X.shape[1])
+        origin = np.zeros(0 if is_sparse(X) else X.shape[1])
         digits = tuple(digit == "1" for digit in f"{degree:b}")
         super().__init__(X, Z, (origin, math.sqrt(gamma), math.inf, 0.0, c), digits)
         self._degree, self._c, self._gamma, self._points = degree, c, gamma, X

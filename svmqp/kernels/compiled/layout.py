@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.arrays import Sparse, Vector
 
 Array: TypeAlias = np.ndarray  # of either precision, or of row numbers
 
@@ -16,7 +16,7 @@ def read_only(array: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
     return view
 
 
-def compressed_rows(X: Matrix) -> tuple[NDArray[np.int64], Array, Vector]:
+def compressed_rows(X: Sparse) -> tuple[NDArray[np.int64], Array, Vector]:
     """The row starts, features and values of a sparse table, with no feature twice in a row."""
     X = X.tocsr()
     if not X.has_canonical_format:

@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, dense, seeded_rows
+from svmqp.data.arrays import Indices, Matrix, dense, is_sparse, seeded_rows
 from svmqp.formulations.declaration import Declaration
 from svmqp.kernels import Gaussian, Linear, Polynomial, gram
 from svmqp.kernels.sample import Sample
@@ -27,7 +27,7 @@ def require_feasible(task: ShapedTask, *, quick: bool) -> None:
     if not np.any(at_least | at_most):
         return
     for points, features in _subsamples(task.counted, quick):
-        if task.structure.can_move and not sparse.issparse(features):
+        if task.structure.can_move and not is_sparse(features):
             features = features - features.mean(axis=0)  # far from the origin, a margin looks like rounding
         place = np.full(len(task.rows), -1)
         place[points] = np.arange(len(points))

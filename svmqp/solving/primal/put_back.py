@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import EPS, Matrix, Vector
+from svmqp.data.arrays import EPS, Matrix, Vector, is_sparse
 from svmqp.data.totals import largest, over_blocks
 from svmqp.errors import SvmqpError
 from svmqp.formulations.building import MOST_ENTRIES
@@ -22,7 +21,7 @@ def put_back(solution: Solution, task: ShapedTask, point: Certified, diagonal: V
     """Raise unless the variables meet the primal's constraints and give the reported objective."""
     scores, v, norm_squared, _ = task.scores(point)
     X, multiple = task.counted.X, task.shape.multiple
-    if v is None or (sparse.issparse(X) and X.shape[0] * X.shape[1] > MOST_ENTRIES):
+    if v is None or (is_sparse(X) and X.shape[0] * X.shape[1] > MOST_ENTRIES):
         X, v = in_a_plane(scores, norm_squared, diagonal)
     declaration = declared_on(task, X)
     for name, variable in declaration.variables.items():
