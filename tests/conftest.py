@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.shared_answers import shared_answers  # noqa: F401
+
 settings.register_profile(
     "seeded", derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -10,7 +10,7 @@ from svmqp.checker.claims import CLAIMS
 from svmqp.checker.claims.claim import Claim
 from svmqp.checker.claims.setting import Penalties, Setting
 from svmqp.checker.claims.verdict import decide, worst
-from svmqp.checker.report import Report
+from svmqp.checker.report import Check, Report
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, as_matrix
 from svmqp.data.examples import control_samples
 from svmqp.errors import InputError, unknown_name
@@ -107,22 +107,17 @@ def verify(
         return Setting(sample, solver, penalties, memberships, standardize)
 
     if X is not None:
-        return _report(read(X, y, sample_weight), chosen, controls)
+        setting = read(X, y, sample_weight)
+        return _report(setting, chosen, [decide(claim, setting, controls) for claim in chosen])
     unchanged = not penalties and kernel is None and not standardize
     settings = controls if unchanged else {name: read(*sample) for name, sample in built_in.items()}
-    reports = {name: _report(setting, chosen, controls) for name, setting in settings.items()}
-    first = next(iter(reports.values()))
-    return replace(
-        first,
-        title=first.title.replace("Claims on", "Claims on built-in samples of"),
-        checks=tuple(
-            worst({name: report[claim.name] for name, report in reports.items()}) for claim in chosen
-        ),
-        notes=(*first.notes, _BUILT_IN),
-    )
+    decided = [worst(claim, settings, controls) for claim in chosen]
+    report = _report(settings["overlapping"], chosen, decided)
+    title = report.title.replace("Claims on", "Claims on built-in samples of")
+    return replace(report, title=title, notes=(*report.notes, _BUILT_IN))
 
 
-def _report(setting: Setting, claims: list[Claim], controls: dict[str, Setting]) -> Report:
+def _report(setting: Setting, claims: list[Claim], decided: list[tuple[Check, Setting]]) -> Report:
     sample, solver = setting.given, setting.solver
     family, total = (
         Family.SPHERE if sample.classes is None else Family.CLASSIFIER,
@@ -134,8 +129,7 @@ def _report(setting: Setting, claims: list[Claim], controls: dict[str, Setting])
     notes = ["; ".join(text for name, text in shown.items() if any(name in claim.uses for claim in claims))]
     if solver == "osqp":
         notes.append("osqp cannot take quadratic constraints, so clarabel solves those three problems.")
-    decided = [decide(claim, setting, controls) for claim in claims]
-    if changed := sum(version is not setting for _, version in decided):
+    if changed := sum(bool(version.changes) for _, version in decided):
         notes.append(
             f"For {changed} of the claims, the data as given are beyond the accuracy of {solver}, as with "
             "ids, dates or a very large C. Each was checked after a change, which its line states."

@@ -13,6 +13,8 @@ from svmqp.checker.claims import kernel, scaled_data
 from svmqp.formulations import keywords
 from svmqp.optimality import certificate, families
 
+pytestmark = pytest.mark.usefixtures("shared_answers")
+
 
 def refuted(claims):
     return [check.name for check in svmqp.verify(claims=claims.split()).checks if check.verdict == "refuted"]

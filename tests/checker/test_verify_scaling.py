@@ -11,6 +11,8 @@ from support.corruptions import CORRUPTIONS, corrupt
 from svmqp.checker.claims import CLAIMS
 from svmqp.data.examples import two_clouds
 
+pytestmark = pytest.mark.usefixtures("shared_answers")
+
 SCALES = st.lists(st.integers(-10, 10), min_size=2, max_size=2).map(lambda powers: 10.0 ** np.array(powers))
 OFFSETS = st.lists(st.sampled_from([0, 1e3, 1e6, 1e9, 1e12]), min_size=2, max_size=2).map(np.array)
 CHANGES = [(name, *change) for name, (_, changes) in CORRUPTIONS.items() for change in changes]

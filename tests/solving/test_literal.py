@@ -7,6 +7,8 @@ from support import SOLVERS, blobs, labels_for
 from support.corruptions import corrupt
 from svmqp.solving import literal
 
+pytestmark = pytest.mark.usefixtures("shared_answers")
+
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from svmqp.checker.claims.claim import Evidence, claim
+from svmqp.checker.claims.claim import EVERY_FORMULATION, Evidence, claim
 from svmqp.checker.claims.order import solvable
+from svmqp.checker.claims.rounding import exact_comparisons
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
 from svmqp.checker.comparison import Comparison, Decided, compare
@@ -22,11 +23,13 @@ _UNREFINED = 1e-5  # how far below the optimum the value of a solver's α may be
     r"\text{lower}(\alpha) \le v \le \text{upper}(w),\quad "
     r"\text{gap} = \frac{\text{upper} - \text{lower}}{\max(|\text{lower}|, |\text{upper}|)}",
     uses=("C", "nu"),
+    samples=EVERY_FORMULATION,
 )
 def weak_duality(setting: Setting) -> Evidence:
     few = setting.few(standardize=setting.standardize)
     formulations = solvable(setting, few)
     comparisons = [comparison for row in formulations for comparison in _bounds(few.data_for(row), row)]
+    comparisons += exact_comparisons()
     return Evidence(f"{len(formulations)} formulations", comparisons, setting.subsampling(few.given))
 
 

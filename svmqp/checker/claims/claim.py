@@ -7,6 +7,11 @@ from svmqp.checker.claims.setting import Setting
 from svmqp.checker.comparison import Comparison, Decided
 from svmqp.checker.report import Check
 
+# The built-in samples that a claim is checked on. CVXPY takes 10 ms a problem, so none is there for nothing.
+BOTH_SIGNS = ("overlapping", "weighted")  # b has the other sign in the second
+BOTH_SIGNS_SEPARABLE = ("overlapping", "separable", "weighted")
+EVERY_FORMULATION = ("weighted",)  # it is separable, yet some of its points have slack
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -25,6 +30,7 @@ class Claim:
     test: Callable[[Setting], Evidence]
     uses: tuple[str, ...]
     needs_solver: bool
+    samples: tuple[str, ...]
 
     def check(self, setting: Setting) -> Check:
         """What the numbers say on these data. Bad scaling can fake a refutation here: see `verdict`."""
@@ -45,9 +51,15 @@ class Claim:
 
 
 def claim(
-    name: str, statement: str, latex: str, *, uses: tuple[str, ...] = ("C",), needs_solver: bool = True
+    name: str,
+    statement: str,
+    latex: str,
+    *,
+    uses: tuple[str, ...] = ("C",),
+    needs_solver: bool = True,
+    samples: tuple[str, ...] = BOTH_SIGNS,
 ) -> Callable[[Callable[[Setting], Evidence]], Claim]:
-    return lambda test: Claim(name, statement, latex, test, uses, needs_solver)
+    return lambda test: Claim(name, statement, latex, test, uses, needs_solver, samples)
 
 
 def _severity(comparison: Comparison) -> tuple[int, float]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from svmqp.checker.claims.answers import Solved
-from svmqp.checker.claims.claim import Evidence, claim
+from svmqp.checker.claims.claim import BOTH_SIGNS_SEPARABLE, Evidence, claim
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
 from svmqp.checker.comparison import Comparison, Decided, compare
@@ -22,6 +22,7 @@ _FAR_ALONG_THE_RAY = 1e6
     "hard margin, and the distance between the convex hulls H₊ and H₋ of the classes",
     r"\max 2\delta = \frac{2}{\|w\|} = \operatorname{dist}(H_+, H_-)",
     uses=(),
+    samples=BOTH_SIGNS_SEPARABLE,
 )
 def margin_width(setting: Setting) -> Evidence:
     data = setting.hard
@@ -51,6 +52,7 @@ def margin_width(setting: Setting) -> Evidence:
     r"\min \tfrac{1}{2}\|w\|^2 = \max \sum_i \alpha_i - \tfrac{1}{2}\alpha^\top G \alpha,"
     r"\quad \sum_i \alpha_i = \|w\|^2",
     uses=(),
+    samples=BOTH_SIGNS_SEPARABLE,
 )
 def hard_duality(setting: Setting) -> Evidence:
     data = setting.hard
@@ -79,6 +81,7 @@ def _touches_the_margin(data: ScaledData, primal: Solved, b: float, quantity: st
     "separates the classes, and the hard margin's dual is unbounded",
     r"\sum_{y_i = 1} \lambda_i x_i = \sum_{y_i = -1} \lambda_i x_i \Rightarrow \text{no } (w, b)",
     uses=(),
+    samples=BOTH_SIGNS_SEPARABLE,
 )
 def hard_infeasible(setting: Setting) -> Evidence:
     if setting.witness is None:
@@ -128,6 +131,7 @@ def _ray(data: ScaledData, weights: Vector) -> Comparison:
     " α_i of the hard margin",
     r"u \ge \max_i \alpha_i \Rightarrow w_{\text{soft}} = w_{\text{hard}}",
     uses=(),
+    samples=BOTH_SIGNS_SEPARABLE,
 )
 def soft_to_hard(setting: Setting) -> Evidence:
     data = setting.hard

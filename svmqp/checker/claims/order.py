@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp import engine
-from svmqp.checker.claims.claim import Evidence, claim
+from svmqp.checker.claims.claim import EVERY_FORMULATION, Evidence, claim
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
 from svmqp.data.arrays import Vector
@@ -38,6 +38,7 @@ def solvable(setting: Setting, few: Setting) -> dict[Formulation, str]:
     "largest multiplier α_i comes first or last; nor, except for the one-class SVM, on the origin",
     r"v(x_1, \dots, x_m) = v(x_{\pi(1)}, \dots, x_{\pi(m)})\ \text{for every order } \pi",
     uses=("C", "nu"),
+    samples=EVERY_FORMULATION,
 )
 def point_order(setting: Setting) -> Evidence:
     few, comparisons = setting.few(standardize=setting.standardize), []

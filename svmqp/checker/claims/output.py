@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svmqp.checker.claims.claim import Evidence, claim
+from svmqp.checker.claims.claim import EVERY_FORMULATION, Evidence, claim
 from svmqp.checker.claims.order import solvable
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Penalties, Setting
@@ -42,6 +42,7 @@ _OBJECTIVES = (
     "with the penalties u_i; and its slacks ξ_i, multipliers α_i and scores agree with them",
     _OBJECTIVES,
     uses=("C", "nu"),
+    samples=EVERY_FORMULATION,
 )
 def solve_output(setting: Setting) -> Evidence:
     return _every_solution(setting, standardize=False)
@@ -54,6 +55,7 @@ def solve_output(setting: Setting) -> Evidence:
     r"\langle w, x_i \rangle + b = \langle w_z, z_i \rangle + b_z,"
     r"\quad c = \text{mean} + \text{deviation} \cdot c_z",
     uses=("C", "nu"),
+    samples=EVERY_FORMULATION,
 )
 def solve_standardized(setting: Setting) -> Evidence:
     if setting.given.is_precomputed:

@@ -26,7 +26,10 @@ def decide(claim: Claim, setting: Setting, controls: Mapping[str, Setting]) -> t
         or (not claim.needs_solver and given.verdict == "refuted")
     ):
         return given, setting
-    for name, control in controls.items():
+    if given.verdict == "refuted" and setting in controls.values():
+        return given, setting
+    for name in claim.samples if given.verdict == "confirmed" else controls:
+        control = controls[name]
         check = given if control is setting else claim.check(control)
         if check.verdict == "refuted":
             elsewhere = replace(check, detail=f"on the built-in sample {name!r}: {check.detail}")
@@ -42,6 +45,14 @@ def decide(claim: Claim, setting: Setting, controls: Mapping[str, Setting]) -> t
     return given, setting
 
 
-def worst(by_sample: Mapping[str, Check]) -> Check:
-    name, check = min(by_sample.items(), key=lambda item: _WORST_FIRST.index(item[1].verdict))
-    return replace(check, detail=f"{name}: {check.detail}")
+def worst(
+    claim: Claim, settings: Mapping[str, Setting], controls: Mapping[str, Setting]
+) -> tuple[Check, Setting]:
+    """The worst verdict on the claim's built-in samples."""
+    found = []
+    for name in claim.samples:
+        check, version = decide(claim, settings[name], controls)
+        found.append((replace(check, detail=f"{name}: {check.detail}"), version))
+        if check.verdict == "refuted":
+            break
+    return min(found, key=lambda item: _WORST_FIRST.index(item[0].verdict))
