@@ -22,6 +22,7 @@ def named(report, verdict):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.usefixtures("shared_answers")
 def test_the_built_in_samples_confirm_every_claim(solver):
     report = svmqp.verify(solver=solver)
     assert len(named(report, "confirmed")) == len(CLAIMS) >= 27
@@ -32,6 +33,7 @@ def test_the_built_in_samples_confirm_every_claim(solver):
 @pytest.mark.parametrize(
     ("file", "skipped"), [("heart_scale", HARD), ("ionosphere.csv", HARD), ("sonar.csv", ["hard-infeasible"])]
 )
+@pytest.mark.usefixtures("shared_answers")
 def test_real_files(shared_data, file, skipped):
     data = svmqp.read_data(shared_data / file)
     report = svmqp.verify(data.X, data.y, C=100)
@@ -39,12 +41,14 @@ def test_real_files(shared_data, file, skipped):
     assert named(report, "not applicable") == skipped
 
 
+@pytest.mark.usefixtures("shared_answers")
 def test_unscaled_breast_cancer_is_separable_after_a_stated_change():
     report = svmqp.verify(*load_breast_cancer(return_X_y=True))
     assert report.ok
     assert "standardised" in report["hard-duality"].detail
 
 
+@pytest.mark.usefixtures("shared_answers")
 def test_without_labels_only_the_classifier_claims_are_left_out():
     report = svmqp.verify(blobs()[0])
     assert report.ok
@@ -54,11 +58,13 @@ def test_without_labels_only_the_classifier_claims_are_left_out():
 @pytest.mark.parametrize(
     "kernel", [svmqp.Gaussian(0.7), svmqp.Polynomial(3, 0.5, 0.1), lambda x, z: np.exp(-np.abs(x - z).sum())]
 )
+@pytest.mark.usefixtures("shared_answers")
 def test_kernels_and_weights(kernel):
     X, y = blobs(m=20)
     assert svmqp.verify(X, y, kernel=kernel, sample_weight=np.arange(20) % 4, C=30, nu=0.3).ok
 
 
+@pytest.mark.usefixtures("shared_answers")
 def test_a_precomputed_kernel():
     X, y = blobs(m=20)
     assert svmqp.verify(svmqp.Gaussian()(X), y, kernel="precomputed").ok
@@ -68,6 +74,7 @@ def test_a_precomputed_kernel():
 
 @settings(max_examples=8)
 @given(st.integers(0, 999), st.integers(2, 14), st.integers(1, 3), st.sampled_from([0.1, 10, 1000]))
+@pytest.mark.usefixtures("shared_answers")
 def test_a_true_claim_is_never_refuted_on_degenerate_data(seed, m, d, C):
     X, y = blobs(seed, m, d)
     assert named(svmqp.verify(X.round(), y, C=C), "refuted") == []

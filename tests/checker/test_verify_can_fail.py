@@ -10,8 +10,9 @@ import svmqp
 from support import blobs
 from support.corruptions import CORRUPTIONS, corrupt
 from svmqp.checker.claims import kernel, scaled_data
+from svmqp.checker.claims.rounding import exact_comparisons
 from svmqp.formulations import keywords
-from svmqp.optimality import certificate, families
+from svmqp.optimality import certificate, families, primal
 
 pytestmark = pytest.mark.usefixtures("shared_answers")
 
@@ -192,3 +193,26 @@ def test_a_certificate_that_accepts_anything_is_refuted(monkeypatch, change):
     enclose = certificate.enclose
     monkeypatch.setattr(certificate, "enclose", lambda *given: change(enclose(*given)))
     assert svmqp.verify(*blobs(m=9), claims="weak-duality")["weak-duality"].verdict == "refuted"
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "old", "new"),
+    [
+        (certificate, "certify", "dual - dual_error", "dual + dual_error"),
+        (certificate, "certify", "dual - dual_error", "dual"),
+        (certificate, "certify", "primal.upper", "primal.value"),
+        (certificate, "_separable_terms", "linear.sum() - squares", "linear.sum() + squares"),
+        (primal, "_evaluate", "rest + most + error", "rest + most - error"),
+    ],
+)
+def test_a_wrong_allowance_for_rounding_is_refuted(monkeypatch, module, function, old, new):
+    original, namespace = getattr(module, function), dict(vars(module))
+    source = inspect.getsource(original)
+    assert old in source
+    exec(source.replace(old, new), namespace)
+    monkeypatch.setattr(original, "__code__", namespace[function].__code__)
+    assert refuted("weak-duality")
+
+
+def test_the_exact_optima_are_enclosed_on_other_tables_too():
+    assert {comparison.verdict for comparison in exact_comparisons(seeds=10)} == {"confirmed"}

@@ -14,12 +14,12 @@ from svmqp.kernels import Linear, Polynomial
 from svmqp.kernels.space import space_of
 from svmqp.optimality.certificate import certify
 from svmqp.optimality.exact.budget import Budget
-from svmqp.optimality.exact.dual import Dual
+from svmqp.optimality.exact.dual import ExactDual
 from svmqp.optimality.exact.kernels import gram_of
 from svmqp.optimality.exact.optimum import Optimum
 from svmqp.optimality.exact.rationals import as_fraction
 from svmqp.optimality.exact.search import search
-from svmqp.optimality.exact.table import Table
+from svmqp.optimality.exact.table import RationalMatrix
 from svmqp.optimality.program import Program
 
 _SEEDS = 2
@@ -70,18 +70,21 @@ def _solved(seed: int) -> list[tuple[str, Program, Optimum]]:
             "ν-classifier": Program(hard.space, _SIGNS, 0 * ones, price, (-0.5, 0.5), groups=_SIGNS > 0),
         }
         for name, program in shapes.items():
-            dual, gram = _in_fractions(program), gram_of(kernel, Table(program.space.X, budget), budget)
+            dual, gram = (
+                _in_fractions(program),
+                gram_of(kernel, RationalMatrix(program.space.X, budget), budget),
+            )
             beta = search(dual, gram, dual.feasible_near(0 * ones), budget)
             problems.append((name, program, Optimum(dual, gram, beta)))
     return problems
 
 
-def _in_fractions(program: Program) -> Dual:
+def _in_fractions(program: Program) -> ExactDual:
     def exact(values: Vector | float) -> list[fmpq]:
         each = np.broadcast_to(values, len(program))
         return [fmpq(*value.as_integer_ratio()) for value in each[np.isfinite(each)].tolist()]
 
-    return Dual(
+    return ExactDual(
         signs=program.signs.astype(int).tolist(),
         linear_term=exact(program.linear_term),
         lower=exact(program.least),
