@@ -69,6 +69,8 @@ def judge(pair: Pair, trial: Trial) -> Outcome:
             return Outcome(trial, Raw("", "refused"), Raw("", "refused"), refusal=str(error))
         moderate = _is_moderate(trial) and np.abs(posed.X).max(initial=0) <= _MODERATE
         values = compare_values(primal, dual, moderate=moderate)
+        if values.agree and not primal.best.has_point and trial.kind == OWN and not _is_moderate(trial):
+            values = Comparison("inconclusive")  # in extreme units, solvers miss an optimum that exists
         outcome = Outcome(trial, primal.best, dual.best, values if pair.compare == "values" else _SKIPPED)
         if pair.compare == "solutions" and not outcome.is_finite:
             return replace(outcome, recovery=RecoveredPoint(values))

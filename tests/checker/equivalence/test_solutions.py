@@ -139,3 +139,14 @@ def test_units_neither_refute_a_right_pair_nor_leave_it_undecided(seed, powers, 
     pair = read_pair(built("soft_margin"), built("dual"), lambda X, y, alpha: {"w": X.T @ (y * alpha)})
     outcome = decide(pair, trial)
     assert (outcome.values.verdict, outcome.recovery.comparison.verdict) == ("confirmed", "confirmed")
+
+
+@pytest.mark.parametrize("compare", ["values", "solutions"])
+def test_dates_are_not_said_to_have_no_optimum(compare):
+    def declared(name):
+        return lambda X, y: svmqp.build(name, X, y, C=1)
+
+    X, y = 1e12 + np.array([0, 4e7, 5e7, 6e7]), [-1, 1, -1, 1]
+    report = svmqp.check_equivalence(declared("soft_margin"), declared("hinge"), X, y, compare=compare)
+    assert report.ok
+    assert "no optimum" not in str(report)  # a soft margin always has one
