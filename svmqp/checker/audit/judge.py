@@ -74,6 +74,9 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
         _headline(own, optimum, excess, floor),
         _optimality(own, optimum, certificate, floor, tol),
     )
+    if task.program.hard:  # the check of the margin says whether any scaling was needed
+        scaled = "the model, scaled if need be until it meets its constraints, attains the optimum"
+        optimality = replace(optimality, statement=scaled)
     if task.sample.conditional and any(c.name == "balance" and (c.measured or 0) > 1e-9 for c in checks):
         headline = "Under this kernel, α defines a w only if Σ y_i α_i = 0, so the objective proves nothing."
         optimality = Check("optimality", optimality.statement, "inconclusive", detail="Σ y_i α_i is not 0")
