@@ -16,6 +16,7 @@ from svmqp.kernels.precise_features import FINEST, precise_features
 from svmqp.kernels.space import KernelSpace, LinearSpace, Scores
 from svmqp.optimality.certificate import Certified, certify, enclose
 from svmqp.optimality.polish import polish
+from svmqp.optimality.primal import value_at
 from svmqp.optimality.program import Program
 
 _MOST_PRODUCTS = 1.5e9  # points × columns², and
@@ -59,7 +60,14 @@ def solve_precisely(program: Program, rough: Certified, control: Control) -> Cer
     bounds = enclose(
         bounds.lower - doubt, bounds.upper + doubt, bounds.rounding * divisor + 2 * doubt, divisor
     )
-    caution = f"α stands for w, whose scores it gives to within {distance.max():.0e} in double precision"
+    caution = (
+        "the model stands for the optimum, although it predicts from α in double precision, which moves "
+        f"its scores by up to {distance.max():.0e}"
+    )
+    own = value_at(program, replace(point.scores, values=summed.values), point.intervals)
+    if own - bounds.upper > control.tol * divisor > 0:
+        excess = 100 * (own - bounds.upper) / divisor
+        caution += f" and puts its own objective about {float(f'{excess:.1g}'):g}% beyond the bounds"
     bounds = replace(bounds, assumption=caution)
     return replace(point, w=None, scores=replace(point.scores, error=error + distance), certificate=bounds)
 

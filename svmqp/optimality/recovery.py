@@ -123,7 +123,8 @@ def _slack(task: Task, point: Certified, predictor: Predictor) -> Vector:
     # Complementary slackness: what is left on a row below its price is the answer's own small error.
     # It is small if leaving it out changes the value by less than the distance between the bounds.
     bounds, penalty = point.certificate, task.program.price
-    error = np.minimum(abs(bounds.upper - bounds.lower) / penalty, math.sqrt(abs(bounds.gap)))
+    width = abs(bounds.upper - bounds.lower) if math.isfinite(bounds.gap) else 0.0
+    error = np.minimum(width / penalty, math.sqrt(abs(bounds.gap)))
     least = np.where(point.alpha < penalty, np.maximum(max(dust, bounds.gap), error), dust)
     return np.where(shortfall > least, shortfall, 0.0)
 

@@ -78,8 +78,11 @@ def test_alpha_has_the_certified_value_and_predicts_as_certified(polynomial):
     beta = decimals((signs * solution.alpha)[support])
     value = np.abs(beta).sum() - beta @ precise_gram(kernel, X[support]) @ beta / 2
     assert solution.objective == pytest.approx(float(value), rel=1e-8)
-    assert "α stands for w" in solution.certificate.assumption
-    margins = signs * solution.decision_function(X)
+    margins, caution = signs * solution.decision_function(X), solution.certificate.assumption
+    assert "predicts from α in double precision" in caution
+    own = float(beta @ precise_gram(kernel, X[support]) @ beta / 2) + C * np.maximum(1 - margins, 0).sum()
+    assert "its own objective" in caution or own <= solution.certificate.upper * (1 + 1e-7)
+    assert "its own objective" in caution or not polynomial
     assert margins[solution.alpha < C].min() > 1 - 1e-4
     assert margins[support].max() < 1 + 1e-4
 

@@ -54,3 +54,10 @@ def test_sparse_rows_far_from_the_origin_keep_their_digits_under_a_gaussian_kern
     assert solution.objective == pytest.approx(
         svmqp.solve("dual", X, y, kernel="gaussian").objective, rel=1e-9
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_hard_margin_without_an_upper_bound_fails_with_no_warning():
+    X, y = blobs(m=80, gap=0)
+    with pytest.raises(svmqp.NotConvergedError, match="gap of inf"):
+        svmqp.solve("hard_margin", X, y, kernel=svmqp.Gaussian(30), solver="engine", max_iter=1)
