@@ -21,6 +21,7 @@ from svmqp.files.table import read_table
 
 # Only the names are wanted, and SciPy refuses text, most dates and some lists of classes.
 _TYPE = re.compile(r"""\s(string|date(\s+["'y].*)?)\s*(%.*)?$|\s*\{.*\}\s*(%.*)?$""", re.IGNORECASE)
+_BRACES = re.compile(r"^\s*(?P<sparse>\{)|\{[^{}'\"]*\}\s*$")
 
 
 def looks_like_arff(lines: Iterable[str]) -> bool:
@@ -35,8 +36,12 @@ def read_arff(lines: list[str], reading: Reading) -> Dataset:
     names = _names(lines[:end])
     body = [""] * end + [_uncommented(line) if "%" in line else line for line in lines[end:]]
     first = next(filter(None, map(str.strip, body)), "")
-    if first.startswith("{"):
-        raise InputError("sparse ARFF is not read. Save it from Weka in LIBSVM's format, or as CSV.")
+    for at, line in enumerate(body, 1):
+        if "{" in line and (braces := _BRACES.search(line)):
+            what = "sparse ARFF" if braces["sparse"] else "a row's weight, in braces,"
+            raise InputError(
+                f"line {at}: {what} is not read. Save it from Weka in LIBSVM's format, or as CSV."
+            )
     # Either mark may quote, and the other may then stand inside a cell.
     marks = (mark for line in body if '"' in line for mark in re.findall(r"""(?:^|,)\s*(["'])""", line))
     quote = next(marks, "'")
