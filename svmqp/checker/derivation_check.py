@@ -12,7 +12,7 @@ import numpy as np
 from svmqp.duality.algebra import ZERO
 from svmqp.duality.derived import Derived
 from svmqp.duality.evaluation import Array, Values
-from svmqp.duality.reading.function import Reading
+from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import Params, sample
 from svmqp.duality.slackness import free_points
 from svmqp.errors import InputError, SvmqpError, keyword
@@ -31,7 +31,7 @@ _ENOUGH = 3
 
 
 def confirm(
-    reading: Reading, derived: Derived, dual: UserFunction, recover: UserFunction, grid: list[Params]
+    reading: TracedFunction, derived: Derived, dual: UserFunction, recover: UserFunction, grid: list[Params]
 ) -> list[float]:
     """The relative difference of the two values on each sample that has an optimum. Any failure raises."""
     checks = (_Check(reading, derived, dual, recover, trial).run() for trial in _trials(reading, grid))
@@ -47,7 +47,7 @@ def confirm(
     return differences
 
 
-def _trials(reading: Reading, grid: list[Params]) -> Iterator[Trial]:
+def _trials(reading: TracedFunction, grid: list[Params]) -> Iterator[Trial]:
     """Classes that overlap and that are apart, in turn. C = 1 would hide a misplaced C, so values vary."""
     rng = np.random.default_rng(2)
     for at in range(max(12, len(grid))):
@@ -61,7 +61,7 @@ def _trials(reading: Reading, grid: list[Params]) -> Iterator[Trial]:
 
 @dataclass(frozen=True)
 class _Check:
-    reading: Reading
+    reading: TracedFunction
     derived: Derived
     dual: UserFunction
     recover: UserFunction

@@ -1,6 +1,6 @@
 """The values of the parameters with which a primal is read and its dual is checked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from numbers import Real
 
@@ -60,8 +60,8 @@ def _guesses(name: str) -> list[list[object]]:
 
 def _readings(name: str, value: object) -> list[list[object]]:
     """The lists of values that it may mean, the likelier first."""
-    is_sequence = isinstance(value, list | tuple | range) or np.ndim(value) == 1  # type: ignore[arg-type]
-    values = list(value) if is_sequence else [value]  # type: ignore[call-overload]
+    is_sequence = isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) == 1
+    values = list(value) if is_sequence and isinstance(value, Iterable) else [value]
     numbers = [item for item in values if isinstance(item, Real)]
     if not values or not all(map(np.isfinite, map(float, numbers))):
         raise InputError(

@@ -55,7 +55,7 @@ class Poly:
         return " + ".join(f"{value} {[tuple(f) for f in monomial]}" for monomial, value in self.terms.items())
 
     def __add__(self, other: "Poly | Symbol | Number") -> "Poly":
-        return total([self, Poly.of(other)])
+        return sum_of([self, Poly.of(other)])
 
     def __neg__(self) -> "Poly":
         return Poly((monomial, -value) for monomial, value in self.terms.items())
@@ -64,7 +64,7 @@ class Poly:
         return self + -Poly.of(other)
 
     def __mul__(self, other: "Poly | Symbol | Number") -> "Poly":
-        return total(
+        return sum_of(
             Poly.term(left + _renamed(right, {index: f"{index}'" for index in summed_in(right)}), a * b)
             for left, a in self.terms.items()
             for right, b in Poly.of(other).terms.items()
@@ -109,16 +109,16 @@ class Poly:
         return [Poly([term]) for term in self.terms.items()]
 
     def select(self, wanted: Callable[["Poly"], object]) -> "Poly":
-        return total(term for term in self.each() if wanted(term))
+        return sum_of(term for term in self.each() if wanted(term))
 
     def renamed(self, names: Mapping[str, str]) -> "Poly":
         if all(names.get(index, index) == index for index in self.free):
             return self
-        return total(Poly.term(_renamed(monomial, names), value) for monomial, value in self.terms.items())
+        return sum_of(Poly.term(_renamed(monomial, names), value) for monomial, value in self.terms.items())
 
     def sum(self, *indices: str) -> "Poly":
         """Over these free indices."""
-        return total(
+        return sum_of(
             Poly.term(monomial, value, (*summed_in(monomial), *indices))
             for monomial, value in self.terms.items()
         )
@@ -127,7 +127,7 @@ class Poly:
         """Each symbol replaced by what `change` returns for it, if anything. Arguments are changed first."""
 
         def changed(symbol: Symbol) -> Poly | None:
-            args = symbol.args if symbol.is_plain else tuple(arg.map(change) for arg in symbol.args)
+            args = symbol.args if symbol.is_atomic else tuple(arg.map(change) for arg in symbol.args)
             if args == symbol.args:
                 return change(symbol)
             rebuilt = apply(replace(symbol, args=args))
@@ -147,7 +147,7 @@ class Poly:
                     names = dict(zip(symbol.indices, indices, strict=True))
                     result *= power(value, Fraction(exponent)).renamed(names)
             results.append(result.sum(*opened.values()))
-        return total(results)
+        return sum_of(results)
 
     def substitute(self, values: Mapping[Symbol, "Poly"]) -> "Poly":
         return self.map(values.get) if values.keys() & set(self.symbols) else self
@@ -162,7 +162,7 @@ class Poly:
                     names = dict(zip(indices, symbol.indices, strict=True))
                     summed = [index for index in summed_in(monomial) if index not in names]
                     results.append(Poly.term(_renamed(rest, names), coefficient * Fraction(exponent), summed))
-        return total(results)
+        return sum_of(results)
 
     def linear_in(self, symbol: Symbol) -> tuple["Poly", "Poly"] | None:
         """(a, g) such that this is a × symbol + g, entry by entry; None if it has no such form."""
@@ -174,7 +174,7 @@ class Poly:
 ZERO, ONE = Poly(), Poly([((), 1)])
 
 
-def total(polys: Iterable[Poly]) -> Poly:
+def sum_of(polys: Iterable[Poly]) -> Poly:
     return Poly(term for poly in polys for term in poly.terms.items())
 
 

@@ -13,7 +13,7 @@ from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.evaluation import Values
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.problem import Bound, OutsideClassError, Problem
-from svmqp.duality.reading.function import Reading, read
+from svmqp.duality.reading.function import TracedFunction, read
 from svmqp.duality.reading.samples import Params, sample, with_defaults
 from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.shape import Shape, shape_of
@@ -49,7 +49,7 @@ class Analysis:
 
     params: Params
     variable_names: tuple[str, ...]
-    reading: Reading | None
+    reading: TracedFunction | None
     refusal: str = ""
     built_in: bool = False  # one of svmqp's own primals, which is the same at every call and size
 
@@ -124,12 +124,12 @@ def _variable_names(user: UserFunction, task: str, params: Params) -> tuple[str,
 
 
 @lru_cache(maxsize=32)
-def _readings(primal: Primal) -> list[Reading]:
+def _readings(primal: Primal) -> list[TracedFunction]:
     """The list in which this function's readings are kept."""
     return []
 
 
-def _sizes_like(reading: Reading, m: int, d: int, share: float) -> tuple[tuple[int, int, int], ...]:
+def _sizes_like(reading: TracedFunction, m: int, d: int, share: float) -> tuple[tuple[int, int, int], ...]:
     """As many points, and as many features, though not both at once: a function may branch on either."""
     share = share if reading.task == "classification" else 0.5
     m, d = (min(size, _MOST_LOOPED if reading.looped else _MOST_COMPARED) for size in (m, d))

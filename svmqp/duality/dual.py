@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from svmqp.duality.algebra import ZERO, Poly, total
+from svmqp.duality.algebra import ZERO, Poly, sum_of
 from svmqp.duality.functions import inverse, square
 from svmqp.duality.lagrangian import Lagrangian, Stationary
 from svmqp.duality.problem import Constraint, Problem
@@ -69,7 +69,7 @@ class Dual:
         return replace(changed, multipliers=multipliers, eliminated=eliminated)
 
     def problem(self, primal_minimises: bool) -> Problem:
-        value = self.linear + total(
+        value = self.linear + sum_of(
             least_value(replace(item, slope=slope))
             for item in self.squares
             for slope in (item.slope.each() if item.variable in self.apart else [item.slope])
@@ -91,4 +91,4 @@ def least_point(item: Stationary) -> Poly:
 def positive_first(poly: Poly) -> Poly:
     """It or its negative, whichever begins with a multiplier that has a plus sign."""
     ordered = sorted(poly.each(), key=lambda term: term.is_data)
-    return total(ordered) * (-1 if ordered and ordered[0].lead < 0 else 1)
+    return sum_of(ordered) * (-1 if ordered and ordered[0].lead < 0 else 1)

@@ -89,7 +89,7 @@ def _unused(dual: Dual) -> Found:
         rest = dual.without(sign)
         place = _only_place(rest, symbol)
         parts = place and place.linear_in(symbol)
-        if parts and parts[1] and parts[0].number and all(s.is_plain or s.is_data for s in parts[1].symbols):
+        if parts and parts[1] and parts[0].number and all(s.is_atomic or s.is_data for s in parts[1].symbols):
             other = parts[1] * (1 / parts[0].number)
             value = ZERO if sign_of(other) > 0 else maximum(other, ZERO) - other
             if len(dual.multipliers) > 1:
@@ -106,7 +106,7 @@ def _clipped(dual: Dual) -> Found:
         rest = dual.without(limit)
         place = _only_place(rest, symbol)
         parts = place and place.linear_in(symbol)
-        if parts and parts[0].number and all(s.is_plain or s.is_data for s in parts[1].symbols):
+        if parts and parts[0].number and all(s.is_atomic or s.is_data for s in parts[1].symbols):
             target = -parts[1] * (1 / parts[0].number)
             value = target - apply(Symbol("", "shrink", args=(target, limit.right)))
             yield rest.eliminating({symbol: value}), Poly.of(symbol), value

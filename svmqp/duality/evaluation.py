@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from svmqp.duality.algebra import Poly
 from svmqp.duality.symbols import POINTS, SIZES, Symbol, indices_of, kind_of
@@ -26,8 +26,8 @@ class Values:
 
     dtype: type = float
 
-    def __init__(self, X: object, y: object, params: Mapping[str, object]) -> None:
-        m, d = np.shape(X)  # type: ignore[call-overload]
+    def __init__(self, X: ArrayLike, y: object, params: Mapping[str, object]) -> None:
+        m, d = np.shape(X)
         self.data = {**params, "X": X, "y": y, "m": m, "d": d}
         self.sizes = {"i": m, "k": d}
         self.known: dict[Symbol, Array] = {size: self.array(self.sizes[k]) for k, size in SIZES.items()}

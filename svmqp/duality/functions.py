@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from fractions import Fraction
 
-from svmqp.duality.algebra import ONE, ZERO, Poly, apply, group, power, total
+from svmqp.duality.algebra import ONE, ZERO, Poly, apply, group, power, sum_of
 from svmqp.duality.symbols import LABEL, Factor, Monomial, Symbol, summed_in
 
 DUAL_NORM = {"1": "inf", "2": "2", "inf": "1"}
@@ -15,7 +15,7 @@ def square(arg: Poly) -> Poly:
         return unbracketed(power(arg, 2))
     weight = unbracketed(power(common, 2))
     if inner := lone_symbol(rest):
-        if inner.is_plain:
+        if inner.is_atomic:
             return weight * rest * rest
         if inner.role == "norm" and inner.name == "2":
             names = dict(zip(inner.indices, rest.free, strict=True))
@@ -67,7 +67,7 @@ def content(poly: Poly) -> tuple[Poly, Poly]:
     size = min(sizes) if len(sizes) == 1 else Fraction(1)
     size = -size if all(value < 0 for value in poly.terms.values()) else size
     rest = (Poly.term((f for f in m if f not in shared), value / size) for m, value in poly.terms.items())
-    return Poly.term(shared, size), total(rest)
+    return Poly.term(shared, size), sum_of(rest)
 
 
 def collect(poly: Poly, inside: Callable[[Factor], object]) -> dict[Monomial, Poly]:
@@ -122,7 +122,7 @@ def unbracketed(poly: Poly) -> Poly:
         (monomial,) = term.terms
         whole = {f.symbol for f in monomial if f.symbol.role == "group" and f.power > 0 and not f.power % 1}
         results.append(term.substitute({symbol: symbol.args[0] for symbol in whole}))
-    return total(results)
+    return sum_of(results)
 
 
 def expanded(poly: Poly) -> Poly:
@@ -146,7 +146,7 @@ def spelled_out(poly: Poly) -> Poly:
 
 def _divided_by(poly: Poly, symbol: Symbol) -> Poly:
     reciprocal = Symbol("reciprocal", axes=symbol.axes)
-    turned = total(
+    turned = sum_of(
         Poly.term((Factor(reciprocal, f.indices, -f.power) if f.symbol == symbol else f for f in m), value)
         for m, value in poly.terms.items()
     )
@@ -160,4 +160,4 @@ def bracketed(poly: Poly) -> Poly:
 def is_curved(poly: Poly) -> bool:
     """Whether it holds a square, a norm or a maximum of an unknown."""
     unknown = [factor for monomial in poly.terms for factor in monomial if not factor.symbol.is_data]
-    return any(not factor.symbol.is_plain or factor.power != 1 for factor in unknown)
+    return any(not factor.symbol.is_atomic or factor.power != 1 for factor in unknown)

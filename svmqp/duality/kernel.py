@@ -1,6 +1,6 @@
 """Inner products of the points, and whether a problem can be written in those alone."""
 
-from svmqp.duality.algebra import Poly, total
+from svmqp.duality.algebra import Poly, sum_of
 from svmqp.duality.functions import expanded
 from svmqp.duality.problem import Problem
 from svmqp.duality.symbols import POINTS, Factor, Symbol, kind_of, summed_in
@@ -20,12 +20,12 @@ def contracted(poly: Poly) -> Poly:
         for index in summed_in(monomial):
             vectors = sorted((f for f in factors if index in f.indices), key=lambda f: f.symbol == POINTS)
             is_pair = sum(f.power for f in vectors) == 2 and all(f.power in (1, 2) for f in vectors)
-            if kind_of(index) == "k" and is_pair and all(f.symbol.is_plain for f in vectors):
+            if kind_of(index) == "k" and is_pair and all(f.symbol.is_atomic for f in vectors):
                 points = tuple(other for f in vectors for other in f.indices if other != index)
                 factors = [f for f in factors if f not in vectors]
                 factors.append(Factor(inner(*(f.symbol for f in vectors)), points))
         terms.append(Poly.term(factors, value))
-    return total(terms)
+    return sum_of(terms)
 
 
 def obstacle(problem: Problem) -> str:

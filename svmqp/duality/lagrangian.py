@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from svmqp.duality.algebra import ZERO, Poly, total
+from svmqp.duality.algebra import ZERO, Poly, sum_of
 from svmqp.duality.functions import DUAL_NORM, expanded, norm
 from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
 from svmqp.duality.symbols import Symbol
@@ -66,7 +66,7 @@ class Lagrangian:
 
 def lagrangian_of(problem: Problem, names: Names) -> Lagrangian:
     terms = _terms(problem, names)
-    value = problem.cost + total(term.value for term in terms)
+    value = problem.cost + sum_of(term.value for term in terms)
     norms = []
     for symbol in value.having("norm"):
         if not symbol.is_data:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 from svmqp.duality.algebra import ZERO, Poly
@@ -38,9 +39,8 @@ def merged(dual: Dual, names: Names) -> Found:
         if len(q.terms) > 1:  # the rule divides by q
             first, second, p, q = second, first, q, p
         step = Poly.of(Symbol("step", "multiplier", first.axes))
-        if len(q.terms) > 1 or rest != rest.map(
-            lambda poly, a=first, b=second, p=p, q=q, t=step: poly.substitute({a: q * t + a, b: -p * t + b})  # type: ignore[misc]
-        ):
+        moved = {first: q * step + first, second: -p * step + second}
+        if len(q.terms) > 1 or rest != rest.map(partial(Poly.substitute, values=moved)):
             continue
         new = Symbol(Names(names.taken).fresh("lambda_", "delta", "tau"), "multiplier", first.axes)
         limits = [item for item in own if item not in (_sign(first), _sign(second))]
@@ -52,7 +52,7 @@ def merged(dual: Dual, names: Names) -> Found:
         # Any split of λ gives the same problem; the one kept for the recovery is a feasible one.
         split = {first: value, second: (Poly.of(new) - p * value) * inverse(q)}
         values = {first: ZERO, second: inverse(q) * new}
-        after = rest.map(lambda poly, values=values: poly.substitute(values))  # type: ignore[misc]
+        after = rest.map(partial(Poly.substitute, values=values))
         after = replace(after, eliminated=rest.eliminating(split).eliminated)
         kept = (new if symbol == first else symbol for symbol in dual.multipliers if symbol != second)
         bounds = [Constraint(low, Poly.of(new), origin=new)] if low is not None else []

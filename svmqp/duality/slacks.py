@@ -28,7 +28,7 @@ def standard_form(problem: Problem, names: Names) -> tuple[Problem, list[Rewrite
         problem = found[0]
         rewrites.append(found[1])
     for symbol in problem.having("norm"):
-        if any(not inner.is_plain and not inner.is_data for inner in symbol.args[0].symbols):
+        if any(not inner.is_atomic and not inner.is_data for inner in symbol.args[0].symbols):
             raise OutsideClassError("has a norm of a norm or of a square")
     return replace(problem, constraints=tuple(dict.fromkeys(problem.constraints))), rewrites
 
@@ -86,7 +86,7 @@ def _residual(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
     for symbol in _varying(problem, "square"):
         (arg,) = symbol.args
         variables = arg.having("variable")
-        curved = [inner for inner in arg.symbols if not inner.is_plain and not inner.is_data]
+        curved = [inner for inner in arg.symbols if not inner.is_atomic and not inner.is_data]
         if not curved and len(variables) == 1 and arg.linear_in(variables[0]):
             continue
         error = _new(symbol.axes, names, "e", "r")

@@ -30,7 +30,7 @@ class Symbol:
 
     @cached_property
     def key(self) -> str:
-        inside = ",".join(item.key for item in (*self.args, *self.parts))  # type: ignore[attr-defined]
+        inside = ",".join([poly.key for poly in self.args] + [part.key for part in self.parts])
         return f"{self.role}:{self.name}[{self.axes}/{self.over}/{self.sign}]({inside}{self.code})"
 
     def __eq__(self, other: object) -> bool:
@@ -40,10 +40,10 @@ class Symbol:
         return hash(self.key)
 
     def __repr__(self) -> str:
-        return self.name if self.is_plain else f"{self.role}{self.name}{self.args or self.parts}"
+        return self.name if self.is_atomic else f"{self.role}{self.name}{self.args or self.parts}"
 
     @property
-    def is_plain(self) -> bool:
+    def is_atomic(self) -> bool:
         return self.role in ("data", "variable", "multiplier")
 
     @property
@@ -101,8 +101,8 @@ def canonical(factors: Monomial, summed: tuple[str, ...]) -> tuple[tuple[Monomia
             return canonical(rest, tuple(index for index in summed if index != gone or gone == kept))
     powers: dict[tuple[Symbol, tuple[str, ...]], Fraction | int] = {}
     for symbol, indices, power in factors:
-        total = powers.get((symbol, indices), 0) + power
-        powers[symbol, indices] = total % 2 if symbol == LABEL else total
+        combined = powers.get((symbol, indices), 0) + power
+        powers[symbol, indices] = combined % 2 if symbol == LABEL else combined
     factors = tuple(Factor(*base, power) for base, power in powers.items() if power)
     uses = Counter(index for factor in factors for index in factor.indices)
     for index in summed:

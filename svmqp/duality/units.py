@@ -6,7 +6,7 @@ import numpy as np
 
 from svmqp.data.arrays import Vector
 from svmqp.data.totals import over_blocks
-from svmqp.duality.algebra import ZERO, Poly, apply, total
+from svmqp.duality.algebra import ZERO, Poly, apply, sum_of
 from svmqp.duality.evaluation import Array, Values
 from svmqp.duality.kernel import contracted
 from svmqp.duality.symbols import POINTS, Symbol
@@ -35,7 +35,7 @@ class Units:
         """The coefficient of each α_k, and the constant: one for each point, if `poly` is a vector."""
         slopes = [poly.derivative(symbol) for symbol in self.symbols]
         constant = poly.substitute(dict.fromkeys(self.symbols, ZERO))
-        rebuilt = total(slope * symbol for slope, symbol in zip(slopes, self.symbols, strict=True))
+        rebuilt = sum_of(slope * symbol for slope, symbol in zip(slopes, self.symbols, strict=True))
         if poly != constant + (rebuilt if poly.free else rebuilt.sum("i0")):
             raise MisfitError(
                 "a multiplier occurs in a norm, a product or a sum that ties the points together"
@@ -60,7 +60,7 @@ def inner_products(poly: Poly) -> Poly:
     """Inside functions too, so that under a kernel ‖x_i‖ is √K_ii."""
     poly = contracted(poly)
     functions = [
-        f.symbol for monomial in poly.terms for f in monomial if f.symbol.args and not f.symbol.is_plain
+        f.symbol for monomial in poly.terms for f in monomial if f.symbol.args and not f.symbol.is_atomic
     ]
     poly = poly.substitute({s: apply(replace(s, args=tuple(map(inner_products, s.args)))) for s in functions})
     if any(symbol.parts == (POINTS, POINTS) for symbol in poly.symbols):

@@ -18,7 +18,7 @@ def primal_section(answer: Answer, variables: Variables) -> tuple[dict[str, obje
     terms = 0 if answer.predictor.coefficients is None else len(answer.predictor.coefficients)
     return {
         "family": answer.family,
-        "parameters": answer.plain_parameters,
+        "parameters": answer.builtin_parameters,
         "variables": shapes,
         "terms": terms,
     }, arrays

@@ -67,7 +67,7 @@ class Answer:
         return {name: value for name, value in named.items() if value is not None}
 
     @property
-    def plain_parameters(self) -> Parameters:
+    def builtin_parameters(self) -> Parameters:
         """The parameters, with text in place of any that is not a number or an array."""
         builtin = (int, float, str, list, np.ndarray)
         return {name: v if isinstance(v, builtin) else repr(v) for name, v in self.parameters.items()}
@@ -94,7 +94,7 @@ class Answer:
         answer = self._computed()
         public = {item.name: getattr(answer, item.name) for item in fields(self) if not item.metadata}
         if self.primal_variables is not None:
-            public |= {"variables": answer.primal_variables, "parameters": self.plain_parameters}
+            public |= {"variables": answer.primal_variables, "parameters": self.builtin_parameters}
         return json_ready(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
 
     def _computed(self) -> Self:

@@ -6,7 +6,7 @@ primal   min  ½‖w‖² + Σ Δ_G b_G + Σ loss_k(z_k)
          with the shortfall z_k = q_k − s_k (⟨w, φ(x_r(k))⟩ + b_G(k)),
          and loss_k(z) = the maximum of a z − ½ d_k a² over l_k ≤ a ≤ u_k
 
-The *plain* shape has one multiplier a point, l = d = 0 and one equality, so that the loss is u_k [z]₊:
+The *basic* shape has one multiplier a point, l = d = 0 and one equality, so that the loss is u_k [z]₊:
 
              s    q        Δ   b
 classifier   y    1        0   the bias
@@ -35,7 +35,7 @@ GAP_FLOOR = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Every vector has one entry per multiplier. A field that is None is as in the plain shape."""
+    """Every vector has one entry per multiplier. A field that is None is as in the basic shape."""
 
     space: Space
     signs: Vector  # s = ±1
@@ -79,7 +79,7 @@ class Program:
         return self.diagonal_term is not None and bool(self.diagonal_term.all())
 
     @property
-    def is_plain(self) -> bool:
+    def has_basic_shape(self) -> bool:
         return self.has_hinge_loss and len(self.sums) == 1 and self.points is None and self.groups is None
 
     @cached_property

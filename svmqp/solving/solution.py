@@ -108,7 +108,7 @@ class Solution(Answer):
             raise InputError(f"A loaded model has no training points to {purpose}. Solve the problem again.")
         return self.task, self.point
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from svmqp.display.html import answer_html
 
         return answer_html(self)

@@ -132,10 +132,10 @@ class Tuning:
         """Plain values, fit for JSON. A score that was not certified is None."""
         names = ("C", "sigma", "scoring", "best_C", "best_sigma", "best_score", "notes")
         content = {name: getattr(self, name) for name in names}
-        params = {name: [_plain(value) for value in values] for name, values in self.params.items()}
+        params = {name: [_builtin(value) for value in values] for name, values in self.params.items()}
         content |= {
             "params": params,
-            "best_params": {name: _plain(v) for name, v in self.best_params.items()},
+            "best_params": {name: _builtin(v) for name, v in self.best_params.items()},
         }
         for name, scores in (("scores", self.scores), ("fold_scores", self.fold_scores)):
             content[name] = np.where(np.isnan(scores), np.array(None), scores)
@@ -187,5 +187,5 @@ def best_cell(merits: NDArray[np.float64]) -> Cell:
     return tuple(min(tied, key=lambda cell: (cell[:-1], -cell[-1])))
 
 
-def _plain(value: object) -> object:
+def _builtin(value: object) -> object:
     return value if isinstance(value, int | float | str) else shown(value)

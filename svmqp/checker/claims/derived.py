@@ -15,7 +15,7 @@ from svmqp.duality.bridge import analyse, from_declare
 from svmqp.duality.comparison import compare
 from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.problem import Problem
-from svmqp.duality.reading.function import Reading
+from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.slackness import is_distance_between_hulls
 from svmqp.duality.symbols import Symbol
 from svmqp.errors import InputError
@@ -24,7 +24,7 @@ from svmqp.formulations.table import FORMULATIONS
 _PRICE, _MEMBERSHIP = (Symbol(name, axes="i", sign=1) for name in ("price", "membership"))
 
 
-def _read(name: str) -> Reading:
+def _read(name: str) -> TracedFunction:
     formulation = FORMULATIONS[name]
     params = {"price": np.array([0.5, 2.0]), "membership": np.array([0.2, 1.0])}
     analysis = analyse(from_declare(formulation.declare), formulation.family.task, params)

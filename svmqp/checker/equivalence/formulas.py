@@ -7,7 +7,7 @@ from svmqp.checker.equivalence.pair import KERNEL_MATRIX, Pair
 from svmqp.data.arrays import Dense
 from svmqp.duality.comparison import Match, compare
 from svmqp.duality.derived import derive_dual
-from svmqp.duality.reading.function import Reading, read
+from svmqp.duality.reading.function import TracedFunction, read
 from svmqp.duality.reading.samples import Params, with_defaults
 from svmqp.errors import InputError
 from svmqp.formulations.user import UserFunction
@@ -31,7 +31,7 @@ def differences(pair: Pair, task: str, params: Params) -> tuple[str, ...]:
 
 def identity(pair: Pair, task: str, grid: list[Params]) -> str:
     """The data for which the two are equal as formulas, such as "all data"; or "" if that is not shown."""
-    readings: list[list[Reading]] = []
+    readings: list[list[TracedFunction]] = []
     conditions = set()
     for params in grid:
         if any(all(_holds(reading, params) for reading in both) for both in readings):
@@ -44,7 +44,7 @@ def identity(pair: Pair, task: str, grid: list[Params]) -> str:
     return "all data" + "".join(f" with {condition}" for condition in sorted(conditions) if condition)
 
 
-def _holds(reading: Reading, params: Params) -> bool:
+def _holds(reading: TracedFunction, params: Params) -> bool:
     params = with_defaults(reading.user, params)
     try:
         return reading.covers(params) and reading.agrees(params, ((4, 5, 3),))
@@ -52,7 +52,7 @@ def _holds(reading: Reading, params: Params) -> bool:
         return False
 
 
-def _is_general(reading: Reading, params: Params) -> bool:
+def _is_general(reading: TracedFunction, params: Params) -> bool:
     if any(re.search(r"\b[Xy]\b", test) for test in reading.guards):
         return False
     params, wild = with_defaults(reading.user, params), _WILD_SAMPLES[: 2 if reading.looped else None]
@@ -62,7 +62,7 @@ def _is_general(reading: Reading, params: Params) -> bool:
         return False
 
 
-def _match(pair: Pair, task: str, params: Params) -> tuple[Match, list[Reading]] | None:
+def _match(pair: Pair, task: str, params: Params) -> tuple[Match, list[TracedFunction]] | None:
     """None where either problem cannot be read."""
     try:
         first, second = (

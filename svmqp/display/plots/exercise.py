@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from svmqp.data.arrays import Vector, as_vector
-from svmqp.display.plots.points import class_keys, draw_plain, number_points
+from svmqp.display.plots.points import class_keys, draw_by_sign, number_points
 from svmqp.display.plots.scene import Scene
 from svmqp.display.plots.style import GREY, PURPLE, Key, Style, announce, line_key
 from svmqp.display.plots.window import Window
@@ -30,7 +30,7 @@ def draw_data(ax: Axes, scene: Scene) -> list[Key]:
         ax.set(ylim=(-1, 1), yticks=[])
         ax.set_box_aspect(0.25)
         ax.spines["left"].set_visible(False)
-    draw_plain(ax, places, scene.signs if scene.has_classes else -scene.signs)
+    draw_by_sign(ax, places, scene.signs if scene.has_classes else -scene.signs)
     number_points(ax, scene, places)
     for axis in (ax.xaxis, ax.yaxis) if len(ax.get_yticks()) else (ax.xaxis,):
         axis.set_major_locator(MaxNLocator(12, steps=[1, 2, 5, 10], integer=True))

@@ -52,7 +52,7 @@ def number_points(ax: Axes, scene: Scene, places: Matrix) -> None:
         )
 
 
-def draw_plain(ax: Axes, places: Matrix, signs: Vector) -> None:
+def draw_by_sign(ax: Axes, places: Matrix, signs: Vector) -> None:
     """Every point alike, but for its class."""
     for sign in (-1, 1):
         style = _style(ON, COLOURS[sign], _SHAPES[sign], shrink=_shrink(len(places))) | {"markeredgewidth": 0}

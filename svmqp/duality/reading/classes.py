@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from svmqp.duality.algebra import ZERO, Poly, apply, total
+from svmqp.duality.algebra import ZERO, Poly, apply, sum_of
 from svmqp.duality.functions import by_class, class_values, collect, lone_symbol, sign_of
 from svmqp.duality.problem import Constraint, Names, Problem
 from svmqp.duality.symbols import LABEL, Symbol, summed_in
@@ -27,7 +27,7 @@ def over_all_points(constraints: list[tuple[Constraint, str]]) -> list[Constrain
 def with_penalties(problem: Problem, names: Names) -> Problem:
     """A loss for each class becomes one loss, and a penalty that differs by class gets the name u_i."""
     own = problem.objective.select(lambda term: not term.is_data and summed_in(term.monomial) == ["I0"])
-    opened = total(Poly.term((f.renamed({"I0": "i0"}) for f in m), value) for m, value in own.terms.items())
+    opened = sum_of(Poly.term((f.renamed({"I0": "i0"}) for f in m), value) for m, value in own.terms.items())
     losses = {Poly.term(m): penalty for m, penalty in collect(opened, lambda f: f.symbol.is_data).items()}
     named: dict[Poly, Symbol] = {}
     terms = []
@@ -39,7 +39,7 @@ def with_penalties(problem: Problem, names: Names) -> Problem:
                 named[penalty] = Symbol(names.fresh("u", "u_star"), axes="i", sign=sign, args=(penalty,))
             penalty = Poly.of(named[penalty])
         terms.append((penalty * loss).sum("i0"))
-    return replace(problem, objective=problem.objective - own + total(terms))
+    return replace(problem, objective=problem.objective - own + sum_of(terms))
 
 
 def _joined(losses: dict[Poly, Poly]) -> list[tuple[Poly, Poly]]:

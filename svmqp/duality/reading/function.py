@@ -27,7 +27,7 @@ _COMPARED_SIZES = ((4, 5, 3), (8, 4, 2))
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class TracedFunction:
     user: UserFunction
     task: str
     problem: Problem
@@ -99,12 +99,12 @@ class Reading:
             )
 
 
-def read(user: UserFunction, task: str, params: Params) -> Reading:
+def read(user: UserFunction, task: str, params: Params) -> TracedFunction:
     """Parameters stay symbols if they can. One that steers the function, as in norm(w, p), is a number."""
     params = with_defaults(user, params)
     declare(user, sample(task, params, _COMPARED_SIZES[0], np.random.default_rng(1)))  # its own errors first
-    numbers = [n for n, v in params.items() if isinstance(v, Real) and not isinstance(v, bool)]
-    free = [name for name in numbers if 0 < params[name] < np.inf and name not in RESERVED]  # type: ignore[operator]
+    numbers = {n: float(v) for n, v in params.items() if isinstance(v, Real) and not isinstance(v, bool)}
+    free = [name for name, value in numbers.items() if 0 < value < np.inf and name not in RESERVED]
     refusal = None
     for kept in dict.fromkeys([(*free,), *((*(n for n in free if n != gone),) for gone in free), ()]):
         symbolic = [*kept, *(name for name, value in params.items() if is_vector(value))]
@@ -131,7 +131,7 @@ def read(user: UserFunction, task: str, params: Params) -> Reading:
     raise OutsideClassError(f"{place}: the {user.role} {refusal[0]}{'.' * (str(refusal[0])[-1] != '?')}")
 
 
-def _holds_nearby(reading: Reading, params: Params) -> bool:
+def _holds_nearby(reading: TracedFunction, params: Params) -> bool:
     """CVXPY rounds p = 0.9999 to 1, so a parameter can steer the function and leave no trace."""
     moved = reading.scaled(params, 0.83)
     try:
@@ -142,7 +142,7 @@ def _holds_nearby(reading: Reading, params: Params) -> bool:
 
 def _trace(
     user: UserFunction, task: str, params: Params, symbolic: list[str], size: Size, wrapped: int
-) -> Reading:
+) -> TracedFunction:
     """Stand-ins are passed for everything, for the arrays, or for nothing, as `wrapped` is 2, 1 or 0."""
     rng = np.random.default_rng(0)
     trial = sample(task, params, size, rng)
@@ -158,7 +158,7 @@ def _trace(
     given = dict(trial.params)
     for name in symbolic:
         value = np.asarray(given[name], dtype=float)
-        symbol = Symbol(name, axes="i" * value.ndim, sign=int(np.min(params[name]) >= 0))  # type: ignore[call-overload]
+        symbol = Symbol(name, axes="i" * value.ndim, sign=int(np.asarray(params[name]).min() >= 0))
         # A little less than the given value, so that it is no simple fraction and stays in its range.
         given[name] = traced(symbol, value * (1 - rng.uniform(1e-4, 2e-4)))
         if not value.ndim:
@@ -181,6 +181,6 @@ def _trace(
     names.taken |= {symbol.name for symbol in problem.symbols}
     fixed = {name: value for name, value in params.items() if name not in symbolic}
     looped = max(len(result.constraints), ledger.marks - marks) >= size[0] + size[1]
-    return Reading(
+    return TracedFunction(
         user, task, problem, unknowns, tuple(params), fixed, ledger.guards, frozenset(names.taken), looped
     )

@@ -6,7 +6,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from svmqp.duality.algebra import Poly, total
+from svmqp.duality.algebra import Poly, sum_of
 from svmqp.duality.problem import Constraint, OutsideClassError
 from svmqp.duality.reading.constants import Ledger
 from svmqp.duality.symbols import Monomial, indices_of, kind_of
@@ -40,7 +40,7 @@ def rolled(poly: Poly, ledger: Ledger) -> Poly:
             ranges = [[f"{index[0]}#{at}" for at in range(sizes[index[0]])] for index in indices]
             if monomial not in poly.terms or len(poly.terms) < np.prod(list(map(len, ranges))) / 2:
                 continue
-            unrolled = total(pattern.renamed(dict(zip(indices, at, strict=True))) for at in product(*ranges))
+            unrolled = sum_of(pattern.renamed(dict(zip(indices, at, strict=True))) for at in product(*ranges))
             times = value / unrolled.terms[monomial]
             rest = poly - Poly((m, c * times) for m, c in unrolled.terms.items())
             if len(rest.terms) <= len(poly.terms) - len(unrolled.terms) + (len(indices) - 1) * len(ranges[0]):

@@ -39,14 +39,14 @@ class Traced:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **keywords: object) -> object:
         if method != "__call__" or "out" in keywords:
-            return getattr(ufunc, method)(*_plain(inputs), **_plain(keywords))
+            return getattr(ufunc, method)(*_untraced(inputs), **_untraced(keywords))
         return self._call(ufunc, *inputs, **keywords)
 
     def __array_function__(self, function: Callable, _: object, args: tuple, keywords: dict) -> object:
         return self._call(function, *args, **keywords)
 
     def _call(self, function: Callable, *args: object, **keywords: object) -> object:
-        value = function(*_plain(args), **_plain(keywords))
+        value = function(*_untraced(args), **_untraced(keywords))
         if not isinstance(value, np.ndarray | np.generic):
             return value
         name = ("linalg." if "linalg" in getattr(function, "__module__", "") else "") + function.__name__
@@ -100,9 +100,9 @@ class Traced:
     def __getitem__(self, key: object) -> "Traced":
         def picked() -> Tensor:
             assert self.form is not None
-            return self.form.pick(read_keys(_plain(key), self.value.shape, self.ledger))
+            return self.form.pick(read_keys(_untraced(key), self.value.shape, self.ledger))
 
-        value = self.value[_plain(key)]
+        value = self.value[_untraced(key)]
         if self.form is None:
             return Traced(self.ledger, value, None, None)
         keys = key if isinstance(key, tuple) else (key,)
@@ -111,10 +111,10 @@ class Traced:
         return self._result(value, code, picked, ())
 
     def __setitem__(self, key: object, value: object) -> None:
-        if np.asarray(key).dtype == bool and np.ndim(_plain(value)) == 0:
+        if np.asarray(key).dtype == bool and np.ndim(_untraced(value)) == 0:
             vars(self).update(vars(self._call(np.where, key, value, self)))
         else:
-            self.value[_plain(key)], self.form, self.code = _plain(value), None, None
+            self.value[_untraced(key)], self.form, self.code = _untraced(value), None, None
 
     def __getattr__(self, name: str) -> object:
         if name in _METHODS:
@@ -200,12 +200,12 @@ for _name, _ufunc in _ARITHMETIC.items():
     setattr(Traced, f"__r{_name}__", _operator(_name, _ufunc, True))
 
 
-def _plain(item: Any) -> Any:
+def _untraced(item: Any) -> Any:
     """The same nest of arguments, with arrays in place of their stand-ins."""
     if isinstance(item, tuple | list):
-        return type(item)(map(_plain, item))
+        return type(item)(map(_untraced, item))
     if isinstance(item, dict):
-        return {key: _plain(value) for key, value in item.items()}
+        return {key: _untraced(value) for key, value in item.items()}
     return item.value if isinstance(item, Traced) else item
 
 

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.data.arrays import dense
-from svmqp.duality.algebra import ZERO, Poly, TwoIndicesError, apply, total
+from svmqp.duality.algebra import ZERO, Poly, TwoIndicesError, apply, sum_of
 from svmqp.duality.functions import inverse, is_abs, lone_symbol, maximum, norm, square
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.constants import Ledger, snapped
@@ -45,8 +45,8 @@ class Reader:
         if name in ("Sum", "quad_over_lin") and node.axis is None and self._is_mixed(node.args[0]):
             parts = [self(part) for part in node.args[0].args]
             if name == "Sum":
-                return Tensor(total(part.sum().poly for part in parts))
-            added = total(elementwise(square, part).sum().poly for part in parts)
+                return Tensor(sum_of(part.sum().poly for part in parts))
+            added = sum_of(elementwise(square, part).sum().poly for part in parts)
             return Tensor(added * inverse(self(node.args[1]).poly))
         if name == "max" and self._is_mixed(node.args[0]) and node.args[0].ndim == 2 and node.axis == 0:
             return elementwise(maximum, *map(self, node.args[0].args))
@@ -56,7 +56,7 @@ class Reader:
         first = args[0]
         match name:
             case "AddExpression":
-                return elementwise(lambda *terms: rolled(total(terms), self.ledger), *args)
+                return elementwise(lambda *terms: rolled(sum_of(terms), self.ledger), *args)
             case "NegExpression":
                 return elementwise(Poly.__neg__, first)
             case "multiply":

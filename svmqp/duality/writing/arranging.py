@@ -2,14 +2,14 @@
 
 from functools import lru_cache
 
-from svmqp.duality.algebra import ONE, ZERO, Poly, group, total
+from svmqp.duality.algebra import ONE, ZERO, Poly, group, sum_of
 from svmqp.duality.functions import collect, content, is_scalar_data
 from svmqp.duality.problem import Constraint
 from svmqp.duality.symbols import LABEL, Factor, Monomial, Symbol, kind_of, summed_in
 
 
 def _degree(symbol: Symbol) -> int:
-    if symbol.is_data or symbol.is_plain:
+    if symbol.is_data or symbol.is_atomic:
         return int(not symbol.is_data)
     inner = max((_total_degree(m) for arg in symbol.args for m in arg.terms), default=len(symbol.parts))
     return inner * (2 if symbol.role == "square" else 1)
@@ -48,7 +48,7 @@ def leading_sign(poly: Poly) -> int:
     return -1 if terms and terms[0].lead < 0 else 1
 
 
-def held(poly: Poly) -> Poly:
+def as_one_term(poly: Poly) -> Poly:
     """As a single term, so that a product with it is not multiplied out."""
     common, rest = content(factored(poly))
     sign = leading_sign(rest)
@@ -57,7 +57,7 @@ def held(poly: Poly) -> Poly:
 
 def with_factor_out(poly: Poly) -> Poly:
     """(α + β)/(2C), where every term has the same factor."""
-    return poly if content(factored(poly))[0].number in (1, -1) else held(poly)
+    return poly if content(factored(poly))[0].number in (1, -1) else as_one_term(poly)
 
 
 @lru_cache(maxsize=1000)
@@ -91,13 +91,13 @@ def _under_one_sum(poly: Poly) -> Poly:
         if len(terms) == 1:
             results.append(terms[0])
             continue
-        opened = total(
-            Poly.term((f.renamed({"I0": "i_"}) for f in m), v) for m, v in total(terms).terms.items()
+        opened = sum_of(
+            Poly.term((f.renamed({"I0": "i_"}) for f in m), v) for m, v in sum_of(terms).terms.items()
         )
         common, rest = content(opened)
         sign = leading_sign(rest)
         results.append((common * sign * group(rest * sign)).sum("i_"))
-    return total(results)
+    return sum_of(results)
 
 
 def components(monomial: Monomial) -> list[Monomial]:

@@ -32,7 +32,7 @@ class Code(NamedTuple):
             f"{self.library}.{function}({self.text}{more})", self.axes if axes is None else axes, self.live
         )
 
-    def spread(self, axes: str) -> "Code":
+    def broadcast(self, axes: str) -> "Code":
         """Ready to be broadcast against a matrix."""
         if axes != "ik" or len(self.axes) != 1:
             return self
@@ -40,7 +40,7 @@ class Code(NamedTuple):
 
     def times(self, other: "Code") -> "Code":
         axes = "".join(sorted({*self.axes, *other.axes}))
-        left, right, live = self.spread(axes), other.spread(axes), self.live or other.live
+        left, right, live = self.broadcast(axes), other.broadcast(axes), self.live or other.live
         if live and self.axes and other.axes:
             return Code(f"cp.multiply({left.text}, {right.text})", axes, True)
         return Code(f"{left.at(_PRODUCT)} * {right.at(_ATOM)}", axes, live, _PRODUCT)
@@ -55,7 +55,7 @@ class Coder:
 
     def __call__(self, poly: Poly) -> Code:
         terms = in_order(factored(poly))
-        codes = [self._term(term.monomial, abs(term.lead)).spread(poly.axes) for term in terms]
+        codes = [self._term(term.monomial, abs(term.lead)).broadcast(poly.axes) for term in terms]
         if len(terms) == 1 and terms[0].lead > 0:
             return codes[0]
         signs = ("-" if term.lead < 0 else "+" for term in terms)
@@ -85,7 +85,7 @@ class Coder:
         bottom = reduce(Code.times, under)
         axes = "".join(sorted({*result.axes, *bottom.axes}))
         return Code(
-            f"{result.spread(axes).at(_PRODUCT)} / {bottom.spread(axes).at(_ATOM)}",
+            f"{result.broadcast(axes).at(_PRODUCT)} / {bottom.broadcast(axes).at(_ATOM)}",
             axes,
             result.live,
             _PRODUCT,
@@ -134,7 +134,7 @@ class Coder:
         return code if power == 1 else code.call("power", f", {float(power):g}")
 
     def _symbol(self, symbol: Symbol) -> Code:
-        if symbol.is_plain:
+        if symbol.is_atomic:
             return Code(symbol.name, symbol.axes, symbol in self.live)
         first, *others = args = [self(arg) for arg in symbol.args]
         along = f", axis={'ik'.index(symbol.over)}" if symbol.over and symbol.axes else ""

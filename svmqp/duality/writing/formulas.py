@@ -195,7 +195,7 @@ class Printer:
                 for s in symbol.parts
             ]
             return self.pairing(vectors[0], vectors[-1])
-        if symbol.is_plain or symbol.role == "delta":
+        if symbol.is_atomic or symbol.role == "delta":
             name = self.name("x" if symbol == POINTS else symbol.name or "delta", "".join(letters))
             return f"φ({name})" if self.kernel and symbol == POINTS else name
         inner = self._inside(factor)

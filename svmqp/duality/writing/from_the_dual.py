@@ -9,7 +9,7 @@ from svmqp.duality.kernel import obstacle
 from svmqp.duality.lagrangian import Term
 from svmqp.duality.slackness import FreePoint, free_points, full_sphere, is_distance_between_hulls
 from svmqp.duality.symbols import Symbol
-from svmqp.duality.writing.arranging import held, sides
+from svmqp.duality.writing.arranging import as_one_term, sides
 from svmqp.duality.writing.layout import Block, Row
 from svmqp.duality.writing.writer import Writer, in_inner_products, listed
 
@@ -79,7 +79,9 @@ def complementary_slackness(w: Writer) -> Iterator[Block]:
         )
     for norm in found.norms:
         pairing = (bracketed(norm.norm.args[0]) * norm.z).sum(f"{norm.norm.over}0")
-        rows.append(Row(w.show(pairing), "= " + w.show(held(norm.weight) * norm.norm), _with(w, norm.z)))
+        rows.append(
+            Row(w.show(pairing), "= " + w.show(as_one_term(norm.weight) * norm.norm), _with(w, norm.z))
+        )
     yield rows
     if terms:
         yield (
@@ -97,7 +99,7 @@ def complementary_slackness(w: Writer) -> Iterator[Block]:
 def _with(w: Writer, multiplier: Symbol) -> str:
     """The value of a multiplier that was removed, if it is short."""
     value = w.derived.dual.eliminated.get(multiplier)
-    if value is None or len(value.terms) > 3 or not all(symbol.is_plain for symbol in value.symbols):
+    if value is None or len(value.terms) > 3 or not all(symbol.is_atomic for symbol in value.symbols):
         return ""
     return w.words("with ") + w.relation(Poly.of(multiplier), "=", value)
 

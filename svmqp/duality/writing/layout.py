@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -90,8 +90,12 @@ def _paragraph_typeset(paragraph: str, markdown: bool) -> str:
     def code(text: str) -> str:
         return f"`{text.replace('`', chr(39))}`" if markdown else rf"\texttt{{{escaped(text)}}}"
 
-    styles = {"words": str, "formula": lambda text: f"${as_latex(text)}$", "code": code}
-    return "".join(styles[kind](text) for kind, text in pieces(paragraph))  # type: ignore[operator]
+    styles: dict[str, Callable[[str], str]] = {
+        "words": str,
+        "formula": lambda text: f"${as_latex(text)}$",
+        "code": code,
+    }
+    return "".join(styles[kind](text) for kind, text in pieces(paragraph))
 
 
 def as_text(blocks: list[Block]) -> str:

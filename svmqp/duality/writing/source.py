@@ -11,7 +11,7 @@ from svmqp.duality.derived import Derived
 from svmqp.duality.dual import least_point
 from svmqp.duality.functions import class_values
 from svmqp.duality.problem import Names
-from svmqp.duality.reading.function import Reading
+from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.symbols import LABEL, Symbol, summed_in
 from svmqp.duality.writing.arranging import solved_sides
@@ -23,7 +23,7 @@ _RELATIONS = {"=": "==", "≤": "<=", "≥": ">="}
 _WIDTH = 106
 
 
-def source_of(derived: Derived, reading: Reading) -> str:
+def source_of(derived: Derived, reading: TracedFunction) -> str:
     multipliers = [symbol.name for symbol in derived.dual.multipliers]
     head = "import cvxpy as cp\nimport numpy as np\n" + f'\ntask = "{reading.task}"\n'
     dual = _function("dual", [], _dual(derived), derived, reading)
@@ -42,7 +42,7 @@ def literal(value: object) -> str | None:
     return repr(value)
 
 
-def _function(name: str, first: list[str], body: list[str], derived: Derived, reading: Reading) -> str:
+def _function(name: str, first: list[str], body: list[str], derived: Derived, reading: TracedFunction) -> str:
     keywords = reading.user.keywords
     defaults = {
         key: literal(item.default) for key, item in keywords.items() if item.default is not item.empty
@@ -120,7 +120,7 @@ def closed_forms(derived: Derived) -> dict[Symbol, Poly]:
     }
 
 
-def _recover(derived: Derived, reading: Reading) -> list[str]:
+def _recover(derived: Derived, reading: TracedFunction) -> list[str]:
     known = closed_forms(derived)
     lines = [f"{symbol.name} = {_NUMPY(value).text}" for symbol, value in known.items()]
     unknown = [symbol for symbol in derived.lagrangian.problem.variables if symbol not in known]

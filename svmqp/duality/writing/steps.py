@@ -1,7 +1,7 @@
 """The steps of a derivation, in the order of a lecture."""
 
 from svmqp.duality.derived import Derived
-from svmqp.duality.reading.function import Reading
+from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.writing import eliminating, from_the_dual, recovering, to_the_dual, with_a_kernel
 from svmqp.duality.writing.formulas import Printer
 from svmqp.duality.writing.layout import Step, as_text
@@ -21,7 +21,7 @@ _STEPS = {
 }
 
 
-def steps_of(derived: Derived, reading: Reading) -> list[Step]:
+def steps_of(derived: Derived, reading: TracedFunction) -> list[Step]:
     """A step that has nothing to do is left out."""
     printers = [Printer(typeset) for typeset in (False, True)]
     if any(symbol.axes == "k" for symbol in derived.primal.having("data")):  # each feature has its own weight

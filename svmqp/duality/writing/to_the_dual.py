@@ -10,7 +10,7 @@ from svmqp.duality.functions import bracketed, class_values, content
 from svmqp.duality.lagrangian import Stationary
 from svmqp.duality.problem import Constraint, Names
 from svmqp.duality.symbols import LABEL, POSITIVES, Symbol
-from svmqp.duality.writing.arranging import held, with_factor_out
+from svmqp.duality.writing.arranging import as_one_term, with_factor_out
 from svmqp.duality.writing.layout import Block, Row, verbatim
 from svmqp.duality.writing.source import literal
 from svmqp.duality.writing.writer import Writer, listed
@@ -110,7 +110,7 @@ def lagrangian(w: Writer) -> Iterator[Block]:
     products = ((bracketed(t.g) * t.multiplier).sum(*t.multiplier.indices) for t in terms)
     yield [Row("L", "= " + w.show(problem.cost, *products))]
     for item in found.norms:
-        weight = w.show(held(item.weight) * item.norm)
+        weight = w.show(as_one_term(item.weight) * item.norm)
         pairing = w.show((bracketed(item.norm.args[0]) * item.z).sum(f"{item.norm.over}0"))
         yield (
             f"A norm has no derivative at 0, so use its dual norm: ${weight}$ is the largest value of "
@@ -159,7 +159,7 @@ def substitution(w: Writer) -> Iterator[Block]:
     grouped = [
         own(item, part)
         for item in items
-        for part in (held(item.curvature) * item.variable * Fraction(1, 2), held(item.slope))
+        for part in (as_one_term(item.curvature) * item.variable * Fraction(1, 2), as_one_term(item.slope))
     ]
     yield f"{shorthand}Group the terms of $L$ by variable:"
     yield [Row("L", "= " + w.show(*grouped, found.rest))]

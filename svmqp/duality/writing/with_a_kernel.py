@@ -9,7 +9,7 @@ from svmqp.duality.functions import content, inverse, square
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.slackness import full_sphere
 from svmqp.duality.symbols import POINTS, Symbol
-from svmqp.duality.writing.arranging import held
+from svmqp.duality.writing.arranging import as_one_term
 from svmqp.duality.writing.formulas import BREAK
 from svmqp.duality.writing.from_the_dual import dual_problem
 from svmqp.duality.writing.layout import Block, Row
@@ -68,7 +68,7 @@ def _decision(w: Writer) -> Iterator[Block]:
         return
     name, numbers = show(Poly.of(vector)), {symbol.name: symbol for symbol in others if not symbol.axes}
     new_point = Poly.of(Symbol("", "inner", "i", parts=(POINTS, Symbol("x", axes="k"))))
-    score = (held(weights) * new_point).sum("i0")
+    score = (as_one_term(weights) * new_point).sum("i0")
     if vector not in closed_forms(derived):
         yield (
             f"${name}$ is a multiple of ${show(value)}$, so $⟨{name}, φ(x)⟩$ is that multiple of "

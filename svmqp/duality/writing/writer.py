@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from svmqp.duality.algebra import Poly, power, total
+from svmqp.duality.algebra import Poly, power, sum_of
 from svmqp.duality.derived import Derived
 from svmqp.duality.kernel import contracted, inner
 from svmqp.duality.problem import Constraint, Problem
-from svmqp.duality.reading.function import Reading
+from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.symbols import POINTS, Factor, Symbol
-from svmqp.duality.writing.arranging import held, sides, solved_sides
+from svmqp.duality.writing.arranging import as_one_term, sides, solved_sides
 from svmqp.duality.writing.formulas import Printer
 from svmqp.duality.writing.layout import Row
 
@@ -32,7 +32,7 @@ def in_inner_products(poly: Poly) -> Poly:
     def double_sum(symbol: Symbol) -> Poly | None:
         if (weights := coefficients(symbol.args[0])) is None:
             return None
-        one = held(weights)
+        one = as_one_term(weights)
         pair = one * one.renamed({"i0": "i1"}) * Poly.term([Factor(inner(POINTS, POINTS), ("i0", "i1"))])
         return pair.sum("i0", "i1")
 
@@ -46,13 +46,13 @@ def in_inner_products(poly: Poly) -> Poly:
         found = double_sum(squares[0].symbol) if squares else None
         rest = (f for f in monomial if not found or f != squares[0])
         terms.append(Poly.term(rest, value) * (found or 1))
-    return total(terms)
+    return sum_of(terms)
 
 
 @dataclass(frozen=True)
 class Writer:
     derived: Derived
-    reading: Reading
+    reading: TracedFunction
     show: Printer
 
     @property

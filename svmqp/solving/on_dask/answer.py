@@ -32,7 +32,7 @@ class _DaskSolution(Solution):
     def __repr__(self) -> str:
         return self._text
 
-    def _repr_html_(self) -> str | None:  # type: ignore[override]
+    def _repr_html_(self) -> str | None:
         try:
             return super()._repr_html_()
         except _LOST:

@@ -110,7 +110,7 @@ def _matching(
     if isinstance(matching, str):
         raise _refusal(formulation.name, matching)
     vectors = {name: np.concatenate([own.params[name] for own in few]) for name in extremes}
-    y = None if formulation.family.is_detector else np.hstack([own.y for own in few])  # type: ignore[misc]
+    y = None if formulation.family.is_detector else np.hstack([np.asarray(own.y) for own in few])
     trial = replace(few[0], X=np.vstack([own.X for own in few]), y=y, params={**analysis.params, **vectors})
     if analysis.reading is None or not analysis.reading.agrees_on(trial, np.random.default_rng(0)):
         raise _refusal(formulation.name, "The function chooses its problem by the values of the data.")

@@ -99,4 +99,4 @@ def _described(block: Program) -> tuple[Program, _Summary]:
 
 
 def _is_margin(block: Program, task: Task) -> bool:
-    return block.is_plain and block.has_unit_margin and np.array_equal(block.signs, task.sample.signs)
+    return block.has_basic_shape and block.has_unit_margin and np.array_equal(block.signs, task.sample.signs)

@@ -80,11 +80,12 @@ class ConicRoute(Route):
         variables: Variables = dict(raw.variables)
         is_dual = self.declaration.task is not None and "alpha" in variables
         alpha = _without_dust(raw.variables["alpha"]) if is_dual else self._multipliers(raw)
+        direction: Direction | None
         if is_dual:
             direction = self._combination(alpha)
             variables |= self._offset_of_dual(raw, direction)
         else:
-            direction = self._direction(raw)  # type: ignore[assignment]
+            direction = self._direction(raw)
         if direction is not None and direction.w is None:
             variables.pop(direction.name, None)  # its coordinates mean nothing outside this solve
         slacks = [

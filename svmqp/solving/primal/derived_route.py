@@ -149,7 +149,7 @@ class DerivedRoute(Route):
 
     def require_solvable(self, *, quick: bool) -> None:
         program = self.task.program
-        is_hard_margin = program.hard and program.is_plain and program.has_unit_margin
+        is_hard_margin = program.hard and program.has_basic_shape and program.has_unit_margin
         if is_hard_margin and np.array_equal(program.signs, self.task.counted.signs):
             if (witness := find_witness(self.task.sample, quick=quick)) is not None:
                 raise not_separable(witness)

@@ -71,9 +71,9 @@ class ShapedTask(Task):
             else sample.space(centre=can_move)
         )
         vectors = zip((shape.lower, shape.diagonal, shape.rows, shape.groups), optional, strict=True)
-        others = (vector[at] if needed else None for vector, needed in vectors)
-        sums = tuple(map(float, shape.totals))
-        return Program(space, signs, shape.linear[at] - level * signs, shape.upper[at], sums, *others)  # type: ignore[arg-type]
+        lower, diagonal, rows, groups = (vector[at] if needed else None for vector, needed in vectors)
+        linear, sums = shape.linear[at] - level * signs, tuple(map(float, shape.totals))
+        return Program(space, signs, linear, shape.upper[at], sums, lower, diagonal, rows, groups)
 
     def bounds(self, point: Certified) -> Certificate:
         """The certificate in the primal's own scale."""
@@ -87,8 +87,8 @@ class ShapedTask(Task):
         space = self.program.space
         v, bias = space.split(point.w, point.scale * self.program.coefficients(point.alpha))
         norm_squared = point.scores.norm_squared - (bias**2 / space.constant if space.constant else 0)
-        moved = isinstance(space, LinearSpace) and space.origin is not None
-        shift = float(v @ space.origin) if moved else -anchor_shift(self, point)  # type: ignore[operator, union-attr]
+        origin = space.origin if isinstance(space, LinearSpace) else None
+        shift = -anchor_shift(self, point) if origin is None or v is None else float(v @ origin)
         return point.scores.values - bias + shift, v, max(norm_squared, 0.0), self.structure.level - shift
 
     def _variables(
