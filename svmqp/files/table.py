@@ -1,6 +1,5 @@
 """From rows of cells, out of a text file or a workbook, to a Dataset."""
 
-from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Literal, TypeVar
@@ -112,7 +111,8 @@ def _gather(
     reading: Reading,
 ) -> tuple[NDArray[np.float64], NDArray[np.int64], list[str], NDArray[np.int64]]:
     """The numbers, the line and the label of each row that can be used, as `read_labels` takes them."""
-    lines, labels, codes = array("q"), list[str](), array("q")
+    lines, codes = (np.empty(len(values), np.int64) for _ in range(2))
+    labels, count = list[str](), 0
     is_missing = cache(lambda cell: tidy(cell) in MISSING_LABELS)
 
     def drop(line: int, column: int, fault: str) -> None:
@@ -121,10 +121,11 @@ def _gather(
 
     for piece in body:
         if isinstance(piece, Block):
-            check_limit("cells", (end := len(lines) + len(piece.lines)) * values.shape[1])
-            np.concatenate(piece.values, out=values[len(lines) : end])
-            lines.frombytes(piece.lines.tobytes())
-            codes.frombytes((piece.codes.astype(np.int64) + len(labels)).tobytes())
+            check_limit("cells", (end := count + len(piece.lines)) * values.shape[1])
+            np.concatenate(piece.values, out=values[count:end])
+            if label is not None:
+                codes[count:end] = piece.codes + len(labels)
+            lines[count:end], count = piece.lines, end
             labels += piece.labels
             continue
         line, cells = piece
@@ -138,14 +139,13 @@ def _gather(
             if is_missing(cells[label]):
                 drop(line, label, "the label is missing")
                 continue
-            codes.append(len(labels))
             labels.append(cells[label])
-        check_limit("cells", (len(lines) + 1) * len(found))
-        values[len(lines)] = found
-        lines.append(line)
+        check_limit("cells", (count + 1) * len(found))
+        values[count], lines[count], codes[count] = found, line, len(labels) - 1
+        count += 1
     numbers.finish()
-    reading.account_for_rows(len(lines))
-    return values[: len(lines)], np.asarray(lines), labels, np.asarray(codes)
+    reading.account_for_rows(count)
+    return values[:count], lines[:count], labels, codes[:count]
 
 
 def _fault(cell: str) -> str:
