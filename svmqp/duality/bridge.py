@@ -14,12 +14,12 @@ from svmqp.duality.evaluation import Values
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.problem import Bound, OutsideClassError, Problem
 from svmqp.duality.reading.function import TracedFunction, read
-from svmqp.duality.reading.samples import Params, sample, with_defaults
+from svmqp.duality.reading.samples import Params, with_defaults
 from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.shape import Shape, shape_of
 from svmqp.duality.units import MisfitError
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.user import UserFunction, call, read_function
+from svmqp.formulations.user import read_function
 
 Primal = Callable[..., object]
 _MOST_LOOPED, _MOST_COMPARED = 300, 200_000
@@ -48,7 +48,6 @@ class Analysis:
     """What is known of a primal before it meets the data. Without a `reading`, `refusal` says why."""
 
     params: Params
-    variable_names: tuple[str, ...]
     reading: TracedFunction | None
     refusal: str = ""
     built_in: bool = False  # one of svmqp's own primals, which is the same at every call and size
@@ -109,18 +108,13 @@ def analyse(primal: Primal, task: str, params: Params, *, built_in: bool = False
     kept = _readings(primal) if isinstance(primal, Hashable) else []
     for reading in list(kept):
         if reading.task == task and reading.covers(params) and (built_in or reading.agrees(params)):
-            names = tuple(unknown.name for unknown in reading.unknowns)
-            return Analysis(params, names, reading, built_in=built_in)
+            return Analysis(params, reading, built_in=built_in)
     try:
         reading = read(user, task, params)
     except OutsideClassError as error:
-        return Analysis(params, _variable_names(user, task, params), None, str(error))
+        return Analysis(params, None, str(error))
     kept[:] = [reading, *kept[:7]]
-    return Analysis(params, tuple(unknown.name for unknown in reading.unknowns), reading)
-
-
-def _variable_names(user: UserFunction, task: str, params: Params) -> tuple[str, ...]:
-    return tuple(call(user, sample(task, params, (4, 5, 3), np.random.default_rng(0))).variables)
+    return Analysis(params, reading)
 
 
 @lru_cache(maxsize=32)

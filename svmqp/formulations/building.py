@@ -1,11 +1,11 @@
 """Handing a declaration the arrays that it asks for by name."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Never
 
-from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Number, Vector, VectorLike, dense, squared_norms
+from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, dense
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
+from svmqp.formulations.problem_data import ProblemData
 from svmqp.formulations.table import formulation_named
 from svmqp.kernels.formulas import KernelLike
 from svmqp.kernels.space import Space
@@ -16,30 +16,6 @@ if TYPE_CHECKING:
 
 # CVXPY and its solvers hold about 150 bytes for each number in a problem.
 MOST_ENTRIES = 36_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class ProblemData:
-    """The data of a literal problem. The points are measured in multiples of `unit`."""
-
-    space: Space
-    y: Vector
-    price: Vector
-    membership: Vector | None = None
-    unit: float = 1.0
-
-    @property
-    def X(self) -> Matrix:
-        return self.space.features / self.unit
-
-    @property
-    def K(self) -> Matrix:
-        K = self.space.gram()
-        return (K + K.T) / (2 * self.unit**2)
-
-    @property
-    def squared_norms(self) -> Vector:
-        return squared_norms(self.X)
 
 
 def build(

@@ -11,13 +11,13 @@ import numpy as np
 
 from svmqp.data.arrays import Vector, is_sparse
 from svmqp.errors import InputError
+from svmqp.formulations.problem_data import ProblemData
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.families import Geometry, Level
 from svmqp.optimality.form import Form, Width
 from svmqp.optimality.multipliers import multipliers_from_primal
 
 if TYPE_CHECKING:
-    from svmqp.formulations.building import ProblemData
     from svmqp.formulations.declaration import Declaration
     from svmqp.formulations.user import UserFunction
 

@@ -16,8 +16,8 @@ from svmqp.data.arrays import Vector
 from svmqp.data.examples import control_samples
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpError
-from svmqp.formulations.building import ProblemData
 from svmqp.formulations.keywords import task_on
+from svmqp.formulations.problem_data import ProblemData
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels.sample import read_sample
 from svmqp.optimality.certificate import Certified, certify

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmqp.formulations.building import ProblemData, declare
+from svmqp.formulations.building import declare
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.problem_data import ProblemData
 from svmqp.kernels.space import Space
 from svmqp.solving.raw import Raw, solve_declaration
 from svmqp.solving.solvers import Options

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.checker.comparison import Decided
 from svmqp.data.arrays import Vector
-from svmqp.formulations.building import ProblemData
+from svmqp.formulations.problem_data import ProblemData
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.solving.raw import SAFETY, Raw
 from svmqp.solving.retries import OnData, most_accurate, tries

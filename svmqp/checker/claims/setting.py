@@ -10,10 +10,10 @@ import numpy as np
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.comparison import Decided, is_well_scaled
 from svmqp.data.arrays import Indices, Matrix, Number, Vector, dense, is_sparse
-from svmqp.formulations.building import ProblemData
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import price_parameters
 from svmqp.formulations.memberships import read_membership
+from svmqp.formulations.problem_data import ProblemData
 from svmqp.kernels import Linear
 from svmqp.kernels.gram import factor
 from svmqp.kernels.sample import Sample, Standardization

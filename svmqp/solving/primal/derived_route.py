@@ -49,7 +49,7 @@ def primal_route(task: Task) -> Route:
         if sample.X.shape[0] * sample.X.shape[1] > MOST_ENTRIES:
             raise
         declared_on(task, sample.X)
-        analysis = Analysis(params, (), None, f"It cannot be read on other samples: {error}")
+        analysis = Analysis(params, None, f"It cannot be read on other samples: {error}")
         own = Trial(OWN, task.family.task, sample.X, y, params)
     if not (isinstance(sample.kernel, Linear) or analysis.kernelizable):
         raise InputError(
