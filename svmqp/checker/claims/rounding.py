@@ -24,6 +24,7 @@ from svmqp.optimality.program import Program
 
 _SEEDS = 2
 _SIGNS = np.array([-1.0, -1, -1, -1, 1, 1, 1])
+_TWICE = np.array([0, 1, 2, 3, 0, 1, 2])  # each point of the second class is in the first too
 _TIGHT = 1e-8  # the gap that the optimal α, once rounded, must reach
 
 
@@ -63,6 +64,9 @@ def _solved(seed: int) -> list[tuple[str, Program, Optimum]]:
             "soft margin": soft,
             "hard margin": hard,
             "soft margin at a large C": replace(hard, price=2**20 * price),
+            "soft margin with one costly class": replace(hard, price=price * 2.0 ** (16 + 20 * _SIGNS)),
+            "soft margin with w = 0": replace(soft, space=space.subset(_TWICE), price=price[_TWICE]),
+            "soft margin without b": replace(soft, sums=()),
             "sphere": Program(space, ones, space.diagonal / 2, price, (1.0,)),
             "one-class SVM": Program(space, ones, 0 * ones, price, (1.0,)),
             "squared hinge": replace(soft, price=hard.price, diagonal_term=1 / 8 + price),
