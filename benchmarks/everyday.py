@@ -1,5 +1,6 @@
 """Everyday work: small fits, several classes and grid searches, against the class that svmqp replaces."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,6 +13,7 @@ from solvers import reached_gap
 
 import svmqp
 from problems import fashion_images, letter, letters, phoneme, spam, standardized
+from svmqp.engine.small.method import choose_compiled
 
 _PACKAGES = {"svmqp": "svmqp.estimators", "svc": "sklearn.svm", "onedal": "sklearnex.svm"}
 
@@ -25,7 +27,9 @@ class Fit:
     peers: tuple[str, ...] = ("svc", "onedal")
 
     def warm_up(self, solver, X, y):
-        """Twice, as svmqp loads its compiled code in a loop. Large problems have code of their own."""
+        """svmqp is timed with its compiled steps loaded. Large problems have code of their own."""
+        if solver == "svmqp":
+            choose_compiled(math.inf, math.inf)
         few = slice(None, None, len(X) // 600 + 1)
         for _ in range(2):
             self.run(solver, X[few], y[few])

@@ -22,13 +22,13 @@ from svmqp.kernels.space import SMALL_ROWS
 BYTES_PER_ENTRY = 6  # of K, in a solver's own storage
 _POINT_NANOSECONDS = 0.4  # for one point in one step
 _MOST_NUMPY_POINTS = 20_000  # in all problems together: NumPy then takes about as long as loading Numba
-_LOOP_SECONDS = 2.0  # jobs that follow each other sooner come from a program, and more will follow
+_NUMPY_SECONDS = 1.0  # loading Numba takes about half of this, and compiling, once, five times as long
 _FINISHED_POINTS = 300  # up to here the last digits cost almost nothing, so they are taken
 _MOST_ROUNDS = 400
 _MOST_NEWTON_POINTS = 3000
 
 _FILLED = np.zeros((0, 0)), 0.0
-_so_far = SimpleNamespace(points=0, last=-math.inf)  # the jobs of this process, and when the last began
+_numpy = SimpleNamespace(seconds=0.0)  # what NumPy's twin has taken in this process
 
 
 def is_small(largest: int, in_all: int) -> bool:
@@ -37,14 +37,25 @@ def is_small(largest: int, in_all: int) -> bool:
 
 
 def choose_compiled(largest: int, in_all: int) -> bool:
-    """Whether loading Numba will pay: for a large job, in a loop, or once the small jobs have added up."""
-    now = time.monotonic()
-    loops, _so_far.last = now - _so_far.last < _LOOP_SECONDS, now
-    _so_far.points += in_all
-    if is_small(largest, _so_far.points) and not loops and not _compiled_round.cache_info().currsize:
+    """Whether loading Numba will pay: for a large job, or once NumPy's twin has used up its time."""
+    if is_small(largest, in_all) and not _is_time_to_compile():
         return False
     _compiled_round()  # any compiling happens here, in the thread that hears Ctrl-C
     return True
+
+
+def _is_time_to_compile() -> bool:
+    return _numpy.seconds > _NUMPY_SECONDS or _compiled_round.cache_info().currsize > 0
+
+
+def _numpy_round(K: Dense, state: Dense, settings: steps.Settings, storage: steps.Storage) -> steps.Round:
+    """The twins give the same bits, so a problem that turns out hard can pass from one to the other."""
+    if _is_time_to_compile():
+        return _compiled_round()(K, state, settings, storage)
+    started = time.thread_time()
+    found = steps.run_round(K, state, settings, storage)
+    _numpy.seconds += time.thread_time() - started
+    return found
 
 
 @cache
@@ -78,7 +89,7 @@ class Solver:
     """
 
     def __init__(self, points: int, *, compiled: bool, stop: Event | None = None) -> None:
-        self._run_round, self._stop = _compiled_round() if compiled else steps.run_round, stop or Event()
+        self._run_round, self._stop = _compiled_round() if compiled else _numpy_round, stop or Event()
         table, room = points * _padded(points), (2 * points // 3) * _padded(2 * points // 3)
         # One piece: the C library keeps a freed block for the next fit, but returns several to the system.
         memory = aligned_empty(table + room + 2 * points * points, np.float32)
