@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from svmqp.data.arrays import (
+    EPS,
+    Dense,
     Matrix,
+    Sparse,
     Vector,
     as_count,
     as_positive,
@@ -27,6 +31,8 @@ if TYPE_CHECKING:
 
 # Beyond this value of γ‖x‖², expanding ‖x − z‖² into three terms cancels too many digits.
 _FAR = 16.0
+_FAR_SPARSE = 500.0  # sparse rows are slow to subtract, so they may lose a few more
+_LEAST_EXPONENT = -750.0  # below it, exp gives 0
 
 
 @dataclass(frozen=True)
@@ -153,6 +159,8 @@ class Gaussian(CompiledKernel):
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
         if is_sparse(X) or is_sparse(Z):
             exponent, _, _ = self._expanded_exponent(X, Z)
+            if self._are_far_and_sparse(X, Z):
+                self._subtract_near_pairs(exponent, sparse.csr_array(X), sparse.csr_array(Z))
         else:
             origin = Z.mean(axis=0)
             exponent, far_rows, far_columns = self._expanded_exponent(X - origin, Z - origin)
@@ -162,6 +170,27 @@ class Gaussian(CompiledKernel):
                 distances = cdist(X[far_rows], Z[far_columns], "sqeuclidean")
                 exponent[np.ix_(far_rows, far_columns)] = -self.gamma * distances
         return np.exp(np.minimum(exponent, 0, out=exponent), out=exponent)
+
+    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
+        if self._are_far_and_sparse(X, Z):  # the compiled loops would only expand
+            return Kernel.product(self, X, Z, weights)
+        return super().product(X, Z, weights)
+
+    def _are_far_and_sparse(self, X: Matrix, Z: Matrix) -> bool:
+        """Sparse rows cannot be centred, so those far from the origin lose digits in the expansion."""
+        return (is_sparse(X) or is_sparse(Z)) and all(
+            self.gamma * squared_norms(rows).max(initial=0) > _FAR_SPARSE for rows in (Z, X)
+        )
+
+    def _subtract_near_pairs(self, exponent: Dense, X: Sparse, Z: Sparse) -> None:
+        """Write −γ‖x − z‖² itself wherever the expansion lost digits of a value that may not be 0."""
+        lengths = self.gamma * np.add.outer(squared_norms(X), squared_norms(Z))
+        may_count = exponent + X.shape[1] * 4 * EPS * lengths > _LEAST_EXPONENT
+        rows, columns = np.nonzero(may_count & (lengths > 2 * _FAR_SPARSE))
+        for part in row_blocks(len(rows), 4 * int(_terms(X) + _terms(Z) + 1)):
+            exponent[rows[part], columns[part]] = -self.gamma * squared_norms(
+                X[rows[part]] - Z[columns[part]]
+            )
 
     def _expanded_exponent(self, X: Matrix, Z: Matrix) -> tuple[Matrix, NDArray[np.bool_], NDArray[np.bool_]]:
         left, right = self.gamma * squared_norms(X), self.gamma * squared_norms(Z)

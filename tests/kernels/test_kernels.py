@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 
 import svmqp
 from support import blobs
-from svmqp.kernels import gram
+from svmqp.kernels import base, gram
 
 X, Y = blobs(d=3)
 
@@ -14,6 +16,17 @@ X, Y = blobs(d=3)
 def test_values_match_scikit_learn():
     assert svmqp.Gaussian(sigma=2)(X, X[:5]) == pytest.approx(pairwise.rbf_kernel(X, X[:5], gamma=1 / 8))
     assert svmqp.Polynomial(3, 2, 0.5)(X) == pytest.approx(pairwise.polynomial_kernel(X, X, 3, 0.5, 2))
+
+
+@pytest.mark.parametrize("left", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("right", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("offset", [1e3, 1e10])
+def test_sparse_rows_keep_their_digits_far_from_the_origin(left, right, offset, monkeypatch):
+    monkeypatch.setattr(base, "_COMPILED_ENTRIES", 0 if sparse.csr_array in (left, right) else np.inf)
+    points = X * (X > -1) + offset * (np.arange(len(X)) % 3)[:, None]
+    exact, kernel = np.exp(-cdist(points, points[:9], "sqeuclidean") / 2), svmqp.Gaussian(1)
+    assert kernel.matrix(left(points), right(points[:9])) == pytest.approx(exact, abs=1e-13)
+    assert kernel.product(left(points), right(points[:9]), np.ones(9)) == pytest.approx(exact.sum(axis=1))
 
 
 def test_the_gaussian_keeps_its_digits_far_from_the_origin():
