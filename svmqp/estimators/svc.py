@@ -128,6 +128,8 @@ class SVC(PairwiseClassifier):
         self._keep(points, codes, fits)
         if answers:
             self._require_certified_scores(points, members, answers)
+        if self._w is not None and math.inf > self.C:
+            self._note_rounded_intercepts(points, codes, float(self.C) * weights)
         self.certificate_ = joint_certificate(self.certificates_)
         self._warn_if_short(self.certificates_)
         return self
@@ -147,20 +149,39 @@ class SVC(PairwiseClassifier):
     ) -> None:
         """The model as it is stored, with the kernel's plain formula, must give the certified scores."""
         classes = range(0, len(members), len(members) // _CHECKED_CLASSES + 1)
-        points = X[[members[code][0] for code in classes]]
+        # Loops go wrong at their ends, so each class gives its first point and its last.
+        points = X[[members[code][end] for code in classes for end in (0, -1)]]
         scores = self._scores_of(points).tolist()
         lost = 0.0 if self._w is None else EPS * float((abs(points) @ np.abs(self._w).T).max())
         for column, pair in enumerate(pairs_of(len(members))):
-            answer = answers.get(pair)
-            for code, at in zip(pair, (0, len(members[pair[0]])), strict=True):
+            answer, split = answers.get(pair), len(members[pair[0]])
+            for code, end, at in zip(pair * 2, (0, 0, 1, 1), (0, split, split - 1, -1), strict=True):
                 if answer is not None and code in classes:
-                    found, certified = scores[classes.index(code)][column], answer.decisions[at]
+                    found, certified = scores[2 * classes.index(code) + end][column], answer.decisions[at]
                     allowed = 1e-10 * (1 + abs(certified)) + 1000 * (answer.errors[at] + lost)
                     if not abs(found - certified) <= allowed:
                         raise SvmqpError(
                             f"The fit failed its last check: a point has the score {found:.12g}, not "
                             f"{certified:.12g}. This is a fault in svmqp, not in your input."
                         )
+
+    def _note_rounded_intercepts(self, X: Matrix, codes: Indices, penalties: Vector) -> None:
+        """The certified w and b are those of centred points. Far from the origin, b cannot hold them."""
+        uppers = np.array([certificate.upper for certificate in self.certificates_])
+        most = EPS * max(X.max(), -X.min()) * np.abs(self._w).sum(axis=1) * penalties.sum()
+        pairs = pairs_of(len(self.classes_))
+        for at in np.flatnonzero(most > self.tol * uppers):
+            points, rows, signs = points_of(X, codes, pairs[at], precomputed=False)
+            w, b = self._w[at], self._sign * self.intercept_[at]
+            errors = EPS * (abs(points) @ np.abs(w))
+            own = w @ w / 2 + penalties[rows] @ np.maximum(1 - signs * (points @ w + b) + errors, 0)
+            if own - uppers[at] > self.tol * uppers[at] > 0:
+                caution = (
+                    "the model stands for the optimum, although rounding, far from the origin, moves its "
+                    f"scores by up to {errors.max():.0e} and may put its own objective "
+                    f"{float(f'{100 * (own / uppers[at] - 1):.1g}'):g}% beyond the bounds"
+                )
+                self.certificates_[at] = replace(self.certificates_[at], assumption=caution)
 
     def _fit_pair(self, X: Matrix, codes: Indices, weights: Vector, pair: tuple[int, int]) -> PairFit:
         X, rows, signs = points_of(X, codes, pair, precomputed=self._is_precomputed)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from sklearn.datasets import load_iris, make_blobs
 from threadpoolctl import threadpool_limits
 
 import svmqp
-from svmqp.engine.small import method
+from svmqp.engine.small import matrices, method
 from svmqp.estimators import SVC, svc
 from svmqp.kernels.gram_blocks import GramBlocks
 
@@ -63,18 +64,21 @@ def test_neither_threads_nor_storing_the_classes_changes_a_bit():
         assert fit.certificates_ == fits[0].certificates_
 
 
-def test_a_first_fit_loads_no_compiler_and_gives_the_compiled_bits():
+def test_the_first_fits_load_no_compiler_and_give_the_compiled_bits():
     script = """
 import sys
 from sklearn.datasets import load_iris
+from svmqp.engine.small import method
 from svmqp.estimators import SVC
 X, y = load_iris(return_X_y=True)
 first = SVC().fit(X, y)
 first.predict(X)
+for kernel in ("rbf", "linear", "poly"):
+    SVC(kernel=kernel).fit(X, y)
 assert "numba" not in sys.modules
-for _ in range(100):
+method._NUMPY_SECONDS = method._numpy.seconds  # so the twins change places after the next round
+while "numba" not in sys.modules:
     second = SVC().fit(X, y)
-assert "numba" in sys.modules
 assert (first.dual_coef_ == second.dual_coef_).all() and first.certificates_ == second.certificates_
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -95,3 +99,36 @@ def test_a_wrong_offset_is_caught(monkeypatch, kernel):
     monkeypatch.setattr(svc.PairFit, "of_answer", lambda *given: replace(right(*given), b=-right(*given).b))
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC(kernel=kernel).fit(*IRIS)
+
+
+def test_a_wrong_w_is_caught(monkeypatch):
+    right = svc.PairFit.of_answer
+    monkeypatch.setattr(svc.PairFit, "of_answer", lambda a, rows: right(replace(a, w=a.w * 1.000001), rows))
+    with pytest.raises(svmqp.SvmqpError, match="last check"):
+        SVC(kernel="linear").fit(*IRIS)
+
+
+@pytest.mark.parametrize("wrong", [slice(None), slice(-1, None)])
+def test_wrong_rows_on_demand_are_caught(monkeypatch, wrong):
+    right = matrices.PairMatrices.fill
+
+    def fill(*given):
+        features, gamma = right(*given)
+        features[:, wrong] *= 1.001
+        return features, gamma
+
+    monkeypatch.setattr(matrices.PairMatrices, "fill", fill)
+    points, labels = make_blobs([550, 500], 2, cluster_std=1, random_state=1)
+    with pytest.raises(svmqp.SvmqpError, match="last check"):
+        SVC().fit(points, labels)
+
+
+@pytest.mark.parametrize("max_iter", [-1, 1000])
+@pytest.mark.parametrize("offset", [0, 1e3, 1e10])
+def test_a_rounded_intercept_is_within_the_bounds_or_says_so(offset, max_iter):
+    points, signs = np.array([[0.1], [0.8]]) + offset, [-1, 1]
+    model = SVC(kernel="linear", C=100, max_iter=max_iter).fit(points, signs)
+    w, b = Fraction(model.coef_[0, 0]), Fraction(model.intercept_[0])
+    losses = [max(0, 1 - y * (w * Fraction(x) + b)) for x, y in zip(points[:, 0], signs, strict=True)]
+    is_within = w * w / 2 + 100 * sum(losses) <= model.certificate_.upper * (1 + 1e-8)
+    assert is_within == (offset < 1e10) == (model.certificate_.assumption is None)
