@@ -71,7 +71,9 @@ def _solved(seed: int) -> list[tuple[str, Program, Optimum]]:
             "one-class SVM": Program(space, ones, 0 * ones, price, (1.0,)),
             "squared hinge": replace(soft, price=hard.price, diagonal_term=1 / 8 + price),
             "regression": Program(space, ones, X[:, 0] ** 2 + _SIGNS, price, (0.0,), lower=-price),
-            "ν-classifier": Program(hard.space, _SIGNS, 0 * ones, price, (-0.5, 0.5), groups=_SIGNS > 0),
+            "ν-classifier": Program(
+                hard.space, _SIGNS, 0 * ones, price, (-0.5, 0.5), groups=1 * (_SIGNS > 0)
+            ),
         }
         for name, program in shapes.items():
             dual, gram = (
