@@ -124,7 +124,7 @@ class DerivedTextbook(Textbook):
     def exact_intervals(self, optimum: Optimum) -> bool:
         """Whether the bounds that were left out cut nothing from the intervals of the offsets."""
         ranges = self._ranges(optimum, self.offsets(optimum), optimum.offsets)
-        sides = zip(*(as_fractions(ends(interval)) for interval in ranges.values()), strict=True)  # type: ignore[call-overload]
+        sides = zip(*(as_fractions(ends(interval)) for interval in ranges.values()), strict=True)
         excesses = self.shape.recovery.excesses
         return all(excess <= 0 for side in sides for excess in excesses(dict(zip(ranges, side, strict=True))))
 

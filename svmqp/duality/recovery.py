@@ -65,7 +65,7 @@ class Recovery:
         for together in _tied([symbol for symbol in slacks if symbol not in solved], problem):
             known |= _cheapest(together, problem, values)
         y = values.data["y"]
-        return {u.name: u.entries(known[u.symbol], y) for u in self.unknowns if u.symbol != vector}  # type: ignore[arg-type]
+        return {u.name: u.entries(known[u.symbol], y) for u in self.unknowns if u.symbol != vector}
 
     def excesses(self, variables: dict[str, Array]) -> list[float]:
         """By how much each bound that was left out is broken."""

@@ -38,7 +38,7 @@ def _mean(values: Vector, weights: Vector) -> float:
 
 
 def _accuracy(decisions: Vector, signs: Vector, weights: Vector) -> float:
-    return _mean((decisions >= 0) == (signs > 0), weights)  # type: ignore[arg-type]
+    return _mean((decisions >= 0) == (signs > 0), weights)
 
 
 def _balanced_accuracy(decisions: Vector, signs: Vector, weights: Vector) -> float:

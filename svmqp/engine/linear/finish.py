@@ -84,7 +84,7 @@ def _polished(program: Program, alpha: Vector, w: Vector | None, control: Contro
     return polished if polished.certificate.gap <= control.tol / 1000 else better(start, polished)
 
 
-def _largest_alpha(point: steps.Iterate) -> float:
+def _largest_alpha(point: steps.InteriorPoint) -> float:
     return float(np.abs(point.alpha).max())
 
 

@@ -23,7 +23,7 @@ _PATIENCE = 6  # steps without a better gap, once it is small enough for roundin
 @dataclass(frozen=True, eq=False)
 class Iterate:
     v: Vector
-    point: PerBlock[steps.Iterate]
+    point: PerBlock[steps.InteriorPoint]
     factor: Matrix  # of the normal matrix, lower triangular
     gap: float  # an estimate: only a certificate's gap is a bound
     size: float  # of the objective
@@ -39,7 +39,7 @@ def follow(
     program: Program,
     design: PerBlock[Design],
     v: Vector,
-    point: PerBlock[steps.Iterate],
+    point: PerBlock[steps.InteriorPoint],
     enough: Callable[[Iterate], bool],
 ) -> Iterate:
     """Step until an iterate is `enough`. If rounding or the limit on steps comes first, return the best."""
@@ -66,7 +66,7 @@ def follow(
 
 def _step(
     design: PerBlock[Design], iterate: Iterate, right: Vector, pairs: float
-) -> tuple[Vector, PerBlock[steps.Iterate], int]:
+) -> tuple[Vector, PerBlock[steps.InteriorPoint], int]:
     point, factor = iterate.point, iterate.factor
     predicted = each(steps.predictor, design, point, _solve(factor, right))
     pressures, seconds, sides, unsettled = zip(

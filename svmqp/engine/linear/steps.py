@@ -15,7 +15,7 @@ from svmqp.engine.linear.design import Design
 _SIDES = np.array([[1.0], [-1.0]])  # how each pair's multiplier moves with α
 
 
-class Iterate(NamedTuple):
+class InteriorPoint(NamedTuple):
     alpha: Vector
     multipliers: Matrix
     slacks: Matrix
@@ -32,7 +32,7 @@ class NewtonStep(NamedTuple):
     alpha: Vector  # the change itself
 
 
-def cold_point(design: Design, v: Vector, alpha: float, slack: float) -> Iterate:
+def cold_point(design: Design, v: Vector, alpha: float, slack: float) -> InteriorPoint:
     """Every α at the given distance from its bound or midway between two, and every slack well clear of 0."""
     room = np.broadcast_to(design.room, len(design.linear_term))
     distance = np.minimum(alpha, room / 2)
@@ -53,7 +53,7 @@ def cold_point(design: Design, v: Vector, alpha: float, slack: float) -> Iterate
     return _point(design, v, alphas, design.masked(multipliers, 1), design.masked(slacks[: len(multipliers)]))
 
 
-def central_point(design: Design, v: Vector, mu: float) -> Iterate:
+def central_point(design: Design, v: Vector, mu: float) -> InteriorPoint:
     """The point at which ξ − s = r and both products are μ: the root of a quadratic, row by row.
 
     Only for the hinge loss with finite prices.
@@ -66,13 +66,15 @@ def central_point(design: Design, v: Vector, mu: float) -> Iterate:
     return _point(design, v, mu / slacks[0], mu / slacks, slacks)
 
 
-def advanced_point(design: Design, point: Iterate, move: NewtonStep, length: float, v: Vector) -> Iterate:
+def advanced_point(
+    design: Design, point: InteriorPoint, move: NewtonStep, length: float, v: Vector
+) -> InteriorPoint:
     multipliers = point.multipliers * (1 + length * move.multipliers)
     alpha = multipliers[0] if design.lower is None else point.alpha + length * move.alpha
     return _point(design, v, alpha, multipliers, point.slacks * (1 + length * move.slacks))
 
 
-def normal_sums(design: Design, point: Iterate) -> tuple[Matrix, Matrix, Vector]:
+def normal_sums(design: Design, point: InteriorPoint) -> tuple[Matrix, Matrix, Vector]:
     """ZᵀDZ; Zᵀα and ZᵀDr; and the sums that measure the gap."""
     alpha, size = point.alpha, point.alpha if design.lower is None else np.abs(point.alpha)
     pulls = design.Z.combine(alpha, point.weight * point.shortfall)
@@ -86,13 +88,15 @@ def normal_sums(design: Design, point: Iterate) -> tuple[Matrix, Matrix, Vector]
     return design.Z.gram(point.weight), pulls, sums
 
 
-def predictor(design: Design, point: Iterate, change: Vector) -> NewtonStep:
+def predictor(design: Design, point: InteriorPoint, change: Vector) -> NewtonStep:
     """Newton's direction towards products of 0."""
     scores = design.Z.times(change)
     return _move(design, point, scores, point.shortfall - scores, -1.0)
 
 
-def predictor_sums(design: Design, point: Iterate, move: NewtonStep) -> tuple[float, float, Matrix, int]:
+def predictor_sums(
+    design: Design, point: InteriorPoint, move: NewtonStep
+) -> tuple[float, float, Matrix, int]:
     """How hard the move presses on a bound, its second-order term, the corrector's two right-hand sides,
     and the number of rows that are unsettled: well inside their box, or headed for the margin."""
     second = point.slacks * move.multipliers * move.slacks
@@ -107,7 +111,7 @@ def predictor_sums(design: Design, point: Iterate, move: NewtonStep) -> tuple[fl
 
 
 def corrector(
-    design: Design, point: Iterate, predicted: NewtonStep, change: Vector, mu: float, trust: float
+    design: Design, point: InteriorPoint, predicted: NewtonStep, change: Vector, mu: float, trust: float
 ) -> NewtonStep:
     """Newton's direction towards products of μ, less a share of the predictor's second-order term."""
     scores = design.Z.times(change)
@@ -121,7 +125,7 @@ def pressure(move: NewtonStep) -> float:
     return -float(np.minimum(move.multipliers.min(initial=0), move.slacks.min(initial=0)))
 
 
-def snapped_alpha(design: Design, point: Iterate, largest: float, unit: float) -> Vector:
+def snapped_alpha(design: Design, point: InteriorPoint, largest: float, unit: float) -> Vector:
     """α, set to a bound where it is nearer to it than its row is to the margin, each on its own scale."""
     distances, lower = design.masked(point.multipliers, np.inf), 0.0 if design.lower is None else design.lower
     reached = distances * unit < point.slacks * np.minimum(largest, design.room)
@@ -133,14 +137,16 @@ def snapped_alpha(design: Design, point: Iterate, largest: float, unit: float) -
     )
 
 
-def _point(design: Design, v: Vector, alpha: Vector, multipliers: Matrix, slacks: Matrix) -> Iterate:
+def _point(design: Design, v: Vector, alpha: Vector, multipliers: Matrix, slacks: Matrix) -> InteriorPoint:
     curvature = (slacks / multipliers).sum(axis=0)
     if design.diagonal_term is not None:
         curvature += design.diagonal_term
-    return Iterate(alpha, multipliers, slacks, design.shortfall(v, alpha), 1 / curvature)
+    return InteriorPoint(alpha, multipliers, slacks, design.shortfall(v, alpha), 1 / curvature)
 
 
-def _move(design: Design, point: Iterate, scores: Vector, residual: Vector, products: Matrix) -> NewtonStep:
+def _move(
+    design: Design, point: InteriorPoint, scores: Vector, residual: Vector, products: Matrix
+) -> NewtonStep:
     """`products` is the relative change that is wanted of each pair's product."""
     alpha = point.weight * residual
     multipliers = alpha / point.multipliers
