@@ -107,6 +107,7 @@ def test_a_primal_outside_the_class_says_what_its_bounds_rest_on():
     assert [*solution.w, solution.b] == pytest.approx([*theirs.coef_[0], *theirs.intercept_], abs=1e-4)
     assert "rest on residuals" in solution.certificate.assumption
     assert "rest on residuals" in repr(solution)
+    assert "support vectors" not in repr(solution)
     with pytest.raises(svmqp.InputError, match=r"only the linear kernel.*logistic"):
         svmqp.solve(logistic, X, Y, kernel=GAUSSIAN)
 

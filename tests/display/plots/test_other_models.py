@@ -21,7 +21,7 @@ def model(family, X, score, *, y=None, targets=None, **fields):
     if targets is not None:
         sample = replace(sample, targets=np.array(targets, float))
     absent = dict.fromkeys(["w", "b", "b_interval", "margin", "center", "radius", "rho", "rho_interval"])
-    absent |= dict.fromkeys(["epsilon", "primal_variables"])
+    absent |= {"epsilon": None, "primal_variables": {}}
     common = {"radius_squared_interval": None, "feature_names": None, "alpha": np.ones(len(X))}
     answer = SimpleNamespace(
         formulation="mine",
