@@ -81,6 +81,8 @@ class KernelEstimator(BaseEstimator):
         if self._sparse:
             points = sparse.csr_array(points, copy=True)
             points.sum_duplicates()
+        else:  # a frame's values lie by column, and sums in another order have other last bits
+            points = np.ascontiguousarray(points)
         if not self._is_precomputed:
             require_usable_size(max(points.max(), -points.min()))  # before gamma="scale" squares the values
         weights = read_weights(np.full(m, sample_weight) if np.isscalar(sample_weight) else sample_weight, m)

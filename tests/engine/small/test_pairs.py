@@ -54,11 +54,12 @@ def test_a_pair_that_is_not_certified_goes_to_the_general_engine(monkeypatch):
     assert SVC().fit(*IRIS).intercept_ == pytest.approx(right.intercept_, abs=1e-7)
 
 
-def test_neither_threads_nor_storing_the_classes_changes_a_bit():
+def test_neither_threads_nor_storage_changes_a_bit():
     fits = []
     for threads, cache_size in ((1, 200), (2, 200), (3, 4.5)):
         with threadpool_limits(threads):
             fits.append(SVC(cache_size=cache_size).fit(X, Y))
+    fits.append(SVC().fit(np.asfortranarray(X), Y))
     for fit in fits[1:]:
         assert np.array_equal(fit.dual_coef_, fits[0].dual_coef_)
         assert fit.certificates_ == fits[0].certificates_
