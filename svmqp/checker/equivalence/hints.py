@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from svmqp.checker.equivalence.judge import Outcome, judge, pilot_trials
+from svmqp.checker.equivalence.judge import Outcome, judge, names_of, pilot_trials
 from svmqp.checker.equivalence.pair import Pair
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.user import Trial
@@ -53,7 +53,8 @@ def constant_factor(outcomes: list[Outcome]) -> list[str]:
         return []
     if not all(math.isclose(ratio, ratios[0], rel_tol=1e-6) for ratio in ratios):
         return []
-    return [f"The values differ by a constant factor: the primal's is {ratios[0]:.6g} times the dual's."]
+    first, second = names_of(outcomes)
+    return [f"The values differ by a constant factor: {first}'s is {ratios[0]:.6g} times {second}'s."]
 
 
 def _solutions_agree(pair: Pair, trials: list[Trial]) -> bool:

@@ -34,6 +34,7 @@ class Outcome:
     recovery: RecoveredPoint = RecoveredPoint(_SKIPPED)  # noqa: RUF009 - it is frozen
     change: str = ""
     refusal: str = ""
+    same_sense: bool = False  # both minimise or both maximise, so the second is not the first's dual
 
     @property
     def is_finite(self) -> bool:
@@ -45,6 +46,12 @@ class Outcome:
 
     def on(self, check: str) -> Comparison:
         return self.values if check == "values" else self.recovery.comparison
+
+
+def names_of(outcomes: list[Outcome]) -> tuple[str, str]:
+    """What a report calls the two problems."""
+    same_sense = any(outcome.same_sense for outcome in outcomes)
+    return ("the first problem", "the second problem") if same_sense else ("the primal", "the dual")
 
 
 def decide(pair: Pair, trial: Trial) -> Outcome:
@@ -72,6 +79,7 @@ def judge(pair: Pair, trial: Trial) -> Outcome:
         if values.agree and not primal.best.has_point and trial.kind == OWN and not _is_moderate(trial):
             values = Comparison("inconclusive")  # in extreme units, solvers miss an optimum that exists
         outcome = Outcome(trial, primal.best, dual.best, values if pair.compare == "values" else _SKIPPED)
+        outcome = replace(outcome, same_sense=primal.minimises == dual.minimises and not pair.negated)
         if pair.compare == "solutions" and not outcome.is_finite:
             return replace(outcome, recovery=RecoveredPoint(values))
         if pair.compare == "solutions" and pair.recover is None:

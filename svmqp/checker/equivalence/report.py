@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from svmqp.checker.equivalence.hints import TINY_DIFFERENCE
-from svmqp.checker.equivalence.judge import Outcome
+from svmqp.checker.equivalence.judge import Outcome, names_of
 from svmqp.checker.equivalence.pair import Pair
 from svmqp.checker.report import Check, Report, Verdict
 from svmqp.data.arrays import Matrix, Vector
@@ -17,8 +17,8 @@ from svmqp.formulations.user import OWN, settings
 from svmqp.solving.raw import SAFETY, Raw
 
 _STATEMENTS = {
-    "values": "the primal and the dual have the same optimal value",
-    "recovery": "an optimal point of the dual gives an optimal point of the primal",
+    "values": "{0} and {1} have the same optimal value",
+    "recovery": "an optimal point of {1} gives an optimal point of {0}",
 }
 _NEGATED = (
     "The dual is written as the negative of a dual, so its value was compared with the sign changed. "
@@ -78,8 +78,8 @@ class EquivalenceReport(Report):
 
     def generalised(self, data: str) -> "EquivalenceReport":
         proof = (
-            "Samples are evidence, not proof, but here the formulas settle it. The derived dual has the same "
-            f"normal form as yours, so the two values are equal for {data}, by strong duality."
+            "Samples are evidence, not proof, so the formulas were compared too. Both problems lead to the "
+            f"same dual, term by term. So their values are equal for {data}, by strong duality."
         )
         notes = tuple(proof if data and note == _EVIDENCE else note for note in self.notes)
         return replace(self, notes=notes, equal_for=data)
@@ -98,10 +98,12 @@ def summarise(
     values = (
         _check("values", outcomes, smallest)
         if by_values
-        else _left_out("values", "only the solutions were compared")
+        else _left_out("values", outcomes, "only the solutions were compared")
     )
     if by_values and (pair.recover is None or values.verdict == "refuted"):
-        recovery = _left_out("recovery", "no rule was given" if pair.recover is None else "the values differ")
+        recovery = _left_out(
+            "recovery", outcomes, "no rule was given" if pair.recover is None else "the values differ"
+        )
     else:
         recovery = _check("recovery", outcomes, smallest)
         notes = [*notes, *_rule_failures(outcomes)]
@@ -113,8 +115,9 @@ def summarise(
     )
     own = " and your data" if any(outcome.trial.kind == OWN for outcome in outcomes) else ""
     generated = sum(outcome.trial.kind != OWN for outcome in outcomes)
+    first, second = names_of(outcomes)
     return EquivalenceReport(
-        title=f"The primal against the dual, on {generated} generated samples{own}",
+        title=f"{first.capitalize()} against {second}, on {generated} generated samples{own}",
         checks=(values, recovery),
         parameters=parameters,
         notes=(*notes, *[_NEGATED] * pair.negated, *ending, *remarks),
@@ -143,8 +146,12 @@ def _rule_failures(outcomes: list[Outcome]) -> list[str]:
     return [f"The rule gave nothing on {len(failures)} of the samples: {failures[0]}"] if failures else []
 
 
-def _left_out(name: str, reason: str) -> Check:
-    return Check(name, _STATEMENTS[name], "not applicable", detail=reason)
+def _statement(name: str, outcomes: list[Outcome]) -> str:
+    return _STATEMENTS[name].format(*names_of(outcomes))
+
+
+def _left_out(name: str, outcomes: list[Outcome], reason: str) -> Check:
+    return Check(name, _statement(name, outcomes), "not applicable", detail=reason)
 
 
 def _check(name: str, outcomes: list[Outcome], smallest: Outcome | None) -> Check:
@@ -152,7 +159,7 @@ def _check(name: str, outcomes: list[Outcome], smallest: Outcome | None) -> Chec
         own = any(outcome.on(name).differ for outcome in outcomes if outcome.trial.kind == OWN)
         count = sum(outcome.on(name).differ for outcome in outcomes)
         detail = f"fails on {count} of {len(outcomes)} samples{', your data among them' if own else ''}"
-        return Check(name, _STATEMENTS[name], "refuted", failed.measured, failed.limit, detail)
+        return Check(name, _statement(name, outcomes), "refuted", failed.measured, failed.limit, detail)
     agreed = [outcome.on(name) for outcome in outcomes if outcome.on(name).agree and outcome.is_finite]
     undecided = [outcome for outcome in outcomes if outcome.on(name).verdict == "inconclusive"]
     doubt = _doubt(name, outcomes, len(agreed), undecided)
@@ -170,7 +177,7 @@ def _check(name: str, outcomes: list[Outcome], smallest: Outcome | None) -> Chec
     detail = "; ".join(filter(None, [doubt, *(text.format(n) for text, n in counts.items() if n)]))
     worst = max(agreed, key=lambda comparison: comparison.measured / comparison.limit, default=None)
     measured, limit = (worst.measured, worst.limit) if worst else (None, None)
-    return Check(name, _STATEMENTS[name], verdict, measured, limit, detail)
+    return Check(name, _statement(name, outcomes), verdict, measured, limit, detail)
 
 
 def _doubt(name: str, outcomes: list[Outcome], agreed: int, undecided: list[Outcome]) -> str:
@@ -202,7 +209,10 @@ def counterexample_of(outcome: Outcome) -> Counterexample:
 def finding_of(outcome: Outcome) -> str:
     """Both values, and what the rule gave."""
     digits = 11 if outcome.values.differ and outcome.values.measured < TINY_DIFFERENCE else 7
-    values = f"the primal is {_state(outcome.primal, digits)} and the dual is {_state(outcome.dual, digits)}"
+    values = " and ".join(
+        f"{name} {'has the value' if outcome.same_sense and raw.has_point else 'is'} {_state(raw, digits)}"
+        for name, raw in zip(names_of([outcome]), (outcome.primal, outcome.dual), strict=True)
+    )
     if not (point := outcome.recovery.point):
         return values
     given = _assignments({name: np.round(value, 4) for name, value in point.items()})

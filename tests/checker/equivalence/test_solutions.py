@@ -46,9 +46,16 @@ def centre(X, y, w, rho):
 def test_values_that_differ_by_a_factor_with_a_right_rule():
     by_values = svmqp.check_equivalence(**SPHERES, recover=centre)
     assert by_values["values"].verdict == "refuted"
-    assert "the primal's is 2 times the dual's" in str(by_values)
+    assert "the first problem's is 2 times the second problem's" in str(by_values)
     assert "compare='solutions'" in str(by_values).replace('"', "'")
     assert svmqp.check_equivalence(**SPHERES, recover=centre, compare="solutions").ok
+
+
+def test_only_a_problem_of_the_opposite_sense_is_called_the_dual():
+    two_primals = str(svmqp.check_equivalence(built("soft_margin"), built("hinge", 2)))
+    assert "the second problem has the value" in two_primals
+    assert "the dual" not in two_primals
+    assert "and the dual is" in str(svmqp.check_equivalence(built("soft_margin"), built("dual", 2)))
 
 
 def test_a_wrong_rule_is_refuted_when_only_solutions_are_compared():
