@@ -33,5 +33,7 @@ def show(name: Annotated[str, typer.Argument(metavar="NAME", help="A name from `
     formulation = formulation_named(name)
     say(formulation.name, "bold")
     say(f"{formulation.mathematics}\n")
+    if "price" in formulation.arguments:
+        say("In the code, price is the vector of the penalties u_i.\n")
     source = Syntax("", "python", theme="ansi_dark").highlight(formulation.source)
     console().print(source, soft_wrap=True, end="")

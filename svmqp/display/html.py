@@ -1,7 +1,9 @@
 """Answers and reports as HTML. Every value is escaped by the templates, so users' text stays text."""
 
+import re
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from svmqp.checker.report import Report
 from svmqp.display.report import HEADINGS, LOOKS, figure, outcome
@@ -10,6 +12,14 @@ from svmqp.display.text import printable
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certificate
 
+_INDEX = re.compile(r"_(ij|ii|[ij])\b")
+
+
+def _subscripts(statement: str) -> Markup:
+    """With the index of α_i or K_ij lowered. The text is escaped first."""
+    return Markup(_INDEX.sub(r"<sub>\1</sub>", str(escape(printable(statement)))))
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("svmqp.display"),
     autoescape=True,
@@ -17,7 +27,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     finalize=lambda value: value if isinstance(value, Markup) else printable(value),
 )
-_TEMPLATES.filters |= {"figure": figure, "outcome": outcome}
+_TEMPLATES.filters |= {"figure": figure, "outcome": outcome, "subscripts": _subscripts}
 _TEMPLATES.globals |= {"looks": LOOKS, "headings": HEADINGS}
 
 

@@ -31,7 +31,7 @@ def file(tmp_path):
 def test_list_show_and_version():
     names = [line.split()[0] for line in run("list").stdout.splitlines()[1:] if line.strip()]
     assert names == [*svmqp.catalogue(), "Variants", *svmqp.catalogue(variants=True)[16:]]
-    assert all(part in run("show", "dual").stdout for part in ("0 ≤ α ≤ u", "cp.Maximize"))
+    assert all(part in run("show", "dual").stdout for part in ("0 ≤ α ≤ u", "cp.Maximize", "penalties u_i"))
     assert run("--version").stdout == f"svmqp {svmqp.__version__}\n"
 
 

@@ -53,6 +53,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path):
     ):
         assert text in shown.text
     assert f"svmqp{svmqp.__version__}" in shown.text
+    assert "α<sub>i</sub> y<sub>i</sub> x<sub>i</sub>" in (tmp_path / "r.html").read_text("utf-8")
     assert str(tmp_path) not in shown.text
     assert not {"i", "u", "s", "script", "link"} & set(shown.tags)
     assert [address[:19] for address in shown.addresses] == ["data:image/svg+xml;"] * 4

@@ -95,9 +95,9 @@ def linear_kernel(setting: Setting) -> Evidence:
 
 @claim(
     "kernel-trick",
-    "the dual with a kernel k has the value of the soft margin on explicit features Φ(x) with ⟨Φ(x), "
-    "Φ(z)⟩ = k(x, z), and gives new points the same scores",
-    r"\sum_i \alpha_i y_i k(x_i, x) = \langle w, \Phi(x) \rangle",
+    "the dual with a kernel k has the value of the soft margin on explicit features φ(x) with ⟨φ(x), "
+    "φ(z)⟩ = k(x, z), and gives new points the same scores",
+    r"\sum_i \alpha_i y_i k(x_i, x) = \langle w, \varphi(x) \rangle",
 )
 def kernel_trick(setting: Setting) -> Evidence:
     samples, detail = _kernel_samples(setting)

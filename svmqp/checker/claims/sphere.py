@@ -110,7 +110,7 @@ def svdd_duality(setting: Setting) -> Evidence:
 @claim(
     "svdd-to-sphere",
     "if every penalty u_i is at least 1, SVDD gives the smallest enclosing sphere",
-    r"u_i \ge 1 \Rightarrow \text{svdd} = \min R^2",
+    r"u_i \ge 1 \Rightarrow \min\, (R^2 + \sum_i u_i \xi_i) = \min_c \max_i \|x_i - c\|^2",
     uses=(),
 )
 def svdd_to_sphere(setting: Setting) -> Evidence:

@@ -88,7 +88,7 @@ def five_features(right: bool) -> Observation:
     # The second point shows the factor on x₁x₂, which c = 1 hides.
     cases = [((0, 1), 1), ((1, 2), 3)]
     values = [(float(features(x, c) @ features(x, c)), Polynomial(2, c)([x]).item()) for x, c in cases]
-    detail = "⟨Φ(x), Φ(x)⟩ = {:g} and k(x, x) = {:g}".format(*values[0])
+    detail = "⟨φ(x), φ(x)⟩ = {:g} and k(x, x) = {:g}".format(*values[0])
     return _observed(max(abs(product / kernel - 1) for product, kernel in values), _ROUNDING, detail)
 
 
