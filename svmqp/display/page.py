@@ -67,10 +67,10 @@ def _shape(X: Matrix, y: np.ndarray | None) -> list[tuple[str, str]]:
     names = [
         str(label).removesuffix(".0") if isinstance(label, float) else label for label in labels.tolist()
     ]
-    return facts + [
-        (f"class {sign}", f"{name} ({count:,} point{'s' * int(count > 1)})")
-        for sign, name, count in zip(("−1", "+1"), names, counts, strict=True)
-    ]
+    sizes = [f"{count:,} point{'s' * int(count > 1)}" for count in counts]
+    if labels.tolist() != [-1, 1]:
+        sizes = [f"{name} ({size})" for name, size in zip(names, sizes, strict=True)]
+    return [*facts, *zip(("class −1", "class +1"), sizes, strict=True)]
 
 
 def _facts(dataset: Dataset) -> list[tuple[str, str]]:

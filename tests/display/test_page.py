@@ -110,3 +110,9 @@ def test_the_page_never_replaces_data(tmp_path):
     result = verify("--report", data)
     assert (result.exit_code, data.read_text()) == (2, "1,0\n3,1\n")
     assert verify(data, "--report", tmp_path / "missing" / "r.html").exit_code == 2
+
+
+def test_labels_that_are_signs_are_not_repeated(tmp_path, blank_pictures):
+    (data := tmp_path / "signs.csv").write_text("x,y\n0,-1\n1,-1\n3,1\n")
+    assert verify(data, "--claims", "kkt-w", "--report", tmp_path / "r.html").exit_code == 0
+    assert "class −12 points" in Page(tmp_path / "r.html").text
