@@ -26,7 +26,7 @@ class FreePoint:
 
 def bounds_of(symbol: Symbol, constraints: tuple[Constraint, ...]) -> tuple[Poly | None, Poly | None] | None:
     """Its lower and upper bounds, if its entries are limited by nothing else."""
-    own = [item for item in constraints if item.poly.free and symbol in item.unknowns]
+    own = [item for item in constraints if "i" in item.poly.axes and symbol in item.unknowns]
     bounds = {bound.is_upper: bound.value for item in own if (bound := item.bound) and not item.equality}
     return (bounds.get(False), bounds.get(True)) if len(bounds) == len(own) else None
 
@@ -91,7 +91,7 @@ def full_sphere(derived: Derived) -> tuple[Derived, Symbol, Poly | None] | None:
         return None
     (alpha,), (item,) = dual.multipliers, dual.squares
     weight, mean = Poly.of(alpha).sum("i0"), (Poly.of(alpha) * POINTS).sum("i0")
-    sums = [constraint for constraint in dual.constraints if not constraint.poly.free]
+    sums = [constraint for constraint in dual.constraints if "i" not in constraint.poly.axes]
     bounds = bounds_of(alpha, dual.constraints)
     times = item.curvature.derivative(alpha)
     if (

@@ -15,7 +15,7 @@ from svmqp.formulations.user import UserFunction
 _MOST_READINGS = 3
 _MOST_DIFFERENCES = 4
 # A function may clip its data or branch on their size, which a small and tame sample does not show.
-_WILD_SAMPLES = (((3, 4, 2), 1e4), ((4, 3, 2), 1e-4), ((70, 60, 1), 1.0), ((2, 2, 30), 1.0))
+_WILD_SAMPLES = (((3, 4, 2), 1e12), ((4, 3, 2), 1e-12), ((520, 510, 1), 1.0), ((2, 2, 300), 1.0))
 
 
 def differences(pair: Pair, task: str, params: Params) -> tuple[str, ...]:

@@ -30,7 +30,9 @@ def _move(w: Writer, move: Move) -> Iterator[Block]:
     if move.rule == "solved":
         values = {move.subject.symbols[0]: move.value}
         used = stated(item for item in move.removed if not item.poly.substitute(values))
-        yield f"{used[0]} gives ${subject} = {value}$, so ${subject}$ can be removed.{becomes}"
+        result = f"${subject} = {value}$"
+        reason = "Stationarity" if used[0] == result else used[0]
+        yield f"{reason} gives {result}, so ${subject}$ can be removed.{becomes}"
     elif move.rule == "merged":
         pair = move.value.having("multiplier")
         limits = stated(item for item in move.removed if item.poly.free and {*item.unknowns} <= {*pair})

@@ -79,7 +79,7 @@ def _least_slack(w: Writer, slack: Symbol) -> Poly:
 
 
 def _open_vector(w: Writer, vector: Symbol) -> str:
-    name, derived = w.inline(vector), w.derived
+    name, derived = w.whole(vector), w.derived
     text = (
         f"Stationarity alone does not give {name}. It is found from complementary slackness and the "
         "constraints."

@@ -24,7 +24,10 @@ _STEPS = {
 def steps_of(derived: Derived, reading: TracedFunction) -> list[Step]:
     """A step that has nothing to do is left out."""
     printers = [Printer(typeset) for typeset in (False, True)]
-    if any(symbol.axes == "k" for symbol in derived.primal.having("data")):  # each feature has its own weight
+    # Vectors cannot show a weight for each feature, or a number that is added to each coordinate.
+    slopes = [item.slope for item in derived.lagrangian.stationary if item.variable.axes == "k"]
+    mixed = any(not term.free for slope in slopes for term in slope.each())
+    if mixed or any(symbol.axes == "k" for symbol in derived.primal.having("data")):
         printers = [printer.by_coordinate for printer in printers]
     text, latex = (Writer(derived, reading, printer) for printer in printers)
     steps = (Step(title, as_text([*write(text)]), [*write(latex)]) for title, write in _STEPS.items())

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.dual import least_point, least_value
-from svmqp.duality.functions import bracketed, class_values, content
+from svmqp.duality.functions import bracketed, class_values, content, is_abs, sign_of
 from svmqp.duality.lagrangian import Stationary
 from svmqp.duality.problem import Constraint, Names
 from svmqp.duality.symbols import LABEL, POSITIVES, Symbol
@@ -28,7 +28,7 @@ def primal(w: Writer) -> Iterator[Block]:
     variables = [
         f"{kind}{'s' * (len(found) > 1 and axes != 'i')} {listed(found)}{' for each point' * (axes == 'i')}"
         for axes, kind in kinds.items()
-        if (found := [w.inline(symbol) for symbol in problem.variables if symbol.axes == axes])
+        if (found := [w.whole(symbol) for symbol in problem.variables if symbol.axes == axes])
     ]
     yield (
         f"The data are $m$ points $x_i$, each with $d$ features{_DATA[reading.task]}. The problem chooses "
@@ -74,7 +74,9 @@ def slack_variables(w: Writer) -> Iterator[Block]:
             {
                 "slack": f"Replace {old} by a new variable {new} that must be at least as large. A larger "
                 f"{new} never helps, so the optimal value is the same.",
-                "split": "A maximum is at most a number exactly when each of its terms is.",
+                "split": "$|a| ≤ r$ says $a ≤ r$ and $−a ≤ r$."
+                if is_abs(rewrite.replaced.symbols[0])
+                else "A maximum is at most a number exactly when each of its terms is.",
                 "huber": "The Huber loss of $a$ with width $M$ is the least value of $(a − q)² + 2M|q|$ "
                 "over "
                 f"$q$, so {old} brings in a new variable {new}.",
@@ -125,15 +127,23 @@ def lagrangian(w: Writer) -> Iterator[Block]:
 
 def stationarity(w: Writer) -> Iterator[Block]:
     items = [item for item in w.derived.lagrangian.stationary if item.slope or item.curvature]
-    yield "$L$ is convex in the variables, so it is least where its derivatives are 0:"
+    doubtful = [c for item in items if (c := item.curvature) and c.is_data and not sign_of(c)]
+    needs = dict.fromkeys(f"${w.show(c * Fraction(1, 2))} > 0$" for c in doubtful)
+    opening = f"Assume {listed(needs)}. Then " if needs else ""
+    yield f"{opening}$L$ is convex in the variables, so it is least where its derivatives are 0:"
     rows = []
     for item in items:
         name, slope = w.show(Poly.of(item.variable)), w.show(item.curvature * item.variable, item.slope)
         result = w.constraint(Constraint(item.slope, ZERO, True)) if item.slope else ""
         result = f"{name} = {w.show(with_factor_out(least_point(item)))}" if item.curvature else result
         head = rf"\frac{{∂L}}{{∂{name}}}" if w.show.latex else f"∂L/∂{name}"
-        rows.append(Row(head, f"= {slope} = 0", (r"⇒\quad " if w.show.latex else "⇒  ") + result))
-    yield rows
+        result = (r"⇒\quad " if w.show.latex else "⇒  ") + result
+        if item.variable.axes == "k" and len(item.slope.terms) > 2:  # too wide for one line
+            yield [Row(head, f"= {slope} = 0"), Row("", result)]
+        else:
+            rows.append(Row(head, f"= {slope} = 0", result))
+    if rows:
+        yield rows
     if linear := [w.inline(item.variable) for item in items if not item.curvature]:
         many = len(linear) > 1
         yield (

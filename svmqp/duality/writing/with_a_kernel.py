@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from svmqp.duality.algebra import ZERO, Poly
+from svmqp.duality.decision import plane_offset, sphere_level
 from svmqp.duality.functions import content, inverse, square
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.slackness import full_sphere
@@ -21,7 +22,7 @@ def kernel(w: Writer) -> Iterator[Block]:
     derived = w.derived
     if found := obstacle(derived.primal):
         reason = found.replace("∞", "$∞$")
-        names = {symbol.name: w.inline(symbol) for symbol in derived.lagrangian.problem.variables}
+        names = {symbol.name: w.whole(symbol) for symbol in derived.lagrangian.problem.variables}
         start, _, end = reason.partition(" of ")
         reason = f"{start} of {' '.join(names.get(word, word) for word in end.split())}" if end else start
         yield (
@@ -58,7 +59,7 @@ def kernel(w: Writer) -> Iterator[Block]:
 
 def _decision(w: Writer) -> Iterator[Block]:
     derived, show = w.derived, w.with_kernel.show
-    vector, *others = derived.primal.variables
+    vector = derived.primal.variables[0]
     directions = [
         Poly.of(t.z).substitute(derived.dual.eliminated) for t in derived.lagrangian.norms if t.z.axes == "k"
     ]
@@ -66,7 +67,7 @@ def _decision(w: Writer) -> Iterator[Block]:
     weights = coefficients(value)
     if vector.axes != "k" or weights is None:
         return
-    name, numbers = show(Poly.of(vector)), {symbol.name: symbol for symbol in others if not symbol.axes}
+    name = show(Poly.of(vector))
     new_point = Poly.of(Symbol("", "inner", "i", parts=(POINTS, Symbol("x", axes="k"))))
     score = (as_one_term(weights) * new_point).sum("i0")
     if vector not in closed_forms(derived):
@@ -75,12 +76,12 @@ def _decision(w: Writer) -> Iterator[Block]:
             f"${show(score)}$."
         )
         return
-    offsets = _offsets(w, list(numbers.values()))
-    if vector.name == "c" and numbers.keys() in ({"t"}, {"rho"}):
-        (level,) = (show(Poly.of(symbol)) for symbol in numbers.values())
+    offsets = plane_offset(derived, w.reading.task)
+    if sphere := sphere_level(derived):
+        level, is_radius = show(Poly.of(sphere[0])), sphere[1]
         length = show(in_inner_products(square(value).sum("k0")))
-        head = f"{level} − ‖φ(x) − c‖²" if "t" in numbers else f"{level} + ‖c‖² − ‖φ(x) − c‖²"
-        body = f"{level} − k(x, x) + {show(score * 2)}" + f"{BREAK} − {length}" * ("t" in numbers)
+        head = level + f" + ‖{name}‖²" * (not is_radius) + f" − ‖φ(x) − {name}‖²"
+        body = f"{level} − k(x, x) + {show(score * 2)}" + f"{BREAK} − {length}" * is_radius
         yield "A new point $x$ is inside the sphere if $f(x) ≥ 0$, where"
         yield [Row("f(x)", f"= {head}"), Row("", f"= {body}")]
     elif offsets is not None:
@@ -93,21 +94,6 @@ def _decision(w: Writer) -> Iterator[Block]:
         yield from _bias_as_kernel(w, weights, offsets)
     else:
         yield f"For a new point $x$, $⟨{name}, φ(x)⟩ = {show(score)}$, so ${name}$ itself is never needed."
-
-
-def _offsets(w: Writer, numbers: list[Symbol]) -> Poly | None:
-    """What the primal adds to ⟨w, x_i⟩ wherever it holds it: b, or −ρ for one class."""
-    found = w.derived.lagrangian
-    slopes = {item.variable: item.slope for item in found.stationary}
-    if POINTS in found.rest.symbols:
-        return None
-
-    def per_point(poly: Poly) -> Poly:
-        return poly.select(lambda term: any("i" in symbol.axes for symbol in term.having("multiplier")))
-
-    total = per_point(slopes[w.derived.primal.variables[0]].derivative(POINTS).sum("i0"))
-    signs = {total: 1, -total: -1}
-    return sum((Poly.of(b) * signs.get(per_point(slopes[b]), 0) for b in numbers), ZERO)
 
 
 def _bias_as_kernel(w: Writer, weights: Poly, offsets: Poly) -> Iterator[Block]:

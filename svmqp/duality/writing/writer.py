@@ -62,6 +62,10 @@ class Writer:
     def inline(self, item: Poly | Symbol) -> str:
         return f"${self.show(Poly.of(item))}$"
 
+    def whole(self, symbol: Symbol) -> str:
+        """A vector of features is named without its index."""
+        return f"${self.show.name(symbol.name)}$" if symbol.axes == "k" else self.inline(symbol)
+
     def words(self, text: str) -> str:
         """Words inside a formula."""
         return rf"\text{{{text}}}" if self.show.latex else text

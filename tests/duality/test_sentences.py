@@ -1,0 +1,86 @@
+"""Printed lines that no solver checks. Each expected formula was worked out by hand."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import svmqp
+from support.primals import margins, minimise, variables
+
+
+def said(primal, title, task=None):
+    return next(" ".join(s.text.split()) for s in svmqp.derive(primal, task).steps if s.title == title)
+
+
+def hinge(scores, names="wb"):
+    def primal(X, y, C):
+        w, b = cp.Variable(X.shape[1], name=names[0]), cp.Variable(name=names[1])
+        return minimise(cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(1 - cp.multiply(y, scores(X, w, b)))))
+
+    return primal
+
+
+def scaled_regression(X, y, C):
+    w, b, _ = variables(X)
+    return minimise(cp.sum_squares(w) / 2 + C * cp.sum_squares(y - 2 * X @ w - b))
+
+
+@pytest.mark.parametrize(
+    ("primal", "task"),
+    [
+        (hinge(lambda X, w, b: (X - X.mean(axis=0)) @ w + b), None),
+        (hinge(lambda X, w, b: b - X @ w), None),
+        (scaled_regression, "regression"),
+    ],
+)
+def test_a_model_that_is_not_the_plain_one_is_not_given_its_decision_function(primal, task):
+    text = said(primal, "Kernel", task)
+    assert "f(x)" not in text
+    assert "For a new point x, ⟨w, φ(x)⟩ = " in text
+
+
+def test_a_sphere_is_known_by_its_form_and_not_by_its_names():
+    def sphere(X, y):
+        a, s = cp.Variable(X.shape[1]), cp.Variable()
+        return minimise(s, cp.sum(cp.square(X - a[None, :]), axis=1) <= s)
+
+    assert "f(x) = s − ‖φ(x) − a‖²" in said(sphere, "Kernel", "unlabelled")
+    assert "f(x) = ⟨c, φ(x)⟩ + t" in said(hinge(lambda X, c, t: X @ c + t, "ct"), "Kernel")
+
+
+def test_a_number_is_not_added_to_a_vector():
+    def boosting(X, y, C):
+        w, rho, xi = variables(X)
+        margin = margins(X, y, w, 0) >= rho - xi
+        return minimise(C * cp.sum(xi) - rho, margin, xi >= 0, w >= 0, cp.sum(w) == 1)
+
+    text = str(svmqp.derive(boosting))
+    assert "γ − Σ_i α_i y_i x_ik − μ_k = 0" in text
+    assert "b = y_i ⟨w, x_i⟩    for any i with 0 < α_i < C" in text
+
+
+def test_a_condition_for_convexity_is_stated():
+    def shared(X, y, tau):
+        w, b, xi = variables(X)
+        return minimise(
+            tau * cp.sum_squares(w) + (1 - tau) * cp.sum_squares(xi), margins(X, y, w, b) >= 1 - xi
+        )
+
+    assert said(shared, "Stationarity").startswith("Assume 1 − τ > 0.")
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda X: X[:, :100],
+        lambda X: X if len(X) < 1000 else X / 2,
+        lambda X: np.clip(np.asarray(X), -1e6, 1e6),
+    ],
+)
+def test_a_dual_that_differs_on_large_data_is_not_called_equal_for_all(changed):
+    def dual(X, y, C):
+        a = cp.Variable(len(y))
+        value = cp.sum(a) - cp.sum_squares(changed(X).T @ cp.multiply(y, a)) / 2
+        return cp.Problem(cp.Maximize(value), [a >= 0, a <= C, y @ a == 0])
+
+    assert svmqp.check_equivalence(hinge(lambda X, w, b: X @ w + b), dual, params={"C": 1}).equal_for == ""
