@@ -40,6 +40,8 @@ from svmqp.solving.solve import read_control
 
 
 class KernelEstimator(BaseEstimator):
+    certificate_: Certificate
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._is_precomputed
