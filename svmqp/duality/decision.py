@@ -2,7 +2,7 @@
 
 from svmqp.duality.algebra import ONE, ZERO, Poly
 from svmqp.duality.derived import Derived
-from svmqp.duality.functions import expanded, inverse, lone_symbol, sign_of
+from svmqp.duality.functions import class_values, expanded, inverse, lone_symbol, sign_of
 from svmqp.duality.kernel import contracted, inner
 from svmqp.duality.symbols import LABEL, POINTS, TARGET, Symbol
 
@@ -17,7 +17,8 @@ def _rows(derived: Derived, product: Symbol) -> list[tuple[Poly, Poly, bool]]:
             lambda term: any(f.symbol == product and f.indices == ("i0",) for f in term.monomial)
         )
         scale = own.substitute({product: ONE})
-        if scale and scale * inverse(scale) == ONE:  # the algebra cannot cancel a sum such as τ − 1
+        # The scale may be 0 on one class, and the algebra cannot cancel a sum such as τ − 1.
+        if all(class_values(scale) or [scale]) and scale * inverse(scale) == ONE:
             rows.append((scale, (poly - own) * inverse(scale), constraint.equality))
     return rows
 

@@ -84,3 +84,22 @@ def test_a_dual_that_differs_on_large_data_is_not_called_equal_for_all(changed):
         return cp.Problem(cp.Maximize(value), [a >= 0, a <= C, y @ a == 0])
 
     assert svmqp.check_equivalence(hinge(lambda X, w, b: X @ w + b), dual, params={"C": 1}).equal_for == ""
+
+
+def test_a_constraint_on_one_class_leaves_the_decision_function():
+    def safe(X, y, C):
+        w, b, xi = variables(X)
+        cost = cp.sum_squares(w) / 2 + C * cp.sum(xi)
+        return minimise(cost, margins(X, y, w, b) >= 1 - xi, xi >= 0, X[y == 1] @ w + b >= 0)
+
+    assert "f(x) = ⟨w, φ(x)⟩ + b" in said(safe, "Kernel")
+
+
+def test_a_slack_squared_on_one_class_is_refused_for_that_reason():
+    def mixed(X, y):
+        w, b, xi = variables(X)
+        cost = cp.sum_squares(w) + cp.sum_squares(xi[y == 1]) + cp.sum(xi[y == -1])
+        return minimise(cost, margins(X, y, w, b) >= 1 - xi, xi >= 0)
+
+    with pytest.raises(svmqp.InputError, match="squares xi on one class only"):
+        svmqp.derive(mixed)
