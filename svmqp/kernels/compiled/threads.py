@@ -35,7 +35,9 @@ def _blas() -> ThreadpoolController:
 
 def allowed_threads() -> int:
     """As many as BLAS may use. Where that cannot be read, as under Apple's Accelerate, the usable cores."""
-    if limits := [library.num_threads for library in _blas().lib_controllers]:
+    # SCS, which CVXPY loads, brings a BLAS that was built without threads. Its 1 is not the user's limit.
+    threaded = [library for library in _blas().info() if library.get("threading_layer") != "disabled"]
+    if limits := [library["num_threads"] for library in threaded]:
         return int(min(limits))
     from joblib import cpu_count
 

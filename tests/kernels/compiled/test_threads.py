@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -67,3 +68,12 @@ def test_without_a_visible_blas_the_team_takes_the_usable_cores(monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
     with team() as size:
         assert size == 3
+
+
+def test_a_blas_built_without_threads_sets_no_limit(monkeypatch):
+    libraries = [
+        {"num_threads": 1, "threading_layer": "disabled"},
+        {"num_threads": 4, "threading_layer": "pthreads"},
+    ]
+    monkeypatch.setattr(threads, "_blas", lambda: SimpleNamespace(info=lambda: libraries))
+    assert threads.allowed_threads() == 4
