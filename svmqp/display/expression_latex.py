@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from svmqp.formulations.parts import atom_name
+
 _GREEK = {
     "alpha",
     "beta",
@@ -61,7 +63,7 @@ def expression_latex(expression: cp.Expression) -> str:
     if isinstance(expression, cp.Constant):
         return _constant(expression.value)
     arguments = [expression_latex(argument) for argument in expression.args]
-    kind = type(expression).__name__
+    kind = atom_name(expression)
     if kind in _INVISIBLE:
         return arguments[0]
     axis = getattr(expression, "axis", None)
@@ -93,7 +95,7 @@ def _arithmetic(kind: str, expression: cp.Expression, arguments: list[str]) -> s
 def _function(kind: str, expression: cp.Expression, arguments: list[str]) -> str:
     first = arguments[0]
     base = _grouped_product(expression.args[0], first)
-    match kind.removesuffix("Approx").lower():
+    match kind.lower():
         case "sum":
             return rf"\sum {base}"
         case "abs":

@@ -9,7 +9,7 @@ from cvxpy.atoms.quad_form import QuadForm
 
 from svmqp.data.arrays import Dense, dense
 from svmqp.errors import InputError
-from svmqp.formulations.parts import nodes
+from svmqp.formulations.parts import atom_name, nodes
 from svmqp.kernels import gram
 
 Part: TypeAlias = cp.Minimize | cp.Maximize | cp.Constraint
@@ -51,7 +51,7 @@ def convex(part: Part, subject: str, where: str) -> Part:
 
 def _advice(part: Part) -> str:
     def is_a(node: cp.Expression, *names: str) -> bool:
-        return type(node).__name__.removesuffix("Approx") in names and not node.is_constant()
+        return atom_name(node) in names and not node.is_constant()
 
     if isinstance(part, cp.Maximize):
         for node in nodes(part):

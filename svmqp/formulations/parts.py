@@ -27,6 +27,12 @@ def nodes(part: cp.Expression | cp.Constraint) -> Iterator[cp.Expression | cp.Co
         yield from nodes(argument)
 
 
+def atom_name(node: cp.Expression) -> str:
+    """Its class's name, made the same in every version of CVXPY: 1.9's `huber` is 1.10's `HuberAtom`."""
+    name = type(node).__name__.removesuffix("Approx")
+    return name.removesuffix("Atom").lower() if name.endswith("Atom") else name
+
+
 def attribute_bounds(variable: cp.Variable) -> tuple[Dense, Dense]:
     """The lower and upper bounds that `nonneg=`, `nonpos=` and `bounds=` set, in the variable's shape."""
     lower, upper = (getattr(end, "value", end) for end in variable.attributes["bounds"] or (None, None))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import Matrix, Vector, dense, is_sparse
-from svmqp.formulations.parts import nodes
+from svmqp.formulations.parts import atom_name, nodes
 
 _MOST_DIFFERENCES = 5000
 _DIRECTIONS = 3
@@ -79,7 +79,11 @@ def _dense_forms(expression: cp.Expression) -> dict[int, cp.Constant]:
 
 def _is_quadratic(expression: cp.Expression) -> bool:
     # CVXPY counts Huber's function as quadratic.
-    return expression.is_quadratic() and not any(isinstance(node, cp.huber) for node in nodes(expression))
+    return expression.is_quadratic() and not any(map(_is_huber, nodes(expression)))
+
+
+def _is_huber(node: cp.Expression) -> bool:
+    return atom_name(node).startswith("huber")
 
 
 def nonsmooth_atoms(
@@ -90,7 +94,7 @@ def nonsmooth_atoms(
         return
     arguments = [item if item.is_constant() else cp.Variable(item.shape) for item in expression.args]
     atom = expression.copy(arguments)
-    is_smooth = atom.is_quadratic() or isinstance(atom, cp.huber)
+    is_smooth = atom.is_quadratic() or _is_huber(atom)
     if not is_smooth and _slope_jumps(expression, atom, reach, squared):
         yield expression
     is_square = is_smooth and not atom.is_affine() and not isinstance(atom, cp.QuadForm)

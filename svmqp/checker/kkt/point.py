@@ -7,7 +7,7 @@ import numpy as np
 
 from svmqp.checker.kkt.derivatives import Coordinates, flat, nonsmooth_atoms
 from svmqp.data.arrays import Matrix, Sparse, Vector
-from svmqp.formulations.parts import distinct
+from svmqp.formulations.parts import atom_name, distinct
 
 _EQUALITIES = (cp.constraints.Equality, cp.constraints.Zero)
 _INEQUALITIES = (cp.constraints.Inequality, cp.constraints.NonPos, cp.constraints.NonNeg)
@@ -74,7 +74,7 @@ class Point:
     def _differentiate(self, expression: cp.Expression, subject: str) -> tuple[Vector, Matrix]:
         value, jacobian = self._coordinates.evaluate(expression, self.x)
         for atom in nonsmooth_atoms(expression, self._reach):
-            self._block(atom, f"{subject} is at a point where {type(atom).__name__} has no gradient")
+            self._block(atom, f"{subject} is at a point where {atom_name(atom)} has no gradient")
         if jacobian is None:
             self._block(expression, f"CVXPY gives no gradient of {subject} here")
         return value, jacobian

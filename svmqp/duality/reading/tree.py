@@ -16,6 +16,7 @@ from svmqp.duality.reading.numpy_rules import raised
 from svmqp.duality.reading.tensors import Tensor, elementwise
 from svmqp.duality.reading.tracing import read_keys
 from svmqp.duality.symbols import Symbol
+from svmqp.formulations.parts import atom_name
 
 _CLASS = "linear terms, squares, pos, abs, maximum, minimum, huber, sum, mean, max and the 1-, 2- and ∞-norms"
 _ORDERS = {"norm1": "1", "norm_inf": "inf"}
@@ -28,7 +29,7 @@ class Reader:
 
     def __call__(self, node: cp.Expression) -> Tensor:
         if id(node) not in self.read_so_far:
-            name = type(node).__name__.removesuffix("Approx")
+            name = atom_name(node)
             try:
                 found = self._atom(name, node).reshaped(self.ledger.axes(node.shape))
             except TwoIndicesError:
