@@ -36,12 +36,12 @@ class SharedMatrix:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return SharedMatrix, ()
 
-    def take(self, sample: Sample) -> tuple[GramBlocks, Dense, steps.Singles | None]:
+    def take(self, sample: Sample, *, compiled: bool) -> tuple[GramBlocks, Dense, steps.Singles | None]:
         with self._lock:
             if self._found is None:
                 gram = GramBlocks(sample.kernel, sample.X)
                 K = gram.checked_matrix()
-                self._found = gram, K, method.all_distances(K) if self._users > 1 else None
+                self._found = gram, K, method.all_distances(K) if compiled and self._users > 1 else None
             found, self._users = self._found, self._users - 1
             if self._users <= 0:
                 self._found = None
@@ -58,7 +58,7 @@ def solve_along(
     compiled: bool,
 ) -> tuple[Batch, list[Verdict]]:
     """A row of the batch for each of the ascending prices. A point of weight 0 is only scored."""
-    gram, K, distances = matrix.take(sample)
+    gram, K, distances = matrix.take(sample, compiled=compiled)
     solver, patience = (
         method.Solver(len(K), compiled=compiled, stop=matrix.abandoned),
         method.usual_patience(len(K)),

@@ -94,18 +94,28 @@ def _sync(K: Dense, state: Dense, moved: Indices) -> None:
 
 
 @compiled_exactly
+def fill_distances(K: Dense, diagonal: Vector, size: float, table: Singles, start: int, stop: int) -> None:
+    """These rows of D over `size`, with zeros beyond the last point."""
+    widest_vectors()
+    per_size = 0.5 / size
+    for point in range(start, stop):
+        values, row, own = K[point], table[point], diagonal[point]
+        for k in range(len(K)):
+            row[k] = ((diagonal[k] - values[k]) + (own - values[k])) * per_size
+        for k in range(len(K), len(row)):
+            row[k] = 0
+
+
+@compiled_exactly
 def _fetch(source: Source, D: Singles, count: int, i: int, gather: bool) -> None:
     widest_vectors()
     K, diagonal, size, table, ready, active, (features, gamma) = source
-    point, per_size = active[i], 0.5 / size
+    point = active[i]
     if not ready[point]:
-        ready[point], own = True, diagonal[point]
+        ready[point] = True
         if gamma:
             gaussian_row(features, gamma, point, K[point])
-        for k in range(len(K)):
-            table[point, k] = ((diagonal[k] - K[point, k]) + (own - K[point, k])) * per_size
-        for k in range(len(K), table.shape[1]):
-            table[point, k] = 0
+        fill_distances(K, diagonal, size, table, point, point + 1)
     if gather:
         for k in range(count):
             D[i, k] = table[point, np.uint64(active[k])]

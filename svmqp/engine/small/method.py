@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Vector, row_blocks
+from svmqp.data.arrays import Dense, Vector
 from svmqp.engine.kernel.newton import newton_step
 from svmqp.engine.kernel.part import Part
 from svmqp.engine.small import steps
@@ -74,11 +74,11 @@ def usual_patience(points: int) -> float:
 
 def all_distances(K: Dense) -> steps.Singles:
     """The compiled twin's table, for solvers that share one K."""
+    from svmqp.engine.small.compiled_steps import fill_distances
+
     n, diagonal = len(K), K.diagonal().copy()
     table, size = aligned_empty(n * _padded(n), np.float32).reshape(n, -1), max(diagonal.max(), 1e-300)
-    table[:, n:] = 0
-    for rows in row_blocks(n, 32 * n):
-        table[rows, :n] = steps.distances(K[rows], diagonal[rows], diagonal, size)
+    fill_distances(K, diagonal, size, table, 0, n)
     return table
 
 

@@ -60,7 +60,7 @@ def run_round(K: Dense, state: Dense, settings: Settings, _storage: Storage) -> 
     if n <= FEW_POINTS or 3 * len(active) > 2 * n:
         active = np.arange(n)
     own, part = diagonal[active], state[:3, active]
-    D = distances(K[active][:, active], own, own, size)
+    D = _distances(K[active][:, active], own, size)
     heights = ((slopes[active] - bottom) / violation).astype(np.float32)
     goal, most = max(tolerance / violation / 1.25, cut), int(work / (len(active) + STEP_POINTS)) + 1
     with np.errstate(all="ignore"):
@@ -75,10 +75,10 @@ def run_round(K: Dense, state: Dense, settings: Settings, _storage: Storage) -> 
     )
 
 
-def distances(block: Dense, down: Vector, across: Vector, size: float) -> Singles:
-    """A block of D over `size`, from that of K and the diagonal of its rows and of its columns."""
-    sums = across - block
-    sums += down[:, None] - block
+def _distances(block: Dense, diagonal: Vector, size: float) -> Singles:
+    """A square block of D over `size`, from that of K."""
+    sums = diagonal - block
+    sums += diagonal[:, None] - block
     return np.multiply(sums, 0.5 / size, out=sums).astype(np.float32)
 
 
