@@ -7,7 +7,7 @@ from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
 from svmqp.formulations.problem_data import ProblemData
 from svmqp.formulations.table import formulation_named
-from svmqp.kernels.formulas import KernelLike
+from svmqp.kernels.names import KernelLike
 from svmqp.kernels.space import Space
 from svmqp.optimality.task import Parameters
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmqp.data.arrays import Dense, Matrix, dense, row_blocks, seeded_rows
-from svmqp.kernels.formulas import FunctionKernel, Kernel
+from svmqp.kernels.base import Kernel
+from svmqp.kernels.function import FunctionKernel
 from svmqp.kernels.space import KernelSpace
 
 _CANDIDATES = 50

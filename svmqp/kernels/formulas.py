@@ -1,11 +1,10 @@
 """The kernels k(x, z). Calling one on two tables gives the matrix of its values."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import (
@@ -22,9 +21,8 @@ from svmqp.data.arrays import (
     squared_norms,
 )
 from svmqp.data.exact_input import exact_value, rounded
-from svmqp.errors import InputError, unknown_name
+from svmqp.errors import InputError
 from svmqp.kernels.base import CompiledKernel, Kernel
-from svmqp.kernels.function import FunctionKernel
 
 if TYPE_CHECKING:
     from svmqp.kernels.compiled.blocks import Tiles
@@ -244,67 +242,3 @@ class Precomputed(Kernel):
 
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
         raise InputError("A precomputed kernel has no formula: pass its matrix as X.")
-
-
-KERNELS: dict[str, type[Kernel]] = {
-    "linear": Linear,
-    "polynomial": Polynomial,
-    "gaussian": Gaussian,
-    "precomputed": Precomputed,
-}
-_ALIASES = {"poly": "polynomial", "rbf": "gaussian"}
-_PARAMETERS = {"polynomial": ("degree", "c", "gamma"), "gaussian": ("sigma", "gamma")}
-
-
-def named_kernel(name: str, /, **parameters: object) -> Kernel:
-    key = _ALIASES.get(name.lower(), name.lower())
-    if key not in KERNELS:
-        raise unknown_name("kernel", name, KERNELS)
-    for parameter in parameters:
-        if parameter not in _PARAMETERS.get(key, ()):
-            takers = " or ".join(kind for kind, known in _PARAMETERS.items() if parameter in known)
-            hint = f" It belongs to the {takers} kernel." if takers else ""
-            raise InputError(f"The {key} kernel has no parameter {parameter!r}.{hint}")
-    return KERNELS[key](**parameters)
-
-
-KernelLike: TypeAlias = str | Kernel | Callable[..., ArrayLike]
-
-
-def as_kernel(kernel: object, X: Matrix) -> Kernel:
-    if kernel is None:
-        return Linear()
-    if isinstance(kernel, Kernel) and not _has_new_formula(kernel):
-        return kernel
-    if isinstance(kernel, Precomputed):
-        raise InputError(
-            f"{type(kernel).__name__} gives Precomputed a formula. Pass it as a function instead."
-        )
-    if isinstance(kernel, str):
-        return named_kernel(kernel)
-    if isinstance(kernel, type) and kernel in KERNELS.values():
-        return kernel()
-    if callable(kernel):
-        return FunctionKernel.probed(kernel, X)
-    raise InputError(
-        f"kernel must be a kernel, its name or a function, not {type(kernel).__name__}. "
-        "To use a kernel matrix, pass it as X with kernel='precomputed'."
-    )
-
-
-def _has_new_formula(kernel: Kernel) -> bool:
-    """Such a subclass is used as a function: the shortcuts of its parent would ignore the formula."""
-    own = type(kernel)
-    parents = [parent for parent in KERNELS.values() if isinstance(kernel, parent)]
-    return own.__call__ is not Kernel.__call__ or any(own.matrix is not parent.matrix for parent in parents)
-
-
-def describe_kernel(kernel: Kernel) -> str:
-    match kernel:
-        case Linear() | Precomputed():
-            return f"{type(kernel).__name__.lower()} kernel"
-        case Gaussian():
-            return f"Gaussian kernel (σ = {kernel.sigma:.6g}, γ = {kernel.gamma:.6g})"
-        case Polynomial():
-            return f"polynomial kernel (degree {kernel.degree}, c = {kernel.c:g}, γ = {kernel.gamma:g})"
-    return f"kernel {kernel!r}"

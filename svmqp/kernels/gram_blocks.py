@@ -4,8 +4,9 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Indices, Matrix, Vector, is_sparse, row_blocks, squared_norms
 from svmqp.errors import SvmqpError
+from svmqp.kernels.base import Kernel
 from svmqp.kernels.compiled.threads import run_each
-from svmqp.kernels.formulas import Gaussian, Kernel, Precomputed, product_rounding
+from svmqp.kernels.formulas import Gaussian, Precomputed, product_rounding
 from svmqp.kernels.sums import product_in_runs
 
 _FAR = 256.0  # the γ‖x‖² from which pairs are subtracted. Below it, `rounding` covers the expansion

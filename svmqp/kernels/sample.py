@@ -21,8 +21,11 @@ from svmqp.data.frames import column_names
 from svmqp.data.labels import read_labels, read_weights
 from svmqp.data.means import Mean
 from svmqp.errors import InputError
+from svmqp.kernels.base import Kernel
 from svmqp.kernels.conditional import anchored_space
-from svmqp.kernels.formulas import FunctionKernel, Kernel, Precomputed, as_kernel
+from svmqp.kernels.formulas import Precomputed
+from svmqp.kernels.function import FunctionKernel
+from svmqp.kernels.names import as_kernel
 from svmqp.kernels.space import KernelSpace, LinearSpace, Space, space_of
 from svmqp.kernels.validity import checked_function, checked_matrix
 

@@ -11,7 +11,8 @@ from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, is_sparse, row_blocks, squared_norms
 from svmqp.data.means import Mean
-from svmqp.kernels.formulas import CompiledKernel, Kernel, Linear, Precomputed
+from svmqp.kernels.base import CompiledKernel, Kernel
+from svmqp.kernels.formulas import Linear, Precomputed
 from svmqp.kernels.gram import factor
 from svmqp.kernels.spot_check import checked_sums
 from svmqp.kernels.sums import product_in_runs

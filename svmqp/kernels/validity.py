@@ -8,7 +8,7 @@ from svmqp.data.arrays import Dense, Matrix, seeded_rows
 from svmqp.errors import InputError
 from svmqp.kernels import gram
 from svmqp.kernels.conditional import anchored
-from svmqp.kernels.formulas import FunctionKernel
+from svmqp.kernels.function import FunctionKernel
 
 SPECTRUM_ROWS = 2000  # a kernel is checked in full up to here
 

@@ -9,7 +9,7 @@ from svmqp.data.blocks import is_dask
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, with_params
-from svmqp.kernels.formulas import KernelLike
+from svmqp.kernels.names import KernelLike
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.course_route import CourseRoute

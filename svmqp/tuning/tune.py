@@ -15,7 +15,7 @@ from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import read_formulation, read_task, task_on, with_params
 from svmqp.kernels import Gaussian
 from svmqp.kernels.compiled.threads import team
-from svmqp.kernels.formulas import KernelLike, describe_kernel
+from svmqp.kernels.names import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import SMALL_ROWS
 from svmqp.optimality.families import TaskName

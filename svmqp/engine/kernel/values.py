@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, is_sparse, row_blocks
-from svmqp.kernels.formulas import CompiledKernel, Precomputed
+from svmqp.kernels.base import CompiledKernel
+from svmqp.kernels.formulas import Precomputed
 from svmqp.kernels.space import LinearSpace, Space
 
 if TYPE_CHECKING:
