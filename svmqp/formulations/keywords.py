@@ -168,9 +168,9 @@ def price_parameters(
 
 
 def accepted_keywords(formulation: Formulation, keywords: Parameters, others: Iterable[str]) -> Parameters:
-    accepted = (*formulation.keywords, *COMMON_KEYWORDS)
+    accepted, rows = (*formulation.keywords, *COMMON_KEYWORDS), FORMULATIONS | VARIANTS
     for keyword, value in keywords.items():
-        takers = [row.name for row in (FORMULATIONS | VARIANTS).values() if keyword in row.keywords]
+        takers = [row.name for row in rows.values() if keyword in row.keywords]
         if keyword in accepted or (takers and value is None):
             continue
         if formulation.user is not None and formulation.user.takes(keyword):
@@ -181,9 +181,9 @@ def accepted_keywords(formulation: Formulation, keywords: Parameters, others: It
             raise InputError(f"{formulation.name} has no parameter {keyword!r}. It takes {taken}.{hint}")
         if not takers:
             raise unknown_keyword(keyword, (*accepted, *others))
-        course = [name for name in takers if (name in VARIANTS) == formulation.is_derived]
+        alike = [name for name in takers if rows[name].family.task == formulation.family.task]
         raise InputError(
-            f"{formulation.name} does not use {keyword}. These do: {', '.join(course or takers)}."
+            f"{formulation.name} does not use {keyword}. These do: {', '.join(alike or takers)}."
         )
     return {keyword: value for keyword, value in keywords.items() if value is not None}
 

@@ -43,6 +43,7 @@ X, Y = [[0, 0], [0, 1], [2, 0], [2, 1]], [-1, -1, 1, 1]
         ("fuzzy", X, Y, {"membership": [1, 1, 0, 1]}, "at row 2"),
         ("hard_margin", X, Y, {"C": 1}, "hard_margin does not use C"),
         ("svdd", X, None, {"nu": 0.5}, "svdd does not use nu"),
+        ("soft_margin", X, Y, {"nu": 0.5}, "These do: nu_svc"),
         ("dual", X, Y, {"kernal": "linear"}, "Did you mean 'kernel'"),
         ("dual", X, Y, {"sigma": 1}, r"Gaussian\(sigma"),
         ("dual", X, Y, {"kernel": "gausian"}, "Did you mean 'gaussian'"),
