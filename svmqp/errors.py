@@ -2,12 +2,14 @@
 
 import re
 import sys
+import threading
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 _Class = TypeVar("_Class", bound=type)
 _SYMBOLS = {
@@ -99,6 +101,19 @@ class SvmqpWarning(UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", SvmqpWarning)
     """
+
+
+_filters = threading.RLock()
+
+
+@contextmanager
+def filtering_warnings(
+    action: Literal["ignore", "error"], message: str = "", category: type[Warning] = Warning, module: str = ""
+) -> Iterator[None]:
+    """All threads share Python's filters. So one thread at a time changes them, and names what it means."""
+    with _filters, warnings.catch_warnings():
+        warnings.filterwarnings(action, message, category, module)
+        yield
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:

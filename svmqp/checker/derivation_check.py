@@ -1,7 +1,6 @@
 """Confirming a derivation: its source is run, and compared with the user's own function by a solver."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +14,7 @@ from svmqp.duality.evaluation import Array, Values
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import Params, sample
 from svmqp.duality.slackness import free_points
-from svmqp.errors import InputError, SvmqpError, keyword
+from svmqp.errors import InputError, SvmqpError, filtering_warnings, keyword
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.parts import attribute_bounds
 from svmqp.formulations.user import Trial, UserFunction, declare, settings
@@ -74,8 +73,7 @@ class _Check:
         except InputError:
             return None  # a parameter was moved out of its range
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with np.errstate(all="ignore"):
                 return self._compare(declared)
         except InputError as error:
             raise self._failure(str(error)) from error
@@ -94,7 +92,8 @@ class _Check:
             raise self._failure(
                 f"the primal's value is {primal.value:.9g} and the dual's is {dual.value:.9g}"
             )
-        point = self.recover(self.trial, **dual.variables)
+        with filtering_warnings("ignore", "Solution may be inaccurate"):  # the point is checked below
+            point = self.recover(self.trial, **dual.variables)
         size = max([1.0, *(np.abs(value).max() for value in point.values())]) * (
             1 + np.abs(self.trial.X).max()
         )

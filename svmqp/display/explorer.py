@@ -1,6 +1,5 @@
 """Sliders over one data set, for a notebook."""
 
-import warnings
 from html import escape
 from typing import Any, TypeAlias
 
@@ -9,7 +8,7 @@ import numpy as np
 from svmqp.data.arrays import LabelsLike, MatrixLike, dense, seeded_rows
 from svmqp.display.plots.saving import Draw, quick_png
 from svmqp.display.text import printable
-from svmqp.errors import InputError, NotSeparableError, SvmqpError, SvmqpWarning
+from svmqp.errors import InputError, NotSeparableError, SvmqpError, SvmqpWarning, filtering_warnings
 from svmqp.formulations.keywords import DEFAULT_NU
 from svmqp.formulations.table import FORMULATIONS, catalogue, formulation_named
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial
@@ -109,8 +108,7 @@ class Explorer:
         y = self._y if FORMULATIONS[name].family.has_classes else None
         reading: Values = {"kernel": kernel, "standardize": self._standardize}
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", SvmqpWarning)  # the picture says that w = 0
+            with filtering_warnings("ignore", category=SvmqpWarning):  # the picture says that w = 0
                 self.solution = solution = solve(
                     name, self._X, y, time_limit=_TIME_LIMIT, progress=False, **reading, **keywords
                 )

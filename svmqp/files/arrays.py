@@ -3,7 +3,6 @@
 import io
 import math
 import struct
-import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from svmqp.errors import InputError, keyword
+from svmqp.errors import InputError, filtering_warnings, keyword
 from svmqp.files.advice import note_identifiers
 from svmqp.files.cells import MISSING_LABELS, listed, quoted, tidy
 from svmqp.files.columns import find_position
@@ -77,10 +76,7 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
 @contextmanager
 def _library_faults(kind: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "error", "Unreadable variable"
-            )  # loadmat would give its text as the value
+        with filtering_warnings("error", "Unreadable variable"):  # loadmat would give its text as the value
             yield
     except (InputError, MemoryError):
         raise

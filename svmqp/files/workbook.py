@@ -1,11 +1,10 @@
 """From an .xlsx workbook to the rows of one sheet."""
 
 import io
-import warnings
 import zipfile
 from typing import Any, TypeAlias
 
-from svmqp.errors import InputError, keyword
+from svmqp.errors import InputError, filtering_warnings, keyword
 from svmqp.files.cells import Row, Stored, is_number, listed, quoted
 from svmqp.files.columns import find_position
 from svmqp.files.limits import check_limit
@@ -22,8 +21,7 @@ def sheet_rows(content: bytes, reading: Reading) -> list[Row]:
 
     try:
         _check_unpacked_size(content)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They concern styles and extensions, never values.
+        with filtering_warnings("ignore", module="openpyxl"):  # of styles and extensions, never of values
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             rows = _chosen_rows(book.worksheets, reading)
     except (InputError, MemoryError):

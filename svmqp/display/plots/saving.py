@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from svmqp.errors import InputError, SvmqpWarning
+from svmqp.errors import InputError, SvmqpWarning, filtering_warnings
 from svmqp.files.atomic import FilePath, replacing
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ _METADATA: dict[str, dict[str, None]] = {
     "svg": {"Date": None, "Creator": None},
     "pdf": {"CreationDate": None},
 }
+_GLYPH = "Glyph .* missing from"  # matplotlib warns once for each character
 _NO_GLYPHS = "The font lacks characters of a name or a label, so they show as boxes. An .svg file keeps them."
 Draw = Callable[["Axes"], object]
 
@@ -43,8 +44,8 @@ def rendered(draw: Draw, suffix: str) -> bytes:
     from svmqp.display.plots.style import FIGURE
 
     figure, stream = Figure(**FIGURE), io.BytesIO()
-    with rc_context({"svg.hashsalt": "svmqp", "text.usetex": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # one for each character
+    # In this order, the filter's lock also covers matplotlib's settings, which threads share too.
+    with filtering_warnings("ignore", _GLYPH), rc_context({"svg.hashsalt": "svmqp", "text.usetex": False}):
         draw(ax := figure.add_subplot())
         if _lacks_glyphs(ax):
             rcParams["svg.fonttype"] = "none"  # as text, for the viewer's fonts to draw
@@ -59,12 +60,14 @@ def _lacks_glyphs(ax: "Axes") -> bool:
     from matplotlib.textpath import text_to_path
 
     legend = ax.get_legend()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for text in (ax.xaxis.label, ax.yaxis.label, *(legend.get_texts() if legend else ())):
-            line = text.get_text().replace("\n", " ")
-            text_to_path.get_text_width_height_descent(line, text.get_fontproperties(), ismath=False)
-    return any("missing from" in str(warning.message) for warning in caught)
+    try:
+        with filtering_warnings("error", _GLYPH):
+            for text in (ax.xaxis.label, ax.yaxis.label, *(legend.get_texts() if legend else ())):
+                line = text.get_text().replace("\n", " ")
+                text_to_path.get_text_width_height_descent(line, text.get_fontproperties(), ismath=False)
+    except UserWarning:
+        return True
+    return False
 
 
 def quick_png(draw: Draw) -> bytes:
