@@ -42,7 +42,8 @@ def merged(dual: Dual, names: Names) -> Found:
         moved = {first: q * step + first, second: -p * step + second}
         if len(q.terms) > 1 or rest != rest.map(partial(Poly.substitute, values=moved)):
             continue
-        new = Symbol(Names(names.taken).fresh("lambda_", "delta", "tau"), "multiplier", first.axes)
+        letters = ("lambda_", "delta", "tau") if first.axes else ("theta", "kappa")  # λ is kept for a vector
+        new = Symbol(Names(names.taken).fresh(*letters), "multiplier", first.axes)
         limits = [item for item in own if item not in (_sign(first), _sign(second))]
         found = _on_segment(limits, first, second, p, q, new) or _in_box(limits, first, second, p, q, new)
         if found is None:

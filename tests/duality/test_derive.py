@@ -118,6 +118,15 @@ def test_b_is_recovered_when_no_multiplier_is_free():
     assert -1.25 <= point["b"] <= 0.25
 
 
+def test_an_absolute_bias_turns_the_balance_into_two_bounds():
+    def primal(X, y):
+        w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+        cost = cp.sum_squares(w) / 2 + cp.abs(b)
+        return cp.Problem(cp.Minimize(cost), [cp.multiply(y, X @ w + b) >= 1])
+
+    assert "−1 ≤ Σ_i α_i y_i ≤ 1" in str(svmqp.derive(primal))
+
+
 def test_a_name_takes_the_keywords_of_solve():
     X, y = np.array([[0.0, 1], [4, 2], [5, 0], [6, 3], [1, 1], [2, 5]]), np.array([-1.0, 1, -1, 1, -1, 1])
     for name, given in [

@@ -84,7 +84,12 @@ LIMITS = {
     "box": [lambda w, b: [cp.norm_inf(w) <= 1], lambda w, b: [cp.max(cp.abs(w)) <= 1]],
     "bias": [lambda w, b: [b <= 0.25], lambda w, b: [b - 1 / 4 <= 0]],
 }
-BIASES = {"free": [lambda b: 0], "squared": [lambda b: b**2 / 2, lambda b: 0.5 * cp.sum_squares(b)]}
+BIASES = {
+    "free": [lambda b: 0],
+    "squared": [lambda b: b**2 / 2, lambda b: 0.5 * cp.sum_squares(b)],
+    "absolute": [cp.abs, lambda b: cp.maximum(-b, b)],
+    "huber": [cp.huber],
+}
 PARTS = (REGULARISERS, ERRORS, LOSSES, TOTALS, LIMITS, BIASES)
 
 

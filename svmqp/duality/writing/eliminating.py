@@ -35,7 +35,8 @@ def _move(w: Writer, move: Move) -> Iterator[Block]:
         yield f"{reason} gives {result}, so ${subject}$ can be removed.{becomes}"
     elif move.rule == "merged":
         pair = move.value.having("multiplier")
-        limits = stated(item for item in move.removed if item.poly.free and {*item.unknowns} <= {*pair})
+        own = (item for item in move.removed if item.poly.axes == pair[0].axes)
+        limits = stated(item for item in own if {*item.unknowns} <= {*pair})
         left = stated(item for item in move.added if item.origin == move.subject.symbols[0])
         yield (
             f"{listed(map(w.inline, pair))} act only through ${subject} = {value}$, so use ${subject}$ in "
