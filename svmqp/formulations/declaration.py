@@ -1,6 +1,7 @@
 """A CVXPY problem with its variables and constraints by name."""
 
 import copy
+import operator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -108,6 +109,6 @@ def _factored(expression: cp.Expression) -> cp.Expression:
     if isinstance(expression, QuadForm):
         vector, matrix = expression.args
         return cp.sum_squares(factor(matrix.value).T @ vector)
-    if not expression.args:
-        return expression
-    return expression.copy([_factored(argument) for argument in expression.args])
+    arguments = [_factored(argument) for argument in expression.args]
+    # Not every atom can be copied: `perspective` cannot.
+    return expression if all(map(operator.is_, arguments, expression.args)) else expression.copy(arguments)

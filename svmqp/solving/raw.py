@@ -60,8 +60,12 @@ def _solve(declaration: Declaration, solver: str, options: Options) -> Raw:
     if solver == "osqp":
         # Whatever `verbose` says, OSQP prints a line when no constraint is active. An equality always is.
         problem = cp.Problem(problem.objective, [*problem.constraints, cp.Variable() == 0])
+    # Each problem is solved once, so CVXPY's warning that solving it again would be slow does not apply.
+    not_dpp = bool(problem.parameters()) and not problem.is_dpp()
     try:
-        data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=dict(options))
+        data, chain, inverse = problem.get_problem_data(
+            solver.upper(), ignore_dpp=not_dpp, solver_opts=dict(options)
+        )
     except (ValueError, cp.DCPError, cp.SolverError):
         return Raw(solver, "refused")
     if solver == "clarabel" and len(data["dims"].soc) > 1:
@@ -70,7 +74,7 @@ def _solve(declaration: Declaration, solver: str, options: Options) -> Raw:
     try:
         result = chain.solve_via_data(problem, data, False, False, dict(options))
         problem.unpack(chain.invert(result, inverse))
-    except (ValueError, cp.SolverError):
+    except (ValueError, AssertionError, cp.SolverError):  # `perspective` asserts that its scale is not 0
         return Raw(solver, "solver_error")
     conic = _conic(solver, data, result, float(inverse[-1]["offset"]))
     variables = {name: variable.value for name, variable in declaration.variables.items()}
@@ -82,7 +86,8 @@ def _solve(declaration: Declaration, solver: str, options: Options) -> Raw:
     error += abs(value - problem.solution.opt_val)
     infeasibility = max((float(np.max(item.violation())) for item in problem.constraints), default=0.0)
     multipliers = {name: constraint.dual_value for name, constraint in declaration.constraints.items()}
-    multipliers = {name: found for name, found in multipliers.items() if found is not None}
+    # A cone's is a list of arrays of different shapes, which only `conic` needs.
+    multipliers = {name: found for name, found in multipliers.items() if not isinstance(found, list | None)}
     error = error if math.isfinite(error) else math.inf
     return Raw(solver, problem.status, value, error, variables, multipliers, infeasibility, residual, conic)
 

@@ -30,6 +30,8 @@ class Coordinates:
 
     def evaluate(self, expression: cp.Expression, x: Vector) -> tuple[Vector, Matrix | None]:
         """The value, and the Jacobian with a row per entry of it. That is None where CVXPY has none."""
+        if _has_perspective(expression):
+            return flat(expression.value), None
         expression = expression.tree_copy(self._copies | _dense_forms(expression))
         with np.errstate(all="ignore"):
             value, jacobian = self._value(expression, x), self._jacobian(expression, len(x))
@@ -54,7 +56,7 @@ class Coordinates:
     def _jacobian(self, expression: cp.Expression, width: int) -> Matrix | None:
         try:
             gradients = expression.grad
-        except (NotImplementedError, ValueError):
+        except (NotImplementedError, TypeError, ValueError):
             return None
         entries = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
         for copy, gradient in gradients.items():
@@ -82,6 +84,11 @@ def _is_quadratic(expression: cp.Expression) -> bool:
     return expression.is_quadratic() and not any(map(_is_huber, nodes(expression)))
 
 
+def _has_perspective(expression: cp.Expression) -> bool:
+    """That atom has no gradient in CVXPY, and cannot be copied onto other variables."""
+    return any(atom_name(node) == "perspective" for node in nodes(expression))
+
+
 def _is_huber(node: cp.Expression) -> bool:
     return atom_name(node).startswith("huber")
 
@@ -90,7 +97,7 @@ def nonsmooth_atoms(
     expression: cp.Expression, reach: float, squared: bool = False
 ) -> Iterator[cp.Expression]:
     """The atoms whose slope jumps within `reach` of the current point, relative to their arguments' size."""
-    if expression.is_affine():
+    if expression.is_affine() or _has_perspective(expression):
         return
     arguments = [item if item.is_constant() else cp.Variable(item.shape) for item in expression.args]
     atom = expression.copy(arguments)
