@@ -106,7 +106,8 @@ def substituted(answer: Answer, task: Task, point: Certified, mass: float) -> Su
     for level in (*ends, offset):
         terms = _OBJECTIVES[family](found, signs, level)
         paid, doubtful = np.maximum(terms.shortfall, 0), doubt * (terms.shortfall > -doubt)
-        sums.append((terms.fixed, price @ paid, price @ doubtful))
+        # Not `@`: it would wake BLAS's threads, which then spin and take a core from the next solve.
+        sums.append((terms.fixed, (price * paid).sum(), (price * doubtful).sum()))
     slack, fault = answer.slack[task.rows], None
     if (np.abs(slack - terms.shortfall) > doubt + 1e-9 * slack)[slack > 0].any():
         fault = "give other slacks than those reported"
@@ -176,8 +177,12 @@ def _distances(X: Matrix, c: Vector, mean: Vector, scale: Vector) -> Matrix:
     if is_sparse(X):
         lengths = squared_norms(X)
         return np.array([lengths - 2 * (X @ c) + c @ c, lengths + c @ c])
-    offsets, sizes = (X - c) / scale, (np.abs(X) + np.abs(c) + np.abs(mean)) / scale
-    return np.array([squared_norms(offsets), np.einsum("ij,ij->i", 2 * np.abs(offsets) + EPS * sizes, sizes)])
+    offsets, sizes = X - c, np.abs(X)  # changed in place, as fresh memory costs more than the arithmetic
+    offsets /= scale
+    sizes += np.abs(c) + np.abs(mean)
+    sizes /= scale
+    error = 2 * np.einsum("ij,ij->i", np.abs(offsets, out=offsets), sizes) + EPS * squared_norms(sizes)
+    return np.array([squared_norms(offsets), error])
 
 
 def _fault(form: Form, what: str) -> SvmqpError:

@@ -1,6 +1,7 @@
 """One team of threads for compiled loops and BLAS alike: two teams would fight over the same cores."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -59,7 +60,7 @@ def team(*, alone: bool = False) -> Iterator[int]:
             serial = partial(_blas().limit, limits=1)
             stack.enter_context(serial())
             if _team.size > 1:  # MKL keeps a limit for each thread
-                _team.pool = stack.enter_context(ThreadPoolExecutor(_team.size, initializer=serial))
+                _team.pool = stack.enter_context(ThreadPoolExecutor(_team.size - 1, initializer=serial))
         yield _team.size
 
 
@@ -68,25 +69,39 @@ def team_if(large: bool, *, alone: bool = False) -> AbstractContextManager[int]:
 
 
 def run_each(work: Callable[[Job], Result], jobs: Iterable[Job], at_once: int | None = None) -> list[Result]:
-    """`work(job)` for every job, in order: on the team's threads, or outside a team on this one."""
-    listed = list(jobs)
-    if _team.pool is None or len(listed) < 2 or at_once == 1:
-        return [work(job) for job in listed]
-    if at_once is None or at_once >= _team.size:
-        return list(_team.pool.map(work, listed))
-    places = threading.Semaphore(at_once)
+    """`work(job)` for every job, in order. This thread works too: waking another can take a millisecond."""
+    waiting, pool = deque(enumerate(jobs)), _team.pool
+    threads = min(_team.size, len(waiting), at_once or _team.size)
+    if pool is None or threads < 2:
+        return [work(job) for _, job in waiting]
+    results: dict[int, Result] = {}
 
-    def in_turn(job: Job) -> Result:
-        with places:
-            return work(job)
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    at, job = waiting.popleft()
+                except IndexError:
+                    return
+                results[at] = work(job)
+        finally:
+            waiting.clear()  # after an error, the other threads start no more jobs
 
-    return list(_team.pool.map(in_turn, listed))
+    helpers = [pool.submit(drain) for _ in range(threads - 1)]
+    _team.pool = None  # the team is busy, so a job does its own jobs itself
+    try:
+        drain()
+    finally:
+        _team.pool = pool
+    for helper in helpers:
+        helper.result()
+    return [results[at] for at in range(len(results))]
 
 
 def share(work: Callable[[slice], None], length: int, grain: int, nanoseconds: float) -> None:
     """Call `work` on slices that cover `length`, cut at multiples of `grain`, for an estimated total time."""
     with team() as threads:
         work(slice(0, 0))  # any compiling happens here, in the thread that hears Ctrl-C
-        wanted = max(min(2 * threads, nanoseconds / _LEAST_PIECE), nanoseconds / _MOST_PIECE, 1)
+        wanted = max(min(4 * threads, nanoseconds / _LEAST_PIECE), nanoseconds / _MOST_PIECE, 1)
         step = grain * max(1, -int(-length / wanted // grain))
         run_each(work, (slice(start, min(start + step, length)) for start in range(0, length, step)))

@@ -77,3 +77,10 @@ def test_a_blas_built_without_threads_sets_no_limit(monkeypatch):
     ]
     monkeypatch.setattr(threads, "_blas", lambda: SimpleNamespace(info=lambda: libraries))
     assert threads.allowed_threads() == 4
+
+
+@pytest.mark.parametrize("at_once", [None, 1, 2])
+def test_jobs_with_jobs_of_their_own_come_back_in_order(at_once):
+    with threads.team():
+        found = threads.run_each(lambda n: threads.run_each(abs, range(0, -n, -1)), range(20), at_once)
+    assert found == [list(range(n)) for n in range(20)]
