@@ -139,11 +139,11 @@ def _constant(value: ArrayLike) -> str:
 
 
 def _visible(expression: cp.Expression) -> cp.Expression:
-    return _visible(expression.args[0]) if type(expression).__name__ in _INVISIBLE else expression
+    return _visible(expression.args[0]) if atom_name(expression) in _INVISIBLE else expression
 
 
 def _grouped(expression: cp.Expression, text: str, kinds: set[str]) -> str:
-    needs_brackets = type(_visible(expression)).__name__ in kinds or text.startswith("-")
+    needs_brackets = atom_name(_visible(expression)) in kinds or text.startswith("-")
     return rf"\left({text}\right)" if needs_brackets else text
 
 

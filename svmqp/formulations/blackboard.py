@@ -100,12 +100,12 @@ def _without_products(side: cp.Expression, squares: Callable[..., cp.Expression]
 
 
 def _is_product(node: cp.Expression) -> bool:
-    return type(node).__name__ in ("multiply", "MulExpression")
+    return atom_name(node) in ("multiply", "MulExpression")
 
 
 def _terms(node: cp.Expression, weight: Dense) -> Iterator[tuple[cp.Expression, Dense]]:
     """Σ weight × node, split through sums and constant factors."""
-    name, args = type(node).__name__, node.args
+    name, args = atom_name(node), node.args
     constant = [np.asarray(dense(arg.value)) for arg in args if arg.is_constant()]
     varying = [arg for arg in args if not arg.is_constant()]
     if node.is_dcp():

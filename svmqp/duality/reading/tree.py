@@ -120,7 +120,7 @@ class Reader:
             }
             if len(polys) == 1:
                 return Tensor(polys.pop(), axes)
-        raise OutsideClassError(f"uses {type(node).__name__.lower()} on parts that differ, outside a sum")
+        raise OutsideClassError(f"uses {atom_name(node).lower()} on parts that differ, outside a sum")
 
     def _index(self, tensor: Tensor, node: cp.Expression) -> Tensor:
         shape, key = node.args[0].shape, node.key
@@ -163,7 +163,7 @@ class Reader:
 
 
 def _is_stack(node: cp.Expression) -> bool:
-    return type(node).__name__ in ("Hstack", "Vstack", "Concatenate")
+    return atom_name(node) in ("Hstack", "Vstack", "Concatenate")
 
 
 def _as_key(key: object) -> object:
