@@ -1,6 +1,6 @@
-"""Programs written against release 0.1.0 still run, and what it stored still opens.
+"""Programs written against a release still run, and what it stored still opens.
 
-tests/released/ holds what that release wrote and predicted. support/release.py recorded it.
+tests/released/ holds what each release wrote and predicted. support/release.py recorded it.
 """
 
 import json
@@ -11,20 +11,28 @@ import sys
 import numpy as np
 import pytest
 from sklearn.base import clone
-from typer.testing import CliRunner
 
 import svmqp
 from support import release
-from support.release import STORE
-from svmqp.cli import app
+from support.release import RELEASES, STORE
 
-RECORD = json.loads((STORE / "record.json").read_text("utf-8"))
+RECORDS = {
+    commit: json.loads((each.folder / "record.json").read_text("utf-8")) for commit, each in RELEASES.items()
+}
+RECORD, LATER = RECORDS["53c2b9c"], RECORDS["7d56a63"]
+# More of their points lie on the margin than a line in the plane needs.
+ALPHA_IS_NOT_UNIQUE = ("hard_margin", "max_margin", "hard_margin_dual", "fuzzy", "nu_svc")
+
+
+def stored(part):
+    return [(commit, name) for commit, record in RECORDS.items() for name in record[part]]
 
 
 def assert_predicts(model, form, recorded, tolerance):
     found = release.predictions(model, form)
     np.testing.assert_allclose(found["scores"], recorded["scores"], rtol=tolerance, atol=tolerance)
-    assert found["labels"] == recorded["labels"]
+    is_regression = recorded["labels"] == recorded["scores"]
+    assert found["labels"] == (found["scores"] if is_regression else recorded["labels"])
 
 
 def test_the_names_are_still_exported():
@@ -71,11 +79,11 @@ def test_the_commands_take_what_they_took():
         assert sum(today[name]["arguments"]) <= sum(released["arguments"]), name
 
 
-@pytest.mark.parametrize("name", RECORD["estimators"])
-def test_a_pickled_estimator_predicts_as_it_did_and_fits_again(name):
-    _, _, form, y = release.ESTIMATORS[name]
-    recorded = RECORD["estimators"][name]
-    opened = pickle.loads((STORE / f"{name}.pickle").read_bytes())
+@pytest.mark.parametrize(("commit", "name"), stored("estimators"))
+def test_a_pickled_estimator_predicts_as_it_did_and_fits_again(commit, name):
+    _, _, form, y = RELEASES[commit].estimators[name]
+    recorded = RECORDS[commit]["estimators"][name]
+    opened = pickle.loads((RELEASES[commit].folder / f"{name}.pickle").read_bytes())
     refitted = clone(opened).fit(release.FORMS[form](release.X), y)
     assert_predicts(opened, form, recorded, 1e-10)
     assert_predicts(pickle.loads(pickle.dumps(opened)), form, recorded, 1e-10)
@@ -86,24 +94,48 @@ def test_a_pickled_estimator_predicts_as_it_did_and_fits_again(name):
     assert opened.certificate_.upper == pytest.approx(refitted.certificate_.upper, rel=2e-8)
 
 
-@pytest.mark.parametrize("name", RECORD["models"])
-def test_a_model_file_predicts_as_it_did(name):
-    formulation, _, form, _ = release.MODELS[name]
-    recorded, opened, again = (
-        RECORD["models"][name],
-        svmqp.load(STORE / f"{name}.svmqp"),
-        release.solved(name),
-    )
+@pytest.mark.parametrize(("commit", "name"), stored("models"))
+def test_a_model_file_predicts_as_it_did(commit, name, tmp_path):
+    formulation, _, form, _ = case = RELEASES[commit].models[name]
+    formulation, recorded = getattr(formulation, "__name__", formulation), RECORDS[commit]["models"][name]
+    opened, again = svmqp.load(RELEASES[commit].folder / f"{name}.svmqp"), release.solved(case)
+    opened.save(tmp_path / "copy.svmqp")
     assert_predicts(opened, form, recorded, 1e-10)
+    assert_predicts(svmqp.load(tmp_path / "copy.svmqp"), form, recorded, 1e-10)
     assert_predicts(again, form, recorded, 1e-3)
     assert (opened.formulation, opened.objective) == (formulation, recorded["objective"])
     assert again.objective == pytest.approx(recorded["objective"], rel=2e-8)
-    assert opened.family == again.family
-    assert opened.family in ("classifier", "sphere", "one-class")
+    assert (opened.family, opened.classes) == (again.family, again.classes)
+    assert opened.family in ("classifier", "sphere", "one-class", "regression", "sphere-classifier")
+    assert opened.variables.keys() == again.variables.keys()
     assert formulation in repr(opened)
 
 
-@pytest.mark.parametrize("path", sorted(STORE.glob("problems/*.toml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("name", LATER["shell"])
+def test_a_model_saved_from_the_shell_reads_a_file_as_it_did(name):
+    found = release.shell_predictions(RELEASES["7d56a63"].folder / f"{name}.svmqp")
+    for key, recorded in LATER["shell"][name].items():
+        is_real = np.asarray(recorded).dtype.kind == "f"
+        assert found[key] == (pytest.approx(recorded, abs=1e-10) if is_real else recorded), key
+
+
+@pytest.mark.parametrize("name", LATER["answers"])
+def test_a_formulation_gives_the_answer_that_it_gave(name):
+    found, recorded = release.numbers_of(release.solved(release.ANSWERS[name])), LATER["answers"][name]
+    assert found.keys() == recorded.keys()
+    assert found["objective"] == pytest.approx(recorded["objective"], rel=2e-8)
+    if name.removesuffix(" linear") in ALPHA_IS_NOT_UNIQUE:
+        found["alpha"], recorded = sum(found["alpha"]), recorded | {"alpha": sum(recorded["alpha"])}
+    for field, values in recorded.items():
+        np.testing.assert_allclose(found[field], values, rtol=1e-4, atol=1e-4, err_msg=field)
+
+
+def test_every_formulation_of_the_release_has_a_recorded_answer():
+    assert len({name.split()[0] for name in LATER["answers"]} & {*svmqp.catalogue(variants=True)}) == 25
+
+
+@pytest.mark.parametrize(
+    "path", sorted(STORE.glob("**/problems/*.toml")), ids=lambda path: f"{path.parts[-3]}-{path.stem}"
+)
 def test_a_problem_file_meets_its_own_expectations(path):
-    result = CliRunner().invoke(app, ["solve", str(path)])
-    assert result.exit_code == 0, result.output
+    release.shell("solve", path)
