@@ -67,11 +67,6 @@ class KernelEstimator(BaseEstimator):
     ) -> tuple[Matrix, Labels, Vector]:
         """Validate the data, and settle the kernel. y is "no_validation" for a detector."""
         self.__dict__.pop("certificate_", None)  # a fit that fails must not leave half of the last model
-        if not getattr(self, "shrinking", True):
-            raise InputError(
-                "shrinking=False cannot be honoured: the engine always sets settled points aside. "
-                "The certificate covers every point, so the answer is the same."
-            )
         # A kernel matrix is checked to the precision that it came in.
         dtype = [np.float64, np.float32] if self._is_precomputed else np.float64
         checked = self._validated(X, y, dtype=dtype, reset=True)

@@ -60,7 +60,7 @@ class OneClassSVM(Detector):
     kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
         As in `SVC`.
     shrinking : bool, default True
-        For compatibility: False is refused.
+        For compatibility. It has no effect.
 
     Attributes
     ----------

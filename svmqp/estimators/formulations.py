@@ -1,6 +1,6 @@
 """An estimator for each task, around a formulation's name or a user's primal."""
 
-from dataclasses import replace
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -11,8 +11,7 @@ from svmqp.data.arrays import Labels, LabelsLike, Matrix, MatrixLike, Vector, Ve
 from svmqp.errors import InputError
 from svmqp.estimators.any_formulation import FormulationEstimator
 from svmqp.estimators.detectors import NO_LABELS, Detector
-from svmqp.estimators.one_against_one import joint_certificate, pairs_of, points_of, ranking
-from svmqp.formulations.keywords import on_rows
+from svmqp.estimators.one_against_one import joint_certificate, pairs_of, tally
 
 
 class FormulationClassifier(ClassifierMixin, FormulationEstimator):
@@ -45,28 +44,33 @@ class FormulationClassifier(ClassifierMixin, FormulationEstimator):
 
     _task = "classification"
 
-    def fit(self, X: MatrixLike, y: LabelsLike, **per_point: VectorLike | None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: LabelsLike,
+        sample_weight: VectorLike | None = None,
+        *,
+        membership: VectorLike | None = None,
+        **per_point: VectorLike | None,
+    ) -> Self:
         """Solve for each pair. The keywords are the formulation's with a value for each point."""
-        formulation, points, labels, keywords = self._read_problem(X, y, per_point)
+        per_point["membership"] = membership
+        formulation, points, labels, keywords, rows = self._read_problem(X, y, sample_weight, per_point)
         check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
+        self.classes_ = np.unique(labels if self.sample_weight_ is None else labels[self.sample_weight_ > 0])
         if len(self.classes_) < 2:
-            raise InputError("A classifier needs two classes, but y has 1 class.")
+            raise InputError("A classifier needs two classes with weight, but y has 1 class.")
         self.solutions_, self.n_iter_ = [], 0
         for pair in pairs_of(len(self.classes_)):
-            part, rows, _ = points_of(points, codes, pair, precomputed=self._is_precomputed)
-            own = on_rows(keywords, rows, len(codes))
+            own = rows[np.isin(labels[rows], self.classes_[list(pair)])]
             try:
-                solution, iterations = self._model(formulation, part, self.classes_[codes[rows]], own)
+                solution, iterations = self._model(formulation, points, labels, keywords, own)
             except InputError as error:
                 if len(self.classes_) > 2:
                     error.add_note(
                         "This is for classes {!r} and {!r}.".format(*self.classes_[list(pair)].tolist())
                     )
                 raise
-            if (columns := solution.predictor.columns) is not None:  # of a precomputed kernel
-                predictor = replace(solution.predictor, columns=rows[columns], n_features=len(codes))
-                solution = replace(solution, predictor=predictor)
             self.solutions_.append(solution)
             self.n_iter_ = max(self.n_iter_, iterations)
         certificates = [solution.certificate for solution in self.solutions_]
@@ -77,8 +81,12 @@ class FormulationClassifier(ClassifierMixin, FormulationEstimator):
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Matrix:
         """One score for two classes. Otherwise each class's votes, with ties broken by the scores."""
         points = self._read_points(X)
-        scores = np.column_stack([each.predictor.scores(points, diagonal) for each in self.solutions_])
-        return scores[:, 0] if len(self.classes_) == 2 else ranking(scores, len(self.classes_))
+        classes = len(self.classes_)
+        scores = (solution.predictor.scores(points, diagonal) for solution in self.solutions_)
+        if classes == 2:
+            return next(scores)
+        groups = (np.column_stack(list(islice(scores, later))) for later in range(classes - 1, 0, -1))
+        return tally(groups, points.shape[0], classes, break_ties=True)
 
     def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
         """The class that wins the most pairs. `diagonal` is k(x, x), for a precomputed sphere."""
@@ -115,9 +123,15 @@ class FormulationRegressor(RegressorMixin, FormulationEstimator):
 
     _task = "regression"
 
-    def fit(self, X: MatrixLike, y: VectorLike, **per_point: VectorLike | None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None = None,
+        **per_point: VectorLike | None,
+    ) -> Self:
         """Solve on X and real targets. The keywords are the formulation's with a value for each point."""
-        self.solution_, self.n_iter_ = self._model(*self._read_problem(X, y, per_point))
+        self.solution_, self.n_iter_ = self._model(*self._read_problem(X, y, sample_weight, per_point))
         self.certificate_ = self.solution_.certificate
         self._warn_if_short([self.certificate_])
         return self
@@ -154,10 +168,16 @@ class FormulationDetector(Detector, FormulationEstimator):
 
     _task = "unlabelled"
 
-    def fit(self, X: MatrixLike, y: object = None, **per_point: VectorLike | None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: object = None,
+        sample_weight: VectorLike | None = None,
+        **per_point: VectorLike | None,
+    ) -> Self:
         """Solve on X. y is ignored. The keywords are the formulation's with a value for each point."""
-        formulation, points, _, keywords = self._read_problem(X, NO_LABELS, per_point)
-        solution, self.n_iter_ = self._model(formulation, points, None, keywords)
+        formulation, points, _, keywords, rows = self._read_problem(X, NO_LABELS, sample_weight, per_point)
+        solution, self.n_iter_ = self._model(formulation, points, None, keywords, rows)
         self.solution_, self._predictor, self._scale = solution, solution.predictor, 1.0
         self.offset_ = solution.rho if solution.radius is None else -(solution.radius**2)
         self.certificate_ = solution.certificate

@@ -1,5 +1,6 @@
 """Several classes from one classifier per pair, in LIBSVM's order: (0, 1), (0, 2), ..., (1, 2), ..."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,21 +99,22 @@ def points_of(
     return X, rows, np.where(codes[rows] == pair[1], 1.0, -1.0)
 
 
-def votes(scores: Matrix, classes: int) -> Matrix:
-    """How many of its pairs each class wins."""
-    won = scores >= 0
-    return _by_class(~won, won, classes)
+def by_first_class(scores: Matrix, classes: int) -> list[Matrix]:
+    """The columns of the pairs (0, ·), then those of (1, ·), and so on."""
+    return np.split(scores, np.arange(classes - 1, 1, -1).cumsum(), axis=1)
 
 
-def ranking(scores: Matrix, classes: int) -> Matrix:
-    """The votes, with ties broken by a summed score that is squeezed to within a third of a vote."""
-    lead = _by_class(-scores, scores, classes)
-    return votes(scores, classes) + lead / (3 * (1 + np.abs(lead)))
+def tally(groups: Iterable[Matrix], rows: int, classes: int, *, break_ties: bool) -> Matrix:
+    """How many of its pairs each class wins. `groups` has the pairs' scores, by their first class.
 
-
-def _by_class(for_first: Matrix, for_second: Matrix, classes: int) -> Matrix:
-    totals = np.zeros((len(for_first), classes))
-    for at, (first, second) in enumerate(pairs_of(classes)):
-        totals[:, first] += for_first[:, at]
-        totals[:, second] += for_second[:, at]
-    return totals
+    Ties are broken by a summed score that is squeezed to within a third of a vote.
+    """
+    votes, lead = np.zeros((2, rows, classes))
+    for first, scores in enumerate(groups):
+        won = scores >= 0
+        votes[:, first] += (~won).sum(axis=1)
+        votes[:, first + 1 :] += won
+        if break_ties:
+            lead[:, first] -= scores.sum(axis=1)
+            lead[:, first + 1 :] += scores
+    return votes + lead / (3 * (1 + np.abs(lead)))

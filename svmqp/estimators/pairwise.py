@@ -1,5 +1,7 @@
 """What SVC and NuSVC share: the classes, LIBSVM's attributes, and the scores of every pair."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
@@ -18,25 +20,27 @@ from svmqp.data.arrays import (
 )
 from svmqp.errors import InputError, unknown_name
 from svmqp.estimators.base import KernelEstimator
-from svmqp.estimators.one_against_one import PairFit, lay_out, ranking, votes
+from svmqp.estimators.one_against_one import PairFit, by_first_class, lay_out, tally
 from svmqp.kernels import Linear, Precomputed
 
 
 class PairwiseClassifier(ClassifierMixin, KernelEstimator):
     def decision_function(self, X: MatrixLike) -> Matrix:
         """One score for two classes. Otherwise one for each class ("ovr"), or for each pair ("ovo")."""
-        scores = self._pair_scores(X)
+        points = self._read_points(X)
         if len(self.classes_) == 2:
-            return scores[:, 0]
-        return -scores if self.decision_function_shape == "ovo" else ranking(scores, len(self.classes_))
+            return self._scores_of(points)[:, 0]
+        if self.decision_function_shape == "ovo":
+            return -self._scores_of(points)
+        return np.vstack(list(self._tallies(points, break_ties=True)))
 
     def predict(self, X: MatrixLike) -> Labels:
         """The class that wins the most pairs."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
-        scores = self._pair_scores(X)
-        tally = ranking if self.break_ties else votes
-        return self.classes_[tally(scores, len(self.classes_)).argmax(axis=1)]
+        tallies = self._tallies(self._read_points(X), break_ties=self.break_ties)
+        winners = np.concatenate([votes.argmax(axis=1) for votes in tallies])
+        return self.classes_[winners]
 
     @property
     def coef_(self) -> Matrix:
@@ -93,20 +97,27 @@ class PairwiseClassifier(ClassifierMixin, KernelEstimator):
         self.n_iter_ = np.array([fit.iterations for fit in fits], np.int32)
         self.certificates_ = [fit.certificate for fit in fits]
 
-    def _pair_scores(self, given: MatrixLike) -> Matrix:
-        """A column for each pair, positive for its second class. The pairs share their kernel values."""
-        return self._scores_of(self._read_points(given))
+    def _tallies(self, X: Matrix, *, break_ties: bool) -> Iterator[Matrix]:
+        """The votes, for a block of rows at a time: 200 classes give each row 19,900 scores."""
+        classes = len(self.classes_)
+        for scores in self._score_blocks(X):
+            yield tally(by_first_class(scores, classes), len(scores), classes, break_ties=break_ties)
 
     def _scores_of(self, X: Matrix) -> Matrix:
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self._w is not None:
-                products = X @ self._w.T
-            else:
-                blocks = row_blocks(X.shape[0], len(self.support_))
-                products = np.vstack([(self._coefficients @ self._values(X[rows]).T).T for rows in blocks])
-        if np.isnan(products).any():
-            raise InputError(f"The score of row {np.isnan(products).any(axis=1).argmax()} of X overflows.")
-        return products + self._sign * self.intercept_
+        return np.vstack(list(self._score_blocks(X)))
+
+    def _score_blocks(self, X: Matrix) -> Iterator[Matrix]:
+        """A column for each pair, positive for its second class. The pairs share their kernel values."""
+        width = max(len(self.intercept_), len(self.support_) if self._w is None else 0)
+        for rows in row_blocks(X.shape[0], width):
+            with np.errstate(over="ignore", invalid="ignore"):
+                if self._w is not None:
+                    products = X[rows] @ self._w.T
+                else:
+                    products = (self._coefficients @ self._values(X[rows]).T).T
+            if (lost := np.isnan(products).any(axis=1)).any():
+                raise InputError(f"The score of row {rows.start + lost.argmax()} of X overflows.")
+            yield products + self._sign * self.intercept_
 
     def _values(self, points: Matrix) -> Matrix:
         if isinstance(self._kernel, Precomputed):

@@ -1,15 +1,23 @@
 """SVR and NuSVR: `epsilon_svr` and `nu_svr`, with scikit-learn's parameters and attributes."""
 
-from typing import Self
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from svmqp.data.arrays import Matrix, MatrixLike, Vector, VectorLike, as_positive
+from svmqp.data.arrays import Indices, Labels, Matrix, MatrixLike, Vector, VectorLike, as_positive
+from svmqp.errors import InputError
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.parameters import KernelLike
+from svmqp.formulations.keywords import read_formulation
 from svmqp.solving.solution import Solution
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class _Regressor(RegressorMixin, KernelEstimator):
@@ -36,12 +44,28 @@ class _Regressor(RegressorMixin, KernelEstimator):
         points, targets, weights = self._read_training(X, y, sample_weight)
         penalties = {"C": as_positive(self.C, "C"), "reduction": "sum", "sample_weight": weights}
         solution, self.n_iter_ = self._solve(name, points, targets, **penalties, **tube)
-        self._keep_support(points, solution.support, solution.alpha[None, solution.support])
-        self._predictor, self._stretch = solution.predictor, solution.training("keep")[1].scale
+        self._keep(points, solution, np.arange(len(weights)))
+        return solution
+
+    def _keep(self, X: Matrix, solution: Solution, rows: Indices) -> None:
+        """The solution is for these rows of X."""
+        self._keep_support(X, rows[solution.support], solution.alpha[None, solution.support])
+        self._predictor, self._stretch = solution.predictor, solution.point.scale if solution.point else 1.0
+        if (columns := self._predictor.columns) is not None:  # of a precomputed kernel
+            self._predictor = replace(self._predictor, columns=rows[columns], n_features=X.shape[0])
         self.intercept_ = np.array([solution.b])
         self.n_support_ = np.array([len(solution.support)], np.int32)
         self.certificate_ = solution.certificate
-        return solution
+
+
+def hard_tube(X: Matrix, y: Vector, epsilon: float) -> "cp.Problem":
+    """`epsilon_svr` without slack."""
+    import cvxpy as cp
+
+    w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    errors = y - X @ w - b
+    inside = [errors <= epsilon, -errors <= epsilon] if epsilon else [errors == 0]
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), inside)
 
 
 class SVR(_Regressor):
@@ -50,7 +74,8 @@ class SVR(_Regressor):
     Parameters
     ----------
     C : float, default 1
-        The penalty on each point's distance from the tube, not divided by m.
+        The penalty on each point's distance from the tube, not divided by m. With `math.inf`, every point
+        must lie in the tube.
     epsilon : float, default 0.1
         Half the width of the tube, in the units of y.
     kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter
@@ -93,9 +118,21 @@ class SVR(_Regressor):
     def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Solve on X and the real targets y. A point's `sample_weight` multiplies its C."""
         epsilon = as_positive(self.epsilon, "epsilon", or_zero=True)
-        self._fit_tube("epsilon_svr", X, y, sample_weight, epsilon=epsilon)
+        if isinstance(self.C, Real) and math.inf == self.C:
+            self._fit_hard_tube(*self._read_training(X, y, sample_weight), epsilon)
+        else:
+            self._fit_tube("epsilon_svr", X, y, sample_weight, epsilon=epsilon)
         self._warn_if_short([self.certificate_])
         return self
+
+    def _fit_hard_tube(self, X: Matrix, y: Labels, weights: Vector, epsilon: float) -> None:
+        rows, primal = np.flatnonzero(weights), read_formulation(hard_tube, task="regression")
+        points = X[np.ix_(rows, rows)] if self._is_precomputed else X[rows]
+        try:
+            solution, self.n_iter_ = self._solve(primal, points, y[rows], epsilon=epsilon)
+        except InputError as error:
+            raise InputError(f"C=inf asks that no error exceed epsilon={epsilon:g}. {error}") from None
+        self._keep(X, solution, rows)
 
 
 class NuSVR(_Regressor):

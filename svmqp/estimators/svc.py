@@ -64,7 +64,7 @@ class SVC(PairwiseClassifier):
     break_ties : bool, default False
         Use the scores if the votes are equal. It needs "ovr".
     shrinking, probability, random_state
-        For compatibility: `shrinking=False` and `probability=True` are refused, and nothing is random.
+        For compatibility: `probability=True` is refused, and the other two have no effect.
 
     Attributes
     ----------

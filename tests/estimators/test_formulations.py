@@ -5,10 +5,11 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
-from sklearn import svm
+from sklearn import config_context, svm
 from sklearn.base import clone
+from sklearn.ensemble import AdaBoostClassifier, BaggingRegressor
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -60,6 +61,50 @@ def test_values_for_each_point_follow_the_points_into_each_pair():
     peer = svm.SVC(kernel="linear", C=20 / WEIGHTS[rows].sum(), tol=1e-9)
     peer.fit(X[rows], THREE[rows], WEIGHTS[rows])
     np.testing.assert_allclose(ours.solutions_[1].w, peer.coef_[0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (FormulationClassifier("soft_margin"), "sample_weight"),
+        (FormulationRegressor("epsilon_svr"), "sample_weight"),
+        (FormulationDetector("svdd"), "sample_weight"),
+        (FormulationClassifier("fuzzy"), "membership"),
+        (FormulationClassifier(weighted, params={"C": 20}), "weights"),
+    ],
+)
+def test_metadata_routing_brings_values_for_each_point_to_fit(model, name):
+    train, values = np.arange(30), WEIGHTS / 2
+    with config_context(enable_metadata_routing=True):
+        asking = model if name == "weights" else clone(model).set_fit_request(**{name: True})
+        options = {"cv": [(train, train)], "scoring": lambda *_: 0, "return_estimator": True}
+        (routed,) = cross_validate(asking, X, TWO, params={name: values}, **options)["estimator"]
+    direct = clone(model).fit(X[train], TWO[train], **{name: values[train]})
+    assert routed.certificate_.upper == pytest.approx(direct.certificate_.upper)
+
+
+def test_boosting_agrees_with_that_of_scikit_learns_svc():
+    models = FormulationClassifier("soft_margin", params={"C": 50}), svm.SVC(kernel="linear", C=50, tol=1e-9)
+    ours, peer = (AdaBoostClassifier(model, n_estimators=3).fit(X, TWO) for model in models)
+    np.testing.assert_allclose(ours.estimator_weights_, peer.estimator_weights_)
+    assert len(ours.estimators_) > 1
+
+
+def test_whole_weights_repeat_the_points_of_a_primal_that_takes_none():
+    model = FormulationRegressor(ridge, params={"alpha": 1})
+    ours, peer = (BaggingRegressor(each, 2, random_state=0).fit(X, TWO) for each in (model, KernelRidge()))
+    np.testing.assert_allclose(ours.predict(X), peer.predict(X), atol=1e-6)
+    K, counts = X @ X.T, np.arange(len(X)) % 3
+    model.set_params(kernel="precomputed").fit(K, TWO, counts)
+    np.testing.assert_allclose(model.predict(K), KernelRidge().fit(X, TWO, counts).predict(X), atol=1e-6)
+    with pytest.raises(svmqp.InputError, match="whole numbers"):
+        model.fit(K, TWO, WEIGHTS)
+
+
+def test_weight_0_removes_a_point_from_a_hard_margin_and_a_class_from_the_model():
+    model = FormulationClassifier("hard_margin").fit([[0], [2], [3], [9]], list("abac"), [0.5, 3, 0, 0])
+    assert model.classes_.tolist() == ["a", "b"]
+    np.testing.assert_allclose(model.decision_function([[0], [2]]), [-1, 1], atol=1e-6)
 
 
 def test_a_search_reaches_the_parameters_and_leaves_the_given_ones_alone():

@@ -55,6 +55,27 @@ def test_a_tube_that_holds_every_point_has_no_support_vector(kernel):
     np.testing.assert_allclose(model.predict(X[:2]), (y.min() + y.max()) / 2)
 
 
+@pytest.mark.parametrize("epsilon", [0, 0.2])
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+def test_an_infinite_C_keeps_every_point_in_the_tube(kernel, epsilon):
+    points = svmqp.Gaussian(gamma=2).matrix(X, X) if kernel == "precomputed" else X
+    keywords = {"C": np.inf, "kernel": kernel, "gamma": 2, "epsilon": epsilon, "shrinking": False}
+    ours = SVR(**keywords).fit(points, y, np.arange(40) > 0)
+    rest = points[:, 1:] if kernel == "precomputed" else X
+    peer = svm.SVR(**keywords, tol=1e-9).fit(rest[1:], y[1:])
+    np.testing.assert_allclose(ours.predict(points), peer.predict(rest), atol=1e-5)
+    np.testing.assert_allclose(ours.dual_coef_, peer.dual_coef_, atol=1e-4)
+    assert ours.support_.tolist() == (peer.support_ + 1).tolist()
+    assert ours.certificate_.gap <= 1e-8
+
+
+@pytest.mark.parametrize("epsilon", [0, 1])
+def test_an_infinite_C_gives_the_flattest_line_in_the_tube(epsilon):
+    model = SVR(C=np.inf, kernel="linear", epsilon=epsilon).fit([[0], [1], [2]], [0, 3, 6])
+    np.testing.assert_allclose([model.coef_[0, 0], model.intercept_[0]], [3 - epsilon, epsilon], atol=1e-6)
+    np.testing.assert_allclose(model.dual_coef_ @ model.support_vectors_, model.coef_, atol=1e-6)
+
+
 def test_targets_far_from_zero_pass_the_last_check():
     targets = 1e6 + np.array([0, 0.0026])
     model = SVR(C=100, epsilon=0).fit([[0], [14]], targets)
@@ -66,7 +87,8 @@ def test_targets_far_from_zero_pass_the_last_check():
     [
         (SVR(epsilon=-1), "epsilon"),
         (SVR(epsilon=None), "epsilon"),
-        (SVR(C=np.inf), "C"),
+        (SVR(C=np.inf, kernel="linear"), "no error exceed epsilon=0.1.*infeasible"),
+        (NuSVR(C=np.inf), "C"),
         (NuSVR(nu=1.5), r"nu is a fraction in \(0, 1\]"),
         (NuSVR(C=None), "C"),
     ],

@@ -1,5 +1,7 @@
 """SVC against scikit-learn's, whose single-precision kernel values set the tolerance."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -146,7 +148,6 @@ def test_calibration_stands_in_for_probability():
         ({"kernel": "rfb"}, "Did you mean 'rbf'"),
         ({"kernel": "precomputed"}, "square"),
         ({"probability": True}, "CalibratedClassifierCV"),
-        ({"shrinking": False}, "shrinking"),
         ({"gamma": "large"}, "'scale', 'auto'"),
         ({"C": 0}, "C must be positive"),
         ({"C": None}, "C must be a number"),
@@ -157,3 +158,16 @@ def test_calibration_stands_in_for_probability():
 def test_what_cannot_be_honoured_is_refused(parameters, reason):
     with pytest.raises(svmqp.InputError, match=reason):
         SVC(**parameters).fit(*classes(2))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_many_classes_vote_without_holding_every_pairs_scores(kernel):
+    classes, rows = 40, 12_000
+    points, new = np.arange(classes)[:, None], np.random.default_rng(0).uniform(0, classes - 1, (rows, 1))
+    model = SVC(kernel=kernel, C=100).fit(points.repeat(2, axis=0), points.repeat(2))
+    tracemalloc.start()
+    predicted = model.predict(new)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert predicted.tolist() == new.round().ravel().tolist()  # each pair is divided at its midpoint
+    assert peak < 8 * rows * classes * (classes - 1) / 2 / 2
