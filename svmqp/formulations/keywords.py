@@ -9,7 +9,14 @@ from svmqp import errors
 from svmqp.data.arrays import Indices, LabelsLike, MatrixLike, Vector, as_positive, as_vector
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
-from svmqp.formulations.table import COMMON_KEYWORDS, FORMULATIONS, VARIANTS, Formulation, formulation_named
+from svmqp.formulations.table import (
+    COMMON_KEYWORDS,
+    FORMULATIONS,
+    VARIANTS,
+    Formulation,
+    can_move,
+    formulation_named,
+)
 from svmqp.kernels.sample import Sample, read_sample
 from svmqp.optimality.families import Family
 from svmqp.optimality.form import Form
@@ -66,7 +73,9 @@ def read_task(
     family = formulation.family
     has_bias = not family.is_detector  # for a derived dual, the route checks that it really has one
     try:
-        sample = read_sample(X, y if family.has_classes else None, **reading, has_bias=has_bias)
+        sample = read_sample(
+            X, y if family.has_classes else None, **reading, has_bias=has_bias, can_move=can_move(formulation)
+        )
     except InputError as error:
         if formulation.user is None or "classes (" not in str(error):
             raise

@@ -73,6 +73,12 @@ def catalogue(*, variants: bool = False) -> list[str]:
     return [*FORMULATIONS, *(VARIANTS if variants else ())]
 
 
+def can_move(formulation: Formulation) -> bool:
+    """Whether moving every point by one vector is known to move the model with them."""
+    has_free_bias = formulation.user is None and formulation.name not in ("penalized_bias", "no_bias")
+    return formulation.family.can_move and has_free_bias
+
+
 def formulation_named(name: object) -> Formulation:
     known = FORMULATIONS | VARIANTS
     if not isinstance(name, str) or name not in known:

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from svmqp.data.arrays import (
+    Dense,
     Indices,
     Label,
     LabelsLike,
@@ -14,6 +16,7 @@ from svmqp.data.arrays import (
     as_matrix,
     dense,
     is_sparse,
+    row_blocks,
 )
 from svmqp.data.blocks import PerBlock, gather
 from svmqp.data.exact_input import as_float, exact_entries
@@ -23,13 +26,15 @@ from svmqp.data.means import Mean
 from svmqp.errors import InputError
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.conditional import anchored_space
-from svmqp.kernels.formulas import Precomputed
+from svmqp.kernels.formulas import Gaussian, Linear, Precomputed
 from svmqp.kernels.function import FunctionKernel
 from svmqp.kernels.names import as_kernel
 from svmqp.kernels.space import KernelSpace, LinearSpace, Space, space_of
 from svmqp.kernels.validity import checked_function, checked_matrix
 
 _DENSE_ENTRIES = 250_000_000  # 2 GB
+_CENTRED_ENTRIES = 100_000_000  # a solve holds several copies
+_CHEAPLY_CENTRED = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +49,29 @@ class Standardization:
         cls, X: PerBlock[Matrix], weights: PerBlock[Vector], mean: Mean | None = None
     ) -> "Standardization":
         """Giving the `mean` saves a pass over the rows."""
-        mean = mean or Mean.joined(gather(_mean, X, weights))
-        scale = np.sqrt(np.sum(gather(_squared_deviations, X, weights, mean.point), axis=0) / mean.weight)
-        return cls(mean.point, np.where(scale > 0, scale, 1.0))
+        centre, deviations = moments(X, weights, mean)
+        return cls(centre, np.where(deviations > 0, deviations, 1.0))
 
     def apply(self, X: Matrix) -> Matrix:
-        return (_densified(X) - self.mean) / self.scale
+        """Sparse rows stay sparse if most columns are not moved."""
+        if not is_sparse(X):
+            return (X - self.mean) / self.scale
+        m, moved = X.shape[0], np.count_nonzero(self.mean)
+        if m * moved > max(_CENTRED_ENTRIES, 2 * X.nnz):
+            raise InputError(
+                f"Standardising subtracts each column's mean, which makes sparse data dense, and {m:,} × "
+                f"{moved:,} is past the limit of {_CENTRED_ENTRIES:,} values. Scale the columns yourself, "
+                "as sklearn.preprocessing.MaxAbsScaler does."
+            )
+        if 2 * moved > len(self.mean):
+            points = X.toarray()
+            points -= self.mean
+            points /= self.scale
+            return points
+        points = X - sparse.csr_array(np.ones((m, 1))) @ sparse.csr_array(self.mean[None])
+        points.data /= self.scale[points.indices]
+        points.sort_indices()
+        return points
 
     def undo(self, points: Matrix) -> Matrix:
         return points * self.scale + self.mean
@@ -93,6 +115,16 @@ class Sample:
         signs, weights = self.signs[rows], self.weights[rows]
         return replace(self, X=X, signs=signs, weights=weights, typed=typed, targets=targets)
 
+    def standardized(self, rows: Indices | None = None, *, can_move: bool) -> "Sample":
+        """Every point, in the scale of these rows. `can_move` says that the origin does not matter."""
+        X, weights = (self.X, self.weights) if rows is None else (self.X[rows], self.weights[rows])
+        scaling = Standardization.fit(X, weights)
+        same_model = isinstance(self.kernel, Gaussian) or (can_move and isinstance(self.kernel, Linear))
+        if same_model and is_sparse(X) and np.prod(self.X.shape) > _CHEAPLY_CENTRED:
+            # Centring would only fill in the zeros. It is kept for the columns that lose digits without it.
+            scaling = replace(scaling, mean=np.where(abs(scaling.mean) > scaling.scale, scaling.mean, 0.0))
+        return replace(self, X=scaling.apply(self.X), standardization=scaling)
+
     def space(self, *, centre: bool = False) -> Space:
         """The points in feature space. Under a conditional kernel they are measured from one of them."""
         if self.origin is not None:
@@ -124,6 +156,7 @@ def read_sample(
     sample_weight: object = None,
     standardize: object = False,
     has_bias: bool = False,
+    can_move: bool = False,
 ) -> Sample:
     """With `has_bias` the dual has Σ y_i α_i = 0, so a conditionally semidefinite kernel is accepted."""
     matrix = as_matrix(X)
@@ -139,8 +172,7 @@ def read_sample(
         return _checked_matrix(sample, has_bias)
     require_usable_size(max(matrix.max(), -matrix.min()))
     if standardize:
-        standardization = Standardization.fit(matrix, weights)
-        sample = replace(sample, X=standardization.apply(matrix), standardization=standardization)
+        sample = sample.standardized(can_move=can_move)
     return _checked_kernel(sample, has_bias)
 
 
@@ -172,24 +204,36 @@ def _checked_kernel(sample: Sample, has_bias: bool) -> Sample:
 def _checked_matrix(sample: Sample, has_bias: bool) -> Sample:
     if sample.X.shape[0] != sample.X.shape[1]:
         raise InputError(f"A precomputed kernel matrix must be square, but X has shape {sample.X.shape}.")
-    K, validity = checked_matrix(_densified(sample.X), has_bias=has_bias)
+    if is_sparse(sample.X) and len(sample) ** 2 > _DENSE_ENTRIES:
+        raise InputError(
+            f"A precomputed kernel needs dense data, and {len(sample):,} × {len(sample):,} is past the "
+            f"limit of {_DENSE_ENTRIES:,} values."
+        )
+    K, validity = checked_matrix(dense(sample.X), has_bias=has_bias)
     return replace(
         sample, X=K, feature_names=None, assumption=validity.assumption, conditional=validity.conditional
     )
 
 
-def _mean(X: Matrix, weights: Vector) -> Mean:
-    return Mean.of(_densified(X), weights)
+def moments(
+    X: PerBlock[Matrix], weights: PerBlock[Vector], mean: Mean | None = None
+) -> tuple[Vector, Vector]:
+    """Each column's weighted mean and population standard deviation."""
+    if is_sparse(X):
+        assert isinstance(weights, np.ndarray)
+        shares = weights / weights.sum()
+        centre = shares @ X
+        variances = shares @ X.multiply(X) - centre**2
+        deviations = np.sqrt(np.maximum(variances, 0))
+        # That difference loses digits only where the mean exceeds the deviation, so in a column half full.
+        full = np.flatnonzero(centre**2 > variances)
+        for part in row_blocks(len(full), X.shape[0]):
+            centre[full[part]], deviations[full[part]] = moments(X[:, full[part]].toarray(), weights)
+        return centre, deviations
+    mean = mean or Mean.joined(gather(Mean.of, X, weights))
+    squares = np.sum(gather(_squared_deviations, X, weights, mean.point), axis=0)
+    return mean.point, np.sqrt(squares / mean.weight)
 
 
-def _squared_deviations(X: Matrix, weights: Vector, mean: Vector) -> Vector:
-    return weights @ (_densified(X) - mean) ** 2
-
-
-def _densified(X: Matrix) -> Matrix:
-    if is_sparse(X) and X.shape[0] * X.shape[1] > _DENSE_ENTRIES:
-        raise InputError(
-            f"Standardising, like a precomputed kernel, needs dense data, and {X.shape[0]:,} × "
-            f"{X.shape[1]:,} is past the limit of {_DENSE_ENTRIES:,} values."
-        )
-    return dense(X)
+def _squared_deviations(X: Dense, weights: Vector, mean: Vector) -> Vector:
+    return np.sum([weights[rows] @ (X[rows] - mean) ** 2 for rows in row_blocks(*X.shape)], axis=0)

@@ -10,9 +10,10 @@ from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError, NotSeparableError
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import on_rows, task_on
+from svmqp.formulations.table import can_move
 from svmqp.kernels import Kernel
 from svmqp.kernels.compiled.threads import team
-from svmqp.kernels.sample import Sample, Standardization
+from svmqp.kernels.sample import Sample
 from svmqp.optimality.task import Task
 from svmqp.solving.engine_first import USABLE_GAP
 from svmqp.solving.solution import Solution
@@ -95,8 +96,7 @@ def score_fold(
     """
     (train, test), scaled = split, replace(sample, kernel=kernel)
     if plan.standardize:
-        scaling = Standardization.fit(sample.X[train], sample.weights[train])
-        scaled = replace(scaled, X=scaling.apply(sample.X), standardization=scaling)
+        scaled = scaled.standardized(train, can_move=can_move(plan.formulation))
     found = {} if matrix is None else _from_matrix(scaled, split, plan, matrix)
     settings, refusals = plan.grid.settings, {}
     if len(found) < len(settings):
