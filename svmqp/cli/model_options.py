@@ -35,13 +35,13 @@ MODEL: OptionGroup = {
         "--C",
         "-C",
         help="Slack has the penalty C/m on m points, or C with --reduction sum. "
-        "The default penalty is 1; for SVDD, 10/m.",
+        "The default penalty is 1; for SVDD, 10/m; for a regression, sd(y).",
     ),
     "reduction": _model(
         str, "--reduction", metavar="mean|sum", help="sum gives scikit-learn's meaning of C."
     ),
     "nu": _number("--nu", help="The largest fraction of points with slack: 0.1 for one-class, else 0.5."),
-    "epsilon": _number("--epsilon", help="epsilon_svr: half the width of the tube; 0.1 by default."),
+    "epsilon": _number("--epsilon", help="epsilon_svr: half the width of the tube; by default sd(y)/10."),
     "params": _model(
         list[str], "--param", metavar="NAME=VALUE", help="A parameter of your own primal. Repeat it for each."
     ),
@@ -49,7 +49,7 @@ MODEL: OptionGroup = {
     "kernel": _model(
         str, "--kernel", metavar="NAME", help="linear (default), polynomial, gaussian, precomputed."
     ),
-    "sigma": _number("--sigma", help="The Gaussian kernel's width; 1 by default."),
+    "sigma": _number("--sigma", help="The Gaussian kernel's width; by default from the data."),
     "gamma": _number("--gamma", help="Gaussian: 1/(2 sigma²). Polynomial: the factor on ⟨x, z⟩."),
     "degree": _model(int, "--degree", help="The polynomial kernel's degree; 2 by default."),
     "coef0": _number("--c", help="The polynomial kernel's constant; 1 by default."),
@@ -67,7 +67,7 @@ _KERNEL_FLAGS = {"sigma": "sigma", "gamma": "gamma", "degree": "degree", "coef0"
 
 def model_keywords(model: Options) -> Options:
     """The library's keywords: the kernel's flags become one kernel."""
-    from svmqp.kernels import named_kernel
+    from svmqp.kernels import Gaussian, named_kernel
 
     keywords = dict(model)
     parameters = {name: keywords.pop(flag) for flag, name in _KERNEL_FLAGS.items() if flag in keywords}
@@ -78,7 +78,9 @@ def model_keywords(model: Options) -> Options:
     if "c" in parameters and "kernel" not in keywords:
         raise InputError("--c is the polynomial kernel's constant. The penalty on slack is --C, in capitals.")
     if parameters or "kernel" in keywords:
-        keywords["kernel"] = named_kernel(keywords.get("kernel", "linear"), **parameters)
+        kernel = named_kernel(keywords.get("kernel", "linear"), **parameters)
+        # Left as a name, the Gaussian kernel takes its width from the data.
+        keywords["kernel"] = "gaussian" if isinstance(kernel, Gaussian) and not parameters else kernel
     return keywords
 
 

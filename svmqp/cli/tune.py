@@ -157,7 +157,7 @@ def _numbers(lists: list[str], name: str) -> list[float]:
 
 
 def _with_kernel(model: Options) -> Options:
-    """The Gaussian kernel is left unnamed, so that its width is searched and not fixed at 1."""
+    """The Gaussian kernel is the default here, and its width is searched."""
     if model.get("kernel", "gaussian").lower() not in ("gaussian", "rbf"):
         return model
     if "gamma" in model:
@@ -166,7 +166,7 @@ def _with_kernel(model: Options) -> Options:
         raise InputError(
             "--degree and --c need --kernel polynomial. The penalties to try are --C, in capitals."
         )
-    return {key: value for key, value in model.items() if key != "kernel"}
+    return model
 
 
 def _print_table(tuning: "Tuning") -> None:

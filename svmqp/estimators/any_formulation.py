@@ -12,7 +12,7 @@ from svmqp.errors import InputError
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.parameters import KernelLike
 from svmqp.formulations.formulation import Formulation
-from svmqp.formulations.keywords import on_rows, read_formulation, with_params
+from svmqp.formulations.keywords import on_rows, read_formulation, with_fixed_defaults, with_params
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters
 from svmqp.solving.solution import Solution
@@ -95,6 +95,7 @@ class FormulationEstimator(KernelEstimator):
         if not np.array_equal(rows, np.arange(m)):
             X = X[np.ix_(rows, rows)] if self._is_precomputed else X[rows]
             y, keywords = None if y is None else y[rows], on_rows(keywords, rows, m)
+        keywords = with_fixed_defaults(formulation, keywords, len(rows))
         solution, iterations = self._solve(formulation, X, y, **keywords)
         predictor = solution.predictor
         if predictor.refusal is not None:

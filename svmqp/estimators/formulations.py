@@ -100,7 +100,7 @@ class FormulationRegressor(RegressorMixin, FormulationEstimator):
     Parameters
     ----------
     formulation, params, kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
-        As in `FormulationClassifier`.
+        As in `FormulationClassifier`. A named formulation has scikit-learn's defaults: u_i = 1, ε = 0.1.
 
     Attributes
     ----------

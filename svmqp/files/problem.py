@@ -1,4 +1,7 @@
-"""Problem files: a formulation, its data and parameters, and perhaps the known answer, in TOML."""
+"""Problem files: a formulation, its data and parameters, and perhaps the known answer, in TOML.
+
+A file states one problem, with one answer, so no default in it depends on the data.
+"""
 
 import inspect
 import tomllib
@@ -7,11 +10,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from svmqp.data.arrays import LabelsLike, MatrixLike
+from svmqp.data.arrays import LabelsLike, MatrixLike, as_matrix
 from svmqp.data.exact_input import Rounded, read_number
 from svmqp.errors import InputError, unknown_name
 from svmqp.files.data import read_data
 from svmqp.files.source import decode, named_file, read_bytes
+from svmqp.formulations.keywords import with_fixed_defaults
 from svmqp.formulations.table import formulation_named
 from svmqp.kernels import Precomputed, named_kernel
 
@@ -55,7 +59,13 @@ def _problem(content: Toml, folder: Path) -> ProblemFile:
     if ("data" in content) == ("X" in content) or ("data" in content and "y" in content):
         raise InputError("give the data either inline, as X and y, or as data = a file's path.")
     if "X" in content:
-        return ProblemFile(formulation.name, _fractions(content["X"]), content.get("y"), params, expect)
+        X = _fractions(content["X"])
+        params = (
+            with_fixed_defaults(formulation, params, as_matrix(X).shape[0])
+            if formulation.family.has_targets
+            else params
+        )
+        return ProblemFile(formulation.name, X, content.get("y"), params, expect)
     reading = {"path": content["data"]} if isinstance(content["data"], str) else _table(content, "data")
     if not isinstance(reading.get("path"), str):
         raise InputError("data needs a path.")
@@ -65,11 +75,12 @@ def _problem(content: Toml, folder: Path) -> ProblemFile:
             raise unknown_name("data key", key, _READING)
         if key in ("delimiter", "decimal", "encoding", "format") and not isinstance(reading[key], str):
             raise InputError(f"data's {key} must be text, in quotes.")
-    precomputed = params.get("kernel") in ("precomputed", Precomputed())
+    precomputed = params.get("kernel") == Precomputed()
     reading = {"precomputed": precomputed, "regression": formulation.family.has_targets} | reading
     dataset = read_data(path, **reading)
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params
+    params = with_fixed_defaults(formulation, params, dataset.X.shape[0])
     y = None if formulation.family.is_detector else dataset.y
     return ProblemFile(formulation.name, dataset.X, y, params, expect, dataset.notes)
 
@@ -84,6 +95,8 @@ def _table(content: Toml, key: str) -> Toml:
 def _parameter(key: str, value: object) -> object:
     if key in ("name", "X", "y"):
         raise InputError(f"{key} does not belong under [params]. Lines after that heading are part of it.")
+    if key == "kernel" and isinstance(value, str):
+        return named_kernel(value)  # "gaussian" has σ = 1
     if key != "kernel" or not isinstance(value, dict):
         return _fractions(value)
     if len(value) != 1 or not isinstance(next(iter(value.values())), dict):

@@ -7,6 +7,8 @@ import numpy as np
 
 from svmqp import errors
 from svmqp.data.arrays import Indices, LabelsLike, MatrixLike, Vector, as_positive, as_vector
+from svmqp.data.blocks import PerBlock
+from svmqp.data.labels import read_weights
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
 from svmqp.formulations.table import (
@@ -17,13 +19,12 @@ from svmqp.formulations.table import (
     can_move,
     formulation_named,
 )
-from svmqp.kernels.sample import Sample, read_sample
+from svmqp.kernels.sample import Sample, read_sample, target_spread
 from svmqp.optimality.families import Family
 from svmqp.optimality.form import Form
 from svmqp.optimality.task import Parameters, Task
 
 DEFAULT_NU = Formulation.default_nu
-DEFAULT_EPSILON = 0.1
 _WEIGHTS_HINT = " To weigh the points, add a parameter of that name, and multiply each point's loss by it."
 _KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
 
@@ -100,7 +101,7 @@ def task_on(formulation: Formulation, sample: Sample, /, **given: object) -> Tas
         from svmqp.formulations.own import own_task
 
         return own_task(formulation, formulation.user, sample, given)
-    parameters, membership = read_parameters(formulation, float(sample.weights.sum()), given), None
+    parameters, membership = read_parameters(formulation, float(sample.weights.sum()), given, sample), None
     if given.get("membership") is not None and "membership" in formulation.keywords:
         membership = given_membership(given["membership"], len(sample))
         sample = sample.remembering(membership=given["membership"])
@@ -125,11 +126,24 @@ def priced_task(
     )
 
 
-def read_parameters(formulation: Formulation, total_weight: float, given: Mapping[str, object]) -> Parameters:
-    """The keywords of a formulation from the table, with their defaults."""
+def read_parameters(
+    formulation: Formulation,
+    total_weight: float,
+    given: Mapping[str, object],
+    sample: PerBlock[Sample] | None = None,
+) -> Parameters:
+    """The keywords of a formulation from the table, with their defaults.
+
+    Those of a regression follow the spread of the sample's targets, so that the model has y's units.
+    """
     if not formulation.has_slack:
         return {}
     family, keywords = formulation.family, formulation.keywords
+    if missing := _left_to_the_targets(formulation, given):
+        spread = 1.0 if sample is None else target_spread(sample)
+        divisor = 1.0 if str(given.get("reduction")) == "sum" else total_weight
+        defaults = {"C": divisor * spread, "epsilon": spread / 10}
+        given = {**given} | {name: defaults[name] for name in missing}
     nu = given.get("nu", formulation.default_nu)
     parameters: Parameters = {"price": 1 / total_weight}
     if family.penalty_keyword in keywords:
@@ -138,9 +152,23 @@ def read_parameters(formulation: Formulation, total_weight: float, given: Mappin
     if "nu" in keywords:
         parameters["nu"] = read_nu(nu)
     if "epsilon" in keywords:
-        parameters["epsilon"] = as_positive(given.get("epsilon", DEFAULT_EPSILON), "epsilon", or_zero=True)
+        parameters["epsilon"] = as_positive(given["epsilon"], "epsilon", or_zero=True)
     formulation.require_feasible(parameters["price"] * total_weight)
     return parameters
+
+
+def _left_to_the_targets(formulation: Formulation, given: Mapping[str, object]) -> list[str]:
+    names = ("C", "epsilon") if formulation.family.has_targets and formulation.user is None else ()
+    return [name for name in names if name in formulation.keywords and given.get(name) is None]
+
+
+def with_fixed_defaults(formulation: Formulation, given: Parameters, m: int) -> Parameters:
+    """With scikit-learn's u_i = 1 and ε = 0.1 written out, where `solve` would look at the targets."""
+    if not (missing := _left_to_the_targets(formulation, given)):
+        return given
+    total_weight = float(read_weights(given.get("sample_weight"), m).sum())
+    defaults = read_parameters(formulation, total_weight, {k: v for k, v in given.items() if v is not None})
+    return given | {name: defaults[name] for name in missing}
 
 
 def read_nu(nu: object) -> float:

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from svmqp.data.arrays import Matrix
+from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.means import moments
 from svmqp.errors import InputError, unknown_name
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.formulas import Gaussian, Linear, Polynomial, Precomputed
@@ -36,7 +38,8 @@ def named_kernel(name: str, /, **parameters: object) -> Kernel:
 KernelLike: TypeAlias = str | Kernel | Callable[..., ArrayLike]
 
 
-def as_kernel(kernel: object, X: Matrix) -> Kernel:
+def as_kernel(kernel: object, X: Matrix | None, weights: Vector | None = None) -> Kernel:
+    """The name "gaussian" takes its width from the points X."""
     if kernel is None:
         return Linear()
     if isinstance(kernel, Kernel) and not _has_new_formula(kernel):
@@ -46,7 +49,8 @@ def as_kernel(kernel: object, X: Matrix) -> Kernel:
             f"{type(kernel).__name__} gives Precomputed a formula. Pass it as a function instead."
         )
     if isinstance(kernel, str):
-        return named_kernel(kernel)
+        named = named_kernel(kernel)
+        return _gaussian_for(X, weights) if isinstance(named, Gaussian) and X is not None else named
     if isinstance(kernel, type) and kernel in KERNELS.values():
         return kernel()
     if callable(kernel):
@@ -55,6 +59,13 @@ def as_kernel(kernel: object, X: Matrix) -> Kernel:
         f"kernel must be a kernel, its name or a function, not {type(kernel).__name__}. "
         "To use a kernel matrix, pass it as X with kernel='precomputed'."
     )
+
+
+def _gaussian_for(X: Matrix, weights: Vector | None) -> Gaussian:
+    """2σ² is the mean of ‖x − x̄‖². On d standardised columns that is γ = 1/d, as in LIBSVM."""
+    _, deviations = moments(X, np.ones(X.shape[0]) if weights is None else weights)
+    variance = float(deviations @ deviations)
+    return Gaussian(gamma=1 / variance) if variance > 1e-300 else Gaussian()  # equal points have no scale
 
 
 def _has_new_formula(kernel: Kernel) -> bool:

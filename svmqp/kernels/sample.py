@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import (
-    Dense,
+    EPS,
     Indices,
     Label,
     LabelsLike,
@@ -16,19 +16,18 @@ from svmqp.data.arrays import (
     as_matrix,
     dense,
     is_sparse,
-    row_blocks,
 )
-from svmqp.data.blocks import PerBlock, gather
+from svmqp.data.blocks import PerBlock, each, gather
 from svmqp.data.exact_input import as_float, exact_entries
 from svmqp.data.frames import column_names
 from svmqp.data.labels import read_labels, read_weights
-from svmqp.data.means import Mean
+from svmqp.data.means import Mean, moments
 from svmqp.errors import InputError
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.conditional import anchored_space
 from svmqp.kernels.formulas import Gaussian, Linear, Precomputed
 from svmqp.kernels.function import FunctionKernel
-from svmqp.kernels.names import as_kernel
+from svmqp.kernels.names import as_kernel, named_kernel
 from svmqp.kernels.space import KernelSpace, LinearSpace, Space, space_of
 from svmqp.kernels.validity import checked_function, checked_matrix
 
@@ -163,7 +162,8 @@ def read_sample(
     m = matrix.shape[0]
     weights = read_weights(sample_weight, m)
     signs, classes = (np.ones(m), None) if y is None else read_labels(y, weights)
-    sample = Sample(matrix, signs, weights, as_kernel(kernel, matrix), classes, column_names(X))
+    read = named_kernel(kernel) if isinstance(kernel, str) else as_kernel(kernel, matrix)
+    sample = Sample(matrix, signs, weights, read, classes, column_names(X))
     sample = sample.remembering(X=X, weights=sample_weight)
     require_flag(standardize, "standardize")
     if sample.is_precomputed:
@@ -173,7 +173,17 @@ def read_sample(
     require_usable_size(max(matrix.max(), -matrix.min()))
     if standardize:
         sample = sample.standardized(can_move=can_move)
+    if isinstance(kernel, str):  # a width is taken from the points as the kernel sees them
+        sample = replace(sample, kernel=as_kernel(kernel, sample.X, weights))
     return _checked_kernel(sample, has_bias)
+
+
+def target_spread(sample: PerBlock[Sample]) -> float:
+    """The unit of a regression's default ε and C: the targets' standard deviation, or a constant's size."""
+    require_usable_size(max(gather(lambda block: np.abs(block.y).max(), sample)), "y")
+    targets = each(lambda block: block.y[:, None], sample)
+    (mean,), (deviation,) = moments(targets, each(lambda block: block.weights, sample))
+    return float(deviation if deviation > 4 * EPS * abs(mean) else abs(mean) or 1.0)
 
 
 def require_flag(value: object, name: str) -> bool:
@@ -182,9 +192,11 @@ def require_flag(value: object, name: str) -> bool:
     return bool(value)
 
 
-def require_usable_size(size: float) -> None:
+def require_usable_size(size: float, name: str = "X") -> None:
     if size > 1e60 or 0 < size < 1e-60:
-        raise InputError(f"The largest value in X has size {size:.3g}, outside 1e-60 to 1e60: rescale it.")
+        raise InputError(
+            f"The largest value in {name} has size {size:.3g}, outside 1e-60 to 1e60: rescale it."
+        )
 
 
 def _checked_kernel(sample: Sample, has_bias: bool) -> Sample:
@@ -213,27 +225,3 @@ def _checked_matrix(sample: Sample, has_bias: bool) -> Sample:
     return replace(
         sample, X=K, feature_names=None, assumption=validity.assumption, conditional=validity.conditional
     )
-
-
-def moments(
-    X: PerBlock[Matrix], weights: PerBlock[Vector], mean: Mean | None = None
-) -> tuple[Vector, Vector]:
-    """Each column's weighted mean and population standard deviation."""
-    if is_sparse(X):
-        assert isinstance(weights, np.ndarray)
-        shares = weights / weights.sum()
-        centre = shares @ X
-        variances = shares @ X.multiply(X) - centre**2
-        deviations = np.sqrt(np.maximum(variances, 0))
-        # That difference loses digits only where the mean exceeds the deviation, so in a column half full.
-        full = np.flatnonzero(centre**2 > variances)
-        for part in row_blocks(len(full), X.shape[0]):
-            centre[full[part]], deviations[full[part]] = moments(X[:, full[part]].toarray(), weights)
-        return centre, deviations
-    mean = mean or Mean.joined(gather(Mean.of, X, weights))
-    squares = np.sum(gather(_squared_deviations, X, weights, mean.point), axis=0)
-    return mean.point, np.sqrt(squares / mean.weight)
-
-
-def _squared_deviations(X: Dense, weights: Vector, mean: Vector) -> Vector:
-    return np.sum([weights[rows] @ (X[rows] - mean) ** 2 for rows in row_blocks(*X.shape)], axis=0)

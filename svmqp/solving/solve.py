@@ -63,19 +63,21 @@ def solve(
         Two classes, or the real targets of a regression. Leave it out for the spheres and one-class.
     C : number, optional
         The weight of slack. **C means C/m**: each point has the penalty u_i = C/m. The default gives
-        u_i = 1, and Σ u_i = 10 for a sphere. Your own primal receives C as it is.
+        u_i = 1; for a sphere, Σ u_i = 10; for a regression, u_i = sd(y), the targets' standard deviation.
+        Your own primal receives C as it is.
     reduction : {"mean", "sum"}, default "mean"
         With "sum", u_i = C, as in scikit-learn.
     nu : number in (0, 1], optional
         The largest fraction of points with slack. The default is 0.1 for one-class, and 0.5 otherwise.
-    epsilon : number, default 0.1
+    epsilon : number, default sd(y)/10
         Half the width of the tube of `epsilon_svr`.
     sample_weight : array of shape (m,), optional
         A point of weight 2 counts as two points, and one of weight 0 is left out.
     membership : array of shape (m,), optional
         The μ_i of `fuzzy`, in (0, 1].
     kernel : kernel, str or function, default linear
-        `Gaussian`, `Polynomial`, their names, "precomputed", or a function k(x, z).
+        `Gaussian`, `Polynomial`, their names, "precomputed", or a function k(x, z). The name "gaussian"
+        takes its width from the data: 2σ² is the sum of the columns' variances, after `standardize`.
     standardize : bool, default False
         Solve on columns of mean 0 and variance 1. w, b and the centre still apply to your own columns.
     task : {"classification", "regression", "unlabelled"}, optional

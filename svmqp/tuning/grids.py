@@ -8,7 +8,7 @@ from svmqp.data.arrays import seeded_rows
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import read_parameters
 from svmqp.kernels import Gaussian, Kernel, Linear
-from svmqp.kernels.sample import Sample
+from svmqp.kernels.sample import Sample, target_spread
 from svmqp.kernels.space import space_of
 from svmqp.tuning.settings import Grid, Values, are_numbers
 
@@ -54,7 +54,8 @@ def default_sigmas(sample: Sample) -> list[float]:
 def default_Cs(sample: Sample, reduction: str) -> list[float]:
     """Round values that price an average row from about 0.1 to 1000, over the kernel's own scale.
 
-    A regression's are multiplied by a tenth of its targets' deviation, as its slack has their units.
+    A regression's are multiplied by a tenth of its targets' deviation, as its slack has their units. They
+    are not rounded again, or the choice would depend on those units.
     """
     scale = 1.0
     if not isinstance(sample.kernel, Gaussian):
@@ -62,10 +63,9 @@ def default_Cs(sample: Sample, reduction: str) -> list[float]:
         scale = float(squares.mean()) / 2 if squares.size else 1.0
     weights = sample.weights[sample.weights > 0]
     least = 0.1 / scale * (len(weights) if reduction == "mean" else 1 / weights.mean())
-    if sample.targets is not None:
-        least *= float(np.std(sample.targets[sample.weights > 0])) / 10 or 1.0
+    unit = 1.0 if sample.targets is None else target_spread(sample) / 10
     first = round(2 * math.log10(least))
-    return [float(f"{3 if half % 2 else 1}e{half // 2}") for half in range(first, first + _PRICES)]
+    return [unit * float(f"{3 if half % 2 else 1}e{half // 2}") for half in range(first, first + _PRICES)]
 
 
 def _squared_distances(sample: Sample, kernel: Kernel) -> np.ndarray:

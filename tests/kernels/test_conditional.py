@@ -91,7 +91,7 @@ def test_variants_without_a_free_bias_refuse_it(name):
 
 def test_libsvms_regression_agrees():
     expected = svm.SVR(kernel=negative_distance, tol=1e-9).fit(X, X[:, 0] + 100).predict(NEW)
-    solution = svmqp.solve("epsilon_svr", X, X[:, 0] + 100, kernel=negative_distance)
+    solution = svmqp.solve("epsilon_svr", X, X[:, 0] + 100, C=len(X), epsilon=0.1, kernel=negative_distance)
     assert solution.predict(NEW) == pytest.approx(expected, abs=1e-4)
 
 

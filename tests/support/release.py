@@ -77,7 +77,7 @@ MODELS = {
     "fuzzy": ("fuzzy", {"C": 90, "membership": WEIGHTS / 4}, "array", TWO),
     "sphere": ("elzinga_hearn", {}, "array", None),
     "svdd": ("svdd", {"C": 4, "standardize": True}, "array", None),
-    "one_class": ("one_class_dual", {"nu": 0.3, "kernel": "rbf"}, "array", None),
+    "one_class": ("one_class_dual", {"nu": 0.3, "kernel": svmqp.Gaussian(1)}, "array", None),
 }
 
 

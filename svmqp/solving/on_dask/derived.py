@@ -47,7 +47,7 @@ def derived_route(
     name, user = formulation.name, formulation.user
     m, d = sum(gather(len, sample.samples)), len(sample.mean.point)
     if user is None:
-        parameters = read_parameters(formulation, sample.mean.weight, given)
+        parameters = read_parameters(formulation, sample.mean.weight, given, sample.samples)
     else:
         parameters = own_parameters(formulation, user, given | dict.fromkeys(vectors, 0), m) | vectors
     # The workers get only numbers and formulas: they may be unable to import the user's function.

@@ -106,7 +106,7 @@ def test_an_irrational_optimum_is_marked_to_decimals_only():
     # Two points have α = 1/(1 − k) = 2.5415, with k = exp(−½).
     def marked(alpha, **how):
         return svmqp.audit(
-            {"alpha": [alpha] * 2, "b": 0}, [0, 1], [-1, 1], C=math.inf, kernel="gaussian", **how
+            {"alpha": [alpha] * 2, "b": 0}, [0, 1], [-1, 1], C=math.inf, kernel=svmqp.Gaussian(1), **how
         )
 
     assert marked(2.54, decimals=2).ok
