@@ -7,6 +7,8 @@ import types
 import numba
 import pytest
 
+from svmqp.kernels.compiled import jit
+
 SOURCE = "from svmqp.kernels.compiled.jit import compiled\n@compiled\ndef double(x):\n    return 2 * x\n"
 
 
@@ -31,6 +33,26 @@ def test_a_damaged_cache_costs_one_compilation(tmp_path, monkeypatch, files, sha
     assert again(21) == mended(21) == 42
     assert not again.stats.cache_hits
     assert mended.stats.cache_hits
+
+
+def test_a_change_in_an_imported_file_is_compiled_in(tmp_path, monkeypatch):
+    (package := tmp_path / "loops").mkdir()
+    (package / "inner.py").write_text(
+        "from loops.factor import FACTOR\n" + SOURCE.replace("2 * x", "FACTOR * x")
+    )
+    (package / "outer.py").write_text(
+        "from loops.inner import compiled, double\n@compiled\ndef more(x):\n    return double(x) + 1\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for factor, value, is_cached in ((2, 21, False), (2, 21, True), (3, 31, False)):
+        (package / "factor.py").write_text(f"FACTOR = {factor}\n")
+        importlib.invalidate_caches()
+        jit._imported_sources.cache_clear()  # as in a new process
+        more = importlib.import_module("loops.outer").more
+        assert (more(10), bool(more.stats.cache_hits)) == (value, is_cached)
+        for name in ("loops", "loops.outer", "loops.inner", "loops.factor"):
+            del sys.modules[name]
 
 
 def test_a_full_disk_costs_only_the_cache(tmp_path, monkeypatch):
