@@ -1,7 +1,8 @@
 """A last resort where the rounding of kernel values is the obstacle: the same program on precise features.
 
 With large penalties or long points, Σ α_k s_k K_jk cancels most of its digits. On explicit features the
-interior-point method and the certificate work with w itself, which does not cancel.
+interior-point method and the certificate work with w itself, which does not cancel. The model keeps that
+w as a sum with 31 digits, since α in double precision would give other scores.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 from svmqp.data.arrays import EPS
 from svmqp.engine import linear
 from svmqp.engine.control import Control
+from svmqp.kernels.formulas import Gaussian
 from svmqp.kernels.precise_features import FINEST, precise_features
 from svmqp.kernels.space import KernelSpace, LinearSpace, Scores
 from svmqp.optimality.certificate import Certified, certify, enclose
@@ -37,11 +39,12 @@ def is_beyond_double_precision(program: Program, point: Certified, tol: float) -
 
 
 def solve_precisely(program: Program, rough: Certified, control: Control) -> Certified | None:
-    """None if it is not affordable, or if a model made of its α could not predict in double precision."""
+    """None if it is not affordable, or if 31 digits are too few."""
     space = program.space
     if not isinstance(space, KernelSpace) or control.tol < _LEAST_TOL:
         return None
-    if _is_noise(program, space.scores(program.coefficients(rough.alpha))):
+    is_endless = program.hard and isinstance(space.kernel, Gaussian)  # α and the rank of F both grow
+    if is_endless and _is_noise(program, space.scores(program.coefficients(rough.alpha))):
         return None
     size = max(abs(rough.certificate.lower), program.gap_floor)
     accuracy = min(max(1e-4 * control.tol * size / (_reach(program, rough) ** 2 or 1.0), FINEST), EPS / 1000)
@@ -49,27 +52,23 @@ def solve_precisely(program: Program, rough: Certified, control: Control) -> Cer
     features = precise_features(space, accuracy, int(min(columns, len(space))), control.out_of_time)
     if features is None:
         return None
-    point = _solved(replace(program, space=LinearSpace(features)), rough, control)
-    # The model predicts from α, so α must give the certified scores, to within the rounding of its sums.
-    summed, bounds = space.scores(point.scale * program.coefficients(point.alpha)), point.certificate
-    distance, error = np.abs(summed.values - point.scores.values), summed.error + point.scores.error
-    if not math.isfinite(bounds.gap) or _is_noise(program, summed) or distance.max() > 16 * error.max():
+    point = _solved(replace(program, space=LinearSpace(features.rows)), rough, control)
+    bounds = point.certificate
+    if point.w is None or not math.isfinite(bounds.gap):
         return None
+    # The model must give the certified scores, and the upper bound must hold for its own objective.
+    model = features.sum_for(point.w)
+    bias = space.constant * float(model.coefficients.sum().high)
+    scores = replace(point.scores, values=model(space.X) + bias, error=point.scores.error + EPS * abs(bias))
+    distance = np.abs(scores.values - point.scores.values)
+    if not distance.max() <= 16 * scores.error.max():
+        return None
+    upper = max(bounds.upper, value_at(program, scores, point.intervals))
     doubt = accuracy * _reach(program, point) ** 2  # what K − FFᵀ could add to either bound
     divisor = abs(bounds.upper - bounds.lower) / bounds.gap if bounds.gap else 0.0
-    bounds = enclose(
-        bounds.lower - doubt, bounds.upper + doubt, bounds.rounding * divisor + 2 * doubt, divisor
-    )
-    caution = (
-        "the model stands for the optimum, although it predicts from α in double precision, which moves "
-        f"its scores by up to {distance.max():.0e}"
-    )
-    own = value_at(program, replace(point.scores, values=summed.values), point.intervals)
-    if own - bounds.upper > control.tol * divisor > 0:
-        excess = 100 * (own - bounds.upper) / divisor
-        caution += f" and puts its own objective about {float(f'{excess:.1g}'):g}% beyond the bounds"
-    bounds = replace(bounds, assumption=caution)
-    return replace(point, w=None, scores=replace(point.scores, error=error + distance), certificate=bounds)
+    bounds = enclose(bounds.lower - doubt, upper + doubt, bounds.rounding * divisor + 2 * doubt, divisor)
+    scores = replace(point.scores, error=scores.error + distance)
+    return replace(point, w=None, scores=scores, certificate=bounds, precise=model)
 
 
 def _solved(explicit: Program, rough: Certified, control: Control) -> Certified:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -125,7 +126,8 @@ class NuSVC(PairwiseClassifier):
         primal = solution.training("keep")[1].scale * signed
         w = None if solution.w is None else solution.w / unit
         fit = PairFit(rows[support], signed, primal, w, solution.b / unit, solution.certificate, iterations)
-        return fit, rho
+        precise = solution.predictor.precise
+        return replace(fit, precise=precise and precise.times(1 / unit)), rho
 
 
 def _rounded_down(value: float) -> str:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import Indices, Matrix, Sparse, Vector
 from svmqp.engine.small.pairs import PairAnswer
+from svmqp.kernels.precise_features import PreciseSum
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.solving.solution import Solution
 
@@ -23,6 +24,7 @@ class PairFit:
     b: float
     certificate: Certificate
     iterations: int
+    precise: PreciseSum | None = None  # replaces the sum over the support, where that cancels
 
     @classmethod
     def of(cls, solution: Solution, rows: Indices, signs: Vector, iterations: int) -> "PairFit":
@@ -37,6 +39,7 @@ class PairFit:
             solution.b,
             solution.certificate,
             iterations,
+            solution.predictor.precise,
         )
 
     @classmethod

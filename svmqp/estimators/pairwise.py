@@ -22,9 +22,12 @@ from svmqp.errors import InputError, unknown_name
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.one_against_one import PairFit, by_first_class, lay_out, tally
 from svmqp.kernels import Linear, Precomputed
+from svmqp.kernels.precise_features import PreciseSum
 
 
 class PairwiseClassifier(ClassifierMixin, KernelEstimator):
+    _precise: tuple[tuple[int, PreciseSum], ...] = ()  # the pairs that score with 31 digits, by number
+
     def decision_function(self, X: MatrixLike) -> Matrix:
         """One score for two classes. Otherwise one for each class ("ovr"), or for each pair ("ovo")."""
         points = self._read_points(X)
@@ -92,6 +95,7 @@ class PairwiseClassifier(ClassifierMixin, KernelEstimator):
         support, table, self._coefficients = lay_out(fits, codes, len(self.classes_))
         self._keep_support(X, support, self._sign * table + 0.0)
         self._w: Matrix = np.array([fit.w for fit in fits]) if isinstance(self._kernel, Linear) else None
+        self._precise = tuple((at, fit.precise) for at, fit in enumerate(fits) if fit.precise is not None)
         self.n_support_ = np.bincount(codes[support], minlength=len(self.classes_)).astype(np.int32)
         self.intercept_ = self._sign * np.array([fit.b for fit in fits])
         self.n_iter_ = np.array([fit.iterations for fit in fits], np.int32)
@@ -115,6 +119,8 @@ class PairwiseClassifier(ClassifierMixin, KernelEstimator):
                     products = X[rows] @ self._w.T
                 else:
                     products = (self._coefficients @ self._values(X[rows]).T).T
+                for at, precise in self._precise:
+                    products[:, at] = precise(X[rows])
             if (lost := np.isnan(products).any(axis=1)).any():
                 raise InputError(f"The score of row {rows.start + lost.argmax()} of X overflows.")
             yield products + self._sign * self.intercept_

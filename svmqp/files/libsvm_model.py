@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Sparse, Vector
+from svmqp.data.arrays import Indices, Matrix, Sparse, Vector, dense
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.cells import listed, quoted
@@ -21,11 +21,13 @@ from svmqp.files.lines import Lines
 from svmqp.files.source import named_file, read_bytes, text_lines
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed
 from svmqp.optimality.answer import Answer
+from svmqp.optimality.predictor import Predictor
 
 _KEYS = {
     *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label"),
     *("nr_sv", "probA", "probB", "prob_density_marks"),
 }
+_MOST_DRIFT = 1e-4  # of the spread of the scores: less than LIBSVM's own tolerance allows
 Header = dict[str, list[str]]
 
 
@@ -179,6 +181,23 @@ def _require_exportable(answer: Answer) -> None:
             "LIBSVM's format cannot hold a standardisation under a non-linear kernel. "
             "Scale the data beforehand and solve without standardize, or use save."
         )
+    if _needs_more_digits(answer.predictor):
+        raise InputError(
+            "This model's sums cancel too many digits: it predicts with 31, and LIBSVM has 16. "
+            "Scale the data beforehand or lower C, or use save."
+        )
+
+
+def _needs_more_digits(predictor: Predictor) -> bool:
+    if predictor.precise is None or predictor.coefficients is None:
+        return False
+    points = np.vstack([predictor.precise.vectors, dense(predictor.vectors)])
+    scores, rounded = (
+        predictor.precise(points),
+        predictor.kernel.product(points, predictor.vectors, predictor.coefficients),
+    )
+    spread = np.quantile(scores, 0.9) - np.quantile(scores, 0.1)
+    return bool(np.abs(rounded - scores).max() > _MOST_DRIFT * spread)
 
 
 def _expansion(answer: Answer, first: int) -> tuple[Vector, list[str], float]:

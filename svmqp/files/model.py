@@ -45,7 +45,8 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
             "offset": predictor.offset,
             "boundary": predictor.boundary,
             "centred": predictor.origin is not None,
-        },
+        }
+        | ({} if predictor.precise is None else {"precise": True}),
         # The names are kept once, above.
         "layout": layout and replace(layout, feature_names=None).to_dict(),
     }
@@ -59,7 +60,9 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
         np.isfinite(values).all() for values in (*arrays.values(), answer.objective, predictor.offset)
     ):
         raise InputError("This answer holds NaN or infinity, so it is no model to save.")
-    write_archive(path, json_ready(header), arrays)
+    # The oldest version that holds it, so that an older release reads all that it can.
+    version = 3 if predictor.precise is not None else 2 if "primal" in header else 1
+    write_archive(path, version, json_ready(header), arrays)
 
 
 def _storable(label: object) -> object:

@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath, replacing
 
-FORMAT, VERSION = "svmqp-model", 2
+FORMAT, VERSION = "svmqp-model", 3
 FLOAT, INTEGER = np.dtype("<f8"), np.dtype("<i8")
 _HEADER = "model.json"
 _FOREIGN = "this is not an svmqp model. A solution's `save` writes one."
@@ -24,13 +24,11 @@ def damaged(reason: str) -> InputError:
     return InputError(f"the model is damaged: {reason}.")
 
 
-def write_archive(path: FilePath, header: dict[str, object], arrays: dict[str, np.ndarray]) -> None:
+def write_archive(
+    path: FilePath, version: int, header: dict[str, object], arrays: dict[str, np.ndarray]
+) -> None:
     """No member has a date, so that equal models make equal files."""
-    text = json.dumps(
-        {"format": FORMAT, "version": VERSION if "primal" in header else 1} | header,
-        indent=1,
-        allow_nan=False,
-    )
+    text = json.dumps({"format": FORMAT, "version": version} | header, indent=1, allow_nan=False)
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():

@@ -77,6 +77,7 @@ class ScoringSection(Section):
     offset: FiniteFloat
     boundary: Size
     centred: bool
+    precise: bool = False
 
 
 class PrimalSection(Section):

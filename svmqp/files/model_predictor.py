@@ -11,6 +11,8 @@ from svmqp.errors import InputError
 from svmqp.files.model_archive import INTEGER, Archive, damaged
 from svmqp.files.model_header import Header, KernelSection, known_name
 from svmqp.kernels import KERNELS, Kernel, Linear, Precomputed, named_kernel
+from svmqp.kernels.double_double import DoubleDouble
+from svmqp.kernels.precise_features import PRECISE_KERNELS, PreciseSum
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import Predictor
@@ -44,6 +46,9 @@ def predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
         arrays["vectors"] = vectors
     if predictor.standardization is not None:
         arrays |= {"mean": predictor.standardization.mean, "scale": predictor.standardization.scale}
+    if (precise := predictor.precise) is not None:
+        digits = np.array([precise.coefficients.high, precise.coefficients.low])
+        arrays |= {"precise_vectors": precise.vectors, "precise_coefficients": digits}
     return {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -71,7 +76,18 @@ def read_predictor(archive: Archive, header: Header, family: Family, answer: dic
                 raise damaged("its columns point outside the kernel matrix")
         else:
             raise damaged("a precomputed kernel must have one feature for each training row")
+    if scoring.precise:
+        parts["precise"] = _read_precise_sum(archive, kernel, d)
     return Predictor(family, kernel, d, scoring.offset, scoring.boundary, **parts)
+
+
+def _read_precise_sum(archive: Archive, kernel: Kernel, d: int) -> PreciseSum:
+    vectors = archive.array("precise_vectors", (None, d))
+    if type(kernel) not in PRECISE_KERNELS or not len(vectors):
+        raise damaged("its scoring.precise is not valid")
+    return PreciseSum(
+        kernel, vectors, DoubleDouble(*archive.array("precise_coefficients", (2, len(vectors))))
+    )
 
 
 def _read_standardization(archive: Archive, d: int) -> Standardization:

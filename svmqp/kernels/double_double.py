@@ -50,7 +50,7 @@ class DoubleDouble:
         leading = self.product_of(self.high, other.high)
         return self.sum_of(leading.high, leading.low + (self.high * other.low + self.low * other.high))
 
-    def __getitem__(self, index: int | slice) -> "DoubleDouble":
+    def __getitem__(self, index: int | slice | tuple[int | slice | None, ...]) -> "DoubleDouble":
         high, low = np.broadcast_arrays(self.high, self.low)
         return DoubleDouble(high[index], low[index])
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Vector
 from svmqp.data.blocks import add_up, each
+from svmqp.kernels.precise_features import PreciseSum
 from svmqp.kernels.space import LinearSpace, Scores
 from svmqp.optimality.feasible import imbalance, make_feasible
 from svmqp.optimality.offset import Interval, midpoint
@@ -54,6 +55,7 @@ class Certified:
 
     The primal point is `w` under the linear kernel, and `scale` · Σ α_k s_k φ(x_r(k)) otherwise, with an
     offset from each equality's interval. `scores` has one value per point, without the offsets.
+    Where that sum cancels too many digits, the primal point is `precise` instead.
     """
 
     alpha: Vector
@@ -63,6 +65,7 @@ class Certified:
     intervals: tuple[Interval, ...]
     value: float
     certificate: Certificate
+    precise: PreciseSum | None = None
 
     @property
     def offsets(self) -> Interval:

@@ -19,6 +19,7 @@ from svmqp.data.arrays import (
 from svmqp.data.frames import columns_by_name
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel, Precomputed
+from svmqp.kernels.precise_features import PreciseSum
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.families import Family
 
@@ -29,6 +30,7 @@ class Predictor:
 
     Under the linear kernel g = ⟨w, x − origin⟩. Otherwise g = Σ coefficient_i k(vector_i, x), where a
     precomputed kernel has `columns`, the support vectors' row numbers, in place of `vectors`.
+    If that sum cancels too many digits, `precise` gives g instead.
     """
 
     family: Family
@@ -44,6 +46,7 @@ class Predictor:
     standardization: Standardization | None = None
     feature_names: tuple[str, ...] | None = None
     refusal: str | None = None  # why a user's primal cannot score, if it cannot
+    precise: PreciseSum | None = None
 
     def scores(self, X: MatrixLike, diagonal: VectorLike | None = None) -> Vector:
         if self.refusal is not None:
@@ -86,6 +89,8 @@ class Predictor:
         return self.family.score(level, self.kernel.diagonal(points) if computable else 0.0)
 
     def _inner_products(self, points: Matrix) -> Vector:
+        if self.precise is not None:
+            return self.precise(points)
         if self.coefficients is None:
             assert self.w is not None
             return points @ self.w

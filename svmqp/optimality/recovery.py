@@ -13,6 +13,7 @@ from svmqp.optimality.certificate import Certificate, Certified
 from svmqp.optimality.families import Level
 from svmqp.optimality.offset import Interval, midpoint
 from svmqp.optimality.predictor import Predictor
+from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
 
 Fields: TypeAlias = dict[str, Any]  # keywords for `Answer`, which gives each its type
@@ -69,6 +70,13 @@ def anchor_shift(task: Task, point: Certified) -> float:
     return float(point.scores.values[near] - own)
 
 
+def direction_and_bias(program: Program, point: Certified) -> tuple[Vector | None, float]:
+    """w if it has coordinates, and the bias that a constant in the kernel stands for."""
+    if point.precise is not None:
+        return None, program.space.constant * float(point.precise.coefficients.sum().high)
+    return program.space.split(point.w, point.scale * program.coefficients(point.alpha))
+
+
 def _predictor(task: Task, point: Certified, offset: float) -> Predictor:
     sample, space = task.sample, task.program.space
     common = Predictor(
@@ -86,7 +94,7 @@ def _predictor(task: Task, point: Certified, offset: float) -> Predictor:
     common = replace(common, coefficients=point.scale * (task.program.signs * point.alpha)[support])
     if isinstance(sample.kernel, Precomputed):
         return replace(common, columns=task.rows[support])
-    return replace(common, vectors=space.X[support])
+    return replace(common, vectors=space.X[support], precise=point.precise)
 
 
 def _shortfall(task: Task, point: Certified, offset: float) -> Vector:

@@ -1,6 +1,8 @@
 """Problems whose kernel sums cancel too many digits, against closed forms and 50-digit arithmetic."""
 
+import json
 import math
+import pickle
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
@@ -12,6 +14,7 @@ from sklearn.datasets import load_breast_cancer
 
 import svmqp
 from support import blobs
+from svmqp.estimators import SVC, SVR, FormulationClassifier, NuSVC
 from svmqp.kernels.double_double import DoubleDouble
 from svmqp.kernels.precise_features import precise_features
 from svmqp.kernels.space import KernelSpace
@@ -52,7 +55,7 @@ def test_a_sum_of_squares_has_thirty_digits(numbers):
 @pytest.mark.parametrize("kernel", [svmqp.Gaussian(gamma=1e-5), svmqp.Polynomial(3, 1, 0.1)])
 def test_features_keep_a_norm_that_double_precision_loses(kernel):
     X = np.random.default_rng(0).uniform(30, 33, (25, 2))
-    K, F = precise_gram(kernel, X), precise_features(KernelSpace(kernel, X), 1e-27, 25, lambda: False)
+    K, F = precise_gram(kernel, X), precise_features(KernelSpace(kernel, X), 1e-27, 25, lambda: False).rows
     beta = decimals(np.linalg.svd(F)[0][:, 9])
     norm = beta @ K @ beta
     assert norm < 1e-13 * float(K.max())
@@ -78,13 +81,105 @@ def test_alpha_has_the_certified_value_and_predicts_as_certified(polynomial):
     beta = decimals((signs * solution.alpha)[support])
     value = np.abs(beta).sum() - beta @ precise_gram(kernel, X[support]) @ beta / 2
     assert solution.objective == pytest.approx(float(value), rel=1e-8)
-    margins, caution = signs * solution.decision_function(X), solution.certificate.assumption
-    assert "predicts from α in double precision" in caution
+    margins = signs * solution.decision_function(X)
     own = float(beta @ precise_gram(kernel, X[support]) @ beta / 2) + C * np.maximum(1 - margins, 0).sum()
-    assert "its own objective" in caution or own <= solution.certificate.upper * (1 + 1e-7)
-    assert "its own objective" in caution or not polynomial
+    assert own == pytest.approx(solution.certificate.upper, rel=2e-8)
+    assert solution.certificate.assumption is None
     assert margins[solution.alpha < C].min() > 1 - 1e-4
     assert margins[support].max() < 1 + 1e-4
+
+
+CUBIC = svmqp.Polynomial(3, 0, 0.5)
+
+
+def far_points(seed=1, classes=2):
+    """Their kernel values are near 7e14, and their scores near 1."""
+    random = np.random.default_rng(seed)
+    return random.normal(300, 1, (20, 2)), np.arange(20) % classes
+
+
+def cubic_features(X):
+    """φ with ⟨φ(x), φ(z)⟩ = (⟨x, z⟩/2)³."""
+    first, second = X.T
+    return np.column_stack([math.sqrt(math.comb(3, k) / 8) * first**k * second ** (3 - k) for k in range(4)])
+
+
+def squared_norm(precise):
+    coefficients = decimals(precise.coefficients.high) + decimals(precise.coefficients.low)
+    return float(coefficients @ precise_gram(precise.kernel, precise.vectors) @ coefficients)
+
+
+def hinge(shortfall):
+    return np.maximum(shortfall, 0).sum()
+
+
+# formulation: its objective without ½‖w‖², from the scores f, the labels or targets y, and b
+LOSSES = {
+    "soft_margin": lambda f, y, b: hinge(1 - y * f),
+    "kernel_dual": lambda f, y, b: hinge(1 - y * f),
+    "no_bias": lambda f, y, b: hinge(1 - y * f),
+    "penalized_bias": lambda f, y, b: hinge(1 - y * f) + b**2 / 2,
+    "least_squares": lambda f, y, b: ((1 - y * f) ** 2).sum(),
+    "epsilon_svr": lambda f, y, b: hinge(np.abs(y - f) - 0.25),
+}
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_the_model_has_the_certified_objective_and_keeps_it_in_a_file(name, tmp_path):
+    X, classes = far_points()
+    y, tube = 2.0 * classes - 1, {"epsilon": 0.25} if name == "epsilon_svr" else {}
+    solution = svmqp.solve(name, X, y, C=1, reduction="sum", kernel=CUBIC, **tube)
+    scores, bounds = solution.decision_function(X), solution.certificate
+    own = squared_norm(solution.predictor.precise) / 2 + LOSSES[name](scores, y, solution.b)
+    assert bounds.lower <= own <= bounds.upper
+    solution.save(tmp_path / "model.svmqp")
+    assert svmqp.load(tmp_path / "model.svmqp").decision_function(X).tolist() == scores.tolist()
+    with np.load(tmp_path / "model.svmqp") as saved:
+        assert json.loads(saved["model.json"])["version"] == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "keywords", "classes"),
+    [
+        (SVC, {}, 2),
+        (SVC, {"decision_function_shape": "ovo"}, 3),
+        (NuSVC, {"nu": 0.9}, 2),
+        (SVR, {}, 3),
+        (FormulationClassifier, {"formulation": "squared_hinge"}, 2),
+    ],
+)
+def test_a_pickled_estimator_scores_like_the_linear_one_on_explicit_features(kind, keywords, classes):
+    (X, y), new = far_points(classes=classes), far_points(seed=2)[0]
+    model = pickle.loads(pickle.dumps(kind(kernel="poly", gamma=0.5, **keywords).fit(X, y)))
+    explicit = kind(kernel="linear", **keywords).fit(cubic_features(X), y)
+    method = "predict" if kind is SVR else "decision_function"
+    expected = getattr(explicit, method)(cubic_features(new))
+    assert getattr(model, method)(new) == pytest.approx(expected, abs=1e-3)  # the root of the gap
+
+
+def test_tuning_scores_its_folds_with_every_digit():
+    X, y = far_points()
+    keywords = {"C": [1, 10], "reduction": "sum", "folds": 2, "seed": 0, "n_jobs": 1}
+    tuned = svmqp.tune(X, y, kernel=CUBIC, **keywords)
+    explicit = svmqp.tune(cubic_features(X), y, kernel="linear", **keywords)
+    assert tuned.fold_scores.ravel().tolist() == explicit.fold_scores.ravel().tolist()
+    expected = explicit.solution.decision_function(cubic_features(X))
+    assert tuned.solution.decision_function(X) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", [2, 7])
+def test_a_penalised_bias_keeps_its_digits_beside_huge_multipliers(seed):
+    X, y = np.random.default_rng(seed).normal(0, 1, (18, 2)), np.where(np.arange(18) % 3, 1, -1)
+    solution = svmqp.solve("penalized_bias", X, y, C=1e8, reduction="sum", kernel=svmqp.Gaussian(gamma=0.01))
+    loss = 1e8 * hinge(1 - y * solution.decision_function(X))
+    own = (squared_norm(solution.predictor.precise) + solution.b**2) / 2 + loss
+    assert own == pytest.approx(solution.objective, rel=1e-10)
+
+
+def test_libsvm_is_not_given_a_model_that_it_would_score_wrongly(tmp_path):
+    solution = svmqp.solve("kernel_dual", *far_points(), C=1, reduction="sum", kernel=CUBIC)
+    with pytest.raises(svmqp.InputError, match="cancel too many digits"):
+        solution.export_libsvm(tmp_path / "model")
 
 
 @pytest.mark.parametrize("kernel", ["linear", "gaussian"])

@@ -64,7 +64,7 @@ def with_header(model, **changes):
         (edited(CLASSIFIER, {"model.json": "[" * 100_000}), "not JSON"),
         (edited(CLASSIFIER, {}, zipfile.ZIP_DEFLATED), "compressed"),
         (with_header(CLASSIFIER, format="other"), "not an svmqp model"),
-        (with_header(CLASSIFIER, version=3), "version 3.*upgrade"),
+        (with_header(CLASSIFIER, version=4), "version 4.*upgrade"),
         (with_header(CLASSIFIER, formulation="later"), "formulation, 'later': upgrade"),
         (with_header(SPARSE, kernel={"name": "later"}), "'later': upgrade"),
         (with_header(CLASSIFIER, version="1"), "version is not valid"),
