@@ -7,6 +7,7 @@ import numpy as np
 
 from svmqp.data.arrays import Vector
 from svmqp.kernels import Precomputed
+from svmqp.kernels.precise_features import PreciseSum
 from svmqp.kernels.space import Space
 from svmqp.optimality.answer import Variables
 from svmqp.optimality.certificate import Certificate, Certified
@@ -32,6 +33,7 @@ class Direction:
     norm_squared: float
     w: Vector | None = None
     coefficients: Vector | None = None
+    precise: PreciseSum | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +151,7 @@ def _with_direction(predictor: Predictor, task: Task, space: Space, direction: D
     predictor = replace(predictor, coefficients=direction.coefficients[support])
     if isinstance(task.sample.kernel, Precomputed):
         return replace(predictor, columns=task.rows[support])
-    return replace(predictor, vectors=space.X[support])
+    return replace(predictor, vectors=space.X[support], precise=direction.precise)
 
 
 def _geometry(task: Task, direction: Direction, found: Found, offset: float, offsets: Interval) -> Geometry:

@@ -15,7 +15,7 @@ from svmqp.kernels.space import LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified
 from svmqp.optimality.offset import midpoint
 from svmqp.optimality.program import Program
-from svmqp.optimality.recovery import anchor_shift
+from svmqp.optimality.recovery import anchor_shift, direction_and_bias
 from svmqp.optimality.task import Task
 from svmqp.solving.primal.model import Direction, Found
 
@@ -85,7 +85,7 @@ class ShapedTask(Task):
     def scores(self, point: Certified) -> tuple[Vector, Vector | None, float, float]:
         """⟨v, φ(x_i)⟩, v under the linear kernel, ‖v‖², and what must be added to the program's offsets."""
         space = self.program.space
-        v, bias = space.split(point.w, point.scale * self.program.coefficients(point.alpha))
+        v, bias = direction_and_bias(self.program, point)
         norm_squared = point.scores.norm_squared - (bias**2 / space.constant if space.constant else 0)
         origin = space.origin if isinstance(space, LinearSpace) else None
         shift = -anchor_shift(self, point) if origin is None or v is None else float(v @ origin)
@@ -101,7 +101,7 @@ class ShapedTask(Task):
         """
         shape, program, constant = self.shape, self.program, self.shape.kernel_constant
         scores, _, norm_squared, shift = self.scores(point)
-        bias = program.space.split(point.w, point.scale * program.coefficients(point.alpha))[1]
+        bias = direction_and_bias(program, point)[1]
 
         def recovered(alpha: Vector, moved: float) -> dict[str, Vector]:
             every = np.zeros(len(shape.signs))
@@ -113,11 +113,18 @@ class ShapedTask(Task):
         if (curvature := program.diagonal_term) is not None:
             best = self._shortfall(point, offsets) / np.where(curvature > 0, curvature, 1)
             alpha = np.where(curvature > 0, np.clip(best, program.least, program.price), alpha)
-        missed = bias - constant * over_blocks(float(program.signs @ alpha)) if constant else 0.0
+        if not constant:
+            return recovered(alpha, 0.0)
+        # The bias is Σ s_k α_k, which cancels. On a grid that sum is exact, and the rest is added after.
+        grid = math.ulp(4 * over_blocks(float(np.abs(alpha).sum())))
+        alpha = np.round(alpha / grid) * grid
+        missed = bias - constant * over_blocks(float(program.signs @ alpha))
         variables = recovered(alpha, missed)
-        if missed:
-            numbers = recovered(alpha + program.signs * missed / constant / over_blocks(len(alpha)), 0.0)
-            variables |= {name: value for name, value in numbers.items() if np.ndim(value) == 0}
+        if share := missed / constant / over_blocks(len(alpha)):
+            step = math.ceil(abs(share) / grid) * grid
+            for name, value in recovered(alpha + program.signs * step, 0.0).items():
+                if np.ndim(value) == 0:
+                    variables[name] = variables[name] + (value - variables[name]) * (share / step)
         return variables
 
     def _shortfall(self, point: Certified, offsets: tuple[float, ...]) -> Vector:
@@ -134,7 +141,9 @@ class ShapedTask(Task):
         coefficients = shape.multiple * program.coefficients(point.alpha)
         direction = Direction(shape.vector, shape.multiple**2 * norm_squared)
         if v is None:
-            direction, vector = replace(direction, coefficients=point.scale * coefficients), {}
+            precise = point.precise and point.precise.times(shape.multiple)
+            direction = replace(direction, coefficients=point.scale * coefficients, precise=precise)
+            vector = {}
         else:
             direction = replace(direction, w=shape.multiple * v + 0.0)
             vector = {shape.vector: shape.multiple * v + 0.0}
