@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from svmqp.data.exact_input import as_float, read_number
-from svmqp.data.frames import column_names
+from svmqp.data.frames import column_names, require_no_times
 from svmqp.errors import InputError
 
 
@@ -133,6 +133,7 @@ def seeded_rows(rows: int, most: int) -> Indices:
 
 
 def _as_floats(values: object, name: str) -> NDArray[np.float64]:
+    require_no_times(values, name)
     if np.ma.is_masked(values):
         values = np.ma.masked_array(values, dtype=float).filled(np.nan)
     try:

@@ -39,10 +39,27 @@ def columns_by_name(values: object, names: Sequence[str] | None) -> object:
     return values if found == list(names) else frame.select(*names).to_native()
 
 
+def require_no_times(values: object, name: str = "X") -> None:
+    """Beside columns of numbers, polars gives a date or a duration as a count of some unit."""
+    frame = _as_frame(values) if column_names(values) and not is_dask(values) else None
+    for column, kind in ({} if frame is None else frame.collect_schema()).items():
+        if kind.is_temporal():
+            raise InputError(
+                f"The column {column!r} of {name} holds dates or times ({kind}), not real numbers. "
+                "Convert it to numbers, or leave it out."
+            )
+
+
 def common_frame(values: object) -> object:
-    """`values`, as a kind of frame whose names scikit-learn sees, if it is a frame."""
+    """`values`, as a kind of frame whose names scikit-learn sees, if it is a frame.
+
+    Its older releases see the names of pandas and of Arrow, but not those of today's polars.
+    """
+    require_no_times(values)
     frame = _as_frame(values) if column_names(values) else None
-    return values if frame is None else frame.to_native()
+    if frame is None:
+        return values
+    return frame.lazy().collect().to_arrow() if frame.implementation.is_polars() else frame.to_native()
 
 
 def _as_frame(values: Any) -> "DataFrame[Any] | LazyFrame[Any] | None":

@@ -1,3 +1,5 @@
+from datetime import date, datetime, time, timedelta
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -27,6 +29,17 @@ def test_columns_with_some_names_or_none():
     assert solution.predict(pd.DataFrame({0: COLUMNS["b"]} | SWAPPED)).tolist() == Y
     assert solution.predict(pd.DataFrame(np.column_stack(list(COLUMNS.values())))).tolist() == Y
     assert solution.predict(pl.Series([2.0, 0.0])).tolist() == [1]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("moment", [date(2024, 1, 2), datetime(2024, 1, 2), time(3), timedelta(1)], ids=str)
+def test_dates_and_times_are_no_numbers(kind, moment):
+    dated = kind(COLUMNS | {"b": [moment] * 4})
+    solution = svmqp.solve("hard_margin", kind(COLUMNS), Y)
+    for use in (lambda X: svmqp.solve("hard_margin", X, Y), lambda X: SVC().fit(X, Y), solution.predict):
+        with pytest.raises(svmqp.InputError, match=r"'b'.*(dates or times|not a number)"):
+            use(dated)
+    assert solution.predict(kind(COLUMNS | {"unused": [moment] * 4})).tolist() == Y
 
 
 def test_a_repeated_name_is_never_matched():
