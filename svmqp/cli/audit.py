@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from svmqp.cli.data_options import reading_options
+from svmqp.cli.data_options import normal_rows, reading_options
 from svmqp.cli.model_options import MODEL, number, read_training_data
 from svmqp.cli.option_groups import OptionGroup, option, with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
@@ -95,6 +95,8 @@ def audit(
     else:
         has_classes = labels is not None
     dataset, keywords = read_training_data(model if data is None else data, reading, problem)
+    if not has_classes:
+        dataset, keywords = normal_rows(dataset, keywords)
     if not has_classes and dataset.y is not None:
         print_notes(["This model uses no labels, so they are set aside. With --no-label, none is read."])
     if dataset.y is not None and (own := file_labels(dataset.layout)) and labels in (own, own[::-1]):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from svmqp.cli.data_options import READING, read_file
+from svmqp.cli.data_options import READING, normal_rows, read_file
 from svmqp.cli.model_options import MODEL, model_keywords
 from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
@@ -58,6 +58,7 @@ def _read_data(path: str, reading: Options, task: object) -> Options:
     dataset = read_file(path, **reading)
     if read_task(task) != "unlabelled":
         return {"X": dataset.X, "y": dataset.y}
+    dataset, _ = normal_rows(dataset, {})
     if dataset.y is not None and "label" not in reading:
         print_notes(["The labels are left out. If the last column is a feature, give --no-label."])
     return {"X": dataset.X}

@@ -1,9 +1,10 @@
 """The options of every command that reads a data file. Each is a keyword of `read_data`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from svmqp.cli.option_groups import OptionGroup, option, with_options
+from svmqp.cli.option_groups import OptionGroup, Options, option, with_options
 from svmqp.cli.output import print_notes
 from svmqp.errors import InputError
 
@@ -17,7 +18,9 @@ _COMMON: OptionGroup = {
         str, "--label", metavar="COLUMN", help="Name or number (from 1); by default the last, or the array y."
     ),
     "no_label": _option(bool, "--no-label", help="Read no labels."),
-    "ignore": _option(list[str], "--ignore", metavar="COLUMN", help="Leave a column out. Repeatable."),
+    "ignore": _option(
+        list[str], "--ignore", metavar="COLUMN", help="Leave columns out, as in 2,4,6-9. Repeatable."
+    ),
     "features": _option(str, "--features", metavar="ARRAY", help="In .mat and .npz files; X by default."),
     "drop_missing": _option(bool, "--drop-missing", help="Drop rows with a missing or non-numeric cell."),
     "header": _option(bool, "--header/--no-header", help="Whether the first row names the columns."),
@@ -38,13 +41,20 @@ _COMMON: OptionGroup = {
 }
 READING: OptionGroup = {
     **_COMMON,
+    "keep_ids": _option(bool, "--keep-ids", help="Use columns that look like identifiers as features."),
     "weight": _option(str, "--weight", metavar="COLUMN", help="The column of sample weights."),
     "positive": _option(
-        list[str], "--positive", metavar="LABEL", help="This label against the rest. Repeatable."
+        list[str],
+        "--positive",
+        metavar="LABEL",
+        help="This label against the rest; a detector trains on its rows. Repeatable.",
     ),
 }
 SCORING: OptionGroup = {
     **_COMMON,
+    "match_labels": _option(
+        bool, "--match-labels/--no-match-labels", help="Whether a label such as 'yes.' is the model's 'yes'."
+    ),
     "drop_extra_features": _option(
         bool, "--drop-extra-features", help="Drop LIBSVM features that the model lacks."
     ),
@@ -66,3 +76,28 @@ def read_file(path: str, **reading: Any) -> "Dataset":
     dataset = read_data(path, **reading)
     print_notes(dataset.notes)
     return dataset
+
+
+def normal_rows(dataset: "Dataset", keywords: Options) -> tuple["Dataset", Options]:
+    """What a model without labels trains on: the rows that --positive names, or else all of them."""
+    from svmqp.kernels import Precomputed
+
+    if dataset.y is None or not dataset.layout.positive:
+        return dataset, keywords
+    if isinstance(keywords.get("kernel"), Precomputed):
+        raise InputError(
+            "--positive would drop rows of the precomputed kernel, but not their columns. "
+            "Give the kernel matrix of the normal points alone."
+        )
+    kept = dataset.y > 0
+    chosen = ", ".join(dataset.layout.positive)
+    print_notes([f"Using the {kept.sum():,} of {len(kept):,} rows that are labelled {chosen}."])
+    per_row = {name: keywords[name][kept] for name in ("sample_weight", "membership") if name in keywords}
+    rows = replace(
+        dataset,
+        X=dataset.X[kept],
+        y=None,
+        sample_weight=per_row.get("sample_weight"),
+        lines=dataset.lines[kept],
+    )
+    return rows, keywords | per_row

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -97,13 +98,16 @@ def _score(solution: "Solution", data: str, reading: Options) -> "ScoredLabels |
     layout = solution.layout or Layout(
         feature_count=solution.predictor.n_features,
         feature_names=solution.feature_names,
-        classes=tuple(map(str, solution.classes or ())),
         regression=solution.family.has_targets,
     )
+    if not (layout.classes or layout.positive):
+        layout = replace(layout, classes=tuple(map(str, solution.classes or ())))
     dataset = read_file(data, like=layout, precomputed=isinstance(solution.kernel, Precomputed), **reading)
-    if dataset.y is None and not layout.label_name and any("does not use" in note for note in dataset.notes):
-        print_notes(["If a skipped column holds the labels, name it with --label."])
-    if layout.positive and solution.classes:
+    labels = dataset.y
+    if dataset.doubtful_labels and (solution.classes or layout.positive):
+        labels = None
+        print_notes(["The predictions are not compared with the labels."])
+    if layout.positive and (solution.classes or labels is not None):
         print_notes([f"1 stands for {', '.join(layout.positive)}, and -1 for the other labels."])
     if solution.certificate.gap > _LOOSE_GAP:
         print_notes(
@@ -114,7 +118,7 @@ def _score(solution: "Solution", data: str, reading: Options) -> "ScoredLabels |
         return ScoredValues(
             dataset.lines, scores, None if dataset.y is None else np.asarray(dataset.y, float)
         )
-    return ScoredLabels(dataset.lines, scores, solution.classes, dataset.y)
+    return ScoredLabels(dataset.lines, scores, solution.classes, labels)
 
 
 def _write_file(

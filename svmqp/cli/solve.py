@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from svmqp.cli.cluster import connected
-from svmqp.cli.data_options import reading_options
+from svmqp.cli.data_options import normal_rows, reading_options
 from svmqp.cli.model_options import MODEL, SOLVING, model_keywords, read_model_name, read_training_data
 from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, print_json, print_notes, print_report, say
@@ -159,6 +159,8 @@ def _solve_data_file(
     if data is None:
         raise InputError(f"Name a data file too: svmqp solve {name} DATA.")
     dataset, keywords = read_training_data(data, reading | _target_reading(formulation), model)
+    if formulation.family.is_detector:
+        dataset, keywords = normal_rows(dataset, keywords)
     y = _labels_to_use(formulation, dataset.y)
     solution = solve(formulation, dataset.X, y, **keywords, **solving)
     return replace(solution, feature_names=dataset.feature_names, layout=dataset.layout)
@@ -172,6 +174,8 @@ def _solve_parquet(name: str, pattern: str, model: Options, solving: Options, re
     keywords, reading = model_keywords(model), reading | _target_reading(formulation)
     with reading_faults(pattern):
         data = read_parquet(pattern, membership=keywords.pop("membership", None), **reading)
+        if formulation.family.is_detector:
+            data = data.normal_rows()
         print_notes(data.notes)
         y = _labels_to_use(formulation, data.y)
         solution = solve(formulation, data.X, y, **keywords, **data.keywords, **solving)
@@ -186,5 +190,7 @@ def _labels_to_use(formulation: "Formulation", y: "LabelsLike | None") -> "Label
     if y is None or not formulation.family.is_detector:
         return y
     aside = f"{formulation.name} uses no labels, so they are set aside."
-    print_notes([f"{aside} With --no-label, every column is a feature."])
+    print_notes(
+        [f"{aside} With --no-label, every column is a feature. --positive LABEL trains on one class."]
+    )
     return None

@@ -1,5 +1,8 @@
 """What goes with each point, validated: its weight, and its label."""
 
+from collections.abc import Sequence
+from numbers import Real
+
 import numpy as np
 
 from svmqp.data.arrays import Label, Labels, Vector, as_vector, dense, one_per_row
@@ -31,7 +34,7 @@ def read_labels(y: object, weights: Vector) -> tuple[Vector, tuple[Label, Label]
         shown = ", ".join(repr(label) for label in classes[:5]) + (", ..." if len(classes) > 5 else "")
         found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
         raise InputError(
-            f"y has {found} ({shown}); a classifier needs exactly two. "
+            f"y has {found} ({shown}); a classifier needs exactly two. {regression_hint(classes)}"
             f"For a file, see {keyword('label')}, {keyword('positive')} and {keyword('no_label')}."
         )
     signs = np.where(labels == classes[1], 1.0, -1.0)
@@ -39,6 +42,12 @@ def read_labels(y: object, weights: Vector) -> tuple[Vector, tuple[Label, Label]
         if not weights[signs == sign].any():
             raise InputError(f"sample_weight is zero on all of class {label!r}, which leaves one class.")
     return signs, (classes[0], classes[1])
+
+
+def regression_hint(classes: Sequence[object]) -> str:
+    if len(classes) > 2 and all(isinstance(label, Real) for label in classes):
+        return "If these numbers are quantities to predict, use a regression, such as epsilon_svr. "
+    return ""
 
 
 def distinct_labels(y: object, m: int) -> tuple[Labels, list[Label]]:

@@ -1,10 +1,10 @@
-"""Weka's ARFF: a header that declares the columns, then a text table.
+"""Weka's ARFF: a header that declares the columns and their values, then a text table.
 
-SciPy reads the header. The rows go the way of any table, because SciPy's own reading of them names no
-lines, fails on accented labels and passes over extra cells in silence.
+SciPy's reader cuts quoted names short, fails on accented labels and passes over extra cells in silence.
+So the quotes are rewritten as CSV has them, and the rows go the way of any table.
 """
 
-import io
+import csv
 import re
 from collections.abc import Iterable
 
@@ -19,9 +19,15 @@ from svmqp.files.lines import Lines
 from svmqp.files.reading import Reading
 from svmqp.files.table import read_table
 
-# Only the names are wanted, and SciPy refuses text, most dates and some lists of classes.
-_TYPE = re.compile(r"""\s(string|date(\s+["'y].*)?)\s*(%.*)?$|\s*\{.*\}\s*(%.*)?$""", re.IGNORECASE)
-_BRACES = re.compile(r"^\s*(?P<sparse>\{)|\{[^{}'\"]*\}\s*$")
+# Either mark may open a quote, at the start of a word. Outside quotes, % opens a comment.
+_QUOTE_OR_COMMENT = re.compile(r"""(['"])(?<![^\s,{]['"])((?:\\.|(?!\1)[^\\\n])*+)\1|%.*""")
+_CSV_QUOTE = r'(?:"[^"\n]*")+'
+_ATTRIBUTE = re.compile(
+    rf"""@attribute\s+(?P<name>{_CSV_QUOTE}|[^\s{{]++)\s*
+    (?:\{{(?P<values>(?:{_CSV_QUOTE}|[^}}])*+)\}}|(?P<text>string|date)\b|(?:numeric|real|integer)\b)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_BRACES = re.compile(r'^\s*(?P<sparse>\{)|\{[^{}"]*\}\s*$')
 
 
 def looks_like_arff(lines: Iterable[str]) -> bool:
@@ -29,40 +35,59 @@ def looks_like_arff(lines: Iterable[str]) -> bool:
     return bool(re.match(r"@relation(\s|$)", first, re.IGNORECASE))
 
 
-def read_arff(lines: list[str], reading: Reading) -> Dataset:
+def read_arff(text: Lines, reading: Reading) -> Dataset:
+    lines = Lines(_QUOTE_OR_COMMENT.sub(_as_csv, text.text))
     end = next((at for at, line in enumerate(lines, 1) if line.strip().lower().startswith("@data")), None)
     if end is None:
         raise InputError("this is not a whole ARFF file: it has no line @data.")
-    names = _names(lines[:end])
-    body = [""] * end + [_uncommented(line) if "%" in line else line for line in lines[end:]]
-    first = next(filter(None, map(str.strip, body)), "")
+    names, declared = _attributes(lines.joined(0, end))
+    body = lines.blanking(end)
     for at, line in enumerate(body, 1):
         if "{" in line and (braces := _BRACES.search(line)):
             what = "sparse ARFF" if braces["sparse"] else "a row's weight, in braces,"
             raise InputError(
                 f"line {at}: {what} is not read. Save it from Weka in LIBSVM's format, or as CSV."
             )
-    # Either mark may quote, and the other may then stand inside a cell.
-    marks = (mark for line in body if '"' in line for mark in re.findall(r"""(?:^|,)\s*(["'])""", line))
-    quote = next(marks, "'")
-    rows = DelimitedRows(Lines("\n".join(body)), "," if "," in first else " ", quote, "\\")
+    rows = DelimitedRows(body, _delimiter(next(filter(str.strip, body), "")))
     reading.decimal = "."
-    return read_table(rows, Top(len(names), names, FirstRows(rows).rows), reading)
+    return read_table(rows, Top(len(names), names, FirstRows(rows).rows, declared=declared), reading)
 
 
-def _uncommented(line: str) -> str:
-    """The line up to a % that is not in quotes."""
-    return re.sub(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|%.*""", r"\1", line)
+def _as_csv(found: re.Match[str]) -> str:
+    if not found[1]:
+        return ""
+    text = re.sub(r"\\(.)", lambda escape: " " if escape[1] in "nrt" else escape[1], found[2])
+    # Only a bare ? is missing. `tidy` takes these inner quotes off again.
+    return "\"'?'\"" if text == "?" else '"' + text.replace('"', '""') + '"'
 
 
-def _names(header: list[str]) -> list[str]:
-    from scipy.io.arff import loadarff
+def _delimiter(line: str) -> str:
+    return "," if "," in re.sub(_CSV_QUOTE, "", line) else " "
 
-    check_limit("columns", sum(line.lstrip().lower().startswith("@attribute") for line in header))
-    text = "".join(_TYPE.sub(" numeric", line.strip()).replace('"', "'") + "\n" for line in header)
-    try:
-        return [tidy(name) for name in loadarff(io.StringIO(text))[1].names()]
-    except (OSError, ValueError, StopIteration, NotImplementedError) as error:
-        raise InputError(
-            f"the ARFF header cannot be read: {quoted(str(error).split('was: ')[-1])}."
-        ) from None
+
+def _words(text: str) -> list[str]:
+    text = " ".join(text.split())
+    return [
+        tidy(word) for word in next(csv.reader([text], delimiter=_delimiter(text), skipinitialspace=True))
+    ]
+
+
+def _attributes(header: str) -> tuple[list[str], dict[int, list[str]]]:
+    """The names, and `Top.declared`."""
+    entries = re.split(r"(?m)^[ \t]*(?=@)", header)
+    entries = [entry.strip() for entry in entries if entry.lower().startswith("@attribute")]
+    check_limit("columns", len(entries))
+    if not entries:
+        raise InputError("the ARFF header has no line @attribute.")
+    names, declared = [], {}
+    for column, entry in enumerate(entries):
+        if not (found := _ATTRIBUTE.match(entry)) or max(map(len, entry.split(","))) > csv.field_size_limit():
+            raise InputError(
+                f"the ARFF header cannot be read at {quoted(entry[10:].strip())}. An attribute needs a name, "
+                "in quotes if it has spaces, and then numeric, string, date or a list such as {a,b}. "
+                "Relational attributes are not read."
+            )
+        names += _words(found["name"])[:1]
+        if found["text"] or found["values"] is not None:
+            declared[column] = _words(found["values"] or "")
+    return names, declared

@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 
 from svmqp.errors import InputError, filtering_warnings, keyword
-from svmqp.files.advice import note_identifiers
+from svmqp.files.advice import check_identifiers
 from svmqp.files.cells import MISSING_LABELS, listed, quoted, tidy
-from svmqp.files.columns import find_position
+from svmqp.files.columns import find_positions
 from svmqp.files.dataset import FEATURE, IGNORED, LABEL, Dataset, Labels, Layout, Rows
 from svmqp.files.header import Top
 from svmqp.files.labels import read_labels
@@ -23,6 +23,11 @@ from svmqp.files.reading import Column, Reading
 from svmqp.files.source import decode
 
 Arrays = dict[str, Callable[[], Rows]]  # only the arrays that are needed are loaded
+_NAMELESS = "None"  # SciPy's name for a MATLAB object
+_OBJECTS = (
+    "MATLAB's tables, strings, categoricals and structs are not read: "
+    "convert them first, as with table2array, cellstr or double."
+)
 
 
 def array_format(content: bytes) -> str | None:
@@ -67,7 +72,7 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
         X, y, weights = (None if values is None else values[kept] for values in (X, y, weights))
     y, classes = (y, ()) if y is None or reading.regression else read_labels(y.tolist(), reading)
     if isinstance(X, np.ndarray):
-        note_identifiers(X, features, Top(len(roles), None), reading)
+        check_identifiers(X, features, Top(len(roles), None), reading)
     roles += (LABEL,) * (y is not None)
     layout = Layout(feature_count=len(features), classes=classes, roles=roles if IGNORED in roles else ())
     return reading.dataset(X, y, weights, kept + 1, layout)
@@ -102,15 +107,22 @@ def _in_mat(content: bytes) -> Arrays:
     if content.startswith(b"MATLAB 7.3"):
         raise InputError("MATLAB's format 7.3 is not read. Save the file with save(name, 'X', 'y', '-v7').")
 
-    if content.startswith(b"MATLAB 5"):
-        parts = varmats_from_mat(io.BytesIO(content))
-        check_limit("bytes", sum(_unpacked_size(part.getbuffer()) for _, part in parts), "unpacked, the file")
-
-    def load(name: str, shape: tuple[int, ...], kind: str) -> Rows:
+    def load(name: str, file: io.BytesIO) -> Rows:
+        try:
+            shape, kind = next(entry[1:] for entry in whosmat(file) if entry[0] == name)
+        except TypeError:  # whosmat fails on an object, which has no shape
+            shape, kind = (), "opaque"
+        if kind in ("opaque", "object", "function", "struct"):
+            raise InputError(f"{quoted(name)} is no plain array. {_OBJECTS}")
         check_limit("cells", 0 if kind == "sparse" else math.prod(shape), quoted(name))
-        return loadmat(io.BytesIO(content), variable_names=[name])[name]
+        return loadmat(file, variable_names=[name], spmatrix=False)[name]
 
-    return {entry[0]: partial(load, *entry) for entry in whosmat(io.BytesIO(content))}
+    file = io.BytesIO(content)
+    if not content.startswith(b"MATLAB 5"):
+        return {name: partial(load, name, file) for name, _, _ in whosmat(file)}
+    parts = varmats_from_mat(file)  # a file for each variable, so that one cannot spoil the others
+    check_limit("bytes", sum(_unpacked_size(part.getbuffer()) for _, part in parts), "unpacked, the file")
+    return {name: partial(load, name, part) for name, part in parts if name}
 
 
 def _unpacked_size(variable: memoryview) -> int:
@@ -130,9 +142,10 @@ def _find(arrays: Arrays, given: Column | None, usual: str, option: str) -> str:
     if len(found) == 1:
         return found[0]
     otherwise = f", or give {keyword('no_label', True)}" if option == "label" else ""
+    names = [name for name in arrays if name != _NAMELESS]
     raise InputError(
-        f"there is no array {quoted(wanted)}. The file has {listed(list(arrays)) or 'none'}. "
-        f"Choose one with {keyword(option)}{otherwise}."
+        f"there is no array {quoted(wanted)}. The file has {listed(names) or 'none'}. "
+        f"Choose one with {keyword(option)}{otherwise}." + f" {_OBJECTS}" * (_NAMELESS in arrays)
     )
 
 
@@ -189,7 +202,7 @@ def _text(label: object) -> str:
 
 def _roles(width: int, ignored: list[Column], name: str, reading: Reading) -> tuple[str, ...]:
     """What each column of X is. A test file may have the columns that were ignored in training."""
-    left_out = {find_position(column, None, width, "column", reading.notes) for column in ignored}
+    left_out = set(find_positions(ignored, None, width, reading.notes))
     roles = tuple(IGNORED if column in left_out else FEATURE for column in range(width))
     if like := reading.like:
         trained = tuple(role for role in like.roles if role in (FEATURE, IGNORED))

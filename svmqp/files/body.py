@@ -19,13 +19,14 @@ def data_rows(
     """The rows of data, each with a cell for every column."""
     start, width = top.body[0][0], top.width
     needed = max((column + 1 for column in range(width) if column not in blank), default=0)
-    header = top.names if top.names and not any(map(is_number, top.names)) else None
+    guessing = top.declared is None
+    header = top.names if guessing and top.names and not any(map(is_number, top.names)) else None
     for piece in pieces:
         if isinstance(piece, Block):
             yield piece
             continue
         line, cells = piece
-        if "#" in cells[0] and _is_remark(cells, width):
+        if guessing and "#" in cells[0] and _is_remark(cells, width):
             reading.note("Skipped the comments, which begin with #.")
         elif header and cells[-1].strip() == header[-1] and list(map(tidy, cells)) == header:
             reading.note("Skipped the header where it is repeated.")
@@ -67,7 +68,8 @@ def without_summary(
         assert last is not None
         yield last
         last, count = piece, count + (len(last.lines) if isinstance(last, Block) else 1)
-    if isinstance(last, tuple) and count > 2 and reading.like is None and (words := _summary_words(last[1])):
+    possible = count > 2 and reading.like is None and top.declared is None
+    if isinstance(last, tuple) and possible and (words := _summary_words(last[1])):
         above = (cells for line, cells in rows if top.body[0][0] <= line < last[0] and len(cells) > 1)
         if words.difference(*map(_summary_words, above)):  # a word that comes twice is a class
             reading.drop_row(f"line {last[0]} looks like a row of totals, not a sample")

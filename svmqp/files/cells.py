@@ -8,8 +8,9 @@ Row = tuple[int, list[str]]
 """A line number, counted from 1, and the cells on that line."""
 
 OTHER_MARK = {".": ",", ",": "."}
+UNCALCULATED = "#FORMULA!"  # stands for a workbook's formula that has no saved value
 MISSING_LABELS = frozenset(
-    {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"}
+    {UNCALCULATED, "", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#VALEUR!", "#REF!", "#NUM!", "#NOMBRE!", "#NAME?", "#NOM?"}
 )
 # These can name a class, but where a number is due they stand for none.

@@ -1,9 +1,12 @@
 """Which column of a table is a feature, the label or the weight."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 
 from svmqp.errors import InputError, keyword, unknown_name
+from svmqp.files.advice import is_identifier
 from svmqp.files.cells import folded, quoted, tidy
 from svmqp.files.dataset import FEATURE, IGNORED, LABEL, WEIGHT
 from svmqp.files.header import Top
@@ -45,6 +48,26 @@ def find_position(wanted: Column, names: list[str] | None, count: int, kind: str
     raise InputError(f"there is no {kind} {quoted(text)}: they are numbered from 1 to {count}{unnamed}.")
 
 
+def find_positions(
+    wanted: Iterable[Column], names: list[str] | None, count: int, notes: list[str]
+) -> list[int]:
+    """Of several columns. A text that is no column's name may list some, as in "2,4,6-9"."""
+    known = set(map(folded, names or ()))
+    positions: list[int] = []
+    for item in wanted:
+        if not isinstance(item, str) or folded(item) in known:
+            positions.append(find_position(item, names, count, "column", notes))
+        elif "," in item and item.strip(", "):
+            parts = [part for part in item.split(",") if part.strip()]
+            positions += find_positions(parts, names, count, notes)
+        elif span := re.fullmatch(r"\s*(\d+)-(\d+)\s*", item):
+            first, last = sorted(find_position(end, None, count, "column", notes) for end in span.groups())
+            positions += range(first, last + 1)
+        else:
+            positions.append(find_position(item, names, count, "column", notes))
+    return positions
+
+
 def choose_columns(top: Top, reading: Reading) -> Columns:
     asked = _asked_roles(top, reading)
     index = [column for column in top.index if column not in asked]
@@ -63,10 +86,19 @@ def choose_columns(top: Top, reading: Reading) -> Columns:
         match = match_names if top.names and reading.like.feature_names else match_positions
         features, found = match(free, label is None and not reading.no_label, top, reading.like, reading)
         return Columns(features, found if label is None else label, weight, blank)
-    if label is None and not reading.no_label and free:
+    wants_label = label is None and not reading.no_label
+    identifiers = _leave_out_identifiers(free, wants_label, top, reading)
+    asked |= dict.fromkeys(identifiers, IGNORED)
+    free = [column for column in free if column not in asked]
+    if wants_label and free:
         label = free.pop()
         asked[label] = LABEL
         _note_likelier_label(free, label, top, reading)
+    if not free and identifiers:
+        raise InputError(
+            f"no column is left for the features, as {top.place(identifiers[0])} is named as an identifier. "
+            f"Give {keyword('keep_ids', True)} to use it."
+        )
     if not free:
         raise InputError(
             f"no column is left for the features. Give {keyword('no_label', True)} if there are no labels, "
@@ -76,6 +108,23 @@ def choose_columns(top: Top, reading: Reading) -> Columns:
         asked.get(column, FEATURE) for column in present if column not in top.index or column == label
     )
     return Columns(free, label, weight, blank, roles)
+
+
+def _leave_out_identifiers(free: list[int], wants_label: bool, top: Top, reading: Reading) -> list[int]:
+    if reading.keep_ids or reading.precomputed:
+        return []
+    found = [column for column in free if is_identifier(column, top)]
+    if found and found[-1] == free[-1] and wants_label and not reading.regression:
+        # The last column may be the label, as class_id is. Then its values repeat.
+        values = top.values(free[-1])
+        named = any(folded(top.name(column)) in _LABEL_NAMES for column in free)
+        if len(free) - len(found) < 2 or (not named and len(set(values)) <= max(2, len(values) / 2)):
+            found.pop()
+    if found:
+        places = ", ".join(map(top.place, found[:8])) + " and more" * (len(found) > 8)
+        what, them = ("identifiers", "them") if len(found) > 1 else ("an identifier", "it")
+        reading.notes.append(f"Left out {places} as {what}; {keyword('keep_ids', True)} keeps {them}.")
+    return found
 
 
 def _note_likelier_label(features: list[int], label: int, top: Top, reading: Reading) -> None:
@@ -93,14 +142,13 @@ def _note_likelier_label(features: list[int], label: int, top: Top, reading: Rea
 
 def _asked_roles(top: Top, reading: Reading) -> dict[int, str]:
     requests = [
-        (reading.label, LABEL),
-        (reading.weight, WEIGHT),
-        *((name, IGNORED) for name in reading.ignore),
+        (find_position(wanted, top.names, top.width, "column", reading.notes), role)
+        for wanted, role in ((reading.label, LABEL), (reading.weight, WEIGHT))
+        if wanted is not None
     ]
+    requests += [(at, IGNORED) for at in find_positions(reading.ignore, top.names, top.width, reading.notes)]
     roles: dict[int, str] = {}
-    for wanted, role in requests:
-        if wanted is not None:
-            column = find_position(wanted, top.names, top.width, "column", reading.notes)
-            if roles.setdefault(column, role) != role:
-                raise InputError(f"{top.place(column)} cannot be both {roles[column]} and {role}.")
+    for column, role in requests:
+        if roles.setdefault(column, role) != role:
+            raise InputError(f"{top.place(column)} cannot be both {roles[column]} and {role}.")
     return roles

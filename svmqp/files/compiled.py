@@ -46,7 +46,7 @@ def block_reader(
             types[label] = pa.dictionary(pa.int32(), pa.string())
         if rows.delimiter == " ":
             text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-        if rows.quote in text and rows.delimiter != " " and f" {rows.quote}" in text:
+        if '"' in text and rows.delimiter != " " and ' "' in text:
             return None  # Arrow sees no quote after a space
         try:
             table = csv.read_csv(
@@ -55,9 +55,7 @@ def block_reader(
                     column_names=list(map(str, range(width))),
                     block_size=max(1 << 20, 40 * len(text) // len(numbers)),
                 ),
-                csv.ParseOptions(
-                    delimiter=rows.delimiter, quote_char=rows.quote, escape_char=rows.escape or False
-                ),
+                csv.ParseOptions(delimiter=rows.delimiter),
                 csv.ConvertOptions(
                     column_types={str(column): kind for column, kind in types.items()},
                     include_columns=list(map(str, types)),

@@ -24,6 +24,7 @@ def read_data(
     label: Column | None = None,
     no_label: bool = False,
     ignore: Column | Iterable[Column] = (),
+    keep_ids: bool = False,
     weight: Column | None = None,
     positive: str | float | Iterable[str | float] = (),
     drop_missing: bool = False,
@@ -31,6 +32,7 @@ def read_data(
     precomputed: bool = False,
     features: str | None = None,
     like: Layout | None = None,
+    match_labels: bool | None = None,
     header: bool | None = None,
     skip_lines: int = 0,
     delimiter: str | None = None,
@@ -56,7 +58,9 @@ def read_data(
     no_label : bool
         Read no labels.
     ignore : str, int or a list of them
-        Columns to leave out.
+        Columns to leave out. One text may list several, as in "2,4,6-9".
+    keep_ids : bool
+        Use the columns that look like identifiers as features. By default they are left out.
     positive : str, float or a list of them
         Make y +1 for these labels and -1 for the rest.
     drop_missing : bool
@@ -69,6 +73,8 @@ def read_data(
         The name of the array of features in a .mat or .npz file; `X` by default.
     like : Layout, optional
         The `layout` of the training data, to read a test file the same way.
+    match_labels : bool, optional
+        With `like`, whether a label such as "yes." is the training label "yes", or another class.
     header : bool, optional
         Whether the first row names the columns.
     skip_lines : int
@@ -125,7 +131,7 @@ def _read(content: bytes, reading: Reading) -> Dataset:
     text = "skip_lines", "encoding"
     if kind == "arff" or (kind is None and looks_like_arff(lines)):
         reading.accept_only("an ARFF file", *columns, *text)
-        return read_arff(list(lines), reading)
+        return read_arff(lines, reading)
     if kind == "libsvm" or (kind is None and looks_like_libsvm(lines, reading.like)):
         reading.accept_only("a LIBSVM file", *text, "decimal", "first_index", "drop_extra_features")
         return read_libsvm(lines, reading)

@@ -115,6 +115,8 @@ class Dataset:
         What was skipped, dropped or merged.
     source : str
         The file's name.
+    doubtful_labels : tuple of str
+        A test file's labels that may be the training labels, spelled in another way. See `match_labels`.
 
     Examples
     --------
@@ -132,6 +134,7 @@ class Dataset:
     layout: Layout
     notes: tuple[str, ...]
     source: str
+    doubtful_labels: tuple[str, ...] = ()
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:

@@ -36,8 +36,6 @@ class DelimitedRows:
 
     lines: Lines
     delimiter: str
-    quote: str = '"'
-    escape: str | None = None
 
     def __iter__(self) -> Iterator[Row]:
         return (row for row, _ in self._split(0) if "".join(row[1]).strip())
@@ -85,14 +83,7 @@ class DelimitedRows:
     def _reader(self, start: int, stop: int, *, strict: bool) -> "Reader":
         spaced, lines = self.delimiter == " ", self.lines.between(start, stop)
         ended = ((line.replace("\t", " ").strip(" ") if spaced else line) + "\n" for line in lines)
-        return csv.reader(
-            ended,
-            delimiter=self.delimiter,
-            quotechar=self.quote,
-            escapechar=self.escape,
-            skipinitialspace=True,
-            strict=strict,
-        )
+        return csv.reader(ended, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
 
 
 def split_rows(lines: Lines, delimiter: str | None) -> DelimitedRows:

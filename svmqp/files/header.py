@@ -15,13 +15,18 @@ _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
 
 @dataclass(frozen=True)
 class Top:
-    """What the first rows show. Columns count from 0; `body` is the first rows of data."""
+    """What the first rows show. Columns count from 0; `body` is the first rows of data.
+
+    A file that declares its columns needs no guesses. `declared` then has the values that each column of text
+    may hold, or an empty list if it may hold any. Its other columns hold numbers.
+    """
 
     width: int
     names: list[str] | None
     body: list[Row] = field(default_factory=list)
     blank: list[int] = field(default_factory=list)
     index: list[int] = field(default_factory=list)
+    declared: dict[int, list[str]] | None = None
 
     def name(self, column: int) -> str:
         return (self.names[column] if self.names else "") or f"column {column + 1}"
@@ -34,6 +39,9 @@ class Top:
 
     def values(self, column: int) -> list[str]:
         return [cells[column] for _, cells in self.body if column < len(cells)]
+
+    def declared_values(self, column: int) -> list[str] | None:
+        return (self.declared or {}).get(column)
 
     def place(self, column: int) -> str:
         name = self.names[column] if self.names else ""

@@ -1,12 +1,13 @@
 """The columns of a test file, matched to those of its training file by name or by position."""
 
 from collections import defaultdict
+from functools import cache
 
 from svmqp.errors import InputError, keyword
-from svmqp.files.cells import MISSING_LABELS, folded, listed, quoted, tidy
+from svmqp.files.cells import folded, listed, quoted, tidy
 from svmqp.files.dataset import FEATURE, IGNORED, LABEL, WEIGHT, Layout
 from svmqp.files.header import Top
-from svmqp.files.labels import label_key
+from svmqp.files.labels import is_missing_label, label_key, look_alike
 from svmqp.files.reading import Reading
 
 _MOSTLY = 0.75  # a feature with a few zeros in it is no column of the labels 0 and 1
@@ -31,6 +32,8 @@ def match_names(
     used = set(found)
     if extra := [name for column, name in names.items() if column not in used]:
         reading.notes.append(f"Skipped columns that the model does not use: {listed(extra)}.")
+        if wants_label and not like.label_name:
+            reading.notes.append(f"If a skipped column holds the labels, name it with {keyword('label')}.")
     return features, found[-1] if len(wanted) > like.feature_count else None
 
 
@@ -120,7 +123,9 @@ def _roles(like: Layout) -> tuple[str, ...]:
 
 
 def _share_of_labels(values: list[str], like: Layout) -> float:
-    """How many of the values the training file had as labels; all, if there is no telling."""
+    """How many of the values are training labels, however spelled; all, if there is no telling."""
     classes = set(map(label_key, like.classes))
-    known = [label_key(value) in classes for value in values if tidy(value) not in MISSING_LABELS]
+    labels = [tidy(value) for value in values if not is_missing_label(value, None, like)]
+    fits = cache(lambda label: label_key(label) in classes or look_alike(label, like.classes) is not None)
+    known = list(map(fits, labels))
     return sum(known) / len(known) if classes and known else 1.0

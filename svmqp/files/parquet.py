@@ -1,15 +1,16 @@
-"""Parquet files as lazy Dask collections: nothing but the columns' names is read here."""
+"""Parquet files as lazy Dask collections: little but the columns' names is read here."""
 
 import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from svmqp.errors import InputError, keyword
-from svmqp.files.cells import listed, quoted, tidy
+from svmqp.files.advice import has_id_name
+from svmqp.files.cells import Row, listed, quoted, tidy
 from svmqp.files.columns import choose_columns, find_position
 from svmqp.files.dataset import Layout
 from svmqp.files.header import Top
@@ -31,6 +32,15 @@ class ParquetData:
     layout: Layout
     notes: list[str]
 
+    def normal_rows(self) -> "ParquetData":
+        """What a model without labels trains on: the rows that `positive` names, or else all of them."""
+        if self.y is None or not self.layout.positive:
+            return self
+        kept = self.y > 0
+        note = f"Using the rows that are labelled {', '.join(self.layout.positive)}."
+        per_row = {name: values[kept] for name, values in self.keywords.items()}
+        return ParquetData(self.X[kept], None, per_row, self.layout, [*self.notes, note])
+
 
 def is_parquet(path: str) -> bool:
     return path.lower().rstrip("/").endswith((".parquet", ".parq", ".pq"))
@@ -50,7 +60,7 @@ def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any
         raise InputError(f"{keyword('format')} does not apply to Parquet files.")
     frame, nested = _open(pattern)
     names: list[str] = list(frame.columns)
-    top, member = Top(len(names), list(map(tidy, names))), None
+    top, member = Top(len(names), list(map(tidy, names)), _first_identifiers(pattern, names)), None
     if membership is not None:
         member = find_position(membership, top.names, top.width, "column", reading.notes)
         reading.ignore = (*reading.ignore, member + 1)
@@ -139,6 +149,25 @@ def _open(pattern: str) -> tuple[Lazy, list[str]]:
     not_data = (_folder_keys(pattern) - columns[0].keys()) | set(_stored_index(files[0]))
     frame = frame[[name for name in frame.columns if name not in not_data]]
     return frame, [name for types in columns for name, kind in types.items() if kind.num_fields]
+
+
+def _first_identifiers(pattern: str, names: list[str]) -> list[Row]:
+    """The first rows, with only the cells that `choose_columns` looks at."""
+    from pyarrow.parquet import ParquetFile
+
+    if not (wanted := list(filter(has_id_name, names))):
+        return []
+    rows: list[dict[str, object]] = []
+    for file in sorted(matching_files(pattern)):
+        with ParquetFile(file) as part:
+            rows += [
+                row
+                for batch in islice(part.iter_batches(300, columns=wanted), 1)
+                for row in batch.to_pylist()
+            ]
+        if len(rows) >= 300:
+            break
+    return [(line, [str(row.get(name, "")) for name in names]) for line, row in enumerate(rows, 1)]
 
 
 def _folder_keys(pattern: str) -> set[str]:

@@ -22,7 +22,9 @@ from svmqp.kernels import Precomputed, named_kernel
 Toml: TypeAlias = dict[str, Any]  # as tomllib gives it
 _KEYS = ("formulation", "X", "y", "data", "params", "expect")
 _READING = [
-    name for name in inspect.signature(read_data).parameters if name not in ("path", "like", "regression")
+    name
+    for name in inspect.signature(read_data).parameters
+    if name not in ("path", "like", "match_labels", "regression")
 ]
 
 
@@ -77,12 +79,14 @@ def _problem(content: Toml, folder: Path) -> ProblemFile:
             raise InputError(f"data's {key} must be text, in quotes.")
     precomputed = params.get("kernel") == Precomputed()
     reading = {"precomputed": precomputed, "regression": formulation.family.has_targets} | reading
+    reading.setdefault("keep_ids", True)  # no guess about a column may change the problem
     dataset = read_data(path, **reading)
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params
     params = with_fixed_defaults(formulation, params, dataset.X.shape[0])
     y = None if formulation.family.is_detector else dataset.y
-    return ProblemFile(formulation.name, dataset.X, y, params, expect, dataset.notes)
+    unused = ("In a problem file, positive drops no rows.",) if y is None and dataset.layout.positive else ()
+    return ProblemFile(formulation.name, dataset.X, y, params, expect, dataset.notes + unused)
 
 
 def _table(content: Toml, key: str) -> Toml:

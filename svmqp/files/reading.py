@@ -29,6 +29,7 @@ class Reading:
     label: Column | None = None
     no_label: bool = False
     ignore: Iterable[Column] = ()
+    keep_ids: bool = False
     weight: Column | None = None
     positive: tuple[str, ...] = ()
     drop_missing: bool = False
@@ -36,6 +37,7 @@ class Reading:
     precomputed: bool = False
     features: str | None = None
     like: Layout | None = None
+    match_labels: bool | None = None
     header: bool | None = None
     skip_lines: int = 0
     delimiter: str | None = None
@@ -49,6 +51,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     dropped: int = 0
     first_fault: str = ""
+    doubtful_labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.ignore, self.positive = _as_tuple(self.ignore), tuple(map(str, _as_tuple(self.positive)))
@@ -57,8 +60,9 @@ class Reading:
             self.decimal = DECIMALS[_one_of("decimal mark", self.decimal, DECIMALS)]
         if self.format is not None:
             self.format = _one_of("format", self.format, FORMATS)
-        if self.header not in (None, True, False):
-            raise InputError(f"header must be True, False or None, not {self.header!r}.")
+        for name in ("header", "match_labels"):
+            if getattr(self, name) not in (None, True, False):
+                raise InputError(f"{name} must be True, False or None, not {getattr(self, name)!r}.")
         if self.first_index not in (None, 0, 1):
             raise InputError(f"{keyword('first_index')} must be 0 or 1, not {self.first_index!r}.")
         if not isinstance(self.skip_lines, Integral) or self.skip_lines < 0:
@@ -75,10 +79,9 @@ class Reading:
         if self.like:
             self.positive = self.positive or self.like.positive
             self.regression = self.regression or self.like.regression
-        elif self.drop_extra_features:
-            raise InputError(
-                f"{keyword('drop_extra_features')} applies only to a file that is read for a trained model."
-            )
+        elif self.drop_extra_features or self.match_labels is not None:
+            name = "drop_extra_features" if self.drop_extra_features else "match_labels"
+            raise InputError(f"{keyword(name)} applies only to a file that is read for a trained model.")
         if self.regression and self.positive:
             raise InputError(f"{keyword('positive')} chooses classes, so it does not apply to regression.")
 
@@ -121,9 +124,15 @@ class Reading:
     ) -> Dataset:
         """`layout` describes this file. A test file keeps that of its training file."""
         layout = self.like or replace(layout, positive=self.positive, regression=self.regression)
-        notes = tuple(self.notes)
         return Dataset(
-            X=X, y=y, sample_weight=weights, lines=lines, layout=layout, notes=notes, source=self.source
+            X=X,
+            y=None if self.doubtful_labels and self.positive else y,  # ±1 would hide the doubt
+            sample_weight=weights,
+            lines=lines,
+            layout=layout,
+            notes=tuple(self.notes),
+            source=self.source,
+            doubtful_labels=self.doubtful_labels,
         )
 
 

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.errors import InputError
-from svmqp.files.advice import adviser, note_identifiers
+from svmqp.files.advice import adviser, check_identifiers
 from svmqp.files.body import data_rows, without_summary
-from svmqp.files.cells import INFINITE, MISSING, MISSING_LABELS, Row, quoted, tidy
+from svmqp.files.cells import INFINITE, MISSING, UNCALCULATED, Row, is_number, listed, quoted, tidy, to_number
 from svmqp.files.columns import Columns, choose_columns
 from svmqp.files.compiled import Block, block_reader
 from svmqp.files.dataset import Dataset, Layout
 from svmqp.files.decimals import NumberReader, find_decimal
 from svmqp.files.delimited import DelimitedRows
 from svmqp.files.header import Top
-from svmqp.files.labels import read_labels
+from svmqp.files.labels import is_missing_label, read_labels
 from svmqp.files.limits import LIMITS, check_limit
 from svmqp.files.reading import Reading
 
@@ -46,9 +46,18 @@ def read_table(rows: DelimitedRows | list[Row], top: Top, reading: Reading) -> D
         if (negative := np.flatnonzero(weights < 0)).size:
             place = f"line {lines[negative[0]]}, {top.place(columns.weight)}"
             raise InputError(f"{place}: the weight {weights[negative[0]]:g} is negative.")
-    y, classes = (None, ()) if text is None else read_labels(labels, reading, codes)
+    for at, column in enumerate(numeric):
+        if declared := top.declared_values(column):
+            allowed = [number for value in declared if (number := to_number(value, ".")) is not None]
+            if (wrong := np.flatnonzero(~np.isin(values[:, at], allowed))).size:
+                raise _undeclared(f"{values[wrong[0], at]:.15g}", lines[wrong[0]], column, top)
+    if text is not None and top.declared is not None:
+        _require_declared(labels, codes, lines, text, top)
+    y, classes = (
+        (None, ()) if text is None else read_labels(labels, reading, codes, top.declared_values(text))
+    )
     if reading.like is None or not (top.names and reading.like.feature_names):
-        note_identifiers(X, columns.features, top, reading)
+        check_identifiers(X, columns.features, top, reading)
     layout = Layout(
         feature_count=count,
         feature_names=tuple(map(top.name, columns.features)) if top.names else None,
@@ -58,6 +67,28 @@ def read_table(rows: DelimitedRows | list[Row], top: Top, reading: Reading) -> D
         decimal=decimal,
     )
     return reading.dataset(X, y if target is None else values[:, count].copy(), weights, lines, layout)
+
+
+def _require_declared(
+    labels: list[str], codes: NDArray[np.int64], lines: NDArray[np.int64], column: int, top: Top
+) -> None:
+    declared = top.declared_values(column)
+    allowed = set(declared or ())
+    if len(allowed) < len(declared or ()):
+        raise InputError(f"{top.place(column)} declares a value twice, or two that differ only in spaces.")
+    is_allowed = cache(
+        lambda cell: is_number(cell) if declared is None else not allowed or tidy(cell) in allowed
+    )
+    if (wrong := np.flatnonzero(~np.array(list(map(is_allowed, labels)))[codes])).size:
+        raise _undeclared(labels[codes[wrong[0]]], lines[wrong[0]], column, top)
+
+
+def _undeclared(cell: str, line: int, column: int, top: Top) -> InputError:
+    declared = listed(top.declared_values(column) or []) or "numbers"
+    return InputError(
+        f"line {line}, {top.place(column)}: {quoted(tidy(cell))} is not among the values that the header "
+        f"declares: {declared}."
+    )
 
 
 def _from_start(
@@ -95,7 +126,7 @@ def _label_column(rows: Iterable[Row], top: Top, columns: Columns, reading: Read
     if label is None or reading.like is None:
         return label
     written = (cells[label] for line, cells in rows if line >= top.body[0][0] and label < len(cells))
-    if all(tidy(cell) in MISSING_LABELS for cell in written):
+    if all(is_missing_label(cell, top.declared_values(label), reading.like) for cell in written):
         reading.notes.append(f"There are no labels in {top.place(label)}.")
         return None
     return label
@@ -113,7 +144,8 @@ def _gather(
     """The numbers, the line and the label of each row that can be used, as `read_labels` takes them."""
     lines, codes = (np.empty(len(values), np.int64) for _ in range(2))
     labels, count = list[str](), 0
-    is_missing = cache(lambda cell: tidy(cell) in MISSING_LABELS)
+    declared = None if label is None else top.declared_values(label)
+    is_missing = cache(lambda cell: is_missing_label(cell, declared, reading.like))
 
     def drop(line: int, column: int, fault: str) -> None:
         text, others_remain = advice(column)
@@ -137,7 +169,11 @@ def _gather(
             if "\n" in cells[label].strip():
                 raise InputError(f"line {line}, {top.place(label)}: the label runs over several lines.")
             if is_missing(cells[label]):
-                drop(line, label, "the label is missing")
+                drop(
+                    line,
+                    label,
+                    _fault(UNCALCULATED) if cells[label] == UNCALCULATED else "the label is missing",
+                )
                 continue
             labels.append(cells[label])
         check_limit("cells", (count + 1) * len(found))
@@ -150,6 +186,10 @@ def _gather(
 
 def _fault(cell: str) -> str:
     text = tidy(cell)
+    if text == UNCALCULATED:
+        return (
+            "the value is missing, as its formula was never calculated. Recalculate the workbook, and save it"
+        )
     if text in MISSING:
         return f"the value is missing ({quoted(text)})" if text else "the cell is empty"
     return f"{quoted(text)} is not a {'finite ' if INFINITE.fullmatch(text) else ''}number"

@@ -34,7 +34,7 @@ def test_a_table_of_ids_dates_and_money():
 
 
 def test_a_public_table_with_its_id_column(shared_data):
-    data = svmqp.read_data(shared_data / "breast-cancer-wisconsin.data", drop_missing=True)
+    data = svmqp.read_data(shared_data / "breast-cancer-wisconsin.data", drop_missing=True, keep_ids=True)
     assert svmqp.verify(data.X, data.y, claims=["strong-duality", "kkt-b", "support-vectors"]).ok
 
 

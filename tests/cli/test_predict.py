@@ -47,6 +47,35 @@ def test_rows_are_traced_to_their_lines_and_counted():
     assert table == [["no", "1", "1"], ["yes", "0", "1"], ["other", "1", "0"]]
 
 
+@pytest.mark.parametrize("training", [[], ["--positive", "yes"]])
+@pytest.mark.parametrize("header", ["x,k\n", ""])
+def test_no_measure_rests_on_misspelled_labels(training, header):
+    Path("train.csv").write_text(header + "0,no\n1,no\n3,yes\n4,yes\n")
+    Path("test.csv").write_text(header + "0,no.\n1,no.\n0.5,yes.\n1.5,yes.\n")
+    run("solve", "hard_margin", "train.csv", *training, "--save", "model")
+    result = run("predict", "model", "test.csv")
+    assert [float(row["score"]) for row in rows_of(result.stdout)] == pytest.approx([-2, -1, -1.5, -0.5])
+    assert "%" not in result.stderr
+    assert "--match-labels to read 'no.' as 'no', 'yes.' as 'yes'" in " ".join(result.stderr.split())
+    content = json.loads(run("predict", "model", "test.csv", "--json").stdout)
+    assert not {"accuracy", "right", "confusion"} & set(content)
+    assert "Accuracy: 50.00%" in run("predict", "model", "test.csv", "--match-labels").stderr
+    assert (
+        f"{4 * bool(training)} of 4 right" in run("predict", "model", "test.csv", "--no-match-labels").stderr
+    )
+
+
+def test_a_detector_trains_on_the_positive_rows():
+    Path("train.csv").write_text("x,w,k\n0,1,ok\n50,1,bad\n1,1,ok\n2,1,ok\n51,1,bad\n52,1,bad\n")
+    pd.read_csv("train.csv").rename_axis("id").reset_index().to_parquet("train.parquet")
+    for data in ("train.csv", "train.parquet"):
+        run("solve", "svdd", data, "--positive", "ok", "--weight", "w", "--save", "model")
+        model = svmqp.load("model")
+        assert (*model.center, model.radius) == pytest.approx((1, 1))
+    result = run("predict", "model", "-", stdin="x,k\n1,ok\n9,bad\n")
+    assert [line.split() for line in result.stderr.splitlines()[-2:]] == [["-1", "1", "0"], ["1", "0", "1"]]
+
+
 def test_unlabelled_rows_from_standard_input_as_json():
     content = json.loads(run("predict", "model", "-", "--json", stdin="0,0\n7,0\n9,1\n").stdout)
     assert (content["predicted"], content["counts"]) == (["no", "yes", "yes"], [1, 2])

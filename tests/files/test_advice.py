@@ -14,9 +14,14 @@ from svmqp.cli import app
 BODY = "1.5,2,yes\n0.5,7,no\n4,1,yes\n3,9,no\n"
 TABLE = "a,b,c\n" + BODY
 FLAG = re.compile(
-    r'--(?:(?:label|ignore|skip-lines|decimal|delimiter|encoding) (?:"[^"]*"|[\w-]+)|no-\w+|header|drop-\w+)'
+    r'--(?:(?:label|ignore|skip-lines|decimal|delimiter|encoding) (?:"[^"]*"|[\w-]+)'
+    r"|no-\w+|header|keep-ids|drop-\w+)"
 )
+NUMBERED = "731904,1,a\n62200417,2,b\n7310562,3,a\n805113260,4,b\n"
 REFUSED = {
+    "large, distinct numbers": NUMBERED,
+    "only an identifier": "id,c\n1,a\n2,b\n",
+    "codes": "code,x,c\nA7,1,a\n12,2,b\nB3,3,a\n15,4,b\n",
     "a missing cell": TABLE + "1,,no\n",
     "a missing label": TABLE + "1,2,\n",
     "a short row": TABLE + "1,2\n",
@@ -77,11 +82,73 @@ def test_the_empty_column_that_pandas_saves_is_skipped():
     )
 
 
-@pytest.mark.parametrize("name", ["id", "ID number", "patient_id", "PassengerId"])
-def test_an_identifier_is_pointed_out_and_kept(name):
-    data = read(f"{name},x,kind\n731904,1,a\n62200417,2,b\n7310562,3,a\n805113260,4,b\n")
-    assert f"--ignore {name}" in data.notes[0].replace('"', "")
-    assert data.feature_names == (name, "x")
+@pytest.mark.parametrize(
+    "name", ["id", "ID number", "patient_id", "PassengerId", "IdClient", "USERID", "uuid"]
+)
+@pytest.mark.parametrize("table", ["{},x,kind\n7,1,a\n9,2,b\n8,3,a\n", "x,kind,{}\n1,a,p7\n2,b,\n3,a,q\n"])
+def test_a_column_named_as_an_identifier_is_left_out(name, table):
+    data = read(table := table.format(name))
+    assert (data.X.tolist(), data.y.tolist()) == ([[1], [2], [3]], ["a", "b", "a"])
+    assert f"('{name}') as an identifier; --keep-ids" in data.notes[0]
+    for test in (table, table.partition("\n")[2]):
+        assert read(test, like=data.layout, header=test == table).X.tolist() == [[1], [2], [3]]
+
+
+def test_a_model_keeps_the_identifier_that_it_was_trained_on():
+    data = read("id,x,kind\n7,1,a\n9,2,b\n", keep_ids=True)
+    assert data.X.tolist() == [[7, 1], [9, 2]]
+    assert read("x,id\n5,6\n", like=data.layout).X.tolist() == [[6, 5]]
+
+
+@pytest.mark.parametrize("header", ["id,x,kind\n", ""])
+def test_a_problem_file_keeps_its_identifiers(run, tmp_path, header):
+    """The ids span 30,000, and nothing else varies, so R = 15,000."""
+    (tmp_path / "p.toml").write_text('formulation = "enclosing_sphere"\ndata = "data"\n')
+    rows = "10001,1,a\n20001,1,b\n30001,1,a\n40001,1,b\n"
+    solved = run(header + rows, "solve", "p.toml", "--json")
+    assert json.loads(solved.stdout)["objective"] == pytest.approx(15_000**2)
+
+
+def test_an_identifier_can_be_the_label_or_a_kernel_column():
+    table = "a,b,class_id\n1,2,0\n3,4,1\n5,6,0\n"
+    assert read(table).y.tolist() == [0, 1, 0]
+    assert read(table, regression=True).y.tolist() == [2, 4, 6]
+    assert read("id,x\n1,5\n2,6\n", label="id").y.tolist() == [1, 2]
+    assert read("id_1,id_2,y\n1,0,a\n0,1,b\n", precomputed=True).X.tolist() == [[1, 0], [0, 1]]
+
+
+def test_large_distinct_numbers_without_a_header_are_ambiguous():
+    assert "Give --ignore 1 to leave it out, or --keep-ids" in refusal(NUMBERED)
+    assert read(NUMBERED, ignore=1).X.tolist() == [[1], [2], [3], [4]]
+    kept = read(NUMBERED, keep_ids=True)
+    assert kept.X[0].tolist() == read(NUMBERED, like=kept.layout).X[0].tolist() == [731904, 1]
+    assert read("income,x,kind\n" + NUMBERED).feature_names == ("income", "x")
+
+
+@pytest.mark.parametrize("codes", [["A7", "12", "B3"], ["12", "A7", "15", "B3"], ["1", "2", "C4", "3", "D"]])
+def test_a_column_of_codes_is_to_be_left_out_whole(codes):
+    message = refusal("code,x,kind\n" + "".join(f"{code},1.5,a\n" for code in codes))
+    assert "--ignore 1" in message
+    assert "--drop-missing" not in message
+
+
+@pytest.mark.parametrize("ignore", ["2,4,5", "b, d,5", "2,4-5", ["5-4", "b"]])
+def test_several_columns_in_one_text(ignore):
+    assert read("a,b,c,d,e,k\n1,2,3,4,5,x\n", ignore=ignore).X.tolist() == [[1, 3]]
+    assert read("a;2,4;c;k\n1;2;3;x\n", ignore="2,4").X.tolist() == [[1, 3]]
+
+
+def test_several_positive_labels_in_one_text():
+    data = read("1;a\n2;b\n3;c\n", positive="a,c")
+    assert (data.y.tolist(), data.layout.positive) == ([1, -1, 1], ("a", "c"))
+    assert read("x;k\n1;a\n2;a,c\n3;c\n", positive="a,c").y.tolist() == [-1, 1, -1]
+
+
+def test_real_targets_are_sent_to_a_regression(run):
+    assert "regression, such as epsilon_svr" in " ".join(
+        run("1,2.5\n2,3.1\n3,4.7\n", "solve", "soft_margin", "data").stderr.split()
+    )
+    assert "regression" not in run("1,a\n2,b\n3,c\n", "solve", "soft_margin", "data").stderr
 
 
 @pytest.mark.parametrize("twin", ["yes.", "ｙｅｓ"])
@@ -97,11 +164,6 @@ def test_a_stray_nul_is_not_blamed_on_the_encoding():
 
 def test_what_is_no_identifier_gets_no_note():
     assert read("acid,id,kind\n7,0.5,a\n62,0.25,b\n").notes == ()
-
-
-def test_identifiers_without_a_header(shared_data):
-    notes = svmqp.read_data(shared_data / "breast-cancer-wisconsin.data", drop_missing=True).notes
-    assert "column 1 looks like an identifier; ignore=1 leaves" in notes[-1]
 
 
 def test_the_library_names_keywords(tmp_path):

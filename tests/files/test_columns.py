@@ -190,3 +190,50 @@ def test_names_and_labels_that_the_model_cannot_use_are_pointed_out():
     layout = read("1,2,oui\n3,4,non\n", positive="oui").layout
     assert "by position" in read("b,a\n2,1\n", like=layout).notes[0]
     assert "the rest: 'yes'" in read("1,2,yes\n3,4,non\n", like=layout, label=3).notes[0]
+
+
+def labelled(*labels):
+    return "x,k\n" + "".join(f"{at},{label}\n" for at, label in enumerate(labels))
+
+
+@pytest.mark.parametrize(
+    ("trained", "written"),
+    [
+        (("<=50K", ">50K"), ("<=50K.", ">50K.")),
+        (("no", "yes"), ("no", "yse")),
+        (("no", "yes"), ("N", "Y")),
+        (("bénin", "malin"), ("benin", "mallin")),
+        (("not_spam", "spam"), ("Not spam", "spam")),
+        (("class 1", "class 2"), ("class1", "clas 2")),
+        (("-", "+"), ("-.", "+.")),
+        (("0", "1"), ("-1", "1")),
+    ],
+)
+def test_misspelled_labels_are_in_doubt_until_they_are_matched(trained, written):
+    train = read(labelled(*trained))
+    assert set(read(labelled(*written), like=train.layout).doubtful_labels) == set(written) - set(trained)
+    matched = read(labelled(*written), like=train.layout, match_labels=True)
+    assert (matched.y.tolist(), matched.doubtful_labels) == (train.y.tolist(), ())
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("no", "yes", "maybe"),
+        ("A", "B", "C"),
+        ("1", "2", "-1"),
+        ("class1", "class2", "class3"),
+        ("type A", "type B", "type C"),
+        ("normal", "odd", "abnormal"),
+        ("ok", "bad", "ko"),
+    ],
+)
+def test_a_new_class_is_no_misspelling(labels):
+    layout = read(labelled(*labels[:2]), positive=labels[0]).layout
+    assert read(labelled(*labels), like=layout).y.tolist() == [1, -1, -1]
+
+
+def test_labels_that_are_all_new_never_count_as_the_rest_unasked():
+    layout = read(labelled("no", "yes"), positive="yes").layout
+    assert read(labelled("0", "1"), like=layout, match_labels=True).y is None
+    assert read(labelled("0", "1"), like=layout, match_labels=False).y.tolist() == [-1, -1]

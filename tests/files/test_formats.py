@@ -1,9 +1,12 @@
 """ARFF, .mat and .npz files, and real targets in every format."""
 
 import gzip
+import struct
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 
 from support.data_files import mat, npz, read, refusal
@@ -25,6 +28,42 @@ ARFF = """% About the data
 SAVERS = pytest.mark.parametrize("save", [mat, npz])
 
 
+def arff(kind, labels):
+    rows = "".join(f"{at},{label}\n" for at, label in enumerate(labels))
+    return f"@relation r\n@attribute x real\n@attribute k {kind}\n@data\n{rows}"
+
+
+@pytest.mark.parametrize("values", ["EU,NA", "AA,Aa,aa", "1.1,1.10", "1,01", "a,b,total", "null,NaN,#N/A"])
+def test_declared_values_are_classes_as_they_are_written(values):
+    labels = values.split(",")
+    for kind in (f"{{{values}}}", "string"):
+        data = read(arff(kind, labels))
+        assert (data.y.tolist(), data.notes) == (labels, ())
+    for test in (arff(f"{{{values}}}", labels[-1:]), f"x,k\n1,{labels[-1]}\n"):
+        assert read(test, like=data.layout).y.tolist() == labels[-1:]
+    assert read(arff("string", labels), positive=labels[1]).y.tolist() == [-1, 1, -1][: len(labels)]
+
+
+@given(
+    st.lists(st.text("aA1?%,{}'\"\\@#", min_size=1, max_size=4), min_size=1, max_size=3, unique=True),
+    st.data(),
+)
+def test_any_quoted_name_or_value_comes_back(words, choices):
+    def quote(text):
+        mark = choices.draw(st.sampled_from("'\""))
+        return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
+
+    labels, name = [f"{word} z" for word in words], f"birth date {words[0]}"
+    remark = ' % it\'s "odd", {x}'
+    content = arff("{" + ", ".join(map(quote, labels)) + "}" + remark, [quote(at) + remark for at in labels])
+    data = read(content.replace(" x real", f" {quote(name)} real{remark}"))
+    assert (data.y.tolist(), data.feature_names) == (labels, (name,))
+
+
+def test_only_a_bare_question_mark_is_missing():
+    assert read(arff("{'?',a}", ["'?'", "?", "a"]), drop_missing=True).y.tolist() == ["?", "a"]
+
+
 @pytest.mark.parametrize("content", [ARFF, ARFF.replace("'", '"'), gzip.compress(ARFF.encode())], ids=len)
 def test_arff(content):
     data = read(content)
@@ -37,6 +76,10 @@ def test_arff(content):
     [
         (ARFF + "1,?,'très bon'\n", "line 12, column 2 ('b 2'): the value is missing"),
         (ARFF + "1,2,3,'très bon'\n", "line 12, column 4"),
+        (ARFF + "1,2,'Très bon'\n", "line 12, column 3 ('class'): 'Très bon' is not among the values"),
+        (ARFF + "1,2,?\n", "line 12, column 3 ('class'): the label is missing"),
+        (ARFF.replace("integer", "{-2,3}"), "line 11, column 2 ('b 2'): '0.125' is not among"),
+        (arff("real", ["1", "one"]), "line 6, column 2 ('k'): 'one' is not among"),
         (ARFF.replace("@DATA", ""), "no line @data"),
         (ARFF.replace("REAL", "complex"), "header cannot be read"),
         (ARFF.replace("1.5, -2, 'très bon'", "{0 1.5}"), "sparse ARFF"),
@@ -62,6 +105,27 @@ def test_matlab_text_cells_and_sparse_matrices():
     for y in (["yes", "no", "yes"], np.array(["yes", "no", "yes"], object)):
         data = read(mat(X=sparse.csc_array(X), y=y))
         assert (data.X.toarray().tolist(), data.y.tolist()) == (X, ["yes", "no", "yes"])
+
+
+def with_matlab_object(content, name):
+    """As MATLAB saves a string or a table: class 17, no dimensions, three names and a matrix."""
+
+    def element(kind, body):
+        return struct.pack("<II", kind, len(body)) + body + bytes(-len(body) % 8)
+
+    def flags(kind):
+        return element(6, struct.pack("<II", kind, 0))
+
+    matrix = flags(13) + element(5, struct.pack("<ii", 1, 1)) + element(1, b"") + element(6, bytes(4))
+    names = b"".join(element(1, text) for text in (name.encode(), b"MCOS", b"string"))
+    return content[:128] + element(14, flags(17) + names + element(14, matrix)) + content[128:]
+
+
+def test_a_matlab_object_matters_only_if_it_is_wanted():
+    data = read(with_matlab_object(mat(X=X, y=[1, 0, 1], options={"a": 1}), "title"))
+    assert (data.X.tolist(), data.y.tolist()) == (X, [1, 0, 1])
+    assert "cellstr" in refusal(with_matlab_object(mat(X=X), "y"))
+    assert "'X' is no plain array" in refusal(mat(X={"a": 1}, y=[1]))
 
 
 @SAVERS

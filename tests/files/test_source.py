@@ -2,11 +2,13 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 
 import numpy as np
 import openpyxl
 import pytest
+from openpyxl.worksheet.formula import ArrayFormula
 
 from support.data_files import read, refusal
 from svmqp.errors import InputError
@@ -16,6 +18,18 @@ from svmqp.files.python_source import read_source
 
 TEXT = "durée;coût €;c\n1,5;2;été\n3;4;hiver\n"
 CELLS = [["durée", "coût €", "c"], [1.5, 2, "été"], [3, 4, "hiver"]]
+
+
+def saved_as(content, *edits):
+    """The workbook as another program writes it."""
+    result = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(result, "w") as target:
+        for name in source.namelist():
+            text = source.read(name).decode()
+            for pattern, replacement in edits:
+                text = re.sub(pattern, replacement, text)
+            target.writestr(name, text)
+    return result.getvalue()
 
 
 def workbook(**sheets):
@@ -80,6 +94,42 @@ def test_standard_input(monkeypatch):
     data = read_data("-")
     assert_is_the_table(data)
     assert data.source == "standard input"
+
+
+RESULT = r"(<f>(\d*)[^<]*</f>)<v ?(?:/>|></v>)"
+ZEROS, RESULTS, CALCULATED = (RESULT, r"\1<v>0</v>"), (RESULT, r"\1<v>\2</v>"), ('fullCalcOnLoad="1"', "")
+FORMULAS = [[1, "=0+0", "a"], [2, "=7+0", "b"]]
+
+
+@pytest.mark.parametrize("edits", [[], [CALCULATED], [ZEROS]], ids=["openpyxl", "unmarked", "XlsxWriter"])
+def test_formulas_that_were_never_calculated_are_missing(edits):
+    for rows, place in [
+        ([["x", "z", "k"], *FORMULAS], "line 2, column 2"),
+        (FORMULAS, "line 1, column 2"),
+        ([[1, 5, "=1+0"], [2, 6, "=2+0"]], "line 1, column 3"),
+    ]:
+        message = refusal(saved_as(workbook(Data=rows), *edits))
+        assert place in message
+        assert "never calculated" in message
+    assert read(saved_as(workbook(Data=FORMULAS), *edits), ignore=2).X.tolist() == [[1], [2]]
+
+
+def test_the_whole_range_of_an_array_formula_is_missing():
+    rows = [[1, ArrayFormula("B1:B2", "=A1:A2"), "a"], [2, 0, "b"], [3, 0, "a"]]
+    assert read(workbook(Data=rows), drop_missing=True).X.tolist() == [[3, 0]]
+
+
+def test_saved_results_are_read_even_if_they_are_zero_or_empty():
+    content = workbook(Data=FORMULAS)
+    assert read(saved_as(content, RESULTS)).X.tolist() == [[1, 0], [2, 7]]
+    assert read(saved_as(content, ZEROS, CALCULATED)).X.tolist() == [[1, 0], [2, 0]]
+    assert read(saved_as(content, ("><f>", ' t="str"><f>'), CALCULATED)).X.tolist() == [[1], [2]]
+
+
+def test_escaped_line_ends_are_no_part_of_a_cell():
+    data = read(workbook(Data=[["x_x1024_", "k_x000D_"], [1, "a_x000D_\n"], ["2_x000d_", "a"]]))
+    assert (data.X.tolist(), data.y.tolist()) == ([[1], [2]], ["a", "a"])
+    assert (data.feature_names, data.label_name) == (("x_x1024_",), "k")
 
 
 def test_a_workbook_with_a_title_a_margin_and_a_page_of_notes():

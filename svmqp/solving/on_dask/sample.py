@@ -16,7 +16,7 @@ from svmqp.data.blocks import UNBOUNDED, each, gather
 from svmqp.data.dask_blocks import DaskBlocks
 from svmqp.data.dask_input import Collection, Part, matching_parts, placed, together
 from svmqp.data.frames import column_names
-from svmqp.data.labels import distinct_labels, read_labels, read_weights, row_weights
+from svmqp.data.labels import distinct_labels, read_labels, read_weights, regression_hint, row_weights
 from svmqp.data.means import Mean
 from svmqp.errors import InputError
 from svmqp.formulations.formulation import Formulation
@@ -112,7 +112,8 @@ def _first_reading(block: list[Part], names: list[str], has_classes: bool, is_us
         if has_classes:
             labels, classes = distinct_labels(given.pop("y"), m)
             if len(classes) > _MOST_CLASSES:
-                raise InputError(f"y has {len(classes)} classes; a classifier needs exactly two.")
+                fault = f"y has {len(classes)} classes; a classifier needs exactly two."
+                raise InputError(f"{fault} {regression_hint(classes)}".strip())
             class_weights = {label: float(weights @ (labels == label)) for label in classes}
             vectors["y"] = labels == classes[-1]  # more than two are refused before this is used
         vectors |= {name: as_vector(values, name, m) for name, values in given.items()}
