@@ -35,9 +35,11 @@ def test_columns_with_some_names_or_none():
 @pytest.mark.parametrize("moment", [date(2024, 1, 2), datetime(2024, 1, 2), time(3), timedelta(1)], ids=str)
 def test_dates_and_times_are_no_numbers(kind, moment):
     dated = kind(COLUMNS | {"b": [moment] * 4})
+    if kind is pd.DataFrame:  # which would hold dates as untyped objects
+        dated = pa.table(dated).to_pandas(types_mapper=pd.ArrowDtype)
     solution = svmqp.solve("hard_margin", kind(COLUMNS), Y)
     for use in (lambda X: svmqp.solve("hard_margin", X, Y), lambda X: SVC().fit(X, Y), solution.predict):
-        with pytest.raises(svmqp.InputError, match=r"'b'.*(dates or times|not a number)"):
+        with pytest.raises(svmqp.InputError, match="'b' of X holds dates or times"):
             use(dated)
     assert solution.predict(kind(COLUMNS | {"unused": [moment] * 4})).tolist() == Y
 
