@@ -1,20 +1,31 @@
-"""One call to a CVXPY solver: its answer untouched, and how accurately it solved what it was given."""
+"""One call to a CVXPY solver: its answer, and how accurately it solved what it was given."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import EPS, Vector
+from svmqp.data.arrays import EPS, Sparse, Vector
 from svmqp.formulations.declaration import Declaration
-from svmqp.optimality.conic import ConicAnswer
+from svmqp.optimality.cones import Cones
+from svmqp.optimality.conic import made_feasible
+from svmqp.optimality.standard_form import ConicAnswer, StandardForm, Units
 from svmqp.solving.solvers import Options
 
 # A solver's residuals give a first-order estimate of its error, not a bound.
 SAFETY = 4.0
+# The names under which each solver takes c, and then the rows of A and b: together, or equalities first.
+_KEYS = {
+    "clarabel": ("c", [("A", "b")]),
+    "scs": ("c", [("A", "b")]),
+    "ecos": ("c", [("A", "b"), ("G", "h")]),
+    "osqp": ("q", [("A", "b"), ("F", "G")]),
+}
 
 
 @dataclass(frozen=True)
@@ -46,81 +57,164 @@ class Raw:
 
 
 def solve_declaration(declaration: Declaration, solver: str, options: Options) -> Raw:
-    """Failure is a status. Nothing is printed, and nothing that threads share is changed to achieve that."""
+    """The solver's answer, untouched. Failure is a status.
+
+    Nothing is printed, and nothing that threads share is changed to achieve that.
+    """
     with np.errstate(all="ignore"):
-        if solver == "ecos":  # it needs a factor anyway, and CVXPY's own warns of a singular matrix
-            return _solve(declaration.factored(), solver, options)
-        raw = _solve(declaration, solver, options)
-        return _solve(declaration.factored(), solver, options) if raw.status == "refused" else raw
+        reduced = reduce(declaration, solver, options)
+        return Raw(solver, "refused") if reduced is None else reduced.solve(options)
 
 
-def _solve(declaration: Declaration, solver: str, options: Options) -> Raw:
+def reduce(declaration: Declaration, solver: str, options: Options) -> "Reduced | None":
+    """None if the solver cannot take the problem."""
+    # ECOS needs a factor of each matrix anyway, and CVXPY's own warns of a singular one.
+    for is_factored in (True,) if solver == "ecos" else (False, True):
+        problem = (declaration.factored() if is_factored else declaration).problem
+        if solver == "osqp":
+            # Whatever `verbose` says, OSQP prints a line when no constraint is active. An equality always is.
+            problem = cp.Problem(problem.objective, [*problem.constraints, cp.Variable() == 0])
+        # Each problem is reduced once, so CVXPY's warning that doing it again would be slow does not apply.
+        not_dpp = bool(problem.parameters()) and not problem.is_dpp()
+        try:
+            steps = problem.get_problem_data(solver.upper(), ignore_dpp=not_dpp, solver_opts=dict(options))
+        except (ValueError, cp.DCPError, cp.SolverError):
+            continue
+        return Reduced(declaration, solver, problem, *steps)
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
     """CVXPY's public steps expose the solver's residuals, and skip the warnings that repeat the status."""
-    problem = declaration.problem
-    if solver == "osqp":
-        # Whatever `verbose` says, OSQP prints a line when no constraint is active. An equality always is.
-        problem = cp.Problem(problem.objective, [*problem.constraints, cp.Variable() == 0])
-    # Each problem is solved once, so CVXPY's warning that solving it again would be slow does not apply.
-    not_dpp = bool(problem.parameters()) and not problem.is_dpp()
-    try:
-        data, chain, inverse = problem.get_problem_data(
-            solver.upper(), ignore_dpp=not_dpp, solver_opts=dict(options)
+
+    declaration: Declaration
+    solver: str
+    problem: cp.Problem
+    data: dict[str, Any]
+    chain: Any
+    inverse: list[Any]
+
+    @cached_property
+    def form(self) -> StandardForm:
+        """The problem in one form, whichever solver takes it."""
+        data, dims, (cost, keys) = self.data, self.data["dims"], _KEYS[self.solver]
+        n = len(data[cost])
+        parts = [(data[A], data[b]) for A, b in keys if data[A] is not None]
+        A = sparse.vstack([A for A, _ in parts] or [sparse.csc_array((0, n))], format="csc")
+        b = np.concatenate([[], *(b for _, b in parts)])
+        if (is_void := b == np.inf).any():  # x ≤ ∞ says no more than 0 ≤ 1
+            A, b = sparse.diags_array(1.0 * ~is_void) @ A, np.where(is_void, 1, b)
+        P = sparse.csc_array((n, n) if data.get("P") is None else data["P"])
+        triangles = [(np.triu_indices if self.solver == "scs" else np.tril_indices)(k) for k in dims.psd]
+        exponential = dims.exp, (0, 2, 1) if self.solver == "ecos" else (0, 1, 2)
+        heads = [*([power, 1 - power] for power in dims.p3d), *dims.pnd]
+        cones = Cones.of(dims.zero, dims.nonneg, dims.soc, triangles, exponential, heads)
+        return StandardForm(P, data[cost], sparse.csc_array(A), b, cones, float(self.inverse[-1]["offset"]))
+
+    @cached_property
+    def rotated(self) -> tuple[StandardForm, Sparse]:
+        """The form that `Units` refer to, and the matrix that leads to its rows."""
+        cones, turn = self.form.cones.rotated(self.form.A, self.form.b)
+        return replace(self.form, A=turn @ self.form.A, b=turn @ self.form.b, cones=cones), turn
+
+    def solve(self, options: Options) -> Raw:
+        result = self._run(self.data, options)
+        points = None if result is None else self._points(self.data, result)
+        conic = points and ConicAnswer(self.form, *points)
+        return self._raw(result, conic)
+
+    def solve_in(self, units: Units, options: Options, *, feasibility: bool = False) -> Raw:
+        """Solve in other units, and make the point feasible. Only `conic` stays in those units."""
+        form, turn = self.rotated[0].in_units(units), self.rotated[1]
+        if feasibility:
+            form = replace(form, P=0 * form.P, c=0 * form.c)
+        back = sparse.diags_array(1 / (turn @ turn).diagonal()) @ turn  # its inverse, which is symmetric too
+        (cost, keys), A, b = _KEYS[self.solver], (back @ form.A).tocsr(), back @ form.b
+        data = self.data | {cost: form.c / units.value}
+        if data.get("P") is not None:
+            data["P"] = (form.P / units.value).tocsc()
+        split = len(b) if len(keys) == 1 else form.cones.equalities
+        for (left, right), rows in zip(keys, (slice(split), slice(split, None)), strict=False):
+            if data[left] is not None:
+                data[left], data[right] = A[rows].tocsc(), b[rows]
+        result = self._run(data, options)
+        if result is None or (points := self._points(data, result)) is None:
+            return self._raw(result, None)
+        conic = ConicAnswer(form, points[0], units.value * (back @ points[1]), turn @ points[2])
+        status = self.chain.solver.invert(result, self.inverse[-1]).status
+        if status in cp.settings.INF_OR_UNB:
+            return Raw(self.solver, status, conic=conic)
+        conic = made_feasible(conic) or conic
+        x, z = units.columns * conic.x, turn @ (units.rows.T @ conic.z)
+        return self._raw(self._with_points(result, x, z), conic)
+
+    def _run(self, data: dict[str, Any], options: Options) -> Any:
+        if self.solver == "clarabel" and len(data["dims"].soc) > 1:
+            # On a few hundred wide cones, the factorisation that Clarabel would pick takes minutes.
+            options = options | {"direct_solve_method": "qdldl"}
+        try:
+            return self.chain.solve_via_data(self.problem, data, False, False, dict(options))
+        except (ValueError, cp.SolverError):
+            return None
+
+    def _points(self, data: dict[str, Any], result: Any) -> tuple[Vector, Vector, Vector] | None:
+        """x, z and s."""
+        if self.solver == "clarabel":
+            return np.array(result.x), np.array(result.z), np.array(result.s)
+        if self.solver == "scs":
+            return result["x"], result["y"], result["s"]
+        if self.solver == "ecos":
+            return result["x"], np.append(result["y"], result["z"]), np.append(0 * result["y"], result["s"])
+        if self.solver != "osqp" or result.x is None or np.asarray(result.x).dtype == object:
+            return None
+        split, room = len(data["b"]), np.maximum(data["G"] - data["F"] @ result.x, 0)
+        z = np.append(result.y[:split], np.maximum(result.y[split:], 0))
+        return result.x, z, np.append(np.zeros(split), room)
+
+    def _with_points(self, result: Any, x: Vector, z: Vector) -> Any:
+        """The result with another x and z. The certificate judges them, even if the solver gave up."""
+        if self.solver == "clarabel":
+            return SimpleNamespace(x=x, z=z, status="Solved", obj_val=0.0, solve_time=0.0, iterations=0)
+        if self.solver == "osqp":
+            return SimpleNamespace(x=x, y=z, info=result.info)
+        split = len(z) if self.solver == "scs" else self.form.cones.equalities
+        return result | {"x": x, "y": z[:split], "z": z[split:]}
+
+    def _raw(self, result: Any, conic: ConicAnswer | None) -> Raw:
+        problem, declaration, solver = self.problem, self.declaration, self.solver
+        if result is None:
+            return Raw(solver, "solver_error")
+        try:
+            problem.unpack(self.chain.invert(result, self.inverse))
+        except (ValueError, AssertionError, cp.SolverError):  # `perspective` asserts that its scale is not 0
+            return Raw(solver, "solver_error")
+        variables = {name: variable.value for name, variable in declaration.variables.items()}
+        if any(value is None or not np.isfinite(value).all() for value in variables.values()):
+            return Raw(solver, problem.status, conic=conic)
+        value = float(problem.objective.value)
+        error, residual = _accuracy(conic)
+        if conic is not None:  # the two differ by the slack in whatever variables CVXPY added
+            sense = 1 if problem.objective.NAME == "minimize" else -1
+            error += abs(sense * value - conic.form.objective(conic.x))
+        infeasibility = max((float(np.max(item.violation())) for item in problem.constraints), default=0.0)
+        multipliers = {name: constraint.dual_value for name, constraint in declaration.constraints.items()}
+        # A cone's is a list of arrays of different shapes, which only `conic` needs.
+        multipliers = {
+            name: found for name, found in multipliers.items() if not isinstance(found, list | None)
+        }
+        error = error if math.isfinite(error) else math.inf
+        return Raw(
+            solver, problem.status, value, error, variables, multipliers, infeasibility, residual, conic
         )
-    except (ValueError, cp.DCPError, cp.SolverError):
-        return Raw(solver, "refused")
-    if solver == "clarabel" and len(data["dims"].soc) > 1:
-        # On a few hundred wide cones, the factorisation that Clarabel would pick takes minutes.
-        options = options | {"direct_solve_method": "qdldl"}
-    try:
-        result = chain.solve_via_data(problem, data, False, False, dict(options))
-        problem.unpack(chain.invert(result, inverse))
-    except (ValueError, AssertionError, cp.SolverError):  # `perspective` asserts that its scale is not 0
-        return Raw(solver, "solver_error")
-    conic = _conic(solver, data, result, float(inverse[-1]["offset"]))
-    variables = {name: variable.value for name, variable in declaration.variables.items()}
-    if any(value is None or not np.isfinite(value).all() for value in variables.values()):
-        return Raw(solver, problem.status, conic=conic)
-    value = float(problem.objective.value)
-    error, residual = _accuracy(conic)
-    # The two differ by the slack in whatever variables CVXPY added.
-    error += abs(value - problem.solution.opt_val)
-    infeasibility = max((float(np.max(item.violation())) for item in problem.constraints), default=0.0)
-    multipliers = {name: constraint.dual_value for name, constraint in declaration.constraints.items()}
-    # A cone's is a list of arrays of different shapes, which only `conic` needs.
-    multipliers = {name: found for name, found in multipliers.items() if not isinstance(found, list | None)}
-    error = error if math.isfinite(error) else math.inf
-    return Raw(solver, problem.status, value, error, variables, multipliers, infeasibility, residual, conic)
-
-
-def _conic(solver: str, data: dict[str, Any], result: Any, constant: float) -> ConicAnswer | None:
-    """The problem and the answer in one standard form, whichever solver gave it."""
-    if solver == "clarabel":
-        c, A, b = data["c"], data["A"], data["b"]
-        x, z, s = np.array(result.x), np.array(result.z), np.array(result.s)
-    elif solver == "scs":
-        c, A, b, x, z, s = data["c"], data["A"], data["b"], result["x"], result["y"], result["s"]
-    elif solver == "ecos":
-        c, x, z = data["c"], result["x"], np.concatenate([result["y"], result["z"]])
-        A = sparse.vstack([part for part in (data["A"], data["G"]) if part is not None])
-        b = np.concatenate([part for part in (data["b"], data["h"]) if part is not None])
-        s = np.concatenate([np.zeros(len(result["y"])), result["s"]])
-    elif solver == "osqp" and result.x is not None and np.asarray(result.x).dtype != object:
-        c, A, b = data["q"], sparse.vstack([data["A"], data["F"]]), np.concatenate([data["b"], data["G"]])
-        inequality = np.arange(len(b)) >= len(data["b"])
-        x, z = result.x, np.where(inequality, np.maximum(result.y, 0), result.y)
-        s = np.where(inequality, np.maximum(b - A @ x, 0), 0)
-    else:
-        return None
-    P = data["P"] if data.get("P") is not None else sparse.csr_array((len(x), len(x)))
-    dims = data["dims"]
-    return ConicAnswer(P, c, A, b, x, z, s, dims.zero, dims.nonneg, tuple(dims.soc), constant)
 
 
 def _accuracy(answer: ConicAnswer | None) -> tuple[float, float]:
     """The duality gap plus what each residual is worth, and the largest residual."""
     if answer is None:
         return math.inf, math.inf
-    P, c, A, b, x, z, s = answer.P, answer.c, answer.A, answer.b, answer.x, answer.z, answer.s
+    form, x, z, s = answer.form, answer.x, answer.z, answer.s
+    P, c, A, b = form.P, form.c, form.A, form.b
     infeasibility, gradient = np.abs(A @ x + s - b), np.abs(P @ x + c + A.T @ z)
     size_x, size_z = np.abs(x), np.abs(z)
     rounding = EPS * (size_x @ (abs(P) @ size_x + np.abs(c)) + size_z @ (abs(A) @ size_x + np.abs(b)))

@@ -1,22 +1,36 @@
-"""The one loop that rescales a problem, solves it and tries again. Every answer is in the original units."""
+"""Rescaling a problem, solving it and trying again. Every answer is in the original units."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from svmqp.formulations.building import declare
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.problem_data import ProblemData
 from svmqp.kernels.space import Space
-from svmqp.solving.raw import Raw, solve_declaration
+from svmqp.optimality.conic import made_feasible
+from svmqp.optimality.standard_form import Units
+from svmqp.solving.raw import Raw, reduce, solve_declaration
 from svmqp.solving.solvers import Options
 
 # After the first try: the accuracy to ask for; the multiple of the balanced unit of length to use, if any;
 # and whether to bring the objective to an ordinary size.
 _RETRIES = ((1e-12, 1, False), (1e-13, None, True), (1e-10, 2, False), (1e-9, None, False))
+# For a standard form: its units, where "fitted" is to the last answer, and the accuracy to ask for.
+_CONIC_TRIES = (
+    ("written", 1e-11),
+    ("equilibrated", 1e-11),
+    ("fitted", 1e-12),
+    ("fitted", 1e-13),
+    ("fitted", 1e-10),
+    ("written", 1e-13),
+    ("fitted", 1e-12),
+    ("written", 1e-9),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +105,32 @@ def tries(
         raw = problem.solve(solver, options_for(accuracy), unit, 16 / size if reweight else 1.0)
         yield raw
         best = raw if raw.error < best.error else best
+
+
+def conic_tries(
+    declaration: Declaration, solver: str, options_for: Callable[[float], Options]
+) -> Iterator[Raw]:
+    """Answers for the conic certificate, in one set of units after another."""
+    with np.errstate(all="ignore"):
+        reduced = reduce(declaration, solver, options_for(1e-11))
+    if reduced is None:
+        yield Raw(solver, "refused")
+        return
+    form, last = reduced.rotated[0], None
+    units = written = Units(sparse.eye_array(len(form.b)), np.ones(len(form.c)))
+    for choice, accuracy in _CONIC_TRIES:
+        with np.errstate(all="ignore"):
+            if choice != "fitted":
+                units = written if choice == "written" else form.equilibrated()
+            elif last is not None:
+                units = units.then(last.form.fitted(last.x, last.z))
+            raw = reduced.solve_in(units, options_for(accuracy))
+            last = raw.conic if raw.has_point else None
+            if raw.status.startswith("unbounded"):  # a ray shows that only if some point is feasible
+                start = reduced.solve_in(units, options_for(accuracy), feasibility=True)
+                if not (start.has_point and start.conic and made_feasible(start.conic)):
+                    raw = start if start.status.startswith("infeasible") else Raw(solver, "solver_error")
+        yield raw
 
 
 def most_accurate(answers: Iterable[Raw], enough: float) -> Raw:

@@ -144,7 +144,5 @@ def _is_certified(raw: Raw, gap: float) -> bool:
     """Whether a feasible primal point and a feasible dual point enclose the value to this relative gap."""
     if (conic := raw.conic) is None:
         return False
-    bounds = certify_conic(
-        conic, float(conic.x @ (conic.P @ conic.x) / 2 + conic.c @ conic.x) + conic.constant
-    )
+    bounds = certify_conic(conic, conic.form.objective(conic.x))
     return bounds.assumption is None and bounds.gap <= gap

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from cvxpy.constraints import Constraint, Equality, Inequality
@@ -18,10 +19,11 @@ from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
 from svmqp.optimality.task import Task
 from svmqp.solving.primal.model import Direction, Found, primal_solution
-from svmqp.solving.raw import Raw, solve_declaration
+from svmqp.solving.raw import Raw
+from svmqp.solving.retries import conic_tries
 from svmqp.solving.route import Attempt, Route
 from svmqp.solving.solution import Solution
-from svmqp.solving.solvers import is_installed, options
+from svmqp.solving.solvers import Options, is_installed, options
 
 _CERTIFIABLE = ("clarabel", "ecos", "osqp", "scs")
 _DUST = 1e-6  # of the largest multiplier: an interior-point solver leaves none at exactly 0
@@ -57,11 +59,12 @@ class ConicRoute(Route):
 
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
         sense = 1 if self.declaration.objective.NAME == "minimize" else -1
-        for accuracy in (1e-11, 1e-13, 1e-9):
+
+        def options_for(accuracy: float) -> Options:
             seconds = control.time_limit and control.started + control.time_limit - time.monotonic()
-            raw = solve_declaration(
-                self.declaration, solver, options(solver, accuracy, control.max_iter, seconds)
-            )
+            return options(solver, accuracy, control.max_iter, seconds)
+
+        for raw in conic_tries(self.declaration, solver, options_for):
             if raw.status == "refused" and solver != "ecos":
                 raise InputError(
                     f"{solver} cannot take {self.task.formulation}. Leave {keyword('solver')} out."
@@ -159,7 +162,8 @@ def _without_dust(alpha: Vector) -> Vector:
 
 def require_optimum(name: str, declaration: Declaration) -> None:
     """Raise if Clarabel finds evidence that the problem has no optimum, and the evidence holds."""
-    _require_no_ray(name, solve_declaration(declaration, "clarabel", options("clarabel", 1e-9)))
+    for raw in islice(conic_tries(declaration, "clarabel", lambda _: options("clarabel", 1e-9)), 2):
+        _require_no_ray(name, raw)
 
 
 def _require_no_ray(name: str, raw: Raw) -> None:
