@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: verify test lint lab notebooks check-notebooks check-install check-wheels
+.PHONY: verify test lint lab notebooks check-notebooks check-install check-oldest check-wheels
 
 verify: .venv/.core
 	$(BIN)/svmqp verify
@@ -28,6 +28,9 @@ check-notebooks: .venv/.dev
 
 check-install: .venv/.dev
 	bash .ci/check-install $(BIN)/python
+
+check-oldest: .venv/.dev
+	bash .ci/check-oldest $(BIN)
 
 check-wheels: .venv/.dev
 	bash .ci/check-wheels $(BIN)/uv
