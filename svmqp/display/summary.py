@@ -41,6 +41,8 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
     if with_slack or "price" in answer.parameters:
         counts += f", {with_slack:,} with slack"
     found = [row for row in _geometry(answer).items() if row not in rows]  # ε may be a parameter too
+    if answer.is_constant:
+        found.append(("model", f"a constant: {view_of(answer).constant(answer)}"))
     # A primal with no constraint for each point has no multipliers to count.
     unknown = answer.primal_variables is not None and not np.any(answer.alpha)
     return [*rows, *found, *([] if unknown else [("points", counts)])]

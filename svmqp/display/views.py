@@ -33,6 +33,13 @@ class View:
             return {CLEAR: "on its own side", ON: "on the boundary", WRONG: "misclassified"}
         return {CLEAR: "normal", ON: "on the boundary", WRONG: "anomaly"}
 
+    def constant(self, answer: Answer) -> str:
+        """What a model with w = 0 says of every point."""
+        is_positive = bool(answer.predictor.offset >= -answer.predictor.boundary)
+        if answer.classes:
+            return f"every point gets the label {answer.classes[is_positive]!r}"
+        return "every point is normal" if is_positive else "every point is an anomaly"
+
     def summary(self, answer: Answer) -> dict[str, str]:
         """Lines of the printed summary that only this family has."""
         return {}
@@ -56,8 +63,7 @@ class _ClassifierView(View):
     def summary(self, answer: Answer) -> dict[str, str]:
         if answer.margin is not None:
             return {"margin": f"{answer.margin:.7g}"}
-        flat = answer.b is not None if answer.w is None else not answer.w.any()
-        return {"margin": "undefined, as w = 0"} if flat else {}
+        return {"margin": "undefined, as w = 0"} if answer.is_constant else {}
 
 
 class _SphereView(View):
@@ -80,6 +86,9 @@ class _RegressionView(View):
         if not self.level(answer):
             return {ON: "fitted exactly", SHORT: "with a residual"}
         return {CLEAR: "inside the tube", ON: "on its edge", SHORT: "outside the tube"}
+
+    def constant(self, answer: Answer) -> str:
+        return f"every prediction is {answer.predictor.offset + 0.0:.7g}"
 
     def summary(self, answer: Answer) -> dict[str, str]:
         return {} if answer.epsilon is None else {"epsilon": f"{answer.epsilon:.7g}"}

@@ -67,6 +67,13 @@ class Answer:
         return {name: value for name, value in named.items() if value is not None}
 
     @property
+    def is_constant(self) -> bool:
+        """Whether w = 0, so that every point has the same score. A sphere's scores always vary."""
+        predictor = self.predictor
+        weights = predictor.w if predictor.coefficients is None else predictor.coefficients
+        return weights is not None and not (weights.any() or self.family.needs_diagonal)
+
+    @property
     def builtin_parameters(self) -> Parameters:
         """The parameters, with text in place of any that is not a number or an array."""
         builtin = (int, float, str, list, np.ndarray)

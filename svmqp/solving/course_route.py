@@ -49,13 +49,14 @@ class CourseRoute(Route):
             yield Attempt(point.certificate, partial(solution_of, task, point, solver), check, is_final)
 
     def _points(self, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
+        program = self.task.program
         if solver == "engine":
-            program = self.task.program
-            yield with_accurate_w(program, engine.solve(program, control, start), control)
+            points = iter([engine.solve(program, control, start)])
         else:
             from svmqp.solving.literal import attempts
 
-            yield from attempts(self.task, solver, control)
+            points = attempts(self.task, solver, control)
+        return (with_accurate_w(program, point, control) for point in points)
 
     def require_solvable(self, *, quick: bool) -> None:
         if self.task.family.has_classes and self.task.program.hard:

@@ -1,11 +1,18 @@
 """Going past `tol` where the value says little about w.
 
-At a low price nearly all of the value is a constant cost of slack. A gap of 1e-8 then still allows any w,
-because ‖w − w*‖² ≤ 2 (upper − lower) is no bound once the right side exceeds ‖w‖².
+At a low penalty nearly all of the value is a constant cost of slack. A gap of 1e-8 then still allows any w,
+because ‖w − w*‖² ≤ 2 (upper − lower) is no bound once the right side exceeds ‖w‖². The same holds at w* = 0.
 """
 
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.data.arrays import EPS
 from svmqp.engine.control import Control
-from svmqp.optimality.certificate import Certified
+from svmqp.kernels.space import LinearSpace
+from svmqp.optimality.certificate import Certified, certify
+from svmqp.optimality.offset import midpoint
 from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
 
@@ -13,8 +20,39 @@ from svmqp.optimality.program import Program
 def with_accurate_w(program: Program, point: Certified, control: Control) -> Certified:
     """The point after a full active-set finish, if it meets `tol` and yet leaves w in doubt."""
     bounds = point.certificate
-    in_doubt = bounds.upper - bounds.lower > 1000 * control.tol * point.scores.norm_squared
-    if any(program.sums) or bounds.gap > control.tol or not in_doubt:
+    if bounds.gap > control.tol:
         return point
-    finished = polish(program, point, control.out_of_time)
-    return finished if finished.certificate.gap <= max(bounds.gap, 2 * bounds.rounding) else point
+    if any(program.sums):  # the value holds the offsets, and a small ‖w‖ is usual
+        in_doubt = np.ptp(point.scores.values) < 1e-6 * np.ptp(program.linear_term)
+    else:
+        in_doubt = bounds.upper - bounds.lower > 1000 * control.tol * point.scores.norm_squared
+    if in_doubt:
+        point = _unless_worse(_finished(program, point, control), point)
+    return _without_rounding(program, point) if in_doubt or program.space.constant else point
+
+
+def _finished(program: Program, point: Certified, control: Control) -> Certified:
+    """Taking the offsets out of q changes no optimal α. Scores far below 1 then keep their digits."""
+    offsets = program.offset_of([midpoint(interval) for interval in point.intervals])
+    level = replace(program, linear_term=program.linear_term - program.signs * offsets)
+    finished = polish(level, certify(level, point.alpha, point.w), control.out_of_time)
+    return certify(program, finished.alpha, finished.w)
+
+
+def _without_rounding(program: Program, point: Certified) -> Certified:
+    """w = 0, apart from a penalised bias, if its terms cancel and what is left is rounding error."""
+    space = program.space
+    if point.w is None or not isinstance(space, LinearSpace):
+        return point
+    bias = np.append(np.zeros(len(point.w) - 1), point.w[-1] if space.constant else 0.0)
+    w, error = np.abs(point.w - bias), space.combine(program.coefficients(point.alpha))[1]
+    rounding = point.scores.error.min() + EPS * abs(midpoint(point.offsets))
+    is_lost = np.ptp(point.scores.values) <= 64 * rounding
+    if not w.any() or np.any(w > (1e-6 / EPS if is_lost else 32) * error):
+        return point
+    return _unless_worse(certify(program, point.alpha, bias), point)
+
+
+def _unless_worse(other: Certified, point: Certified) -> Certified:
+    bounds = point.certificate
+    return other if other.certificate.gap <= max(bounds.gap, 2 * bounds.rounding) else point

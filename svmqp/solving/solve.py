@@ -25,6 +25,14 @@ if TYPE_CHECKING:
 Primal: TypeAlias = Callable[..., object]
 
 _OWN_KEYWORDS = ("task", "params", "solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
+_IF_CONSTANT: dict[TaskName, str] = {
+    "classification": "w = 0, so the model is a constant: every point gets the same label. "
+    "Try another kernel, more weight on the smaller class, or a larger C.",
+    "regression": "w = 0, so the model is a constant: every point gets the same prediction. "
+    "Try a narrower tube, another kernel, or a larger C.",
+    "unlabelled": "w = 0: the data surround the origin, so every score is 0 and nothing is an anomaly. "
+    "Use svdd, or a Gaussian kernel.",
+}
 
 
 def solve(
@@ -124,7 +132,7 @@ def solve(
     keywords |= {"kernel": kernel, "standardize": standardize}
     keywords = with_params(keywords, params)
     if hasattr(name, "objective") and hasattr(name, "constraints"):
-        return _solve_declared(name, {"X": X, "y": y, "task": task} | keywords, solver, control)
+        return _warned(_solve_declared(name, {"X": X, "y": y, "task": task} | keywords, solver, control))
     formulation = read_formulation(name, y, task)
     solver = read_solver(solver, formulation)
     if cache_mb is not None and solver not in ("auto", "engine"):
@@ -137,20 +145,21 @@ def solve(
             solution = dask_route(formulation, X, y, given, solver).solve(solver, control)
         else:
             solution = solve_task(read_task(formulation, X, y, keywords, _OWN_KEYWORDS), solver, control)
-    if not solution.family.can_move and _w_is_zero(solution):
-        warnings.warn(
-            "w = 0: the data surround the origin, so every score is 0 and nothing is an anomaly. "
-            "Use svdd, or a Gaussian kernel.",
-            SvmqpWarning,
-            stacklevel=2,
-        )
+    return _warned(solution)
+
+
+def _warned(solution: Solution) -> Solution:
+    """A model that ignores its input can be the true optimum, but it is seldom what was wanted."""
     if solution.classes is not None and solution.rho is not None and _has_no_margin(solution):
-        warnings.warn(
+        message = (
             "The optimum has w = 0 and ρ = 0, so the model is empty and its predictions mean nothing. "
-            "The classes overlap too much: raise nu, or use a narrower kernel.",
-            SvmqpWarning,
-            stacklevel=2,
+            "The classes overlap too much: raise nu, or use a narrower kernel."
         )
+    elif solution.is_constant:
+        message = _IF_CONSTANT[solution.family.task]
+    else:
+        return solution
+    warnings.warn(message, SvmqpWarning, stacklevel=3)
     return solution
 
 
@@ -169,12 +178,6 @@ def _has_no_margin(solution: Solution) -> bool:
     """With ρ as a variable, w = ρ = 0 has the value 0, and any margin gives a better one."""
     bounds = solution.certificate
     return bounds.lower <= 0 <= bounds.upper or (solution.margin is None and solution.rho == 0)
-
-
-def _w_is_zero(solution: Solution) -> bool:
-    if solution.point is None:
-        return solution.w is not None and not solution.w.any()
-    return solution.point.scores.norm_squared == 0
 
 
 def read_control(
