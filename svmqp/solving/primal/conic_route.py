@@ -24,6 +24,7 @@ from svmqp.solving.retries import conic_tries
 from svmqp.solving.route import Attempt, Route
 from svmqp.solving.solution import Solution
 from svmqp.solving.solvers import Options, is_installed, options
+from svmqp.solving.zeros import Bounded, with_exact_zeros
 
 _CERTIFIABLE = ("clarabel", "ecos", "osqp", "scs")
 _DUST = 1e-6  # of the largest multiplier: an interior-point solver leaves none at exactly 0
@@ -58,23 +59,33 @@ class ConicRoute(Route):
             require_optimum(self.task.formulation, self.declaration)
 
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
-        sense = 1 if self.declaration.objective.NAME == "minimize" else -1
+        answers = partial(self._answers, solver=solver, control=control)
+        unit = 0.0 if self.task.family.is_detector else float(np.ptp(self.task.counted.y))
+        for answer in answers(self.declaration):
+            raw, bounds = with_exact_zeros(
+                self.declaration, answer, answers, self.space.features, unit, control.tol
+            )
+            yield Attempt(bounds, partial(self._solution, raw, bounds))
+
+    def _answers(self, declaration: Declaration, solver: str, control: Control) -> Iterator[Bounded]:
+        sense = 1 if declaration.objective.NAME == "minimize" else -1
 
         def options_for(accuracy: float) -> Options:
             seconds = control.time_limit and control.started + control.time_limit - time.monotonic()
             return options(solver, accuracy, control.max_iter, seconds)
 
-        for raw in conic_tries(self.declaration, solver, options_for):
+        for raw in conic_tries(declaration, solver, options_for):
             if raw.status == "refused" and solver != "ecos":
                 raise InputError(
                     f"{solver} cannot take {self.task.formulation}. Leave {keyword('solver')} out."
                 )
-            _require_no_ray(self.task.formulation, raw)
+            if declaration is self.declaration:  # with some weights at 0 it may be infeasible
+                _require_no_ray(self.task.formulation, raw)
             if raw.has_point and raw.conic is not None:
                 bounds = certify_conic(raw.conic, sense * raw.value)
                 if sense < 0:
                     bounds = replace(bounds, lower=-bounds.upper, upper=-bounds.lower)
-                yield Attempt(bounds, partial(self._solution, raw, bounds))
+                yield raw, bounds
             if control.out_of_time():
                 return
 
