@@ -9,7 +9,7 @@ import pytest
 import svmqp
 from support import blobs
 from support.corruptions import CORRUPTIONS, corrupt
-from svmqp.checker.claims import kernel, scaled_data
+from svmqp.checker.claims import kernel, output, scaled_data, variants
 from svmqp.checker.claims.rounding import exact_comparisons
 from svmqp.formulations import keywords
 from svmqp.optimality import certificate, families, primal
@@ -59,6 +59,60 @@ def test_a_corrupted_declaration_is_refuted(monkeypatch, name, old, new):
 def test_the_other_claims_can_fail(monkeypatch, claim, name, old, new):
     corrupt(monkeypatch, name, old, new)
     assert refuted(claim) == [claim]
+
+
+VARIANT_FAULTS = [
+    ("squared_hinge", "price @", "price / 2 @"),
+    ("squared_hinge", ">= 1", "== 1"),
+    ("least_squares", "== 1", ">= 1"),
+    ("least_squares", "price @", "price[::-1] @"),
+    ("penalized_bias", "cp.square(b) / 2", "cp.square(b)"),
+    ("no_bias", ">= 1", ">= 1.0001"),
+    ("nu_svc", "nu * rho", "nu / 2 * rho"),
+    ("l1_margin", "cp.norm1(w)", "cp.norm(w)"),
+    ("epsilon_svr", "<= epsilon + xi,", "<= -epsilon + xi,"),
+    ("epsilon_svr", "    m, d =", "    epsilon = -epsilon\n    m, d ="),
+    ("epsilon_svr", "    m, d =", "    y = -y\n    m, d ="),
+    ("nu_svr", "nu * epsilon", "2 * nu * epsilon"),
+    ("svdd_negatives", "multiply(y,", "multiply(abs(y),"),
+]
+
+
+def test_every_variant_is_corrupted():
+    assert [*CORRUPTIONS, *dict.fromkeys(name for name, *_ in VARIANT_FAULTS)] == svmqp.catalogue(
+        variants=True
+    )
+
+
+@pytest.mark.parametrize(("name", "old", "new"), VARIANT_FAULTS)
+def test_a_corrupted_variant_is_refuted(monkeypatch, name, old, new):
+    corrupt(monkeypatch, f"variants.{name}", old, new)
+    monkeypatch.setattr(variants, "VARIANTS", {name: variants.VARIANTS[name]})  # the others take time
+    check = svmqp.verify(claims="variants")["variants"]
+    assert check.verdict == "refuted"
+    assert name in check.detail
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_extreme_units_do_not_hide_a_corrupted_variant(monkeypatch, scale):
+    corrupt(monkeypatch, "variants.squared_hinge", "price @", "price / 2 @")
+    X, y = blobs(m=9)
+    assert svmqp.verify(scale * X, y, claims="variants")["variants"].verdict == "refuted"
+
+
+@pytest.mark.parametrize("field", ["offset", "w", "coefficients"])
+def test_a_variant_that_predicts_with_a_wrong_sign_is_refuted(monkeypatch, field):
+    def flipped(*given):
+        solution = output.solved(*given)
+        value = getattr(solution.predictor, field)
+        return (
+            solution
+            if value is None
+            else replace(solution, predictor=replace(solution.predictor, **{field: -value}))
+        )
+
+    monkeypatch.setattr(variants, "solved", flipped)
+    assert refuted("variants")
 
 
 def test_a_slip_of_one_part_in_a_million_is_refuted(monkeypatch):

@@ -25,11 +25,12 @@ from svmqp.formulations.keywords import task_on
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.sample import read_sample
+from svmqp.optimality.task import Task
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve_task
 from svmqp.solving.solvers import can_take
 
-_ACCURACY = 1e-7  # ten times the gap that solve certifies
+ACCURACY = 1e-7  # ten times the gap that solve certifies
 _OBJECTIVES = (
     r"\tfrac{1}{2}\|w\|^2 + \sum_i u_i \xi_i,\quad R^2 + \sum_i u_i \xi_i,\quad "
     r"\tfrac{1}{2}\|w\|^2 + \sum_i u_i \xi_i - \rho"
@@ -99,7 +100,10 @@ def _solve(setting: Setting, formulation: Formulation) -> Solution:
         sample.X, y, kernel=sample.kernel, sample_weight=sample.weights, standardize=setting.standardize
     )
     task = task_on(formulation, read, membership=membership, **setting.penalties)
-    solver = setting.solver if can_take(setting.solver, formulation) else "clarabel"
+    return solved(task, setting.solver if can_take(setting.solver, formulation) else "clarabel")
+
+
+def solved(task: Task, solver: str) -> Solution:
     try:
         return solve_task(task, solver, Control())
     except SvmqpError as error:
@@ -114,7 +118,7 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
     book = substitute(solution, setting.given, standardize=setting.standardize)
     unit = data.unit ** (2 * family.unit_power)
     optimum, scale = declared.value * unit, data.value_scale(declared.value) * unit
-    limit, price = declared.error * unit + _ACCURACY * scale, _penalties(data, formulation, optimum)
+    limit, price = declared.error * unit + ACCURACY * scale, _penalties(data, formulation, optimum)
 
     def field(name: str, discrepancy: ArrayLike, allowed: ArrayLike, size: float) -> Comparison:
         return compare(f"{name} of {formulation.name}", discrepancy, allowed, size)
@@ -131,7 +135,7 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
 
     _, scores, shortfall = book.at(offset)
     size = max(float(np.abs(scores).max()), scale if family.is_detector else 1)
-    allowed = book.rounding.max() + 10 * _ACCURACY * size
+    allowed = book.rounding.max() + 10 * ACCURACY * size
     X = setting.given.X
     diagonal = np.diag(X) if setting.given.is_precomputed and family.needs_diagonal else None
     yield field("the scores", solution.decision_function(X, diagonal=diagonal) - scores, allowed, size)
@@ -152,7 +156,7 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
     unit = data.unit if formulation.is_width else unit
     own_scale = data.value_scale(own.value) * unit
     reported = np.array([solution.objective, bounds.lower, bounds.upper]) - own.value * unit
-    yield field("the objective", reported, own.error * unit + _ACCURACY * own_scale, own_scale)
+    yield field("the objective", reported, own.error * unit + ACCURACY * own_scale, own_scale)
     beyond = [max(reported[1], 0), min(reported[2], 0)]
     yield field(
         "the certificate", beyond, own.error * unit + book.dual_rounding * own_scale / scale, own_scale

@@ -34,7 +34,7 @@ class TextbookValues:
 
 def substitute(solution: Solution, sample: Sample, *, standardize: bool) -> TextbookValues:
     family, X = solution.family, dense(sample.X)
-    mean, deviation = _moments(X, sample.weights) if standardize else (0 * X[0], 1 + 0 * X[0])
+    mean, deviation = moments(X, sample.weights, standardize=standardize)
     K = space_of(sample.kernel, (X - mean) / deviation, centre=family.can_move).gram()
     y = sample.signs if family.has_classes else np.ones(len(sample))
     alpha, direction = np.asarray(solution.alpha), getattr(solution, family.direction)
@@ -70,7 +70,10 @@ def substitute(solution: Solution, sample: Sample, *, standardize: bool) -> Text
     return TextbookValues(at, 2 * half, 16 * EPS * rounding, float(dual), 16 * EPS * float(alpha @ sizes))
 
 
-def _moments(X: Dense, weights: Vector) -> tuple[Vector, Vector]:
+def moments(X: Dense, weights: Vector, *, standardize: bool) -> tuple[Vector, Vector]:
+    """What is taken from each column, and what it is then divided by."""
+    if not standardize:
+        return 0 * X[0], 1 + 0 * X[0]
     varies = np.ptp(X, axis=0) > 0
     mean = np.where(varies, weights @ X / weights.sum(), X[0])
     return mean, np.where(varies, np.sqrt(weights @ (X - mean) ** 2 / weights.sum()), 1.0)
