@@ -23,7 +23,7 @@ def with_accurate_w(program: Program, point: Certified, control: Control) -> Cer
     if bounds.gap > control.tol:
         return point
     if any(program.sums):  # the value holds the offsets, and a small ‖w‖ is usual
-        in_doubt = np.ptp(point.scores.values) < 1e-6 * np.ptp(program.linear_term)
+        in_doubt = bool(np.ptp(point.scores.values) < 1e-6 * np.ptp(program.linear_term))
     else:
         in_doubt = bounds.upper - bounds.lower > 1000 * control.tol * point.scores.norm_squared
     if in_doubt:

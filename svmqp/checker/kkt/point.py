@@ -76,7 +76,7 @@ class Point:
         for atom in nonsmooth_atoms(expression, self._reach):
             self._block(atom, f"{subject} is at a point where {atom_name(atom)} has no gradient")
         if jacobian is None:
-            self._block(expression, f"CVXPY gives no gradient of {subject} here")
+            self._block(expression, f"no gradient of {subject} could be confirmed here")
         return value, jacobian
 
     def _block(self, part: cp.Expression | cp.Constraint, reason: str) -> None:

@@ -160,3 +160,48 @@ def test_a_huge_entry_does_not_excuse_another_from_its_bound():
         assert svmqp.check_kkt(problem).ok
         x.save_value(np.array([1e5, 3]))
         assert f"primal-feasibility:{name}" in named(svmqp.check_kkt(problem), "refuted")
+
+
+@pytest.mark.parametrize(("shape", "optimum"), [((2,), -1.5), ((3, 1), -1), ((), -3)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_argument_that_is_broadcast_counts_every_time(shape, optimum, sign):
+    # Each entry of w appears k times in the sum, so w = −k/2.
+    w, A = cp.Variable(shape, name="w"), np.full((3, 2), -9.0)
+    terms = cp.maximum(w, A) if sign > 0 else -cp.minimum(-w, -A)
+    problem = solved(cp.Minimize(cp.sum_squares(w) + cp.sum(terms)))
+    for value, verdict in ((optimum, "confirmed"), (-0.5, "refuted")):
+        w.value = np.full(shape, value)
+        assert svmqp.check_kkt(problem)["stationarity:w"].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("cost", "constraint"),
+    [
+        (lambda U: 0, lambda U: [U >= 1]),
+        (lambda U: 0, lambda U: [U == 1]),
+        (lambda U: 0, lambda U: [cp.square(U - 2) <= 1]),
+        (lambda U: cp.sum_squares(U - 2), lambda U: []),
+    ],
+)
+def test_the_entries_above_a_diagonal(cost, constraint):
+    W = cp.Variable((3, 3), name="W")
+    problem = solved(cp.Minimize(cp.sum_squares(W) + cost(cp.upper_tri(W))), *constraint(cp.upper_tri(W)))
+    W.value = np.triu(np.ones((3, 3)), 1)
+    assert svmqp.check_kkt(problem).ok
+    W.value = 1.1 * W.value
+    assert svmqp.check_kkt(problem)["stationarity:W"].verdict == "refuted"
+
+
+@pytest.mark.parametrize("fault", [lambda gradient: 2 * gradient, lambda gradient: None])
+def test_differences_replace_a_gradient_that_cvxpy_has_wrong(x, fault, monkeypatch):
+    problem, right = solved(cp.Minimize(cp.sum(cp.exp(x)) - 3 * cp.sum(x))), cp.exp._grad
+    monkeypatch.setattr(cp.exp, "_grad", lambda atom, values: [fault(each) for each in right(atom, values)])
+    for slope, verdict in ((3, "confirmed"), (1.5, "refuted")):
+        x.value = np.log([slope, slope])
+        assert svmqp.check_kkt(problem)["stationarity:x"].verdict == verdict
+
+
+def test_a_sum_along_an_axis_of_many_entries():
+    declared = svmqp.build("svdd", np.random.default_rng(0).normal(size=(200, 30)))
+    declared.problem.solve(solver="CLARABEL")
+    assert svmqp.check_kkt(declared).ok
