@@ -12,6 +12,7 @@ from svmqp.data.arrays import (
     Label,
     LabelsLike,
     Matrix,
+    Sparse,
     Vector,
     as_matrix,
     dense,
@@ -67,13 +68,18 @@ class Standardization:
             points -= self.mean
             points /= self.scale
             return points
-        points = X - sparse.csr_array(np.ones((m, 1))) @ sparse.csr_array(self.mean[None])
+        points = X - self._sparse_means(m)
         points.data /= self.scale[points.indices]
         points.sort_indices()
         return points
 
     def undo(self, points: Matrix) -> Matrix:
+        if is_sparse(points):
+            return points @ sparse.diags_array(self.scale) + self._sparse_means(points.shape[0])
         return points * self.scale + self.mean
+
+    def _sparse_means(self, rows: int) -> Sparse:
+        return sparse.csr_array(np.ones((rows, 1))) @ sparse.csr_array(self.mean[None])
 
 
 @dataclass(frozen=True, eq=False)
