@@ -11,13 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmqp.data.arrays import EPS, Vector
-from svmqp.data.blocks import add_up, each
+from svmqp.data.blocks import add_up, each, gather
 from svmqp.kernels.precise_features import PreciseSum
 from svmqp.kernels.space import LinearSpace, Scores
 from svmqp.optimality.feasible import imbalance, make_feasible
 from svmqp.optimality.offset import Interval, midpoint
 from svmqp.optimality.primal import best_primal
 from svmqp.optimality.program import GAP_FLOOR, Program
+
+CANCELLED = 1e-6  # of the size of its terms: a sum that is this small may really be 0
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,10 @@ def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certifi
     gain, gain_size = add_up(_separable_terms, program.terms, alpha)
     dual = gain - norm / 2
     vanishes = norm <= 16 * norm_error
+    if program.is_linear and not vanishes and norm <= (CANCELLED / EPS) ** 2 * float(error @ error):
+        # No solver makes w more accurate than its scores show, and these may be lost beside the q_k.
+        largest, level = np.max(gather(_largest_terms, program.terms, scores), axis=0)
+        vanishes = bool(largest <= 64 * EPS * level)
     primal = best_primal(program, alpha, scores, dual, vanishes=vanishes)
     # What is left of an equality's error costs its multiplier, the offset.
     leftover = sum(abs(midpoint(b) * imbalance(program, alpha, at)) for at, b in enumerate(primal.intervals))
@@ -123,6 +129,10 @@ def _combined(block: Program, alpha: Vector) -> tuple[Vector, Vector]:
 def _scores(block: Program, w: Vector) -> Scores:
     assert isinstance(block.space, LinearSpace)
     return block.space.scores_of(w)
+
+
+def _largest_terms(block: Program, scores: Scores) -> tuple[float, float]:
+    return float(np.abs(scores.values).max(initial=0)), float(np.abs(block.linear_term).max(initial=0))
 
 
 def _separable_terms(block: Program, alpha: Vector) -> tuple[float, float]:

@@ -11,7 +11,7 @@ import numpy as np
 from svmqp.data.arrays import EPS
 from svmqp.engine.control import Control
 from svmqp.kernels.space import LinearSpace
-from svmqp.optimality.certificate import Certified, certify
+from svmqp.optimality.certificate import CANCELLED, Certified, certify
 from svmqp.optimality.offset import midpoint
 from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
@@ -28,7 +28,7 @@ def with_accurate_w(program: Program, point: Certified, control: Control) -> Cer
         in_doubt = bounds.upper - bounds.lower > 1000 * control.tol * point.scores.norm_squared
     if in_doubt:
         point = _unless_worse(_finished(program, point, control), point)
-    return _without_rounding(program, point) if in_doubt or program.space.constant else point
+    return _without_rounding(program, point)
 
 
 def _finished(program: Program, point: Certified, control: Control) -> Certified:
@@ -40,15 +40,14 @@ def _finished(program: Program, point: Certified, control: Control) -> Certified
 
 
 def _without_rounding(program: Program, point: Certified) -> Certified:
-    """w = 0, apart from a penalised bias, if its terms cancel and what is left is rounding error."""
+    """w = 0 beside a penalised bias, if its terms cancel and what is left is rounding error."""
     space = program.space
-    if point.w is None or not isinstance(space, LinearSpace):
+    if point.w is None or not (isinstance(space, LinearSpace) and space.constant):
         return point
-    bias = np.append(np.zeros(len(point.w) - 1), point.w[-1] if space.constant else 0.0)
+    bias = np.append(np.zeros(len(point.w) - 1), point.w[-1])
     w, error = np.abs(point.w - bias), space.combine(program.coefficients(point.alpha))[1]
-    rounding = point.scores.error.min() + EPS * abs(midpoint(point.offsets))
-    is_lost = np.ptp(point.scores.values) <= 64 * rounding
-    if not w.any() or np.any(w > (1e-6 / EPS if is_lost else 32) * error):
+    is_lost = np.ptp(point.scores.values) <= 64 * point.scores.error.min()
+    if not w.any() or np.any(w > (CANCELLED / EPS if is_lost else 32) * error):
         return point
     return _unless_worse(certify(program, point.alpha, bias), point)
 

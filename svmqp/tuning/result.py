@@ -109,6 +109,8 @@ class Tuning:
     def notes(self) -> list[str]:
         """What should be known before trusting the choice."""
         notes = self.shortfalls
+        if self.solution.is_constant:
+            notes.append("The best model is a constant: w = 0, so every point gets the same prediction.")
         merits = self._merits
         for axis, (name, values) in enumerate(self._axes):
             inner = merits.take(range(1, len(values) - 1), axis)

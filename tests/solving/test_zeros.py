@@ -55,6 +55,18 @@ def test_points_that_all_have_the_same_labels_give_a_constant(name, kernel, tmp_
     assert "a constant: every point gets the label 'a'" in repr(svmqp.load(tmp_path / "model.svmqp"))
 
 
+def test_w_is_zero_on_dask():
+    da = pytest.importorskip("dask.array")
+    X, y = da.from_array(LINE[:, None] / 100, chunks=2), da.from_array(BETWEEN, chunks=2)
+    assert constant("soft_margin", X, y).w.tolist() == [0]
+
+
+def test_tuning_says_that_its_best_model_is_a_constant():
+    X, y, grid = np.tile(LINE, 4), np.tile(BETWEEN, 4), {"C": [1, 10], "kernel": "linear", "folds": 2}
+    assert "is a constant" in repr(svmqp.tune(X, y, **grid))
+    assert "is a constant" not in repr(svmqp.tune(X, X > 3, **grid))
+
+
 def test_a_regression_within_its_tube_says_what_it_predicts():
     solution = constant("epsilon_svr", LINE, [2.9, 3, 3.1], epsilon=0.5, kernel=svmqp.Gaussian(1))
     assert "a constant: every prediction is 3" in repr(solution)
