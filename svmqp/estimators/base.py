@@ -33,8 +33,9 @@ from svmqp.formulations.keywords import read_task
 from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.sample import require_usable_size
 from svmqp.optimality.certificate import Certificate
-from svmqp.solving.engine_first import USABLE_GAP, solve_engine_first
+from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
+from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import read_control
 

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -119,15 +118,8 @@ class NuSVC(PairwiseClassifier):
         X, rows, signs = points_of(X, codes, pair, precomputed=self._is_precomputed)
         solution, iterations = self._solve("nu_svc", X, signs, nu=nu, sample_weight=weights[rows])
         assert solution.rho is not None
-        assert solution.b is not None
-        rho, support = max(solution.rho, 0.0), solution.support
-        unit = rho or 1.0
-        signed = (signs * solution.alpha)[support] / unit
-        primal = solution.training("keep")[1].scale * signed
-        w = None if solution.w is None else solution.w / unit
-        fit = PairFit(rows[support], signed, primal, w, solution.b / unit, solution.certificate, iterations)
-        precise = solution.predictor.precise
-        return replace(fit, precise=precise and precise.times(1 / unit)), rho
+        rho = max(solution.rho, 0.0)
+        return PairFit.of(solution, X, rows, signs, iterations).divided(rho or 1.0), rho
 
 
 def _rounded_down(value: float) -> str:

@@ -1,7 +1,7 @@
 """Several classes from one classifier per pair, in LIBSVM's order: (0, 1), (0, 2), ..., (1, 2), ..."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -24,36 +24,53 @@ class PairFit:
     b: float
     certificate: Certificate
     iterations: int
+    # The certified score and its error at each class's first and last point, where loops go wrong.
+    probes: list[tuple[float, float]]
     precise: PreciseSum | None = None  # replaces the sum over the support, where that cancels
 
     @classmethod
-    def of(cls, solution: Solution, rows: Indices, signs: Vector, iterations: int) -> "PairFit":
+    def of(cls, solution: Solution, X: Matrix, rows: Indices, signs: Vector, iterations: int) -> "PairFit":
         signed = (signs * solution.alpha)[solution.support]
-        primal = solution.predictor.coefficients
+        _, point = solution.training("keep")
         assert solution.b is not None
+        ends = [np.flatnonzero(signs == sign)[end] for sign in (-1, 1) for end in (0, -1)]
+        error = float(point.scores.error.max())
         return cls(
             rows[solution.support],
             signed,
-            signed if primal is None else primal,
+            point.scale * signed,
             solution.w,
             solution.b,
             solution.certificate,
             iterations,
+            [(score, error) for score in solution.decision_function(X[ends])],
             solution.predictor.precise,
         )
 
     @classmethod
-    def of_answer(cls, answer: PairAnswer, rows: Indices) -> "PairFit":
+    def of_answer(cls, answer: PairAnswer, first: Indices, second: Indices) -> "PairFit":
         support, verdict = answer.beta.nonzero()[0], answer.verdict
-        signed = answer.beta[support]
+        signed, split = answer.beta[support], len(first)
         return cls(
-            rows[support],
+            np.concatenate([first, second])[support],
             signed,
             verdict.scale * signed,
             answer.w,
             answer.b,
             verdict.certificate,
             answer.rounds,
+            [(answer.decisions[at], answer.errors[at]) for at in (0, split - 1, split, -1)],
+        )
+
+    def divided(self, unit: float) -> "PairFit":
+        return replace(
+            self,
+            signed_alpha=self.signed_alpha / unit,
+            coefficients=self.coefficients / unit,
+            w=None if self.w is None else self.w / unit,
+            b=self.b / unit,
+            probes=[(score / unit, error / unit) for score, error in self.probes],
+            precise=self.precise and self.precise.times(1 / unit),
         )
 
 

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import (
+    EPS,
     Indices,
     Labels,
     Matrix,
@@ -18,11 +19,13 @@ from svmqp.data.arrays import (
     dense,
     row_blocks,
 )
-from svmqp.errors import InputError, unknown_name
+from svmqp.errors import InputError, SvmqpError, unknown_name
 from svmqp.estimators.base import KernelEstimator
-from svmqp.estimators.one_against_one import PairFit, by_first_class, lay_out, tally
+from svmqp.estimators.one_against_one import PairFit, by_first_class, lay_out, pairs_of, tally
 from svmqp.kernels import Linear, Precomputed
 from svmqp.kernels.precise_features import PreciseSum
+
+_CHECKED_CLASSES = 32
 
 
 class PairwiseClassifier(ClassifierMixin, KernelEstimator):
@@ -100,6 +103,23 @@ class PairwiseClassifier(ClassifierMixin, KernelEstimator):
         self.intercept_ = self._sign * np.array([fit.b for fit in fits])
         self.n_iter_ = np.array([fit.iterations for fit in fits], np.int32)
         self.certificates_ = [fit.certificate for fit in fits]
+        self._require_certified_scores(X, codes, fits)
+
+    def _require_certified_scores(self, X: Matrix, codes: Indices, fits: list[PairFit]) -> None:
+        """The model as it is stored, with the kernel's plain formula, must give the certified scores."""
+        count = len(self.classes_)
+        classes = range(0, count, count // _CHECKED_CLASSES + 1)
+        points = X[np.concatenate([(codes == code).nonzero()[0][[0, -1]] for code in classes])]
+        scores = self._scores_of(points).tolist()
+        lost = 0.0 if self._w is None else EPS * float((abs(points) @ np.abs(self._w).T).max())
+        for column, ((a, b), fit) in enumerate(zip(pairs_of(count), fits, strict=True)):
+            if len(fit.support) and (fit.signed_alpha[0] > 0) != (codes[fit.support[0]] == b):
+                raise _fault("its two classes have changed places")
+            for code, end, (certified, error) in zip((a, a, b, b), (0, 1, 0, 1), fit.probes, strict=True):
+                if code in classes:
+                    found = scores[2 * classes.index(code) + end][column]
+                    if not abs(found - certified) <= 1e-10 * (1 + abs(certified)) + 1000 * (error + lost):
+                        raise _fault(f"a point has the score {found:.12g}, not {certified:.12g}")
 
     def _tallies(self, X: Matrix, *, break_ties: bool) -> Iterator[Matrix]:
         """The votes, for a block of rows at a time: 200 classes give each row 19,900 scores."""
@@ -130,3 +150,7 @@ class PairwiseClassifier(ClassifierMixin, KernelEstimator):
             return dense(points[:, self.support_])
         vectors = self.support_vectors_
         return self._kernel.matrix(points, sparse.csr_array(vectors) if self._sparse else vectors)
+
+
+def _fault(what: str) -> SvmqpError:
+    return SvmqpError(f"The fit failed its last check: {what}. This is a fault in svmqp, not in your input.")

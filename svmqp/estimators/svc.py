@@ -19,7 +19,7 @@ from svmqp.data.arrays import (
 )
 from svmqp.engine.small.matrices import Pair
 from svmqp.engine.small.pairs import PairAnswer, solve_pairs
-from svmqp.errors import InputError, NotSeparableError, SvmqpError
+from svmqp.errors import InputError, NotSeparableError
 from svmqp.estimators.one_against_one import (
     PairFit,
     joint_certificate,
@@ -28,8 +28,6 @@ from svmqp.estimators.one_against_one import (
 )
 from svmqp.estimators.pairwise import PairwiseClassifier
 from svmqp.estimators.parameters import KernelLike
-
-_CHECKED_CLASSES = 32
 
 
 class SVC(PairwiseClassifier):
@@ -120,14 +118,12 @@ class SVC(PairwiseClassifier):
         members = [(codes == code).nonzero()[0] for code in range(len(self.classes_))]
         answers = self._solve_small_pairs(points, members, weights)
         fits = [
-            PairFit.of_answer(answers[a, b], np.concatenate([members[a], members[b]]))
+            PairFit.of_answer(answers[a, b], members[a], members[b])
             if (a, b) in answers
             else self._fit_pair(points, codes, weights, (a, b))
             for a, b in pairs_of(len(members))
         ]
         self._keep(points, codes, fits)
-        if answers:
-            self._require_certified_scores(points, members, answers)
         if self._w is not None and math.inf > self.C:
             self._note_rounded_intercepts(points, codes, float(self.C) * weights)
         self.certificate_ = joint_certificate(self.certificates_)
@@ -143,27 +139,6 @@ class SVC(PairwiseClassifier):
             return {}
         order, sizes = np.concatenate(members), [len(rows) for rows in members]
         return solve_pairs(self._kernel, X, order, sizes, float(self.C) * weights[order], control)
-
-    def _require_certified_scores(
-        self, X: Matrix, members: list[Indices], answers: dict[Pair, PairAnswer]
-    ) -> None:
-        """The model as it is stored, with the kernel's plain formula, must give the certified scores."""
-        classes = range(0, len(members), len(members) // _CHECKED_CLASSES + 1)
-        # Loops go wrong at their ends, so each class gives its first point and its last.
-        points = X[[members[code][end] for code in classes for end in (0, -1)]]
-        scores = self._scores_of(points).tolist()
-        lost = 0.0 if self._w is None else EPS * float((abs(points) @ np.abs(self._w).T).max())
-        for column, pair in enumerate(pairs_of(len(members))):
-            answer, split = answers.get(pair), len(members[pair[0]])
-            for code, end, at in zip(pair * 2, (0, 0, 1, 1), (0, split, split - 1, -1), strict=True):
-                if answer is not None and code in classes:
-                    found, certified = scores[2 * classes.index(code) + end][column], answer.decisions[at]
-                    allowed = 1e-10 * (1 + abs(certified)) + 1000 * (answer.errors[at] + lost)
-                    if not abs(found - certified) <= allowed:
-                        raise SvmqpError(
-                            f"The fit failed its last check: a point has the score {found:.12g}, not "
-                            f"{certified:.12g}. This is a fault in svmqp, not in your input."
-                        )
 
     def _note_rounded_intercepts(self, X: Matrix, codes: Indices, penalties: Vector) -> None:
         """The certified w and b are those of centred points. Far from the origin, b cannot hold them."""
@@ -195,4 +170,4 @@ class SVC(PairwiseClassifier):
             first, second = self.classes_[list(pair)].tolist()
             message = f"Classes {first!r} and {second!r} cannot be separated, as C=inf asks. Use a finite C."
             raise NotSeparableError(message, replace(error.witness, weights=combination)) from None
-        return PairFit.of(solution, rows, signs, iterations)
+        return PairFit.of(solution, X, rows, signs, iterations)

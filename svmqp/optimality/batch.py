@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Vector
+from svmqp.errors import SvmqpError
 from svmqp.optimality.certificate import Certificate, enclose
 
 _IMBALANCE = 1e-12  # of Σα: up to here, the offset says what a broken equality is worth
@@ -80,6 +81,24 @@ def certify_batch(batch: Batch, tol: float) -> list[Verdict]:
         return unscaled
     stretched = verdicts(_stretch(batch, signs, alpha < penalties))
     return [first if first.accepted else second for first, second in zip(unscaled, stretched, strict=True)]
+
+
+def checked_decisions(batch: Batch, verdicts: list[Verdict]) -> Dense:
+    """f(x) at every point, for each verdict. That of an accepted one must give the certified objective."""
+    scale, b, upper, accepted = np.array(
+        [(each.scale, each.b, each.certificate.upper, each.accepted) for each in verdicts]
+    ).T
+    decisions = scale[:, None] * batch.scores + b[:, None]
+    # u_i [1 − y_i f(x_i)]₊, less its rounding error. A point that is only scored may have any score.
+    counted, penalties = np.where(batch.bounds == 0, 0, decisions), np.abs(batch.bounds)
+    losses = np.maximum(penalties * (1 - 4 * EPS * (1 + np.abs(b)))[:, None] - batch.bounds * counted, 0)
+    values = scale * scale * batch.norms[:, 0] / 2 + losses.sum(axis=1)
+    for at in np.flatnonzero((accepted > 0) & ~(values <= upper * (1 + 1e-12))):
+        raise SvmqpError(
+            f"A fit failed its last check: its scores give the objective {values[at]:.9g}, not "
+            f"{upper[at]:.9g}. This is a fault in svmqp, not in your input."
+        )
+    return decisions
 
 
 def _primal(batch: Batch, signs: Dense, penalties: Dense, scale: Vector) -> tuple[Vector, Vector, Vector]:

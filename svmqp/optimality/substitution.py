@@ -124,7 +124,9 @@ def _scores_differ(answer: Answer, task: Task, scores: Vector, doubt: Vector, ma
     sample, rows, change = task.sample, task.rows[chosen], _change(task.sample)
     points = sample.X[rows] if change is None else change.undo(sample.X[rows])
     diagonal = sample.X[rows, rows] if sample.is_precomputed and task.family.needs_diagonal else None
-    allowed = doubt[chosen] + answer.predictor.boundary + 1e-9 * np.abs(scores).max()
+    allowed = (
+        doubt[chosen] + answer.predictor.boundary * task.family.is_detector + 1e-9 * np.abs(scores).max()
+    )
     if sample.standardization is not None:  # undoing and redoing it loses the digits of mean/scale
         lost = EPS * np.abs(sample.standardization.mean / sample.standardization.scale).max()
         allowed += 1e3 * lost * (np.abs(scores).max() + mass)

@@ -7,8 +7,6 @@ from svmqp.optimality.task import Task
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve_task
 
-USABLE_GAP = 1e-3  # scikit-learn's default tol: a fit that misses `tol` but reaches this only warns
-
 
 def solve_engine_first(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
     """As `solve_task`, but "auto" begins with the engine however small the problem is."""

@@ -13,6 +13,7 @@ from svmqp.solving.failures import Posed, not_converged
 from svmqp.solving.solution import Solution
 
 FALLBACK_ENTRIES = 2_000_000  # past this, a CVXPY solver is too slow to be a second opinion
+USABLE_GAP = 1e-3  # scikit-learn's default tol: a fit that misses `tol` but reaches this only warns
 
 
 class Attempt(NamedTuple):
@@ -22,6 +23,13 @@ class Attempt(NamedTuple):
     solution: Callable[[], Solution]
     check: Callable[[Solution], None] | None = None
     is_final: bool = False  # whether no other solver could do better
+
+    def checked(self, usable_gap: float) -> Solution:
+        """The solution, after its check if it is near enough to the optimum for anyone to use."""
+        solution = self.solution()
+        if self.check is not None and self.certificate.gap <= usable_gap:
+            self.check(solution)
+        return solution
 
 
 @dataclass(eq=False)
@@ -52,10 +60,7 @@ class Route(ABC):
         for tried, name in enumerate(solvers, 1):
             for attempt in self.attempts(name, control, start):
                 if attempt.certificate.gap <= control.tol:
-                    solution = attempt.solution()
-                    if attempt.check is not None:
-                        attempt.check(solution)
-                    return solution
+                    return attempt.checked(control.tol)
                 if best is None or attempt.certificate.gap < best.certificate.gap:
                     best = attempt
             if control.stopped_by or (best is not None and best.is_final):
@@ -63,4 +68,6 @@ class Route(ABC):
                 break
         if not control.stopped_by:
             self.require_solvable(quick=False)
-        raise not_converged(self.task, solvers, control, best and (best.solution(), best.certificate))
+        raise not_converged(
+            self.task, solvers, control, best and (best.checked(USABLE_GAP), best.certificate)
+        )

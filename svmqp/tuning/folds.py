@@ -14,8 +14,9 @@ from svmqp.formulations.table import can_move
 from svmqp.kernels import Kernel
 from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.sample import Sample
+from svmqp.optimality.batch import checked_decisions
 from svmqp.optimality.task import Task
-from svmqp.solving.engine_first import USABLE_GAP
+from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
 from svmqp.tuning.jobs import run_jobs
 from svmqp.tuning.scorings import SCORINGS
@@ -144,8 +145,9 @@ def _from_matrix(
         batch, verdicts = solve_along(
             matrix, sample, signed_weights, prices, plan.control.tol, compiled=plan.compiled
         )
+        decisions = checked_decisions(batch, verdicts)
     return {
-        at: (verdict.scale * batch.scores[at, test] + verdict.b, verdict.certificate.gap)
+        at: (decisions[at, test], verdict.certificate.gap)
         for at, verdict in enumerate(verdicts)
         if verdict.accepted
     }

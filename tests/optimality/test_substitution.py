@@ -45,6 +45,22 @@ def test_a_field_that_is_slightly_wrong_is_caught(monkeypatch, name, keywords):
             svmqp.solve(name, X, labels_for(name, Y), solver="engine", **keywords)
 
 
+@pytest.mark.parametrize("tol", [1e-8, 1e-30], ids=["converged", "kept as the best"])
+@pytest.mark.parametrize("kernel", [None, svmqp.Gaussian(3)], ids=str)
+@pytest.mark.parametrize("name", ["soft_margin", "svdd", "one_class"])
+def test_a_predictor_that_is_not_the_certified_one_is_caught(monkeypatch, name, kernel, tol):
+    for field in ("offset", "coefficients" if kernel else "w"):
+
+        def corrupted(task, point, field=field):
+            fields = recovery.recover(task, point)
+            wrong = {field: -getattr(fields["predictor"], field)}
+            return fields | {"predictor": replace(fields["predictor"], **wrong)}
+
+        monkeypatch.setattr(solution, "recover", corrupted)
+        with pytest.raises(svmqp.SvmqpError, match="other scores than decision_function"):
+            svmqp.solve(name, X, labels_for(name, Y), solver="engine", kernel=kernel, tol=tol)
+
+
 @settings(max_examples=60)
 @given(st.sampled_from(NAMES), st.integers(0, 10**6), st.booleans(), st.booleans())
 def test_no_right_answer_is_refused_at_any_scale(name, seed, standardize, gaussian):

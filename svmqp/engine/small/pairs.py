@@ -13,7 +13,7 @@ from svmqp.engine.small.matrices import Pair, PairMatrices
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial
 from svmqp.kernels.compiled.threads import run_each, team_if
 from svmqp.kernels.space import SMALL_ROWS
-from svmqp.optimality.batch import Batch, Verdict, certify_batch
+from svmqp.optimality.batch import Batch, Verdict, certify_batch, checked_decisions
 
 _BATCH_POINTS = 3000  # smaller batches of pairs spend their time in the interpreter
 _BLAS_WORK, _THREADED_WORK = 2.5e6, 4e7  # kernel values × (32 + features)
@@ -126,21 +126,25 @@ class _Work:
                 solved[at] = n, solver.rounds, matrices.enter(batch, at, pair, K[:n, :n], solver.beta, bounds)
         self.spare.append(solver)
         verdicts = certify_batch(batch, self.tol)
+        decisions = checked_decisions(batch, verdicts)
         return {
-            pairs[at]: self._answer(batch, at, verdicts[at], *found)
+            pairs[at]: self._answer(batch, at, verdicts[at], decisions[at], *found)
             for at, found in solved.items()
             if verdicts[at].accepted
         }
 
     def _answer(
-        self, batch: Batch, at: int, verdict: Verdict, n: int, rounds: int, w: Vector | None
+        self,
+        batch: Batch,
+        at: int,
+        verdict: Verdict,
+        decisions: Vector,
+        n: int,
+        rounds: int,
+        w: Vector | None,
     ) -> PairAnswer:
-        decisions, b, space = (
-            verdict.scale * batch.scores[at, :n] + verdict.b,
-            verdict.b,
-            self.matrices.linear,
-        )
+        b, space = verdict.b, self.matrices.linear
         if w is not None and space is not None:
             w = verdict.scale * w
             b -= 0.0 if space.origin is None else float(w @ space.origin)
-        return PairAnswer(batch.beta[at, :n], verdict, w, b, decisions, batch.errors[at, :n], rounds)
+        return PairAnswer(batch.beta[at, :n], verdict, w, b, decisions[:n], batch.errors[at, :n], rounds)

@@ -13,9 +13,10 @@ from sklearn.datasets import load_iris, make_blobs
 from threadpoolctl import threadpool_limits
 
 import svmqp
-from svmqp.engine.small import matrices, method
-from svmqp.estimators import SVC, svc
+from svmqp.engine.small import matrices, method, pairs
+from svmqp.estimators import SVC, NuSVC, pairwise, svc
 from svmqp.kernels.gram_blocks import GramBlocks
+from svmqp.tuning import stored
 
 X, Y = make_blobs([150, 300, 90, 200, 260], 4, cluster_std=4, random_state=0)
 IRIS = load_iris(return_X_y=True)
@@ -102,9 +103,49 @@ def test_a_wrong_offset_is_caught(monkeypatch, kernel):
         SVC(kernel=kernel).fit(*IRIS)
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda v: v._replace(b=-v.b),
+        lambda v: v._replace(b=v.b + 1e-4),
+        lambda v: v._replace(scale=0.999 * v.scale),
+    ],
+    ids=["sign of b", "b", "scale"],
+)
+def test_a_verdict_that_is_not_the_certified_point_is_caught(monkeypatch, spoil):
+    right = pairs.certify_batch
+    for module in (pairs, stored):
+        monkeypatch.setattr(module, "certify_batch", lambda *given: list(map(spoil, right(*given))))
+    for kernel in ("rbf", "linear"):
+        with pytest.raises(svmqp.SvmqpError, match="last check"):
+            SVC(kernel=kernel).fit(*IRIS)
+    with pytest.raises(svmqp.SvmqpError, match="last check"):
+        svmqp.tune(IRIS[0], IRIS[1] == 1, C=100, sigma=1)
+
+
+def test_classes_that_change_places_are_caught(monkeypatch):
+    right = method.Solver.solve
+
+    def swapped(solver, K, bounds, *others):
+        bounds *= -1
+        return right(solver, K, bounds, *others)
+
+    monkeypatch.setattr(method.Solver, "solve", swapped)
+    with pytest.raises(svmqp.SvmqpError, match="last check"):
+        SVC().fit(*IRIS)
+
+
+@pytest.mark.parametrize("model", [SVC(), SVC(max_iter=10**6), NuSVC()], ids=["small", "general", "nu"])
+def test_a_wrong_layout_of_the_pairs_is_caught(monkeypatch, model):
+    right = pairwise.lay_out
+    monkeypatch.setattr(pairwise, "lay_out", lambda *given: (*right(*given)[:2], right(*given)[2][::-1]))
+    with pytest.raises(svmqp.SvmqpError, match="last check"):
+        model.fit(*IRIS)
+
+
 def test_a_wrong_w_is_caught(monkeypatch):
     right = svc.PairFit.of_answer
-    monkeypatch.setattr(svc.PairFit, "of_answer", lambda a, rows: right(replace(a, w=a.w * 1.000001), rows))
+    monkeypatch.setattr(svc.PairFit, "of_answer", lambda a, *rows: right(replace(a, w=a.w * 1.000001), *rows))
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC(kernel="linear").fit(*IRIS)
 
