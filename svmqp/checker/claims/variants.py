@@ -77,7 +77,7 @@ class Textbook(NamedTuple):
 
 
 def _squared_hinge(s: Fit) -> Textbook:
-    primal = s.norm_squared / 2 + s.u @ np.maximum(1 - s.y * s.f, 0) ** 2
+    primal = s.norm_squared / 2 + float(s.u @ np.maximum(1 - s.y * s.f, 0) ** 2)
     return Textbook(primal, _least_squares(s).dual, [s.balance, -s.alpha.min()])
 
 
@@ -116,13 +116,12 @@ def _nu_svr(s: Fit) -> Textbook:
     epsilon, total = max(s.solution.epsilon or 0.0, 0.0), s.nu * s.u.sum()
     constraints = [s.balance, (np.abs(s.beta) - s.u).max(), np.abs(s.beta).sum() - total]
     primal = s.norm_squared / 2 + total * epsilon + s.tube(epsilon)
-    return Textbook(primal, s.y @ s.beta - s.quadratic / 2, constraints)
+    return Textbook(primal, float(s.y @ s.beta) - s.quadratic / 2, constraints)
 
 
 def _svdd_negatives(s: Fit) -> Textbook:
-    return Textbook(
-        s.offset + s.hinge(0), s.beta @ np.diag(s.K) - s.quadratic, [abs(s.beta.sum() - 1), s.box]
-    )
+    dual = float(s.beta @ np.diag(s.K)) - s.quadratic
+    return Textbook(s.offset + s.hinge(0), dual, [abs(s.beta.sum() - 1), s.box])
 
 
 _TEXTBOOK: dict[str, Callable[[Fit], Textbook]] = {
@@ -197,7 +196,7 @@ def _compare(setting: Setting, name: str) -> Iterator[Comparison]:
     offsets = f + np.diag(K) - 2 * products + norm_squared if is_sphere else f - products
     offset = 0.0 if name == "no_bias" else float(offsets.mean())
     nu = keywords.get("nu", 0.0)
-    book = _TEXTBOOK[name](Fit(solution, X, K, y, u, nu, f, beta, w, norm_squared, offset))
+    book = _TEXTBOOK[name](Fit(solution, X, K, y, u, nu, f, beta, w, float(norm_squared), offset))
 
     def field(what: str, discrepancy: Vector | list[float], rounding: float, size: float) -> Comparison:
         # Only the interior-point α of the linear program is not refined.
