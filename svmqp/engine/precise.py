@@ -7,18 +7,20 @@ w as a sum with 31 digits, since α in double precision would give other scores.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from svmqp.data.arrays import EPS
 from svmqp.engine import linear
 from svmqp.engine.control import Control
+from svmqp.kernels.double_double import DoubleDouble
 from svmqp.kernels.formulas import Gaussian
-from svmqp.kernels.precise_features import FINEST, precise_features
+from svmqp.kernels.precise_features import FINEST, PreciseSum, precise_features
 from svmqp.kernels.space import KernelSpace, LinearSpace, Scores
 from svmqp.optimality.certificate import Certified, certify, enclose
 from svmqp.optimality.polish import polish
-from svmqp.optimality.primal import value_at
+from svmqp.optimality.primal import best_primal
 from svmqp.optimality.program import Program
 
 _MOST_PRODUCTS = 1.5e9  # points × columns², and
@@ -49,26 +51,42 @@ def solve_precisely(program: Program, rough: Certified, control: Control) -> Cer
     size = max(abs(rough.certificate.lower), program.gap_floor)
     accuracy = min(max(1e-4 * control.tol * size / (_reach(program, rough) ** 2 or 1.0), FINEST), EPS / 1000)
     columns = min(math.sqrt(_MOST_PRODUCTS / len(space)), _MOST_ENTRIES / len(space) / (program.width + 10))
-    features = precise_features(space, accuracy, int(min(columns, len(space))), control.out_of_time)
-    if features is None:
+    factor = partial(precise_features, accuracy=accuracy, out_of_time=control.out_of_time)
+    if (features := factor(space, most_columns=int(min(columns, len(space))))) is None:
         return None
     point = _solved(replace(program, space=LinearSpace(features.rows)), rough, control)
-    bounds = point.certificate
-    if point.w is None or not math.isfinite(bounds.gap):
+    if point.w is None or not math.isfinite(point.certificate.gap):
         return None
-    # The model must give the certified scores, and the upper bound must hold for its own objective.
-    model = features.sum_for(point.w)
-    bias = space.constant * float(model.coefficients.sum().high)
-    scores = replace(point.scores, values=model(space.X) + bias, error=point.scores.error + EPS * abs(bias))
-    distance = np.abs(scores.values - point.scores.values)
-    if not distance.max() <= 16 * scores.error.max():
-        return None
-    upper = max(bounds.upper, value_at(program, scores, point.intervals))
-    doubt = accuracy * _reach(program, point) ** 2  # what K − FFᵀ could add to either bound
+    # The optimal w needs only the support vectors, which are fewer, and all that a model should reveal.
+    model, support = (
+        features.sum_for(DoubleDouble(point.w)),
+        np.flatnonzero(program.coefficients(point.alpha)),
+    )
+    if not np.isin(features.pivots, support).all() and len(support):
+        fewer = factor(space.subset(support), most_columns=int(min(columns, len(support))))
+        short = fewer and _certified(program, point, fewer.nearest_to(model), accuracy)
+        if short and short.certificate.gap <= control.tol:
+            return short
+    return _certified(program, point, model, accuracy)
+
+
+def _certified(program: Program, point: Certified, model: PreciseSum, accuracy: float) -> Certified:
+    """The lower bound of the point on F, and the upper bound of the model as it will predict."""
+    assert isinstance(program.space, KernelSpace)
+    bounds, doubt = point.certificate, accuracy * _reach(program, point) ** 2  # what K − FFᵀ could add
+    primal = best_primal(program, point.alpha, model.scores_in(program.space), bounds.lower, vanishes=False)
     divisor = abs(bounds.upper - bounds.lower) / bounds.gap if bounds.gap else 0.0
-    bounds = enclose(bounds.lower - doubt, upper + doubt, bounds.rounding * divisor + 2 * doubt, divisor)
-    scores = replace(point.scores, error=scores.error + distance)
-    return replace(point, w=None, scores=scores, certificate=bounds, precise=model)
+    rounding = bounds.rounding * divisor + doubt + primal.error
+    return Certified(
+        point.alpha,
+        None,
+        point.scale * primal.scale,
+        primal.scores,
+        primal.intervals,
+        primal.value,
+        enclose(bounds.lower - doubt, primal.upper, rounding, divisor),
+        model.times(primal.scale),
+    )
 
 
 def _solved(explicit: Program, rough: Certified, control: Control) -> Certified:

@@ -12,14 +12,15 @@ from operator import mul
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense
+from svmqp.data.arrays import EPS, Dense, Indices, Matrix, Vector, dense
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.double_double import DoubleDouble
 from svmqp.kernels.formulas import Gaussian, Polynomial
-from svmqp.kernels.space import KernelSpace
+from svmqp.kernels.space import KernelSpace, Scores
 
 FINEST = 1e-27  # a thousand times the rounding error of the factor
 PRECISE_KERNELS = (Gaussian, Polynomial)
+_ROUNDING = 1e-30  # of a sum's terms
 _BLOCK_ENTRIES = 2**16  # the arithmetic passes over a block hundreds of times, so it should stay in the cache
 
 
@@ -32,12 +33,26 @@ class PreciseSum:
     coefficients: DoubleDouble
 
     def __call__(self, points: Matrix) -> Vector:
+        return np.asarray(self.with_all_digits(points).high)
+
+    def with_all_digits(self, points: Matrix, constant: float = 0.0) -> DoubleDouble:
+        """`constant` is added to the kernel."""
         vectors, coefficients = self.vectors.T[:, :, None], self.coefficients[:, None]
-        sums, step = np.empty(points.shape[0]), _BLOCK_ENTRIES // self.vectors.size + 1
-        for start in range(0, len(sums), step):
+        sums, step = np.empty((2, points.shape[0])), _BLOCK_ENTRIES // self.vectors.size + 1
+        for start in range(0, points.shape[0], step):
             block = dense(points[start : start + step]).T[:, None]
-            sums[start : start + step] = (_values(self.kernel, vectors, block) * coefficients).sum().high
-        return sums
+            found = (_values(self.kernel, vectors, block) * coefficients).sum()
+            sums[:, start : start + step] = found.high, found.low
+        return DoubleDouble(*sums) + self.coefficients.sum() * DoubleDouble(constant)
+
+    def scores_in(self, space: KernelSpace) -> Scores:
+        own = self.with_all_digits(self.vectors, space.constant)
+        norm_squared = max(float((own * self.coefficients).sum().high), 0.0)
+        values = np.asarray(self.with_all_digits(space.X, space.constant).high)
+        reach = np.abs(self.coefficients.high) @ np.sqrt(self.kernel.diagonal(self.vectors) + space.constant)
+        bias = space.constant * abs(float(self.coefficients.sum().high))  # which is added with 16 digits
+        error = 2 * EPS * (np.abs(values) + bias) + _ROUNDING * reach * np.sqrt(space.diagonal)
+        return Scores(values, error, norm_squared, float(EPS * norm_squared + _ROUNDING * reach**2))
 
     def times(self, factor: float) -> "PreciseSum":
         return replace(self, coefficients=self.coefficients * DoubleDouble(factor))
@@ -52,15 +67,29 @@ class PreciseFeatures:
     pivots: Indices
     triangle: DoubleDouble
 
-    def sum_for(self, w: Vector) -> PreciseSum:
+    def sum_for(self, w: DoubleDouble) -> PreciseSum:
         """The function whose scores are Fw and whose norm is ‖w‖. Its coefficients solve Lᵀγ = w."""
-        left, solved = DoubleDouble(w), np.zeros((2, len(w)))
-        for at in reversed(range(len(w))):
-            root = self.triangle[at, at].inverse_root()
-            coefficient = left[at] * root * root
-            solved[:, at] = coefficient.high, coefficient.low
-            left = left[:at] - self.triangle[at, :at] * coefficient
-        return PreciseSum(self.space.kernel, dense(self.space.X[self.pivots]), DoubleDouble(*solved))
+        backwards = DoubleDouble(np.transpose(self.triangle.high), np.transpose(self.triangle.low))[
+            ::-1, ::-1
+        ]
+        coefficients = _substituted(backwards, w[::-1])[::-1]
+        return PreciseSum(self.space.kernel, dense(self.space.X[self.pivots]), coefficients)
+
+    def nearest_to(self, model: PreciseSum) -> PreciseSum:
+        """Its projection on these points, which has the same scores on them."""
+        scores = model.with_all_digits(self.space.X[self.pivots], self.space.constant)
+        return self.sum_for(_substituted(self.triangle, scores))
+
+
+def _substituted(lower: DoubleDouble, right: DoubleDouble) -> DoubleDouble:
+    """The solution of a lower triangular system with a positive diagonal."""
+    solved = np.zeros((2, np.size(right.high)))
+    for at in range(solved.shape[1]):
+        root = lower[at, at].inverse_root()
+        entry = right[0] * root * root
+        solved[:, at] = entry.high, entry.low
+        right = right[1:] - lower[at + 1 :, at] * entry
+    return DoubleDouble(*solved)
 
 
 def precise_features(

@@ -46,11 +46,6 @@ def best_primal(program: Program, alpha: Vector, scores: Scores, dual: float, *,
     return best
 
 
-def value_at(program: Program, scores: Scores, intervals: tuple[Interval, ...]) -> float:
-    """The value of the scores as they stand: no other length of w or offset is tried."""
-    return _evaluate(program, scores, np.array([midpoint(interval) for interval in intervals]))[1]
-
-
 def _stretch(program: Program, alpha: Vector, scores: Scores) -> float:
     """The multiple of w that puts every row not paying for slack safely beyond the margin."""
     nearest = np.min(gather(_safe_scores, program.terms, alpha, scores), axis=0)

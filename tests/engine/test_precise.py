@@ -85,6 +85,7 @@ def test_alpha_has_the_certified_value_and_predicts_as_certified(polynomial):
     own = float(beta @ precise_gram(kernel, X[support]) @ beta / 2) + C * np.maximum(1 - margins, 0).sum()
     assert own == pytest.approx(solution.certificate.upper, rel=2e-8)
     assert solution.certificate.assumption is None
+    assert {*map(tuple, solution.predictor.precise.vectors)} <= {*map(tuple, X[support])}
     assert margins[solution.alpha < C].min() > 1 - 1e-4
     assert margins[support].max() < 1 + 1e-4
 
