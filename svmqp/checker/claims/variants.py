@@ -83,7 +83,7 @@ def _squared_hinge(s: Fit) -> Textbook:
 
 def _least_squares(s: Fit) -> Textbook:
     dual = s.alpha.sum() - s.quadratic / 2 - np.sum(s.alpha**2 / (4 * s.u))
-    return Textbook(s.norm_squared / 2 + s.u @ (s.y - s.f) ** 2, dual, [s.balance])
+    return Textbook(s.norm_squared / 2 + float(s.u @ (s.y - s.f) ** 2), dual, [s.balance])
 
 
 def _penalized_bias(s: Fit) -> Textbook:
