@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import cvxpy as cp
@@ -11,6 +11,7 @@ import numpy as np
 from svmqp.duality.algebra import ZERO
 from svmqp.duality.derived import Derived
 from svmqp.duality.evaluation import Array, Values
+from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import Params, sample
 from svmqp.duality.slackness import free_points
@@ -23,18 +24,22 @@ from svmqp.solving.solvers import options
 
 # Positive points, negative points and features: none is a size that is traced.
 _SIZES = ((6, 6, 2), (5, 4, 3), (7, 8, 4))
+# Of the data. The solver is reliable on the first, and the formulas need no solver.
+_SOLVED_SCALES, _COMPARED_SCALES = (1, 1, 16, 1 / 16, 1), (1e-6, 1e6)
+_LARGE, _LARGE_FOR_A_LOOP = (1300, 1200, 2), (110, 100, 2)
 _VALUES, _POINT = 1e-7, 1e-5  # relative; a point is less accurate than its value
 _TOO_ROUGH = 1e-5  # a solver's error above this decides nothing
 _LEAST_SCALE = 1e-3  # for an optimum of 0
-_ENOUGH = 3
+_ENOUGH, _MOST = 4, 6
 
 
 def confirm(
     reading: TracedFunction, derived: Derived, dual: UserFunction, recover: UserFunction, grid: list[Params]
 ) -> list[float]:
     """The relative difference of the two values on each sample that has an optimum. Any failure raises."""
+    _require_general(reading, grid[0])
     checks = (_Check(reading, derived, dual, recover, trial).run() for trial in _trials(reading, grid))
-    enough = max(_ENOUGH, min(len(grid), 2 * _ENOUGH))
+    enough = max(_ENOUGH, min(len(grid), _MOST))
     differences = list(islice((found for found in checks if found is not None), enough))
     if len(differences) < 2:
         given = f" with {', '.join(settings(dict(grid[0])))}" if grid[0] else ""
@@ -46,6 +51,33 @@ def confirm(
     return differences
 
 
+def _require_general(reading: TracedFunction, params: Params) -> None:
+    """The primal's formula must also hold for tiny, huge and many data, wherever its guards do."""
+    rng = np.random.default_rng(3)
+    trials = [_scaled(sample(reading.task, params, _SIZES[0], rng), scale) for scale in _COMPARED_SCALES]
+    trials.append(sample(reading.task, params, _LARGE_FOR_A_LOOP if reading.looped else _LARGE, rng))
+    for trial in trials:
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                differs = _is_covered(reading, trial) and not reading.agrees_on(trial, rng)
+        except (InputError, FloatingPointError):
+            continue  # these data are outside the function's domain
+        if differs:
+            raise OutsideClassError(
+                f"{reading.user.label} cannot be read as one formula for all data: on {trial}, with "
+                f"entries up to {np.abs(trial.X).max():.0e}, it builds another problem."
+            )
+
+
+def _is_covered(reading: TracedFunction, trial: Trial) -> bool:
+    return reading.passes_guards(Values(trial.X, trial.y, trial.params))
+
+
+def _scaled(trial: Trial, scale: float) -> Trial:
+    y = scale * trial.y if trial.task == "regression" and trial.y is not None else trial.y
+    return replace(trial, X=scale * trial.X, y=y)
+
+
 def _trials(reading: TracedFunction, grid: list[Params]) -> Iterator[Trial]:
     """Classes that overlap and that are apart, in turn. C = 1 would hide a misplaced C, so values vary."""
     rng = np.random.default_rng(2)
@@ -55,7 +87,10 @@ def _trials(reading: TracedFunction, grid: list[Params]) -> Iterator[Trial]:
         trial = sample(reading.task, moved if reading.covers(moved) else params, size, rng)
         if trial.y is not None and reading.task == "classification" and at % 2:
             trial.X[:, 0] += trial.y * (np.ptp(trial.X[:, 0]) / 2 + 0.2)
-        yield trial
+        if trial.y is not None and reading.task == "regression" and at % 2:
+            trial.y[:] -= np.median(trial.y) + 0.1  # targets of both signs
+        if _is_covered(reading, trial := _scaled(trial, _SOLVED_SCALES[at % len(_SOLVED_SCALES)])):
+            yield trial
 
 
 @dataclass(frozen=True)
@@ -69,9 +104,10 @@ class _Check:
     def run(self) -> float | None:
         """The relative difference of the values, or None if the sample decides nothing."""
         try:
-            declared = declare(self.reading.user, self.trial)
+            with np.errstate(all="ignore"):
+                declared = declare(self.reading.user, self.trial)
         except InputError:
-            return None  # a parameter was moved out of its range
+            return None  # a parameter or a target was moved out of its range
         try:
             with np.errstate(all="ignore"):
                 return self._compare(declared)

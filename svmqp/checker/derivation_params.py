@@ -6,9 +6,10 @@ from numbers import Real
 
 import numpy as np
 
-from svmqp.duality.reading.samples import Params, is_vector, sample, with_defaults
+from svmqp.duality.reading.function import require_a_sample
+from svmqp.duality.reading.samples import Params, with_defaults
 from svmqp.errors import InputError, keyword
-from svmqp.formulations.user import UserFunction, declare
+from svmqp.formulations.user import UserFunction
 
 # For a parameter with no value. 0.4 suits a fraction such as ν, and SVDD with negatives needs a large C.
 _PENALTY, _OTHER, _VECTOR = 4.0, 0.4, np.array([0.5, 1.5])
@@ -19,7 +20,7 @@ _MOST_COMBINATIONS = 500
 def read_grid(user: UserFunction, task: str, params: object) -> list[Params]:
     """Every combination of the values. A list holds values to try, and an array has one value for each point.
 
-    If the function fails on that reading, the other reading of one parameter is tried.
+    If the function fails on a number from a list, that list is tried as an array.
     """
     params = {} if params is None else params
     if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):
@@ -45,7 +46,7 @@ def read_grid(user: UserFunction, task: str, params: object) -> list[Params]:
         # A parameter can stay a symbol only if it is positive, so such values go first.
         grid.sort(key=lambda params: sum(isinstance(v, Real) and v <= 0 for v in params.values()))
         try:
-            declare(user, sample(task, grid[0], (4, 5, 3), np.random.default_rng(0)))
+            require_a_sample(user, task, grid[0])
         except InputError as error:
             errors.append(error)
         else:
@@ -60,17 +61,17 @@ def _guesses(name: str) -> list[list[object]]:
 
 def _readings(name: str, value: object) -> list[list[object]]:
     """The lists of values that it may mean, the likelier first."""
-    is_sequence = isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) == 1
-    values = list(value) if is_sequence and isinstance(value, Iterable) else [value]
+    is_list = isinstance(value, list | tuple | range)
+    is_array = len(getattr(value, "shape", ())) == 1
+    values = list(value) if (is_list or is_array) and isinstance(value, Iterable) else [value]
     numbers = [item for item in values if isinstance(item, Real)]
     if not values or not all(map(np.isfinite, map(float, numbers))):
         raise InputError(
             f"{keyword('params')} needs {'finite values' if values else 'a value'} for {name!r}."
         )
-    if not is_sequence or len(numbers) < len(values):
-        return [values]
-    both: list[list[object]] = [values, [np.array(values, dtype=float)]]
-    return both if isinstance(value, list | tuple | range) and not is_vector(value) else both[::-1]
+    if is_array:
+        return [[np.asarray(value)]]
+    return [values, [np.array(values)]] if is_list and len(numbers) == len(values) else [values]
 
 
 def _alternatives(readings: dict[str, list[list[object]]]) -> Iterator[dict[str, list[object]]]:

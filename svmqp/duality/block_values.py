@@ -10,10 +10,10 @@ import numpy as np
 from svmqp.data.totals import largest, over_blocks
 from svmqp.duality.algebra import Poly
 from svmqp.duality.evaluation import Array, Values
+from svmqp.duality.reading.numpy_rules import is_entrywise
 from svmqp.duality.symbols import POINTS, SIZES, Factor, Monomial, Symbol, indices_of, kind_of, summed_in
 from svmqp.errors import InputError
 
-_ENTRYWISE = ("where", "clip", "asarray", "copy", "ravel", "isclose", "round", "inf")
 _REDUCTIONS = ("sum", "max", "min", "any", "all")
 
 
@@ -80,7 +80,7 @@ class _NumPy:
 
     def __getattr__(self, name: str) -> object:
         found = getattr(np, name, None)
-        if name in _ENTRYWISE or (isinstance(found, np.ufunc) and found.signature is None):
+        if name in ("ravel", "inf", "nan") or is_entrywise(found):
             return found
         if name in _REDUCTIONS:
             return partial(self._reduced, getattr(np, name))

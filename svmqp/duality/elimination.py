@@ -9,7 +9,7 @@ from svmqp.duality.dual import Dual
 from svmqp.duality.functions import content, inverse, is_curved, lone_symbol, maximum, sign_of
 from svmqp.duality.pairs import merged, separated
 from svmqp.duality.problem import Constraint, Names
-from svmqp.duality.symbols import POINTS, Symbol
+from svmqp.duality.symbols import POINTS, Symbol, summed_in
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ def solved(dual: Dual) -> Found:
             if symbol.axes == "k" and symbol.sign and symbol in dual.linear.symbols:
                 continue
             parts = equality.poly.linear_in(symbol) if symbol.axes == equality.poly.axes else None
-            if parts and len(parts[0].terms) == 1 and parts[0].is_data:
+            # A sum over the data, such as Σ z_i, may well be 0.
+            if parts and len(parts[0].terms) == 1 and parts[0].is_data and not summed_in(parts[0].monomial):
                 value = -parts[1] * inverse(parts[0])
                 yield dual.without(equality).eliminating({symbol: value}), Poly.of(symbol), value
 

@@ -214,8 +214,12 @@ def test_a_refusal_names_the_atom_and_the_line():
         (with_loss(lambda f: cp.pos(1 - f) ** 3), {}, "exponent 3"),
         (with_loss(lambda f: cp.pos(1 - f)[1:]), {}, "a part of an array"),
         (with_loss(lambda f: cp.pos(1 - f)[0]), {}, "singles out"),
-        (with_loss(lambda f: cp.pos(np.linspace(0, 1, f.size) - f)), {}, "cannot be followed"),
-        (with_loss(lambda f: cp.pos(1 - f) * (f.size - 1)), {}, "one formula for all data"),
+        (with_loss(lambda f: cp.pos(np.random.default_rng(0).random(f.size) - f)), {}, "cannot be followed"),
+        (
+            with_loss(lambda f: cp.pos(1 - f) * np.random.default_rng().random()),
+            {},
+            "one formula for all data",
+        ),
         (with_loss(lambda f: cp.pos(1 - f) - cp.Variable(name="free")), {}, "nothing limits free"),
         (
             with_loss(lambda f: cp.pos(1 - f) + cp.sum_squares(cp.Variable((f.size, f.size)))),

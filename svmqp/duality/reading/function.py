@@ -1,8 +1,10 @@
 """Reading a user's function: trace it on one sample, and compare the result with ordinary calls on others."""
 
+import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 from numbers import Real
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -10,8 +12,10 @@ import numpy as np
 from svmqp.duality.algebra import Poly
 from svmqp.duality.evaluation import Array, Values
 from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
+from svmqp.duality.reading.callers import Callers
 from svmqp.duality.reading.constants import Ledger
-from svmqp.duality.reading.samples import Params, Size, is_vector, same_numbers, sample, with_defaults
+from svmqp.duality.reading.samples import Params, Size, drawn, is_vector, same_numbers, sample, with_defaults
+from svmqp.duality.reading.substitutes import substituted
 from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.reading.tracing import Traced
 from svmqp.duality.reading.whole import Unknown, read_problem
@@ -21,9 +25,11 @@ from svmqp.formulations.origins import place_of, watching
 from svmqp.formulations.parts import attribute_bounds
 from svmqp.formulations.user import Trial, UserFunction, call, declare
 
-# A literal 0.7 looks like a multiple of a size in the first, so there are others to fall back on.
-_TRACED_SIZES = ((7, 22, 13), (19, 34, 23), (41, 62, 43))
+# A length that is written in the function may be that of an axis in the first, so there is a second.
+_TRACED_SIZES = ((7, 22, 13), (19, 34, 23))
 _COMPARED_SIZES = ((4, 5, 3), (8, 4, 2))
+# Of the variables. At one scale, a term such as [|y − f| − 50]₊ may be 0 throughout.
+_SCALES, _MOST_AT_EACH_SCALE = (1.0, 1e5, 1e-5), 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,34 +43,37 @@ class TracedFunction:
     guards: dict[str, bool]  # source of the tests that steered the function, with their outcomes
     taken: frozenset[str]  # every name in use
     looped: bool
+    symbols: tuple[Symbol, ...]  # the other parameters
+    dtypes: dict[str, str]  # the kind of each vector's entries, as NumPy names it
 
     @property
     def numbers(self) -> list[str]:
         """The parameters that are symbols for one number."""
-        vectors = {symbol.name for symbol in self.problem.having("data") if symbol.axes}
-        return [name for name in self.parameters if name not in self.fixed and name not in vectors]
+        return [symbol.name for symbol in self.symbols if not symbol.axes]
 
     def scaled(self, params: Params, factor: float) -> Params:
         return {**params} | {name: factor * params[name] for name in self.numbers}  # type: ignore[operator]
 
     def covers(self, params: Params) -> bool:
         """Whether these values have the kinds and the signs that were assumed, and pass the same tests."""
-        for symbol in self.problem.having("data"):
-            if symbol.name in params and symbol.name not in self.fixed:
-                value = params[symbol.name]
-                if not isinstance(value, Real | np.ndarray) or is_vector(value) != bool(symbol.axes):
-                    return False
-                if symbol.sign and not (
-                    np.asarray(value).min() >= 0 if symbol.axes else np.asarray(value) > 0
-                ):
-                    return False
+        for symbol in self.symbols:
+            value = params.get(symbol.name)
+            if not (is_vector(value) if symbol.axes else _is_number(value)):
+                return False
+            if symbol.axes and np.asarray(value).dtype.kind != self.dtypes[symbol.name]:
+                return False
+            if symbol.sign and not (np.asarray(value).min() >= 0 if symbol.axes else np.asarray(value) > 0):
+                return False
         if not all(np.array_equal(params.get(name), value) for name, value in self.fixed.items()):  # type: ignore[arg-type]
             return False
         trial = sample(self.task, params, _COMPARED_SIZES[0], np.random.default_rng(1))
         return self.passes_guards(Values(trial.X, trial.y, trial.params))
 
     def passes_guards(self, values: Values) -> bool:
-        return all(eval(test, {"np": np, **values.data}) == met for test, met in self.guards.items())
+        return not self.failed_guards(values)
+
+    def failed_guards(self, values: Values) -> list[str]:
+        return [test for test, met in self.guards.items() if bool(values.run(test)) != met]
 
     def agrees(self, params: Params, sizes: tuple[Size, ...] = _COMPARED_SIZES, scale: float = 1) -> bool:
         """Whether ordinary calls give the same objective and constraints, at random points."""
@@ -73,15 +82,27 @@ class TracedFunction:
         return all(self.agrees_on(replace(trial, X=scale * trial.X), rng) for trial in trials)
 
     def agrees_on(self, trial: Trial, rng: np.random.Generator) -> bool:
-        problem = declare(self.user, trial).problem
+        if any(len(trial.params[name]) != trial.X.shape[0] for name in self.dtypes):
+            return False
+        return self._agrees_with(declare(self.user, trial).problem, trial, rng)
+
+    def _agrees_with(self, problem: cp.Problem, trial: Trial, rng: np.random.Generator) -> bool:
         values = Values(trial.X, trial.y, with_defaults(self.user, trial.params))
-        for unknown in self.unknowns:
-            values.known[unknown.symbol] = rng.normal(size=[values.sizes[k] for k in unknown.symbol.axes])
+        scales = _SCALES if max(trial.X.shape) <= _MOST_AT_EACH_SCALE else _SCALES[:1]
+        return self.passes_guards(values) and all(
+            self._agrees_at(problem, values, trial.y, scale, rng) for scale in scales
+        )
+
+    def _agrees_at(
+        self, problem: cp.Problem, values: Values, y: Array | None, scale: float, rng: np.random.Generator
+    ) -> bool:
+        for symbol in (unknown.symbol for unknown in self.unknowns):
+            values.known[symbol] = scale * rng.normal(size=[values.sizes[kind] for kind in symbol.axes])
         by_name = {unknown.name: unknown for unknown in self.unknowns}
         ordinary: dict[bool, list[Array]] = {False: [], True: []}
         for variable in problem.variables():
             own = by_name.get(variable.name())
-            value = None if own is None else own.entries(values.known[own.symbol], trial.y)
+            value = None if own is None else own.entries(values.known[own.symbol], y)
             if value is None or value.shape != variable.shape:
                 return False
             variable.save_value(value)
@@ -99,88 +120,209 @@ class TracedFunction:
             )
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
 def read(user: UserFunction, task: str, params: Params) -> TracedFunction:
     """Parameters stay symbols if they can. One that steers the function, as in norm(w, p), is a number."""
     params = with_defaults(user, params)
-    declare(user, sample(task, params, _COMPARED_SIZES[0], np.random.default_rng(1)))  # its own errors first
-    numbers = {n: float(v) for n, v in params.items() if isinstance(v, Real) and not isinstance(v, bool)}
-    free = [name for name, value in numbers.items() if 0 < value < np.inf and name not in RESERVED]
-    refusal = None
+    require_a_sample(user, task, params)
+    free = [n for n, v in params.items() if _is_number(v) and 0 < v < np.inf and n not in RESERVED]  # type: ignore[operator]
+    vectors, callers = [name for name, value in params.items() if is_vector(value)], Callers(user)
     for kept in dict.fromkeys([(*free,), *((*(n for n in free if n != gone),) for gone in free), ()]):
-        symbolic = [*kept, *(name for name, value in params.items() if is_vector(value))]
-        for wrapped, size in product((2, 1, 0), _TRACED_SIZES):
-            try:
-                reading = _trace(user, task, params, symbolic, size, wrapped)
-            except OutsideClassError as error:
-                refusal = refusal or (error, symbolic, size, wrapped)
-                break
-            except InputError:
-                continue  # the function needs a real number where it was given a stand-in
-            if reading.covers(params) and reading.agrees(params) and _holds_nearby(reading, params):
-                return reading
-    if refusal is None:
-        raise OutsideClassError(
-            f"{user.label} cannot be read as one formula for all data: on other samples it builds another "
-            "problem. Does it use random numbers, or choose by the size or the values of the data?"
-        )
-    with watching() as origins:
         try:
-            _trace(user, task, params, *refusal[1:])
+            return _confirmed(_Tracer(callers, task, params, [*kept, *vectors]))
         except OutsideClassError as error:
-            place = place_of(error.node, origins, user.file) or user.label
-    raise OutsideClassError(f"{place}: the {user.role} {refusal[0]}{'.' * (str(refusal[0])[-1] != '?')}")
+            refusal = error
+    raise refusal
 
 
-def _holds_nearby(reading: TracedFunction, params: Params) -> bool:
-    """CVXPY rounds p = 0.9999 to 1, so a parameter can steer the function and leave no trace."""
-    moved = reading.scaled(params, 0.83)
+def require_a_sample(user: UserFunction, task: str, params: Params) -> None:
+    """The function's own errors come first, unless an array that fits only the user's data is the cause."""
+    rng = np.random.default_rng(1)
+    arrays: dict[str, Any] = {
+        name: value for name, value in params.items() if len(getattr(value, "shape", ()))
+    }
+    for name, value in arrays.items():
+        if 0 in value.shape:
+            raise InputError(_not_for_each_point(user, name, "is empty"))
+        if name in RESERVED:
+            raise OutsideClassError(f"{user.label} has an array {name}. The formulas need that name.")
+    trial = sample(task, params, _COMPARED_SIZES[0], rng)
     try:
-        return not reading.numbers or not reading.covers(moved) or reading.agrees(moved, _COMPARED_SIZES[:1])
+        declare(user, trial)
     except InputError:
-        return {*reading.numbers} <= {symbol.name for symbol in reading.problem.symbols}
+        if cause := next(_causes(user, trial, arrays, rng), ""):
+            raise InputError(cause) from None
+        raise
 
 
-def _trace(
-    user: UserFunction, task: str, params: Params, symbolic: list[str], size: Size, wrapped: int
-) -> TracedFunction:
-    """Stand-ins are passed for everything, for the arrays, or for nothing, as `wrapped` is 2, 1 or 0."""
-    rng = np.random.default_rng(0)
-    trial = sample(task, params, size, rng)
-    classes = task == "classification"
-    sizes = {size[0] + size[1]: "i", size[2]: "k"} | ({size[0]: "i+", size[1]: "i-"} if classes else {})
-    ledger = Ledger(sizes, trial.y if classes else None)
+def _causes(
+    user: UserFunction, trial: Trial, arrays: dict[str, Any], rng: np.random.Generator
+) -> Iterator[str]:
+    """The arrays whose shape may be why the function fails on a sample."""
+    for name, value in arrays.items():
+        if not is_vector(value):
+            yield _not_for_each_point(user, name, f"has the shape {value.shape}")
+    for names in filter(None, [*([name] for name in arrays), [*arrays]]):
+        by_feature = {name: drawn(arrays[name], trial.X.shape[1], rng) for name in names}
+        if _declared(user, replace(trial, params=trial.params | by_feature)):
+            yield _not_for_each_point(user, names[0], "has one value for each feature")
+        if _declared(user, replace(trial, params=trial.params | {name: arrays[name] for name in names})):
+            yield _not_for_each_point(user, names[0], "needs a length of its own")
+    if trial.y is not None and _declared(user, replace(trial, y=np.column_stack([trial.y, trial.y]))):
+        yield f"{user.label} needs y with several columns, but a dual can be derived only for one."
 
-    def traced(symbol: Symbol, value: object) -> Traced:
-        form = Tensor(Poly.of(symbol).renamed({"i0": f"i{len(symbol.axes) - 1}"}), tuple(symbol.axes))
-        return Traced(ledger, value, form, symbol.name)
 
-    X, y = traced(POINTS, trial.X), None if trial.y is None else traced(LABEL if classes else TARGET, trial.y)
-    given = dict(trial.params)
-    for name in symbolic:
-        value = np.asarray(given[name], dtype=float)
-        symbol = Symbol(name, axes="i" * value.ndim, sign=int(np.asarray(params[name]).min() >= 0))
-        # A little less than the given value, so that it is no simple fraction and stays in its range.
-        given[name] = traced(symbol, value * (1 - rng.uniform(1e-4, 2e-4)))
-        if not value.ndim:
-            ledger.scalars[Poly.of(symbol)] = float(given[name])
-            given[name] = given[name] if wrapped == 2 else float(given[name])
-    usual = [X, X @ X.T, (X * X).sum(axis=1), *(given[n] for n in symbolic if is_vector(params[n]))]  # type: ignore[operator]
-    if y is not None:
-        usual += [y, y[:, None] * X, np.outer(y, y) * usual[1]]  # type: ignore[operator]
-    ledger.usual = [(item.value, item.form) for item in usual if item.form]
-    if wrapped:
-        trial = Trial(trial.kind, task, X, y, given)  # type: ignore[arg-type]
-    else:  # some libraries take only real arrays; what is simple enough is recognised later
-        trial = replace(
-            trial, params={n: np.asarray(v) if isinstance(v, Traced) else v for n, v in given.items()}
-        )
-    marks = ledger.marks
-    result = call(user, trial)
-    names = Names(set(params))
-    problem, unknowns = read_problem(result.problem, ledger, names)
-    names.taken |= {symbol.name for symbol in problem.symbols}
-    fixed = {name: value for name, value in params.items() if name not in symbolic}
-    looped = max(len(result.constraints), ledger.marks - marks) >= size[0] + size[1]
-    return TracedFunction(
-        user, task, problem, unknowns, tuple(params), fixed, ledger.guards, frozenset(names.taken), looped
+def _declared(user: UserFunction, trial: Trial) -> cp.Problem | None:
+    try:
+        return declare(user, trial).problem
+    except InputError:
+        return None
+
+
+def _not_for_each_point(user: UserFunction, name: str, finding: str) -> str:
+    return (
+        f"The parameter {name} of {user.label} {finding}. A dual can be derived only if each parameter is a "
+        "number, or has one value for each point."
     )
+
+
+def _confirmed(tracer: "_Tracer") -> TracedFunction:
+    user, params, rng = tracer.callers.user, tracer.params, np.random.default_rng(1)
+    for size in _TRACED_SIZES:
+        reading, places = tracer.trace(size)
+        trials = [sample(tracer.task, params, compared, rng) for compared in _COMPARED_SIZES]
+        for test in (
+            t for item in trials for t in reading.failed_guards(Values(item.X, item.y, item.params))
+        ):
+            raise OutsideClassError(
+                f"{places[test] or user.label}: the {user.role} branches on {test}, which is true for some "
+                "samples and false for others."
+            )
+        if all(reading.agrees_on(trial, rng) for trial in trials):
+            _require_a_value_for_each_point(reading, trials[0], rng)
+            return reading
+    raise OutsideClassError(
+        f"{user.label} cannot be read as one formula for all data: on other samples it builds another "
+        "problem. Does it use random numbers, or choose by the size or the values of the data?"
+    )
+
+
+def _require_a_value_for_each_point(reading: TracedFunction, trial: Trial, rng: np.random.Generator) -> None:
+    """A vector that the function uses, but that may have any length, does not belong to the points."""
+    for name in reading.dtypes if not reading.looped else ():
+        shorter = replace(trial, params=trial.params | {name: trial.params[name][2:]})
+        problem = _declared(reading.user, shorter)
+        if problem is not None and not reading._agrees_with(problem, trial, rng):
+            raise OutsideClassError(_not_for_each_point(reading.user, name, "is a vector of any length"))
+
+
+@dataclass(frozen=True)
+class _Tracer:
+    callers: Callers
+    task: str
+    params: Params
+    symbolic: list[str]
+
+    def trace(self, size: Size) -> tuple[TracedFunction, dict[str, str]]:
+        """And the line of each guard."""
+        user = self.callers.user
+        own = getattr(inspect.unwrap(getattr(user.function, "func", user.function)), "__globals__", {})
+        self.callers.namespaces.setdefault(id(own), own)
+        while True:
+            met, ledger = len(self.callers.namespaces), self._ledger(size)
+            try:
+                reading = self._read(ledger, size)
+            except InputError as error:
+                if len(self.callers.namespaces) == met:
+                    raise self._refusal(error, ledger, size) from None
+            else:
+                # In a module that was met only during the call, nothing had a substitute yet.
+                if len(self.callers.namespaces) == met:
+                    return reading, ledger.places
+
+    def _sample(self, size: Size) -> Trial:
+        return sample(self.task, self.params, size, np.random.default_rng(0))
+
+    def _ledger(self, size: Size) -> Ledger:
+        sizes = {size[0] + size[1]: "i", size[2]: "k"}
+        if self.task != "classification":
+            return Ledger(sizes, None, self.callers)
+        return Ledger(sizes | {size[0]: "i+", size[1]: "i-"}, self._sample(size).y, self.callers)
+
+    def _read(self, ledger: Ledger, size: Size) -> TracedFunction:
+        user, params = self.callers.user, self.params
+        arrays = {name: np.asarray(params[name]) for name in self.symbolic}
+        symbols = tuple(
+            Symbol(name, axes="i" * v.ndim, sign=int(v.dtype.kind in "fiub" and v.min() >= 0))
+            for name, v in arrays.items()
+        )
+        traced = _WithStandIns(user.role, user.function, user.file, user.line, ledger, symbols)
+        result = call(traced, self._sample(size))
+        if ledger.labels_read and not ledger.classes:
+            ledger.refuse(
+                "chooses by the labels of particular points", next(iter(ledger.labels_read.values()))
+            )
+        if ledger.refusal:
+            raise OutsideClassError(ledger.refusal[0])
+        names = Names(set(params))
+        problem, unknowns = read_problem(result.problem, ledger, names)
+        if ledger.refusal:  # CVXPY keeps a variable's bounds as they were given, so they are read only now
+            raise OutsideClassError(ledger.refusal[0])
+        names.taken |= {symbol.name for symbol in problem.symbols}
+        return TracedFunction(
+            user,
+            self.task,
+            problem,
+            unknowns,
+            parameters=tuple(params),
+            fixed={name: value for name, value in params.items() if name not in arrays},
+            guards=ledger.guards,
+            taken=frozenset(names.taken),
+            looped=ledger.looped or len(ledger.picks) >= size[2],
+            symbols=symbols,
+            dtypes={name: value.dtype.kind for name, value in arrays.items() if value.ndim},
+        )
+
+    def _refusal(self, error: InputError, ledger: Ledger, size: Size) -> OutsideClassError:
+        user, (cause, place) = self.callers.user, ledger.refusal or (str(error), "")
+        if not ledger.refusal and not isinstance(error, OutsideClassError):
+            return OutsideClassError(
+                f"{user.label} does something with its data that cannot be followed. With formulas in place "
+                f"of the arrays, {error}"
+            )
+        if not ledger.refusal:
+            with watching() as origins:
+                try:
+                    self._read(self._ledger(size), size)
+                except InputError as again:
+                    place = place_of(getattr(again, "node", None), origins, user.file)
+        return OutsideClassError(f"{place or user.label}: the {user.role} {cause}{'.' * (cause[-1] != '?')}")
+
+
+@dataclass(frozen=True)
+class _WithStandIns(UserFunction):
+    ledger: Ledger | None = None
+    symbols: tuple[Symbol, ...] = ()
+
+    def __call__(self, trial: Trial, **extra: Any) -> Any:
+        ledger = self.ledger
+        assert ledger is not None
+
+        def traced(symbol: Symbol, value: object) -> Any:
+            form = Tensor(Poly.of(symbol).renamed({"i0": f"i{len(symbol.axes) - 1}"}), tuple(symbol.axes))
+            is_numeric = np.asarray(value).dtype.kind in "fiub"
+            return Traced(ledger, value, form if is_numeric else None, symbol.name)
+
+        given = dict(trial.params)
+        for at, symbol in enumerate(self.symbols):
+            value = given[symbol.name]
+            # A little less than the given number, so that a test such as p == 2 makes it a fixed one.
+            given[symbol.name] = traced(
+                symbol, value if symbol.axes else float(value) * (1 - 1e-7 * (at + 1))
+            )
+        y = None if trial.y is None else traced(TARGET if ledger.y is None else LABEL, trial.y)
+        with substituted(ledger):
+            return super().__call__(replace(trial, X=traced(POINTS, trial.X), y=y, params=given), **extra)

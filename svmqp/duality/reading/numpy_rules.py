@@ -4,12 +4,39 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
+import numpy as np
+
 from svmqp.duality.algebra import ONE, ZERO, Poly, power
+from svmqp.duality.evaluation import Array
 from svmqp.duality.functions import by_class, class_values, inverse, unbracketed
 from svmqp.duality.reading.tensors import Tensor, elementwise, length
-from svmqp.duality.symbols import Symbol
+from svmqp.duality.symbols import LABEL, Symbol, summed_in
 
 Axis = int | tuple[int, ...] | None
+# The length of what these return depends on the values that they are given.
+CHOOSING = """unique unique_values unique_counts unique_all unique_inverse argwhere extract compress delete
+    repeat trim_zeros bincount setdiff1d setxor1d intersect1d union1d histogram roots""".split()  # noqa: SIM905
+OF_THE_VALUES_ALONE = ("unique", "max", "min", "all", "any")  # and not of their order or their number
+_ENTRYWISE = ("where", "clip", "asarray", "copy", "isclose", "round", "around", "nan_to_num")
+
+
+def is_entrywise(function: object) -> bool:
+    if isinstance(function, np.ufunc):
+        return function.signature is None and function.nout == 1
+    return any(function is getattr(np, name) for name in _ENTRYWISE)
+
+
+def of_the_label(function: Callable[..., Array], args: list[Poly], number: Callable[[float], Poly]) -> Poly:
+    """An entrywise function of y_i is known by its two values, since y_i is +1 or −1."""
+    (index,) = {index for arg in args for index in arg.free} or {"i0"}
+    labels = ({LABEL: Poly.of(label)} for label in (1, -1))
+    if any({*arg.symbols} - {LABEL} or any(map(summed_in, arg.terms)) for arg in args):
+        raise ValueError
+    given = np.array([[arg.substitute(label).lead for arg in args] for label in labels], dtype=float)
+    positive, negative = map(float, function(*given.T))
+    if not math.isfinite(positive + negative):
+        raise ValueError
+    return by_class(number(positive), number(negative), index)
 
 
 def raised(base: Poly, exponent: Poly | Fraction) -> Poly:
@@ -53,6 +80,19 @@ def _same(tensor: Tensor, *_: object, **__: object) -> Tensor:
     return tensor
 
 
+def _filled(value: Poly | None = None) -> Callable[..., Tensor]:
+    """The tracer passes the axes of the result in place of a shape."""
+
+    def rule(axes: tuple[str, ...], *fill: Tensor, dtype: object = None) -> Tensor:
+        return Tensor(fill[0].poly if value is None else value, axes)
+
+    return rule
+
+
+def _identity(axes: tuple[str, ...]) -> Tensor:
+    return Tensor(ONE, axes[:1]).diag()
+
+
 def _flat(tensor: Tensor) -> Tensor:
     return tensor.reshaped(tensor.long_axes)
 
@@ -80,6 +120,10 @@ RULES: dict[str, Callable[..., Tensor]] = {
     "diag": Tensor.diag,
     "diagonal": Tensor.diag,
     "trace": lambda a: a.diag().sum(),
+    **dict.fromkeys(("ones", "ones_like"), _filled(ONE)),
+    **dict.fromkeys(("zeros", "zeros_like", "empty", "empty_like"), _filled(ZERO)),
+    **dict.fromkeys(("full", "full_like"), _filled()),
+    **dict.fromkeys(("eye", "identity"), _identity),
     **dict.fromkeys(("positive", "copy", "reshape", "ravel", "squeeze", "expand_dims", "atleast_2d"), _same),
 }
 

@@ -8,6 +8,8 @@ from svmqp.duality.functions import by_class
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.symbols import IDENTITY, SIZES, Factor
 
+Key = int | str | None
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -61,7 +63,7 @@ class Tensor:
                 poly = (poly * self.members(at)).sum(self.indices[at])
         return self.without(poly, gone)
 
-    def pick(self, keys: list[int | str | None]) -> "Tensor":
+    def pick(self, keys: list[Key]) -> "Tensor":
         """A key is a position, None for a new axis, ":" for a whole axis, or "+" or "-" for one class."""
         keys = keys + [":"] * (len(self.axes) - sum(key is not None for key in keys))
         poly, old = self.poly, iter(range(len(self.axes)))

@@ -1,6 +1,12 @@
-"""Stand-ins for X, y and the parameters. Each computes as its array does, and also keeps its formula."""
+"""Stand-ins for X, y, their sizes and the parameters. Each computes as its array does, and keeps its formula.
+
+No value leaves a stand-in unnoticed. CVXPY gets it with a mark, a test of it becomes a guard, and any other
+use is refused.
+"""
 
 import operator
+import sys
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -12,70 +18,273 @@ import numpy as np
 from svmqp.duality.algebra import Poly
 from svmqp.duality.evaluation import Array
 from svmqp.duality.problem import OutsideClassError
+from svmqp.duality.reading.callers import is_reader
 from svmqp.duality.reading.constants import Ledger
-from svmqp.duality.reading.numpy_rules import RULES, abbreviated
-from svmqp.duality.reading.tensors import Tensor
+from svmqp.duality.reading.numpy_rules import (
+    CHOOSING,
+    OF_THE_VALUES_ALONE,
+    RULES,
+    abbreviated,
+    is_entrywise,
+    of_the_label,
+)
+from svmqp.duality.reading.tensors import Key, Tensor, indicator, length
 from svmqp.duality.symbols import LABEL, Symbol
 
-_METHODS = "sum mean dot transpose diagonal trace ravel squeeze copy max min std var all any clip".split()  # noqa: SIM905
+_METHODS = """sum mean dot transpose diagonal trace ravel squeeze max min std var all any clip round
+    prod cumsum argmax argmin argsort nonzero""".split()  # noqa: SIM905
 _NOT_NEGATIVE = ("np.absolute(", "np.exp(", "np.std(", "np.var(", "np.linalg.norm(")
-_NOT_A_FORMULA = (ValueError, TypeError, KeyError, ZeroDivisionError, AttributeError)
+_NOT_A_FORMULA = (ValueError, TypeError, KeyError, ZeroDivisionError, AttributeError, OverflowError)
+_SIZE_CODE = {"i": "m", "k": "d", "i+": "np.sum(y > 0)", "i-": "np.sum(y < 0)"}
+_CLASSES = {indicator("i+"): "+", indicator("i-"): "-"}
+_LONGEST_CODE = 5000
 
 
 class Traced:
     """`form` is None if the algebra cannot express it. `code` is NumPy source for it, or None."""
 
     __array_priority__ = 1000
+    kind: type = object  # of the value that it stands for
 
     def __init__(self, ledger: Ledger, value: object, form: Tensor | None, code: str | None) -> None:
-        self.ledger, self.value, self.form, self.code = ledger, np.asarray(value), form, code
-        self.handed = self.value
-        if form is not None and self.value.dtype.kind in "fiub":
-            marked = ledger.record(self.value.astype(float), form)
-            self.handed = self.value if np.array_equal(marked, self.value) else marked
+        self.ledger, self.kind, self.array = ledger, type(value), np.asarray(value).view()
+        self.array.flags.writeable = False  # so that no function of NumPy changes it unseen
+        self.known, self.code = form, code if code and len(code) < _LONGEST_CODE else None
+        self.lost = (
+            f"uses {code}",
+            "",
+        )  # the operation that made it, or the first without a form; and its line
+        self.shaped = True  # False if its shape depends on the values of the data
+        self.part = ""  # ":", "+" or "-", if it lists the positions of a whole axis or of one class
+        self.marked: Array | None = None  # what CVXPY was given
+        self.entries: Array | None = None  # the marks of entries that were written one by one
+        self.views: list[weakref.ref[Traced]] = [weakref.ref(self)]  # all that share its memory
+
+    @property
+    def form(self) -> Tensor | None:
+        if self.known is None and self.entries is not None:
+            with suppress(OutsideClassError):
+                self.known = self.ledger.form(self.entries)
+        return self.known
+
+    @property
+    def axis(self) -> str:
+        """The axis that it is the length of, or ""."""
+        axis = self.ledger.sizes.get(self.array.item(), "") if self.kind in (int, np.int64) else ""
+        return axis if axis and self.form == Tensor(length(axis)) else ""
+
+    # Where a value leaves
+
+    def handed(self) -> Array:
+        if self.marked is None:
+            if self.form is None:
+                cause, place = self.lost
+                self.ledger.refuse(f"{cause}, and the result cannot be followed as a formula", place)
+                return self.array
+            self.marked = self.ledger.marked(self.array.astype(float), self.form)
+        return self.marked
+
+    def _for_cvxpy(self) -> Array:
+        """A size is a constant only where CVXPY converts it to one. Elsewhere it is part of a shape."""
+        is_shape = self.axis and not self.ledger.callers.in_cvxpy().startswith("cvxpy.interface")
+        return self.array if is_shape else self.handed()
+
+    def _revealed(self) -> bool:
+        """Whether Python may see the value: a constant, or what one point's label decides."""
+        poly = self.form.poly if self.form else None
+        if poly is None or not {*poly.symbols} <= {LABEL} or not all("#" in i for i in poly.free):
+            return False
+        for point in poly.free:
+            self.ledger.labels_read.setdefault(point, self.ledger.callers.place())
+        return True
+
+    def _plain(self, kind: str) -> Array:
+        callers = self.ledger.callers
+        if callers.in_cvxpy():
+            return self._for_cvxpy()
+        if not self._revealed():
+            library = callers.library()
+            use = f"passes {self} to {library}" if library else f"turns {self} into a plain {kind}"
+            self.ledger.refuse(f"{use}, after which it cannot be followed")
+        return self.array
 
     def __array__(self, dtype: type | None = None, copy: bool | None = None) -> Array:
-        return np.array(self.handed, dtype=dtype)
+        return np.array(self._plain("array"), dtype=dtype)
+
+    def __float__(self) -> float:
+        return float(self._plain("number"))
+
+    def __int__(self) -> int:
+        return self.__index__() if self.array.dtype.kind in "iu" else int(self._plain("number"))
+
+    def __index__(self) -> int:
+        number, callers = operator.index(self.array), self.ledger.callers
+        if callers.in_cvxpy():
+            if number in self.ledger.sizes and not self.axis:  # any other length is refused as an axis
+                self.ledger.refuse(f"{self.lost[0]}, and takes a size from the result", self.lost[1])
+        elif self.axis and callers.library() in ("", "numpy"):
+            self.ledger.looped = True  # as in range(m)
+        else:
+            self._plain("number")
+        return number
+
+    def __len__(self) -> int:
+        # The user's own `len` does not come here, but list(X) and zip(X, y) do.
+        callers = self.ledger.callers
+        if not callers.in_cvxpy() and (callers.library() or not self.shaped):
+            self._plain("list")
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[object]:
+        self.ledger.looped = True
+        if self.part:
+            self._show_classes()
+            return iter(self.array)
+        if not self.shaped:
+            self.ledger.refuse(f"loops over {self}, whose length depends on the data")
+        return (self[at] for at in range(len(self.array)))
+
+    def _show_classes(self) -> None:
+        if self.part != ":" and self.ledger.y is not None:
+            self.ledger.labels_read |= {f"i#{at}": "" for at in range(len(self.ledger.y))}
+
+    def __bool__(self) -> bool:
+        ledger, outcome = self.ledger, bool(self.array)
+        if self._revealed():
+            return outcome
+        if self.code:
+            ledger.guards[self.code] = outcome
+            ledger.places.setdefault(self.code, ledger.callers.place())
+        else:
+            ledger.refuse("branches on a value that cannot be followed, such as that of one point")
+        return outcome
+
+    def __hash__(self) -> int:
+        return hash(self._plain("number").item())
+
+    def __format__(self, style: str) -> str:
+        return str(self) if is_reader(sys._getframe(1)) else format(self.array, style)
+
+    def __repr__(self) -> str:
+        return self.code if self.code and len(self.code) < 60 else "a part of the data"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """A test such as isinstance(X, np.ndarray) must take the same branch as in an ordinary call."""
+        return Traced if is_reader(sys._getframe(1)) else self.kind
+
+    # Operations
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **keywords: object) -> object:
-        if method != "__call__" or "out" in keywords:
-            return getattr(ufunc, method)(*_untraced(inputs), **_untraced(keywords))
-        return self._call(ufunc, *inputs, **keywords)
+        if method == "__call__":
+            return self.call(ufunc, *inputs, **keywords)
+        return self.call(getattr(ufunc, method), *inputs, **keywords)
 
     def __array_function__(self, function: Callable, _: object, args: tuple, keywords: dict) -> object:
-        return self._call(function, *args, **keywords)
+        if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not keywords:
+            return getattr(self, function.__name__)
+        return self.call(function, *args, **keywords)
 
-    def _call(self, function: Callable, *args: object, **keywords: object) -> object:
-        value = function(*_untraced(args), **_untraced(keywords))
-        if not isinstance(value, np.ndarray | np.generic):
+    def call(self, function: Callable, *args: object, **keywords: Any) -> Any:
+        ledger, name = self.ledger, _name_of(function)
+        if ledger.callers.in_cvxpy():
+            if name == "equal" and not self.axis and not self.array.ndim and not self._revealed():
+                ledger.refuse(f"lets {self} choose one of CVXPY's functions")  # as in norm(w, p)
+            return function(*nested(args, Traced._for_cvxpy), **nested(keywords, Traced._for_cvxpy))
+        if (target := keywords.pop("out", None)) is not None:
+            target = target[0] if isinstance(target, tuple) else target
+            if "where" in keywords:
+                result = np.where(keywords.pop("where"), self.call(function, *args, **keywords), target)
+            else:
+                result = self.call(function, *args, **keywords)
+            target[...] = result
+            return target
+        value = function(*untraced(args), **untraced(keywords))
+        operands = traced_in((args, keywords))
+        if name in OF_THE_VALUES_ALONE and len(args) == 1 and not keywords and self._is_of_both_labels():
             return value
-        name = ("linalg." if "linalg" in getattr(function, "__module__", "") else "") + function.__name__
-        written = [*map(self._code, args), *(self._code(item, f"{key}=") for key, item in keywords.items())]
-        code = None if None in written else f"np.{name}({', '.join(map(str, written))})"
-        keywords.pop("keepdims", None)
-        if name in ("sum", "mean") and len(args) == 2:
-            keywords["axis"], args = args[-1], args[:1]
-        return self._result(value, code, lambda: RULES[name](*map(self._form, args), **keywords), args)
+        written = [*map(_code, args), *(_code(item, f"{key}=") for key, item in keywords.items())]
+        code = None if None in written or not name else f"np.{name}({', '.join(map(str, written))})"
+        result = self._result(value, code, f"uses {function.__name__} on {operands[0]}", operands)
+        lists_positions = name in ("nonzero", "flatnonzero") or (name == "where" and len(args) == 1)
+        for item in traced_in(result):
+            item.shaped &= not (item.array.ndim and (lists_positions or name in CHOOSING))
+            if lists_positions or (name == "arange" and len(args) == 1 and self.axis):
+                item.part = _class_of(self) if lists_positions else ":"
+            item._describe(partial(self._rule, name, function, args, keywords, item), operands)
+        return result
 
-    def _result(self, value: object, code: str | None, rule: Callable[[], Tensor], args: tuple) -> "Traced":
-        ledger, array, form = self.ledger, np.asarray(value), None
+    def _is_of_both_labels(self) -> bool:
+        """Whether its entries are the same two numbers for all data, since both classes have a point."""
+        form = self.form
+        return (
+            form is not None
+            and form.long_axes == ("i",)
+            and form.poly.symbols == (LABEL,)
+            and (len(form.poly.free) == 1 and "#" not in form.poly.free[0])
+        )
+
+    def _result(self, value: object, code: str | None, cause: str, operands: list["Traced"]) -> Any:
+        """Stand-ins, still without a form, for what an operation returned."""
+        if isinstance(value, tuple | list):
+            codes = (code and f"{code}[{at}]" for at in range(len(value)))
+            return tuple(self._result(v, c, cause, operands) for v, c in zip(value, codes, strict=True))
+        if not isinstance(value, np.ndarray | np.generic | int | float):
+            if not isinstance(value, np.dtype | str):
+                self.ledger.refuse(f"{cause}, and the result cannot be followed")
+            return value
+        result = Traced(self.ledger, value, None, code)
+        result.lost = next((o.lost for o in operands if o.form is None), (cause, self.ledger.callers.place()))
+        result.shaped = not result.array.ndim or all(item.shaped for item in operands)
+        for item in operands:
+            if np.may_share_memory(result.array, item.array):
+                item.views.append(weakref.ref(result))
+                result.views = item.views
+        return result
+
+    def _describe(self, rule: Callable[[], Tensor], operands: list["Traced"]) -> None:
+        """Give it the rule's form, or else a symbol that its code defines."""
         with suppress(*_NOT_A_FORMULA):
-            if array.dtype != bool:
-                form = rule().reshaped(ledger.axes(array.shape))
-        with suppress(*_NOT_A_FORMULA):
-            axes = ledger.axes(array.shape)
+            if self.shaped:
+                self.known = rule().reshaped(self.ledger.axes(self.array.shape))
+                return
+        if any(item.form and "#" in "".join(item.form.poly.free) for item in operands):
+            self.code = None  # it holds for one point only
+            if not self.array.ndim and all(item._revealed() for item in operands):
+                self.known = Tensor(self.ledger.number(float(self.array)))  # as in y[i] == y[j]
+        with suppress(OutsideClassError):
+            axes = self.ledger.axes(self.array.shape)
             long = "".join(axis for axis in axes if axis != "1")
-            forms = [item.form for item in args if isinstance(item, Traced)]
-            if form is None and array.size > 1 and all(f and f.poly.symbols == (LABEL,) for f in forms):
-                form = ledger.form(array.astype(float))  # y == 1, and any other function of the label
-            elif form is None and any(f and "#" in "".join(f.poly.free) for f in forms):
-                code = None  # it holds for one point only
-            elif form is None and code and long in ("", "i", "k"):
-                form = Tensor(
-                    Poly.of(Symbol("", axes=long, sign=int(code.startswith(_NOT_NEGATIVE)), code=code)),
-                    tuple(long),
-                ).reshaped(axes)
-        return Traced(ledger, array, form, code)
+            if self.code and self.shaped and long in ("", "i", "k") and self.array.dtype.kind in "fiub":
+                symbol = Symbol("", axes=long, sign=int(self.code.startswith(_NOT_NEGATIVE)), code=self.code)
+                self.known = Tensor(Poly.of(symbol), tuple(long)).reshaped(axes)
+
+    def _rule(self, name: str, function: Callable, args: tuple, keywords: dict, result: "Traced") -> Tensor:
+        axes, dtype = self.ledger.axes(result.array.shape), result.array.dtype
+        forms: list[Any] = [self._form(item) for item in args]
+        if name in ("equal", "not_equal") and forms[0] is not None and forms[0] == forms[1]:
+            return Tensor(Poly.of(int(name == "equal")), axes)  # as in len(X) == len(y)
+        if name in ("sum", "mean") and len(args) == 2:
+            forms[1] = args[1]  # the axis
+        if name in ("ones", "zeros", "empty", "eye", "identity", "full") or name.endswith("_like"):
+            forms = [axes, *forms[1:]]
+        # The algebra knows neither rounding nor truth values.
+        is_whole = all(np.asarray(item).dtype.kind != "f" for item in untraced(args) if item is not None)
+        is_exact = dtype == np.float64 or (dtype == np.int64 and is_whole)
+        if name == "where":  # the branch that is not chosen may be NaN, which a factor 0 would not remove
+            is_exact &= bool(isinstance(args[0], Traced) and _class_of(args[0]))
+        with suppress(*_NOT_A_FORMULA):
+            if is_exact:
+                return RULES[name](*forms, **{k: v for k, v in keywords.items() if k != "keepdims"})
+        if not is_entrywise(function) or traced_in(keywords):
+            raise ValueError
+        chosen = [at for at, item in enumerate(args) if isinstance(item, Traced)]
+
+        def at_labels(*values: Array) -> Array:
+            given = {at: v.astype(args[at].array.dtype) for at, v in zip(chosen, values, strict=True)}
+            return function(*(given.get(at, item) for at, item in enumerate(args)), **keywords)
+
+        return Tensor(of_the_label(at_labels, [forms[at].poly for at in chosen], self.ledger.number), axes)
 
     def _form(self, item: object) -> object:
         if isinstance(item, Traced):
@@ -85,157 +294,262 @@ class Traced:
                 return self.ledger.form(np.asarray(item, dtype=float))
         return item
 
-    def _code(self, item: object, prefix: str = "") -> str | None:
-        if isinstance(item, Traced):
-            return item.code and prefix + item.code
-        if isinstance(item, tuple):
-            parts = list(map(self._code, item))
-            return None if None in parts else f"{prefix}({''.join(f'{part}, ' for part in parts)})"
-        if item is None or isinstance(item, bool | str):
-            return prefix + repr(item)
-        if isinstance(item, int | float | np.number):
-            return prefix + self.ledger.code(item.item() if isinstance(item, np.number) else item)
-        return None
+    def __getitem__(self, key: object) -> object:
+        if self.ledger.callers.in_cvxpy():
+            return self.handed()[untraced(key)]
+        keys = read_keys(key, self.array.shape, self.ledger) if self.shaped else None
+        written = _code(key if isinstance(key, tuple) else (key,))
+        code = self.code and written and f"{self.code}[{written[1:-1].rstrip(', ')}]"
+        cause = f"takes a part of {self} that is not one entry, one class or a whole axis"
+        result = self._result(self.array[untraced(key)], code, cause, [self, *traced_in(key)])
+        result.shaped = keys is not None or not result.array.ndim
 
-    def __getitem__(self, key: object) -> "Traced":
         def picked() -> Tensor:
-            assert self.form is not None
-            return self.form.pick(read_keys(_untraced(key), self.value.shape, self.ledger))
+            if self.known is None and self.entries is not None:
+                return self.ledger.form(np.asarray(self.entries[untraced(key)]))
+            if keys is None or self.form is None:
+                raise ValueError
+            return self.form.pick(keys)
 
-        value = self.value[_untraced(key)]
-        if self.form is None:
-            return Traced(self.ledger, value, None, None)
-        keys = key if isinstance(key, tuple) else (key,)
-        written = [":" if isinstance(k, slice) and k == slice(None) else self._code(k) for k in keys]
-        code = f"{self.code}[{', '.join(map(str, written))}]" if self.code and None not in written else None
-        return self._result(value, code, picked, ())
+        result._describe(picked, [])
+        return result
 
-    def __setitem__(self, key: object, value: object) -> None:
-        if np.asarray(key).dtype == bool and np.ndim(_untraced(value)) == 0:
-            vars(self).update(vars(self._call(np.where, key, value, self)))
-        else:
-            self.value[_untraced(key)], self.form, self.code = _untraced(value), None, None
+    def __setitem__(self, key: object, new: object) -> None:
+        ledger, value = self.ledger, self.array.copy()
+        value[untraced(key)] = untraced(new)
+        keys = read_keys(key, value.shape, ledger)
+        mask = key if isinstance(key, Traced) and key.array.dtype == bool else None
+        result = Traced(ledger, value, None, None)
+        if keys is not None and {*keys} <= {":"}:
+            is_whole = isinstance(new, Traced) and new.array.shape == value.shape
+            result = converted(ledger, new if is_whole else self.call(np.full_like, self, new), value.dtype)
+        elif mask is not None and mask.array.shape == value.shape and not np.ndim(untraced(new)):
+            result = converted(ledger, self.call(np.where, mask, new, self), value.dtype)
+        elif keys is not None and {*keys}.isdisjoint("+-") and value.dtype == float:
+            is_constant = self.known is not None and self.known.poly.number is not None
+            blank = self.array if is_constant else np.full(value.shape, np.nan)
+            result.entries = blank.copy() if self.entries is None else self.entries
+            result.entries[untraced(key)] = nested(new, Traced.handed)
+        lost = (f"writes into {self}", ledger.callers.place())
+        for view in (view for ref in self.views if (view := ref()) is not None):
+            if view.marked is not None and view.array.ndim:  # CVXPY does not copy its constants
+                ledger.refuse(f"writes into {self} after it has become part of the problem")
+            view.known, view.code, view.entries, view.lost = None, None, None, lost
+        self.array, self.known, self.code, self.entries = (
+            result.array,
+            result.known,
+            result.code,
+            result.entries,
+        )
+        self.lost, self.part = result.lost if result.lost[1] else lost, ""
+
+    # The rest of an array's interface
 
     def __getattr__(self, name: str) -> object:
         if name in _METHODS:
-            return partial(self._call, getattr(np, name), self)
-        if name.startswith("_") or name == "value":
+            return partial(self.call, getattr(np, name), self)
+        if name.startswith("_") or not hasattr(self.array, name):
             raise AttributeError(name)
-        return getattr(self.value, name)
+        if name not in ("ndim", "dtype") and not self.ledger.callers.in_cvxpy():
+            self.ledger.refuse(f"uses .{name} of {self}, which cannot be followed")
+        return getattr(self.array if name in ("ndim", "dtype") else self._for_cvxpy().copy(), name)
+
+    @property
+    def shape(self) -> tuple:
+        if self.ledger.callers.in_cvxpy():
+            return self.array.shape
+        return sizes(self.ledger, self.array.shape) if self.shaped else self.call(np.shape, self)
+
+    @property
+    def size(self) -> object:
+        return product(self.shape)
 
     @property
     def T(self) -> object:
-        return self._call(np.transpose, self)
+        return self.call(np.transpose, self)
 
-    def reshape(self, *shape: object) -> object:
-        return self._call(np.reshape, self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: object, **keywords: object) -> object:
+        return self.call(np.reshape, self, shape[0] if len(shape) == 1 else shape, **keywords)
 
     def flatten(self) -> object:
-        return self._call(np.ravel, self)
+        return self.call(np.ravel, self.copy())
 
-    def copy(self) -> "Traced":
-        return Traced(self.ledger, self.value.copy(), self.form, self.code)
+    def copy(self, order: str = "C") -> "Traced":
+        copied = Traced(self.ledger, self.array.copy(), self.form, self.code)
+        copied.kind, copied.lost, copied.shaped, copied.part = self.kind, self.lost, self.shaped, self.part
+        return copied
 
-    def astype(self, kind: type) -> "Traced":
-        code = self.code and f"np.asarray({self.code}, {np.dtype(kind).name!r})"
-        return Traced(self.ledger, self.value.astype(kind), self.form, code)
+    def astype(self, dtype: type, copy: bool = True) -> object:
+        if self.ledger.callers.in_cvxpy():
+            return self.handed().astype(dtype)
+        return converted(self.ledger, self.copy() if copy else self, dtype)
 
-    def __len__(self) -> int:
-        return len(self.value)
+    def item(self) -> object:
+        return self.reshape(())
 
-    def __iter__(self) -> Iterator["Traced"]:
-        return (self[at] for at in range(len(self)))
+    def tolist(self) -> object:
+        return [item.tolist() if isinstance(item, Traced) else item for item in self] if self.ndim else self
 
-    def __bool__(self) -> bool:
-        if self.code:
-            self.ledger.guards[self.code] = bool(self.value)
-        return bool(self.value)
-
-    def __float__(self) -> float:
-        return float(self.handed)
-
-    def __int__(self) -> int:
-        return int(self.value)
-
-    def __index__(self) -> int:
-        return operator.index(self.value)
-
-    def __hash__(self) -> int:
-        return hash(self.value.item())
-
-    def __format__(self, style: str) -> str:
-        return format(self.value, style)
+    def __round__(self, digits: int | None = None) -> object:
+        return self.call(np.round, self, digits or 0)
 
 
 def _operator(name: str, ufunc: np.ufunc, reflected: bool) -> Callable[..., object]:
     def method(self: Traced, *others: object) -> object:
         if others and isinstance(others[0], cp.Expression):
-            pair = (cp.Constant(np.array(self.handed, dtype=float)), others[0])
+            pair = (cp.Constant(self), others[0])
             return getattr(operator, f"__{name}__")(*(pair[::-1] if reflected else pair))
-        return ufunc(*others, self) if reflected else ufunc(self, *others)
+        if others and isinstance(others[0], list | tuple) and self.kind is int:  # as in [0] * m
+            return getattr(operator, f"__{name}__")(others[0], self.__index__())
+        return self.call(ufunc, *others, self) if reflected else self.call(ufunc, self, *others)
 
     return method
 
 
-_ARITHMETIC: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "pow": np.power,
-}
-_ARITHMETIC |= {"matmul": np.matmul, "and": np.bitwise_and, "or": np.bitwise_or, "mod": np.mod}
-_ARITHMETIC |= {"floordiv": np.floor_divide}
-_OTHERS: dict[str, np.ufunc] = {
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "eq": np.equal,
-}
-_OTHERS |= {"ne": np.not_equal, "neg": np.negative, "pos": np.positive, "abs": np.abs, "invert": np.invert}
+def _in_place(name: str) -> Callable[..., object]:
+    def method(self: Traced, other: object) -> object:
+        result = getattr(self, f"__{name}__")(other)
+        if not self.array.ndim or not isinstance(result, Traced):
+            return result
+        self[...] = result
+        return self
+
+    return method
+
+
+_ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"}
+_ARITHMETIC |= {"matmul": "matmul", "mod": "mod", "floordiv": "floor_divide"}
+_ARITHMETIC |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
+_OTHERS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal"}
+_OTHERS |= {"ne": "not_equal", "neg": "negative", "pos": "positive", "abs": "abs", "invert": "invert"}
 for _name, _ufunc in (_ARITHMETIC | _OTHERS).items():
-    setattr(Traced, f"__{_name}__", _operator(_name, _ufunc, False))
+    setattr(Traced, f"__{_name}__", _operator(_name, getattr(np, _ufunc), False))
 for _name, _ufunc in _ARITHMETIC.items():
-    setattr(Traced, f"__r{_name}__", _operator(_name, _ufunc, True))
+    setattr(Traced, f"__r{_name}__", _operator(_name, getattr(np, _ufunc), True))
+    setattr(Traced, f"__i{_name}__", _in_place(_name))
 
 
-def _untraced(item: Any) -> Any:
-    """The same nest of arguments, with arrays in place of their stand-ins."""
+def nested(item: Any, change: Callable[[Traced], object]) -> Any:
+    """The same nest of arguments, with each stand-in changed."""
+    if type(item) in (tuple, list):
+        return type(item)(nested(part, change) for part in item)
+    if type(item) is dict:
+        return {key: nested(value, change) for key, value in item.items()}
+    if type(item) is slice:
+        return slice(*nested((item.start, item.stop, item.step), change))
+    return change(item) if type(item) is Traced else item
+
+
+def untraced(item: Any) -> Any:
+    return nested(item, lambda traced: traced.array[()] if not traced.array.ndim else traced.array)
+
+
+def traced_in(item: object) -> list[Traced]:
+    found: list[Traced] = []
+    nested(item, found.append)
+    return found
+
+
+def _name_of(function: Callable) -> str:
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        return f"{ufunc.__name__}.{function.__name__}"
+    found = (
+        f"{part}{function.__name__}"
+        for part, module in (("", np), ("linalg.", np.linalg))
+        if getattr(module, function.__name__, None) is function
+    )
+    return next(found, "")
+
+
+def _code(item: object, prefix: str = "") -> str | None:
+    if isinstance(item, Traced):
+        return item.code and prefix + item.code
     if isinstance(item, tuple | list):
-        return type(item)(map(_untraced, item))
-    if isinstance(item, dict):
-        return {key: _untraced(value) for key, value in item.items()}
-    return item.value if isinstance(item, Traced) else item
+        parts, ends = list(map(_code, item)), "()" if isinstance(item, tuple) else "[]"
+        return None if None in parts else f"{prefix}{ends[0]}{''.join(f'{p}, ' for p in parts)}{ends[1]}"
+    if isinstance(item, slice):
+        bounds = ["" if end is None else _code(end) for end in (item.start, item.stop, item.step)]
+        return None if None in bounds else ":".join(map(str, bounds)).removesuffix(":")
+    if isinstance(item, type | np.dtype):
+        return prefix + repr(np.dtype(item).name)
+    if isinstance(item := item.item() if isinstance(item, np.generic) else item, float):
+        return prefix + repr(item).replace("inf", "np.inf").replace("nan", "np.nan")
+    return prefix + repr(item) if item is None or isinstance(item, int | str) else None
 
 
-def read_keys(key: object, shape: tuple[int, ...], ledger: Ledger) -> list[int | str | None]:
-    """A NumPy index as the keys of `Tensor.pick`."""
-    keys: list[int | str | None] = []
-    sizes = iter(shape)
-    for item in key if isinstance(key, tuple) else (key,):
-        positions = None if item is None else np.arange(size := next(sizes))[item]
-        if positions is None or positions.ndim == 0:
-            keys.append(None if positions is None else int(positions))
-        elif np.array_equal(positions, np.arange(size)):
-            keys.append(":")
-        elif ledger.y is not None and np.array_equal(positions, np.flatnonzero(ledger.y > 0)):
-            keys.append("+")
-        elif ledger.y is not None and np.array_equal(positions, np.flatnonzero(ledger.y < 0)):
-            keys.append("-")
-        else:
-            raise OutsideClassError(
-                "takes a part of an array that is not one entry, one class or a whole axis"
-            )
-    return keys
+def _class_of(mask: Traced) -> str:
+    """ "+" or "-" if it is true for just that class; otherwise ""."""
+    form = mask.form
+    if form is None or mask.array.dtype != bool or form.long_axes != ("i",):
+        return ""
+    return _CLASSES.get(form.reshaped(("i",)).poly, "")
+
+
+def sizes(ledger: Ledger, shape: tuple[int, ...]) -> tuple:
+    """A shape, with a stand-in for each length that is the data's."""
+    axes = (ledger.sizes.get(size) for size in shape)
+    return tuple(
+        Traced(ledger, size, Tensor(length(axis)), _SIZE_CODE[axis]) if axis else size
+        for size, axis in zip(shape, axes, strict=True)
+    )
+
+
+def product(shape: tuple) -> object:
+    long = [size for size in shape if isinstance(size, Traced) or size != 1]
+    return long[0] * product(tuple(long[1:])) if len(long) > 1 else [*long, 1][0]
+
+
+def converted(ledger: Ledger, item: object, dtype: Any = None) -> Traced:
+    """`np.asarray`, of a stand-in or of a list that holds some."""
+    if not isinstance(item, Traced):
+        result = Traced(ledger, np.array(untraced(item)), None, None)
+        result.lost = ("makes an array from a list", ledger.callers.place())
+        result.entries = np.array(nested(item, Traced.handed), dtype=float)
+        item = result
+    if dtype is None or np.dtype(dtype) == item.array.dtype:
+        return item
+    result = item.call(np.asarray, item, np.dtype(dtype))
+    if item.form is not None:
+        result.lost = (f"converts {item} to {np.dtype(dtype)}", result.lost[1])
+    if np.dtype(dtype) == float or item.array.dtype == bool:
+        result.known = item.form
+    return result
+
+
+def read_keys(key: object, shape: tuple[int, ...], ledger: Ledger) -> list[Key] | None:
+    """A NumPy index as the keys of `Tensor.pick`, if each is one entry, one class or a whole axis."""
+    items = [*key] if isinstance(key, tuple) else [key]
+    for at in [at for at, item in enumerate(items) if item is Ellipsis]:
+        items[at : at + 1] = [slice(None)] * (len(shape) - sum(item is not None for item in items) + 1)
+    lengths = iter(shape)
+    keys = [None if item is None else _key(item, next(lengths), ledger) for item in items]
+    return None if "" in keys else keys
+
+
+def _key(item: object, size: int, ledger: Ledger) -> int | str:
+    axis = ledger.sizes.get(size)
+    if isinstance(item, Traced):
+        part = item.part or (_class_of(item) if item.array.ndim == 1 else "")
+        return part if axis == "i" or (part == ":" and len(item.array) == size) else ""
+    if isinstance(item, slice):
+        stop = None if isinstance(item.stop, Traced) and item.stop.axis == axis else item.stop
+        if traced_in((item.start, stop, item.step)) or item.step not in (None, 1):
+            return ""
+        if stop is None:
+            return "" if item.start else ":"
+        return (item.start or 0) if 0 < stop == (item.start or 0) + 1 <= size else ""
+    if traced_in(item) or np.ndim(item) > 1:  # type: ignore[arg-type]
+        return ""
+    positions = np.arange(size)[item]  # type: ignore[call-overload]
+    if positions.ndim == 0:
+        return int(positions)
+    found = (sign for sign, members in ledger.classes.items() if np.array_equal(positions, members))
+    return next(found, "") if axis == "i" else ""
 
 
 def named(vector: Array, name: str, by_code: bool = False) -> Array:
     """A positive vector that a derivation shows as `name`, with its definition beside it."""
     if isinstance(vector, Traced) and vector.form is not None:
-        # Its own last digits, so that it is not taken for the formula that it abbreviates.
-        value = vector.value * (1 + 2.0**-50 * (1 + np.arange(len(vector))))
-        return Traced(
-            vector.ledger, value, abbreviated(vector.form, name, (vector.code or "") * by_code), vector.code
-        )
+        form = abbreviated(vector.form, name, (vector.code or "") * by_code)
+        return Traced(vector.ledger, vector.array, form, vector.code)
     return vector

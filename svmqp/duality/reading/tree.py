@@ -14,7 +14,6 @@ from svmqp.duality.reading.constants import Ledger, snapped
 from svmqp.duality.reading.loops import rolled
 from svmqp.duality.reading.numpy_rules import raised
 from svmqp.duality.reading.tensors import Tensor, elementwise
-from svmqp.duality.reading.tracing import read_keys
 from svmqp.duality.symbols import Symbol
 from svmqp.formulations.parts import atom_name
 
@@ -89,7 +88,7 @@ class Reader:
                 vector = first.reshaped(first.long_axes)
                 return vector @ (args[1] @ vector)
             case "Power":
-                return self._power(first, Fraction(float(node.p.value)).limit_denominator(1000))
+                return self._power(first, self.ledger.number(float(node.p.value)).number)
             case "maximum":
                 return elementwise(maximum, *args)
             case "minimum":
@@ -123,11 +122,15 @@ class Reader:
         raise OutsideClassError(f"uses {atom_name(node).lower()} on parts that differ, outside a sum")
 
     def _index(self, tensor: Tensor, node: cp.Expression) -> Tensor:
-        shape, key = node.args[0].shape, node.key
-        key = tuple(map(_as_key, key)) if isinstance(key, tuple) else _as_key(key)
-        return tensor.pick(read_keys(key, shape, self.ledger))
+        if (keys := self.ledger.picks.get(id(node), (node, None))[1]) is None:
+            raise OutsideClassError(
+                "takes a part of an array that is not one entry, one class or a whole axis"
+            )
+        return tensor.pick(keys)
 
-    def _power(self, base: Tensor, exponent: Fraction) -> Tensor:
+    def _power(self, base: Tensor, exponent: Fraction | None) -> Tensor:
+        if exponent is None:
+            raise OutsideClassError("uses power with an exponent that depends on the data")
         if exponent == 2:
             return elementwise(square, base)
         if exponent != 1 and not (base.poly.is_data and exponent.denominator <= 2 and abs(exponent) <= 4):
@@ -164,13 +167,6 @@ class Reader:
 
 def _is_stack(node: cp.Expression) -> bool:
     return atom_name(node) in ("Hstack", "Vstack", "Concatenate")
-
-
-def _as_key(key: object) -> object:
-    """CVXPY keeps the position 3 as the slice 3:4."""
-    if isinstance(key, slice):
-        return key.start if key.stop is not None and key.stop - key.start == 1 else key
-    return None if key is None else np.asarray(key)
 
 
 def _abs(arg: Poly) -> Poly:

@@ -31,7 +31,7 @@ def _move(w: Writer, move: Move) -> Iterator[Block]:
         values = {move.subject.symbols[0]: move.value}
         used = stated(item for item in move.removed if not item.poly.substitute(values))
         result = f"${subject} = {value}$"
-        reason = "Stationarity" if used[0] == result else used[0]
+        reason = used[0] if used and used[0] != result else "Stationarity"
         yield f"{reason} gives {result}, so ${subject}$ can be removed.{becomes}"
     elif move.rule == "merged":
         pair = move.value.having("multiplier")

@@ -50,6 +50,8 @@ def _function(name: str, first: list[str], body: list[str], derived: Derived, re
     defaults |= {key: literal(value) or "None" for key, value in reading.fixed.items()}
     required = [key for key in reading.parameters if not defaults.get(key)]
     optional = [f"{key}={defaults[key]}" for key in reading.parameters if defaults.get(key)]
+    whole = [key for key, kind in reading.dtypes.items() if kind != "f" and _mentions(body, key)]
+    body = [*(f"{key} = np.asarray({key}, dtype=float)" for key in whole), *body]
     for symbol in derived.primal.having("data"):  # outermost first, so each goes above those that use it
         if (line := _definition(symbol)) and _mentions([*body], symbol.name):
             body = [line, *body]
@@ -57,6 +59,11 @@ def _function(name: str, first: list[str], body: list[str], derived: Derived, re
     if tests:
         message = "The primal takes another branch for these values, so its dual must be derived again."
         body = [f"if not ({' and '.join(tests)}):", f'    raise ValueError("{message}")', *body]
+    for axes, shape, kind in (("i", "(m,)", "one value for each point"), ("", "()", "one number")):
+        if keys := [s.name for s in reading.symbols if s.axes == axes and _mentions(body, s.name)]:
+            message = f"This dual was derived for {kind} in {' and in '.join(keys)}."
+            test = " or ".join(f"np.shape({key}) != {shape}" for key in keys)
+            body = [f"if {test}:", f'    raise ValueError("{message}")', *body]
     if _mentions(body, "m") or _mentions(body, "d"):
         body = ["m, d = X.shape" if _mentions(body, "d") else "m = X.shape[0]", *body]
     for key, value in reading.fixed.items():
@@ -178,4 +185,6 @@ def _by_slackness(derived: Derived, unknown: list[Symbol], names: Names) -> list
         lines += ["# These must be 0 at an optimum.", *_listed(f"{others} = ", zeros)]
         lines += [f"{error} {'+=' if pairs else '='} sum(cp.norm1(g) for g in {others})"]
     bounds = f", [{', '.join(limits)}]" if limits else ""
-    return [*lines, f'cp.Problem(cp.Minimize({error}){bounds}).solve(solver="CLARABEL")']
+    # The answer only touches the cones, so the solver's default gap can be out of its reach.
+    gap = ", tol_gap_abs=1e-7" * bool(limits)
+    return [*lines, f'cp.Problem(cp.Minimize({error}){bounds}).solve(solver="CLARABEL"{gap})']

@@ -1,0 +1,193 @@
+"""Substitutes, for the length of one traced call, for the functions that would make a stand-in plain.
+
+Python lets no object follow itself through `len`, `float`, `math.sqrt` or `np.asarray`. So those names are
+replaced in the modules of the user's code. A substitute treats any other argument as the original does.
+"""
+
+import builtins
+import math
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms import stats
+
+from svmqp.duality.reading.callers import Namespace
+from svmqp.duality.reading.constants import Ledger
+from svmqp.duality.reading.loops import rolled
+from svmqp.duality.reading.tensors import Tensor
+from svmqp.duality.reading.tracing import Traced, converted, product, read_keys, sizes, traced_in, untraced
+
+_ONE_AT_A_TIME = threading.RLock()
+_MISSING = object()
+_CONVERTERS = ("asarray", "asanyarray", "ascontiguousarray", "array")
+_MAKERS = ("ones", "zeros", "empty", "full", "eye", "identity", "arange", "linspace")
+_MATH = ("sqrt", "exp", "log", "log2", "log10", "log1p", "fabs", "isfinite", "isnan", "isinf")
+
+
+def _substitute(original: Callable, traced: Callable) -> Callable:
+    def either(*args: Any, **keywords: Any) -> object:
+        found = traced_in((args, keywords))
+        return traced(found[0], *args, **keywords) if found else original(*args, **keywords)
+
+    return either
+
+
+def _convert(name: str, first: Traced, item: object, dtype: object = None, **keywords: Any) -> object:
+    if keywords.keys() - {"copy", "order"}:
+        return first.call(getattr(np, name), item, dtype, **keywords)
+    result = converted(first.ledger, item, dtype)
+    return result.copy() if keywords.get("copy", name == "array") else result
+
+
+def _make(function: Callable, first: Traced, *args: object, **keywords: object) -> object:
+    return first.call(function, *args, **keywords)
+
+
+def _calculate(name: str, first: Traced, *args: object) -> object:
+    if name == "pow":
+        return first.call(np.power, converted(first.ledger, args[0], float), args[1])
+    return first.call(getattr(np, name), first) if len(args) == 1 else getattr(math, name)(*args)
+
+
+def _reduce(name: str, *args: Any, **keywords: Any) -> object:
+    """Python's sum, min, max, any and all, which would otherwise go through the points one by one."""
+    if len(args) == 1 and not keywords and isinstance(args[0], Traced) and args[0].array.ndim == 1:
+        return getattr(np, name)(args[0])
+    result = getattr(builtins, name)(*args, **keywords)
+    if name == "sum" and isinstance(result, Traced) and (form := result.form):
+        result = result.copy()
+        result.known = Tensor(rolled(form.poly, result.ledger), form.axes)
+        result.code = result.code if result.known == form else None
+    return result
+
+
+class _Number(type):
+    """`float` or `int`, also as a dtype and in isinstance."""
+
+    original: type
+
+    def __call__(cls, *args: Any, **keywords: Any) -> object:
+        if len(args) == 1 and isinstance(args[0], Traced) and args[0].array.size == 1:
+            number = args[0].reshape(()) if args[0].array.ndim else args[0]
+            return converted(args[0].ledger, number, cls.original)
+        return cls.original(*args, **keywords)
+
+    def __getattr__(cls, name: str) -> object:
+        return getattr(cls.original, name)
+
+    def __instancecheck__(cls, item: object) -> bool:
+        return issubclass(item.kind if isinstance(item, Traced) else type(item), cls.original)
+
+
+class _Module(ModuleType):
+    def __init__(self, original: ModuleType, own: dict[str, Callable]) -> None:
+        super().__init__(original.__name__)
+        vars(self).update(own, __getattr__=partial(getattr, original))
+
+
+_IN_NUMPY = {name: _substitute(getattr(np, name), partial(_convert, name)) for name in _CONVERTERS}
+_IN_NUMPY |= {name: _substitute(getattr(np, name), partial(_make, getattr(np, name))) for name in _MAKERS}
+_IN_MATH = {name: _substitute(getattr(math, name), partial(_calculate, name)) for name in (*_MATH, "pow")}
+_BY_ID: dict[int, object] = {id(np): _Module(np, _IN_NUMPY), id(math): _Module(math, _IN_MATH)}
+_BY_ID |= {id(getattr(np, name)): own for name, own in _IN_NUMPY.items()}
+_BY_ID |= {id(getattr(math, name)): own for name, own in _IN_MATH.items()}
+_BUILT_IN: Namespace = {name: partial(_reduce, name) for name in ("min", "max", "any", "all")}
+_BUILT_IN |= {
+    kind.__name__: _Number(kind.__name__, (), {"original": kind, "dtype": np.dtype(kind)})
+    for kind in (float, int)
+}
+
+
+@contextmanager
+def substituted(ledger: Ledger) -> Iterator[None]:
+    """In the modules that the ledger has met so far. Other threads get the originals' results."""
+    thread, callers = threading.get_ident(), ledger.callers
+
+    def counted(count: object) -> object:
+        """What a loop has counted. If it is a size by coincidence, the samples of other sizes show that."""
+        return sizes(ledger, (count,))[0] if type(count) is int and threading.get_ident() == thread else count
+
+    own = _BUILT_IN | {
+        "len": lambda item: item.shape[0] if isinstance(item, Traced) and item.ndim else counted(len(item)),
+        "sum": lambda *args, **keywords: counted(_reduce("sum", *args, **keywords)),
+    }
+
+    with _ONE_AT_A_TIME, ExitStack() as stack:
+        for names in list(callers.namespaces.values()):
+            changes = {name: _BY_ID[id(value)] for name, value in list(names.items()) if id(value) in _BY_ID}
+            changes |= {name: own[name] for name in own.keys() - names.keys()}
+            stack.enter_context(_changed(names, changes))
+        stack.enter_context(_watching_cvxpy(ledger, thread))
+        callers.running = True
+        try:
+            yield
+        finally:
+            callers.running = False
+
+
+@contextmanager
+def _changed(names: Namespace, changes: Namespace) -> Iterator[None]:
+    before = {name: names.get(name, _MISSING) for name in changes}
+    names.update(changes)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if names.get(name) is not changes[name]:
+                continue  # the function has bound that name itself
+            if value is _MISSING:
+                del names[name]
+            else:
+                names[name] = value
+
+
+@contextmanager
+def _watching_cvxpy(ledger: Ledger, thread: int) -> Iterator[None]:
+    """CVXPY's expressions also give out sizes and values, and they turn `xi[:1000]` into `xi[0:m]`."""
+    expression: Any = cp.Expression
+    take, axis_size = expression.__getitem__, getattr(stats, "axis_size", None)
+
+    def get(node: cp.Expression, name: str) -> object:
+        value = object.__getattribute__(node, name)
+        if name in ("shape", "size", "value") and threading.get_ident() == thread:
+            frame = sys._getframe(1)
+            if frame.f_globals is vars(stats) or ledger.callers.meet(frame):
+                if name != "value":
+                    shape = sizes(ledger, object.__getattribute__(node, "shape"))
+                    return shape if name == "shape" else product(shape)
+                if value is not None:
+                    ledger.refuse("reads the value of a CVXPY expression, which cannot be followed")
+        return value
+
+    def put(node: cp.Expression, name: str, value: Any) -> None:
+        object.__setattr__(node, name, tuple(map(int, value)) if name == "_shape" and value else value)
+
+    def part(node: cp.Expression, key: object) -> cp.Expression:
+        result = take(node, untraced(key))
+        if threading.get_ident() == thread:
+            ledger.picks[id(result)] = result, read_keys(key, node.shape, ledger)
+        return result
+
+    def count(node: cp.Expression, axis: int | None = None) -> object:
+        if threading.get_ident() != thread or isinstance(axis, tuple):
+            return axis_size(node, axis)  # type: ignore[misc]
+        shape = sizes(ledger, node.shape)
+        return product(shape) if axis is None else shape[axis]
+
+    hooks = {"__getattribute__": get, "__setattr__": put, "__getitem__": part}
+    before = {name: vars(expression).get(name) for name in hooks}
+    try:
+        for name, hook in hooks.items():
+            setattr(expression, name, hook)
+        with _changed(vars(stats), {"axis_size": count}):
+            yield
+    finally:
+        for name, original in before.items():
+            setattr(expression, name, original) if original else delattr(expression, name)
