@@ -135,7 +135,9 @@ def test_a_refusal_names_the_operation_and_its_line(change, cause):
     [
         (lambda X, y, C: (X, through_a_view(y), C), "writes into"),
         (lambda X, y, C: (X, np.nan_to_num(y, copy=False), C), "cannot be followed"),
-        (lambda X, y, C: (X, y, [1 if i < 100 else 2 for i in range(len(y))]), "one formula for all data"),
+        (lambda X, y, C: (X, y, [1 if i < 500 else 2 for i in range(len(y))]), "from number 500 on"),
+        (lambda X, y, C: (X, y, [1 + i // 500 for i, _ in enumerate(y)]), "from number 500 on"),
+        (lambda X, y, C: (X, y, [([1] * 100 + [2] * 200)[i] for i in range(len(y))]), "one formula for all"),
     ],
 )
 def test_a_hidden_change_is_refused(change, cause):

@@ -171,6 +171,10 @@ def _causes(
             yield _not_for_each_point(user, names[0], "has one value for each feature")
         if _declared(user, replace(trial, params=trial.params | {name: arrays[name] for name in names})):
             yield _not_for_each_point(user, names[0], "needs a length of its own")
+    for name in (name for name, value in arrays.items() if value.dtype.kind in "iu"):
+        positions = np.arange(trial.X.shape[0])
+        if _declared(user, replace(trial, params=trial.params | {name: positions})):
+            yield _not_for_each_point(user, name, "holds positions in the data")
     if trial.y is not None and _declared(user, replace(trial, y=np.column_stack([trial.y, trial.y]))):
         yield f"{user.label} needs y with several columns, but a dual can be derived only for one."
 

@@ -68,22 +68,47 @@ def _reduce(name: str, *args: Any, **keywords: Any) -> object:
     return result
 
 
-class _Number(type):
-    """`float` or `int`, also as a dtype and in isinstance."""
+def _number(kind: type, *args: Any, **keywords: Any) -> object:
+    if len(args) == 1 and isinstance(args[0], Traced) and args[0].array.size == 1:
+        return converted(args[0].ledger, args[0].reshape(()) if args[0].array.ndim else args[0], kind)
+    return kind(*args, **keywords)
+
+
+def _counter(ledger: Ledger) -> type:
+    """A loop's counter. Its test against a number that the sample does not reach would leave no trace."""
+    last = min(size for size, axis in ledger.sizes.items() if axis in ("i", "k")) - 1
+
+    def operate(name: str) -> Callable[[int, Any], object]:
+        def method(self: int, other: Any) -> object:
+            is_beyond = type(other) in (int, float) and min(int(self), other) >= last
+            if is_beyond and ledger.callers.running and ledger.callers.meet(sys._getframe(1)):
+                ledger.refuse(f"treats the passes of a loop differently from number {other} on")
+            return getattr(int, name)(self, other)
+
+        return method
+
+    names = (f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "mod", "floordiv"))
+    return type("int", (int,), {"__hash__": int.__hash__} | {name: operate(name) for name in names})
+
+
+class _Type(type):
+    """A built-in type that is called through `make`. It is still itself as a dtype and in isinstance."""
 
     original: type
+    make: Callable
 
-    def __call__(cls, *args: Any, **keywords: Any) -> object:
-        if len(args) == 1 and isinstance(args[0], Traced) and args[0].array.size == 1:
-            number = args[0].reshape(()) if args[0].array.ndim else args[0]
-            return converted(args[0].ledger, number, cls.original)
-        return cls.original(*args, **keywords)
+    def __call__(cls, *args: object, **keywords: object) -> object:
+        return cls.make(*args, **keywords)
 
     def __getattr__(cls, name: str) -> object:
         return getattr(cls.original, name)
 
     def __instancecheck__(cls, item: object) -> bool:
         return issubclass(item.kind if isinstance(item, Traced) else type(item), cls.original)
+
+
+def _called_by(original: type, make: Callable) -> type:
+    return _Type(original.__name__, (), {"original": original, "make": make, "dtype": np.dtype(original)})
 
 
 class _Module(ModuleType):
@@ -99,10 +124,7 @@ _BY_ID: dict[int, object] = {id(np): _Module(np, _IN_NUMPY), id(math): _Module(m
 _BY_ID |= {id(getattr(np, name)): own for name, own in _IN_NUMPY.items()}
 _BY_ID |= {id(getattr(math, name)): own for name, own in _IN_MATH.items()}
 _BUILT_IN: Namespace = {name: partial(_reduce, name) for name in ("min", "max", "any", "all")}
-_BUILT_IN |= {
-    kind.__name__: _Number(kind.__name__, (), {"original": kind, "dtype": np.dtype(kind)})
-    for kind in (float, int)
-}
+_BUILT_IN |= {kind.__name__: _called_by(kind, partial(_number, kind)) for kind in (float, int)}
 
 
 @contextmanager
@@ -114,7 +136,18 @@ def substituted(ledger: Ledger) -> Iterator[None]:
         """What a loop has counted. If it is a size by coincidence, the samples of other sizes show that."""
         return sizes(ledger, (count,))[0] if type(count) is int and threading.get_ident() == thread else count
 
+    counter = _counter(ledger)
+
+    def positions(*ends: Any) -> object:
+        return [*map(counter, range(*ends))] if traced_in(ends) else range(*ends)
+
+    def numbered(items: Any, start: int = 0) -> object:
+        pairs = enumerate(items, start)
+        return ((counter(at), item) for at, item in pairs) if threading.get_ident() == thread else pairs
+
     own = _BUILT_IN | {
+        "range": _called_by(range, positions),
+        "enumerate": _called_by(enumerate, numbered),
         "len": lambda item: item.shape[0] if isinstance(item, Traced) and item.ndim else counted(len(item)),
         "sum": lambda *args, **keywords: counted(_reduce("sum", *args, **keywords)),
     }
