@@ -27,6 +27,7 @@ from .files.data import read_data as read_data
 from .files.loading import load as load
 from .formulations.building import build as build
 from .formulations.declaration import Declaration as Declaration
+from .formulations.declaration import Model as Model
 from .formulations.table import catalogue as catalogue
 from .kernels import Gaussian as Gaussian
 from .kernels import Linear as Linear

@@ -1,21 +1,53 @@
-"""Notation that is right on a blackboard, but that CVXPY's rules of convexity (DCP) refuse."""
+"""Notation that is right on a blackboard, but that CVXPY refuses or takes to mean something else."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.quad_form import QuadForm
 
 from svmqp.data.arrays import Dense, dense
 from svmqp.errors import InputError
+from svmqp.formulations.origins import Origin
 from svmqp.formulations.parts import atom_name, nodes
 from svmqp.kernels import gram
 
 Part: TypeAlias = cp.Minimize | cp.Maximize | cp.Constraint
+_ENTRY_BY_ENTRY = ("AddExpression", "multiply", "DivExpression")
 _GENERAL = (
     "Minimise what is convex, maximise what is concave, and write squares with sum_squares or quad_form."
 )
+
+
+def slip_in(origin: Origin) -> str | None:
+    """What is wrong with an operation that NumPy's users would read as entry by entry, if it is not."""
+    node = origin.made
+    if not isinstance(node, Atom) or not hasattr(node, "_shape"):  # its constructor may have raised
+        return None
+    if origin.by_star and atom_name(node) == "MulExpression" and node.size == 1 and node.args[0].size > 1:
+        return (
+            "in CVXPY, * between two vectors is their inner product, which is one number. Write "
+            "cp.multiply(y, f) to multiply entry by entry, or y @ f for the inner product."
+        )
+    if node.ndim != 2 or (n := node.shape[0]) != node.shape[1] or n == 1:
+        return None
+    if not isinstance(node, Elementwise) and atom_name(node) not in _ENTRY_BY_ENTRY:
+        return None
+    parts = [part.args[0] if atom_name(part) == "broadcast_to" else part for part in node.args]
+    column, flat = ([part for part in parts if part.shape == shape] for shape in ((n, 1), (n,)))
+    if not (column and flat):
+        return None
+    own, other = ({variable.id for variable in part.variables()} for part in (column[0], flat[0]))
+    if own and own == other:  # as in f[:, None] − f, which can only mean the pairs
+        return None
+    return (
+        f"a column of shape ({n}, 1) meets a flat vector of shape ({n},), which makes a {n} × {n} table of "
+        "all pairs. Give both one shape: make the variables flat, as in cp.Variable(d), or write "
+        "y[:, None]. If you mean the pairs, write the flat vector as a row, with [None, :]."
+    )
 
 
 def convex(part: Part, subject: str, where: str) -> Part:

@@ -2,12 +2,16 @@
 
 import copy
 import operator
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import cvxpy as cp
 from cvxpy.atoms.quad_form import QuadForm
+from numpy.typing import ArrayLike
 
+from svmqp.data.arrays import Dense
 from svmqp.errors import InputError, encodable, unknown_name
 from svmqp.kernels.gram import factor
 from svmqp.kernels.space import KernelSpace, Space
@@ -54,6 +58,7 @@ class Declaration:
         # The data that `build` declared it on.
         self.task: Task | None = None
         self.space: Space | None = None
+        self.model: Model | None = None  # if the function that returned it says how it predicts
 
     @cached_property
     def problem(self) -> cp.Problem:
@@ -103,6 +108,45 @@ class Declaration:
         return encodable(
             f"<Declaration {self.formulation}: variables {variables}; constraints {constraints}>"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What your primal returns in place of its problem, to say how a new point is scored.
+
+    Parameters
+    ----------
+    problem : cvxpy.Problem
+    score : function, optional
+        From a table Z of new points, a row each, to an expression in the problem's variables with one score
+        for each point, or one row of scores. Z has the columns that X has in your function. Left out, the
+        score is read from the problem.
+    predict : function, optional
+        From the array of scores to the predictions: real values, or ±1 as in y. Left out, a classifier takes
+        the sign, a regression the score itself, and a point is normal if each of its scores is ≥ 0.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, numpy as np, svmqp
+    >>> def growth(X, y):
+    ...     w, b = cp.Variable(X.shape[1]), cp.Variable()
+    ...     problem = cp.Problem(cp.Minimize(cp.sum_squares(np.log(y) - X @ w - b)))
+    ...     return svmqp.Model(problem, score=lambda Z: Z @ w + b, predict=np.exp)
+    >>> svmqp.solve(growth, [0, 1, 2], [1, 2, 4], task="regression").predict([3]).round(4).tolist()
+    [8.0]
+    """
+
+    problem: cp.Problem | Declaration
+    score: Callable[[Dense], cp.Expression | Dense] | None = None
+    predict: Callable[[Dense], ArrayLike] | None = None
+
+    def __post_init__(self) -> None:
+        examples = {"score": "lambda Z: Z @ w + b", "predict": "np.exp"}
+        for name, example in examples.items():
+            if (given := getattr(self, name)) is not None and not callable(given):
+                raise InputError(f"{name} must be a function, as in {name}={example}.")
+        if self.score is None and self.predict is not None:
+            raise InputError(f"predict needs the score that it receives, as in score={examples['score']}.")
 
 
 def _factored(expression: cp.Expression) -> cp.Expression:

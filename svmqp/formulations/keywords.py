@@ -67,8 +67,9 @@ def read_task(
     given = accepted_keywords(formulation, keywords, others)
     require_labels_to_fit(formulation, y)
     reading = {key: given.pop(key) for key in COMMON_KEYWORDS if key in given}
-    if "sample_weight" in given and formulation.user is None:
-        reading["sample_weight"] = given.pop("sample_weight")
+    if "sample_weight" in given and not (formulation.user and np.ndim(given["sample_weight"]) != 1):
+        # a user's primal gets it too, and weighs its own loss
+        reading["sample_weight"] = given["sample_weight"] if formulation.user else given.pop("sample_weight")
     if X is None:
         raise InputError("X is missing.")
     family = formulation.family

@@ -1,57 +1,73 @@
-"""Where in the user's code each CVXPY object was made, and what the code called it."""
+"""Where in the user's code each CVXPY object was made, and what the code called it.
+
+CVXPY keeps no such record, so its constructors are wrapped. Outside `watching` they do what they always did.
+"""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
 from types import FrameType
-from typing import Literal
+from typing import NamedTuple
 
 import cvxpy as cp
+from cvxpy.atoms.atom import Atom
+from cvxpy.expressions.leaf import Leaf
+from cvxpy.problems.objective import Objective
 
-# By id: the object, which is kept so that its id stays its own, and the frame and line that made it.
-Origins = dict[int, tuple[object, FrameType, int]]
-Event = Literal["call", "return", "c_call", "c_return", "c_exception"]
-_LIBRARIES = ("cvxpy.", "numpy.", "svmqp.duality.")
+
+class Origin(NamedTuple):
+    made: object  # kept, so that its id stays its own
+    frame: FrameType
+    line: int
+    by_star: bool  # whether the operator * made it
+
+
+Origins = dict[int, Origin]  # by id
+_LIBRARIES = ("cvxpy.", "numpy.", "svmqp.duality.", __name__)
+_WATCHED: ContextVar[Origins | None] = ContextVar("origins", default=None)
+
+
+def _noting(construct: Callable[..., None]) -> Callable[..., None]:
+    @wraps(construct)
+    def noted(made: object, *arguments: object, **keywords: object) -> None:
+        if (origins := _WATCHED.get()) is not None:
+            frame, by_star = sys._getframe(1), False
+            while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+                frame, by_star = frame.f_back, by_star or frame.f_code.co_name == "__mul__"
+            origins[id(made)] = Origin(made, frame, frame.f_lineno, by_star)
+        construct(made, *arguments, **keywords)
+
+    return noted
+
+
+for _kind in (Atom, Leaf, cp.Constraint, Objective):
+    _kind.__init__ = _noting(_kind.__init__)
 
 
 @contextmanager
 def watching() -> Iterator[Origins]:
-    origins: Origins = {}
-
-    def note(called: FrameType, event: Event, argument: object) -> None:
-        frame = called
-        if event == "call" and frame.f_code.co_name == "__init__":
-            made = frame.f_locals.get("self")
-            if isinstance(made, cp.Expression | cp.Constraint | cp.Minimize | cp.Maximize):
-                while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
-                    frame = frame.f_back
-                origins.setdefault(id(made), (made, frame, frame.f_lineno))
-        if callable(before):  # an outer watch, or a profiler
-            before(called, event, argument)
-
-    before = sys.getprofile()
-    # A profiler written in C cannot be put back, so it is left to run.
-    replaceable = before is None or callable(before)
-    if replaceable:
-        sys.setprofile(note)
+    outer, origins = _WATCHED.get(), Origins()
+    token = _WATCHED.set(origins)
     try:
         yield origins
     finally:
-        if replaceable:
-            sys.setprofile(before)
+        _WATCHED.reset(token)
+        if outer is not None:
+            outer |= origins
 
 
 def place_of(made: object, origins: Origins, shown: str) -> str:
     """Its file and line, or "". `shown` stands in for a file that has no name."""
-    if id(made) not in origins:
+    if (origin := origins.get(id(made))) is None:
         return ""
-    _, frame, line = origins[id(made)]
-    file = frame.f_code.co_filename
-    return f"{shown if shown and file.startswith('<') else Path(file).name}, line {line}"
+    file = origin.frame.f_code.co_filename
+    return f"{shown if shown and file.startswith('<') else Path(file).name}, line {origin.line}"
 
 
 def python_name(made: object, origins: Origins) -> str:
     """The first local name that holds it, or ""."""
-    names = origins[id(made)][1].f_locals.items() if id(made) in origins else ()
+    names = origins[id(made)].frame.f_locals.items() if id(made) in origins else ()
     return next((name for name, value in names if value is made), "")

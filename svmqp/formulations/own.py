@@ -16,7 +16,7 @@ from svmqp.kernels.sample import Sample
 from svmqp.optimality.families import Family
 from svmqp.optimality.task import Parameters, Task
 
-# The names of the variables decide later whether the model is a sphere.
+# Its score shows later whether the model is a sphere.
 _FAMILY_OF_TASK: dict[str, Family] = {
     family.task: family for family in (Family.CLASSIFIER, Family.ONE_CLASS, Family.REGRESSION)
 }
@@ -57,5 +57,6 @@ def _read_value(name: str, value: object, m: int) -> object:
         return number
     if isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) == 1:
         values = np.asarray(value)
-        return as_vector(value, name, m) if values.shape == (m,) else values
+        is_real = values.shape == (m,) and values.dtype.kind not in "biu"  # masks and indices keep their type
+        return as_vector(value, name, m) if is_real else values
     return value

@@ -3,6 +3,7 @@
 import inspect
 import traceback
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,9 @@ import numpy as np
 
 from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.errors import InputError
-from svmqp.formulations.blackboard import convex
-from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.origins import python_name, watching
+from svmqp.formulations.blackboard import convex, slip_in
+from svmqp.formulations.declaration import Declaration, Model
+from svmqp.formulations.origins import place_of, python_name, watching
 from svmqp.formulations.parts import named_constraints
 
 OWN = "your data"
@@ -113,11 +114,11 @@ def describe_error(error: BaseException, filename: str, shown: str = "") -> str:
 
 def call(user: UserFunction, trial: Trial) -> Declaration:
     """The function's problem as it is written. A variable without a name gets its name in Python."""
-    declared = _as_declaration(user, user(trial))
-    if not _unnamed(declared):
-        return declared
     with watching() as origins:
         declared = _as_declaration(user, user(trial))
+    for origin in origins.values():
+        if slip := slip_in(origin):
+            raise InputError(f"{place_of(origin.made, origins, user.file)}: {slip}")
     taken = set(declared.variables)
     for at, variable in enumerate(_unnamed(declared), 1):
         name = python_name(variable, origins)
@@ -131,6 +132,10 @@ def _unnamed(declared: Declaration) -> list[cp.Variable]:
 
 
 def _as_declaration(user: UserFunction, result: object) -> Declaration:
+    if isinstance(result, Model):
+        declared = copy(_as_declaration(user, result.problem))
+        declared.model = result
+        return declared
     if isinstance(result, Declaration):
         return result
     if not isinstance(result, cp.Problem):
@@ -157,4 +162,6 @@ def declare(user: UserFunction, trial: Trial) -> Declaration:
         name: convex(constraint, f"The constraint {name!r} of {user.label}", where)
         for name, constraint in declared.constraints.items()
     }
-    return Declaration(convex(problem.objective, f"The objective of {user.label}", where), constraints)
+    checked = Declaration(convex(problem.objective, f"The objective of {user.label}", where), constraints)
+    checked.model = declared.model
+    return checked
