@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Matrix, Vector, dense, is_sparse, row_blocks, seeded_rows, squared_norms
+from svmqp.data.arrays import EPS, Matrix, Vector, is_sparse, row_blocks, seeded_rows, squared_norms
 from svmqp.errors import SvmqpError
 from svmqp.kernels.sample import Sample, Standardization
 from svmqp.kernels.space import KernelSpace
@@ -74,7 +74,9 @@ class Substituted(NamedTuple):
 
 def require_consistent(answer: Answer, task: Task, point: Certified) -> None:
     """Raise unless the answer's fields give its objective, its slacks and its own decision function."""
-    require_agreement(answer, task.form, [substituted(answer, task, point, float(answer.alpha.sum()))])
+    require_agreement(
+        answer, task.form, [substituted(answer, task, point, float(np.sum(answer.support_and_alpha()[1])))]
+    )
 
 
 def require_agreement(answer: Answer, form: Form, blocks: Sequence[Substituted]) -> None:
@@ -167,7 +169,7 @@ def _users_points(task: Task) -> Iterator[Matrix]:
     width = X.nnz // X.shape[0] if is_sparse(X) else X.shape[1]
     for block in row_blocks(len(task.rows), 4 * width):  # measuring a piece takes about four copies of it
         points = X[block if every else task.rows[block]]
-        yield points if fitted is None else fitted.undo(dense(points))
+        yield points if fitted is None else fitted.undo(points)
 
 
 def _inner_products(X: Matrix, w: Vector, mean: Vector, scale: Vector) -> Matrix:
@@ -177,6 +179,7 @@ def _inner_products(X: Matrix, w: Vector, mean: Vector, scale: Vector) -> Matrix
 
 def _distances(X: Matrix, c: Vector, mean: Vector, scale: Vector) -> Matrix:
     if is_sparse(X):
+        X, c = X.multiply(1 / scale).tocsr(), c / scale
         lengths = squared_norms(X)
         return np.array([lengths - 2 * (X @ c) + c @ c, lengths + c @ c])
     offsets, sizes = X - c, np.abs(X)  # changed in place, as fresh memory costs more than the arithmetic

@@ -1,5 +1,7 @@
 """What is taken from the data: their standardisation, a Gaussian width, and a regression's ε and C."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -130,3 +132,13 @@ def test_the_estimator_of_a_named_regression_keeps_scikit_learns_defaults():
     ours, peer = FormulationRegressor("epsilon_svr"), svm.SVR(kernel="linear", tol=1e-9)
     found, wanted = (model.fit(LINE[:, None], 50 * LINE).predict([[0], [5]]) for model in (ours, peer))
     np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["soft_margin", "svdd"])
+def test_no_step_of_a_standardised_solve_makes_sparse_data_dense(name):
+    X, y = wide(300, 40_000)
+    tracemalloc.start()
+    svmqp.solve(name, X, None if name == "svdd" else y, standardize=True, solver="engine")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 300 * 40_000
