@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 from flint import fmpq
@@ -20,6 +21,7 @@ from svmqp.optimality.exact.proof import PrimalInShape, Working
 from svmqp.optimality.exact.rationals import ZERO, as_fraction, as_fractions, rational
 from svmqp.optimality.exact.textbook import Fields, Textbook, ends, geometry
 from svmqp.optimality.offset import midpoint
+from svmqp.optimality.predictor import Score
 from svmqp.optimality.task import Task
 from svmqp.solving.primal.model import primal_solution
 from svmqp.solving.primal.shaped import ShapedTask
@@ -63,8 +65,10 @@ def read_primal(
     problem = ExactProblem(
         task, ShiftedGram(gram, constant) if constant else gram, dual, fmpq(1), tuple(notes)
     )
-    certified = primal_solution(task, task.counted.space(), task.found(point), solver)
-    return DerivedTextbook(problem, task, shape, constant, not certified.predictor.refusal), certified
+    assert task.form.score is not None
+    certified = primal_solution(task, task.found(point), task.form.score, solver)
+    score = task.form.score if isinstance(task.form.score, Score) else None
+    return DerivedTextbook(problem, task, shape, constant, score), certified
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +76,13 @@ class DerivedTextbook(Textbook):
     task: ShapedTask
     shape: Shape  # in Fractions
     kernel_constant: fmpq
-    is_model: bool  # whether the names of its variables say how it scores a point
+    score: Score | None
+
+    @property
+    def multiple(self) -> fmpq:
+        """Of the shape's v, which gives the w or the centre of the score."""
+        score, own = self.score, without_rounding(self.shape.multiple)
+        return own if score is None else own * _as_written(score.multiple / score.scale(self.task.family))
 
     def start(self, point: Certified) -> tuple[list[fmpq], list[fmpq]]:
         alpha, shift = np.zeros(len(self.problem.dual)), self.task.scores(point)[-1]
@@ -100,21 +110,17 @@ class DerivedTextbook(Textbook):
         raise Unproved(f"Read exactly, the bound on {names} is active, so the dual has another shape.")
 
     def fields(self, optimum: Optimum, tie: fmpq = ZERO) -> Fields:
-        dual, offsets, multiple = (
-            self.problem.dual,
-            self.offsets(optimum),
-            without_rounding(self.shape.multiple),
-        )
+        dual, offsets, multiple = self.problem.dual, self.offsets(optimum), self.multiple
         scalars = self._scalars(optimum.beta, optimum.scores, offsets)
         ranges = self._ranges(optimum, offsets, optimum.near_offsets(tie))
-        vector = optimum.w and [multiple * value for value in optimum.w]
+        vector = optimum.w and [without_rounding(self.shape.multiple) * value for value in optimum.w]
         shortfalls = zip(dual.shortfalls(optimum.scores, offsets), dual.lower, dual.upper, strict=True)
         paid = [_slack(*multiplier) for multiplier in shortfalls]
         stretch, signs = abs(multiple) * self.task.family.scale, self.task.counted.signs.astype(int).tolist()
         alpha = [sign * multiple * value for sign, value in zip(signs, optimum.coefficients, strict=True)]
         return {
             **self.value_fields(optimum.value, optimum.value),
-            **(self._geometry(optimum, vector, scalars, ranges) if self.is_model else {}),
+            **self._geometry(optimum, scalars, ranges),
             "alpha": self.on_every_row(alpha),
             "slack": self.on_every_row([stretch * xi for xi in dual.coefficients(paid, len(alpha))]),
             "variables": ({self.shape.vector: vector} if vector else {}) | scalars,
@@ -154,29 +160,40 @@ class DerivedTextbook(Textbook):
                     ranges[name] = lower, upper
         return ranges
 
-    def _geometry(
-        self, optimum: Optimum, vector: list[fmpq] | None, scalars: Scalars, ranges: dict[str, Offsets]
-    ) -> Fields:
-        """The fields that the names w, b, rho, c and t stand for, as in the solution."""
-        family, multiple = self.task.family, without_rounding(self.shape.multiple)
+    def _geometry(self, optimum: Optimum, scalars: Scalars, ranges: dict[str, Offsets]) -> Fields:
+        """The fields that the score gives, as in the solution, if one variable makes its offset."""
+        score, family, multiple = self.score, self.task.family, self.multiple
+        if score is None or not (score.vectors and score.is_in(family)):
+            return {}
+        slopes = {name: slope for name, slope in score.slopes.items() if slope and name in scalars}
+        if len(slopes) > 1 or score.rest is None:
+            return {}
         own = optimum.norm_squared - self.kernel_constant * sum(optimum.beta, ZERO) ** 2
         norm_squared = multiple**2 * own
-        # Each name gives the offset of the common shape, as factor · variable + constant.
-        meanings = {
-            "b": {"b": (fmpq(1), ZERO)},
-            "rho": {"rho": (fmpq(-1), ZERO)},
-            "radius": {"t": (fmpq(1, 2), -norm_squared / 2), "rho": (fmpq(1, 2), ZERO)},
-        }[family.offset]
-        name = next((name for name in meanings if name in scalars), None)
-        factor, constant = meanings[name or "b"]
+        # The offset of the common shape is factor · variable + constant.
+        name, slope = next(iter(slopes.items()), (None, 1.0))
+        factor, constant = (
+            _as_written(slope) / family.scale,
+            _as_written(score.rest) * norm_squared / family.scale,
+        )
         b, lower, upper = (
             None if value is None else factor * value + constant
             for value in ((scalars[name], *ranges[name][:: 1 if factor > 0 else -1]) if name else [ZERO] * 3)
         )
+        vector = optimum.w and [multiple * value for value in optimum.w]
         found = geometry(self.task, vector, norm_squared, b or ZERO, (lower, upper))
-        if "rho" in scalars and isinstance(square := found.get("margin_squared"), fmpq):
+        others = scalars.keys() - {name}
+        if "rho" in others and isinstance(square := found.get("margin_squared"), fmpq):
             found |= {"rho": scalars["rho"], "margin_squared": square * scalars["rho"] ** 2}
+        elif others:
+            found.pop("margin_squared", None)
         return found
+
+
+def _as_written(number: float) -> fmpq:
+    """A factor such as 1/255 is that fraction."""
+    simple = Fraction(number).limit_denominator(10**6)
+    return fmpq(simple.numerator, simple.denominator) if float(simple) == number else rational(number)
 
 
 def _slack(shortfall: fmpq, lower: fmpq | None, upper: fmpq | None) -> fmpq:

@@ -90,7 +90,7 @@ def _score(solution: "Solution", data: str, reading: Options) -> "ScoredLabels |
     from svmqp.files.data import Layout
     from svmqp.kernels import Precomputed
 
-    if solution.family.needs_diagonal and isinstance(solution.kernel, Precomputed):
+    if solution.predictor.needs_given_diagonal:
         raise InputError(
             "A sphere under a precomputed kernel needs each new point's k(x, x), which a data file does not "
             "hold. In Python, use svmqp.load(MODEL).predict(K, diagonal=...)."
@@ -113,7 +113,7 @@ def _score(solution: "Solution", data: str, reading: Options) -> "ScoredLabels |
         print_notes(
             [f"The model may be far from optimal: its certified gap is {solution.certificate.gap:.1e}."]
         )
-    scores = solution.decision_function(dataset.X)
+    scores = solution.predictor.decisions(dataset.X)
     if layout.regression:
         return ScoredValues(
             dataset.lines, scores, None if dataset.y is None else np.asarray(dataset.y, float)

@@ -60,15 +60,15 @@ def matching_parts(
     return list(zip(*matched, strict=True))
 
 
-def by_block(function: Callable[[Part], Part], X: Collection, dtype: DTypeLike) -> da.Array:
-    """A lazy array of one result per row, from a function of rows in memory."""
+def by_block(function: Callable[[Part], Part], X: Collection, dtype: DTypeLike, width: int = 1) -> da.Array:
+    """A lazy array of `width` results per row, from a function of rows in memory."""
     lengths = _known_lengths(X)
     starts = [0, *accumulate(lengths or ())]
-    arrays = []
+    arrays, tail = [], (width,) * (width > 1)
     for block, part in enumerate(row_parts(X)):
         start, length = (starts[block], lengths[block]) if lengths else (None, math.nan)
-        call = dask.delayed(_applied)(function, part, np.dtype(dtype), block, start)
-        arrays.append(da.from_delayed(call, (length,), dtype))
+        call = dask.delayed(_applied)(function, part, np.empty((0, *tail), dtype), block, start)
+        arrays.append(da.from_delayed(call, (length, *tail), dtype))
     return da.concatenate(arrays, allow_unknown_chunksizes=True)
 
 
@@ -106,10 +106,10 @@ def _parts_by_name(collections: dict[str, Collection]) -> dict[str, list[Delayed
 
 
 def _applied(
-    function: Callable[[Part], Part], rows: Part, dtype: DTypeLike, block: int, start: int | None
+    function: Callable[[Part], Part], rows: Part, empty: Part, block: int, start: int | None
 ) -> Part:
     if not rows.shape[0]:
-        return np.empty(0, dtype)
+        return empty
     try:
         # A flat block is one feature, whatever its length.
         return function(np.reshape(rows, (-1, 1)) if rows.ndim == 1 else rows)

@@ -115,7 +115,7 @@ class Explorer:
         except NotSeparableError as error:
             self.message.value, witness = escape(printable(error)), error.witness
             return lambda ax: plot_witness(read_sample(self._X, y, **reading), witness, ax=ax)
-        self.message.value = f"{len(solution.support):,} support vectors"
+        self.message.value = f"{len(solution.support_and_alpha()[0]):,} support vectors"
         return lambda ax: solution.plot(kind, ax=ax)
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, object]:

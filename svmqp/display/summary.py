@@ -24,7 +24,7 @@ def summary_text(answer: Answer) -> str:
 
 def summary_title(answer: Answer) -> str:
     standardised = ", standardised" if answer.parameters["standardize"] else ""
-    data = f"{len(answer.alpha):,} points{standardised}"
+    data = f"{len(answer.slack):,} points{standardised}"
     return f"{answer.formulation} on {data}, {describe_kernel(answer.kernel)}, solved by {answer.solver}"
 
 
@@ -36,16 +36,16 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
     rows += price_rows(answer.parameters)
     if answer.classes and answer.classes != (-1, 1):
         rows.append(("classes", f"the label {answer.classes[0]!r} is −1, and {answer.classes[1]!r} is +1"))
-    counts = f"{int(np.count_nonzero(answer.alpha)):,} support vectors"
+    counts = [] if answer.alpha is None else [f"{int(np.count_nonzero(answer.alpha)):,} support vectors"]
     with_slack = int(np.count_nonzero(answer.slack))
     if with_slack or "price" in answer.parameters:
-        counts += f", {with_slack:,} with slack"
+        counts.append(f"{with_slack:,} with slack")
     found = [row for row in _geometry(answer).items() if row not in rows]  # ε may be a parameter too
     if answer.is_constant:
         found.append(("model", f"a constant: {view_of(answer).constant(answer)}"))
-    # A primal with no constraint for each point has no multipliers to count.
-    unknown = answer.primal_variables is not None and not np.any(answer.alpha)
-    return [*rows, *found, *([] if unknown else [("points", counts)])]
+    if answer.predictor.refusal is not None:
+        found.append(("model", answer.predictor.refusal))
+    return [*rows, *found, *([("points", ", ".join(counts))] if counts else [])]
 
 
 def bounds_text(certificate: Certificate) -> str:

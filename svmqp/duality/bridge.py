@@ -2,11 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-
-import numpy as np
 
 from svmqp.data.arrays import Matrix, Vector
 from svmqp.duality.derived import Derived, derive_dual
@@ -18,11 +16,11 @@ from svmqp.duality.reading.samples import Params, with_defaults
 from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.shape import Shape, shape_of
 from svmqp.duality.units import MisfitError
+from svmqp.errors import InputError
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import read_function
 
 Primal = Callable[..., object]
-_MOST_LOOPED, _MOST_COMPARED = 300, 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +48,6 @@ class Analysis:
     params: Params
     reading: TracedFunction | None
     refusal: str = ""
-    built_in: bool = False  # one of svmqp's own primals, which is the same at every call and size
 
     @property
     def kernelizable(self) -> bool:
@@ -76,18 +73,15 @@ class Analysis:
         A bound on a number, such as ρ ≥ 0, is left out, which makes an inequality of the dual an equality.
         If the answer breaks the bound, this shape is not the primal's dual: see `Shape.holds`.
         """
-        m, d = X.shape
-        matching = self.matching(m, d, 0.5 if y is None else float(np.mean(y > 0)))
+        matching = self.matching()
         return matching if isinstance(matching, str) else matching.shape(Values(X, y, self.params), diagonal)
 
-    def matching(self, m: int, d: int, share: float) -> Matching | str:
-        """The part of `shape` that needs only the size of the data, and the share of the positive class."""
+    def matching(self) -> Matching | str:
+        """The part of `shape` that needs no data."""
         if self.reading is None:
             return self.refusal
         if found := obstacle(self.reading.problem):
             return _reason(MisfitError(f"it needs more than inner products, because {found}"))
-        if not (self.built_in or self.reading.agrees(self.params, _sizes_like(self.reading, m, d, share))):
-            return "The function builds another problem for data of this size than for a small sample."
         try:
             derived, bounds = _without_bounds(self.reading.problem, self.reading.taken)
         except (OutsideClassError, MisfitError) as error:
@@ -102,33 +96,26 @@ def _reason(error: OutsideClassError | MisfitError) -> str:
 
 
 def analyse(primal: Primal, task: str, params: Params, *, built_in: bool = False) -> Analysis:
-    """A reading is used again for as long as it agrees with ordinary calls of the function."""
+    """A user's function is read anew each time, since a global that it uses may have changed."""
     user = read_function("primal", primal)
     params = with_defaults(user, params)
-    kept = _readings(primal) if isinstance(primal, Hashable) else []
-    for reading in list(kept):
-        if reading.task == task and reading.covers(params) and (built_in or reading.agrees(params)):
-            return Analysis(params, reading, built_in=built_in)
+    kept = _readings(primal) if built_in else []
+    if reading := next((item for item in list(kept) if item.task == task and item.covers(params)), None):
+        return Analysis(params, reading)
     try:
         reading = read(user, task, params)
     except OutsideClassError as error:
         return Analysis(params, None, str(error))
+    except InputError as error:  # it may hold an array that fits only the user's data
+        return Analysis(params, None, f"It cannot be read on other samples: {error}")
     kept[:] = [reading, *kept[:7]]
     return Analysis(params, reading)
 
 
-@lru_cache(maxsize=32)
+@cache
 def _readings(primal: Primal) -> list[TracedFunction]:
-    """The list in which this function's readings are kept."""
+    """The list in which the readings of one of svmqp's own primals are kept."""
     return []
-
-
-def _sizes_like(reading: TracedFunction, m: int, d: int, share: float) -> tuple[tuple[int, int, int], ...]:
-    """As many points, and as many features, though not both at once: a function may branch on either."""
-    share = share if reading.task == "classification" else 0.5
-    m, d = (min(size, _MOST_LOOPED if reading.looped else _MOST_COMPARED) for size in (m, d))
-    positives = max(2, round(m * share))
-    return (positives, max(2, m - positives), 2), (2, 3, min(d, 5000))
 
 
 @lru_cache(maxsize=64)

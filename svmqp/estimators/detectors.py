@@ -22,7 +22,7 @@ class Detector(OutlierMixin, KernelEstimator):
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """Negative for an anomaly. `diagonal` is k(x, x), which a sphere needs under a precomputed kernel."""
         points = self._read_points(X)
-        return self._scale * self._predictor.scores(points, diagonal)
+        return self._scale * self._predictor.decisions(points, diagonal)
 
     def score_samples(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """The decision function without its threshold, `offset_`."""
@@ -35,7 +35,7 @@ class Detector(OutlierMixin, KernelEstimator):
     def fit_predict(self, X: MatrixLike, y: object = None, **keywords: object) -> NDArray[np.int_]:
         """Fit, and say which training points are normal."""
         self.fit(X, **keywords)
-        needs_diagonal = self._is_precomputed and self._predictor.family.needs_diagonal
+        needs_diagonal = self._predictor.needs_given_diagonal
         return self.predict(X, diagonal=self._read_points(X).diagonal() if needs_diagonal else None)
 
     def _warn_if_flat(self, solution: Solution) -> None:
@@ -44,9 +44,10 @@ class Detector(OutlierMixin, KernelEstimator):
             warnings.warn(f"{message} Use SVDD or kernel='rbf'.", SvmqpWarning, stacklevel=3)
 
     def _keep(self, X: Matrix, solution: Solution, iterations: int, scale: float = 1.0) -> None:
-        self._keep_support(X, solution.support, scale * solution.alpha[None, solution.support])
+        support, alpha = solution.support_and_alpha()
+        self._keep_support(X, support, scale * alpha[None])
         self._predictor, self._scale = solution.predictor, scale
-        self.n_support_, self.n_iter_ = np.array([len(solution.support)], np.int32), iterations
+        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), iterations
         self.certificate_ = solution.certificate
 
 

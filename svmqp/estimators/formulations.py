@@ -82,7 +82,7 @@ class FormulationClassifier(ClassifierMixin, FormulationEstimator):
         """One score for two classes. Otherwise each class's votes, with ties broken by the scores."""
         points = self._read_points(X)
         classes = len(self.classes_)
-        scores = (solution.predictor.scores(points, diagonal) for solution in self.solutions_)
+        scores = (solution.predictor.decisions(points, diagonal) for solution in self.solutions_)
         if classes == 2:
             return next(scores)
         groups = (np.column_stack(list(islice(scores, later))) for later in range(classes - 1, 0, -1))
@@ -139,7 +139,7 @@ class FormulationRegressor(RegressorMixin, FormulationEstimator):
     def predict(self, X: MatrixLike) -> Vector:
         """⟨w, φ(x)⟩ + b for each point."""
         points = self._read_points(X)
-        return self.solution_.predictor.scores(points)
+        return self.solution_.predictor.decisions(points)
 
 
 class FormulationDetector(Detector, FormulationEstimator):
@@ -179,7 +179,7 @@ class FormulationDetector(Detector, FormulationEstimator):
         formulation, points, _, keywords, rows = self._read_problem(X, NO_LABELS, sample_weight, per_point)
         solution, self.n_iter_ = self._model(formulation, points, None, keywords, rows)
         self.solution_, self._predictor, self._scale = solution, solution.predictor, 1.0
-        self.offset_ = solution.rho if solution.radius is None else -(solution.radius**2)
+        self.offset_ = (solution.rho or 0.0) if solution.radius is None else -(solution.radius**2)
         self.certificate_ = solution.certificate
         self._warn_if_short([self.certificate_])
         self._warn_if_flat(solution)

@@ -30,13 +30,14 @@ class PairFit:
 
     @classmethod
     def of(cls, solution: Solution, X: Matrix, rows: Indices, signs: Vector, iterations: int) -> "PairFit":
-        signed = (signs * solution.alpha)[solution.support]
+        support, alpha = solution.support_and_alpha()
+        signed = signs[support] * alpha
         _, point = solution.training("keep")
         assert solution.b is not None
         ends = [np.flatnonzero(signs == sign)[end] for sign in (-1, 1) for end in (0, -1)]
         error = float(point.scores.error.max())
         return cls(
-            rows[solution.support],
+            rows[support],
             signed,
             point.scale * signed,
             solution.w,

@@ -49,12 +49,13 @@ class _Regressor(RegressorMixin, KernelEstimator):
 
     def _keep(self, X: Matrix, solution: Solution, rows: Indices) -> None:
         """The solution is for these rows of X."""
-        self._keep_support(X, rows[solution.support], solution.alpha[None, solution.support])
+        support, alpha = solution.support_and_alpha()
+        self._keep_support(X, rows[support], alpha[None])
         self._predictor, self._stretch = solution.predictor, solution.point.scale if solution.point else 1.0
         if (columns := self._predictor.columns) is not None:  # of a precomputed kernel
             self._predictor = replace(self._predictor, columns=rows[columns], n_features=X.shape[0])
         self.intercept_ = np.array([solution.b])
-        self.n_support_ = np.array([len(solution.support)], np.int32)
+        self.n_support_ = np.array([len(support)], np.int32)
         self.certificate_ = solution.certificate
 
 

@@ -170,6 +170,10 @@ def write_libsvm_model(path: FilePath, answer: Answer, layout: Layout | None = N
 def _require_exportable(answer: Answer) -> None:
     if answer.predictor.refusal is not None:
         raise InputError(f"There is no model to export. {answer.predictor.refusal}")
+    if answer.predictor.mixed is not None:
+        raise InputError(
+            f"LIBSVM's format holds one plane, and the score of {answer.formulation} is not one."
+        )
     if answer.family.needs_diagonal:
         raise InputError(f"LIBSVM's format has no spheres, so it cannot hold {answer.formulation}. Use save.")
     if not (answer.family.has_classes or answer.family.is_detector):

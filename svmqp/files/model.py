@@ -27,6 +27,12 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
     predictor = answer.predictor
     if predictor.refusal is not None:
         raise InputError(f"There is no model to save. {predictor.refusal}")
+    if (mixed := predictor.mixed) is not None and (mixed.code or mixed.predict):
+        part = "predict" if mixed.predict else "score, which is neither a plane nor a sphere in each column,"
+        raise InputError(
+            f"{answer.formulation} cannot be saved: its {part} is code. A model file holds no code, so that "
+            "opening one runs none."
+        )
     header: dict[str, object] = {
         "written_by": f"svmqp {__version__}",
         "formulation": answer.formulation,
@@ -46,7 +52,8 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
             "boundary": predictor.boundary,
             "centred": predictor.origin is not None,
         }
-        | ({} if predictor.precise is None else {"precise": True}),
+        | ({} if predictor.precise is None else {"precise": True})
+        | ({} if mixed is None else {"mixed": list(mixed.multiples.shape)}),
         # The names are kept once, above.
         "layout": layout and replace(layout, feature_names=None).to_dict(),
     }
@@ -61,7 +68,8 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
     ):
         raise InputError("This answer holds NaN or infinity, so it is no model to save.")
     # The oldest version that holds it, so that an older release reads all that it can.
-    version = 3 if predictor.precise is not None else 2 if "primal" in header else 1
+    is_new = predictor.precise is not None or mixed is not None or answer.alpha is None
+    version = 3 if is_new else 2 if "primal" in header else 1
     write_archive(path, version, json_ready(header), arrays)
 
 

@@ -78,6 +78,7 @@ class ScoringSection(Section):
     boundary: Size
     centred: bool
     precise: bool = False
+    mixed: Annotated[list[Annotated[int, Field(gt=0)]], Field(min_length=2, max_length=2)] | None = None
 
 
 class PrimalSection(Section):

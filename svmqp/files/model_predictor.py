@@ -15,7 +15,7 @@ from svmqp.kernels.double_double import DoubleDouble
 from svmqp.kernels.precise_features import PRECISE_KERNELS, PreciseSum
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.families import Family
-from svmqp.optimality.predictor import Predictor
+from svmqp.optimality.predictor import Columns, Predictor
 
 
 def kernel_header(kernel: Kernel) -> dict[str, object]:
@@ -49,6 +49,8 @@ def predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
     if (precise := predictor.precise) is not None:
         digits = np.array([precise.coefficients.high, precise.coefficients.low])
         arrays |= {"precise_vectors": precise.vectors, "precise_coefficients": digits}
+    if (mixed := predictor.mixed) is not None:
+        arrays |= {"multiples": mixed.multiples, "offsets": mixed.offsets, "curvature": mixed.curvature}
     return {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -61,14 +63,22 @@ def read_predictor(archive: Archive, header: Header, family: Family, answer: dic
         parts["origin"] = archive.array("origin", (d,))
     if answer["parameters"]["standardize"]:
         parts["standardization"] = _read_standardization(archive, d)
+    count, width = scoring.mixed or (1, 1)  # of the vectors that are mixed, and of the scores
+    if scoring.mixed:
+        shapes = {"multiples": (count, width), "offsets": (width,), "curvature": (width,)}
+        multiples, offsets, curvature = (archive.array(*item) for item in shapes.items())
+        parts["mixed"] = Columns(multiples, offsets, curvature, width)
     if isinstance(kernel, Linear):
-        parts["w"] = archive.array("direction", (d,))
+        if not scoring.mixed or archive.has("direction"):  # or else the multiples are coordinates
+            parts["w"] = archive.array("direction", (d,))
+        if count != (1 if "w" in parts else d):
+            raise damaged("its scoring.mixed is not valid")
     else:
         terms = len(support) if header.primal is None else header.primal.terms
-        parts["coefficients"] = archive.array("coefficients", (terms,))
+        parts["coefficients"] = archive.array("coefficients", (terms,) if count == 1 else (terms, count))
         if not isinstance(kernel, Precomputed):
             parts["vectors"] = _read_vectors(archive, terms, d)
-        elif d == len(answer["alpha"]):
+        elif d == len(answer["slack"]):
             parts["columns"] = (
                 support if header.primal is None else archive.array("columns", (terms,), INTEGER)
             )
@@ -77,6 +87,8 @@ def read_predictor(archive: Archive, header: Header, family: Family, answer: dic
         else:
             raise damaged("a precomputed kernel must have one feature for each training row")
     if scoring.precise:
+        if count > 1:
+            raise damaged("its scoring.mixed is not valid")
         parts["precise"] = _read_precise_sum(archive, kernel, d)
     return Predictor(family, kernel, d, scoring.offset, scoring.boundary, **parts)
 

@@ -36,7 +36,7 @@ def read_primal(archive: Archive, header: Header, primal: PrimalSection) -> dict
     for at, (name, shape) in enumerate(primal.variables.items()):
         values = archive.array(f"variable_{at}", (int(np.prod(shape, dtype=object)),))
         variables[name] = values.reshape(shape) if shape else float(values[0])
-    alpha = archive.array("alpha", (None,))
+    alpha = archive.array("alpha", (None,)) if archive.has("alpha") else None
     vectors = {
         name: archive.array(name, (header.n_features,)) for name in ("w", "center") if archive.has(name)
     }
@@ -44,8 +44,8 @@ def read_primal(archive: Archive, header: Header, primal: PrimalSection) -> dict
         "parameters": primal.parameters,
         "primal_variables": variables,
         "alpha": alpha,
-        "support": np.flatnonzero(alpha),
-        "slack": archive.array("slack", alpha.shape),
+        "support": None if alpha is None else np.flatnonzero(alpha),
+        "slack": archive.array("slack", (None,) if alpha is None else alpha.shape),
         **dict(header.geometry),
         **vectors,
     }

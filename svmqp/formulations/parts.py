@@ -1,12 +1,15 @@
 """The parts of a CVXPY problem, by name."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
 from svmqp.data.arrays import Dense
 from svmqp.formulations.declaration import Declaration
+
+Values: TypeAlias = Mapping[str, Dense | float]  # of the variables, by name
 
 
 def named_constraints(problem: Declaration | cp.Problem) -> dict[str, cp.Constraint]:
@@ -39,3 +42,26 @@ def attribute_bounds(variable: cp.Variable) -> tuple[Dense, Dense]:
     lower = np.maximum(-np.inf if lower is None else lower, 0 if variable.is_nonneg() else -np.inf)
     upper = np.minimum(np.inf if upper is None else upper, 0 if variable.is_nonpos() else np.inf)
     return np.broadcast_to(lower, variable.shape), np.broadcast_to(upper, variable.shape)
+
+
+def assign(variables: Mapping[str, cp.Variable], values: Values) -> None:
+    """Give each variable its value, or 0. Unlike `.value =`, this accepts one outside its bounds."""
+    for name, variable in variables.items():
+        value = np.asarray(values[name], float).reshape(variable.shape) if name in values else None
+        variable.save_value(np.zeros(variable.shape) if value is None else value)
+
+
+def slack_variables(problem: cp.Problem, counts: Collection[int]) -> set[str]:
+    """Those with one of these numbers of entries, each of which stands alone: no matrix mixes them."""
+    mixed = {
+        variable.name()
+        for root in (problem.objective, *problem.constraints)
+        for node in nodes(root)
+        if atom_name(node) == "MulExpression" and any(map(_mixes, node.args, (1, 0)))
+        for variable in node.variables()
+    }
+    return {v.name() for v in problem.variables() if v.size > 1 and v.size in counts} - mixed
+
+
+def _mixes(factor: cp.Expression, axis: int) -> bool:
+    return factor.ndim == 2 and factor.is_constant() and bool((factor.value != 0).sum(axis=axis).max() > 1)

@@ -36,8 +36,8 @@ class Answer:
     solver: str
     objective: float
     certificate: Certificate
-    alpha: Vector
-    support: Indices
+    alpha: Vector | None  # None where no multipliers are known that give the scores
+    support: Indices | None
     slack: Vector
     classes: tuple[Label, Label] | None = None
     feature_names: tuple[str, ...] | None = None
@@ -66,12 +66,18 @@ class Answer:
         named = {"w": self.w, "b": self.b, "rho": self.rho, **sphere, "xi": slack}
         return {name: value for name, value in named.items() if value is not None}
 
+    def support_and_alpha(self) -> tuple[Indices, Vector]:
+        """The support vectors' numbers and their α, for a formulation that is known to have them."""
+        assert self.alpha is not None
+        assert self.support is not None
+        return self.support, self.alpha[self.support]
+
     @property
     def is_constant(self) -> bool:
         """Whether w = 0, so that every point has the same score. A sphere's scores always vary."""
         predictor = self.predictor
         weights = predictor.w if predictor.coefficients is None else predictor.coefficients
-        return weights is not None and not (weights.any() or self.family.needs_diagonal)
+        return weights is not None and not (weights.any() or predictor.needs_diagonal or predictor.mixed)
 
     @property
     def builtin_parameters(self) -> Parameters:
@@ -81,18 +87,19 @@ class Answer:
 
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """⟨w, φ(x)⟩ + b for a classifier or a regression, R² − ‖φ(x) − c‖² for a sphere, and ⟨w, φ(x)⟩ − ρ
-        for one-class.
+        for one-class. A `Model` gives the score that it states, which may have several columns.
 
         `diagonal` holds each point's k(x, x), which a sphere needs under a precomputed kernel.
         A Dask collection gives a lazy Dask array.
         """
-        return _over_rows(self.predictor.scores, X, diagonal, np.dtype(np.float64))
+        width = 1 if self.predictor.mixed is None else self.predictor.mixed.width
+        return _over_rows(self.predictor.scores, X, diagonal, np.dtype(np.float64), width)
 
     def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
         """Your own labels from a classifier, values from a regression, and from a detector +1 for a normal
         point and −1 for an anomaly."""
         if self.family.has_targets:
-            return self.decision_function(X, diagonal=diagonal)
+            return _over_rows(self.predictor.decisions, X, diagonal, np.dtype(np.float64))
         labels: Labels = np.array(self.classes or (-1, 1))
         return _over_rows(partial(_labels, self.predictor, labels), X, diagonal, labels.dtype)
 
@@ -117,7 +124,7 @@ class Answer:
 def _labels(
     predictor: Predictor, labels: Labels, X: MatrixLike, diagonal: VectorLike | None = None
 ) -> Labels:
-    return np.take(labels, (predictor.scores(X, diagonal) >= 0).astype(np.intp))
+    return np.take(labels, (predictor.decisions(X, diagonal) >= 0).astype(np.intp))
 
 
 def _over_rows(
@@ -125,6 +132,7 @@ def _over_rows(
     X: MatrixLike,
     diagonal: VectorLike | None,
     dtype: np.dtype[Scalar],
+    width: int = 1,
 ) -> NDArray[Scalar]:
     if not is_dask(X):
         return function(X, diagonal)
@@ -132,4 +140,6 @@ def _over_rows(
         raise InputError("diagonal cannot go with a Dask collection: score its blocks one at a time.")
     from svmqp.data.dask_input import by_block
 
-    return cast("NDArray[Scalar]", by_block(function, X, dtype))  # a lazy array, used like one of NumPy's
+    return cast(
+        "NDArray[Scalar]", by_block(function, X, dtype, width)
+    )  # a lazy array, used like one of NumPy's

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from svmqp.data.arrays import EPS
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.optimality.families import Family, Geometry, Level
+from svmqp.optimality.predictor import Score
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +15,8 @@ class Form:
 
     name: str
     family: Family
-    misnaming: str | None = field(default=None, kw_only=True)  # why a user's primal must not score new points
+    # Of a primal that has been solved: how it scores a point, or why that is not known.
+    score: Score | str | None = field(default=None, kw_only=True)
 
     is_width = False  # whether the value is the margin 2/‖w‖, in place of a multiple of the program's
 

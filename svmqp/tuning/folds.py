@@ -112,9 +112,9 @@ def score_fold(
                 keywords = fixed | on_rows(settings[at], train, len(sample))
                 try:
                     if fit := _usable_fit(walk, task_on(plan.formulation, training, **keywords)):
-                        needed = sample.is_precomputed and fit.family.needs_diagonal
+                        needed = fit.predictor.needs_given_diagonal
                         own = sample.X.diagonal()[test] if needed else None
-                        found[at] = fit.decision_function(held_out, diagonal=own), fit.certificate.gap
+                        found[at] = fit.predictor.decisions(held_out, own), fit.certificate.gap
                 except (InputError, NotSeparableError) as error:
                     refusals[at] = str(error)
     results, measure = np.full((2, len(settings)), np.nan), SCORINGS[plan.scoring].measure

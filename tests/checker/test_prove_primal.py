@@ -104,7 +104,7 @@ def test_no_altered_field_is_proved(kernel):
 
 def test_a_bias_under_another_name_is_not_taken_for_zero():
     proof = proved(PRIMALS["proximal"][0], X, Y, params=PRIMALS["proximal"][2])
-    assert proof.b is None
+    assert proof.b == -proof.variables["gamma"] != 0
     assert len(proof.variables) == 2
 
 

@@ -107,4 +107,6 @@ def test_a_branch_on_the_number_of_points_is_noticed():
         )
 
     X, y = np.ones((600, 2)), np.resize([1.0, -1.0], 600)
-    assert "of this size" in analyse(by_size, "classification", {}).shape(X, y, np.full(600, 2.0))
+    # The points coincide, so the hinge of each pair of them costs 2, and here twice that.
+    with pytest.warns(svmqp.SvmqpWarning, match="constant"):
+        assert svmqp.solve(by_size, X, y).objective == pytest.approx(1200)

@@ -130,9 +130,9 @@ def test_a_detector_has_the_textbooks_scale():
     np.testing.assert_allclose(0.3 * WEIGHTS.sum() * ours.score_samples(X), peer.score_samples(X), atol=1e-5)
 
 
-def unnamed(X, y):
+def unreadable(X, y):
     v = cp.Variable(X.shape[1], name="v")
-    return cp.Problem(cp.Minimize(cp.sum_squares(v) + cp.sum_squares(y - X @ v)))
+    return cp.Problem(cp.Minimize(cp.sum_squares(v) + cp.sum_squares(y - X**2 @ v)))
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def unnamed(X, y):
         (FormulationClassifier("soft_margin", params=[1]), "params must map"),
         (FormulationClassifier("soft_margin", params={"kernel": "rbf"}), "not in params"),
         (FormulationClassifier("l1_margin", kernel="rbf"), "only the linear kernel"),
-        (FormulationRegressor(unnamed), "Name them w"),
+        (FormulationRegressor(unreadable), r"cannot predict.*svmqp\.Model"),
     ],
 )
 def test_what_cannot_be_fitted_is_explained(model, message):

@@ -1,100 +1,15 @@
-"""A user's primal predicts only if its names mean what they say, and may fit only its own data."""
+"""A user's primal on data that are awkward for it, or the only ones that it fits."""
 
 import cvxpy as cp
-import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
 
 import svmqp
 from support import blobs
-from support.primals import PRIMALS, margins, minimise, variables
-from svmqp.formulations.user import read_function
-from svmqp.solving.primal.naming import misnaming
+from support.primals import margins, minimise, variables
 
 X, Y = blobs(3)
-
-
-def hinge(score, name="b"):
-    def primal(X, y):
-        w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name=name)
-        return minimise(cp.sum_squares(w) + cp.sum(cp.pos(1 - cp.multiply(y, score(X, w, b)))))
-
-    return primal
-
-
-def radius_named_t(X, y):
-    c, t = cp.Variable(X.shape[1]), cp.Variable()
-    return minimise(t, cp.norm(X - c[None, :], axis=1) <= t)
-
-
-def rho_added(X, y):
-    w, rho = cp.Variable(X.shape[1]), cp.Variable()
-    return minimise(cp.sum_squares(w) / 2 + rho + 5 * cp.mean(cp.pos(-rho - X @ w)))
-
-
-def by_entries(X, w):
-    return cp.hstack([sum(x[k] * w[k] for k in range(len(x))) for x in X])
-
-
-MISNAMED = {
-    "minus b, by entries": (hinge(lambda X, w, b: by_entries(X, w) - b), Y),
-    "minus b": (hinge(lambda X, w, b: X @ w - b), Y),
-    "rho as the bias": (hinge(lambda X, w, b: X @ w - b, "rho"), Y),
-    "a scaled bias": (hinge(lambda X, w, b: X @ w + 10 * b), Y),
-    "minus w": (hinge(lambda X, w, b: b - X @ w), Y),
-    "centred": (hinge(lambda X, w, b: (X - X.mean(axis=0)) @ w + b), Y),
-    "centred, with no bias": (hinge(lambda X, w, b: (X - X.mean(axis=0)) @ w), Y),
-    "other features": (hinge(lambda X, w, b: X**2 @ w + b), Y),
-    "other features, with no bias": (hinge(lambda X, w, b: X / X.std(axis=0) @ w), Y),
-    "t as the radius": (radius_named_t, None),
-    "plus rho": (rho_added, None),
-}
-
-
-@pytest.mark.parametrize("name", MISNAMED)
-def test_names_that_mean_something_else_solve_but_do_not_predict(name):
-    primal, y = MISNAMED[name]
-    solution = svmqp.solve(primal, X + 5, y)
-    assert solution.objective == pytest.approx(primal(X + 5, y).solve("CLARABEL"), rel=1e-6)
-    assert solution.b is None
-    with pytest.raises(svmqp.InputError, match="scores its points in another way"):
-        solution.predict(X)
-
-
-def test_names_are_checked_on_dask_too():
-    solution = svmqp.solve(MISNAMED["minus b"][0], da.from_array(X, (10, -1)), da.from_array(Y, 10))
-    with pytest.raises(svmqp.InputError, match="scores its points in another way"):
-        solution.predict(X)
-
-
-def class_means(X, y):
-    w, b, _ = variables(X)
-    spreads = (cp.norm((X[y == s] - X[y == s].mean(axis=0)) @ w) for s in (1, -1))
-    return minimise(sum(spreads), *(s * (X[y == s].mean(axis=0) @ w + b) >= 1 for s in (1, -1)))
-
-
-def bias_outside(X, y):
-    w, b, _ = variables(X)
-    return minimise(cp.sum_squares(w), cp.min(X[y > 0] @ w) + b >= 1, cp.max(X[y < 0] @ w) + b <= -1)
-
-
-def scores_as_variables(X, y):
-    w, b, f = variables(X)
-    return minimise(cp.sum_squares(w) + b**2 + cp.sum(cp.pos(1 - cp.multiply(y, f + b))), f == X @ w)
-
-
-def margin_of_one_class(X, y):
-    (w, b, _), rho = variables(X), cp.Variable()
-    return minimise(cp.sum_squares(w) - rho, X[y > 0] @ w + b >= rho, X[y < 0] @ w + b <= -1)
-
-
-def test_names_that_mean_what_they_say_are_never_refused():
-    no_bias = hinge(lambda X, w, b: by_entries(X, w))
-    spellings = (class_means, bias_outside, scores_as_variables, margin_of_one_class, no_bias)
-    others = {f.__name__: (f, "classification", {}, False) for f in spellings}
-    for name, (function, task, params, _) in (PRIMALS | others).items():
-        assert misnaming(read_function("primal", function), task, params) is None, name
 
 
 def test_a_function_that_fits_only_its_own_data_is_solved_as_written():
@@ -107,8 +22,8 @@ def test_a_function_that_fits_only_its_own_data_is_solved_as_written():
     solution, problem = svmqp.solve(smooth, X, Y, params=params), smooth(X, Y, **params)
     assert solution.objective == pytest.approx(problem.solve("CLARABEL"), rel=1e-6)
     assert solution.decision_function(X) == pytest.approx(X @ solution.variables["w"] + solution.b)
-    with pytest.raises(svmqp.InputError, match="scores its points in another way"):
-        svmqp.solve(smooth, X, Y, params=params | {"sign": -1}).predict(X)
+    other = svmqp.solve(smooth, X, Y, params=params | {"sign": -1})
+    assert other.decision_function(X) == pytest.approx(X @ other.variables["w"] - other.variables["b"])
     with pytest.raises(svmqp.InputError, match="only the linear kernel"):
         svmqp.solve(smooth, X, Y, params=params, kernel="gaussian")
 

@@ -124,16 +124,15 @@ def test_a_hard_margin_on_overlapping_classes_gets_its_witness():
     assert svmqp.solve(hard_margin, [0, 2], [-1, 1]).variables == pytest.approx({"w": 1, "b": -1})
 
 
-def test_other_names_solve_but_do_not_predict(tmp_path):
+def test_other_names_predict_and_are_saved(tmp_path):
     def renamed(X, y):
         beta, beta0 = cp.Variable(X.shape[1]), cp.Variable()
         return cp.Problem(cp.Minimize(cp.sum_squares(beta)), [cp.multiply(y, X @ beta + beta0) >= 1])
 
     solution = svmqp.solve(renamed, [0, 2], [-1, 1])
     assert solution.variables == pytest.approx({"beta": 1, "beta0": -1})
-    for use in (lambda: solution.predict([1]), lambda: solution.save(tmp_path / "model")):
-        with pytest.raises(svmqp.InputError, match="w and an optional b"):
-            use()
+    solution.save(tmp_path / "model")
+    assert svmqp.load(tmp_path / "model").decision_function([5]) == pytest.approx([4])
 
 
 def test_a_primal_that_changes_with_the_size_of_its_data_is_caught():
@@ -141,12 +140,7 @@ def test_a_primal_that_changes_with_the_size_of_its_data_is_caught():
         return doubled_soft_margin(X, y, 1 if len(y) < 100 else 50)
 
     X, y = blobs(m=120)
-    try:
-        value = svmqp.solve(two_faced, X, y).objective
-    except svmqp.SvmqpError as error:
-        assert "last check" in str(error)  # noqa: PT017
-    else:
-        assert value == pytest.approx(two_faced(X, y).solve(), rel=1e-6)
+    assert svmqp.solve(two_faced, X, y).objective == pytest.approx(two_faced(X, y).solve(), rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def own_ball(X, y, C):
 
 
 def own_unnamed(X, y, C):
-    """Its names do not say how it scores a point, so it refuses to predict and to be saved."""
+    """The release could not tell from its names how it scores a point."""
     u, v = cp.Variable(X.shape[1], name="u"), cp.Variable(name="v")
     return cp.Problem(cp.Minimize(cp.sum_squares(u) + C * cp.sum_squares(1 - cp.multiply(y, X @ u + v))))
 

@@ -147,7 +147,10 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
     on_boundary = family.is_detector & (alpha < (1 - 1e-9) * price) & (np.abs(scores) <= allowed)
     sure, expected = (np.abs(scores) > allowed) | on_boundary, np.where((scores > 0) | on_boundary, 1, -1)
     yield field("the predictions", np.any((solution.predict(X, diagonal=diagonal) != expected)[sure]), 0, 1)
-    outside = [np.maximum(-alpha, alpha - price).max(initial=0), *np.delete(alpha, solution.support)]
+    outside = [
+        np.maximum(-alpha, alpha - price).max(initial=0),
+        *np.delete(alpha, np.asarray(solution.support)),
+    ]
     yield field("α's bounds and support", outside, 0, float(alpha.max()) or 1.0)
     yield field("α's dual value", book.dual - optimum, limit + book.dual_rounding, scale)
 

@@ -120,10 +120,10 @@ def margin_means_support(right: bool) -> Observation:
     # The three points are affinely independent, so α is unique.
     X, y = np.array([[-1.0, 0.0], [1.0, 0.0], [1.0, 1.0]]), np.array([-1, 1, 1])
     solution = solve("hard_margin_dual", X, y, solver="clarabel")
-    margins = y * solution.decision_function(X)
-    on_margin, supports = np.abs(margins - 1) <= 1e-6, solution.alpha > 0
+    margins, alpha = y * solution.decision_function(X), np.asarray(solution.alpha)
+    on_margin, supports = np.abs(margins - 1) <= 1e-6, alpha > 0
     exceptions = supports & ~on_margin if right else on_margin & ~supports
-    return _observed(exceptions.sum(), 0, f"y f(x) = {_shown(margins)} and α = {_shown(solution.alpha)}")
+    return _observed(exceptions.sum(), 0, f"y f(x) = {_shown(margins)} and α = {_shown(alpha)}")
 
 
 def _shown(values: ArrayLike) -> str:

@@ -72,12 +72,13 @@ def plot_path(solutions: Iterable[Answer], *, ax: Axes | None = None) -> Axes:
     curve(values, "dual", [a.certificate.lower for a in answers], color=INK, marker="+", linestyle="")
     field, extent = view_of(first).size
     curve(sizes, extent, [getattr(answer, field, None) for answer in answers], color=GREEN, marker="o")
-    curve(counts, "support vectors", [len(answer.support) for answer in answers], color=BLUE, marker="o")
+    supports = [None if answer.support is None else len(answer.support) for answer in answers]
+    curve(counts, "support vectors", supports, color=BLUE, marker="o")
     curve(
         counts, "with slack", [int(np.count_nonzero(a.slack)) for a in answers], color=VERMILION, marker="s"
     )
     if parameter == "nu" and any((sample.weights == 1).all() for sample in _samples([first])):
-        curve(counts, "νm", x * len(first.alpha), **MARGIN)
+        curve(counts, "νm", x * len(first.slack), **MARGIN)
     for where, name in ((values, "value"), (sizes, extent), (counts, "points")):
         where.set_ylabel(name)
         where.grid(axis="y", color="0.92")
@@ -95,7 +96,7 @@ def _in_order(solutions: object) -> tuple[list[Answer], str]:
     answers = list(solutions) if isinstance(solutions, Iterable) else []
     if not answers or not all(isinstance(answer, Answer) for answer in answers):
         raise InputError("plot_path takes a list of solutions, such as svmqp.path returns.")
-    problems = {(a.formulation, repr(a.kernel), len(a.alpha), *_settings(a)) for a in answers}
+    problems = {(a.formulation, repr(a.kernel), len(a.slack), *_settings(a)) for a in answers}
     samples = _samples(answers)
     if len(problems) > 1 or not all(_same_data(samples[0], other) for other in samples[1:]):
         raise InputError(

@@ -173,7 +173,16 @@ def _grid_side(scene: Scene) -> int:
     kernel = scene.answer.kernel
     values = 4e5 if isinstance(kernel, FunctionKernel) and not kernel.takes_tables else 2e8
     finest = 150 if len(scene.signs) <= 500 else 260
-    return int(np.clip(np.sqrt(values / max(len(scene.answer.support), 1)), 40, finest))
+    return int(
+        np.clip(
+            np.sqrt(
+                values
+                / max(len(scene.answer.slack if scene.answer.support is None else scene.answer.support), 1)
+            ),
+            40,
+            finest,
+        )
+    )
 
 
 def _regions(scene: Scene, lowest: float, highest: float) -> list[tuple[float, float, ColorType]]:

@@ -51,6 +51,7 @@ class Scene:
 
     @property
     def alpha(self) -> Vector:
+        assert self.answer.alpha is not None
         return self.answer.alpha[self.rows]
 
     @property
@@ -63,7 +64,7 @@ class Scene:
 
     @property
     def level(self) -> float:
-        return self.view.level(self.answer)
+        return 0.0 if self.answer.predictor.mixed else self.view.level(self.answer)
 
     @property
     def has_margin(self) -> bool:
@@ -106,9 +107,9 @@ class Scene:
     def scores_at(self, points: Matrix) -> Vector:
         """The scores of points given in the solver's coordinates."""
         sample = self.sample
-        needs_diagonal = sample.is_precomputed and self.answer.family.needs_diagonal
+        predictor = self.answer.predictor
         given = points if sample.standardization is None else sample.standardization.undo(points)
-        return self.answer.decision_function(given, diagonal=points.diagonal() if needs_diagonal else None)
+        return predictor.decisions(given, points.diagonal() if predictor.needs_given_diagonal else None)
 
     @cached_property
     def room(self) -> Vector:
@@ -135,6 +136,8 @@ class Scene:
 
     @property
     def score_name(self) -> str:
+        if self.answer.predictor.mixed:
+            return "f(x)"
         return self.view.score.format(x="x" if self.is_linear else "φ(x)")
 
     @property

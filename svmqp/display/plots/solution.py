@@ -94,8 +94,12 @@ def _read_kind(scene: Scene, kind: object) -> str:
         )
     if kind == "offset":
         require_slack(scene)
+    if scene.answer.alpha is None and kind == "kkt":
+        raise InputError(f"The multipliers α of {scene.answer.formulation} are not known. Draw 'scores'.")
     if kind in ("geometry", "data") and not _fits(scene):
         data = "a precomputed kernel" if sample.is_precomputed else f"{sample.X.shape[1]:,} features"
         subject = "points" if kind == "data" else scene.view.drawings
         raise InputError(f"With {data} no picture can show the {subject}. Draw 'scores' or 'kkt'.")
-    return "geometry" if kind == "auto" and _fits(scene) else kind
+    if kind == "auto" and (_fits(scene) or scene.answer.alpha is None):
+        return "geometry" if _fits(scene) else "scores"
+    return kind

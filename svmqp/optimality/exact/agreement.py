@@ -25,7 +25,9 @@ def errors(task: Task, answer: Answer, truth: Truth) -> dict[str, float]:
         )
         / scale,
         "alpha": _alpha_error(task, answer.alpha, truth["alpha"], in_box="ranges" not in truth),
-        "support": 0.0 if np.array_equal(answer.support, np.flatnonzero(answer.alpha)) else math.inf,
+        "support": 0.0
+        if np.array_equal(np.asarray(answer.support), np.flatnonzero(np.asarray(answer.alpha)))
+        else math.inf,
     }
     length = 2 / scale if task.form.is_width else math.sqrt(scale)
     truth = _for_its_alpha(task, answer, truth) if task.sample.conditional else truth

@@ -81,7 +81,7 @@ def without_rows(solution: Solution) -> Solution:
 def _common_part(answer: Solution, variables: list[str]) -> tuple[tuple[float, int], Solution]:
     scalars = answer.primal_variables and answer.primal_variables | dict.fromkeys(variables, np.empty(0))
     common = replace(without_rows(answer), primal_variables=scalars)
-    return (answer.predictor.boundary, len(answer.alpha)), common
+    return (answer.predictor.boundary, len(answer.slack)), common
 
 
 def _on_every_row(

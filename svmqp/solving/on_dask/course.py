@@ -52,7 +52,7 @@ def _answer(task: Task, block: Program, point: Certified) -> Solution:
 
 
 def _mass(answer: Solution) -> float:
-    return float(answer.alpha.sum())
+    return float(answer.support_and_alpha()[1].sum())
 
 
 def _substituted(

@@ -13,16 +13,21 @@ from svmqp.data.dask_blocks import DaskBlocks
 from svmqp.data.totals import with_totals
 from svmqp.duality.block_values import BlockError, BlockValues
 from svmqp.duality.bridge import Matching, analyse
+from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import is_vector
+from svmqp.duality.reading.samples import sample as random_sample
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import priced_task, read_parameters
 from svmqp.formulations.own import own_parameters
-from svmqp.formulations.user import OWN, Trial
+from svmqp.formulations.parts import Values
+from svmqp.formulations.user import OWN, Trial, declare
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.certificate import Certified
+from svmqp.optimality.families import Family
 from svmqp.optimality.form import Form
+from svmqp.optimality.predictor import Score
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.on_dask.answer import joined_solution
 from svmqp.solving.on_dask.program import TaskInBlocks
@@ -31,8 +36,9 @@ from svmqp.solving.on_dask.route import DaskRoute
 from svmqp.solving.on_dask.sample import SampleInBlocks
 from svmqp.solving.primal.call import function_of
 from svmqp.solving.primal.derived_route import infeasible_nu, reach_of
-from svmqp.solving.primal.model import primal_solution
-from svmqp.solving.primal.naming import misnaming
+from svmqp.solving.primal.model import Found, primal_solution, require_same_scores
+from svmqp.solving.primal.put_back import NOT_AS_READ, is_as_read
+from svmqp.solving.primal.score import own_score, textbook_score
 from svmqp.solving.primal.shaped import ShapedTask
 from svmqp.solving.route import Attempt
 from svmqp.solving.solution import Solution
@@ -52,12 +58,11 @@ def derived_route(
         parameters = own_parameters(formulation, user, given | dict.fromkeys(vectors, 0), m) | vectors
     # The workers get only numbers and formulas: they may be unable to import the user's function.
     numbers = {key: value for key, value in parameters.items() if isinstance(value, Number)}
-    stand_ins = parameters | dict.fromkeys(vectors, np.ones(1))
-    fault = misnaming(user, formulation.family.task, stand_ins) if user else None
-    form = Form(name, formulation.family, misnaming=fault)
+    form = Form(name, formulation.family)
     tasks = each(_task, form, sample.samples, numbers, sample.vectors, user is None)
     measured = each(_measured, tasks, sample.points, _COMPARED_ROWS // len(sample.counted) + 2)
-    matching = _matching(formulation, parameters, tasks, gather(itemgetter(1), measured), m, d)
+    few = _joined(gather(itemgetter(1), measured), parameters)
+    matching, reading = _matching(formulation, few)
     try:
         tasks = with_totals(_shaped, tasks, measured, matching, m, d)
     except BlockError as error:
@@ -70,7 +75,7 @@ def derived_route(
     if (reach := reach_of(task.program.as_program())) < 1 - 1e-12:
         too_large = None if user else infeasible_nu(formulation, parameters, reach)
         raise too_large or _refusal(name, "It is unbounded, or its dual has an inequality that is not tight.")
-    return _DerivedRoute(task, matching, parameters, d)
+    return _DerivedRoute(task, matching, parameters, few, reading if user else None)
 
 
 def _refusal(name: str, reason: str) -> InputError:
@@ -86,40 +91,36 @@ def _task(form: Form, sample: Sample, numbers: Parameters, vectors: Parameters, 
 
 
 def _measured(task: Task, X: Dense, most: int) -> tuple[Vector, Trial]:
-    """The ‖x_i‖², and a few points of each class."""
+    """The ‖x_i‖², and a few points: some of each class, and those at which a number is least or largest."""
     classes = (np.flatnonzero(task.sample.signs == sign) for sign in (-1, 1))
-    rows = np.sort(np.concatenate([members[seeded_rows(len(members), most)] for members in classes]))
-    vectors = {name: value[rows] for name, value in task.parameters.items() if is_vector(value)}
-    return squared_norms(X), Trial(OWN, task.family.task, X[rows], task.sample.y[rows], vectors)
+    norms, vectors = squared_norms(X), {k: value for k, value in task.parameters.items() if is_vector(value)}
+    ends = [
+        end(values) for values in (norms, task.sample.y, *vectors.values()) for end in (np.argmin, np.argmax)
+    ]
+    rows = np.unique(
+        np.concatenate([ends, *(members[seeded_rows(len(members), most)] for members in classes)])
+    )
+    own = {name: value[rows] for name, value in vectors.items()}
+    return norms, Trial(OWN, task.family.task, X[rows], task.sample.y[rows], own)
 
 
-def _matching(
-    formulation: Formulation,
-    parameters: Parameters,
-    tasks: DaskBlocks[Task],
-    few: list[Trial],
-    m: int,
-    d: int,
-) -> Matching:
+def _joined(few: list[Trial], parameters: Parameters) -> Trial:
+    vectors = {name: np.concatenate([own.params[name] for own in few]) for name in few[0].params}
+    y = None if few[0].task == "unlabelled" else np.hstack([np.asarray(own.y) for own in few])
+    return replace(few[0], X=np.vstack([own.X for own in few]), y=y, params=parameters | vectors)
+
+
+def _matching(formulation: Formulation, few: Trial) -> tuple[Matching, TracedFunction]:
     """The function is read as formulas, which are compared with an ordinary call on some of the real rows."""
-    positives, blocks = zip(*gather(_extremes, tasks), strict=True)
-    # Of a vector, the derivation needs only the least and the largest entry.
-    extremes = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    analysis = analyse(function_of(formulation).function, formulation.family.task, parameters | extremes)
-    matching = analysis.matching(m, d, sum(positives) / m)
-    if isinstance(matching, str):
+    function, is_own = function_of(formulation), formulation.user is not None
+    declared = declare(function, few) if is_own else None
+    analysis = analyse(function.function, few.task, few.params, built_in=not is_own)
+    if isinstance(matching := analysis.matching(), str):
         raise _refusal(formulation.name, matching)
-    vectors = {name: np.concatenate([own.params[name] for own in few]) for name in extremes}
-    y = None if formulation.family.is_detector else np.hstack([np.asarray(own.y) for own in few])
-    trial = replace(few[0], X=np.vstack([own.X for own in few]), y=y, params={**analysis.params, **vectors})
-    if analysis.reading is None or not analysis.reading.agrees_on(trial, np.random.default_rng(0)):
+    assert analysis.reading is not None
+    if declared is not None and not is_as_read(analysis.reading, declared, few, None):
         raise _refusal(formulation.name, "The function chooses its problem by the values of the data.")
-    return matching
-
-
-def _extremes(task: Task) -> tuple[int, dict[str, Vector]]:
-    vectors = {name: np.array([v.min(), v.max()]) for name, v in task.parameters.items() if is_vector(v)}
-    return int(np.count_nonzero(task.sample.signs > 0)), vectors
+    return matching, analysis.reading
 
 
 def _shaped(task: Task, measured: tuple[Vector, Trial], matching: Matching, m: int, d: int) -> ShapedTask:
@@ -139,13 +140,13 @@ def _multipliers(task: ShapedTask) -> int:
 class _DerivedRoute(DaskRoute):
     matching: Matching
     parameters: Parameters
-    d: int
+    few: Trial
+    reading: TracedFunction | None  # of a user's function
 
     def attempt(self, point: Certified, points: DaskBlocks[Certified], control: Control) -> Iterator[Attempt]:
         if not np.isfinite(point.certificate.gap):
             return
-        task, found = self.task, with_totals(_answer, self.task.tasks, points, self.d)
-        answers = each(itemgetter(0), found)
+        task, found = self.task, with_totals(_found, self.task.tasks, points)
         if point.certificate.gap <= control.tol and not any(gather(itemgetter(1), found)):
             raise _refusal(task.formulation, "Its dual has an inequality that is not tight.")
         shapes: Mapping[str, tuple[int, ...]] = {
@@ -153,22 +154,71 @@ class _DerivedRoute(DaskRoute):
             for unknown in self.matching.unknowns
             if unknown.symbol.axes == "i"
         }
+        family, shared = gather(_shared, task.tasks, found, list(shapes))[0]
+        score = self._score(family, shared)
+        answers = each(_answer, task.tasks, found, score, self.few.X.shape[1])
+
+        def check(solution: Solution) -> None:
+            put_back_in_blocks(solution, task, answers, points)
+            if isinstance(score, Score):
+                X = self.few.X[score.rows]
+                require_same_scores(solution, score, X, squared_norms(X))
+
         yield Attempt(
             gather(attrgetter("certificate"), answers)[0],
             lambda: joined_solution(task, answers, shapes, self.parameters),
-            lambda solution: put_back_in_blocks(solution, task, answers, points),
+            check,
         )
 
+    def _score(self, family: Family, shared: Values) -> Score | str:
+        """From the variables that do not belong to the points, and the few points that are here."""
+        few, reading = self.few, self.reading
+        vectors = [unknown.name for unknown in self.matching.unknowns if unknown.symbol.axes == "k"]
+        if reading is None:
+            return textbook_score(family, shared, few.X, vectors)
+        declared = declare(reading.user, few)
+        slacks = {name: np.zeros(variable.shape) for name, variable in declared.variables.items()}
+        if not is_as_read(reading, declared, few, slacks | dict(shared)):
+            raise _refusal(self.task.formulation, NOT_AS_READ)
+        score = own_score(reading.user, declared, few, shared, few.X, vectors, is_linear=True)
+        if declared.model is None or isinstance(score, str):
+            return score
+        # A number such as the mean of y would be that of these few points. Others show whether there is one.
+        other = random_sample(few.task, few.params, (5, 6, few.X.shape[1]), np.random.default_rng(0))
+        again = own_score(
+            reading.user, declare(reading.user, other), other, shared, few.X, vectors, is_linear=True
+        )
+        if isinstance(again, str) or not np.allclose(_outputs(score, few.X), _outputs(again, few.X), 1e-9, 0):
+            raise _refusal(
+                self.task.formulation,
+                "Its score or its predict uses a number that it computes from X or y. Compute that number "
+                "first, and pass it as a parameter.",
+            )
+        return score
 
-def _answer(task: ShapedTask, point: Certified, d: int) -> tuple[Solution, bool]:
+
+def _outputs(score: Score, X: Dense) -> Vector:
+    columns = score.columns
+    scores = score.expected if columns.code is None else columns.code(X[score.rows])
+    return np.append(scores, columns.predict(scores) if columns.predict else [])
+
+
+def _found(task: ShapedTask, point: Certified) -> tuple[Found, bool]:
     """And whether it meets the bounds that the dual left out."""
-    found, standardize = task.found(point), {"standardize": task.sample.standardization is not None}
-    answer = primal_solution(task, task.program.space, found, "engine")
-    answer = replace(
+    found = task.found(point)
+    return found, task.shape.holds({name: np.asarray(value) for name, value in found.variables.items()})
+
+
+def _shared(task: ShapedTask, found: tuple[Found, bool], per_point: list[str]) -> tuple[Family, Values]:
+    return task.family, {name: value for name, value in found[0].variables.items() if name not in per_point}
+
+
+def _answer(task: ShapedTask, found: tuple[Found, bool], score: Score | str, d: int) -> Solution:
+    answer = primal_solution(task, found[0], score, "engine")
+    return replace(
         answer,
         predictor=replace(answer.predictor, n_features=d),
-        parameters=standardize,
+        parameters={"standardize": task.sample.standardization is not None},
         task=None,
         point=None,
     )
-    return answer, task.shape.holds({name: np.asarray(value) for name, value in found.variables.items()})

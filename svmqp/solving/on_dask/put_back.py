@@ -16,7 +16,7 @@ from svmqp.optimality.answer import Variables
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.program import Program
 from svmqp.solving.on_dask.program import TaskInBlocks
-from svmqp.solving.primal.put_back import in_a_plane, require_fit
+from svmqp.solving.primal.put_back import by_symbol, in_few_coordinates, require_fit
 from svmqp.solving.primal.shaped import ShapedTask
 from svmqp.solving.solution import Solution
 
@@ -34,7 +34,7 @@ def _plane(task: ShapedTask, block: Program, shared: Variables) -> tuple[Dense, 
     """Two numbers for each point, so that the rows are read only once."""
     w, origin = np.ravel(shared[task.shape.vector]), task.sample.origin
     X = block.space.X[:, : len(w)] + (0 if origin is None else origin)
-    return in_a_plane(X @ w, float(w @ w), squared_norms(X))
+    return in_few_coordinates(X @ w, float(w @ w), squared_norms(X), 2)
 
 
 def _put_back(
@@ -46,15 +46,11 @@ def _put_back(
     plane: tuple[Dense, Vector],
 ) -> None:
     source, variables = task.shape.recovery, own.variables | shared | {task.shape.vector: plane[1]}
-    values, every = copy(source.units.values), np.arange(len(task.sample))
-    values.sizes, values.known = values.sizes | {"k": 2}, values.known | {POINTS: plane[0]}
-    for unknown in source.unknowns:
-        value = np.ravel(variables[unknown.name])
-        if unknown.symbol.axes == "i":  # it may cover one class only
-            entries = values.known.setdefault(unknown.symbol, np.zeros(len(every)))
-            entries[unknown.entries(every, task.sample.y).ravel()] = value
-        else:
-            values.known[unknown.symbol] = value if unknown.symbol.axes else value[0]
+    values, known = (
+        copy(source.units.values),
+        by_symbol(source.unknowns, variables, task.sample.y, len(task.sample)),
+    )
+    values.sizes, values.known = values.sizes | {"k": 2}, values.known | known | {POINTS: plane[0]}
     primal, violations = source.derived.primal, {}
     given = float(values(primal.objective))
     for at, constraint in enumerate(primal.constraints, 1):

@@ -88,7 +88,10 @@ def read_blocks(
     numbers = readings.deal(counted)
     points = each(_points, blocks.chosen(counted), numbers, readings, entries=UNBOUNDED)
     del blocks  # a cluster can then let them go
-    fitted = Standardization.fit(points, each(itemgetter(2), readings), mean) if standardize else None
+    # A user's primal keeps its points of weight 0, and weighs them itself.
+    own = is_users and "sample_weight" in vectors
+    weights = each(_own_weights if own else itemgetter(2), readings)
+    fitted = Standardization.fit(points, weights, None if own else mean) if standardize else None
     if fitted is not None:
         points, mean = each(fitted.apply, points, entries=UNBOUNDED), mean._replace(point=0 * mean.point)
     samples = each(_sample, readings, classes, column_names(X) if X.ndim == 2 else None, fitted)
@@ -116,7 +119,9 @@ def _first_reading(block: list[Part], names: list[str], has_classes: bool, is_us
                 raise InputError(f"{fault} {regression_hint(classes)}".strip())
             class_weights = {label: float(weights @ (labels == label)) for label in classes}
             vectors["y"] = labels == classes[-1]  # more than two are refused before this is used
-        vectors |= {name: as_vector(values, name, m) for name, values in given.items()}
+        for name, values in given.items():
+            is_index = is_users and name != "y" and np.asarray(values).dtype.kind in "biu"
+            vectors[name] = np.asarray(values) if is_index else as_vector(values, name, m)
     except InputError as error:
         return _Totals(m, str(error)), *nothing
     size, place = float(max(X.max(), -X.min())), Place(weights > 0, vectors.get("membership"))
@@ -170,6 +175,10 @@ def _sample(
     if classes is not None:
         signs, y = np.where(np.logical_and(vectors["y"], classes[1] in totals.class_weights), 1.0, -1.0), None
     return Sample(np.empty((len(weights), 0)), signs, weights, Linear(), classes, names, fitted, targets=y)
+
+
+def _own_weights(reading: _Reading) -> Vector:
+    return row_weights(reading[3]["sample_weight"], len(reading[2]))
 
 
 def _keywords(reading: _Reading) -> dict[str, Vector]:

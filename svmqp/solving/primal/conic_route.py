@@ -9,16 +9,21 @@ from itertools import islice
 import numpy as np
 from cvxpy.constraints import Constraint, Equality, Inequality
 
-from svmqp.data.arrays import Vector
+from svmqp.data.arrays import Dense, Matrix, Vector
+from svmqp.duality.reading.function import TracedFunction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.parts import assign, slack_variables
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.answer import Variables
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
+from svmqp.optimality.predictor import Score
 from svmqp.optimality.task import Task
-from svmqp.solving.primal.model import Direction, Found, primal_solution
+from svmqp.solving.primal.call import score_of, trial_on, user_of
+from svmqp.solving.primal.model import Direction, Found, primal_solution, require_same_scores
+from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read
 from svmqp.solving.raw import Raw
 from svmqp.solving.retries import conic_tries
 from svmqp.solving.route import Attempt, Route
@@ -32,12 +37,16 @@ _DUST = 1e-6  # of the largest multiplier: an interior-point solver leaves none 
 
 @dataclass(eq=False)
 class ConicRoute(Route):
-    """The declaration is on the features of `space`, which holds the points that count."""
+    """The declaration is on the features of `space`, which holds the points that count.
+
+    Under a kernel, `reading` is what showed that a user's function has a kernel form.
+    """
 
     task: Task
     declaration: Declaration
     space: Space
     why_not_engine: str
+    reading: TracedFunction | None = None
 
     @property
     def program_task(self) -> None:
@@ -90,81 +99,113 @@ class ConicRoute(Route):
                 return
 
     def _solution(self, raw: Raw, bounds: Certificate) -> Solution:
-        task, m = self.task, len(self.space)
-        variables: Variables = dict(raw.variables)
-        is_dual = self.declaration.task is not None and "alpha" in variables
-        alpha = _without_dust(raw.variables["alpha"]) if is_dual else self._multipliers(raw)
-        direction: Direction | None
-        if is_dual:
-            direction = self._combination(alpha)
-            variables |= self._offset_of_dual(raw, direction)
+        task, space, user = self.task, self.space, user_of(self.task)
+        is_linear, values = isinstance(space, LinearSpace), dict[str, Dense | float](raw.variables)
+        if is_dual := user is None and "alpha" in values:
+            alpha = _without_dust(raw.variables["alpha"])
+            X, directions = self._from_the_dual(raw, alpha, values)
         else:
-            direction = self._direction(raw)
-        if direction is not None and direction.w is None:
-            variables.pop(direction.name, None)  # its coordinates mean nothing outside this solve
-        slacks = [
-            v for name, v in raw.variables.items() if v.shape == (m,) and name not in ("w", "c", "alpha")
-        ]
-        slack = (
-            np.abs(raw.multipliers.get("box", np.zeros(m)))
-            if is_dual
-            else sum(map(np.abs, slacks), np.zeros(m))
-        )
+            X = space.features
+            directions = {name: self._direction(raw.variables[name]) for name in self._vectors()}
+        reading = self.reading
+        if reading is not None and not is_as_read(reading, self.declaration, trial_on(task, X), values):
+            raise no_kernel_form(task, NOT_AS_READ)
+        score = score_of(task, self.declaration, X, values, list(directions), is_formula=reading is not None)
+        vector = score.vectors[0] if isinstance(score, Score) and len(score.vectors) == 1 else None
+        slacks = slack_variables(self.declaration.problem, [len(space)]) - {vector}
+        parts = [raw.multipliers.get("box", 0.0)] if is_dual else [np.ravel(values[name]) for name in slacks]
+        slack = sum(map(np.abs, parts), np.zeros(len(space)))
+        hidden = set() if is_linear and not is_dual else set(directions)  # their coordinates mean nothing
+        variables: Variables = {name: value for name, value in values.items() if name not in hidden}
         size = max((float(np.abs(v).max()) for v in variables.values() if np.ndim(v) == 0), default=0.0)
         error = _DUST * max(size, float(slack.max()))
-        found = Found(raw.value, bounds, variables, direction, alpha, slack * (slack > error), (), error)
-        return primal_solution(task, self.space, found, raw.solver)
+        multipliers = alpha if is_dual else self._multipliers(raw, score, vector)
+        found = Found(
+            raw.value, bounds, variables, directions, multipliers, slack * (slack > error), (), error
+        )
+        solution = primal_solution(task, found, score, raw.solver)
+        if isinstance(score, Score):
+            require_same_scores(
+                solution, score, task.sample.X[task.rows[score.rows]], space.diagonal[score.rows]
+            )
+        return solution
 
-    def _direction(self, raw: Raw) -> Direction | None:
-        name = next((name for name in ("w", "c") if name in raw.variables), None)
-        features = self.space.features
-        if name is None or raw.variables[name].size != features.shape[1]:
-            return None
-        w = np.ravel(raw.variables[name])
+    def _vectors(self) -> list[str]:
+        """The variables that have one entry for each feature."""
+        if self.reading is not None:
+            return [unknown.name for unknown in self.reading.unknowns if unknown.symbol.axes == "k"]
+        variables, d = self.declaration.variables, self.space.features.shape[1]
+        names = variables if user_of(self.task) else ("w", "c")
+        return [
+            name for name in names if name in variables and variables[name].ndim and variables[name].size == d
+        ]
+
+    def _direction(self, value: Dense) -> Direction:
         if isinstance(self.space, LinearSpace):
-            return Direction(name, float(w @ w), w)
-        return Direction(name, float(w @ w), coefficients=np.linalg.lstsq(features.T, w)[0])
+            return Direction(np.ravel(value))
+        return Direction(None, np.linalg.lstsq(self.space.features.T, np.ravel(value))[0])
 
-    def _combination(self, alpha: Vector) -> Direction:
-        """Of an edited dual: Σ α_i y_i φ(x_i)."""
-        coefficients = self.task.counted.signs * alpha
-        name = "c" if self.task.family.needs_diagonal else "w"
-        norm_squared = self.space.scores(coefficients).norm_squared
+    def _from_the_dual(
+        self, raw: Raw, alpha: Vector, values: dict[str, Dense | float]
+    ) -> tuple[Matrix, dict[str, Direction]]:
+        """Add w or c, and the offset, to the values of an edited dual. Returns the points in w's coordinates.
+
+        The multiplier of the dual's equality is b, −ρ or R² − ‖c‖². Without the equality it is 0.
+        """
+        family, coefficients = self.task.family, self.task.counted.signs * alpha
         if isinstance(self.space, LinearSpace):
-            return Direction(name, norm_squared, self.space.combine(coefficients)[0])
-        return Direction(name, norm_squared, coefficients=coefficients)
-
-    def _offset_of_dual(self, raw: Raw, direction: Direction) -> Variables:
-        """The multiplier of the dual's equality is b, −ρ or R² − ‖c‖². Without the equality it is 0."""
+            X, w = self.space.X, self.space.combine(coefficients)[0]
+            direction = Direction(w)
+        else:
+            scores, direction = self.space.scores(coefficients), Direction(None, coefficients)
+            X, w = in_few_coordinates(scores.values, max(scores.norm_squared, 0), self.space.diagonal)
         multiplier = float(np.sum(raw.multipliers.get("balance", raw.multipliers.get("total", 0.0))))
-        if direction.name == "c":
-            return {"t": multiplier + direction.norm_squared}
-        return {"rho": -multiplier} if self.task.family.is_detector else {"b": multiplier}
+        if family.needs_diagonal:
+            values |= {"c": w, "t": multiplier + w @ w}
+            return X, {"c": direction}
+        values |= {"w": w} | ({"rho": -multiplier} if family.is_detector else {"b": multiplier})
+        return X, {"w": direction}
 
-    def _multipliers(self, raw: Raw) -> Vector:
-        """Each point's share of w or c, from the constraints that hold one row for each point."""
-        alpha = np.zeros(len(self.space))
+    def _multipliers(self, raw: Raw, score: Score | str, vector: str | None) -> Vector | None:
+        """Those of the constraints that have one entry for each point, with the signs that they have in w.
+
+        None if there are none, or if for a user's primal they do not give the scores.
+        """
+        if vector is None or isinstance(score, str):
+            return None
+        alpha, is_sphere = np.zeros(len(self.space)), bool(score.columns.curvature[0])
         for name, constraint in self.declaration.constraints.items():
             names = {variable.name() for variable in constraint.variables()}
             uses_points = any(np.shape(data.value)[:1] == alpha.shape for data in constraint.constants())
-            if names & {"w", "c"} and constraint.shape == alpha.shape and uses_points:
-                multiplier = raw.multipliers.get(name, np.zeros(len(alpha)))
-                alpha += np.abs(multiplier) if "c" in names else multiplier * self._pull(raw, constraint)
-        return _without_dust(alpha)
+            if vector in names and constraint.size == len(alpha) and uses_points:
+                multiplier = np.ravel(raw.multipliers.get(name, 0 * alpha))
+                alpha += np.abs(multiplier) if is_sphere else multiplier * self._pull(raw, constraint, vector)
+        alpha = np.sign(score.multiple) * _without_dust(alpha)
+        wanted = self.space.features @ np.ravel(raw.variables[vector]) * score.multiple / (1 + is_sphere)
+        found = self.space.scores(self.task.counted.signs * alpha)
+        gives_scores = (
+            np.abs(found.values - wanted).max() <= 1e-5 * np.abs(wanted).max() + 1e6 * found.error.max()
+        )
+        return alpha if gives_scores or (alpha.any() and user_of(self.task) is None) else None
 
-    def _pull(self, raw: Raw, constraint: Constraint) -> Vector:
+    def _pull(self, raw: Raw, constraint: Constraint, vector: str) -> Vector:
         """For each point, +1 if the constraint asks for a larger y_i ⟨w, x_i⟩, and −1 if for a smaller."""
-        features, w = self.space.features, self.declaration.variables["w"]
-        if w.size != features.shape[1] or not isinstance(constraint, Inequality | Equality):
+        if not isinstance(constraint, Inequality | Equality):
             return np.ones(len(self.space))
-        for variable in constraint.variables():
-            variable.save_value(raw.variables[variable.name()])
-        before = constraint.expr.value
-        step = 1e-7 * (np.abs(w.value).max() or 1) * np.random.default_rng(0).normal(size=w.shape)
-        w.save_value(raw.variables["w"] + step)
-        change = constraint.expr.value - before
-        w.save_value(raw.variables["w"])
-        return np.where(change * self.task.counted.signs * (features @ step.ravel()) > 0, -1.0, 1.0)
+        w = raw.variables[vector]
+        step = 1e-7 * (np.abs(w).max() or 1) * np.random.default_rng(0).normal(size=w.shape)
+        sides = []
+        for value in (w + step, w):
+            assign(self.declaration.variables, raw.variables | {vector: value})
+            sides.append(np.ravel(constraint.expr.value))
+        change = (sides[0] - sides[1]) * self.task.counted.signs * (self.space.features @ step.ravel())
+        return np.where(change > 0, -1.0, 1.0)
+
+
+def no_kernel_form(task: Task, reason: str) -> InputError:
+    return InputError(
+        f"{task.formulation} takes only the linear kernel. {reason} Use {keyword('kernel', 'linear')}."
+    )
 
 
 def _without_dust(alpha: Vector) -> Vector:

@@ -1,101 +1,123 @@
 """Solving a primal through its derived dual where that fits the common shape, and as written otherwise."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import cvxpy as cp
 import numpy as np
 
 from svmqp import engine
-from svmqp.data.arrays import Vector
+from svmqp.data.arrays import Matrix, Vector, is_sparse
 from svmqp.duality.bridge import Analysis, analyse
+from svmqp.duality.reading.function import TracedFunction
 from svmqp.engine.control import Control
-from svmqp.errors import InputError, keyword
+from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.formulation import Variant
-from svmqp.formulations.user import OWN, Trial
+from svmqp.formulations.parts import Values
 from svmqp.kernels import Gaussian, Linear
-from svmqp.kernels.space import Space
+from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.feasible import reachable_sums
 from svmqp.optimality.form import Form
 from svmqp.optimality.polish import polish
+from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Parameters, Task
 from svmqp.optimality.witness import find_witness
 from svmqp.solving.failures import not_separable
 from svmqp.solving.low_penalty import with_accurate_w
-from svmqp.solving.primal.call import declared_on, primal_of
-from svmqp.solving.primal.conic_route import ConicRoute, require_optimum
+from svmqp.solving.primal.call import declared_on, primal_of, score_of, trial_on, user_of
+from svmqp.solving.primal.conic_route import ConicRoute, no_kernel_form, require_optimum
 from svmqp.solving.primal.infeasible import require_feasible
-from svmqp.solving.primal.model import primal_solution
-from svmqp.solving.primal.naming import misnaming
-from svmqp.solving.primal.put_back import put_back
+from svmqp.solving.primal.model import Found, primal_solution, require_same_scores
+from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read, put_back
 from svmqp.solving.primal.shaped import ShapedTask
 from svmqp.solving.raw import solve_declaration
 from svmqp.solving.route import FALLBACK_ENTRIES, Attempt, Route
+from svmqp.solving.solution import Solution
 from svmqp.solving.solvers import options
+
+_NOT_TIGHT = "its dual has an inequality that is not tight"
 
 
 def primal_route(task: Task) -> Route:
-    (user, params), sample = primal_of(task), task.counted
-    y, own = None if task.family.is_detector else sample.y, None
-    try:
-        analysis = analyse(user.function, task.family.task, params, built_in=params is not task.parameters)
-    except InputError as error:
-        # It may hold an array that fits only these data. If it is simply wrong, it fails on them too.
-        if sample.X.shape[0] * sample.X.shape[1] > MOST_ENTRIES:
-            raise
-        declared_on(task, sample.X)
-        analysis = Analysis(params, None, f"It cannot be read on other samples: {error}")
-        own = Trial(OWN, task.family.task, sample.X, y, params)
-    if not (isinstance(sample.kernel, Linear) or analysis.kernelizable):
-        raise InputError(
-            f"{task.formulation} takes only the linear kernel. {analysis.kernel_reason} "
-            f"Use {keyword('kernel', 'linear')}."
-        )
-    if not isinstance(sample.kernel, Linear) and analysis.weighs_by_coordinates:
+    (function, params), sample = primal_of(task), task.counted
+    is_linear, space = isinstance(sample.kernel, Linear), sample.space()
+    # A user's function meets the real points first, so that an error is reported on them.
+    real = None if user_of(task) is None else _real_points(sample)
+    declared = None if real is None else declared_on(task, real)
+    analysis = analyse(function.function, task.family.task, params, built_in=real is None)
+    if (
+        declared
+        and analysis.reading
+        and not is_as_read(analysis.reading, declared, trial_on(task, real), None)
+    ):
+        analysis = Analysis(params, None, NOT_AS_READ)
+    if not (is_linear or analysis.kernelizable):
+        raise no_kernel_form(task, analysis.kernel_reason)
+    if not is_linear and analysis.weighs_by_coordinates:
         raise InputError(
             f"{task.formulation} computes numbers from the coordinates of X, which a kernel replaces. "
             "Compute them beforehand, and pass them as a parameter with one value for each point."
         )
-    space = sample.space()
+    reading = None if real is None else analysis.reading
+    written = _Written(task, space, reading, declared if is_linear and real is sample.X else None)
     # Under a conditional kernel ‖x_i‖ has no meaning, so a dual that uses it must not fit.
     diagonal = np.full(len(space), np.nan) if sample.conditional else space.diagonal
-    shape = analysis.shape(sample.X, y, diagonal)
-    if params is task.parameters:  # a user's own function
-        task = replace(
-            task, form=replace(task.form, misnaming=misnaming(user, task.family.task, params, own))
-        )
+    shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, diagonal)
     if isinstance(shape, str):
-        return _as_written(task, space, shape)
+        return written.route(shape)
     shaped = ShapedTask(task.form, task.sample, task.price, task.parameters, shape=shape)
     if sample.conditional and not shaped.structure.can_move:
-        return _as_written(task, space, "it has no free bias")
+        return written.route("it has no free bias")
     if (reach := reach_of(shaped.program)) < 1 - 1e-12:
         _require_bounded(task, reach)
-        return _as_written(task, space, "its dual has an inequality that is not tight")
-    return DerivedRoute(shaped, space)
+        return written.route(_NOT_TIGHT)
+    return DerivedRoute(shaped, written)
 
 
-def _as_written(task: Task, space: Space, why: str) -> ConicRoute:
-    if task.sample.conditional:
-        raise InputError(
-            "The kernel matrix is not positive semidefinite. It is so where the coefficients sum to 0, which "
-            f"is enough only for a model with a free bias whose dual the engine takes. "
-            f"{task.formulation} is not one."
-        )
-    entries = _entries(space)
-    if isinstance(task.form, Variant):  # unlike a user's function, it takes sparse rows as they are
-        entries = task.form.entries(space)
-    if entries > MOST_ENTRIES:
-        raise InputError(
-            f"The engine cannot take {task.formulation}: {why.rstrip('.')}. And it is too large for a CVXPY "
-            f"solver: it would hold {entries:,} numbers, and the limit is {MOST_ENTRIES:,}."
-        )
-    return ConicRoute(task, declared_on(task, space.features), space, why)
+def _has_coordinates(sample: Sample) -> bool:
+    """Whether X, as an ordinary array, holds the points."""
+    (m, d), X = sample.X.shape, sample.X
+    return not (sample.is_precomputed or (is_sparse(X) and m * d > MOST_ENTRIES and d > 3))
+
+
+def _real_points(sample: Sample) -> Matrix:
+    """Or, where a function cannot be given those, as many others."""
+    return sample.X if _has_coordinates(sample) else np.random.default_rng(0).normal(size=(len(sample), 3))
+
+
+@dataclass(frozen=True, eq=False)
+class _Written:
+    """The primal as it is written."""
+
+    task: Task
+    space: Space  # of the points as given: neither centred, nor with a constant
+    reading: TracedFunction | None  # of a user's function
+    declared: Declaration | None  # on the real points, if it has been already
+
+    def route(self, why: str) -> ConicRoute:
+        task, space = self.task, self.space
+        if task.sample.conditional:
+            raise InputError(
+                "The kernel matrix is not positive semidefinite. It is so where the coefficients sum to 0, "
+                "which is enough only for a model with a free bias whose dual the engine takes. "
+                f"{task.formulation} is not one."
+            )
+        entries = _entries(space)
+        if isinstance(task.form, Variant):  # unlike a user's function, it takes sparse rows as they are
+            entries = task.form.entries(space)
+        if entries > MOST_ENTRIES:
+            raise InputError(
+                f"The engine cannot take {task.formulation}: {why.rstrip('.')}. And it is too large for a "
+                f"CVXPY solver: it would hold {entries:,} numbers, and the limit is {MOST_ENTRIES:,}."
+            )
+        reading = None if isinstance(space, LinearSpace) else self.reading
+        return ConicRoute(task, self.declared or declared_on(task, space.features), space, why, reading)
 
 
 def _entries(space: Space) -> int:
@@ -136,7 +158,11 @@ def infeasible_nu(form: Form, parameters: Parameters, reach: float) -> InputErro
 @dataclass(eq=False)
 class DerivedRoute(Route):
     task: ShapedTask
-    space: Space  # of the points as given: neither centred, nor with a constant
+    written: _Written
+
+    @property
+    def space(self) -> Space:
+        return self.written.space
 
     def solvers(self, solver: str) -> list[str]:
         if solver == "auto":
@@ -160,18 +186,49 @@ class DerivedRoute(Route):
             require_optimum(self.task.formulation, declared_on(self.task, self.space.features))
 
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
-        task = self.task
+        task, written = self.task, self.written
         for point in self._points(solver, control, start):
             if not np.isfinite(point.certificate.gap):
                 continue
             found = task.found(point)
-            variables = {name: np.asarray(value) for name, value in found.variables.items()}
+            X, values = self._in_coordinates(found, point)
+            declared = written.declared or declared_on(task, X)
+            variables, why = {name: np.asarray(value) for name, value in found.variables.items()}, None
             if point.certificate.gap <= control.tol and not task.shape.holds(variables):
-                written = _as_written(task, self.space, "its dual has an inequality that is not tight")
-                yield from written.attempts(written.solvers("auto")[0], control, None)
+                why = _NOT_TIGHT
+            elif written.reading and not is_as_read(written.reading, declared, trial_on(task, X), values):
+                why = NOT_AS_READ
+                if not isinstance(self.space, LinearSpace):
+                    raise no_kernel_form(task, why)
+            if why is not None:
+                route = written.route(why)
+                yield from route.attempts(route.solvers("auto")[0], control, None)
                 return
-            check = partial(put_back, task=task, point=point, diagonal=self.space.diagonal)
-            yield Attempt(found.certificate, partial(primal_solution, task, self.space, found, solver), check)
+            solution = partial(self._solution, found, declared, X, values, solver)
+            yield Attempt(found.certificate, solution, partial(self._check, declared, values, point))
+
+    def _in_coordinates(self, found: Found, point: Certified) -> tuple[Matrix, Values]:
+        """Points to declare the primal on, and the value of every variable there."""
+        task = self.task
+        scores, v, norm_squared, _ = task.scores(point)
+        if v is not None and _has_coordinates(task.counted):
+            return task.counted.X, found.variables
+        X, v = in_few_coordinates(scores, norm_squared, self.space.diagonal)
+        return X, found.variables | {task.shape.vector: task.shape.multiple * v}
+
+    def _solution(
+        self, found: Found, declared: Declaration, X: Matrix, values: Values, solver: str
+    ) -> Solution:
+        task = self.task
+        score = score_of(task, declared, X, values, [task.shape.vector], is_formula=True)
+        solution = primal_solution(task, found, score, solver)
+        if isinstance(score, Score):
+            points, diagonal = task.sample.X[task.rows[score.rows]], self.space.diagonal[score.rows]
+            require_same_scores(solution, score, points, diagonal)
+        return solution
+
+    def _check(self, declared: Declaration, values: Values, point: Certified, solution: Solution) -> None:
+        put_back(declared, values, solution.objective, self.task, point)
 
     def _points(self, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
         program = self.task.program

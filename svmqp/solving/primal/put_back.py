@@ -1,41 +1,48 @@
-"""Putting the engine's answer back into the user's own CVXPY primal, which the engine never saw."""
+"""Putting the engine's answer back into the user's own CVXPY primal, which the engine never saw.
 
-from collections.abc import Mapping
+That confirms the upper bound. The lower bound belongs to the formulas that the function was read as. It holds
+for the function too if the two are equal around the answer, because a local optimum of a convex problem is
+global.
+"""
 
+from collections.abc import Iterator, Mapping
+from copy import copy
+
+import cvxpy as cp
 import numpy as np
 
-from svmqp.data.arrays import EPS, Matrix, Vector, is_sparse
+from svmqp.data.arrays import EPS, Dense, Vector
 from svmqp.data.totals import largest, over_blocks
+from svmqp.duality.evaluation import Values as Formulas
+from svmqp.duality.reading.function import TracedFunction
+from svmqp.duality.reading.samples import with_defaults
+from svmqp.duality.reading.whole import Unknown
+from svmqp.duality.symbols import Symbol
 from svmqp.errors import SvmqpError
-from svmqp.formulations.building import MOST_ENTRIES
-from svmqp.formulations.parts import attribute_bounds
+from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.parts import Values, assign, attribute_bounds
+from svmqp.formulations.user import Trial
 from svmqp.optimality.certificate import Certified
-from svmqp.solving.primal.call import declared_on
 from svmqp.solving.primal.shaped import ShapedTask
-from svmqp.solving.solution import Solution
 
 _VIOLATION = 1e-7  # relative to the size of the scores
+NOT_AS_READ = "On your data the function builds another problem than the formulas that it was read as."
+Point = dict[Symbol, Dense]
 
 
-def put_back(solution: Solution, task: ShapedTask, point: Certified, diagonal: Vector) -> None:
+def put_back(
+    declared: Declaration, values: Values, objective: float, task: ShapedTask, point: Certified
+) -> None:
     """Raise unless the variables meet the primal's constraints and give the reported objective."""
-    scores, v, norm_squared, _ = task.scores(point)
-    X, multiple = task.counted.X, task.shape.multiple
-    if v is None or (is_sparse(X) and X.shape[0] * X.shape[1] > MOST_ENTRIES):
-        X, v = in_a_plane(scores, norm_squared, diagonal)
-    declaration = declared_on(task, X)
-    for name, variable in declaration.variables.items():
-        value = multiple * v if name == task.shape.vector else np.asarray(solution.variables[name])
-        per_point = name != task.shape.vector and value.shape == task.price.shape
-        variable.save_value(np.reshape(value[task.rows] if per_point else value, variable.shape))
-    constraints = declaration.constraints.items()
+    assign(declared.variables, values)
+    constraints = declared.constraints.items()
     violations = {f"its constraint {name!r}": np.max(item.violation()) for name, item in constraints}
-    for name, variable in declaration.variables.items():
+    for name, variable in declared.variables.items():
         lower, upper = attribute_bounds(variable)
         violations[f"the bounds of {name}"] = np.max(
             np.maximum(lower - variable.value, variable.value - upper)
         )
-    require_fit(task, point, solution.objective, float(declaration.objective.value), violations)
+    require_fit(task, point, objective, float(declared.objective.value), violations)
 
 
 def require_fit(
@@ -59,18 +66,117 @@ def require_fit(
         raise _fault(task, f"give it the objective {objective:.9g}, not {reported:.9g}")
 
 
-def in_a_plane(scores: Vector, norm_squared: float, diagonal: Vector) -> tuple[Matrix, Vector]:
-    """Points and a v in two dimensions, with the same ⟨v, x_i⟩, ‖v‖ and ‖x_i‖ as in feature space.
-
-    A primal with a kernel form sees nothing else of them, so it can be evaluated on every point.
-    """
-    length = np.sqrt(norm_squared)
-    along = scores / length if length else 0 * scores
-    return np.column_stack([along, np.sqrt(np.maximum(diagonal - along**2, 0))]), np.array([length, 0.0])
-
-
 def _fault(task: ShapedTask, what: str) -> SvmqpError:
     return SvmqpError(
         f"The answer to {task.formulation} failed its last check: put back into the primal, its variables "
-        f"{what}. Does the function declare another problem on these data than on a small sample?"
+        f"{what}. This is a fault in svmqp."
     )
+
+
+def in_few_coordinates(
+    scores: Vector, norm_squared: float, diagonal: Vector, d: int = 3
+) -> tuple[Dense, Vector]:
+    """Points and a v with d coordinates, and the same ⟨v, x_i⟩, ‖v‖ and ‖x_i‖ as in feature space.
+
+    A primal with a kernel form sees nothing else of them, so it can be evaluated on every point.
+    """
+    length, rng = np.sqrt(norm_squared), np.random.default_rng(0)
+    along, aside = scores / length if length else 0 * scores, rng.normal(size=(len(scores), d - 1))
+    aside *= (np.sqrt(np.maximum(diagonal - along**2, 0)) / np.linalg.norm(aside, axis=1))[:, None]
+    return np.column_stack([along, aside]), length * np.eye(d)[0]
+
+
+def by_symbol(unknowns: list[Unknown], values: Values, y: Vector | None, m: int) -> Point:
+    """The variables as the formulas have them, where one for each class makes one for all the points."""
+    known: Point = {}
+    for unknown in unknowns:
+        value = np.ravel(values[unknown.name])
+        if unknown.symbol.axes == "i":
+            known.setdefault(unknown.symbol, np.zeros(m))[unknown.entries(np.arange(m), y).ravel()] = value
+        else:
+            known[unknown.symbol] = value if unknown.symbol.axes else value[0]
+    return known
+
+
+def is_as_read(reading: TracedFunction, declared: Declaration, trial: Trial, answer: Values | None) -> bool:
+    """Whether the function on this trial equals its formulas around the answer, or at the data's scale."""
+    formulas = Formulas(trial.X, trial.y, with_defaults(reading.user, trial.params))
+    if declared.variables.keys() != {unknown.name for unknown in reading.unknowns}:
+        return False
+    with np.errstate(all="ignore"):
+        return reading.passes_guards(formulas) and all(
+            _agree(reading, declared.problem, formulas, trial.y, point)
+            for point in _points(reading, trial, formulas.sizes, answer)
+        )
+
+
+def _points(
+    reading: TracedFunction, trial: Trial, sizes: Mapping[str, int], answer: Values | None
+) -> Iterator[Point]:
+    """A pair of opposite steps from the answer puts each kink on both of its sides."""
+    rng, length = np.random.default_rng(0), float(np.abs(trial.X).max()) or 1.0
+    level = 1.0 if trial.y is None else float(np.abs(trial.y).max()) or 1.0
+    steps = {u.symbol: rng.normal(size=[sizes[kind] for kind in u.symbol.axes]) for u in reading.unknowns}
+    if answer is None:
+        yield {symbol: step * level / (length if symbol.axes == "k" else 1) for symbol, step in steps.items()}
+        return
+    centre = by_symbol(reading.unknowns, answer, trial.y, sizes["i"])
+    scales = {s: np.abs(v).max() or level / (length if s.axes == "k" else 1) for s, v in centre.items()}
+    for size in (1e-4, -1e-4, 1):
+        yield {symbol: centre[symbol] + size * scales[symbol] * step for symbol, step in steps.items()}
+
+
+def _agree(
+    reading: TracedFunction, problem: cp.Problem, formulas: Formulas, y: Vector | None, at: Point
+) -> bool:
+    by_name = {unknown.name: unknown.entries(at[unknown.symbol], y) for unknown in reading.unknowns}
+    variables = {variable.name(): variable for variable in problem.variables()}
+    if any(variable.shape != by_name[name].shape for name, variable in variables.items()):
+        return False
+    assign(variables, by_name)
+    written: list[list[Dense]] = [
+        [problem.objective.value],
+        [],
+        [],
+    ]  # then the inequalities, and the equalities
+    for variable in variables.values():
+        lower, upper = attribute_bounds(variable)
+        written[1] += [lower - variable.value, variable.value - upper]
+    for item in problem.constraints:
+        if not hasattr(item, "_expr") and not isinstance(item, cp.NonNeg | cp.NonPos | cp.Zero):
+            return False
+        sign = -1 if isinstance(item, cp.NonNeg) else 1
+        written[1 + isinstance(item, cp.Zero | cp.constraints.Equality)].append(sign * item.expr.value)
+
+    def read(point: Point) -> list[list[Dense]]:
+        values, constraints = copy(formulas), reading.problem.constraints
+        values.known = formulas.known | point
+        sides = ([values(c.poly) for c in constraints if c.equality == kind] for kind in (False, True))
+        return [[values(reading.problem.objective)], *sides]
+
+    # Large terms may cancel. How much is seen from what a change in the last digits of the variables does.
+    rng, exact = np.random.default_rng(0), read(at)
+    nudged = (read(at | {s: v * (1 + 1e-13 * rng.uniform(1, 2, np.shape(v)))}) for s, v in at.items())
+    flat = [_flat(part) for part in exact]
+    if all(_same_numbers(_flat(ours), theirs, 0.0) for ours, theirs in zip(written, flat, strict=True)):
+        return True
+    changes = [[np.abs(_flat(a) - b).max() for a, b in zip(other, flat, strict=True)] for other in nudged]
+    each = zip(written, flat, np.sum(changes, axis=0), strict=True)
+    return all(_same_numbers(_flat(ours), theirs, error) for ours, theirs, error in each)
+
+
+def _flat(arrays: list[Dense]) -> Vector:
+    return np.concatenate([[0.0], *map(np.ravel, arrays)])
+
+
+def _same_numbers(first: Vector, second: Vector, error: float) -> bool:
+    """As sets, because a loop or a repeated constraint changes their order and their count."""
+    first, second = np.sort(first[first != -np.inf]), np.sort(second)
+    error += 1e-13 * np.abs(second).max()
+
+    def covered(these: Vector, by: Vector) -> bool:
+        allowed = error + 1e-11 * np.abs(these)
+        nearest = by[np.minimum(np.searchsorted(by, these - allowed), len(by) - 1)]
+        return bool((np.abs(nearest - these) <= allowed).all())
+
+    return covered(first, second) and covered(second, first)

@@ -133,26 +133,21 @@ class ShapedTask(Task):
 
     def found(self, point: Certified) -> Found:
         shape, program = self.shape, self.program
-        _, v, norm_squared, _ = self.scores(point)
+        v = self.scores(point)[1]
         middle = tuple(map(midpoint, point.intervals))
         ends = [[end for end in set(interval) if math.isfinite(end)] for interval in point.intervals]
         corners = (corner for corner in itertools.product(*ends) if corner != middle)
         others = (self._variables(point, corner, with_slacks=False) for corner in corners)
         coefficients = shape.multiple * program.coefficients(point.alpha)
-        direction = Direction(shape.vector, shape.multiple**2 * norm_squared)
-        if v is None:
-            precise = point.precise and point.precise.times(shape.multiple)
-            direction = replace(direction, coefficients=point.scale * coefficients, precise=precise)
-            vector = {}
-        else:
-            direction = replace(direction, w=shape.multiple * v + 0.0)
-            vector = {shape.vector: shape.multiple * v + 0.0}
-        slack, boundary = self._slack(point, middle, 2 if shape.vector == "c" else 1)
+        weights = point.scale * program.coefficients(point.alpha) if v is None else None
+        direction = Direction(v, weights, point.precise).times(shape.multiple)
+        vector = {} if direction.w is None else {shape.vector: direction.w}
+        slack, boundary = self._slack(point, middle)
         return Found(
             shape.scale * point.value + shape.constant,
             self.bounds(point),
             {**vector, **self._variables(point, middle)},
-            direction,
+            {shape.vector: direction},
             self.counted.signs * coefficients + 0.0,
             slack,
             tuple({**other} for other in others if shape.holds(other)),
@@ -160,9 +155,9 @@ class ShapedTask(Task):
             point,
         )
 
-    def _slack(self, point: Certified, offsets: tuple[float, ...], scale: float) -> tuple[Vector, float]:
+    def _slack(self, point: Certified, offsets: tuple[float, ...]) -> tuple[Vector, float]:
         """How far each point is from meeting its constraints, and the error of that at the boundary."""
-        program, scale = self.program, scale * abs(self.shape.multiple)
+        program, scale = self.program, abs(self.shape.multiple)
         offset, shortfall = program.offset_of(offsets), self._shortfall(point, offsets)
         rounding = program.at_multipliers(point.scores.error) + EPS * np.abs(program.linear_term + offset)
         # Without a diagonal term, a multiplier strictly between its bounds has no shortfall.

@@ -33,7 +33,12 @@ def model(family, X, score, *, y=None, targets=None, **fields):
         objective=1.0,
         certificate=svmqp.solve("dual", [0, 1], [0, 1], solver="engine").certificate,
         slack=np.zeros(len(X)),
-        decision_function=lambda points, diagonal: score(points),
+        predictor=SimpleNamespace(
+            decisions=lambda points, diagonal: score(points),
+            needs_given_diagonal=False,
+            mixed=None,
+            refusal=None,
+        ),
         **absent | common | fields,
     )
     return answer, SimpleNamespace(sample=sample)

@@ -1,0 +1,237 @@
+"""A primal's score at its answer, as numbers: a plane or a sphere in each column, or else code.
+
+The rule is the one that the user states, the one that `rule.py` reads, or the textbook's for svmqp's own
+primals. It is evaluated in the coordinates that the primal was declared on.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense, row_blocks, seeded_rows, squared_norms
+from svmqp.errors import InputError
+from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.parts import Values, assign
+from svmqp.formulations.user import Trial, UserFunction, describe_error
+from svmqp.optimality.families import Family
+from svmqp.optimality.predictor import Columns, Score
+from svmqp.solving.primal.rule import NoRule, Rule, read_rule, simple
+
+_CHECKED_POINTS, _MOST_SCALARS = 20, 12
+_REMEDY = "Say how it scores new points Z: return svmqp.Model(problem, score=lambda Z: Z @ w + b)."
+_TEXTBOOK = {"w", "c", "alpha", "xi", "b", "rho", "epsilon", "delta", "t"}
+
+
+def textbook_score(family: Family, values: Values, X: Matrix, vectors: list[str]) -> Score | str:
+    """svmqp's own declarations give w, b, ρ, c and t the textbook's meaning."""
+
+    def rule(v: Values, Z: Dense) -> Vector:
+        w = np.ravel(v[vectors[0]])
+        if not family.needs_diagonal:
+            return Z @ w + (-v["rho"] if family.is_detector else v.get("b", 0.0))
+        level = v["t"] - w @ w if "t" in v else v["rho"] if "c" in v else -2 * v["rho"]
+        return 2 * Z @ w + level - squared_norms(Z)
+
+    needed = {"t", "rho"} if family.needs_diagonal or family.is_detector else {"b"}
+    added = any(np.ndim(value) == 0 and name not in _TEXTBOOK for name, value in values.items())
+    if not vectors or (needed.isdisjoint(values) and (added or needed != {"b"})):
+        return (
+            "it no longer has the textbook's variables. Write it as a function of X and y, and return "
+            "svmqp.Model(problem, score=...)."
+        )
+    return _in_numbers(rule, values, X, vectors, is_linear=False)
+
+
+def own_score(
+    user: UserFunction,
+    declared: Declaration,
+    trial: Trial,
+    values: Values,
+    X: Matrix,
+    vectors: list[str],
+    *,
+    is_linear: bool,
+) -> Score | str:
+    """`declared` is the function on X, and `trial` holds the points of X on which a rule may be read."""
+    if (model := declared.model) is None or model.score is None:
+        try:
+            rule = read_rule(user, trial)
+            return _in_numbers(rule, values, X, vectors, is_linear=is_linear)
+        except NoRule as cause:
+            return f"{cause}. {_REMEDY}"
+    stated = partial(_stated, user, declared)
+    score = _in_numbers(stated, values, X, vectors, is_linear=is_linear)
+    first = stated(values, dense(X[:1]))
+    if model.predict is not None:
+        predict = partial(_predicted, user, model.predict, first.shape[1:], trial.task)
+        predict(stated(values, dense(X[score.rows])))
+        return replace(score, columns=replace(score.columns, predict=predict))
+    if first.size > 1 and trial.task != "unlabelled":
+        raise InputError(
+            f"The score of {user.label} has {first.size} columns. Say how they make one prediction, with "
+            "svmqp.Model(problem, score=..., predict=...)."
+        )
+    return score
+
+
+def _run(user: UserFunction, role: str, function: Callable[[Dense], object], given: Dense) -> Dense:
+    try:
+        found = function(given)
+        if (found := getattr(found, "value", found)) is None:
+            raise ValueError("It gives no value. Does it use a variable that is not in the problem?")
+        return np.asarray(dense(found), dtype=float)
+    except Exception as error:
+        cause = describe_error(
+            error, getattr(getattr(function, "__code__", None), "co_filename", ""), user.file
+        )
+        raise InputError(
+            f"The {role} of {user.label} failed on {len(given):,} new points. {cause}"
+        ) from error
+
+
+def _stated(user: UserFunction, declared: Declaration, values: Values, Z: Dense) -> Dense:
+    assert declared.model is not None
+    assert declared.model.score is not None
+    assign(declared.variables, values)
+    found = _run(user, "score", declared.model.score, Z.copy())
+    found = found.reshape(1) if found.ndim == 0 and len(Z) == 1 else found
+    if found.ndim not in (1, 2) or len(found) != len(Z) or not found.size:
+        raise InputError(
+            f"The score of {user.label} must give one value, or one row, for each point of Z. "
+            f"For {len(Z):,} points it gave the shape {found.shape}."
+        )
+    return found
+
+
+def _predicted(
+    user: UserFunction,
+    predict: Callable[[Dense], ArrayLike],
+    shape: tuple[int, ...],
+    task: str,
+    scores: Dense,
+) -> Vector:
+    found = _run(user, "predict", predict, scores.reshape(len(scores), *shape).copy())
+    if found.size != len(scores):
+        raise InputError(
+            f"The predict of {user.label} must give one prediction for each point. "
+            f"For {len(scores):,} points it gave the shape {found.shape}."
+        )
+    if task != "regression" and len(others := found[np.abs(found) != 1]):
+        raise InputError(
+            f"The predict of {user.label} must give −1 or +1 for each point, but gave {others[0]:g}. "
+            "Write it as np.where(..., 1, -1)."
+        )
+    return found.ravel()
+
+
+def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: list[str], *, is_linear: bool) -> Score:
+    """The simplest form that gives the rule's scores on some of the points, near them, and far away."""
+
+    def scores(Z: Dense, at: Values = values) -> Dense:
+        with np.errstate(all="ignore"):
+            return rule(at, Z).reshape(len(Z), -1)
+
+    rows, rng = seeded_rows(X.shape[0], _CHECKED_POINTS), np.random.default_rng(0)
+    points = dense(X[rows])
+    size, d = 2.0 ** np.ceil(np.log2(np.abs(points).max() or 1.0)), X.shape[1]
+    lengths = [size, 1, 1e3 * size, 1e9 * max(size, 1)]
+    others = rng.normal(size=(4, d)) * np.array(lengths)[:, None]
+    Z = np.vstack([points, others, -others])
+    expected, offsets = scores(Z), scores(np.zeros((1, d)))[0]
+    for names in _sets_of(vectors, is_linear=is_linear):
+        basis = np.array([np.ravel(values[name]) for name in names]) if names else None
+        columns = _fitted(scores, basis, offsets, size, d)
+        w = columns.multiples if basis is None else basis.T @ columns.multiples
+        curved = np.outer(squared_norms(Z), columns.curvature)
+        terms = np.outer(np.linalg.norm(Z, axis=1), np.linalg.norm(w, axis=0)) + abs(offsets) + abs(curved)
+        if (np.abs(Z @ w + offsets - curved - expected) <= 1e-11 * terms).all():
+            slopes = _slopes(lambda at: float(scores(np.zeros((1, d)), at)[0, 0]), values)
+            norm_squared, terms = float(w[:, 0] @ w[:, 0]), [v * np.sum(values[k]) for k, v in slopes.items()]
+            centre = norm_squared / 4 * columns.curvature[0]
+            error = 1e-12 * (np.abs(terms).sum() + abs(centre))
+            rest = next((t for t in (0, -1) if abs(offsets[0] - sum(terms) - t * centre) <= error), None)
+            return Score(names, columns, rows, expected[: len(rows)], norm_squared, slopes, rest)
+    if not np.allclose(scores(Z[:1]), expected[:1], 1e-9, 1e-12 * np.abs(expected[:1]).max(), equal_nan=True):
+        raise InputError(
+            "A point's score must not depend on the other new points. Compute numbers such as a mean from "
+            "X, outside the score, and not from Z."
+        )
+    if is_linear:
+        return Score(
+            (), Columns(np.empty((0, 0)), np.empty(0), np.empty(0), len(offsets), scores), rows, points
+        )
+    return _code_under_a_kernel(
+        scores, np.array([np.ravel(values[name]) for name in vectors]), vectors, Z, rows
+    )
+
+
+def _sets_of(vectors: list[str], *, is_linear: bool) -> Iterator[tuple[str, ...]]:
+    yield from ((name,) for name in vectors)
+    if is_linear or len(vectors) > 1:
+        yield () if is_linear else tuple(vectors)
+
+
+def _fitted(
+    scores: Callable[[Dense], Dense], basis: Dense | None, offsets: Vector, size: float, d: int
+) -> Columns:
+    """By differences along the basis, or along every axis. Steps that are powers of 2 lose no digits."""
+    lengths = np.ones(d) if basis is None else np.linalg.norm(basis, axis=1)
+    far = np.eye(1, d) * size * 2.0**30
+    ends = scores(np.vstack([far, -far]))
+    bend = 2 * offsets - ends.sum(axis=0)
+    bend = np.where(np.abs(bend) <= 1e-13 * (np.abs(ends).max(axis=0) + abs(offsets)), 0, bend)
+    curvature = np.array([simple(value) for value in bend / (2 * far[0, 0] ** 2)])
+    # A plane is measured far away, where its offset is too small to cost digits.
+    step, slopes = size * 2.0 ** (0 if curvature.any() else 60), []
+    for block in row_blocks(len(lengths), d):
+        count = len(lengths[block])
+        units = np.eye(count, d, block.start) if basis is None else basis[block]
+        units = units / np.where(lengths[block] > 0, lengths[block], 1)[:, None]
+        slopes.append((scores(step * units) - scores(-step * units)) / (2 * step))
+    multiples = np.vstack(slopes)
+    if basis is not None and np.isfinite(multiples).all():
+        products = basis @ basis.T / np.where(lengths > 0, lengths, 1)[:, None]
+        multiples = np.vectorize(simple)(np.linalg.lstsq(products, multiples)[0])
+        multiples[lengths == 0] = 1 + (curvature == 1)  # any multiple of 0 will do
+    return Columns(multiples, offsets, curvature, len(offsets))
+
+
+def _slopes(offset: Callable[[Values], float], values: Values) -> dict[str, float]:
+    names = [name for name, value in values.items() if np.size(value) == 1]
+    zero = {name: 0 * value for name, value in values.items()}
+    if len(names) > _MOST_SCALARS:
+        return {}
+    try:
+        return {name: simple(offset(zero | {name: zero[name] + 1}) - offset(zero)) for name in names}
+    except InputError:  # the user's score may divide by ‖w‖
+        return {}
+
+
+def _code_under_a_kernel(
+    scores: Callable[[Dense], Dense], basis: Dense, vectors: list[str], Z: Dense, rows: Indices
+) -> Score:
+    """The code gets a point with the right ⟨v, φ(x)⟩ for each vector v, and the right length."""
+    inverse, aside = np.linalg.pinv(basis), np.random.default_rng(1).normal(size=basis.shape[1:])
+    aside -= inverse @ (basis @ aside)
+    aside *= 0 if np.linalg.norm(aside) < 1e-8 else 1 / np.linalg.norm(aside)
+
+    def code(known: Dense) -> Dense:
+        along = known[:, :-1] @ inverse.T
+        return scores(along + np.outer(np.sqrt(np.maximum(known[:, -1] - squared_norms(along), 0)), aside))
+
+    known, expected = np.column_stack([Z @ basis.T, squared_norms(Z)]), scores(Z)
+    if not np.allclose(
+        code(known), expected, 1e-6, 1e-9 * np.abs(expected[: len(rows)]).max(), equal_nan=True
+    ):
+        raise InputError(
+            "The score has no kernel form: it uses the coordinates of a new point, and a kernel gives only "
+            "inner products, as in Z @ w. Use the linear kernel."
+        )
+    count = len(vectors)
+    columns = Columns(
+        np.eye(count, count + 1), np.zeros(count + 1), -np.eye(count + 1)[-1], expected.shape[1], code
+    )
+    return Score(tuple(vectors), columns, rows, known[: len(rows)])
