@@ -74,6 +74,7 @@ def test_a_condition_for_convexity_is_stated():
     [
         lambda X: X[:, :100],
         lambda X: X if len(X) < 1000 else X / 2,
+        lambda X: X if len(X) < 10**6 else X / 2,
         lambda X: np.clip(np.asarray(X), -1e6, 1e6),
     ],
 )

@@ -53,7 +53,7 @@ def _holds(reading: TracedFunction, params: Params) -> bool:
 
 
 def _is_general(reading: TracedFunction, params: Params) -> bool:
-    if any(re.search(r"\b[Xy]\b", test) for test in reading.guards):
+    if any(re.search(r"\b[Xymd]\b", test) for test in reading.guards):
         return False
     params, wild = with_defaults(reading.user, params), _WILD_SAMPLES[: 2 if reading.looped else None]
     try:
