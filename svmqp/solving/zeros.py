@@ -17,7 +17,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import Matrix, dense
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import atom_name, attribute_bounds, nodes
+from svmqp.formulations.parts import atom_name, attribute_bounds, nodes, slack_variables
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.solving.raw import Raw
 
@@ -39,10 +39,13 @@ def with_exact_zeros(
     tol: float,
 ) -> Bounded:
     """The answer with zeros in w, if it still meets `tol`. `unit` is the size of the labels or targets."""
-    (raw, bounds), w = answer, declaration.variables.get("w")
-    if w is None or w.shape[:1] != X.shape[1:] or bounds.gap > tol:
+    (raw, bounds), slacks = answer, slack_variables(declaration.problem, X.shape[:1])
+    fitting = (
+        v for name, v in declaration.variables.items() if v.shape[:1] == X.shape[1:] and name not in slacks
+    )
+    if bounds.gap > tol or (w := next(fitting, None)) is None:
         return answer
-    weights = raw.variables["w"]
+    weights = raw.variables[w.name()]
     shares = (np.abs(weights).T * np.ravel(dense(abs(X).max(axis=0)))).T
     tried = np.zeros(w.shape, bool)
     for most in _SHARES:
@@ -56,7 +59,7 @@ def with_exact_zeros(
             if own.gap <= tol:
                 if (joint := _joined(declaration, bounds, own)).gap > tol:
                     break
-                variables = other.variables | {"w": np.where(zeros, 0.0, other.variables["w"])}
+                variables = other.variables | {w.name(): np.where(zeros, 0.0, other.variables[w.name()])}
                 return replace(raw, value=other.value, variables=variables), joint
     return answer
 

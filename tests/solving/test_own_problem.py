@@ -65,6 +65,19 @@ def test_capped_targets_in_memory_and_on_dask():
         assert solution.objective == pytest.approx(t @ t - (x @ t) ** 2 / (x @ x + 1))
 
 
+def test_on_dask_a_loop_cannot_hide_the_costs_of_late_points():
+    costs = [1.0] * 280 + [9.0] * 20
+
+    def looped(X, y):
+        w, b, _ = variables(X)
+        losses = [cost * cp.pos(1 - label * (x @ w + b)) for x, label, cost in zip(X, y, costs, strict=False)]
+        return minimise(cp.sum_squares(w) + cp.sum(cp.hstack(losses)))
+
+    points, labels = blobs(m=300)
+    with pytest.raises(svmqp.InputError, match="cannot be solved on Dask"):
+        svmqp.solve(looped, da.from_array(points, (150, -1)), labels)
+
+
 def clipped(X, y):
     w, b, _ = variables(X)
     return minimise(cp.sum_squares(w) + cp.sum(cp.pos(1 - margins(np.clip(X, -5, 5), y, w, b))))

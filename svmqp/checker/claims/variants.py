@@ -82,7 +82,7 @@ def _squared_hinge(s: Fit) -> Textbook:
 
 
 def _least_squares(s: Fit) -> Textbook:
-    dual = s.alpha.sum() - s.quadratic / 2 - np.sum(s.alpha**2 / (4 * s.u))
+    dual = float(s.alpha.sum() - s.quadratic / 2 - np.sum(s.alpha**2 / (4 * s.u)))
     return Textbook(s.norm_squared / 2 + float(s.u @ (s.y - s.f) ** 2), dual, [s.balance])
 
 

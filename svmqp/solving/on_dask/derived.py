@@ -43,7 +43,7 @@ from svmqp.solving.primal.shaped import ShapedTask
 from svmqp.solving.route import Attempt
 from svmqp.solving.solution import Solution
 
-_COMPARED_ROWS = 200
+_COMPARED_ROWS, _MOST_LOOPED = 200, 2000
 
 
 def derived_route(
@@ -62,7 +62,7 @@ def derived_route(
     tasks = each(_task, form, sample.samples, numbers, sample.vectors, user is None)
     measured = each(_measured, tasks, sample.points, _COMPARED_ROWS // len(sample.counted) + 2)
     few = _joined(gather(itemgetter(1), measured), parameters)
-    matching, reading = _matching(formulation, few)
+    matching, reading = _matching(formulation, few, m)
     try:
         tasks = with_totals(_shaped, tasks, measured, matching, m, d)
     except BlockError as error:
@@ -110,7 +110,7 @@ def _joined(few: list[Trial], parameters: Parameters) -> Trial:
     return replace(few[0], X=np.vstack([own.X for own in few]), y=y, params=parameters | vectors)
 
 
-def _matching(formulation: Formulation, few: Trial) -> tuple[Matching, TracedFunction]:
+def _matching(formulation: Formulation, few: Trial, m: int) -> tuple[Matching, TracedFunction]:
     """The function is read as formulas, which are compared with an ordinary call on some of the real rows."""
     function, is_own = function_of(formulation), formulation.user is not None
     declared = declare(function, few) if is_own else None
@@ -120,6 +120,13 @@ def _matching(formulation: Formulation, few: Trial) -> tuple[Matching, TracedFun
     assert analysis.reading is not None
     if declared is not None and not is_as_read(analysis.reading, declared, few, None):
         raise _refusal(formulation.name, "The function chooses its problem by the values of the data.")
+    # A loop can treat a late point in its own way, as with costs[i]. Only a call at full size shows it.
+    sizes = (max(2, m // 2), max(2, m - m // 2), 2), (2, 3, d := few.X.shape[1])
+    is_looped = is_own and analysis.reading.looped
+    if is_looped and not (max(m, d) <= _MOST_LOOPED and analysis.reading.agrees(analysis.params, sizes)):
+        raise _refusal(
+            formulation.name, "It has a Python loop over the points or features. Write it with arrays."
+        )
     return matching, analysis.reading
 
 

@@ -21,7 +21,7 @@ def model(family, X, score, *, y=None, targets=None, **fields):
     if targets is not None:
         sample = replace(sample, targets=np.array(targets, float))
     absent = dict.fromkeys(["w", "b", "b_interval", "margin", "center", "radius", "rho", "rho_interval"])
-    absent |= {"epsilon": None, "primal_variables": {}}
+    absent |= {"is_constant": False, "epsilon": None, "primal_variables": {}}
     common = {"radius_squared_interval": None, "feature_names": None, "alpha": np.ones(len(X))}
     answer = SimpleNamespace(
         formulation="mine",
