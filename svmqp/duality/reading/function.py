@@ -10,11 +10,12 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.duality.algebra import Poly
-from svmqp.duality.evaluation import Array, Values
+from svmqp.duality.evaluation import Values
 from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
+from svmqp.duality.reading.agreement import agree_at
 from svmqp.duality.reading.callers import Callers
 from svmqp.duality.reading.constants import Ledger
-from svmqp.duality.reading.samples import Params, Size, drawn, is_vector, same_numbers, sample, with_defaults
+from svmqp.duality.reading.samples import Params, Size, drawn, is_vector, sample, with_defaults
 from svmqp.duality.reading.substitutes import substituted
 from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.reading.tracing import Traced
@@ -22,7 +23,6 @@ from svmqp.duality.reading.whole import Unknown, read_problem
 from svmqp.duality.symbols import LABEL, POINTS, TARGET, Symbol
 from svmqp.errors import InputError
 from svmqp.formulations.origins import place_of, watching
-from svmqp.formulations.parts import attribute_bounds
 from svmqp.formulations.user import Trial, UserFunction, call, declare
 
 # A length that is written in the function may be that of an axis in the first, so there is a second.
@@ -89,35 +89,11 @@ class TracedFunction:
     def _agrees_with(self, problem: cp.Problem, trial: Trial, rng: np.random.Generator) -> bool:
         values = Values(trial.X, trial.y, with_defaults(self.user, trial.params))
         scales = _SCALES if max(trial.X.shape) <= _MOST_AT_EACH_SCALE else _SCALES[:1]
+        shapes = {u.symbol: [values.sizes[kind] for kind in u.symbol.axes] for u in self.unknowns}
+        points = ({s: scale * rng.normal(size=shape) for s, shape in shapes.items()} for scale in scales)
         return self.passes_guards(values) and all(
-            self._agrees_at(problem, values, trial.y, scale, rng) for scale in scales
+            agree_at(point, problem, self.problem, self.unknowns, values, relative=1e-10) for point in points
         )
-
-    def _agrees_at(
-        self, problem: cp.Problem, values: Values, y: Array | None, scale: float, rng: np.random.Generator
-    ) -> bool:
-        for symbol in (unknown.symbol for unknown in self.unknowns):
-            values.known[symbol] = scale * rng.normal(size=[values.sizes[kind] for kind in symbol.axes])
-        by_name = {unknown.name: unknown for unknown in self.unknowns}
-        ordinary: dict[bool, list[Array]] = {False: [], True: []}
-        for variable in problem.variables():
-            own = by_name.get(variable.name())
-            value = None if own is None else own.entries(values.known[own.symbol], y)
-            if value is None or value.shape != variable.shape:
-                return False
-            variable.save_value(value)
-            lower, upper = attribute_bounds(variable)
-            ordinary[False] += [lower - value, value - upper]
-        for item in problem.constraints:
-            sign = -1 if isinstance(item, cp.NonNeg) else 1
-            ordinary[isinstance(item, cp.Zero | cp.constraints.Equality)].append(sign * item.expr.value)
-        with np.errstate(all="ignore"):
-            return same_numbers([problem.objective.value], [values(self.problem.objective)]) and all(
-                same_numbers(
-                    found, [values(c.poly) for c in self.problem.constraints if c.equality == equality]
-                )
-                for equality, found in ordinary.items()
-            )
 
 
 def _is_number(value: object) -> bool:

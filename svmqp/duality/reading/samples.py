@@ -11,21 +11,6 @@ Params = Mapping[str, object]
 Size = tuple[int, int, int]  # positive points, negative points and features
 
 
-def same_numbers(first: list[Array], second: list[Array]) -> bool:
-    """As sets of numbers, because a loop or a repeated constraint changes their order and their count."""
-    a, b = (np.concatenate([[0.0], *map(np.ravel, arrays)]) for arrays in (first, second))
-    a, b = np.sort(a[a != -np.inf]), np.sort(b)
-
-    def covered(these: Array, by: Array) -> bool:
-        at = np.searchsorted(by, these)
-        gaps = np.minimum(
-            abs(by[np.maximum(at - 1, 0)] - these), abs(by[np.minimum(at, len(by) - 1)] - these)
-        )
-        return bool((gaps <= 1e-10 * (abs(these) + 1e-3 * abs(these).max())).all())
-
-    return covered(a, b) and covered(b, a)
-
-
 def is_vector(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1
 

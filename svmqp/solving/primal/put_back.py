@@ -6,18 +6,16 @@ global.
 """
 
 from collections.abc import Iterator, Mapping
-from copy import copy
 
-import cvxpy as cp
 import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Vector
 from svmqp.data.totals import largest, over_blocks
 from svmqp.duality.evaluation import Values as Formulas
+from svmqp.duality.reading.agreement import Point, agree_at
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import with_defaults
 from svmqp.duality.reading.whole import Unknown
-from svmqp.duality.symbols import Symbol
 from svmqp.errors import SvmqpError
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.parts import Values, assign, attribute_bounds
@@ -27,7 +25,6 @@ from svmqp.solving.primal.shaped import ShapedTask
 
 _VIOLATION = 1e-7  # relative to the size of the scores
 NOT_AS_READ = "On your data the function builds another problem than the formulas that it was read as."
-Point = dict[Symbol, Dense]
 
 
 def put_back(
@@ -103,9 +100,10 @@ def is_as_read(reading: TracedFunction, declared: Declaration, trial: Trial, ans
     formulas = Formulas(trial.X, trial.y, with_defaults(reading.user, trial.params))
     if declared.variables.keys() != {unknown.name for unknown in reading.unknowns}:
         return False
+    both = declared.problem, reading.problem, reading.unknowns, formulas
     with np.errstate(all="ignore"):
         return reading.passes_guards(formulas) and all(
-            _agree(reading, declared.problem, formulas, trial.y, point)
+            agree_at(point, *both, relative=1e-11, nudge=1e-13)
             for point in _points(reading, trial, formulas.sizes, answer)
         )
 
@@ -124,59 +122,3 @@ def _points(
     scales = {s: np.abs(v).max() or level / (length if s.axes == "k" else 1) for s, v in centre.items()}
     for size in (1e-4, -1e-4, 1):
         yield {symbol: centre[symbol] + size * scales[symbol] * step for symbol, step in steps.items()}
-
-
-def _agree(
-    reading: TracedFunction, problem: cp.Problem, formulas: Formulas, y: Vector | None, at: Point
-) -> bool:
-    by_name = {unknown.name: unknown.entries(at[unknown.symbol], y) for unknown in reading.unknowns}
-    variables = {variable.name(): variable for variable in problem.variables()}
-    if any(variable.shape != by_name[name].shape for name, variable in variables.items()):
-        return False
-    assign(variables, by_name)
-    written: list[list[Dense]] = [
-        [problem.objective.value],
-        [],
-        [],
-    ]  # then the inequalities, and the equalities
-    for variable in variables.values():
-        lower, upper = attribute_bounds(variable)
-        written[1] += [lower - variable.value, variable.value - upper]
-    for item in problem.constraints:
-        if not hasattr(item, "_expr") and not isinstance(item, cp.NonNeg | cp.NonPos | cp.Zero):
-            return False
-        sign = -1 if isinstance(item, cp.NonNeg) else 1
-        written[1 + isinstance(item, cp.Zero | cp.constraints.Equality)].append(sign * item.expr.value)
-
-    def read(point: Point) -> list[list[Dense]]:
-        values, constraints = copy(formulas), reading.problem.constraints
-        values.known = formulas.known | point
-        sides = ([values(c.poly) for c in constraints if c.equality == kind] for kind in (False, True))
-        return [[values(reading.problem.objective)], *sides]
-
-    # Large terms may cancel. How much is seen from what a change in the last digits of the variables does.
-    rng, exact = np.random.default_rng(0), read(at)
-    nudged = (read(at | {s: v * (1 + 1e-13 * rng.uniform(1, 2, np.shape(v)))}) for s, v in at.items())
-    flat = [_flat(part) for part in exact]
-    if all(_same_numbers(_flat(ours), theirs, 0.0) for ours, theirs in zip(written, flat, strict=True)):
-        return True
-    changes = [[np.abs(_flat(a) - b).max() for a, b in zip(other, flat, strict=True)] for other in nudged]
-    each = zip(written, flat, np.sum(changes, axis=0), strict=True)
-    return all(_same_numbers(_flat(ours), theirs, error) for ours, theirs, error in each)
-
-
-def _flat(arrays: list[Dense]) -> Vector:
-    return np.concatenate([[0.0], *map(np.ravel, arrays)])
-
-
-def _same_numbers(first: Vector, second: Vector, error: float) -> bool:
-    """As sets, because a loop or a repeated constraint changes their order and their count."""
-    first, second = np.sort(first[first != -np.inf]), np.sort(second)
-    error += 1e-13 * np.abs(second).max()
-
-    def covered(these: Vector, by: Vector) -> bool:
-        allowed = error + 1e-11 * np.abs(these)
-        nearest = by[np.minimum(np.searchsorted(by, these - allowed), len(by) - 1)]
-        return bool((np.abs(nearest - these) <= allowed).all())
-
-    return covered(first, second) and covered(second, first)
