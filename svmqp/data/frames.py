@@ -1,13 +1,18 @@
 """Data frames of any library, through Narwhals: the names of their columns, and columns by name."""
 
 from collections.abc import Sequence
+from datetime import date, time, timedelta
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from svmqp.data.blocks import is_dask
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
     from narwhals import DataFrame, LazyFrame
+
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 
 
 def column_names(values: object) -> tuple[str, ...] | None:
@@ -39,15 +44,35 @@ def columns_by_name(values: object, names: Sequence[str] | None) -> object:
     return values if found == list(names) else frame.select(*names).to_native()
 
 
-def require_no_times(values: object, name: str = "X") -> None:
-    """Beside columns of numbers, polars gives a date or a duration as a count of some unit."""
+def require_no_times(values: Any, name: str = "X") -> None:
+    """NumPy, polars and scikit-learn may each read a date or a duration as a count of some unit."""
     frame = _as_frame(values) if column_names(values) and not is_dask(values) else None
-    for column, kind in ({} if frame is None else frame.collect_schema()).items():
-        if kind.is_temporal():
-            raise InputError(
-                f"The column {column!r} of {name} holds dates or times ({kind}), not real numbers. "
-                "Convert it to numbers, or leave it out."
-            )
+    if frame is None:
+        dated = [name] if _holds_times(values) else []
+    else:
+        is_pandas = frame.implementation.is_pandas()  # which keeps dates as untyped objects
+        dated = [
+            f"The column {column!r} of {name}"
+            for column, kind in frame.collect_schema().items()
+            if kind.is_temporal() or (is_pandas and not kind.is_numeric() and _holds_times(values[column]))
+        ]
+    if dated:
+        raise InputError(
+            f"{dated[0]} holds dates or times, not real numbers. Convert them to numbers, or leave them out."
+        )
+
+
+def _holds_times(values: Any) -> bool:
+    """By the first rows of a list, of an array or of a pandas object."""
+    if not (isinstance(values, list | tuple | np.ndarray) or hasattr(values, "iat")):
+        return False
+    try:
+        cells = np.asarray(getattr(values, "iloc", values)[:10])
+    except (ValueError, IndexError):  # rows of several lengths, or a single number
+        return False
+    if cells.dtype != object:
+        return cells.dtype.kind in "mM"
+    return any(isinstance(cell, _TIMES) or hasattr(cell, "to_timestamp") for cell in cells.flat)
 
 
 def common_frame(values: object) -> object:

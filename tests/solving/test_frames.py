@@ -35,13 +35,32 @@ def test_columns_with_some_names_or_none():
 @pytest.mark.parametrize("moment", [date(2024, 1, 2), datetime(2024, 1, 2), time(3), timedelta(1)], ids=str)
 def test_dates_and_times_are_no_numbers(kind, moment):
     dated = kind(COLUMNS | {"b": [moment] * 4})
-    if kind is pd.DataFrame:  # which would hold dates as untyped objects
-        dated = pa.table(dated).to_pandas(types_mapper=pd.ArrowDtype)
     solution = svmqp.solve("hard_margin", kind(COLUMNS), Y)
     for use in (lambda X: svmqp.solve("hard_margin", X, Y), lambda X: SVC().fit(X, Y), solution.predict):
         with pytest.raises(svmqp.InputError, match="'b' of X holds dates or times"):
             use(dated)
     assert solution.predict(kind(COLUMNS | {"unused": [moment] * 4})).tolist() == Y
+
+
+DAYS = np.arange(4).astype("datetime64[D]")
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        DAYS[:, None],
+        (DAYS - DAYS[0])[:, None],
+        np.array([[1.0, day] for day in DAYS], object),
+        [[1.0, day] for day in DAYS.tolist()],
+        pd.DataFrame({0: DAYS}),
+        pd.DataFrame({"a": pd.Categorical(DAYS)}),
+        pd.DataFrame({"a": pd.period_range("2024", periods=4)}),
+    ],
+)
+def test_dates_are_refused_however_they_are_held(X):
+    for use in (lambda: svmqp.solve("hard_margin", X, Y), lambda: SVC().fit(X, Y)):
+        with pytest.raises(svmqp.InputError, match="X holds dates or times"):
+            use()
 
 
 def test_a_repeated_name_is_never_matched():
