@@ -4,7 +4,9 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal, Never, TypeAlias
 
-from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_positive
+import numpy as np
+
+from svmqp.data.arrays import EPS, LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_positive
 from svmqp.data.blocks import is_dask
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
@@ -25,14 +27,6 @@ if TYPE_CHECKING:
 Primal: TypeAlias = Callable[..., object]
 
 _OWN_KEYWORDS = ("task", "params", "solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
-_IF_CONSTANT: dict[TaskName, str] = {
-    "classification": "w = 0, so the model is a constant: every point gets the same label. "
-    "Try another kernel, more weight on the smaller class, or a larger C.",
-    "regression": "w = 0, so the model is a constant: every point gets the same prediction. "
-    "Try a narrower tube, another kernel, or a larger C.",
-    "unlabelled": "w = 0: the data surround the origin, so every score is 0 and nothing is an anomaly. "
-    "Use svdd, or a Gaussian kernel.",
-}
 
 
 def solve(
@@ -156,11 +150,33 @@ def _warned(solution: Solution) -> Solution:
             "The classes overlap too much: raise nu, or use a narrower kernel."
         )
     elif solution.is_constant:
-        message = _IF_CONSTANT[solution.family.task]
+        message = _why_constant(solution)
     else:
         return solution
     warnings.warn(message, SvmqpWarning, stacklevel=3)
     return solution
+
+
+def _why_constant(solution: Solution) -> str:
+    """With only the remedies that can work. ‖w‖² has slope 0 at w = 0, so there no C gives another w."""
+    if solution.family.is_detector:
+        return (
+            "w = 0: the data surround the origin, so every score is 0 and nothing is an anomaly. "
+            "Use svdd, or a Gaussian kernel."
+        )
+    has_squared_norm = (
+        solution.primal_variables is None or solution.point is not None or is_dask(solution.slack)
+    )
+    remedy = "another kernel" if has_squared_norm else "a larger C"
+    if not solution.family.has_targets:
+        what, advice = "label", f"Try {remedy}, or more weight on the smaller class."
+    elif solution.task is not None and np.ptp(y := solution.task.counted.y) <= 8 * EPS * abs(y[0]):
+        what, advice = "prediction", "All the targets are equal."
+    else:
+        narrower = "a larger nu, or " if "nu" in solution.parameters else "a narrower tube, or "
+        start = "If the targets differ, try" if solution.task is None else "Try"  # Dask's are not kept
+        what, advice = "prediction", f"{start} {narrower * bool(solution.epsilon)}{remedy}."
+    return f"w = 0, so the model is a constant: every point gets the same {what}. {advice}"
 
 
 def _solve_declared(declaration: object, keywords: Parameters, solver: str, control: Control) -> Solution:

@@ -59,12 +59,30 @@ def test_w_is_zero_on_dask():
     da = pytest.importorskip("dask.array")
     X, y = da.from_array(LINE[:, None] / 100, chunks=2), da.from_array(BETWEEN, chunks=2)
     assert constant("soft_margin", X, y).w.tolist() == [0]
+    with pytest.warns(svmqp.SvmqpWarning, match="If the targets differ, try .*another kernel"):
+        svmqp.solve("epsilon_svr", X, y * y)
 
 
 def test_tuning_says_that_its_best_model_is_a_constant():
     X, y, grid = np.tile(LINE, 4), np.tile(BETWEEN, 4), {"C": [1, 10], "kernel": "linear", "folds": 2}
     assert "is a constant" in repr(svmqp.tune(X, y, **grid))
     assert "is a constant" not in repr(svmqp.tune(X, X > 3, **grid))
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "keywords", "advice"),
+    [
+        ("epsilon_svr", [5, 5, 5], {}, "All the targets are equal."),
+        ("nu_svr", [5, 5, 9], {"sample_weight": [1, 1, 0]}, "All the targets are equal."),
+        ("epsilon_svr", [2.9, 3, 3.1], {"epsilon": 0.5}, "Try a narrower tube, or another kernel."),
+        ("epsilon_svr", BETWEEN, {"epsilon": 0}, "Try another kernel."),
+        ("soft_margin", BETWEEN, {"C": 1e4}, "Try another kernel, or more weight on the smaller class."),
+        ("l1_margin", [1, 1, -1], {"C": 0.1}, "Try a larger C, or more weight on the smaller class."),
+    ],
+)
+def test_a_constant_comes_with_advice_that_can_help(name, y, keywords, advice):
+    with pytest.warns(svmqp.SvmqpWarning, match=rf"same \w+\. {advice}$"):
+        svmqp.solve(name, LINE, y, **keywords)
 
 
 def test_a_regression_within_its_tube_says_what_it_predicts():
