@@ -35,6 +35,7 @@ from svmqp.kernels.validity import checked_function, checked_matrix
 _DENSE_ENTRIES = 250_000_000  # 2 GB
 _CENTRED_ENTRIES = 100_000_000  # a solve holds several copies
 _CHEAPLY_CENTRED = 10_000_000
+_SPARSE_COST = 4  # the memory that a solve needs for a value in a sparse array, over that in a dense one
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +57,15 @@ class Standardization:
         """Sparse rows stay sparse if most columns are not moved."""
         if not is_sparse(X):
             return (X - self.mean) / self.scale
-        m, moved = X.shape[0], np.count_nonzero(self.mean)
-        if m * moved > max(_CENTRED_ENTRIES, 2 * X.nnz):
+        (m, d), moved = X.shape, np.count_nonzero(self.mean)
+        width = min(d, _SPARSE_COST * moved)
+        if m * moved > 2 * X.nnz and m * width > _CENTRED_ENTRIES:
             raise InputError(
                 f"Standardising subtracts each column's mean, which makes sparse data dense, and {m:,} × "
-                f"{moved:,} is past the limit of {_CENTRED_ENTRIES:,} values. Scale the columns yourself, "
+                f"{d:,} is past the limit of {_CENTRED_ENTRIES:,} values. Scale the columns yourself, "
                 "as sklearn.preprocessing.MaxAbsScaler does."
             )
-        if 2 * moved > len(self.mean):
+        if width == d:
             points = X.toarray()
             points -= self.mean
             points /= self.scale

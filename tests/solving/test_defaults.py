@@ -40,6 +40,9 @@ def test_large_sparse_data_are_standardised_without_becoming_dense(kernel):
 def test_a_model_that_needs_the_centring_is_refused_before_it_fills_the_memory(name, kernel):
     with pytest.raises(svmqp.InputError, match="makes sparse data dense"):
         svmqp.solve(name, *wide(5000, 40_000), kernel=kernel, standardize=True)
+    # 7·10⁷ values, in a tenth of the columns: held as a sparse array, they took 5 GB.
+    with pytest.raises(svmqp.InputError, match="makes sparse data dense"):
+        svmqp.solve(name, *wide(2800, 250_000), kernel=kernel, standardize=True, time_limit=1)
 
 
 def width(X, **keywords):
