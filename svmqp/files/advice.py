@@ -14,10 +14,15 @@ from svmqp.files.labels import is_missing_label
 from svmqp.files.reading import Reading
 
 # id, patient_id, "ID number", PassengerId, IdClient and userid, but not acid or humid.
-_OWNERS = "|u|uu|gu|user|customer|client|patient|subject|student|employee|person|sample|record|row|case|item"
+_OWNERS = (
+    "|u|uu|gu|user|cust|customer|client|patient|subject|student|emp|employee|person|passenger|member|player"
+    "|sample|record|row|case|item|order|product|account|transaction|session|loan|movie|image|doc|store"
+)
 _ID_NAME = re.compile(
     rf"(?i:(?:^|[\W_])(?:(?:{_OWNERS})id|identifier|identifiant)(?:$|[\W_]))|[a-z]I[dD]$|^(?:I[dD]|id)[A-Z][a-z]"
 )
+# has_id and id_count say something about identifiers, and are none.
+_ABOUT_IDS = re.compile(r"^(?i:has|is)(?:[\W_]|[A-Z][a-zD])|(?i:(?:^|[\W_])id[\W_]?(?:count|length)$)")
 
 
 def adviser(
@@ -77,7 +82,7 @@ def _advice(column: int, label: int | None, top: Top, reading: Reading) -> tuple
 
 
 def has_id_name(name: str) -> bool:
-    return bool(_ID_NAME.search(name))
+    return bool(_ID_NAME.search(name)) and not _ABOUT_IDS.search(name)
 
 
 def is_identifier(column: int, top: Top) -> bool:

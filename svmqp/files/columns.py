@@ -60,8 +60,10 @@ def find_positions(
         elif "," in item and item.strip(", "):
             parts = [part for part in item.split(",") if part.strip()]
             positions += find_positions(parts, names, count, notes)
-        elif span := re.fullmatch(r"\s*(\d+)-(\d+)\s*", item):
-            first, last = sorted(find_position(end, None, count, "column", notes) for end in span.groups())
+        elif span := re.fullmatch(r"\s*(\d{1,9})-(\d{1,9})\s*", item):
+            first, last = sorted(
+                find_position(int(end), names, count, "column", notes) for end in span.groups()
+            )
             positions += range(first, last + 1)
         else:
             positions.append(find_position(item, names, count, "column", notes))

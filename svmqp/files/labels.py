@@ -17,7 +17,7 @@ from svmqp.files.reading import Reading
 
 _MOST_CLASSES_KEPT = 1000
 _LONGEST_LABEL = 200
-_TWO_CODINGS = {frozenset({0, 1}), frozenset({-1, 1})}
+_CODINGS = ({0, 1}, {-1, 1}, {1, 2})  # of two classes
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _CODE = re.compile(r"\d+|(?<=[\W_a-z])[A-Z]{1,3}\b|(?<=[\W_])[a-z]\b")  # class3, typeB, stage II
 
@@ -155,9 +155,14 @@ def _match_to_training(
     keys = set(map(label_key, known))
     new = [label for label in labels if label_key(label) not in keys]
     others = [label for label in known if label not in declared]
-    alike = {label: twin for label in new[:_MOST_CLASSES_KEPT] if (twin := look_alike(label, others))}
-    if not reading.positive and {frozenset(keys), frozenset(map(label_key, labels))} == _TWO_CODINGS:
-        alike = {new[0]: next(label for label in known if label_key(label) != 1)}
+    found = set(map(label_key, labels))
+    absent = [label for label in others if label_key(label) not in found]
+    twins = {
+        label: look_alike(label, others) or _shortened(label, absent) for label in new[:_MOST_CLASSES_KEPT]
+    }
+    alike = {label: twin for label, twin in twins.items() if twin}
+    if keys in _CODINGS and found in _CODINGS:
+        alike = _recoded(labels, known, reading.positive)
     pairs = ", ".join(f"{quoted(label)} as {quoted(twin)}" for label, twin in list(alike.items())[:8])
     pairs += " and more" * (len(alike) > 8)
     if alike and reading.match_labels:
@@ -176,6 +181,28 @@ def _match_to_training(
         f"{fault} {remedy} If they are other classes, give {keyword('match_labels', False)}."
     )
     return {}
+
+
+def _shortened(label: str, known: list[str]) -> str | None:
+    """The known label that this one spells out, as "positive" does "pos", and "Iris-setosa" "setosa"."""
+    letters, is_number = _letters(label)
+    words = re.split(r"[\W_]+", folded(label))
+    if is_number or {"no", "non", "not"} & set(words[:-1]):
+        return None
+    short = [
+        other
+        for other in known
+        if (start := _letters(other)[0]).isalpha() and (letters.startswith(start) or start == words[-1])
+    ]
+    return max(short, key=len, default=None)
+
+
+def _recoded(labels: list[str], known: Collection[str], positive: tuple[str, ...]) -> dict[str, str]:
+    """The lower of two numbers is the lower class. Under `positive`, only a change of side matters."""
+    pairs = zip(sorted(labels, key=label_key), sorted(known, key=label_key), strict=False)
+    chosen = set(map(label_key, positive))
+    meaning = (lambda label: label_key(label) in chosen) if chosen else label_key
+    return {label: twin for label, twin in pairs if meaning(label) != meaning(twin)}
 
 
 def _class_values(classes: list[str], reading: Reading) -> Labels:

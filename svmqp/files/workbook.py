@@ -99,7 +99,7 @@ def _rows(sheet: Sheet, formulas: Sheet | None, stale: bool) -> list[Row]:
                     cells[column] = UNCALCULATED
             elif stale and saved[column].value == 0:
                 zeros.append((cells, column))
-            else:
+            elif saved[column].data_type == "n":  # text may be a header's
                 calculated.add(column)
         while cells and not cells[-1].strip():
             cells.pop()
@@ -107,7 +107,7 @@ def _rows(sheet: Sheet, formulas: Sheet | None, stale: bool) -> list[Row]:
             rows.append((line, cells))
             width = max(width, len(cells))
     check_limit("cells in a sheet", width * len(rows))
-    # XlsxWriter saves 0 unless it is told the result. Among other results, 0 is one too.
+    # XlsxWriter saves 0 unless it is told the result. Among other numbers, 0 is one too.
     for cells, column in zeros:
         if column not in calculated:
             cells[column] = UNCALCULATED

@@ -83,7 +83,8 @@ def test_the_empty_column_that_pandas_saves_is_skipped():
 
 
 @pytest.mark.parametrize(
-    "name", ["id", "ID number", "patient_id", "PassengerId", "IdClient", "USERID", "uuid"]
+    "name",
+    ["id", "ID number", "patient_id", "PassengerId", "IdClient", "USERID", "uuid", "orderid", "hash_id"],
 )
 @pytest.mark.parametrize("table", ["{},x,kind\n7,1,a\n9,2,b\n8,3,a\n", "x,kind,{}\n1,a,p7\n2,b,\n3,a,q\n"])
 def test_a_column_named_as_an_identifier_is_left_out(name, table):
@@ -92,6 +93,12 @@ def test_a_column_named_as_an_identifier_is_left_out(name, table):
     assert f"('{name}') as an identifier; --keep-ids" in data.notes[0]
     for test in (table, table.partition("\n")[2]):
         assert read(test, like=data.layout, header=test == table).X.tolist() == [[1], [2], [3]]
+
+
+@pytest.mark.parametrize("name", ["has_id", "hasID", "IsValidId", "id_count", "device_id_length"])
+def test_a_fact_about_identifiers_is_a_feature(name):
+    data = read(f"{name},x,kind\n1,1,a\n0,2,b\n")
+    assert (data.feature_names, data.notes) == ((name, "x"), ())
 
 
 def test_a_model_keeps_the_identifier_that_it_was_trained_on():
@@ -136,6 +143,10 @@ def test_a_column_of_codes_is_to_be_left_out_whole(codes):
 def test_several_columns_in_one_text(ignore):
     assert read("a,b,c,d,e,k\n1,2,3,4,5,x\n", ignore=ignore).X.tolist() == [[1, 3]]
     assert read("a;2,4;c;k\n1;2;3;x\n", ignore="2,4").X.tolist() == [[1, 3]]
+
+
+def test_a_range_beyond_the_last_column():
+    assert refusal(TABLE, ignore="2-9").endswith("there is no column '9': they are numbered from 1 to 3.")
 
 
 def test_several_positive_labels_in_one_text():

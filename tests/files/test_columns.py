@@ -207,6 +207,8 @@ def labelled(*labels):
         (("class 1", "class 2"), ("class1", "clas 2")),
         (("-", "+"), ("-.", "+.")),
         (("0", "1"), ("-1", "1")),
+        (("neg", "pos"), ("neg", "positive")),
+        (("setosa", "virginica"), ("setosa", "Iris-virginica")),
     ],
 )
 def test_misspelled_labels_are_in_doubt_until_they_are_matched(trained, written):
@@ -231,6 +233,16 @@ def test_misspelled_labels_are_in_doubt_until_they_are_matched(trained, written)
 def test_a_new_class_is_no_misspelling(labels):
     layout = read(labelled(*labels[:2]), positive=labels[0]).layout
     assert read(labelled(*labels), like=layout).y.tolist() == [1, -1, -1]
+
+
+@pytest.mark.parametrize("trained", [(0, 1), (-1, 1), (1, 2)])
+@pytest.mark.parametrize("written", [(0, 1), (-1, 1), (1, 2)])
+@pytest.mark.parametrize("positive", [None, 0, 1])
+def test_two_classes_in_another_coding_never_change_sides(trained, written, positive):
+    train = read(labelled(*trained), positive=() if positive is None else trained[positive])
+    test = read(labelled(*written), like=train.layout)
+    assert test.doubtful_labels or test.y.tolist() == train.y.tolist()
+    assert read(labelled(*written), like=train.layout, match_labels=True).y.tolist() == train.y.tolist()
 
 
 def test_labels_that_are_all_new_never_count_as_the_rest_unasked():

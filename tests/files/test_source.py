@@ -114,6 +114,12 @@ def test_formulas_that_were_never_calculated_are_missing(edits):
     assert read(saved_as(workbook(Data=FORMULAS), *edits), ignore=2).X.tolist() == [[1], [2]]
 
 
+def test_a_saved_header_does_not_vouch_for_the_formulas_below_it():
+    header = ("><f>UPPER", ' t="str"><f>UPPER'), (r"(UPPER[^<]*</f><v>)0", r"\1Z")
+    content = saved_as(workbook(Data=[["x", '=UPPER("z")', "k"], *FORMULAS]), ZEROS, *header)
+    assert "line 2, column 2 ('Z'): the value is missing, as its formula" in refusal(content)
+
+
 def test_the_whole_range_of_an_array_formula_is_missing():
     rows = [[1, ArrayFormula("B1:B2", "=A1:A2"), "a"], [2, 0, "b"], [3, 0, "a"]]
     assert read(workbook(Data=rows), drop_missing=True).X.tolist() == [[3, 0]]
