@@ -19,7 +19,7 @@ from svmqp.optimality.exact.proof import Proof
 from svmqp.optimality.exact.rationals import as_fractions, rational
 from svmqp.optimality.exact.search import search
 from svmqp.optimality.exact.textbook import Fields, Textbook
-from svmqp.optimality.task import Task
+from svmqp.optimality.task import Task, TextbookShape
 from svmqp.solving.solution import Solution, solution_of
 
 VALUE_LIMIT = 1e-6
@@ -86,7 +86,7 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
 
 def _read(task: Task, point: Certified, solver: str, budget: Budget) -> tuple[Textbook, Solution]:
     """The problem in fractions, and the solution as it was when it was certified."""
-    if not getattr(task.form, "is_derived", False):
+    if isinstance(task.shape, TextbookShape):
         return Textbook(read_exactly(task, budget)), solution_of(task, point, solver)
     from svmqp.checker.prove_primal import read_primal  # this loads CVXPY
 

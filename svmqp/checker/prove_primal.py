@@ -10,7 +10,7 @@ import numpy as np
 from flint import fmpq
 
 from svmqp.duality.exact_shape import exact_shape, without_rounding
-from svmqp.duality.shape import Shape
+from svmqp.duality.shape import DerivedShape
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.exact.budget import Budget, Unproved
 from svmqp.optimality.exact.dual import ExactDual, Offsets, middle
@@ -23,9 +23,7 @@ from svmqp.optimality.exact.textbook import Fields, Textbook, ends, geometry
 from svmqp.optimality.offset import midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.task import Task
-from svmqp.solving.primal.model import primal_solution
-from svmqp.solving.primal.shaped import ShapedTask
-from svmqp.solving.solution import Solution
+from svmqp.solving.solution import Solution, solution_of
 
 Scalars = dict[str, fmpq]  # the primal's variables that are one number each, by name
 
@@ -33,7 +31,7 @@ Scalars = dict[str, fmpq]  # the primal's variables that are one number each, by
 def read_primal(
     task: Task, point: Certified, solver: str, budget: Budget
 ) -> tuple["DerivedTextbook", Solution]:
-    assert isinstance(task, ShapedTask)
+    assert isinstance(task.shape, DerivedShape)
     gram, notes = read_gram(task, budget)
     typed: dict[str, object] = {}
     if task.sample.targets is not None:
@@ -50,14 +48,14 @@ def read_primal(
     if used_floats:
         notes.append("Values that the function computes with NumPy are read as the floats that it gives.")
     dual = ExactDual(
-        signs=[int(sign) for sign in shape.signs],
-        linear_term=list(map(without_rounding, shape.linear)),
-        lower=[None if end == -math.inf else without_rounding(end) for end in shape.lower],
-        upper=[None if end == math.inf else without_rounding(end) for end in shape.upper],
-        diagonal_term=list(map(without_rounding, shape.diagonal)),
-        points=shape.rows.tolist(),
-        groups=shape.groups.tolist(),
-        sums=list(map(without_rounding, shape.totals)),
+        signs=[int(sign) for sign in shape.dual.signs],
+        linear_term=list(map(without_rounding, shape.dual.linear_term)),
+        lower=[None if end == -math.inf else without_rounding(end) for end in np.asarray(shape.dual.lower)],
+        upper=[None if end == math.inf else without_rounding(end) for end in shape.dual.price],
+        diagonal_term=list(map(without_rounding, np.asarray(shape.dual.diagonal_term))),
+        points=np.asarray(shape.dual.points).tolist(),
+        groups=shape.dual.group_of.tolist(),
+        sums=list(map(without_rounding, shape.dual.sums)),
     )
     if task.sample.conditional and sum(dual.sums, ZERO):
         raise Unproved("Read exactly, the coefficients do not sum to 0, as this kernel needs.")
@@ -65,16 +63,15 @@ def read_primal(
     problem = ExactProblem(
         task, ShiftedGram(gram, constant) if constant else gram, dual, fmpq(1), tuple(notes)
     )
-    assert task.form.score is not None
-    certified = primal_solution(task, task.found(point), task.form.score, solver)
-    score = task.form.score if isinstance(task.form.score, Score) else None
+    certified = solution_of(task, point, solver)
+    score = task.shape.rule if isinstance(task.shape.rule, Score) else None
     return DerivedTextbook(problem, task, shape, constant, score), certified
 
 
 @dataclass(frozen=True, eq=False)
 class DerivedTextbook(Textbook):
-    task: ShapedTask
-    shape: Shape  # in Fractions
+    task: Task
+    shape: DerivedShape  # in Fractions
     kernel_constant: fmpq
     score: Score | None
 
@@ -85,8 +82,9 @@ class DerivedTextbook(Textbook):
         return own if score is None else own * _as_written(score.multiple / score.scale(self.task.family))
 
     def start(self, point: Certified) -> tuple[list[fmpq], list[fmpq]]:
-        alpha, shift = np.zeros(len(self.problem.dual)), self.task.scores(point)[-1]
-        alpha[self.task.active] = point.alpha
+        alpha, shift = np.zeros(len(self.problem.dual)), self.task.shape.weights(self.task, point).lift
+        assert isinstance(self.task.shape, DerivedShape)
+        alpha[self.task.shape.active] = point.alpha
         offsets = [rational(midpoint(interval)) + rational(shift) for interval in point.intervals]
         return self.problem.dual.feasible_near(alpha), offsets
 
@@ -142,7 +140,7 @@ class DerivedTextbook(Textbook):
         bias = self.kernel_constant * sum(beta, ZERO)
         alpha = [sign * value for sign, value in zip(self.problem.dual.signs, beta, strict=True)]
         arrays = map(_fractions, (alpha, offsets, [score - bias for score in scores]))
-        found = self.shape.variables(*arrays, slacks=False)
+        found = self.shape.variables_of(*arrays, slacks=False)
         return {name: without_rounding(value) for name, value in found.items()}
 
     def _ranges(self, optimum: Optimum, offsets: list[fmpq], intervals: list[Offsets]) -> dict[str, Offsets]:

@@ -14,7 +14,7 @@ from svmqp.duality.problem import Bound, OutsideClassError, Problem
 from svmqp.duality.reading.function import TracedFunction, read
 from svmqp.duality.reading.samples import Params, with_defaults
 from svmqp.duality.reading.whole import Unknown
-from svmqp.duality.shape import Shape, shape_of
+from svmqp.duality.shape import DerivedShape, shape_of
 from svmqp.duality.units import MisfitError
 from svmqp.errors import InputError
 from svmqp.formulations.declaration import Declaration
@@ -32,7 +32,7 @@ class Matching:
     guards: dict[str, bool]
     bounds: tuple[Bound, ...]
 
-    def shape(self, values: Values, diagonal: Vector) -> Shape | str:
+    def shape(self, values: Values, diagonal: Vector) -> DerivedShape | str:
         if any(values.run(test) != met for test, met in self.guards.items()):
             return "The function chooses its problem by the values of the data."
         try:
@@ -67,7 +67,7 @@ class Analysis:
         symbols = self.reading.problem.having("data") if self.reading else ()
         return any(re.search(r"\bX\b", symbol.code or "") for symbol in symbols)
 
-    def shape(self, X: Matrix, y: Vector | None, diagonal: Vector) -> Shape | str:
+    def shape(self, X: Matrix, y: Vector | None, diagonal: Vector) -> DerivedShape | str:
         """The dual on these data, or why it does not fit the engine's shape.
 
         A bound on a number, such as ρ ≥ 0, is left out, which makes an inequality of the dual an equality.

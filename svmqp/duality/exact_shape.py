@@ -10,7 +10,7 @@ from flint import fmpq
 
 from svmqp.data.exact_input import Rounded, exact_value
 from svmqp.duality.evaluation import Array, Values
-from svmqp.duality.shape import Shape, shape_of
+from svmqp.duality.shape import DerivedShape, shape_of
 from svmqp.duality.symbols import Symbol
 from svmqp.duality.units import MisfitError
 from svmqp.optimality.exact.budget import Unproved
@@ -57,7 +57,9 @@ class ExactValues(Values):
         return self.array(value)[()] if is_number else value
 
 
-def exact_shape(shape: Shape, typed: Mapping[str, object], diagonal: list[Fraction]) -> tuple[Shape, bool]:
+def exact_shape(
+    shape: DerivedShape, typed: Mapping[str, object], diagonal: list[Fraction]
+) -> tuple[DerivedShape, bool]:
     """`shape` with a Fraction for every finite number, and whether it holds floats that NumPy computed."""
     source = shape.recovery
     values = ExactValues(source.units.values, typed)

@@ -1,15 +1,15 @@
-"""A derived dual as the arrays of the common shape.
+"""A derived dual in the common shape, and the way back to the primal's variables."""
 
-max  Σ q_k α_k − ½‖v‖² − ½ Σ d_k α_k²,  where v = Σ α_k s_k φ(x_r(k))
-subject to  l ≤ α ≤ u,  and Σ s_k α_k = Δ_G over each of at most two groups G
-"""
-
+import itertools
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import Indices, Mask, Vector
-from svmqp.data.totals import over_blocks
+from svmqp.data.arrays import EPS, Indices, Mask, Vector
+from svmqp.data.totals import largest, over_blocks
 from svmqp.duality.derived import Derived
 from svmqp.duality.evaluation import Array, Values, scalar
 from svmqp.duality.kernel import inner
@@ -19,39 +19,134 @@ from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.recovery import Recovery
 from svmqp.duality.symbols import POINTS
 from svmqp.duality.units import MisfitError, Units
+from svmqp.kernels.space import LinearSpace, space_of
+from svmqp.optimality.certificate import Certificate, Certified
+from svmqp.optimality.offset import midpoint
+from svmqp.optimality.predictor import Score
+from svmqp.optimality.program import NO_GROUP, Program
+from svmqp.optimality.task import Shape, Task, Variables
 
 
-@dataclass(frozen=True, eq=False)
-class Shape:
-    rows: Indices  # r
-    signs: Vector  # s
-    linear: Vector  # q
-    diagonal: Vector  # d
-    lower: Vector
-    upper: Vector
-    groups: Indices  # −1 for a multiplier that is in no equality
-    totals: tuple[float, ...]  # Δ
+class Structure(NamedTuple):
+    """What the programs of all the blocks have in common."""
+
+    can_move: bool  # with Σ s_k α_k = 0, moving the points or the targets changes only the offsets
+    level: float  # taken out of targets that are far from 0, which keeps their digits
+    unused: set[str]  # the program's vectors that are as in the basic shape
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DerivedShape(Shape):
+    dual: Program  # with every vector written out, and points that have no coordinates
     kernel_constant: float  # to be added to every value of the kernel
-    scale: float  # the primal's value is scale × the shape's value + constant
+    scale: float  # the primal's value is scale × the program's value + constant
     constant: float
-    vector: str  # the name of w or c,
-    multiple: float  # which is this multiple of v
     relaxed: tuple[str, ...]  # the variables whose bounds were left out
     recovery: Recovery
+    rule: Score | str = "it has not been solved."  # the score at the answer, once there is one
+
+    @cached_property
+    def active(self) -> Indices:
+        """The multipliers that are free to move, and so belong to the program."""
+        return np.flatnonzero((self.dual.price > self.dual.least) | (self.dual.price != 0))
+
+    @cached_property
+    def structure(self) -> Structure:
+        dual, at = self.dual, self.active
+        levels, sums, groups = dual.signs * dual.linear_term, len(dual.sums), dual.group_of
+        needs = {
+            "lower": np.asarray(dual.lower)[at].any(),
+            "diagonal_term": np.asarray(dual.diagonal_term)[at].any(),
+            "points": not np.array_equal(np.asarray(dual.points)[at], np.arange(len(dual.space))),
+            "groups": sums > 1 or (groups[at] != sums - 1).any(),
+        }
+        found = np.array([levels.max(), -levels.min(), (groups == NO_GROUP).any(), *needs.values()])
+        above, below, loose, *needed = over_blocks(found, largest).tolist()
+        can_move, middle = not (loose or sum(dual.sums) or self.kernel_constant), (above - below) / 2
+        level = middle if can_move and abs(middle) > 10 * (above + below) else 0.0
+        return Structure(
+            can_move, level, {name for name, need in zip(needs, needed, strict=True) if not need}
+        )
+
+    def can_move(self, task: Task) -> bool:
+        return self.structure.can_move
+
+    def level(self) -> float:
+        return self.structure.level
+
+    def program(self, task: Task) -> Program:
+        sample, dual, at = task.counted, self.dual, self.active
+        if self.kernel_constant:
+            space = space_of(sample.kernel, sample.X, constant=self.kernel_constant)
+        else:
+            space = sample.space(centre=self.structure.can_move)
+        names = ("signs", "price", "lower", "diagonal_term", "points", "groups")
+        vectors = {name: getattr(dual, name)[at] for name in names if name not in self.structure.unused}
+        linear_term = (dual.linear_term - self.level() * dual.signs)[at]
+        return Program(space, linear_term=linear_term, sums=tuple(map(float, dual.sums)), **vectors)
+
+    def value(self, task: Task, point: Certified) -> tuple[float, Certificate]:
+        bounds, rounding = point.certificate, 2 * EPS * abs(self.constant)
+        lower, upper = sorted(self.scale * end + self.constant for end in (bounds.lower, bounds.upper))
+        bounds = replace(bounds, lower=lower - rounding + 0.0, upper=upper + rounding)
+        return self.scale * point.value + self.constant, bounds
+
+    def score(self, task: Task, variables: Variables, norm_squared: float) -> Score | str:
+        return self.rule
+
+    def holds(self, variables: Variables) -> bool:
+        arrays = {name: np.asarray(value) for name, value in variables.items()}
+        size = max((float(np.abs(value).max(initial=0)) for value in arrays.values()), default=0.0)
+        return all(excess <= 1e-9 * size for excess in self.recovery.excesses(arrays))
+
+    def alternatives(self, task: Task, point: Certified) -> list[Variables]:
+        middle = tuple(map(midpoint, point.intervals))
+        ends = [[end for end in set(interval) if math.isfinite(end)] for interval in point.intervals]
+        corners = (corner for corner in itertools.product(*ends) if corner != middle)
+        return list(filter(self.holds, (self.variables(task, point, at, slacks=False) for at in corners)))
 
     def variables(
+        self, task: Task, point: Certified, offsets: tuple[float, ...], slacks: bool = True
+    ) -> Variables:
+        """The recovery rule takes a squared slack or a penalised bias from α, which is far less accurate than
+        the certified primal point. So it is given the α that this point implies."""
+        program, constant, weights = task.program, self.kernel_constant, self.weights(task, point)
+
+        def recovered(alpha: Vector, moved: float) -> Variables:
+            every = np.zeros(len(self.dual))
+            every[self.active] = alpha
+            own = self.multiple * (weights.scores + moved), self.multiple**2 * weights.norm_squared
+            return {**self.recovery(every, np.add(offsets, weights.lift), *own, slacks)}
+
+        alpha = point.scale * point.alpha
+        if (curvature := program.diagonal_term) is not None:
+            shortfall = program.signs * (
+                program.breakpoints(point.scores.values) - program.offset_of(offsets)
+            )
+            best = shortfall / np.where(curvature > 0, curvature, 1)
+            alpha = np.where(curvature > 0, np.clip(best, program.least, program.price), alpha)
+        if not constant:
+            return recovered(alpha, 0.0)
+        # The bias is Σ s_k α_k, which cancels. On a grid that sum is exact, and the rest is added after.
+        grid = math.ulp(4 * over_blocks(float(np.abs(alpha).sum())))
+        alpha = np.round(alpha / grid) * grid
+        missed = weights.bias - constant * over_blocks(float(program.signs @ alpha))
+        variables = recovered(alpha, missed)
+        if share := missed / constant / over_blocks(len(alpha)):
+            step = math.ceil(abs(share) / grid) * grid
+            for name, value in recovered(alpha + program.signs * step, 0.0).items():
+                if np.ndim(value) == 0:
+                    variables[name] = variables[name] + (value - variables[name]) * (share / step)
+        return variables
+
+    def variables_of(
         self, alpha: Vector, offsets: Vector, scores: Vector, *, slacks: bool = True
     ) -> dict[str, Array]:
-        """Every variable but `vector`. The scores are ⟨v, φ(x_i)⟩, with no offset or kernel constant."""
-        squared_norm = scalar((alpha * self.signs) @ scores[self.rows])
+        """From α over all of `dual`, in any arithmetic. The scores are ⟨v, φ(x_i)⟩ alone."""
+        squared_norm = scalar((alpha * self.dual.signs) @ self.dual.at_multipliers(scores))
         return self.recovery(
             alpha, np.asarray(offsets), self.multiple * scores, self.multiple**2 * squared_norm, slacks
         )
-
-    def holds(self, variables: dict[str, Array]) -> bool:
-        """Whether the bounds that were left out are met, to within rounding."""
-        size = max((float(np.abs(value).max(initial=0)) for value in variables.values()), default=0.0)
-        return all(excess <= 1e-9 * size for excess in self.recovery.excesses(variables))
 
 
 def shape_of(
@@ -60,7 +155,7 @@ def shape_of(
     values: Values,
     diagonal: Vector,
     bounds: tuple[Bound, ...],
-) -> Shape:
+) -> DerivedShape:
     dual, m = derived.dual, len(diagonal)
     values.known[inner(POINTS)] = diagonal
     vectors = [item for item in dual.squares if item.variable.axes == "k"]
@@ -110,10 +205,16 @@ def shape_of(
     )
     name = next(unknown.name for unknown in unknowns if unknown.symbol == vectors[0].variable)
     relaxed = tuple(u.name for bound in bounds for u in unknowns if u.symbol == bound.symbol)
-    return Shape(
-        *(np.tile(np.arange(m), len(dual.multipliers)), signs, linear / scale, curved / scale, lower, upper),
-        *(groups, totals, kernel_constant / scale, sense * scale, sense * scalar(constant)),
-        *(name, multiple, relaxed, recovery),
+    space, points = LinearSpace(np.empty((m, 0))), np.tile(np.arange(m), len(dual.multipliers))
+    return DerivedShape(
+        dual=Program(space, signs, linear / scale, upper, totals, lower, curved / scale, points, groups),
+        kernel_constant=kernel_constant / scale,
+        scale=sense * scale,
+        constant=sense * scalar(constant),
+        vector=name,
+        multiple=multiple,
+        relaxed=relaxed,
+        recovery=recovery,
     )
 
 

@@ -33,11 +33,10 @@ from svmqp.formulations.keywords import read_task
 from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.sample import require_usable_size
 from svmqp.optimality.certificate import Certificate
-from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import read_control
+from svmqp.solving.solve import read_control, solve_task
 
 
 class KernelEstimator(BaseEstimator):
@@ -128,7 +127,7 @@ class KernelEstimator(BaseEstimator):
         task = read_task(name, X, y, keywords | {"kernel": self._kernel})
         try:
             with gap_display(task.formulation, control, enabled=bool(self.verbose)):
-                solution = solve_engine_first(task, "auto", control)
+                solution = solve_task(task, "auto", control, engine_first=True)
         except NotConvergedError as failure:
             if failure.best is None or not failure.gap <= USABLE_GAP:
                 message = self._shortfall(failure.gap, stopped=control.stopped_by is not None)

@@ -7,8 +7,9 @@ import numpy as np
 from svmqp.data.arrays import Vector
 from svmqp.files.model_archive import Archive, damaged
 from svmqp.files.model_header import Header, PrimalSection, known_name
-from svmqp.optimality.answer import Answer, Variables
+from svmqp.optimality.answer import Answer
 from svmqp.optimality.families import FAMILIES, Family
+from svmqp.optimality.task import Variables
 
 
 def primal_section(answer: Answer, variables: Variables) -> tuple[dict[str, object], dict[str, Vector]]:

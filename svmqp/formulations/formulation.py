@@ -39,6 +39,7 @@ class Formulation(Form):
 
     @property
     def is_derived(self) -> bool:
+        """Whether its shape comes from its derived dual, and is not the textbook's."""
         return self.user is not None
 
     @property

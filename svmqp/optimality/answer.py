@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
-from typing import Any, Self, TypeAlias, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,9 @@ from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.families import Family
 from svmqp.optimality.offset import Interval
 from svmqp.optimality.predictor import Predictor
-from svmqp.optimality.task import Parameters
+from svmqp.optimality.task import Parameters, Variables
 
 Scalar = TypeVar("Scalar", bound=np.generic)
-Variables: TypeAlias = dict[str, Vector | float]
 # Marks a field that other parts of svmqp work with, and that `to_dict` leaves out.
 NOT_A_RESULT = {"result": False}
 
@@ -53,7 +52,9 @@ class Answer:
     rho_interval: Interval | None = None
     epsilon: float | None = None
     predictor: Predictor = field(metadata=NOT_A_RESULT)
-    primal_variables: Variables | None = field(default=None, metadata=NOT_A_RESULT)  # None for the sixteen
+    primal_variables: Variables | None = field(
+        default=None, metadata=NOT_A_RESULT
+    )  # None if the fields say all
 
     @property
     def variables(self) -> Variables:

@@ -116,9 +116,6 @@ class Family(str):
     def collapses(self, total_price: float) -> bool:
         return False
 
-    def allowed_offsets(self, offsets: Interval, norm_squared: float, *, collapsed: bool) -> Interval:
-        return offsets
-
     def score(self, level: Vector, diagonal: Vector | float) -> Vector:
         """The textbook's decision function, from ⟨w, φ(x)⟩ + offset and k(x, x)."""
         return self.scale * (level - self.diagonal_term * diagonal)
@@ -164,11 +161,6 @@ class _Sphere(Family):
     def collapses(self, total_price: float) -> bool:
         """With Σu < 1 the sphere shrinks to the weighted mean."""
         return total_price < 1 - 64 * EPS
-
-    def allowed_offsets(self, offsets: Interval, norm_squared: float, *, collapsed: bool) -> Interval:
-        no_radius = -norm_squared / 2
-        lower, upper = (no_radius if collapsed else max(end, no_radius) for end in offsets)
-        return lower, upper
 
     def geometry(self, level: Level) -> Geometry:
         lower, upper = (level.norm_squared + 2 * end for end in level.offsets)

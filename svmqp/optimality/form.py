@@ -1,12 +1,11 @@
 """How a formulation's own value and variables relate to those of its family's program."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from svmqp.data.arrays import EPS
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.optimality.families import Family, Geometry, Level
-from svmqp.optimality.predictor import Score
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,15 +14,8 @@ class Form:
 
     name: str
     family: Family
-    # Of a primal that has been solved: how it scores a point, or why that is not known.
-    score: Score | str | None = field(default=None, kw_only=True)
 
     is_width = False  # whether the value is the margin 2/‖w‖, in place of a multiple of the program's
-
-    @property
-    def is_derived(self) -> bool:
-        """Whether its program comes from its derived dual, in place of its family."""
-        return False
 
     @property
     def value_scale(self) -> float:

@@ -54,11 +54,12 @@ class Score:
 
     vectors: tuple[str, ...]
     columns: Columns
-    rows: Indices  # some points,
-    expected: Dense  # and what the columns must be there
     norm_squared: float = 0.0  # of the first column's direction
     slopes: dict[str, float] = field(default_factory=dict)  # of its offset, in each variable that is a number
     rest: float | None = None  # the offset less those terms is 0 or −‖c‖², and this is the 0 or the −1
+    # Some training points, and what the primal says that the columns are there.
+    rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    expected: Dense = field(default_factory=lambda: np.empty((0, 1)))
 
     @property
     def is_plain(self) -> bool:

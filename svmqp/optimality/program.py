@@ -6,12 +6,7 @@ primal   min  ½‖w‖² + Σ Δ_G b_G + Σ loss_k(z_k)
          with the shortfall z_k = q_k − s_k (⟨w, φ(x_r(k))⟩ + b_G(k)),
          and loss_k(z) = the maximum of a z − ½ d_k a² over l_k ≤ a ≤ u_k
 
-The *basic* shape has one multiplier a point, l = d = 0 and one equality, so that the loss is u_k [z]₊:
-
-             s    q        Δ   b
-classifier   y    1        0   the bias
-one-class    1    0        1   −ρ
-sphere       1    K_ii/2   1   (R² − ‖c‖²)/2, with w = c and half the sphere's value
+The *basic* shape has one multiplier a point, l = d = 0 and one equality, so that the loss is u_k [z]₊.
 """
 
 from collections.abc import Sequence
@@ -91,6 +86,12 @@ class Program:
     def has_unit_margin(self) -> bool:
         """Whether a longer w lowers the shortfall of every point that is classified correctly."""
         return not any(self.sums) and self.points is None and bool((self.linear_term == 1).all())
+
+    def separates(self, labels: Vector) -> bool:
+        """Whether this is the hard margin on these labels."""
+        return (
+            self.hard and self.has_basic_shape and self.has_unit_margin and np.array_equal(self.signs, labels)
+        )
 
     @cached_property
     def sums_bound_alpha(self) -> bool:

@@ -1,143 +1,249 @@
-"""From a certified point of the common shape to the textbook's quantities: w, b, c, R and ρ."""
+"""From a certified point to the fields of an answer: the variables, α and the slack, then the predictor."""
 
 import math
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Vector
 from svmqp.kernels import Precomputed
-from svmqp.kernels.space import KernelSpace, LinearSpace
+from svmqp.kernels.precise_features import PreciseSum
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certificate, Certified
-from svmqp.optimality.families import Level
-from svmqp.optimality.offset import Interval, midpoint
-from svmqp.optimality.predictor import Predictor
-from svmqp.optimality.program import Program
-from svmqp.optimality.task import Task
+from svmqp.optimality.families import Family, Geometry, Level
+from svmqp.optimality.offset import midpoint
+from svmqp.optimality.predictor import Predictor, Score
+from svmqp.optimality.task import Task, Variables
 
 Fields: TypeAlias = dict[str, Any]  # keywords for `Answer`, which gives each its type
+_SPHERES = {"classification": Family.SPHERE_CLASSIFIER, "unlabelled": Family.SPHERE}
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A vector such as w or c: its coordinates under the linear kernel, else its weights on the points."""
+
+    w: Vector | None = None
+    coefficients: Vector | None = None
+    precise: PreciseSum | None = None
+
+    def times(self, factor: float) -> "Direction":
+        if factor == 1:
+            return self
+        w, coefficients = (
+            None if part is None else factor * part + 0.0 for part in (self.w, self.coefficients)
+        )
+        return Direction(w, coefficients, self.precise and self.precise.times(factor))
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """What a solver found, in the primal's own terms. Vectors have one entry for each point that counts."""
+
+    objective: float
+    certificate: Certificate
+    variables: Variables
+    directions: dict[str, Direction]  # by the name of the variable
+    alpha: Vector | None
+    slack: Vector
+    boundary: float = 0.0  # the error of a score at the boundary,
+    rounding: float = 0.0  # and the part of it that comes from rounding
+    alternatives: tuple[Variables, ...] = ()  # the variables that are numbers, at other optimal offsets
+    point: Certified | None = None  # of the task's shape, if it has one
+    band: str = "rho"  # the variable, if there is one, in y f(x) ≥ ρ
 
 
 def recover(task: Task, point: Certified) -> Fields:
-    """Every field of an `Answer` but its solver."""
-    offsets = task.family.allowed_offsets(point.offsets, point.scores.norm_squared, collapsed=task.collapsed)
-    predictor = _predictor(task, point, midpoint(offsets))
-    alpha = task.on_every_row(task.alpha_scale * point.alpha)
-    objective, certificate = textbook_value(task, point)
-    slack, level = _slack(task, point, predictor), _level(task, point, predictor, offsets)
-    if shift := anchor_shift(task, point):
-        predictor = replace(predictor, offset=predictor.offset + shift)
-        level = replace(level, offsets=(offsets[0] + shift, offsets[1] + shift))
-    return {
-        "formulation": task.formulation,
-        "family": task.family,
-        "kernel": task.sample.kernel,
-        "parameters": task.parameters | {"standardize": task.sample.standardization is not None},
-        "objective": objective,
-        "certificate": certificate,
-        "alpha": alpha,
-        "support": np.flatnonzero(alpha),
-        "slack": task.on_every_row(slack),
-        "classes": task.sample.classes,
-        "feature_names": task.sample.feature_names,
-        "membership": task.membership,
-        "predictor": predictor,
-        **task.form.geometry(level),
-    }
+    """The fields of the `Answer` at a point of the task's shape."""
+    optimum = optimum_at(task, point)
+    return answer_fields(task, optimum, score_of_shape(task, optimum))
 
 
-def textbook_value(task: Task, point: Certified) -> tuple[float, Certificate]:
-    """The value and the certificate of the formulation as it is written."""
-    bounds, scale = point.certificate, task.alpha_scale
-    bounds = replace(
-        bounds,
-        lower=scale * bounds.lower,
-        upper=scale * bounds.upper,
-        assumption=task.sample.assumption or bounds.assumption,
+def score_of_shape(task: Task, optimum: Optimum) -> Score | str:
+    assert optimum.point is not None
+    return task.shape.score(task, optimum.variables, optimum.point.scores.norm_squared)
+
+
+def optimum_at(task: Task, point: Certified, longest: float | None = None) -> Optimum:
+    """`longest` is the largest k(x, x), for a program that does not hold its points."""
+    shape, program = task.shape, task.program
+    offsets, v = tuple(map(midpoint, shape.optimal_offsets(task, point))), shape.weights(task, point).v
+    coefficients = program.coefficients(point.alpha)
+    direction = Direction(v, point.scale * coefficients if v is None else None, point.precise)
+    direction = direction.times(shape.multiple)
+    slack, boundary, rounding = _slack(task, point, offsets, longest)
+    vector: Variables = {} if direction.w is None else {shape.vector: direction.w}
+    (objective, certificate), size = shape.value(task, point), abs(shape.multiple)
+    return Optimum(
+        objective=objective,
+        certificate=certificate,
+        variables=vector | shape.variables(task, point, offsets),
+        directions={shape.vector: direction},
+        alpha=task.alpha_scale * shape.multiple * task.counted.signs * coefficients + 0.0,
+        slack=size * slack,
+        boundary=size * boundary,
+        rounding=size * rounding,
+        alternatives=tuple(shape.alternatives(task, point)),
+        point=point,
     )
-    return task.form.value(scale * point.value), task.form.bounds(bounds)
 
 
-def anchor_shift(task: Task, point: Certified) -> float:
-    """b for the user's own kernel, less the program's b. They differ if the kernel is conditional."""
-    if not task.sample.conditional:
-        return 0.0
-    coefficients = task.program.coefficients(point.alpha)
-    support, near = np.flatnonzero(coefficients), task.program.space.diagonal.argmin()
-    values = KernelSpace(task.sample.kernel, task.sample.X).gram(task.rows[[near]], task.rows[support])
-    own = point.scale * values[0] @ coefficients[support]
-    return float(point.scores.values[near] - own)
+def _slack(
+    task: Task, point: Certified, offsets: tuple[float, ...], longest: float | None
+) -> tuple[Vector, float, float]:
+    """How far each point is from meeting its constraints; the error of that at the boundary; its rounding."""
+    program, alpha, bounds = task.program, point.alpha, point.certificate
+    offset = program.offset_of(offsets)
+    shortfall = program.signs * (program.breakpoints(point.scores.values) - offset)
+    errors = 8 * (
+        program.at_multipliers(point.scores.error) + EPS * (np.abs(program.linear_term) + np.abs(offset))
+    )
+    # A far point's error, however large, decides nothing.
+    distances = np.abs(shortfall)
+    rounding = float(
+        errors[distances <= np.maximum(1e6 * errors, distances.min(initial=np.inf))].max(initial=0)
+    )
+    # Complementary slackness: without a squared loss, a multiplier below its bound has no shortfall.
+    unpaid = (alpha < program.price) & (True if program.diagonal_term is None else program.diagonal_term == 0)
+    width, boundary = abs(bounds.upper - bounds.lower) if math.isfinite(bounds.gap) else 0.0, 0.0
+    if task.family.is_detector:
+        # Those points show how accurate the scores are, and the certificate how inaccurate they can be.
+        observed = np.where(alpha > program.least, distances, shortfall)[unpaid].max(initial=0)
+        longest = float(program.space.diagonal.max()) if longest is None else longest
+        certified = 4 * math.sqrt(2 * abs(bounds.upper - bounds.lower) * max(longest, 0))
+        boundary = float(min(2 * observed + 100 * rounding, certified) + rounding)
+    if program.lower is not None:  # a negative multiplier belongs to a constraint with two sides
+        shortfall = np.where(program.lower < 0, distances, shortfall)
+        unpaid &= (alpha > program.lower) | (program.lower >= 0)
+    # What is left on such a point is the answer's own error, if leaving it out hardly changes the value.
+    dust, error = max(boundary, rounding), width / (program.price - program.least)
+    least = np.where(
+        unpaid, np.maximum(max(dust, bounds.gap), np.minimum(error, abs(bounds.gap) ** 0.5)), dust
+    )
+    return program.per_point(np.where(shortfall > least, shortfall, 0.0)), boundary, rounding
 
 
-def direction_and_bias(program: Program, point: Certified) -> tuple[Vector | None, float]:
-    """w if it has coordinates, and the bias that a constant in the kernel stands for."""
-    if point.precise is not None:
-        return None, program.space.constant * float(point.precise.coefficients.sum().high)
-    return program.space.split(point.w, point.scale * program.coefficients(point.alpha))
-
-
-def _predictor(task: Task, point: Certified, offset: float) -> Predictor:
-    sample, space = task.sample, task.program.space
-    common = Predictor(
-        task.family,
+def answer_fields(task: Task, optimum: Optimum, score: Score | str) -> Fields:
+    """Every field of the `Answer` but its solver. `score` may be the reason why there is none."""
+    sample, family, point = task.sample, task.family, optimum.point
+    if isinstance(score, Score) and score.is_plain and score.columns.curvature[0]:
+        family = _SPHERES.get(family.task, family)
+    if family is not task.family:
+        task = task.keeping(form=replace(task.form, family=family))
+    space = task.program.space if point is not None and task.shape.is_centred else None
+    predictor = Predictor(
+        family,
         sample.kernel,
         sample.X.shape[1],
-        offset,
-        _boundary(task, point, offset),
+        0.0,
+        origin=space.origin if isinstance(space, LinearSpace) else None,
         standardization=sample.standardization,
         feature_names=sample.feature_names,
     )
-    if isinstance(space, LinearSpace):
-        return replace(common, w=point.w, origin=space.origin)
-    support = np.flatnonzero(point.alpha)
-    common = replace(common, coefficients=point.scale * (task.program.signs * point.alpha)[support])
-    if isinstance(sample.kernel, Precomputed):
-        return replace(common, columns=task.rows[support])
-    return replace(common, vectors=space.X[support], precise=point.precise)
+    geometry: Geometry = {}
+    if isinstance(score, str):
+        predictor = replace(predictor, refusal=f"{task.formulation} cannot predict: {score}")
+    else:
+        optimum = optimum if point is None else _in_units_of(score, optimum, family)
+        predictor = _predictor(predictor, task, optimum, score)
+        geometry = {} if predictor.mixed else _geometry(task, optimum, score, predictor)
+    alpha = None if optimum.alpha is None else task.on_every_row(optimum.alpha)
+    assumption = "; ".join(filter(None, (optimum.certificate.assumption, sample.assumption))) or None
+    is_named = point is None or task.shape.names_its_variables
+    return {
+        "formulation": task.formulation,
+        "family": family,
+        "kernel": sample.kernel,
+        "parameters": task.parameters | {"standardize": sample.standardization is not None},
+        "objective": optimum.objective + 0.0,
+        "certificate": replace(optimum.certificate, assumption=assumption),
+        "alpha": alpha,
+        "support": None if alpha is None else np.flatnonzero(alpha),
+        "slack": task.on_every_row(optimum.slack),
+        "classes": sample.classes,
+        "feature_names": sample.feature_names,
+        "membership": task.membership,
+        "primal_variables": _on_every_row(task, optimum) if is_named else None,
+        "predictor": predictor,
+        **geometry,
+    }
 
 
-def _shortfall(task: Task, point: Certified, offset: float) -> Vector:
-    """How far each row is from meeting its constraint, in the units of the textbook's ξ."""
-    program = task.program
-    shortfall = program.linear_term - program.signs * (point.scores.values + offset)
-    return task.family.scale * shortfall
+def _in_units_of(score: Score, optimum: Optimum, family: Family) -> Optimum:
+    """A shape measures α and the slack by the primal's own vector, of which the score holds a multiple."""
+    assert optimum.alpha is not None
+    stretch = float(np.abs(score.columns.multiples).max()) if score.vectors else 1.0
+    alpha, slack = (
+        score.multiple / score.scale(family) * optimum.alpha + 0.0,
+        abs(score.multiple) * optimum.slack,
+    )
+    return replace(optimum, alpha=alpha, slack=slack, boundary=stretch * optimum.boundary)
 
 
-def _rounding(task: Task, point: Certified, offset: float) -> float:
-    """The rounding error of a score at the boundary. A far row's error, however large, decides nothing."""
-    errors = 8 * (point.scores.error + EPS * (task.program.linear_term + abs(offset)))
-    distances = np.abs(_shortfall(task, point, offset))
-    return float(errors[distances <= np.maximum(1e6 * errors, distances.min())].max())
+def _on_every_row(task: Task, optimum: Optimum) -> Variables:
+    def laid_out(name: str, value: Vector | float) -> Vector | float:
+        if np.ndim(value) == 0:
+            return float(value)
+        is_per_point = np.shape(value) == task.rows.shape and name not in optimum.directions
+        return task.on_every_row(np.asarray(value)) if is_per_point else value
+
+    return {name: laid_out(name, value) for name, value in optimum.variables.items()}
 
 
-def _boundary(task: Task, point: Certified, offset: float) -> float:
-    """How near to 0 a detector's score must be to count as on the boundary."""
-    if not task.family.is_detector:
-        return 0.0
-    program, rounding = task.program, _rounding(task, point, offset)
-    shortfall, unpaid = _shortfall(task, point, offset), point.alpha < program.price
-    # Rows that theory puts on or inside the boundary show how accurate the scores really are...
-    observed = np.where(unpaid, np.where(point.alpha > 0, np.abs(shortfall), shortfall), 0).max()
-    # ...and the certificate says how inaccurate they could be.
-    distance = math.sqrt(2 * abs(point.certificate.upper - point.certificate.lower))
-    certified = 4 * distance * math.sqrt(max(program.space.diagonal.max(), 0))
-    return float(min(2 * max(observed, 0) + 100 * rounding, certified) + rounding)
+def _predictor(predictor: Predictor, task: Task, optimum: Optimum, score: Score) -> Predictor:
+    columns, family = score.columns, task.family
+    directions = [optimum.directions[name] for name in score.vectors]
+    predictor = replace(predictor, boundary=optimum.boundary if family.is_detector else 0.0)
+    if len(directions) == 1:
+        direction = directions[0]
+    elif directions:  # only under a kernel, since coordinates need no names
+        direction = Direction(None, np.column_stack([np.asarray(each.coefficients) for each in directions]))
+    else:
+        direction = Direction()
+    if not score.is_in(family):
+        predictor = replace(predictor, mixed=columns)
+    else:
+        predictor = replace(predictor, offset=float(columns.offsets[0]) / family.scale + 0.0)
+        multiples = columns.multiples[:, 0] / family.scale
+        if len(directions) == 1:
+            direction = direction.times(float(multiples[0]))
+        else:
+            weights = direction.coefficients
+            direction = Direction(multiples) if weights is None else Direction(None, weights @ multiples)
+    if direction.coefficients is None:
+        return replace(predictor, w=direction.w)
+    weights = direction.coefficients if optimum.point is None else np.asarray(optimum.alpha)
+    support = np.flatnonzero(weights.reshape(len(task.rows), -1).any(axis=1))
+    predictor = replace(predictor, coefficients=direction.coefficients[support])
+    if isinstance(task.sample.kernel, Precomputed):
+        return replace(predictor, columns=task.rows[support])
+    return replace(predictor, vectors=task.counted.X[support], precise=direction.precise)
 
 
-def _slack(task: Task, point: Certified, predictor: Predictor) -> Vector:
-    shortfall = _shortfall(task, point, predictor.offset)
-    dust = max(predictor.boundary, _rounding(task, point, predictor.offset))
-    # Complementary slackness: what is left on a row below its price is the answer's own small error.
-    # It is small if leaving it out changes the value by less than the distance between the bounds.
-    bounds, penalty = point.certificate, task.program.price
-    width = abs(bounds.upper - bounds.lower) if math.isfinite(bounds.gap) else 0.0
-    error = np.minimum(width / penalty, math.sqrt(abs(bounds.gap)))
-    least = np.where(point.alpha < penalty, np.maximum(max(dust, bounds.gap), error), dust)
-    return np.where(shortfall > least, shortfall, 0.0)
+def _geometry(task: Task, optimum: Optimum, score: Score, predictor: Predictor) -> Geometry:
+    form, offset, scale = task.form, predictor.offset, task.family.scale
+    numbers = {name: float(np.sum(value)) for name, value in optimum.variables.items() if np.size(value) == 1}
 
+    def part_of_the_offset(values: Mapping[str, Vector | float]) -> float:
+        return (
+            sum(slope * float(np.sum(values[name])) for name, slope in score.slopes.items() if slope) / scale
+        )
 
-def _level(task: Task, point: Certified, predictor: Predictor, offsets: Interval) -> Level:
-    rounding = _rounding(task, point, predictor.offset)
-    norm_squared = point.scores.norm_squared
-    return Level(predictor.w, norm_squared, offsets, predictor.origin, predictor.standardization, rounding)
+    rest = offset - part_of_the_offset(numbers)
+    offsets = [offset, *(rest + part_of_the_offset(numbers | other) for other in optimum.alternatives)]
+    norm_squared, moved = score.norm_squared / scale**2, (predictor.origin, predictor.standardization)
+    level = Level(predictor.w, norm_squared, (offset, offset), *moved, optimum.rounding)
+    geometry, interval = form.geometry(level), task.family.interval
+    geometry[interval] = form.geometry(replace(level, offsets=(min(offsets), max(offsets))))[interval]
+    others = {k: v for k, v in numbers.items() if not score.slopes.get(k) and k not in score.vectors}
+    if "margin" in geometry and (rho := others.get(optimum.band)) is not None:
+        width = geometry["margin"]
+        geometry |= {"rho": rho, "margin": rho * width if isinstance(width, float) and rho > 0 else None}
+    elif "margin" in geometry and others:  # one of them may be the width of the band
+        geometry["margin"] = None
+    if task.family.has_targets:
+        epsilon = others.get("epsilon", task.parameters.get("epsilon"))
+        geometry["epsilon"] = float(epsilon) if isinstance(epsilon, int | float) else None
+    return geometry

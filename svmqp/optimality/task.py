@@ -1,18 +1,29 @@
-"""One formulation on one sample: what is to be solved, with every keyword resolved."""
+"""A task is one formulation on one sample. Its shape is its dual in the common shape, and the way back.
 
-from dataclasses import dataclass, field
+The course formulations have the `TextbookShape` below, which is written by hand. Any other primal gets a
+shape from its derived dual, in `duality/shape.py`. What comes after a shape does not ask which it is.
+"""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from svmqp.data.arrays import Indices, Vector
 from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import KernelSpace, LinearSpace
+from svmqp.optimality.certificate import Certificate, Certified
 from svmqp.optimality.families import Family
 from svmqp.optimality.form import Form
+from svmqp.optimality.offset import Interval
+from svmqp.optimality.predictor import Columns, Score
 from svmqp.optimality.program import Program
 
 Parameters: TypeAlias = dict[str, Any]  # a user's formulation may take values of any type
+Variables: TypeAlias = dict[str, Vector | float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +34,7 @@ class Task:
     parameters: Parameters = field(default_factory=dict)  # C, reduction, nu, and price per unit weight
     membership: Vector | None = None
     whole_price: float | None = None  # Σ price over all the blocks, if this task is one of several
+    shape: "Shape" = field(default_factory=lambda: TextbookShape(), kw_only=True)
 
     @property
     def formulation(self) -> str:
@@ -51,24 +63,160 @@ class Task:
         return self.family.has_classes and bool(np.isinf(self.price).all())
 
     @property
-    def collapsed(self) -> bool:
-        return self.family.collapses(self.total_price)
+    def penalties(self) -> Vector:
+        """The u_i of `rows`."""
+        return (self.price if self.membership is None else self.price * self.membership)[self.rows]
 
     @property
     def alpha_scale(self) -> float:
-        """The textbook's α over the program's. A collapsed SVDD is Σu times the one with Σu = 1."""
-        return self.total_price if self.collapsed else 1.0
+        return self.shape.alpha_scale(self)
+
+    @property
+    def collapsed(self) -> bool:
+        return self.alpha_scale != 1
 
     @cached_property
     def program(self) -> Program:
         """The common shape, over `rows`."""
-        sample = self.counted
-        space = sample.space(centre=self.family.can_move)
-        price = self.price if self.membership is None else self.price * self.membership
-        return self.family.program(space, sample.signs, price[self.rows] / self.alpha_scale)
+        return self.shape.program(self)
+
+    def keeping(self, **changes: object) -> Self:
+        """With these fields or this `program` changed, and with all else that has been computed."""
+        changed = copy(self)
+        vars(changed).update(changes)
+        return changed
 
     def on_every_row(self, values: Vector) -> Vector:
         """Values over `rows`, laid out over every row as given."""
         every = np.zeros(len(self.sample))
         every[self.rows] = values
         return every
+
+
+class Weights(NamedTuple):
+    """v = Σ α_k s_k φ(x_r(k)) at a certified point, in the primal's coordinates."""
+
+    v: Vector | None  # under the linear kernel
+    scores: Vector  # ⟨v, φ(x_i)⟩
+    norm_squared: float
+    bias: float  # that a constant in the kernel stands for
+    lift: float  # what must be added to the program's offsets
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shape(ABC):
+    vector: str = "w"  # the name of w or c,
+    multiple: float = 1.0  # which is this multiple of v
+
+    is_centred = False  # whether its variables measure from the program's origin, which keeps their digits
+    names_its_variables = True  # if not, the fields of the answer say all
+
+    @abstractmethod
+    def program(self, task: Task) -> Program: ...
+
+    @abstractmethod
+    def value(self, task: Task, point: Certified) -> tuple[float, Certificate]:
+        """The primal's value, and the bounds on its optimum."""
+
+    @abstractmethod
+    def variables(self, task: Task, point: Certified, offsets: tuple[float, ...]) -> Variables:
+        """Every variable but `vector`, at these offsets of the program."""
+
+    @abstractmethod
+    def alternatives(self, task: Task, point: Certified) -> list[Variables]:
+        """The variables that are numbers, at the ends of the optimal offsets."""
+
+    @abstractmethod
+    def score(self, task: Task, variables: Variables, norm_squared: float) -> Score | str:
+        """How the primal scores a new point, or why that is not known."""
+
+    def can_move(self, task: Task) -> bool:
+        """Whether moving every point by one vector changes only the offsets."""
+        return task.family.can_move
+
+    def optimal_offsets(self, task: Task, point: Certified) -> tuple[Interval, ...]:
+        return point.intervals
+
+    def alpha_scale(self, task: Task) -> float:
+        """The primal's multipliers over those that give its vector."""
+        return 1.0
+
+    def level(self) -> float:
+        """What the program has taken out of the targets."""
+        return 0.0
+
+    def holds(self, variables: Variables) -> bool:
+        """Whether they meet the constraints that the common shape leaves out."""
+        return True
+
+    def weights(self, task: Task, point: Certified) -> Weights:
+        program, space = task.program, task.program.space
+        if point.precise is not None:
+            v, bias = None, space.constant * float(point.precise.coefficients.sum().high)
+        else:
+            v, bias = space.split(point.w, point.scale * program.coefficients(point.alpha))
+        norm_squared = point.scores.norm_squared - (bias**2 / space.constant if space.constant else 0)
+        origin = space.origin if isinstance(space, LinearSpace) and not self.is_centred else None
+        shift = -_anchor_shift(task, point) if origin is None or v is None else float(v @ origin)
+        return Weights(
+            v, point.scores.values - bias + shift, max(norm_squared, 0.0), bias, self.level() - shift
+        )
+
+
+def _anchor_shift(task: Task, point: Certified) -> float:
+    """b for the user's own kernel, less the program's b. They differ if the kernel is conditional."""
+    if not task.sample.conditional:
+        return 0.0
+    coefficients = task.program.coefficients(point.alpha)
+    support, near = np.flatnonzero(coefficients), task.program.space.diagonal.argmin()
+    values = KernelSpace(task.sample.kernel, task.sample.X).gram(task.rows[[near]], task.rows[support])
+    own = point.scale * values[0] @ coefficients[support]
+    return float(point.scores.values[near] - own)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TextbookShape(Shape):
+    """One multiplier for each point, 0 ≤ α ≤ u, and one equality, whose multiplier is the only offset.
+
+                 s    q        Δ   offset
+    classifier   y    1        0   b
+    one-class    1    0        1   −ρ
+    sphere       1    K_ii/2   1   (R² − ‖c‖²)/2, with w = c and half the sphere's value
+    """
+
+    is_centred, names_its_variables = True, False
+
+    def program(self, task: Task) -> Program:
+        family, sample = task.family, task.counted
+        return family.program(
+            sample.space(centre=family.can_move), sample.signs, task.penalties / task.alpha_scale
+        )
+
+    def alpha_scale(self, task: Task) -> float:
+        """A collapsed SVDD is Σu times the one with Σu = 1."""
+        return task.total_price if task.family.collapses(task.total_price) else 1.0
+
+    def value(self, task: Task, point: Certified) -> tuple[float, Certificate]:
+        bounds, scale = point.certificate, self.alpha_scale(task)
+        bounds = replace(bounds, lower=scale * bounds.lower, upper=scale * bounds.upper)
+        return task.form.value(scale * point.value), task.form.bounds(bounds)
+
+    def optimal_offsets(self, task: Task, point: Certified) -> tuple[Interval, ...]:
+        if not task.family.needs_diagonal:
+            return point.intervals
+        no_radius = -point.scores.norm_squared / 2  # R² = ‖c‖² + 2 · offset cannot be negative
+        lower, upper = (no_radius if task.collapsed else max(end, no_radius) for end in point.offsets)
+        return ((lower, upper),)
+
+    def variables(self, task: Task, point: Certified, offsets: tuple[float, ...]) -> Variables:
+        return {"offset": offsets[0] + _anchor_shift(task, point)}
+
+    def alternatives(self, task: Task, point: Certified) -> list[Variables]:
+        return [self.variables(task, point, (end,)) for end in self.optimal_offsets(task, point)[0]]
+
+    def score(self, task: Task, variables: Variables, norm_squared: float) -> Score:
+        scale, curvature = float(task.family.scale), float(task.family.needs_diagonal)
+        columns = Columns(
+            np.array([[scale]]), np.array([scale * variables["offset"]]), np.array([curvature]), 1
+        )
+        return Score((self.vector,), columns, scale**2 * norm_squared, {"offset": scale}, 0.0)

@@ -5,8 +5,8 @@ therefore compared with the certificate too.
 """
 
 import math
-import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -23,22 +23,17 @@ from svmqp.kernels.sample import read_sample
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
-from svmqp.optimality.recovery import textbook_value
 from svmqp.optimality.task import Task
 from svmqp.solving.raw import SAFETY, Raw
 from svmqp.solving.retries import OnData, natural_unit, tries
-from svmqp.solving.solvers import TESTED, Options, options
+from svmqp.solving.solvers import TESTED, options, options_within
 
 _TRIES = 2
 
 
-def attempts(task: Task, solver: str, control: Control) -> Iterator[Certified]:
+def literal_points(task: Task, solver: str, control: Control) -> Iterator[Certified]:
     """Certified points from one solver, each costing more than the last. The caller stops when content."""
-
-    def options_for(accuracy: float) -> Options:
-        seconds = control.time_limit and control.started + control.time_limit - time.monotonic()
-        return options(solver, accuracy, control.max_iter, seconds)
-
+    options_for = partial(options_within, solver, control)
     problem = _in_natural_units(task)
     for raw in islice(tries(problem, solver, options_for, 1e-9), _TRIES):
         if raw.status == "refused" and solver not in TESTED:
@@ -83,7 +78,7 @@ def _contradiction(task: Task, problem: OnData, raw: Raw, point: Certified) -> s
     """How the solver's answer differs from the certified one, by more than the solver's own error."""
     if not raw.has_point:
         return f"reports that it is {raw.status}, although it has an optimum"
-    optimum, bounds = textbook_value(task, point)
+    optimum, bounds = task.shape.value(task, point)
     unit = problem.data.unit ** problem.power("value")
     value, limit = raw.value * unit, SAFETY * raw.error * unit + 1e-7 * abs(optimum)
     if not bounds.lower - limit <= value <= bounds.upper + limit:

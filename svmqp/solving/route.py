@@ -1,19 +1,42 @@
-"""A way from a task to certified answers, and the one loop that accepts or refuses them."""
+"""The ways from a task to certified answers, and the one loop that accepts or refuses them.
+
+A task that has a shape takes the `ShapeRoute`. One that has none is solved as written, in `as_written.py`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Protocol
 
+from svmqp import engine
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
-from svmqp.optimality.certificate import Certificate
+from svmqp.engine.precise import is_beyond_double_precision
+from svmqp.errors import NotConvergedError, NotSeparableError
+from svmqp.formulations.building import require_small_enough
+from svmqp.formulations.table import FORMULATIONS
+from svmqp.optimality.certificate import Certificate, Certified
+from svmqp.optimality.put_back import put_back
 from svmqp.optimality.task import Task
-from svmqp.solving.failures import Posed, not_converged
-from svmqp.solving.solution import Solution
+from svmqp.optimality.witness import Witness, find_witness
+from svmqp.solving.low_penalty import with_accurate_w
+from svmqp.solving.solution import Solution, solution_of
+from svmqp.solving.solvers import TESTED, can_take, is_installed
 
 FALLBACK_ENTRIES = 2_000_000  # past this, a CVXPY solver is too slow to be a second opinion
+_CONE_ENTRIES = 25_000  # past this, one cone per point takes a CVXPY solver seconds
 USABLE_GAP = 1e-3  # scikit-learn's default tol: a fit that misses `tol` but reaches this only warns
+
+
+class Posed(Protocol):
+    """What is said of a task that failed, whether its rows are in memory or in blocks."""
+
+    @property
+    def formulation(self) -> str: ...
+
+    @property
+    def is_hard_margin(self) -> bool: ...
 
 
 class Attempt(NamedTuple):
@@ -36,11 +59,6 @@ class Attempt(NamedTuple):
 class Route(ABC):
     task: Posed
 
-    @property
-    def program_task(self) -> Task | None:
-        """The task, if its `program` is in memory and is the problem that is solved."""
-        return self.task if isinstance(self.task, Task) else None
-
     @abstractmethod
     def solvers(self, solver: str) -> list[str]:
         """Those to try in turn, given the one that was asked for, which may be "auto"."""
@@ -53,8 +71,11 @@ class Route(ABC):
     def require_solvable(self, *, quick: bool) -> None:
         """Raise if there is evidence that no optimum exists. The search is `quick` before any solver runs."""
 
-    def solve(self, solver: str, control: Control, start: Vector | None = None) -> Solution:
-        solvers = self.solvers(solver)
+    def solve(
+        self, solver: str, control: Control, start: Vector | None = None, *, engine_first: bool = False
+    ) -> Solution:
+        """`engine_first` is for many small problems, which take longer to build in CVXPY than to solve."""
+        solvers = sorted(self.solvers(solver), key=lambda name: engine_first and name != "engine")
         self.require_solvable(quick=True)
         best: Attempt | None = None
         for tried, name in enumerate(solvers, 1):
@@ -71,3 +92,127 @@ class Route(ABC):
         raise not_converged(
             self.task, solvers, control, best and (best.checked(USABLE_GAP), best.certificate)
         )
+
+
+class Confirmation(NamedTuple):
+    """The solution at a certified point, and its last check."""
+
+    solution: Callable[[], Solution]
+    put_back: Callable[[Solution], None]
+
+
+class Written(ABC):
+    """A formulation as it is written in CVXPY, which the engine never sees."""
+
+    @abstractmethod
+    def solvers(self, task: Task, solver: str) -> list[str]: ...
+
+    @abstractmethod
+    def points(self, task: Task, solver: str, control: Control) -> Iterator[Certified]:
+        """From a CVXPY solver, each costing more than the last."""
+
+    @abstractmethod
+    def at(self, task: Task, point: Certified, solver: str, tol: float) -> Confirmation | Route | None:
+        """Or another route, if the shape is not this primal's there. None if the point is of no use."""
+
+    @abstractmethod
+    def require_optimum(self, task: Task, *, quick: bool) -> None:
+        """As `Route.require_solvable`, for a primal that is not a hard margin."""
+
+
+@dataclass(eq=False)
+class ShapeRoute(Route):
+    """Shape → engine or CVXPY → certify → recover → put back."""
+
+    task: Task
+    written: Written
+
+    def solvers(self, solver: str) -> list[str]:
+        return self.written.solvers(self.task, solver)
+
+    def require_solvable(self, *, quick: bool) -> None:
+        if not self.task.program.separates(self.task.counted.signs):
+            self.written.require_optimum(self.task, quick=quick)
+        elif (witness := find_witness(self.task.sample, quick=quick)) is not None:
+            raise not_separable(witness)
+
+    def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
+        task, program, is_engine = self.task, self.task.program, solver == "engine"
+        points = (
+            [engine.solve(program, control, start)]
+            if is_engine
+            else self.written.points(task, solver, control)
+        )
+        for point in map(partial(with_accurate_w, program, control=control), points):
+            found = self.written.at(task, point, solver, control.tol)
+            if isinstance(found, Route):
+                yield from found.attempts(found.solvers("auto")[0], control, None)
+                return
+            if found is not None:
+                is_final = is_engine and is_beyond_double_precision(program, point, control.tol)
+                yield Attempt(task.shape.value(task, point)[1], *found, is_final)
+
+
+class Declared(Written):
+    """One of the course formulations, which a CVXPY solver gets exactly as its file declares it."""
+
+    def solvers(self, task: Task, solver: str) -> list[str]:
+        solvers = _automatic_order(task) if solver == "auto" else [solver]
+        if solvers[0] != "engine":
+            require_small_enough(task.formulation, task.program.space)
+        return solvers
+
+    def points(self, task: Task, solver: str, control: Control) -> Iterator[Certified]:
+        from svmqp.solving.literal import literal_points  # this loads CVXPY
+
+        return literal_points(task, solver, control)
+
+    def at(self, task: Task, point: Certified, solver: str, tol: float) -> Confirmation:
+        return Confirmation(
+            partial(solution_of, task, point, solver), partial(put_back, task=task, point=point)
+        )
+
+    def require_optimum(self, task: Task, *, quick: bool) -> None:
+        """Each of them has one."""
+
+
+def _automatic_order(task: Task) -> list[str]:
+    formulation, program = FORMULATIONS[task.formulation], task.program
+    literal = [name for name in TESTED if is_installed(name) and can_take(name, formulation)]
+    entries = formulation.entries(program.space)
+    if entries > FALLBACK_ENTRIES:
+        return ["engine"]
+    if engine.is_faster(program) or (formulation.quadratic_constraints and entries > _CONE_ENTRIES):
+        return ["engine", literal[0]]
+    return [literal[0], "engine", *literal[1:]]
+
+
+def not_separable(witness: Witness) -> NotSeparableError:
+    rows = witness.weights.nonzero()[0]
+    listed = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
+    return NotSeparableError(
+        f"The classes cannot be separated: one point lies in both their convex hulls, "
+        f"as a convex combination of the points {listed} (counting from 0). "
+        "Allow slack with soft_margin.",
+        witness,
+    )
+
+
+def not_converged(
+    task: Posed, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
+) -> NotConvergedError:
+    who = f"{task.formulation} with {', '.join(solvers)}"
+    stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
+    advice = stopped or " Try standardize, a larger tol or, in memory, another solver."
+    if not stopped and task.is_hard_margin:
+        advice = " The margin may be too small for floating point: try standardize, or soft_margin."
+    if best is None:
+        return NotConvergedError(f"{who} found no answer.{advice}")
+    solution, certificate = best
+    gap, rounding = certificate.gap, certificate.rounding
+    if not stopped and gap < min(0.05, 30 * rounding):
+        advice = (
+            f" Rounding error allows no better on these data: ask for tol={1.5 * gap:.0e}, or standardize."
+        )
+    message = f"{who} reached a gap of {gap:.1e}, not tol={control.tol:g}.{advice}"
+    return NotConvergedError(message, solution, gap)

@@ -1,6 +1,6 @@
 """What `solve` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ from svmqp.data.blocks import is_dask
 from svmqp.errors import InputError
 from svmqp.optimality.answer import NOT_A_RESULT, Answer
 from svmqp.optimality.certificate import Certified
-from svmqp.optimality.recovery import recover
+from svmqp.optimality.recovery import Fields, recover
 from svmqp.optimality.task import Task
 
 if TYPE_CHECKING:
@@ -120,4 +120,11 @@ class Solution(Answer):
 
 
 def solution_of(task: Task, point: Certified, solver: str) -> Solution:
-    return Solution(**recover(task, point), solver=solver, task=task, point=point)
+    return with_task(recover(task, point), task, point, solver)
+
+
+def with_task(fields: Fields, task: Task, point: Certified | None, solver: str) -> Solution:
+    """A user's primal may have turned out to be a sphere."""
+    if fields["family"] is not task.family:
+        task = task.keeping(form=replace(task.form, family=fields["family"]))
+    return Solution(**fields, solver=solver, task=task, point=point)

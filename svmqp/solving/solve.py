@@ -10,19 +10,18 @@ from svmqp.data.arrays import EPS, LabelsLike, MatrixLike, Number, Vector, Vecto
 from svmqp.data.blocks import is_dask
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
+from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, with_params
 from svmqp.kernels.names import KernelLike
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters, Task
-from svmqp.solving.course_route import CourseRoute
 from svmqp.solving.progress import gap_display
-from svmqp.solving.route import Route
+from svmqp.solving.route import Declared, Route, ShapeRoute
 from svmqp.solving.solution import Solution
 from svmqp.solving.solvers import read_solver
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration
-    from svmqp.formulations.formulation import Formulation
 
 Primal: TypeAlias = Callable[..., object]
 
@@ -133,7 +132,7 @@ def solve(
         raise InputError(f"{solver} does not use cache_mb: only the engine has a kernel cache.")
     with gap_display(formulation.name, control, enabled=progress):
         if is_dask(X):
-            from svmqp.solving.on_dask import dask_route
+            from svmqp.solving.on_dask.route import dask_route
 
             given = accepted_keywords(formulation, keywords, _OWN_KEYWORDS)
             solution = dask_route(formulation, X, y, given, solver).solve(solver, control)
@@ -211,14 +210,16 @@ def read_control(
     return control
 
 
-def solve_task(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
+def solve_task(
+    task: Task, solver: str, control: Control, start: Vector | None = None, *, engine_first: bool = False
+) -> Solution:
     """`solver` has been through `read_solver`. `start` is a feasible α over `task.rows`, for the engine."""
-    return route_of(task).solve(solver, control, start)
+    return route_of(task).solve(solver, control, start, engine_first=engine_first)
 
 
 def route_of(task: Task) -> Route:
-    if not task.form.is_derived:
-        return CourseRoute(task)
-    from svmqp.solving.primal.derived_route import primal_route
+    if not (isinstance(task.form, Formulation) and task.form.is_derived):
+        return ShapeRoute(task, Declared())
+    from svmqp.solving.primal.derived_route import derived_route  # this loads CVXPY
 
-    return primal_route(task)
+    return derived_route(task)

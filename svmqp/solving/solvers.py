@@ -1,8 +1,10 @@
 """The CVXPY solvers: which can take what, and their options."""
 
+import time
 from importlib.util import find_spec
 from typing import TypeAlias
 
+from svmqp.engine.control import Control
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.table import Formulation
 
@@ -56,6 +58,12 @@ def options(
     if seconds is not None and solver in _TIME_OPTION:
         chosen[_TIME_OPTION[solver]] = max(seconds, 1e-6)
     return chosen
+
+
+def options_within(solver: str, control: Control, accuracy: float) -> Options:
+    """With what is left of the control's limits."""
+    seconds = control.time_limit and control.started + control.time_limit - time.monotonic()
+    return options(solver, accuracy, control.max_iter, seconds)
 
 
 def _accuracy_options(solver: str, accuracy: float) -> Options:

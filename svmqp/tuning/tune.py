@@ -21,10 +21,9 @@ from svmqp.kernels.space import SMALL_ROWS
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.feasible import make_feasible
 from svmqp.optimality.task import Task
-from svmqp.solving.engine_first import solve_engine_first
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import Primal
+from svmqp.solving.solve import Primal, solve_task
 from svmqp.tuning.folds import Plan, score_folds, splits_of, usable_best
 from svmqp.tuning.grids import default_sigmas, fold_grid, search_grid
 from svmqp.tuning.jobs import read_jobs
@@ -167,7 +166,7 @@ def _refit(task: Task, setting: Mapping[str, object], plan: Plan, *, progress: b
     control = replace(plan.control, started=time.monotonic())
     try:
         with gap_display(task.formulation, control, enabled=progress):
-            return solve_engine_first(task, plan.solver, control, _start(task, plan))
+            return solve_task(task, plan.solver, control, _start(task, plan), engine_first=True)
     except NotConvergedError as error:
         if (usable := usable_best(error)) is not None:
             return usable

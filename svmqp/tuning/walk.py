@@ -11,7 +11,7 @@ from svmqp.kernels.space import Space
 from svmqp.optimality.feasible import make_feasible
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
-from svmqp.solving.engine_first import solve_engine_first
+from svmqp.solving.route import ShapeRoute
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import route_of
 
@@ -31,22 +31,18 @@ class Walk:
     def solve(self, task: Task) -> Solution:
         control, route, start = self._control, route_of(task), None
         control.started, control.iterations, control.stopped_by = time.monotonic(), 0, None
-        if route.program_task is not None:
-            program = self._shared_program(route.program_task)
-            start = None if self._last is None else warm_start(program, self._last)
-        if task.form.is_derived:
-            self._last = route.solve(self._solver, control, start)
-        else:
-            self._last = solve_engine_first(task, self._solver, control, start)
+        if isinstance(route, ShapeRoute):
+            route.task = self._with_shared_space(route.task)
+            start = None if self._last is None else warm_start(route.task.program, self._last)
+        self._last = route.solve(self._solver, control, start, engine_first=True)
         return self._last
 
-    def _shared_program(self, task: Task) -> Program:
+    def _with_shared_space(self, task: Task) -> Task:
         """One space for all steps: the rows are held once, and the engine knows its kernel values again."""
         space = task.program.space
         if self._space is None or _placing(self._space) != _placing(space):
             self._space = space
-        vars(task)["program"] = replace(task.program, space=self._space)
-        return task.program
+        return task.keeping(program=replace(task.program, space=self._space))
 
 
 def _placing(space: Space) -> tuple[float, bool]:

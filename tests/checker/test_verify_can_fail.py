@@ -233,7 +233,7 @@ def test_a_wrong_way_back_to_the_users_coordinates_is_refuted(monkeypatch, metho
     exec(source.replace(old, new), namespace)
     monkeypatch.setattr(families.Level, method, namespace[method])
     # verify must see it without the help of solve's own check.
-    monkeypatch.setattr("svmqp.solving.course_route.require_consistent", lambda *_, **__: None)
+    monkeypatch.setattr("svmqp.solving.route.put_back", lambda *_, **__: None)
     check = svmqp.verify(*blobs(m=9), claims=claim)[claim]
     assert (check.verdict, check.detail[:15]) == ("refuted", "disagreement in")
 

@@ -39,17 +39,18 @@ def shape_on(function, task, params):
 
 
 def solved(shape, X):
-    alpha = cp.Variable(len(shape.rows))
-    signed = cp.multiply(shape.signs, alpha)
-    v = X[shape.rows].T @ signed
-    squares = cp.sum_squares(v) + shape.kernel_constant * cp.sum(signed) ** 2 + shape.diagonal @ alpha**2
-    sums = [(shape.groups == at) @ signed == total for at, total in enumerate(shape.totals)]
-    low, high = np.isfinite(shape.lower), np.isfinite(shape.upper)
-    box = [alpha[low] >= shape.lower[low]] if low.any() else []
-    box += [alpha[high] <= shape.upper[high]] if high.any() else []
-    problem = cp.Problem(cp.Maximize(shape.linear @ alpha - squares / 2), sums + box)
+    dual = shape.dual
+    alpha = cp.Variable(len(dual))
+    signed = cp.multiply(dual.signs, alpha)
+    v = X[dual.points].T @ signed
+    squares = cp.sum_squares(v) + shape.kernel_constant * cp.sum(signed) ** 2 + dual.diagonal_term @ alpha**2
+    sums = [(dual.groups == at) @ signed == total for at, total in enumerate(dual.sums)]
+    low, high = np.isfinite(dual.lower), np.isfinite(dual.price)
+    box = [alpha[low] >= dual.lower[low]] if low.any() else []
+    box += [alpha[high] <= dual.price[high]] if high.any() else []
+    problem = cp.Problem(cp.Maximize(dual.linear_term @ alpha - squares / 2), sums + box)
     problem.solve(solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
-    point = shape.variables(alpha.value, [item.dual_value for item in sums], X @ v.value)
+    point = shape.variables_of(alpha.value, [item.dual_value for item in sums], X @ v.value)
     return shape.scale * problem.value + shape.constant, point | {shape.vector: shape.multiple * v.value}
 
 

@@ -193,6 +193,6 @@ def test_a_class_of_tiny_weight_costs_two_for_each_of_its_points(kernel):
 
 
 def test_no_second_solver_is_tried_on_a_margin_too_thin_for_double_precision(monkeypatch):
-    monkeypatch.setattr(literal, "attempts", lambda *_: pytest.fail("a CVXPY solver was tried"))
+    monkeypatch.setattr(literal, "literal_points", lambda *_: pytest.fail("a CVXPY solver was tried"))
     with pytest.raises(svmqp.NotConvergedError, match=r"with engine reached .* too small"):
         svmqp.solve("hard_margin", *blobs(0, 550, 2, 0.5), kernel="gaussian")

@@ -12,7 +12,6 @@ from svmqp.formulations.keywords import read_task
 from svmqp.optimality.certificate import certify
 from svmqp.optimality.offset import offset_interval
 from svmqp.optimality.polish import polish
-from svmqp.optimality.recovery import textbook_value
 
 EXACT = [title for title, case in CASES.items() if isinstance(case.get("expect", {}).get("objective"), str)]
 
@@ -28,7 +27,7 @@ def test_any_point_gives_true_bounds(title):
     for size in (0, 1e-3, 1, 1e3):
         alpha, w = size * rng.normal(size=len(task.rows)), size * rng.normal(size=task.sample.X.shape[1])
         for point in (certify(task.program, alpha), certify(task.program, alpha, w)):
-            _, bounds = textbook_value(task, point)
+            _, bounds = task.shape.value(task, point)
             assert bounds.lower <= Fraction(CASES[title]["expect"]["objective"]) <= bounds.upper
 
 
@@ -37,7 +36,7 @@ def test_the_active_set_method_finishes_from_a_poor_start(title):
     task = task_of(title)
     point = polish(task.program, certify(task.program, np.zeros(len(task.rows))))
     optimum = float(Fraction(CASES[title]["expect"]["objective"]))
-    assert textbook_value(task, point)[0] == pytest.approx(optimum, rel=1e-12)
+    assert task.shape.value(task, point)[0] == pytest.approx(optimum, rel=1e-12)
 
 
 def test_a_small_error_in_alpha_shows_in_the_gap():

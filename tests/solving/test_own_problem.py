@@ -14,7 +14,8 @@ import svmqp
 from support import blobs
 from support.primals import margins, minimise, variables
 from svmqp.duality import bridge
-from svmqp.solving.primal import model, shaped
+from svmqp.optimality import recovery
+from svmqp.solving.primal import derived_route
 
 X, Y = blobs(3)
 GAUSSIAN = svmqp.Gaussian(2)
@@ -168,9 +169,9 @@ def _with_negated_direction(found):
 )
 def test_a_wrong_predictor_is_never_returned(monkeypatch, name, kernel, fault):
     if fault == "offset":
-        _negated(monkeypatch, model, "_predictor", lambda right: replace(right, offset=-right.offset))
+        _negated(monkeypatch, recovery, "_predictor", lambda right: replace(right, offset=-right.offset))
     else:
-        _negated(monkeypatch, shaped.ShapedTask, "found", _with_negated_direction)
+        _negated(monkeypatch, derived_route, "optimum_at", _with_negated_direction)
     with pytest.raises(svmqp.SvmqpError, match="failed its last check"):
         svmqp.solve(name, X + 1, X[:, 0] + 3 if name == "epsilon_svr" else Y, kernel=kernel)
 

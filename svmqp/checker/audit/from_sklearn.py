@@ -23,6 +23,7 @@ from svmqp.formulations.keywords import DEFAULT_NU
 from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.optimality.families import Family
 from svmqp.optimality.task import Task
+from svmqp.solving.route import ShapeRoute
 from svmqp.solving.solve import route_of
 
 _KINDS = {
@@ -62,7 +63,8 @@ def submission_from_sklearn(
                 f"The model's classes are {model.classes_.tolist()}, but y has {task.sample.classes}."
             )
         task = with_class_weight(task, _nu_class_weight(model) if variant else _class_weight(model, task))
-    found = read_attributes(model, kind, route_of(task).program_task or task)
+    route = route_of(task)
+    found = read_attributes(model, kind, route.task if isinstance(route, ShapeRoute) else task)
     notes = found.notes
     if kind == "LinearSVC":
         notes += (_another_problem(model),)

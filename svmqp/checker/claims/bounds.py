@@ -10,7 +10,6 @@ from svmqp.checker.claims.setting import Setting
 from svmqp.checker.comparison import Comparison, Decided, compare
 from svmqp.formulations.formulation import Formulation
 from svmqp.optimality.certificate import certify
-from svmqp.optimality.recovery import textbook_value
 
 _MISTAKES = (0.003, 0.3)  # relative errors put into α
 _UNREFINED = 1e-5  # how far below the optimum the value of a solver's α may be, beyond that solver's error
@@ -40,7 +39,7 @@ def _bounds(data: ScaledData, formulation: Formulation) -> list[Comparison]:
     if found is None:
         raise Decided("refuted", f"α cannot be read from the answer to {name}")
     alpha, scale = found[0] / task.alpha_scale, data.value_scale(solved.value)
-    bounds = textbook_value(task, certify(task.program, alpha))[1]
+    bounds = task.shape.value(task, certify(task.program, alpha))[1]
     from_alpha = bounds.upper if formulation.is_width else bounds.lower
     limit = 4 * solved.error + _UNREFINED * scale
     comparisons = [compare(f"the α read from {name}", from_alpha - solved.value, limit, scale)]
@@ -48,7 +47,7 @@ def _bounds(data: ScaledData, formulation: Formulation) -> list[Comparison]:
     for mistake in _MISTAKES:
         wrong = alpha * (1 + mistake * noise[0]) + mistake * alpha.mean() * noise[1]
         point = certify(task.program, wrong)
-        bounds = textbook_value(task, point)[1]
+        bounds = task.shape.value(task, point)[1]
         beyond = [max(bounds.lower - solved.value, 0), max(solved.value - bounds.upper, 0)]
         comparisons.append(compare(f"the bounds on {name}", beyond, solved.error, scale))
         # Near 0 the gap has another divisor, and an infeasible w gives no upper bound.

@@ -10,11 +10,16 @@ import numpy as np
 from svmqp.data.arrays import Indices, Vector
 from svmqp.data.blocks import each, gather
 from svmqp.data.dask_blocks import DaskBlocks
+from svmqp.data.totals import with_totals
 from svmqp.errors import InputError
 from svmqp.optimality.answer import NOT_A_RESULT
-from svmqp.optimality.recovery import Fields
-from svmqp.optimality.task import Parameters
-from svmqp.solving.on_dask.program import TaskInBlocks
+from svmqp.optimality.certificate import Certified
+from svmqp.optimality.predictor import Score
+from svmqp.optimality.program import Program
+from svmqp.optimality.put_back import Measured, measure, require_objective
+from svmqp.optimality.recovery import Fields, Optimum, score_of_shape
+from svmqp.optimality.task import Parameters, Task
+from svmqp.solving.on_dask.program import TaskInBlocks, with_points
 from svmqp.solving.on_dask.sample import Place
 from svmqp.solving.solution import Solution
 
@@ -46,6 +51,41 @@ class _DaskSolution(Solution):
                 "alpha, slack and support were held by a Dask cluster that is no longer connected. "
                 "Call save or to_dict before the client closes."
             ) from error
+
+
+class WrittenInBlocks:
+    """What the formulation, as it is written, makes of the engine's answer. Here it is the textbook's."""
+
+    @property
+    def per_point(self) -> Mapping[str, tuple[int, ...]]:
+        """The primal's variables that have an entry for each point, with their shapes."""
+        return {}
+
+    def can_use(self, point: Certified) -> bool:
+        return True
+
+    def score(self, task: TaskInBlocks, optima: DaskBlocks[Optimum], *, is_certified: bool) -> Score | str:
+        return gather(score_of_shape, task.tasks, optima)[0]
+
+    def put_back(
+        self,
+        solution: Solution,
+        score: Score | str,
+        task: TaskInBlocks,
+        answers: DaskBlocks[Solution],
+        points: DaskBlocks[Certified],
+    ) -> None:
+        reported = each(_with_own_slack, without_rows(solution), answers)
+        measured = each(_measured, reported, task.tasks, task.programs, points)
+        with_totals(require_objective, reported, task.tasks, points, measured)
+
+
+def _with_own_slack(solution: Solution, own: Solution) -> Solution:
+    return replace(solution, slack=own.slack)
+
+
+def _measured(answer: Solution, task: Task, block: Program, point: Certified) -> tuple[Measured, Vector]:
+    return measure(answer, with_points(task, block.space.X), point)
 
 
 def joined_solution(

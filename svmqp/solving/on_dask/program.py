@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass, replace
 from operator import itemgetter
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from svmqp.data.arrays import Dense, Vector
 from svmqp.data.blocks import UNBOUNDED, each, gather
 from svmqp.data.dask_blocks import DaskBlocks
-from svmqp.kernels.space import LinearSpace
+from svmqp.errors import InputError
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
 from svmqp.solving.on_dask.sample import Place, SampleInBlocks
-
-_Task = TypeVar("_Task", bound=Task)
 
 
 class _Summary(NamedTuple):
@@ -23,6 +21,7 @@ class _Summary(NamedTuple):
     sums: tuple[float, ...]
     hard: bool
     gap_floor: float
+    longest: float  # the largest ‖x_i‖²
 
 
 class ProgramInBlocks(DaskBlocks[Program]):
@@ -33,11 +32,11 @@ class ProgramInBlocks(DaskBlocks[Program]):
 
     is_linear = True
 
-    def __init__(self, blocks: DaskBlocks[Program]) -> None:
+    def __init__(
+        self, blocks: DaskBlocks[Program], terms: DaskBlocks[Program], summaries: list[_Summary]
+    ) -> None:
         super().__init__(blocks.parts, blocks.client)
-        described = each(_described, blocks)
-        summaries: list[_Summary] = gather(itemgetter(1), described)
-        self.terms: DaskBlocks[Program] = each(itemgetter(0), described)
+        self.terms = terms
         self.width, self.sums = summaries[0].width, summaries[0].sums
         self.hard = all(block.hard for block in summaries)
         self.gap_floor = min((block.gap_floor for block in summaries if block.gap_floor), default=0.0)
@@ -64,26 +63,41 @@ class TaskInBlocks:
     active: list[int]  # the tasks that have a multiplier
     program: ProgramInBlocks  # of those
     is_hard_margin: bool
+    features: int
+    longest: float  # the largest ‖x_i‖² in the programs
 
     @classmethod
-    def of(
-        cls, name: str, sample: SampleInBlocks, tasks: DaskBlocks[Task], active: list[int], *, centre: bool
-    ) -> "TaskInBlocks":
-        if centre:
-            tasks = each(_measured_from, tasks, sample.mean.point)
+    def of(cls, name: str, sample: SampleInBlocks, tasks: DaskBlocks[Task]) -> "TaskInBlocks":
+        tasks = each(_centred_if_it_may_be, tasks, sample.mean.point)
         programs = each(_program, tasks, sample.points, entries=UNBOUNDED)
-        program = ProgramInBlocks(programs.chosen(active))
-        hard = program.hard and len(active) == len(sample.counted)
-        hard = hard and all(gather(_is_margin, program.terms, tasks))
-        return cls(name, tasks, programs, sample.places, sample.starts, sample.counted, active, program, hard)
+        described = each(_described, programs)
+        terms, summaries = each(itemgetter(0), described), gather(itemgetter(1), described)
+        if not (active := [at for at, block in enumerate(summaries) if block.multipliers]):
+            raise refusal(name, "Every multiplier of its dual is 0.")
+        program = ProgramInBlocks(
+            programs.chosen(active), terms.chosen(active), [summaries[at] for at in active]
+        )
+        tasks = each(_with_program, tasks, terms)
+        hard = program.hard and len(active) == len(sample.counted) and all(gather(_separates, tasks))
+        layout = sample.places, sample.starts, sample.counted, active
+        longest = max(block.longest for block in summaries)
+        return cls(name, tasks, programs, *layout, program, hard, len(sample.mean.point), longest)
 
 
-def with_points(task: _Task, X: Dense) -> _Task:
+def refusal(name: str, reason: str) -> InputError:
+    return InputError(f"{name} cannot be solved on Dask input. {reason} Solve it in memory, on X.compute().")
+
+
+def with_points(task: Task, X: Dense) -> Task:
     return replace(task, sample=replace(task.sample, X=X))
 
 
-def _measured_from(task: Task, origin: Vector) -> Task:
-    return replace(task, sample=replace(task.sample, origin=origin))
+def _centred_if_it_may_be(task: Task, origin: Vector) -> Task:
+    return replace(task, sample=replace(task.sample, origin=origin)) if task.shape.can_move(task) else task
+
+
+def _with_program(task: Task, terms: Program) -> Task:
+    return task.keeping(program=terms)
 
 
 def _program(task: Task, X: Dense) -> Program:
@@ -94,9 +108,11 @@ def _program(task: Task, X: Dense) -> Program:
 def _described(block: Program) -> tuple[Program, _Summary]:
     # A sphere's floor is for points that all coincide, and those of one block may do so by chance.
     floor = 0.0 if block.linear_term.any() and not np.ptp(block.signs) else block.gap_floor
-    terms = replace(block, space=LinearSpace(np.empty((len(block.space), 0))))
-    return terms, _Summary(len(block), block.width, block.sums, block.hard, floor)
+    terms = replace(block, space=replace(block.space, X=np.empty((len(block.space), 0))))
+    return terms, _Summary(
+        len(block), block.width, block.sums, block.hard, floor, float(block.space.diagonal.max())
+    )
 
 
-def _is_margin(block: Program, task: Task) -> bool:
-    return block.has_basic_shape and block.has_unit_margin and np.array_equal(block.signs, task.sample.signs)
+def _separates(task: Task) -> bool:
+    return task.program.separates(task.sample.signs)

@@ -1,6 +1,5 @@
 """Solving a primal outside the common shape, or an edited declaration, as it is written."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,19 +15,19 @@ from svmqp.errors import InputError, keyword
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.parts import assign, slack_variables
 from svmqp.kernels.space import LinearSpace, Space
-from svmqp.optimality.answer import Variables
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
 from svmqp.optimality.predictor import Score
-from svmqp.optimality.task import Task
+from svmqp.optimality.put_back import require_same_scores
+from svmqp.optimality.recovery import Direction, Optimum, answer_fields
+from svmqp.optimality.task import Task, Variables
 from svmqp.solving.primal.call import score_of, trial_on, user_of
-from svmqp.solving.primal.model import Direction, Found, primal_solution, require_same_scores
 from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read
 from svmqp.solving.raw import Raw
 from svmqp.solving.retries import conic_tries
 from svmqp.solving.route import Attempt, Route
-from svmqp.solving.solution import Solution
-from svmqp.solving.solvers import Options, is_installed, options
+from svmqp.solving.solution import Solution, with_task
+from svmqp.solving.solvers import is_installed, options, options_within
 from svmqp.solving.zeros import Bounded, with_exact_zeros
 
 _CERTIFIABLE = ("clarabel", "ecos", "osqp", "scs")
@@ -47,10 +46,6 @@ class ConicRoute(Route):
     space: Space
     why_not_engine: str
     reading: TracedFunction | None = None
-
-    @property
-    def program_task(self) -> None:
-        return None
 
     def solvers(self, solver: str) -> list[str]:
         if solver == "auto":
@@ -78,12 +73,7 @@ class ConicRoute(Route):
 
     def _answers(self, declaration: Declaration, solver: str, control: Control) -> Iterator[Bounded]:
         sense = 1 if declaration.objective.NAME == "minimize" else -1
-
-        def options_for(accuracy: float) -> Options:
-            seconds = control.time_limit and control.started + control.time_limit - time.monotonic()
-            return options(solver, accuracy, control.max_iter, seconds)
-
-        for raw in conic_tries(declaration, solver, options_for):
+        for raw in conic_tries(declaration, solver, partial(options_within, solver, control)):
             if raw.status == "refused" and solver != "ecos":
                 raise InputError(
                     f"{solver} cannot take {self.task.formulation}. Leave {keyword('solver')} out."
@@ -120,10 +110,9 @@ class ConicRoute(Route):
         size = max((float(np.abs(v).max()) for v in variables.values() if np.ndim(v) == 0), default=0.0)
         error = _DUST * max(size, float(slack.max()))
         multipliers = alpha if is_dual else self._multipliers(raw, score, vector)
-        found = Found(
-            raw.value, bounds, variables, directions, multipliers, slack * (slack > error), (), error
-        )
-        solution = primal_solution(task, found, score, raw.solver)
+        slack, band = slack * (slack > error), "delta" if user is None and "delta" in values else "rho"
+        optimum = Optimum(raw.value, bounds, variables, directions, multipliers, slack, error, band=band)
+        solution = with_task(answer_fields(task, optimum, score), task, None, raw.solver)
         if isinstance(score, Score):
             require_same_scores(
                 solution, score, task.sample.X[task.rows[score.rows]], space.diagonal[score.rows]

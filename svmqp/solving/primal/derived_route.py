@@ -1,22 +1,21 @@
 """Solving a primal through its derived dual where that fits the common shape, and as written otherwise."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import cvxpy as cp
 import numpy as np
 
-from svmqp import engine
-from svmqp.data.arrays import Matrix, Vector, is_sparse
+from svmqp.data.arrays import Matrix, is_sparse
 from svmqp.duality.bridge import Analysis, analyse
 from svmqp.duality.reading.function import TracedFunction
+from svmqp.duality.shape import DerivedShape
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.formulation import Variant
-from svmqp.formulations.parts import Values
 from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import LinearSpace, Space
@@ -26,25 +25,22 @@ from svmqp.optimality.form import Form
 from svmqp.optimality.polish import polish
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import Program
+from svmqp.optimality.put_back import require_same_scores
+from svmqp.optimality.recovery import answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task
-from svmqp.optimality.witness import find_witness
-from svmqp.solving.failures import not_separable
-from svmqp.solving.low_penalty import with_accurate_w
 from svmqp.solving.primal.call import declared_on, primal_of, score_of, trial_on, user_of
 from svmqp.solving.primal.conic_route import ConicRoute, no_kernel_form, require_optimum
 from svmqp.solving.primal.infeasible import require_feasible
-from svmqp.solving.primal.model import Found, primal_solution, require_same_scores
 from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read, put_back
-from svmqp.solving.primal.shaped import ShapedTask
 from svmqp.solving.raw import solve_declaration
-from svmqp.solving.route import FALLBACK_ENTRIES, Attempt, Route
-from svmqp.solving.solution import Solution
-from svmqp.solving.solvers import options
+from svmqp.solving.route import FALLBACK_ENTRIES, Confirmation, Route, ShapeRoute, Written
+from svmqp.solving.solution import Solution, with_task
+from svmqp.solving.solvers import options_within
 
 _NOT_TIGHT = "its dual has an inequality that is not tight"
 
 
-def primal_route(task: Task) -> Route:
+def derived_route(task: Task) -> Route:
     (function, params), sample = primal_of(task), task.counted
     is_linear, space = isinstance(sample.kernel, Linear), sample.space()
     # A user's function meets the real points first, so that an error is reported on them.
@@ -65,19 +61,19 @@ def primal_route(task: Task) -> Route:
             "Compute them beforehand, and pass them as a parameter with one value for each point."
         )
     reading = None if real is None else analysis.reading
-    written = _Written(task, space, reading, declared if is_linear and real is sample.X else None)
+    written = _Function(space, reading, declared if is_linear and real is sample.X else None)
     # Under a conditional kernel ‖x_i‖ has no meaning, so a dual that uses it must not fit.
     diagonal = np.full(len(space), np.nan) if sample.conditional else space.diagonal
     shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, diagonal)
     if isinstance(shape, str):
-        return written.route(shape)
-    shaped = ShapedTask(task.form, task.sample, task.price, task.parameters, shape=shape)
-    if sample.conditional and not shaped.structure.can_move:
-        return written.route("it has no free bias")
+        return written.route(task, shape)
+    shaped = replace(task, shape=shape)
+    if sample.conditional and not shape.can_move(shaped):
+        return written.route(task, "it has no free bias")
     if (reach := reach_of(shaped.program)) < 1 - 1e-12:
         _require_bounded(task, reach)
-        return written.route(_NOT_TIGHT)
-    return DerivedRoute(shaped, written)
+        return written.route(task, _NOT_TIGHT)
+    return ShapeRoute(shaped, written)
 
 
 def _has_coordinates(sample: Sample) -> bool:
@@ -92,16 +88,16 @@ def _real_points(sample: Sample) -> Matrix:
 
 
 @dataclass(frozen=True, eq=False)
-class _Written:
-    """The primal as it is written."""
+class _Function(Written):
+    """A variant or a user's primal, as a function of X and y."""
 
-    task: Task
     space: Space  # of the points as given: neither centred, nor with a constant
     reading: TracedFunction | None  # of a user's function
     declared: Declaration | None  # on the real points, if it has been already
 
-    def route(self, why: str) -> ConicRoute:
-        task, space = self.task, self.space
+    def route(self, task: Task, why: str) -> ConicRoute:
+        """For when the engine cannot take it."""
+        space = self.space
         if task.sample.conditional:
             raise InputError(
                 "The kernel matrix is not positive semidefinite. It is so where the coefficients sum to 0, "
@@ -118,6 +114,56 @@ class _Written:
             )
         reading = None if isinstance(space, LinearSpace) else self.reading
         return ConicRoute(task, self.declared or declared_on(task, space.features), space, why, reading)
+
+    def solvers(self, task: Task, solver: str) -> list[str]:
+        if solver == "auto":
+            return ["engine"] if _entries(self.space) > FALLBACK_ENTRIES else ["engine", "clarabel"]
+        if solver != "engine" and _entries(self.space) > MOST_ENTRIES:
+            raise InputError(f"{task.formulation} is too large for {solver} on these data. Use the engine.")
+        return [solver]
+
+    def require_optimum(self, task: Task, *, quick: bool) -> None:
+        require_feasible(task, quick=quick)
+        is_gaussian = isinstance(task.sample.kernel, Gaussian)  # its factor drops what rounding hides
+        if not (quick or is_gaussian) and _entries(self.space) <= FALLBACK_ENTRIES:
+            require_optimum(task.formulation, declared_on(task, self.space.features))
+
+    def points(self, task: Task, solver: str, control: Control) -> Iterator[Certified]:
+        for accuracy in (1e-9, 1e-12):
+            raw = solve_declaration(_dual(task.program), solver, options_within(solver, control, accuracy))
+            if raw.has_point:
+                yield polish(task.program, certify(task.program, raw.variables["alpha"]), control.out_of_time)
+            if control.out_of_time():
+                return
+
+    def at(self, task: Task, point: Certified, solver: str, tol: float) -> Confirmation | Route | None:
+        if not np.isfinite(point.certificate.gap):
+            return None
+        shape, optimum, diagonal = task.shape, optimum_at(task, point), self.space.diagonal
+        assert isinstance(shape, DerivedShape)
+        if point.certificate.gap <= tol and not shape.holds(optimum.variables):
+            return self.route(task, _NOT_TIGHT)
+        X, values, weights = task.counted.X, optimum.variables, shape.weights(task, point)
+        if weights.v is None or not _has_coordinates(task.counted):
+            X, v = in_few_coordinates(weights.scores, weights.norm_squared, diagonal)
+            values = values | {shape.vector: shape.multiple * v}
+        declared = self.declared or declared_on(task, X)
+        if self.reading and not is_as_read(self.reading, declared, trial_on(task, X), values):
+            if not isinstance(self.space, LinearSpace):
+                raise no_kernel_form(task, NOT_AS_READ)
+            return self.route(task, NOT_AS_READ)
+
+        def solution() -> Solution:
+            score = score_of(task, declared, X, values, [shape.vector], is_formula=True)
+            scored = task.keeping(shape=replace(shape, rule=score))
+            found = with_task(answer_fields(scored, optimum, score), scored, point, solver)
+            if isinstance(score, Score):
+                require_same_scores(found, score, task.sample.X[task.rows[score.rows]], diagonal[score.rows])
+            return found
+
+        return Confirmation(
+            solution, partial(put_back, declared=declared, values=values, task=task, point=point)
+        )
 
 
 def _entries(space: Space) -> int:
@@ -153,94 +199,6 @@ def infeasible_nu(form: Form, parameters: Parameters, reach: float) -> InputErro
         f"nu = {nu:g} is infeasible: {form.name} is then unbounded. "
         f"The largest feasible nu on these labels is {np.floor(nu * reach * 1e6 + 1e-6) / 1e6:g}."
     )
-
-
-@dataclass(eq=False)
-class DerivedRoute(Route):
-    task: ShapedTask
-    written: _Written
-
-    @property
-    def space(self) -> Space:
-        return self.written.space
-
-    def solvers(self, solver: str) -> list[str]:
-        if solver == "auto":
-            return ["engine"] if _entries(self.space) > FALLBACK_ENTRIES else ["engine", "clarabel"]
-        if solver != "engine" and _entries(self.space) > MOST_ENTRIES:
-            raise InputError(
-                f"{self.task.formulation} is too large for {solver} on these data. Use the engine."
-            )
-        return [solver]
-
-    def require_solvable(self, *, quick: bool) -> None:
-        program = self.task.program
-        is_hard_margin = program.hard and program.has_basic_shape and program.has_unit_margin
-        if is_hard_margin and np.array_equal(program.signs, self.task.counted.signs):
-            if (witness := find_witness(self.task.sample, quick=quick)) is not None:
-                raise not_separable(witness)
-            return
-        require_feasible(self.task, quick=quick)
-        is_gaussian = isinstance(self.task.sample.kernel, Gaussian)  # its factor drops what rounding hides
-        if not (quick or is_gaussian) and _entries(self.space) <= FALLBACK_ENTRIES:
-            require_optimum(self.task.formulation, declared_on(self.task, self.space.features))
-
-    def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
-        task, written = self.task, self.written
-        for point in self._points(solver, control, start):
-            if not np.isfinite(point.certificate.gap):
-                continue
-            found = task.found(point)
-            X, values = self._in_coordinates(found, point)
-            declared = written.declared or declared_on(task, X)
-            variables, why = {name: np.asarray(value) for name, value in found.variables.items()}, None
-            if point.certificate.gap <= control.tol and not task.shape.holds(variables):
-                why = _NOT_TIGHT
-            elif written.reading and not is_as_read(written.reading, declared, trial_on(task, X), values):
-                why = NOT_AS_READ
-                if not isinstance(self.space, LinearSpace):
-                    raise no_kernel_form(task, why)
-            if why is not None:
-                route = written.route(why)
-                yield from route.attempts(route.solvers("auto")[0], control, None)
-                return
-            solution = partial(self._solution, found, declared, X, values, solver)
-            yield Attempt(found.certificate, solution, partial(self._check, declared, values, point))
-
-    def _in_coordinates(self, found: Found, point: Certified) -> tuple[Matrix, Values]:
-        """Points to declare the primal on, and the value of every variable there."""
-        task = self.task
-        scores, v, norm_squared, _ = task.scores(point)
-        if v is not None and _has_coordinates(task.counted):
-            return task.counted.X, found.variables
-        X, v = in_few_coordinates(scores, norm_squared, self.space.diagonal)
-        return X, found.variables | {task.shape.vector: task.shape.multiple * v}
-
-    def _solution(
-        self, found: Found, declared: Declaration, X: Matrix, values: Values, solver: str
-    ) -> Solution:
-        task = self.task
-        score = score_of(task, declared, X, values, [task.shape.vector], is_formula=True)
-        solution = primal_solution(task, found, score, solver)
-        if isinstance(score, Score):
-            points, diagonal = task.sample.X[task.rows[score.rows]], self.space.diagonal[score.rows]
-            require_same_scores(solution, score, points, diagonal)
-        return solution
-
-    def _check(self, declared: Declaration, values: Values, point: Certified, solution: Solution) -> None:
-        put_back(declared, values, solution.objective, self.task, point)
-
-    def _points(self, solver: str, control: Control, start: Vector | None) -> Iterator[Certified]:
-        program = self.task.program
-        if solver == "engine":
-            yield with_accurate_w(program, engine.solve(program, control, start), control)
-            return
-        for accuracy in (1e-9, 1e-12):
-            raw = solve_declaration(_dual(program), solver, options(solver, accuracy, control.max_iter))
-            if raw.has_point:
-                yield polish(program, certify(program, raw.variables["alpha"]), control.out_of_time)
-            if control.out_of_time():
-                return
 
 
 def _dual(program: Program) -> Declaration:

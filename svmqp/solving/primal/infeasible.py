@@ -11,23 +11,26 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import Indices, Matrix, dense, is_sparse, seeded_rows
+from svmqp.duality.shape import DerivedShape
 from svmqp.formulations.declaration import Declaration
 from svmqp.kernels import Gaussian, Linear, Polynomial, gram
 from svmqp.kernels.sample import Sample
+from svmqp.optimality.task import Task
 from svmqp.optimality.witness import row_keys
 from svmqp.solving.primal.conic_route import require_optimum
-from svmqp.solving.primal.shaped import ShapedTask
 
 _MOST_POINTS, _MOST_ENTRIES = 600, 40_000
 
 
-def require_feasible(task: ShapedTask, *, quick: bool) -> None:
+def require_feasible(task: Task, *, quick: bool) -> None:
     shape = task.shape
-    at_least, at_most = (np.isinf(end) & (shape.diagonal == 0) for end in (shape.upper, shape.lower))
+    assert isinstance(shape, DerivedShape)
+    dual, rows = shape.dual, np.asarray(shape.dual.points)
+    at_least, at_most = (np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.price, dual.least))
     if not np.any(at_least | at_most):
         return
     for points, features in _subsamples(task.counted, quick):
-        if task.structure.can_move and not is_sparse(features):
+        if shape.can_move(task) and not is_sparse(features):
             features = features - features.mean(axis=0)  # far from the origin, a margin looks like rounding
         place = np.full(len(task.rows), -1)
         place[points] = np.arange(len(points))
@@ -37,9 +40,11 @@ def require_feasible(task: ShapedTask, *, quick: bool) -> None:
         scores = features @ w + (cp.Variable() if shape.kernel_constant else 0)
         constraints = {}
         for sign, hard in ((1, at_least), (-1, at_most)):
-            if len(at := np.flatnonzero(hard & (place[shape.rows] >= 0))):
-                level = scores[place[shape.rows[at]]] + offsets[shape.groups[at]]
-                constraints[str(sign)] = cp.multiply(sign * shape.signs[at], level) >= sign * shape.linear[at]
+            if len(at := np.flatnonzero(hard & (place[rows] >= 0))):
+                level = scores[place[rows[at]]] + offsets[dual.group_of[at]]
+                constraints[str(sign)] = (
+                    cp.multiply(sign * dual.signs[at], level) >= sign * dual.linear_term[at]
+                )
         if constraints:
             require_optimum(task.formulation, Declaration(cp.Minimize(0), constraints))
 

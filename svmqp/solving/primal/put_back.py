@@ -16,20 +16,20 @@ from svmqp.duality.reading.agreement import Point, agree_at
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import with_defaults
 from svmqp.duality.reading.whole import Unknown
-from svmqp.errors import SvmqpError
+from svmqp.duality.shape import DerivedShape
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.parts import Values, assign, attribute_bounds
 from svmqp.formulations.user import Trial
 from svmqp.optimality.certificate import Certified
-from svmqp.solving.primal.shaped import ShapedTask
+from svmqp.optimality.put_back import last_check
+from svmqp.optimality.task import Task
+from svmqp.solving.solution import Solution
 
 _VIOLATION = 1e-7  # relative to the size of the scores
 NOT_AS_READ = "On your data the function builds another problem than the formulas that it was read as."
 
 
-def put_back(
-    declared: Declaration, values: Values, objective: float, task: ShapedTask, point: Certified
-) -> None:
+def put_back(solution: Solution, declared: Declaration, values: Values, task: Task, point: Certified) -> None:
     """Raise unless the variables meet the primal's constraints and give the reported objective."""
     assign(declared.variables, values)
     constraints = declared.constraints.items()
@@ -39,35 +39,29 @@ def put_back(
         violations[f"the bounds of {name}"] = np.max(
             np.maximum(lower - variable.value, variable.value - upper)
         )
-    require_fit(task, point, objective, float(declared.objective.value), violations)
+    require_fit(solution, task, point, float(declared.objective.value), violations)
 
 
 def require_fit(
-    task: ShapedTask, point: Certified, reported: float, objective: float, violations: Mapping[str, float]
+    solution: Solution, task: Task, point: Certified, objective: float, violations: Mapping[str, float]
 ) -> None:
     """`objective` and `violations` were measured in the primal. They may be off by rounding error."""
-    scores, _, _, shift = task.scores(point)
-    sizes = np.array([np.abs(scores).max(), np.abs(task.shape.linear).max(), point.scores.error.max()])
-    score, linear, score_error = over_blocks(sizes, largest)
-    penalty, multiple, bounds = task.program.price[point.alpha != 0], task.shape.multiple, task.bounds(point)
+    shape, reported, bounds = task.shape, solution.objective, solution.certificate
+    assert isinstance(shape, DerivedShape)
+    weights, penalty = shape.weights(task, point), task.program.price[point.alpha != 0]
+    sizes = [np.abs(part).max() for part in (weights.scores, shape.dual.linear_term, point.scores.error)]
+    score, linear, score_error = over_blocks(np.array(sizes), largest)
     mass, at_kinks = over_blocks(np.array([np.abs(point.alpha).sum(), penalty[np.isfinite(penalty)].sum()]))
-    size = abs(multiple) * (score + linear + abs(shift))
-    error = abs(multiple) * score_error + EPS * size
+    size = abs(shape.multiple) * (score + linear + abs(weights.lift))
+    error = abs(shape.multiple) * score_error + EPS * size
     for what, violation in violations.items():
         if violation > _VIOLATION * size + 1e3 * error:
-            raise _fault(task, f"miss {what} by {violation:.3g}")
+            raise last_check(solution, f"miss {what} by {violation:.3g}")
     # An error in a score changes the objective by at most its multiplier.
     # At a kink it can make slack, which costs the whole penalty however small the multiplier is.
-    rounding = abs(task.shape.scale / multiple) * error * (1e3 * mass + 4 * at_kinks)
+    rounding = abs(shape.scale / shape.multiple) * error * (1e3 * mass + 4 * at_kinks)
     if not abs(objective - reported) <= 2 * (bounds.upper - bounds.lower) + 1e-9 * abs(objective) + rounding:
-        raise _fault(task, f"give it the objective {objective:.9g}, not {reported:.9g}")
-
-
-def _fault(task: ShapedTask, what: str) -> SvmqpError:
-    return SvmqpError(
-        f"The answer to {task.formulation} failed its last check: put back into the primal, its variables "
-        f"{what}. This is a fault in svmqp."
-    )
+        raise last_check(solution, f"give it the objective {objective:.9g}, not {reported:.9g}")
 
 
 def in_few_coordinates(

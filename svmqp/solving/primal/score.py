@@ -153,16 +153,14 @@ def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: list[str], *, is
             centre = norm_squared / 4 * columns.curvature[0]
             error = 1e-12 * (np.abs(terms).sum() + abs(centre))
             rest = next((t for t in (0, -1) if abs(offsets[0] - sum(terms) - t * centre) <= error), None)
-            return Score(names, columns, rows, expected[: len(rows)], norm_squared, slopes, rest)
+            return Score(names, columns, norm_squared, slopes, rest, rows, expected[: len(rows)])
     if not np.allclose(scores(Z[:1]), expected[:1], 1e-9, 1e-12 * np.abs(expected[:1]).max(), equal_nan=True):
         raise InputError(
             "A point's score must not depend on the other new points. Compute numbers such as a mean from "
             "X, outside the score, and not from Z."
         )
     if is_linear:
-        return Score(
-            (), Columns(np.empty((0, 0)), np.empty(0), np.empty(0), len(offsets), scores), rows, points
-        )
+        return Score((), Columns(np.empty((0, 0)), np.empty(0), np.empty(0), len(offsets), scores), rows=rows)
     return _code_under_a_kernel(
         scores, np.array([np.ravel(values[name]) for name in vectors]), vectors, Z, rows
     )
@@ -234,4 +232,4 @@ def _code_under_a_kernel(
     columns = Columns(
         np.eye(count, count + 1), np.zeros(count + 1), -np.eye(count + 1)[-1], expected.shape[1], code
     )
-    return Score(tuple(vectors), columns, rows, known[: len(rows)])
+    return Score(tuple(vectors), columns, rows=rows, expected=known[: len(rows)])

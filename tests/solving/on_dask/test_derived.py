@@ -15,7 +15,6 @@ import svmqp
 from support.primals import PRIMALS, margins, minimise, variables
 from svmqp.cli import app
 from svmqp.formulations.table import VARIANTS
-from svmqp.solving.primal.shaped import ShapedTask
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -151,13 +150,15 @@ def test_a_users_hard_margin_gives_a_witness():
 
 @pytest.mark.parametrize(("name", "change"), [("b", 1e-3), ("xi", 1e-3), ("xi", -1e-3), ("w", 1e-3)])
 def test_a_variable_that_is_slightly_wrong_is_caught(monkeypatch, name, change):
-    found = ShapedTask.found
+    from svmqp.solving.on_dask import route
 
-    def wrong(task, point):
-        right = found(task, point)
+    found = route.optimum_at
+
+    def wrong(*arguments):
+        right = found(*arguments)
         return replace(right, variables=right.variables | {name: right.variables[name] + change})
 
-    monkeypatch.setattr(ShapedTask, "found", wrong)
+    monkeypatch.setattr(route, "optimum_at", wrong)
     with pytest.raises(svmqp.SvmqpError, match="failed its last check"):
         svmqp.solve("epsilon_svr", blocks(X, (20, 40)), TARGETS["regression"])
 

@@ -187,11 +187,11 @@ def test_tiny_memberships_are_warned_of_in_the_callers_name():
     [("dual", "w"), ("dual", "b"), ("svdd", "center"), ("svdd", "radius"), ("one_class", "rho")],
 )
 def test_a_field_that_is_slightly_wrong_is_caught(monkeypatch, name, field):
-    def corrupted(task, point):
-        fields = recovery.recover(task, point)
+    def corrupted(*arguments):
+        fields = recovery.answer_fields(*arguments)
         return fields | {field: fields[field] + 1e-3}
 
-    monkeypatch.setattr("svmqp.solving.solution.recover", corrupted)
+    monkeypatch.setattr("svmqp.solving.on_dask.route.answer_fields", corrupted)
     X, y = data()
     with pytest.raises(svmqp.SvmqpError, match="failed its last check"):
         svmqp.solve(name, blocks(X), y if name == "dual" else None)
