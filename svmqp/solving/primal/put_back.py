@@ -72,9 +72,10 @@ def in_few_coordinates(
     A primal with a kernel form sees nothing else of them, so it can be evaluated on every point.
     """
     length, rng = np.sqrt(norm_squared), np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(d, d)))[0]  # turned, or Z[:, 0] * w[0] would pass for ⟨w, z⟩
     along, aside = scores / length if length else 0 * scores, rng.normal(size=(len(scores), d - 1))
     aside *= (np.sqrt(np.maximum(diagonal - along**2, 0)) / np.linalg.norm(aside, axis=1))[:, None]
-    return np.column_stack([along, aside]), length * np.eye(d)[0]
+    return np.column_stack([along, aside]) @ axes, length * axes[0]
 
 
 def by_symbol(unknowns: list[Unknown], values: Values, y: Vector | None, m: int) -> Point:
