@@ -51,7 +51,7 @@ def read_primal(
         signs=[int(sign) for sign in shape.dual.signs],
         linear_term=list(map(without_rounding, shape.dual.linear_term)),
         lower=[None if end == -math.inf else without_rounding(end) for end in np.asarray(shape.dual.lower)],
-        upper=[None if end == math.inf else without_rounding(end) for end in shape.dual.price],
+        upper=[None if end == math.inf else without_rounding(end) for end in shape.dual.upper],
         diagonal_term=list(map(without_rounding, np.asarray(shape.dual.diagonal_term))),
         points=np.asarray(shape.dual.points).tolist(),
         groups=shape.dual.group_of.tolist(),

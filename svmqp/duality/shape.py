@@ -48,7 +48,7 @@ class DerivedShape(Shape):
     @cached_property
     def active(self) -> Indices:
         """The multipliers that are free to move, and so belong to the program."""
-        return np.flatnonzero((self.dual.price > self.dual.least) | (self.dual.price != 0))
+        return np.flatnonzero((self.dual.upper > self.dual.least) | (self.dual.upper != 0))
 
     @cached_property
     def structure(self) -> Structure:
@@ -80,7 +80,7 @@ class DerivedShape(Shape):
             space = space_of(sample.kernel, sample.X, constant=self.kernel_constant)
         else:
             space = sample.space(centre=self.structure.can_move)
-        names = ("signs", "price", "lower", "diagonal_term", "points", "groups")
+        names = ("signs", "upper", "lower", "diagonal_term", "points", "groups")
         vectors = {name: getattr(dual, name)[at] for name in names if name not in self.structure.unused}
         linear_term = (dual.linear_term - self.level() * dual.signs)[at]
         return Program(space, linear_term=linear_term, sums=tuple(map(float, dual.sums)), **vectors)
@@ -124,7 +124,7 @@ class DerivedShape(Shape):
                 program.breakpoints(point.scores.values) - program.offset_of(offsets)
             )
             best = shortfall / np.where(curvature > 0, curvature, 1)
-            alpha = np.where(curvature > 0, np.clip(best, program.least, program.price), alpha)
+            alpha = np.where(curvature > 0, np.clip(best, program.least, program.upper), alpha)
         if not constant:
             return recovered(alpha, 0.0)
         # The bias is Σ s_k α_k, which cancels. On a grid that sum is exact, and the rest is added after.

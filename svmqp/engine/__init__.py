@@ -37,7 +37,7 @@ def _tightened(program: Program, point: Certified, control: Control) -> Program 
     by_rounding = bounds.upper == np.inf or (bounds.gap > control.tol and bounds.rounding > bounds.gap / 4)
     if not by_rounding or control.stopped_by or not (0 < abs(bounds.lower) < np.inf and mass):
         return None
-    sides = (point.alpha < program.price).astype(float) - (program.least < 0)
+    sides = (point.alpha < program.upper).astype(float) - (program.least < 0)
     if (program.has_unit_margin and program.has_hinge_loss) or program.sums_bound_alpha or not sides.any():
         return None
     return replace(

@@ -174,7 +174,7 @@ def _require_exportable(answer: Answer) -> None:
         raise InputError(
             f"LIBSVM's format holds one plane, and the score of {answer.formulation} is not one."
         )
-    if answer.family.needs_diagonal:
+    if answer.family.is_sphere:
         raise InputError(f"LIBSVM's format has no spheres, so it cannot hold {answer.formulation}. Use save.")
     if not (answer.family.has_classes or answer.family.is_detector):
         raise InputError("Only classifiers and one-class models are written in LIBSVM's format. Use save.")

@@ -62,7 +62,7 @@ def build(
     task = read_task(formulation_named(name), X, y, keywords)
     sample = task.sample
     space = sample.space()
-    declaration = declare(name, ProblemData(space, sample.y, task.price, task.membership), task.parameters)
+    declaration = declare(name, ProblemData(space, sample.y, task.penalty, task.membership), task.parameters)
     declaration.task, declaration.space = task, space
     return declaration
 

@@ -134,9 +134,9 @@ class ElzingaHearn(Formulation):
 class SvddDual(Formulation):
     """The textbook's dual has Σα = 1, so it covers only the case Σu ≥ 1 of its primal."""
 
-    def require_feasible(self, total_price: float) -> None:
-        if self.family.collapses(total_price):
+    def require_feasible(self, total_penalty: float) -> None:
+        if self.family.collapses(total_penalty):
             raise InputError(
-                f"{self.name} is infeasible: the penalties u_i sum to {total_price:.6g}, so Σα = 1 cannot "
+                f"{self.name} is infeasible: the penalties u_i sum to {total_penalty:.6g}, so Σα = 1 cannot "
                 "hold with α ≤ u. Raise C, or solve svdd, whose sphere then shrinks to the weighted mean."
             )

@@ -197,7 +197,7 @@ def price_parameters(
             raise unknown_name("reduction", reduction, ("mean", "sum"))
         divisor = total_weight if reduction == "mean" else 1.0
         if C is None:
-            C = divisor * family.default_price(total_weight)
+            C = divisor * family.default_penalty(total_weight)
         penalty = as_positive(C, "C")
         parameters = {"C": penalty, "reduction": reduction, "price": penalty / divisor}
     if not 1e-60 < parameters["price"] * total_weight < 1e60:

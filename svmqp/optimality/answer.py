@@ -139,7 +139,7 @@ def _over_rows(
         return function(X, diagonal)
     if diagonal is not None:
         raise InputError("diagonal cannot go with a Dask collection: score its blocks one at a time.")
-    from svmqp.data.dask_input import by_block
+    from svmqp.cluster.blocks import by_block
 
     return cast(
         "NDArray[Scalar]", by_block(function, X, dtype, width)

@@ -100,20 +100,20 @@ class Family(str):
         return self.task == "unlabelled"
 
     @property
-    def needs_diagonal(self) -> bool:
-        """Whether a point's score depends on its k(x, x)."""
+    def is_sphere(self) -> bool:
+        """If so, a point's score depends on its k(x, x)."""
         return self.diagonal_term != 0
 
     def program(self, space: Space, signs: Vector, price: Vector) -> Program:
         ones = np.ones(len(space))
-        terms = self.diagonal_term * space.diagonal if self.needs_diagonal else self.constant_term * ones
+        terms = self.diagonal_term * space.diagonal if self.is_sphere else self.constant_term * ones
         return Program(space, signs if self.has_classes else ones, terms, price, (self.balance,))
 
-    def default_price(self, total_weight: float) -> float:
+    def default_penalty(self, total_weight: float) -> float:
         """The penalty of a point of weight 1 when C is not given."""
         return 1.0
 
-    def collapses(self, total_price: float) -> bool:
+    def collapses(self, total_penalty: float) -> bool:
         return False
 
     def score(self, level: Vector, diagonal: Vector | float) -> Vector:
@@ -155,12 +155,12 @@ class _Sphere(Family):
     direction, offset, interval = "center", "radius", "radius_squared_interval"
     diagonal_term, scale = 0.5, 2
 
-    def default_price(self, total_weight: float) -> float:
+    def default_penalty(self, total_weight: float) -> float:
         return 10 / total_weight
 
-    def collapses(self, total_price: float) -> bool:
+    def collapses(self, total_penalty: float) -> bool:
         """With Σu < 1 the sphere shrinks to the weighted mean."""
-        return total_price < 1 - 64 * EPS
+        return total_penalty < 1 - 64 * EPS
 
     def geometry(self, level: Level) -> Geometry:
         lower, upper = (level.norm_squared + 2 * end for end in level.offsets)

@@ -54,7 +54,7 @@ def _bound_sums(block: Program) -> list[tuple[float, float]]:
 
 
 def _clipped(block: Program, alpha: Vector) -> Vector:
-    return np.clip(np.where(np.isfinite(alpha), alpha, 0.0), block.least, block.price)
+    return np.clip(np.where(np.isfinite(alpha), alpha, 0.0), block.least, block.upper)
 
 
 def _sums(block: Program, alpha: Vector, group: int) -> tuple[float, float]:
@@ -66,7 +66,7 @@ def _sums(block: Program, alpha: Vector, group: int) -> tuple[float, float]:
 def _room(block: Program, alpha: Vector, group: int, excess: float, movable: int) -> Vector:
     """The signed change by which each movable α_k could lessen the excess."""
     fall = -alpha if block.lower is None else np.maximum(block.lower - alpha, -abs(excess))
-    room = np.where(block.signs * excess > 0, fall, np.minimum(block.price - alpha, abs(excess)))
+    room = np.where(block.signs * excess > 0, fall, np.minimum(block.upper - alpha, abs(excess)))
     if block.groups is not None:
         room *= block.groups == group
     return room if movable == _ANY else room * (alpha != 0 if movable == _SUPPORT else block.is_free(alpha))
@@ -77,4 +77,4 @@ def _total_room(block: Program, alpha: Vector, group: int, excess: float, movabl
 
 
 def _moved(block: Program, alpha: Vector, group: int, excess: float, movable: int, share: float) -> Vector:
-    return np.clip(alpha + share * _room(block, alpha, group, excess, movable), block.least, block.price)
+    return np.clip(alpha + share * _room(block, alpha, group, excess, movable), block.least, block.upper)

@@ -37,7 +37,7 @@ class Form:
     def geometry(self, level: Level) -> Geometry:
         return self.family.geometry(level)
 
-    def require_feasible(self, total_price: float) -> None:
+    def require_feasible(self, total_penalty: float) -> None:
         """Raise an InputError if these penalties leave the formulation with no feasible point."""
 
 

@@ -134,4 +134,4 @@ def best_alpha(block: Program, shortfall: Vector) -> Vector:
     """The a within the bounds that maximises a z − ½ d a²: the slope of the loss at the shortfall z."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         unbounded = shortfall / (0.0 if block.diagonal_term is None else block.diagonal_term)
-    return np.clip(np.where(shortfall == 0, 0.0, unbounded), block.least, block.price)
+    return np.clip(np.where(shortfall == 0, 0.0, unbounded), block.least, block.upper)

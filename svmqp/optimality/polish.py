@@ -42,7 +42,7 @@ def snap(program: Program, start: Certified) -> Vector:
         slopes -= program.diagonal_term * alpha
     unit = float(np.ptp(scores) + np.ptp(program.linear_term))
     unit = min(unit, 1.0) if program.has_unit_margin else unit
-    moved = alpha + np.minimum(program.price - program.least, np.abs(alpha).max()) * slopes / (unit or np.inf)
+    moved = alpha + np.minimum(program.upper - program.least, np.abs(alpha).max()) * slopes / (unit or np.inf)
     return make_feasible(program, np.where(program.is_free(moved), alpha, moved))
 
 
@@ -71,7 +71,7 @@ class _ActiveSet:
         step, lower, upper = (
             self.program.signs[rows] * direction.change,
             self.lower[rows],
-            self.program.price[rows],
+            self.program.upper[rows],
         )
         bound = np.where(step > 0, upper, lower)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -126,9 +126,9 @@ class _ActiveSet:
         reach = program.at_multipliers(np.sqrt(np.abs(diagonal * diagonal.max())))
         dust = 64 * EPS * np.abs(alpha).max()
         harmless = dust * reach <= 2e-10 * np.abs(self.slopes).max()
-        near = np.where(harmless, np.minimum(dust, (program.price - self.lower) / 4), 0)
+        near = np.where(harmless, np.minimum(dust, (program.upper - self.lower) / 4), 0)
         alpha = np.where(alpha - self.lower <= near, self.lower, alpha)
-        return np.where(program.price - alpha <= near, program.price, alpha)
+        return np.where(program.upper - alpha <= near, program.upper, alpha)
 
     def _rescore(self) -> None:
         program, space = self.program, self.program.space

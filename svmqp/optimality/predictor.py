@@ -69,7 +69,7 @@ class Score:
 
     def is_in(self, family: Family) -> bool:
         """Whether it is the family's own kind of score."""
-        return self.is_plain and family.needs_diagonal == bool(self.columns.curvature[0])
+        return self.is_plain and family.is_sphere == bool(self.columns.curvature[0])
 
     def scale(self, family: Family) -> int:
         return family.scale if self.is_in(family) else 1
@@ -110,7 +110,7 @@ class Predictor:
     @property
     def needs_diagonal(self) -> bool:
         """Whether a point's score depends on its k(x, x)."""
-        return self.family.needs_diagonal if self.mixed is None else bool(self.mixed.curvature.any())
+        return self.family.is_sphere if self.mixed is None else bool(self.mixed.curvature.any())
 
     @property
     def needs_given_diagonal(self) -> bool:

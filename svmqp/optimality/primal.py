@@ -59,7 +59,7 @@ def _safe_scores(block: Program, alpha: Vector, scores: Scores) -> list[float]:
         return [0.0, 0.0]
     # Twice the error, because b shares the room equally between the classes.
     doubt = 2 * scores.error + 4 * EPS * np.abs(scores.values)
-    safe = np.where(alpha < block.price, block.signs * scores.values - doubt, np.inf)
+    safe = np.where(alpha < block.upper, block.signs * scores.values - doubt, np.inf)
     return [np.where(block.signs == sign, safe, np.inf).min() for sign in (-1, 1)]
 
 
@@ -97,7 +97,7 @@ def _shortfall(block: Program, scores: Scores, offsets: Vector) -> tuple[Vector,
 
 def _losses(block: Program, shortfall: Vector) -> Vector:
     if block.has_hinge_loss:
-        return np.where(shortfall > 0, block.price, 0) * shortfall
+        return np.where(shortfall > 0, block.upper, 0) * shortfall
     alpha = best_alpha(block, shortfall)
     if block.diagonal_term is None:
         return alpha * shortfall
@@ -127,5 +127,5 @@ def _ties(block: Program, scores: Scores, offsets: Vector) -> Matrix:
             own = (groups == group) & (block.signs[rows] == sign) & (inside > 0)
             if own.any():
                 distance = inside[own].max() * (1 + 8 * EPS) + 2 * EPS * abs(b)
-                ties[group, side] = block.price[rows[own]] @ inside[own], distance
+                ties[group, side] = block.upper[rows[own]] @ inside[own], distance
     return ties

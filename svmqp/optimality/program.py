@@ -23,7 +23,7 @@ from svmqp.kernels.space import ALL, LinearSpace, Rows, Space
 Groups: TypeAlias = NDArray[np.integer]
 
 NO_GROUP = -1
-PER_MULTIPLIER = ("signs", "linear_term", "price", "lower", "diagonal_term", "groups")  # all but `points`
+PER_MULTIPLIER = ("signs", "linear_term", "upper", "lower", "diagonal_term", "groups")  # all but `points`
 # The one-class optimum can be 0, so its gap is relative to at least this fraction of a low K_ii.
 GAP_FLOOR = 1e-6
 
@@ -35,7 +35,7 @@ class Program:
     space: Space
     signs: Vector  # s = ±1
     linear_term: Vector  # q
-    price: Vector  # u: above l, and infinite where there is no slack
+    upper: Vector  # u: above l, and infinite where there is no slack
     sums: tuple[float, ...]  # Δ of each equality
     lower: Vector | None = None  # l, which may be −∞
     diagonal_term: Vector | None = None  # d ≥ 0
@@ -80,7 +80,7 @@ class Program:
     @cached_property
     def hard(self) -> bool:
         """Whether the primal has constraints z_k ≤ 0 and no slack."""
-        return self.has_hinge_loss and bool(np.isinf(self.price).all())
+        return self.has_hinge_loss and bool(np.isinf(self.upper).all())
 
     @cached_property
     def has_unit_margin(self) -> bool:
@@ -102,7 +102,7 @@ class Program:
     @cached_property
     def may_diverge(self) -> bool:
         """Whether the primal has hard constraints that its offsets alone cannot meet."""
-        endless = np.isinf(self.price - self.least)
+        endless = np.isinf(self.upper - self.least)
         endless = endless if self.diagonal_term is None else endless & (self.diagonal_term == 0)
         return bool(endless.any()) and not self.sums_bound_alpha
 
@@ -114,12 +114,12 @@ class Program:
     @property
     def low(self) -> Vector:
         """The lower bound of β = sα."""
-        return np.where(self.signs > 0, self.least, -self.price)
+        return np.where(self.signs > 0, self.least, -self.upper)
 
     @property
     def high(self) -> Vector:
         """The upper bound of β = sα."""
-        return np.where(self.signs > 0, self.price, 0.0 - self.least)
+        return np.where(self.signs > 0, self.upper, 0.0 - self.least)
 
     @cached_property
     def members(self) -> list[Rows]:
@@ -134,7 +134,7 @@ class Program:
         return np.full(len(self), len(self.sums) - 1, np.int8) if self.groups is None else self.groups
 
     def is_free(self, alpha: Vector) -> NDArray[np.bool_]:
-        return (alpha > self.least) & (alpha < self.price)
+        return (alpha > self.least) & (alpha < self.upper)
 
     def coefficients(self, alpha: Vector) -> Vector:
         """The weight of each point in w = Σ s_k α_k φ(x_r(k))."""

@@ -74,7 +74,11 @@ def require_objective(
 ) -> None:
     """The part of `put_back` that does not read the points. It adds up over the blocks, if there are any."""
     (found, predicted), family, form = measured, task.family, task.form
-    signs, price, mass = task.counted.signs, task.penalties, over_blocks(task.alpha_scale * point.alpha.sum())
+    signs, price, mass = (
+        task.counted.signs,
+        task.counted_penalty,
+        over_blocks(task.alpha_scale * point.alpha.sum()),
+    )
     # No multiplier exceeds Σα, so twice that is as good as an infinite penalty.
     limit = 2 * max(mass, 1.0 if family.is_detector else 0.0)
     price = np.minimum(price, limit) if family.is_detector or np.isinf(price).all() else price
@@ -156,7 +160,7 @@ def _change(sample: Sample) -> Standardization | None:
 
 
 def _measure(answer: Answer, task: Task, point: Certified) -> Measured:
-    direction, round_ = getattr(answer, task.family.direction), task.family.needs_diagonal
+    direction, round_ = getattr(answer, task.family.direction), task.family.is_sphere
     if direction is None:  # under a kernel there are no coordinates to go back to
         g, diagonal = point.scores, task.program.space.diagonal
         error = g.error + EPS * np.abs(g.values)

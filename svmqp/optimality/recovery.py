@@ -106,7 +106,7 @@ def _slack(
         errors[distances <= np.maximum(1e6 * errors, distances.min(initial=np.inf))].max(initial=0)
     )
     # Complementary slackness: without a squared loss, a multiplier below its bound has no shortfall.
-    unpaid = (alpha < program.price) & (True if program.diagonal_term is None else program.diagonal_term == 0)
+    unpaid = (alpha < program.upper) & (True if program.diagonal_term is None else program.diagonal_term == 0)
     width, boundary = abs(bounds.upper - bounds.lower) if math.isfinite(bounds.gap) else 0.0, 0.0
     if task.family.is_detector:
         # Those points show how accurate the scores are, and the certificate how inaccurate they can be.
@@ -118,7 +118,7 @@ def _slack(
         shortfall = np.where(program.lower < 0, distances, shortfall)
         unpaid &= (alpha > program.lower) | (program.lower >= 0)
     # What is left on such a point is the answer's own error, if leaving it out hardly changes the value.
-    dust, error = max(boundary, rounding), width / (program.price - program.least)
+    dust, error = max(boundary, rounding), width / (program.upper - program.least)
     least = np.where(
         unpaid, np.maximum(max(dust, bounds.gap), np.minimum(error, abs(bounds.gap) ** 0.5)), dust
     )

@@ -30,10 +30,10 @@ Variables: TypeAlias = dict[str, Vector | float]
 class Task:
     form: Form
     sample: Sample
-    price: Vector  # of every row as given, before any membership; infinite where there is no slack
+    penalty: Vector  # of every row as given, before any membership; infinite where there is no slack
     parameters: Parameters = field(default_factory=dict)  # C, reduction, nu, and price per unit weight
     membership: Vector | None = None
-    whole_price: float | None = None  # Σ price over all the blocks, if this task is one of several
+    whole_penalty: float | None = None  # Σ u_i over all the blocks, if this task is one of several
     shape: "Shape" = field(default_factory=lambda: TextbookShape(), kw_only=True)
 
     @property
@@ -47,7 +47,7 @@ class Task:
     @cached_property
     def rows(self) -> Indices:
         """The rows that count: weight 0 removes a row."""
-        return np.flatnonzero(self.price > 0)
+        return np.flatnonzero(self.penalty > 0)
 
     @cached_property
     def counted(self) -> Sample:
@@ -55,17 +55,17 @@ class Task:
         return self.sample if len(self.rows) == len(self.sample) else self.sample.subset(self.rows)
 
     @cached_property
-    def total_price(self) -> float:
-        return self.whole_price or float(self.price.sum())
+    def total_penalty(self) -> float:
+        return self.whole_penalty or float(self.penalty.sum())
 
     @property
     def is_hard_margin(self) -> bool:
-        return self.family.has_classes and bool(np.isinf(self.price).all())
+        return self.family.has_classes and bool(np.isinf(self.penalty).all())
 
     @property
-    def penalties(self) -> Vector:
+    def counted_penalty(self) -> Vector:
         """The u_i of `rows`."""
-        return (self.price if self.membership is None else self.price * self.membership)[self.rows]
+        return (self.penalty if self.membership is None else self.penalty * self.membership)[self.rows]
 
     @property
     def alpha_scale(self) -> float:
@@ -189,12 +189,12 @@ class TextbookShape(Shape):
     def program(self, task: Task) -> Program:
         family, sample = task.family, task.counted
         return family.program(
-            sample.space(centre=family.can_move), sample.signs, task.penalties / task.alpha_scale
+            sample.space(centre=family.can_move), sample.signs, task.counted_penalty / task.alpha_scale
         )
 
     def alpha_scale(self, task: Task) -> float:
         """A collapsed SVDD is Σu times the one with Σu = 1."""
-        return task.total_price if task.family.collapses(task.total_price) else 1.0
+        return task.total_penalty if task.family.collapses(task.total_penalty) else 1.0
 
     def value(self, task: Task, point: Certified) -> tuple[float, Certificate]:
         bounds, scale = point.certificate, self.alpha_scale(task)
@@ -202,7 +202,7 @@ class TextbookShape(Shape):
         return task.form.value(scale * point.value), task.form.bounds(bounds)
 
     def optimal_offsets(self, task: Task, point: Certified) -> tuple[Interval, ...]:
-        if not task.family.needs_diagonal:
+        if not task.family.is_sphere:
             return point.intervals
         no_radius = -point.scores.norm_squared / 2  # R² = ‖c‖² + 2 · offset cannot be negative
         lower, upper = (no_radius if task.collapsed else max(end, no_radius) for end in point.offsets)
@@ -215,7 +215,7 @@ class TextbookShape(Shape):
         return [self.variables(task, point, (end,)) for end in self.optimal_offsets(task, point)[0]]
 
     def score(self, task: Task, variables: Variables, norm_squared: float) -> Score:
-        scale, curvature = float(task.family.scale), float(task.family.needs_diagonal)
+        scale, curvature = float(task.family.scale), float(task.family.is_sphere)
         columns = Columns(
             np.array([[scale]]), np.array([scale * variables["offset"]]), np.array([curvature]), 1
         )

@@ -132,7 +132,7 @@ def solve(
         raise InputError(f"{solver} does not use cache_mb: only the engine has a kernel cache.")
     with gap_display(formulation.name, control, enabled=progress):
         if is_dask(X):
-            from svmqp.solving.on_dask.route import dask_route
+            from svmqp.cluster.route import dask_route
 
             given = accepted_keywords(formulation, keywords, _OWN_KEYWORDS)
             solution = dask_route(formulation, X, y, given, solver).solve(solver, control)

@@ -182,7 +182,7 @@ def _start(task: Task, plan: Plan) -> Vector | None:
     if not plan.in_memory or len(sample) > SMALL_ROWS:
         return None
     with team():
-        bounds, tol = sample.signs * task.price, plan.control.tol / 4
+        bounds, tol = sample.signs * task.penalty, plan.control.tol / 4
         batch, _ = solve_along(SharedMatrix(), sample, bounds, [1.0], tol, compiled=plan.compiled)
     return make_feasible(task.program, np.abs(batch.beta[0, task.rows]))
 

@@ -55,7 +55,7 @@ def warm_start(program: Program, last: Solution) -> Vector | None:
     if last.task is None or last.point is None or not _have_same_multipliers(program, last.task.program):
         return None
     before, alpha = last.task.program, last.point.alpha
-    paying = (alpha >= before.price) & np.isfinite(program.price)
+    paying = (alpha >= before.upper) & np.isfinite(program.upper)
     lowest = (alpha <= before.least) & np.isfinite(program.least)
     if program.sums_bound_alpha:
         grows = sum(map(abs, program.sums)) > sum(map(abs, before.sums))
@@ -63,9 +63,9 @@ def warm_start(program: Program, last: Solution) -> Vector | None:
         # A classifier's free rows must balance those that pay. Near a hard margin few do, and α hardly moves.
         grows = alpha[paying].sum() > np.abs(alpha).sum() / 2
     if grows:
-        finite = np.isfinite(program.price) & np.isfinite(before.price) & (before.price > 0)
-        alpha = alpha * np.divide(program.price, before.price, out=np.ones(len(alpha)), where=finite)
-    guess = np.where(paying, program.price, np.where(lowest, program.least, alpha))
+        finite = np.isfinite(program.upper) & np.isfinite(before.upper) & (before.upper > 0)
+        alpha = alpha * np.divide(program.upper, before.upper, out=np.ones(len(alpha)), where=finite)
+    guess = np.where(paying, program.upper, np.where(lowest, program.least, alpha))
     if program.sums_bound_alpha:
         slack = program.at_multipliers(last.slack[last.task.rows])
         for members, total in zip(program.members, map(abs, program.sums), strict=True):

@@ -45,9 +45,9 @@ def solved(shape, X):
     v = X[dual.points].T @ signed
     squares = cp.sum_squares(v) + shape.kernel_constant * cp.sum(signed) ** 2 + dual.diagonal_term @ alpha**2
     sums = [(dual.groups == at) @ signed == total for at, total in enumerate(dual.sums)]
-    low, high = np.isfinite(dual.lower), np.isfinite(dual.price)
+    low, high = np.isfinite(dual.lower), np.isfinite(dual.upper)
     box = [alpha[low] >= dual.lower[low]] if low.any() else []
-    box += [alpha[high] <= dual.price[high]] if high.any() else []
+    box += [alpha[high] <= dual.upper[high]] if high.any() else []
     problem = cp.Problem(cp.Maximize(dual.linear_term @ alpha - squares / 2), sums + box)
     problem.solve(solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
     point = shape.variables_of(alpha.value, [item.dual_value for item in sums], X @ v.value)

@@ -52,7 +52,7 @@ def test_later_steps_start_from_a_feasible_point_near_their_optimum(name, key, m
     assert len(calls) == 8
     for program, start, end in calls[1:]:
         assert program.space is calls[0][0].space
-        assert np.all((start >= 0) & (start <= program.price))
+        assert np.all((start >= 0) & (start <= program.upper))
         assert abs(imbalance(program, start)) < 1e-12 * start.sum()
         assert np.abs(start - end.alpha).sum() < 0.25 * end.alpha.sum()
 

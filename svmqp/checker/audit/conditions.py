@@ -60,12 +60,12 @@ def conditions(
         _summed("support", support[0], np.maximum(alpha, 0) * room / scale, tol, support[1]),
     ]
     if task.program.hard:
-        violations = np.where(task.price > 0, slack, 0) / (scale if task.family.needs_diagonal else 1)
+        violations = np.where(task.penalty > 0, slack, 0) / (scale if task.family.is_sphere else 1)
         return [*found, _largest("margin", f"no point is {short}", violations, tol, short)]
-    unpaid = np.maximum(task.price - alpha, 0) * slack + task.price * own.opposite
+    unpaid = np.maximum(task.penalty - alpha, 0) * slack + task.penalty * own.opposite
     found.append(_summed("slack", full[0], unpaid / scale, tol, full[1]))
     if task.family.has_targets and "nu" in task.parameters:
-        alpha_sum, most = float(alpha.sum()), task.parameters["nu"] * task.total_price
+        alpha_sum, most = float(alpha.sum()), task.parameters["nu"] * task.total_penalty
         error = max(alpha_sum / most - 1, own.epsilon * (most - alpha_sum) / scale)
         statement = "Σ α_i ≤ ν Σ u_i, with equality if ε > 0"
         found.append(_judged("nu", statement, error, tol, f"Σ α_i is {alpha_sum:.6g}, not {most:.6g}"))
@@ -79,8 +79,8 @@ def _feasibility(submission: Submission, tol: float) -> list[Condition]:
             _not_applicable(name, "dual feasibility", "only for a dual answer") for name in ("box", "balance")
         ]
     largest = np.abs(alpha).max() or 1.0
-    size = np.where(task.price > 0, np.minimum(task.price, largest), largest)
-    outside = np.maximum(np.maximum(-alpha, alpha - task.price), 0) / size
+    size = np.where(task.penalty > 0, np.minimum(task.penalty, largest), largest)
+    outside = np.maximum(np.maximum(-alpha, alpha - task.penalty), 0) / size
     alpha_sum, wanted = float(submission.signs @ alpha), task.family.balance * task.alpha_scale
     error = abs(alpha_sum - wanted) / (wanted or np.abs(alpha).sum() or 1.0)
     name = _WORDS[task.family][2]

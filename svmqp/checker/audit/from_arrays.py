@@ -81,7 +81,7 @@ def read_written(model: object, X: MatrixLike, y: LabelsLike | None, given: Keyw
 def _parts(model: object, family: Family) -> dict[str, object]:
     vector, offset = family.direction, family.offset
     if isinstance(model, Mapping):
-        known = ("alpha", vector, offset, *(["radius_squared"] if family.needs_diagonal else []))
+        known = ("alpha", vector, offset, *(["radius_squared"] if family.is_sphere else []))
         for name in model:
             if name not in known:
                 raise unknown_name("part of a model", name, known)

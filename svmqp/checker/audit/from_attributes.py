@@ -25,7 +25,7 @@ def read_attributes(model: Estimator, kind: str, task: Task) -> Submission:
     if kind == "NuSVC":  # which divides them by ρ. Before that, Σ α_i = ν
         factor = task.parameters["nu"] / float(np.abs(coefficients).sum())
         rho = factor if np.all(getattr(model, "rho_", True)) else 0.0
-    if task.family.needs_diagonal:
+    if task.family.is_sphere:
         w, b = getattr(model, "center_", None), model.radius_**2
     else:
         w = factor * dense(model.coef_).ravel() if hasattr(model, "coef_") else None

@@ -70,7 +70,7 @@ def submission_from_sklearn(
         notes += (_another_problem(model),)
     if kind == "NuSVC" and model.class_weight is not None and not hasattr(model, "certificate_"):
         notes += ("scikit-learn's NuSVC ignores class_weight, so it is judged without.",)
-    too_large = found.alpha is not None and (found.alpha > task.price * (1 + 1e-6)).any()
+    too_large = found.alpha is not None and (found.alpha > task.penalty * (1 + 1e-6)).any()
     if too_large and "sample_weight" not in keywords:
         notes += ("This model does not keep its sample_weight. If it was fitted with one, give it here too.",)
     return replace(found, notes=notes)

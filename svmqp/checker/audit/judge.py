@@ -41,7 +41,7 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
     floor, upper = task.family.scale * task.alpha_scale * task.program.gap_floor, own.value + own.error
     start = duality_gap = None
     if submission.alpha is not None:
-        w = None if task.family.needs_diagonal else submission.w  # the program's centre has another origin
+        w = None if task.family.is_sphere else submission.w  # the program's centre has another origin
         # A regression has a multiplier for each side of the tube. The other side's is negative here: 0.
         signed = task.program.at_multipliers((submission.signs * submission.alpha)[task.rows])
         start = certify(task.program, task.program.signs * signed / task.alpha_scale, w)

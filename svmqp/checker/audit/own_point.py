@@ -30,7 +30,7 @@ def own_point(submission: Submission) -> OwnPoint:
     family = submission.task.family
     if family.has_targets:
         return _tube(submission)
-    return _own(*(_sphere if family.needs_diagonal else _hyperplane)(submission))
+    return _own(*(_sphere if family.is_sphere else _hyperplane)(submission))
 
 
 def _own(shortfall: Vector, doubt: Vector, values: list[float], size: float) -> OwnPoint:
@@ -74,7 +74,7 @@ def _hyperplane(submission: Submission) -> tuple[Vector, Vector, list[float], fl
         slack = np.maximum(shortfall + way * doubt, 0)[task.rows]
         if task.program.hard:  # the same hyperplane, scaled until it is feasible
             return half_norm / (1 - float(slack.max())) ** 2 if slack.max() < 1 else math.inf
-        return half_norm - reward + task.family.balance * b + float(task.price[task.rows] @ slack)
+        return half_norm - reward + task.family.balance * b + float(task.penalty[task.rows] @ slack)
 
     return shortfall, doubt, [value(way) for way in (-1, 0, 1)], abs(scores.norm_squared) + reward
 
@@ -84,11 +84,11 @@ def _tube(submission: Submission) -> OwnPoint:
     task, scores, b = submission.task, _scores(submission), submission.b or 0.0
     residuals, nu = task.sample.y - b - scores.values, task.parameters.get("nu", 0.0)
     doubt, sizes = scores.error + EPS * (np.abs(task.sample.y) + abs(b)), np.abs(residuals)
-    epsilon = _best_epsilon(sizes, task.price, nu) if nu else task.parameters["epsilon"]
+    epsilon = _best_epsilon(sizes, task.penalty, nu) if nu else task.parameters["epsilon"]
 
     def value(way: int) -> float:
         half_norm = (scores.norm_squared + way * scores.norm_squared_error) / 2
-        return half_norm + float(task.price @ (nu * epsilon + np.maximum(sizes - epsilon + way * doubt, 0)))
+        return half_norm + float(task.penalty @ (nu * epsilon + np.maximum(sizes - epsilon + way * doubt, 0)))
 
     along = np.where(submission.alpha == 0, sizes, submission.signs * residuals)
     own = _own(along - epsilon, doubt, [value(way) for way in (-1, 0, 1)], abs(scores.norm_squared))
@@ -110,7 +110,7 @@ def _sphere(submission: Submission) -> tuple[Vector, Vector, list[float], float]
     def value(way: int) -> float:
         slack = np.maximum(shortfall + way * doubt, 0)[task.rows]
         # Without slack: the same centre, with a radius that reaches every point.
-        return radius_squared + float(slack.max() if task.program.hard else task.price[task.rows] @ slack)
+        return radius_squared + float(slack.max() if task.program.hard else task.penalty[task.rows] @ slack)
 
     return shortfall, doubt, [value(way) for way in (-1, 0, 1)], 0.0
 

@@ -70,7 +70,7 @@ def claimed_task(X: MatrixLike, y: LabelsLike | None, keywords: Keywords, family
         has_bias=family.has_classes,
     )
     if isinstance(keywords.get("C"), Real) and keywords["C"] == math.inf:
-        return replace(task_on(FORMULATIONS[hard], sample), price=np.where(sample.weights > 0, np.inf, 0))
+        return replace(task_on(FORMULATIONS[hard], sample), penalty=np.where(sample.weights > 0, np.inf, 0))
     penalty = {name: keywords[name] for name in ("C", "reduction", "nu") if name in keywords}
     task = task_on(FORMULATIONS[soft], sample, **penalty)
     return with_class_weight(task, keywords["class_weight"]) if "class_weight" in keywords else task
@@ -103,7 +103,7 @@ def with_class_weight(task: Task, class_weight: object) -> Task:
                 f"{keyword('class_weight')} names {label!r}, but the classes are {list(classes)}."
             )
     negative, positive = (as_positive(class_weight.get(label, 1), "A class weight") for label in classes)
-    return replace(task, price=task.price * np.where(task.sample.signs > 0, positive, negative))
+    return replace(task, penalty=task.penalty * np.where(task.sample.signs > 0, positive, negative))
 
 
 def refuse_stored(given: Keywords, *names: str) -> None:

@@ -137,7 +137,7 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
     size = max(float(np.abs(scores).max()), scale if family.is_detector else 1)
     allowed = book.rounding.max() + 10 * ACCURACY * size
     X = setting.given.X
-    diagonal = np.diag(X) if setting.given.is_precomputed and family.needs_diagonal else None
+    diagonal = np.diag(X) if setting.given.is_precomputed and family.is_sphere else None
     yield field("the scores", solution.decision_function(X, diagonal=diagonal) - scores, allowed, size)
     yield field("the slacks", solution.slack - np.maximum(shortfall, 0), allowed, size)
     yield field("the offset's place in its interval", offset - np.mean(ends), allowed, size)
@@ -169,7 +169,7 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
     if "margin" in formulation.fields:
         implied = 4 / solution.margin**2 if solution.margin else 0.0
         yield field("the margin", implied - book.norm_squared, limit + book.dual_rounding, scale)
-    if family.needs_diagonal and "rho" in formulation.fields:  # Elzinga and Hearn's own variables
+    if family.is_sphere and "rho" in formulation.fields:  # Elzinga and Hearn's own variables
         rhos = np.array([solution.rho, *(solution.rho_interval or ())]) - (book.norm_squared - offset) / 2
         yield field("ρ", rhos, allowed, size + book.norm_squared)
         yield field("w", not np.array_equal(np.asarray(solution.w), np.asarray(solution.center)), 0, 1)

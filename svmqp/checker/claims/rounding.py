@@ -59,17 +59,17 @@ def _solved(seed: int) -> list[tuple[str, Program, Optimum]]:
     for kernel, points in ((Linear(), X), (Linear(), X + 100), (Polynomial(2, 1, 1), X)):
         space = space_of(kernel, points, centre=False)
         soft = Program(space, _SIGNS, ones, price, (0.0,))
-        hard = replace(soft, space=space_of(kernel, points + apart - X, centre=False), price=np.inf * ones)
+        hard = replace(soft, space=space_of(kernel, points + apart - X, centre=False), upper=np.inf * ones)
         shapes = {
             "soft margin": soft,
             "hard margin": hard,
-            "soft margin at a large C": replace(hard, price=2**20 * price),
-            "soft margin with one costly class": replace(hard, price=price * 2.0 ** (16 + 20 * _SIGNS)),
-            "soft margin with w = 0": replace(soft, space=space.subset(_TWICE), price=price[_TWICE]),
+            "soft margin at a large C": replace(hard, upper=2**20 * price),
+            "soft margin with one costly class": replace(hard, upper=price * 2.0 ** (16 + 20 * _SIGNS)),
+            "soft margin with w = 0": replace(soft, space=space.subset(_TWICE), upper=price[_TWICE]),
             "soft margin without b": replace(soft, sums=()),
             "sphere": Program(space, ones, space.diagonal / 2, price, (1.0,)),
             "one-class SVM": Program(space, ones, 0 * ones, price, (1.0,)),
-            "squared hinge": replace(soft, price=hard.price, diagonal_term=1 / 8 + price),
+            "squared hinge": replace(soft, upper=hard.upper, diagonal_term=1 / 8 + price),
             "regression": Program(space, ones, X[:, 0] ** 2 + _SIGNS, price, (0.0,), lower=-price),
             "ν-classifier": Program(
                 hard.space, _SIGNS, 0 * ones, price, (-0.5, 0.5), groups=1 * (_SIGNS > 0)
@@ -94,7 +94,7 @@ def _in_fractions(program: Program) -> ExactDual:
         signs=program.signs.astype(int).tolist(),
         linear_term=exact(program.linear_term),
         lower=exact(program.least),
-        upper=exact(program.price) or [None] * len(program),
+        upper=exact(program.upper) or [None] * len(program),
         diagonal_term=exact(0.0 if program.diagonal_term is None else program.diagonal_term),
         points=range(len(program)),
         groups=program.group_of.tolist(),

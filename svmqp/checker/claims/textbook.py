@@ -38,14 +38,14 @@ def substitute(solution: Solution, sample: Sample, *, standardize: bool) -> Text
     K = space_of(sample.kernel, (X - mean) / deviation, centre=family.can_move).gram()
     y = sample.signs if family.has_classes else np.ones(len(sample))
     alpha, direction = np.asarray(solution.alpha), getattr(solution, family.direction)
-    alpha_sum = float(alpha.sum()) if family.needs_diagonal else 1.0  # c is the mean, weighted by α
+    alpha_sum = float(alpha.sum()) if family.is_sphere else 1.0  # c is the mean, weighted by α
     products, sizes = K @ (y * alpha) / alpha_sum, np.abs(K) @ alpha / alpha_sum
     of_alpha, at_mean = float((y * alpha) @ products) / alpha_sum, 0.0
     # `levels` are ⟨w, φ(x_i)⟩, or ‖φ(x_i) − c‖² for a sphere.
     if direction is None:
-        norm_squared, rounding = of_alpha, sizes + family.needs_diagonal * np.diag(K)
-        levels = np.diag(K) - 2 * products + of_alpha if family.needs_diagonal else products
-    elif family.needs_diagonal:
+        norm_squared, rounding = of_alpha, sizes + family.is_sphere * np.diag(K)
+        levels = np.diag(K) - 2 * products + of_alpha if family.is_sphere else products
+    elif family.is_sphere:
         offsets, norm_squared = (X - direction) / deviation, np.sum(((direction - mean) / deviation) ** 2)
         levels = np.sum(offsets**2, axis=1)
         rounding = np.sum(np.abs(offsets) * (np.abs(X) + np.abs(direction)) / deviation, axis=1)

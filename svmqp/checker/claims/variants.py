@@ -164,7 +164,7 @@ def _posed(setting: Setting, name: str) -> tuple[Vector, Vector, dict[str, float
     share, mean = weights[y > 0].sum() / weights.sum(), weights / weights.sum()
     if name == "nu_svc":  # near the largest ν, as a small one gives w = 0 on classes that overlap
         return y, mean, {"nu": 1.7 * min(share, 1 - share)}
-    if family.needs_diagonal:  # the penalties of the points inside must sum to more than 1
+    if family.is_sphere:  # the penalties of the points inside must sum to more than 1
         return y, 2.5 / share * mean, {"C": 2.5 / share}
     C = price_parameters(Family.CLASSIFIER, weights.sum(), **setting.penalties)["price"] * weights.sum()
     if family.has_targets:
@@ -178,7 +178,7 @@ def _compare(setting: Setting, name: str) -> Iterator[Comparison]:
     reading = {"kernel": sample.kernel, "sample_weight": sample.weights, "standardize": setting.standardize}
     with np.errstate(all="ignore"):  # on data that are beyond it, the engine may overflow before it gives up
         solution = solved(read_task(name, sample.X, y, keywords | reading), "auto")
-    X, is_sphere = dense(sample.X), family.needs_diagonal
+    X, is_sphere = dense(sample.X), family.is_sphere
     diagonal = np.diag(X) if sample.is_precomputed and is_sphere else None
     f = solution.decision_function(sample.X, diagonal=diagonal)
     predicted = solution.predict(sample.X, diagonal=diagonal)

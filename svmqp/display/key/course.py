@@ -107,7 +107,7 @@ class CourseKey:
         shortfalls = [family.scale * z for z in dual.shortfalls(optimum.scores, working.offsets)]
         slack = [max(z, ZERO) for z in shortfalls]
         bound = fmpq(1) if family.has_classes else offset
-        levels = [bound + z if family.needs_diagonal else bound - z for z in shortfalls]
+        levels = [bound + z if family.is_sphere else bound - z for z in shortfalls]
         yield Heading("KKT conditions")
         yield ["Stationarity:"]
         balance = number(working.alpha_scale * sum(optimum.beta, ZERO))

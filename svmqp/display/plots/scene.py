@@ -98,7 +98,7 @@ class Scene:
         if self.answer.primal_variables is not None:
             return None
         task = self.task
-        return (task.price if task.membership is None else task.price * task.membership)[self.rows]
+        return (task.penalty if task.membership is None else task.penalty * task.membership)[self.rows]
 
     @cached_property
     def scores(self) -> Vector:

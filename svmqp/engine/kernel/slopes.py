@@ -23,7 +23,7 @@ def slopes_of(
     """Along a path the rows at their price all grow by one factor, so only the others need kernel values."""
     slopes = (program.signs * program.linear_term)[rows]
     if anchor is not None:
-        shared = np.flatnonzero((np.abs(beta) == program.price) & (anchor.beta != 0))
+        shared = np.flatnonzero((np.abs(beta) == program.upper) & (anchor.beta != 0))
         factor = float(np.median(beta[shared] / anchor.beta[shared])) if shared.size else 1.0
         rest = beta - factor * anchor.beta
         rest[np.abs(rest) <= 4 * EPS * np.abs(beta)] = 0

@@ -135,8 +135,8 @@ def design_of(program: Program, priced: bool) -> Design:
     """`priced` says whether any price of the whole program can bind."""
     one_each = len(program.sums) == 1 and program.points is None and program.groups is None
     rows = _rows(program.space.X, program.signs) if one_each else _WideRows(program)
-    bounded = np.isfinite([np.broadcast_to(program.least, len(program)), program.price][: 1 + priced])
-    price = program.price if priced else None
+    bounded = np.isfinite([np.broadcast_to(program.least, len(program)), program.upper][: 1 + priced])
+    price = program.upper if priced else None
     return Design(
         rows,
         program.linear_term,

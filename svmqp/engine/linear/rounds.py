@@ -68,7 +68,7 @@ class _Rounds:
     def run(self) -> Certified:
         program, control = self.program, self.control
         if self.traits.forced:
-            return certify(program, each(attrgetter("price"), program.terms))
+            return certify(program, each(attrgetter("upper"), program.terms))
         best, (centre, latest) = None, self._first_rounds()
         while True:
             iterate, ended = latest.iterate, not self._may_shrink(latest.iterate, latest.rows)

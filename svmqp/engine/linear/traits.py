@@ -22,7 +22,7 @@ class Traits:
 
 
 def traits_of(program: Program) -> Traits:
-    total_price, size, finite, low, other_losses, loose, signs = add_up(_sums, program.terms)
+    total_penalty, size, finite, low, other_losses, loose, signs = add_up(_sums, program.terms)
     mass, count = sum(map(abs, program.sums)), len(program)
     # With one sign in an equality, α ≤ |Δ| holds already, so a price above that does not bind.
     capped = all(program.sums) and not (loose or other_losses or signs.all(axis=1).any())
@@ -31,7 +31,7 @@ def traits_of(program: Program) -> Traits:
         priced,
         hard=not (priced or other_losses),
         shrinks=not other_losses and (not priced or finite == count),
-        forced=capped and total_price <= mass * (1 + 64 * EPS),
+        forced=capped and total_penalty <= mass * (1 + 64 * EPS),
         most_alpha=mass if capped else math.inf,
         unit=size / count,
     )
@@ -41,10 +41,10 @@ def _sums(block: Program) -> tuple[ArrayLike, ...]:
     limits = block.offset_of(np.abs(block.sums))
     signs = [block.signs[members] for members in block.members]
     return (
-        block.price.sum(),
+        block.upper.sum(),
         np.abs(block.linear_term).sum(),
-        np.count_nonzero(np.isfinite(block.price)),
-        np.count_nonzero(block.price < limits),
+        np.count_nonzero(np.isfinite(block.upper)),
+        np.count_nonzero(block.upper < limits),
         int(not block.has_hinge_loss),
         len(block) - sum(map(len, signs)),  # rows in no equality
         np.reshape([[np.count_nonzero(own < 0), np.count_nonzero(own > 0)] for own in signs], (-1, 2)),

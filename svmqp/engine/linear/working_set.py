@@ -44,12 +44,12 @@ def draw_sample(program: Program, share: float, least: int) -> Places:
 def sampled(program: Program, places: Places) -> Program:
     """The kept rows, priced to make up for the rest of their class."""
     kept = np.flatnonzero(places == KEPT)
-    price = program.price[kept]
+    price = program.upper[kept]
     for members in _classes(program):
         rows = members[kept]
-        if rows.any() and np.isfinite(program.price[members]).all():
-            price[rows] *= program.price[members].sum() / price[rows].sum()
-    return replace(program.subset(kept), price=price)
+        if rows.any() and np.isfinite(program.upper[members]).all():
+            price[rows] *= program.upper[members].sum() / price[rows].sum()
+    return replace(program.subset(kept), upper=price)
 
 
 def reduced(program: Program, places: Places) -> Program:
@@ -65,7 +65,7 @@ def reduced(program: Program, places: Places) -> Program:
         ),
         np.append(kept.signs, program.signs[examples]),
         np.append(kept.linear_term, shares @ program.linear_term),
-        np.append(kept.price, prices),
+        np.append(kept.upper, prices),
         program.sums,
         points=None if kept.points is None else np.append(kept.points, X.shape[0] + np.arange(len(means))),
         groups=None if program.groups is None else np.append(kept.group_of, program.groups[examples]),
@@ -79,7 +79,7 @@ def expanded(program: Program, places: Places, alpha: Vector) -> Vector:
     _, shares, prices = _merged(program, places)
     for share, price, value in zip(shares, prices, alpha[len(kept) :], strict=True):
         if value:
-            every += np.where(share > 0, program.price, 0) if value == price else value * share
+            every += np.where(share > 0, program.upper, 0) if value == price else value * share
     return every
 
 
@@ -104,7 +104,7 @@ def survey(program: Program, places: Places, v: Vector, probes: Matrix, hard: bo
 def survey_sums(program: Program, places: Places, seen: Survey, most: float) -> tuple[Vector, Matrix]:
     """What all the slack costs, and what that of misplaced rows does, at prices of at most `most`; and a
     sketch of the distances: a few of them, each with the number of rows that it stands for."""
-    price, wrong = np.minimum(program.price, most), np.flatnonzero((seen.distance < 0) & (places != KEPT))
+    price, wrong = np.minimum(program.upper, most), np.flatnonzero((seen.distance < 0) & (places != KEPT))
     costs = np.array([price @ np.maximum(seen.shortfall, 0), price[wrong] @ np.abs(seen.shortfall[wrong])])
     ranks = _RANKS[: np.searchsorted(_RANKS, len(places), side="right")]
     return costs, np.array([np.sort(seen.distance)[ranks - 1], np.diff(ranks, prepend=0)])
@@ -127,7 +127,7 @@ def select(places: Places, seen: Survey, within: float, hard: bool, only_add: bo
 def band_sums(program: Program, places: Places, seen: Survey) -> tuple[int, float]:
     """How many rows are kept, and what taking each to the margin would be worth."""
     kept = np.flatnonzero(places == KEPT)
-    return len(kept), float(program.price[kept] @ np.abs(seen.shortfall[kept]))
+    return len(kept), float(program.upper[kept] @ np.abs(seen.shortfall[kept]))
 
 
 def _classes(program: Program) -> list[NDArray[np.bool_]]:
@@ -146,8 +146,8 @@ def _merged(program: Program, places: Places) -> tuple[Indices, Matrix, Vector]:
     classes = _classes(program)
     members = np.array([(places == place) & rows for place in (BEYOND, INSIDE) for rows in classes])
     members = members[members.any(axis=1)]
-    endless = bool(np.isinf(program.price).any())  # then no price binds
-    shares = members * (1.0 if endless else program.price)
+    endless = bool(np.isinf(program.upper).any())  # then no price binds
+    shares = members * (1.0 if endless else program.upper)
     sums = shares.sum(axis=1)
     shares /= sums[:, None]
     return members.argmax(axis=1), shares, sums * (np.inf if endless else 1)

@@ -48,7 +48,7 @@ def _geometry_errors(task: Task, answer: Answer, truth: Truth, length: float) ->
     """`length` is the scale on which the optimum pins down w or the center."""
     standardization, program = task.sample.standardization, task.program
     units = 1.0 if standardization is None else standardization.scale
-    if task.family.needs_diagonal:
+    if task.family.is_sphere:
         units, level = 1 / units, float(program.space.diagonal.max())
     else:
         level = max(
@@ -98,7 +98,7 @@ def _alpha_error(task: Task, given: object, optimal: Vector, *, in_box: bool) ->
     moved = np.abs(program.space.scores(task.counted.signs * change).values).max() / reach
     if not in_box:
         return float(moved / mass)
-    outside = np.maximum(-alpha, alpha - task.on_every_row(task.alpha_scale * program.price)).max()
+    outside = np.maximum(-alpha, alpha - task.on_every_row(task.alpha_scale * program.upper)).max()
     gained = abs(program.linear_term @ change) / max(program.linear_term.max(), _TINY)
     return float(max(outside, moved, gained, abs(program.signs @ change)) / mass)
 

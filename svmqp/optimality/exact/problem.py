@@ -32,7 +32,7 @@ class ExactProblem:
 
 def read_exactly(task: Task, budget: Budget) -> ExactProblem:
     gram, notes = read_gram(task, budget)
-    prices = None if np.isinf(task.price).all() else read_prices(task, notes)
+    prices = None if np.isinf(task.penalty).all() else read_prices(task, notes)
     scale = _alpha_scale(task, prices)
     dual = dual_of(task, prices and [price / scale for price in prices], gram.diagonal())
     return ExactProblem(task, gram, dual, scale, tuple(notes))
@@ -107,7 +107,7 @@ def _unit_price(task: Task, total_weight: Fraction) -> Fraction:
     if "C" not in parameters:
         return 1 / total_weight / (exact_value(parameters["nu"]) if family.penalty_keyword == "nu" else 1)
     C, is_mean, rounded_total = parameters["C"], parameters["reduction"] == "mean", task.sample.weights.sum()
-    default = (rounded_total if is_mean else 1) * family.default_price(rounded_total)
+    default = (rounded_total if is_mean else 1) * family.default_penalty(rounded_total)
     if default == C and not isinstance(C, Rounded):  # a C that was left out has been rounded too
-        return exact_value(family.default_price(total_weight))  # type: ignore[arg-type]
+        return exact_value(family.default_penalty(total_weight))  # type: ignore[arg-type]
     return exact_value(C) / (total_weight if is_mean else 1)

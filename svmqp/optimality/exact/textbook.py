@@ -88,7 +88,7 @@ class Textbook:
 
     def _interval(self, optimum: Optimum, tie: fmpq) -> Offsets:
         ((lower, upper),) = optimum.near_offsets(tie)
-        if not self.problem.task.family.needs_diagonal:
+        if not self.problem.task.family.is_sphere:
             return lower, upper
         # A sphere has R² = ‖c‖² + 2b ≥ 0. Only where Σu ≤ 1 is b otherwise unbounded below.
         no_radius, collapsed = -optimum.norm_squared / 2, self.problem.alpha_scale < 1 - tie

@@ -31,7 +31,7 @@ def primal_of(task: Task) -> tuple[UserFunction, Parameters]:
     assert isinstance(formulation, Formulation)
     if formulation.user is not None:
         return formulation.user, task.parameters
-    known = task.parameters | {"price": task.price[task.rows]}
+    known = task.parameters | {"price": task.penalty[task.rows]}
     params = {name: known[name] for name in formulation.arguments if name in known}
     return function_of(formulation), params
 

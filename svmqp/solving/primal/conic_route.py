@@ -149,7 +149,7 @@ class ConicRoute(Route):
             scores, direction = self.space.scores(coefficients), Direction(None, coefficients)
             X, w = in_few_coordinates(scores.values, max(scores.norm_squared, 0), self.space.diagonal)
         multiplier = float(np.sum(raw.multipliers.get("balance", raw.multipliers.get("total", 0.0))))
-        if family.needs_diagonal:
+        if family.is_sphere:
             values |= {"c": w, "t": multiplier + w @ w}
             return X, {"c": direction}
         values |= {"w": w} | ({"rho": -multiplier} if family.is_detector else {"b": multiplier})

@@ -211,7 +211,7 @@ def _dual(program: Program) -> Declaration:
     constraints = {
         f"sum {at}": cp.sum(signed[rows]) == program.sums[at] for at, rows in enumerate(program.members)
     }
-    for name, sign, bound in (("lower", -1, program.least + 0 * program.signs), ("upper", 1, program.price)):
+    for name, sign, bound in (("lower", -1, program.least + 0 * program.signs), ("upper", 1, program.upper)):
         if (finite := np.isfinite(bound)).any():
             constraints[name] = sign * alpha[finite] <= sign * bound[finite]
     return Declaration(cp.Maximize(value), constraints)

@@ -39,7 +39,7 @@ def edited_route(declaration: object) -> ConicRoute:
     )
     name = built.formulation if same else f"{built.formulation} (edited)"
     form = Formulation(name, built.family, "an edited declaration")
-    task = _EveryRow(form, built.sample, built.price, built.parameters, built.membership)
+    task = _EveryRow(form, built.sample, built.penalty, built.parameters, built.membership)
     why = "a declaration holds numbers, so it has no symbolic dual. Write the primal as a function of X and y"
     return ConicRoute(task, declaration, declaration.space, why)
 

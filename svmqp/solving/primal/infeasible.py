@@ -26,7 +26,7 @@ def require_feasible(task: Task, *, quick: bool) -> None:
     shape = task.shape
     assert isinstance(shape, DerivedShape)
     dual, rows = shape.dual, np.asarray(shape.dual.points)
-    at_least, at_most = (np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.price, dual.least))
+    at_least, at_most = (np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.upper, dual.least))
     if not np.any(at_least | at_most):
         return
     for points, features in _subsamples(task.counted, quick):

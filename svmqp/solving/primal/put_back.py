@@ -48,7 +48,7 @@ def require_fit(
     """`objective` and `violations` were measured in the primal. They may be off by rounding error."""
     shape, reported, bounds = task.shape, solution.objective, solution.certificate
     assert isinstance(shape, DerivedShape)
-    weights, penalty = shape.weights(task, point), task.program.price[point.alpha != 0]
+    weights, penalty = shape.weights(task, point), task.program.upper[point.alpha != 0]
     sizes = [np.abs(part).max() for part in (weights.scores, shape.dual.linear_term, point.scores.error)]
     score, linear, score_error = over_blocks(np.array(sizes), largest)
     mass, at_kinks = over_blocks(np.array([np.abs(point.alpha).sum(), penalty[np.isfinite(penalty)].sum()]))

@@ -30,12 +30,12 @@ def textbook_score(family: Family, values: Values, X: Matrix, vectors: list[str]
 
     def rule(v: Values, Z: Dense) -> Vector:
         w = np.ravel(v[vectors[0]])
-        if not family.needs_diagonal:
+        if not family.is_sphere:
             return Z @ w + (-v["rho"] if family.is_detector else v.get("b", 0.0))
         level = v["t"] - w @ w if "t" in v else v["rho"] if "c" in v else -2 * v["rho"]
         return 2 * Z @ w + level - squared_norms(Z)
 
-    needed = {"t", "rho"} if family.needs_diagonal or family.is_detector else {"b"}
+    needed = {"t", "rho"} if family.is_sphere or family.is_detector else {"b"}
     added = any(np.ndim(value) == 0 and name not in _TEXTBOOK for name, value in values.items())
     if not vectors or (needed.isdisjoint(values) and (added or needed != {"b"})):
         return (

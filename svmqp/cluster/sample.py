@@ -11,10 +11,9 @@ from typing import NamedTuple, TypeAlias
 import dask
 import numpy as np
 
+from svmqp.cluster.blocks import Collection, DaskBlocks, Part, matching_parts, placed, together
 from svmqp.data.arrays import Dense, Label, Mask, Vector, as_matrix, as_vector, dense
 from svmqp.data.blocks import UNBOUNDED, each, gather
-from svmqp.data.dask_blocks import DaskBlocks
-from svmqp.data.dask_input import Collection, Part, matching_parts, placed, together
 from svmqp.data.frames import column_names
 from svmqp.data.labels import distinct_labels, read_labels, read_weights, regression_hint, row_weights
 from svmqp.data.means import Mean

@@ -16,7 +16,7 @@ from svmqp.optimality import recovery
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
-matching_parts = pytest.importorskip("svmqp.data.dask_input").matching_parts
+matching_parts = pytest.importorskip("svmqp.cluster.blocks").matching_parts
 
 CUTS = (0, 130, 1, 0, 169)
 
@@ -191,7 +191,7 @@ def test_a_field_that_is_slightly_wrong_is_caught(monkeypatch, name, field):
         fields = recovery.answer_fields(*arguments)
         return fields | {field: fields[field] + 1e-3}
 
-    monkeypatch.setattr("svmqp.solving.on_dask.route.answer_fields", corrupted)
+    monkeypatch.setattr("svmqp.cluster.route.answer_fields", corrupted)
     X, y = data()
     with pytest.raises(svmqp.SvmqpError, match="failed its last check"):
         svmqp.solve(name, blocks(X), y if name == "dual" else None)

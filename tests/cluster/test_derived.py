@@ -150,7 +150,7 @@ def test_a_users_hard_margin_gives_a_witness():
 
 @pytest.mark.parametrize(("name", "change"), [("b", 1e-3), ("xi", 1e-3), ("xi", -1e-3), ("w", 1e-3)])
 def test_a_variable_that_is_slightly_wrong_is_caught(monkeypatch, name, change):
-    from svmqp.solving.on_dask import route
+    from svmqp.cluster import route
 
     found = route.optimum_at
 

@@ -9,10 +9,12 @@ from typing import cast
 
 import numpy as np
 
+from svmqp.cluster.answer import WrittenInBlocks, joined_solution
+from svmqp.cluster.blocks import Collection, DaskBlocks
+from svmqp.cluster.program import TaskInBlocks, witness_in_blocks
+from svmqp.cluster.sample import SampleInBlocks, read_blocks
 from svmqp.data.arrays import Vector
 from svmqp.data.blocks import each, gather
-from svmqp.data.dask_blocks import DaskBlocks
-from svmqp.data.dask_input import Collection
 from svmqp.data.totals import with_totals
 from svmqp.engine import linear
 from svmqp.engine.control import Control
@@ -29,10 +31,6 @@ from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import Program
 from svmqp.optimality.recovery import Optimum, answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task
-from svmqp.solving.on_dask.answer import WrittenInBlocks, joined_solution
-from svmqp.solving.on_dask.program import TaskInBlocks
-from svmqp.solving.on_dask.sample import SampleInBlocks, read_blocks
-from svmqp.solving.on_dask.witness import witness_in_blocks
 from svmqp.solving.route import Attempt, Route, not_separable
 from svmqp.solving.solution import Solution
 
@@ -50,7 +48,7 @@ def dask_route(
     tasks, parameters = _tasks(formulation, sample, given, vectors)
     if not formulation.is_derived:
         return DaskRoute(TaskInBlocks.of(formulation.name, sample, tasks), WrittenInBlocks(), parameters)
-    from svmqp.solving.on_dask.derived import derived_in_blocks  # this loads CVXPY
+    from svmqp.cluster.formulas import derived_in_blocks  # this loads CVXPY
 
     return DaskRoute(*derived_in_blocks(formulation, sample, tasks, parameters), parameters)
 

@@ -7,9 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from svmqp.cluster.blocks import DaskBlocks
+from svmqp.cluster.program import TaskInBlocks, with_points
+from svmqp.cluster.sample import Place
 from svmqp.data.arrays import Indices, Vector
 from svmqp.data.blocks import each, gather
-from svmqp.data.dask_blocks import DaskBlocks
 from svmqp.data.totals import with_totals
 from svmqp.errors import InputError
 from svmqp.optimality.answer import NOT_A_RESULT
@@ -19,8 +21,6 @@ from svmqp.optimality.program import Program
 from svmqp.optimality.put_back import Measured, measure, require_objective
 from svmqp.optimality.recovery import Fields, Optimum, score_of_shape
 from svmqp.optimality.task import Parameters, Task
-from svmqp.solving.on_dask.program import TaskInBlocks, with_points
-from svmqp.solving.on_dask.sample import Place
 from svmqp.solving.solution import Solution
 
 _LOST = (ValueError, CancelledError)  # from Dask, for a result on a cluster that it cannot reach
