@@ -21,6 +21,10 @@ from svmqp.formulations.parts import named_constraints
 OWN = "your data"
 
 
+class SlipError(InputError):
+    """The function runs, but CVXPY reads one of its lines otherwise than its author meant."""
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
     """One sample, with one value of each parameter."""
@@ -118,7 +122,7 @@ def call(user: UserFunction, trial: Trial) -> Declaration:
         declared = _as_declaration(user, user(trial))
     for origin in origins.values():
         if slip := slip_in(origin):
-            raise InputError(f"{place_of(origin.made, origins, user.file)}: {slip}")
+            raise SlipError(f"{place_of(origin.made, origins, user.file)}: {slip}")
     taken = set(declared.variables)
     for at, variable in enumerate(_unnamed(declared), 1):
         name = python_name(variable, origins)

@@ -104,6 +104,40 @@ def weights_from_the_points(X, y):
     return minimise(cp.sum_squares(w) + (1.5 - distances / distances.max()) @ cp.pos(1 - margins(X, y, w, b)))
 
 
+def split_products(X, y):
+    u, v = cp.Variable(X.shape[1], nonneg=True), cp.Variable(X.shape[1], nonneg=True)
+    b = cp.Variable()
+    return minimise(cp.sum(u + v) + cp.sum(cp.pos(1 - cp.multiply(y, X @ u - X @ v + b))))
+
+
+def two_numbers(X, y):
+    w1, w2, b = cp.Variable(), cp.Variable(), cp.Variable()
+    return minimise(w1**2 + w2**2 + cp.sum(cp.pos(1 - cp.multiply(y, w1 * X[:, 0] + w2 * X[:, 1] + b))))
+
+
+def margin_from_the_points(X, y):
+    w, b, _ = variables(X)
+    needed = 1 + np.linalg.norm(X, axis=1) / 9
+    return minimise(cp.sum_squares(w) + cp.sum(cp.pos(needed - margins(X, y, w, b))))
+
+
+def tube(above, below):
+    def primal(X, y):
+        w, b, _ = variables(X)
+        losses = cp.pos(y - X @ w - b - above(y)) + cp.pos(X @ w + b - y - below(y))
+        return minimise(cp.sum_squares(w) + cp.sum(losses))
+
+    return primal
+
+
+def residual_less(term):
+    def primal(X, y):
+        w, b, _ = variables(X)
+        return minimise(cp.sum_squares(w) + cp.sum_squares((y - X @ w - b) / 2 - term(X, y)))
+
+    return primal
+
+
 def plain(v):
     return Z @ v["w"] + v["b"]
 
@@ -123,12 +157,20 @@ READ = {
     "plus rho": (rho_added, None, lambda v: Z @ v["w"] + v["rho"]),
     "scaled targets": (squares(lambda y: (y - 100) / -8), T, lambda v: 100 - 8 * plain(v)),
     "split weights": (split_weights, Y, lambda v: Z @ (v["u"] - v["v"]) + v["b"]),
+    "split products": (split_products, Y, lambda v: Z @ (v["u"] - v["v"]) + v["b"]),
+    "two numbers": (two_numbers, Y, lambda v: Z[:, :2] @ [v["w1"], v["w2"]] + v["b"]),
+    "reversed columns": (hinge(lambda X, w, b: X[:, ::-1] @ w + b), Y, lambda v: Z @ v["w"][::-1] + v["b"]),
+    "a given plane added": (hinge(lambda X, w, b: X[:, 0] + X @ w + b), Y, lambda v: Z[:, 0] + plain(v)),
+    "an uneven tube": (tube(lambda y: 0.1, lambda y: 0.5), T, plain),
+    "a relative tube": (tube(lambda y: y / 500, lambda y: y / 500), T, plain),
+    "a tube from the spread": (tube(lambda y: y.std() / 9, lambda y: y.std() / 9), T, plain),
+    "a tube about y − 90": (tube(lambda y: 90.1, lambda y: -89.9), T, lambda v: 90 + plain(v)),
     "a column of ones": (column_of_ones, Y, lambda v: Z @ v["w"][1:] + v["w"][0]),
     **{
         f.__name__: (f, Y, plain)
         for f in (
             *(class_means, bias_outside, scores_as_variables, margin_of_one_class),
-            *(uneven_margins, logistic_on_0_and_1, weights_from_the_points),
+            *(uneven_margins, logistic_on_0_and_1, weights_from_the_points, margin_from_the_points),
         )
     },
 }
@@ -203,6 +245,10 @@ REFUSED = {
     "scaled columns": (hinge(lambda X, w, b: X / X.std(axis=0) @ w), Y),
     "a clip that these points do not reach": (hinge(lambda X, w, b: np.clip(X, -99, 99) @ w + b), Y),
     "a clip at quantiles": (hinge(lambda X, w, b: np.clip(X, *np.quantile(X, [0.1, 0.9])) @ w + b), Y),
+    "a curve added": (hinge(lambda X, w, b: X @ w + b + np.sin(X[:, 0])), Y),
+    "a centred column added": (hinge(lambda X, w, b: X @ w + b + (X - X.mean(axis=0))[:, 0]), Y),
+    "a residual less a curve": (residual_less(lambda X, y: np.sin(X[:, 0])), T),
+    "a residual less the mean": (residual_less(lambda X, y: y.mean()), T),
     "a global X": (hinge(lambda _, w, b: X @ w + b), Y),
     "an offset for each point": (hinge(lambda X, w, b: X @ w + b + np.arange(len(X)) / 30), Y),
     "a hinge on 0 and 1": (hinge(lambda X, w, b: X @ w + b, labels=lambda y: (y + 1) / 2), Y),
@@ -226,6 +272,23 @@ def test_any_other_rule_solves_but_does_not_predict(name):
     assert (solution.w, solution.b, solution.rho) == (None, None, None)
     with pytest.raises(svmqp.InputError, match=REFUSAL):
         solution.predict(X)
+
+
+def test_a_hinge_about_a_sphere_is_not_taken_for_its_score():
+    def sphere(X, y):
+        c, t = cp.Variable(1), cp.Variable()
+        return minimise(t + cp.sum_squares(c) + 5 * cp.sum(cp.pos((X**2).sum(axis=1) - 2 * X @ c - t)))
+
+    # Slack costs more than it saves, so the sphere is the interval from 1 to 5.
+    scores = svmqp.solve(sphere, np.linspace(1, 5, 21)).decision_function([0, 3])
+    assert scores == pytest.approx([4 - 9, 4], abs=1e-6)
+
+
+def test_a_picture_of_predictions_shows_no_margin_or_score():
+    primal = stating(lambda Z, w, b: Z @ w + b, lambda f: np.where(f > 0.5, 1, -1))
+    ax = svmqp.solve(primal, X, Y).plot("scores", ax=Figure().add_subplot())
+    assert "predict(f(x))" in ax.get_xlabel()
+    assert not any("margin" in text.get_text() for text in ax.get_legend().get_texts())
 
 
 def test_names_and_predictions_are_the_same_under_a_profiler():

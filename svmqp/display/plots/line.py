@@ -40,7 +40,7 @@ def draw_line(ax: Axes, scene: Scene) -> list[Key]:
         ax.plot(scene.answer.center, [0], gid="center", zorder=7, **CENTER)
         keys.append(line_key(f"centre, radius {scene.answer.radius:.4g}", **CENTER))
     short = scene.roles >= SHORT
-    if 0 < short.sum() <= MOST_SEGMENTS:
+    if 0 < short.sum() <= MOST_SEGMENTS and not scene.answer.predictor.mixed:
         ax.vlines(places[short], scene.scores[short], scene.level * scene.signs[short], gid="slack", **SLACK)
         keys.append(line_key("slack ξ", **SLACK))
     window.frame(ax)

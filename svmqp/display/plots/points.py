@@ -18,7 +18,7 @@ _SHAPES = {-1: "o", 1: "s"}
 def draw_points(ax: Axes, scene: Scene, places: Matrix) -> list[Key]:
     """One marker at each point's place, and the legend's entries for them."""
     keys = class_keys(scene.answer.classes) if scene.answer.classes else []
-    names = scene.view.roles(scene.answer)
+    names = scene.role_names
     # A detector's points with slack are its anomalies, but for rounding.
     roles = scene.roles if SHORT in names else np.where(scene.roles == SHORT, ON, scene.roles)
     number_points(ax, scene, places)

@@ -135,9 +135,15 @@ class Scene:
         return np.select([wrong, short, on], [WRONG, SHORT, ON], CLEAR)
 
     @property
+    def role_names(self) -> dict[int, str]:
+        """A stated score has no known margin."""
+        is_plain = self.answer.predictor.mixed and self.view.has_margin
+        return (View() if is_plain else self.view).roles(self.answer)
+
+    @property
     def score_name(self) -> str:
-        if self.answer.predictor.mixed:
-            return "f(x)"
+        if mixed := self.answer.predictor.mixed:
+            return "predict(f(x))" if mixed.predict else "min f(x)" if mixed.width > 1 else "f(x)"
         return self.view.score.format(x="x" if self.is_linear else "φ(x)")
 
     @property

@@ -28,7 +28,7 @@ def draw_scores(ax: Axes, scene: Scene) -> list[Key]:
 def draw_kkt(ax: Axes, scene: Scene) -> list[Key]:
     levels = scene.signs * scene.scores
     ax.set_xlim(*_span(np.append(levels, [0, scene.level])))
-    signed = "y·f(x)" if scene.view.has_margin else f"y·({scene.score_name})"
+    signed = f"y·{scene.score_name}" if scene.view.has_margin else f"y·({scene.score_name})"
     label_axes(ax, signed if scene.has_classes else scene.score_name, "α")
     step: list[Key] = []
     if scene.penalties is None:

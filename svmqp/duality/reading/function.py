@@ -23,7 +23,7 @@ from svmqp.duality.reading.whole import Unknown, read_problem
 from svmqp.duality.symbols import LABEL, POINTS, TARGET, Symbol
 from svmqp.errors import InputError
 from svmqp.formulations.origins import place_of, watching
-from svmqp.formulations.user import Trial, UserFunction, call, declare
+from svmqp.formulations.user import SlipError, Trial, UserFunction, call, declare
 
 # A length that is written in the function may be that of an axis in the first, so there is a second.
 _TRACED_SIZES = ((7, 22, 13), (19, 34, 23))
@@ -128,8 +128,8 @@ def require_a_sample(user: UserFunction, task: str, params: Params) -> None:
     trial = sample(task, params, _COMPARED_SIZES[0], rng)
     try:
         declare(user, trial)
-    except InputError:
-        if cause := next(_causes(user, trial, arrays, rng), ""):
+    except InputError as error:
+        if not isinstance(error, SlipError) and (cause := next(_causes(user, trial, arrays, rng), "")):
             raise InputError(cause) from None
         raise
 

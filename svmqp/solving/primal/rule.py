@@ -8,13 +8,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import permutations
+from functools import cached_property, partial
+from itertools import chain, permutations
 from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from svmqp.data.arrays import Dense, Indices, Mask, Vector, dense, squared_norms
 from svmqp.errors import InputError
@@ -24,6 +25,7 @@ from svmqp.formulations.user import Trial, UserFunction, call
 Rule: TypeAlias = Callable[[Values, Dense], Dense]  # from the variables and new points, to their scores
 Level: TypeAlias = Callable[[Dense, Vector], Vector]
 _CLOSE, _STEP, _MOST_VECTORS = 1e-9, 1e-3, 12
+_MOST_AXES, _MOST_NUMBERS = 200, 10**7  # a gradient takes one call, and one copy of X, for each feature
 _BLUR = 1e-25  # of the data's size: what blurring leaves of a 0 is smaller
 _OUTSIDE_THE_DOMAIN = (AssertionError, ValueError, cp.SolverError)  # as CVXPY's atoms report it
 _NO_SHAPE = "it does not score its points by one plane or one sphere in the coordinates of X"
@@ -54,14 +56,22 @@ def read_rule(user: UserFunction, trial: Trial) -> Rule:
     """The rule that the function's loss rewards on these data. Raises `NoRule` if there is none."""
     with np.errstate(all="ignore"):
         probes, refusal = _Probes(user, trial), NoRule(_NO_SHAPE)
-        for at, entries in probes.vectors():
+        for vector in chain(probes.vectors(), probes.gradients()):
             for level in (_plane, _squared_distance, _distance):
                 try:
-                    if (reading := _Reading(probes, at, entries, level)).follows.any():
+                    if (reading := _Reading(probes, vector, level)).follows.any():
                         return reading.confirmed()
                 except NoRule as error:
                     refusal = error
     raise refusal
+
+
+@dataclass(frozen=True)
+class _Vector:
+    """What could be w or a centre."""
+
+    names: set[str]  # the variables that it is made of
+    value: Callable[[Values, list[Vector]], Vector]  # from the variables, and the parts there at the origin
 
 
 class _Problem:
@@ -191,8 +201,12 @@ class _Probes:
             raise NoRule("it builds another problem for other points")
         return problem
 
-    def vectors(self) -> Iterator[tuple[int, slice]]:
+    def vectors(self) -> Iterator[_Vector]:
         """The parts that could be w or a centre. With a column of ones, one more entry is the bias."""
+
+        def entries(at: int, start: int, _: Values, parts: list[Vector]) -> Vector:
+            return parts[at][start : start + d]
+
         d, parts, seen = self.trial.X.shape[1], self.origin.parts, set[bytes]()
         for at in sorted(range(len(parts)), key=lambda at: bool(parts[at].args)):
             value = self.at_origin[at]
@@ -200,7 +214,31 @@ class _Probes:
                 continue
             if len(seen) < _MOST_VECTORS and (key := np.abs(value).tobytes()) not in seen:
                 seen.add(key)
-                yield from ((at, slice(start, start + d)) for start in range(len(value) - d + 1))
+                names = {v.name() for v in self.origin.definitions.get(id(parts[at]), parts[at]).variables()}
+                yield from (_Vector(names, partial(entries, at, k)) for k in range(len(value) - d + 1))
+
+    def gradients(self) -> Iterator[_Vector]:
+        """No part is w in X @ u − X @ v or (X * s) @ w. It is the gradient of the first whole plane."""
+        problem, (m, d) = self.origin, self.trial.X.shape
+        planes = np.zeros(len(self.moves), bool)
+        for at in np.flatnonzero(self.moves).tolist():
+            zero, far, opposite = (place[0][at] for place in self.seen[:3])
+            is_odd = np.abs(far + opposite - 2 * zero).max() < _CLOSE * np.abs(far - zero).max()
+            planes[at] = is_odd and problem.parts[at].is_affine()
+        if not planes.any() or d > _MOST_AXES or m * d * d > _MOST_NUMBERS:
+            return
+        at, names = int(planes.argmax()), set[str]()
+        for outer in np.flatnonzero(planes).tolist():
+            if not self.moves[problem.within[outer]].any():
+                names |= {variable.name() for variable in problem.parts[outer].variables()}
+            at = outer if at in problem.within[outer] else at
+        entry, step = np.abs(self.seen[1][0][at] - self.at_origin[at]).argmax(), 2.0**60 * max(self.size, 1)
+        along = [self.called_at(step * unit) for unit in np.eye(d)]
+
+        def gradient(values: Values, parts: list[Vector]) -> Vector:
+            return np.array([each.values(values)[at][entry] - parts[at][entry] for each in along]) / step
+
+        yield _Vector(names, gradient)
 
     @cached_property
     def with_one_class_moved(self) -> list[Vector]:
@@ -215,14 +253,18 @@ class _Probes:
     def constants(self) -> list[Vector]:
         return self.origin.values({})
 
+    @cached_property
+    def constants_elsewhere(self) -> list[list[Vector]]:
+        """At three places, and last on the user's points."""
+        return [self.called_at(X).values({}) for X in (*self.places[1:4], self.trial.X)]
+
 
 @dataclass(eq=False)
 class _Reading:
-    """The proposal that the points count through `level`, with these entries of the part `at` as its w."""
+    """The proposal that the points count through `level`, with this vector as its w."""
 
     probes: _Probes
-    at: int
-    entries: slice
+    vector: _Vector
     level: Level
 
     def confirmed(self) -> Rule:
@@ -238,20 +280,26 @@ class _Reading:
     @cached_property
     def _levels(self) -> Dense:
         """By value of the variables, and by place."""
-        probes = self.probes
-        return np.array([self.level(probes.places, parts[self.at][self.entries]) for parts in probes.seen[0]])
+        vectors = map(self.vector.value, self.probes.points, self.probes.seen[0])
+        return np.array([self.level(self.probes.places, w) for w in vectors])
 
     @cached_property
     def slopes(self) -> dict[int, Vector]:
         """The g of each part that follows the level."""
-        probes, levels, found = self.probes, self._levels.T[:, :, None], {}
+        probes, levels, found = self.probes, self._levels.T[:, :, None], dict[int, Vector]()
+        losses = set[int]()  # such as [level]₊, which seems to follow if all places are on one side
         for at in np.flatnonzero(probes.moves).tolist():
+            part, within = probes.origin.parts[at], set(probes.origin.within[at])
+            is_bent = isinstance(part, Elementwise) and not part.is_atom_affine()
+            if (is_bent and found.keys() & within) or losses & within:
+                losses.add(at)
+                continue
             values = np.array([[parts[at] for parts in place] for place in probes.seen])
             g = (values[1, 0] - values[0, 0]) / (levels[1, 0] - levels[0, 0])
             g = np.where(np.abs(g - g.round()) < 1e-12 * np.abs(g).max(), g.round(), g)
             size = np.abs(values) + np.abs(values[0]) + np.abs(g).max() * (np.abs(levels) + np.abs(levels[0]))
             fits = np.abs(values - values[0] - g * (levels - levels[0])) <= _CLOSE * size
-            if fits.all() and g.any() and len(g) == probes.origin.parts[at].size:
+            if fits.all() and g.any() and len(g) == part.size:
                 found[at] = g
         return found
 
@@ -267,17 +315,10 @@ class _Reading:
         return found
 
     @cached_property
-    def _own(self) -> set[str]:
-        """The variables that w is made of."""
-        problem = self.probes.origin
-        vector = problem.definitions.get(id(problem.parts[self.at]), problem.parts[self.at])
-        return {variable.name() for variable in vector.variables()}
-
-    @cached_property
     def _slacks(self) -> set[str]:
         trial, problem = self.probes.trial, self.probes.origin
         classes = np.unique(np.asarray(trial.y), return_counts=True)[1] if self._has_classes else ()
-        return slack_variables(problem.problem, {len(trial.X), *classes}) - self._own
+        return slack_variables(problem.problem, {len(trial.X), *classes}) - self.vector.names
 
     @property
     def _has_classes(self) -> bool:
@@ -311,7 +352,9 @@ class _Reading:
         """The smallest parts that hold a bias; without one, the smallest sums. Each has its entries."""
         problem, rows = self.probes.origin, {at: self._rows(at) for at in self.slopes}
         usable = np.array([at in rows and rows[at].any() for at in range(len(problem.parts))])
-        scalars = self._variables(lambda variable: variable.size == 1 and variable.name() not in self._own)
+        scalars = self._variables(
+            lambda variable: variable.size == 1 and variable.name() not in self.vector.names
+        )
         sums = [
             atom_name(part) == "AddExpression" and self.follows[within].sum() < len(part.args)
             for part, within in zip(problem.parts, problem.within, strict=True)
@@ -344,6 +387,13 @@ class _Reading:
         parts = self.scoring if parts is None else parts
         return np.concatenate([values[at][rows] / self.slopes[at][rows] for at, rows in parts.items()])
 
+    def _centred(self, values: list[Vector]) -> list[Vector]:
+        """`_in_levels`, by part. Each side of a tube gives way to its middle, where any ε_i cancels."""
+        found = [self._in_levels(values, {at: rows}) for at, rows in self.scoring.items()]
+        slopes = [self.slopes[at][rows] for at, rows in self.scoring.items()]
+        is_pair = self.probes.is_regression and len(slopes) == 2 and len(slopes[0]) == len(slopes[1]) > 1
+        return [sum(found) / 2] * 2 if is_pair and (slopes[0] * slopes[1] < 0).all() else found
+
     @cached_property
     def _sides(self) -> list[Indices]:
         """The scoring entries in sets, each of which must have one offset: by part, and by class."""
@@ -357,24 +407,26 @@ class _Reading:
     def _offset(self, values: Values) -> tuple[Vector, float]:
         """w, and what is added to the level. A margin or a tube is added on one side only, and cancels."""
         probes = self.probes
-        parts = probes.origin.values({name: v for name, v in values.items() if name not in self._slacks})
-        w = parts[self.at][self.entries]
+        values = {name: v for name, v in values.items() if name not in self._slacks}
+        parts = probes.origin.values(values)
+        w = self.vector.value(values, parts)
         blur = _BLUR * (
             probes.size * (np.abs(w).sum() + probes.size * (self.level is not _plane)) + self._unit
         )
-        whole, constant = (
-            np.where(abs(v) > blur, v, 0) for v in map(self._in_levels, (parts, probes.constants))
+        centred = (np.concatenate(self._centred(each)) for each in (parts, probes.constants))
+        whole, constant, ends = (
+            np.where(abs(v) > blur, v, 0) for v in (*centred, self._in_levels(probes.constants))
         )
-        size = np.abs(whole).max() + np.abs(constant).max()
+        size = np.abs(whole).max() + np.abs(ends).max()
         if not all(_same(whole[side], size) for side in self._sides):
             raise NoRule("it adds to each score something that is not the same for all points")
         varying, is_shared = whole - constant, _same(constant, np.abs(constant).max())
         is_even = _same([constant.max(), -constant.min()], np.abs(constant).max())
         if probes.trial.task == "unlabelled" and not _same(whole, size):
             raise self._not_rewarded
-        if not (is_shared or is_even or (self._has_classes and _same(varying, size))):
+        if not (is_shared or is_even or (probes.trial.task != "unlabelled" and _same(varying, size))):
             raise self._not_rewarded
-        offset = _middle(varying) + (_middle(constant) if is_shared else 0.0)
+        offset = _middle(varying) + (_shift(ends) if probes.is_regression or is_shared else 0.0)
         return w, offset - float(self.level(probes.places[:1], w)[0])
 
     def _scores(self, values: Values, Z: Dense) -> Vector:
@@ -387,7 +439,7 @@ class _Reading:
     @cached_property
     def _per_target(self) -> float:
         """In a regression, the level that makes up for one unit of y."""
-        found = -self._in_levels([self._by_target(at) for at in range(len(self.probes.moves))])
+        found = -np.concatenate(self._centred([self._by_target(at) for at in range(len(self.probes.moves))]))
         if not _same(found, np.abs(found).max()):
             raise self._not_rewarded
         return _middle(found)
@@ -420,40 +472,76 @@ class _Reading:
             if part.is_affine() and (not holds_level[at] or atom_name(part) == "AddExpression"):
                 raise NoRule(_NO_SHAPE)
         self._offset(probes.points[0])
+        self._require_no_other_term()
+
+    def _require_no_other_term(self) -> None:
+        """Numbers computed from a point may change its margin, beside y f(x), but not its score."""
+        probes, around = self.probes, self._around(self.scoring)
+        for at in set(np.flatnonzero(probes.moves).tolist()) - around.keys():
+            inner = [self.slopes[each] for each in probes.origin.within[at] if each in around]
+            if not inner or atom_name(probes.origin.parts[at]) != "AddExpression":
+                continue
+            is_margin = self._has_classes and all(g.min() < 0 < g.max() for g in inner)
+            for parts in probes.constants_elsewhere[: -1 if is_margin else None]:
+                added, size = (
+                    parts[at] - probes.constants[at],
+                    np.abs([parts[at], probes.constants[at]]).max(),
+                )
+                if not _same(added if is_margin else np.append(added, 0), size):
+                    raise NoRule(_NO_SHAPE)
 
     def _require_real_points(self) -> None:
         """On the user's data, each scoring entry must be that of one point, or of a mean of points."""
         probes, trial = self.probes, self.probes.trial
         # The vector is scaled so that the points count as much as the other terms.
         scale = probes.target / probes.size if self.level is _plane else probes.size
-        point = {name: probes.points[0][name] * scale for name in self._own}
+        point = {name: probes.points[0][name] * scale for name in self.vector.names}
         y = np.asarray(trial.y) if probes.is_regression else 0.0
         real, origin = probes.called_at(trial.X, y).values(point), probes.origin.values(point)
-        w = origin[self.at][self.entries]
+        w = self.vector.value(point, origin)
         levels = self.level(trial.X, w) - self.level(probes.places[:1], w)
         size = np.abs(levels).max()
         if probes.is_regression:
             levels, size = levels - self._per_target * y, size + self._unit
         groups = [levels[np.asarray(trial.y) == sign] for sign in (-1, 1)] if self._has_classes else []
         allowed = np.sort([*levels, *(group.mean() for group in (levels, *groups))])
-        for at, rows in self.scoring.items():
-            at_origin = self._in_levels(origin, {at: rows})
-            found = np.sort(self._in_levels(real, {at: rows}) - at_origin)
+        for on_data, at_origin in zip(self._centred(real), self._centred(origin), strict=True):
+            found = np.sort(on_data - at_origin)
             error = _CLOSE * size + 1e-13 * np.abs(at_origin).max()
             nearest = allowed[np.minimum(np.searchsorted(allowed, found - error), len(allowed) - 1)]
             # With one feature, a clip can give a point the level of another.
             expected = np.sort(levels) if len(found) == len(levels) and len(w) == 1 else nearest
             if not (np.abs(found - expected) <= error).all():
                 raise self._not_rewarded if probes.is_regression else NoRule(_NO_SHAPE)
+        if probes.is_regression:
+            self._require_a_tube(real, _CLOSE * size)
+
+    def _require_a_tube(self, real: list[Vector], error: float) -> None:
+        """What is added to a residual before the loss takes it, as ε is, may not all lie on one side."""
+        within, constants = self.probes.origin.within, self.probes.constants
+        shift, around = _shift(self._in_levels(constants)), self._around(self.scoring)
+        residuals = {at: (real[at] - constants[at]) / self.slopes[at] + shift for at in self.scoring}
+        for at in sorted(around.keys() - self.scoring.keys()):
+            residuals[at] = next(residuals[inner] for inner in within[at] if inner in residuals)
+        wrapped = {inner for at in around for inner in within[at]}
+        wrapped -= {inner for at, parts in enumerate(within) if at not in around for inner in parts}
+        added = [
+            (real[at] / self.slopes[at] - residuals[at])[rows]
+            for at, rows in around.items()
+            if at not in wrapped
+        ]
+        error += _CLOSE * abs(shift)
+        if min(each.max() for each in added) > error or max(each.min() for each in added) < -error:
+            raise self._not_rewarded
 
     # Step 3: what the loss rewards.
 
     def _rewarded_sign(self, factor: float) -> int:
         """+1 or −1, whichever makes a positive score mean the positive class, or a normal point."""
         probes, variables = self.probes, self.probes.origin.variables
-        length = np.linalg.norm(probes.at_origin[self.at][self.entries])
+        length = np.linalg.norm(self.vector.value(probes.points[0], probes.at_origin))
         point = {name: np.full(v.shape, 0.25) for name, v in variables.items() if v.size == 1}
-        point |= {name: probes.points[0][name] * 4 / length for name in self._own}
+        point |= {name: probes.points[0][name] * 4 / length for name in self.vector.names}
         w = self._offset(point)[0]
         top = float(self._scores(point, w[None])[0])  # R², for a sphere
         positive = np.asarray(probes.trial.y) > 0 if self._has_classes else np.ones(len(probes.trial.X), bool)
@@ -507,6 +595,11 @@ def _same(values: Vector | list[float], size: float) -> bool:
 
 def _middle(values: Vector) -> float:
     return float(values.max() + values.min()) / 2
+
+
+def _shift(constants: Vector) -> float:
+    """The middle of these constants. If 0 is between them, they are the two sides of a tube about 0."""
+    return 0.0 if constants.min() <= 0 <= constants.max() else _middle(constants)
 
 
 def simple(number: float) -> float:

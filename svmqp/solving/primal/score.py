@@ -22,6 +22,10 @@ from svmqp.solving.primal.rule import NoRule, Rule, read_rule, simple
 
 _CHECKED_POINTS, _MOST_SCALARS = 20, 12
 _REMEDY = "Say how it scores new points Z: return svmqp.Model(problem, score=lambda Z: Z @ w + b)."
+_NO_KERNEL_FORM = (
+    "The score has no kernel form: it uses the coordinates of a new point, and a kernel gives only "
+    "inner products, as in Z @ w. Use the linear kernel."
+)
 _TEXTBOOK = {"w", "c", "alpha", "xi", "b", "rho", "epsilon", "delta", "t"}
 
 
@@ -64,6 +68,8 @@ def own_score(
             return f"{cause}. {_REMEDY}"
     stated = partial(_stated, user, declared)
     score = _in_numbers(stated, values, X, vectors, is_linear=is_linear)
+    if not is_linear:
+        _require_inner_products(stated, values, dense(X[score.rows]), vectors)
     first = stated(values, dense(X[:1]))
     if model.predict is not None:
         predict = partial(_predicted, user, model.predict, first.shape[1:], trial.task)
@@ -75,6 +81,20 @@ def own_score(
             "svmqp.Model(problem, score=..., predict=...)."
         )
     return score
+
+
+def _require_inner_products(rule: Rule, values: Values, Z: Dense, vectors: list[str]) -> None:
+    """They survive a reflection of the points and the vectors. Z[:, 0] * w[0] does not."""
+    normal, Z = np.random.default_rng(0).normal(size=Z.shape[1]), np.vstack([0 * Z[:1], Z])
+
+    def reflected(rows: Dense) -> Dense:
+        return rows - 2 * np.multiply.outer(rows @ normal, normal) / (normal @ normal)
+
+    with np.errstate(all="ignore"):
+        mirrored = {**values} | {name: reflected(np.ravel(values[name])) for name in vectors}
+        before, after = rule(values, Z), rule(mirrored, reflected(Z))
+        if (np.abs(after - after[0] - before + before[0]) > 1e-6 * np.abs(before).max()).any():
+            raise InputError(_NO_KERNEL_FORM)
 
 
 def _run(user: UserFunction, role: str, function: Callable[[Dense], object], given: Dense) -> Dense:
@@ -224,10 +244,7 @@ def _code_under_a_kernel(
     if not np.allclose(
         code(known), expected, 1e-6, 1e-9 * np.abs(expected[: len(rows)]).max(), equal_nan=True
     ):
-        raise InputError(
-            "The score has no kernel form: it uses the coordinates of a new point, and a kernel gives only "
-            "inner products, as in Z @ w. Use the linear kernel."
-        )
+        raise InputError(_NO_KERNEL_FORM)
     count = len(vectors)
     columns = Columns(
         np.eye(count, count + 1), np.zeros(count + 1), -np.eye(count + 1)[-1], expected.shape[1], code
