@@ -9,7 +9,6 @@ from .checker.derivation import derive as derive
 from .checker.equivalence import check_equivalence as check_equivalence
 from .checker.kkt import check_kkt as check_kkt
 from .checker.misstatements import refute as refute
-from .checker.prove import prove as prove
 from .checker.report import Check as Check
 from .checker.report import Report as Report
 from .checker.verify import verify as verify
@@ -35,6 +34,7 @@ from .kernels import Polynomial as Polynomial
 from .kernels import Precomputed as Precomputed
 from .optimality.certificate import Certificate as Certificate
 from .optimality.witness import Witness as Witness
+from .proof.prove import prove as prove
 from .solving.solution import Solution as Solution
 from .solving.solve import solve as solve
 from .tuning.path import path as path

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from svmqp.checker.report import Report
     from svmqp.data.arrays import LabelsLike
     from svmqp.formulations.formulation import Formulation
-    from svmqp.optimality.exact.proof import Proof
+    from svmqp.proof.proof import Proof
     from svmqp.solving.solution import Solution
 
 
@@ -118,7 +118,7 @@ def _print(solution: "Solution", proof: "Proof | None", reports: dict[str, "Repo
 
 
 def _prove(solution: "Solution") -> "Proof":
-    from svmqp.checker.prove import prove
+    from svmqp.proof.prove import prove
 
     return prove(solution)
 

@@ -6,7 +6,7 @@ from svmqp.display.key.course import CourseKey
 from svmqp.display.key.derived import derived_key
 from svmqp.display.key.document import Block, Table, Verbatim, as_latex, as_markdown
 from svmqp.errors import InputError
-from svmqp.optimality.exact.proof import Proof
+from svmqp.proof.proof import Proof
 
 
 def key_latex(proof: Proof, *, standalone: bool) -> str:

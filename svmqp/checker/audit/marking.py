@@ -16,13 +16,13 @@ from svmqp.checker.audit.judge import AuditReport, best_solution, not_normalised
 from svmqp.checker.audit.optimal_alpha import Range, has_optimal_alpha, is_optimal_alpha
 from svmqp.checker.audit.own_point import normalising_factor
 from svmqp.checker.audit.submission import claimed_task
-from svmqp.checker.prove import prove
 from svmqp.checker.report import Check, Verdict
 from svmqp.data.arrays import LabelsLike, MatrixLike
 from svmqp.data.exact_input import exact_value
 from svmqp.errors import InputError, keyword
-from svmqp.optimality.exact.proof import Proof
 from svmqp.optimality.task import Task
+from svmqp.proof.proof import Proof
+from svmqp.proof.prove import prove
 from svmqp.solving.solution import Solution
 
 _SHOWN = 8

@@ -13,14 +13,11 @@ from svmqp.data.arrays import Vector
 from svmqp.kernels import Linear, Polynomial
 from svmqp.kernels.space import space_of
 from svmqp.optimality.certificate import certify
-from svmqp.optimality.exact.budget import Budget
-from svmqp.optimality.exact.dual import ExactDual
-from svmqp.optimality.exact.kernels import gram_of
-from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.rationals import as_fraction
-from svmqp.optimality.exact.search import search
-from svmqp.optimality.exact.table import RationalMatrix
 from svmqp.optimality.program import Program
+from svmqp.proof.exact_dual import ExactDual, Optimum
+from svmqp.proof.exact_gram import RationalMatrix, gram_of
+from svmqp.proof.exact_search import search
+from svmqp.proof.rationals import Budget, as_fraction
 
 _SEEDS = 2
 _SIGNS = np.array([-1.0, -1, -1, -1, 1, 1, 1])

@@ -11,9 +11,9 @@ from svmqp.display.key.numbers import cells, equals, formulas, number, vector
 from svmqp.display.key.sections import data_section, kernel_definition, value_section
 from svmqp.display.key.wording import WORDING
 from svmqp.kernels import Linear
-from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.proof import Proof, Working
-from svmqp.optimality.exact.rationals import ZERO, dot, rational
+from svmqp.proof.exact_dual import Optimum
+from svmqp.proof.proof import Proof, Working
+from svmqp.proof.rationals import ZERO, dot, rational
 
 _MOST_TERMS = 4
 

@@ -9,9 +9,8 @@ from flint import fmpq
 from svmqp.display.key.document import Block, Formula, Heading, Table, Verbatim
 from svmqp.display.key.numbers import cells, equals, formulas, number, vector
 from svmqp.display.key.sections import data_section, kernel_definition, value_section
-from svmqp.optimality.exact.dual import NO_GROUP, ExactDual
-from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.proof import PrimalInShape, Proof, Working
+from svmqp.proof.exact_dual import NO_GROUP, ExactDual, Optimum
+from svmqp.proof.proof import PrimalInShape, Proof, Working
 
 _SYMBOLS = {"rho": r"\rho", "epsilon": r"\varepsilon", "delta": r"\delta"}
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from flint import fmpq
 
 from svmqp.display.key.document import Block, Formula
-from svmqp.optimality.exact.rationals import as_fraction, decimal_text
+from svmqp.proof.rationals import as_fraction, decimal_text
 
 MOST_COORDINATES = 12
 _LONGEST_FRACTION = 25  # characters

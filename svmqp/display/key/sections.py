@@ -8,8 +8,8 @@ from flint import fmpq
 from svmqp.display.key.document import Block, Heading, Table, Verbatim
 from svmqp.display.key.numbers import MOST_COORDINATES, cells, decimal, number, vector
 from svmqp.kernels import Gaussian, Linear, Polynomial, Precomputed
-from svmqp.optimality.exact.proof import Proof, Working
-from svmqp.optimality.exact.rationals import rational
+from svmqp.proof.proof import Proof, Working
+from svmqp.proof.rationals import rational
 
 
 def kernel_definition(working: Working) -> str:

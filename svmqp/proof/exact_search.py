@@ -1,4 +1,4 @@
-"""An exact active-set method. It only proposes a point: `optimum.py` checks it.
+"""An exact active-set method. It only proposes a point: `Optimum` checks it.
 
 The working multipliers are independent, so their KKT system has one solution. Every other one is held where
 it is, which need not be at a bound: that is how a degenerate problem keeps a feasible α.
@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, nmod_mat
 
-from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.dual import NO_GROUP, ExactDual
-from svmqp.optimality.exact.gram import Gram
-from svmqp.optimality.exact.rationals import ZERO, dot
+from svmqp.proof.exact_dual import NO_GROUP, ExactDual
+from svmqp.proof.exact_gram import Gram
+from svmqp.proof.rationals import ZERO, Budget, Unproved, dot
 
 _PRIME = 2**61 - 1
 _EXERCISE_POINTS = 40  # up to here somebody may read α, so it is worth a solve per point to keep it short

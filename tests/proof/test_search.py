@@ -6,12 +6,11 @@ from hypothesis import strategies as st
 
 from support import labels_for
 from svmqp.formulations.keywords import read_task
-from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.kernels import gram_of
-from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.problem import dual_of
-from svmqp.optimality.exact.search import search
-from svmqp.optimality.exact.table import RationalMatrix
+from svmqp.proof.exact_dual import Optimum
+from svmqp.proof.exact_gram import RationalMatrix, gram_of
+from svmqp.proof.exact_search import search
+from svmqp.proof.exact_shape import dual_of
+from svmqp.proof.rationals import Budget, Unproved
 
 
 def problem(name, X, y, price):

@@ -12,11 +12,10 @@ from svmqp.data.json_values import json_ready
 from svmqp.errors import encodable
 from svmqp.kernels import Kernel
 from svmqp.optimality.answer import NOT_A_RESULT
-from svmqp.optimality.exact.dual import ExactDual
-from svmqp.optimality.exact.optimum import Optimum
-from svmqp.optimality.exact.rationals import decimal_text, short_text
-from svmqp.optimality.exact.table import RationalMatrix
 from svmqp.optimality.form import Form
+from svmqp.proof.exact_dual import ExactDual, Optimum
+from svmqp.proof.exact_gram import RationalMatrix
+from svmqp.proof.rationals import decimal_text, short_text
 
 Fractions = tuple[Fraction, ...]
 Interval = tuple[Fraction | float, Fraction | float]  # an end may be ±inf

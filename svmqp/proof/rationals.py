@@ -1,6 +1,8 @@
-"""Between floats, FLINT's rationals and Python's fractions."""
+"""Exact numbers: between floats, FLINT's rationals and Python's fractions, and the time they may take."""
 
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from decimal import Context, Decimal
 from fractions import Fraction
 from typing import TypeAlias
@@ -14,10 +16,30 @@ from svmqp.data.exact_input import exact_value
 
 Integers: TypeAlias = NDArray[np.object_]  # of Python's, which have no limit on their length
 Typed: TypeAlias = NDArray[np.float64] | NDArray[np.object_]  # floats, or numbers as they were typed
-
 ZERO = fmpq(0)
 _LONG_BITS = 2000  # Python's limit on the digits that it prints is never below 640
 _SHOWN_CHARACTERS = 40
+MOST_BYTES = 1_000_000_000
+
+
+class Unproved(Exception):
+    """There is no proof, and the message says why."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The time allowed for a proof. FLINT cannot be interrupted, so each call is estimated beforehand."""
+
+    seconds: float
+    started: float = field(default_factory=time.monotonic)
+
+    def spend(self, job: str, seconds: float = 0.0, memory: float = 0.0) -> None:
+        """Stop unless `job`, at its estimated cost, fits in what is left."""
+        if memory > MOST_BYTES:
+            raise Unproved(f"The problem is too large: {job} would take about {memory / 1e9:.2g} GB.")
+        if time.monotonic() - self.started + seconds > self.seconds:
+            cost = f"would take about {seconds:,.0f} s" if seconds > 1 else "was not finished"
+            raise Unproved(f"The problem is too large for time_limit={self.seconds:g}: {job} {cost}.")
 
 
 class LongFraction(Fraction):

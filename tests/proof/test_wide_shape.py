@@ -6,12 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svmqp.kernels import Linear
-from svmqp.optimality.exact.budget import Budget, Unproved
-from svmqp.optimality.exact.dual import ExactDual
-from svmqp.optimality.exact.kernels import gram_of
-from svmqp.optimality.exact.optimum import Optimum, enclosure
-from svmqp.optimality.exact.search import search
-from svmqp.optimality.exact.table import RationalMatrix
+from svmqp.proof.exact_dual import ExactDual, Optimum, enclosure
+from svmqp.proof.exact_gram import RationalMatrix, gram_of
+from svmqp.proof.exact_search import search
+from svmqp.proof.rationals import Budget, Unproved
 
 
 def shape(signs, q, sums, lower=0, upper=None, d=0, points=None, groups=None):

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import svmqp
 from support import blobs
 from svmqp.cli import app
-from svmqp.optimality.exact import exponential
+from svmqp.proof import exact_gram as exponential
 
 LONG = "0.1234567890123456789012345"
 NUMBERS = [(F(1, 3), F(1, 3)), ("1/3", F(1, 3)), (Decimal(LONG), F(LONG))]

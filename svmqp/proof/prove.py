@@ -1,0 +1,250 @@
+"""prove: the optimum of a solved problem in exact fractions, or between rigorous bounds."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from flint import fmpq
+
+from svmqp.data.arrays import Vector, as_positive
+from svmqp.errors import InputError
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.certificate import Certified
+from svmqp.optimality.task import Task, TextbookShape
+from svmqp.proof.exact_dual import Optimum, enclosure
+from svmqp.proof.exact_search import search
+from svmqp.proof.exact_shape import Fields, Textbook, read_exactly
+from svmqp.proof.proof import Proof
+from svmqp.proof.rationals import Budget, Unproved, as_fractions, rational
+from svmqp.solving.solution import Solution, solution_of
+
+VALUE_LIMIT = 1e-6
+VARIABLE_LIMIT = 1e-3  # a variable is only as good as the root of the value's error
+_ROUNDING = 1e-13
+_TIE = fmpq(1, 10**11)
+# Floats, or arrays of them, under the names of a Proof's fields. What does not apply is None or missing.
+Truth: TypeAlias = dict[str, Any]
+_TINY = 1e-300
+
+
+def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
+    """Find the exact optimum of the problem that `solution` answers, and check the solution against it.
+
+    Linear, polynomial and precomputed kernels give fractions; the Gaussian kernel gives `lower` and `upper`.
+    Fractions, Decimals and text such as "1/3" are exact. A float is read as its shortest decimal, so 0.01 is
+    1/100.
+
+    Parameters
+    ----------
+    solution : Solution
+        What `solve` returned.
+    time_limit : float, default 60
+        In seconds. A step that would not finish within it is not started.
+
+    Returns
+    -------
+    Proof
+        If there is no proof, or the solution is wrong, `proved` is False and `reason` says why.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> proof = svmqp.prove(svmqp.solve("one_class", [1, 2, 4, 5, 7, 8], nu="1/3"))
+    >>> proof.proved, proof.objective, proof.rho_interval
+    (True, Fraction(-9, 8), (Fraction(3, 1), Fraction(6, 1)))
+    """
+    if not isinstance(solution, Solution):
+        raise InputError(
+            f"prove takes what svmqp.solve returns, not a {type(solution).__name__}. "
+            "For somebody else's model, use svmqp.audit."
+        )
+    budget = Budget(as_positive(time_limit, "time_limit"))
+    if solution.task is not None and solution.point is None:
+        reason = "Its dual does not have the engine's shape, and there is no exact method for any other."
+        return Proof(formulation=solution.formulation, proved=False, reason=reason)
+    task, point = solution.training("prove")
+    try:
+        reading, certified = _read(task, point, solution.solver, budget)
+        problem, (beta, offsets) = reading.problem, reading.start(point)
+        if problem.gram.error:
+            bounds = enclosure(
+                problem.dual, problem.gram, beta, rational(point.scale), offsets, reading.allows
+            )
+            optimum, found = None, reading.value_fields(*bounds)
+            truth = _vouched_for(certified) | _floats(found)
+        else:
+            optimum = Optimum(problem.dual, problem.gram, search(problem.dual, problem.gram, beta, budget))
+            found, truth = _in_fractions(reading, optimum, certified)
+    except Unproved as failure:
+        return Proof(formulation=task.formulation, proved=False, reason=str(failure))
+    exact: dict[str, Any] = {name: as_fractions(value) for name, value in found.items() if name != "ranges"}
+    working = reading.working(optimum)
+    proof = Proof(formulation=task.formulation, proved=False, notes=problem.notes, working=working, **exact)
+    return _judged(proof, task, solution, certified, truth)
+
+
+def _read(task: Task, point: Certified, solver: str, budget: Budget) -> tuple[Textbook, Solution]:
+    """The problem in fractions, and the solution as it was when it was certified."""
+    if isinstance(task.shape, TextbookShape):
+        return Textbook(read_exactly(task, budget)), solution_of(task, point, solver)
+    from svmqp.proof.exact_derived import read_primal  # this loads CVXPY
+
+    return read_primal(task, point, solver, budget)
+
+
+def _vouched_for(certified: Solution) -> Truth:
+    """Where there are only bounds, they are the values of the certified point, so that is the truth."""
+    truth = vars(certified) | {"margin_squared": certified.margin and certified.margin**2}
+    if (variables := certified.primal_variables) is not None:
+        truth["ranges"] = {name: (value, value) for name, value in variables.items() if not np.ndim(value)}
+    return truth
+
+
+def _in_fractions(reading: Textbook, optimum: Optimum, certified: Solution) -> tuple[Fields, Truth]:
+    """The proof's fields, and the floats that a right solution has."""
+    found = reading.fields(optimum)
+    truth = _floats(found)
+    if not _worst(errors(reading.problem.task, certified, truth)) <= VARIABLE_LIMIT:
+        # With ν = 0.3333333333333333 the exact offset is one point, where floats rightly see an interval.
+        truth = _floats(reading.fields(optimum, _TIE))
+    if not reading.exact_intervals(optimum):
+        found = {name: value for name, value in found.items() if not name.endswith("_interval")}
+    return found, truth
+
+
+def _worst(found: dict[str, float]) -> float:
+    return float(np.max(list(found.values())))
+
+
+def _floats(fields: Mapping[str, object]) -> Truth:
+    return {
+        name: _floats(value) if isinstance(value, dict) else np.array(value, float)[()]
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def _judged(proof: Proof, task: Task, solution: Solution, certified: Solution, truth: Truth) -> Proof:
+    """No field may be further from the optimum than the fixed limits, nor than the solver left it."""
+    found, expected = errors(task, solution, truth), errors(task, certified, truth)
+    scale = max(abs(truth["lower"]), abs(truth["upper"]), task.program.gap_floor) or 1.0
+    if (width := (truth["upper"] - truth["lower"]) / scale) > VALUE_LIMIT:
+        return replace(
+            proof, reason=f"The bounds are a relative {width:.1e} apart: solve with a smaller tol."
+        )
+    for name, error in found.items():
+        limit = VALUE_LIMIT if name in ("objective", "certificate") else VARIABLE_LIMIT
+        if not error <= min(limit, 2 * expected[name] + _ROUNDING):
+            amount = f": it is off by a relative {error:.1e}" if math.isfinite(error) else ""
+            return replace(proof, reason=f"The solution's {name} is not that of the optimum{amount}.")
+    return replace(proof, proved=True, discrepancy=max(float(width), _worst(found)))
+
+
+@np.errstate(all="ignore")
+def errors(task: Task, answer: Answer, truth: Truth) -> dict[str, float]:
+    scale = max(abs(truth["lower"]), abs(truth["upper"]), task.program.gap_floor, _TINY)
+    bounds = answer.certificate.lower, answer.certificate.upper
+    found = {
+        "objective": _outside(answer.objective, (truth["lower"], truth["upper"])) / scale,
+        "certificate": max(
+            _outside(truth["upper"], (bounds[0], math.inf)), _outside(truth["lower"], (-math.inf, bounds[1]))
+        )
+        / scale,
+        "alpha": _alpha_error(task, answer.alpha, truth["alpha"], in_box="ranges" not in truth),
+        "support": 0.0
+        if np.array_equal(np.asarray(answer.support), np.flatnonzero(np.asarray(answer.alpha)))
+        else math.inf,
+    }
+    length = 2 / scale if task.form.is_width else math.sqrt(scale)
+    truth = _for_its_alpha(task, answer, truth) if task.sample.conditional else truth
+    return found | _geometry_errors(task, answer, truth, length)
+
+
+def _for_its_alpha(task: Task, answer: Answer, truth: Truth) -> Truth:
+    """Under a conditional kernel, the scores of two optimal α may differ by a constant, which b takes up."""
+    change = task.sample.signs * (truth["alpha"] - _like(answer.alpha, truth["alpha"]))
+    shift = task.sample.X[task.rows[task.program.space.diagonal.argmin()]] @ change
+    moved = {"b_interval": truth["b_interval"] + shift} if "b_interval" in truth else {}
+    if "b" in truth.get("ranges", ()):
+        moved["ranges"] = truth["ranges"] | {"b": truth["ranges"]["b"] + shift}
+    return truth | moved
+
+
+def _geometry_errors(task: Task, answer: Answer, truth: Truth, length: float) -> dict[str, float]:
+    """`length` is the scale on which the optimum pins down w or the center."""
+    standardization, program = task.sample.standardization, task.program
+    units = 1.0 if standardization is None else standardization.scale
+    if task.family.is_sphere:
+        units, level = 1 / units, float(program.space.diagonal.max())
+    else:
+        level = max(
+            length * math.sqrt(program.space.diagonal.max()), float(np.abs(program.linear_term).max())
+        )
+    found = {}
+    for name in ("w", "center"):
+        if truth.get(name) is not None:
+            error = np.linalg.norm((_like(getattr(answer, name), truth[name]) - truth[name]) * units)
+            found[name] = float(error / max(length, float(np.linalg.norm(truth[name] * units))))
+    for name, interval_name in (
+        ("b", "b_interval"),
+        ("rho", "rho_interval"),
+        ("radius", "radius_squared_interval"),
+    ):
+        if (interval := truth.get(interval_name)) is not None:
+            size = max(level, _TINY, *(abs(end) for end in interval if math.isfinite(end)))
+            value = _like(getattr(answer, name), 0.0)
+            found[name] = _outside(value * abs(value) if name == "radius" else value, interval) / size
+            given = getattr(answer, interval_name)
+            # The interval of a derived primal need only lie within the true one.
+            wanted = np.clip(_like(given, interval), *interval) if "ranges" in truth else interval
+            found[interval_name] = _distance(given, wanted) / size
+    for name, ends in truth.get("ranges", {}).items():
+        size = max(level, _TINY, *(abs(end) for end in ends if math.isfinite(end)))
+        field = getattr(answer, name) if name in {"rho", "epsilon"} - {task.family.offset} else None
+        values = [np.squeeze(answer.variables.get(name, np.nan)), *([] if field is None else [field])]
+        found[f"variable {name}"] = max(_outside(value, ends) for value in values) / size
+    found["slack"] = _distance(answer.slack, truth["slack"]) / max(level, float(truth["slack"].max()), _TINY)
+    if truth.get("margin_squared"):
+        margin = _like(answer.margin, 0.0) if answer.margin is not None else math.inf
+        found["margin"] = abs(2 / float(margin or _TINY) - 2 / math.sqrt(truth["margin_squared"])) / length
+    return found
+
+
+def _alpha_error(task: Task, given: object, optimal: Vector, *, in_box: bool) -> float:
+    """α need not be unique. It is optimal if it is feasible and has the same w and the same linear term.
+
+    A derived primal reports one α for each point, which may stand for several multipliers.
+    Unless `in_box`, only its w is checked.
+    """
+    program, alpha = task.program, _like(given, optimal)
+    if not np.isfinite(alpha).all():
+        return math.inf
+    change, mass = (alpha - optimal)[task.rows], max(float(np.abs(optimal).sum()), _TINY)
+    reach = max(float(program.space.diagonal.max()), _TINY)
+    moved = np.abs(program.space.scores(task.counted.signs * change).values).max() / reach
+    if not in_box:
+        return float(moved / mass)
+    outside = np.maximum(-alpha, alpha - task.on_every_row(task.alpha_scale * program.upper)).max()
+    gained = abs(program.linear_term @ change) / max(program.linear_term.max(), _TINY)
+    return float(max(outside, moved, gained, abs(program.signs @ change)) / mass)
+
+
+def _like(value: object, model: Vector | float) -> Vector:
+    """`value` as floats, or NaN if it is missing or has the wrong shape."""
+    try:
+        array = np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    return array if array.shape == np.shape(model) else np.full(np.shape(model), np.nan)
+
+
+def _distance(value: object, wanted: Vector) -> float:
+    found = _like(value, wanted)
+    return float(np.abs(np.where(found == wanted, 0, found - wanted)).max())
+
+
+def _outside(value: object, interval: tuple[float, float]) -> float:
+    number = float(_like(value, 0.0))
+    return max(interval[0] - number, number - interval[1], 0.0) if not math.isnan(number) else math.inf
