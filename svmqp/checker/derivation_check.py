@@ -16,8 +16,8 @@ from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import Params, sample
 from svmqp.duality.slackness import free_points
 from svmqp.errors import InputError, SvmqpError, filtering_warnings, keyword
+from svmqp.formulations.cvxpy_adapter import attribute_bounds
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import attribute_bounds
 from svmqp.formulations.user import Trial, UserFunction, declare, settings
 from svmqp.solving.raw import solve_declaration
 from svmqp.solving.solvers import options

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from svmqp.formulations.parts import atom_name
+from svmqp.formulations.cvxpy_adapter import atom_name
 
 _GREEK = {
     "alpha",

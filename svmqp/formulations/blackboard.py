@@ -11,8 +11,8 @@ from cvxpy.atoms.quad_form import QuadForm
 
 from svmqp.data.arrays import Dense, dense
 from svmqp.errors import InputError
+from svmqp.formulations.cvxpy_adapter import atom_name, nodes
 from svmqp.formulations.origins import Origin
-from svmqp.formulations.parts import atom_name, nodes
 from svmqp.kernels import gram
 
 Part: TypeAlias = cp.Minimize | cp.Maximize | cp.Constraint

@@ -14,9 +14,9 @@ import numpy as np
 from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.errors import InputError
 from svmqp.formulations.blackboard import convex, slip_in
+from svmqp.formulations.cvxpy_adapter import named_constraints
 from svmqp.formulations.declaration import Declaration, Model
 from svmqp.formulations.origins import place_of, python_name, watching
-from svmqp.formulations.parts import named_constraints
 
 OWN = "your data"
 

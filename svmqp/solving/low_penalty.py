@@ -4,12 +4,12 @@ At a low penalty nearly all of the value is a constant cost of slack. A gap of 1
 because ‖w − w*‖² ≤ 2 (upper − lower) is no bound once the right side exceeds ‖w‖². The same holds at w* = 0.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from svmqp.data.arrays import EPS
-from svmqp.engine.control import Control
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import CANCELLED, Certified, certify
 from svmqp.optimality.offset import midpoint
@@ -17,25 +17,27 @@ from svmqp.optimality.polish import polish
 from svmqp.optimality.program import Program
 
 
-def with_accurate_w(program: Program, point: Certified, control: Control) -> Certified:
+def with_accurate_w(
+    program: Program, point: Certified, tol: float, out_of_time: Callable[[], bool]
+) -> Certified:
     """The point after a full active-set finish, if it meets `tol` and yet leaves w in doubt."""
     bounds = point.certificate
-    if bounds.gap > control.tol:
+    if bounds.gap > tol:
         return point
     if any(program.sums):  # the value holds the offsets, and a small ‖w‖ is usual
         in_doubt = bool(np.ptp(point.scores.values) < 1e-6 * np.ptp(program.linear_term))
     else:
-        in_doubt = bounds.upper - bounds.lower > 1000 * control.tol * point.scores.norm_squared
+        in_doubt = bounds.upper - bounds.lower > 1000 * tol * point.scores.norm_squared
     if in_doubt:
-        point = _unless_worse(_finished(program, point, control), point)
+        point = _unless_worse(_finished(program, point, out_of_time), point)
     return _without_rounding(program, point)
 
 
-def _finished(program: Program, point: Certified, control: Control) -> Certified:
+def _finished(program: Program, point: Certified, out_of_time: Callable[[], bool]) -> Certified:
     """Taking the offsets out of q changes no optimal α. Scores far below 1 then keep their digits."""
     offsets = program.offset_of([midpoint(interval) for interval in point.intervals])
     level = replace(program, linear_term=program.linear_term - program.signs * offsets)
-    finished = polish(level, certify(level, point.alpha, point.w), control.out_of_time)
+    finished = polish(level, certify(level, point.alpha, point.w), out_of_time)
     return certify(program, finished.alpha, finished.w)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import EPS, Sparse, Vector
+from svmqp.formulations.cvxpy_adapter import Reduction
 from svmqp.formulations.declaration import Declaration
 from svmqp.optimality.cones import Cones
 from svmqp.optimality.conic import made_feasible
@@ -80,7 +81,7 @@ def reduce(declaration: Declaration, solver: str, options: Options) -> "Reduced 
             steps = problem.get_problem_data(solver.upper(), ignore_dpp=not_dpp, solver_opts=dict(options))
         except (ValueError, cp.DCPError, cp.SolverError):
             continue
-        return Reduced(declaration, solver, problem, *steps)
+        return Reduced(declaration, solver, Reduction(problem, *steps))
     return None
 
 
@@ -90,15 +91,12 @@ class Reduced:
 
     declaration: Declaration
     solver: str
-    problem: cp.Problem
-    data: dict[str, Any]
-    chain: Any
-    inverse: list[Any]
+    steps: Reduction
 
     @cached_property
     def form(self) -> StandardForm:
         """The problem in one form, whichever solver takes it."""
-        data, dims, (cost, keys) = self.data, self.data["dims"], _KEYS[self.solver]
+        data, dims, (cost, keys) = self.steps.data, self.steps.data["dims"], _KEYS[self.solver]
         n = len(data[cost])
         parts = [(data[A], data[b]) for A, b in keys if data[A] is not None]
         A = sparse.vstack([A for A, _ in parts] or [sparse.csc_array((0, n))], format="csc")
@@ -110,7 +108,7 @@ class Reduced:
         exponential = dims.exp, (0, 2, 1) if self.solver == "ecos" else (0, 1, 2)
         heads = [*([power, 1 - power] for power in dims.p3d), *dims.pnd]
         cones = Cones.of(dims.zero, dims.nonneg, dims.soc, triangles, exponential, heads)
-        return StandardForm(P, data[cost], sparse.csc_array(A), b, cones, float(self.inverse[-1]["offset"]))
+        return StandardForm(P, data[cost], sparse.csc_array(A), b, cones, self.steps.constant)
 
     @cached_property
     def rotated(self) -> tuple[StandardForm, Sparse]:
@@ -119,8 +117,8 @@ class Reduced:
         return replace(self.form, A=turn @ self.form.A, b=turn @ self.form.b, cones=cones), turn
 
     def solve(self, options: Options) -> Raw:
-        result = self._run(self.data, options)
-        points = None if result is None else self._points(self.data, result)
+        result = self._run(self.steps.data, options)
+        points = None if result is None else self._points(self.steps.data, result)
         conic = points and ConicAnswer(self.form, *points)
         return self._raw(result, conic)
 
@@ -131,7 +129,7 @@ class Reduced:
             form = replace(form, P=0 * form.P, c=0 * form.c)
         back = sparse.diags_array(1 / (turn @ turn).diagonal()) @ turn  # its inverse, which is symmetric too
         (cost, keys), A, b = _KEYS[self.solver], (back @ form.A).tocsr(), back @ form.b
-        data = self.data | {cost: form.c / units.value}
+        data = self.steps.data | {cost: form.c / units.value}
         if data.get("P") is not None:
             data["P"] = (form.P / units.value).tocsc()
         split = len(b) if len(keys) == 1 else form.cones.equalities
@@ -142,7 +140,7 @@ class Reduced:
         if result is None or (points := self._points(data, result)) is None:
             return self._raw(result, None)
         conic = ConicAnswer(form, points[0], units.value * (back @ points[1]), turn @ points[2])
-        status = self.chain.solver.invert(result, self.inverse[-1]).status
+        status = self.steps.status(result)
         if status in cp.settings.INF_OR_UNB:
             return Raw(self.solver, status, conic=conic)
         conic = made_feasible(conic) or conic
@@ -154,7 +152,7 @@ class Reduced:
             # On a few hundred wide cones, the factorisation that Clarabel would pick takes minutes.
             options = options | {"direct_solve_method": "qdldl"}
         try:
-            return self.chain.solve_via_data(self.problem, data, False, False, dict(options))
+            return self.steps.run(data, options)
         except (ValueError, cp.SolverError):
             return None
 
@@ -182,11 +180,11 @@ class Reduced:
         return result | {"x": x, "y": z[:split], "z": z[split:]}
 
     def _raw(self, result: Any, conic: ConicAnswer | None) -> Raw:
-        problem, declaration, solver = self.problem, self.declaration, self.solver
+        problem, declaration, solver = self.steps.problem, self.declaration, self.solver
         if result is None:
             return Raw(solver, "solver_error")
         try:
-            problem.unpack(self.chain.invert(result, self.inverse))
+            self.steps.unpack(result)
         except (ValueError, AssertionError, cp.SolverError):  # `perspective` asserts that its scale is not 0
             return Raw(solver, "solver_error")
         variables = {name: variable.value for name, variable in declaration.variables.items()}

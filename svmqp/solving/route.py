@@ -143,7 +143,7 @@ class ShapeRoute(Route):
             if is_engine
             else self.written.points(task, solver, control)
         )
-        for point in map(partial(with_accurate_w, program, control=control), points):
+        for point in (with_accurate_w(program, each, control.tol, control.out_of_time) for each in points):
             found = self.written.at(task, point, solver, control.tol)
             if isinstance(found, Route):
                 yield from found.attempts(found.solvers("auto")[0], control, None)

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import Matrix, dense
+from svmqp.formulations.cvxpy_adapter import atom_name, attribute_bounds, nodes, slack_variables
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import atom_name, attribute_bounds, nodes, slack_variables
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.solving.raw import Raw
 

@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.data.arrays import Vector
+from svmqp.formulations.cvxpy_adapter import attribute_bounds
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import attribute_bounds
 
 # How near a bound counts as on it: relative to the largest entry, and absolute.
 # A degenerate row, with no room and no multiplier, is left at the square root of the solver's accuracy.

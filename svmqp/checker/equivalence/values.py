@@ -10,8 +10,8 @@ import numpy as np
 
 from svmqp.checker.comparison import WIDEST_LIMIT, Comparison
 from svmqp.data.arrays import EPS, dense
+from svmqp.formulations.cvxpy_adapter import nodes
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import nodes
 from svmqp.optimality.conic import certify_conic
 from svmqp.solving import solvers
 from svmqp.solving.raw import SAFETY, Raw

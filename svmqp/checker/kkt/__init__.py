@@ -11,8 +11,8 @@ from svmqp.checker.kkt.scales import FLOOR, Scales
 from svmqp.checker.report import Check, Report, Verdict
 from svmqp.data.arrays import Vector, as_positive
 from svmqp.errors import InputError
+from svmqp.formulations.cvxpy_adapter import attribute_bounds, named_constraints
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import attribute_bounds, named_constraints
 
 _TITLE = "The KKT conditions"
 _STATEMENTS = {

@@ -12,7 +12,7 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Sparse, Vector, dense, is_sparse
-from svmqp.formulations.parts import atom_name, nodes
+from svmqp.formulations.cvxpy_adapter import atom_name, nodes
 
 _MOST_DIFFERENCES = 5000
 _DIRECTIONS = 3

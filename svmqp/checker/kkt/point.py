@@ -7,7 +7,7 @@ import numpy as np
 
 from svmqp.checker.kkt.derivatives import Coordinates, flat, nonsmooth_atoms
 from svmqp.data.arrays import Matrix, Sparse, Vector
-from svmqp.formulations.parts import atom_name, distinct
+from svmqp.formulations.cvxpy_adapter import atom_name, distinct
 
 _EQUALITIES = (cp.constraints.Equality, cp.constraints.Zero)
 _INEQUALITIES = (cp.constraints.Inequality, cp.constraints.NonPos, cp.constraints.NonNeg)

@@ -9,7 +9,7 @@ from svmqp.duality.evaluation import Array, Values
 from svmqp.duality.problem import Problem
 from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.symbols import Symbol
-from svmqp.formulations.parts import assign, attribute_bounds
+from svmqp.formulations.cvxpy_adapter import assign, attribute_bounds
 
 Point = dict[Symbol, Array]
 

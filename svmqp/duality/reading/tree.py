@@ -15,7 +15,7 @@ from svmqp.duality.reading.loops import rolled
 from svmqp.duality.reading.numpy_rules import raised
 from svmqp.duality.reading.tensors import Tensor, elementwise
 from svmqp.duality.symbols import Symbol
-from svmqp.formulations.parts import atom_name
+from svmqp.formulations.cvxpy_adapter import atom_name
 
 _CLASS = "linear terms, squares, pos, abs, maximum, minimum, huber, sum, mean, max and the 1-, 2- and ∞-norms"
 _ORDERS = {"norm1": "1", "norm_inf": "inf"}

@@ -15,7 +15,7 @@ from svmqp.duality.reading.loops import families, numbered
 from svmqp.duality.reading.tensors import Tensor, elementwise
 from svmqp.duality.reading.tree import Reader
 from svmqp.duality.symbols import Symbol
-from svmqp.formulations.parts import attribute_bounds
+from svmqp.formulations.cvxpy_adapter import attribute_bounds
 
 _READ_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import Literal, TypeAlias
 
 import numpy as np
 from cvxpy.constraints import Constraint, Equality, Inequality
@@ -12,8 +13,8 @@ from svmqp.data.arrays import Dense, Matrix, Vector
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, keyword
+from svmqp.formulations.cvxpy_adapter import assign, slack_variables
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import assign, slack_variables
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
@@ -30,6 +31,7 @@ from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import is_installed, options, options_within
 from svmqp.solving.zeros import Bounded, with_exact_zeros
 
+Ray: TypeAlias = Literal["infeasible", "unbounded"]
 _CERTIFIABLE = ("clarabel", "ecos", "osqp", "scs")
 _DUST = 1e-6  # of the largest multiplier: an interior-point solver leaves none at exactly 0
 
@@ -78,8 +80,9 @@ class ConicRoute(Route):
                 raise InputError(
                     f"{solver} cannot take {self.task.formulation}. Leave {keyword('solver')} out."
                 )
-            if declaration is self.declaration:  # with some weights at 0 it may be infeasible
-                _require_no_ray(self.task.formulation, raw)
+            # With some of its weights set to 0, the problem may be infeasible.
+            if declaration is self.declaration and (ray := _ray_in(raw)) is not None:
+                raise no_optimum(self.task.formulation, ray)
             if raw.has_point and raw.conic is not None:
                 bounds = certify_conic(raw.conic, sense * raw.value)
                 if sense < 0:
@@ -202,16 +205,28 @@ def _without_dust(alpha: Vector) -> Vector:
 
 
 def require_optimum(name: str, declaration: Declaration) -> None:
-    """Raise if Clarabel finds evidence that the problem has no optimum, and the evidence holds."""
-    for raw in islice(conic_tries(declaration, "clarabel", lambda _: options("clarabel", 1e-9)), 2):
-        _require_no_ray(name, raw)
+    if (ray := ray_of(declaration)) is not None:
+        raise no_optimum(name, ray)
 
 
-def _require_no_ray(name: str, raw: Raw) -> None:
+def ray_of(declaration: Declaration) -> Ray | None:
+    """If Clarabel finds evidence that the problem has no optimum, and the evidence holds."""
+    tries = islice(conic_tries(declaration, "clarabel", lambda _: options("clarabel", 1e-9)), 2)
+    return next(filter(None, map(_ray_in, tries)), None)
+
+
+def _ray_in(raw: Raw) -> Ray | None:
     if raw.conic is not None and raw.status.startswith("infeasible") and shows_infeasible(raw.conic):
-        raise InputError(f"{name} is infeasible on these data: no point meets all of its constraints.")
+        return "infeasible"
     if raw.conic is not None and raw.status.startswith("unbounded") and shows_unbounded(raw.conic):
-        raise InputError(
-            f"{name} is unbounded on these data: its objective improves without limit. "
-            "Look for a missing constraint, a wrong sign, or a parameter outside its range."
-        )
+        return "unbounded"
+    return None
+
+
+def no_optimum(name: str, ray: Ray) -> InputError:
+    if ray == "infeasible":
+        return InputError(f"{name} is infeasible on these data: no point meets all of its constraints.")
+    return InputError(
+        f"{name} is unbounded on these data: its objective improves without limit. "
+        "Look for a missing constraint, a wrong sign, or a parameter outside its range."
+    )

@@ -29,7 +29,7 @@ from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.primal.call import declared_on, primal_of, score_of, trial_on, user_of
-from svmqp.solving.primal.conic_route import ConicRoute, no_kernel_form, require_optimum
+from svmqp.solving.primal.conic_route import ConicRoute, no_kernel_form, no_optimum, ray_of, require_optimum
 from svmqp.solving.primal.infeasible import require_feasible
 from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read, put_back
 from svmqp.solving.raw import solve_declaration
@@ -184,11 +184,8 @@ def reach_of(program: Program) -> float:
 
 def _require_bounded(task: Task, reach: float) -> None:
     """Along a ray of such a primal w stays fixed, so the points play no part in it."""
-    try:
-        require_optimum(task.formulation, declared_on(task, np.zeros((len(task.rows), 1))))
-    except InputError as error:
-        if "unbounded" in str(error):
-            raise infeasible_nu(task.form, task.parameters, reach) or error from None
+    if ray_of(declared_on(task, np.zeros((len(task.rows), 1)))) == "unbounded":
+        raise infeasible_nu(task.form, task.parameters, reach) or no_optimum(task.formulation, "unbounded")
 
 
 def infeasible_nu(form: Form, parameters: Parameters, reach: float) -> InputError | None:

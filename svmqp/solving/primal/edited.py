@@ -3,6 +3,7 @@
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.formulations.cvxpy_adapter import set_value
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.formulation import Formulation
 from svmqp.kernels.space import LinearSpace
@@ -53,15 +54,15 @@ def _require_kernel_form(declaration: Declaration) -> None:
             continue
         before = [(variable, variable.value) for variable in constraint.variables()]
         for variable in constraint.variables():
-            variable.save_value(rng.normal(size=variable.shape))
+            set_value(variable, rng.normal(size=variable.shape))
         first = [np.array(side.value) for side in constraint.args]
         turned = rng.normal(size=vectors[0].shape)
-        vectors[0].save_value(turned * np.linalg.norm(vectors[0].value) / np.linalg.norm(turned))
+        set_value(vectors[0], turned * np.linalg.norm(vectors[0].value) / np.linalg.norm(turned))
         unchanged = all(
             np.allclose(side.value, was) for side, was in zip(constraint.args, first, strict=True)
         )
         for variable, value in before:
-            variable.save_value(value)
+            set_value(variable, value)
         if not unchanged:
             raise InputError(
                 f"The constraint {name!r} has no kernel form: it speaks of the coordinates of "

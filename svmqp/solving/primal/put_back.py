@@ -17,8 +17,8 @@ from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import with_defaults
 from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.shape import DerivedShape
+from svmqp.formulations.cvxpy_adapter import Values, violations
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import Values, assign, attribute_bounds
 from svmqp.formulations.user import Trial
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.put_back import last_check
@@ -31,21 +31,14 @@ NOT_AS_READ = "On your data the function builds another problem than the formula
 
 def put_back(solution: Solution, declared: Declaration, values: Values, task: Task, point: Certified) -> None:
     """Raise unless the variables meet the primal's constraints and give the reported objective."""
-    assign(declared.variables, values)
-    constraints = declared.constraints.items()
-    violations = {f"its constraint {name!r}": np.max(item.violation()) for name, item in constraints}
-    for name, variable in declared.variables.items():
-        lower, upper = attribute_bounds(variable)
-        violations[f"the bounds of {name}"] = np.max(
-            np.maximum(lower - variable.value, variable.value - upper)
-        )
-    require_fit(solution, task, point, float(declared.objective.value), violations)
+    broken = violations(declared, values)
+    require_fit(solution, task, point, float(declared.objective.value), broken)
 
 
 def require_fit(
-    solution: Solution, task: Task, point: Certified, objective: float, violations: Mapping[str, float]
+    solution: Solution, task: Task, point: Certified, objective: float, broken: Mapping[str, float]
 ) -> None:
-    """`objective` and `violations` were measured in the primal. They may be off by rounding error."""
+    """`objective` and `broken` were measured in the primal. They may be off by rounding error."""
     shape, reported, bounds = task.shape, solution.objective, solution.certificate
     assert isinstance(shape, DerivedShape)
     weights, penalty = shape.weights(task, point), task.program.upper[point.alpha != 0]
@@ -54,7 +47,7 @@ def require_fit(
     mass, at_kinks = over_blocks(np.array([np.abs(point.alpha).sum(), penalty[np.isfinite(penalty)].sum()]))
     size = abs(shape.multiple) * (score + linear + abs(weights.lift))
     error = abs(shape.multiple) * score_error + EPS * size
-    for what, violation in violations.items():
+    for what, violation in broken.items():
         if violation > _VIOLATION * size + 1e3 * error:
             raise last_check(solution, f"miss {what} by {violation:.3g}")
     # An error in a score changes the objective by at most its multiplier.

@@ -19,7 +19,7 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from svmqp.data.arrays import Dense, Indices, Mask, Vector, dense, squared_norms
 from svmqp.errors import InputError
-from svmqp.formulations.parts import Values, assign, atom_name, slack_variables
+from svmqp.formulations.cvxpy_adapter import Values, assign, atom_name, slack_variables
 from svmqp.formulations.user import Trial, UserFunction, call
 
 Rule: TypeAlias = Callable[[Values, Dense], Dense]  # from the variables and new points, to their scores

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense, row_blocks, seeded_rows, squared_norms
 from svmqp.errors import InputError
+from svmqp.formulations.cvxpy_adapter import Values, assign
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.parts import Values, assign
 from svmqp.formulations.user import Trial, UserFunction, describe_error
 from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import Columns, Score

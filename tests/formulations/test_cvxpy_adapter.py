@@ -1,7 +1,7 @@
 import cvxpy as cp
 import pytest
 
-from svmqp.formulations.parts import atom_name
+from svmqp.formulations.cvxpy_adapter import atom_name
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
-"""The parts of a CVXPY problem, by name."""
+"""The parts of a CVXPY problem. Whatever needs CVXPY's internals is here, so a new version breaks one file."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.atom import Atom
 
 from svmqp.data.arrays import Dense
 from svmqp.formulations.declaration import Declaration
@@ -49,6 +50,61 @@ def assign(variables: Mapping[str, cp.Variable], values: Values) -> None:
     for name, variable in variables.items():
         value = np.asarray(values[name], float).reshape(variable.shape) if name in values else None
         variable.save_value(np.zeros(variable.shape) if value is None else value)
+
+
+def set_value(variable: cp.Variable, value: Dense | None) -> None:
+    variable.save_value(value)
+
+
+def rename(variable: cp.Variable, name: str) -> None:
+    vars(variable)["_name"] = name
+
+
+def is_comparison(constraint: cp.Constraint) -> bool:
+    """Whether it was written with <=, >= or ==, and so has one `expr`."""
+    return isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality)
+
+
+def is_built(node: object) -> bool:
+    """Whether this is an atom whose constructor came to its end."""
+    return isinstance(node, Atom) and hasattr(node, "_shape")
+
+
+def violations(declaration: Declaration, values: Values) -> dict[str, float]:
+    """Give the variables these values. By how much is each constraint, and each variable's bounds, broken?"""
+    assign(declaration.variables, values)
+    constraints = declaration.constraints.items()
+    found = {f"its constraint {name!r}": float(np.max(item.violation())) for name, item in constraints}
+    for name, variable in declaration.variables.items():
+        lower, upper = attribute_bounds(variable)
+        found[f"the bounds of {name}"] = float(
+            np.max(np.maximum(lower - variable.value, variable.value - upper))
+        )
+    return found
+
+
+class Reduction(NamedTuple):
+    """CVXPY's steps from a problem to a solver's arrays, and back."""
+
+    problem: cp.Problem
+    data: dict[str, Any]
+    chain: Any
+    inverse: list[Any]
+
+    @property
+    def constant(self) -> float:
+        """Of the objective, which the solver does not get."""
+        return float(self.inverse[-1]["offset"])
+
+    def run(self, data: dict[str, Any], options: Mapping[str, object]) -> Any:
+        return self.chain.solve_via_data(self.problem, data, False, False, dict(options))
+
+    def status(self, result: Any) -> str:
+        return str(self.chain.solver.invert(result, self.inverse[-1]).status)
+
+    def unpack(self, result: Any) -> None:
+        """Give the problem's variables and multipliers their values."""
+        self.problem.unpack(self.chain.invert(result, self.inverse))
 
 
 def slack_variables(problem: cp.Problem, counts: Collection[int]) -> set[str]:
