@@ -9,8 +9,7 @@ from svmqp.errors import encodable
 from svmqp.formulations.keywords import price_rows
 from svmqp.kernels.names import describe_kernel
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.certificate import Certificate
-from svmqp.optimality.offset import Interval
+from svmqp.optimality.certificate import Certificate, Interval
 
 _COORDINATES = 6
 

@@ -20,8 +20,7 @@ from svmqp.duality.recovery import Recovery
 from svmqp.duality.symbols import POINTS
 from svmqp.duality.units import MisfitError, Units
 from svmqp.kernels.space import LinearSpace, space_of
-from svmqp.optimality.certificate import Certificate, Certified
-from svmqp.optimality.offset import midpoint
+from svmqp.optimality.certificate import Certificate, Certified, midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import NO_GROUP, Program
 from svmqp.optimality.task import Shape, Task, Variables

@@ -9,8 +9,7 @@ from svmqp.engine import kernel, linear
 from svmqp.engine.control import Control
 from svmqp.engine.precise import solve_precisely
 from svmqp.optimality.certificate import Certified, better, certify
-from svmqp.optimality.feasible import require_feasible
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import Program, require_feasible
 
 # Below both, CVXPY answers in about the time that it takes to import, and the literal problem is the lesson.
 _TEACHING_ROWS = 500

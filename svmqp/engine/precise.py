@@ -18,9 +18,8 @@ from svmqp.kernels.double_double import DoubleDouble
 from svmqp.kernels.formulas import Gaussian
 from svmqp.kernels.precise_features import FINEST, PreciseSum, precise_features
 from svmqp.kernels.space import KernelSpace, LinearSpace, Scores
-from svmqp.optimality.certificate import Certified, certify, enclose
-from svmqp.optimality.polish import polish
-from svmqp.optimality.primal import best_primal
+from svmqp.optimality.certificate import Certified, best_primal, certify, enclose
+from svmqp.optimality.finish import polish
 from svmqp.optimality.program import Program
 
 _MOST_PRODUCTS = 1.5e9  # points × columns², and

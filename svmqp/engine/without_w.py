@@ -5,8 +5,7 @@ import numpy as np
 from svmqp.data.arrays import Vector
 from svmqp.data.blocks import each, gather
 from svmqp.optimality.certificate import Certified, certify
-from svmqp.optimality.feasible import make_feasible
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import Program, make_feasible
 
 
 def answer_without_w(program: Program, tol: float) -> Certified | None:

@@ -1,4 +1,4 @@
-"""The parts of a CVXPY problem. Whatever needs CVXPY's internals is here, so a new version breaks one file."""
+"""The parts of a CVXPY problem. Whatever needs CVXPY's internals is here, and nowhere else."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias

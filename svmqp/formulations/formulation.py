@@ -14,8 +14,8 @@ from svmqp.errors import InputError
 from svmqp.formulations.problem_data import ProblemData
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.families import Geometry, Level
+from svmqp.optimality.finish import multipliers_from_primal
 from svmqp.optimality.form import Form, Width
-from svmqp.optimality.multipliers import multipliers_from_primal
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration

@@ -79,7 +79,9 @@ def read_task(
             X, y if family.has_classes else None, **reading, has_bias=has_bias, can_move=can_move(formulation)
         )
     except InputError as error:
-        if formulation.user is None or "classes (" not in str(error):
+        if not (
+            formulation.user and family.has_classes and len(set(map(str, np.ravel(np.array(y, object))))) > 2
+        ):
             raise
         raise InputError(f'{error} If y holds real targets, set task="regression".') from None
     if y is not None and not family.has_classes:

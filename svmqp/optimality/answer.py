@@ -13,9 +13,8 @@ from svmqp.data.blocks import is_dask
 from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
-from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.certificate import Certificate, Interval
 from svmqp.optimality.families import Family
-from svmqp.optimality.offset import Interval
 from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.task import Parameters, Variables
 

@@ -7,19 +7,20 @@ looks at rows is a function of one block of them, so the same code certifies row
 
 import math
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Vector
+from svmqp.data.arrays import EPS, Matrix, Vector
 from svmqp.data.blocks import add_up, each, gather
 from svmqp.kernels.precise_features import PreciseSum
 from svmqp.kernels.space import LinearSpace, Scores
-from svmqp.optimality.feasible import imbalance, make_feasible
-from svmqp.optimality.offset import Interval, midpoint
-from svmqp.optimality.primal import best_primal
-from svmqp.optimality.program import GAP_FLOOR, Program
+from svmqp.optimality.program import GAP_FLOOR, Program, imbalance, make_feasible
 
 CANCELLED = 1e-6  # of the size of its terms: a sum that is this small may really be 0
+Interval = tuple[float, float]
+_RUNS = 1024
+_NOTICEABLE = 1e-13  # of the value: less rounding error is not worth another pass
 
 
 @dataclass(frozen=True)
@@ -140,3 +141,248 @@ def _separable_terms(block: Program, alpha: Vector) -> tuple[float, float]:
     linear = block.linear_term * alpha
     squares = 0.0 if block.diagonal_term is None else np.sum(block.diagonal_term * alpha * alpha) / 2
     return float(linear.sum() - squares), float(np.abs(linear).sum() + squares)
+
+
+# The optimal offsets b for a given w. They are a weighted quantile, so no cut-off on α is needed.
+#
+# With the breakpoints t_k = s_k q_k − ⟨w, φ(x_k)⟩, the primal's slope in b is Δ − Σ β_k. Here β_k is at its
+# upper bound while b < t_k and at its lower bound after, or is (t_k − b)/d_k between them if d_k > 0.
+
+
+def offset_interval(program: Program, scores: Vector, group: int = 0) -> Interval:
+    """Where the primal is least in one equality's offset. Under a diagonal term, one such point.
+
+    A block reports runs of neighbouring breakpoints. Moving each run's bounds to its first breakpoint, or to
+    its last, brackets the answer, and the runs within the bracket are made finer until the two agree.
+    """
+    wanted = program.sums[group]
+    if program.hard:
+        least, most = _allowed(program, scores, group)
+        b = least if wanted > 0 else most if wanted < 0 else midpoint((least, most))
+        return b, b
+    bracket, count = (-math.inf, math.inf), _RUNS
+    while True:
+        runs = gather(_runs, program.terms, scores, group, bracket, count)
+        if not len(runs[0]):
+            b = _root_of_slope(program, scores, group)
+            return b, b
+        first, last, *bounds = np.hstack([block for block in runs if block is not None])
+        early = _minimisers(wanted, len(program), first, *bounds)
+        if count >= len(program) or early == (late := _minimisers(wanted, len(program), last, *bounds)):
+            return early
+        bracket, count = (early[0], late[1]), 2 * count
+
+
+def offset_intervals(program: Program, scores: Vector) -> tuple[Interval, ...]:
+    return tuple(offset_interval(program, scores, group) for group in range(len(program.sums)))
+
+
+def midpoint(interval: Interval) -> float:
+    """The value to report: the middle, or the finite end."""
+    finite = [end for end in interval if math.isfinite(end)]
+    return sum(finite) / len(finite) if finite else 0.0
+
+
+def _allowed(program: Program, scores: Vector, group: int) -> Interval:
+    """The offsets that the primal's hard constraints allow. The ends cross if there are none."""
+    least, most = np.transpose(gather(_hard_limits, program.terms, scores, group))
+    return float(least.max()), float(most.min())
+
+
+def _hard_limits(block: Program, scores: Vector, group: int) -> Interval:
+    members = block.members[group]
+    breakpoints = block.breakpoints(scores)[members]
+    hard = True if block.diagonal_term is None else block.diagonal_term[members] == 0
+    below, above = (breakpoints[hard & np.isinf(bound[members])] for bound in (block.high, block.low))
+    return below.max(initial=-np.inf), above.min(initial=np.inf)
+
+
+def _runs(block: Program, scores: Vector, group: int, bracket: Interval, count: int) -> Matrix:
+    """A column per run: its first and last breakpoints, and its sums of −low and of high."""
+    if block.diagonal_term is not None:
+        return np.empty((0, 0))  # the slope has no steps to count
+    members = block.members[group]
+    breakpoints, bounds = block.breakpoints(scores)[members], (-block.low[members], block.high[members])
+    if count >= len(breakpoints):
+        return np.array([breakpoints, breakpoints, *bounds])
+    below, above = breakpoints < bracket[0], breakpoints > bracket[1]
+    # All that matters of a row outside the bracket is its side.
+    outside = [
+        [[end], [end], *([bound[side].sum()] for bound in bounds)]
+        for end, side in ((-np.inf, below), (np.inf, above))
+    ]
+    rows = np.flatnonzero(~(below | above))
+    rows = rows[np.argsort(breakpoints[rows])]
+    edges = np.unique(np.linspace(0, len(rows), count + 1).astype(np.intp))
+    sums = [np.add.reduceat(bound[rows], edges[:-1]) for bound in bounds]
+    return np.hstack([*outside, [breakpoints[rows[edges[:-1]]], breakpoints[rows[edges[1:] - 1]], *sums]])
+
+
+def _minimisers(wanted: float, count: int, breakpoints: Vector, falls: Vector, rises: Vector) -> Interval:
+    order = np.argsort(breakpoints)
+    # Past k breakpoints the slope is down[k] − up[k]. Two sums, so that large prices do not cancel.
+    down = max(wanted, 0) + np.concatenate([[0], np.cumsum(falls[order])])
+    up = max(-wanted, 0) + np.concatenate([np.cumsum(rises[order][::-1])[::-1], [0]])
+    # A slope that is 0 but for rounding counts as 0.
+    guard = (count + 8) * EPS * np.sign(up)
+    first, last = np.count_nonzero(down < up * (1 - guard)), np.count_nonzero(down <= up * (1 + guard))
+    ends = np.concatenate([[-np.inf], breakpoints[order], [np.inf]])
+    return float(ends[min(int(first), len(order))]), float(ends[max(int(last), 1)])
+
+
+def _root_of_slope(program: Program, scores: Vector, group: int) -> float:
+    from scipy.optimize import brentq
+
+    def slope(b: float) -> float:
+        return float(program.sums[group] - sum(gather(_best_sum, program.terms, scores, group, b)))
+
+    least, most = _allowed(program, scores, group)
+    size = max(gather(_largest_breakpoint, program.terms, scores))
+    if not size and not slope(0.0):
+        return 0.0  # a perfect fit, whose value 0 must not be spoilt by the search's rounding
+    size = size or 1.0
+    if not (least < most and math.isfinite(size)):
+        return midpoint((least, most))
+    for reach in size * 4.0 ** np.arange(1, 60):
+        left, right = max(-reach, least), min(reach, most)
+        at_left, at_right = slope(left), slope(right)
+        if at_left <= 0 <= at_right:
+            return float(brentq(slope, left, right, xtol=EPS * size / 16, maxiter=500, disp=False))
+        if left == least if at_left > 0 else right == most:
+            break
+    return float(left if at_left > 0 else right)
+
+
+def _largest_breakpoint(block: Program, scores: Vector) -> float:
+    return float(np.abs(block.breakpoints(scores)).max())
+
+
+def _best_sum(block: Program, scores: Vector, group: int, b: float) -> float:
+    shortfall = block.signs * (block.breakpoints(scores) - b)
+    return float((block.signs * best_alpha(block, shortfall))[block.members[group]].sum())
+
+
+def best_alpha(block: Program, shortfall: Vector) -> Vector:
+    """The a within the bounds that maximises a z − ½ d a²: the slope of the loss at the shortfall z."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        unbounded = shortfall / (0.0 if block.diagonal_term is None else block.diagonal_term)
+    return np.clip(np.where(shortfall == 0, 0.0, unbounded), block.least, block.upper)
+
+
+# The primal's value at a given w and its best offsets, and how much rounding could hide in that value.
+
+
+@dataclass(frozen=True)
+class Primal:
+    scale: float
+    scores: Scores
+    intervals: tuple[Interval, ...]
+    norm_squared: float
+    value: float
+    error: float
+
+    @property
+    def upper(self) -> float:
+        return self.value + self.error
+
+
+def best_primal(program: Program, alpha: Vector, scores: Scores, dual: float, *, vanishes: bool) -> Primal:
+    """The best of three multiples of w: itself, one that clears the margin, and 0."""
+    best = _primal(program, scores, 1.0, dual)
+    # At a high price, a row that is inside the margin by a hair costs more than a longer w does.
+    stretch = 1.0 if any(program.sums) else _stretch(program, alpha, scores)
+    stretch_cost = (stretch * stretch - 1) * best.norm_squared / 2
+    if stretch != 1 and (program.hard or stretch_cost < best.upper - dual):
+        best = min(best, _primal(program, scores, stretch, dual), key=lambda primal: primal.upper)
+    # ‖w − w*‖² ≤ 2 (upper − lower), so only then can the true w be 0.
+    if math.isfinite(best.upper) and (vanishes or best.norm_squared <= 4 * (best.upper - dual)):
+        zero = _primal(program, scores, 0.0, dual)
+        no_worse = zero.value <= best.upper + zero.error and math.isfinite(zero.error)
+        if no_worse if vanishes else zero.upper < best.value - best.error:
+            return zero
+    return best
+
+
+def _stretch(program: Program, alpha: Vector, scores: Scores) -> float:
+    """The multiple of w that puts every row not paying for slack safely beyond the margin."""
+    nearest = np.min(gather(_safe_scores, program.terms, alpha, scores), axis=0)
+    half_width = nearest.sum() / 2 if program.sums else nearest.min()
+    return float((1 + 16 * EPS) / half_width) if 1e-100 < half_width < np.inf else 1.0
+
+
+def _safe_scores(block: Program, alpha: Vector, scores: Scores) -> list[float]:
+    """Of each class, the least y_i g_i that a row not paying for slack might really have."""
+    if not (block.has_unit_margin and block.has_hinge_loss):
+        return [0.0, 0.0]
+    # Twice the error, because b shares the room equally between the classes.
+    doubt = 2 * scores.error + 4 * EPS * np.abs(scores.values)
+    safe = np.where(alpha < block.upper, block.signs * scores.values - doubt, np.inf)
+    return [np.where(block.signs == sign, safe, np.inf).min() for sign in (-1, 1)]
+
+
+def _primal(program: Program, scores: Scores, scale: float, dual: float) -> Primal:
+    scores = scores if scale == 1 else each(Scores.scaled, scores, scale)
+    intervals = offset_intervals(program, each(attrgetter("values"), scores))
+    offsets = np.array([midpoint(interval) for interval in intervals])
+    norm, value, upper = _evaluate(program, scores, offsets)
+    if intervals and (upper == math.inf or upper - value > max(_NOTICEABLE * abs(value), value - dual)):
+        # Rows on the margin might be just inside it. Moving b clear of the costlier class can be cheaper.
+        ties = np.array(gather(_ties, program.terms, scores, offsets))
+        costs, distances = ties[..., 0].sum(axis=0), ties[..., 1].max(axis=0)
+        shifts = np.where(costs[:, 1] >= costs[:, 0], distances[:, 1], -distances[:, 0])
+        if (costs.max(axis=1) > 2 * costs.min(axis=1)).any():
+            upper = min(upper, _evaluate(program, scores, offsets + shifts)[2])
+    return Primal(scale, scores, intervals, norm, value, max(upper - value, 0.0))
+
+
+def _evaluate(program: Program, scores: Scores, offsets: Vector) -> tuple[float, float, float]:
+    """‖w‖², the value, and the most that the value might really be."""
+    blocks = np.array(gather(_loss_sums, program.terms, scores, offsets))
+    (loss, most, size), (norm, norm_error) = blocks[:, :3].sum(axis=0), blocks[:, 3:].max(axis=0)
+    offset_terms = offsets * program.sums
+    rest = norm / 2 + offset_terms.sum()
+    error = norm_error / 2 + 4 * EPS * (abs(norm) / 2 + np.abs(offset_terms).sum() + size)
+    return float(norm), float(rest + loss), float(rest + most + error)
+
+
+def _shortfall(block: Program, scores: Scores, offsets: Vector) -> tuple[Vector, Vector]:
+    """Every z_k, and its rounding error."""
+    b = block.offset_of(offsets)
+    doubt = block.at_multipliers(scores.error) + EPS * (np.abs(block.linear_term) + abs(b))
+    return block.signs * (block.breakpoints(scores.values) - b), doubt
+
+
+def _losses(block: Program, shortfall: Vector) -> Vector:
+    if block.has_hinge_loss:
+        return np.where(shortfall > 0, block.upper, 0) * shortfall
+    alpha = best_alpha(block, shortfall)
+    if block.diagonal_term is None:
+        return alpha * shortfall
+    return alpha * (shortfall - block.diagonal_term * np.where(np.isinf(alpha), 0, alpha) / 2)
+
+
+def _loss_sums(block: Program, scores: Scores, offsets: Vector) -> tuple[float, ...]:
+    """The loss; the most that rounding could make it; the size of its terms; ‖w‖² and its error."""
+    shortfall, doubt = _shortfall(block, scores, offsets)
+    losses, most = _losses(block, shortfall), _losses(block, shortfall + doubt)
+    if block.lower is not None:
+        most = np.maximum(most, _losses(block, shortfall - doubt))
+    loss = losses.sum()
+    if loss == np.inf:  # a broken constraint shows in the bound, and leaves the value readable
+        loss = losses[np.isfinite(losses)].sum()
+    size = loss if block.lower is None else np.abs(losses).sum()
+    return (float(loss), float(most.sum()), float(size), scores.norm_squared, scores.norm_squared_error)
+
+
+def _ties(block: Program, scores: Scores, offsets: Vector) -> Matrix:
+    """By equality and sign: what the rows on the margin might cost, and how far b must move to clear them."""
+    shortfall, doubt = _shortfall(block, scores, offsets)
+    rows = np.flatnonzero((np.abs(shortfall) <= doubt) & (doubt > 0))
+    inside, groups, ties = (shortfall + doubt)[rows], block.group_of[rows], np.zeros((len(offsets), 2, 2))
+    for group, b in enumerate(offsets):
+        for side, sign in enumerate((-1, 1)):
+            own = (groups == group) & (block.signs[rows] == sign) & (inside > 0)
+            if own.any():
+                distance = inside[own].max() * (1 + 8 * EPS) + 2 * EPS * abs(b)
+                ties[group, side] = block.upper[rows[own]] @ inside[own], distance
+    return ties

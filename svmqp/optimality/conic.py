@@ -1,24 +1,288 @@
-"""Bounds for a problem outside the common shape, from a solver's answer to its standard form.
+"""Bounds for a problem outside the common shape, from a solver's answer to CVXPY's standard form.
+
+    primal  min  ½xᵀPx + cᵀx + constant    with  s = b − Ax in the cone K
+    dual    max −½xᵀPx − bᵀz + constant    with  Px + c + Aᵀz = 0 and z in the dual cone
 
 A solver's x and z miss their constraints by a little. Each is corrected until what is left is rounding
 error, judged against the terms of its own equation, so that no choice of units can hide a violation.
 A point that cannot be corrected gives no bound: a residual that looks small may be worth any amount.
+
+K is a product of small cones, each on a run of rows.
+
+    power          Π h_i^α_i ≥ ‖t‖ and h ≥ 0    its dual has h_i/α_i in place of h_i
+    exponential    y exp(x/y) ≤ z and y ≥ 0     its dual holds (u, v, w) if it holds (u − v, −u, w)
+    semidefinite   a symmetric matrix, by one triangle with √2 times each entry off the diagonal
+
+A power cone has a *head* h and a *tail* t. With one row in the head it is a second-order cone, and with no
+tail either, an inequality. An equality has only a tail, which must be 0, and its multiplier is free.
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
 
-from svmqp.data.arrays import EPS, Sparse, Vector
+from svmqp.data.arrays import EPS, Indices, Sparse, Vector
 from svmqp.optimality.certificate import Certificate, enclose
-from svmqp.optimality.standard_form import ConicAnswer, factorised
 
+_OBJECTIVE_SHARE = 1e-3  # the constraints set a variable's unit where they can
 _ROUNDING = 256 * EPS
 _CORRECTIONS = 8
 _UNMET = 1e-3  # after a correction, only an equation whose terms should all be 0 is so far from holding
+
+
+@dataclass(frozen=True, eq=False)
+class Cones:
+    equalities: int  # they come first
+    lengths: Indices  # of every cone
+    powers: Vector  # α for a row in a head, and 0 for any other
+    exponential: Indices  # the rows of x, of y and of z
+    semidefinite: tuple[Indices, ...]  # the row of each entry of a matrix
+
+    @classmethod
+    def of(
+        cls,
+        equalities: int,
+        inequalities: int,
+        second_order: Sequence[int],
+        triangles: Sequence[tuple[Indices, Indices]],
+        exponential: tuple[int, Sequence[int]],
+        heads: Sequence[Sequence[float]],
+    ) -> "Cones":
+        """In the order of their rows. `exponential` is a count, and the places of x, y and z in each."""
+        count, places = exponential
+        parts: list[Sequence[float]] = [[1.0] + [0.0] * (length - 1) for length in second_order]
+        start, matrices = equalities + inequalities + sum(second_order), []
+        for i, j in triangles:
+            matrices.append(rows := np.zeros((i.max() + 1,) * 2, int))
+            rows[i, j] = rows[j, i] = start + np.arange(len(i))
+            parts.append([0.0] * len(i))
+            start += len(i)
+        parts += [[0.0] * 3] * count + [[*head, 0.0] for head in heads]
+        lengths = np.array([1] * (equalities + inequalities) + [len(part) for part in parts], int)
+        powers = np.concatenate([np.zeros(equalities), np.ones(inequalities), *parts])
+        triples = start + np.add.outer(places, 3 * np.arange(count))
+        return cls(equalities, lengths, powers, triples, tuple(matrices))
+
+    def after_equalities(self, count: int) -> "Cones":
+        lengths, powers = (
+            np.append(np.ones(count, int), self.lengths),
+            np.append(np.zeros(count), self.powers),
+        )
+        matrices = tuple(rows + count for rows in self.semidefinite)
+        return Cones(self.equalities + count, lengths, powers, self.exponential + count, matrices)
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def owner(self) -> Indices:
+        """The cone of each row."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    def sizes(self, values: Vector) -> Vector:
+        """For each row, the largest absolute value in its cone."""
+        return np.maximum.reduceat(np.abs(values), self.starts)[self.owner]
+
+    def contain(self, values: Vector, *, dual: bool) -> NDArray[np.bool_]:
+        """For each cone, whether it holds its rows of `values`."""
+        is_head = self.powers > 0
+        heads = np.where(is_head, values / self.powers if dual else values, 1.0)
+        mean = np.multiply.reduceat(np.abs(heads) ** self.powers, self.starts)
+        mean[: self.equalities] = np.inf if dual else 0
+        held = mean >= np.hypot.reduceat(np.where(is_head, 0, np.abs(values)), self.starts)
+        held &= np.minimum.reduceat(heads, self.starts) >= 0
+        x, y, z = values[self.exponential]
+        x, y = (x - y, -x) if dual else (x, y)
+        on_edge = (y == 0) & (x <= 0) & (z >= 0)
+        held[self.owner[self.exponential[0]]] = on_edge | ((y > 0) & (y * np.exp(x / y) <= z))
+        for rows in self.semidefinite:
+            matrix = values[rows] * np.where(np.eye(len(rows)), 1, math.sqrt(0.5))
+            unit = np.sqrt(np.abs(matrix.diagonal()))  # or a large entry would hide a negative eigenvalue
+            matrix = np.where(matrix == 0, 0, matrix / np.outer(unit, unit))
+            held[self.owner[rows[0, 0]]] = np.isfinite(matrix).all() and np.linalg.eigvalsh(matrix)[0] >= 0
+        return held
+
+    def moved_in(self, values: Vector, steps: Vector, *, dual: bool) -> Vector:
+        """Each row moved by at most its step, in the direction that leads into the cone."""
+        shrunk = np.sign(values) * np.maximum(np.abs(values) - steps, 0)
+        moved = np.where(self.powers > 0, values + steps, shrunk)
+        x, y, z = self.exponential
+        x, y, sign = (y, x, -1) if dual else (x, y, 1)
+        moved[x], moved[z] = values[x] - sign * steps[x], values[z] + steps[z]
+        moved[y] = values[y] + sign * steps[y] * (sign * values[y] <= 0)
+        for rows in self.semidefinite:
+            moved[rows] = values[rows] + np.diag(steps[rows.diagonal()])
+        return moved
+
+    def distances(self, values: Vector, units: Vector, *, dual: bool) -> Vector:
+        """For each row, by how many of their `units` its cone's rows must move in: 0, or a power of two."""
+        held = self.contain(values, dual=dual)
+        exponent = np.full(len(held), 9.0)
+        for step in () if held.all() else (32, 16, 8, 4, 2, 1):  # bisection, down to 2⁻⁵⁴
+            moved = self.moved_in(values, units * np.exp2(exponent - step)[self.owner], dual=dual)
+            exponent -= step * self.contain(moved, dual=dual)
+        return np.where(held, 0, np.exp2(exponent))[self.owner]
+
+    def normals(self, opposite: Vector) -> Sparse:
+        """A unit column for each curved cone. A point of the dual cone is normal to K, and conversely."""
+        rows = np.flatnonzero(self.lengths[self.owner] > 1)
+        unit = opposite / (np.hypot.reduceat(np.abs(opposite), self.starts)[self.owner] + 1e-300)
+        curved, columns = np.unique(self.owner[rows], return_inverse=True)
+        return sparse.csc_array((unit[rows], (rows, columns)), shape=(len(opposite), len(curved)))
+
+    def rotated(self, A: Sparse, b: Vector) -> tuple["Cones", Sparse]:
+        """The cones with each ‖(p − q, t)‖ ≤ p + q as √(2p · 2q) ≥ ‖t‖, and the matrix that makes it so.
+
+        CVXPY writes t² ≤ q in the first way, with p = 1, where rounding 1 + q would lose a small q.
+        """
+        first = self.starts[(self.powers[self.starts] == 1) & (self.lengths > 2)]
+        rows = abs(sparse.csr_array(sparse.hstack([A, b[:, None]])))
+        first = first[(rows[first] != rows[first + 1]).sum(axis=1) == 0]
+        second, powers, diagonal = first + 1, self.powers.copy(), np.ones(len(b))
+        powers[first], powers[second], diagonal[second] = 0.5, 0.5, -1
+        across = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(len(b), len(b)))
+        return replace(self, powers=powers), (sparse.diags_array(diagonal) + across + across.T).tocsr()
+
+    @cached_property
+    def ties(self) -> Sparse:
+        """Multiplying the rows by exp(ties @ θ) keeps K, for any θ, if `scaling` does it."""
+        m, (x, y, z) = len(self.powers), self.exponential
+        every = np.arange(m)
+        is_free = (self.powers > 0) | (every < self.equalities)
+        is_free[y] = is_free[z] = True
+        member = sparse.csr_array((np.ones(m), (every, self.owner)), shape=(m, len(self.lengths)))
+        ties = sparse.diags_array(1.0 * ~is_free) @ member @ (member.T @ sparse.diags_array(self.powers))
+        ties += sparse.diags_array(1.0 * is_free) + sparse.coo_array((np.ones(len(x)), (x, y)), shape=(m, m))
+        for rows in self.semidefinite:  # entry (i, j) goes with the mean of the diagonal's i and j
+            shares = np.where(np.eye(len(rows)), 1, 0.5).ravel()
+            ties += sparse.coo_array(
+                (shares, (rows.ravel(), rows.diagonal().repeat(len(rows)))), shape=(m, m)
+            )
+        return ties.tocsr()
+
+    def scaling(self, exponents: Vector) -> Sparse:
+        """A map of K onto itself that multiplies each row that is free to choose by about 2^exponent."""
+        factors, (x, y, z) = np.exp2(self.ties @ np.round(exponents)), self.exponential
+        shift = factors[y] * np.log(factors[z] / factors[y])  # k exp(x/y) = exp((x + y log k)/y)
+        return (
+            sparse.diags_array(factors) + sparse.coo_array((shift, (x, y)), shape=self.ties.shape)
+        ).tocsr()
+
+
+# The standard form, and units in which a solver finds it easy.
+
+
+class Units(NamedTuple):
+    """The new constraints are `rows` @ the old, and x is `columns` times the new x. The objective stays."""
+
+    rows: Sparse
+    columns: Vector
+    value: float = 1.0  # the objective's ordinary size
+
+    def then(self, other: "Units") -> "Units":
+        return Units(other.rows @ self.rows, self.columns * other.columns, other.value)
+
+
+@dataclass(frozen=True, eq=False)
+class StandardForm:
+    P: Sparse
+    c: Vector
+    A: Sparse
+    b: Vector
+    cones: Cones
+    constant: float
+
+    def objective(self, x: Vector) -> float:
+        return float(x @ (self.P @ x) / 2 + self.c @ x) + self.constant
+
+    def constraint_terms(self, x: Vector) -> Vector:
+        return abs(self.A) @ np.abs(x) + np.abs(self.b)
+
+    def stationarity_terms(self, x: Vector, z: Vector) -> Vector:
+        return abs(self.P) @ np.abs(x) + np.abs(self.c) + abs(self.A).T @ np.abs(z)
+
+    def in_units(self, units: Units) -> "StandardForm":
+        D = sparse.diags_array(units.columns)
+        A, b = units.rows @ self.A @ D, units.rows @ self.b
+        return replace(self, P=D @ self.P @ D, c=units.columns * self.c, A=A, b=b)
+
+    def equilibrated(self) -> Units:
+        """The units that bring the logarithms of all the coefficients nearest to 0, by least squares.
+
+        They give the same problem whatever the units were in which it was written.
+        """
+        (m, n), ties = self.A.shape, self.cones.ties
+        A, P = sparse.coo_array(sparse.hstack([self.A, self.b[:, None]])), self.P.diagonal()
+        A.eliminate_zeros()
+        linear, square = np.flatnonzero(self.c), np.flatnonzero(P)
+
+        def pick(columns: Indices) -> Sparse:
+            return sparse.eye_array(n + 1, n, format="csr")[columns]  # b has no unit of its own
+
+        # The unknowns are the exponents of the rows, of the columns and of the objective.
+        costs = sparse.vstack([pick(linear), 2 * pick(square)])
+        effects = sparse.block_array(
+            [[ties[A.row], pick(A.col), None], [None, costs, -np.ones((costs.shape[0], 1))]], format="csr"
+        )
+        logs = np.log2(np.abs(np.concatenate([A.data, self.c[linear], P[square]])))
+        weights = shares = np.where(np.arange(len(logs)) < A.nnz, 1, _OBJECTIVE_SHARE)
+        for _ in range(3):
+            weighted = effects.T @ sparse.diags_array(weights)
+            normal = weighted @ effects + 1e-10 * sparse.eye_array(m + n + 1)
+            exponents = factorised(normal).solve(-weighted @ logs)
+            # A coefficient that stays tiny is probably a rounded 0, which says nothing about units.
+            weights = shares / np.maximum(-(logs + effects @ exponents) / 4, 1) ** 2
+        sizes = np.exp2(np.round(exponents[m:]))
+        return Units(self.cones.scaling(exponents[:m]), sizes[:-1], float(sizes[-1]))
+
+    def fitted(self, x: Vector, z: Vector) -> Units:
+        """The units in which this rough answer, its objective and its multipliers are of ordinary size."""
+        square = x @ (self.P @ x) / 2
+        value = max(abs(square + self.c @ x), abs(square + self.b @ z)) or 1.0
+        # A variable near 0 keeps its unit, unless one unit of it would be worth more than the objective.
+        affordable = np.minimum(
+            value / self.stationarity_terms(x, z), np.sqrt(value / abs(self.P.diagonal()))
+        )
+        columns = np.exp2(np.round(np.log2(np.maximum(np.abs(x), np.minimum(affordable, 1)))))
+        terms = (
+            abs(sparse.hstack([self.A @ sparse.diags_array(columns), self.b[:, None]])).max(axis=1).toarray()
+        )
+        rows = self.cones.scaling(-np.log2(np.where(terms > 0, terms, 1)))
+        return Units(rows, columns, float(np.exp2(np.round(np.log2(value)))) / 16)
+
+    def least_cost(self) -> float:
+        """What the cheapest variable adds to the objective at the size of the smaller constants in b."""
+        units = self.equilibrated()
+        constants = np.abs(units.rows @ self.b)
+        unit = units.columns * (min(np.quantile(constants[constants > 0], 0.1), 1) if constants.any() else 1)
+        costs = np.abs(self.c) * unit + self.P.diagonal() * unit**2
+        return float(costs[costs > 0].min()) if costs.any() else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class ConicAnswer:
+    """A solver's points. Where there is no optimum, x or z is a ray."""
+
+    form: StandardForm
+    x: Vector
+    z: Vector
+    s: Vector
+
+
+def factorised(matrix: Sparse) -> SuperLU:
+    """A quasi-definite matrix needs no pivoting, which would fill it in."""
+    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+# The bounds.
 
 
 def certify_conic(answer: ConicAnswer, value: float) -> Certificate:

@@ -9,7 +9,7 @@ import numpy as np
 from svmqp.data.arrays import EPS, Vector
 from svmqp.kernels.sample import Standardization
 from svmqp.kernels.space import Space
-from svmqp.optimality.offset import Interval, midpoint
+from svmqp.optimality.certificate import Interval, midpoint
 from svmqp.optimality.program import Program
 
 TaskName: TypeAlias = Literal["classification", "unlabelled", "regression"]

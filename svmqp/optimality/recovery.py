@@ -11,9 +11,8 @@ from svmqp.data.arrays import EPS, Vector
 from svmqp.kernels import Precomputed
 from svmqp.kernels.precise_features import PreciseSum
 from svmqp.kernels.space import LinearSpace
-from svmqp.optimality.certificate import Certificate, Certified
+from svmqp.optimality.certificate import Certificate, Certified, midpoint
 from svmqp.optimality.families import Family, Geometry, Level
-from svmqp.optimality.offset import midpoint
 from svmqp.optimality.predictor import Predictor, Score
 from svmqp.optimality.task import Task, Variables
 

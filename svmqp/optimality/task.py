@@ -15,10 +15,9 @@ import numpy as np
 from svmqp.data.arrays import Indices, Vector
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import KernelSpace, LinearSpace
-from svmqp.optimality.certificate import Certificate, Certified
+from svmqp.optimality.certificate import Certificate, Certified, Interval
 from svmqp.optimality.families import Family
 from svmqp.optimality.form import Form
-from svmqp.optimality.offset import Interval
 from svmqp.optimality.predictor import Columns, Score
 from svmqp.optimality.program import Program
 

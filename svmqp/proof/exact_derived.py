@@ -16,8 +16,7 @@ from svmqp.duality.evaluation import Array, Values
 from svmqp.duality.shape import DerivedShape, shape_of
 from svmqp.duality.symbols import Symbol
 from svmqp.duality.units import MisfitError
-from svmqp.optimality.certificate import Certified
-from svmqp.optimality.offset import midpoint
+from svmqp.optimality.certificate import Certified, midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.task import Task
 from svmqp.proof.exact_dual import ExactDual, Offsets, Optimum, middle

@@ -13,8 +13,7 @@ from svmqp.data.arrays import Vector
 from svmqp.data.exact_input import Rounded, exact_value
 from svmqp.errors import InputError
 from svmqp.kernels import Gaussian
-from svmqp.optimality.certificate import Certified
-from svmqp.optimality.offset import midpoint
+from svmqp.optimality.certificate import Certified, midpoint
 from svmqp.optimality.task import Task
 from svmqp.proof.exact_dual import ExactDual, Offsets, Optimum, middle
 from svmqp.proof.exact_gram import Gram, RationalMatrix, gram_of

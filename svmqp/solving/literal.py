@@ -21,7 +21,7 @@ from svmqp.formulations.problem_data import ProblemData
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels.sample import read_sample
 from svmqp.optimality.certificate import Certified, certify
-from svmqp.optimality.polish import polish
+from svmqp.optimality.finish import polish
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
 from svmqp.solving.raw import SAFETY, Raw

@@ -13,9 +13,7 @@ from scipy import sparse
 from svmqp.data.arrays import EPS, Sparse, Vector
 from svmqp.formulations.cvxpy_adapter import Reduction
 from svmqp.formulations.declaration import Declaration
-from svmqp.optimality.cones import Cones
-from svmqp.optimality.conic import made_feasible
-from svmqp.optimality.standard_form import ConicAnswer, StandardForm, Units
+from svmqp.optimality.conic import Cones, ConicAnswer, StandardForm, Units, made_feasible
 from svmqp.solving.solvers import Options
 
 # A solver's residuals give a first-order estimate of its error, not a bound.

@@ -12,8 +12,7 @@ from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.problem_data import ProblemData
 from svmqp.kernels.space import Space
-from svmqp.optimality.conic import made_feasible
-from svmqp.optimality.standard_form import Units
+from svmqp.optimality.conic import Units, made_feasible
 from svmqp.solving.raw import Raw, reduce, solve_declaration
 from svmqp.solving.solvers import Options
 

@@ -17,10 +17,10 @@ from svmqp.errors import NotConvergedError, NotSeparableError
 from svmqp.formulations.building import require_small_enough
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.optimality.certificate import Certificate, Certified
+from svmqp.optimality.finish import with_accurate_w
 from svmqp.optimality.put_back import put_back
 from svmqp.optimality.task import Task
 from svmqp.optimality.witness import Witness, find_witness
-from svmqp.solving.low_penalty import with_accurate_w
 from svmqp.solving.solution import Solution, solution_of
 from svmqp.solving.solvers import TESTED, can_take, is_installed
 

@@ -19,7 +19,7 @@ from svmqp.kernels.names import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import SMALL_ROWS
 from svmqp.optimality.families import TaskName
-from svmqp.optimality.feasible import make_feasible
+from svmqp.optimality.program import make_feasible
 from svmqp.optimality.task import Task
 from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution

@@ -8,8 +8,7 @@ import numpy as np
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.kernels.space import Space
-from svmqp.optimality.feasible import make_feasible
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import Program, make_feasible
 from svmqp.optimality.task import Task
 from svmqp.solving.route import ShapeRoute
 from svmqp.solving.solution import Solution

@@ -12,7 +12,8 @@ from support.corruptions import CORRUPTIONS, corrupt
 from svmqp.checker.claims import kernel, output, scaled_data, variants
 from svmqp.checker.claims.rounding import exact_comparisons
 from svmqp.formulations import keywords
-from svmqp.optimality import certificate, families, primal
+from svmqp.optimality import certificate, families
+from svmqp.optimality import certificate as primal
 
 pytestmark = pytest.mark.usefixtures("shared_answers")
 

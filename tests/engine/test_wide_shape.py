@@ -18,10 +18,9 @@ from svmqp.engine import linear
 from svmqp.engine.control import Control
 from svmqp.kernels.gram import factor
 from svmqp.kernels.space import LinearSpace
-from svmqp.optimality.certificate import certify
-from svmqp.optimality.feasible import reachable_sums
-from svmqp.optimality.offset import midpoint
-from svmqp.optimality.polish import polish
+from svmqp.optimality.certificate import certify, midpoint
+from svmqp.optimality.finish import polish
+from svmqp.optimality.program import reachable_sums
 
 LINEAR, GAUSSIAN = svmqp.Linear(), svmqp.Gaussian(gamma=0.5)
 

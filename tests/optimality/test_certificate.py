@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from support import CASES, case_keywords
 from svmqp.formulations.keywords import read_task
-from svmqp.optimality.certificate import certify
-from svmqp.optimality.offset import offset_interval
-from svmqp.optimality.polish import polish
+from svmqp.optimality.certificate import certify, offset_interval
+from svmqp.optimality.finish import polish
 
 EXACT = [title for title, case in CASES.items() if isinstance(case.get("expect", {}).get("objective"), str)]
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svmqp.kernels.space import LinearSpace
+from svmqp.optimality.certificate import offset_interval
 from svmqp.optimality.families import Family
-from svmqp.optimality.offset import offset_interval
 
 M = 6000  # several rows to a run
 

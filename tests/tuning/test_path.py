@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 import svmqp
 from support import blobs, labels_for
 from svmqp import engine
-from svmqp.optimality.feasible import imbalance
+from svmqp.optimality.program import imbalance
 from svmqp.tuning.walk import warm_start
 
 X, Y = blobs(m=60)

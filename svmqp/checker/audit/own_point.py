@@ -10,8 +10,7 @@ from svmqp.checker.audit.submission import Submission
 from svmqp.data.arrays import EPS, Vector, dense, is_sparse, squared_norms
 from svmqp.kernels import Linear
 from svmqp.kernels.space import LinearSpace, Scores, space_of
-from svmqp.optimality.certificate import Certified
-from svmqp.optimality.offset import midpoint, offset_interval
+from svmqp.optimality.certificate import Certified, midpoint, offset_interval
 from svmqp.optimality.task import Task
 
 

@@ -16,9 +16,8 @@ from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import KernelSpace, LinearSpace
-from svmqp.optimality.certificate import Certificate, Certified
+from svmqp.optimality.certificate import Certificate, Certified, offset_interval
 from svmqp.optimality.families import Family
-from svmqp.optimality.offset import offset_interval
 from svmqp.optimality.recovery import recover
 from svmqp.optimality.task import Task
 

@@ -9,7 +9,7 @@ from svmqp.data.arrays import Vector, row_blocks
 from svmqp.display.plots.scene import Scene
 from svmqp.display.plots.style import BAND, GREEN, INK, Key, Style, label_axes, line_key
 from svmqp.errors import InputError
-from svmqp.optimality.offset import Interval, midpoint
+from svmqp.optimality.certificate import Interval, midpoint
 
 _BREAKS_EACH_SIDE = 4
 _MOST_BREAKS = 300

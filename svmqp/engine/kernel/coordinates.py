@@ -14,8 +14,7 @@ from svmqp.engine.control import Control
 from svmqp.engine.kernel.part import Part
 from svmqp.engine.kernel.selection import unsettled
 from svmqp.kernels.compiled.layout import compressed_rows, read_only
-from svmqp.optimality.feasible import make_feasible
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import Program, make_feasible
 
 _PASSES = 5  # over all the data, or its worth, between two looks at the gap
 _MOST_SWEEPS = 100

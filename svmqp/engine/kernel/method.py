@@ -18,7 +18,7 @@ from svmqp.engine.kernel.values import KernelValues, values_of
 from svmqp.engine.without_w import answer_without_w
 from svmqp.kernels.space import SMALL_ROWS, LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify
-from svmqp.optimality.polish import polish
+from svmqp.optimality.finish import polish
 from svmqp.optimality.program import Program
 
 _ALWAYS_POLISHED_ROWS = 300

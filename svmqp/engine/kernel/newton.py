@@ -8,7 +8,7 @@ from scipy import linalg
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector, row_blocks
 from svmqp.engine.kernel.part import Part
 from svmqp.kernels.space import Rows
-from svmqp.optimality.direction import Equalities
+from svmqp.optimality.finish import Equalities
 
 _BATCH = 32
 _MOST_PINS = 1024

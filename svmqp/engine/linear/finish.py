@@ -14,7 +14,7 @@ from svmqp.engine.linear.design import Design
 from svmqp.engine.linear.path import Iterate
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify
-from svmqp.optimality.polish import polish
+from svmqp.optimality.finish import polish
 from svmqp.optimality.program import PER_MULTIPLIER, Program
 
 _POLISHED_ENTRIES = 1 << 21

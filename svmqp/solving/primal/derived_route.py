@@ -20,11 +20,10 @@ from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certified, certify
-from svmqp.optimality.feasible import reachable_sums
+from svmqp.optimality.finish import polish
 from svmqp.optimality.form import Form
-from svmqp.optimality.polish import polish
 from svmqp.optimality.predictor import Score
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import Program, reachable_sums
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task

@@ -1,25 +1,53 @@
-"""An active-set finish: guess which α_k are at a bound, solve for the rest, and correct the guess.
+"""Finishing a solver's answer, so that α has exact zeros and the gap is near rounding error.
 
-It turns a solver's approximate α into one with exact zeros and a gap near rounding error.
+The finish is an active-set method: guess which α_k are at a bound, solve for the rest, and correct the guess.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
-from svmqp.data.arrays import EPS, Indices, Vector, dense
-from svmqp.kernels.space import LinearSpace
-from svmqp.optimality.certificate import Certified, certify
-from svmqp.optimality.direction import AscentDirection, Equalities, feature_direction, gram_direction
-from svmqp.optimality.feasible import make_feasible
-from svmqp.optimality.offset import midpoint
-from svmqp.optimality.program import NO_GROUP, Program
+from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense
+from svmqp.kernels.space import ALL, LinearSpace, Rows
+from svmqp.optimality.certificate import CANCELLED, Certified, certify, midpoint
+from svmqp.optimality.program import NO_GROUP, Groups, Program, make_feasible
 
 _OPERATIONS = 2e10  # the work allowed: a few seconds
 _STEPS = 2000
 _FREE_ROWS = 4000
 _SVD_ENTRIES = 4_000_000
 _SVD_DIAGONAL_ROWS = 200  # a diagonal term adds a column for each row
+_MOST_ENTRIES = 20_000_000
+
+
+@dataclass(frozen=True)
+class AscentDirection:
+    """A change of s_k α_k on the free rows, how far along it the dual rises, and what it does to w."""
+
+    change: Vector
+    length: float = 1.0
+    w_change: Vector | None = None
+
+
+class Equalities:
+    """The equalities that bind some rows: over each of `members`, a change must sum to 0."""
+
+    def __init__(self, groups: Groups) -> None:
+        found = (np.flatnonzero(groups == group) for group in range(groups.max(initial=-1) + 1))
+        self.members: list[Rows] = [ALL if len(rows) == len(groups) else rows for rows in found if len(rows)]
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def project(self, values: Matrix) -> Matrix:
+        """Less each group's mean row. Measuring from its first row keeps equal rows exactly 0."""
+        values = values.copy()
+        for rows in self.members:
+            shifted = values[rows] - values[rows][0]
+            values[rows] = shifted - shifted.mean(axis=0)
+        return values
 
 
 def polish(program: Program, start: Certified, out_of_time: Callable[[], bool] = lambda: False) -> Certified:
@@ -163,3 +191,128 @@ class _ActiveSet:
         K = space.gram(points, points)
         change = gram_direction(K if diagonal is None else K + np.diag(diagonal), residual, equalities)
         return AscentDirection(change, 1.0, change @ space.X[points] if self.w is not None else None)
+
+
+# Newton's direction for the free multipliers keeps every equality.
+
+
+def feature_direction(
+    points: Matrix, diagonal: Vector | None, residual: Vector, equalities: Equalities, noise: float
+) -> AscentDirection:
+    """From the rows themselves, which keeps twice the digits of their Gram matrix."""
+    features = points if diagonal is None else np.hstack([points, np.diag(np.sqrt(diagonal))])
+    left, spectrum, right = linalg.svd(
+        equalities.project(features), full_matrices=False, lapack_driver="gesvd"
+    )
+    freedom = len(points) - len(equalities)
+    kept = spectrum > 64 * EPS * spectrum[0]
+    kept[freedom:] = False
+    left, spectrum, right = left[:, kept], spectrum[kept], right[kept, : points.shape[1]]
+    along = left.T @ residual
+    # Whatever no w can fit is a direction in which the dual rises without moving w.
+    ray = residual - left @ along
+    ray = equalities.project(ray - left @ (left.T @ ray))
+    if len(spectrum) < freedom and np.linalg.norm(ray) > 4 * noise + 64 * EPS * np.linalg.norm(residual):
+        return AscentDirection(ray, np.inf)
+    return AscentDirection(equalities.project(left @ (along / spectrum**2)), 1.0, (along / spectrum) @ right)
+
+
+def gram_direction(K: Matrix, residual: Vector, equalities: Equalities) -> Vector:
+    """With a ridge of rounding size, so that a singular direction runs on to the next bound."""
+    size = np.abs(np.diag(K)).max() or 1.0
+    centred = equalities.project(equalities.project(K).T)
+    for rows in equalities.members:
+        # Centring enforces an equality; a constant fills the direction that centring empties.
+        member = np.zeros(len(K))
+        member[rows] = 1
+        centred[rows] += member * (size / member.sum())
+    ridge = 8 * EPS * size * np.sqrt(len(K))
+    while True:
+        try:
+            cholesky = linalg.cho_factor(centred + ridge * np.eye(len(K)), check_finite=False)
+        except linalg.LinAlgError:
+            ridge *= 100
+        else:
+            return equalities.project(linalg.cho_solve(cholesky, residual, check_finite=False))
+
+
+# α from a classifier's w and b alone, for an answer that comes without multipliers.
+
+
+def multipliers_from_primal(X: Matrix, y: Vector, price: Vector, w: Vector, b: float) -> Vector:
+    """u_i inside the margin, 0 beyond it, and on it a bounded fit of w = Σ α_i y_i x_i and Σ α_i y_i = 0.
+
+    How near counts as "on" depends on the answer's accuracy, which is unknown. So the band is widened step
+    by step, and the α with the best dual value is kept.
+    """
+    from scipy.optimize import lsq_linear
+
+    shortfall = 1 - y * (X @ w + b)
+    length = np.sqrt(max(abs(X).max() ** 2, EPS))
+    best, best_value, tried = np.zeros(len(y)), -np.inf, -1
+    for band in 10.0 ** np.arange(-9, 0):
+        on = np.flatnonzero(np.abs(shortfall) <= band)
+        if len(on) == tried or len(on) * X.shape[1] > _MOST_ENTRIES:
+            continue
+        tried = len(on)
+        alpha = np.where(shortfall > band, price, 0)
+        if len(on):
+            columns = np.vstack([dense(X[on]).T, np.full(len(on), length)]) * y[on]
+            wanted = np.append(w - (y * alpha) @ X, -length * (y @ alpha))
+            fit = lsq_linear(columns, wanted, bounds=(0, price[on]), method="bvls", max_iter=100)
+            alpha[on] = fit.x
+        combined, excess = (y * alpha) @ X, abs(y @ alpha)
+        value = alpha.sum() - combined @ combined / 2 - excess * (1 + np.abs(X @ combined).max())
+        if value > best_value:
+            best, best_value = alpha, value
+        if np.linalg.norm(combined - w) + length * excess <= 1e-6 * np.linalg.norm(w):
+            break
+    return best
+
+
+# Going past `tol` where the value says little about w.
+#
+# At a low penalty nearly all of the value is a constant cost of slack. A gap of 1e-8 then still allows
+# any w, because ‖w − w*‖² ≤ 2 (upper − lower) is no bound once the right side exceeds ‖w‖². So too at w* = 0.
+
+
+def with_accurate_w(
+    program: Program, point: Certified, tol: float, out_of_time: Callable[[], bool]
+) -> Certified:
+    """The point after a full active-set finish, if it meets `tol` and yet leaves w in doubt."""
+    bounds = point.certificate
+    if bounds.gap > tol:
+        return point
+    if any(program.sums):  # the value holds the offsets, and a small ‖w‖ is usual
+        in_doubt = bool(np.ptp(point.scores.values) < 1e-6 * np.ptp(program.linear_term))
+    else:
+        in_doubt = bounds.upper - bounds.lower > 1000 * tol * point.scores.norm_squared
+    if in_doubt:
+        point = _unless_worse(_finished(program, point, out_of_time), point)
+    return _without_rounding(program, point)
+
+
+def _finished(program: Program, point: Certified, out_of_time: Callable[[], bool]) -> Certified:
+    """Taking the offsets out of q changes no optimal α. Scores far below 1 then keep their digits."""
+    offsets = program.offset_of([midpoint(interval) for interval in point.intervals])
+    level = replace(program, linear_term=program.linear_term - program.signs * offsets)
+    finished = polish(level, certify(level, point.alpha, point.w), out_of_time)
+    return certify(program, finished.alpha, finished.w)
+
+
+def _without_rounding(program: Program, point: Certified) -> Certified:
+    """w = 0 beside a penalised bias, if its terms cancel and what is left is rounding error."""
+    space = program.space
+    if point.w is None or not (isinstance(space, LinearSpace) and space.constant):
+        return point
+    bias = np.append(np.zeros(len(point.w) - 1), point.w[-1])
+    w, error = np.abs(point.w - bias), space.combine(program.coefficients(point.alpha))[1]
+    is_lost = np.ptp(point.scores.values) <= 64 * point.scores.error.min()
+    if not w.any() or np.any(w > (CANCELLED / EPS if is_lost else 32) * error):
+        return point
+    return _unless_worse(certify(program, point.alpha, bias), point)
+
+
+def _unless_worse(other: Certified, point: Certified) -> Certified:
+    bounds = point.certificate
+    return other if other.certificate.gap <= max(bounds.gap, 2 * bounds.rounding) else point
