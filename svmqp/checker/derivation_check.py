@@ -19,7 +19,7 @@ from svmqp.errors import InputError, SvmqpError, filtering_warnings, keyword
 from svmqp.formulations.cvxpy_adapter import attribute_bounds
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import Trial, UserFunction, declare, settings
-from svmqp.solving.raw import solve_declaration
+from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.solvers import options
 
 # Positive points, negative points and features: none is a size that is traced.

@@ -13,7 +13,7 @@ from svmqp.errors import InputError
 
 if TYPE_CHECKING:
     from svmqp.files.dataset import Dataset
-    from svmqp.formulations.formulation import Formulation
+    from svmqp.formulations.table import Formulation
 
 
 def number(text: str) -> float:

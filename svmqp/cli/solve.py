@@ -17,7 +17,7 @@ from svmqp.errors import InputError
 if TYPE_CHECKING:
     from svmqp.checker.report import Report
     from svmqp.data.arrays import LabelsLike
-    from svmqp.formulations.formulation import Formulation
+    from svmqp.formulations.table import Formulation
     from svmqp.proof.proof import Proof
     from svmqp.solving.solution import Solution
 

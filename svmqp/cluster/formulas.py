@@ -32,7 +32,7 @@ from svmqp.duality.reading.whole import Unknown
 from svmqp.duality.shape import DerivedShape
 from svmqp.duality.symbols import POINTS, SIZES, Factor, Monomial, Symbol, indices_of, kind_of, summed_in
 from svmqp.errors import InputError
-from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.table import Formulation
 from svmqp.formulations.user import OWN, Trial, declare
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.families import Family

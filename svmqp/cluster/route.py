@@ -19,9 +19,9 @@ from svmqp.data.totals import with_totals
 from svmqp.engine import linear
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import priced_task, read_parameters, require_labels_to_fit
 from svmqp.formulations.memberships import default_membership
+from svmqp.formulations.table import Formulation
 from svmqp.kernels import KERNELS, Linear, as_kernel
 from svmqp.kernels.sample import Sample, require_flag
 from svmqp.kernels.space import LinearSpace, Scores

@@ -18,8 +18,8 @@ from svmqp.data.frames import column_names
 from svmqp.data.labels import distinct_labels, read_labels, read_weights, regression_hint, row_weights
 from svmqp.data.means import Mean
 from svmqp.errors import InputError
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.memberships import given_membership
+from svmqp.formulations.table import Formulation
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import Sample, Standardization, require_usable_size
 

@@ -10,7 +10,7 @@ from svmqp.data.arrays import Dense, Vector, as_positive
 from svmqp.duality.bridge import Primal, from_declare
 from svmqp.duality.reading.tracing import named
 from svmqp.errors import InputError, unknown_name
-from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.table import Formulation
 
 PRIMAL_OF = {
     "hard_margin_dual": "hard_margin",

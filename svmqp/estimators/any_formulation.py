@@ -11,8 +11,8 @@ from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, V
 from svmqp.errors import InputError
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.parameters import KernelLike
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import on_rows, read_formulation, with_fixed_defaults, with_params
+from svmqp.formulations.table import Formulation
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters
 from svmqp.solving.solution import Solution

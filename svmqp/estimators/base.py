@@ -28,15 +28,14 @@ from svmqp.data.labels import read_weights
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError
 from svmqp.estimators.parameters import given_sparse, read_kernel
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import read_task
+from svmqp.formulations.table import Formulation
 from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.sample import require_usable_size
 from svmqp.optimality.certificate import Certificate
-from svmqp.solving.progress import gap_display
 from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import read_control, solve_task
+from svmqp.solving.solve import gap_display, read_control, solve_task
 
 
 class KernelEstimator(BaseEstimator):

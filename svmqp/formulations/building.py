@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Literal, Never
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, dense
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
-from svmqp.formulations.problem_data import ProblemData
-from svmqp.formulations.table import formulation_named
+from svmqp.formulations.table import ProblemData, formulation_named
 from svmqp.kernels.names import KernelLike
 from svmqp.kernels.space import Space
 from svmqp.optimality.task import Parameters

@@ -10,7 +10,7 @@ import numpy as np
 from svmqp.data.arrays import as_vector
 from svmqp.data.exact_input import read_number
 from svmqp.errors import InputError, keyword, unknown_name
-from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.table import Formulation
 from svmqp.formulations.user import UserFunction, read_function
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.families import Family

@@ -1,8 +1,173 @@
-"""The table of formulations. Reading it does not load CVXPY."""
+"""The table of formulations: each one's keywords, its declaration, and how a solver's answer is read back.
 
-from svmqp.errors import unknown_name
-from svmqp.formulations.formulation import ElzingaHearn, Formulation, MaxMargin, SvddDual, Variant
-from svmqp.optimality.families import Family
+Reading the table does not load CVXPY.
+"""
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module, resources
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from svmqp.data.arrays import Matrix, Vector, is_sparse, squared_norms
+from svmqp.errors import InputError, unknown_name
+from svmqp.kernels.space import LinearSpace, Space
+from svmqp.optimality.families import Family, Geometry, Level
+from svmqp.optimality.finish import multipliers_from_primal
+from svmqp.optimality.form import Form, Width
+
+if TYPE_CHECKING:
+    from svmqp.formulations.declaration import Declaration
+    from svmqp.formulations.user import UserFunction
+
+
+@dataclass(frozen=True, eq=False)
+class ProblemData:
+    """The arrays that a declaration may ask for. The points are measured in multiples of `unit`."""
+
+    space: Space
+    y: Vector
+    price: Vector
+    membership: Vector | None = None
+    unit: float = 1.0
+
+    @property
+    def X(self) -> Matrix:
+        return self.space.features / self.unit
+
+    @property
+    def K(self) -> Matrix:
+        K = self.space.gram()
+        return (K + K.T) / (2 * self.unit**2)
+
+    @property
+    def squared_norms(self) -> Vector:
+        return squared_norms(self.X)
+
+
+Values = Mapping[str, Vector]
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation(Form):
+    """A row of the table. The file of the same name holds the declaration, and loads CVXPY."""
+
+    summary: str
+    keywords: tuple[str, ...] = ()
+    quadratic_constraints: bool = False
+    holds: Literal["points", "dense points", "kernel matrix"] = "points"  # what CVXPY has to store
+    user: "UserFunction | None" = None  # a user's primal has this in place of a file
+
+    package = "svmqp.formulations"
+    default_nu = 0.1
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether its shape comes from its derived dual, and is not the textbook's."""
+        return self.user is not None
+
+    @property
+    def has_slack(self) -> bool:
+        return bool(self.keywords)
+
+    @property
+    def declare(self) -> Callable[..., "Declaration"]:
+        return import_module(f"{self.package}.{self.name}").declare
+
+    @property
+    def arguments(self) -> list[str]:
+        """The names of the arrays that `declare` takes."""
+        return list(inspect.signature(self.declare).parameters)
+
+    @property
+    def mathematics(self) -> str:
+        return ast.get_docstring(ast.parse(self._file())) or ""
+
+    @property
+    def source(self) -> str:
+        text = self._file()
+        return text[text.index("def declare") :]
+
+    def _file(self) -> str:
+        # Read as text, so that showing a formulation does not wait for CVXPY to load.
+        return resources.files(self.package).joinpath(f"{self.name}.py").read_text("utf-8")
+
+    def entries(self, space: Space) -> int:
+        """How many numbers the literal problem holds."""
+        m = len(space)
+        if not isinstance(space, LinearSpace) or self.holds == "kernel matrix":
+            return m * m
+        if is_sparse(space.X) and self.holds == "points":
+            return int(space.X.nnz + sum(space.X.shape))
+        return m * int(space.X.shape[1])
+
+    def read_back(
+        self, data: ProblemData, variables: Values, multipliers: Values
+    ) -> tuple[Vector, Vector | None] | None:
+        """α, and w or c if there is one, from a solver's answer to the declaration on `data`."""
+        w = variables.get("w", variables.get("c"))
+        if "alpha" in variables:
+            return np.ravel(variables["alpha"]), w
+        if multipliers:
+            return np.ravel(multipliers["margin" if "margin" in multipliers else "inside"]), w
+        return multipliers_from_primal(data.X, data.y, data.price, variables["w"], float(variables["b"])), w
+
+
+class Variant(Formulation):
+    """A formulation that is written as a primal only."""
+
+    package = "svmqp.formulations.variants"
+    default_nu = 0.5
+
+    @property
+    def is_derived(self) -> bool:
+        return True
+
+
+class MaxMargin(Width, Formulation):
+    """With ‖w‖ ≤ 1 and the margin δ as a variable. Its answer is reported in the hard margin's scale."""
+
+    def read_back(
+        self, data: ProblemData, variables: Values, multipliers: Values
+    ) -> tuple[Vector, Vector | None] | None:
+        delta = float(variables["delta"])
+        if delta <= 0:
+            return None
+        # In the hard margin's scale Σα = ‖w‖² = 1/δ²; here the multipliers sum to 2.
+        return np.ravel(multipliers["margin"]) / (2 * delta**2), variables["w"] / delta
+
+
+class ElzingaHearn(Formulation):
+    """A sphere whose value is R²/2, with the variables w = c and ρ = (‖c‖² − R²)/2."""
+
+    @property
+    def value_scale(self) -> float:
+        return 1
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (*super().fields, "w", "rho", "rho_interval")
+
+    def geometry(self, level: Level) -> Geometry:
+        sphere = super().geometry(level)
+        centre, norm_squared = level.centre()
+        rho = (norm_squared - float(np.min(np.asarray(sphere["radius_squared_interval"])))) / 2
+        return sphere | {"w": centre, "rho": rho, "rho_interval": (rho, rho)}
+
+
+class SvddDual(Formulation):
+    """The textbook's dual has Σα = 1, so it covers only the case Σu ≥ 1 of its primal."""
+
+    def require_feasible(self, total_penalty: float) -> None:
+        if self.family.collapses(total_penalty):
+            raise InputError(
+                f"{self.name} is infeasible: the penalties u_i sum to {total_penalty:.6g}, so Σα = 1 cannot "
+                "hold with α ≤ u. Raise C, or solve svdd, whose sphere then shrinks to the weighted mean."
+            )
+
 
 _CLASSIFIER, _SPHERE, _ONE_CLASS = Family.CLASSIFIER, Family.SPHERE, Family.ONE_CLASS
 _REGRESSION = Family.REGRESSION

@@ -17,15 +17,13 @@ from svmqp.data.examples import control_samples
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpError
 from svmqp.formulations.keywords import task_on
-from svmqp.formulations.problem_data import ProblemData
-from svmqp.formulations.table import FORMULATIONS
+from svmqp.formulations.table import FORMULATIONS, ProblemData
 from svmqp.kernels.sample import read_sample
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.finish import polish
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
-from svmqp.solving.raw import SAFETY, Raw
-from svmqp.solving.retries import OnData, natural_unit, tries
+from svmqp.solving.cvxpy_solvers import SAFETY, OnData, Raw, natural_unit, tries
 from svmqp.solving.solvers import TESTED, options, options_within
 
 _TRIES = 2

@@ -1,7 +1,10 @@
 """Try solvers in turn, and return only what a certificate has accepted."""
 
+import sys
+import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Literal, Never, TypeAlias
 
 import numpy as np
@@ -10,22 +13,23 @@ from svmqp.data.arrays import EPS, LabelsLike, MatrixLike, Number, Vector, Vecto
 from svmqp.data.blocks import is_dask
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, with_params
+from svmqp.formulations.table import Formulation
 from svmqp.kernels.names import KernelLike
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters, Task
-from svmqp.solving.progress import gap_display
 from svmqp.solving.route import Declared, Route, ShapeRoute
 from svmqp.solving.solution import Solution
 from svmqp.solving.solvers import read_solver
 
 if TYPE_CHECKING:
+    from rich.status import Status
+
     from svmqp.formulations.declaration import Declaration
 
 Primal: TypeAlias = Callable[..., object]
-
 _OWN_KEYWORDS = ("task", "params", "solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
+_QUIET_SECONDS = 2.0
 
 
 def solve(
@@ -223,3 +227,28 @@ def route_of(task: Task) -> Route:
     from svmqp.solving.primal.derived_route import derived_route  # this loads CVXPY
 
     return derived_route(task)
+
+
+@contextmanager
+def gap_display(name: str, control: Control, *, enabled: bool) -> Iterator[None]:
+    """Show the current gap on a terminal, for a run that lasts long enough to wonder."""
+    if not (enabled and sys.stderr is not None and sys.stderr.isatty()):
+        yield
+        return
+    with ExitStack() as stack:
+        status: Status | None = None
+
+        def show(gap: float) -> None:
+            nonlocal status
+            seconds = time.monotonic() - control.started
+            if seconds < _QUIET_SECONDS:
+                return
+            text = f"{name}: gap {gap:.1e}, aiming at {control.tol:g}, {seconds:.0f} s"
+            if status is None:
+                from rich.console import Console
+
+                status = stack.enter_context(Console(stderr=True).status(text))
+            status.update(text)
+
+        control.progress = show
+        yield

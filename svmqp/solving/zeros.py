@@ -19,7 +19,7 @@ from svmqp.data.arrays import Matrix, dense
 from svmqp.formulations.cvxpy_adapter import atom_name, attribute_bounds, nodes, slack_variables
 from svmqp.formulations.declaration import Declaration
 from svmqp.optimality.certificate import Certificate, enclose
-from svmqp.solving.raw import Raw
+from svmqp.solving.cvxpy_solvers import Raw
 
 Bounded: TypeAlias = tuple[Raw, Certificate]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -8,9 +8,8 @@ import numpy as np
 from svmqp.data.arrays import Dense, Indices, Vector
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError, NotSeparableError
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import on_rows, task_on
-from svmqp.formulations.table import can_move
+from svmqp.formulations.table import Formulation, can_move
 from svmqp.kernels import Kernel
 from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.sample import Sample

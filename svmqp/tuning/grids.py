@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from svmqp.data.arrays import seeded_rows
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import read_parameters
+from svmqp.formulations.table import Formulation
 from svmqp.kernels import Gaussian, Kernel, Linear
 from svmqp.kernels.sample import Sample, target_spread
 from svmqp.kernels.space import space_of

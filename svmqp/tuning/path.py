@@ -11,9 +11,8 @@ from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
 from svmqp.kernels.names import KernelLike
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters, Task
-from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import Primal, read_control
+from svmqp.solving.solve import Primal, gap_display, read_control
 from svmqp.solving.solvers import read_solver
 from svmqp.tuning.settings import Grid, in_words, read_grid
 from svmqp.tuning.walk import Walk

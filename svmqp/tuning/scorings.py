@@ -7,7 +7,7 @@ import numpy as np
 
 from svmqp.data.arrays import Vector
 from svmqp.errors import InputError, unknown_name
-from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.table import Formulation
 from svmqp.optimality.families import TaskName
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from svmqp.data.arrays import as_positive
 from svmqp.errors import InputError
-from svmqp.formulations.formulation import Formulation
-from svmqp.formulations.table import COMMON_KEYWORDS
+from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
 from svmqp.optimality.task import Parameters
 
 Values: TypeAlias = Sequence[object]

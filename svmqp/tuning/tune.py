@@ -11,8 +11,8 @@ import numpy as np
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
 from svmqp.engine.small.method import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import read_formulation, read_task, task_on, with_params
+from svmqp.formulations.table import Formulation
 from svmqp.kernels import Gaussian
 from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.names import KernelLike, describe_kernel
@@ -21,9 +21,8 @@ from svmqp.kernels.space import SMALL_ROWS
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.program import make_feasible
 from svmqp.optimality.task import Task
-from svmqp.solving.progress import gap_display
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import Primal, solve_task
+from svmqp.solving.solve import Primal, gap_display, solve_task
 from svmqp.tuning.folds import Plan, score_folds, splits_of, usable_best
 from svmqp.tuning.grids import default_sigmas, fold_grid, search_grid
 from svmqp.tuning.jobs import read_jobs

@@ -11,8 +11,8 @@ import svmqp
 from support import SOLVERS, blobs
 from svmqp.checker.claims import CLAIMS, setting
 from svmqp.checker.comparison import compare
-from svmqp.solving import retries
-from svmqp.solving.raw import Raw
+from svmqp.solving import cvxpy_solvers as retries
+from svmqp.solving.cvxpy_solvers import Raw
 
 HARD = ["margin-width", "hard-duality", "soft-to-hard"]
 

@@ -6,7 +6,7 @@ import pytest
 
 import svmqp
 from support import CASES, SOLVERS, blobs, case_keywords, labels_for
-from svmqp.solving.raw import solve_declaration
+from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.solvers import options
 
 X, Y = [0, 4, 5, 6], [-1, 1, -1, 1]  # w = 1/3, b = −1, value 43/18

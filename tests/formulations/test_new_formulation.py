@@ -6,8 +6,7 @@ import pytest
 
 import svmqp
 from svmqp import formulations
-from svmqp.formulations.formulation import Formulation
-from svmqp.formulations.table import FORMULATIONS
+from svmqp.formulations.table import FORMULATIONS, Formulation
 from svmqp.optimality.families import Family
 
 FILE = '''"""One-class with its slack written as a loss."""

@@ -15,8 +15,7 @@ import pytest
 import svmqp
 from support import SOLVERS
 from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
-from svmqp.solving.raw import solve_declaration
-from svmqp.solving.retries import conic_tries
+from svmqp.solving.cvxpy_solvers import conic_tries, solve_declaration
 from svmqp.solving.solvers import options
 
 RNG = np.random.default_rng(0)

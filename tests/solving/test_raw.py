@@ -9,7 +9,7 @@ import pytest
 
 import svmqp
 from support import SOLVERS, blobs
-from svmqp.solving.raw import solve_declaration
+from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.solvers import options
 
 

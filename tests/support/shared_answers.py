@@ -2,7 +2,7 @@
 
 import pytest
 
-from svmqp.solving import retries
+from svmqp.solving import cvxpy_solvers as retries
 
 _ANSWERS = {}
 

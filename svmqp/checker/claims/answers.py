@@ -8,10 +8,8 @@ import numpy as np
 
 from svmqp.checker.comparison import Decided
 from svmqp.data.arrays import Vector
-from svmqp.formulations.problem_data import ProblemData
-from svmqp.formulations.table import FORMULATIONS
-from svmqp.solving.raw import SAFETY, Raw
-from svmqp.solving.retries import OnData, most_accurate, tries
+from svmqp.formulations.table import FORMULATIONS, ProblemData
+from svmqp.solving.cvxpy_solvers import SAFETY, OnData, Raw, most_accurate, tries
 from svmqp.solving.solvers import can_take, options
 
 _CHEAP_ENTRIES = 12_000

@@ -8,7 +8,7 @@ from svmqp.checker.claims.rounding import exact_comparisons
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
 from svmqp.checker.comparison import Comparison, Decided, compare
-from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.table import Formulation
 from svmqp.optimality.certificate import certify
 
 _MISTAKES = (0.003, 0.3)  # relative errors put into α

@@ -10,8 +10,7 @@ from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.claims.setting import Setting
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
-from svmqp.formulations.formulation import Formulation
-from svmqp.formulations.table import FORMULATIONS, catalogue
+from svmqp.formulations.table import FORMULATIONS, Formulation, catalogue
 from svmqp.kernels.space import LinearSpace
 
 

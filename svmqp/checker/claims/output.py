@@ -20,9 +20,8 @@ from svmqp.checker.comparison import Comparison, Decided, compare
 from svmqp.data.arrays import Vector
 from svmqp.engine.control import Control
 from svmqp.errors import NotConvergedError, SvmqpError
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import task_on
-from svmqp.formulations.table import FORMULATIONS
+from svmqp.formulations.table import FORMULATIONS, Formulation
 from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.sample import read_sample
 from svmqp.optimality.task import Task

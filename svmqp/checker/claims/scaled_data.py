@@ -10,9 +10,7 @@ import numpy as np
 from svmqp.checker.claims.answers import Solved, raw_answer
 from svmqp.checker.comparison import Comparison, Decided, compare
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense
-from svmqp.formulations.formulation import Formulation
-from svmqp.formulations.problem_data import ProblemData
-from svmqp.formulations.table import FORMULATIONS
+from svmqp.formulations.table import FORMULATIONS, Formulation, ProblemData
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import KernelSpace, LinearSpace

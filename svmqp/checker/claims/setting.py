@@ -10,17 +10,16 @@ import numpy as np
 from svmqp.checker.claims.scaled_data import ScaledData
 from svmqp.checker.comparison import Decided, is_well_scaled
 from svmqp.data.arrays import Indices, Matrix, Number, Vector, dense, is_sparse
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import price_parameters
 from svmqp.formulations.memberships import read_membership
-from svmqp.formulations.problem_data import ProblemData
+from svmqp.formulations.table import Formulation, ProblemData
 from svmqp.kernels import Linear
 from svmqp.kernels.gram import factor
 from svmqp.kernels.sample import Sample, Standardization
 from svmqp.kernels.space import LinearSpace, Space, space_of
 from svmqp.optimality.families import Family
 from svmqp.optimality.witness import Witness, find_witness
-from svmqp.solving.retries import natural_unit
+from svmqp.solving.cvxpy_solvers import natural_unit
 
 MATRIX_ROWS = 600  # where a problem holds an m × m matrix
 FACTOR_ROWS = 300  # where a primal holds an m × m factor

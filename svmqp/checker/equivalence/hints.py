@@ -7,7 +7,7 @@ from svmqp.checker.equivalence.judge import Outcome, judge, names_of, pilot_tria
 from svmqp.checker.equivalence.pair import Pair
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.user import Trial
-from svmqp.solving.raw import SAFETY
+from svmqp.solving.cvxpy_solvers import SAFETY
 
 TINY_DIFFERENCE = 1e-5
 _TINY = "The difference is tiny. A ridge added to the Gram matrix would explain it: none is needed here."

@@ -14,7 +14,7 @@ from svmqp.checker.equivalence.values import Side, compare_values, panel
 from svmqp.errors import InputError
 from svmqp.formulations.user import OWN, Trial, declare
 from svmqp.kernels.sample import Standardization
-from svmqp.solving.raw import Raw
+from svmqp.solving.cvxpy_solvers import Raw
 
 # The user's functions may share CVXPY variables, which a solve writes to, so threads take turns.
 _ONE_AT_A_TIME = threading.RLock()

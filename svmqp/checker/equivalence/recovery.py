@@ -19,7 +19,7 @@ from svmqp.data.arrays import Vector, squared_norms
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import Trial, UserFunction
-from svmqp.solving.raw import SAFETY, Raw
+from svmqp.solving.cvxpy_solvers import SAFETY, Raw
 
 Point = dict[str, Vector]
 

@@ -14,7 +14,7 @@ from svmqp.checker.report import Check, Report, Verdict
 from svmqp.data.arrays import Matrix, Vector
 from svmqp.errors import InputError, encodable
 from svmqp.formulations.user import OWN, settings
-from svmqp.solving.raw import SAFETY, Raw
+from svmqp.solving.cvxpy_solvers import SAFETY, Raw
 
 _STATEMENTS = {
     "values": "{0} and {1} have the same optimal value",

@@ -14,8 +14,7 @@ from svmqp.formulations.cvxpy_adapter import nodes
 from svmqp.formulations.declaration import Declaration
 from svmqp.optimality.conic import certify_conic
 from svmqp.solving import solvers
-from svmqp.solving.raw import SAFETY, Raw
-from svmqp.solving.retries import AsWritten, most_accurate, tries
+from svmqp.solving.cvxpy_solvers import SAFETY, AsWritten, Raw, most_accurate, tries
 
 _NEAR_ZERO = 1e-4  # the scale given to an optimum of 0
 _MODERATE = 1e4

@@ -17,7 +17,7 @@ from svmqp.data.arrays import Dense, Vector
 from svmqp.formulations.building import build
 from svmqp.formulations.user import Trial
 from svmqp.kernels import Gaussian, Polynomial, gram
-from svmqp.solving.raw import SAFETY
+from svmqp.solving.cvxpy_solvers import SAFETY
 from svmqp.solving.solve import solve
 
 _ROUNDING = 1e-12

@@ -13,7 +13,7 @@ import numpy as np
 from svmqp.data.arrays import Mask, Matrix, Vector
 from svmqp.formulations import dual, kernel_dual, one_class, soft_margin, svdd, svdd_dual
 from svmqp.formulations.declaration import Declaration
-from svmqp.solving.raw import solve_declaration
+from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.solvers import options
 
 

@@ -8,8 +8,8 @@ from svmqp.data.arrays import Matrix, dense, seeded_rows
 from svmqp.duality.bridge import from_declare
 from svmqp.formulations.cvxpy_adapter import Values
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.formulation import Formulation
 from svmqp.formulations.keywords import on_rows
+from svmqp.formulations.table import Formulation
 from svmqp.formulations.user import OWN, Trial, UserFunction, declare, read_function
 from svmqp.kernels import Linear
 from svmqp.optimality.predictor import Score

@@ -22,10 +22,9 @@ from svmqp.optimality.predictor import Score
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import Direction, Optimum, answer_fields
 from svmqp.optimality.task import Task, Variables
+from svmqp.solving.cvxpy_solvers import Raw, conic_tries
 from svmqp.solving.primal.call import score_of, trial_on, user_of
 from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read
-from svmqp.solving.raw import Raw
-from svmqp.solving.retries import conic_tries
 from svmqp.solving.route import Attempt, Route
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import is_installed, options, options_within

@@ -15,7 +15,7 @@ from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.formulation import Variant
+from svmqp.formulations.table import Variant
 from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import LinearSpace, Space
@@ -27,11 +27,11 @@ from svmqp.optimality.program import Program, reachable_sums
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task
+from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.primal.call import declared_on, primal_of, score_of, trial_on, user_of
 from svmqp.solving.primal.conic_route import ConicRoute, no_kernel_form, no_optimum, ray_of, require_optimum
 from svmqp.solving.primal.infeasible import require_feasible
 from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read, put_back
-from svmqp.solving.raw import solve_declaration
 from svmqp.solving.route import FALLBACK_ENTRIES, Confirmation, Route, ShapeRoute, Written
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import options_within

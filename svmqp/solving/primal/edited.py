@@ -5,7 +5,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import set_value
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.formulation import Formulation
+from svmqp.formulations.table import Formulation
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.task import Task
 from svmqp.solving.primal.conic_route import ConicRoute
