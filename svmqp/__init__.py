@@ -5,7 +5,11 @@ The names in `__init__.pyi`, and `svmqp.estimators`, are the public interface. E
 
 import lazy_loader
 
+from svmqp import migrations
+
 __version__ = "0.1.0"
+
+migrations.install()
 
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
 # `from svmqp import *` must not put modules in place of a user's own `errors` or `kernels`.

@@ -12,7 +12,7 @@ from svmqp.errors import InputError, SvmqpWarning
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.parameters import KernelLike
 from svmqp.formulations.keywords import DEFAULT_NU, price_parameters
-from svmqp.optimality.task import Family
+from svmqp.optimality.families import Family
 from svmqp.solving.solution import Solution
 
 NO_LABELS = "no_validation"

@@ -26,7 +26,7 @@ def primal_section(answer: Answer, variables: Variables) -> tuple[dict[str, obje
 
 
 def read_family(primal: PrimalSection) -> Family:
-    return Family(known_name("family", primal.family, FAMILIES))
+    return FAMILIES[known_name("family", primal.family, FAMILIES)]
 
 
 def read_primal(archive: Archive, header: Header, primal: PrimalSection) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The kinds of model. A family owns its program, its units, its geometry and its way of scoring a point."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
@@ -69,23 +70,9 @@ class Family(str):
     can_move = True  # whether moving every point by one vector leaves the problem as it is
     penalty_keyword = "C"
 
-    def __new__(cls, value: str) -> "Family":
-        if cls is not Family:
-            return super().__new__(cls, value)
-        if value not in FAMILIES:
-            raise ValueError(f"{value!r} is not a valid Family")
-        return FAMILIES[value]
-
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return Family, (self.value,)
-
-    @property
-    def value(self) -> str:
-        return str.__str__(self)
-
-    @property
-    def name(self) -> str:
-        return self.upper().replace("-", "_")
+    def __reduce__(self) -> tuple[Callable[[str], "Family"], tuple[str]]:
+        """There is one object for each family, also after a pickle or a copy."""
+        return family_named, (str(self),)
 
     @property
     def has_classes(self) -> bool:
@@ -178,4 +165,8 @@ class _SphereClassifier(_Sphere):
 Family.CLASSIFIER, Family.SPHERE = _Classifier("classifier"), _Sphere("sphere")
 Family.ONE_CLASS, Family.REGRESSION = _OneClass("one-class"), _Regression("regression")
 Family.SPHERE_CLASSIFIER = _SphereClassifier("sphere-classifier")
-FAMILIES = {family.value: family for family in vars(Family).values() if isinstance(family, Family)}
+FAMILIES = {str(family): family for family in vars(Family).values() if isinstance(family, Family)}
+
+
+def family_named(name: str) -> Family:
+    return FAMILIES[name]
