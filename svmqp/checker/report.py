@@ -1,14 +1,21 @@
-"""The outcome of a check, as data."""
+"""The outcome of a check: a discrepancy against its limit, their verdict, and a report of several checks."""
 
+import math
 from collections import Counter
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from svmqp.data.arrays import Matrix, dense
 from svmqp.data.json_values import json_ready
 from svmqp.errors import encodable, encodable_repr, unknown_name
 
 Verdict = Literal["confirmed", "refuted", "inconclusive", "not applicable"]
 VERDICTS: tuple[Verdict, ...] = ("confirmed", "refuted", "inconclusive", "not applicable")
+WIDEST_LIMIT = 1e-3  # of the quantity's scale; a wider limit would pass a real mistake
+_ROUNDING = 1e-12
 
 
 @encodable_repr
@@ -112,3 +119,47 @@ def _unpacked(value: object) -> object:
     if isinstance(value, tuple):
         return [_unpacked(item) for item in value]
     return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
+
+
+class Decided(Exception):
+    """The verdict is known without comparing anything."""
+
+    def __init__(self, verdict: Verdict, reason: str) -> None:
+        super().__init__(reason)
+        self.verdict = verdict
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`measured` and `limit` are fractions of the quantity's scale. `solvers` all found the discrepancy."""
+
+    verdict: Verdict
+    measured: float = math.nan
+    limit: float = math.nan
+    quantity: str = ""
+    solvers: tuple[str, ...] = ()
+
+    @property
+    def agree(self) -> bool:
+        return self.verdict == "confirmed"
+
+    @property
+    def differ(self) -> bool:
+        return self.verdict == "refuted"
+
+
+def compare(quantity: str, discrepancy: ArrayLike, limit: ArrayLike, scale: float) -> Comparison:
+    """Given arrays, the entry that comes nearest to its limit stands for all, unless a limit is too wide."""
+    measured, limits = np.broadcast_arrays(np.abs(np.ravel(discrepancy)) / scale, np.ravel(limit) / scale)
+    limits = limits + _ROUNDING
+    if not limits.max() <= WIDEST_LIMIT:
+        return Comparison("inconclusive", float(measured[limits.argmax()]), float(limits.max()), quantity)
+    worst = np.argmax(measured / limits)
+    verdict: Verdict = "confirmed" if measured[worst] <= limits[worst] else "refuted"
+    return Comparison(verdict, float(measured[worst]), float(limits[worst]), quantity)
+
+
+def is_well_scaled(X: Matrix, within: float) -> bool:
+    """No value is larger than `within`, and each column is constant or has a range of 1/`within` or more."""
+    ranges = dense(X.max(axis=0) - X.min(axis=0))
+    return bool(max(X.max(), -X.min()) <= within and np.all(ranges[ranges > 0] >= 1 / within))

@@ -7,9 +7,8 @@ from typing import Literal, cast
 import numpy as np
 
 from svmqp.checker.claims import CLAIMS
-from svmqp.checker.claims.claim import Claim
+from svmqp.checker.claims.claim import Claim, decide, worst
 from svmqp.checker.claims.setting import Penalties, Setting
-from svmqp.checker.claims.verdict import decide, worst
 from svmqp.checker.report import Check, Report
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, as_matrix
 from svmqp.data.examples import control_samples

@@ -10,8 +10,8 @@ from sklearn.datasets import load_breast_cancer
 import svmqp
 from support import SOLVERS, blobs
 from svmqp.checker.claims import CLAIMS, setting
-from svmqp.checker.comparison import compare
-from svmqp.solving import cvxpy_solvers as retries
+from svmqp.checker.report import compare
+from svmqp.solving import cvxpy_solvers
 from svmqp.solving.cvxpy_solvers import Raw
 
 HARD = ["margin-width", "hard-duality", "soft-to-hard"]
@@ -89,20 +89,20 @@ def test_a_large_matrix_claim_says_that_it_was_subsampled(monkeypatch):
 
 
 def test_an_inaccurate_solver_is_inconclusive(monkeypatch):
-    solve = retries.solve_declaration
-    monkeypatch.setattr(retries, "solve_declaration", lambda *given: replace(solve(*given), error=1.0))
+    solve = cvxpy_solvers.solve_declaration
+    monkeypatch.setattr(cvxpy_solvers, "solve_declaration", lambda *given: replace(solve(*given), error=1.0))
     report = svmqp.verify(*blobs(), claims="strong-duality")
     assert report["strong-duality"].verdict == "inconclusive"
     assert not report.ok
 
 
 def test_a_solver_that_fails_on_the_data_alone_refutes_nothing(monkeypatch):
-    solve = retries.OnData.solve
+    solve = cvxpy_solvers.OnData.solve
 
     def failing(problem, *given):
         return Raw("clarabel", "infeasible") if len(problem.data.y) == 30 else solve(problem, *given)
 
-    monkeypatch.setattr(retries.OnData, "solve", failing)
+    monkeypatch.setattr(cvxpy_solvers.OnData, "solve", failing)
     assert named(svmqp.verify(*blobs(), claims="strong-duality"), "inconclusive") == ["strong-duality"]
 
 

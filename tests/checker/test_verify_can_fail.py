@@ -9,11 +9,11 @@ import pytest
 import svmqp
 from support import blobs
 from support.corruptions import CORRUPTIONS, corrupt
-from svmqp.checker.claims import kernel, output, scaled_data, variants
-from svmqp.checker.claims.rounding import exact_comparisons
+from svmqp.checker.claims import setting, textbook
+from svmqp.checker.claims.every_formulation import exact_comparisons
 from svmqp.formulations import keywords
+from svmqp.kernels import gram
 from svmqp.optimality import certificate, families
-from svmqp.optimality import certificate as primal
 
 pytestmark = pytest.mark.usefixtures("shared_answers")
 
@@ -88,7 +88,7 @@ def test_every_variant_is_corrupted():
 @pytest.mark.parametrize(("name", "old", "new"), VARIANT_FAULTS)
 def test_a_corrupted_variant_is_refuted(monkeypatch, name, old, new):
     corrupt(monkeypatch, f"variants.{name}", old, new)
-    monkeypatch.setattr(variants, "VARIANTS", {name: variants.VARIANTS[name]})  # the others take time
+    monkeypatch.setattr(textbook, "VARIANTS", {name: textbook.VARIANTS[name]})  # the others take time
     check = svmqp.verify(claims="variants")["variants"]
     assert check.verdict == "refuted"
     assert name in check.detail
@@ -103,8 +103,10 @@ def test_extreme_units_do_not_hide_a_corrupted_variant(monkeypatch, scale):
 
 @pytest.mark.parametrize("field", ["offset", "w", "coefficients"])
 def test_a_variant_that_predicts_with_a_wrong_sign_is_refuted(monkeypatch, field):
+    solved = textbook.solved
+
     def flipped(*given):
-        solution = output.solved(*given)
+        solution = solved(*given)
         value = getattr(solution.predictor, field)
         return (
             solution
@@ -112,7 +114,7 @@ def test_a_variant_that_predicts_with_a_wrong_sign_is_refuted(monkeypatch, field
             else replace(solution, predictor=replace(solution.predictor, **{field: -value}))
         )
 
-    monkeypatch.setattr(variants, "solved", flipped)
+    monkeypatch.setattr(textbook, "solved", flipped)
     assert refuted("variants")
 
 
@@ -158,7 +160,7 @@ def test_a_corrupted_radius_is_refuted(monkeypatch):
 
 
 def corrupt_recovery(monkeypatch, field, change):
-    recover = scaled_data.recover
+    recover = setting.recover
 
     def wrong(task, point):
         fields = recover(task, point)
@@ -167,7 +169,7 @@ def corrupt_recovery(monkeypatch, field, change):
             fields[field] = tuple(map(change, value)) if isinstance(value, tuple) else change(value)
         return fields
 
-    monkeypatch.setattr(scaled_data, "recover", wrong)
+    monkeypatch.setattr(setting, "recover", wrong)
 
 
 def test_a_wrong_kernel_is_refuted(monkeypatch):
@@ -177,8 +179,8 @@ def test_a_wrong_kernel_is_refuted(monkeypatch):
 
 
 def test_a_wrong_feature_map_is_refuted(monkeypatch):
-    monomials = kernel.gram.monomials
-    monkeypatch.setattr(kernel.gram, "monomials", lambda k, X: monomials(replace(k, c=1), X))
+    monomials = gram.monomials
+    monkeypatch.setattr(gram, "monomials", lambda k, X: monomials(replace(k, c=1), X))
     assert refuted("kernel-trick")
 
 
@@ -257,7 +259,7 @@ def test_a_certificate_that_accepts_anything_is_refuted(monkeypatch, change):
         (certificate, "certify", "dual - dual_error", "dual"),
         (certificate, "certify", "primal.upper", "primal.value"),
         (certificate, "_separable_terms", "linear.sum() - squares", "linear.sum() + squares"),
-        (primal, "_evaluate", "rest + most + error", "rest + most - error"),
+        (certificate, "_evaluate", "rest + most + error", "rest + most - error"),
     ],
 )
 def test_a_wrong_allowance_for_rounding_is_refuted(monkeypatch, module, function, old, new):

@@ -10,7 +10,7 @@ import svmqp
 from support.primals import PRIMALS, margins, minimise, variables
 from svmqp.checker.equivalence.formulas import differences, identity
 from svmqp.checker.equivalence.pair import read_pair
-from svmqp.checker.misstatements.table import MISSTATEMENTS
+from svmqp.checker.misstatements import MISSTATEMENTS
 from svmqp.formulations.user import Trial, declare, read_function
 
 

@@ -1,22 +1,11 @@
 """The claims that `verify` checks, in teaching order."""
 
-from svmqp.checker.claims import (
-    bounds,
-    derived,
-    hard,
-    kernel,
-    one_class,
-    order,
-    output,
-    soft,
-    sphere,
-    variants,
-)
+from svmqp.checker.claims import detectors, every_formulation, kernel_trick, margins, textbook
 from svmqp.checker.claims.claim import Claim
 
 CLAIMS = {
     claim.name: claim
-    for module in (hard, soft, kernel, sphere, one_class, derived, order, bounds, output, variants)
+    for module in (margins, kernel_trick, detectors, every_formulation, textbook)
     for claim in vars(module).values()
     if isinstance(claim, Claim)
 }

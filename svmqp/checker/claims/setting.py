@@ -1,25 +1,31 @@
-"""The user's data, and the stated changes that let each group of claims run on them."""
+"""What a claim is checked on: the user's data, scaled versions of them, and the solvers' answers there."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TypedDict
+from functools import cached_property, partial
+from typing import Any, TypedDict
 
 import numpy as np
 
-from svmqp.checker.claims.scaled_data import ScaledData
-from svmqp.checker.comparison import Decided, is_well_scaled
-from svmqp.data.arrays import Indices, Matrix, Number, Vector, dense, is_sparse
+from svmqp.checker.report import Comparison, Decided, compare, is_well_scaled
+from svmqp.data.arrays import EPS, Indices, Matrix, Number, Vector, dense, is_sparse
 from svmqp.formulations.keywords import price_parameters
 from svmqp.formulations.memberships import read_membership
-from svmqp.formulations.table import Formulation, ProblemData
+from svmqp.formulations.table import FORMULATIONS, Formulation, ProblemData
 from svmqp.kernels import Linear
 from svmqp.kernels.gram import factor
 from svmqp.kernels.sample import Sample, Standardization
-from svmqp.kernels.space import LinearSpace, Space, space_of
+from svmqp.kernels.space import KernelSpace, LinearSpace, Space, space_of
+from svmqp.optimality.certificate import Certificate, Certified, offset_interval
 from svmqp.optimality.families import Family
+from svmqp.optimality.recovery import recover
+from svmqp.optimality.task import Task
 from svmqp.optimality.witness import Witness, find_witness
-from svmqp.solving.cvxpy_solvers import natural_unit
+from svmqp.solving.cvxpy_solvers import SAFETY, OnData, Raw, most_accurate, natural_unit, tries
+from svmqp.solving.solvers import can_take, options
 
 MATRIX_ROWS = 600  # where a problem holds an m × m matrix
 FACTOR_ROWS = 300  # where a primal holds an m × m factor
@@ -27,6 +33,8 @@ CONE_ROWS = 150  # where it holds one in each of m cones
 FEW_ROWS = 60  # where a claim solves every formulation
 LINEAR_ENTRIES = 400_000  # where it holds only the rows
 _THIN_MARGIN = 1e-5  # of the points' typical length
+_CHEAP_ENTRIES = 12_000
+_PER_POINT = ("alpha", "xi", "margin", "inside", "slack")
 
 
 class Penalties(TypedDict, total=False):
@@ -37,7 +45,10 @@ class Penalties(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """`given` is in the user's coordinates, and has no points of weight 0."""
+    """The user's data, and the stated changes that let each group of claims run on them.
+
+    `given` is in the user's coordinates, and has no points of weight 0.
+    """
 
     given: Sample
     solver: str
@@ -47,7 +58,7 @@ class Setting:
     changes: tuple[str, ...] = ()  # what was done to data that were beyond the solver
     quick: bool = False  # whether eight digits are enough
     _scaled: dict[tuple[Family, int], ScaledData] = field(default_factory=dict, init=False)
-    _versions: dict[tuple[str, ...] | bool, "Setting"] = field(default_factory=dict, init=False)
+    _versions: dict[tuple[str, ...] | bool, Setting] = field(default_factory=dict, init=False)
 
     @cached_property
     def sample(self) -> Sample:
@@ -57,7 +68,7 @@ class Setting:
     def is_well_scaled(self) -> bool:
         return is_well_scaled(self.sample.X, within=100)
 
-    def simplified(self) -> Iterator["Setting"]:
+    def simplified(self) -> Iterator[Setting]:
         """Versions of the data that a solver finds easier, each farther from the user's than the last."""
         easy = self
         if not self.given.is_precomputed:
@@ -84,19 +95,19 @@ class Setting:
             ranked = standardised(replace(easy.given, X=ranks.astype(float)))
             yield self._version(easy, "values replaced by their ranks", ranked)
 
-    def _version(self, base: "Setting", change: str, sample: Sample) -> "Setting":
+    def _version(self, base: Setting, change: str, sample: Sample) -> Setting:
         """Kept, so that the claims share its answers."""
         version = replace(base, given=sample, standardize=False, changes=(*base.changes, change))
         return self._versions.setdefault(version.changes, version)
 
-    def few(self, *, standardize: bool) -> "Setting":
+    def few(self, *, standardize: bool) -> Setting:
         """At most FEW_ROWS of the points."""
         if len(self.given) <= FEW_ROWS and standardize == self.standardize:
             return self
         part = self._on_rows(self.rows(matrix=True, most=FEW_ROWS))
         return self._versions.setdefault(standardize, replace(part, standardize=standardize, quick=True))
 
-    def _on_rows(self, rows: Indices) -> "Setting":
+    def _on_rows(self, rows: Indices) -> Setting:
         membership = None if self.membership is None else self.membership[rows]
         part = self.given.subset(rows)
         if is_sparse(part.X):  # most columns are empty on a few rows
@@ -227,3 +238,182 @@ def _with_real_slack(data: ScaledData) -> ScaledData:
         return data
     total = min(10, (len(price) + 2) / 2.5)
     return data.varied(f"penalties rescaled to sum to {total:g}", price=price * total / price.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledData:
+    """One set of points on which declarations are solved, centred and in units of their length.
+
+    `changes` says what was done to the user's data, beyond centring and a change of units.
+    """
+
+    arrays: ProblemData
+    family: Family
+    solver: str
+    changes: tuple[str, ...] = ()
+    quick: bool = False  # whether eight digits are enough
+    _answers: dict[str, Solved | Decided] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def X(self) -> Matrix:
+        return dense(self.arrays.X)
+
+    @property
+    def y(self) -> Vector:
+        return self.arrays.y
+
+    @property
+    def unit(self) -> float:
+        return self.arrays.unit
+
+    @property
+    def price(self) -> Vector:
+        return self.arrays.price
+
+    @cached_property
+    def lengths(self) -> Vector:
+        return np.linalg.norm(self.X, axis=1)
+
+    def varied(self, *changes: str, **arrays: Any) -> ScaledData:
+        return replace(self, arrays=replace(self.arrays, **arrays), changes=(*self.changes, *changes))
+
+    def on_rows(self, rows: Indices) -> ScaledData:
+        """Some of the points, in the same coordinates and with the same penalties."""
+        membership = None if self.arrays.membership is None else self.arrays.membership[rows]
+        space = LinearSpace(self.X[rows] * self.unit)
+        return self.varied(space=space, y=self.y[rows], price=self.price[rows], membership=membership)
+
+    def solve(self, name: str) -> Solved:
+        if name not in self._answers:
+            try:
+                self._answers[name] = self._allowing_for_the_factor(
+                    raw_answer(name, self.arrays, self.solver, quick=self.quick)
+                )
+            except Decided as decision:
+                self._answers[name] = decision
+        answer = self._answers[name]
+        if isinstance(answer, Decided):
+            raise answer
+        return answer
+
+    def task(self, formulation: Formulation) -> Task:
+        m = len(self.y)
+        price = self.price if formulation.has_slack else np.full(m, np.inf)
+        return Task(
+            formulation, Sample(self.X, self.y, np.ones(m), Linear()), price, {}, self.arrays.membership
+        )
+
+    def recovered(self, name: str, *, alpha: Vector | None = None, w: Vector | None = None) -> dict[str, Any]:
+        """What `solve` would report from this α or this w, if it refined nothing."""
+        task = self.task(FORMULATIONS[name])
+        program, alpha = task.program, np.zeros(len(self.y)) if alpha is None else alpha
+        space = program.space
+        assert isinstance(space, LinearSpace)
+        if w is None:
+            w = space.combine(program.signs * alpha)[0]
+        elif self.family.is_detector and space.origin is not None:
+            w = w - space.origin
+        scores = space.scores_of(w)
+        offsets = offset_interval(program, scores.values)
+        return recover(task, Certified(alpha, w, 1.0, scores, (offsets,), math.nan, Certificate(0, 0, 0)))
+
+    def shown(self, value: float) -> str:
+        """An objective value in the user's units."""
+        return f"{value * self.unit ** (2 * self.family.unit_power):.7g}"
+
+    def value_scale(self, *values: float) -> float:
+        """A detector's value can be 0, so it is measured against a small part of the points' length."""
+        floor = 0 if self.family.has_classes else 1e-3 * float(np.mean(self.lengths**2))
+        return max(floor, *map(abs, values)) or 1.0
+
+    def vector_scale(self, solved: Solved, *vectors: Vector) -> float:
+        size = max(float(np.linalg.norm(vector)) for vector in vectors)
+        if self.family.is_detector:
+            return max(size, float(self.lengths.max())) or 1.0
+        # Where w = 0, its scale is the length that the value would allow.
+        return size if size > solved.distance else math.sqrt(2 * abs(solved.value)) or 1.0
+
+    def same_value(self, first: Solved, second: Solved, quantity: str = "the value") -> Comparison:
+        scale = self.value_scale(first.value, second.value)
+        return compare(quantity, first.value - second.value, first.error + second.error, scale)
+
+    def same_vector(self, quantity: str, first: Solved, u: Vector, second: Solved, v: Vector) -> Comparison:
+        limit = first.distance + second.distance
+        return compare(quantity, np.linalg.norm(u - v), limit, self.vector_scale(first, u, v))
+
+    def _allowing_for_the_factor(self, solved: Solved) -> Solved:
+        """FFᵀ is K only to rounding, so a problem on K differs by that much from one on F."""
+        if not isinstance(self.arrays.space, KernelSpace) or "K" not in FORMULATIONS[solved.name].arguments:
+            return solved
+        alpha = solved["alpha"]
+        difference = (self.y * alpha) @ (self.arrays.K - self.X @ self.X.T) @ (self.y * alpha)
+        extra = abs(float(difference)) + EPS * float(np.abs(alpha) @ self.lengths) ** 2
+        return replace(solved, raw=replace(solved.raw, error=solved.raw.error + extra))
+
+
+@dataclass(frozen=True)
+class Solved:
+    """A declaration's raw answer, as accurate as its solver can make it, and never refined by svmqp.
+
+    `solved["w"]` is a variable's value. Every accuracy here is that of the problem as it was declared.
+    """
+
+    name: str
+    raw: Raw
+
+    @property
+    def value(self) -> float:
+        return self.raw.value
+
+    @property
+    def error(self) -> float:
+        return SAFETY * self.raw.error
+
+    @property
+    def infeasibility(self) -> float:
+        return SAFETY * self.raw.infeasibility
+
+    @property
+    def residual(self) -> float:
+        return SAFETY * self.raw.residual
+
+    @property
+    def distance(self) -> float:
+        """How far w or c can be from the optimum: the value grows as ½‖w − w*‖², or as ‖c − c*‖²."""
+        return math.sqrt(2 * self.error / FORMULATIONS[self.name].value_scale)
+
+    def __getitem__(self, variable: str) -> Vector:
+        if variable not in self.raw.variables:
+            raise Decided("refuted", f"{self.name} has no variable {variable}")
+        return self.raw.variables[variable]
+
+    def number(self, variable: str) -> float:
+        return float(self[variable])
+
+    def multiplier(self, constraint: str) -> Vector:
+        if constraint not in self.raw.multipliers:
+            raise Decided("refuted", f"{self.name} has no constraint {constraint!r}")
+        return self.raw.multipliers[constraint]
+
+
+def raw_answer(name: str, arrays: ProblemData, solver: str, *, quick: bool) -> Solved:
+    """The most accurate of a few tries at different scalings."""
+    formulation = FORMULATIONS[name]
+    solver = solver if can_take(solver, formulation) else "clarabel"
+    # Cones stall sooner than quadratic programs, and a matrix makes each try slow.
+    enough = 1e-8 if formulation.quadratic_constraints else 1e-9 if "K" in formulation.arguments else 1e-10
+    if formulation.entries(arrays.space) <= _CHEAP_ENTRIES:
+        enough /= 100
+    problem = OnData(formulation, arrays)
+    best = most_accurate(tries(problem, solver, partial(options, solver), 1e-12), 1e-8 if quick else enough)
+    if not best.error <= 1e-4 * abs(best.value) + 1e-10:
+        # Asked for every digit, a solver may run off along a ray without saying that there is one.
+        last = best if best.has_no_optimum else problem.solve("clarabel", options("clarabel", 1e-9), 1.0, 1.0)
+        if last.has_no_optimum:
+            raise Decided("refuted", f"{last.solver} reports that {name} is {last.status}")
+    if not best.has_point:
+        raise Decided("inconclusive", f"{solver} found no answer to {name} ({best.status})")
+    for part, values in (best.variables | best.multipliers).items():
+        if part in _PER_POINT and np.size(values) != len(arrays.y):
+            raise Decided("refuted", f"{name} has {part} for {np.size(values)} of {len(arrays.y)} points")
+    return Solved(name, best)

@@ -7,10 +7,10 @@ from numbers import Real
 
 import numpy as np
 
-from svmqp.checker.comparison import Comparison, is_well_scaled
 from svmqp.checker.equivalence.pair import Pair
 from svmqp.checker.equivalence.recovery import RecoveredPoint, check_recovery, same_solutions
 from svmqp.checker.equivalence.values import Side, compare_values, panel
+from svmqp.checker.report import Comparison, is_well_scaled
 from svmqp.errors import InputError
 from svmqp.formulations.user import OWN, Trial, declare
 from svmqp.kernels.sample import Standardization

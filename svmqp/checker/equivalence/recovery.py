@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 import cvxpy as cp
 import numpy as np
 
-from svmqp.checker.comparison import Comparison
 from svmqp.checker.equivalence.exact_bounds import on_bounds
 from svmqp.checker.equivalence.values import Side, solvers_for
+from svmqp.checker.report import Comparison
 from svmqp.data.arrays import Vector, squared_norms
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.declaration import Declaration

@@ -8,7 +8,7 @@ from itertools import chain, islice
 import cvxpy as cp
 import numpy as np
 
-from svmqp.checker.comparison import WIDEST_LIMIT, Comparison
+from svmqp.checker.report import WIDEST_LIMIT, Comparison
 from svmqp.data.arrays import EPS, dense
 from svmqp.formulations.cvxpy_adapter import nodes
 from svmqp.formulations.declaration import Declaration

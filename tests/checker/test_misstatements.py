@@ -5,7 +5,7 @@ import pytest
 import svmqp
 from support import ROOT
 from svmqp.checker.equivalence import samples
-from svmqp.checker.misstatements.table import MISSTATEMENTS
+from svmqp.checker.misstatements import MISSTATEMENTS
 
 # Each worked by hand, for the misstatement and then for its correction.
 EVIDENCE = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from svmqp.checker.claims.claim import Evidence, claim
 from svmqp.checker.claims.setting import FACTOR_ROWS, Setting, standardised
-from svmqp.checker.comparison import Comparison, compare
+from svmqp.checker.report import Comparison, compare
 from svmqp.data.arrays import EPS, Matrix, Vector, dense
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, gram
 from svmqp.kernels.sample import Sample
