@@ -16,7 +16,7 @@ from svmqp.cluster.sample import SampleInBlocks, read_blocks
 from svmqp.data.arrays import Vector
 from svmqp.data.blocks import each, gather
 from svmqp.data.totals import with_totals
-from svmqp.engine import linear
+from svmqp.engine import reduction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import priced_task, read_parameters, require_labels_to_fit
@@ -114,7 +114,7 @@ class DaskRoute(Route):
 
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
         task, written = self.task, self.written
-        point = linear.solve(task.program.as_program(), control)
+        point = reduction.solve(task.program.as_program(), control)
         self._alpha, points = point.alpha, self._on_each_block(point)
         if not written.can_use(point):
             return

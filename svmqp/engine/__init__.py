@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.data.arrays import Vector
-from svmqp.engine import kernel, linear
+from svmqp.engine import reduction, working_set
 from svmqp.engine.control import Control
 from svmqp.engine.precise import solve_precisely
 from svmqp.optimality.certificate import Certified, better, certify
@@ -19,7 +19,7 @@ _TEACHING_ENTRIES = 250_000
 def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
     """The best certified point found, whatever its gap. `start` is a feasible α of a nearby problem."""
     require_feasible(program)
-    method = linear if linear.suits(program) else kernel
+    method = reduction if reduction.suits(program) else working_set
     point = method.solve(program, control, start)
     if (tighter := _tightened(program, point, control)) is not None:
         inside = method.solve(tighter, control, point.alpha)
@@ -30,7 +30,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
 
 
 def _tightened(program: Program, point: Certified, control: Control) -> Program | None:
-    """A constraint holds at the optimum only up to rounding, which a high price magnifies. The certificate
+    """A constraint holds at the optimum only up to rounding, which a high penalty magnifies. The certificate
     clears a margin by lengthening w. Any other is cleared by asking for a little more, worth `tol`/4."""
     bounds, mass = point.certificate, np.abs(point.alpha).sum()
     by_rounding = bounds.upper == np.inf or (bounds.gap > control.tol and bounds.rounding > bounds.gap / 4)

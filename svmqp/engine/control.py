@@ -1,8 +1,15 @@
-"""What a caller may set on a run of the engine, and when the run must stop."""
+"""When a run of the engine stops: at the limits that its caller sets, or at once if the answer is w = 0."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+
+import numpy as np
+
+from svmqp.data.arrays import Vector
+from svmqp.data.blocks import each, gather
+from svmqp.optimality.certificate import Certified, certify
+from svmqp.optimality.program import Program, make_feasible
 
 
 @dataclass
@@ -33,3 +40,29 @@ class Control:
             return False
         self.stopped_by = f"time_limit={self.time_limit:g}"
         return True
+
+
+def answer_without_w(program: Program, tol: float) -> Certified | None:
+    """The evenest feasible α, if it cancels on every point and is optimal.
+
+    That happens when all targets lie in the tube. A search for w = 0 would never seem to end.
+    """
+    if sum(program.sums) or all(gather(_has_unit_margin, program.terms)):
+        return None
+    alpha = make_feasible(program, each(_zeros, program.terms))
+    if any(gather(_has_w, program.terms, alpha)):
+        return None
+    point = certify(program, alpha)
+    return point if point.certificate.gap <= tol else None
+
+
+def _has_unit_margin(block: Program) -> bool:
+    return block.has_unit_margin
+
+
+def _zeros(block: Program) -> Vector:
+    return np.zeros(len(block))
+
+
+def _has_w(block: Program, alpha: Vector) -> bool:
+    return bool(block.coefficients(alpha).any())

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from svmqp.data.arrays import EPS
-from svmqp.engine import linear
+from svmqp.engine import reduction
 from svmqp.engine.control import Control
 from svmqp.kernels.double_double import DoubleDouble
 from svmqp.kernels.formulas import Gaussian
@@ -94,7 +94,7 @@ def _solved(explicit: Program, rough: Certified, control: Control) -> Certified:
         point = polish(explicit, certify(explicit, rough.alpha), control.out_of_time)
         if point.certificate.gap <= control.tol:
             return point
-    return polish(explicit, linear.solve(explicit, control), control.out_of_time)
+    return polish(explicit, reduction.solve(explicit, control), control.out_of_time)
 
 
 def _reach(program: Program, point: Certified) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import Indices, Matrix, Sparse, Vector
-from svmqp.engine.small.pairs import PairAnswer
+from svmqp.engine.small_fits import PairAnswer
 from svmqp.kernels.precise_features import PreciseSum
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.solving.solution import Solution

@@ -17,8 +17,7 @@ from svmqp.data.arrays import (
     Vector,
     VectorLike,
 )
-from svmqp.engine.small.matrices import Pair
-from svmqp.engine.small.pairs import PairAnswer, solve_pairs
+from svmqp.engine.small_fits import Pair, PairAnswer, solve_pairs
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.estimators.one_against_one import (
     PairFit,

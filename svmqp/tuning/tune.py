@@ -9,7 +9,7 @@ from numbers import Integral
 import numpy as np
 
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
-from svmqp.engine.small.method import choose_compiled
+from svmqp.engine.small_fits import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
 from svmqp.formulations.keywords import read_formulation, read_task, task_on, with_params
 from svmqp.formulations.table import Formulation

@@ -13,8 +13,7 @@ import svmqp
 from support.wide import EPSILON, NU, VARIANTS, literal_value, wide_data, wide_program
 from svmqp import engine
 from svmqp.data.blocks import Blocks
-from svmqp.engine import kernel as working_sets
-from svmqp.engine import linear
+from svmqp.engine import reduction, working_set
 from svmqp.engine.control import Control
 from svmqp.kernels.gram import factor
 from svmqp.kernels.space import LinearSpace
@@ -49,7 +48,7 @@ def test_every_method_finds_the_literal_optimum_and_any_point_encloses_it(name, 
     guess = certify(program, C * np.random.default_rng(seed).standard_normal(len(program)))
     assert guess.certificate.lower <= expected + 1e-9
     assert guess.certificate.upper >= expected - 1e-9
-    for point in (solved(program), solved(program, working_sets), polish(program, guess)):
+    for point in (solved(program), solved(program, working_set), polish(program, guess)):
         assert point.value == pytest.approx(expected, rel=1e-7, abs=1e-9)
 
 
@@ -59,7 +58,7 @@ def test_shrinking_working_sets_and_interior_points_agree(name):
     program = wide_program(name, LINEAR, X, y, t, u / 10)
     as_sparse = wide_program(name, LINEAR, sparse.csr_array(X), y, t, u / 10)
     as_kernel = wide_program(name, svmqp.Polynomial(1, 0), X, y, t, u / 10)
-    for point in (solved(program, working_sets), solved(as_sparse), solved(as_kernel)):
+    for point in (solved(program, working_set), solved(as_sparse), solved(as_kernel)):
         assert point.value == pytest.approx(solved(program).value, rel=2e-8, abs=1e-13)
 
 
@@ -196,4 +195,4 @@ def test_blocks_give_the_optimum_of_the_whole(name):
     X, y, t, u = wide_data(8, 1500)
     X[:, 0] += y
     whole = wide_program(name, LINEAR, X, y, t, u / 10)
-    assert solved(InBlocks(whole, y), linear).value == pytest.approx(solved(whole).value, rel=2e-8)
+    assert solved(InBlocks(whole, y), reduction).value == pytest.approx(solved(whole).value, rel=2e-8)

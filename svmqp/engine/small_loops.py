@@ -1,11 +1,11 @@
-"""The compiled twin of `steps`, operation for operation. Importing it loads Numba."""
+"""The compiled twin of `small_steps`, operation for operation. Importing it loads Numba."""
 
 from typing import TypeAlias
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Indices, Mask, Vector
-from svmqp.engine.small.steps import (
+from svmqp.engine.small_steps import (
     DEEPEST_CUT,
     FEW_POINTS,
     LANES,

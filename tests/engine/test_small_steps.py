@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import svmqp
-from svmqp.engine.small.method import Solver
+from svmqp.engine.small_fits import Solver
 from svmqp.formulations.keywords import read_task
 from svmqp.kernels.gram_blocks import GramBlocks
 from svmqp.optimality.batch import Batch, certify_batch

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import svmqp
-from svmqp.engine.kernel.cache import cached
-from svmqp.engine.kernel.values import KernelValues
+from svmqp.engine.kernel_values import KernelValues, cached
 from svmqp.kernels.space import KernelSpace
 
 X = np.random.default_rng(0).standard_normal((90, 3))

@@ -6,9 +6,8 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 from sklearn.svm import SVC
 
-from svmqp.engine import linear
+from svmqp.engine import reduction
 from svmqp.engine.control import Control
-from svmqp.engine.linear import rounds
 from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.space import space_of
 from svmqp.optimality.families import Family
@@ -20,7 +19,7 @@ def program(X, y=None, price=1.0, family=Family.CLASSIFIER, kernel=None):
 
 
 def solved(problem):
-    point = linear.solve(problem, Control(max_iter=600))
+    point = reduction.solve(problem, Control(max_iter=600))
     assert point.certificate.gap <= 1e-8
     return point
 
@@ -94,7 +93,7 @@ def test_sparse_rows_with_full_and_rare_columns_match_dense_rows():
 def test_a_band_that_is_far_too_narrow_costs_only_time(monkeypatch):
     problem = program(*overlapping(30_000, 5))
     expected = solved(problem).value
-    monkeypatch.setattr(rounds, "_DOUBT", 0.05)
+    monkeypatch.setattr(reduction, "_DOUBT", 0.05)
     assert solved(problem).value == pytest.approx(expected, rel=1e-10)
 
 
@@ -109,7 +108,7 @@ def test_rows_that_tie_do_not_stall_the_shrinking():
 
 def test_inseparable_classes_end_without_a_certificate():
     control = Control()
-    assert linear.solve(program(*overlapping(3000, 2), np.inf), control).certificate.gap > 0.5
+    assert reduction.solve(program(*overlapping(3000, 2), np.inf), control).certificate.gap > 0.5
     assert control.iterations < 1000
 
 
@@ -117,14 +116,14 @@ def test_inseparable_classes_end_without_a_certificate():
 def test_a_stopped_run_still_encloses_the_optimum(steps):
     problem, gaps = program(*overlapping(20_000, 5)), []
     control = Control(max_iter=steps, progress=gaps.append)
-    bounds = linear.solve(problem, control).certificate
+    bounds = reduction.solve(problem, control).certificate
     assert (control.stopped_by, len(gaps)) == (f"max_iter={steps}", steps + 1)
     assert bounds.lower < solved(problem).value < bounds.upper < np.inf
 
 
 def test_the_time_limit_stops_the_first_step():
     control = Control(time_limit=1e-9)
-    linear.solve(program(*overlapping(500, 2)), control)
+    reduction.solve(program(*overlapping(500, 2)), control)
     assert (control.iterations, control.stopped_by) == (0, "time_limit=1e-09")
 
 
@@ -134,9 +133,9 @@ def test_the_same_input_gives_the_same_bits():
 
 
 def test_it_suits_only_few_explicit_features():
-    assert linear.suits(program(*overlapping(50, 3)))
-    assert not linear.suits(program(*overlapping(50, 1000)))
-    assert not linear.suits(program(*overlapping(50, 3), kernel=Gaussian()))
+    assert reduction.suits(program(*overlapping(50, 3)))
+    assert not reduction.suits(program(*overlapping(50, 1000)))
+    assert not reduction.suits(program(*overlapping(50, 3), kernel=Gaussian()))
 
 
 @given(

@@ -89,7 +89,7 @@ def test_a_sphere_holds_every_point_and_equals_its_dual(kind):
 
 
 @pytest.mark.parametrize("kind", ["far", "sparse linear"])
-def test_a_hard_margin_is_a_soft_one_at_a_high_price(kind):
+def test_a_hard_margin_is_a_soft_one_at_a_high_cost(kind):
     X, y, kernel, K = data(kind)
     if kind != "far":
         y = np.sign(X[:, [0]].toarray()[:, 0] - 1)

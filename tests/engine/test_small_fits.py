@@ -13,7 +13,7 @@ from sklearn.datasets import load_iris, make_blobs
 from threadpoolctl import threadpool_limits
 
 import svmqp
-from svmqp.engine.small import matrices, method, pairs
+from svmqp.engine import small_fits
 from svmqp.estimators import SVC, NuSVC, pairwise, svc
 from svmqp.kernels.gram_blocks import GramBlocks
 from svmqp.tuning import stored
@@ -50,8 +50,10 @@ def test_rows_on_demand_give_the_general_engines_optimum(d, monkeypatch):
 
 
 def test_a_pair_that_is_not_certified_goes_to_the_general_engine(monkeypatch):
-    right, solve = SVC().fit(*IRIS), method.Solver.solve
-    monkeypatch.setattr(method.Solver, "solve", lambda s, K, bounds, *rest: solve(s, K, bounds / 2, *rest))
+    right, solve = SVC().fit(*IRIS), small_fits.Solver.solve
+    monkeypatch.setattr(
+        small_fits.Solver, "solve", lambda s, K, bounds, *rest: solve(s, K, bounds / 2, *rest)
+    )
     assert SVC().fit(*IRIS).intercept_ == pytest.approx(right.intercept_, abs=1e-7)
 
 
@@ -70,7 +72,7 @@ def test_the_first_fits_load_no_compiler_and_give_the_compiled_bits():
     script = """
 import sys
 from sklearn.datasets import load_iris
-from svmqp.engine.small import method
+from svmqp.engine import small_fits
 from svmqp.estimators import SVC
 X, y = load_iris(return_X_y=True)
 first = SVC().fit(X, y)
@@ -78,7 +80,7 @@ first.predict(X)
 for kernel in ("rbf", "linear", "poly"):
     SVC(kernel=kernel).fit(X, y)
 assert "numba" not in sys.modules
-method._NUMPY_SECONDS = method._numpy.seconds  # so the twins change places after the next round
+small_fits._NUMPY_SECONDS = small_fits._numpy.seconds  # so the twins change places after the next round
 while "numba" not in sys.modules:
     second = SVC().fit(X, y)
 assert (first.dual_coef_ == second.dual_coef_).all() and first.certificates_ == second.certificates_
@@ -113,8 +115,8 @@ def test_a_wrong_offset_is_caught(monkeypatch, kernel):
     ids=["sign of b", "b", "scale"],
 )
 def test_a_verdict_that_is_not_the_certified_point_is_caught(monkeypatch, spoil):
-    right = pairs.certify_batch
-    for module in (pairs, stored):
+    right = small_fits.certify_batch
+    for module in (small_fits, stored):
         monkeypatch.setattr(module, "certify_batch", lambda *given: list(map(spoil, right(*given))))
     for kernel in ("rbf", "linear"):
         with pytest.raises(svmqp.SvmqpError, match="last check"):
@@ -124,13 +126,13 @@ def test_a_verdict_that_is_not_the_certified_point_is_caught(monkeypatch, spoil)
 
 
 def test_classes_that_change_places_are_caught(monkeypatch):
-    right = method.Solver.solve
+    right = small_fits.Solver.solve
 
     def swapped(solver, K, bounds, *others):
         bounds *= -1
         return right(solver, K, bounds, *others)
 
-    monkeypatch.setattr(method.Solver, "solve", swapped)
+    monkeypatch.setattr(small_fits.Solver, "solve", swapped)
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC().fit(*IRIS)
 
@@ -152,14 +154,14 @@ def test_a_wrong_w_is_caught(monkeypatch):
 
 @pytest.mark.parametrize("wrong", [slice(None), slice(-1, None)])
 def test_wrong_rows_on_demand_are_caught(monkeypatch, wrong):
-    right = matrices.PairMatrices.fill
+    right = small_fits.PairMatrices.fill
 
     def fill(*given):
         features, gamma = right(*given)
         features[:, wrong] *= 1.001
         return features, gamma
 
-    monkeypatch.setattr(matrices.PairMatrices, "fill", fill)
+    monkeypatch.setattr(small_fits.PairMatrices, "fill", fill)
     points, labels = make_blobs([550, 500], 2, cluster_std=1, random_state=1)
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC().fit(points, labels)

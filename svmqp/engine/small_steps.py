@@ -1,4 +1,4 @@
-"""One round of sequential minimal optimisation, in NumPy. `compiled_steps` gives the same bits faster.
+"""One round of sequential minimal optimisation, in NumPy. `small_loops` gives the same bits faster.
 
 In β_i = y_i α_i the constraints are low ≤ β ≤ high and Σ β = 0, and the dual's slope along β_i is
 y_i − (Kβ)_i. β is optimal when no multiplier that can rise has a higher slope than one that can fall.

@@ -5,9 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svmqp.engine.kernel.block import BlockSolver
-from svmqp.engine.kernel.newton import newton_step
-from svmqp.engine.kernel.part import Part
+from svmqp.engine.subproblem import BlockSolver, Subproblem, newton_step
 
 
 def random_block(seed, rank):
@@ -15,7 +13,7 @@ def random_block(seed, rank):
     random = np.random.default_rng(seed)
     points, linear = random.standard_normal((40, rank)), random.standard_normal(40)
     K, (low, high) = points @ points.T, random.uniform(0.01, 1, (2, 40))
-    return K, Part(np.arange(40), np.zeros(40), -low, high, linear.copy()), linear
+    return K, Subproblem(np.arange(40), np.zeros(40), -low, high, linear.copy()), linear
 
 
 def assert_consistent(K, part, linear):

@@ -1,14 +1,14 @@
-"""The engine's inner loops: sequential minimal optimisation, and reading rows from its cache.
+"""The working-set method's inner loops. Importing them loads Numba, so only large problems do.
 
 A search for the best row is written as the maximum of whole numbers, which compilers vectorise: the leading
 bits of a positive float, followed by the row's number.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmqp.data.arrays import Indices, Matrix, Vector
-from svmqp.kernels.compiled.jit import compiled, widest_vectors
-from svmqp.optimality.program import Groups
+from svmqp.kernels.compiled.jit import compiled, compiled_sums, widest_vectors
 
 _ROW_BITS = (1 << 13) - 1  # so a working set has at most 8,192 rows
 
@@ -20,11 +20,11 @@ def step_pairs(
     low: Vector,
     high: Vector,
     slopes: Vector,
-    groups: Groups,
+    groups: NDArray[np.int8],
     tolerance: float,
     most: int,
 ) -> int:
-    """See `svmqp.engine.kernel.block.step_pairs`, of which this is the compiled twin."""
+    """See `subproblem.step_pairs`, of which this is the compiled twin."""
     widest_vectors()
     n, single = len(beta), np.float32
     turns, size = 1, 1e-300
@@ -100,3 +100,44 @@ def gather(table: Matrix, slots: Indices, columns: Indices, block: Matrix, lines
         slot, line = slots[r], lines[r]
         for j in range(len(columns)):
             block[line, j] = table[slot, np.uint64(columns[j])]
+
+
+# Coordinate ascent for the linear kernel keeps w, and so pays for one point at a time.
+
+
+@compiled_sums
+def sweep(
+    X: tuple[Matrix, ...], order: Indices, rows: tuple[Matrix, ...], w: Vector, equalities: Matrix
+) -> None:
+    """Maximise dual − Σ (offset · excess + penalty · excess²/2) along each β_k in `order`.
+
+    `equalities` has a row (offset, excess, penalty) per group, where the excess is Σβ − Δ. X is (row starts,
+    features, values), with no features if it is dense.
+    """
+    widest_vectors()
+    starts, features, values = X
+    beta, low, high, linear, diagonal_term, curvature, points, groups = rows
+    for i in order:
+        point, group = points[i], groups[i]
+        first, count = np.uint64(starts[point]), np.uint64(starts[point + 1] - starts[point])
+        score = diagonal_term[i] * beta[i]
+        if len(features):
+            for k in range(count):
+                score += values[first + k] * w[np.uint64(features[first + k])]
+        else:
+            for k in range(count):
+                score += values[first + k] * w[k]
+        penalty = equalities[group, 2]
+        slope = linear[i] - score - equalities[group, 0] - penalty * equalities[group, 1]
+        moved = min(max(beta[i] + slope / (curvature[i] + penalty), low[i]), high[i])
+        change = moved - beta[i]
+        if change == 0:
+            continue
+        beta[i] = moved
+        equalities[group, 1] += change
+        if len(features):
+            for k in range(count):
+                w[np.uint64(features[first + k])] += change * values[first + k]
+        else:
+            for k in range(count):
+                w[k] += change * values[first + k]

@@ -1,1 +1,0 @@
-"""The engine's inner loops, compiled by Numba. Only large problems import these modules."""
