@@ -6,8 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from svmqp.checker.report import Check, Report
-from svmqp.data.arrays import Vector
-from svmqp.data.json_values import json_ready
+from svmqp.data.arrays import Vector, json_ready
 from svmqp.errors import InputError, unknown_name
 from svmqp.files.problem import ProblemFile
 from svmqp.optimality.certificate import certify

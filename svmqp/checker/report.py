@@ -8,8 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svmqp.data.arrays import Matrix, dense
-from svmqp.data.json_values import json_ready
+from svmqp.data.arrays import Matrix, dense, json_ready
 from svmqp.errors import encodable, encodable_repr, unknown_name
 
 Verdict = Literal["confirmed", "refuted", "inconclusive", "not applicable"]

@@ -78,7 +78,7 @@ def reporting_errors(command: Command) -> Command:
 
 
 def _error_fields(error: Exception) -> object:
-    from svmqp.data.json_values import json_ready
+    from svmqp.data.arrays import json_ready
 
     content: dict[str, object] = {"error": type(error).__name__, "message": str(error)}
     if hasattr(error, "witness"):

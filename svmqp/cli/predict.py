@@ -51,7 +51,7 @@ def predict(
     """
     import numpy as np
 
-    from svmqp.data.json_values import json_ready
+    from svmqp.data.arrays import json_ready
     from svmqp.files.atomic import require_writable
     from svmqp.files.loading import load
     from svmqp.files.predictions import Predictions

@@ -12,11 +12,10 @@ import dask
 import numpy as np
 
 from svmqp.cluster.blocks import Collection, DaskBlocks, Part, matching_parts, placed, together
-from svmqp.data.arrays import Dense, Label, Mask, Vector, as_matrix, as_vector, dense
+from svmqp.data.arrays import Dense, Label, Mask, Vector, as_matrix, as_vector, column_names, dense
 from svmqp.data.blocks import UNBOUNDED, each, gather
-from svmqp.data.frames import column_names
 from svmqp.data.labels import distinct_labels, read_labels, read_weights, regression_hint, row_weights
-from svmqp.data.means import Mean
+from svmqp.data.totals import Mean
 from svmqp.errors import InputError
 from svmqp.formulations.memberships import given_membership
 from svmqp.formulations.table import Formulation

@@ -1,39 +1,34 @@
-"""Turning whatever the caller passed into finite float arrays, or saying what is wrong with it."""
+"""Arrays: from whatever the caller passed to finite floats, and on to the compiled loops and to JSON."""
 
 import math
 from collections.abc import Iterator, Sequence
+from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
-from typing import Protocol, TypeAlias, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import sparse
 
+from svmqp.data.blocks import is_dask
 from svmqp.data.exact_input import as_float, read_number
-from svmqp.data.frames import column_names, require_no_times
 from svmqp.errors import InputError
 
-
-class Shaped(Protocol):
-    """A sparse matrix, a data frame or a column of one, or a Dask collection."""
-
-    @property
-    def shape(self) -> tuple[object, ...]: ...
+if TYPE_CHECKING:
+    from narwhals import DataFrame, LazyFrame
 
 
 # What a user may pass.
 Number: TypeAlias = float | Fraction | Decimal | str | np.floating | np.integer  # text such as "1/3"
-VectorLike: TypeAlias = ArrayLike | Shaped | Sequence[Number]
-MatrixLike: TypeAlias = VectorLike | Sequence[VectorLike]
-LabelsLike: TypeAlias = ArrayLike | Shaped | Sequence[object]
 
 # What it has become once it is validated.
 Vector: TypeAlias = NDArray[np.float64]
 Dense: TypeAlias = NDArray[np.float64]  # two-dimensional
 Sparse: TypeAlias = sparse.csr_array
 Matrix: TypeAlias = Dense | Sparse
+Array: TypeAlias = np.ndarray  # of either precision, or of row numbers
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Label: TypeAlias = str | float  # integers and booleans too
@@ -44,6 +39,20 @@ _Cell = TypeVar("_Cell", bound=np.generic)
 EPS = float(np.finfo(np.float64).eps)
 BLOCK_ENTRIES = 1 << 20  # 8 MB of doubles at a time
 SMALL_ENTRIES = 1_000_000  # up to here a dense private copy costs nothing
+
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+
+
+class Shaped(Protocol):
+    """A sparse matrix, a data frame or a column of one, or a Dask collection."""
+
+    @property
+    def shape(self) -> tuple[object, ...]: ...
+
+
+VectorLike: TypeAlias = ArrayLike | Shaped | Sequence[Number]
+MatrixLike: TypeAlias = VectorLike | Sequence[VectorLike]
+LabelsLike: TypeAlias = ArrayLike | Shaped | Sequence[object]
 
 
 def as_matrix(values: object, name: str = "X") -> Matrix:
@@ -189,3 +198,137 @@ def _describe(place: tuple[int | np.intp, ...], names: tuple[str, ...] | None) -
         return f"row {place[0]} (counting from 0)"
     named = f" {names[place[1]]!r}" if names else ""
     return f"row {place[0]}, column {place[1]}{named} (counting from 0)"
+
+
+# Data frames of any library, through Narwhals: the names of their columns, and columns by name.
+
+
+def column_names(values: object) -> tuple[str, ...] | None:
+    """None unless `values` is a frame whose columns have distinct names, all of them text."""
+    if is_dask(values) and hasattr(values, "columns"):  # Narwhals needs a plug-in for these
+        from dask.dataframe.utils import make_meta
+
+        values = make_meta(values)
+    try:
+        frame = _as_frame(values)
+    except InputError:
+        return None
+    names = () if frame is None else tuple(frame.collect_schema().names())
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def columns_by_name(values: object, names: Sequence[str] | None) -> object:
+    """A frame's columns `names`, in that order. Columns without names can only be taken by position."""
+    if not names or len(set(names)) < len(names):
+        return values
+    if hasattr(values, "to_frame") and set(names) <= set(getattr(values, "index", ())):
+        values = values.to_frame().T  # one row of a pandas frame
+    frame = _as_frame(values)
+    found = [] if frame is None else frame.collect_schema().names()
+    if frame is None or not any(isinstance(name, str) for name in found):
+        return values
+    if missing := [name for name in names if name not in found]:
+        raise InputError(f"X lacks the column {missing[0]!r}, which the model was trained on.")
+    return values if found == list(names) else frame.select(*names).to_native()
+
+
+def require_no_times(values: Any, name: str = "X") -> None:
+    """NumPy, polars and scikit-learn may each read a date or a duration as a count of some unit."""
+    frame = _as_frame(values) if column_names(values) and not is_dask(values) else None
+    if frame is None:
+        dated = [name] if _holds_times(values) else []
+    else:
+        is_pandas = frame.implementation.is_pandas()  # which keeps dates as untyped objects
+        dated = [
+            f"The column {column!r} of {name}"
+            for column, kind in frame.collect_schema().items()
+            if kind.is_temporal() or (is_pandas and not kind.is_numeric() and _holds_times(values[column]))
+        ]
+    if dated:
+        raise InputError(
+            f"{dated[0]} holds dates or times, not real numbers. Convert them to numbers, or leave them out."
+        )
+
+
+def _holds_times(values: Any) -> bool:
+    """By the first rows of a list, of an array or of a pandas object."""
+    if not (isinstance(values, list | tuple | np.ndarray) or hasattr(values, "iat")):
+        return False
+    try:
+        cells = np.asarray(getattr(values, "iloc", values)[:10])
+    except (ValueError, IndexError):  # rows of several lengths, or a single number
+        return False
+    if cells.dtype != object:
+        return cells.dtype.kind in "mM"
+    return any(isinstance(cell, _TIMES) or hasattr(cell, "to_timestamp") for cell in cells.flat)
+
+
+def common_frame(values: object) -> object:
+    """`values`, as a kind of frame whose names scikit-learn sees, if it is a frame.
+
+    Its older releases see the names of pandas and of Arrow, but not those of today's polars.
+    """
+    require_no_times(values)
+    frame = _as_frame(values) if column_names(values) else None
+    if frame is None:
+        return values
+    return frame.lazy().collect().to_arrow() if frame.implementation.is_polars() else frame.to_native()
+
+
+def _as_frame(values: Any) -> "DataFrame[Any] | LazyFrame[Any] | None":
+    if not hasattr(type(values), "columns"):  # arrays and lists need not wait for the import
+        return None
+    import narwhals
+
+    try:
+        frame = narwhals.from_native(values, pass_through=True)
+        if frame is values and hasattr(values, "__arrow_c_stream__"):
+            frame = narwhals.from_arrow(values, backend="pyarrow")  # a record batch, for one
+    except narwhals.exceptions.DuplicateError:
+        raise InputError("Two columns of X have the same name, so they cannot be matched by name.") from None
+    return frame if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame) else None
+
+
+# Numba would compile again for each form of array, so the loops get only one.
+
+
+def read_only(array: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def compressed_rows(X: Sparse) -> tuple[NDArray[np.int64], Array, Vector]:
+    """The row starts, features and values of a sparse table, with no feature twice in a row."""
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    index = np.int32 if X.shape[1] < 2**31 else np.int64
+    return read_only(X.indptr, np.int64), read_only(X.indices, index), read_only(X.data)
+
+
+def aligned_empty(length: int, dtype: DTypeLike) -> Array:
+    """It starts on a cache line, so that no vector straddles two."""
+    room = np.empty(length + 16, dtype)
+    skip = -room.ctypes.data % 64 // room.itemsize
+    return room[skip : skip + length]
+
+
+def aligned_zeros(rows: int, columns: int, dtype: DTypeLike) -> Array:
+    zeros = aligned_empty(rows * columns, dtype)
+    zeros.fill(0)
+    return zeros.reshape(rows, columns)
+
+
+def json_ready(value: Any) -> Any:
+    """Plain Python values. JSON has no infinity, so one becomes "inf" or "-inf", which `float` reads back."""
+    if isinstance(value, dict):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return json_ready(value.tolist())
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float):
+        return value + 0.0 if math.isfinite(value) else str(value)
+    return value if value is None or isinstance(value, int) else str(value)

@@ -1,18 +1,19 @@
-"""Totals over all the rows, for code that is written for one block and needs them in the middle of its work.
+"""Totals over all the rows: the mean and the spread of the points, and any total that a block asks for.
 
-`with_totals` runs such a function on every block until it asks `over_blocks` for a total that is not known.
-The blocks' parts are combined, and the function is run again from the start. So it must be cheap and pure.
+Code that is written for one block may need a total in the middle of its work. `with_totals` runs it on every
+block until it asks `over_blocks` for a total that is not known. The blocks' parts are combined, and the
+function is run again from the start. So it must be cheap and pure.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from itertools import count
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from svmqp.data.arrays import Vector
-from svmqp.data.blocks import Either, each, gather
+from svmqp.data.arrays import Dense, Matrix, Vector, is_sparse, row_blocks
+from svmqp.data.blocks import Either, PerBlock, each, gather
 from svmqp.errors import SvmqpError
 
 _Part = TypeVar("_Part")
@@ -79,3 +80,55 @@ def _outcome(function: Callable[..., object], totals: dict[Hashable, object], *a
 
 def _stop(outcome: object) -> _Question | SvmqpError | None:
     return outcome if isinstance(outcome, _Question | SvmqpError) else None
+
+
+# The mean and the spread, from which standardising, centring and the defaults measure.
+
+
+class Mean(NamedTuple):
+    """Exact for a constant column, which must come out as 0 once it is centred."""
+
+    point: Vector
+    weight: float
+
+    @classmethod
+    def of(cls, X: Dense, weights: Vector | None = None) -> "Mean":
+        """Of one block of rows."""
+        weight = float(len(X) if weights is None else weights.sum())
+        if not weight:
+            return cls(np.zeros(X.shape[1]), 0.0)
+        mean, row = (X.mean(axis=0), X[0]) if weights is None else (weights @ X / weight, X[weights.argmax()])
+        # Measured from one of its entries, a column that hardly varies keeps its digits.
+        flat = (mean != row) & (np.abs(mean - row) <= 1e-3 * np.abs(row))
+        if flat.any():
+            mean[flat] = row[flat] + np.average(X[:, flat] - row[flat], axis=0, weights=weights)
+        return cls(mean, weight)
+
+    @classmethod
+    def joined(cls, blocks: Iterable["Mean"]) -> "Mean":
+        points, weights = zip(*blocks, strict=True)
+        return cls.of(np.array(points), np.array(weights))
+
+
+def moments(
+    X: PerBlock[Matrix], weights: PerBlock[Vector], mean: Mean | None = None
+) -> tuple[Vector, Vector]:
+    """Each column's weighted mean and population standard deviation."""
+    if is_sparse(X):
+        assert isinstance(weights, np.ndarray)
+        shares = weights / weights.sum()
+        centre = shares @ X
+        variances = shares @ X.multiply(X) - centre**2
+        deviations = np.sqrt(np.maximum(variances, 0))
+        # That difference loses digits only where the mean exceeds the deviation, so in a column half full.
+        full = np.flatnonzero(centre**2 > variances)
+        for part in row_blocks(len(full), X.shape[0]):
+            centre[full[part]], deviations[full[part]] = moments(X[:, full[part]].toarray(), weights)
+        return centre, deviations
+    mean = mean or Mean.joined(gather(Mean.of, X, weights))
+    squares = np.sum(gather(_squared_deviations, X, weights, mean.point), axis=0)
+    return mean.point, np.sqrt(squares / mean.weight)
+
+
+def _squared_deviations(X: Dense, weights: Vector, mean: Vector) -> Vector:
+    return np.sum([weights[rows] @ (X[rows] - mean) ** 2 for rows in row_blocks(*X.shape)], axis=0)

@@ -15,13 +15,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices, Matrix, Vector, is_sparse, squared_norms
+from svmqp.data.arrays import Dense, Indices, Matrix, Vector, aligned_empty, is_sparse, squared_norms
 from svmqp.engine import small_steps
 from svmqp.engine.control import Control
 from svmqp.engine.small_steps import Formula
 from svmqp.engine.subproblem import Subproblem, newton_step
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial
-from svmqp.kernels.compiled.layout import aligned_empty
 from svmqp.kernels.compiled.threads import run_each, team_if
 from svmqp.kernels.gram_blocks import GramBlocks
 from svmqp.kernels.space import SMALL_ROWS, LinearSpace, space_of

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Indices, Matrix, Vector, is_sparse, seeded_rows
+from svmqp.data.arrays import EPS, Indices, Matrix, Vector, compressed_rows, is_sparse, read_only, seeded_rows
 from svmqp.engine.control import Control, answer_without_w
 from svmqp.engine.kernel_values import KernelValues, cached, cached_for_reuse, hessian_of, values_of
 from svmqp.engine.subproblem import (
@@ -24,7 +24,6 @@ from svmqp.engine.subproblem import (
     unsettled,
     worst_violators,
 )
-from svmqp.kernels.compiled.layout import compressed_rows, read_only
 from svmqp.kernels.space import SMALL_ROWS, LinearSpace
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.finish import polish

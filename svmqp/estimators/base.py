@@ -21,9 +21,9 @@ from svmqp.data.arrays import (
     Vector,
     VectorLike,
     as_positive,
+    common_frame,
     is_sparse,
 )
-from svmqp.data.frames import common_frame
 from svmqp.data.labels import read_weights
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from svmqp import __version__
-from svmqp.data.json_values import json_ready
+from svmqp.data.arrays import json_ready
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath
 from svmqp.files.dataset import Layout

@@ -7,7 +7,7 @@ import numpy as np
 
 from svmqp.data.arrays import Dense, Label, Matrix, Vector, as_vector, is_sparse, squared_norms
 from svmqp.data.blocks import PerBlock, each, gather
-from svmqp.data.means import Mean
+from svmqp.data.totals import Mean
 from svmqp.errors import InputError, SvmqpWarning, keyword
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import Sample

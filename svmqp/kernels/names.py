@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from svmqp.data.arrays import Matrix, Vector
-from svmqp.data.means import moments
+from svmqp.data.totals import moments
 from svmqp.errors import InputError, unknown_name
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.formulas import Gaussian, Linear, Polynomial, Precomputed

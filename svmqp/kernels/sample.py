@@ -15,14 +15,14 @@ from svmqp.data.arrays import (
     Sparse,
     Vector,
     as_matrix,
+    column_names,
     dense,
     is_sparse,
 )
 from svmqp.data.blocks import PerBlock, each, gather
 from svmqp.data.exact_input import as_float, exact_entries
-from svmqp.data.frames import column_names
 from svmqp.data.labels import read_labels, read_weights
-from svmqp.data.means import Mean, moments
+from svmqp.data.totals import Mean, moments
 from svmqp.errors import InputError
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.conditional import anchored_space

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, is_sparse, row_blocks, squared_norms
-from svmqp.data.means import Mean
+from svmqp.data.totals import Mean
 from svmqp.kernels.base import CompiledKernel, Kernel
 from svmqp.kernels.formulas import Linear, Precomputed
 from svmqp.kernels.gram import factor

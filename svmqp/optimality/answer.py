@@ -8,9 +8,8 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Indices, Label, Labels, MatrixLike, Vector, VectorLike
+from svmqp.data.arrays import Indices, Label, Labels, MatrixLike, Vector, VectorLike, json_ready
 from svmqp.data.blocks import is_dask
-from svmqp.data.json_values import json_ready
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.optimality.certificate import Certificate, Interval

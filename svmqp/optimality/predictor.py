@@ -14,11 +14,11 @@ from svmqp.data.arrays import (
     VectorLike,
     as_matrix,
     as_vector,
+    columns_by_name,
     dense,
     is_sparse,
     row_blocks,
 )
-from svmqp.data.frames import columns_by_name
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel, Precomputed
 from svmqp.kernels.precise_features import PreciseSum

@@ -7,8 +7,7 @@ from typing import Any
 
 from flint import fmpq
 
-from svmqp.data.arrays import Label
-from svmqp.data.json_values import json_ready
+from svmqp.data.arrays import Label, json_ready
 from svmqp.errors import encodable
 from svmqp.kernels import Kernel
 from svmqp.optimality.answer import NOT_A_RESULT

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.json_values import json_ready
+from svmqp.data.arrays import json_ready
 from svmqp.errors import encodable, keyword
 from svmqp.optimality.task import Parameters
 from svmqp.solving.solution import Solution

@@ -16,8 +16,7 @@ from svmqp.checker.audit.submission import (
     sphere_keywords,
     with_class_weight,
 )
-from svmqp.data.arrays import LabelsLike, MatrixLike, Vector, as_matrix, dense
-from svmqp.data.frames import column_names, columns_by_name
+from svmqp.data.arrays import LabelsLike, MatrixLike, Vector, as_matrix, column_names, columns_by_name, dense
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import DEFAULT_NU
 from svmqp.kernels import Gaussian, Linear, Polynomial

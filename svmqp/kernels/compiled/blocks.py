@@ -6,9 +6,18 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import DTypeLike
 
-from svmqp.data.arrays import Indices, Matrix, Vector, is_sparse, squared_norms
+from svmqp.data.arrays import (
+    Array,
+    Indices,
+    Matrix,
+    Vector,
+    aligned_zeros,
+    compressed_rows,
+    is_sparse,
+    read_only,
+    squared_norms,
+)
 from svmqp.kernels.compiled import tiles
-from svmqp.kernels.compiled.layout import Array, aligned_zeros, compressed_rows, read_only
 from svmqp.kernels.compiled.threads import share
 from svmqp.kernels.sums import product_in_runs
 

@@ -12,8 +12,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from svmqp.data.arrays import Array
 from svmqp.kernels.compiled.jit import compiled, compiled_sums, widest_vectors
-from svmqp.kernels.compiled.layout import Array
 
 # The origin and scale of the points; the ‖x‖² from which a point is far; the weight of ‖x‖² in t; and c.
 Geometry: TypeAlias = tuple[Array, float, float, float, float]
