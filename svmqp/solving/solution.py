@@ -52,7 +52,7 @@ class Solution(Answer):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `svmqp.load` reads."""
-        from svmqp.files.model import write_model
+        from svmqp.files.model_file import write_model
 
         write_model(path, self._computed(), self.layout)
 

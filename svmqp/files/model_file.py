@@ -1,0 +1,237 @@
+"""Model files: what they hold, and how one is written. loading.py reads them.
+
+A model is an answer without its training points, as an uncompressed ZIP of one JSON header and .npy arrays.
+docs/models.md describes the format.
+"""
+
+import json
+import zipfile
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.lib import format as npy
+from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
+from scipy import sparse
+
+from svmqp import __version__
+from svmqp.data.arrays import Matrix, json_ready
+from svmqp.errors import InputError
+from svmqp.files.atomic import FilePath, replacing
+from svmqp.files.dataset import Layout
+from svmqp.kernels import KERNELS, Kernel
+from svmqp.optimality.answer import Answer
+from svmqp.optimality.predictor import Predictor
+
+FORMAT, VERSION = "svmqp-model", 3
+HEADER = "model.json"
+FLOAT, INTEGER = np.dtype("<f8"), np.dtype("<i8")
+_ARRAYS = ("alpha", "slack", "membership", "w", "center")
+
+
+def damaged(reason: str) -> InputError:
+    return InputError(f"the model is damaged: {reason}.")
+
+
+# The header, as a schema. A file is not trusted, and its unknown keys are ignored.
+
+
+def _such_that(holds: Callable[[Any], bool]) -> AfterValidator:
+    def checked(value: object) -> object:
+        if not holds(value):
+            raise ValueError
+        return tuple(value) if isinstance(value, list) else value
+
+    return AfterValidator(checked)
+
+
+Text = Annotated[str, _such_that(str.isprintable)]  # summaries show it as it is
+Size = Annotated[FiniteFloat, Field(ge=0)]
+Bound = Annotated[FiniteFloat | Literal["inf", "-inf"], AfterValidator(float)]
+Gap = Annotated[Bound, _such_that(lambda gap: gap >= 0)]
+Interval = Annotated[list[Bound], _such_that(lambda ends: len(ends) == 2 and ends[0] <= ends[1])]
+Classes = Annotated[
+    list[bool | int | FiniteFloat] | list[str], _such_that(lambda pair: len(pair) == 2 and pair[0] < pair[1])
+]
+
+
+class Section(BaseModel, strict=True):
+    def required(self, names: Iterable[str]) -> dict[str, Any]:
+        """Values that other formulations do without."""
+        values = {name: getattr(self, name) for name in names}
+        if absent := [name for name, value in values.items() if value is None]:
+            raise damaged(f"it has no {type(self).__name__.lower()}.{absent[0]}")
+        return values
+
+
+class KernelSection(Section):
+    name: Text
+    gamma: FiniteFloat | None = None
+    degree: FiniteFloat | None = None
+    c: FiniteFloat | None = None
+
+
+class Parameters(Section):
+    C: Size | None = None
+    reduction: Literal["mean", "sum"] | None = None
+    nu: Size | None = None
+    price: Size | None = None
+    standardize: bool
+
+
+class Bounds(Section):
+    lower: Bound
+    upper: Bound
+    gap: Gap
+    rounding: Gap
+    assumption: Text | None
+
+
+class Geometry(Section):
+    b: FiniteFloat | None = None
+    b_interval: Interval | None = None
+    margin: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    radius: Size | None = None
+    radius_squared_interval: Annotated[Interval, _such_that(lambda ends: ends[0] >= 0)] | None = None
+    rho: FiniteFloat | None = None
+    rho_interval: Interval | None = None
+    epsilon: FiniteFloat | None = None
+
+
+class ScoringSection(Section):
+    offset: FiniteFloat
+    boundary: Size
+    centred: bool
+    precise: bool = False
+    mixed: Annotated[list[Annotated[int, Field(gt=0)]], Field(min_length=2, max_length=2)] | None = None
+
+
+class PrimalSection(Section):
+    family: Text
+    parameters: dict[str, bool | int | float | str | list[object] | None]
+    variables: dict[str, Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=8)]]  # their shapes
+    terms: Annotated[int, Field(ge=0)]  # of the kernel expansion
+
+
+class Header(Section):
+    formulation: Text
+    kernel: KernelSection
+    parameters: Parameters
+    solver: Text
+    objective: FiniteFloat
+    certificate: Bounds
+    classes: Classes | None
+    n_features: Annotated[int, Field(gt=0, lt=2**62)]
+    feature_names: list[str] | None
+    geometry: Geometry
+    scoring: ScoringSection
+    layout: dict[str, object] | None
+    primal: PrimalSection | None = None  # version 1 leaves it out: the formulation's name tells it
+
+
+def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) -> None:
+    predictor = answer.predictor
+    if predictor.refusal is not None:
+        raise InputError(f"There is no model to save. {predictor.refusal}")
+    if (mixed := predictor.mixed) is not None and (mixed.code or mixed.predict):
+        part = "predict" if mixed.predict else "score, which is neither a plane nor a sphere in each column,"
+        raise InputError(
+            f"{answer.formulation} cannot be saved: its {part} is code. A model file holds no code, so that "
+            "opening one runs none."
+        )
+    header: dict[str, object] = {
+        "written_by": f"svmqp {__version__}",
+        "formulation": answer.formulation,
+        "kernel": _kernel_section(answer.kernel),
+        "parameters": answer.parameters,
+        "solver": answer.solver,
+        "objective": answer.objective,
+        "certificate": asdict(answer.certificate),
+        "classes": answer.classes and [_storable(label) for label in answer.classes],
+        "n_features": predictor.n_features,
+        "feature_names": answer.feature_names,
+        "geometry": {
+            name: value for name in Geometry.model_fields if (value := getattr(answer, name)) is not None
+        },
+        "scoring": {
+            "offset": predictor.offset,
+            "boundary": predictor.boundary,
+            "centred": predictor.origin is not None,
+        }
+        | ({} if predictor.precise is None else {"precise": True})
+        | ({} if mixed is None else {"mixed": list(mixed.multiples.shape)}),
+        # The names are kept once, above.
+        "layout": layout and replace(layout, feature_names=None).to_dict(),
+    }
+    arrays = {name: array for name in _ARRAYS if (array := getattr(answer, name)) is not None}
+    arrays |= _predictor_arrays(predictor)
+    if (variables := answer.primal_variables) is not None:
+        header["parameters"] = {"standardize": answer.parameters["standardize"]}
+        header["primal"] = {
+            "family": answer.family,
+            "parameters": answer.builtin_parameters,
+            "variables": {name: list(np.shape(value)) for name, value in variables.items()},
+            "terms": 0 if predictor.coefficients is None else len(predictor.coefficients),
+        }
+        # A variable's name may be any text, so the arrays are numbered.
+        arrays |= {f"variable_{at}": np.ravel(v).astype(float) for at, v in enumerate(variables.values())}
+        arrays |= {} if predictor.columns is None else {"columns": predictor.columns}
+    if not all(
+        np.isfinite(values).all() for values in (*arrays.values(), answer.objective, predictor.offset)
+    ):
+        raise InputError("This answer holds NaN or infinity, so it is no model to save.")
+    # The oldest version that holds it, so that an older release reads all that it can.
+    is_new = predictor.precise is not None or mixed is not None or answer.alpha is None
+    version = 3 if is_new else 2 if "primal" in header else 1
+    _write_archive(path, version, json_ready(header), arrays)
+
+
+def _storable(label: object) -> object:
+    value = label.item() if isinstance(label, np.generic) else label
+    if type(value) not in (bool, int, float, str):
+        raise InputError(
+            f"The label {label!r} cannot be saved: a model file holds labels that are text, numbers or "
+            f"booleans, not {type(value).__name__}. Convert y first."
+        )
+    return value
+
+
+def _kernel_section(kernel: Kernel) -> dict[str, object]:
+    for name, kind in KERNELS.items():
+        if type(kernel) is kind:
+            return {"name": name, **vars(kernel)}
+    raise InputError(
+        f"A model with the kernel {kernel!r} cannot be saved: a model file holds no code, so that opening "
+        "one runs none. Use a built-in kernel, or pass the function's matrix with kernel='precomputed'."
+    )
+
+
+def _predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
+    arrays = {"direction": predictor.w, "origin": predictor.origin, "coefficients": predictor.coefficients}
+    vectors: Matrix = predictor.vectors
+    if sparse.issparse(vectors):
+        arrays |= {f"vectors_{part}": getattr(vectors, part) for part in ("data", "indices", "indptr")}
+    else:
+        arrays["vectors"] = vectors
+    if predictor.standardization is not None:
+        arrays |= {"mean": predictor.standardization.mean, "scale": predictor.standardization.scale}
+    if (precise := predictor.precise) is not None:
+        digits = np.array([precise.coefficients.high, precise.coefficients.low])
+        arrays |= {"precise_vectors": precise.vectors, "precise_coefficients": digits}
+    if (mixed := predictor.mixed) is not None:
+        arrays |= {"multiples": mixed.multiples, "offsets": mixed.offsets, "curvature": mixed.curvature}
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def _write_archive(
+    path: FilePath, version: int, header: dict[str, object], arrays: dict[str, np.ndarray]
+) -> None:
+    """No member has a date, so that equal models make equal files."""
+    text = json.dumps({"format": FORMAT, "version": version} | header, indent=1, allow_nan=False)
+    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), text)
+        for name, array in arrays.items():
+            stored = np.ascontiguousarray(array, FLOAT if array.dtype.kind == "f" else INTEGER)
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                npy.write_array(member, stored, version=(1, 0), allow_pickle=False)
