@@ -15,9 +15,7 @@ from svmqp.data.examples import control_samples
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.keywords import price_parameters, price_rows, unknown_keyword
 from svmqp.formulations.memberships import read_membership
-from svmqp.kernels.base import Kernel
-from svmqp.kernels.function import KernelFunction
-from svmqp.kernels.names import describe_kernel
+from svmqp.kernels.formulas import Kernel, KernelFunction, describe_kernel
 from svmqp.kernels.sample import read_sample, require_flag
 from svmqp.optimality.families import Family
 from svmqp.solving.solvers import TESTED, read_solver

@@ -7,7 +7,7 @@ from svmqp.display.text import printable
 from svmqp.display.views import view_of
 from svmqp.errors import encodable
 from svmqp.formulations.keywords import price_rows
-from svmqp.kernels.names import describe_kernel
+from svmqp.kernels.formulas import describe_kernel
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certificate, Interval
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, is_sparse, row_blocks
 from svmqp.engine.subproblem import largest
-from svmqp.kernels.base import CompiledKernel
-from svmqp.kernels.formulas import Precomputed
+from svmqp.kernels.formulas import CompiledKernel, Precomputed
 from svmqp.kernels.space import LinearSpace, Space
+from svmqp.kernels.threads import share
 from svmqp.optimality.program import Program
 
 if TYPE_CHECKING:
-    from svmqp.kernels.compiled.blocks import Tiles
+    from svmqp.kernels.tiles import Tiles
 
 
 _DEAR = 4.0  # nanoseconds for one value, above which reading it from memory beats computing it again
@@ -282,7 +282,6 @@ class _RowTable(KernelValues):
 
     def _copy(self, slots: Indices, places: Indices, table: Matrix, lines: Indices) -> None:
         from svmqp.engine.loops import gather
-        from svmqp.kernels.compiled.threads import share
 
         def work(piece: slice) -> None:
             gather(self._table, slots[piece], places, table, lines[piece])
@@ -291,7 +290,6 @@ class _RowTable(KernelValues):
 
     def _add(self, slots: Indices, weights: Vector, sums: Vector) -> None:
         from svmqp.engine.loops import add_rows
-        from svmqp.kernels.compiled.threads import share
 
         def work(piece: slice) -> None:
             add_rows(self._table, slots, weights, sums, piece.start, piece.stop)

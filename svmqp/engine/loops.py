@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Indices, Matrix, Vector
-from svmqp.kernels.compiled.jit import compiled, compiled_sums, widest_vectors
+from svmqp.kernels.jit import compiled, compiled_sums, widest_vectors
 
 _ROW_BITS = (1 << 13) - 1  # so a working set has at most 8,192 rows
 

@@ -14,9 +14,8 @@ import numpy as np
 from svmqp.data.arrays import EPS
 from svmqp.engine import reduction
 from svmqp.engine.control import Control
-from svmqp.kernels.double_double import DoubleDouble
 from svmqp.kernels.formulas import Gaussian
-from svmqp.kernels.precise_features import FINEST, PreciseSum, precise_features
+from svmqp.kernels.higher_precision import FINEST, DoubleDouble, PreciseSum, precise_features
 from svmqp.kernels.space import KernelSpace, LinearSpace, Scores
 from svmqp.optimality.certificate import Certified, best_primal, certify, enclose
 from svmqp.optimality.finish import polish

@@ -21,9 +21,9 @@ from svmqp.engine.control import Control
 from svmqp.engine.small_steps import Formula
 from svmqp.engine.subproblem import Subproblem, newton_step
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial
-from svmqp.kernels.compiled.threads import run_each, team_if
-from svmqp.kernels.gram_blocks import GramBlocks
+from svmqp.kernels.gram import GramBlocks
 from svmqp.kernels.space import SMALL_ROWS, LinearSpace, space_of
+from svmqp.kernels.threads import run_each, team_if
 from svmqp.optimality.batch import Batch, Verdict, certify_batch, checked_decisions
 
 _BATCH_POINTS = 3000  # smaller batches of pairs spend their time in the interpreter

@@ -19,8 +19,8 @@ from svmqp.engine.small_steps import (
     Singles,
     Storage,
 )
-from svmqp.kernels.compiled.jit import compiled_exactly, widest_vectors
-from svmqp.kernels.compiled.rows import gaussian_row
+from svmqp.kernels.jit import compiled_exactly, widest_vectors
+from svmqp.kernels.tile_loops import gaussian_row
 
 # K, its diagonal and its largest value; the rows of D and which are ready; the active points; K's source.
 Source: TypeAlias = tuple[Dense, Vector, float, Singles, Mask, Indices, Formula]

@@ -5,7 +5,6 @@ says whether to go on.
 """
 
 import math
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +24,7 @@ from svmqp.engine.subproblem import (
     worst_violators,
 )
 from svmqp.kernels.space import SMALL_ROWS, LinearSpace
+from svmqp.kernels.threads import team_if
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.finish import polish
 from svmqp.optimality.program import Program, make_feasible
@@ -77,7 +77,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
     if (trivial := answer_without_w(program, control.tol)) is not None:
         return trivial
     compiled = len(program) > SMALL_ROWS
-    with _threads(compiled):
+    with team_if(compiled):
         memory = _recall(program, control, compiled)
         room = (1 - _CACHE_SHARE) * control.cache_mb * _MEGABYTE
         hessian = hessian_of(program, memory.values)
@@ -86,14 +86,6 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
         if compiled and isinstance(program.space, LinearSpace):
             sweep_coordinates(program, whole, control, control.tol / 4)
         return _finished(program, _KernelRounds(program, whole, ascent, memory).run(), control)
-
-
-def _threads(compiled: bool) -> AbstractContextManager[object]:
-    if not compiled:
-        return nullcontext()
-    from svmqp.kernels.compiled.threads import team
-
-    return team()
 
 
 def _recall(program: Program, control: Control, compiled: bool) -> _Memory:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import Indices, Matrix, Sparse, Vector
 from svmqp.engine.small_fits import PairAnswer
-from svmqp.kernels.precise_features import PreciseSum
+from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.solving.solution import Solution
 

@@ -23,7 +23,7 @@ from svmqp.errors import InputError, SvmqpError, unknown_name
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.one_against_one import PairFit, by_first_class, lay_out, pairs_of, tally
 from svmqp.kernels import Linear, Precomputed
-from svmqp.kernels.precise_features import PreciseSum
+from svmqp.kernels.higher_precision import PreciseSum
 
 _CHECKED_CLASSES = 32
 

@@ -36,8 +36,7 @@ from svmqp.files.model_file import (
 from svmqp.files.source import named_file
 from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels import KERNELS, Kernel, Linear, Precomputed, named_kernel
-from svmqp.kernels.double_double import DoubleDouble
-from svmqp.kernels.precise_features import PRECISE_KERNELS, PreciseSum
+from svmqp.kernels.higher_precision import PRECISE_KERNELS, DoubleDouble, PreciseSum
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.families import FAMILIES, Family

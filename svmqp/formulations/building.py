@@ -6,7 +6,7 @@ from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, dense
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
 from svmqp.formulations.table import ProblemData, formulation_named
-from svmqp.kernels.names import KernelLike
+from svmqp.kernels.formulas import KernelLike
 from svmqp.kernels.space import Space
 from svmqp.optimality.task import Parameters
 

@@ -1,36 +1,140 @@
-"""The kernels k(x, z). Calling one on two tables gives the matrix of its values."""
+"""The kernels k(x, z), and their names. Calling a kernel on two tables gives the matrix of its values."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import (
     EPS,
     Dense,
+    Indices,
     Matrix,
     Sparse,
     Vector,
     as_count,
+    as_matrix,
     as_positive,
     dense,
     is_sparse,
     row_blocks,
+    seeded_rows,
     squared_norms,
 )
 from svmqp.data.exact_input import exact_value, rounded
-from svmqp.errors import InputError
-from svmqp.kernels.base import CompiledKernel, Kernel
+from svmqp.data.totals import moments
+from svmqp.errors import InputError, SvmqpError, unknown_name
 
 if TYPE_CHECKING:
-    from svmqp.kernels.compiled.blocks import Tiles
+    from svmqp.kernels.tiles import Tiles
+
+    pass
+
+
+_COLUMNS_AT_ONCE = 2048
+_COMPILED_ENTRIES = 30_000_000  # from here a product repays the loading of Numba
+
+_SPOTS = 12
+_SAFETY = 64  # times the estimated rounding error
 
 # Beyond this value of γ‖x‖², expanding ‖x − z‖² into three terms cancels too many digits.
 _FAR = 16.0
 _FAR_SPARSE = 500.0  # sparse rows are slow to subtract, so they may lose a few more
 _LEAST_EXPONENT = -750.0  # below it, exp gives 0
+
+KernelFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], ArrayLike]
+_ALIASES = {"poly": "polynomial", "rbf": "gaussian"}
+_PARAMETERS = {"polynomial": ("degree", "c", "gamma"), "gaussian": ("sigma", "gamma")}
+
+
+class Kernel(ABC):
+    """What every kernel offers: its matrix, its diagonal, products, and estimates of their rounding error."""
+
+    def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Matrix:
+        """The matrix k(x_i, z_j). Z defaults to X."""
+        left = as_matrix(X)
+        right = left if Z is None else as_matrix(Z, "Z")
+        if left.shape[1] != right.shape[1]:
+            raise InputError(f"X has {left.shape[1]} columns, but Z has {right.shape[1]}.")
+        return self.matrix(left, right)
+
+    @abstractmethod
+    def matrix(self, X: Matrix, Z: Matrix) -> Matrix: ...
+
+    def diagonal(self, X: Matrix) -> Vector:
+        blocks = (X[start : start + 16] for start in range(0, X.shape[0], 16))
+        return np.concatenate([np.diag(self.matrix(block, block)) for block in blocks])
+
+    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
+        """k(X, Z) @ weights, a block at a time."""
+        total = np.zeros(X.shape[0])
+        for start in range(0, len(weights), _COLUMNS_AT_ONCE):
+            part = slice(start, start + _COLUMNS_AT_ONCE)
+            for block in row_blocks(X.shape[0], min(len(weights), _COLUMNS_AT_ONCE)):
+                total[block] += self.matrix(X[block], Z[part]) @ weights[part]
+        return total
+
+    def rounding(self, X: Matrix) -> float:
+        """The relative error of one value on these data, in units of ε."""
+        return 1.0
+
+    def rounding_of_sums(self, X: Matrix, Z: Matrix) -> Vector | float:
+        """For each row, the error of `matrix(X, Z) @ weights`, in units of ε times its terms' sizes."""
+        return 1.0
+
+
+class CompiledKernel(Kernel):
+    """One whose large blocks come from compiled loops."""
+
+    def tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
+        """Those loops. This loads Numba."""
+        if is_sparse(X) != is_sparse(Z):
+            X, Z = sparse.csr_array(X), sparse.csr_array(Z)
+        return self._tiles(X, Z)
+
+    @abstractmethod
+    def _tiles(self, X: Matrix, Z: Matrix) -> "Tiles": ...
+
+    @abstractmethod
+    def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
+        """How far two correct evaluations of `matrix(X, Z)` could differ, in units of ε."""
+
+    def product(self, X: Matrix, Z: Matrix, weights: Vector) -> Vector:
+        if X.shape[0] * len(weights) < _COMPILED_ENTRIES:
+            return super().product(X, Z, weights)
+        return checked_sums(self, X, Z, np.arange(len(weights)), weights)[0]
+
+
+def checked_sums(kernel: CompiledKernel, X: Matrix, Z: Matrix, sources: Indices, weights: Vector) -> Matrix:
+    """k(X, Z[sources]) @ weights and, in a second row, the same in absolute values.
+
+    They come from the compiled loops, and some are compared with the plain formula. The engine uses the same
+    loops: if they were wrong, a certificate that trusted them would agree with it.
+    """
+    m = X.shape[0]
+    sums = kernel.tiles(X, Z).sums(sources, weights, np.arange(m), np.float64, sizes=True)
+    # Loops go wrong at their ends, and under a narrow kernel only the sources have scores worth checking.
+    spots = np.union1d(seeded_rows(m, _SPOTS), [0, m - 1, np.abs(sums[0]).argmax()])
+    if Z is X and len(sources):
+        spots = np.union1d(spots, sources[[0, -1]])
+    points, (by_formula, allowed) = X[spots], np.zeros((2, len(spots)))
+    for part in row_blocks(len(sources), X.shape[1] if isinstance(X, np.ndarray) else 64):
+        vectors = Z[sources[part]]
+        by_formula += kernel.matrix(points, vectors) @ weights[part]
+        allowed += _SAFETY * EPS * kernel.worst_error(points, vectors) @ np.abs(weights[part])
+    wrong = np.isfinite(by_formula) & ~(np.abs(sums[0, spots] - by_formula) <= allowed)
+    if wrong.any():
+        at = wrong.argmax()
+        raise SvmqpError(
+            f"The compiled code of {kernel!r} disagrees with its formula: point {spots[at]} has the score "
+            f"{sums[0, spots[at]]:.17g} by one and {by_formula[at]:.17g} by the other. "
+            "No answer is returned. Install svmqp and Numba again, and report this if it stays."
+        )
+    return sums
 
 
 @dataclass(frozen=True)
@@ -95,7 +199,7 @@ class Polynomial(CompiledKernel):
         return self.degree * product_rounding(X) * sizes
 
     def _tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
-        from svmqp.kernels.compiled.blocks import PolynomialTiles
+        from svmqp.kernels.tiles import PolynomialTiles
 
         return PolynomialTiles(self.degree, self.c, self.gamma, X, Z)
 
@@ -198,7 +302,7 @@ class Gaussian(CompiledKernel):
         return exponent, left > _FAR, right > _FAR
 
     def _tiles(self, X: Matrix, Z: Matrix) -> "Tiles":
-        from svmqp.kernels.compiled.blocks import GaussianTiles
+        from svmqp.kernels.tiles import GaussianTiles
 
         return GaussianTiles(self.gamma, X, Z, _FAR)
 
@@ -242,3 +346,119 @@ class Precomputed(Kernel):
 
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
         raise InputError("A precomputed kernel has no formula: pass its matrix as X.")
+
+
+@dataclass(frozen=True, repr=False)
+class FunctionKernel(Kernel):
+    """A user's function of two tables (it returns their matrix) or of two points (it returns a number)."""
+
+    function: KernelFunction
+    takes_tables: bool
+    container: type | None = None  # the sparse class that it takes its tables in, if any
+
+    @classmethod
+    def probed(cls, function: KernelFunction, X: Matrix) -> "FunctionKernel":
+        # Sizes that differ from each other and from d, so that no broadcast fits by accident.
+        rows, columns = (2, 3) if X.shape[1] > 3 else (4, 5)
+        left, right = (dense(X[np.arange(size) % X.shape[0]]) for size in (rows, columns))
+        try:
+            values = np.asarray(function(left, right))
+        except Exception:
+            return cls(function, False)
+        return cls(function, values.shape == (rows, columns))
+
+    def __repr__(self) -> str:
+        return f"function {getattr(self.function, '__name__', type(self.function).__name__)}"
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
+        X, Z = (self.container(A, copy=True) if self.container else np.array(dense(A)) for A in (X, Z))
+        shape = X.shape[0], Z.shape[0]
+        try:
+            if self.takes_tables:
+                values = np.array(dense(self.function(X, Z)), dtype=float)
+            else:
+                values = np.array([[np.asarray(self.function(x, z), float).item() for z in Z] for x in X])
+        except Exception as error:
+            raise InputError(
+                f"The kernel {self!r} failed: {error}. It must take two points and return a number, "
+                "or take two tables and return the matrix of their values."
+            ) from error
+        if values.shape != shape:
+            raise InputError(f"The kernel {self!r} returned shape {values.shape}, not {shape}.")
+        if not np.isfinite(values).all():
+            raise InputError(f"The kernel {self!r} returned NaN or infinity.")
+        return values
+
+
+KERNELS: dict[str, type[Kernel]] = {
+    "linear": Linear,
+    "polynomial": Polynomial,
+    "gaussian": Gaussian,
+    "precomputed": Precomputed,
+}
+
+
+# From a user's name, object or function to a kernel, and from a kernel back to words.
+
+
+def named_kernel(name: str, /, **parameters: object) -> Kernel:
+    key = _ALIASES.get(name.lower(), name.lower())
+    if key not in KERNELS:
+        raise unknown_name("kernel", name, KERNELS)
+    for parameter in parameters:
+        if parameter not in _PARAMETERS.get(key, ()):
+            takers = " or ".join(kind for kind, known in _PARAMETERS.items() if parameter in known)
+            hint = f" It belongs to the {takers} kernel." if takers else ""
+            raise InputError(f"The {key} kernel has no parameter {parameter!r}.{hint}")
+    return KERNELS[key](**parameters)
+
+
+KernelLike: TypeAlias = str | Kernel | Callable[..., ArrayLike]
+
+
+def as_kernel(kernel: object, X: Matrix | None, weights: Vector | None = None) -> Kernel:
+    """The name "gaussian" takes its width from the points X."""
+    if kernel is None:
+        return Linear()
+    if isinstance(kernel, Kernel) and not _has_new_formula(kernel):
+        return kernel
+    if isinstance(kernel, Precomputed):
+        raise InputError(
+            f"{type(kernel).__name__} gives Precomputed a formula. Pass it as a function instead."
+        )
+    if isinstance(kernel, str):
+        named = named_kernel(kernel)
+        return _gaussian_for(X, weights) if isinstance(named, Gaussian) and X is not None else named
+    if isinstance(kernel, type) and kernel in KERNELS.values():
+        return kernel()
+    if callable(kernel):
+        return FunctionKernel.probed(kernel, X)
+    raise InputError(
+        f"kernel must be a kernel, its name or a function, not {type(kernel).__name__}. "
+        "To use a kernel matrix, pass it as X with kernel='precomputed'."
+    )
+
+
+def _gaussian_for(X: Matrix, weights: Vector | None) -> Gaussian:
+    """2σ² is the mean of ‖x − x̄‖². On d standardised columns that is γ = 1/d, as in LIBSVM."""
+    _, deviations = moments(X, np.ones(X.shape[0]) if weights is None else weights)
+    variance = float(deviations @ deviations)
+    return Gaussian(gamma=1 / variance) if variance > 1e-300 else Gaussian()  # equal points have no scale
+
+
+def _has_new_formula(kernel: Kernel) -> bool:
+    """Such a subclass is used as a function: the shortcuts of its parent would ignore the formula."""
+    own = type(kernel)
+    parents = [parent for parent in KERNELS.values() if isinstance(kernel, parent)]
+    return own.__call__ is not Kernel.__call__ or any(own.matrix is not parent.matrix for parent in parents)
+
+
+def describe_kernel(kernel: Kernel) -> str:
+    match kernel:
+        case Linear() | Precomputed():
+            return f"{type(kernel).__name__.lower()} kernel"
+        case Gaussian():
+            return f"Gaussian kernel (σ = {kernel.sigma:.6g}, γ = {kernel.gamma:.6g})"
+        case Polynomial():
+            return f"polynomial kernel (degree {kernel.degree}, c = {kernel.c:g}, γ = {kernel.gamma:g})"
+    return f"kernel {kernel!r}"

@@ -1,4 +1,4 @@
-"""Kernel matrices: whether one is valid, and explicit features F with K = FFᵀ."""
+"""Kernel matrices: computing one in blocks, whether it is valid, and explicit features F with K = FFᵀ."""
 
 import math
 from collections import Counter
@@ -6,13 +6,21 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Dense, Vector, row_blocks
-from svmqp.errors import InputError
-from svmqp.kernels.formulas import Polynomial
+from svmqp.data.arrays import EPS, Dense, Indices, Matrix, Vector, is_sparse, row_blocks, squared_norms
+from svmqp.errors import InputError, SvmqpError
+from svmqp.kernels.formulas import Gaussian, Kernel, Polynomial, Precomputed, product_rounding
+from svmqp.kernels.threads import run_each
 
 # How far rounding alone may take a valid matrix from symmetric and semidefinite, relative to its scale.
 DOUBLE_TOLERANCE = 1e-10
 SINGLE_TOLERANCE = 1e-6
+
+_RUN = 16
+
+_FAR = 256.0  # the γ‖x‖² from which pairs are subtracted. Below it, `rounding` covers the expansion
+_LEAST_EXPONENT = -300.0  # products of smaller values would be subnormal numbers, which are slow
+_SPARE = 3.0  # ε. A generous estimate costs little here: what it blurs goes to the general engine
+_STRIP_ENTRIES = 1 << 16  # a strip stays in a core's own cache
 
 
 def rounding_tolerance(K: Dense) -> float:
@@ -71,3 +79,133 @@ def _diagonal_roots(K: Dense) -> Vector:
     # The floor stops a diagonal entry that is only rounding error from magnifying its row.
     diagonal = np.abs(np.diag(K))
     return np.sqrt(np.maximum(diagonal, 1e-6 * diagonal.max() or 1.0))
+
+
+def product_in_runs(weights: Matrix, K: Matrix) -> Matrix:
+    """weights @ K. BLAS sums runs of 16 terms, and those sums are added in pairs.
+
+    BLAS adds one term after another. On repeated points every addition then errs in the same direction, and
+    a thousand terms lose 30 ε.
+    """
+    runs, rest = divmod(len(K), _RUN)
+    if runs < 2:
+        return weights @ K
+    if runs > 2 * _RUN:  # which bounds the memory of the partial sums
+        half = runs // 2 * _RUN
+        return product_in_runs(weights[:, :half], K[:half]) + product_in_runs(weights[:, half:], K[half:])
+    whole = runs * _RUN
+    sums = weights[:, :whole].reshape(-1, runs, _RUN).swapaxes(0, 1) @ K[:whole].reshape(runs, _RUN, -1)
+    if rest:
+        sums[-1] += weights[:, whole:] @ K[whole:]
+    while runs > 1:
+        half, runs = runs // 2, runs - runs // 2
+        np.add(sums[:half], sums[runs : runs + half], out=sums[:half])
+    return sums[0]
+
+
+# Blocks of one table's kernel matrix, written where they are wanted, by BLAS and NumPy alone.
+
+
+class GramBlocks:
+    """Of the rows X[order]. `rounding` is each one's error in a sum, in ε times the size of its terms."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, order: Indices | None = None) -> None:
+        self._kernel, self._X, self._far, self._order = kernel, X, None, order
+        self._nonnegative = isinstance(kernel, Gaussian)
+        self._expanded = self._nonnegative and not is_sparse(X)
+        if not (self._expanded and isinstance(kernel, Gaussian)):
+            self._X = X if order is None else X[order]
+            self.rounding = np.full(self._X.shape[0], _SPARE) + kernel.rounding_of_sums(self._X, self._X)
+            return
+        # The exponent is the product of (2γz, −γ‖z‖², −1) and (z, 1, γ‖z‖²), where z = x − the mean.
+        self._order = rows = np.arange(len(X)) if order is None else order
+        self._gamma, m, d, mean = kernel.gamma, len(rows), X.shape[1], X.sum(axis=0) / len(X)
+        self._right = np.empty((m, d + 2))
+
+        def centre(block: slice) -> None:
+            points = np.subtract(X[rows[block]], mean, out=self._right[block, :d])
+            self._right[block, d], self._right[block, d + 1] = 1, self._gamma * squared_norms(points)
+
+        run_each(centre, row_blocks(m, 4 * d))
+        lengths = self._right[:, -1]
+        longest = lengths.max()
+        self._clipped = 4 * longest > -_LEAST_EXPONENT
+        if longest > _FAR:
+            self._far, lengths = lengths > _FAR, np.minimum(lengths, _FAR)
+        self.rounding = 2 + product_rounding(X) * np.maximum(lengths, lengths.sum() / m)
+
+    def checked_matrix(self) -> Dense:
+        """All of K, if no `order` was given. A few rows are checked against the kernel's plain formula."""
+        if isinstance(self._kernel, Precomputed):
+            return np.array(self._X, order="C")
+        m = self._X.shape[0]
+        K, spots = np.empty((m, m)), [0, m // 2, m - 1]
+        self.fill_square(K, slice(0, m))
+        by_formula = self._kernel.matrix(self._X[spots], self._X)
+        if (
+            np.abs(K[spots] - by_formula).max()
+            > (1e-10 + 64 * EPS * self.rounding.max()) * np.abs(by_formula).max()
+        ):
+            raise SvmqpError(
+                f"The stored values of {self._kernel!r} disagree with its formula: a fault in svmqp."
+            )
+        return K
+
+    def fill_square(self, out: Dense, rows: slice) -> None:
+        """out = K[rows, rows]. Only its upper half is computed."""
+
+        def fill(strip: slice) -> None:
+            top, bottom = strip.start, strip.stop
+            values = self._values(_within(rows, strip), slice(rows.start + top, rows.stop))
+            out[strip, top:], out[bottom:, strip] = values, values[:, bottom - top :].T
+
+        run_each(fill, self._strips(len(out), len(out)))
+
+    def fill_mirrored(self, out: Dense, mirror: Dense, rows: slice, columns: slice) -> None:
+        """out = K[rows, columns], and mirror = its transpose."""
+
+        def fill(strip: slice) -> None:
+            values = self._values(_within(rows, strip), columns)
+            out[strip], mirror[:, strip] = values, values.T
+
+        run_each(fill, self._strips(*out.shape))
+
+    def scores(self, K: Dense, beta: Dense, rounding: Vector) -> tuple[Dense, Dense]:
+        """βK for each row of β, and its rounding error. K is a matrix that was filled here."""
+        values, sizes = self._sums(K, beta, np.flatnonzero(beta.any(axis=0)))
+        return values, EPS * rounding * sizes
+
+    def _sums(self, K: Dense, beta: Dense, rows: Indices) -> tuple[Dense, Dense]:
+        if len(rows) > max(64, _STRIP_ENTRIES // len(K)):  # halves are added, which keeps their digits
+            half = (len(rows) + 32) // 64 * 32
+            (values, sizes), others = self._sums(K, beta, rows[:half]), self._sums(K, beta, rows[half:])
+            return np.add(values, others[0], out=values), np.add(sizes, others[1], out=sizes)
+        block, weights = K[rows], beta[:, rows]
+        values = product_in_runs(weights, block)
+        return values, np.abs(weights) @ (block if self._nonnegative else np.abs(block, out=block))
+
+    def _strips(self, rows: int, columns: int) -> list[slice]:
+        # With many features the product is the cost, and BLAS wants tall strips for it.
+        height = max(_STRIP_ENTRIES // columns, min(self._X.shape[1], 256), 32) // 8 * 8
+        return [slice(top, min(top + height, rows)) for top in range(0, rows, height)]
+
+    def _values(self, rows: slice, columns: slice) -> Dense:
+        if not self._expanded:
+            return self._kernel.matrix(self._X[rows], self._X[columns])
+        left = self._right[rows] * (2 * self._gamma)
+        left[:, -2], left[:, -1] = -self._right[rows, -1], -1
+        exponent = left @ self._right[columns].T
+        if self._far is not None and self._order is not None:
+            down, across = self._far[rows], self._far[columns]
+            if down.any() and across.any():
+                from scipy.spatial.distance import cdist
+
+                ends = self._X[self._order[rows][down]], self._X[self._order[columns][across]]
+                exponent[np.ix_(down, across)] = -self._gamma * cdist(*ends, "sqeuclidean")
+        if self._clipped:
+            exponent.clip(_LEAST_EXPONENT, 0, out=exponent)
+        return np.exp(exponent, out=exponent)
+
+
+def _within(rows: slice, part: slice) -> slice:
+    return slice(rows.start + part.start, rows.start + part.stop)

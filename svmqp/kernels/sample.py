@@ -8,6 +8,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import (
     EPS,
+    Dense,
     Indices,
     Label,
     LabelsLike,
@@ -18,24 +19,35 @@ from svmqp.data.arrays import (
     column_names,
     dense,
     is_sparse,
+    row_blocks,
+    seeded_rows,
 )
 from svmqp.data.blocks import PerBlock, each, gather
 from svmqp.data.exact_input import as_float, exact_entries
 from svmqp.data.labels import read_labels, read_weights
 from svmqp.data.totals import Mean, moments
 from svmqp.errors import InputError
-from svmqp.kernels.base import Kernel
-from svmqp.kernels.conditional import anchored_space
-from svmqp.kernels.formulas import Gaussian, Linear, Precomputed
-from svmqp.kernels.function import FunctionKernel
-from svmqp.kernels.names import as_kernel, named_kernel
+from svmqp.kernels.formulas import (
+    FunctionKernel,
+    Gaussian,
+    Kernel,
+    Linear,
+    Precomputed,
+    as_kernel,
+    named_kernel,
+)
+from svmqp.kernels.gram import DOUBLE_TOLERANCE, factor, negative_part, require_symmetric, rounding_tolerance
+from svmqp.kernels.higher_precision import DoubleDouble
 from svmqp.kernels.space import KernelSpace, LinearSpace, Space, space_of
-from svmqp.kernels.validity import checked_function, checked_matrix
 
 _DENSE_ENTRIES = 250_000_000  # 2 GB
 _CENTRED_ENTRIES = 100_000_000  # a solve holds several copies
 _CHEAPLY_CENTRED = 10_000_000
 _SPARSE_COST = 4  # the memory that a solve needs for a value in a sparse array, over that in a dense one
+
+SPECTRUM_ROWS = 2000  # a kernel is checked in full up to here
+
+_CANDIDATES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,3 +245,113 @@ def _checked_matrix(sample: Sample, has_bias: bool) -> Sample:
     return replace(
         sample, X=K, feature_names=None, assumption=validity.assumption, conditional=validity.conditional
     )
+
+
+# Whether a kernel that the user brought, as a function or as a matrix, makes the problem convex.
+
+
+@dataclass(frozen=True)
+class Validity:
+    conditional: bool  # semidefinite only where the coefficients sum to 0
+    assumption: str | None  # what was taken on trust
+
+
+def checked_function(kernel: FunctionKernel, X: Matrix, *, has_bias: bool) -> Validity:
+    rows = seeded_rows(X.shape[0], SPECTRUM_ROWS if kernel.takes_tables else SPECTRUM_ROWS // 4)
+    K = kernel.matrix(X[rows], X[rows])
+    require_symmetric(K)
+    conditional, rounded = _require_semidefinite(K, has_bias)
+    assumption = "the kernel is valid: it was checked to single precision" if rounded else None
+    return Validity(conditional, _subsample_assumption(len(rows), X.shape[0]) or assumption)
+
+
+def checked_matrix(K: Dense, *, has_bias: bool) -> tuple[Dense, Validity]:
+    """Also the matrix to solve with, which is K without the faults that rounding gave it."""
+    require_symmetric(K)
+    rows = seeded_rows(len(K), SPECTRUM_ROWS)
+    conditional, rounded = _require_semidefinite(K[np.ix_(rows, rows)], has_bias)
+    assumption = _subsample_assumption(len(rows), len(K))
+    if assumption is None:
+        K = (K + K.T) / 2
+        if rounded:
+            definite = anchored(K) if conditional else K
+            features = factor(definite)
+            K = features @ features.T + (K - definite)
+            assumption = "the single-precision kernel matrix stands for its semidefinite part"
+    return K, Validity(conditional, assumption)
+
+
+def _require_semidefinite(K: Dense, has_bias: bool) -> tuple[bool, bool]:
+    """Whether K is so only conditionally, and whether only to the single precision that it came in."""
+    tolerance, negative = rounding_tolerance(K), negative_part(K)
+    if negative <= tolerance:
+        return False, negative > DOUBLE_TOLERANCE
+    remaining = negative_part(anchored((K + K.T) / 2))
+    if remaining <= tolerance and has_bias:
+        return True, remaining > DOUBLE_TOLERANCE
+    advice = " If its values were rounded, give them in full." if min(negative, remaining) < 1e-4 else ""
+    if remaining <= tolerance:
+        advice = (
+            " It is semidefinite where Σ y_i α_i = 0, which is enough only for a regression or a "
+            f"classifier with a bias.{advice if negative < 1e-4 else ''}"
+        )
+    raise InputError(
+        "The kernel matrix is not positive semidefinite: its smallest eigenvalue is "
+        f"{np.linalg.eigvalsh(K)[0]:.4g}. With it the problem is not convex.{advice}"
+    )
+
+
+def _subsample_assumption(checked: int, rows: int) -> str | None:
+    if checked == rows:
+        return None
+    return f"the kernel is valid: it was checked on a seeded subsample of {checked:,} of {rows:,} points"
+
+
+# Conditionally semidefinite kernels: βᵀKβ ≥ 0 only where Σβ = 0, as for −‖x − z‖ and the additive χ².
+#
+# Measured from one point a, such a kernel is an ordinary one: k(x, z) − k(x, a) − k(a, z) + k(a, a). Where
+# Σβ = 0 this leaves βᵀKβ as it is, and moves every score by one constant, which a bias takes up.
+
+
+def anchored_space(kernel: Kernel, X: Matrix) -> KernelSpace:
+    """The points, measured from a central one. `kernel` is a function or precomputed."""
+    if not isinstance(kernel, FunctionKernel):
+        return KernelSpace(kernel, anchored(X))
+    points = dense(X[seeded_rows(X.shape[0], _CANDIDATES)])
+    K = kernel.matrix(points, points)
+    cancellation = 1 + np.abs(K).mean() / (np.abs(anchored(K)).mean() or np.inf)
+    anchor = points[[_central(K)]]
+    return KernelSpace(_Anchored(kernel, anchor, float(cancellation)), X)
+
+
+def anchored(K: Dense) -> Dense:
+    """A symmetric kernel matrix, measured from its most central point."""
+    a, result = _central(K), np.empty(K.shape)
+    for block in row_blocks(*K.shape):
+        result[block] = _difference(K[block], K[block, a, None], K[a], K[a, a])
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class _Anchored(Kernel):
+    kernel: Kernel
+    anchor: Dense
+    cancellation: float
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Dense:
+        K = self.kernel.matrix(np.vstack([dense(X), self.anchor]), np.vstack([dense(Z), self.anchor]))
+        return _difference(K[:-1, :-1], K[:-1, -1:], K[-1, :-1], K[-1:, -1:])
+
+    def rounding(self, X: Matrix) -> float:
+        return self.cancellation
+
+
+def _central(K: Dense) -> int:
+    """The point nearest to the mean in feature space: from there the fewest digits cancel."""
+    return int(np.argmin(np.diag(K) - 2 * K.mean(axis=1)))
+
+
+def _difference(xz: Dense, xa: Dense, az: Dense, aa: Dense) -> Dense:
+    """(xz + aa) − (xa + az), correct to rounding even where the two sums nearly cancel."""
+    first, second = DoubleDouble.sum_of(xz, aa), DoubleDouble.sum_of(xa, az)
+    return np.asarray((first.high - second.high) + (first.low - second.low))

@@ -11,11 +11,8 @@ from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, is_sparse, row_blocks, squared_norms
 from svmqp.data.totals import Mean
-from svmqp.kernels.base import CompiledKernel, Kernel
-from svmqp.kernels.formulas import Linear, Precomputed
-from svmqp.kernels.gram import factor
-from svmqp.kernels.spot_check import checked_sums
-from svmqp.kernels.sums import product_in_runs
+from svmqp.kernels.formulas import CompiledKernel, Kernel, Linear, Precomputed, checked_sums
+from svmqp.kernels.gram import factor, product_in_runs
 
 Rows: TypeAlias = Indices | slice
 ALL = slice(None)

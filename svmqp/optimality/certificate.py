@@ -13,7 +13,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Matrix, Vector
 from svmqp.data.blocks import add_up, each, gather
-from svmqp.kernels.precise_features import PreciseSum
+from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.kernels.space import LinearSpace, Scores
 from svmqp.optimality.program import GAP_FLOOR, Program, imbalance, make_feasible
 

@@ -21,7 +21,7 @@ from svmqp.data.arrays import (
 )
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel, Precomputed
-from svmqp.kernels.precise_features import PreciseSum
+from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.families import Family
 

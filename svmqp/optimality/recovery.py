@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Vector
 from svmqp.kernels import Precomputed
-from svmqp.kernels.precise_features import PreciseSum
+from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certificate, Certified, midpoint
 from svmqp.optimality.families import Family, Geometry, Level

@@ -15,7 +15,7 @@ from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, with_params
 from svmqp.formulations.table import Formulation
-from svmqp.kernels.names import KernelLike
+from svmqp.kernels.formulas import KernelLike
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.route import Declared, Route, ShapeRoute

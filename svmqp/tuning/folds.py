@@ -11,8 +11,8 @@ from svmqp.errors import InputError, NotConvergedError, NotSeparableError
 from svmqp.formulations.keywords import on_rows, task_on
 from svmqp.formulations.table import Formulation, can_move
 from svmqp.kernels import Kernel
-from svmqp.kernels.compiled.threads import team
 from svmqp.kernels.sample import Sample
+from svmqp.kernels.threads import team
 from svmqp.optimality.batch import checked_decisions
 from svmqp.optimality.task import Task
 from svmqp.solving.route import USABLE_GAP

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import TypeVar
 
 from svmqp.errors import InputError
-from svmqp.kernels.compiled.threads import team_if
+from svmqp.kernels.threads import team_if
 
 Result = TypeVar("Result")
 

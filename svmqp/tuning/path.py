@@ -8,7 +8,7 @@ from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
 from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, task_on, with_params
 from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
-from svmqp.kernels.names import KernelLike
+from svmqp.kernels.formulas import KernelLike
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.solution import Solution

@@ -9,7 +9,7 @@ from svmqp.engine.control import Control
 from svmqp.engine.small_fits import BYTES_PER_ENTRY, Solver, all_distances, usual_patience
 from svmqp.engine.small_steps import MOST_POINTS, Singles
 from svmqp.kernels import Gaussian, Polynomial, Precomputed
-from svmqp.kernels.gram_blocks import GramBlocks
+from svmqp.kernels.gram import GramBlocks
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.batch import Batch, Verdict, certify_batch
 

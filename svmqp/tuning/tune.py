@@ -14,10 +14,10 @@ from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
 from svmqp.formulations.keywords import read_formulation, read_task, task_on, with_params
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import Gaussian
-from svmqp.kernels.compiled.threads import team
-from svmqp.kernels.names import KernelLike, describe_kernel
+from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import SMALL_ROWS
+from svmqp.kernels.threads import team
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.program import make_feasible
 from svmqp.optimality.task import Task

@@ -15,8 +15,7 @@ from sklearn.datasets import load_breast_cancer
 import svmqp
 from support import blobs
 from svmqp.estimators import SVC, SVR, FormulationClassifier, NuSVC
-from svmqp.kernels.double_double import DoubleDouble
-from svmqp.kernels.precise_features import precise_features
+from svmqp.kernels.higher_precision import DoubleDouble, precise_features
 from svmqp.kernels.space import KernelSpace
 from svmqp.solving import literal
 

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import svmqp
 from svmqp.engine import small_fits
 from svmqp.estimators import SVC, NuSVC, pairwise, svc
-from svmqp.kernels.gram_blocks import GramBlocks
+from svmqp.kernels.gram import GramBlocks
 from svmqp.tuning import stored
 
 X, Y = make_blobs([150, 300, 90, 200, 260], 4, cluster_std=4, random_state=0)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import svmqp
 from svmqp.engine.small_fits import Solver
 from svmqp.formulations.keywords import read_task
-from svmqp.kernels.gram_blocks import GramBlocks
+from svmqp.kernels.gram import GramBlocks
 from svmqp.optimality.batch import Batch, certify_batch
 from svmqp.optimality.certificate import certify
 

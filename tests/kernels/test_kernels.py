@@ -8,7 +8,7 @@ from sklearn.metrics import pairwise
 
 import svmqp
 from support import blobs
-from svmqp.kernels import base, gram
+from svmqp.kernels import formulas, gram
 
 X, Y = blobs(d=3)
 
@@ -22,7 +22,7 @@ def test_values_match_scikit_learn():
 @pytest.mark.parametrize("right", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("offset", [1e3, 1e10])
 def test_sparse_rows_keep_their_digits_far_from_the_origin(left, right, offset, monkeypatch):
-    monkeypatch.setattr(base, "_COMPILED_ENTRIES", 0 if sparse.csr_array in (left, right) else np.inf)
+    monkeypatch.setattr(formulas, "_COMPILED_ENTRIES", 0 if sparse.csr_array in (left, right) else np.inf)
     points = X * (X > -1) + offset * (np.arange(len(X)) % 3)[:, None]
     exact, kernel = np.exp(-cdist(points, points[:9], "sqeuclidean") / 2), svmqp.Gaussian(1)
     assert kernel.matrix(left(points), right(points[:9])) == pytest.approx(exact, abs=1e-13)
@@ -56,7 +56,7 @@ def test_a_large_entry_does_not_hide_a_negative_eigenvalue():
 
 
 def test_a_kernel_checked_on_a_subsample_is_an_assumption(monkeypatch):
-    monkeypatch.setattr("svmqp.kernels.validity.SPECTRUM_ROWS", 10)
+    monkeypatch.setattr("svmqp.kernels.sample.SPECTRUM_ROWS", 10)
     assert (
         "subsample of 10 of 30"
         in svmqp.solve("dual", X @ X.T, Y, kernel="precomputed").certificate.assumption

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import svmqp
-from svmqp.kernels.compiled import blocks
+from svmqp.kernels import tiles
+from svmqp.kernels.gram import product_in_runs
 from svmqp.kernels.space import KernelSpace
-from svmqp.kernels.sums import product_in_runs
 
 X = np.random.default_rng(0).standard_normal((1100, 3))
 Y = X[:, 0] * X[:, 1] > 0
@@ -19,15 +19,15 @@ Y = X[:, 0] * X[:, 1] > 0
 
 @pytest.mark.parametrize("factor", [2, 1 + 1e-8])
 def test_a_wrong_gamma_in_the_compiled_code_is_caught(monkeypatch, factor):
-    right = blocks.GaussianTiles.__init__
-    monkeypatch.setattr(blocks.GaussianTiles, "__init__", lambda s, g, *rest: right(s, factor * g, *rest))
+    right = tiles.GaussianTiles.__init__
+    monkeypatch.setattr(tiles.GaussianTiles, "__init__", lambda s, g, *rest: right(s, factor * g, *rest))
     with pytest.raises(svmqp.SvmqpError, match="disagrees with its formula"):
         svmqp.solve("kernel_dual", X, Y, kernel="gaussian")
 
 
 def test_a_wrong_constant_in_the_compiled_polynomial_is_caught(monkeypatch):
-    right = blocks.PolynomialTiles.__init__
-    monkeypatch.setattr(blocks.PolynomialTiles, "__init__", lambda s, p, c, *rest: right(s, p, 2 * c, *rest))
+    right = tiles.PolynomialTiles.__init__
+    monkeypatch.setattr(tiles.PolynomialTiles, "__init__", lambda s, p, c, *rest: right(s, p, 2 * c, *rest))
     with pytest.raises(svmqp.SvmqpError, match="disagrees with its formula"):
         KernelSpace(svmqp.Polynomial(2), X).scores(np.ones(len(X)))
 

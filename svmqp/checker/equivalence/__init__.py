@@ -18,8 +18,7 @@ from svmqp.checker.equivalence.shrink import smallest_counterexample
 from svmqp.data.arrays import LabelsLike, MatrixLike
 from svmqp.errors import InputError
 from svmqp.formulations.user import OWN
-from svmqp.kernels.base import Kernel
-from svmqp.kernels.function import KernelFunction
+from svmqp.kernels.formulas import Kernel, KernelFunction
 
 _FIRST_ROUND = 4  # most wrong pairs fail at once, and the other samples are then not needed
 

@@ -6,9 +6,7 @@ from functools import partial
 from svmqp.data.arrays import dense
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.user import Trial, UserFunction, read_function
-from svmqp.kernels.base import Kernel
-from svmqp.kernels.formulas import Linear, Precomputed
-from svmqp.kernels.names import as_kernel
+from svmqp.kernels.formulas import Kernel, Linear, Precomputed, as_kernel
 from svmqp.kernels.sample import read_sample
 
 COMPARISONS = ("values", "solutions")

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
-from svmqp.kernels.compiled import threads
-from svmqp.kernels.compiled.threads import share, team
+from svmqp.kernels import threads
+from svmqp.kernels.threads import share, team
 
 
 @pytest.mark.parametrize("length", [0, 1, 127, 1000])

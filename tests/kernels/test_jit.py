@@ -7,7 +7,7 @@ import types
 import numba
 import pytest
 
-from svmqp.kernels.compiled import jit
+from svmqp.kernels import jit
 
 SOURCE = "from svmqp.kernels.compiled.jit import compiled\n@compiled\ndef double(x):\n    return 2 * x\n"
 

@@ -17,9 +17,9 @@ from svmqp.data.arrays import (
     read_only,
     squared_norms,
 )
-from svmqp.kernels.compiled import tiles
-from svmqp.kernels.compiled.threads import share
-from svmqp.kernels.sums import product_in_runs
+from svmqp.kernels import tile_loops
+from svmqp.kernels.gram import product_in_runs
+from svmqp.kernels.threads import share
 
 _SOURCE_ENTRIES = 1 << 21  # of the sources' packed copy
 _MIRRORED = 15.0  # nanoseconds for one value, from which storing it to use it twice pays
@@ -32,7 +32,7 @@ class Tiles(ABC):
     The two kernels differ in their `geometry` and `power`, which the module `tiles` explains.
     """
 
-    def __init__(self, X: Matrix, Z: Matrix, geometry: tiles.Geometry, power: tiles.Power) -> None:
+    def __init__(self, X: Matrix, Z: Matrix, geometry: tile_loops.Geometry, power: tile_loops.Power) -> None:
         self._sparse, self._features, self._square = is_sparse(X), X.shape[1], Z is X
         self._geometry, self._power = geometry, power
         if self._sparse:
@@ -46,7 +46,9 @@ class Tiles(ABC):
             self._X = read_only(X)
             self._Z = self._X if Z is X else read_only(Z)
             self._height, self._width = (
-                (32, 128) if self._features <= tiles.NARROW else (256 if self._features < 400 else 512, 256)
+                (32, 128)
+                if self._features <= tile_loops.NARROW
+                else (256 if self._features < 400 else 512, 256)
             )
             self.nanoseconds = 0.5 + 0.035 * self._features
 
@@ -74,7 +76,7 @@ class Tiles(ABC):
         sums[:, as_target] += self._mirrored_sums(both, weights[as_source])[: 1 + sizes]
         return sums
 
-    def _compressed(self, X: Matrix) -> tiles.SparseRows:
+    def _compressed(self, X: Matrix) -> tile_loops.SparseRows:
         _, scale, _, norm_weight, constant = self._geometry
         return (*compressed_rows(X), norm_weight * scale**2 * squared_norms(X) - constant / 2)
 
@@ -117,16 +119,20 @@ class Tiles(ABC):
         geometry, power = self._geometry, self._power
         if not self._sparse:
             packed = np.empty((len(sources), self._features + 2), dtype)
-            tiles.pack(self._Z, sources, geometry, True, packed)
+            tile_loops.pack(self._Z, sources, geometry, True, packed)
 
         def work(piece: slice) -> None:
             tile, columns = aligned_zeros(self._height, self._width, dtype), targets[piece]
             sink = (table, slots, weights, sums, aligned_zeros(2, self._width, dtype), piece.start)
             if self._sparse:
                 shape = (self._features, self._most_used, (1 + geometry[3]) * geometry[1] ** 2)
-                tiles.sparse_tiles(self._X_rows, columns, self._Z_rows, sources, shape, power, tile, sink)
+                tile_loops.sparse_tiles(
+                    self._X_rows, columns, self._Z_rows, sources, shape, power, tile, sink
+                )
             else:
-                tiles.dense_tiles(self._X, columns, self._Z, sources, packed, geometry, power, tile, sink)
+                tile_loops.dense_tiles(
+                    self._X, columns, self._Z, sources, packed, geometry, power, tile, sink
+                )
 
         cost = self.nanoseconds * dtype.itemsize / 8 * (len(sources) + 32) * len(targets)
         share(work, len(targets), self._width, cost)
