@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from svmqp.checker.derivation_check import confirm
 from svmqp.checker.derivation_params import read_grid
 from svmqp.checker.equivalence.samples import read_task
+from svmqp.document import Block, Footnote, Heading, as_latex, as_markdown, verbatim
 from svmqp.duality.derived import derive_dual
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.named import as_function, require_in_range
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.function import read
-from svmqp.duality.writing.layout import Step, verbatim
 from svmqp.duality.writing.source import source_of
-from svmqp.duality.writing.steps import steps_of
+from svmqp.duality.writing.steps import Step, steps_of
 from svmqp.errors import InputError, encodable
 from svmqp.formulations.table import formulation_named
 from svmqp.formulations.user import UserFunction, read_function
@@ -85,37 +85,25 @@ class Derivation:
     def recover(self) -> "Callable[..., dict[str, Vector]]":
         return self._defined["recover"]
 
+    def _document(self) -> list[Block]:
+        blocks: list[Block] = [Heading(f"The dual of {verbatim(self.name)}", 1)]
+        for at, step in enumerate(self.steps, 1):
+            blocks += [Heading(f"{at}. {step.title}", 2), *step.blocks]
+        return [*blocks, Footnote(self.evidence)]
+
     def to_latex(self) -> str:
         """A whole document, which pdflatex compiles."""
-        lines = [
-            r"\documentclass[11pt]{article}",
-            r"\usepackage[margin=2.4cm]{geometry}",
-            r"\usepackage{amsmath}",
-            r"\setlength{\parindent}{0pt}",
-            r"\setlength{\parskip}{0.5em}",
-            r"\setlength{\emergencystretch}{3em}",
-            r"\begin{document}",
-            rf"\section*{{{Step('', '', [f'The dual of {verbatim(self.name)}']).latex}}}",
-            *(
-                f"\n\\subsection*{{{at}. {step.title}}}\n{step.latex}"
-                for at, step in enumerate(self.steps, 1)
-            ),
-            f"\n\\bigskip{{\\footnotesize {self.evidence}\\par}}",
-            r"\end{document}",
-        ]
-        return "\n".join(lines) + "\n"
+        return as_latex(self._document(), standalone=True) + "\n"
 
     def to_markdown(self) -> str:
         """Markdown, with the formulas between dollar signs."""
-        title = Step("", "", [f"# The dual of {verbatim(self.name)}"]).markdown
-        steps = (f"## {at}. {step.title}\n\n{step.markdown}" for at, step in enumerate(self.steps, 1))
-        return "\n\n".join([title, *steps, f"*{self.evidence}*"]) + "\n"
+        return as_markdown(self._document()) + "\n"
 
     def to_html(self) -> str:
         """One page, which needs no network and no script."""
-        from svmqp.display.derivation import derivation_html
+        from svmqp.display.html import document_html
 
-        return derivation_html(self)
+        return document_html(f"The dual of {self.name}", self._document())
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()

@@ -7,7 +7,7 @@ import numpy as np
 
 from svmqp.data.arrays import LabelsLike, MatrixLike, dense, seeded_rows
 from svmqp.display.plots.saving import Draw, quick_png
-from svmqp.display.text import printable
+from svmqp.document import printable
 from svmqp.errors import InputError, NotSeparableError, SvmqpError, SvmqpWarning, filtering_warnings
 from svmqp.formulations.keywords import DEFAULT_NU
 from svmqp.formulations.table import FORMULATIONS, catalogue, formulation_named

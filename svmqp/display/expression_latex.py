@@ -7,23 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from svmqp.document import GREEK, formula_latex, name_in_formula
 from svmqp.formulations.cvxpy_adapter import atom_name
 
-_GREEK = {
-    "alpha",
-    "beta",
-    "gamma",
-    "delta",
-    "eta",
-    "theta",
-    "lambda",
-    "mu",
-    "nu",
-    "xi",
-    "rho",
-    "sigma",
-    "tau",
-}
 _INVISIBLE = {"Promote", "broadcast_to", "psd_wrap"}
 _LOOSE = {"AddExpression", "NegExpression"}
 _PRODUCTS = {"MulExpression", "multiply"}
@@ -48,18 +34,14 @@ def variable_latex(variable: cp.Variable) -> str:
 
 
 def name_latex(name: str) -> str:
-    """Characters that LaTeX would act on are escaped, or else given by their code."""
-
-    def escaped(match: re.Match[str]) -> str:
-        return f"\\{match[0]}" if match[0] in "_#%&{} " else f"[U{ord(match[0]):04X}]"
-
-    return r"\mathtt{" + re.sub(r"_|[^\w.()-]", escaped, name) + "}"
+    return rf"\mathtt{{{name_in_formula(name)}}}"
 
 
 def expression_latex(expression: cp.Expression) -> str:
     if isinstance(expression, cp.Variable | cp.Parameter):
         name = expression.name()
-        return f"\\{name}" if name in _GREEK else name if re.fullmatch("[A-Za-z]", name) else name_latex(name)
+        is_letter = name in GREEK or re.fullmatch("[A-Za-z]", name)
+        return formula_latex(GREEK.get(name, name)) if is_letter else name_latex(name)
     if isinstance(expression, cp.Constant):
         return _constant(expression.value)
     arguments = [expression_latex(argument) for argument in expression.args]

@@ -1,14 +1,15 @@
-"""Answers and reports as HTML. Every value is escaped by the templates, so users' text stays text."""
+"""Answers, reports and documents as HTML. The templates escape every value: users' text stays text."""
 
 import re
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from latex2mathml.converter import convert
 from markupsafe import Markup, escape
 
 from svmqp.checker.report import Report
 from svmqp.display.report import HEADINGS, LOOKS, figure, outcome
 from svmqp.display.summary import bounds_text, summary_rows, summary_title
-from svmqp.display.text import printable
+from svmqp.document import Block, Footnote, Heading, Row, formula_latex, pieces, printable, rows_latex
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certificate
 
@@ -20,6 +21,13 @@ def _subscripts(statement: str) -> Markup:
     return Markup(_INDEX.sub(r"<sub>\1</sub>", str(escape(printable(statement)))))
 
 
+def _mathml(formula: str) -> Markup:
+    # A user's names reach a formula only as letters and digits.
+    simplified = re.sub(r"\\[Bb]ig[lr]", "", formula_latex(formula))
+    simplified = simplified.replace("<", r"\lt ").replace(">", r"\gt ")
+    return Markup(convert(simplified) if simplified.strip() else "")
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("svmqp.display"),
     autoescape=True,
@@ -27,12 +35,25 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     finalize=lambda value: value if isinstance(value, Markup) else printable(value),
 )
-_TEMPLATES.filters |= {"figure": figure, "outcome": outcome, "subscripts": _subscripts}
+_TEMPLATES.filters |= {"figure": figure, "outcome": outcome, "subscripts": _subscripts, "mathml": _mathml}
+_TEMPLATES.tests |= {
+    "heading": lambda b: isinstance(b, Heading),
+    "footnote": lambda b: isinstance(b, Footnote),
+}
 _TEMPLATES.globals |= {"looks": LOOKS, "headings": HEADINGS}
 
 
 def render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(template).render(values)
+
+
+def document_html(title: str, blocks: list[Block]) -> str:
+    """One page of headings, paragraphs, aligned formulas and footnotes, with the formulas in MathML."""
+
+    def cells(rows: list[Row]) -> list[list[str]]:
+        return [re.split("&+", line) for line in rows_latex(rows)]
+
+    return render("document.html", title=title, blocks=blocks, pieces=pieces, cells=cells)
 
 
 def answer_html(answer: Answer) -> str:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from svmqp.data.arrays import Vector
-from svmqp.display.text import printable
 from svmqp.display.views import view_of
+from svmqp.document import printable
 from svmqp.errors import encodable
 from svmqp.formulations.keywords import price_rows
 from svmqp.kernels.formulas import describe_kernel

@@ -2,10 +2,7 @@
 
 from rich.text import Text
 
-
-def printable(value: object) -> str:
-    """Control characters are spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+from svmqp.document import printable
 
 
 def shortened(value: object, most: int) -> str:

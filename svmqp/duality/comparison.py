@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import permutations
 
+from svmqp.document import BREAK
 from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.derived import Derived
 from svmqp.duality.dual import Dual
@@ -14,7 +15,7 @@ from svmqp.duality.problem import Constraint, Problem
 from svmqp.duality.slackness import full_sphere
 from svmqp.duality.symbols import Symbol
 from svmqp.duality.writing.arranging import solved_sides
-from svmqp.duality.writing.formulas import BREAK, Printer
+from svmqp.duality.writing.formulas import Printer
 
 _SHOW = Printer(latex=False).by_coordinate
 _MOST_VARIABLES = 4

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Rational
 
@@ -19,6 +19,7 @@ from svmqp.duality.units import MisfitError
 from svmqp.optimality.certificate import Certified, midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.task import Task
+from svmqp.proof.answer_key import AnswerKey, ShapeKey
 from svmqp.proof.exact_dual import ExactDual, Offsets, Optimum, middle
 from svmqp.proof.exact_gram import ShiftedGram
 from svmqp.proof.exact_shape import (
@@ -31,7 +32,6 @@ from svmqp.proof.exact_shape import (
     read_gram,
     read_prices,
 )
-from svmqp.proof.proof import PrimalInShape, Working
 from svmqp.proof.rationals import ZERO, Budget, Unproved, as_fraction, as_fractions, rational, square_root
 from svmqp.solving.solution import Solution, solution_of
 
@@ -143,9 +143,10 @@ class DerivedTextbook(Textbook):
         excesses = self.shape.recovery.excesses
         return all(excess <= 0 for side in sides for excess in excesses(dict(zip(ranges, side, strict=True))))
 
-    def working(self, optimum: Optimum | None) -> Working:
-        scale = without_rounding(self.shape.scale), without_rounding(self.shape.constant)
-        return replace(super().working(optimum), derived=PrimalInShape(*scale, self.kernel_constant))
+    def working(self, optimum: Optimum | None) -> AnswerKey:
+        scale, constant = without_rounding(self.shape.scale), without_rounding(self.shape.constant)
+        shared = vars(super().working(optimum))
+        return ShapeKey(**shared, scale=scale, constant=constant, kernel_constant=self.kernel_constant)
 
     def _scalars(self, beta: list[fmpq], scores: list[fmpq], offsets: Sequence[fmpq]) -> Scalars:
         bias = self.kernel_constant * sum(beta, ZERO)

@@ -15,9 +15,9 @@ from svmqp.errors import InputError
 from svmqp.kernels import Gaussian
 from svmqp.optimality.certificate import Certified, midpoint
 from svmqp.optimality.task import Task
+from svmqp.proof.answer_key import AnswerKey, TextbookKey
 from svmqp.proof.exact_dual import ExactDual, Offsets, Optimum, middle
 from svmqp.proof.exact_gram import Gram, RationalMatrix, gram_of
-from svmqp.proof.proof import Working
 from svmqp.proof.rationals import (
     ZERO,
     Budget,
@@ -90,9 +90,9 @@ class Textbook:
         """Whether every offset in the intervals of `fields` is optimal."""
         return True
 
-    def working(self, optimum: Optimum | None) -> Working:
+    def working(self, optimum: Optimum | None) -> AnswerKey:
         task, sample = self.problem.task, self.problem.task.sample
-        return Working(
+        return TextbookKey(
             form=task.form,
             kernel=sample.kernel,
             classes=sample.classes,

@@ -1,52 +1,22 @@
 """What `prove` returns."""
 
+import math
 from dataclasses import dataclass, field, fields
 from decimal import ROUND_CEILING, ROUND_FLOOR
 from fractions import Fraction
 from typing import Any
 
-from flint import fmpq
-
-from svmqp.data.arrays import Label, json_ready
-from svmqp.errors import encodable
-from svmqp.kernels import Kernel
+from svmqp.data.arrays import json_ready
+from svmqp.document import Block, as_latex, as_markdown
+from svmqp.errors import InputError, encodable
 from svmqp.optimality.answer import NOT_A_RESULT
-from svmqp.optimality.form import Form
-from svmqp.proof.exact_dual import ExactDual, Optimum
-from svmqp.proof.exact_gram import RationalMatrix
+from svmqp.proof.answer_key import AnswerKey
 from svmqp.proof.rationals import decimal_text, short_text
 
 Fractions = tuple[Fraction, ...]
 Interval = tuple[Fraction | float, Fraction | float]  # an end may be ±inf
 _SHOWN_VALUES = 8
 _NOTEBOOK_POINTS = 40
-
-
-@dataclass(frozen=True)
-class PrimalInShape:
-    """How a primal relates to the common shape."""
-
-    scale: fmpq  # the primal's value is scale × the shape's value + constant
-    constant: fmpq
-    kernel_constant: fmpq
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Working:
-    """What an answer key shows beside the results. It covers the points of positive weight, `rows`."""
-
-    form: Form
-    kernel: Kernel
-    classes: tuple[Label, Label] | None
-    standardized: bool
-    rows: list[int]
-    table: RationalMatrix
-    labels: list[fmpq] | None
-    dual: ExactDual
-    alpha_scale: fmpq
-    optimum: Optimum | None  # None where there are only bounds
-    offsets: list[fmpq]  # the chosen b_G
-    derived: PrimalInShape | None = None  # None for the sixteen
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -101,7 +71,7 @@ class Proof:
     variables: dict[str, Fraction | Fractions] | None = None
     discrepancy: float | None = None
     notes: tuple[str, ...] = ()
-    working: Working | None = field(default=None, metadata=NOT_A_RESULT)
+    working: AnswerKey | None = field(default=None, metadata=NOT_A_RESULT)
 
     def __bool__(self) -> bool:
         return self.proved
@@ -129,9 +99,7 @@ class Proof:
         >>> r"w = \frac{2}{3}" in proof.to_latex()
         True
         """
-        from svmqp.display.proof import key_latex
-
-        return key_latex(self, standalone=standalone)
+        return as_latex(self._key(), standalone=standalone) + "\n"
 
     def to_markdown(self) -> str:
         """The answer key of `to_latex`, with its formulas between dollar signs.
@@ -147,15 +115,16 @@ class Proof:
         >>> [line for line in key.splitlines() if line.startswith("#")]
         ['### Problem', '### Data', '### Optimum', '### KKT conditions']
         """
-        from svmqp.display.proof import key_markdown
-
-        return key_markdown(self)
+        return as_markdown(self._key()) + "\n"
 
     def _repr_markdown_(self) -> str | None:
         """A proof that failed is shown as text, which gives the reason."""
-        from svmqp.display.proof import key_markdown
+        return as_markdown(self._key(_NOTEBOOK_POINTS)) + "\n" if self.proved else None
 
-        return key_markdown(self, most_points=_NOTEBOOK_POINTS) if self.proved else None
+    def _key(self, most_points: float = math.inf) -> list[Block]:
+        if self.working is None:
+            raise InputError(f"There is no answer key, because the optimum was not found. {self.reason}")
+        return self.working.document(self, most_points)
 
     def __repr__(self) -> str:
         if not self.proved:

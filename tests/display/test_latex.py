@@ -7,7 +7,6 @@ from latex2mathml.converter import convert
 
 import svmqp
 from support import blobs, labels_for
-from svmqp.display.expression_latex import constraint_latex
 
 W, B = cp.Variable(2, name="w"), cp.Variable(name="beta")
 
@@ -24,6 +23,25 @@ def test_every_declaration_is_typeset_in_the_textbooks_notation(name):
     for line in (first, *others):
         assert "data" not in line
         assert "\\" not in "".join(ElementTree.fromstring(convert(line.replace("&", ""))).itertext())
+
+
+def test_each_formula_of_a_docstring_stands_beside_its_constraint():
+    expected = {
+        "margin": ("y_i", r"\langle w, x_i\rangle \ge \rho"),
+        "inside": (r"\lVert x_i - c \rVert^2 \le t", r"\langle w, x_i\rangle \ge \rho +"),
+        "norm": r"\lVert w \rVert \le 1",
+        "slack": r"\xi_i \ge 0",
+        "radius": r"t \ge 0",
+        "nonnegative": r"\alpha_i \ge 0",
+        "box": r"\alpha_i \le u_i",
+        "balance": r"\sum_i y_i \alpha_i = 0",
+        "total": r"\sum_i \alpha_i = 1",
+    }
+    X, y = blobs()
+    for name in svmqp.catalogue():
+        declared = svmqp.build(name, X, labels_for(name, y))
+        for key, line in zip(declared.constraints, declared._repr_latex_().splitlines()[2:-1], strict=True):
+            assert line.partition("& ")[2].startswith(expected[key]), (name, key)
 
 
 def test_added_replaced_and_removed_parts_show():
@@ -65,7 +83,10 @@ def test_a_borrowed_name_does_not_borrow_the_mathematics():
     ],
 )
 def test_a_users_constraint_keeps_its_meaning(constraint, latex):
-    assert constraint_latex(constraint) == latex
+    declared = svmqp.Declaration(cp.Minimize(B), {"own": constraint})
+    assert (
+        declared._repr_latex_().splitlines()[2] == rf"\text{{subject to}} \quad & {latex} && \mathtt{{own}}"
+    )
 
 
 def test_a_primal_under_a_kernel_shows_the_feature_map():

@@ -76,6 +76,12 @@ def test_what_a_notebook_shows():
         svmqp.prove(solution, time_limit=1e-9).to_latex()
 
 
+def test_a_rounded_number_is_explained():
+    note = "rounded for printing"
+    assert note in prove("hard_margin", [0, 2**0.5], [-1, 1]).to_latex()  # w² has about 60 digits
+    assert note not in prove("hard_margin", [0, 2], [-1, 1]).to_latex()
+
+
 def test_labels_stay_text():
     proof = prove("hard_margin", [0, 1], ["$a`<b>\n", r"\input{x}%"])
     assert r"`` $a`<b>\n ``" in proof.to_markdown()

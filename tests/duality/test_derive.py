@@ -2,6 +2,7 @@ import pickle
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from functools import cache
 
 import cvxpy as cp
@@ -251,6 +252,13 @@ def test_pdflatex_compiles_it(tmp_path):
     )
     assert run.returncode == 0, run.stdout[-600:]
     assert b"Overfull \\hbox" not in run.stdout
+
+
+def test_a_name_stays_text_in_every_format():
+    derivation = replace(derived("hard_margin"), name="$é`<b>\1\\x")
+    assert derivation.to_markdown().startswith(r"# The dual of `` $é`<b>\x01\x ``")
+    assert r"{{\char36}é{\char96}{\char60}b{\char62}{\char92}x01{\char92}x}" in derivation.to_latex()
+    assert r"<h1>The dual of <code>$é`&lt;b&gt;\x01\x</code></h1>" in derivation.to_html()
 
 
 def test_the_command(tmp_path):

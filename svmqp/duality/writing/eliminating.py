@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
+from svmqp.document import Prose
 from svmqp.duality.elimination import Move
 from svmqp.duality.problem import Constraint
-from svmqp.duality.writing.layout import Block
 from svmqp.duality.writing.writer import Writer, listed
 
 
-def elimination(w: Writer) -> Iterator[Block]:
+def elimination(w: Writer) -> Iterator[Prose]:
     for move in w.derived.moves:
         yield from _move(w, move)
 
 
-def _move(w: Writer, move: Move) -> Iterator[Block]:
+def _move(w: Writer, move: Move) -> Iterator[Prose]:
     subject, value = w.show(move.subject), w.show(move.value)
 
     def stated(constraints: Iterable[Constraint]) -> list[str]:

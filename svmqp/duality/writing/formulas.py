@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import pairwise
 
+from svmqp.document import BREAK
 from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.functions import is_abs, lone_symbol
 from svmqp.duality.symbols import POINTS, Factor, Monomial, kind_of, summed_in
 from svmqp.duality.writing.arranging import components, factor_order, factored, in_order, with_factor_out
 from svmqp.duality.writing.names import printed
 
-BREAK = "\0"  # where a long formula may go on to the next line
 _LETTERS = {"i": "ijlpq", "k": "knrs"}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
 
@@ -59,6 +59,9 @@ class Printer:
 
     def word(self, word: str) -> str:
         return rf"\operatorname{{{word}}}" if self.latex else word
+
+    def fraction(self, above: str, below: str) -> str:
+        return rf"\frac{{{above}}}{{{below}}}" if self.latex else f"{above}/{below}"
 
     def enclosed(self, body: str, ends: str = "()") -> str:
         body = body.replace(BREAK, "")
@@ -112,13 +115,13 @@ class Printer:
         if not below:
             return top
         if not self.latex:
-            return f"{top}/{below[0] if len(below) == 1 else self.enclosed(_side_by_side(below))}"
+            return self.fraction(top, below[0] if len(below) == 1 else self.enclosed(_side_by_side(below)))
         alone = [f for f in factors if f.symbol.role == "group" and abs(f.power) == 1]
         if len(below) == len(under) == 1 and under[0]._replace(power=-1) in alone:
             below = [self._bare(under[0])]
         if [top] == above:
             top = next((self._bare(f) for f in alone if f.power == 1), top)
-        return rf"\frac{{{top}}}{{{' '.join(below)}}}".replace(BREAK, "")
+        return self.fraction(top, " ".join(below)).replace(BREAK, "")
 
     def _binding(self, indices: list[str]) -> "Printer":
         letters, taken = dict(self.letters), self.taken
@@ -213,16 +216,13 @@ class Printer:
         if symbol.role == "square" and lone_symbol(symbol.args[0]):
             return args[0]
         if symbol.role == "norm":
-            return (
-                self.enclosed(args[0], "‖‖")
-                + {"1": "_1" if self.latex else "₁", "2": "", "inf": "_∞"}[symbol.name]
-            )
+            return self.enclosed(args[0], "‖‖") + {"1": "₁", "2": "", "inf": "_∞"}[symbol.name]
         if symbol.role == "largest":
             return f"{chr(92) * self.latex}max_{inner.letters[over]} {self.enclosed(args[0])}"
         if is_abs(symbol):
             return self.enclosed(args[0], "||")
         if symbol.role == "max" and symbol.args[1:] == (ZERO,):
-            return self.enclosed(args[0], "[]") + ("_+" if self.latex else "₊")
+            return self.enclosed(args[0], "[]") + "₊"
         name = {"shrink": "S", "huber": self.word("huber"), "max": self.word("max")}.get(symbol.role, "")
         return name + self.enclosed(", ".join(args))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from svmqp.document import Prose, Row
 from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.functions import bracketed, is_curved, lone_symbol
 from svmqp.duality.kernel import obstacle
@@ -10,7 +11,6 @@ from svmqp.duality.lagrangian import Term
 from svmqp.duality.slackness import FreePoint, free_points, full_sphere, is_distance_between_hulls
 from svmqp.duality.symbols import Symbol
 from svmqp.duality.writing.arranging import as_one_term, sides
-from svmqp.duality.writing.layout import Block, Row
 from svmqp.duality.writing.writer import Writer, in_inner_products, listed
 
 
@@ -19,7 +19,7 @@ def dual_problem(w: Writer) -> list[Row]:
     return w.problem(problem if obstacle(w.derived.primal) else problem.map(in_inner_products))
 
 
-def dual(w: Writer) -> Iterator[Block]:
+def dual(w: Writer) -> Iterator[Prose]:
     derived = w.derived
     names = listed(map(w.inline, derived.dual.multipliers))
     undo = "" if derived.primal.minimises else " The sign of the objective is changed back."
@@ -60,7 +60,7 @@ def dual(w: Writer) -> Iterator[Block]:
         yield dual_problem(replace(w, derived=full))
 
 
-def complementary_slackness(w: Writer) -> Iterator[Block]:
+def complementary_slackness(w: Writer) -> Iterator[Prose]:
     found = w.derived.lagrangian
     terms = [term for term in found.terms if not term.constraint.equality]
     if not terms and not found.norms:
@@ -119,11 +119,9 @@ def _cases(w: Writer, point: FreePoint, terms: list[Term]) -> list[Row]:
         return []
     dual, name = w.derived.dual, w.show(Poly.of(point.multiplier))
     slacks = [symbol for symbol in term.g.having("variable") if symbol.axes == "i"]
-    implies, both = (r"⇒\quad ", r",\quad ") if w.show.latex else ("⇒  ", ",  ")
-    space = r"\quad" * w.show.latex + " "
     if point.high is None:
         tight = w.constraint(replace(term.constraint, equality=True))
-        return [Row(f"{name} > 0{space}", implies + tight)]
+        return [Row(f"{name} > 0", f" ⇒  {tight}")]
     partner = next((t for t in terms if slacks and lone_symbol(-t.g) == slacks[0]), None)
     if len(slacks) != 1 or partner is None:
         return []
@@ -136,4 +134,4 @@ def _cases(w: Writer, point: FreePoint, terms: list[Term]) -> list[Row]:
         (between(w, point), f"{slack} = 0", "="),
         (f"{name} = {w.show(point.high)}", f"{slack} ≥ 0", "≤" if sign == "≥" else "≥"),
     ]
-    return [Row(a + space, f"{implies}{b}{both}{w.relation(left, c, right)}") for a, b, c in rows]
+    return [Row(a, f" ⇒  {b},  {w.relation(left, c, right)}") for a, b, c in rows]

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from svmqp.document import Prose, Row
 from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.functions import inverse, lone_symbol, maximum, sign_of
 from svmqp.duality.slackness import FreePoint, free_points
 from svmqp.duality.symbols import Symbol
 from svmqp.duality.writing.arranging import with_factor_out
 from svmqp.duality.writing.from_the_dual import between
-from svmqp.duality.writing.layout import Block, Row
 from svmqp.duality.writing.source import closed_forms
 from svmqp.duality.writing.writer import Writer, listed
 
 
-def recovery(w: Writer) -> Iterator[Block]:
+def recovery(w: Writer) -> Iterator[Prose]:
     derived = w.derived
     own, known = derived.primal.variables, closed_forms(derived)
     if direct := [symbol for symbol in own if symbol in known]:

@@ -1,11 +1,14 @@
 """The steps of a derivation, in the order of a lecture."""
 
+from dataclasses import dataclass, field
+
+from svmqp.document import Prose, as_latex, as_markdown, as_text
 from svmqp.duality.derived import Derived
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.writing import eliminating, from_the_dual, recovering, to_the_dual, with_a_kernel
 from svmqp.duality.writing.formulas import Printer
-from svmqp.duality.writing.layout import Step, as_text
 from svmqp.duality.writing.writer import Writer
+from svmqp.errors import encodable
 
 _STEPS = {
     "Primal": to_the_dual.primal,
@@ -19,6 +22,46 @@ _STEPS = {
     "Recovery": recovering.recovery,
     "Kernel": with_a_kernel.kernel,
 }
+
+
+@dataclass(frozen=True, repr=False)
+class Step:
+    """One step of a derivation.
+
+    Attributes
+    ----------
+    title : str
+    text : str
+        Its sentences and formulas, in Unicode.
+    latex : str
+        The same for the body of a LaTeX document. It needs the package amsmath.
+    markdown : str
+        The same, with the formulas between dollar signs.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.derive("hard_margin").steps[1].title
+    'Lagrangian'
+    """
+
+    title: str
+    text: str
+    blocks: list[Prose] = field(compare=False)  # with their formulas in LaTeX
+
+    @property
+    def latex(self) -> str:
+        return as_latex(self.blocks, standalone=False)
+
+    @property
+    def markdown(self) -> str:
+        return as_markdown(self.blocks)
+
+    def _repr_markdown_(self) -> str:
+        return f"**{self.title}**\n\n{self.markdown}"
+
+    def __repr__(self) -> str:
+        return encodable(f"{self.title}\n\n{self.text}")
 
 
 def steps_of(derived: Derived, reading: TracedFunction) -> list[Step]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 
+from svmqp.document import Prose, Row, verbatim
 from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.dual import least_point, least_value
 from svmqp.duality.functions import bracketed, class_values, content, is_abs, sign_of
@@ -11,7 +12,6 @@ from svmqp.duality.lagrangian import Stationary
 from svmqp.duality.problem import Constraint, Names
 from svmqp.duality.symbols import LABEL, POSITIVES, Symbol
 from svmqp.duality.writing.arranging import as_one_term, with_factor_out
-from svmqp.duality.writing.layout import Block, Row, verbatim
 from svmqp.duality.writing.source import literal
 from svmqp.duality.writing.writer import Writer, listed
 
@@ -22,7 +22,7 @@ _DATA = {
 }
 
 
-def primal(w: Writer) -> Iterator[Block]:
+def primal(w: Writer) -> Iterator[Prose]:
     problem, reading = w.derived.primal, w.reading
     kinds = {"k": "the vector", "": "the number", "i": "one"}
     variables = [
@@ -46,7 +46,7 @@ def primal(w: Writer) -> Iterator[Block]:
     if fixed or tests:
         sentences.append(f"It covers the case {listed(map(verbatim, fixed + tests))}.")
     if any(symbol.role == "max" and symbol.args[1:] == (ZERO,) for symbol in problem.symbols):
-        sentences.append(f"${'[a]_+' if w.show.latex else '[a]₊'}$ means ${w.show.word('max')}(a, 0)$.")
+        sentences.append(f"$[a]₊$ means ${w.show.word('max')}(a, 0)$.")
     if sentences:
         yield " ".join(sentences)
 
@@ -64,7 +64,7 @@ def _definition(w: Writer, symbol: Symbol) -> str:
     return f"Here ${name} = {w.show(symbol.args[0])}$." if symbol.args else ""
 
 
-def slack_variables(w: Writer) -> Iterator[Block]:
+def slack_variables(w: Writer) -> Iterator[Prose]:
     if not w.derived.rewrites:
         return
     sentences = []
@@ -87,7 +87,7 @@ def slack_variables(w: Writer) -> Iterator[Block]:
     yield w.problem(w.derived.lagrangian.problem)
 
 
-def lagrangian(w: Writer) -> Iterator[Block]:
+def lagrangian(w: Writer) -> Iterator[Prose]:
     found = w.derived.lagrangian
     problem, terms = found.problem, found.terms
     opening = "" if problem.minimises else "To maximise a function is to minimise its negative. "
@@ -97,11 +97,7 @@ def lagrangian(w: Writer) -> Iterator[Block]:
         rows = []
         for term in terms:
             name, equality = w.show.by_coordinate(Poly.of(term.multiplier)), term.constraint.equality
-            label = (
-                f"{name} {w.words(' of any sign' if w.show.latex else 'of any sign')}"
-                if equality
-                else f"{name} ≥ 0"
-            )
+            label = name + (w.words(" of any sign") if equality else " ≥ 0")
             rows.append(
                 Row(w.show.by_coordinate(term.g), "= 0" if equality else "≤ 0", w.words("with ") + label)
             )
@@ -125,7 +121,7 @@ def lagrangian(w: Writer) -> Iterator[Block]:
     )
 
 
-def stationarity(w: Writer) -> Iterator[Block]:
+def stationarity(w: Writer) -> Iterator[Prose]:
     items = [item for item in w.derived.lagrangian.stationary if item.slope or item.curvature]
     doubtful = [c for item in items if (c := item.curvature) and c.is_data and not sign_of(c)]
     needs = dict.fromkeys(f"${w.show(c * Fraction(1, 2))} > 0$" for c in doubtful)
@@ -136,8 +132,8 @@ def stationarity(w: Writer) -> Iterator[Block]:
         name, slope = w.show(Poly.of(item.variable)), w.show(item.curvature * item.variable, item.slope)
         result = w.constraint(Constraint(item.slope, ZERO, True)) if item.slope else ""
         result = f"{name} = {w.show(with_factor_out(least_point(item)))}" if item.curvature else result
-        head = rf"\frac{{∂L}}{{∂{name}}}" if w.show.latex else f"∂L/∂{name}"
-        result = (r"⇒\quad " if w.show.latex else "⇒  ") + result
+        head = w.show.fraction("∂L", f"∂{name}")
+        result = f"⇒  {result}"
         if item.variable.axes == "k" and len(item.slope.terms) > 2:  # too wide for one line
             yield [Row(head, f"= {slope} = 0"), Row("", result)]
         else:
@@ -155,7 +151,7 @@ def stationarity(w: Writer) -> Iterator[Block]:
         )
 
 
-def substitution(w: Writer) -> Iterator[Block]:
+def substitution(w: Writer) -> Iterator[Prose]:
     found = w.derived.lagrangian
     items, shorthand = _with_shorthand(w)
     squared, linear = (

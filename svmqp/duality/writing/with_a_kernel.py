@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from svmqp.document import BREAK, Prose, Row
 from svmqp.duality.algebra import ZERO, Poly
 from svmqp.duality.decision import plane_offset, sphere_level
 from svmqp.duality.functions import content, inverse, square
@@ -11,14 +12,12 @@ from svmqp.duality.kernel import obstacle
 from svmqp.duality.slackness import full_sphere
 from svmqp.duality.symbols import POINTS, Symbol
 from svmqp.duality.writing.arranging import as_one_term
-from svmqp.duality.writing.formulas import BREAK
 from svmqp.duality.writing.from_the_dual import dual_problem
-from svmqp.duality.writing.layout import Block, Row
 from svmqp.duality.writing.source import closed_forms
 from svmqp.duality.writing.writer import Writer, coefficients, in_inner_products
 
 
-def kernel(w: Writer) -> Iterator[Block]:
+def kernel(w: Writer) -> Iterator[Prose]:
     derived = w.derived
     if found := obstacle(derived.primal):
         reason = found.replace("∞", "$∞$")
@@ -36,9 +35,8 @@ def kernel(w: Writer) -> Iterator[Block]:
     ):
         yield (
             "The primal holds only inner products and Euclidean norms, so it depends on the points only "
-            "through "
-            "$K_{ij} = k(x_i, x_j)$. ".replace("{ij}", "{ij}" if w.show.latex else "ij")
-            + "For a kernel $k$, factor the matrix $K$ into the inner products of $m$ vectors, and use those "
+            "through $K_ij = k(x_i, x_j)$. "
+            "For a kernel $k$, factor the matrix $K$ into the inner products of $m$ vectors, and use those "
             "vectors as the points in the dual above."
         )
         return
@@ -57,7 +55,7 @@ def kernel(w: Writer) -> Iterator[Block]:
     yield from _decision(w)
 
 
-def _decision(w: Writer) -> Iterator[Block]:
+def _decision(w: Writer) -> Iterator[Prose]:
     derived, show = w.derived, w.with_kernel.show
     vector = derived.primal.variables[0]
     directions = [
@@ -96,7 +94,7 @@ def _decision(w: Writer) -> Iterator[Block]:
         yield f"For a new point $x$, $⟨{name}, φ(x)⟩ = {show(score)}$, so ${name}$ itself is never needed."
 
 
-def _bias_as_kernel(w: Writer, weights: Poly, offsets: Poly) -> Iterator[Block]:
+def _bias_as_kernel(w: Writer, weights: Poly, offsets: Poly) -> Iterator[Prose]:
     known = closed_forms(w.derived)
     for b in offsets.having("variable"):
         ratio = (weights.sum("i0"), (offsets.derivative(b) * known[b]) if b in known else ZERO)

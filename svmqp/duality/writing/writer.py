@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from svmqp.document import Row
 from svmqp.duality.algebra import Poly, power, sum_of
 from svmqp.duality.derived import Derived
 from svmqp.duality.kernel import contracted, inner
@@ -12,7 +13,6 @@ from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.symbols import POINTS, Factor, Symbol
 from svmqp.duality.writing.arranging import as_one_term, sides, solved_sides
 from svmqp.duality.writing.formulas import Printer
-from svmqp.duality.writing.layout import Row
 
 
 def listed(items: Iterable[str]) -> str:
@@ -110,7 +110,6 @@ class Writer:
                 )
             )
         rows = [Row("minimise" if problem.minimises else "maximise", self.show(problem.objective), "", True)]
-        gap = r",\quad " if self.show.latex else ",   "
         for at, (text, note) in enumerate(self.statements(constraints)):
-            rows.append(Row("" if at else "subject to", text + f"{gap}{note}" * bool(note), "", True))
+            rows.append(Row("" if at else "subject to", text + f",   {note}" * bool(note), "", True))
         return rows
