@@ -392,7 +392,7 @@ class _Reading:
         found = [self._in_levels(values, {at: rows}) for at, rows in self.scoring.items()]
         slopes = [self.slopes[at][rows] for at, rows in self.scoring.items()]
         is_pair = self.probes.is_regression and len(slopes) == 2 and len(slopes[0]) == len(slopes[1]) > 1
-        return [sum(found) / 2] * 2 if is_pair and (slopes[0] * slopes[1] < 0).all() else found
+        return [(found[0] + found[1]) / 2] * 2 if is_pair and (slopes[0] * slopes[1] < 0).all() else found
 
     @cached_property
     def _sides(self) -> list[Indices]:

@@ -85,7 +85,7 @@ def own_score(
 
 def _require_inner_products(rule: Rule, values: Values, Z: Dense, vectors: list[str]) -> None:
     """They survive a reflection of the points and the vectors. Z[:, 0] * w[0] does not."""
-    normal, Z = np.random.default_rng(0).normal(size=Z.shape[1]), np.vstack([0 * Z[:1], Z])
+    normal, Z = np.random.default_rng(0).normal(size=Z.shape[1:]), np.vstack([0 * Z[:1], Z])
 
     def reflected(rows: Dense) -> Dense:
         return rows - 2 * np.multiply.outer(rows @ normal, normal) / (normal @ normal)
