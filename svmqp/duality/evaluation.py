@@ -49,7 +49,10 @@ class Values:
                     self.power(self.of(symbol), Fraction(power)),
                     [numbers[index] for index in indices],
                 ]
-            value = np.einsum(*operands, [numbers[index] for index in free if index in numbers])  # type: ignore[call-overload]
+            # Taken at once, a product with two indices of points, as in y_i Σ_j f_j, would take m² steps.
+            in_steps = self.dtype is float and sum(kind_of(index) == "i" for index in numbers) > 1
+            kept = [numbers[index] for index in free if index in numbers]
+            value = np.einsum(*operands, kept, optimize=in_steps)  # type: ignore[call-overload]
             result = (
                 result + np.asarray(value)[tuple(slice(None) if index in numbers else None for index in free)]
             )
