@@ -11,12 +11,12 @@ from svmqp.checker.derivation_params import read_grid
 from svmqp.checker.equivalence.samples import read_task
 from svmqp.document import Block, Footnote, Heading, as_latex, as_markdown, verbatim
 from svmqp.duality.derived import derive_dual
+from svmqp.duality.dual_source import source_of
 from svmqp.duality.kernel import obstacle
 from svmqp.duality.named import as_function, require_in_range
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.function import read
-from svmqp.duality.writing.source import source_of
-from svmqp.duality.writing.steps import Step, steps_of
+from svmqp.duality.steps import Step, steps_of
 from svmqp.errors import InputError, encodable
 from svmqp.formulations.table import formulation_named
 from svmqp.formulations.user import UserFunction, read_function

@@ -4,6 +4,7 @@ reading/     a user's function → a `Problem` in indexed symbols
 slacks       → the same problem without pos, abs and max
 lagrangian   → multipliers and stationarity, which give a first `Dual`
 elimination  → the dual as a textbook writes it
-writing/     the steps as text, LaTeX and CVXPY source
+steps        the derivation in words, with formulas from `printer`
+dual_source  the dual as CVXPY source
 shape        the dual as arrays for the engine
 """

@@ -11,11 +11,10 @@ from svmqp.duality.dual import Dual
 from svmqp.duality.elimination import solved
 from svmqp.duality.functions import collect, expanded, inverse, is_scalar_data, sign_of, spelled_out
 from svmqp.duality.kernel import contracted
+from svmqp.duality.printer import Printer, solved_sides
 from svmqp.duality.problem import Constraint, Problem
 from svmqp.duality.slackness import full_sphere
 from svmqp.duality.symbols import Symbol
-from svmqp.duality.writing.arranging import solved_sides
-from svmqp.duality.writing.formulas import Printer
 
 _SHOW = Printer(latex=False).by_coordinate
 _MOST_VARIABLES = 4

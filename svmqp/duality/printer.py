@@ -1,0 +1,518 @@
+"""Formulas as a person would write them, in Unicode text or in LaTeX.
+
+A `Printer` writes a polynomial, and a `Writer` the constraints and problems of one derivation. The order and
+the brackets depend on the formula, and not on how it was spelled.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import lru_cache
+from itertools import pairwise
+
+from svmqp.document import BREAK, GREEK, Row, name_in_formula
+from svmqp.duality.algebra import ONE, ZERO, Poly, group, power, sum_of
+from svmqp.duality.derived import Derived
+from svmqp.duality.functions import collect, content, is_abs, is_scalar_data, lone_symbol
+from svmqp.duality.kernel import contracted, inner
+from svmqp.duality.problem import Constraint, Problem, spoken
+from svmqp.duality.reading.function import TracedFunction
+from svmqp.duality.symbols import LABEL, POINTS, Factor, Monomial, Symbol, kind_of, summed_in
+
+_LETTERS = {"i": "ijlpq", "k": "knrs"}
+_VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
+_MARKS = {"star": ("*", "^*"), "prime": ("′", "'")}
+_CLASSES = {"pos": "+", "plus": "+", "neg": "-", "minus": "-"}
+
+
+@dataclass(frozen=True)
+class Printer:
+    """`letters` names the indices in scope. The letter of a feature is "" where a whole vector is meant."""
+
+    latex: bool
+    kernel: bool = False
+    letters: dict[str, str] = field(default_factory=lambda: {"i0": "i", "k0": ""})
+    taken: str = ""
+
+    def __call__(self, *pieces: Poly) -> str:
+        """Their sum, with no term of one piece joined to a term of another."""
+        inner = replace(self, taken=self.taken + "".join(self.letters[i] for p in pieces for i in p.free))
+        terms = [term for piece in pieces for term in in_order(factored(piece))]
+        signed = [
+            ("−" if term.lead < 0 else "+", inner._term(term.monomial, abs(term.lead))) for term in terms
+        ]
+        text = "".join(f"{BREAK} {sign} {body}" for sign, body in signed)
+        return (text[2].strip("+") + text[4:]) if text else "0"
+
+    @property
+    def by_coordinate(self) -> "Printer":
+        return replace(self, letters=self.letters | {"k0": "k"})
+
+    def name(self, name: str, indices: str = "") -> str:
+        return printed(name, indices, self.latex)
+
+    def word(self, word: str) -> str:
+        return rf"\operatorname{{{word}}}" if self.latex else word
+
+    def fraction(self, above: str, below: str) -> str:
+        return rf"\frac{{{above}}}{{{below}}}" if self.latex else f"{above}/{below}"
+
+    def enclosed(self, body: str, ends: str = "()") -> str:
+        body = body.replace(BREAK, "")
+        if self.latex and (r"\sum" in body or r"\frac" in body or "(" in body):
+            size = "Big" if r"\sum" in body or r"\frac" in body else "big"
+            return rf"\{size}l{ends[0]}{body}\{size}r{ends[1]}"
+        return f"{ends[0]}{body}{ends[1]}"
+
+    def _term(self, monomial: Monomial, value: Fraction) -> str:
+        parts = sorted(components(monomial), key=lambda part: min(map(factor_order, part)))
+        sums = [part for part in parts if any(kind_of(index) == "i" for index in summed_in(part))]
+        plain = [factor for part in parts if part not in sums for factor in part]
+        front = [f for f in plain if not f.indices and f.symbol.is_data]
+        rest = [f for f in plain if f not in front]
+        below = [f for f in (*rest, *(f for part in sums for f in part)) if _divides(f)]
+        if below and not sums:
+            return self._quotient(plain, value)
+        if below and len(sums) == 1 and not rest and all(f.indices for f in below):
+            return self._sum(sums[0], front, value)
+        above = [self._sum(part, [], Fraction(1)) for part in sums]
+        if len(sums) == len(rest) == 1 and rest[0].power == -1:  # a weighted mean
+            return self._quotient(plain, value, above[0] if self.latex else self.enclosed(above[0]))
+        words = [
+            *self._product([f for f in rest if not _divides(f)]),
+            *map(self.enclosed, above[:-1]),
+            *above[-1:],
+        ]
+        front += filter(_divides, rest)
+        if not words:
+            return self._quotient(front, value)
+        if not front and value == 1:
+            return _side_by_side(words)
+        scale = self._quotient(front, value)
+        if not self.latex and "/" in scale:
+            simple = not sums and scale.startswith("1/")
+            return f"{' '.join(words)}{scale[1:]}" if simple else f"({scale}) {' '.join(words)}"
+        return _side_by_side([scale, *words])
+
+    def _quotient(self, factors: list[Factor], value: Fraction, last: str = "") -> str:
+        number, divisor = str(value.numerator), str(value.denominator)
+        if value.denominator > 999 or (value.denominator % 5 == 0 and 1000 % value.denominator == 0):
+            number, divisor = f"{float(value):.10g}", "1"
+            if "e" in number and self.latex:
+                number = rf"{number.split('e')[0]} · 10^{{{int(number.split('e')[1])}}}"
+        if not factors and value in _VULGAR and not self.latex:
+            return _VULGAR[value]
+        above = self._product([f for f in factors if not _divides(f)]) + [last] * bool(last)
+        under = [f._replace(power=-f.power) for f in factors if _divides(f)]
+        top = _side_by_side([number] * (number != "1" or not above) + above)
+        below = [divisor] * (divisor != "1") + self._product(under)
+        if not below:
+            return top
+        if not self.latex:
+            return self.fraction(top, below[0] if len(below) == 1 else self.enclosed(_side_by_side(below)))
+        alone = [f for f in factors if f.symbol.role == "group" and abs(f.power) == 1]
+        if len(below) == len(under) == 1 and under[0]._replace(power=-1) in alone:
+            below = [self._bare(under[0])]
+        if [top] == above:
+            top = next((self._bare(f) for f in alone if f.power == 1), top)
+        return self.fraction(top, " ".join(below)).replace(BREAK, "")
+
+    def _binding(self, indices: list[str]) -> "Printer":
+        letters, taken = dict(self.letters), self.taken
+        for index in indices:
+            letters[index] = next((c for c in _LETTERS[kind_of(index)] if c not in taken), f"i{len(taken)}")
+            taken += letters[index]
+        return replace(self, letters=letters, taken=taken)
+
+    def _sigma(self, index: str) -> str:
+        return (r"\sum_" if self.latex else "Σ_") + self.letters[index]
+
+    def _sum(self, part: Monomial, front: list[Factor], value: Fraction) -> str:
+        indices = sorted(index for index in summed_in(part) if kind_of(index) == "i")
+        inner = self._binding(indices)
+        return " ".join([*map(inner._sigma, indices), inner._quotient([*front, *part], value)])
+
+    def _product(self, factors: list[Factor]) -> list[str]:
+        """The factors, with each sum over the features as a norm or an inner product if it is one."""
+        factors = sorted(factors, key=factor_order)
+        features = [index for index in summed_in(tuple(factors)) if index[0] == "K"]
+        words = [self._factor(f) for f in factors if not {*f.indices} & {*features}]
+        for index in features:
+            vectors = sorted(
+                (f for f in factors if index in f.indices), key=lambda f: f.symbol.role != "variable"
+            )
+            whole = replace(self, letters=self.letters | {index: ""})
+            bare = [whole._bare(f) for f in vectors]
+            if len(vectors) == 1 and (vectors[0].power, vectors[0].symbol.role == "square") in (
+                (2, 0),
+                (1, 1),
+            ):
+                words.append(self.enclosed(bare[0], "‖‖") + "²")
+            elif [f.power for f in vectors] == [1, 1] and all(f.symbol.role != "square" for f in vectors):
+                words.append(self.enclosed(", ".join(bare), "⟨⟩"))
+            else:
+                inner = self._binding([index])
+                inner = replace(inner, letters=inner.letters | {"k_": inner.letters[index]})
+                entries = inner._quotient([f.renamed({index: "k_"}) for f in vectors], Fraction(1))
+                words.append(f"{inner._sigma(index)} {entries}")
+        return words
+
+    def _inside(self, factor: Factor) -> "Printer":
+        letters = dict(zip(factor.symbol.indices, (self.letters[i] for i in factor.indices), strict=True))
+        return replace(self, letters={"k0": ""} | letters)
+
+    def _bare(self, factor: Factor) -> str:
+        if factor.symbol.role in ("group", "square"):
+            return self._inside(factor)(factor.symbol.args[0])
+        return self._factor(factor._replace(power=1))
+
+    def _factor(self, factor: Factor) -> str:
+        symbol, power = factor.symbol, Fraction(factor.power)
+        if symbol.role == "group" and power == Fraction(1, 2):
+            body = self._bare(factor).replace(BREAK, "")
+            if re.fullmatch("‖[^‖]*‖²", body):
+                return body[:-1]
+            return rf"\sqrt{{{body}}}" if self.latex else f"√({body})"
+        body = self._symbol(factor)
+        power *= 2 if symbol.role == "square" else 1
+        if power == Fraction(1, 2):
+            return rf"\sqrt{{{body}}}" if self.latex else f"√{body}"
+        if power != 1 and ("^" in body or "'" in body or symbol.role == "inner"):
+            body = self.enclosed(body)
+        return body + (
+            "" if power == 1 else "²" if power == 2 else f"^{{{power}}}" if self.latex else f"^({power})"
+        )
+
+    def _symbol(self, factor: Factor) -> str:
+        symbol, letters = factor.symbol, [self.letters[index] for index in factor.indices]
+        if symbol.role == "inner":
+            points = iter(letters)
+            vectors = [
+                self.name("x" if s == POINTS else s.name, next(points) if "i" in s.axes else "")
+                for s in symbol.parts
+            ]
+            return self.pairing(vectors[0], vectors[-1])
+        if symbol.is_atomic or symbol.role == "delta":
+            name = self.name("x" if symbol == POINTS else symbol.name or "delta", "".join(letters))
+            return f"φ({name})" if self.kernel and symbol == POINTS else name
+        inner = self._inside(factor)
+        if symbol.over:  # a norm is of a whole vector, so its index is not written
+            over = f"{symbol.over}0"
+            inner = replace(inner, letters=inner.letters | {over: ""})
+            inner = inner._binding([over]) if symbol.role == "largest" else inner
+        entries = symbol.over == "i" and symbol.role == "norm" and not lone_symbol(symbol.args[0])
+        inner = inner._binding([over]) if entries else inner
+        args = [
+            inner(with_factor_out(a) if symbol.role == "max" else a).replace(BREAK, "") for a in symbol.args
+        ]
+        if entries:
+            args = [f"{self.enclosed(args[0])}_{inner.letters[over]}"]
+        if symbol.role == "square" and lone_symbol(symbol.args[0]):
+            return args[0]
+        if symbol.role == "norm":
+            return self.enclosed(args[0], "‖‖") + {"1": "₁", "2": "", "inf": "_∞"}[symbol.name]
+        if symbol.role == "largest":
+            return f"{chr(92) * self.latex}max_{inner.letters[over]} {self.enclosed(args[0])}"
+        if is_abs(symbol):
+            return self.enclosed(args[0], "||")
+        if symbol.role == "max" and symbol.args[1:] == (ZERO,):
+            return self.enclosed(args[0], "[]") + "₊"
+        name = {"shrink": "S", "huber": self.word("huber"), "max": self.word("max")}.get(symbol.role, "")
+        return name + self.enclosed(", ".join(args))
+
+    def pairing(self, first: str, second: str) -> str:
+        if self.kernel:
+            return f"k({first}, {second})"
+        return f"‖{first}‖²" if first == second else f"⟨{first}, {second}⟩"
+
+
+def _divides(factor: Factor) -> bool:
+    """Whether it goes under the term's own line. A factor in a sum over the features stays in that sum."""
+    return factor.power < 0 and not any(index[0] == "K" for index in factor.indices)
+
+
+def _side_by_side(words: list[str]) -> str:
+    """2Cδ and 4u_i, but α_i y_i."""
+    text = words[0]
+    for before, word in pairwise(words):
+        is_number = before.isdigit() or before in _VULGAR.values()
+        touches = (is_number and word[0] not in "Σ0123456789") or len(before) == len(word) == 1
+        text += word if touches else f" {word}"
+    return text
+
+
+def printed(name: str, indices: str, latex: bool) -> str:
+    """A name from Python: xi_star is ξ*, and C_pos is C₊."""
+    base, _, suffix = spoken(name).partition("_")
+    if found := re.fullmatch(r"(\D+)(\d+)", base if not suffix else ""):
+        base, suffix = spoken(found[1]), found[2]
+    mark = _MARKS.get(suffix, ("", ""))[latex]
+    suffix = "" if mark else _CLASSES.get(suffix, suffix)
+    base = GREEK.get(base, base)
+    if not latex:
+        small = suffix.translate(str.maketrans("+-0123456789", "₊₋₀₁₂₃₄₅₆₇₈₉"))
+        return (
+            base + mark + (f"_{suffix}" if small == suffix != "" else small) + f"_{indices}" * bool(indices)
+        )
+
+    def word(text: str) -> str:
+        if text in GREEK.values():
+            return text
+        safe = name_in_formula(ascii(text)[1:-1].replace("\\", ""))  # pdflatex has no other letters here
+        return safe if len(safe) < 2 or safe.isdigit() else rf"\mathrm{{{safe}}}"
+
+    below = ",".join(filter(None, (word(suffix), indices)))
+    return word(base) + mark + (f"_{{{below}}}" if len(below) > 1 else f"_{below}" * bool(below))
+
+
+@dataclass(frozen=True)
+class Writer:
+    derived: Derived
+    reading: TracedFunction
+    show: Printer
+
+    @property
+    def with_kernel(self) -> "Writer":
+        return replace(self, show=replace(self.show, kernel=True))
+
+    def inline(self, item: Poly | Symbol) -> str:
+        return f"${self.show(Poly.of(item))}$"
+
+    def whole(self, symbol: Symbol) -> str:
+        """A vector of features is named without its index."""
+        return f"${self.show.name(symbol.name)}$" if symbol.axes == "k" else self.inline(symbol)
+
+    def words(self, text: str) -> str:
+        """Words inside a formula."""
+        return rf"\text{{{text}}}" if self.show.latex else text
+
+    def for_all(self, axes: str) -> str:
+        return "i = 1, …, m" if "i" in axes else "k = 1, …, d" if axes else ""
+
+    def relation(self, left: Poly, sign: str, right: Poly) -> str:
+        show = self.show if sign == "=" else self.show.by_coordinate
+        return f"{show(left)} {sign} {show(right)}"
+
+    def constraint(self, constraint: Constraint) -> str:
+        is_primal = constraint.poly.having("variable")
+        return self.relation(*(sides if is_primal else solved_sides)(constraint))
+
+    def statements(self, constraints: Iterable[Constraint]) -> list[tuple[str, str]]:
+        """Each with the range of its index. Two bounds on one quantity share a line."""
+        constraints, found = list(constraints), []
+        while constraints:
+            first = constraints.pop(0)
+            text, axes = self.constraint(first), first.poly.axes
+            if not first.equality and not first.poly.having("variable"):
+                middle, sign, end = solved_sides(first)
+                for other in constraints:
+                    if solved_sides(other)[:2] == (middle, "≤" if sign == "≥" else "≥"):
+                        low, high = (end, solved_sides(other)[2])[:: 1 if sign == "≥" else -1]
+                        text = f"{self.show(low)} ≤ {self.relation(middle, '≤', high)}"
+                        constraints.remove(other)
+                        break
+            found.append((text, self.for_all("" if first.equality and axes == "k" else axes)))
+        return found
+
+    def problem(self, problem: Problem) -> list[Row]:
+        constraints = list(problem.constraints)
+        if not problem.having("variable"):
+            order = [*self.derived.dual.multipliers]
+            constraints.sort(
+                key=lambda c: (
+                    not c.poly.free,
+                    not c.equality and not c.bound,
+                    min(order.index(s) for s in c.unknowns) if c.unknowns else 0,
+                )
+            )
+        rows = [Row("minimise" if problem.minimises else "maximise", self.show(problem.objective), "", True)]
+        for at, (text, note) in enumerate(self.statements(constraints)):
+            rows.append(Row("" if at else "subject to", text + f",   {note}" * bool(note), "", True))
+        return rows
+
+
+def listed(items: Iterable[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def coefficients(vector: Poly) -> Poly | None:
+    """The c_i of a vector that is Σ c_i x_i."""
+    weights = vector.derivative(POINTS)
+    return weights if vector.axes == "k" and (weights * POINTS).sum("i0") == vector else None
+
+
+def in_inner_products(poly: Poly) -> Poly:
+    """‖Σ c_i x_i‖² as the double sum of c_i c_j ⟨x_i, x_j⟩."""
+
+    def double_sum(symbol: Symbol) -> Poly | None:
+        if (weights := coefficients(symbol.args[0])) is None:
+            return None
+        one = as_one_term(weights)
+        pair = one * one.renamed({"i0": "i1"}) * Poly.term([Factor(inner(POINTS, POINTS), ("i0", "i1"))])
+        return pair.sum("i0", "i1")
+
+    def root(symbol: Symbol) -> Poly | None:
+        found = double_sum(symbol) if (symbol.role, symbol.name, symbol.over) == ("norm", "2", "k") else None
+        return found and power(found, Fraction(1, 2))
+
+    terms = []
+    for monomial, value in contracted(poly).map(root).terms.items():
+        squares = [f for f in monomial if f.symbol.role == "square" and f.indices == ("K0",) and f.power == 1]
+        found = double_sum(squares[0].symbol) if squares else None
+        rest = (f for f in monomial if not found or f != squares[0])
+        terms.append(Poly.term(rest, value) * (found or 1))
+    return sum_of(terms)
+
+
+def _degree(symbol: Symbol) -> int:
+    if symbol.is_data or symbol.is_atomic:
+        return int(not symbol.is_data)
+    inner = max((_total_degree(m) for arg in symbol.args for m in arg.terms), default=len(symbol.parts))
+    return inner * (2 if symbol.role == "square" else 1)
+
+
+def _total_degree(monomial: Monomial) -> int:
+    return sum(_degree(factor.symbol) * abs(int(factor.power)) for factor in monomial)
+
+
+def _rank(term: Poly) -> tuple:
+    """Data, then w, b and ξ; in a dual, the linear terms, then ‖v‖², then the other squares."""
+    (monomial,) = term.terms
+    unknowns = term.having("variable") or term.having("multiplier")
+    kind = min((("k", "", "i", "ik").index(symbol.axes) for symbol in unknowns), default=-1)
+    names = sorted(symbol.name for symbol in unknowns)
+    if term.is_data:
+        return 0, not term.free, bool(monomial), term.lead < 0, term.key
+    if term.having("variable"):
+        is_loss = any(
+            "i" in f.symbol.over + f.symbol.axes * bool(summed_in((f,))) and not f.symbol.is_data
+            for f in monomial
+        )
+        return 2, is_loss, kind, "b" not in names, names, term.key
+    has_features = any("k" in symbol.axes for symbol in term.symbols)
+    return 1, _total_degree(monomial), not has_features, names, term.lead < 0, term.key
+
+
+def in_order(poly: Poly) -> list[Poly]:
+    terms = sorted(poly.each(), key=_rank)
+    # A sum begins with a plus sign if it can.
+    return sorted(terms, key=lambda term: term.lead < 0) if terms and terms[0].lead < 0 else terms
+
+
+def leading_sign(poly: Poly) -> int:
+    terms = sorted(poly.each(), key=_rank)
+    return -1 if terms and terms[0].lead < 0 else 1
+
+
+def as_one_term(poly: Poly) -> Poly:
+    """As a single term, so that a product with it is not multiplied out."""
+    common, rest = content(factored(poly))
+    sign = leading_sign(rest)
+    return common * sign * group(rest * sign) if len(rest.terms) > 1 else common * rest
+
+
+def with_factor_out(poly: Poly) -> Poly:
+    """(α + β)/(2C), where every term has the same factor."""
+    return poly if content(factored(poly))[0].number in (1, -1) else as_one_term(poly)
+
+
+@lru_cache(maxsize=1000)
+def factored(poly: Poly) -> Poly:
+    """With common factors taken out: C(1 − τ), y_i(⟨w, x_i⟩ + b) and Σ (α_i − α*_i) x_i."""
+    labelled = Poly(term for term in poly.terms.items() if Factor(LABEL, ("i0",)) in term[0])
+    if len(labelled.terms) > 1 and not labelled.is_data and len(collect(labelled, is_scalar_data)) > 1:
+        common, rest = content(labelled)
+        sign = leading_sign(rest)
+        return factored(poly - labelled) + common * sign * group(rest * sign)
+    terms = ZERO
+    for monomial, coefficient in collect(poly, is_scalar_data).items():
+        common, rest = content(coefficient)
+        if len(rest.terms) > 1 and (monomial or any(common.terms)):
+            sign = leading_sign(rest)
+            coefficient = common * sign * group(rest * sign)
+        terms += coefficient * Poly([(monomial, 1)])
+    return _under_one_sum(terms)
+
+
+def _under_one_sum(poly: Poly) -> Poly:
+    alike: dict[object, list[Poly]] = {}
+    for term in poly.each():
+        (monomial,) = term.terms
+        unknown = [factor for factor in monomial if not factor.symbol.is_data]
+        joins = summed_in(monomial) == ["I0"] and len(unknown) == 1 and unknown[0].indices == ("I0",)
+        data = tuple(factor for factor in monomial if factor.symbol.is_data)
+        alike.setdefault((data, abs(term.lead), unknown[0].power) if joins else term, []).append(term)
+    results = []
+    for terms in alike.values():
+        if len(terms) == 1:
+            results.append(terms[0])
+            continue
+        opened = sum_of(
+            Poly.term((f.renamed({"I0": "i_"}) for f in m), v) for m, v in sum_of(terms).terms.items()
+        )
+        common, rest = content(opened)
+        sign = leading_sign(rest)
+        results.append((common * sign * group(rest * sign)).sum("i_"))
+    return sum_of(results)
+
+
+def components(monomial: Monomial) -> list[Monomial]:
+    """The factors in sets that share no summed index."""
+    found: list[Monomial] = []
+    for factor in monomial:
+        joined = [part for part in found if {*summed_in(part)} & {*factor.indices}]
+        found = [part for part in found if part not in joined] + [
+            (*(f for part in joined for f in part), factor)
+        ]
+    return found
+
+
+def factor_order(factor: Factor) -> tuple:
+    """α_i y_i x_i, and u_i ξ_i."""
+    symbol = factor.symbol
+    has_features = any(kind_of(index) == "k" for index in factor.indices) or symbol.role == "inner"
+    place = 1 if symbol.role == "multiplier" else 2 if symbol == LABEL else 0 if symbol.is_data else 3
+    if symbol.role == "group":
+        place = 3 if symbol.is_data or symbol.args[0].having("variable") else 1
+    if symbol.role == "variable":
+        place = 4
+    return (
+        bool(factor.indices),
+        has_features,
+        place,
+        symbol.name in ("m", "d"),
+        symbol.name.lower(),
+        factor.indices,
+    )
+
+
+def sides(constraint: Constraint) -> tuple[Poly, str, Poly]:
+    """A primal constraint as it was written, with w on the left."""
+
+    def weight(poly: Poly) -> int:
+        return max((2 if symbol.axes == "k" else 1 for symbol in poly.having("variable")), default=0)
+
+    if constraint.bound and not constraint.right:
+        return solved_sides(constraint)
+    if weight(constraint.right) > weight(constraint.left) or (
+        weight(constraint.right) == weight(constraint.left) == 2 and LABEL in constraint.right.symbols
+    ):
+        return constraint.right, "=" if constraint.equality else "≥", constraint.left
+    return constraint.left, "=" if constraint.equality else "≤", constraint.right
+
+
+def solved_sides(constraint: Constraint) -> tuple[Poly, str, Poly]:
+    """A dual constraint with its multipliers on the left and its data on the right."""
+    if (bound := constraint.bound) is not None:
+        return Poly.of(bound.symbol), "=" if constraint.equality else "≥≤"[bound.is_upper], bound.value
+    poly = constraint.poly
+    left = poly.select(lambda term: not term.is_data)
+    positive = left.select(lambda term: term.lead > 0)
+    if poly == left and ZERO != positive != left and (poly.free or not constraint.equality):
+        return positive, "=" if constraint.equality else "≤", positive - left
+    sign = leading_sign(left)
+    common = content(left)[0].number
+    scale = ONE * (sign / abs(common) if common else sign)
+    return left * scale, "=" if constraint.equality else "≤" if sign > 0 else "≥", (left - poly) * scale

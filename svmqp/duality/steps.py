@@ -1,0 +1,642 @@
+"""The steps of a derivation, in the order of a lecture. Each says why it is allowed."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+from svmqp.document import BREAK, Prose, Row, as_latex, as_markdown, as_text, verbatim
+from svmqp.duality.algebra import ZERO, Poly
+from svmqp.duality.decision import plane_offset, sphere_level
+from svmqp.duality.derived import Derived
+from svmqp.duality.dual import least_point, least_value
+from svmqp.duality.dual_source import closed_forms, literal
+from svmqp.duality.elimination import Move
+from svmqp.duality.functions import (
+    bracketed,
+    class_values,
+    content,
+    inverse,
+    is_abs,
+    is_curved,
+    lone_symbol,
+    maximum,
+    sign_of,
+    square,
+)
+from svmqp.duality.kernel import obstacle
+from svmqp.duality.lagrangian import Stationary, Term
+from svmqp.duality.printer import (
+    Printer,
+    Writer,
+    as_one_term,
+    coefficients,
+    in_inner_products,
+    listed,
+    sides,
+    with_factor_out,
+)
+from svmqp.duality.problem import Constraint, Names
+from svmqp.duality.reading.function import TracedFunction
+from svmqp.duality.slackness import FreePoint, free_points, full_sphere, is_distance_between_hulls
+from svmqp.duality.symbols import LABEL, POINTS, POSITIVES, Symbol
+from svmqp.errors import encodable
+
+_DATA = {
+    "classification": ", and their labels $y_i = ±1$",
+    "regression": ", and their targets $y_i$, which are real numbers",
+    "unlabelled": "",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Step:
+    """One step of a derivation.
+
+    Attributes
+    ----------
+    title : str
+    text : str
+        Its sentences and formulas, in Unicode.
+    latex : str
+        The same for the body of a LaTeX document. It needs the package amsmath.
+    markdown : str
+        The same, with the formulas between dollar signs.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.derive("hard_margin").steps[1].title
+    'Lagrangian'
+    """
+
+    title: str
+    text: str
+    blocks: list[Prose] = field(compare=False)  # with their formulas in LaTeX
+
+    @property
+    def latex(self) -> str:
+        return as_latex(self.blocks, standalone=False)
+
+    @property
+    def markdown(self) -> str:
+        return as_markdown(self.blocks)
+
+    def _repr_markdown_(self) -> str:
+        return f"**{self.title}**\n\n{self.markdown}"
+
+    def __repr__(self) -> str:
+        return encodable(f"{self.title}\n\n{self.text}")
+
+
+def steps_of(derived: Derived, reading: TracedFunction) -> list[Step]:
+    """A step that has nothing to do is left out."""
+    parts = {
+        "Primal": primal,
+        "Slack variables": slack_variables,
+        "Lagrangian": lagrangian,
+        "Stationarity": stationarity,
+        "Substitution": substitution,
+        "Elimination": elimination,
+        "Dual": dual,
+        "Complementary slackness": complementary_slackness,
+        "Recovery": recovery,
+        "Kernel": kernel,
+    }
+    printers = [Printer(typeset) for typeset in (False, True)]
+    # Vectors cannot show a weight for each feature, or a number that is added to each coordinate.
+    slopes = [item.slope for item in derived.lagrangian.stationary if item.variable.axes == "k"]
+    mixed = any(not term.free for slope in slopes for term in slope.each())
+    if mixed or any(symbol.axes == "k" for symbol in derived.primal.having("data")):
+        printers = [printer.by_coordinate for printer in printers]
+    text, latex = (Writer(derived, reading, printer) for printer in printers)
+    steps = (Step(title, as_text([*write(text)]), [*write(latex)]) for title, write in parts.items())
+    return [step for step in steps if step.blocks]
+
+
+def primal(w: Writer) -> Iterator[Prose]:
+    problem, reading = w.derived.primal, w.reading
+    kinds = {"k": "the vector", "": "the number", "i": "one"}
+    variables = [
+        f"{kind}{'s' * (len(found) > 1 and axes != 'i')} {listed(found)}{' for each point' * (axes == 'i')}"
+        for axes, kind in kinds.items()
+        if (found := [w.whole(symbol) for symbol in problem.variables if symbol.axes == axes])
+    ]
+    yield (
+        f"The data are $m$ points $x_i$, each with $d$ features{_DATA[reading.task]}. The problem chooses "
+        f"{listed(variables)}."
+    )
+    yield w.problem(problem)
+    data = problem.having("data")
+    sentences = [text for symbol in data if (text := _definition(w, symbol))]
+    given = [symbol for name in reading.parameters for symbol in data if symbol.name == name and symbol.sign]
+    if given:
+        signs = listed(f"${w.show(Poly.of(symbol))} > 0$" for symbol in given)
+        sentences.append(f"The derivation assumes {signs}.")
+    fixed = [f"{name}={literal(v) or 'as given'}" for name, v in reading.fixed.items() if v is not None]
+    tests = [code if met else f"not {code}" for code, met in reading.guards.items()]
+    if fixed or tests:
+        sentences.append(f"It covers the case {listed(map(verbatim, fixed + tests))}.")
+    if any(symbol.role == "max" and symbol.args[1:] == (ZERO,) for symbol in problem.symbols):
+        sentences.append(f"$[a]₊$ means ${w.show.word('max')}(a, 0)$.")
+    if sentences:
+        yield " ".join(sentences)
+
+
+def _definition(w: Writer, symbol: Symbol) -> str:
+    name = w.show(Poly.of(symbol))
+    if symbol == POSITIVES:
+        return f"${name}$ is the number of points with $y_i = +1$."
+    if symbol.code and symbol != LABEL:
+        how = f": {verbatim(symbol.code)}" if len(symbol.code) < 70 else ""
+        return f"${name}$ is a number that is computed from the data{how}."
+    if values := symbol.args and class_values(symbol.args[0]):
+        first, second = (f"${name} = {w.show(value)}$" for value in values)
+        return f"Here {first} if $y_i = +1$, and {second} if $y_i = −1$."
+    return f"Here ${name} = {w.show(symbol.args[0])}$." if symbol.args else ""
+
+
+def slack_variables(w: Writer) -> Iterator[Prose]:
+    if not w.derived.rewrites:
+        return
+    sentences = []
+    for rewrite in w.derived.rewrites:
+        old, new = w.inline(rewrite.replaced), w.inline(rewrite.variable or ZERO)
+        sentences.append(
+            {
+                "slack": f"Replace {old} by a new variable {new} that must be at least as large. A larger "
+                f"{new} never helps, so the optimal value is the same.",
+                "split": "$|a| ≤ r$ says $a ≤ r$ and $−a ≤ r$."
+                if is_abs(rewrite.replaced.symbols[0])
+                else "A maximum is at most a number exactly when each of its terms is.",
+                "huber": "The Huber loss of $a$ with width $M$ is the least value of $(a − q)² + 2M|q|$ "
+                f"over $q$, so {old} brings in a new variable {new}.",
+                "residual": f"Give {old} the name {new}, so that its square holds one variable only.",
+            }[rewrite.kind]
+        )
+    yield " ".join(dict.fromkeys(sentences)) + " The problem becomes:"
+    yield w.problem(w.derived.lagrangian.problem)
+
+
+def lagrangian(w: Writer) -> Iterator[Prose]:
+    found = w.derived.lagrangian
+    problem, terms = found.problem, found.terms
+    opening = "" if problem.minimises else "To maximise a function is to minimise its negative. "
+    if terms:
+        forms = listed(dict.fromkeys("$h = 0$" if t.constraint.equality else "$g ≤ 0$" for t in terms))
+        yield f"{opening}Write each constraint as {forms.replace(' and ', ' or ')}, and give it a multiplier:"
+        rows = []
+        for term in terms:
+            name, equality = w.show.by_coordinate(Poly.of(term.multiplier)), term.constraint.equality
+            label = name + (w.words(" of any sign") if equality else " ≥ 0")
+            rows.append(
+                Row(w.show.by_coordinate(term.g), "= 0" if equality else "≤ 0", w.words("with ") + label)
+            )
+        yield rows
+        yield "The Lagrangian is the objective plus each multiplier times its constraint:"
+    else:
+        yield f"{opening}There is no constraint, so the Lagrangian is the objective:"
+    products = ((bracketed(t.g) * t.multiplier).sum(*t.multiplier.indices) for t in terms)
+    yield [Row("L", "= " + w.show(problem.cost, *products))]
+    for item in found.norms:
+        weight = w.show(as_one_term(item.weight) * item.norm)
+        pairing = w.show((bracketed(item.norm.args[0]) * item.z).sum(f"{item.norm.over}0"))
+        yield (
+            f"A norm has no derivative at 0, so use its dual norm: ${weight}$ is the largest value of "
+            f"${pairing}$ over all {w.inline(item.z)} with ${w.constraint(item.limit)}$. Put ${pairing}$ in "
+            f"its place in $L$, and treat {w.inline(item.z)} as one more multiplier with that limit."
+        )
+    yield (
+        "At a feasible point, $L$ is at most the objective. So for any such multipliers, the minimum of $L$ "
+        "over the variables is a lower bound on the optimal value. The dual looks for the best such bound."
+    )
+
+
+def stationarity(w: Writer) -> Iterator[Prose]:
+    items = [item for item in w.derived.lagrangian.stationary if item.slope or item.curvature]
+    doubtful = [c for item in items if (c := item.curvature) and c.is_data and not sign_of(c)]
+    needs = dict.fromkeys(f"${w.show(c * Fraction(1, 2))} > 0$" for c in doubtful)
+    opening = f"Assume {listed(needs)}. Then " if needs else ""
+    yield f"{opening}$L$ is convex in the variables, so it is least where its derivatives are 0:"
+    rows = []
+    for item in items:
+        name, slope = w.show(Poly.of(item.variable)), w.show(item.curvature * item.variable, item.slope)
+        result = w.constraint(Constraint(item.slope, ZERO, True)) if item.slope else ""
+        result = f"{name} = {w.show(with_factor_out(least_point(item)))}" if item.curvature else result
+        head = w.show.fraction("∂L", f"∂{name}")
+        result = f"⇒  {result}"
+        if item.variable.axes == "k" and len(item.slope.terms) > 2:  # too wide for one line
+            yield [Row(head, f"= {slope} = 0"), Row("", result)]
+        else:
+            rows.append(Row(head, f"= {slope} = 0", result))
+    if rows:
+        yield rows
+    if linear := [w.inline(item.variable) for item in items if not item.curvature]:
+        many = len(linear) > 1
+        yield (
+            f"$L$ is linear in {listed(linear)}. Unless "
+            f"{'their conditions hold' if many else 'its condition holds'}"
+            ", the minimum of $L$ is $−∞$. So "
+            f"{'these become constraints' if many else 'this becomes a constraint'}"
+            " of the dual."
+        )
+
+
+def substitution(w: Writer) -> Iterator[Prose]:
+    found = w.derived.lagrangian
+    items, shorthand = _with_shorthand(w)
+    squared, linear = (
+        [item for item in items if item.curvature],
+        [item for item in items if not item.curvature],
+    )
+
+    def own(item: Stationary, poly: Poly) -> Poly:
+        return (poly * item.variable).sum(*item.variable.indices)
+
+    grouped = [
+        own(item, part)
+        for item in items
+        for part in (as_one_term(item.curvature) * item.variable * Fraction(1, 2), as_one_term(item.slope))
+    ]
+    yield f"{shorthand}Group the terms of $L$ by variable:"
+    yield [Row("L", "= " + w.show(*grouped, found.rest))]
+    sentences = []
+    if names := [w.inline(item.variable) for item in linear if item.slope]:
+        sentences.append(f"By stationarity, the terms in {listed(names)} are 0.")
+    if squared:
+        points = (w.relation(Poly.of(s.variable), "=", with_factor_out(least_point(s))) for s in squared)
+        sentences.append(f"Put in {listed(f'${point}$' for point in points)}:")
+    yield " ".join(sentences) if squared else f"{sentences[0]} What is left is:"
+    values = [least_value(item) for item in squared]
+    rows = [Row("L", "= " + w.show(*(value * times for value in values for times in (-1, 2)), found.rest))]
+    yield rows + [Row("", "= " + w.show(found.rest, *values))] * any(values)
+
+
+def _with_shorthand(w: Writer) -> tuple[list[Stationary], str]:
+    """The sum that w equals is called v."""
+    items = list(w.derived.lagrangian.stationary)
+    first = items[0]
+    if first.variable.axes != "k" or not first.curvature or not first.slope:
+        return items, ""
+    v = Symbol(Names({*w.reading.taken}).fresh("v", "v_prime"), "multiplier", "k")
+    common, rest = content(-first.slope)
+    items[0] = replace(first, slope=-common * v)
+    return items, f"Write ${w.show(Poly.of(v))} = {w.show(rest)}$. "
+
+
+def elimination(w: Writer) -> Iterator[Prose]:
+    for move in w.derived.moves:
+        yield from _move(w, move)
+
+
+def _move(w: Writer, move: Move) -> Iterator[Prose]:
+    subject, value = w.show(move.subject), w.show(move.value)
+
+    def stated(constraints: Iterable[Constraint]) -> list[str]:
+        return [f"${text}$" for text, _ in w.statements(constraints)]
+
+    removed = stated(item for item in move.removed if not item.equality)
+    added = stated(item for item in move.added if not item.equality)
+    becomes = (
+        f" Then {listed(removed)} become{'s' * (len(removed) == 1)} {listed(added)}."
+        if removed and added
+        else ""
+    )
+    only = f"${subject}$ occurs only in one sum, which the dual wants as near to 0 as possible."
+    if move.rule == "solved":
+        values = {move.subject.symbols[0]: move.value}
+        used = stated(item for item in move.removed if not item.poly.substitute(values))
+        result = f"${subject} = {value}$"
+        reason = used[0] if used and used[0] != result else "Stationarity"
+        yield f"{reason} gives {result}, so ${subject}$ can be removed.{becomes}"
+    elif move.rule == "merged":
+        pair = move.value.having("multiplier")
+        own = (item for item in move.removed if item.poly.axes == pair[0].axes)
+        limits = stated(item for item in own if {*item.unknowns} <= {*pair})
+        left = stated(item for item in move.added if item.origin == move.subject.symbols[0])
+        yield (
+            f"{listed(map(w.inline, pair))} act only through ${subject} = {value}$, so use ${subject}$ in "
+            f"their place. The conditions {listed(limits)} then become "
+            f"{listed(left) if left else 'no limit at all'}."
+        )
+    elif move.rule == "unused" and not move.value:
+        yield f"{only} No term of that sum is negative, so ${subject} = 0$."
+    elif move.rule == "unused":
+        yield (f"{only} As ${subject} ≥ 0$, it can cancel only the negative values: ${subject} = {value}$.")
+    elif move.rule == "clipped":
+        yield (
+            f"{only} As {removed[0]}, it can cancel only a part of each coordinate: "
+            f"${subject} = {value}$. Here "
+            "$S(a, r)$ moves each coordinate of $a$ towards 0 by $r$, and stops at 0."
+        )
+    elif move.rule == "shifted":
+        yield f"Use ${subject} = {value}$ as the multiplier, so that the sums hold no constant.{becomes}"
+    elif move.rule in ("least", "smallest"):
+        yield (
+            f"A smaller ${subject}$ is always better, so it equals its lower bound: "
+            f"${subject} = {value}$.{becomes * (move.rule != 'least')}"
+        )
+    elif move.rule == "separated":
+        square = f" Then $({subject} + {value})²$ is the sum of the two squares."
+        yield (
+            f"Lowering ${subject}$ and ${value}$ by the same amount keeps every constraint and never "
+            "lowers the objective. So there is an optimum at which one of the two is 0 for each $i$."
+            f"{becomes or square}"
+        )
+    else:
+        yield f"The constraints give ${subject} = {value}$, so put that in the denominator."
+
+
+def _dual_problem(w: Writer) -> list[Row]:
+    problem = w.derived.problem
+    return w.problem(problem if obstacle(w.derived.primal) else problem.map(in_inner_products))
+
+
+def dual(w: Writer) -> Iterator[Prose]:
+    derived = w.derived
+    names = listed(map(w.inline, derived.dual.multipliers))
+    undo = "" if derived.primal.minimises else " The sign of the objective is changed back."
+    yield f"The dual takes the best bound over {names}, under the conditions found above.{undo}"
+    yield _dual_problem(w)
+    curved = any(is_curved(term.g) for term in derived.lagrangian.terms)
+    reason = "some point meets its nonlinear constraints strictly" if curved else "it is feasible"
+    kind = "convex" if curved else "convex and its constraints are linear"
+    yield (
+        f"The primal is {kind}. So if {reason}, the two problems have the same optimal value (strong "
+        "duality)."
+    )
+    if is_distance_between_hulls(derived):
+        yield (
+            "The multipliers of each class sum to 1. So the dual finds the distance between the convex hulls "
+            "of the two classes."
+        )
+    if sphere := full_sphere(derived):
+        full, alpha, high = sphere
+        weight, mean = (w.show(poly.sum("i0")) for poly in (Poly.of(alpha), high or ZERO))
+        most = f"{weight} = {w.show.word('min')}{w.show.enclosed(f'1, {mean}')}" if high else f"{weight} = 1"
+        yield (
+            f"This objective is ${w.show(Poly.of(alpha).sum('i0'))}$ times a weighted variance of the "
+            "points, so "
+            f"it is never negative. It is also concave, and doubles when every {w.inline(alpha)} doubles. So "
+            f"raising any {w.inline(alpha)} never lowers it, and there is an optimum with ${most}$."
+            + (
+                f" If ${mean} < 1$, then ${w.show(Poly.of(alpha))} = {w.show(high)}$ for all $i$."
+                if high
+                else ""
+            )
+            + (
+                f" The textbook's dual is the case ${mean} ≥ 1$:"
+                if high
+                else " That gives the textbook's dual:"
+            )
+        )
+        yield _dual_problem(replace(w, derived=full))
+
+
+def complementary_slackness(w: Writer) -> Iterator[Prose]:
+    found = w.derived.lagrangian
+    terms = [term for term in found.terms if not term.constraint.equality]
+    if not terms and not found.norms:
+        yield "The primal has no inequality, so there is no further condition."
+        return
+    yield (
+        "At an optimum, $L$ equals the objective. None of the terms that were added to it is positive, "
+        "so each is 0:"
+        if terms
+        else "At an optimum, $L$ equals the objective, so each norm equals the product that replaced it:"
+    )
+    rows = []
+    for term in terms:
+        rows.append(
+            Row(w.show.by_coordinate(bracketed(-term.g) * term.multiplier), "= 0", _with(w, term.multiplier))
+        )
+    for norm in found.norms:
+        pairing = (bracketed(norm.norm.args[0]) * norm.z).sum(f"{norm.norm.over}0")
+        rows.append(
+            Row(w.show(pairing), "= " + w.show(as_one_term(norm.weight) * norm.norm), _with(w, norm.z))
+        )
+    yield rows
+    if terms:
+        yield (
+            "With stationarity and the constraints of both problems, these are the KKT conditions. They hold "
+            "exactly at the optimal solutions."
+        )
+    cases = [row for point in free_points(w.derived) for row in _cases(w, point, terms)]
+    if cases:
+        yield "For each point, they give these cases:"
+        yield cases
+    if any(s.axes == "i" for s in w.derived.dual.multipliers) and cases:
+        yield "A point whose multiplier is not 0 is called a support vector."
+
+
+def _with(w: Writer, multiplier: Symbol) -> str:
+    """The value of a multiplier that was removed, if it is short."""
+    value = w.derived.dual.eliminated.get(multiplier)
+    if value is None or len(value.terms) > 3 or not all(symbol.is_atomic for symbol in value.symbols):
+        return ""
+    return w.words("with ") + w.relation(Poly.of(multiplier), "=", value)
+
+
+def _between(w: Writer, point: FreePoint) -> str:
+    name = w.show(Poly.of(point.multiplier))
+    if point.low is None or point.high is None:
+        end = point.high if point.low is None else point.low
+        return "" if end is None else f"{name} {'<' if point.low is None else '>'} {w.show(end)}"
+    return f"{w.show(point.low)} < {name} < {w.show(point.high)}"
+
+
+def _cases(w: Writer, point: FreePoint, terms: list[Term]) -> list[Row]:
+    """What α = 0, 0 < α < u and α = u say of the point's own constraint."""
+    term = next((term for term in terms if term.multiplier == point.multiplier), None)
+    if term is None or point.low != ZERO:
+        return []
+    dual, name = w.derived.dual, w.show(Poly.of(point.multiplier))
+    slacks = [symbol for symbol in term.g.having("variable") if symbol.axes == "i"]
+    if point.high is None:
+        tight = w.constraint(replace(term.constraint, equality=True))
+        return [Row(f"{name} > 0", f" ⇒  {tight}")]
+    partner = next((t for t in terms if slacks and lone_symbol(-t.g) == slacks[0]), None)
+    if len(slacks) != 1 or partner is None:
+        return []
+    if dual.eliminated.get(partner.multiplier, ZERO).having("multiplier") != [point.multiplier]:
+        return []
+    slack = w.show(Poly.of(slacks[0]))
+    left, sign, right = sides(term.constraint.substitute({slacks[0]: ZERO}))
+    rows = [
+        (f"{name} = 0", f"{slack} = 0", sign),
+        (_between(w, point), f"{slack} = 0", "="),
+        (f"{name} = {w.show(point.high)}", f"{slack} ≥ 0", "≤" if sign == "≥" else "≥"),
+    ]
+    return [Row(a, f" ⇒  {b},  {w.relation(left, c, right)}") for a, b, c in rows]
+
+
+def recovery(w: Writer) -> Iterator[Prose]:
+    derived = w.derived
+    own, known = derived.primal.variables, closed_forms(derived)
+    if direct := [symbol for symbol in own if symbol in known]:
+        yield f"Given the dual's answer, stationarity gives {listed(map(w.inline, direct))}:"
+        yield [
+            Row(w.show(Poly.of(symbol)), "= " + w.show(with_factor_out(known[symbol]))) for symbol in direct
+        ]
+    for vector in (symbol for symbol in own if symbol.axes == "k" and symbol not in known):
+        yield _open_vector(w, vector)
+    numbers = [symbol for symbol in own if not symbol.axes and symbol not in known]
+    points = [p for p in free_points(derived) if {*numbers} & {*p.equation.symbols}]
+    names = listed(map(w.inline, numbers)) if numbers else ""
+    if points and len(numbers) == 1 and all(point.solved_for(numbers[0]) is not None for point in points):
+        yield f"By complementary slackness, one point is enough to give {names}:"
+        yield [
+            Row(names.strip("$"), "= " + w.show(p.solved_for(numbers[0]) or ZERO), _where(w, p))
+            for p in points
+        ]
+        if all(point.low is not None and point.high is not None for point in points):
+            yield (
+                f"If there is no such point, each point gives only an upper or a lower bound on {names}. Any "
+                "value between these bounds that meets the other KKT conditions is optimal."
+            )
+    elif points:
+        yield f"By complementary slackness, these equations hold. They are linear in {names}:"
+        yield [Row(w.show(point.equation), "= 0", _where(w, point)) for point in points]
+        yield (
+            f"If they do not fix {names}, then any values that also meet the other conditions of "
+            "complementary slackness and the constraints are optimal."
+        )
+    elif numbers:
+        yield f"Any value of {names} that meets complementary slackness and the constraints is optimal."
+    slacks = [symbol for symbol in own if symbol.axes == "i" and symbol not in known]
+    formulas = [_least_slack(w, symbol) for symbol in slacks]
+
+    def spelled(formula: Poly) -> str:
+        args = formula.symbols[0].args if lone_symbol(formula) else ()
+        return w.show.word("max") + w.show.enclosed(", ".join(map(w.show, args))) if args else w.show(formula)
+
+    if slacks and all(formulas):
+        yield "Each slack is the smallest that its constraints allow:"
+        yield [Row(w.show(Poly.of(s)), "= " + spelled(f)) for s, f in zip(slacks, formulas, strict=True)]
+    elif slacks:
+        yield f"The constraints and complementary slackness then give {listed(map(w.inline, slacks))}."
+
+
+def _where(w: Writer, point: FreePoint) -> str:
+    condition = _between(w, point)
+    return f"{w.words('for any ')}i" + f"{w.words(' with ')}{condition}" * bool(condition)
+
+
+def _least_slack(w: Writer, slack: Symbol) -> Poly:
+    """The largest of its lower bounds, or 0 if it has other constraints or may be better off large."""
+    problem, bounds = w.derived.lagrangian.problem, []
+    for constraint in (item for item in problem.constraints if slack in item.unknowns):
+        parts = constraint.poly.linear_in(slack)
+        if not parts or constraint.equality or sign_of(parts[0]) >= 0:
+            return ZERO
+        bounds.append(-parts[1] * inverse(parts[0]))
+    tied = any(symbol.axes == "i" for bound in bounds for symbol in bound.having("variable"))
+    return maximum(*bounds) if bounds and not tied and sign_of(problem.cost.derivative(slack)) > 0 else ZERO
+
+
+def _open_vector(w: Writer, vector: Symbol) -> str:
+    name, derived = w.whole(vector), w.derived
+    text = (
+        f"Stationarity alone does not give {name}. It is found from complementary slackness and the "
+        "constraints."
+    )
+    for term in derived.lagrangian.norms:
+        if lone_symbol(term.norm.args[0]) == vector:
+            z, limit = (poly.substitute(derived.dual.eliminated) for poly in (Poly.of(term.z), term.weight))
+            entry, size = (
+                w.show.by_coordinate(Poly.of(vector)),
+                w.show.enclosed(w.show.by_coordinate(z), "||"),
+            )
+            if term.norm.name == "1":
+                return f"{text} In particular, ${entry} = 0$ wherever ${size} < {w.show(limit)}$."
+            if term.norm.name == "2":
+                return f"{text} If {w.inline(z)} is not 0, then {name} points in its direction."
+    return text
+
+
+def kernel(w: Writer) -> Iterator[Prose]:
+    derived = w.derived
+    if found := obstacle(derived.primal):
+        reason = found.replace("∞", "$∞$")
+        names = {symbol.name: w.whole(symbol) for symbol in derived.lagrangian.problem.variables}
+        start, _, end = reason.partition(" of ")
+        reason = f"{start} of {' '.join(names.get(word, word) for word in end.split())}" if end else start
+        yield (
+            f"There is no kernel form, because {reason}. A kernel gives the inner products of the points, "
+            "and not their coordinates."
+        )
+        return
+    if any("k" in symbol.axes for symbol in derived.dual.multipliers) or any(
+        c.poly.axes == "k" for c in derived.dual.constraints
+    ):
+        yield (
+            "The primal holds only inner products and Euclidean norms, so it depends on the points only "
+            "through $K_ij = k(x_i, x_j)$. "
+            "For a kernel $k$, factor the matrix $K$ into the inner products of $m$ vectors, and use those "
+            "vectors as the points in the dual above."
+        )
+        return
+    sphere = full_sphere(derived)
+    w = replace(w, derived=sphere[0]) if sphere else w
+    case = " For the textbook's dual, this gives:" if sphere else ""
+    yield (
+        "The points occur in the dual only in inner products. So each $x_i$ can be replaced by its image "
+        "$φ(x_i)$ "
+        f"in a feature space, where the inner product is a kernel: $k(x_i, x_j) = ⟨φ(x_i), φ(x_j)⟩$.{case}"
+    )
+    yield _dual_problem(w.with_kernel)
+    for symbol in derived.primal.having("data"):
+        if re.search(r"\bX\b", symbol.code):
+            yield f"{w.inline(symbol)} is taken as given here: it must be computed before the kernel is used."
+    yield from _decision(w)
+
+
+def _decision(w: Writer) -> Iterator[Prose]:
+    derived, show = w.derived, w.with_kernel.show
+    vector = derived.primal.variables[0]
+    directions = [
+        Poly.of(t.z).substitute(derived.dual.eliminated) for t in derived.lagrangian.norms if t.z.axes == "k"
+    ]
+    value = closed_forms(derived).get(vector) or next(iter(directions), ZERO)
+    weights = coefficients(value)
+    if vector.axes != "k" or weights is None:
+        return
+    name = show(Poly.of(vector))
+    new_point = Poly.of(Symbol("", "inner", "i", parts=(POINTS, Symbol("x", axes="k"))))
+    score = (as_one_term(weights) * new_point).sum("i0")
+    if vector not in closed_forms(derived):
+        yield (
+            f"${name}$ is a multiple of ${show(value)}$, so $⟨{name}, φ(x)⟩$ is that multiple of "
+            f"${show(score)}$."
+        )
+        return
+    offsets = plane_offset(derived, w.reading.task)
+    if sphere := sphere_level(derived):
+        level, is_radius = show(Poly.of(sphere[0])), sphere[1]
+        length = show(in_inner_products(square(value).sum("k0")))
+        head = level + f" + ‖{name}‖²" * (not is_radius) + f" − ‖φ(x) − {name}‖²"
+        body = f"{level} − k(x, x) + {show(score * 2)}" + f"{BREAK} − {length}" * is_radius
+        yield "A new point $x$ is inside the sphere if $f(x) ≥ 0$, where"
+        yield [Row("f(x)", f"= {head}"), Row("", f"= {body}")]
+    elif offsets is not None:
+        use = {"classification": "is given the sign of", "regression": "is given the value"}.get(
+            w.reading.task, "has the score"
+        )
+        yield f"${name}$ itself is never needed. A new point $x$ {use}"
+        shift = show(new_point, offsets).removeprefix(show(new_point))
+        yield [Row("f(x)", f"= ⟨{name}, φ(x)⟩{shift} = {show(score)}{shift}")]
+        yield from _bias_as_kernel(w, weights, offsets)
+    else:
+        yield f"For a new point $x$, $⟨{name}, φ(x)⟩ = {show(score)}$, so ${name}$ itself is never needed."
+
+
+def _bias_as_kernel(w: Writer, weights: Poly, offsets: Poly) -> Iterator[Prose]:
+    known = closed_forms(w.derived)
+    for b in offsets.having("variable"):
+        ratio = (weights.sum("i0"), (offsets.derivative(b) * known[b]) if b in known else ZERO)
+        constant = content(ratio[1])[0] * inverse(content(ratio[0])[0])
+        if ratio[1] and ratio[0] * constant == ratio[1]:
+            yield (
+                f"This is the model without {w.inline(b)}, under the kernel "
+                f"$k(x_i, x_j) + {w.show(constant)}$."
+            )

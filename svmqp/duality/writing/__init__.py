@@ -1,1 +1,0 @@
-"""A derivation for people: formulas, sentences and CVXPY source."""
