@@ -22,6 +22,7 @@ Integers = NDArray[np.int64]
 
 _FROM_ZERO = "Index 0 occurs, so the features are numbered from 0."
 _ROW_NUMBER = re.compile(r"^0:\S*\s*")
+_PAIR = re.compile(r"([0-9]+):([^:]*)")
 _PAIRS = re.compile(r"(?:[0-9]++:[^\s:_]++\s*+)*+")
 _QUERY = re.compile(r"qid:\S+\s*")
 _TELLING_LINE = re.compile(r"(?:(?:[^\s,;:]++|[\d,]+)\s+)?(?:(?:qid|-?\d++):[^\s:,;]*+(?:,\d+)?(?:\s++|$))++")
@@ -116,34 +117,39 @@ def _split(content: str) -> tuple[str, str]:
 
 def _read_pairs(line: int, pairs: str, reading: Reading) -> list[float] | None:
     """Indices and values in turn, or None if the row was dropped."""
-    if reading.decimal == ",":
-        pairs = pairs.replace(",", ".")
-    if _PAIRS.fullmatch(pairs):
+    found = parse_pairs(pairs.replace(",", ".") if reading.decimal == "," else pairs)
+    if isinstance(found, list):
+        return found
+    if not (pair := _PAIR.fullmatch(found)):
+        raise InputError(
+            f"line {line}: {quoted(found)} is not index:value with a whole index, 0 or more. "
+            f"If this is a table, give {keyword('format', 'csv')}."
+        )
+    index, value = pair.groups()
+    if "," in value and is_number(value):
+        raise InputError(
+            f"line {line}: {quoted(found)} has a comma. "
+            f"For decimal commas give {keyword('decimal', 'comma')}."
+        )
+    reading.drop_row(f"line {line}, feature {index[:20]}: {quoted(value)} is not a finite number")
+    return None
+
+
+def parse_pairs(text: str) -> list[float] | str:
+    """Indices and values in turn, or else the first word that is not an index with a finite value."""
+    if _PAIRS.fullmatch(text):
         try:
-            found = list(map(float, pairs.replace(":", " ").split()))
+            found = list(map(float, text.replace(":", " ").split()))
         except ValueError:
             pass
         else:
             if math.isfinite(sum(found)):
                 return found
     found = []
-    for pair in pairs.split():
-        index, colon, value = pair.partition(":")
-        if not (colon and index.isascii() and index.isdigit()) or ":" in value:
-            raise InputError(
-                f"line {line}: {quoted(pair)} is not index:value with a whole index, 0 or more. "
-                f"If this is a table, give {keyword('format', 'csv')}."
-            )
-        if "," in value and is_number(value):
-            raise InputError(
-                f"line {line}: {quoted(pair)} has a comma. "
-                f"For decimal commas give {keyword('decimal', 'comma')}."
-            )
-        number = finite_number(value)
-        if number is None:
-            reading.drop_row(f"line {line}, feature {index[:20]}: {quoted(value)} is not a finite number")
-            return None
-        found += [float(index), number]
+    for word in text.split():
+        if not (pair := _PAIR.fullmatch(word)) or (value := finite_number(pair[2])) is None:
+            return word
+        found += [float(pair[1]), value]
     return found
 
 

@@ -15,7 +15,7 @@ from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.cells import listed, quoted
 from svmqp.files.dataset import Layout
 from svmqp.files.labels import label_key
-from svmqp.files.libsvm_data import finite_number
+from svmqp.files.libsvm_data import finite_number, parse_pairs
 from svmqp.files.limits import check_limit
 from svmqp.files.lines import Lines
 from svmqp.files.source import named_file, read_bytes, text_lines
@@ -129,22 +129,23 @@ def _kernel(header: Header) -> Kernel:
 
 
 def _support_vectors(lines: Iterator[tuple[int, list[str]]]) -> tuple[Vector, Matrix]:
-    coefficients, indices, values, ends = [], [], [], [0]
+    coefficients, numbers, ends = [], [], [0]
     for number, (coefficient, *pairs) in lines:
-        place, previous = f"line {number}", -1
-        coefficients.append(_number(coefficient, place))
-        for pair in pairs:
-            index, colon, value = pair.partition(":")
-            if not (
-                colon and index.isascii() and index.isdigit() and len(index) < 20 and int(index) > previous
-            ):
-                raise InputError(f"{place}: {quoted(pair)} is not index:value, with the indices ascending.")
-            indices.append(previous := int(index))
-            values.append(_number(value, place))
-        check_limit("features", previous, f"{place}, by its largest index,")
-        ends.append(len(indices))
-    shape = len(coefficients), max(indices, default=0) + 1
-    return np.array(coefficients), sparse.csr_array((values, indices, ends), shape=shape, dtype=float)
+        coefficients.append(_number(coefficient, place := f"line {number}"))
+        found = parse_pairs(" ".join(pairs))
+        if isinstance(found, str):
+            raise InputError(
+                f"{place}: {quoted(found)} is not index:value, with a finite number as the value."
+            )
+        check_limit("features", max(found[::2], default=0), f"{place}, by its largest index,")
+        if (falls := np.flatnonzero(np.diff(found[::2]) <= 0)).size:
+            pair = quoted(pairs[falls[0] + 1])
+            raise InputError(f"{place}: {pair} is not index:value, with the indices ascending.")
+        numbers += found
+        ends.append(len(numbers) // 2)
+    indices = np.array(numbers[::2], np.intp)
+    shape = len(coefficients), indices.max(initial=0) + 1
+    return np.array(coefficients), sparse.csr_array((numbers[1::2], indices, ends), shape=shape, dtype=float)
 
 
 def write_libsvm_model(path: FilePath, answer: Answer, layout: Layout | None = None) -> None:
