@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from svmqp.cli.data_options import READING, normal_rows, read_file
-from svmqp.cli.model_options import MODEL, model_keywords
+from svmqp.cli.model_options import MODEL, model_keywords, read_python_file
 from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
 from svmqp.errors import InputError
@@ -16,6 +16,7 @@ from svmqp.errors import InputError
 @with_options("kernel", {name: MODEL[name] for name in ("kernel", "sigma", "gamma", "degree", "coef0")})
 @with_options("reading", READING, without=["weight"])
 def check(
+    context: typer.Context,
     file: Annotated[
         str,
         typer.Argument(metavar="FILE", help="Python with primal and dual; optionally recover, task, params."),
@@ -37,13 +38,12 @@ def check(
 ) -> None:
     """Check your own primal against your own dual. This runs the file."""
     from svmqp.checker.equivalence import check_equivalence
-    from svmqp.files.python_source import read_source
 
     if data is None and reading:
         raise InputError("Options for reading a data file were given, but no data file.")
     # What the user's code prints must not mix with the report.
     with redirect_stdout(sys.stderr):
-        keywords = read_source(file) | model_keywords(kernel)
+        keywords = read_python_file(context, file, "primal", "dual") | model_keywords(kernel)
         if compare is not None:
             keywords["compare"] = compare
         if data is not None:

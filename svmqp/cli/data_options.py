@@ -90,14 +90,11 @@ def normal_rows(dataset: "Dataset", keywords: Options) -> tuple["Dataset", Optio
             "Give the kernel matrix of the normal points alone."
         )
     kept = dataset.y > 0
-    chosen = ", ".join(dataset.layout.positive)
-    print_notes([f"Using the {kept.sum():,} of {len(kept):,} rows that are labelled {chosen}."])
+    lines = dataset.lines[kept] if dataset.lines.size else dataset.lines  # Parquet has none
+    count = f"{len(lines):,} of {len(kept):,} " if dataset.lines.size else ""
+    print_notes([f"Using the {count}rows that are labelled {', '.join(dataset.layout.positive)}."])
     per_row = {name: keywords[name][kept] for name in ("sample_weight", "membership") if name in keywords}
     rows = replace(
-        dataset,
-        X=dataset.X[kept],
-        y=None,
-        sample_weight=per_row.get("sample_weight"),
-        lines=dataset.lines[kept],
+        dataset, X=dataset.X[kept], y=None, sample_weight=per_row.get("sample_weight"), lines=lines
     )
     return rows, keywords | per_row

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from svmqp.cli.model_options import named_texts, read_parameter
-from svmqp.cli.option_groups import Options
+from svmqp.cli.model_options import named_texts, read_parameter, read_python_file
 from svmqp.cli.output import JsonFlag, print_json, say
 from svmqp.errors import InputError
 
@@ -17,6 +16,7 @@ _ENDINGS = (".tex", ".md", ".html", ".py", ".txt")
 
 
 def derive(
+    context: typer.Context,
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="A name from `svmqp list`, or a Python file with primal.")
     ],
@@ -36,7 +36,6 @@ def derive(
     """Derive the dual of a primal, step by step. A Python file is run."""
     from svmqp.checker.derivation import derive as derive_dual
     from svmqp.files.atomic import replacing, require_writable
-    from svmqp.files.python_source import read_source
 
     ending = Path(output or "").suffix.lower()
     if output is not None:
@@ -48,7 +47,7 @@ def derive(
     given = {key: read_parameter(text) for key, text in named_texts(param or []).items()}
     # What the user's code prints must not mix with the derivation.
     with redirect_stdout(sys.stderr):
-        source: Options = read_source(name, needs=("primal",)) if Path(name).suffix else {"primal": name}
+        source = read_python_file(context, name, "primal") if Path(name).suffix else {"primal": name}
         params = source.get("params") or {}
         params = params | given if isinstance(params, dict) else params
         derivation = derive_dual(source["primal"], task or source.get("task"), params=params)

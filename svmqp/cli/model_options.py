@@ -9,6 +9,7 @@ import typer
 
 from svmqp.cli.data_options import read_file
 from svmqp.cli.option_groups import OptionGroup, Options, option
+from svmqp.cli.output import print_notes
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,17 +109,23 @@ def read_parameter(text: str) -> object:
         return text
 
 
+def read_python_file(context: typer.Context, path: str, *needs: str) -> Options:
+    """What the file defines. Its neighbours can be imported until the command ends."""
+    from svmqp.files.python_source import importing_beside, read_source
+
+    context.with_resource(importing_beside(path))
+    return read_source(path, needs)
+
+
 def read_model_name(
-    name: str, keywords: Options, *, whole_lists: bool = False, no_label: bool = False
+    context: typer.Context, name: str, keywords: Options, *, whole_lists: bool = False, no_label: bool = False
 ) -> "Formulation":
     """A formulation by name, or the primal of a Python file. That file's `params` fill in `keywords`."""
     from svmqp.formulations.keywords import read_formulation
 
     if not name.lower().endswith(".py"):
         return read_formulation(name)
-    from svmqp.files.python_source import read_source
-
-    source = read_source(name, needs=("primal",))
+    source = read_python_file(context, name, "primal")
     task = source.get("task", "unlabelled" if no_label else "classification")
     formulation = read_formulation(source["primal"], task=task)
     if not isinstance(defaults := source.get("params") or {}, dict):
@@ -130,27 +137,37 @@ def read_model_name(
     return replace(formulation, name=Path(name).stem)
 
 
-def read_training_data(path: str, reading: Options, model: Options) -> tuple["Dataset", Options]:
+def read_training_data(
+    path: str, reading: Options, model: Options, *, parquet: bool = False
+) -> tuple["Dataset", Options]:
     """The file, and the keywords that go with it: the flags, and any column of weights or memberships."""
-    import numpy as np
-
-    from svmqp.files.data import read_data
+    from svmqp.files.parquet import read_parquet
     from svmqp.kernels import Precomputed
 
     keywords = model_keywords(model)
     column = keywords.pop("membership", None)
-    if column is not None and path == "-":
+    if parquet:
+        dataset, memberships = read_parquet(path, membership=column, **reading)
+        print_notes(dataset.notes)
+    else:
+        reading = reading | {"precomputed": isinstance(keywords.get("kernel"), Precomputed)}
+        dataset, memberships = _read_with_memberships(path, column, reading)
+    per_row = {"sample_weight": dataset.sample_weight, "membership": memberships}
+    return dataset, keywords | {name: values for name, values in per_row.items() if values is not None}
+
+
+def _read_with_memberships(path: str, column: str | None, reading: Options) -> tuple["Dataset", object]:
+    import numpy as np
+
+    from svmqp.files.data import read_data
+
+    if column is None:
+        return read_file(path, **reading), None
+    if path == "-":
         raise InputError("--membership needs a file, not standard input.")
-    ignored = [*reading.get("ignore", ()), *filter(None, [column])]
-    reading = reading | {"ignore": ignored, "precomputed": isinstance(keywords.get("kernel"), Precomputed)}
-    dataset = read_file(path, **reading)
-    if dataset.sample_weight is not None:
-        keywords["sample_weight"] = dataset.sample_weight
-    if column is not None:
-        ignored = [*ignored[:-1], *filter(None, [reading.get("weight")])]
-        reading = reading | {"ignore": ignored, "weight": column}
-        memberships = read_data(path, **reading)
-        if not np.array_equal(memberships.lines, dataset.lines):
-            raise InputError(f"The column {column} must hold a membership on every row that is kept.")
-        keywords["membership"] = memberships.sample_weight
-    return dataset, keywords
+    ignored = reading.get("ignore", ())
+    dataset = read_file(path, **reading | {"ignore": [*ignored, column]})
+    memberships = read_data(path, **reading | {"ignore": [*ignored, reading.get("weight")], "weight": column})
+    if not np.array_equal(memberships.lines, dataset.lines):
+        raise InputError(f"The column {column} must hold a membership on every row that is kept.")
+    return dataset, memberships.sample_weight

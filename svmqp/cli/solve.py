@@ -1,5 +1,6 @@
 """svmqp solve."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,7 @@ import typer
 
 from svmqp.cli.cluster import connected
 from svmqp.cli.data_options import normal_rows, reading_options
-from svmqp.cli.model_options import MODEL, SOLVING, model_keywords, read_model_name, read_training_data
+from svmqp.cli.model_options import MODEL, SOLVING, read_model_name, read_training_data
 from svmqp.cli.option_groups import Options, with_options
 from svmqp.cli.output import JsonFlag, print_json, print_notes, print_report, say
 from svmqp.cli.picture_options import PICTURE, picture_keywords
@@ -16,7 +17,6 @@ from svmqp.errors import InputError
 
 if TYPE_CHECKING:
     from svmqp.checker.report import Report
-    from svmqp.data.arrays import LabelsLike
     from svmqp.formulations.table import Formulation
     from svmqp.proof.proof import Proof
     from svmqp.solving.solution import Solution
@@ -86,11 +86,12 @@ def solve(
         if data is not None or model or reading:
             raise InputError("A problem file holds its own data and parameters: edit them there.")
         solution = _solve_problem_file(name, solving, reports)
-    elif data and parts is not None:
-        context.with_resource(connected(scheduler))  # α and the slack stay on the workers until the end
-        solution = _solve_parquet(name, data, model, solving, reading)
     else:
-        solution = _solve_data_file(name, data, model, solving, reading)
+        context.with_resource(connected(scheduler))  # α and the slack stay on the workers until the end
+        formulation = read_model_name(context, name, model, no_label="no_label" in reading)
+        if data is None:
+            raise InputError(f"Name a data file too: svmqp solve {name} DATA.")
+        solution = _solve_data_file(formulation, data, model, solving, reading)
     proof = _prove(solution) if exact else None
     try:
         _print(solution, proof, reports, as_json)
@@ -151,46 +152,20 @@ def _solve_problem_file(path: str, solving: Options, reports: dict[str, "Report"
 
 
 def _solve_data_file(
-    name: str, data: str | None, model: Options, solving: Options, reading: Options
+    formulation: "Formulation", data: str, model: Options, solving: Options, reading: Options
 ) -> "Solution":
+    from svmqp.files.parquet import is_parquet, reading_faults
     from svmqp.solving.solve import solve
 
-    formulation = read_model_name(name, model, no_label="no_label" in reading)
-    if data is None:
-        raise InputError(f"Name a data file too: svmqp solve {name} DATA.")
-    dataset, keywords = read_training_data(data, reading | _target_reading(formulation), model)
-    if formulation.family.is_detector:
-        dataset, keywords = normal_rows(dataset, keywords)
-    y = _labels_to_use(formulation, dataset.y)
-    solution = solve(formulation, dataset.X, y, **keywords, **solving)
-    return replace(solution, feature_names=dataset.feature_names, layout=dataset.layout)
-
-
-def _solve_parquet(name: str, pattern: str, model: Options, solving: Options, reading: Options) -> "Solution":
-    from svmqp.files.parquet import read_parquet, reading_faults
-    from svmqp.solving.solve import solve
-
-    formulation = read_model_name(name, model, no_label="no_label" in reading)
-    keywords, reading = model_keywords(model), reading | _target_reading(formulation)
-    with reading_faults(pattern):
-        data = read_parquet(pattern, membership=keywords.pop("membership", None), **reading)
+    reading = reading | {"regression": formulation.family.has_targets}
+    with reading_faults(data) if is_parquet(data) else nullcontext():
+        dataset, keywords = read_training_data(data, reading, model, parquet=is_parquet(data))
         if formulation.family.is_detector:
-            data = data.normal_rows()
-        print_notes(data.notes)
-        y = _labels_to_use(formulation, data.y)
-        solution = solve(formulation, data.X, y, **keywords, **data.keywords, **solving)
-    return replace(solution, layout=data.layout)
-
-
-def _target_reading(formulation: "Formulation") -> Options:
-    return {"regression": True} if formulation.family.has_targets else {}
-
-
-def _labels_to_use(formulation: "Formulation", y: "LabelsLike | None") -> "LabelsLike | None":
-    if y is None or not formulation.family.is_detector:
-        return y
-    aside = f"{formulation.name} uses no labels, so they are set aside."
-    print_notes(
-        [f"{aside} With --no-label, every column is a feature. --positive LABEL trains on one class."]
-    )
-    return None
+            dataset, keywords = normal_rows(dataset, keywords)
+        if formulation.family.is_detector and dataset.y is not None:
+            aside = f"{formulation.name} uses no labels, so they are set aside."
+            advice = "With --no-label, every column is a feature. --positive LABEL trains on one class."
+            print_notes([f"{aside} {advice}"])
+            dataset = replace(dataset, y=None)
+        solution = solve(formulation, dataset.X, dataset.y, **keywords, **solving)
+    return replace(solution, feature_names=dataset.feature_names, layout=dataset.layout)

@@ -69,6 +69,7 @@ _PARALLEL_ROWS = 1000  # below this, starting the processes takes longer than th
 @with_options("solving", SOLVING)
 @reading_options
 def tune(
+    context: typer.Context,
     data: Annotated[
         str,
         typer.Argument(
@@ -97,7 +98,7 @@ def tune(
     _check_targets((data, name), plot, save)
     lists = ("C", "sigma", "nu", "epsilon")
     search = search | {key: _numbers(search[key], key) for key in lists if key in search}
-    search |= _formulation_and_params(name, search)
+    search |= _formulation_and_params(context, name, search)
     if search["formulation"].family.has_targets:
         reading = reading | {"regression": True}
     dataset, keywords = read_training_data(data, reading, _with_kernel(model))
@@ -125,10 +126,10 @@ def tune(
         save_picture(plot, lambda ax: tuning.plot(ax=ax))
 
 
-def _formulation_and_params(name: str, search: Options) -> Options:
+def _formulation_and_params(context: typer.Context, name: str, search: Options) -> Options:
     """A Python file's own `params` are tried wherever no flag gives values."""
     in_file: Options = {}
-    formulation = read_model_name(name, in_file, whole_lists=True)
+    formulation = read_model_name(context, name, in_file, whole_lists=True)
     params = {key: value for key, value in in_file.items() if key == "sigma" or key not in search}
     for key, text in named_texts(search.get("params", [])).items():
         values = [read_parameter(item) for item in text.replace(",", " ").split()]

@@ -4,15 +4,16 @@ import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.advice import has_id_name
 from svmqp.files.cells import Row, listed, quoted, tidy
 from svmqp.files.columns import choose_columns, find_position
-from svmqp.files.dataset import Layout
+from svmqp.files.dataset import Dataset, Layout
 from svmqp.files.header import Top
 from svmqp.files.labels import read_labels
 from svmqp.files.reading import Reading
@@ -22,24 +23,6 @@ if TYPE_CHECKING:
 
 Lazy: TypeAlias = Any  # a Dask frame or series; Dask is optional, so its types cannot be named
 _BLOCK_SIZE = "128MiB"  # a larger file is split between its row groups
-
-
-@dataclass(frozen=True, eq=False)
-class ParquetData:
-    X: Lazy
-    y: Lazy
-    keywords: dict[str, Lazy]  # sample_weight and membership, where a column holds them
-    layout: Layout
-    notes: list[str]
-
-    def normal_rows(self) -> "ParquetData":
-        """What a model without labels trains on: the rows that `positive` names, or else all of them."""
-        if self.y is None or not self.layout.positive:
-            return self
-        kept = self.y > 0
-        note = f"Using the rows that are labelled {', '.join(self.layout.positive)}."
-        per_row = {name: values[kept] for name, values in self.keywords.items()}
-        return ParquetData(self.X[kept], None, per_row, self.layout, [*self.notes, note])
 
 
 def is_parquet(path: str) -> bool:
@@ -52,8 +35,11 @@ def matching_files(pattern: str) -> list[str]:
     return [os.path.abspath(file) for path in paths for file in _parts_of(path)]
 
 
-def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any) -> ParquetData:
-    """The keywords are those of `read_data`. Call it within `reading_faults`."""
+def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any) -> tuple[Dataset, Lazy]:
+    """The data, whose rows have no lines, and any memberships. Call it within `reading_faults`.
+
+    The keywords are those of `read_data`.
+    """
     reading = Reading(**keywords)
     reading.accept_only("Parquet files", "label", "ignore", "weight")
     if reading.format:
@@ -90,14 +76,11 @@ def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any
         feature_count=len(features),
         feature_names=tuple(features),
         label_name=label,
-        positive=reading.positive,
         classes=classes,
         roles=columns.roles,
-        regression=reading.regression,
     )
-    extras = {"sample_weight": columns.weight, "membership": member}
-    per_row = {name: frame[names[column]] for name, column in extras.items() if column is not None}
-    return ParquetData(frame[features], y, per_row, layout, reading.notes)
+    weights, memberships = (None if at is None else frame[names[at]] for at in (columns.weight, member))
+    return reading.dataset(frame[features], y, weights, np.empty(0, np.int64), layout), memberships
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Variants and a user's primal from the command line."""
 
 import json
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -78,3 +79,21 @@ def test_a_weight_column_needs_a_parameter(tmp_path):
     (tmp_path / "weighted.csv").write_text("x,u,t\n0,1,1.5\n2,3,5.5\n")
     result = run("solve", "ridge.py", "weighted.csv", "--weight", "u")
     assert "add a parameter of that name" in " ".join(result.output.split())
+
+
+def test_a_primal_imports_its_neighbours_only_while_the_command_runs(tmp_path):
+    (tmp_path / "early_neighbour.py").write_text("import cvxpy as cp\n")
+    (tmp_path / "late_neighbour.py").write_text("HALF = 0.5\n")
+    (tmp_path / "two.csv").write_text("x,y\n0,-1\n2,1\n")
+    (tmp_path / "mine.py").write_text(
+        "from early_neighbour import cp\n"
+        "def primal(X, y):\n"
+        "    from late_neighbour import HALF\n"
+        "    w, b = cp.Variable(X.shape[1]), cp.Variable()\n"
+        "    return cp.Problem(cp.Minimize(HALF * cp.sum_squares(w)), [cp.multiply(y, X @ w + b) >= 1])\n"
+    )
+    result = CliRunner().invoke(
+        app, ["solve", str(tmp_path / "mine.py"), str(tmp_path / "two.csv"), "--json"]
+    )
+    assert json.loads(result.stdout)["objective"] == pytest.approx(0.5)  # w = 1
+    assert str(tmp_path.resolve()) not in sys.path

@@ -138,9 +138,9 @@ def test_only_the_folders_inside_a_set_add_a_column(frame):
 
 
 def test_real_targets(frame):
-    from svmqp.files.parquet import read_parquet
-
-    data = read_parquet("*.parquet", regression=True, ignore="kind")
-    assert (data.y.compute().tolist(), data.layout.regression) == (frame.mu.tolist(), True)
-    with pytest.raises(svmqp.InputError, match="'kind' holds no numbers"):
-        read_parquet("*.parquet", regression=True)
+    run("solve", "epsilon_svr", "*.parquet", "--ignore", "kind", "--save", "model")
+    saved, expected = svmqp.load("model"), svmqp.solve("epsilon_svr", frame[["a", "b", "s"]], frame.mu)
+    assert (saved.layout.label_name, saved.layout.regression) == ("mu", True)
+    assert saved.objective == pytest.approx(expected.objective, rel=1e-7)
+    refused = CliRunner().invoke(app, ["solve", "epsilon_svr", "*.parquet", "--label", "kind"])
+    assert "'kind' holds no numbers" in refused.stderr
