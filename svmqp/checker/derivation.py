@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from svmqp.checker.derivation_check import confirm
 from svmqp.checker.derivation_params import read_grid
-from svmqp.checker.equivalence.samples import read_task
+from svmqp.checker.equivalence import read_task
 from svmqp.document import Block, Footnote, Heading, as_latex, as_markdown, verbatim
 from svmqp.duality.derived import derive_dual
 from svmqp.duality.dual_source import source_of

@@ -17,11 +17,9 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from svmqp.checker.counterexample import EquivalenceReport, finding_of
 from svmqp.checker.equivalence import check_equivalence
-from svmqp.checker.equivalence.judge import judge
-from svmqp.checker.equivalence.pair import read_pair
-from svmqp.checker.equivalence.report import EquivalenceReport, finding_of
-from svmqp.checker.equivalence.values import Side
+from svmqp.checker.primal_and_dual import Side, judge, read_pair
 from svmqp.checker.report import Check, Comparison, Report
 from svmqp.data.arrays import Dense, Mask, Matrix, Vector
 from svmqp.errors import unknown_name

@@ -53,7 +53,7 @@ def check(
 
 
 def _read_data(path: str, reading: Options, task: object) -> Options:
-    from svmqp.checker.equivalence.samples import read_task
+    from svmqp.checker.equivalence import read_task
 
     dataset = read_file(path, **reading)
     if read_task(task) != "unlabelled":

@@ -4,7 +4,7 @@ import pytest
 
 import svmqp
 from support import ROOT
-from svmqp.checker.equivalence import samples
+from svmqp.checker import equivalence
 from svmqp.checker.misstatements import MISSTATEMENTS
 
 # Each worked by hand, for the misstatement and then for its correction.
@@ -28,7 +28,7 @@ SEARCHED = [name for name, entry in MISSTATEMENTS.items() if entry.pair]
 
 @pytest.fixture(autouse=True)
 def few_samples(monkeypatch):
-    monkeypatch.setattr(samples, "_LEAST_TRIALS", 8)
+    monkeypatch.setattr(equivalence, "_LEAST_TRIALS", 8)
 
 
 @pytest.mark.parametrize("name", MISSTATEMENTS)

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from support import ROOT
-from svmqp.checker.equivalence import samples
+from svmqp.checker import equivalence
 from svmqp.cli import app
 
 NU_SVM = (ROOT / "problems" / "nu_svm.py").read_text("utf-8")
@@ -14,7 +14,7 @@ HEAD = "import cvxpy as cp\ndef primal(X, y):\n"
 @pytest.fixture
 def check(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(samples, "_LEAST_TRIALS", 8)
+    monkeypatch.setattr(equivalence, "_LEAST_TRIALS", 8)
 
     def run(text, *arguments):
         (tmp_path / "pair.py").write_text(text, "utf-8")

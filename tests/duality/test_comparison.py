@@ -8,9 +8,9 @@ import pytest
 
 import svmqp
 from support.primals import PRIMALS, margins, minimise, variables
-from svmqp.checker.equivalence.formulas import differences, identity
-from svmqp.checker.equivalence.pair import read_pair
+from svmqp.checker.equivalence import differences, identity
 from svmqp.checker.misstatements import MISSTATEMENTS
+from svmqp.checker.primal_and_dual import read_pair
 from svmqp.formulations.user import Trial, declare, read_function
 
 

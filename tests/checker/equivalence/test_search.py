@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 import svmqp
 from support import ROOT, blobs
-from svmqp.checker.equivalence import samples, shrink, values
-from svmqp.checker.equivalence.judge import judge
-from svmqp.checker.equivalence.pair import read_pair
+from svmqp.checker import counterexample, equivalence, primal_and_dual
+from svmqp.checker.primal_and_dual import judge, read_pair
 from svmqp.files.python_source import read_source
 from svmqp.formulations.user import Trial
 
@@ -37,7 +36,7 @@ def on(X, y, primal, dual, recover=None, **params):
 
 @pytest.fixture
 def few_samples(monkeypatch):
-    monkeypatch.setattr(samples, "_LEAST_TRIALS", 8)
+    monkeypatch.setattr(equivalence, "_LEAST_TRIALS", 8)
 
 
 @pytest.mark.parametrize("name", ["squared_hinge", "nu_svm", "epsilon_regression"])
@@ -79,14 +78,14 @@ def test_a_slip_is_caught_on_a_few_small_whole_numbers(tmp_path, few_samples, na
 
 @pytest.mark.parametrize(("panel", "result"), [("clarabel", "inconclusive"), ("clarabel osqp", "refuted")])
 def test_one_solver_cannot_refute(monkeypatch, panel, result):
-    monkeypatch.setattr(values, "panel", panel.split)
+    monkeypatch.setattr(primal_and_dual, "panel", panel.split)
     assert (
         on([1, 3], [-1, 1], declared("soft_margin"), hard("hard_margin_dual"), C=0.1).values.verdict == result
     )
 
 
 def test_without_ecos_a_cone_program_has_a_second_opinion(monkeypatch):
-    monkeypatch.setattr(values, "panel", lambda: ("clarabel", "osqp", "scs"))
+    monkeypatch.setattr(primal_and_dual, "panel", lambda: ("clarabel", "osqp", "scs"))
     outcome = on([[1, 0], [3, 0]], [-1, 1], hard("max_margin"), hard("hard_margin"))
     assert (outcome.primal.value, outcome.dual.value) == pytest.approx((2, 0.5))
     assert outcome.values.differ
@@ -181,7 +180,7 @@ def test_a_fault_that_only_the_users_data_show(few_samples):
 
 
 def test_the_samples_are_seeded_and_varied():
-    first, again, other = (samples.generated_trials("classification", [{}], s, None) for s in (0, 0, 1))
+    first, again, other = (equivalence.generated_trials("classification", [{}], s, None) for s in (0, 0, 1))
     assert all(np.array_equal(a.X, b.X) for a, b in zip(first, again, strict=True))
     assert not np.array_equal(first[0].X, other[0].X)
     assert any(len(np.unique(trial.X, axis=0)) < len(trial.X) for trial in first)
@@ -192,8 +191,10 @@ def test_the_samples_are_seeded_and_varied():
 
 def test_a_rare_class_survives_the_row_limit():
     for rare in range(5):
-        (trial,), notes = samples.own_trials(np.arange(9000), np.arange(9000) == rare, "classification", [{}])
-        assert (len(trial.X), trial.X[trial.y > 0].tolist()) == (samples.MOST_ROWS, [[rare]])
+        (trial,), notes = equivalence.own_trials(
+            np.arange(9000), np.arange(9000) == rare, "classification", [{}]
+        )
+        assert (len(trial.X), trial.X[trial.y > 0].tolist()) == (equivalence.MOST_ROWS, [[rare]])
         assert "Of your 9,000 points" in notes[-1]
 
 
@@ -213,7 +214,7 @@ def test_functions_from_a_file_reach_other_processes(few_samples):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_samples_put_w_and_b_on_both_sides_of_zero(task, seed):
     # Otherwise Σ y_i α_i ≥ 0 would pass for the equality, and w ≥ 0 for a free w.
-    trials = samples.generated_trials(task, [{}], seed, 1)
+    trials = equivalence.generated_trials(task, [{}], seed, 1)
     fits = np.array([np.polyfit(trial.X[:, 0], trial.y, 1) for trial in trials])
     assert min(*(fits > 0).sum(axis=0), *(fits < 0).sum(axis=0)) >= 6
 
@@ -226,7 +227,7 @@ def test_the_samples_put_w_and_b_on_both_sides_of_zero(task, seed):
     ],
 )
 def test_a_refutation_names_an_innocent_cause(dual, hint, monkeypatch):
-    monkeypatch.setattr(shrink, "_MOST_ATTEMPTS", 0)
+    monkeypatch.setattr(counterexample, "_MOST_ATTEMPTS", 0)
     report = svmqp.check_equivalence(declared("soft_margin"), dual)
     assert report["values"].verdict == "refuted"
     assert [hint in note for note in report.notes[2:]] == [True]

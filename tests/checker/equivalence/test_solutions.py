@@ -8,16 +8,15 @@ from hypothesis import strategies as st
 
 import svmqp
 from support import blobs
-from svmqp.checker.equivalence import samples, shrink
-from svmqp.checker.equivalence.judge import decide
-from svmqp.checker.equivalence.pair import read_pair
+from svmqp.checker import counterexample, equivalence
+from svmqp.checker.primal_and_dual import decide, read_pair
 from svmqp.formulations.user import OWN, Trial
 
 
 @pytest.fixture(autouse=True)
 def few_samples(monkeypatch):
-    monkeypatch.setattr(samples, "_LEAST_TRIALS", 8)
-    monkeypatch.setattr(shrink, "_MOST_ATTEMPTS", 5)
+    monkeypatch.setattr(equivalence, "_LEAST_TRIALS", 8)
+    monkeypatch.setattr(counterexample, "_MOST_ATTEMPTS", 5)
 
 
 def built(name, factor=1):

@@ -1,19 +1,17 @@
-"""The outcomes on every sample, summed up."""
+"""The report of `check_equivalence`, and its counterexample: a few points of small whole numbers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svmqp.checker.equivalence.hints import TINY_DIFFERENCE
-from svmqp.checker.equivalence.judge import Outcome, names_of
-from svmqp.checker.equivalence.pair import Pair
+from svmqp.checker.primal_and_dual import Outcome, Pair, judge, names_of
 from svmqp.checker.report import Check, Report, Verdict
-from svmqp.data.arrays import Matrix, Vector
+from svmqp.data.arrays import Indices, Matrix, Vector
 from svmqp.errors import InputError, encodable
-from svmqp.formulations.user import OWN, settings
+from svmqp.formulations.user import OWN, Trial, settings
 from svmqp.solving.cvxpy_solvers import SAFETY, Raw
 
 _STATEMENTS = {
@@ -25,7 +23,16 @@ _NEGATED = (
     "For equal values, write cp.Maximize(-cost) in place of cp.Minimize(cost), or the reverse."
 )
 _EVIDENCE = "Passing is evidence, not proof: the pair was tried on these samples only."
+_PROOF = (
+    "Samples are evidence, not proof, so the formulas were compared too. Both problems lead to the "
+    "same dual, term by term. So their values are equal for {}, by strong duality."
+)
+TINY_DIFFERENCE = 1e-5
 _MOST_SHOWN = 60
+_MOST_ATTEMPTS = 120
+_MOST_STARTS = 3
+_SMALL = 9
+Move = Callable[[Trial], Iterator[Trial]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,24 +73,6 @@ class EquivalenceReport(Report):
     differences: tuple[str, ...] = ()  # between the dual and the derived one
     equal_for: str = ""  # "all data", if the dual is the derived one as a formula
 
-    def explained(self, differences: tuple[str, ...]) -> "EquivalenceReport":
-        """With the reason beside the counterexample."""
-        finding = repr(self.counterexample).splitlines()[-1]
-        reason = "".join(
-            f" {'Also' if at else 'Compared with the derived dual'}, {text}."
-            for at, text in enumerate(differences)
-        )
-        notes = tuple(note + reason if note == finding else note for note in self.notes)
-        return replace(self, notes=notes, differences=differences)
-
-    def generalised(self, data: str) -> "EquivalenceReport":
-        proof = (
-            "Samples are evidence, not proof, so the formulas were compared too. Both problems lead to the "
-            f"same dual, term by term. So their values are equal for {data}, by strong duality."
-        )
-        notes = tuple(proof if data and note == _EVIDENCE else note for note in self.notes)
-        return replace(self, notes=notes, equal_for=data)
-
 
 def summarise(
     pair: Pair,
@@ -92,11 +81,14 @@ def summarise(
     parameters: dict[str, object],
     notes: list[str],
     remarks: list[str],
+    *,
+    differences: tuple[str, ...],
+    equal_for: str,
 ) -> EquivalenceReport:
     """`notes` come before the verdict in words, and `remarks` after it."""
     by_values, notes = pair.compare == "values", [*notes, *_sample_notes(outcomes)]
     values = (
-        _check("values", outcomes, smallest)
+        check_of("values", outcomes, smallest)
         if by_values
         else _left_out("values", outcomes, "only the solutions were compared")
     )
@@ -105,14 +97,17 @@ def summarise(
             "recovery", outcomes, "no rule was given" if pair.recover is None else "the values differ"
         )
     else:
-        recovery = _check("recovery", outcomes, smallest)
+        recovery = check_of("recovery", outcomes, smallest)
         notes = [*notes, *_rule_failures(outcomes)]
     found = None if smallest is None else counterexample_of(smallest)
-    ending = (
-        repr(found).splitlines()
-        if found
-        else [_EVIDENCE] * ("confirmed" in (values.verdict, recovery.verdict))
-    )
+    if found:
+        ending = repr(found).splitlines()
+        for at, text in enumerate(differences):
+            ending[-1] += f" {'Also' if at else 'Compared with the derived dual'}, {text}."
+    elif equal_for:
+        ending = [_PROOF.format(equal_for)]
+    else:
+        ending = [_EVIDENCE] * ("confirmed" in (values.verdict, recovery.verdict))
     own = " and your data" if any(outcome.trial.kind == OWN for outcome in outcomes) else ""
     generated = sum(outcome.trial.kind != OWN for outcome in outcomes)
     first, second = names_of(outcomes)
@@ -123,6 +118,8 @@ def summarise(
         notes=(*notes, *[_NEGATED] * pair.negated, *ending, *remarks),
         counterexample=found,
         samples=len(outcomes),
+        differences=differences,
+        equal_for=equal_for,
     )
 
 
@@ -154,7 +151,7 @@ def _left_out(name: str, outcomes: list[Outcome], reason: str) -> Check:
     return Check(name, _statement(name, outcomes), "not applicable", detail=reason)
 
 
-def _check(name: str, outcomes: list[Outcome], smallest: Outcome | None) -> Check:
+def check_of(name: str, outcomes: list[Outcome], smallest: Outcome | None) -> Check:
     if smallest is not None and (failed := smallest.on(name)).differ:
         own = any(outcome.on(name).differ for outcome in outcomes if outcome.trial.kind == OWN)
         count = sum(outcome.on(name).differ for outcome in outcomes)
@@ -242,3 +239,128 @@ def _listed(array: Vector, digits: int) -> str:
     if array.ndim == 0:
         return repr(float(f"{array + 0.0:.{digits}g}")).removesuffix(".0")
     return f"[{', '.join(_listed(item, digits) for item in array)}]"
+
+
+def smallest_counterexample(pair: Pair, outcomes: list[Outcome]) -> Outcome | None:
+    """Unequal values come first: a recovery rule means nothing without equal ones."""
+    for check, tested in (("values", replace(pair, recover=None)), ("recovery", pair)):
+        failures = sorted((outcome for outcome in outcomes if outcome.on(check).differ), key=_untidiness)
+        shrunk = []
+        for failure in failures[:_MOST_STARTS]:
+            shrunk.append(_Shrinker(tested, check, failure).run())
+            if _is_tidy(shrunk[-1].trial):
+                break
+        if shrunk:
+            return min(shrunk, key=_untidiness)
+    return None
+
+
+def _untidiness(outcome: Outcome) -> tuple[bool, bool, int]:
+    return not _is_tidy(outcome.trial), outcome.trial.kind == OWN, outcome.trial.X.size
+
+
+class _Shrinker:
+    def __init__(self, pair: Pair, check: str, failure: Outcome) -> None:
+        self.pair, self.check, self.failure = pair, check, failure
+        self.seen: set[tuple[tuple[int, ...], bytes]] = set()
+
+    def run(self) -> Outcome:
+        moves = (_fewer_rows, _fewer_columns, _whole_numbers, _nearer_zero)
+        while any([self._exhaust(move) for move in moves]):  # noqa: C419 - every move has its turn
+            pass
+        return self.failure
+
+    def _exhaust(self, move: Move) -> bool:
+        before = self.failure
+        while any(self._still_fails(trial) for trial in move(self.failure.trial)):
+            pass
+        return self.failure is not before
+
+    def _still_fails(self, trial: Trial) -> bool:
+        key = trial.X.shape, trial.X.tobytes() + (b"" if trial.y is None else trial.y.tobytes())
+        if key in self.seen or len(self.seen) >= _MOST_ATTEMPTS or not self._is_worth_trying(trial):
+            return False
+        self.seen.add(key)
+        try:
+            outcome = judge(self.pair, trial)
+        except InputError:  # the functions need not take every shape
+            return False
+        if outcome.on(self.check).differ:
+            self.failure = outcome
+        return self.failure is outcome
+
+    def _is_worth_trying(self, trial: Trial) -> bool:
+        """Two classes stay two, and points that all coincide would teach nothing."""
+        if trial.task == "classification" and len(np.unique(np.asarray(trial.y))) < 2:
+            return False
+        return _distinct(trial) >= max(1, min(2, _distinct(self.failure.trial)))
+
+
+def _distinct(trial: Trial) -> int:
+    return len(np.unique(trial.X, axis=0))
+
+
+def _without_runs(count: int) -> Iterator[Indices]:
+    """What is left after dropping each half, then each quarter, and so on down to each one."""
+    parts = 1
+    while parts < count:
+        parts = min(2 * parts, count)
+        for run in np.array_split(np.arange(count), parts):
+            yield np.delete(np.arange(count), run)
+
+
+def _fewer_rows(trial: Trial) -> Iterator[Trial]:
+    for rows in _without_runs(len(trial.X)):
+        yield replace(trial, X=trial.X[rows], y=None if trial.y is None else trial.y[rows])
+
+
+def _fewer_columns(trial: Trial) -> Iterator[Trial]:
+    for columns in _without_runs(trial.X.shape[1]):
+        yield replace(trial, X=trial.X[:, columns])
+
+
+def _numbers(trial: Trial) -> dict[str, Matrix]:
+    """The arrays whose entries may be changed: labels may not."""
+    return {"X": trial.X, "y": trial.y} if trial.task == "regression" else {"X": trial.X}
+
+
+def _rounded(trial: Trial, numbers: dict[str, Matrix]) -> Trial:
+    whole = {name: part.round() + 0.0 for name, part in numbers.items()}
+    return replace(trial, X=whole.get("X", trial.X), y=whole.get("y", trial.y))
+
+
+def _is_tidy(trial: Trial) -> bool:
+    return all(np.all((part == part.round()) & (np.abs(part) <= _SMALL)) for part in _numbers(trial).values())
+
+
+def _whole_numbers(trial: Trial) -> Iterator[Trial]:
+    if _is_tidy(trial):
+        return
+    given = _numbers(trial)
+    shifted = {name: part - part.min(axis=0) for name, part in given.items()}
+    if all(np.abs(part).max() <= _SMALL for part in given.values()):
+        yield _rounded(trial, given)
+    for largest in (3, 5, _SMALL):
+        for parts in (given, shifted):
+            scaled = {name: part * largest / (np.abs(part).max() or 1) for name, part in parts.items()}
+            yield _rounded(trial, scaled)
+
+
+def _nearer_zero(trial: Trial) -> Iterator[Trial]:
+    if not _is_tidy(trial):
+        return
+    for name, part in _numbers(trial).items():
+        for smaller in _smaller_arrays(part):
+            candidate = _rounded(trial, {name: smaller})
+            if np.abs(smaller).sum() < np.abs(part).sum() and _distinct(candidate) >= _distinct(trial):
+                yield candidate
+
+
+def _smaller_arrays(part: Matrix) -> Iterator[Matrix]:
+    yield part - part.min(axis=0)
+    yield np.trunc(part / 2)
+    for place in np.ndindex(part.shape):
+        for value in (0, part[place] - np.sign(part[place])):
+            smaller = part.copy()
+            smaller[place] = value
+            yield smaller
