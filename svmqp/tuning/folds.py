@@ -1,30 +1,40 @@
 """The jobs of a cross-validation. Each is one fold and one kernel, at every setting."""
 
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
+from threading import Event, Lock
+from typing import TypeVar
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices, Vector
+from svmqp.data.arrays import Dense, Indices, Vector, is_sparse
 from svmqp.engine.control import Control
+from svmqp.engine.small_fits import BYTES_PER_ENTRY, Solver, all_distances, usual_patience
+from svmqp.engine.small_steps import MOST_POINTS, Singles
 from svmqp.errors import InputError, NotConvergedError, NotSeparableError
 from svmqp.formulations.keywords import on_rows, task_on
 from svmqp.formulations.table import Formulation, can_move
-from svmqp.kernels import Kernel
+from svmqp.kernels import Gaussian, Kernel, Polynomial, Precomputed
+from svmqp.kernels.gram import GramBlocks
 from svmqp.kernels.sample import Sample
-from svmqp.kernels.threads import team
-from svmqp.optimality.batch import checked_decisions
+from svmqp.kernels.threads import team, team_if
+from svmqp.optimality.batch import Batch, Verdict, certify_batch, checked_decisions
 from svmqp.optimality.task import Task
 from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
-from svmqp.tuning.jobs import run_jobs
-from svmqp.tuning.scorings import SCORINGS
-from svmqp.tuning.settings import Grid
-from svmqp.tuning.stored import SharedMatrix, solve_along
-from svmqp.tuning.walk import Walk
+from svmqp.tuning.grids import Grid
+from svmqp.tuning.path import Walk
+from svmqp.tuning.scores import SCORINGS
 
 Split = tuple[Indices, Indices]  # the rows to train on, and those held out
 Refusals = dict[int, str]  # why a setting, by its place, has no model
+
+_SPARSE_ROWS = 4000  # beyond this, the compiled tiles are faster than sparse products
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -88,7 +98,7 @@ def score_folds(
 
 
 def score_fold(
-    sample: Sample, split: Split, kernel: Kernel, plan: Plan, matrix: SharedMatrix | None
+    sample: Sample, split: Split, kernel: Kernel, plan: Plan, matrix: "SharedMatrix | None"
 ) -> tuple[Dense, Refusals]:
     """For each setting, the held-out score and the fit's gap, or NaN for a fit that cannot be used.
 
@@ -135,14 +145,14 @@ def usable_best(error: NotConvergedError) -> Solution | None:
 
 
 def _from_matrix(
-    sample: Sample, split: Split, plan: Plan, matrix: SharedMatrix
+    sample: Sample, split: Split, plan: Plan, matrix: "SharedMatrix"
 ) -> dict[int, tuple[Vector, float]]:
     (train, test), signed_weights = split, np.zeros(len(sample))
     signed_weights[train] = (sample.signs * sample.weights)[train]
-    prices = [setting["C"] for setting in plan.grid.settings]
+    penalties = [setting["C"] for setting in plan.grid.settings]
     with team(), np.errstate(over="ignore", invalid="ignore"):  # a held-out row may be wild
         batch, verdicts = solve_along(
-            matrix, sample, signed_weights, prices, plan.control.tol, compiled=plan.compiled
+            matrix, sample, signed_weights, penalties, plan.control.tol, compiled=plan.compiled
         )
         decisions = checked_decisions(batch, verdicts)
     return {
@@ -150,3 +160,107 @@ def _from_matrix(
         for at, verdict in enumerate(verdicts)
         if verdict.accepted
     }
+
+
+# The fast way along C: one stored kernel matrix serves every fold and penalty, and predicts as well.
+
+
+def jobs_in_memory(sample: Sample, solver: str, control: Control) -> int:
+    """How many jobs of this method fit in `cache_mb` at once. With 0, it does not apply."""
+    suits = type(sample.kernel) in (Gaussian, Polynomial, Precomputed) and not sample.conditional
+    unlimited = control.max_iter is None and control.time_limit is None
+    most = _SPARSE_ROWS if is_sparse(sample.X) else MOST_POINTS
+    if not (suits and unlimited and solver in ("auto", "engine") and len(sample) <= most):
+        return 0
+    return int(control.cache_mb * 2**20 / ((8 + BYTES_PER_ENTRY) * len(sample) ** 2))
+
+
+class SharedMatrix:
+    """The first of its users computes it, and the last frees it. In another process it starts empty."""
+
+    def __init__(self, users: int = 1) -> None:
+        self._users, self._lock = users, Lock()
+        self.abandoned = Event()  # threads cannot be killed, so after Ctrl-C they are asked to stop
+        self._found: tuple[GramBlocks, Dense, Singles | None] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return SharedMatrix, ()
+
+    def take(self, sample: Sample, *, compiled: bool) -> tuple[GramBlocks, Dense, Singles | None]:
+        with self._lock:
+            if self._found is None:
+                gram = GramBlocks(sample.kernel, sample.X)
+                K = gram.checked_matrix()
+                self._found = gram, K, all_distances(K) if compiled and self._users > 1 else None
+            found, self._users = self._found, self._users - 1
+            if self._users <= 0:
+                self._found = None
+            return found
+
+
+def solve_along(
+    matrix: SharedMatrix,
+    sample: Sample,
+    signed_weights: Vector,
+    penalties: list[float],
+    tol: float,
+    *,
+    compiled: bool,
+) -> tuple[Batch, list[Verdict]]:
+    """A row of the batch for each of the ascending penalties. A point of weight 0 is only scored."""
+    gram, K, distances = matrix.take(sample, compiled=compiled)
+    solver, patience = (
+        Solver(len(K), compiled=compiled, stop=matrix.abandoned),
+        usual_patience(len(K)),
+    )
+    bounds = np.outer(penalties, signed_weights)
+    beta, batch = np.zeros(bounds.shape), Batch.empty(*bounds.shape)
+    for at, penalty in enumerate(penalties):
+        if at == 0:
+            converged = solver.solve(K, bounds[at], tol, patience, distances=distances)
+        else:
+            converged = solver.raise_penalty(penalty / penalties[at - 1], bounds[at], tol, patience)
+        beta[at] = solver.beta
+        if not converged:  # a higher penalty would only be harder
+            break
+    batch.enter(slice(None), beta, bounds, *gram.scores(K, beta, gram.rounding))
+    return batch, certify_batch(batch, tol)
+
+
+# Running jobs through joblib, on whichever backend is configured, with a progress bar.
+
+
+def read_jobs(n_jobs: object) -> int | None:
+    if n_jobs is None:
+        return None
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be a number of workers, or -1 for every core, not {n_jobs!r}.")
+    return int(n_jobs)
+
+
+def run_jobs(
+    jobs: Sequence[Callable[[], Result]], n_jobs: int | None, *, threads: int, progress: bool
+) -> list[Result]:
+    """The results, in the order of the jobs. Jobs that free the interpreter's lock say how many `threads`
+    they can use, and then get threads unless joblib is configured otherwise."""
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    prefer = "threads" if threads else None
+    backend, configured = get_active_backend(prefer=prefer)[0], get_active_backend()[1]
+    threaded = threads > 0 and getattr(backend, "uses_threads", False)
+    with team_if(threaded) as allowed:
+        if threaded and n_jobs is None:
+            n_jobs = configured or min(allowed, threads)
+        streams = "generator" if backend.supports_return_generator else "list"
+        results: Iterable[Result] = Parallel(n_jobs, prefer=prefer, return_as=streams)(
+            delayed(job)() for job in jobs
+        )
+        if progress and sys.stderr is not None and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import track
+
+            results = track(
+                results, "Cross-validating", len(jobs), console=Console(stderr=True), transient=True
+            )
+        return list(results)

@@ -10,9 +10,8 @@ from svmqp.data.arrays import json_ready
 from svmqp.errors import encodable, keyword
 from svmqp.optimality.task import Parameters
 from svmqp.solving.solution import Solution
-from svmqp.tuning.scorings import SCORINGS
-from svmqp.tuning.settings import are_numbers, in_words, shown
-from svmqp.tuning.table import Sheet
+from svmqp.tuning.grids import are_numbers, in_words, shown
+from svmqp.tuning.scores import SCORINGS, Sheet
 
 if TYPE_CHECKING:
     from svmqp.display.plots.heat_map import Axes

@@ -12,7 +12,6 @@ from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike
 from svmqp.engine.small_fits import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
 from svmqp.formulations.keywords import read_formulation, read_task, task_on, with_params
-from svmqp.formulations.table import Formulation
 from svmqp.kernels import Gaussian
 from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
@@ -23,16 +22,24 @@ from svmqp.optimality.program import make_feasible
 from svmqp.optimality.task import Task
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import Primal, gap_display, solve_task
-from svmqp.tuning.folds import Plan, score_folds, splits_of, usable_best
-from svmqp.tuning.grids import default_sigmas, fold_grid, search_grid
-from svmqp.tuning.jobs import read_jobs
+from svmqp.tuning.folds import (
+    Plan,
+    SharedMatrix,
+    jobs_in_memory,
+    read_jobs,
+    score_folds,
+    solve_along,
+    splits_of,
+    usable_best,
+)
+from svmqp.tuning.grids import default_sigmas, fold_grid, in_words, read_grid, read_values, search_grid
 from svmqp.tuning.path import SOLVING_KEYWORDS, own_keywords, read_solving
 from svmqp.tuning.result import Tuning, best_cell
-from svmqp.tuning.scorings import DEFAULT, SCORINGS, read_scoring
-from svmqp.tuning.settings import in_words, read_grid, read_values
-from svmqp.tuning.stored import SharedMatrix, jobs_in_memory, solve_along
+from svmqp.tuning.scores import DEFAULT, SCORINGS, read_scoring
 
 _OWN_KEYWORDS = ("formulation", "sigma", "folds", "seed", "scoring", "n_jobs", *SOLVING_KEYWORDS)
+# These share one program, which a stored kernel matrix solves.
+_SOFT_MARGINS = [read_formulation(name) for name in ("soft_margin", "hinge", "dual", "kernel_dual")]
 
 
 def tune(
@@ -128,7 +135,7 @@ def tune(
     unscaled = replace(whole, X=points, standardization=None) if scaled else whole
     splits, settings = splits_of(unscaled, int(folds), int(seed)), grid.settings
 
-    threads = jobs_in_memory(whole, solver, control) if _is_soft_margin(form) else 0
+    threads = jobs_in_memory(whole, solver, control) if form in _SOFT_MARGINS else 0
     fits = len(settings) * len(samples) * len(splits)
     compiled = threads > 0 and choose_compiled(len(whole), len(whole) * fits)
     plan = Plan(form, fold_grid(form, grid, whole), scaled, scoring, solver, control, threads, compiled)
@@ -154,11 +161,6 @@ def tune(
     for note in tuning.shortfalls:
         warnings.warn(note, SvmqpWarning, stacklevel=2)
     return tuning
-
-
-def _is_soft_margin(form: Formulation) -> bool:
-    """In any of its forms, which share one program."""
-    return form.has_slack and not form.is_derived and "membership" not in form.keywords
 
 
 def _refit(task: Task, setting: Mapping[str, object], plan: Plan, *, progress: bool) -> Solution:

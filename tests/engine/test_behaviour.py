@@ -17,7 +17,7 @@ from support import blobs
 from svmqp import engine
 from svmqp.engine.control import Control
 from svmqp.formulations.keywords import read_task
-from svmqp.tuning.walk import Walk
+from svmqp.tuning.path import Walk
 
 GAUSSIAN = {"kernel": svmqp.Gaussian(gamma=0.5), "C": 5, "reduction": "sum"}
 

@@ -16,7 +16,7 @@ import svmqp
 from svmqp.engine import small_fits
 from svmqp.estimators import SVC, NuSVC, pairwise, svc
 from svmqp.kernels.gram import GramBlocks
-from svmqp.tuning import stored
+from svmqp.tuning import folds
 
 X, Y = make_blobs([150, 300, 90, 200, 260], 4, cluster_std=4, random_state=0)
 IRIS = load_iris(return_X_y=True)
@@ -116,7 +116,7 @@ def test_a_wrong_offset_is_caught(monkeypatch, kernel):
 )
 def test_a_verdict_that_is_not_the_certified_point_is_caught(monkeypatch, spoil):
     right = small_fits.certify_batch
-    for module in (small_fits, stored):
+    for module in (small_fits, folds):
         monkeypatch.setattr(module, "certify_batch", lambda *given: list(map(spoil, right(*given))))
     for kernel in ("rbf", "linear"):
         with pytest.raises(svmqp.SvmqpError, match="last check"):

@@ -8,7 +8,7 @@ import svmqp
 from support import blobs, labels_for
 from svmqp import engine
 from svmqp.optimality.program import imbalance
-from svmqp.tuning.walk import warm_start
+from svmqp.tuning.path import warm_start
 
 X, Y = blobs(m=60)
 KERNEL = svmqp.Gaussian(1.5)

@@ -12,8 +12,8 @@ from sklearn.svm import SVC
 
 import svmqp
 from support import blobs
+from svmqp.tuning.path import Walk
 from svmqp.tuning.result import best_cell
-from svmqp.tuning.walk import Walk
 
 X, Y = blobs(m=75, d=3)
 GRID = {"C": [30, 300], "sigma": [0.7, 2], "folds": 3}

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from svmqp.display.plots.scene import SYMBOLS
-from svmqp.tuning.table import Sheet
+from svmqp.tuning.scores import Sheet
 
 _MOST_LABELS = 12  # along an axis; past this the figures no longer fit in their cells
 
