@@ -82,6 +82,11 @@ def printable(value: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
 
 
+def shortened(value: object, most: int) -> str:
+    text = printable(value)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def verbatim(text: object) -> str:
     """A part of a paragraph in which nothing is markup."""
     return _VERBATIM + printable(text) + _VERBATIM

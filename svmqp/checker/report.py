@@ -109,7 +109,7 @@ class Report:
         return report_html(self)
 
     def __repr__(self) -> str:
-        from svmqp.display.report import report_text
+        from svmqp.display.terminal import report_text
 
         return encodable(report_text(self))
 

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from svmqp.cli.flags import as_flag
 from svmqp.cli.option_groups import Command
-from svmqp.display.text import styled
+from svmqp.display.terminal import styled
 from svmqp.errors import InputError, SvmqpError, SvmqpWarning, spelling_keywords
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def print_json(content: object) -> None:
 
 
 def print_report(report: "Report") -> None:
-    from svmqp.display.report import write_report
+    from svmqp.display.terminal import write_report
 
     write_report(report, console())
 

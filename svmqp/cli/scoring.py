@@ -3,7 +3,7 @@
 from rich.table import Table
 
 from svmqp.cli.output import console, print_notes, say
-from svmqp.display.text import styled
+from svmqp.display.terminal import styled
 from svmqp.files.predictions import Estimates, Predictions
 
 _MOST_LABELS = 30

@@ -7,8 +7,8 @@ from latex2mathml.converter import convert
 from markupsafe import Markup, escape
 
 from svmqp.checker.report import Report
-from svmqp.display.report import HEADINGS, LOOKS, figure, outcome
 from svmqp.display.summary import bounds_text, summary_rows, summary_title
+from svmqp.display.terminal import HEADINGS, LOOKS, figure, outcome
 from svmqp.document import Block, Footnote, Heading, Row, formula_latex, pieces, printable, rows_latex
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certificate

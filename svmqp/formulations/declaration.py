@@ -95,7 +95,7 @@ class Declaration:
         return edited
 
     def _repr_latex_(self) -> str:
-        from svmqp.display.latex import problem_latex
+        from svmqp.display.declaration_latex import problem_latex
 
         point = r"\varphi(x_i)" if isinstance(self.space, KernelSpace) else "x_i"
         return (

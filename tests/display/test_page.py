@@ -9,7 +9,7 @@ from support import blobs
 from support.pictures import axes
 from svmqp.checker.claims import CLAIMS
 from svmqp.cli import app
-from svmqp.display import illustrations, page
+from svmqp.display import page
 
 
 class Page(HTMLParser):
@@ -29,7 +29,7 @@ class Page(HTMLParser):
 @pytest.fixture
 def blank_pictures(monkeypatch):
     """Each picture is drawn, but not rendered."""
-    monkeypatch.setattr(illustrations, "rendered", lambda draw, _: repr(draw(axes())).encode())
+    monkeypatch.setattr(page, "rendered", lambda draw, _: repr(draw(axes())).encode())
 
 
 def verify(*arguments):
@@ -83,7 +83,7 @@ def test_unlabelled_data_and_a_refuted_claim(tmp_path):
 @pytest.mark.usefixtures("blank_pictures")
 def test_memberships_and_zero_weights_reach_the_pictures():
     keywords = {"membership": [1, 0.5, 1], "sample_weight": [0, 1, 1]}
-    pictures = illustrations.illustrations([5, 0, 1], [-1, -1, 1], None, keywords)
+    pictures = page.illustrations([5, 0, 1], [-1, -1, 1], None, keywords)
     captions = " ".join(picture.caption for picture in pictures)
     assert "fuzzy" in captions
     assert "distance between the hulls" in captions
@@ -101,8 +101,8 @@ def test_a_solution_that_fails_leaves_its_reason(monkeypatch):
     def fail(*_):
         raise svmqp.NotConvergedError("too slow")
 
-    monkeypatch.setattr(illustrations, "solve_task", fail)
-    assert illustrations.illustrations([1, 3], None, None, {})[0].caption == "No picture of svdd: too slow"
+    monkeypatch.setattr(page, "solve_task", fail)
+    assert page.illustrations([1, 3], None, None, {})[0].caption == "No picture of svdd: too slow"
 
 
 def test_the_page_never_replaces_data(tmp_path):

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from svmqp.data.arrays import Vector
 from svmqp.display.plots.scene import SYMBOLS, setting_words
 from svmqp.display.plots.style import BLUE, GREEN, INK, MARGIN, VERMILION, Key, finish, panel, prepared
-from svmqp.display.views import view_of
+from svmqp.display.summary import view_of
 from svmqp.errors import InputError
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.answer import Answer

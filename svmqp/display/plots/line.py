@@ -8,7 +8,7 @@ from svmqp.display.plots.points import draw_points
 from svmqp.display.plots.scene import Scene
 from svmqp.display.plots.style import BAND, BOUNDARY, GREEN, GREY, MARGIN, Key, line_key
 from svmqp.display.plots.window import Window
-from svmqp.display.views import SHORT
+from svmqp.display.summary import SHORT
 
 _STEPS = 1200
 

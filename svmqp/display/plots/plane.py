@@ -23,7 +23,7 @@ from svmqp.display.plots.style import (
     line_key,
 )
 from svmqp.display.plots.window import Window
-from svmqp.display.views import SHORT
+from svmqp.display.summary import SHORT
 from svmqp.kernels import FunctionKernel
 
 MOST_SEGMENTS = 150  # more would hide the points

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba
 from svmqp.data.arrays import Label, Mask, Matrix, Vector, seeded_rows
 from svmqp.display.plots.scene import Scene
 from svmqp.display.plots.style import BLUE, COLOURS, GREY, INK, VERMILION, Key, Style, class_name, line_key
-from svmqp.display.views import CLEAR, ON, SHORT, WRONG
+from svmqp.display.summary import CLEAR, ON, SHORT, WRONG
 
 MOST_MARKERS = 5000  # of one class in one role
 _SHAPES = {-1: "o", 1: "s"}

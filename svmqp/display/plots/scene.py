@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense
-from svmqp.display.text import shortened
-from svmqp.display.views import CLEAR, ON, SHORT, WRONG, View, view_of
+from svmqp.display.summary import CLEAR, ON, SHORT, WRONG, View, view_of
+from svmqp.document import shortened
 from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.answer import Answer

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes as Axes  # for annotations outside this folder
 from matplotlib.lines import Line2D
 
 from svmqp.data.arrays import Label
-from svmqp.display.text import shortened
+from svmqp.document import shortened
 from svmqp.errors import InputError
 
 Style: TypeAlias = dict[str, Any]  # keywords for matplotlib, whose values are of many types

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from svmqp.data.arrays import Matrix, Vector
 from svmqp.display.plots.style import label_axes
-from svmqp.display.text import shortened
+from svmqp.document import shortened
 from svmqp.kernels.sample import Sample
 
 _PADDING = 0.09

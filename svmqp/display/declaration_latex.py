@@ -1,15 +1,31 @@
-"""Any CVXPY expression as LaTeX. An atom with no notation here is written as a call, so none is left out."""
+"""A declaration as typeset mathematics.
 
+The parts that a formulation's file declared are taken from its docstring. Any other part is written from its
+CVXPY expression, where an atom with no notation here is written as a call, so that none is left out.
+"""
+
+import inspect
 import re
+from collections.abc import Mapping
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from svmqp.document import GREEK, formula_latex, name_in_formula
+from svmqp.document import GREEK, aligned, formula_latex, name_in_formula
 from svmqp.formulations.cvxpy_adapter import atom_name
+from svmqp.formulations.table import FORMULATIONS
 
+# From the shorthand of a formulation's docstring to a formula that stands alone.
+_SPELLED_OUT = {
+    r"0 ≤ α ≤ u": "α ≥ 0,  α ≤ u",  # two constraints
+    r"\b([αξu])(?= [≤≥]|,|$)": r"\1_i",
+    r"αᵀGα": "Σ_{i,j} α_i α_j y_i y_j K_ij",
+    r"Σ ": "Σ_i ",
+    r"‖(Σ.*?)‖": r"\\left\\lVert \1 \\right\\rVert",
+    r"‖(.*?)‖": r"\\lVert \1 \\rVert",
+}
 _INVISIBLE = {"Promote", "broadcast_to", "psd_wrap"}
 _LOOSE = {"AddExpression", "NegExpression"}
 _PRODUCTS = {"MulExpression", "multiply"}
@@ -18,8 +34,43 @@ _CONES = {"NonNeg": r"\ge 0", "NonPos": r"\le 0", "Zero": "= 0", "PSD": r"\succe
 _MOST_LISTED = 4
 
 
-def constraint_latex(constraint: cp.Constraint) -> str:
-    kind, sides = type(constraint).__name__, [expression_latex(side) for side in constraint.args]
+def problem_latex(
+    name: str,
+    objective: cp.Objective,
+    constraints: dict[str, cp.Constraint],
+    textbook: Mapping[str, object],
+    point: str,
+) -> str:
+    """`textbook` holds the parts as the formulation's file declared them, with the objective under ""."""
+    parts, stated = {"": objective, **constraints}, _stated(name)
+    known = {
+        key: formula_latex(formula.replace("x_i", point))
+        for key, formula in zip(textbook, stated, strict=False)
+        if len(stated) == len(textbook) and parts.get(key) is textbook[key]
+    }
+    variables = {id(v): v for part in (objective, *constraints.values()) for v in part.variables()}
+    over = ",\\, ".join(map(_variable_latex, variables.values()))
+    sense = "min" if objective.NAME == "minimize" else "max"
+    lines = [rf"\{sense}_{{{over}}} \quad & {known.get('') or _expression_latex(objective.args[0])}"]
+    for place, (key, constraint) in enumerate(constraints.items()):
+        lead = "" if place else r"\text{subject to} \quad "
+        lines.append(f"{lead}& {known.get(key) or _constraint_latex(constraint)} && {_name_latex(key)}")
+    return aligned(lines)
+
+
+def _stated(name: str) -> list[str]:
+    """The objective and the constraints in a formulation's docstring, which has them in the code's order."""
+    if name not in FORMULATIONS:
+        return []
+    docstring = inspect.getmodule(FORMULATIONS[name].declare).__doc__ or ""
+    text = ",  ".join(re.findall(r"^ *(?:minimise|maximise|subject to)  +(.*)", docstring, re.MULTILINE))
+    for shorthand, spelled in _SPELLED_OUT.items():
+        text = re.sub(shorthand, spelled, text)
+    return text.split(",  ") if text else []
+
+
+def _constraint_latex(constraint: cp.Constraint) -> str:
+    kind, sides = type(constraint).__name__, [_expression_latex(side) for side in constraint.args]
     if kind in _RELATIONS:
         # CVXPY stores w >= 0 as 0 <= w.
         turned = constraint.args[0].is_constant()
@@ -27,30 +78,30 @@ def constraint_latex(constraint: cp.Constraint) -> str:
     return f"{sides[0]} {_CONES[kind]}" if kind in _CONES else _call(kind, sides)
 
 
-def variable_latex(variable: cp.Variable) -> str:
+def _variable_latex(variable: cp.Variable) -> str:
     """With attributes such as `nonneg`, which constrain it too."""
     marks = [name for name, value in variable.attributes.items() if value is not None and value is not False]
-    return " ".join([expression_latex(variable), *(rf"\; {name_latex(mark)}" for mark in marks)])
+    return " ".join([_expression_latex(variable), *(rf"\; {_name_latex(mark)}" for mark in marks)])
 
 
-def name_latex(name: str) -> str:
+def _name_latex(name: str) -> str:
     return rf"\mathtt{{{name_in_formula(name)}}}"
 
 
-def expression_latex(expression: cp.Expression) -> str:
+def _expression_latex(expression: cp.Expression) -> str:
     if isinstance(expression, cp.Variable | cp.Parameter):
         name = expression.name()
         is_letter = name in GREEK or re.fullmatch("[A-Za-z]", name)
-        return formula_latex(GREEK.get(name, name)) if is_letter else name_latex(name)
+        return formula_latex(GREEK.get(name, name)) if is_letter else _name_latex(name)
     if isinstance(expression, cp.Constant):
         return _constant(expression.value)
-    arguments = [expression_latex(argument) for argument in expression.args]
+    arguments = [_expression_latex(argument) for argument in expression.args]
     kind = atom_name(expression)
     if kind in _INVISIBLE:
         return arguments[0]
     axis = getattr(expression, "axis", None)
     if axis is not None:
-        return _call(kind, [*arguments, f"{name_latex('axis')} = {axis}"])
+        return _call(kind, [*arguments, f"{_name_latex('axis')} = {axis}"])
     return _arithmetic(kind, expression, arguments) or _function(kind, expression, arguments)
 
 
@@ -90,7 +141,7 @@ def _function(kind: str, expression: cp.Expression, arguments: list[str]) -> str
         case "quadform":
             return rf"{{{base}}}^\top {arguments[1]} \, {base}"
         case "power":
-            return f"{{{base}}}^{{{expression_latex(expression.p)}}}"
+            return f"{{{base}}}^{{{_expression_latex(expression.p)}}}"
         case "transpose":
             return rf"{{{base}}}^\top"
         case "index" | "special_index":
@@ -134,4 +185,4 @@ def _grouped_product(expression: cp.Expression, text: str) -> str:
 
 
 def _call(name: str, arguments: list[str]) -> str:
-    return rf"{name_latex(name)}\left({', '.join(arguments)}\right)"
+    return rf"{_name_latex(name)}\left({', '.join(arguments)}\right)"

@@ -1,13 +1,19 @@
-"""A report as text. `print(report)` and the command line differ only in the console that they give."""
+"""Text for a terminal. `print(report)` and the command line differ only in the console that they give."""
 
 import io
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
-from svmqp.checker.report import Report
-from svmqp.display.text import styled
+from svmqp.document import printable
+
+if TYPE_CHECKING:
+    from svmqp.checker.report import Report
+
+HEADINGS = ("check", "verdict", "measured", "limit")
+_NEVER_FOLDED = 100_000
 
 
 class Look(NamedTuple):
@@ -22,19 +28,22 @@ LOOKS = {
     "inconclusive": Look("?", "yellow", "#b07d00"),
     "not applicable": Look("–", "dim", "#888"),
 }
-HEADINGS = ("check", "verdict", "measured", "limit")
-_NEVER_FOLDED = 100_000
+
+
+def styled(value: object, style: str = "") -> Text:
+    """For a terminal: nothing is read as markup, and only a new line can move the cursor."""
+    return Text("\n".join(map(printable, str(value).split("\n"))), style)
 
 
 def figure(value: float | None) -> str:
     return "" if value is None else f"{value:.1e}"
 
 
-def outcome(report: Report) -> str:
+def outcome(report: "Report") -> str:
     return f"{'ok' if report.ok else 'NOT ok'}: {report.tally}"
 
 
-def write_report(report: Report, console: Console) -> None:
+def write_report(report: "Report", console: Console) -> None:
     def say(line: str, style: str = "") -> None:
         console.print(styled(line, style), soft_wrap=True)
 
@@ -61,7 +70,7 @@ def write_report(report: Report, console: Console) -> None:
     say(outcome(report), "bold green" if report.ok else "bold red")
 
 
-def report_text(report: Report) -> str:
+def report_text(report: "Report") -> str:
     stream = io.StringIO()
     write_report(report, Console(file=stream, width=_NEVER_FOLDED, color_system=None, force_jupyter=False))
     return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
