@@ -20,7 +20,7 @@ from svmqp.optimality.task import Parameters
 
 Values: TypeAlias = Sequence[object]
 
-_NUMBERS = ("C", "nu", "epsilon")  # of the named formulations
+NUMBERS = ("C", "nu", "epsilon")  # of the named formulations
 
 _SUBSAMPLE = 500
 _WIDTHS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
@@ -62,7 +62,7 @@ def read_grid(formulation: Formulation, keywords: Parameters, m: int) -> Grid:
     for name in sorted(given, key=lambda name: name != "C"):
         value = given[name]
         if formulation.user is None:
-            if name in _NUMBERS:
+            if name in NUMBERS:
                 axes[name] = read_values(value, name, or_zero=name == "epsilon")
         elif name not in (*COMMON_KEYWORDS, "sample_weight", "membership"):
             is_array = not isinstance(value, list | tuple | range) and np.ndim(value) == 1

@@ -21,7 +21,7 @@ from svmqp.solving.route import ShapeRoute
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import Primal, gap_display, read_control, route_of
 from svmqp.solving.solvers import read_solver
-from svmqp.tuning.grids import Grid, in_words, read_grid
+from svmqp.tuning.grids import NUMBERS, Grid, in_words, read_grid
 
 SOLVING_KEYWORDS = ("params", "task", "solver", "progress", "tol", "time_limit", "max_iter", "cache_mb")
 
@@ -107,7 +107,8 @@ def _require_something_to_vary(formulation: Formulation, grid: Grid) -> None:
     name = formulation.name
     if formulation.user is None and not formulation.has_slack:
         raise InputError(f"{name} has no C or nu to vary. Use solve, or a formulation with slack.")
-    if not grid.axes:
+    takes_one = formulation.user is None and sum(each in formulation.keywords for each in NUMBERS) == 1
+    if not grid.axes or (takes_one and len(grid.axes) > 1):
         first = next(iter(formulation.keywords), "C")
         example = f"{first}=[...]" if formulation.user is None else f"params={{{first!r}: [...]}}"
         raise InputError(f"A path of {name} needs one list of values: {example}.")
