@@ -1,10 +1,9 @@
 """scikit-learn estimators whose answers are certified. docs/estimators.md lists how they differ."""
 
+from svmqp.estimators.classifiers import SVC, NuSVC
 from svmqp.estimators.detectors import SVDD, EnclosingSphere, OneClassSVM
 from svmqp.estimators.formulations import FormulationClassifier, FormulationDetector, FormulationRegressor
-from svmqp.estimators.nu_svc import NuSVC
 from svmqp.estimators.regressors import SVR, NuSVR
-from svmqp.estimators.svc import SVC
 
 __all__ = [
     "SVC",

@@ -9,8 +9,7 @@ from sklearn.base import OutlierMixin
 
 from svmqp.data.arrays import Matrix, MatrixLike, Vector, VectorLike, as_positive
 from svmqp.errors import InputError, SvmqpWarning
-from svmqp.estimators.base import KernelEstimator
-from svmqp.estimators.parameters import KernelLike
+from svmqp.estimators.base import KernelEstimator, KernelLike
 from svmqp.formulations.keywords import DEFAULT_NU, price_parameters
 from svmqp.optimality.families import Family
 from svmqp.solving.solution import Solution

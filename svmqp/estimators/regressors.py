@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Indices, Labels, Matrix, MatrixLike, Vector, VectorLike, as_positive
 from svmqp.errors import InputError
-from svmqp.estimators.base import KernelEstimator
-from svmqp.estimators.parameters import KernelLike
+from svmqp.estimators.base import KernelEstimator, KernelLike
 from svmqp.formulations.keywords import read_formulation
 from svmqp.solving.solution import Solution
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import svmqp
 from svmqp.engine import small_fits
-from svmqp.estimators import SVC, NuSVC, pairwise, svc
+from svmqp.estimators import SVC, NuSVC, one_against_one
 from svmqp.kernels.gram import GramBlocks
 from svmqp.tuning import folds
 
@@ -99,8 +99,10 @@ def test_wrong_kernel_values_are_caught(monkeypatch):
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_a_wrong_offset_is_caught(monkeypatch, kernel):
-    right = svc.PairFit.of_answer
-    monkeypatch.setattr(svc.PairFit, "of_answer", lambda *given: replace(right(*given), b=-right(*given).b))
+    right = one_against_one.PairFit.of_answer
+    monkeypatch.setattr(
+        one_against_one.PairFit, "of_answer", lambda *given: replace(right(*given), b=-right(*given).b)
+    )
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC(kernel=kernel).fit(*IRIS)
 
@@ -139,15 +141,19 @@ def test_classes_that_change_places_are_caught(monkeypatch):
 
 @pytest.mark.parametrize("model", [SVC(), SVC(max_iter=10**6), NuSVC()], ids=["small", "general", "nu"])
 def test_a_wrong_layout_of_the_pairs_is_caught(monkeypatch, model):
-    right = pairwise.lay_out
-    monkeypatch.setattr(pairwise, "lay_out", lambda *given: (*right(*given)[:2], right(*given)[2][::-1]))
+    right = one_against_one.lay_out
+    monkeypatch.setattr(
+        one_against_one, "lay_out", lambda *given: (*right(*given)[:2], right(*given)[2][::-1])
+    )
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         model.fit(*IRIS)
 
 
 def test_a_wrong_w_is_caught(monkeypatch):
-    right = svc.PairFit.of_answer
-    monkeypatch.setattr(svc.PairFit, "of_answer", lambda a, *rows: right(replace(a, w=a.w * 1.000001), *rows))
+    right = one_against_one.PairFit.of_answer
+    monkeypatch.setattr(
+        one_against_one.PairFit, "of_answer", lambda a, *rows: right(replace(a, w=a.w * 1.000001), *rows)
+    )
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC(kernel="linear").fit(*IRIS)
 
