@@ -41,10 +41,16 @@ from svmqp.optimality.program import Program
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import Optimum
 from svmqp.optimality.task import Parameters, Task, Variables
-from svmqp.solving.primal.call import function_of
-from svmqp.solving.primal.derived_route import infeasible_nu, reach_of
-from svmqp.solving.primal.put_back import NOT_AS_READ, by_symbol, in_few_coordinates, is_as_read, require_fit
-from svmqp.solving.primal.score import own_score, textbook_score
+from svmqp.solving.derived_route import infeasible_nu, reach_of
+from svmqp.solving.function import (
+    NOT_AS_READ,
+    by_symbol,
+    function_of,
+    in_few_coordinates,
+    is_as_read,
+    require_fit,
+)
+from svmqp.solving.score import own_score, textbook_score
 from svmqp.solving.solution import Solution
 
 _COMPARED_ROWS, _MOST_LOOPED = 200, 2000

@@ -19,14 +19,14 @@ from svmqp.data.totals import with_totals
 from svmqp.engine import reduction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
-from svmqp.formulations.keywords import priced_task, read_parameters, require_labels_to_fit
+from svmqp.formulations.keywords import own_parameters, priced_task, read_parameters, require_labels_to_fit
 from svmqp.formulations.memberships import default_membership
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import KERNELS, Linear, as_kernel
 from svmqp.kernels.sample import Sample, require_flag
 from svmqp.kernels.space import LinearSpace, Scores
 from svmqp.optimality.certificate import Certified
-from svmqp.optimality.form import Form
+from svmqp.optimality.families import Form
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import Program
 from svmqp.optimality.recovery import Optimum, answer_fields, optimum_at
@@ -77,7 +77,7 @@ def _tasks(
     formulation: Formulation, sample: SampleInBlocks, given: Parameters, vectors: Parameters
 ) -> tuple[DaskBlocks[Task], Parameters]:
     """The task on each block, and the parameters of the whole."""
-    if (user := formulation.user) is None:
+    if formulation.user is None:
         parameters = read_parameters(formulation, sample.mean.weight, given, sample.samples)
         membership = each(methodcaller("get", "membership"), sample.vectors)
         if "membership" in formulation.keywords and "membership" not in given:
@@ -85,9 +85,7 @@ def _tasks(
         return each(
             priced_task, formulation, sample.samples, parameters, membership, sample.mean.weight
         ), parameters
-    from svmqp.formulations.own import own_parameters
-
-    parameters = own_parameters(formulation, user, given | dict.fromkeys(vectors, 0), sample.starts[-1])
+    parameters = own_parameters(formulation, given | dict.fromkeys(vectors, 0), sample.starts[-1])
     # The workers get only numbers and formulas: they may be unable to import the user's function.
     numbers = {name: value for name, value in parameters.items() if isinstance(value, Number)}
     form = Form(formulation.name, formulation.family)

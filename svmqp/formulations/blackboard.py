@@ -5,14 +5,12 @@ from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.quad_form import QuadForm
 
 from svmqp.data.arrays import Dense, dense
 from svmqp.errors import InputError
-from svmqp.formulations.cvxpy_adapter import atom_name, nodes
-from svmqp.formulations.origins import Origin
+from svmqp.formulations.cvxpy_adapter import Origin, atom_name, is_built, nodes
 from svmqp.kernels import gram
 
 Part: TypeAlias = cp.Minimize | cp.Maximize | cp.Constraint
@@ -24,8 +22,8 @@ _GENERAL = (
 
 def slip_in(origin: Origin) -> str | None:
     """What is wrong with an operation that NumPy's users would read as entry by entry, if it is not."""
-    node = origin.made
-    if not isinstance(node, Atom) or not hasattr(node, "_shape"):  # its constructor may have raised
+    node: cp.Expression = origin.made
+    if not is_built(node):
         return None
     if origin.by_star and atom_name(node) == "MulExpression" and node.size == 1 and node.args[0].size > 1:
         return (

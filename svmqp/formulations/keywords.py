@@ -1,13 +1,18 @@
 """From a name, data and keywords to a task: which keywords apply, and the penalties that they set."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Real
 
 import numpy as np
 
 from svmqp import errors
 from svmqp.data.arrays import Indices, LabelsLike, MatrixLike, Vector, as_positive, as_vector
 from svmqp.data.blocks import PerBlock
+from svmqp.data.exact_input import read_number
 from svmqp.data.labels import read_weights
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
@@ -20,13 +25,16 @@ from svmqp.formulations.table import (
     formulation_named,
 )
 from svmqp.kernels.sample import Sample, read_sample, target_spread
-from svmqp.optimality.families import Family
-from svmqp.optimality.form import Form
+from svmqp.optimality.families import Family, Form
 from svmqp.optimality.task import Parameters, Task
 
 DEFAULT_NU = Formulation.default_nu
 _WEIGHTS_HINT = " To weigh the points, add a parameter of that name, and multiply each point's loss by it."
 _KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
+# Its score shows later whether the model is a sphere.
+_FAMILY_OF_TASK: dict[str, Family] = {
+    family.task: family for family in (Family.CLASSIFIER, Family.ONE_CLASS, Family.REGRESSION)
+}
 
 
 def read_formulation(name: object, y: object = None, task: object = None) -> Formulation:
@@ -34,9 +42,7 @@ def read_formulation(name: object, y: object = None, task: object = None) -> For
     if isinstance(name, Formulation):
         return name
     if callable(name):
-        from svmqp.formulations.own import own_primal
-
-        return own_primal(name, ("unlabelled" if y is None else "classification") if task is None else task)
+        return _own_primal(name, ("unlabelled" if y is None else "classification") if task is None else task)
     formulation = formulation_named(name)
     if task not in (None, formulation.family.task):
         raise InputError(f"The task of {name} is {formulation.family.task}, not {task!r}.")
@@ -101,9 +107,7 @@ def require_labels_to_fit(formulation: Formulation, y: object) -> None:
 def task_on(formulation: Formulation, sample: Sample, /, **given: object) -> Task:
     """The task on a sample that is already validated."""
     if formulation.user is not None:
-        from svmqp.formulations.own import own_task
-
-        return own_task(formulation, formulation.user, sample, given)
+        return _own_task(formulation, sample, given)
     parameters, membership = read_parameters(formulation, float(sample.weights.sum()), given, sample), None
     if given.get("membership") is not None and "membership" in formulation.keywords:
         membership = given_membership(given["membership"], len(sample))
@@ -111,6 +115,50 @@ def task_on(formulation: Formulation, sample: Sample, /, **given: object) -> Tas
     elif "membership" in formulation.keywords:
         membership = default_membership(sample.X, sample, sample.classes)
     return priced_task(formulation, sample, parameters, membership)
+
+
+def _own_primal(function: object, task: object) -> Formulation:
+    from svmqp.formulations.user import read_function  # this loads CVXPY
+
+    if not isinstance(task, str) or task not in _FAMILY_OF_TASK:
+        raise unknown_name("task", task, _FAMILY_OF_TASK)
+    user = read_function("primal", function)
+    name = getattr(getattr(function, "func", function), "__name__", "primal").strip("<>")
+    return Formulation(name, _FAMILY_OF_TASK[task], "your own primal", tuple(user.keywords), user=user)
+
+
+def _own_task(formulation: Formulation, sample: Sample, params: Parameters) -> Task:
+    values = own_parameters(formulation, params, len(sample))
+    vectors = [name for name in params if getattr(values[name], "shape", ()) == (len(sample),)]
+    sample = sample.remembering(**{f"parameter {name}": params[name] for name in vectors})
+    return Task(formulation, sample, np.ones(len(sample)), values)
+
+
+def own_parameters(formulation: Formulation, params: Parameters, m: int) -> Parameters:
+    user = formulation.user
+    assert user is not None
+    if missing := [name for name in user.required if name not in params]:
+        example = errors.keyword("params", {missing[0]: 1})
+        raise InputError(f"{formulation.name} needs a value of {' and '.join(missing)}, as in {example}.")
+    defaults = {name: item.default for name, item in user.keywords.items() if item.default is not None}
+    return defaults | {name: _read_value(name, value, m) for name, value in params.items()}
+
+
+def _read_value(name: str, value: object, m: int) -> object:
+    """A number as a float, unless it is an int; a list as one value for each point; the rest as it is."""
+    if isinstance(value, int):
+        return value
+    if isinstance(value, str) and re.fullmatch(r"[+-]?\d{1,300}/0*[1-9]\d{0,300}", value):
+        value = Fraction(value)
+    if isinstance(value, Real | Decimal):
+        if not np.isfinite(number := read_number(value)):
+            raise InputError(f"{name} must be finite, not {number}.")
+        return number
+    if isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) == 1:
+        values = np.asarray(value)
+        is_real = values.shape == (m,) and values.dtype.kind not in "biu"  # masks and indices keep their type
+        return as_vector(value, name, m) if is_real else values
+    return value
 
 
 def priced_task(

@@ -15,9 +15,8 @@ import numpy as np
 from svmqp.data.arrays import Matrix, Vector, is_sparse, squared_norms
 from svmqp.errors import InputError, unknown_name
 from svmqp.kernels.space import LinearSpace, Space
-from svmqp.optimality.families import Family, Geometry, Level
+from svmqp.optimality.families import Family, Form, Geometry, Level, Width
 from svmqp.optimality.finish import multipliers_from_primal
-from svmqp.optimality.form import Form, Width
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration

@@ -14,9 +14,8 @@ import numpy as np
 from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.errors import InputError
 from svmqp.formulations.blackboard import convex, slip_in
-from svmqp.formulations.cvxpy_adapter import named_constraints
+from svmqp.formulations.cvxpy_adapter import named_constraints, place_of, python_name, rename, watching
 from svmqp.formulations.declaration import Declaration, Model
-from svmqp.formulations.origins import place_of, python_name, watching
 
 OWN = "your data"
 
@@ -127,7 +126,7 @@ def call(user: UserFunction, trial: Trial) -> Declaration:
     for at, variable in enumerate(_unnamed(declared), 1):
         name = python_name(variable, origins)
         taken.add(name := name if name and name not in taken else f"{name or 'variable'}_{at}")
-        vars(variable)["_name"] = name  # CVXPY has no public way to rename a variable
+        rename(variable, name)
     return declared
 
 

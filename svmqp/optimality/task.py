@@ -16,8 +16,7 @@ from svmqp.data.arrays import Indices, Vector
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import KernelSpace, LinearSpace
 from svmqp.optimality.certificate import Certificate, Certified, Interval
-from svmqp.optimality.families import Family
-from svmqp.optimality.form import Form
+from svmqp.optimality.families import Family, Form
 from svmqp.optimality.predictor import Columns, Score
 from svmqp.optimality.program import Program
 

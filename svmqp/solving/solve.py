@@ -183,7 +183,7 @@ def _why_constant(solution: Solution) -> str:
 
 
 def _solve_declared(declaration: object, keywords: Parameters, solver: str, control: Control) -> Solution:
-    from svmqp.solving.primal.edited import edited_route
+    from svmqp.solving.as_written import edited_route
 
     route = edited_route(declaration)
     if given := [keyword for keyword, value in keywords.items() if value is not None]:
@@ -224,7 +224,7 @@ def solve_task(
 def route_of(task: Task) -> Route:
     if not (isinstance(task.form, Formulation) and task.form.is_derived):
         return ShapeRoute(task, Declared())
-    from svmqp.solving.primal.derived_route import derived_route  # this loads CVXPY
+    from svmqp.solving.derived_route import derived_route  # this loads CVXPY
 
     return derived_route(task)
 

@@ -15,7 +15,7 @@ from support import blobs
 from support.primals import margins, minimise, variables
 from svmqp.duality import bridge
 from svmqp.optimality import recovery
-from svmqp.solving.primal import derived_route
+from svmqp.solving import derived_route
 
 X, Y = blobs(3)
 GAUSSIAN = svmqp.Gaussian(2)

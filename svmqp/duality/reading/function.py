@@ -22,7 +22,7 @@ from svmqp.duality.reading.tracing import Traced
 from svmqp.duality.reading.whole import Unknown, read_problem
 from svmqp.duality.symbols import LABEL, POINTS, TARGET, Symbol
 from svmqp.errors import InputError
-from svmqp.formulations.origins import place_of, watching
+from svmqp.formulations.cvxpy_adapter import place_of, watching
 from svmqp.formulations.user import SlipError, Trial, UserFunction, call, declare
 
 # A length that is written in the function may be that of an axis in the first, so there is a second.

@@ -1,38 +1,53 @@
 """Solving a primal outside the common shape, or an edited declaration, as it is written."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Literal, TypeAlias
 
+import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Constraint, Equality, Inequality
+from numpy.typing import NDArray
+from scipy import sparse
 
-from svmqp.data.arrays import Dense, Matrix, Vector
+from svmqp.data.arrays import Dense, Matrix, Vector, dense
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, keyword
-from svmqp.formulations.cvxpy_adapter import assign, slack_variables
+from svmqp.formulations.cvxpy_adapter import (
+    assign,
+    atom_name,
+    attribute_bounds,
+    nodes,
+    set_value,
+    slack_variables,
+)
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.table import Formulation
 from svmqp.kernels.space import LinearSpace, Space
-from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import Direction, Optimum, answer_fields
 from svmqp.optimality.task import Task, Variables
 from svmqp.solving.cvxpy_solvers import Raw, conic_tries
-from svmqp.solving.primal.call import score_of, trial_on, user_of
-from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read
+from svmqp.solving.function import NOT_AS_READ, in_few_coordinates, is_as_read, score_of, trial_on, user_of
 from svmqp.solving.route import Attempt, Route
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import is_installed, options, options_within
-from svmqp.solving.zeros import Bounded, with_exact_zeros
 
 Ray: TypeAlias = Literal["infeasible", "unbounded"]
 _CERTIFIABLE = ("clarabel", "ecos", "osqp", "scs")
 _DUST = 1e-6  # of the largest multiplier: an interior-point solver leaves none at exactly 0
+Bounded: TypeAlias = tuple[Raw, Certificate]
+Mask: TypeAlias = NDArray[np.bool_]
+_SHARES = (1e-6, 1e-9)  # of the scores' size: a weight that adds less may be 0
+_NO_NORM = 1e-18  # of the objective: with a smaller ‖w‖², all of w may be 0 even without a corner
+_CORNER_IN_EACH_ENTRY = ("abs", "norm1", "maximum", "minimum")
+_CORNER_IN_A_GROUP = ("Pnorm", "norm_inf")
 
 
 @dataclass(eq=False)
@@ -229,3 +244,151 @@ def no_optimum(name: str, ray: Ray) -> InputError:
         f"{name} is unbounded on these data: its objective improves without limit. "
         "Look for a missing constraint, a wrong sign, or a parameter outside its range."
     )
+
+
+# A declaration from `build` carries its data, and may have been edited.
+
+
+class _EveryRow(Task):
+    """`build` declares on all the rows as given, those of weight 0 included."""
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.arange(len(self.sample))
+
+
+def edited_route(declaration: object) -> ConicRoute:
+    if not isinstance(declaration, Declaration) or declaration.task is None or declaration.space is None:
+        raise InputError(
+            f"This {type(declaration).__name__} does not know its data. Give solve a function of X and y "
+            "that returns it, or a declaration from build."
+        )
+    if not declaration.problem.is_dcp():
+        raise InputError(f"The edited {declaration.formulation} breaks CVXPY's rules of convexity (DCP).")
+    if declaration.task.sample.conditional:
+        raise InputError(
+            "This kernel is semidefinite only where Σ y_i α_i = 0, so solve the problem by name."
+        )
+    if not isinstance(declaration.space, LinearSpace):
+        _require_kernel_form(declaration)
+    built = declaration.task
+    edited = {"": declaration.objective, **declaration.constraints}
+    same = edited.keys() == declaration.textbook.keys() and all(
+        edited[k] is declaration.textbook[k] for k in edited
+    )
+    name = built.formulation if same else f"{built.formulation} (edited)"
+    form = Formulation(name, built.family, "an edited declaration")
+    task = _EveryRow(form, built.sample, built.penalty, built.parameters, built.membership)
+    why = "a declaration holds numbers, so it has no symbolic dual. Write the primal as a function of X and y"
+    return ConicRoute(task, declaration, declaration.space, why)
+
+
+def _require_kernel_form(declaration: Declaration) -> None:
+    """Under a kernel the coordinates of w are arbitrary, so a new constraint must not change as w turns."""
+    rng = np.random.default_rng(0)
+    for name, constraint in declaration.constraints.items():
+        vectors = [variable for variable in constraint.variables() if variable.name() in ("w", "c")]
+        if not vectors or constraint is declaration.textbook.get(name):
+            continue
+        before = [(variable, variable.value) for variable in constraint.variables()]
+        for variable in constraint.variables():
+            set_value(variable, rng.normal(size=variable.shape))
+        first = [np.array(side.value) for side in constraint.args]
+        turned = rng.normal(size=vectors[0].shape)
+        set_value(vectors[0], turned * np.linalg.norm(vectors[0].value) / np.linalg.norm(turned))
+        unchanged = all(
+            np.allclose(side.value, was) for side, was in zip(constraint.args, first, strict=True)
+        )
+        for variable, value in before:
+            set_value(variable, value)
+        if not unchanged:
+            raise InputError(
+                f"The constraint {name!r} has no kernel form: it speaks of the coordinates of "
+                f"{vectors[0].name()}, which a kernel does not give. Use the linear kernel."
+            )
+
+
+# An interior-point solver leaves no weight at exactly 0. A small one need not be 0, as its feature may have
+# large units or little use. So a weight is set to 0 only if it adds almost nothing to any score, and the
+# problem has a corner there, as |w_j| and w_j ≥ 0 do.
+# The other variables are then solved for again, and the first lower bound must certify the new point.
+
+
+def with_exact_zeros(
+    declaration: Declaration,
+    answer: Bounded,
+    solve: Callable[[Declaration], Iterable[Bounded]],
+    X: Matrix,
+    unit: float,
+    tol: float,
+) -> Bounded:
+    """The answer with zeros in w, if it still meets `tol`. `unit` is the size of the labels or targets."""
+    (raw, bounds), slacks = answer, slack_variables(declaration.problem, X.shape[:1])
+    fitting = (
+        v for name, v in declaration.variables.items() if v.shape[:1] == X.shape[1:] and name not in slacks
+    )
+    if bounds.gap > tol or (w := next(fitting, None)) is None:
+        return answer
+    weights = raw.variables[w.name()]
+    shares = (np.abs(weights).T * np.ravel(dense(abs(X).max(axis=0)))).T
+    tried = np.zeros(w.shape, bool)
+    for most in _SHARES:
+        zeros = shares <= most * max(shares.max(), unit)
+        if zeros.any() and not (zeros.all() and np.sum(weights**2) <= _NO_NORM * abs(raw.value)):
+            zeros &= _at_a_corner(declaration, w, zeros)
+        if not weights[zeros].any() or np.array_equal(zeros, tried):
+            break
+        tried = zeros
+        for other, own in solve(_without(declaration, w, zeros)):
+            if own.gap <= tol:
+                if (joint := _joined(declaration, bounds, own)).gap > tol:
+                    break
+                variables = other.variables | {w.name(): np.where(zeros, 0.0, other.variables[w.name()])}
+                return replace(raw, value=other.value, variables=variables), joint
+    return answer
+
+
+def _at_a_corner(declaration: Declaration, w: cp.Variable, small: Mask) -> Mask:
+    """The weights in an argument of |·|, of a norm or of ≤ that is 0 once the small weights are."""
+    lower, upper = attribute_bounds(w)
+    found = (lower == 0) | (upper == 0)
+    set_value(w, np.where(small, 0.0, np.random.default_rng(0).uniform(1, 2, w.shape)))
+    for argument, is_zero in _corners(declaration, w):
+        if is_zero.any():
+            jacobian = argument.grad[w]  # CVXPY gives a number for a 1 × 1 matrix
+            uses = abs(sparse.csr_array(jacobian if sparse.issparse(jacobian) else np.atleast_2d(jacobian)))
+            found = found | (uses @ is_zero.ravel("F") > 0).reshape(w.shape, order="F")
+    return found & (lower <= 0) & (upper >= 0)
+
+
+def _corners(declaration: Declaration, w: cp.Variable) -> Iterator[tuple[cp.Expression, Mask]]:
+    """Each affine function of w alone that has a corner at 0, and which of its entries are there."""
+    for part in (declaration.objective.expr, *declaration.constraints.values()):
+        for node in nodes(part):
+            is_bound = isinstance(node, Inequality)
+            name = "abs" if is_bound else atom_name(node)
+            if name not in (*_CORNER_IN_EACH_ENTRY, *_CORNER_IN_A_GROUP):
+                continue
+            for argument in [node.expr] if is_bound else node.args:
+                if [each.id for each in argument.variables()] != [w.id] or not argument.is_affine():
+                    continue
+                is_zero = np.asarray(argument.value == 0)
+                if name in _CORNER_IN_A_GROUP:  # all of w is no group: ‖w‖ may be squared
+                    whole = is_zero.all(axis=node.axis, keepdims=True) & w.value.any()
+                    is_zero = np.broadcast_to(whole, is_zero.shape)
+                yield argument, is_zero
+
+
+def _without(declaration: Declaration, w: cp.Variable, zeros: Mask) -> Declaration:
+    """The same problem, in which these weights are multiplied by 0 wherever they appear."""
+    masked = {id(w): cp.multiply(1.0 * ~zeros, w)}
+    constraints = {name: each.tree_copy(masked) for name, each in declaration.constraints.items()}
+    return Declaration(declaration.objective.tree_copy(masked), constraints)
+
+
+def _joined(declaration: Declaration, whole: Certificate, part: Certificate) -> Certificate:
+    """The dual's bound holds only from the whole problem. The primal's is that of the new point."""
+    is_minimum = declaration.objective.NAME == "minimize"
+    lower, upper = (whole.lower, part.upper) if is_minimum else (part.lower, whole.upper)
+    gap = max(enclose(lower, upper).gap, part.gap)
+    return Certificate(lower, upper, gap, part.rounding, whole.assumption or part.assumption)

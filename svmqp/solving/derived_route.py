@@ -6,8 +6,9 @@ from functools import partial
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
-from svmqp.data.arrays import Matrix, is_sparse
+from svmqp.data.arrays import Indices, Matrix, dense, is_sparse, seeded_rows
 from svmqp.duality.bridge import Analysis, analyse
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.shape import DerivedShape
@@ -16,27 +17,37 @@ from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.table import Variant
-from svmqp.kernels import Gaussian, Linear
+from svmqp.kernels import Gaussian, Linear, Polynomial, gram
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certified, certify
+from svmqp.optimality.families import Form
 from svmqp.optimality.finish import polish
-from svmqp.optimality.form import Form
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import Program, reachable_sums
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task
+from svmqp.optimality.witness import row_keys
+from svmqp.solving.as_written import ConicRoute, no_kernel_form, no_optimum, ray_of, require_optimum
 from svmqp.solving.cvxpy_solvers import solve_declaration
-from svmqp.solving.primal.call import declared_on, primal_of, score_of, trial_on, user_of
-from svmqp.solving.primal.conic_route import ConicRoute, no_kernel_form, no_optimum, ray_of, require_optimum
-from svmqp.solving.primal.infeasible import require_feasible
-from svmqp.solving.primal.put_back import NOT_AS_READ, in_few_coordinates, is_as_read, put_back
+from svmqp.solving.function import (
+    NOT_AS_READ,
+    declared_on,
+    in_few_coordinates,
+    is_as_read,
+    primal_of,
+    put_back_in_cvxpy,
+    score_of,
+    trial_on,
+    user_of,
+)
 from svmqp.solving.route import FALLBACK_ENTRIES, Confirmation, Route, ShapeRoute, Written
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import options_within
 
 _NOT_TIGHT = "its dual has an inequality that is not tight"
+_MOST_POINTS, _MOST_ENTRIES = 600, 40_000
 
 
 def derived_route(task: Task) -> Route:
@@ -161,7 +172,7 @@ class _Function(Written):
             return found
 
         return Confirmation(
-            solution, partial(put_back, declared=declared, values=values, task=task, point=point)
+            solution, partial(put_back_in_cvxpy, declared=declared, values=values, task=task, point=point)
         )
 
 
@@ -211,3 +222,58 @@ def _dual(program: Program) -> Declaration:
         if (finite := np.isfinite(bound)).any():
             constraints[name] = sign * alpha[finite] <= sign * bound[finite]
     return Declaration(cp.Maximize(value), constraints)
+
+
+# Evidence that a primal's constraints without slack cannot all hold, found on a few of its points.
+#
+# In the common shape these are the multipliers with an infinite bound and no diagonal term. The engine
+# would raise them for ever, and the whole primal may be too large for CVXPY.
+
+
+def require_feasible(task: Task, *, quick: bool) -> None:
+    shape = task.shape
+    assert isinstance(shape, DerivedShape)
+    dual, rows = shape.dual, np.asarray(shape.dual.points)
+    at_least, at_most = (np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.upper, dual.least))
+    if not np.any(at_least | at_most):
+        return
+    for points, features in _subsamples(task.counted, quick):
+        if shape.can_move(task) and not is_sparse(features):
+            features = features - features.mean(axis=0)  # far from the origin, a margin looks like rounding
+        place = np.full(len(task.rows), -1)
+        place[points] = np.arange(len(points))
+        w = cp.Variable(features.shape[1])
+        # A group has its offset. The last, for the multipliers in no group, is 0.
+        offsets = cp.hstack([cp.Variable(2), 0])
+        scores = features @ w + (cp.Variable() if shape.kernel_constant else 0)
+        constraints = {}
+        for sign, hard in ((1, at_least), (-1, at_most)):
+            if len(at := np.flatnonzero(hard & (place[rows] >= 0))):
+                level = scores[place[rows[at]]] + offsets[dual.group_of[at]]
+                constraints[str(sign)] = (
+                    cp.multiply(sign * dual.signs[at], level) >= sign * dual.linear_term[at]
+                )
+        if constraints:
+            require_optimum(task.formulation, Declaration(cp.Minimize(0), constraints))
+
+
+def _subsamples(sample: Sample, quick: bool) -> Iterator[tuple[Indices, Matrix]]:
+    """Some points, with features that can give them every score that the kernel can."""
+    X, kernel, (m, d) = sample.X, sample.kernel, sample.X.shape
+    if not quick:
+        # Distinct points are linearly independent under a Gaussian kernel, whatever rounding makes of it.
+        if not isinstance(kernel, Gaussian) and not sample.conditional:
+            yield (points := seeded_rows(m, _MOST_POINTS)), sample.subset(points).space().features
+        return
+    keys = row_keys(X)
+    order = np.argsort(keys)
+    ties = np.flatnonzero(np.diff(keys[order]) == 0)[:_MOST_POINTS]
+    if len(repeated := order[np.union1d(ties, ties + 1)]):
+        kinds = np.unique(dense(X[repeated]), axis=0, return_inverse=True)[1].ravel()
+        yield repeated, sparse.eye_array(len(repeated), format="csr")[kinds]
+    width = d if isinstance(kernel, Linear) else np.inf
+    width = gram.monomial_count(kernel, d) if isinstance(kernel, Polynomial) else width
+    if width**2 < _MOST_ENTRIES / 2:
+        points = seeded_rows(m, min(_MOST_POINTS, _MOST_ENTRIES // int(width)))
+        some = dense(X[points])
+        yield points, gram.monomials(kernel, some) if isinstance(kernel, Polynomial) else some

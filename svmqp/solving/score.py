@@ -18,7 +18,7 @@ from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import Trial, UserFunction, describe_error
 from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import Columns, Score
-from svmqp.solving.primal.rule import NoRule, Rule, read_rule, simple
+from svmqp.solving.rule import NoRule, Rule, read_rule, simple
 
 _CHECKED_POINTS, _MOST_SCALARS = 20, 12
 _REMEDY = "Say how it scores new points Z: return svmqp.Model(problem, score=lambda Z: Z @ w + b)."

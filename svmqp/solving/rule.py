@@ -19,7 +19,14 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from svmqp.data.arrays import Dense, Indices, Mask, Vector, dense, squared_norms
 from svmqp.errors import InputError
-from svmqp.formulations.cvxpy_adapter import Values, assign, atom_name, slack_variables
+from svmqp.formulations.cvxpy_adapter import (
+    Values,
+    assign,
+    atom_name,
+    is_comparison,
+    set_value,
+    slack_variables,
+)
 from svmqp.formulations.user import Trial, UserFunction, call
 
 Rule: TypeAlias = Callable[[Values, Dense], Dense]  # from the variables and new points, to their scores
@@ -94,7 +101,7 @@ class _Problem:
                 continue
             sides = [at for at in map(self._add, item.args) if at is not None]
             # CVXPY merges the two sides into one sum, in which the left one can no longer be seen.
-            if hasattr(item, "_expr") and (whole := self._add(item.expr)) is not None and whole not in sides:
+            if is_comparison(item) and (whole := self._add(item.expr)) is not None and whole not in sides:
                 self.within[whole] = sides
 
     def _add(self, part: cp.Expression) -> int | None:
@@ -111,7 +118,7 @@ class _Problem:
         found: list[Dense] = []
         for part, within in zip(self.parts, self.within, strict=True):
             if id(part) in self.definitions:
-                part.save_value(found[within[0]])
+                set_value(part, found[within[0]])
             places = (self._places.get(id(arg)) for arg in part.args)
             args = [arg.value if at is None else found[at] for arg, at in zip(part.args, places, strict=True)]
             try:
