@@ -14,7 +14,7 @@ from .checker.report import Report as Report
 from .checker.verify import verify as verify
 from .display.explorer import explore as explore
 from .display.plot_hulls import plot_hulls as plot_hulls
-from .display.plots.along import plot_path as plot_path
+from .display.plots.parameters import plot_path as plot_path
 from .errors import InputError as InputError
 from .errors import NotConvergedError as NotConvergedError
 from .errors import NotSeparableError as NotSeparableError

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import savemat
 
 import svmqp
-from svmqp.display.plots.saving import rendered
+from svmqp.display.plots.canvas import rendered
 from svmqp.errors import filtering_warnings
 
 

@@ -28,8 +28,8 @@ def picture_keywords(plot: Path | None, picture: Options) -> Options:
             raise InputError(f"--{next(iter(picture))} is for a picture. Name its file with --plot.")
         return {}
     from svmqp.data.exact_input import as_float
-    from svmqp.display.plots.saving import picture_format
-    from svmqp.display.plots.solution import KINDS
+    from svmqp.display.plots.canvas import picture_format
+    from svmqp.display.plots.choice import KINDS
 
     picture_format(plot)
     if picture.get("kind", "auto") not in KINDS:

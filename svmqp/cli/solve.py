@@ -100,7 +100,7 @@ def solve(
     if answer_key is not None and proof:
         _write_key(proof, answer_key)
     if plot is not None:
-        from svmqp.display.plots.saving import save_picture
+        from svmqp.display.plots.canvas import save_picture
 
         save_picture(plot, lambda ax: solution.plot(ax=ax, **picture))
     passed = all(report.ok for report in reports.values()) and (proof is None or proof.proved)

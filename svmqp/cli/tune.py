@@ -121,7 +121,7 @@ def tune(
     if save is not None:
         solution.save(save)
     if plot is not None:
-        from svmqp.display.plots.saving import save_picture
+        from svmqp.display.plots.canvas import save_picture
 
         save_picture(plot, lambda ax: tuning.plot(ax=ax))
 
@@ -143,7 +143,7 @@ def _check_targets(inputs: tuple[str, ...], plot: Path | None, save: Path | None
     for target in filter(None, (plot, save)):
         require_writable(target, apart_from=inputs)
     if plot is not None:
-        from svmqp.display.plots.saving import picture_format
+        from svmqp.display.plots.canvas import picture_format
 
         picture_format(plot)
         if save is not None and plot.resolve() == save.resolve():

@@ -1,12 +1,11 @@
 """Sliders over one data set, for a notebook."""
 
 from html import escape
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from svmqp.data.arrays import LabelsLike, MatrixLike, dense, seeded_rows
-from svmqp.display.plots.saving import Draw, quick_png
 from svmqp.document import printable
 from svmqp.errors import InputError, NotSeparableError, SvmqpError, SvmqpWarning, filtering_warnings
 from svmqp.formulations.keywords import DEFAULT_NU
@@ -15,6 +14,9 @@ from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial
 from svmqp.kernels.sample import Sample, read_sample
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
+
+if TYPE_CHECKING:
+    from svmqp.display.plots.canvas import Draw
 
 try:
     import ipywidgets
@@ -85,6 +87,8 @@ class Explorer:
         self._redraw()
 
     def _redraw(self, _change: object = None) -> None:
+        from svmqp.display.plots.canvas import quick_png
+
         values = {name: control.value for name, control in self.controls.items()}
         keywords = {key: values[key] for key in FORMULATIONS[values["formulation"]].keywords if key in values}
         in_use = {key: key in keywords for key in ("C", "nu")}
@@ -101,7 +105,7 @@ class Explorer:
             self.solution, self.picture.layout.visibility = None, "hidden"
             self.message.value = escape(printable(error))
 
-    def _solve(self, name: str, kernel: Kernel, keywords: Values, kind: str) -> Draw:
+    def _solve(self, name: str, kernel: Kernel, keywords: Values, kind: str) -> "Draw":
         """Sets `solution` and returns its drawing, or returns that of the witness."""
         from svmqp.display.plots.hulls import plot_witness
 
@@ -130,7 +134,7 @@ class Explorer:
 
 
 def _controls(sample: Sample, formulation: str) -> dict[str, "ipywidgets.Widget"]:
-    from svmqp.display.plots.solution import KINDS
+    from svmqp.display.plots.choice import KINDS
 
     names = [name for name in catalogue() if sample.classes or FORMULATIONS[name].family.is_detector]
     sigma = _typical_distance(sample) / 2

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,9 +18,9 @@ from svmqp.checker.report import Report
 from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike
 from svmqp.data.examples import built_in_samples
 from svmqp.display.html import render
+from svmqp.display.plots.canvas import Axes, rendered
 from svmqp.display.plots.hulls import plot_witness
-from svmqp.display.plots.saving import rendered
-from svmqp.display.plots.window import has_geometry
+from svmqp.display.plots.scene import has_geometry
 from svmqp.errors import NotSeparableError, SvmqpError
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.dataset import Dataset
@@ -29,9 +29,6 @@ from svmqp.formulations.table import FORMULATIONS
 from svmqp.kernels.sample import Sample, read_sample
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import read_control, solve_task
-
-if TYPE_CHECKING:
-    from svmqp.display.plots.style import Axes
 
 _PACKAGES = ("cvxpy", "clarabel", "ecos", "osqp", "numpy", "scipy", "matplotlib")
 _MOST_NAMES = 60
@@ -169,5 +166,5 @@ def _pictures(name: str, sample: Sample, penalties: Keywords) -> Iterator[Illust
         yield Illustration(text, rendered(partial(_draw, solution, kind), "svg"))
 
 
-def _draw(solution: Solution, kind: str, ax: "Axes") -> None:
+def _draw(solution: Solution, kind: str, ax: Axes) -> None:
     solution.plot(kind, ax=ax)

@@ -12,7 +12,7 @@ from svmqp.kernels.sample import read_sample
 from svmqp.solving.solve import solve
 
 if TYPE_CHECKING:
-    from svmqp.display.plots.style import Axes
+    from svmqp.display.plots.canvas import Axes
 
 
 def plot_hulls(

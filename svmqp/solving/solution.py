@@ -13,7 +13,7 @@ from svmqp.optimality.recovery import Fields, recover
 from svmqp.optimality.task import Task
 
 if TYPE_CHECKING:
-    from svmqp.display.plots.style import Axes
+    from svmqp.display.plots.canvas import Axes
     from svmqp.files.dataset import Layout
 
 
@@ -96,7 +96,7 @@ class Solution(Answer):
         >>> ax.get_title("left")
         'hard_margin'
         """
-        from svmqp.display.plots.solution import plot_solution
+        from svmqp.display.plots.choice import plot_solution
 
         task = self.task or self.training("plot")[0]  # a picture needs the data, but no certified point
         return plot_solution(self, task, kind=kind, ax=ax, numbered=numbered, line=line)

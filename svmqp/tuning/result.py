@@ -14,7 +14,7 @@ from svmqp.tuning.grids import are_numbers, in_words, shown
 from svmqp.tuning.scores import SCORINGS, Sheet
 
 if TYPE_CHECKING:
-    from svmqp.display.plots.heat_map import Axes
+    from svmqp.display.plots.parameters import Axes
 
 Cell = tuple[int, ...]
 _TIE = 1e-12
@@ -124,7 +124,7 @@ class Tuning:
 
         Where more than two parameters vary, the others are held at their best values.
         """
-        from svmqp.display.plots.heat_map import plot_heat_map
+        from svmqp.display.plots.parameters import plot_heat_map
 
         sheet, fixed = self.sheet.sliced()
         return plot_heat_map(sheet, self.title + (f"\nat {in_words(fixed, ' = ')}" if fixed else ""), ax=ax)

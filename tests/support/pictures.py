@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from svmqp.display.plots.style import FIGURE
+from svmqp.display.plots.canvas import FIGURE
 
 
 def axes():

@@ -9,10 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.spatial import ConvexHull, QhullError
 
 from svmqp.data.arrays import Matrix, Vector, dense
-from svmqp.display.plots.plane import boundary_line
-from svmqp.display.plots.points import class_keys, draw_classes, marked_key, number_points
-from svmqp.display.plots.scene import Scene
-from svmqp.display.plots.style import (
+from svmqp.display.plots.canvas import (
     BOUNDARY,
     COLOURS,
     GREEN,
@@ -25,7 +22,16 @@ from svmqp.display.plots.style import (
     line_key,
     prepared,
 )
-from svmqp.display.plots.window import Window, has_geometry
+from svmqp.display.plots.geometry import boundary_line
+from svmqp.display.plots.scene import (
+    Scene,
+    Window,
+    class_keys,
+    draw_classes,
+    has_geometry,
+    marked_key,
+    number_points,
+)
 from svmqp.errors import InputError
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import Sample

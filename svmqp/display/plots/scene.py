@@ -1,14 +1,30 @@
-"""An answer laid out point by point, with each point's role. Points of weight 0 are no part of it.
+"""An answer laid out point by point: each point's role, its marker, and the window that shows it.
 
-It reads only the answer's fields, its decision function and its data, so it suits any formulation.
+A `Scene` reads only the answer's fields, its decision function and its data, so it suits any formulation.
+Points of weight 0 are no part of it. A marker's colour and shape give the class, and its fill the role.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 
-from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense
+from svmqp.data.arrays import Dense, Indices, Label, Mask, Matrix, Vector, dense, seeded_rows
+from svmqp.display.plots.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    VERMILION,
+    Key,
+    Style,
+    class_name,
+    label_axes,
+    line_key,
+)
 from svmqp.display.summary import CLEAR, ON, SHORT, WRONG, View, view_of
 from svmqp.document import shortened
 from svmqp.kernels import Gaussian, Linear, Polynomial
@@ -18,6 +34,10 @@ from svmqp.optimality.task import Task
 
 SYMBOLS = {"C": "C", "nu": "ν", "epsilon": "ε"}
 _ON_THE_MARGIN = 1e-7
+_PADDING = 0.09
+_LOWEST, _TALLEST = 0.62, 0.85  # height over width
+MOST_MARKERS = 5000  # of one class in one role
+_SHAPES = {-1: "o", 1: "s"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,3 +208,147 @@ def setting_words(answer: Answer) -> list[str]:
             words = [shortened(repr(kernel).removesuffix("()").replace("Precomputed", "precomputed"), 30)]
     summed = ["reduction = sum"] * (answer.parameters.get("reduction") == "sum")
     return summed + words + ["standardised"] * bool(answer.parameters["standardize"])
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The part of the plane or the line that a picture shows.
+
+    Geometry is worked out in the solver's coordinates and drawn in the user's. They differ under
+    `standardize`, where one standard deviation has the same length on both axes, so that right angles and
+    circles stay true.
+    """
+
+    sample: Sample
+    low: Vector
+    high: Vector
+
+    @classmethod
+    def around(cls, sample: Sample, *points: Matrix) -> "Window":
+        every = np.vstack(points)
+        middle, span = (every.max(axis=0) + every.min(axis=0)) / 2, np.ptp(every, axis=0)
+        span = span + 2 * _PADDING * (span.max() or np.abs(middle).max() or 1.0)
+        if len(span) == 2:
+            span = np.maximum(span, [span[1] / _TALLEST, span[0] * _LOWEST])
+        return cls(sample, middle - span / 2, middle + span / 2)
+
+    @property
+    def size(self) -> float:
+        return float((self.high - self.low).max())
+
+    @property
+    def middle(self) -> Vector:
+        return (self.low + self.high) / 2
+
+    def shown(self, points: Matrix) -> Matrix:
+        """From the solver's coordinates to the user's."""
+        standardization = self.sample.standardization
+        return points if standardization is None else standardization.undo(points)
+
+    def frame(self, ax: Axes) -> None:
+        low, high = self.shown(self.low), self.shown(self.high)
+        default = ("x",) if len(low) == 1 else ("x₁", "x₂")
+        label_axes(ax, *(shortened(name, 50) for name in self.sample.feature_names or default))
+        ax.set_xlim(low[0], high[0])
+        if len(low) == 2:
+            ax.set_ylim(low[1], high[1])
+            scale = (1, 1) if self.sample.standardization is None else self.sample.standardization.scale
+            ax.set_aspect(scale[0] / scale[1], adjustable="box")
+
+
+def has_geometry(sample: Sample, most_features: int = 2) -> bool:
+    return not sample.is_precomputed and sample.X.shape[1] <= most_features
+
+
+def draw_points(ax: Axes, scene: Scene, places: Matrix) -> list[Key]:
+    """One marker at each point's place, and the legend's entries for them."""
+    keys = class_keys(scene.answer.classes) if scene.answer.classes else []
+    names = scene.role_names
+    # A detector's points with slack are its anomalies, but for rounding.
+    roles = scene.roles if SHORT in names else np.where(scene.roles == SHORT, ON, scene.roles)
+    number_points(ax, scene, places)
+    for role, name in names.items():
+        count, drawn = int(np.sum(roles == role)), 0
+        unshaded = VERMILION if role == WRONG else BLUE
+        for sign in (-1, 1):
+            colour, shape = (COLOURS[sign], _SHAPES[sign]) if scene.has_classes else (unshaded, "o")
+            style = _style(role, colour, shape, shrink=_shrink(count if role == ON else len(places)))
+            drawn += _scatter(ax, places[(roles == role) & (scene.signs == sign)], f"{name} {sign:+d}", style)
+        if count:
+            counted = f"{count:,}" if drawn == count else f"{drawn:,} of {count:,}"
+            style = _style(role, GREY if scene.has_classes else unshaded, "o")
+            keys.append(line_key(f"{name} ({counted})", **style))
+    return keys
+
+
+def number_points(ax: Axes, scene: Scene, places: Matrix) -> None:
+    """From 1, as a textbook counts. Points at one place share a label."""
+    if not scene.numbered:
+        return
+    extent = np.ptp(places, axis=0)
+    together = defaultdict(list)
+    for index, cell in enumerate(np.round((places - places[0]) / np.where(extent > 0, extent, 1), 3)):
+        together[tuple(cell)].append(index)
+    for indices in together.values():
+        text = ", ".join(str(row + 1) for row in scene.rows[indices])
+        at = tuple(places[indices[0]])
+        ax.annotate(
+            text, at, (5, 5), textcoords="offset points", fontsize=9, color=INK, gid="number", zorder=8
+        )
+
+
+def draw_by_sign(ax: Axes, places: Matrix, signs: Vector) -> None:
+    """Every point alike, but for its class."""
+    for sign in (-1, 1):
+        style = _style(ON, COLOURS[sign], _SHAPES[sign], shrink=_shrink(len(places))) | {"markeredgewidth": 0}
+        _scatter(ax, places[signs == sign], f"points {sign:+d}", style)
+
+
+def draw_classes(ax: Axes, places: Matrix, signs: Vector, marked: Mask) -> None:
+    """Points that have no role but their class. The `marked` ones stand out."""
+    for sign in (-1, 1):
+        for role, name, rows in ((CLEAR, "rows", ~marked), (ON, "weighted rows", marked)):
+            style = _style(role, COLOURS[sign], _SHAPES[sign], shrink=_shrink(rows.sum()))
+            _scatter(ax, places[rows & (signs == sign)], f"{name} {sign:+d}", style)
+
+
+def class_keys(classes: tuple[Label, Label]) -> list[Key]:
+    return [
+        line_key(class_name(classes, sign), color=COLOURS[sign], marker=_SHAPES[sign], linestyle="")
+        for sign in (-1, 1)
+    ]
+
+
+def marked_key(text: str) -> Key:
+    return line_key(text, **_style(ON, GREY, "o"))
+
+
+def _scatter(ax: Axes, places: Matrix, name: str, style: Style) -> int:
+    if not len(places):
+        return 0
+    places = places[seeded_rows(len(places), MOST_MARKERS)]
+    ax.plot(*places.T, gid=name, rasterized=len(places) > 500, **style)
+    return len(places)
+
+
+def _shrink(rows: int) -> float:
+    return float(np.clip((100 / max(rows, 1)) ** 0.25, 0.35, 1))
+
+
+def _style(role: int, colour: str, shape: str, shrink: float = 1.0) -> Style:
+    size, face, edge, width = {
+        CLEAR: (5.0, to_rgba(colour, 0.6), "none", 0.0),
+        ON: (8.0, colour, INK, 1.4),
+        SHORT: (6.5, "white", colour, 1.4),
+        WRONG: (9.0, colour, "white", 0.5),
+    }[role]
+    marker = "X" if role == WRONG else shape
+    return {
+        "linestyle": "",
+        "marker": marker,
+        "markersize": size * shrink * (0.9 if marker == "s" else 1),
+        "markerfacecolor": face,
+        "markeredgecolor": edge,
+        "markeredgewidth": width * shrink,
+        "zorder": 6 if role == ON else 3 + role / 2,
+    }

@@ -7,7 +7,7 @@ from scipy import sparse
 import svmqp
 from support import blobs, labels_for
 from support.pictures import axes, drawn, legend, places, rows
-from svmqp.display.plots.points import MOST_MARKERS
+from svmqp.display.plots.scene import MOST_MARKERS
 
 # Rows 0 and 1 fix w = (1, 0) and b = −1. The last two are too light to move it.
 X = np.array([[0, 0], [2, 0], [-1, 1], [3, 2], [1.5, 0], [0.5, 0]])

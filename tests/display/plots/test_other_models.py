@@ -9,7 +9,7 @@ import pytest
 import svmqp
 from support.pictures import axes, drawn, legend, places, rows
 from svmqp.cli.scoring import ScoredValues
-from svmqp.display.plots.solution import plot_solution
+from svmqp.display.plots.choice import plot_solution
 from svmqp.display.summary import summary_text
 from svmqp.kernels.sample import read_sample
 from svmqp.optimality.families import Family

@@ -10,7 +10,7 @@ import svmqp
 from support import blobs
 from support.pictures import axes, legend
 from svmqp.cli import app
-from svmqp.display.plots.saving import picture_format, rendered, save_picture
+from svmqp.display.plots.canvas import picture_format, rendered, save_picture
 
 
 @pytest.fixture(scope="module")

@@ -4,16 +4,26 @@ from collections.abc import Callable
 
 from matplotlib.axes import Axes
 
-from svmqp.display.plots.exercise import draw_data, draw_given_line, read_line
+from svmqp.display.plots.canvas import Key, announce, finish, prepared
+from svmqp.display.plots.diagnostics import (
+    draw_kkt,
+    draw_offset,
+    draw_scores,
+    draw_scores_and_kkt,
+    require_slack,
+)
+from svmqp.display.plots.geometry import (
+    draw_curve,
+    draw_data,
+    draw_given_line,
+    draw_line,
+    draw_plane,
+    draw_predictions,
+    draw_residuals,
+    read_line,
+)
 from svmqp.display.plots.hulls import draw_hulls, require_classes
-from svmqp.display.plots.line import draw_line
-from svmqp.display.plots.offset import draw_offset, require_slack
-from svmqp.display.plots.plane import draw_plane
-from svmqp.display.plots.scene import Scene
-from svmqp.display.plots.scores import draw_kkt, draw_scores, draw_scores_and_kkt
-from svmqp.display.plots.style import Key, announce, finish, prepared
-from svmqp.display.plots.tube import draw_curve, draw_predictions, draw_residuals
-from svmqp.display.plots.window import has_geometry
+from svmqp.display.plots.scene import Scene, has_geometry
 from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.kernels.sample import require_flag
 from svmqp.optimality.answer import Answer
