@@ -20,9 +20,9 @@ from .errors import NotConvergedError as NotConvergedError
 from .errors import NotSeparableError as NotSeparableError
 from .errors import SvmqpError as SvmqpError
 from .errors import SvmqpWarning as SvmqpWarning
-from .files.data import Dataset as Dataset
-from .files.data import Layout as Layout
-from .files.data import read_data as read_data
+from .files.data_file import read_data as read_data
+from .files.dataset import Dataset as Dataset
+from .files.dataset import Layout as Layout
 from .files.loading import load as load
 from .formulations.building import build as build
 from .formulations.declaration import Declaration as Declaration

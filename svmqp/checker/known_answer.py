@@ -8,7 +8,7 @@ import numpy as np
 from svmqp.checker.report import Check, Report
 from svmqp.data.arrays import Vector, json_ready
 from svmqp.errors import InputError, unknown_name
-from svmqp.files.problem import ProblemFile
+from svmqp.files.problem_file import ProblemFile
 from svmqp.optimality.certificate import certify
 from svmqp.solving.solution import Solution
 

@@ -132,7 +132,7 @@ def _model_labels(model: str, problem: dict[str, Any]) -> tuple[int, int] | None
 
 def _label(text: str, dataset: "Dataset") -> Any:
     """The data's own label that `text` spells: +1, 1 and 1.0 are one label."""
-    from svmqp.files.labels import label_key
+    from svmqp.files.class_labels import label_key
 
     labels = set([] if dataset.y is None else dataset.y.tolist())
     return next((label for label in labels if label_key(str(label)) == label_key(text)), text)

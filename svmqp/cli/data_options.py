@@ -68,7 +68,7 @@ scoring_options = with_options("reading", SCORING)
 
 def read_file(path: str, **reading: Any) -> "Dataset":
     """Read a data file into memory, and print the notes on it."""
-    from svmqp.files.data import read_data
+    from svmqp.files.data_file import read_data
     from svmqp.files.parquet import is_parquet
 
     if is_parquet(path):

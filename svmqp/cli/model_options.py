@@ -159,7 +159,7 @@ def read_training_data(
 def _read_with_memberships(path: str, column: str | None, reading: Options) -> tuple["Dataset", object]:
     import numpy as np
 
-    from svmqp.files.data import read_data
+    from svmqp.files.data_file import read_data
 
     if column is None:
         return read_file(path, **reading), None

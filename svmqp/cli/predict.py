@@ -87,7 +87,7 @@ def _score(solution: "Solution", data: str, reading: Options) -> "ScoredLabels |
     import numpy as np
 
     from svmqp.cli.scoring import ScoredLabels, ScoredValues
-    from svmqp.files.data import Layout
+    from svmqp.files.dataset import Layout
     from svmqp.kernels import Precomputed
 
     if solution.predictor.needs_given_diagonal:

@@ -140,7 +140,7 @@ def _write_files(solution: "Solution", save: Path | None, libsvm: Path | None) -
 
 def _solve_problem_file(path: str, solving: Options, reports: dict[str, "Report"]) -> "Solution":
     from svmqp.checker.known_answer import compare_with_known
-    from svmqp.files.problem import read_problem
+    from svmqp.files.problem_file import read_problem
     from svmqp.solving.solve import solve
 
     problem = read_problem(path)

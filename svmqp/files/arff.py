@@ -10,14 +10,11 @@ from collections.abc import Iterable
 
 from svmqp.errors import InputError
 from svmqp.files.cells import quoted, tidy
-from svmqp.files.dataset import Dataset
+from svmqp.files.dataset import Dataset, Reading
 from svmqp.files.delimited import DelimitedRows
-from svmqp.files.first_rows import FirstRows
-from svmqp.files.header import Top
-from svmqp.files.limits import check_limit
-from svmqp.files.lines import Lines
-from svmqp.files.reading import Reading
-from svmqp.files.table import read_table
+from svmqp.files.header import FirstRows, TableHead
+from svmqp.files.source import Lines, check_limit
+from svmqp.files.table_body import read_table
 
 # Either mark may open a quote, at the start of a word. Outside quotes, % opens a comment.
 _QUOTE_OR_COMMENT = re.compile(r"""(['"])(?<![^\s,{]['"])((?:\\.|(?!\1)[^\\\n])*+)\1|%.*""")
@@ -50,7 +47,7 @@ def read_arff(text: Lines, reading: Reading) -> Dataset:
             )
     rows = DelimitedRows(body, _delimiter(next(filter(str.strip, body), "")))
     reading.decimal = "."
-    return read_table(rows, Top(len(names), names, FirstRows(rows).rows, declared=declared), reading)
+    return read_table(rows, TableHead(len(names), names, FirstRows(rows).rows, declared=declared), reading)
 
 
 def _as_csv(found: re.Match[str]) -> str:
@@ -73,7 +70,7 @@ def _words(text: str) -> list[str]:
 
 
 def _attributes(header: str) -> tuple[list[str], dict[int, list[str]]]:
-    """The names, and `Top.declared`."""
+    """The names, and `TableHead.declared`."""
     entries = re.split(r"(?m)^[ \t]*(?=@)", header)
     entries = [entry.strip() for entry in entries if entry.lower().startswith("@attribute")]
     check_limit("columns", len(entries))

@@ -1,8 +1,15 @@
-"""What the text of one cell means: a number under some decimal mark, a missing value, or a name."""
+"""What the text of a cell means: a number under some decimal mark, a missing value, or a name.
+
+What 1,234 means is never guessed.
+"""
 
 import math
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
+
+from svmqp.errors import InputError, keyword
+from svmqp.files.dataset import Reading
 
 Row = tuple[int, list[str]]
 """A line number, counted from 1, and the cells on that line."""
@@ -16,6 +23,7 @@ MISSING_LABELS = frozenset(
 # These can name a class, but where a number is due they stand for none.
 MISSING = MISSING_LABELS | {"-", "--", "–", "—", ".", "na", "None", "none", "missing"}
 INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
+_MARK_NAMES = {".": "point", ",": "comma"}
 
 
 class Stored(str):
@@ -82,3 +90,100 @@ def quoted(text: str) -> str:
 def listed(texts: list[str]) -> str:
     more = f" and {len(texts) - 8:,} more" if len(texts) > 8 else ""
     return ", ".join(map(quoted, texts[:8])) + more
+
+
+def _ambiguous(line: int, column: int, cell: str) -> InputError:
+    return InputError(
+        f"line {line}, column {column + 1}: {quoted(cell)} could have a decimal mark or a thousands "
+        f"separator. Give {keyword('decimal', 'comma')} or {keyword('decimal', 'point')}."
+    )
+
+
+def find_decimal(rows: Iterable[Row], columns: Sequence[int], delimiter: str, reading: Reading) -> str | None:
+    """The mark shown by the first cell that can be read in one way only; None if nothing shows one."""
+    if reading.decimal:
+        return reading.decimal
+    trained = reading.like.decimal if reading.like else None
+    # Semicolons and decimal commas come from countries where 1.234 may well be a thousand and more.
+    points_may_group = delimiter == ";" or trained == ","
+    doubt = None
+    for line, cells in rows:
+        joined = "".join(cells)
+        if "." not in joined and "," not in joined:
+            continue
+        for column in columns:
+            cell = cells[column] if column < len(cells) else ""
+            if isinstance(cell, Stored) or ("." not in cell and "," not in cell):
+                continue
+            marks = [mark for mark in OTHER_MARK if to_number(cell, mark) is not None]
+            if len(marks) == 1:
+                return marks[0]
+            if marks and doubt is None and ("," in cell or points_may_group):
+                doubt = (line, column, cell)
+    if doubt is None:
+        return None
+    if trained and trained in doubt[2]:
+        return trained
+    raise _ambiguous(*doubt)
+
+
+class NumberReader:
+    """Turns the cells of the given columns into floats, row by row."""
+
+    def __init__(self, columns: Sequence[int], decimal: str | None, delimiter: str, reading: Reading) -> None:
+        self._columns = columns
+        self._decimal = decimal or "."
+        self._other = OTHER_MARK[self._decimal]
+        self._grouping_is_certain = reading.decimal is not None or self._other == delimiter
+        self._doubt: InputError | None = None
+        self._grouped: str | None = None
+        self._notes = reading.notes
+
+    def read(self, line: int, cells: list[str]) -> list[float] | int:
+        """The row's numbers, or the first column that does not hold one."""
+        chosen = [cells[column] for column in self._columns]
+        joined = "".join(chosen)
+        # float() is several times faster than to_number, but also takes 1_000, nan and inf.
+        if self._other not in joined and "_" not in joined:
+            pointed = [cell.replace(",", ".") for cell in chosen] if self._decimal == "," else chosen
+            try:
+                values = list(map(float, pointed))
+            except ValueError:
+                pass
+            else:
+                if math.isfinite(sum(values)):
+                    return values
+        values = []
+        for column, cell in zip(self._columns, chosen, strict=True):
+            value = self._read_cell(line, column, cell)
+            if value is None:
+                return column
+            values.append(value)
+        return values
+
+    def _read_cell(self, line: int, column: int, cell: str) -> float | None:
+        value = to_number(cell, self._decimal)
+        if isinstance(cell, Stored):
+            return value
+        if value is not None and self._grouped is None and (" " in tidy(cell) or self._other in cell):
+            self._grouped = f"{quoted(tidy(cell))} on line {line} is {value:.15g}"
+        if "." not in cell and "," not in cell:
+            return value
+        rival = to_number(cell, self._other)
+        if value is None and rival is not None:
+            raise InputError(
+                f"line {line}, column {column + 1}: {quoted(tidy(cell))} does not fit the decimal "
+                f"{_MARK_NAMES[self._decimal]} that the file is read with. Write every number with the "
+                f"same mark, which {keyword('decimal')} can name."
+            )
+        if value is not None and self._other in cell:
+            self._grouping_is_certain |= rival is None
+            self._doubt = self._doubt or _ambiguous(line, column, cell)
+        return value
+
+    def finish(self) -> None:
+        """Refuse a 1.234 among decimal commas, unless some cell such as 1.234,5 showed what it means."""
+        if self._doubt and not self._grouping_is_certain:
+            raise self._doubt
+        if self._grouped:
+            self._notes.append(f"Read digits in groups as thousands: {self._grouped}.")

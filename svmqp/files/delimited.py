@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import Row, is_number
-from svmqp.files.lines import Lines
-from svmqp.files.reading import DELIMITERS
+from svmqp.files.dataset import DELIMITERS
+from svmqp.files.source import Lines
 
 if TYPE_CHECKING:
     from _csv import Reader

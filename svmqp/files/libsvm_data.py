@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import MISSING_LABELS, is_number, quoted, tidy
-from svmqp.files.dataset import Dataset, Layout, Rows
-from svmqp.files.labels import read_labels
-from svmqp.files.limits import LIMITS, check_limit
-from svmqp.files.lines import Lines
-from svmqp.files.reading import Reading
+from svmqp.files.class_labels import read_labels
+from svmqp.files.dataset import Dataset, Layout, Reading, Rows
+from svmqp.files.source import LIMITS, Lines, check_limit
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

@@ -13,12 +13,10 @@ from svmqp.data.arrays import Indices, Matrix, Sparse, Vector, dense
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.cells import listed, quoted
+from svmqp.files.class_labels import label_key
 from svmqp.files.dataset import Layout
-from svmqp.files.labels import label_key
 from svmqp.files.libsvm_data import finite_number, parse_pairs
-from svmqp.files.limits import check_limit
-from svmqp.files.lines import Lines
-from svmqp.files.source import named_file, read_bytes, text_lines
+from svmqp.files.source import Lines, check_limit, named_file, read_bytes, text_lines
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.predictor import Predictor

@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from svmqp.errors import InputError, keyword
-from svmqp.files.advice import has_id_name
 from svmqp.files.cells import Row, listed, quoted, tidy
-from svmqp.files.columns import choose_columns, find_position
-from svmqp.files.dataset import Dataset, Layout
-from svmqp.files.header import Top
-from svmqp.files.labels import read_labels
-from svmqp.files.reading import Reading
+from svmqp.files.class_labels import read_labels
+from svmqp.files.columns import choose_columns, find_position, has_id_name
+from svmqp.files.dataset import Dataset, Layout, Reading
+from svmqp.files.header import TableHead
 
 if TYPE_CHECKING:
     from pyarrow import DataType
@@ -46,11 +44,11 @@ def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any
         raise InputError(f"{keyword('format')} does not apply to Parquet files.")
     frame, nested = _open(pattern)
     names: list[str] = list(frame.columns)
-    top, member = Top(len(names), list(map(tidy, names)), _first_identifiers(pattern, names)), None
+    head, member = TableHead(len(names), list(map(tidy, names)), _first_identifiers(pattern, names)), None
     if membership is not None:
-        member = find_position(membership, top.names, top.width, "column", reading.notes)
+        member = find_position(membership, head.names, head.width, "column", reading.notes)
         reading.ignore = (*reading.ignore, member + 1)
-    columns = choose_columns(top, reading)
+    columns = choose_columns(head, reading)
     used = [names[at] for at in (*columns.features, columns.label, columns.weight, member) if at is not None]
     if several := [name for name in used if name in nested]:
         raise InputError(

@@ -13,8 +13,8 @@ from typing import TextIO
 import numpy as np
 
 from svmqp.data.arrays import Indices, Vector
+from svmqp.files.class_labels import label_key
 from svmqp.files.dataset import Labels
-from svmqp.files.labels import label_key
 
 # A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
 _FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")

@@ -1,4 +1,4 @@
-"""From a path or standard input to bytes, and from bytes to lines of text."""
+"""From a path or standard input to bytes, and from bytes to lines of text, within limits on their size."""
 
 import bz2
 import gzip
@@ -10,15 +10,27 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import IO
 
 import charset_normalizer
+import numpy as np
 
 from svmqp.errors import InputError, keyword
-from svmqp.files.limits import LIMITS, check_limit
-from svmqp.files.lines import Lines
 
-_CHUNK = 1 << 22
+# Each limit is checked before the memory is asked for.
+LIMITS = {
+    "bytes": 1_000_000_000,
+    "lines": 10_000_000,
+    "characters on a line": 20_000_000,
+    "columns": 100_000,
+    "cells": 200_000_000,
+    "cells in a sheet": 20_000_000,
+    "times its packed size": 100,
+    "features": 10_000_000,
+}
+_CHUNK = 1 << 18  # characters; it stays in the processor's cache
+_CHUNK_BYTES = 1 << 22
 _DECOMPRESSORS = {b"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, b"\xfd7zXZ": lzma}
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
@@ -27,6 +39,11 @@ _FOREIGN = {
     b"%PDF-": "a PDF document",
 }
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
+
+
+def check_limit(unit: str, count: float, subject: str = "the file") -> None:
+    if count > LIMITS[unit]:
+        raise InputError(f"{subject} has more than {LIMITS[unit]:,} {unit}, which is the limit.")
 
 
 @contextmanager
@@ -82,10 +99,49 @@ def _read_file(path: str) -> bytes:
 
 def _read_bounded(stream: IO[bytes], subject: str) -> bytes:
     content = io.BytesIO()
-    while chunk := stream.read(_CHUNK):
+    while chunk := stream.read(_CHUNK_BYTES):
         check_limit("bytes", content.tell() + len(chunk), subject)
         content.write(chunk)
     return content.getvalue()
+
+
+class Lines:
+    """What `text.split("\\n")` holds, without making the strings until they are asked for.
+
+    A list of millions of strings would take longer to build than to read.
+    """
+
+    def __init__(self, text: str) -> None:
+        ends, count = [np.array([-1])], 0
+        for start in range(0, len(text), _CHUNK):
+            # One byte for each character, whatever it is.
+            characters = np.frombuffer(text[start : start + _CHUNK].encode("latin-1", "replace"), np.uint8)
+            ends.append(start + np.flatnonzero(characters == ord("\n")))
+            check_limit("lines", count := count + len(ends[-1]))
+        self.text = text
+        self._ends = np.concatenate([*ends, [len(text)]])
+        self.lengths = np.diff(self._ends) - 1
+        check_limit("characters on a line", self.lengths.max())
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __iter__(self) -> Iterator[str]:
+        return self.between(0, len(self))
+
+    def joined(self, start: int, stop: int) -> str:
+        """The lines from `start` up to `stop`, counted from 0, as one text."""
+        return self.text[self._ends[start] + 1 : self._ends[stop]]
+
+    def between(self, start: int, stop: int) -> Iterator[str]:
+        step = 1 + min(100, _CHUNK * len(self) // (len(self.text) + 1))
+        parts = (self.joined(at, min(at + step, stop)) for at in range(start, stop, step))
+        return chain.from_iterable(part.split("\n") for part in parts)
+
+    def blanking(self, count: int) -> "Lines":
+        """With the first lines empty. They stay, so that messages count lines as an editor does."""
+        count = min(count, len(self))
+        return Lines("\n" * (count - 1) + self.text[self._ends[count] :]) if count else self
 
 
 def text_lines(content: bytes, encoding: str | None) -> Lines:

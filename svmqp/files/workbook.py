@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 from svmqp.errors import InputError, filtering_warnings, keyword
 from svmqp.files.cells import UNCALCULATED, Row, Stored, is_number, listed, quoted
 from svmqp.files.columns import find_position
-from svmqp.files.limits import check_limit
-from svmqp.files.reading import Reading
+from svmqp.files.dataset import Reading
+from svmqp.files.source import check_limit
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 _SMALL_ENOUGH = 10_000_000

@@ -7,9 +7,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from svmqp import read_data
 from svmqp.cli.data_options import READING, SCORING, reading_options
 from svmqp.cli.option_groups import option, with_options
-from svmqp.files.data import read_data
 
 MODEL = {"C": option(float, "--C", panel="Model"), "nu": option(float, "--nu", panel="Model")}
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from support.data_files import read, refusal
+from svmqp import Layout
 from svmqp.errors import InputError
-from svmqp.files.data import Layout
 
 BODY = "p,oui,1.5,2,10\nq,non,3.5,4,20\nr,oui,5.5,6,30\n"
 TABLE = "id,Kind,a,b,w\n" + BODY

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.data_files import read
 from svmqp.errors import InputError
 from svmqp.files import delimited
-from svmqp.files.decimals import NumberReader
+from svmqp.files.cells import NumberReader
 
 X = np.random.default_rng(0).normal(size=(350, 2)) * [1, 1e-30]
 LINES = [f"r{row},{a!r},{b!r},{'ab'[row % 2]}" for row, (a, b) in enumerate(X.tolist())]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from support.data_files import mat, npz, read, refusal
-from svmqp.files.limits import LIMITS
+from svmqp.files.source import LIMITS
 
 X = [[1.5, -2.0], [0.0, 3.0], [4.0, 0.125]]
 ARFF = """% About the data

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svmqp.files import lines as module
-from svmqp.files.lines import Lines
+from svmqp.files import source as module
+from svmqp.files.source import Lines
 
 
 @given(st.text("a,\n\né€😀\u010a\x85\u2028"), st.integers(0, 9), st.integers(1, 9))

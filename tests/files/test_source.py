@@ -11,10 +11,10 @@ import pytest
 from openpyxl.worksheet.formula import ArrayFormula
 
 from support.data_files import read, refusal
+from svmqp import read_data
 from svmqp.errors import InputError
-from svmqp.files.data import read_data
-from svmqp.files.limits import LIMITS
 from svmqp.files.python_source import read_source
+from svmqp.files.source import LIMITS
 
 TEXT = "durée;coût €;c\n1,5;2;été\n3;4;hiver\n"
 CELLS = [["durée", "coût €", "c"], [1.5, 2, "été"], [3, 4, "hiver"]]

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import svmqp
 from svmqp.cli import app
 from svmqp.estimators import FormulationRegressor
-from svmqp.files.problem import read_problem
+from svmqp.files.problem_file import read_problem
 
 
 def wide(m, d):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from svmqp import read_data
 from svmqp.cli.flags import as_flag
 from svmqp.errors import InputError, spelling_keywords
-from svmqp.files.data import read_data
 
 
 def read(content, **keywords):

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from svmqp.data.arrays import LabelsLike, MatrixLike, as_matrix
 from svmqp.data.exact_input import Rounded, read_number
 from svmqp.errors import InputError, unknown_name
-from svmqp.files.data import read_data
+from svmqp.files.data_file import read_data
 from svmqp.files.source import decode, named_file, read_bytes
 from svmqp.formulations.keywords import with_fixed_defaults
 from svmqp.formulations.table import formulation_named

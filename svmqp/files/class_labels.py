@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import MISSING_LABELS, folded, listed, quoted, tidy, to_number
-from svmqp.files.dataset import Labels, Layout
-from svmqp.files.reading import Reading
+from svmqp.files.dataset import Labels, Layout, Reading
 
 _MOST_CLASSES_KEPT = 1000
 _LONGEST_LABEL = 200
@@ -85,7 +84,8 @@ def read_labels(
 ) -> tuple[Labels, tuple[str, ...]]:
     """y, and the distinct labels as text (none, if they are too many to be classes).
 
-    With `codes`, row i has the label cells[codes[i]]. `declared` is as in Top: such labels are never merged.
+    With `codes`, row i has the label cells[codes[i]].
+    `declared` is as in TableHead: such labels are never merged.
     """
     codes = np.arange(len(cells)) if codes is None else codes
     written: Counter[str] = Counter()

@@ -5,17 +5,14 @@ from collections.abc import Iterable
 
 from svmqp.errors import InputError, keyword
 from svmqp.files.arff import looks_like_arff, read_arff
-from svmqp.files.arrays import array_format, read_arrays
-from svmqp.files.dataset import Dataset, Layout
+from svmqp.files.dataset import Column, Dataset, Layout, Reading
 from svmqp.files.delimited import split_rows
-from svmqp.files.header import read_top
+from svmqp.files.header import read_head
 from svmqp.files.libsvm_data import looks_like_libsvm, read_libsvm
-from svmqp.files.reading import Column, Reading
+from svmqp.files.named_arrays import array_format, read_arrays
 from svmqp.files.source import named_file, read_bytes, text_lines
-from svmqp.files.table import read_table
+from svmqp.files.table_body import read_table
 from svmqp.files.workbook import ZIP_SIGNATURE, sheet_rows
-
-__all__ = ["Dataset", "Layout", "read_data"]
 
 
 def read_data(
@@ -125,7 +122,7 @@ def _read(content: bytes, reading: Reading) -> Dataset:
     if kind == "xlsx":
         reading.accept_only("a workbook", *columns, "header", "skip_lines", "decimal", "sheet")
         sheet = sheet_rows(content, reading)
-        return read_table(sheet, read_top(sheet, "", reading), reading)
+        return read_table(sheet, read_head(sheet, "", reading), reading)
     lines = text_lines(content, reading.encoding).blanking(reading.skip_lines)
     del content
     text = "skip_lines", "encoding"
@@ -137,4 +134,4 @@ def _read(content: bytes, reading: Reading) -> Dataset:
         return read_libsvm(lines, reading)
     reading.accept_only("a text table", *columns, *text, "header", "delimiter", "decimal")
     rows = split_rows(lines, reading.delimiter)
-    return read_table(rows, read_top(rows, rows.delimiter, reading), reading)
+    return read_table(rows, read_head(rows, rows.delimiter, reading), reading)

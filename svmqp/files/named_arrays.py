@@ -12,15 +12,12 @@ from functools import partial
 import numpy as np
 
 from svmqp.errors import InputError, filtering_warnings, keyword
-from svmqp.files.advice import check_identifiers
 from svmqp.files.cells import MISSING_LABELS, listed, quoted, tidy
-from svmqp.files.columns import find_positions
-from svmqp.files.dataset import FEATURE, IGNORED, LABEL, Dataset, Labels, Layout, Rows
-from svmqp.files.header import Top
-from svmqp.files.labels import read_labels
-from svmqp.files.limits import check_limit
-from svmqp.files.reading import Column, Reading
-from svmqp.files.source import decode
+from svmqp.files.class_labels import read_labels
+from svmqp.files.columns import check_identifiers, find_positions
+from svmqp.files.dataset import FEATURE, IGNORED, LABEL, Column, Dataset, Labels, Layout, Reading, Rows
+from svmqp.files.header import TableHead
+from svmqp.files.source import check_limit, decode
 
 Arrays = dict[str, Callable[[], Rows]]  # only the arrays that are needed are loaded
 _NAMELESS = "None"  # SciPy's name for a MATLAB object
@@ -72,7 +69,7 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
         X, y, weights = (None if values is None else values[kept] for values in (X, y, weights))
     y, classes = (y, ()) if y is None or reading.regression else read_labels(y.tolist(), reading)
     if isinstance(X, np.ndarray):
-        check_identifiers(X, features, Top(len(roles), None), reading)
+        check_identifiers(X, features, TableHead(len(roles), None), reading)
     roles += (LABEL,) * (y is not None)
     layout = Layout(feature_count=len(features), classes=classes, roles=roles if IGNORED in roles else ())
     return reading.dataset(X, y, weights, kept + 1, layout)
