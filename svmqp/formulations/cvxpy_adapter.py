@@ -133,7 +133,7 @@ def _mixes(factor: cp.Expression, axis: int) -> bool:
 
 # Where in the user's code each CVXPY object was made, and what the code called it.
 #
-# CVXPY keeps no such record, so its constructors are wrapped. Outside `watching` they do what they always did.
+# CVXPY keeps no such record, so its constructors are wrapped. Outside `watching` they are unchanged.
 
 
 class Origin(NamedTuple):

@@ -220,7 +220,7 @@ def _runs(block: Program, scores: Vector, group: int, bracket: Interval, count: 
 
 def _minimisers(wanted: float, count: int, breakpoints: Vector, falls: Vector, rises: Vector) -> Interval:
     order = np.argsort(breakpoints)
-    # Past k breakpoints the slope is down[k] − up[k]. Two sums, so that large prices do not cancel.
+    # Past k breakpoints the slope is down[k] − up[k]. Two sums, so that large penalties do not cancel.
     down = max(wanted, 0) + np.concatenate([[0], np.cumsum(falls[order])])
     up = max(-wanted, 0) + np.concatenate([np.cumsum(rises[order][::-1])[::-1], [0]])
     # A slope that is 0 but for rounding counts as 0.
@@ -289,7 +289,7 @@ class Primal:
 def best_primal(program: Program, alpha: Vector, scores: Scores, dual: float, *, vanishes: bool) -> Primal:
     """The best of three multiples of w: itself, one that clears the margin, and 0."""
     best = _primal(program, scores, 1.0, dual)
-    # At a high price, a row that is inside the margin by a hair costs more than a longer w does.
+    # At a high penalty, a point just inside the margin costs more than a longer w does.
     stretch = 1.0 if any(program.sums) else _stretch(program, alpha, scores)
     stretch_cost = (stretch * stretch - 1) * best.norm_squared / 2
     if stretch != 1 and (program.hard or stretch_cost < best.upper - dual):

@@ -91,10 +91,10 @@ class Family(str):
         """If so, a point's score depends on its k(x, x)."""
         return self.diagonal_term != 0
 
-    def program(self, space: Space, signs: Vector, price: Vector) -> Program:
+    def program(self, space: Space, signs: Vector, penalty: Vector) -> Program:
         ones = np.ones(len(space))
         terms = self.diagonal_term * space.diagonal if self.is_sphere else self.constant_term * ones
-        return Program(space, signs if self.has_classes else ones, terms, price, (self.balance,))
+        return Program(space, signs if self.has_classes else ones, terms, penalty, (self.balance,))
 
     def default_penalty(self, total_weight: float) -> float:
         """The penalty of a point of weight 1 when C is not given."""

@@ -239,7 +239,7 @@ def gram_direction(K: Matrix, residual: Vector, equalities: Equalities) -> Vecto
 # α from a classifier's w and b alone, for an answer that comes without multipliers.
 
 
-def multipliers_from_primal(X: Matrix, y: Vector, price: Vector, w: Vector, b: float) -> Vector:
+def multipliers_from_primal(X: Matrix, y: Vector, penalty: Vector, w: Vector, b: float) -> Vector:
     """u_i inside the margin, 0 beyond it, and on it a bounded fit of w = Σ α_i y_i x_i and Σ α_i y_i = 0.
 
     How near counts as "on" depends on the answer's accuracy, which is unknown. So the band is widened step
@@ -255,11 +255,11 @@ def multipliers_from_primal(X: Matrix, y: Vector, price: Vector, w: Vector, b: f
         if len(on) == tried or len(on) * X.shape[1] > _MOST_ENTRIES:
             continue
         tried = len(on)
-        alpha = np.where(shortfall > band, price, 0)
+        alpha = np.where(shortfall > band, penalty, 0)
         if len(on):
             columns = np.vstack([dense(X[on]).T, np.full(len(on), length)]) * y[on]
             wanted = np.append(w - (y * alpha) @ X, -length * (y @ alpha))
-            fit = lsq_linear(columns, wanted, bounds=(0, price[on]), method="bvls", max_iter=100)
+            fit = lsq_linear(columns, wanted, bounds=(0, penalty[on]), method="bvls", max_iter=100)
             alpha[on] = fit.x
         combined, excess = (y * alpha) @ X, abs(y @ alpha)
         value = alpha.sum() - combined @ combined / 2 - excess * (1 + np.abs(X @ combined).max())

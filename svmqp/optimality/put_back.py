@@ -74,14 +74,14 @@ def require_objective(
 ) -> None:
     """The part of `put_back` that does not read the points. It adds up over the blocks, if there are any."""
     (found, predicted), family, form = measured, task.family, task.form
-    signs, price, mass = (
+    signs, penalty, mass = (
         task.counted.signs,
         task.counted_penalty,
         over_blocks(task.alpha_scale * point.alpha.sum()),
     )
     # No multiplier exceeds Σα, so twice that is as good as an infinite penalty.
     limit = 2 * max(mass, 1.0 if family.is_detector else 0.0)
-    price = np.minimum(price, limit) if family.is_detector or np.isinf(price).all() else price
+    penalty = np.minimum(penalty, limit) if family.is_detector or np.isinf(penalty).all() else penalty
     offset = getattr(answer, family.offset) ** family.scale  # R², for a sphere
     width = abs(point.certificate.upper - point.certificate.lower) * family.scale * task.alpha_scale
     ends = [end for end in getattr(answer, family.interval) if math.isfinite(end) and end != offset]
@@ -91,7 +91,7 @@ def require_objective(
         terms = _OBJECTIVES[family](found, signs, level)
         paid, doubtful = np.maximum(terms.shortfall, 0), doubt * (terms.shortfall > -doubt)
         # Not `@`: it would wake BLAS's threads, which then spin and take a core from the next solve.
-        sums.append(((price * paid).sum(), (price * doubtful).sum()))
+        sums.append(((penalty * paid).sum(), (penalty * doubtful).sum()))
         fixed.append(terms.fixed)
     penalties, errors = over_blocks(np.array(sums)).T
     errors = errors + width + (over_blocks(float(doubt.max()), max) if family.is_detector else 0.0)

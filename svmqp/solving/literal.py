@@ -51,12 +51,12 @@ def _finished(program: Program, alpha: Vector, w: Vector | None, control: Contro
 
 
 def _in_natural_units(task: Task) -> OnData:
-    program, price = task.program, task.penalty[task.rows]
+    program, penalty = task.program, task.penalty[task.rows]
     unit = natural_unit(program.space)
     # A classifier's penalty has the units of 1/x². A detector's is a pure number, and never binds above 1.
-    price = np.minimum(price, 2) if task.family.is_detector else price * unit**2
+    penalty = np.minimum(penalty, 2) if task.family.is_detector else penalty * unit**2
     membership = None if task.membership is None else task.membership[task.rows]
-    data = ProblemData(program.space, program.signs, price, membership, unit)
+    data = ProblemData(program.space, program.signs, penalty, membership, unit)
     return OnData(FORMULATIONS[task.formulation], data)
 
 

@@ -29,7 +29,7 @@ _CONE_ENTRIES = 25_000  # past this, one cone per point takes a CVXPY solver sec
 USABLE_GAP = 1e-3  # scikit-learn's default tol: a fit that misses `tol` but reaches this only warns
 
 
-class Posed(Protocol):
+class NamedTask(Protocol):
     """What is said of a task that failed, whether its rows are in memory or in blocks."""
 
     @property
@@ -57,7 +57,7 @@ class Attempt(NamedTuple):
 
 @dataclass(eq=False)
 class Route(ABC):
-    task: Posed
+    task: NamedTask
 
     @abstractmethod
     def solvers(self, solver: str) -> list[str]:
@@ -199,7 +199,7 @@ def not_separable(witness: Witness) -> NotSeparableError:
 
 
 def not_converged(
-    task: Posed, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
+    task: NamedTask, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
 ) -> NotConvergedError:
     who = f"{task.formulation} with {', '.join(solvers)}"
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""

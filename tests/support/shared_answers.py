@@ -2,7 +2,7 @@
 
 import pytest
 
-from svmqp.solving import cvxpy_solvers as retries
+from svmqp.solving import cvxpy_solvers
 
 _ANSWERS = {}
 
@@ -10,7 +10,7 @@ _ANSWERS = {}
 @pytest.fixture
 def shared_answers(monkeypatch):
     """The key holds the function that declares the problem, so a corrupted one is always solved afresh."""
-    solve = retries.OnData.solve
+    solve = cvxpy_solvers.OnData.solve
 
     def remembered(problem, solver, options, unit, weight):
         formulation, data = problem.formulation, problem.data
@@ -23,4 +23,4 @@ def shared_answers(monkeypatch):
             _ANSWERS[key] = solve(problem, solver, options, unit, weight)
         return _ANSWERS[key]
 
-    monkeypatch.setattr(retries.OnData, "solve", remembered)
+    monkeypatch.setattr(cvxpy_solvers.OnData, "solve", remembered)
