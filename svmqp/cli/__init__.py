@@ -1,4 +1,4 @@
-"""The command line: one file per command. Each imports what it needs only when it runs."""
+"""The command line: about one file for each command. Each imports what it needs only when it runs."""
 
 import errno
 import io
@@ -12,15 +12,12 @@ import typer
 from svmqp import __version__
 from svmqp.cli.audit import audit
 from svmqp.cli.catalogue import list_formulations, show
-from svmqp.cli.check import check
+from svmqp.cli.checks import check, refute, verify
 from svmqp.cli.derive import derive
-from svmqp.cli.option_groups import Command
-from svmqp.cli.output import reporting_errors
+from svmqp.cli.output import Command, reporting_errors
 from svmqp.cli.predict import predict
-from svmqp.cli.refute import refute
 from svmqp.cli.solve import solve
 from svmqp.cli.tune import tune
-from svmqp.cli.verify import verify
 
 COMMANDS: dict[str, Command] = {
     "list": list_formulations,

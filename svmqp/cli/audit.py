@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from svmqp.cli.data_options import normal_rows, reading_options
 from svmqp.cli.model_options import MODEL, number, read_training_data
-from svmqp.cli.option_groups import OptionGroup, option, with_options
+from svmqp.cli.options import OptionGroup, normal_rows, option, reading_options, with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
 from svmqp.errors import InputError
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from svmqp.cli.data_options import read_file
-from svmqp.cli.option_groups import OptionGroup, Options, option
+from svmqp.cli.options import OptionGroup, Options, option, read_file
 from svmqp.cli.output import print_notes
 from svmqp.errors import InputError
 

@@ -1,26 +1,28 @@
-"""What the commands print. Nothing here is read as markup, so users' text stays text."""
+"""What the commands print, with flags in place of keywords. Users' text is never read as markup."""
 
 import functools
 import json
+import re
+import shlex
 import sys
 import warnings
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 from rich.console import Console
 
-from svmqp.cli.flags import as_flag
-from svmqp.cli.option_groups import Command
 from svmqp.display.terminal import styled
 from svmqp.errors import InputError, SvmqpError, SvmqpWarning, spelling_keywords
 
 if TYPE_CHECKING:
     from svmqp.checker.report import Report
 
+Command: TypeAlias = Callable[..., object]
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print the result as JSON, with the library's field names.")
 ]
+_RENAMED = {"sample_weight": "weight", "params": "param", "coef0": "c"}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -86,3 +88,21 @@ def _error_fields(error: Exception) -> object:
     if hasattr(error, "gap"):
         content["gap"] = error.gap
     return json_ready(content)
+
+
+def as_flag(name: str, value: object) -> str:
+    """What to type for `name=value`. The value `...` asks for the flag alone."""
+    flag = _RENAMED.get(name, name).replace("_", "-")
+    if isinstance(value, bool) or value is ...:
+        return f"--{flag}" if value else f"--no-{flag}"
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    values = value if isinstance(value, list | tuple) else [value]
+    return " ".join(f"--{flag} {_quoted(str(item))}" for item in values)
+
+
+def _quoted(word: str) -> str:
+    """Double quotes work in every shell, Windows' included, unless the shell would expand what is inside."""
+    if re.fullmatch(r"[\w.,:=+/-]+", word):
+        return word
+    return shlex.quote(word) if re.search(r'["$`\\!]', word) else f'"{word}"'

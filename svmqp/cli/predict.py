@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from svmqp.cli.data_options import read_file, scoring_options
-from svmqp.cli.option_groups import Options
+from svmqp.cli.options import Options, read_file, scoring_options
 from svmqp.cli.output import JsonFlag, print_json, print_notes
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
-    from svmqp.cli.scoring import ScoredLabels, ScoredValues
+    from svmqp.cli.predictions import Scored
     from svmqp.data.arrays import Indices
     from svmqp.solving.solution import Solution
 
@@ -51,10 +50,10 @@ def predict(
     """
     import numpy as np
 
+    from svmqp.cli.predictions import Predictions
     from svmqp.data.arrays import json_ready
     from svmqp.files.atomic import require_writable
     from svmqp.files.loading import load
-    from svmqp.files.predictions import Predictions
 
     output = None if output == Path("-") else output
     if output is not None:
@@ -83,10 +82,10 @@ def predict(
     predictions.print_figures(stderr=output is None)
 
 
-def _score(solution: "Solution", data: str, reading: Options) -> "ScoredLabels | ScoredValues":
+def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
     import numpy as np
 
-    from svmqp.cli.scoring import ScoredLabels, ScoredValues
+    from svmqp.cli.predictions import Estimates, Predictions
     from svmqp.files.dataset import Layout
     from svmqp.kernels import Precomputed
 
@@ -115,15 +114,11 @@ def _score(solution: "Solution", data: str, reading: Options) -> "ScoredLabels |
         )
     scores = solution.predictor.decisions(dataset.X)
     if layout.regression:
-        return ScoredValues(
-            dataset.lines, scores, None if dataset.y is None else np.asarray(dataset.y, float)
-        )
-    return ScoredLabels(dataset.lines, scores, solution.classes, labels)
+        return Estimates(dataset.lines, scores, None if dataset.y is None else np.asarray(dataset.y, float))
+    return Predictions(dataset.lines, scores, solution.classes, labels)
 
 
-def _write_file(
-    path: Path, predictions: "ScoredLabels | ScoredValues", rows: "Indices", semicolons: bool
-) -> None:
+def _write_file(path: Path, predictions: "Scored", rows: "Indices", semicolons: bool) -> None:
     from svmqp.files.atomic import replacing
 
     content = io.StringIO()

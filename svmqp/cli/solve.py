@@ -2,18 +2,17 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from svmqp.cli.cluster import connected
-from svmqp.cli.data_options import normal_rows, reading_options
 from svmqp.cli.model_options import MODEL, SOLVING, read_model_name, read_training_data
-from svmqp.cli.option_groups import Options, with_options
+from svmqp.cli.options import OptionGroup, Options, normal_rows, option, reading_options, with_options
 from svmqp.cli.output import JsonFlag, print_json, print_notes, print_report, say
-from svmqp.cli.picture_options import PICTURE, picture_keywords
-from svmqp.errors import InputError
+from svmqp.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from svmqp.checker.report import Report
@@ -21,10 +20,24 @@ if TYPE_CHECKING:
     from svmqp.proof.proof import Proof
     from svmqp.solving.solution import Solution
 
+_option = partial(option, panel="The picture")
+_PICTURE: OptionGroup = {
+    "kind": _option(
+        str,
+        "--kind",
+        metavar="KIND",
+        help="auto (default), geometry, scores, kkt, offset, hulls; data has no answer.",
+    ),
+    "numbered": _option(bool, "--numbered", help="Number the points, from 1."),
+    "line": _option(
+        str, "--line", metavar="W1,W2,B", help="Also draw the line ⟨w, x⟩ + b = 0, such as 1,2/3,-4."
+    ),
+}
+
 
 @with_options("model", MODEL)
 @with_options("solving", SOLVING)
-@with_options("picture", PICTURE)
+@with_options("picture", _PICTURE)
 @reading_options
 def solve(
     context: typer.Context,
@@ -80,7 +93,7 @@ def solve(
         raise InputError("--answer-key, --plot, --save and --export-libsvm each need a file of their own.")
     for target in targets:
         require_writable(target, apart_from=(name, data, *(parts or ())))
-    picture = picture_keywords(plot, picture)
+    picture = _picture_keywords(plot, picture)
     reports: dict[str, Report] = {}
     if name.lower().endswith(".toml"):
         if data is not None or model or reading:
@@ -169,3 +182,25 @@ def _solve_data_file(
             dataset = replace(dataset, y=None)
         solution = solve(formulation, dataset.X, dataset.y, **keywords, **solving)
     return replace(solution, feature_names=dataset.feature_names, layout=dataset.layout)
+
+
+def _picture_keywords(plot: Path | None, picture: Options) -> Options:
+    """Checks what it can before anything is solved."""
+    if plot is None:
+        if picture:
+            raise InputError(f"--{next(iter(picture))} is for a picture. Name its file with --plot.")
+        return {}
+    from svmqp.data.exact_input import as_float
+    from svmqp.display.plots.canvas import picture_format
+    from svmqp.display.plots.choice import KINDS
+
+    picture_format(plot)
+    if picture.get("kind", "auto") not in KINDS:
+        raise unknown_name("kind of picture", picture["kind"], KINDS)
+    if "line" not in picture:
+        return picture
+    try:
+        first, *others, b = map(as_float, picture["line"].split(","))
+    except (ValueError, OverflowError):
+        raise InputError(f"--line takes w and then b, such as 1,2/3,-4, not {picture['line']!r}.") from None
+    return picture | {"line": ([first, *others], b)}

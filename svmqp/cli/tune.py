@@ -11,7 +11,6 @@ import typer
 from rich.text import Text
 
 from svmqp.cli.cluster import connected
-from svmqp.cli.data_options import reading_options
 from svmqp.cli.model_options import (
     MODEL,
     SOLVING,
@@ -20,7 +19,7 @@ from svmqp.cli.model_options import (
     read_parameter,
     read_training_data,
 )
-from svmqp.cli.option_groups import OptionGroup, Options, option, with_options
+from svmqp.cli.options import OptionGroup, Options, option, reading_options, with_options
 from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say
 from svmqp.errors import InputError, SvmqpWarning
 

@@ -8,13 +8,16 @@ import zipfile
 import numpy as np
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from openpyxl.worksheet.formula import ArrayFormula
 
 from support.data_files import read, refusal
 from svmqp import read_data
 from svmqp.errors import InputError
+from svmqp.files import source as module
 from svmqp.files.python_source import read_source
-from svmqp.files.source import LIMITS
+from svmqp.files.source import LIMITS, Lines
 
 TEXT = "durée;coût €;c\n1,5;2;été\n3;4;hiver\n"
 CELLS = [["durée", "coût €", "c"], [1.5, 2, "été"], [3, 4, "hiver"]]
@@ -228,3 +231,15 @@ def test_a_french_export_of_sonar_equals_numpy_on_the_original(shared_data):
     path = shared_data / "sonar.csv"
     french = path.read_text().translate(str.maketrans(",.", ";,")).replace("\n", "\r\n")
     assert np.array_equal(read(french.encode("cp1252")).X, np.loadtxt(path, delimiter=",", usecols=range(60)))
+
+
+@given(st.text("a,\n\né€😀\u010a\x85\u2028"), st.integers(0, 9), st.integers(1, 9))
+def test_lines_are_those_of_split(text, count, chunk):
+    expected = text.split("\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "_CHUNK", chunk)
+        lines = Lines(text)
+        assert list(lines) == expected
+        assert lines.lengths.tolist() == list(map(len, expected))
+        assert list(lines.between(count, len(lines))) == expected[count:]
+        assert list(lines.blanking(count)) == [line * (at >= count) for at, line in enumerate(expected)]

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import savemat
 
 from svmqp import read_data
-from svmqp.cli.flags import as_flag
+from svmqp.cli.output import as_flag
 from svmqp.errors import InputError, spelling_keywords
 
 

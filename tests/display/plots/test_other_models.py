@@ -8,7 +8,7 @@ import pytest
 
 import svmqp
 from support.pictures import axes, drawn, legend, places, rows
-from svmqp.cli.scoring import ScoredValues
+from svmqp.cli.predictions import Estimates
 from svmqp.display.plots.choice import plot_solution
 from svmqp.display.summary import summary_text
 from svmqp.kernels.sample import read_sample
@@ -81,9 +81,9 @@ def test_a_regression_without_epsilon_has_no_tube():
 
 def test_errors_of_a_regression():
     lines, predicted = np.arange(3), np.array([1.0, 2, 6])
-    scored = ScoredValues(lines, predicted, np.array([0, 3, 3]))
+    scored = Estimates(lines, predicted, np.array([0, 3, 3]))
     assert scored.figures() == pytest.approx({"rows": 3, "rmse": (11 / 3) ** 0.5, "mae": 5 / 3, "r2": -5 / 6})
-    assert ScoredValues(lines, predicted, np.ones(3)).figures()["r2"] is None
+    assert Estimates(lines, predicted, np.ones(3)).figures()["r2"] is None
 
 
 def test_a_margin_level_negative_multipliers_and_no_offset():

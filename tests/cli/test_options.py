@@ -8,8 +8,7 @@ import typer
 from typer.testing import CliRunner
 
 from svmqp import read_data
-from svmqp.cli.data_options import READING, SCORING, reading_options
-from svmqp.cli.option_groups import option, with_options
+from svmqp.cli.options import READING, SCORING, option, reading_options, with_options
 
 MODEL = {"C": option(float, "--C", panel="Model"), "nu": option(float, "--nu", panel="Model")}
 
@@ -53,5 +52,5 @@ def test_every_keyword_of_read_data_has_a_flag():
 
 
 def test_the_options_load_no_numpy():
-    check = "import sys, svmqp.cli.data_options; sys.exit('numpy' in sys.modules)"
+    check = "import sys, svmqp.cli.options; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,12 +1,43 @@
+"""Messages name keywords in Python and flags on the command line."""
+
 import inspect
+import shlex
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from typer.main import get_command
 from typer.testing import CliRunner
 
 import svmqp
 from support import ROOT
 from svmqp.cli import app
+from svmqp.cli.output import as_flag
+from svmqp.errors import keyword, spelling_keywords
+
+
+@pytest.mark.parametrize(
+    ("arguments", "python", "flag"),
+    [
+        (["skip_lines"], "skip_lines", "--skip-lines"),
+        (["skip_lines", 0], "skip_lines=0", "--skip-lines 0"),
+        (["no_label", True], "no_label=True", "--no-label"),
+        (["header", False], "header=False", "--no-header"),
+        (["ignore", ["id", "a b"]], "ignore=['id', 'a b']", '--ignore id --ignore "a b"'),
+        (["label", "no_label=True"], "label='no_label=True'", "--label no_label=True"),
+        (["params", {"tau": 0.5}], "params={'tau': 0.5}", "--param tau=0.5"),
+    ],
+)
+def test_a_keyword_is_spelled_for_its_reader(arguments, python, flag):
+    with spelling_keywords(as_flag):
+        assert keyword(*arguments) == flag
+    assert keyword(*arguments) == python
+
+
+@given(st.text("ab '\"$`\\;*é"))
+def test_a_shell_reads_an_advised_value_back(column):
+    assert shlex.split(as_flag("ignore", column)) == ["--ignore", column]
+
 
 COMMANDS = get_command(app).commands
 FUNCTIONS = {"check": svmqp.check_equivalence} | {

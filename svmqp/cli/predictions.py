@@ -1,4 +1,4 @@
-"""A model's verdicts or values on a data file: as CSV, and measured against the file's own labels."""
+"""What `svmqp predict` writes: verdicts or values as CSV, and how well they fit the file's own labels."""
 
 import csv
 import math
@@ -11,8 +11,11 @@ from functools import cached_property
 from typing import TextIO
 
 import numpy as np
+from rich.table import Table
 
+from svmqp.cli.output import console, print_notes, say
 from svmqp.data.arrays import Indices, Vector
+from svmqp.display.terminal import styled
 from svmqp.files.class_labels import label_key
 from svmqp.files.dataset import Labels
 
@@ -20,6 +23,7 @@ from svmqp.files.dataset import Labels
 _FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+_MOST_LABELS = 30
 
 
 def inert(text: str) -> str:
@@ -32,13 +36,21 @@ def inert(text: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class _Scored(ABC):
+class Scored(ABC):
     lines: Indices  # of the data file
     scores: Vector
 
     @abstractmethod
     def columns(self, rows: Indices) -> dict[str, list[object]]:
         """The CSV's columns, for these rows."""
+
+    @abstractmethod
+    def figures(self) -> dict[str, object]:
+        """The counts or errors, for JSON."""
+
+    @abstractmethod
+    def print_figures(self, *, stderr: bool) -> None:
+        """The same, for a reader."""
 
     def write_csv(self, stream: TextIO, rows: Indices, *, decimal_comma: bool = False) -> None:
         def cell(value: object) -> object:
@@ -53,7 +65,7 @@ class _Scored(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates(_Scored):
+class Estimates(Scored):
     """A regression model's values, which are its scores."""
 
     targets: Vector | None  # the data file's
@@ -76,9 +88,28 @@ class Estimates(_Scored):
             "r2": 1 - (size / variation) * (size / variation) if np.ptp(self.targets) else None,
         }
 
+    def figures(self) -> dict[str, object]:
+        return {"rows": len(self.scores), **({} if self.targets is None else self.errors)}
+
+    def print_figures(self, *, stderr: bool) -> None:
+        count = len(self.scores)
+        if self.targets is None:
+            say(
+                f"Predicted {count:,} values, from {self.scores.min():.6g} to {self.scores.max():.6g}",
+                "bold",
+                stderr=stderr,
+            )
+            return
+        errors = self.errors
+        r2 = "undefined, as all the targets are equal" if errors["r2"] is None else f"{errors['r2']:.4f}"
+        say(f"Errors on {count:,} rows", "bold", stderr=stderr)
+        say(f"  root mean square error (RMSE)      {errors['rmse']:.6g}", stderr=stderr)
+        say(f"  mean absolute error (MAE)          {errors['mae']:.6g}", stderr=stderr)
+        say(f"  coefficient of determination (R²)  {r2}", stderr=stderr)
+
 
 @dataclass(frozen=True, eq=False)
-class Predictions(_Scored):
+class Predictions(Scored):
     """A classifier's or a detector's verdicts."""
 
     classes: tuple[Hashable, Hashable] | None  # None for a detector
@@ -122,3 +153,48 @@ class Predictions(_Scored):
         same = [known for known in classes if known == label]
         same = same or [known for known in classes if label_key(str(known)) == label_key(str(label))]
         return same[0] if same else label
+
+    def figures(self) -> dict[str, object]:
+        count, negative = len(self.scores), len(self.anomalies())
+        figures: dict[str, object] = {
+            "rows": count,
+            "classes": self.verdicts,
+            "counts": [negative, count - negative],
+        }
+        if self.labels is not None:
+            figures["confusion"] = [{"label": label, "counts": row} for label, row in self.confusion.items()]
+            if self.classes:
+                figures |= {"right": self.right, "accuracy": self.right / count}
+        return figures
+
+    def print_figures(self, *, stderr: bool) -> None:
+        count, negative = len(self.scores), len(self.anomalies())
+        first, second = self.verdicts
+        if not self.classes:
+            headline = f"Anomalies: {negative:,} of {count:,} rows ({negative / count:.2%})"
+        elif self.labels is None:
+            headline = f"Scored {count:,} rows: {negative:,} as {first}, and {count - negative:,} as {second}"
+        else:
+            headline = f"Accuracy: {self.right / count:.2%} ({self.right:,} of {count:,} right)"
+        say(headline, "bold", stderr=stderr)
+        if self.labels is not None:
+            self._print_confusion(stderr=stderr)
+
+    def _print_confusion(self, *, stderr: bool) -> None:
+        counts = self.confusion
+        unknown = sum(sum(row) for label, row in counts.items() if label not in self.verdicts)
+        if self.classes and unknown:
+            print_notes([f"Rows with a label that the model does not know count as wrong: {unknown:,}."])
+        if len(counts) > _MOST_LABELS:
+            print_notes([f"There are {len(counts):,} different labels, too many for a table."])
+            return
+        table = Table(box=None, pad_edge=False, header_style="underline")
+        table.add_column("label", overflow="fold")
+        for heading in [f"predicted {label}" for label in self.classes or ()] or [
+            "anomaly (-1)",
+            "normal (1)",
+        ]:
+            table.add_column(styled(heading), justify="right", overflow="fold")
+        for label, row in counts.items():
+            table.add_row(styled(label), *(f"{count:,}" for count in row))
+        console(stderr=stderr).print(table)

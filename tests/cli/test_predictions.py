@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svmqp.files.predictions import Estimates, Predictions, inert
+from svmqp.cli.predictions import Estimates, Predictions, inert
 
 
 @pytest.mark.parametrize(
