@@ -23,7 +23,7 @@ from svmqp.kernels.space import LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified, midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import NO_GROUP, Program
-from svmqp.optimality.task import Shape, Task, Variables
+from svmqp.optimality.task import ExactData, ExactShape, Shape, Task, Variables
 
 
 class Structure(NamedTuple):
@@ -83,6 +83,25 @@ class DerivedShape(Shape):
         vectors = {name: getattr(dual, name)[at] for name in names if name not in self.structure.unused}
         linear_term = (dual.linear_term - self.level() * dual.signs)[at]
         return Program(space, linear_term=linear_term, sums=tuple(map(float, dual.sums)), **vectors)
+
+    def in_fractions(self, task: Task, data: ExactData) -> ExactShape | str:
+        source = self.recovery
+        values = data.values(source.units.values)
+        try:
+            exact = shape_of(source.derived, source.unknowns, values, data.diagonal, source.bounds)
+        except (MisfitError, ZeroDivisionError) as error:
+            return f"the dual does not have the engine's shape: {error}"
+        return ExactShape(
+            exact.dual,
+            exact.scale,
+            numbers=lambda *point: {**exact.variables_of(*map(values.array, map(list, point)), slacks=False)},
+            constant=exact.constant,
+            kernel_constant=exact.kernel_constant,
+            multiple=exact.multiple,
+            active=self.active,
+            relaxed=exact.relaxed,
+            excesses=exact.recovery.excesses,
+        )
 
     def value(self, task: Task, point: Certified) -> tuple[float, Certificate]:
         bounds, rounding = point.certificate, 2 * EPS * abs(self.constant)

@@ -5,8 +5,10 @@ shape from its derived dual, in `duality/shape.py`. What comes after a shape doe
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -101,6 +103,31 @@ class Weights(NamedTuple):
     lift: float  # what must be added to the program's offsets
 
 
+class ExactData(NamedTuple):
+    """A task's data in Fractions, as `prove` reads them."""
+
+    diagonal: Vector  # k(x_i, x_i)
+    penalty: Vector | None  # None where there is no slack, or where a user's function has its own
+    values: Callable[[Any], Any]  # from the `Values` of `duality/`, a later folder, to the same in Fractions
+
+
+class ExactShape(NamedTuple):
+    """A shape with a Fraction for every finite number. The names are those of `DerivedShape`."""
+
+    dual: Program
+    scale: float
+    # The variables that are numbers, from α, the offsets and the scores ⟨v, φ(x_i)⟩.
+    numbers: Callable[[Iterable[Fraction], Vector, Iterable[Fraction]], Variables]
+    constant: float = 0
+    kernel_constant: float = 0
+    multiple: float = 1
+    alpha_scale: float = 1
+    active: Indices | slice = slice(None)
+    relaxed: tuple[str, ...] = ()
+    excesses: Callable[[dict[str, Any]], list[float]] = lambda numbers: []
+    has_radius: bool = False  # whether its offset is (R² − ‖v‖²)/2, where R² ≥ 0
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shape(ABC):
     vector: str = "w"  # the name of w or c,
@@ -127,6 +154,10 @@ class Shape(ABC):
     @abstractmethod
     def score(self, task: Task, variables: Variables, norm_squared: float) -> Score | str:
         """How the primal scores a new point, or why that is not known."""
+
+    @abstractmethod
+    def in_fractions(self, task: Task, data: ExactData) -> ExactShape | str:
+        """The shape without rounding, or why these data do not give one."""
 
     def can_move(self, task: Task) -> bool:
         """Whether moving every point by one vector changes only the offsets."""
@@ -188,6 +219,24 @@ class TextbookShape(Shape):
         family, sample = task.family, task.counted
         return family.program(
             sample.space(centre=family.can_move), sample.signs, task.counted_penalty / task.alpha_scale
+        )
+
+    def in_fractions(self, task: Task, data: ExactData) -> ExactShape:
+        family, penalty, exact = task.family, data.penalty, np.frompyfunc(Fraction, 1, 1)
+        # In floats the test for Σu < 1 has a tolerance. Here it has none.
+        mass = min(penalty.sum(), 1) if penalty is not None and family.collapses(0.0) else 1
+        dual = replace(
+            task.program,
+            linear_term=exact(family.constant_term) + exact(family.diagonal_term) * data.diagonal,
+            upper=task.program.upper if penalty is None else penalty / mass,
+            sums=(exact(family.balance),),
+        )
+        return ExactShape(
+            dual,
+            scale=mass * exact(task.form.value_scale),
+            numbers=lambda alpha, offsets, scores: {"offset": offsets[0]},
+            alpha_scale=mass,
+            has_radius=family.is_sphere,
         )
 
     def alpha_scale(self, task: Task) -> float:
