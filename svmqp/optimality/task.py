@@ -225,12 +225,12 @@ class TextbookShape(Shape):
         family, penalty, exact = task.family, data.penalty, np.frompyfunc(Fraction, 1, 1)
         # In floats the test for Σu < 1 has a tolerance. Here it has none.
         mass = min(penalty.sum(), 1) if penalty is not None and family.collapses(0.0) else 1
-        dual = replace(
-            task.program,
-            linear_term=exact(family.constant_term) + exact(family.diagonal_term) * data.diagonal,
-            upper=task.program.upper if penalty is None else penalty / mass,
-            sums=(exact(family.balance),),
-        )
+        if family.is_sphere:
+            terms = exact(family.diagonal_term) * data.diagonal
+        else:
+            terms = np.full(len(data.diagonal), exact(family.constant_term))
+        upper = task.program.upper if penalty is None else penalty if mass == 1 else penalty / mass
+        dual = replace(task.program, linear_term=terms, upper=upper, sums=(exact(family.balance),))
         return ExactShape(
             dual,
             scale=mass * exact(task.form.value_scale),

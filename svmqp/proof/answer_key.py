@@ -100,6 +100,9 @@ class AnswerKey(ABC):
     table: RationalMatrix
     labels: list[fmpq] | None
     dual: ExactDual
+    scale: fmpq  # the primal's value is scale × the shape's value + constant
+    constant: fmpq
+    kernel_constant: fmpq
     alpha_scale: fmpq
     optimum: Optimum | None  # None where there are only bounds
     offsets: list[fmpq]  # the chosen b_G
@@ -306,10 +309,6 @@ class TextbookKey(AnswerKey):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ShapeKey(AnswerKey):
     """In the notation of the common shape, which any derived dual has."""
-
-    scale: fmpq  # the primal's value is scale × the shape's value + constant
-    constant: fmpq
-    kernel_constant: fmpq
 
     @property
     def kernel_entry(self) -> str:

@@ -9,20 +9,22 @@ and below the slope along every β_k that can fall. Outside the groups, 0 takes 
 The proof itself is a feasible dual point and a feasible primal point, whose values enclose the optimum.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from flint import fmpq
 
 from svmqp.data.arrays import Vector
+from svmqp.optimality.program import NO_GROUP as NO_GROUP
+from svmqp.optimality.program import Program
 from svmqp.proof.exact_gram import Gram
-from svmqp.proof.rationals import ZERO, Unproved, dot, rational
+from svmqp.proof.rationals import ZERO, Unproved, dot, rational, without_rounding
 
 Bound: TypeAlias = fmpq | None  # None is no bound
 Offsets: TypeAlias = tuple[Bound, Bound]
-NO_GROUP = -1
 _AT_BOUND = 1e-14
 
 
@@ -38,6 +40,29 @@ class ExactDual:
     points: Sequence[int]  # r
     groups: Sequence[int]  # a place in `sums`, or NO_GROUP
     sums: Sequence[fmpq]  # Δ
+
+    @classmethod
+    def of(cls, program: Program, exact: Callable[[float], fmpq] = without_rounding) -> Self:
+        """From a program that holds Fractions, or one whose numbers `exact` reads."""
+
+        def each(values: Vector | None) -> list[fmpq]:
+            return [ZERO] * len(program) if values is None else list(map(exact, values.tolist()))
+
+        def bounds(values: Vector) -> list[Bound]:
+            return [
+                None if isinstance(end, float) and math.isinf(end) else exact(end) for end in values.tolist()
+            ]
+
+        return cls(
+            signs=program.signs.astype(int).tolist(),
+            linear_term=each(program.linear_term),
+            lower=each(None) if program.lower is None else bounds(program.lower),
+            upper=bounds(program.upper),
+            diagonal_term=each(program.diagonal_term),
+            points=range(len(program)) if program.points is None else program.points.tolist(),
+            groups=program.group_of.tolist(),
+            sums=list(map(exact, program.sums)),
+        )
 
     def __len__(self) -> int:
         return len(self.signs)

@@ -11,11 +11,12 @@ from flint import fmpq
 from svmqp.data.arrays import Vector, as_positive
 from svmqp.errors import InputError
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.certificate import Certified
-from svmqp.optimality.task import Task, TextbookShape
+from svmqp.optimality.recovery import optimum_at, score_of_shape
+from svmqp.optimality.task import Task
 from svmqp.proof.exact_dual import Optimum, enclosure
+from svmqp.proof.exact_problem import read_exactly
+from svmqp.proof.exact_recovery import ExactRecovery, Fields
 from svmqp.proof.exact_search import search
-from svmqp.proof.exact_shape import Fields, Textbook, read_exactly
 from svmqp.proof.proof import Proof
 from svmqp.proof.rationals import Budget, Unproved, as_fractions, rational
 from svmqp.solving.solution import Solution, solution_of
@@ -66,32 +67,22 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
         return Proof(formulation=solution.formulation, proved=False, reason=reason)
     task, point = solution.training("prove")
     try:
-        reading, certified = _read(task, point, solution.solver, budget)
-        problem, (beta, offsets) = reading.problem, reading.start(point)
-        if problem.gram.error:
-            bounds = enclosure(
-                problem.dual, problem.gram, beta, rational(point.scale), offsets, reading.allows
-            )
-            optimum, found = None, reading.value_fields(*bounds)
+        problem, certified = read_exactly(task, budget), solution_of(task, point, solution.solver)
+        recovery = ExactRecovery(problem, score_of_shape(task, optimum_at(task, point)))
+        dual, gram, (beta, offsets) = problem.dual, problem.gram, problem.start(point)
+        if gram.error:
+            bounds = enclosure(dual, gram, beta, rational(point.scale), offsets, recovery.allows)
+            optimum, found = None, recovery.value_fields(*bounds)
             truth = _vouched_for(certified) | _floats(found)
         else:
-            optimum = Optimum(problem.dual, problem.gram, search(problem.dual, problem.gram, beta, budget))
-            found, truth = _in_fractions(reading, optimum, certified)
+            optimum = Optimum(dual, gram, search(dual, gram, beta, budget))
+            found, truth = _in_fractions(recovery, optimum, certified)
     except Unproved as failure:
         return Proof(formulation=task.formulation, proved=False, reason=str(failure))
     exact: dict[str, Any] = {name: as_fractions(value) for name, value in found.items() if name != "ranges"}
-    working = reading.working(optimum)
+    working = recovery.working(optimum)
     proof = Proof(formulation=task.formulation, proved=False, notes=problem.notes, working=working, **exact)
     return _judged(proof, task, solution, certified, truth)
-
-
-def _read(task: Task, point: Certified, solver: str, budget: Budget) -> tuple[Textbook, Solution]:
-    """The problem in fractions, and the solution as it was when it was certified."""
-    if isinstance(task.shape, TextbookShape):
-        return Textbook(read_exactly(task, budget)), solution_of(task, point, solver)
-    from svmqp.proof.exact_derived import read_primal  # this loads CVXPY
-
-    return read_primal(task, point, solver, budget)
 
 
 def _vouched_for(certified: Solution) -> Truth:
@@ -102,14 +93,14 @@ def _vouched_for(certified: Solution) -> Truth:
     return truth
 
 
-def _in_fractions(reading: Textbook, optimum: Optimum, certified: Solution) -> tuple[Fields, Truth]:
+def _in_fractions(recovery: ExactRecovery, optimum: Optimum, certified: Solution) -> tuple[Fields, Truth]:
     """The proof's fields, and the floats that a right solution has."""
-    found = reading.fields(optimum)
+    found = recovery.fields(optimum)
     truth = _floats(found)
-    if not _worst(errors(reading.problem.task, certified, truth)) <= VARIABLE_LIMIT:
+    if not _worst(_errors(recovery.task, certified, truth)) <= VARIABLE_LIMIT:
         # With ν = 0.3333333333333333 the exact offset is one point, where floats rightly see an interval.
-        truth = _floats(reading.fields(optimum, _TIE))
-    if not reading.exact_intervals(optimum):
+        truth = _floats(recovery.fields(optimum, _TIE))
+    if not recovery.has_exact_intervals(optimum):
         found = {name: value for name, value in found.items() if not name.endswith("_interval")}
     return found, truth
 
@@ -128,7 +119,7 @@ def _floats(fields: Mapping[str, object]) -> Truth:
 
 def _judged(proof: Proof, task: Task, solution: Solution, certified: Solution, truth: Truth) -> Proof:
     """No field may be further from the optimum than the fixed limits, nor than the solver left it."""
-    found, expected = errors(task, solution, truth), errors(task, certified, truth)
+    found, expected = _errors(task, solution, truth), _errors(task, certified, truth)
     scale = max(abs(truth["lower"]), abs(truth["upper"]), task.program.gap_floor) or 1.0
     if (width := (truth["upper"] - truth["lower"]) / scale) > VALUE_LIMIT:
         return replace(
@@ -143,7 +134,8 @@ def _judged(proof: Proof, task: Task, solution: Solution, certified: Solution, t
 
 
 @np.errstate(all="ignore")
-def errors(task: Task, answer: Answer, truth: Truth) -> dict[str, float]:
+def _errors(task: Task, answer: Answer, truth: Truth) -> dict[str, float]:
+    """How far the answer's floats are from the proved optimum, field by field, each on its own scale."""
     scale = max(abs(truth["lower"]), abs(truth["upper"]), task.program.gap_floor, _TINY)
     bounds = answer.certificate.lower, answer.certificate.upper
     found = {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Context, Decimal
 from fractions import Fraction
+from numbers import Rational
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from svmqp.data.exact_input import exact_value
 Integers: TypeAlias = NDArray[np.object_]  # of Python's, which have no limit on their length
 Typed: TypeAlias = NDArray[np.float64] | NDArray[np.object_]  # floats, or numbers as they were typed
 ZERO = fmpq(0)
+IRRATIONAL = "A coefficient of the dual is not a fraction, so it has no exact value."
 _LONG_BITS = 2000  # Python's limit on the digits that it prints is never below 640
 _SHOWN_CHARACTERS = 40
 MOST_BYTES = 1_000_000_000
@@ -73,12 +75,24 @@ def distinct_ratios(values: Typed) -> tuple[list[tuple[int, int]], Indices]:
     return [Decimal(repr(value)).as_integer_ratio() for value in distinct.tolist()], places
 
 
+def without_rounding(value: object) -> fmpq:
+    """Arithmetic with a float gives a float, so a value that is still rational has met none."""
+    value = value.item() if isinstance(value, np.ndarray) else value
+    if not isinstance(value, Rational):
+        raise Unproved(IRRATIONAL)
+    return fmpq(int(value.numerator), int(value.denominator))
+
+
 def dot(left: Sequence[fmpq], right: Sequence[fmpq]) -> fmpq:
     return sum((a * b for a, b in zip(left, right, strict=True)), ZERO)
 
 
 def as_fraction(value: fmpq) -> Fraction:
     return (LongFraction if value.height_bits() > _LONG_BITS else Fraction)(int(value.p), int(value.q))
+
+
+def fraction_array(values: Sequence[fmpq]) -> np.ndarray:
+    return np.array(list(map(as_fraction, values)), object)
 
 
 def as_fractions(value: object) -> object:

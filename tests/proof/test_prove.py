@@ -1,5 +1,7 @@
 import json
 import math
+import subprocess
+import sys
 from dataclasses import replace
 from fractions import Fraction as F
 
@@ -205,3 +207,9 @@ def test_plain_fractions_close_the_duality_gap(rows):
     for b in proof.b_interval:
         primal = w @ w / 2 + price * sum(max(0, 1 - margin) for margin in y * (X @ w + b))
         assert primal == proof.objective == sum(alpha) - w @ w / 2
+
+
+def test_a_course_formulation_is_proved_without_cvxpy():
+    code = "import svmqp, sys; solution = svmqp.solve('soft_margin', [1, 3], [0, 1], solver='engine')"
+    code += "; assert svmqp.prove(solution); sys.exit('cvxpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

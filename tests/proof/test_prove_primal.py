@@ -52,6 +52,13 @@ def test_worked_variants(name, data, keywords, value, expected):
     assert (proof.objective, proof.variables) == (value, expected)
 
 
+def test_a_rounded_nu_does_not_refute_a_right_solution():
+    # With ν = 1/3, the points 2 and 4 have α at its bound 1/6, so w = 1/3 and the offsets are not unique.
+    # With ν = 0.3333333333333333 they are unique, but only in exact arithmetic.
+    proof = proved("nu_svc", [0, 1, 2, 4, 6, 7], Y, nu=1 / 3)
+    assert proof.w == (F("0.3333333333333333"),)
+
+
 def test_an_interval_and_the_users_coordinates():
     # With w = ⅔ the two slacks sum to ⅔ for every b in [−⅓, ⅓], and x = 2z + 3.
     proof = proved(PRIMALS["pinball"][0], [1, 5], [-1, 1], params={"C": "1/3", "tau": 0}, standardize=True)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from flint import fmpq
@@ -7,16 +9,15 @@ from hypothesis import strategies as st
 from support import labels_for
 from svmqp.formulations.keywords import read_task
 from svmqp.proof.exact_dual import Optimum
-from svmqp.proof.exact_gram import RationalMatrix, gram_of
+from svmqp.proof.exact_gram import RationalMatrix
+from svmqp.proof.exact_problem import read_exactly
 from svmqp.proof.exact_search import search
-from svmqp.proof.exact_shape import dual_of
 from svmqp.proof.rationals import Budget, Unproved
 
 
 def problem(name, X, y, price):
-    task = read_task(name, X, labels_for(name, y), {})
-    gram = gram_of(task.sample.kernel, RationalMatrix(task.sample.X, Budget(30)), Budget(30))
-    return dual_of(task, price and [price] * len(X), gram.diagonal()), gram
+    found = read_exactly(read_task(name, X, labels_for(name, y), {}), Budget(30))
+    return replace(found.dual, upper=[price] * len(X)), found.gram
 
 
 def optimum_from(alpha, dual, gram):

@@ -230,29 +230,12 @@ def _solved(seed: int) -> list[tuple[str, Program, Optimum]]:
         }
         for name, program in shapes.items():
             dual, gram = (
-                _in_fractions(program),
+                ExactDual.of(program, lambda value: fmpq(*value.as_integer_ratio())),
                 gram_of(kernel, RationalMatrix(program.space.X, budget), budget),
             )
             beta = search(dual, gram, dual.feasible_near(0 * ones), budget)
             problems.append((name, program, Optimum(dual, gram, beta)))
     return problems
-
-
-def _in_fractions(program: Program) -> ExactDual:
-    def exact(values: Vector | float) -> list[fmpq]:
-        each = np.broadcast_to(values, len(program))
-        return [fmpq(*value.as_integer_ratio()) for value in each[np.isfinite(each)].tolist()]
-
-    return ExactDual(
-        signs=program.signs.astype(int).tolist(),
-        linear_term=exact(program.linear_term),
-        lower=exact(program.least),
-        upper=exact(program.upper) or [None] * len(program),
-        diagonal_term=exact(0.0 if program.diagonal_term is None else program.diagonal_term),
-        points=range(len(program)),
-        groups=program.group_of.tolist(),
-        sums=[fmpq(*total.as_integer_ratio()) for total in program.sums],
-    )
 
 
 def solvable(setting: Setting, few: Setting) -> dict[Formulation, str]:
