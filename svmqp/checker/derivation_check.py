@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-import cvxpy as cp
 import numpy as np
 
+from svmqp.checker.primal_and_dual import Side, difference, scale_of
 from svmqp.duality.algebra import ZERO
 from svmqp.duality.derived import Derived
 from svmqp.duality.evaluation import Array, Values
@@ -16,11 +16,8 @@ from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import Params, sample
 from svmqp.duality.slackness import free_points
 from svmqp.errors import InputError, SvmqpError, filtering_warnings, keyword
-from svmqp.formulations.cvxpy_adapter import attribute_bounds
-from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.cvxpy_adapter import violations
 from svmqp.formulations.user import Trial, UserFunction, declare, settings
-from svmqp.solving.cvxpy_solvers import solve_declaration
-from svmqp.solving.solvers import options
 
 # Positive points, negative points and features: none is a size that is traced.
 _SIZES = ((6, 6, 2), (5, 4, 3), (7, 8, 4))
@@ -95,6 +92,8 @@ def _trials(reading: TracedFunction, grid: list[Params]) -> Iterator[Trial]:
 
 @dataclass(frozen=True)
 class _Check:
+    """One solver's doubt is enough to withhold a derivation, where it takes two to refute a user's dual."""
+
     reading: TracedFunction
     derived: Derived
     dual: UserFunction
@@ -105,57 +104,47 @@ class _Check:
         """The relative difference of the values, or None if the sample decides nothing."""
         try:
             with np.errstate(all="ignore"):
-                declared = declare(self.reading.user, self.trial)
+                primal = Side(declare(self.reading.user, self.trial))
         except InputError:
             return None  # a parameter or a target was moved out of its range
         try:
             with np.errstate(all="ignore"):
-                return self._compare(declared)
+                return self._compare(primal, Side(declare(self.dual, self.trial)))
         except InputError as error:
             raise self._failure(str(error)) from error
 
-    def _compare(self, declared: Declaration) -> float | None:
-        both = (declared, declare(self.dual, self.trial))
-        primal, dual = (solve_declaration(item, "clarabel", options("clarabel", 1e-10)) for item in both)
-        scale = max([_LEAST_SCALE, *(abs(raw.value) for raw in (primal, dual) if raw.has_point)])
-        exact = [raw for raw in (primal, dual) if raw.has_point and raw.error <= _TOO_ROUGH * scale]
-        if len(exact) == 1 and scale < 1e4 and {primal.status, dual.status} & {"infeasible", "unbounded"}:
-            raise self._failure(f"the primal is {primal.status} and the dual is {dual.status}")
-        if len(exact) < 2:
+    def _compare(self, primal: Side, dual: Side) -> float | None:
+        found, p, d = difference(primal, dual, "clarabel", _VALUES), primal.best, dual.best
+        scale = max(_LEAST_SCALE, scale_of(p.value, d.value))
+        accurate = sum(raw.has_point and raw.error <= _TOO_ROUGH * scale for raw in (p, d))
+        if accurate == 1 and scale < 1e4 and {p.status, d.status} & {"infeasible", "unbounded"}:
+            raise self._failure(f"the primal is {p.status} and the dual is {d.status}")
+        if accurate == 2 and found.differ:
+            raise self._failure(f"the primal's value is {p.value:.9g} and the dual's is {d.value:.9g}")
+        if accurate < 2 or not found.agree:
             return None
-        difference, error = abs(primal.value - dual.value), primal.error + dual.error
-        if difference > _VALUES * scale + 10 * error:
-            raise self._failure(
-                f"the primal's value is {primal.value:.9g} and the dual's is {dual.value:.9g}"
-            )
-        with filtering_warnings("ignore", "Solution may be inaccurate"):  # the point is checked below
-            point = self.recover(self.trial, **dual.variables)
-        size = max([1.0, *(np.abs(value).max() for value in point.values())]) * (
-            1 + np.abs(self.trial.X).max()
-        )
-        limit = (_POINT + 10 * math.sqrt(error / scale)) * size  # on a constraint
-        values = Values(self.trial.X, self.trial.y, self.trial.params)
-        values.known |= {symbol: dual.variables[symbol.name] for symbol in self.derived.dual.multipliers}
-        # An error in a constraint costs as much as its multiplier.
-        multipliers = [*dual.variables.values(), *map(values, self.derived.dual.eliminated.values())]
-        cost = scale + max(np.abs(value).max() for value in multipliers)
-        self._require_optimal(declared.problem, point, primal.value, limit, limit * cost)
-        self._require_printed_rule(values, point, 20 * limit)
-        return difference / scale
+        self._require_recovery(primal, dual, scale)
+        return abs(p.value - d.value) / scale
 
-    def _require_optimal(
-        self, problem: cp.Problem, point: dict[str, Array], optimum: float, limit: float, value_limit: float
-    ) -> None:
-        excess = [0.0]
-        for variable in problem.variables():
-            variable.save_value(value := np.reshape(point[variable.name()], variable.shape))
-            lower, upper = attribute_bounds(variable)
-            excess += [np.max(lower - value), np.max(value - upper)]
-        excess += [np.max(constraint.violation()) for constraint in problem.constraints]
-        if not np.max(excess) <= limit:
-            raise self._failure(f"the recovered point breaks a constraint by {np.max(excess):.3g}")
-        if not abs((found := problem.objective.value) - optimum) <= value_limit:
+    def _require_recovery(self, primal: Side, dual: Side, scale: float) -> None:
+        """The derived rule gives every variable, so its point goes straight into the primal."""
+        answer, optimum, error = dual.best.variables, primal.best.value, primal.best.error + dual.best.error
+        with filtering_warnings("ignore", "Solution may be inaccurate"):  # the point is checked below
+            point = self.recover(self.trial, **answer)
+        largest = max([1.0, *(np.abs(value).max() for value in point.values())])
+        limit = (_POINT + 10 * math.sqrt(error / scale)) * largest * (1 + np.abs(self.trial.X).max())
+        if missing := primal.declaration.variables.keys() - point.keys():
+            raise self._failure(f"the recovered point has no {min(missing)}")
+        if not (excess := np.max([0.0, *violations(primal.declaration, point).values()])) <= limit:
+            raise self._failure(f"the recovered point breaks a constraint by {excess:.3g}")
+        values = Values(self.trial.X, self.trial.y, self.trial.params)
+        values.known |= {symbol: answer[symbol.name] for symbol in self.derived.dual.multipliers}
+        # An error in a constraint costs as much as its multiplier.
+        multipliers = [*answer.values(), *map(values, self.derived.dual.eliminated.values())]
+        cost = scale + max(np.abs(value).max() for value in multipliers)
+        if not abs((found := primal.declaration.objective.value) - optimum) <= limit * cost:
             raise self._failure(f"the recovered point has the value {found:.9g}, not {optimum:.9g}")
+        self._require_printed_rule(values, point, 20 * limit)
 
     def _require_printed_rule(self, values: Values, point: dict[str, Array], limit: float) -> None:
         """The steps give b from one point whose multiplier is between its bounds."""

@@ -9,6 +9,7 @@ from svmqp.checker.claims.setting import ScaledData, Setting, Solved
 from svmqp.checker.report import WIDEST_LIMIT, Comparison, Decided, compare
 from svmqp.data.arrays import EPS, Vector
 from svmqp.formulations.building import declare
+from svmqp.formulations.cvxpy_adapter import violations
 from svmqp.optimality.families import Family
 
 _FAR_ALONG_THE_RAY = 1e6
@@ -116,11 +117,10 @@ def _contradiction(data: ScaledData, weights: Vector) -> Comparison:
 def _ray(data: ScaledData, weights: Vector) -> Comparison:
     """Along the witness, the declared dual stays feasible and rises in a straight line."""
     dual = declare("hard_margin_dual", data.arrays)
-    dual.variables["alpha"].value = _FAR_ALONG_THE_RAY * weights
-    violations = [np.max(constraint.violation()) for constraint in dual.constraints.values()]
+    broken = np.maximum([*violations(dual, {"alpha": _FAR_ALONG_THE_RAY * weights}).values()], 0)
     bend = dual.objective.value - 2 * _FAR_ALONG_THE_RAY
     limit = 1e-12 * (_FAR_ALONG_THE_RAY * (1 + data.lengths.max())) ** 2
-    return compare("the dual's ray", [bend, *violations], limit, 2 * _FAR_ALONG_THE_RAY)
+    return compare("the dual's ray", [bend, *broken], limit, 2 * _FAR_ALONG_THE_RAY)
 
 
 @claim(
