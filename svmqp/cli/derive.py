@@ -47,7 +47,7 @@ def derive(
     given = {key: read_parameter(text) for key, text in named_texts(param or []).items()}
     # What the user's code prints must not mix with the derivation.
     with redirect_stdout(sys.stderr):
-        source = read_python_file(context, name, "primal") if Path(name).suffix else {"primal": name}
+        source: Options = read_python_file(context, name, "primal") if Path(name).suffix else {"primal": name}
         params = source.get("params") or {}
         params = params | given if isinstance(params, dict) else params
         derivation = derive_dual(source["primal"], task or source.get("task"), params=params)

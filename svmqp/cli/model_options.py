@@ -166,7 +166,8 @@ def _read_with_memberships(path: str, column: str | None, reading: Options) -> t
         raise InputError("--membership needs a file, not standard input.")
     ignored = reading.get("ignore", ())
     dataset = read_file(path, **reading | {"ignore": [*ignored, column]})
-    memberships = read_data(path, **reading | {"ignore": [*ignored, reading.get("weight")], "weight": column})
+    as_weights: Options = {"ignore": [*ignored, reading.get("weight")], "weight": column}
+    memberships = read_data(path, **reading | as_weights)
     if not np.array_equal(memberships.lines, dataset.lines):
         raise InputError(f"The column {column} must hold a membership on every row that is kept.")
     return dataset, memberships.sample_weight
