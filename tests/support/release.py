@@ -144,6 +144,7 @@ LATER_ESTIMATORS = {
     "detector_sphere": ("FormulationDetector", _around("svdd", {"C": 4, "standardize": True}), "array", None),
     "detector_one_class": ("FormulationDetector", _around("one_class", {"nu": 0.3}, **_RBF), "array", None),
     "detector_own": ("FormulationDetector", _around(own_ball, {"C": 0.3}), "array", None),
+    "svr_function": ("SVR", {"kernel": np.inner}, "sparse", TARGETS),
 }
 
 LATER_MODELS = {
