@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from svmqp.cli.model_options import named_texts, read_parameter, read_python_file
+from svmqp.cli.options import Options
 from svmqp.cli.output import JsonFlag, print_json, say
 from svmqp.errors import InputError
 
