@@ -1,30 +1,56 @@
 """`derive`: from a primal to its dual, step by step, confirmed before it is returned."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice, product
+from numbers import Real
 from typing import TYPE_CHECKING
 
-from svmqp.checker.derivation_check import confirm
-from svmqp.checker.derivation_params import read_grid
+import numpy as np
+
 from svmqp.checker.equivalence import read_task
+from svmqp.checker.primal_and_dual import Side, difference, scale_of
 from svmqp.document import Block, Footnote, Heading, as_latex, as_markdown, verbatim
-from svmqp.duality.derived import derive_dual
+from svmqp.duality.algebra import ZERO, Array, Values
+from svmqp.duality.derived import Derived, derive_dual, free_points
 from svmqp.duality.dual_source import source_of
-from svmqp.duality.kernel import obstacle
+from svmqp.duality.kernel_form import obstacle
 from svmqp.duality.named import as_function, require_in_range
 from svmqp.duality.problem import OutsideClassError
-from svmqp.duality.reading.function import read
+from svmqp.duality.reading.function import (
+    Params,
+    TracedFunction,
+    read,
+    require_a_sample,
+    sample,
+    with_defaults,
+)
 from svmqp.duality.steps import Step, steps_of
-from svmqp.errors import InputError, encodable
+from svmqp.errors import InputError, SvmqpError, encodable, filtering_warnings, keyword
+from svmqp.formulations.cvxpy_adapter import violations
 from svmqp.formulations.table import formulation_named
-from svmqp.formulations.user import UserFunction, read_function
+from svmqp.formulations.user import Trial, UserFunction, declare, read_function, settings
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
     from svmqp.data.arrays import Vector
+
+# For a parameter with no value. 0.4 suits a fraction such as ν, and SVDD with negatives needs a large C.
+_PENALTY, _OTHER, _VECTOR = 4.0, 0.4, np.array([0.5, 1.5])
+_VECTOR_NAMES = ("weight", "membership", "price", "cost")
+_MOST_COMBINATIONS = 500
+# Positive points, negative points and features: none is a size that is traced.
+_SIZES = ((6, 6, 2), (5, 4, 3), (7, 8, 4))
+# Of the data. The solver is reliable on the first, and the formulas need no solver.
+_SOLVED_SCALES, _COMPARED_SCALES = (1, 1, 16, 1 / 16, 1), (1e-6, 1e6)
+_LARGE, _LARGE_FOR_A_LOOP = (1300, 1200, 2), (110, 100, 2)
+_VALUES, _POINT = 1e-7, 1e-5  # relative; a point is less accurate than its value
+_TOO_ROUGH = 1e-5  # a solver's error above this decides nothing
+_LEAST_SCALE = 1e-3  # for an optimum of 0
+_ENOUGH, _MOST = 4, 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -179,8 +205,7 @@ def derive(
     digits = min(int(-math.log10(max(found) + 1e-300)), 9)
     evidence = (
         f"Checked on {len(found)} random samples: the two optimal values agree to {digits} digits, and "
-        "the "
-        "recovered point is optimal."
+        "the recovered point is optimal."
     )
     return replace(draft, steps=steps_of(derived, reading), evidence=evidence)
 
@@ -192,3 +217,204 @@ def _by_name(name: str, task: str | None, params: Mapping[str, object]) -> tuple
     function = as_function(formulation, frozenset(params))
     require_in_range(params)
     return UserFunction(name, function), formulation.family.task
+
+
+def confirm(
+    reading: TracedFunction, derived: Derived, dual: UserFunction, recover: UserFunction, grid: list[Params]
+) -> list[float]:
+    """Run the derived source, and compare it with the user's own function by a solver. Any failure raises.
+
+    The result is the relative difference of the two values on each sample that has an optimum.
+    """
+    _require_general(reading, grid[0])
+    checks = (_Check(reading, derived, dual, recover, trial).run() for trial in _trials(reading, grid))
+    enough = max(_ENOUGH, min(len(grid), _MOST))
+    differences = list(islice((found for found in checks if found is not None), enough))
+    if len(differences) < 2:
+        given = f" with {', '.join(settings(dict(grid[0])))}" if grid[0] else ""
+        raise InputError(
+            f"{reading.user.label} is infeasible, unbounded or badly scaled on the samples that were "
+            f"tried{given}, so its dual cannot be confirmed. Check its signs and constraints, or give other "
+            f"{keyword('params')}."
+        )
+    return differences
+
+
+def _require_general(reading: TracedFunction, params: Params) -> None:
+    """The primal's formula must also hold for tiny, huge and many data, wherever its guards do."""
+    rng = np.random.default_rng(3)
+    trials = [_scaled(sample(reading.task, params, _SIZES[0], rng), scale) for scale in _COMPARED_SCALES]
+    trials.append(sample(reading.task, params, _LARGE_FOR_A_LOOP if reading.looped else _LARGE, rng))
+    for trial in trials:
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                differs = _is_covered(reading, trial) and not reading.agrees_on(trial, rng)
+        except (InputError, FloatingPointError):
+            continue  # these data are outside the function's domain
+        if differs:
+            raise OutsideClassError(
+                f"{reading.user.label} cannot be read as one formula for all data: on {trial}, with "
+                f"entries up to {np.abs(trial.X).max():.0e}, it builds another problem."
+            )
+
+
+def _is_covered(reading: TracedFunction, trial: Trial) -> bool:
+    return reading.passes_guards(Values(trial.X, trial.y, trial.params))
+
+
+def _scaled(trial: Trial, scale: float) -> Trial:
+    y = scale * trial.y if trial.task == "regression" and trial.y is not None else trial.y
+    return replace(trial, X=scale * trial.X, y=y)
+
+
+def _trials(reading: TracedFunction, grid: list[Params]) -> Iterator[Trial]:
+    """Classes that overlap and that are apart, in turn. C = 1 would hide a misplaced C, so values vary."""
+    rng = np.random.default_rng(2)
+    for at in range(max(12, len(grid))):
+        params, size = grid[at % len(grid)], _SIZES[at % len(_SIZES)]
+        moved = reading.scaled(params, (1, 0.83, 1, 0.83, 4.1, 0.21)[at // len(grid) % 6])
+        trial = sample(reading.task, moved if reading.covers(moved) else params, size, rng)
+        if trial.y is not None and reading.task == "classification" and at % 2:
+            trial.X[:, 0] += trial.y * (np.ptp(trial.X[:, 0]) / 2 + 0.2)
+        if trial.y is not None and reading.task == "regression" and at % 2:
+            trial.y[:] -= np.median(trial.y) + 0.1  # targets of both signs
+        if _is_covered(reading, trial := _scaled(trial, _SOLVED_SCALES[at % len(_SOLVED_SCALES)])):
+            yield trial
+
+
+@dataclass(frozen=True)
+class _Check:
+    """One solver's doubt is enough to withhold a derivation, where it takes two to refute a user's dual."""
+
+    reading: TracedFunction
+    derived: Derived
+    dual: UserFunction
+    recover: UserFunction
+    trial: Trial
+
+    def run(self) -> float | None:
+        """The relative difference of the values, or None if the sample decides nothing."""
+        try:
+            with np.errstate(all="ignore"):
+                primal = Side(declare(self.reading.user, self.trial))
+        except InputError:
+            return None  # a parameter or a target was moved out of its range
+        try:
+            with np.errstate(all="ignore"):
+                return self._compare(primal, Side(declare(self.dual, self.trial)))
+        except InputError as error:
+            raise self._failure(str(error)) from error
+
+    def _compare(self, primal: Side, dual: Side) -> float | None:
+        found, p, d = difference(primal, dual, "clarabel", _VALUES), primal.best, dual.best
+        scale = max(_LEAST_SCALE, scale_of(p.value, d.value))
+        accurate = sum(raw.has_point and raw.error <= _TOO_ROUGH * scale for raw in (p, d))
+        if accurate == 1 and scale < 1e4 and {p.status, d.status} & {"infeasible", "unbounded"}:
+            raise self._failure(f"the primal is {p.status} and the dual is {d.status}")
+        if accurate == 2 and found.differ:
+            raise self._failure(f"the primal's value is {p.value:.9g} and the dual's is {d.value:.9g}")
+        if accurate < 2 or not found.agree:
+            return None
+        self._require_recovery(primal, dual, scale)
+        return abs(p.value - d.value) / scale
+
+    def _require_recovery(self, primal: Side, dual: Side, scale: float) -> None:
+        """The derived rule gives every variable, so its point goes straight into the primal."""
+        answer, optimum, error = dual.best.variables, primal.best.value, primal.best.error + dual.best.error
+        with filtering_warnings("ignore", "Solution may be inaccurate"):  # the point is checked below
+            point = self.recover(self.trial, **answer)
+        largest = max([1.0, *(np.abs(value).max() for value in point.values())])
+        limit = (_POINT + 10 * math.sqrt(error / scale)) * largest * (1 + np.abs(self.trial.X).max())
+        if missing := primal.declaration.variables.keys() - point.keys():
+            raise self._failure(f"the recovered point has no {min(missing)}")
+        if not (excess := np.max([0.0, *violations(primal.declaration, point).values()])) <= limit:
+            raise self._failure(f"the recovered point breaks a constraint by {excess:.3g}")
+        values = Values(self.trial.X, self.trial.y, self.trial.params)
+        values.known |= {symbol: answer[symbol.name] for symbol in self.derived.dual.multipliers}
+        # An error in a constraint costs as much as its multiplier.
+        multipliers = [*answer.values(), *map(values, self.derived.dual.eliminated.values())]
+        cost = scale + max(np.abs(value).max() for value in multipliers)
+        if not abs((found := primal.declaration.objective.value) - optimum) <= limit * cost:
+            raise self._failure(f"the recovered point has the value {found:.9g}, not {optimum:.9g}")
+        self._require_printed_rule(values, point, 20 * limit)
+
+    def _require_printed_rule(self, values: Values, point: dict[str, Array], limit: float) -> None:
+        """The steps give b from one point whose multiplier is between its bounds."""
+        for unknown in (item for item in self.reading.unknowns if item.symbol.axes != "i"):
+            values.known[unknown.symbol] = np.reshape(point[unknown.name], [-1] * len(unknown.symbol.axes))
+        for free in free_points(self.derived):
+            alpha = values.known[free.multiplier]
+            ends = [ZERO, *(end for end in (free.low, free.high) if end is not None)]
+            room = np.min([abs(alpha - values(end, "i")) for end in ends], axis=0)
+            inside = room > 0.05 * max(np.abs(alpha).max(), _LEAST_SCALE)
+            if not np.abs(values(free.equation, "i")[inside]).max(initial=0) <= limit:
+                raise self._failure("a point between its bounds does not meet its equation")
+
+    def _failure(self, finding: str) -> SvmqpError:
+        return SvmqpError(
+            f"The derivation failed its own check, so it is not shown. On {self.trial}, {finding}."
+        )
+
+
+def read_grid(user: UserFunction, task: str, params: object) -> list[Params]:
+    """Every combination of the values. A list holds values to try, and an array has one value for each point.
+
+    If the function fails on a number from a list, that list is tried as an array.
+    """
+    params = {} if params is None else params
+    if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):
+        raise InputError(f"{keyword('params')} must be a dictionary such as {{'C': 2}}, not {params!r}.")
+    for name in params:
+        if not user.takes(name):
+            raise InputError(
+                f"{user.label} has no parameter {name!r}. It takes "
+                f"{', '.join(user.keywords) or 'only X and y'}."
+            )
+    readings = {name: _readings(name, value) for name, value in params.items()}
+    readings |= {name: _guesses(name) for name in user.required if name not in readings}
+    errors = []
+    for choices in _alternatives(readings):
+        if np.prod([len(values) for values in choices.values()]) > _MOST_COMBINATIONS:
+            raise InputError(
+                f"{keyword('params')} has more than {_MOST_COMBINATIONS} combinations of values."
+            )
+        grid = [
+            with_defaults(user, dict(zip(choices, values, strict=True)))
+            for values in product(*choices.values())
+        ]
+        # A parameter can stay a symbol only if it is positive, so such values go first.
+        grid.sort(key=lambda params: sum(isinstance(v, Real) and v <= 0 for v in params.values()))
+        try:
+            require_a_sample(user, task, grid[0])
+        except InputError as error:
+            errors.append(error)
+        else:
+            return [*grid]
+    raise errors[0]
+
+
+def _guesses(name: str) -> list[list[object]]:
+    both: list[list[object]] = [[_PENALTY if name.startswith("C") else _OTHER], [_VECTOR]]
+    return both[::-1] if name.removeprefix("sample_").removesuffix("s") in _VECTOR_NAMES else both
+
+
+def _readings(name: str, value: object) -> list[list[object]]:
+    """The lists of values that it may mean, the likelier first."""
+    is_list = isinstance(value, list | tuple | range)
+    is_array = len(getattr(value, "shape", ())) == 1
+    values = list(value) if (is_list or is_array) and isinstance(value, Iterable) else [value]
+    numbers = [item for item in values if isinstance(item, Real)]
+    if not values or not all(map(np.isfinite, map(float, numbers))):
+        raise InputError(
+            f"{keyword('params')} needs {'finite values' if values else 'a value'} for {name!r}."
+        )
+    if is_array:
+        return [[np.asarray(value)]]
+    return [values, [np.array(values)]] if is_list and len(numbers) == len(values) else [values]
+
+
+def _alternatives(readings: dict[str, list[list[object]]]) -> Iterator[dict[str, list[object]]]:
+    likeliest = {name: found[0] for name, found in readings.items()}
+    yield likeliest
+    for name, found in reversed(readings.items()):
+        yield from (likeliest | {name: other} for other in found[1:])

@@ -47,8 +47,7 @@ from svmqp.data.labels import read_labels
 from svmqp.duality.comparison import Match
 from svmqp.duality.comparison import compare as compare_formulas
 from svmqp.duality.derived import derive_dual
-from svmqp.duality.reading.function import TracedFunction, read
-from svmqp.duality.reading.samples import Params, with_defaults
+from svmqp.duality.reading.function import Params, TracedFunction, read, with_defaults
 from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.formulations.user import OWN, Trial, UserFunction
 from svmqp.kernels.formulas import Kernel, KernelFunction

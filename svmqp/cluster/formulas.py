@@ -21,16 +21,25 @@ from svmqp.cluster.sample import SampleInBlocks
 from svmqp.data.arrays import Dense, Vector, seeded_rows, squared_norms
 from svmqp.data.blocks import each, gather, is_dask
 from svmqp.data.totals import largest, over_blocks, with_totals
-from svmqp.duality.algebra import Poly
-from svmqp.duality.bridge import Matching, analyse
-from svmqp.duality.evaluation import Array, Values
-from svmqp.duality.reading.function import TracedFunction
-from svmqp.duality.reading.numpy_rules import is_entrywise
-from svmqp.duality.reading.samples import is_vector
-from svmqp.duality.reading.samples import sample as random_sample
-from svmqp.duality.reading.whole import Unknown
+from svmqp.duality.algebra import (
+    POINTS,
+    SIZES,
+    Array,
+    Factor,
+    Monomial,
+    Poly,
+    Symbol,
+    Values,
+    indices_of,
+    kind_of,
+    summed_in,
+)
+from svmqp.duality.analysis import Matching, analyse
+from svmqp.duality.reading.function import TracedFunction, is_vector
+from svmqp.duality.reading.function import sample as random_sample
+from svmqp.duality.reading.tensors import is_entrywise
+from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape
-from svmqp.duality.symbols import POINTS, SIZES, Factor, Monomial, Symbol, indices_of, kind_of, summed_in
 from svmqp.errors import InputError
 from svmqp.formulations.table import Formulation
 from svmqp.formulations.user import OWN, Trial, declare

@@ -1,10 +1,14 @@
 """Reading a primal symbolically, deriving its dual, and printing both. Nothing here runs a solver.
 
-reading/     a user's function → a `Problem` in indexed symbols
-slacks       → the same problem without pos, abs and max
+algebra      polynomials in indexed symbols
+reading/     a user's function → a `Problem` of such polynomials; `named` makes a formulation such a function
+problem      → its standard form, without pos, abs and max
 lagrangian   → multipliers and stationarity, which give a first `Dual`
 elimination  → the dual as a textbook writes it
+derived      runs those three steps
+kernel_form  whether inner products are enough, and the decision function
+shape        the dual as arrays for the engine; `analysis` leads `solve` there from a function
 steps        the derivation in words, with formulas from `printer`
 dual_source  the dual as CVXPY source
-shape        the dual as arrays for the engine
+comparison   a dual that a person wrote, against the derived one
 """

@@ -1,13 +1,154 @@
-"""Polynomials in indexed symbols, with exact coefficients. Equal polynomials have equal terms."""
+"""Polynomials in indexed symbols: their canonical form, the functions in them, and their values on arrays.
 
+The coefficients are exact, and equal polynomials have equal terms. An index is a string. Its first letter
+says what it runs over: i the points, k the features. "i0" is free, "I0" is summed within its product, and
+"i#3" is point number 3, as a Python loop produces it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
+from itertools import permutations, product
+from typing import NamedTuple
 
-from svmqp.duality.symbols import Factor, Monomial, Symbol, canonical, indices_of, kind_of, summed_in
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 Number = Fraction | int
+DUAL_NORM = {"1": "inf", "2": "2", "inf": "1"}
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    """`role` is "data", "variable" or "multiplier", or the name of a function of `args`."""
+
+    name: str
+    role: str = "data"
+    axes: str = ""  # the kind of each index: "", "i", "k" or "ik"
+    sign: int = 0  # +1 if it is known not to be negative
+    args: tuple[Poly, ...] = ()  # of a function; for data, its definition
+    over: str = ""  # the kind of index that a norm runs over
+    parts: tuple[Symbol, ...] = ()  # the vectors in an inner product
+    code: str = ""  # NumPy source, for data that the algebra cannot express
+
+    @cached_property
+    def key(self) -> str:
+        inside = ",".join([poly.key for poly in self.args] + [part.key for part in self.parts])
+        return f"{self.role}:{self.name}[{self.axes}/{self.over}/{self.sign}]({inside}{self.code})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Symbol) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return self.name if self.is_atomic else f"{self.role}{self.name}{self.args or self.parts}"
+
+    @property
+    def is_atomic(self) -> bool:
+        return self.role in ("data", "variable", "multiplier")
+
+    @property
+    def indices(self) -> tuple[str, ...]:
+        return tuple(f"{kind}{self.axes[:at].count(kind)}" for at, kind in enumerate(self.axes))
+
+    @cached_property
+    def within(self) -> tuple[Symbol, ...]:
+        """Itself, then every symbol inside it."""
+        return (self, *self.parts, *(symbol for arg in self.args for symbol in arg.symbols))
+
+    @cached_property
+    def is_data(self) -> bool:
+        return not any(symbol.role in ("variable", "multiplier") for symbol in self.within)
+
+
+class Factor(NamedTuple):
+    symbol: Symbol
+    indices: tuple[str, ...]
+    power: Fraction | int = 1
+
+    def renamed(self, names: dict[str, str]) -> Factor:
+        return self._replace(indices=tuple(names.get(index, index) for index in self.indices))
+
+
+Monomial = tuple[Factor, ...]
+
+
+POINTS = Symbol("X", axes="ik")
+
+
+LABEL = Symbol("y", axes="i", code="y")  # ±1, so its square is 1
+
+
+TARGET = Symbol("y", axes="i")
+
+
+SIZES = {"i": Symbol("m", sign=1), "k": Symbol("d", sign=1)}
+
+
+POSITIVES = Symbol("m_pos", sign=1, code="np.sum(y > 0)")
+
+
+IDENTITY = {kind: Symbol("", "delta", kind * 2, 1) for kind in "ik"}
+
+
+def kind_of(index: str) -> str:
+    return index[0].lower()
+
+
+def indices_of(factors: Monomial) -> list[str]:
+    return list(dict.fromkeys(index for factor in factors for index in factor.indices))
+
+
+def summed_in(factors: Monomial) -> list[str]:
+    return [index for index in indices_of(factors) if index[0].isupper()]
+
+
+@lru_cache(maxsize=50_000)
+def canonical(factors: Monomial, summed: tuple[str, ...]) -> tuple[tuple[Monomial, int], ...]:
+    """The product, summed over these indices, as monomials with whole coefficients."""
+    for at, (symbol, indices, _) in enumerate(factors):
+        if symbol.role == "delta" and (indices[0] == indices[1] or set(indices) & set(summed)):
+            gone, kept = indices if indices[0] in summed else indices[::-1]
+            rest = tuple(factor.renamed({gone: kept}) for factor in factors[:at] + factors[at + 1 :])
+            return canonical(rest, tuple(index for index in summed if index != gone or gone == kept))
+    powers: dict[tuple[Symbol, tuple[str, ...]], Fraction | int] = {}
+    for symbol, indices, power in factors:
+        combined = powers.get((symbol, indices), 0) + power
+        powers[symbol, indices] = combined % 2 if symbol == LABEL else combined
+    factors = tuple(Factor(*base, power) for base, power in powers.items() if power)
+    uses = Counter(index for factor in factors for index in factor.indices)
+    for index in summed:
+        others = tuple(other for other in summed if other != index)
+        if not uses[index]:
+            return canonical((*factors, Factor(SIZES[kind_of(index)], ())), others)
+        if uses[index] == 1 and Factor(LABEL, (index,)) in factors:  # Σ y_i = 2 m₊ − m
+            rest = tuple(factor for factor in factors if index not in factor.indices)
+            return tuple(
+                (monomial, count * times)
+                for size, times in ((POSITIVES, 2), (SIZES["i"], -1))
+                for monomial, count in canonical((*rest, Factor(size, ())), others)
+            )
+    return ((_with_first_names(factors, summed), 1),)
+
+
+def _with_first_names(factors: Monomial, summed: tuple[str, ...]) -> Monomial:
+    """Of all the ways to name the summed indices, the one that sorts first."""
+
+    def order(factor: Factor) -> tuple[str, tuple[str, ...], float]:
+        return factor.symbol.key, factor.indices, float(factor.power)
+
+    candidates = []
+    for ways in product(*(permutations(i for i in summed if kind_of(i) == kind) for kind in "ik")):
+        names = {index: f"{index[0].upper()}{at}" for way in ways for at, index in enumerate(way)}
+        candidates.append(tuple(sorted((factor.renamed(names) for factor in factors), key=order)))
+    return min(candidates, key=lambda candidate: [order(factor) for factor in candidate])
 
 
 class Poly:
@@ -22,13 +163,13 @@ class Poly:
                 self.terms[monomial] = value if type(value) is Fraction else Fraction(value)
 
     @staticmethod
-    def of(value: "Poly | Symbol | Number") -> "Poly":
+    def of(value: Poly | Symbol | Number) -> Poly:
         if isinstance(value, Symbol):
             return Poly([((Factor(value, value.indices),), 1)])
         return value if isinstance(value, Poly) else Poly([((), value)])
 
     @staticmethod
-    def term(factors: Iterable[Factor], times: Number = 1, summed: Iterable[str] | None = None) -> "Poly":
+    def term(factors: Iterable[Factor], times: Number = 1, summed: Iterable[str] | None = None) -> Poly:
         factors = tuple(factors)
         over = tuple(summed_in(factors) if summed is None else summed)
         return Poly(
@@ -54,16 +195,16 @@ class Poly:
     def __repr__(self) -> str:
         return " + ".join(f"{value} {[tuple(f) for f in monomial]}" for monomial, value in self.terms.items())
 
-    def __add__(self, other: "Poly | Symbol | Number") -> "Poly":
+    def __add__(self, other: Poly | Symbol | Number) -> Poly:
         return sum_of([self, Poly.of(other)])
 
-    def __neg__(self) -> "Poly":
+    def __neg__(self) -> Poly:
         return Poly((monomial, -value) for monomial, value in self.terms.items())
 
-    def __sub__(self, other: "Poly | Symbol | Number") -> "Poly":
+    def __sub__(self, other: Poly | Symbol | Number) -> Poly:
         return self + -Poly.of(other)
 
-    def __mul__(self, other: "Poly | Symbol | Number") -> "Poly":
+    def __mul__(self, other: Poly | Symbol | Number) -> Poly:
         return sum_of(
             Poly.term(left + _renamed(right, {index: f"{index}'" for index in summed_in(right)}), a * b)
             for left, a in self.terms.items()
@@ -105,25 +246,25 @@ class Poly:
     def lead(self) -> Fraction:
         return next(iter(self.terms.values()), Fraction(0))
 
-    def each(self) -> list["Poly"]:
+    def each(self) -> list[Poly]:
         return [Poly([term]) for term in self.terms.items()]
 
-    def select(self, wanted: Callable[["Poly"], object]) -> "Poly":
+    def select(self, wanted: Callable[[Poly], object]) -> Poly:
         return sum_of(term for term in self.each() if wanted(term))
 
-    def renamed(self, names: Mapping[str, str]) -> "Poly":
+    def renamed(self, names: Mapping[str, str]) -> Poly:
         if all(names.get(index, index) == index for index in self.free):
             return self
         return sum_of(Poly.term(_renamed(monomial, names), value) for monomial, value in self.terms.items())
 
-    def sum(self, *indices: str) -> "Poly":
+    def sum(self, *indices: str) -> Poly:
         """Over these free indices."""
         return sum_of(
             Poly.term(monomial, value, (*summed_in(monomial), *indices))
             for monomial, value in self.terms.items()
         )
 
-    def map(self, change: Callable[[Symbol], "Poly | None"]) -> "Poly":
+    def map(self, change: Callable[[Symbol], Poly | None]) -> Poly:
         """Each symbol replaced by what `change` returns for it, if anything. Arguments are changed first."""
 
         def changed(symbol: Symbol) -> Poly | None:
@@ -149,10 +290,10 @@ class Poly:
             results.append(result.sum(*opened.values()))
         return sum_of(results)
 
-    def substitute(self, values: Mapping[Symbol, "Poly"]) -> "Poly":
+    def substitute(self, values: Mapping[Symbol, Poly]) -> Poly:
         return self.map(values.get) if values.keys() & set(self.symbols) else self
 
-    def derivative(self, symbol: Symbol) -> "Poly":
+    def derivative(self, symbol: Symbol) -> Poly:
         """With respect to the entry of `symbol` at the free indices. Functions count as other symbols."""
         results = []
         for monomial, coefficient in self.terms.items():
@@ -164,7 +305,7 @@ class Poly:
                     results.append(Poly.term(_renamed(rest, names), coefficient * Fraction(exponent), summed))
         return sum_of(results)
 
-    def linear_in(self, symbol: Symbol) -> tuple["Poly", "Poly"] | None:
+    def linear_in(self, symbol: Symbol) -> tuple[Poly, Poly] | None:
         """(a, g) such that this is a × symbol + g, entry by entry; None if it has no such form."""
         slope = self.derivative(symbol)
         rest = self - slope * symbol
@@ -217,3 +358,235 @@ def power(base: Poly, exponent: Number) -> Poly:
         monomial, coefficient = next(iter(group(base).terms.items()))
     scale = coefficient**exponent.numerator if whole else Fraction(float(coefficient) ** float(exponent))
     return Poly.term((factor._replace(power=factor.power * exponent) for factor in monomial), scale)
+
+
+def square(arg: Poly) -> Poly:
+    common, rest = content(arg)
+    if rest.is_data:
+        return unbracketed(power(arg, 2))
+    weight = unbracketed(power(common, 2))
+    if inner := lone_symbol(rest):
+        if inner.is_atomic:
+            return weight * rest * rest
+        if inner.role == "norm" and inner.name == "2":
+            names = dict(zip(inner.indices, rest.free, strict=True))
+            return weight * square(inner.args[0]).sum(f"{inner.over}0").renamed(names)
+        if is_abs(inner):
+            return weight * square(inner.args[0]).renamed(dict(zip(inner.indices, rest.free, strict=True)))
+    return weight * apply(Symbol("", "square", sign=1, args=(rest,)))
+
+
+def maximum(*args: Poly) -> Poly:
+    ordered = tuple(sorted(dict.fromkeys(args), key=lambda arg: not arg))
+    if len(ordered) == 1:
+        return ordered[0]
+    nonnegative = ZERO in ordered or -ordered[0] in ordered
+    return apply(Symbol("", "max", sign=int(nonnegative), args=ordered))
+
+
+def norm(arg: Poly, order: str, over: str) -> Poly:
+    common, rest = content(arg)
+    if common.free or not sign_of(common):
+        common, rest = ONE, arg
+    return common * sign_of(common) * apply(Symbol(order, "norm", sign=1, args=(rest,), over=over))
+
+
+def is_abs(symbol: Symbol) -> bool:
+    return symbol.role == "max" and len(symbol.args) == 2 and symbol.args[0] == -symbol.args[1]
+
+
+def lone_symbol(poly: Poly) -> Symbol | None:
+    """The symbol, if the polynomial is nothing else."""
+    if len(poly.terms) != 1 or poly.lead != 1:
+        return None
+    (monomial,) = poly.terms
+    alone = len(monomial) == 1 and monomial[0].power == 1 and not summed_in(monomial)
+    return monomial[0].symbol if alone else None
+
+
+def content(poly: Poly) -> tuple[Poly, Poly]:
+    """The data that multiply every term, and what is left."""
+    if not poly:
+        return ONE, poly
+    first, *others = poly.terms
+    shared = [
+        factor
+        for factor in first
+        if factor.symbol.is_data and not summed_in((factor,)) and all(factor in other for other in others)
+    ]
+    sizes = {abs(value) for value in poly.terms.values()}
+    size = min(sizes) if len(sizes) == 1 else Fraction(1)
+    size = -size if all(value < 0 for value in poly.terms.values()) else size
+    rest = (Poly.term((f for f in m if f not in shared), value / size) for m, value in poly.terms.items())
+    return Poly.term(shared, size), sum_of(rest)
+
+
+def collect(poly: Poly, inside: Callable[[Factor], object]) -> dict[Monomial, Poly]:
+    """Like terms: the factors that are not `inside`, each with the sum of those that are."""
+    found: dict[Monomial, Poly] = {}
+    for monomial, value in poly.terms.items():
+        outside = tuple(factor for factor in monomial if not inside(factor))
+        found[outside] = found.get(outside, ZERO) + Poly([(tuple(filter(inside, monomial)), value)])
+    return found
+
+
+def is_scalar_data(factor: Factor) -> bool:
+    return factor.symbol.is_data and not factor.indices
+
+
+def sign_of(poly: Poly) -> int:
+    """+1 or −1 if every term plainly has that sign, and otherwise 0."""
+
+    def is_positive(factor: Factor) -> bool:
+        symbol = factor.symbol
+        bracketed = symbol.role == "group" and sign_of(symbol.args[0]) > 0
+        return bool(symbol.sign or bracketed or factor.power % 2 == 0 or factor.power % 1)
+
+    signs = {(1 if value > 0 else -1) * all(map(is_positive, m)) for m, value in poly.terms.items()}
+    return signs.pop() if len(signs) == 1 else 0
+
+
+def by_class(positive: Poly, negative: Poly, index: str = "i0") -> Poly:
+    label = Poly.of(LABEL).renamed({"i0": index})
+    return (positive + negative + label * (positive - negative)) * Fraction(1, 2)
+
+
+def class_values(poly: Poly) -> tuple[Poly, Poly] | None:
+    """Its values where y_i is +1 and −1, if y_i is all that it knows of the point."""
+    parts = poly.linear_in(LABEL) if LABEL in poly.symbols else None
+    if parts is None or parts[0].free or parts[1].free:
+        return None
+    return parts[1] + parts[0], parts[1] - parts[0]
+
+
+def inverse(poly: Poly) -> Poly:
+    if len(poly.terms) > 1 and (values := class_values(poly)):
+        return by_class(inverse(values[0]), inverse(values[1]))
+    common, rest = content(poly)
+    return unbracketed(power(common, -1) * power(rest, -1))
+
+
+def unbracketed(poly: Poly) -> Poly:
+    """With every whole positive power of a bracket multiplied out."""
+    results = []
+    for term in poly.each():
+        (monomial,) = term.terms
+        whole = {f.symbol for f in monomial if f.symbol.role == "group" and f.power > 0 and not f.power % 1}
+        results.append(term.substitute({symbol: symbol.args[0] for symbol in whole}))
+    return sum_of(results)
+
+
+def expanded(poly: Poly) -> Poly:
+    """With squares multiplied out."""
+    return poly.map(lambda symbol: power(symbol.args[0], 2) if symbol.role == "square" else None)
+
+
+def spelled_out(poly: Poly) -> Poly:
+    """With each abbreviation, such as u_i, replaced by its definition."""
+    for symbol in poly.having("data"):
+        if symbol.args and symbol in poly.symbols:
+            # Terms that divide by it are kept apart, so that 1/u_i is worked out class by class.
+            divided = Poly(
+                t for t in poly.terms.items() if any(f.symbol == symbol and f.power < 0 for f in t[0])
+            )
+            poly = (poly - divided).substitute({symbol: symbol.args[0]})
+            if divided:
+                poly += _divided_by(divided, symbol)
+    return poly
+
+
+def _divided_by(poly: Poly, symbol: Symbol) -> Poly:
+    reciprocal = Symbol("reciprocal", axes=symbol.axes)
+    turned = sum_of(
+        Poly.term((Factor(reciprocal, f.indices, -f.power) if f.symbol == symbol else f for f in m), value)
+        for m, value in poly.terms.items()
+    )
+    return turned.substitute({reciprocal: inverse(symbol.args[0]), symbol: symbol.args[0]})
+
+
+def bracketed(poly: Poly) -> Poly:
+    return group(poly) if len(poly.terms) > 1 else poly
+
+
+def is_curved(poly: Poly) -> bool:
+    """Whether it holds a square, a norm or a maximum of an unknown."""
+    unknown = [factor for monomial in poly.terms for factor in monomial if not factor.symbol.is_data]
+    return any(not factor.symbol.is_atomic or factor.power != 1 for factor in unknown)
+
+
+def scalar(value: Array | float) -> float:
+    """`float`, except that a Fraction stays one."""
+    return np.asarray(value).item()
+
+
+class Values:
+    """Data by name, and anything else by symbol. Calling it evaluates a polynomial.
+
+    Whatever computes with its arrays must bring in no float of its own, since `prove` runs it on Fractions.
+    """
+
+    dtype: type = float
+
+    def __init__(self, X: ArrayLike, y: object, params: Mapping[str, object]) -> None:
+        m, d = np.shape(X)
+        self.data = {**params, "X": X, "y": y, "m": m, "d": d}
+        self.sizes = {"i": m, "k": d}
+        self.known: dict[Symbol, Array] = {size: self.array(self.sizes[k]) for k, size in SIZES.items()}
+
+    def array(self, value: object) -> Array:
+        return np.asarray(value, dtype=float)
+
+    def power(self, base: Array, exponent: Fraction) -> Array:
+        return base ** float(exponent)
+
+    def __call__(self, poly: Poly, axes: str | None = None) -> Array:
+        free = poly.free if axes is None else tuple(f"{kind}0" for kind in axes)
+        result = self.array(np.zeros([self.sizes[kind_of(index)] for index in free]))
+        for monomial, coefficient in poly.terms.items():
+            numbers = {index: at for at, index in enumerate(indices_of(monomial))}
+            operands: list[object] = [self.array(coefficient), []]
+            for symbol, indices, power in monomial:
+                operands += [
+                    self.power(self.of(symbol), Fraction(power)),
+                    [numbers[index] for index in indices],
+                ]
+            # Taken at once, a product with two indices of points, as in y_i Σ_j f_j, would take m² steps.
+            in_steps = self.dtype is float and sum(kind_of(index) == "i" for index in numbers) > 1
+            kept = [numbers[index] for index in free if index in numbers]
+            value = np.einsum(*operands, kept, optimize=in_steps)  # type: ignore[call-overload]
+            result = (
+                result + np.asarray(value)[tuple(slice(None) if index in numbers else None for index in free)]
+            )
+        return result
+
+    def run(self, code: str) -> object:
+        return eval(code, {"np": np, **self.data})
+
+    def of(self, symbol: Symbol) -> Array:
+        if symbol in self.known:
+            return self.known[symbol]
+        if symbol.code:  # written by the tracer, from the calls that the user's function made to NumPy
+            value = np.asarray(self.run(symbol.code))
+            return self.array(value).reshape([self.sizes[kind] for kind in symbol.axes])
+        if symbol.role == "delta":
+            return self.array(np.eye(self.sizes[symbol.axes[0]]))
+        if not symbol.args:
+            value = self.array(self.data[symbol.name])
+            return value.ravel() if symbol.axes and symbol != POINTS else value
+        axes = "".join(sorted(symbol.axes + symbol.over))
+        first, *others = (self(arg, axes) for arg in symbol.args)
+        match symbol.role:
+            case "square":
+                return first**2
+            case "max":
+                return reduce(np.maximum, others, first)
+            case "largest":
+                return first.max(axis=axes.index(symbol.over))
+            case "norm":
+                return np.linalg.norm(first, float(symbol.name), axis=axes.index(symbol.over))
+            case "huber":
+                inner = np.minimum(np.abs(first), others[0])
+                return inner * (2 * np.abs(first) - inner)
+            case "shrink":
+                return first - np.clip(first, -others[0], others[0])
+        return first  # a bracket, or an abbreviation

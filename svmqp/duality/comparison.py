@@ -5,16 +5,23 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from svmqp.document import BREAK
-from svmqp.duality.algebra import ZERO, Poly
-from svmqp.duality.derived import Derived
-from svmqp.duality.dual import Dual
+from svmqp.duality.algebra import (
+    ZERO,
+    Poly,
+    Symbol,
+    collect,
+    expanded,
+    inverse,
+    is_scalar_data,
+    sign_of,
+    spelled_out,
+)
+from svmqp.duality.derived import Derived, full_sphere
 from svmqp.duality.elimination import solved
-from svmqp.duality.functions import collect, expanded, inverse, is_scalar_data, sign_of, spelled_out
-from svmqp.duality.kernel import contracted
+from svmqp.duality.kernel_form import contracted
+from svmqp.duality.lagrangian import Dual
 from svmqp.duality.printer import Printer, solved_sides
 from svmqp.duality.problem import Constraint, Problem
-from svmqp.duality.slackness import full_sphere
-from svmqp.duality.symbols import Symbol
 
 _SHOW = Printer(latex=False).by_coordinate
 _MOST_VARIABLES = 4

@@ -1,13 +1,27 @@
-"""The steps of a derivation, run in order."""
+"""`derive_dual` runs the steps of a derivation in order. The rest reads its result as a textbook does.
 
-from dataclasses import dataclass
+That is what complementary slackness says about one point, and the meaning of two special duals.
+"""
 
-from svmqp.duality.dual import Dual
+from dataclasses import dataclass, replace
+
+from svmqp.duality.algebra import (
+    LABEL,
+    POINTS,
+    ZERO,
+    Poly,
+    Symbol,
+    class_values,
+    collect,
+    inverse,
+    is_scalar_data,
+    norm,
+    sign_of,
+    spelled_out,
+)
 from svmqp.duality.elimination import Move, simplified
-from svmqp.duality.functions import class_values, spelled_out
-from svmqp.duality.lagrangian import Lagrangian, lagrangian_of
-from svmqp.duality.problem import Names, OutsideClassError, Problem
-from svmqp.duality.slacks import Rewrite, standard_form
+from svmqp.duality.lagrangian import Dual, Lagrangian, lagrangian_of, least_point
+from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem, Rewrite, standard_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +55,110 @@ def derive_dual(primal: Problem, taken: frozenset[str]) -> Derived:
         if item.curvature.free and not item.curvature.is_data:
             raise OutsideClassError(f"has a constraint for each point on the square of {item.variable.name}")
     return Derived(primal, rewrites, lagrangian, moves, dual)
+
+
+@dataclass(frozen=True)
+class FreePoint:
+    """Where a multiplier is strictly between its bounds, and not 0, `equation` is 0. It holds no slack."""
+
+    multiplier: Symbol
+    low: Poly | None
+    high: Poly | None
+    equation: Poly
+
+    def solved_for(self, variable: Symbol) -> Poly | None:
+        parts = self.equation.linear_in(variable)
+        return -parts[1] * inverse(parts[0]) if parts and len(parts[0].terms) == 1 else None
+
+
+def bounds_of(symbol: Symbol, constraints: tuple[Constraint, ...]) -> tuple[Poly | None, Poly | None] | None:
+    """Its lower and upper bounds, if its entries are limited by nothing else."""
+    own = [item for item in constraints if "i" in item.poly.axes and symbol in item.unknowns]
+    bounds = {bound.is_upper: bound.value for item in own if (bound := item.bound) and not item.equality}
+    return (bounds.get(False), bounds.get(True)) if len(bounds) == len(own) else None
+
+
+def free_points(derived: Derived) -> list[FreePoint]:
+    found = (_free_point(derived, symbol) for symbol in derived.dual.multipliers if symbol.axes == "i")
+    return [item for item in found if item is not None]
+
+
+def _free_point(derived: Derived, symbol: Symbol) -> FreePoint | None:
+    dual, lagrangian = derived.dual, derived.lagrangian
+    bounds = bounds_of(symbol, dual.constraints)
+    if bounds is None:
+        return None
+    tight = [
+        term.g
+        for term in lagrangian.terms
+        if term.multiplier.axes == "i"
+        and (
+            term.constraint.equality
+            or symbol in dual.eliminated.get(term.multiplier, Poly.of(term.multiplier)).symbols
+        )
+    ]
+    squared = {item.variable: least_point(item) for item in dual.squares if item.variable.axes == "i"}
+    for item in (item for item in dual.squares if item.variable in dual.apart):
+        others = {other: ZERO for other in item.slope.having("multiplier") if other != symbol}
+        squared[item.variable] = squared[item.variable].substitute(others)
+    tight = [poly.substitute(squared) for poly in tight]
+    for slack in (variable for variable in lagrangian.problem.variables if variable.axes == "i"):
+        for poly in sorted(tight, key=lambda poly: len(poly.terms)):
+            if (parts := poly.linear_in(slack)) and len(parts[0].terms) == 1:
+                tight = [other.substitute({slack: -parts[1] * inverse(parts[0])}) for other in tight]
+                break
+    for poly in tight:
+        variables = poly.having("variable")
+        if variables and all(v.axes != "i" and v in derived.primal.variables for v in variables):
+            return FreePoint(symbol, *bounds, _without_common_factor(poly))
+    return None
+
+
+def _without_common_factor(poly: Poly) -> Poly:
+    """(1 + τ)(1 − y f) = 0 says 1 − y f = 0."""
+    coefficients = collect(poly, is_scalar_data)
+    first = next(iter(coefficients.values()))
+    if all(
+        value * first.lead == first * value.terms.get(next(iter(first.terms)), 0)
+        for value in coefficients.values()
+    ):
+        return Poly(
+            (m, value.terms[next(iter(first.terms))] / first.lead) for m, value in coefficients.items()
+        )
+    return poly
+
+
+def full_sphere(derived: Derived) -> tuple[Derived, Symbol, Poly | None] | None:
+    """SVDD's dual with Σα = 1, its multiplier and that one's upper bound, if this is SVDD's dual with Σα ≤ 1.
+
+    That is, if it maximises a multiple of Σ α_i ‖x_i‖² − ‖Σ α_i x_i‖²/Σα under no other limit than a box.
+    """
+    dual = derived.dual
+    if len(dual.multipliers) != 1 or len(dual.squares) != 1 or dual.multipliers[0].axes != "i":
+        return None
+    (alpha,), (item,) = dual.multipliers, dual.squares
+    weight, mean = Poly.of(alpha).sum("i0"), (Poly.of(alpha) * POINTS).sum("i0")
+    sums = [constraint for constraint in dual.constraints if "i" not in constraint.poly.axes]
+    bounds = bounds_of(alpha, dual.constraints)
+    times = item.curvature.derivative(alpha)
+    if (
+        bounds is None
+        or bounds[0] != ZERO
+        or times.free
+        or sign_of(times) <= 0
+        or [(constraint.poly, constraint.equality) for constraint in sums] != [(weight - 1, False)]
+        or (item.curvature, item.slope) != (times * weight, -times * mean)
+        or dual.linear * 2 != (times * alpha * POINTS * POINTS).sum("i0", "k0")
+    ):
+        return None
+    full = dual.without(*sums).subject_to(Constraint(weight - 1, ZERO, True, sums[0].origin))
+    return replace(derived, dual=replace(full, squares=(replace(item, curvature=times),))), alpha, bounds[1]
+
+
+def is_distance_between_hulls(derived: Derived) -> bool:
+    """Whether the dual minimises ‖Σ α_i y_i x_i‖ over α ≥ 0 with Σ α_i y_i = 0 and Σα = 2."""
+    problem, alpha = derived.problem, Poly.of(derived.dual.multipliers[0])
+    signed = alpha * LABEL
+    wanted = {-alpha, signed.sum("i0"), alpha.sum("i0") - 2}
+    found = {c.poly if not c.equality or c.poly in wanted else -c.poly for c in problem.constraints}
+    return found == wanted and problem.objective == norm((signed * POINTS).sum("i0"), "2", "k")

@@ -10,15 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.duality.algebra import ZERO, Poly
+from svmqp.duality.algebra import (
+    LABEL,
+    ZERO,
+    Factor,
+    Monomial,
+    Poly,
+    Symbol,
+    class_values,
+    indices_of,
+    is_abs,
+    kind_of,
+    summed_in,
+)
 from svmqp.duality.derived import Derived
-from svmqp.duality.dual import least_point
-from svmqp.duality.functions import class_values, is_abs
+from svmqp.duality.lagrangian import least_point
 from svmqp.duality.printer import components, factor_order, factored, in_order, solved_sides
 from svmqp.duality.problem import Names, OutsideClassError
 from svmqp.duality.reading.function import TracedFunction
-from svmqp.duality.reading.whole import Unknown
-from svmqp.duality.symbols import LABEL, Factor, Monomial, Symbol, indices_of, kind_of, summed_in
+from svmqp.duality.reading.tree import Unknown
 
 _SHAPES = {"": "", "i": "m, ", "k": "d, ", "ik": "(m, d), "}
 _RELATIONS = {"=": "==", "≤": "<=", "≥": ">="}

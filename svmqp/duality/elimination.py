@@ -1,15 +1,38 @@
-"""Removing multipliers that the textbook's dual does not have. No rule changes the optimal value."""
+"""Removing multipliers that the textbook's dual does not have. No rule changes the optimal value.
+
+`simplified` lists the rules. `merged` and `separated` work on a pair of multipliers, such as α_i and α*_i.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import partial
+from itertools import combinations, product
 
-from svmqp.duality.algebra import ZERO, Poly, apply
-from svmqp.duality.dual import Dual
-from svmqp.duality.functions import content, inverse, is_curved, lone_symbol, maximum, sign_of
-from svmqp.duality.pairs import merged, separated
+from svmqp.duality.algebra import (
+    POINTS,
+    ZERO,
+    Poly,
+    Symbol,
+    apply,
+    collect,
+    content,
+    inverse,
+    is_curved,
+    is_scalar_data,
+    lone_symbol,
+    maximum,
+    sign_of,
+    summed_in,
+)
+from svmqp.duality.lagrangian import Dual
 from svmqp.duality.problem import Constraint, Names
-from svmqp.duality.symbols import POINTS, Symbol, summed_in
+
+# Each use of a rule gives the dual after it, and a subject with its value.
+Uses = Iterator[tuple[Dual, Poly, Poly]]
+# The range of p α + q β, with None for an open end, and a value of α that goes with each value of it.
+Range = tuple[Poly | None, Poly | None, Poly]
 
 
 @dataclass(frozen=True)
@@ -21,9 +44,6 @@ class Move:
     value: Poly
     removed: tuple[Constraint, ...]
     added: tuple[Constraint, ...]
-
-
-Found = Iterator[tuple[Dual, Poly, Poly]]
 
 
 def simplified(dual: Dual, names: Names) -> tuple[Dual, list[Move]]:
@@ -48,7 +68,7 @@ def simplified(dual: Dual, names: Names) -> tuple[Dual, list[Move]]:
     return dual, moves
 
 
-def solved(dual: Dual) -> Found:
+def solved(dual: Dual) -> Uses:
     """α_i + β_i = u_i gives β_i, and β_i ≥ 0 then becomes α_i ≤ u_i."""
     last_first = dual.multipliers[::-1]
     in_objective = {
@@ -81,7 +101,7 @@ def _only_place(dual: Dual, symbol: Symbol) -> Poly | None:
     return None
 
 
-def _unused(dual: Dual) -> Found:
+def _unused(dual: Dual) -> Uses:
     """β ≥ 0 that occurs only in (g + β)² cancels what it can of g: nothing, if g ≥ 0."""
     for sign in reversed(dual.constraints):
         symbol = lone_symbol(-sign.poly)
@@ -97,7 +117,7 @@ def _unused(dual: Dual) -> Found:
                 yield rest.eliminating({symbol: value}), Poly.of(symbol), value
 
 
-def _clipped(dual: Dual) -> Found:
+def _clipped(dual: Dual) -> Uses:
     """z with ‖z‖∞ ≤ r that occurs only in ‖g − z‖² is g, clipped to that range."""
     for limit in dual.constraints:
         size = lone_symbol(limit.left)
@@ -113,7 +133,7 @@ def _clipped(dual: Dual) -> Found:
             yield rest.eliminating({symbol: value}), Poly.of(symbol), value
 
 
-def _least(dual: Dual) -> Found:
+def _least(dual: Dual) -> Uses:
     """A number γ that only costs, and must be at least a norm, equals that norm."""
     for limit in dual.constraints:
         symbol = lone_symbol(limit.right)
@@ -126,7 +146,7 @@ def _least(dual: Dual) -> Found:
             yield rest.eliminating({symbol: limit.left}), Poly.of(symbol), limit.left
 
 
-def _smallest(dual: Dual) -> Found:
+def _smallest(dual: Dual) -> Uses:
     """λ that is only squared, and must be at least some α ≥ 0, equals α."""
     for item in dual.squares:
         symbol = lone_symbol(content(item.slope)[1])
@@ -148,7 +168,7 @@ def _smallest(dual: Dual) -> Found:
             yield dual.without(*floors).eliminating({symbol: value}), Poly.of(symbol), value
 
 
-def _shifted(dual: Dual, names: Names) -> Found:
+def _shifted(dual: Dual, names: Names) -> Uses:
     """If w = Σ (λ_i + c) x_i, where λ has no sign to keep, then λ + c is the better multiplier."""
     for item, symbol in product(dual.squares, dual.multipliers):
         parts = item.slope.derivative(POINTS).linear_in(symbol) if item.variable.axes == "k" else None
@@ -161,7 +181,7 @@ def _shifted(dual: Dual, names: Names) -> Found:
             yield replace(after, multipliers=(*after.multipliers, new)), Poly.of(new), shift + symbol
 
 
-def _constant_curvature(dual: Dual) -> Found:
+def _constant_curvature(dual: Dual) -> Uses:
     """Where Σ α_i = 1 is a constraint, dividing by Σ α_i does nothing."""
     for at, item in enumerate(dual.squares):
         varying = item.curvature.select(lambda term: not term.is_data)
@@ -179,3 +199,128 @@ def _constant_curvature(dual: Dual) -> Found:
                     absorbed = (*dual.absorbed, (equality.origin, gain * (varying.lead / match / 2)))
                     after, scale = replace(dual, squares=squares, absorbed=absorbed), 1 / varying.lead
                     yield after, item.curvature * scale, curvature * scale
+
+
+def _pairs(dual: Dual) -> Iterator[tuple[Symbol, Symbol]]:
+    for first, second in combinations(dual.multipliers, 2):
+        if first.axes == second.axes and first.sign and second.sign:
+            yield first, second
+
+
+def _sign(symbol: Symbol) -> Constraint:
+    return Constraint(ZERO, Poly.of(symbol), origin=symbol)
+
+
+def merged(dual: Dual, names: Names) -> Uses:
+    """Two multipliers that act only through λ = p α + q β become λ, with bounds. Pinball loss has them."""
+    for first, second in _pairs(dual):
+        own = [c for c in dual.constraints if {*c.unknowns} <= {first, second} and c.poly.axes == first.axes]
+        own = [c for c in own if all(c.poly.linear_in(symbol) for symbol in (first, second))]
+        rest = dual.without(*own)
+        weights = _weights(rest, first, second)
+        if weights is None or _sign(first) not in own or _sign(second) not in own:
+            continue
+        p, q = weights
+        if len(q.terms) > 1:  # the rule divides by q
+            first, second, p, q = second, first, q, p
+        step = Poly.of(Symbol("step", "multiplier", first.axes))
+        moved = {first: q * step + first, second: -p * step + second}
+        if len(q.terms) > 1 or rest != rest.map(partial(Poly.substitute, values=moved)):
+            continue
+        letters = ("lambda_", "delta", "tau") if first.axes else ("theta", "kappa")  # λ is kept for a vector
+        new = Symbol(Names(names.taken).fresh(*letters), "multiplier", first.axes)
+        limits = [item for item in own if item not in (_sign(first), _sign(second))]
+        found = _on_segment(limits, first, second, p, q, new) or _in_box(limits, first, second, p, q, new)
+        if found is None:
+            continue
+        low, high, value = found
+        names.taken.add(new.name)
+        # Any split of λ gives the same problem; the one kept for the recovery is a feasible one.
+        split = {first: value, second: (Poly.of(new) - p * value) * inverse(q)}
+        values = {first: ZERO, second: inverse(q) * new}
+        after = rest.map(partial(Poly.substitute, values=values))
+        after = replace(after, eliminated=rest.eliminating(split).eliminated)
+        kept = (new if symbol == first else symbol for symbol in dual.multipliers if symbol != second)
+        bounds = [Constraint(low, Poly.of(new), origin=new)] if low is not None else []
+        bounds += [Constraint(Poly.of(new), high, origin=new)] if high is not None else []
+        yield replace(after.subject_to(*bounds), multipliers=(*kept,)), Poly.of(new), p * first + q * second
+
+
+def _weights(dual: Dual, first: Symbol, second: Symbol) -> tuple[Poly, Poly] | None:
+    """p and q, from the first place that holds both. Their sign makes w a sum with plus signs."""
+    for part in dual.parts:
+        a, b = (collect(-part.derivative(symbol), is_scalar_data) for symbol in (first, second))
+        if len(a) == 1 and a.keys() == b.keys():
+            return next(iter(a.values())), next(iter(b.values()))
+    return None
+
+
+def _on_segment(
+    limits: list[Constraint], first: Symbol, second: Symbol, p: Poly, q: Poly, new: Symbol
+) -> Range | None:
+    """With a α + b β = u, λ runs between its values at α = 0 and at β = 0."""
+    if len(limits) != 1:
+        return None
+    limit = limits[0].poly * (sign_of(limits[0].poly.derivative(first)) if limits[0].equality else 1)
+    a, b = limit.derivative(first), limit.derivative(second)
+    if sign_of(a) <= 0 or sign_of(b) <= 0 or not (limits[0].equality or sign_of(p) * sign_of(q) < 0):
+        return None
+    u = a * first + b * second - limit
+    rate = p * inverse(a) - q * inverse(b)
+    if not sign_of(rate):
+        return None
+    at_zero, at_most = q * inverse(b) * u, p * inverse(a) * u
+    value = (Poly.of(new) - at_zero) * inverse(rate * a)
+    return (at_zero, at_most, value) if sign_of(rate) > 0 else (at_most, at_zero, value)
+
+
+def _in_box(
+    limits: list[Constraint], first: Symbol, second: Symbol, p: Poly, q: Poly, new: Symbol
+) -> Range | None:
+    """With 0 ≤ α ≤ u and 0 ≤ β ≤ u′, where p and q have opposite signs."""
+    bounds = [item.bound for item in limits if not item.equality]
+    upper = {bound.symbol: bound.value for bound in bounds if bound and bound.is_upper}
+    if len(upper) != len(limits) or sign_of(p) * sign_of(q) >= 0:
+        return None
+    ends = [weight * upper[s] if s in upper else None for weight, s in ((q, second), (p, first))]
+    low, high = ends if sign_of(p) > 0 else ends[::-1]
+    return low, high, maximum(inverse(p) * new, ZERO)
+
+
+def separated(dual: Dual) -> Uses:
+    """If lowering α_i and α*_i together never hurts, one of them is 0 at an optimum.
+
+    Then α + α* ≤ u may be written as two bounds, and (α + α*)² as α² + α*².
+    """
+    for first, second in _pairs(dual):
+        both = Poly.of(first) + second
+        if first.axes != "i" or any(_sign(symbol) not in dual.constraints for symbol in (first, second)):
+            continue
+        step = Poly.of(Symbol("step", "multiplier", "i", 1))
+
+        def rise(poly: Poly, a: Symbol = first, b: Symbol = second, step: Poly = step) -> Poly:
+            return poly.substitute({a: step + a, b: step + b}) - poly
+
+        joint = [c for c in dual.constraints if not c.equality and c.poly.free and (c.poly - both).is_data]
+        squares = [s for s in dual.squares if s.slope in (both, -both) and s.variable not in dual.apart]
+        rest = dual.without(_sign(first), _sign(second))
+        harmless = (
+            all(
+                not rise(s.curvature) and (s.slope in (both, -both) or not rise(s.slope))
+                for s in dual.squares
+            )
+            and all(
+                not (up := rise(c.poly)) or (not c.equality and sign_of(up) > 0) for c in rest.constraints
+            )
+            and (not rise(dual.linear) or sign_of(rise(dual.linear)) < 0)
+        )
+        if harmless and (joint or squares):
+            bounds = (
+                replace(c, left=Poly.of(s), right=both - c.poly) for c in joint for s in (first, second)
+            )
+            after = dual.without(*joint).subject_to(*bounds)
+            yield (
+                replace(after, apart=dual.apart | {s.variable for s in squares}),
+                Poly.of(first),
+                Poly.of(second),
+            )

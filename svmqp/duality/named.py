@@ -1,17 +1,18 @@
 """A formulation of the catalogue as a function of X, y and the keywords that `solve` takes."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Vector, as_positive
-from svmqp.duality.bridge import Primal, from_declare
+from svmqp.data.arrays import Dense, Matrix, Vector, as_positive
 from svmqp.duality.reading.tracing import named
 from svmqp.errors import InputError, unknown_name
+from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.table import Formulation
 
+Primal = Callable[..., object]
 PRIMAL_OF = {
     "hard_margin_dual": "hard_margin",
     "dual": "soft_margin",
@@ -37,7 +38,7 @@ def as_function(formulation: Formulation, given: frozenset[str] = frozenset()) -
 
     def primal(X: Dense, y: Vector, **params: object) -> object:
         if formulation.has_slack:
-            params["price"] = named(_price(formulation, len(X), params), "u")
+            params["price"] = named(_penalties(formulation, len(X), params), "u")
         if "membership" in formulation.keywords:
             own = params.get("membership")
             params["membership"] = named(_membership(X, y), "mu", by_code=True) if own is None else own
@@ -49,6 +50,22 @@ def as_function(formulation: Formulation, given: frozenset[str] = frozenset()) -
     return primal
 
 
+@cache
+def from_declare(declare: Callable[..., Declaration]) -> Primal:
+    """A formulation's `declare` as a function of X and y. Its other arguments are the parameters."""
+    names = list(inspect.signature(declare).parameters)
+
+    def primal(X: Matrix, y: Vector | None, **params: object) -> Declaration:
+        given = params | {"X": X, "y": y}
+        if "squared_norms" in names:
+            given["squared_norms"] = (X * X).sum(axis=1)
+        if "K" in names:
+            given["K"] = X @ X.T
+        return declare(**{name: given[name] for name in names})
+
+    return primal
+
+
 def require_in_range(params: Mapping[str, object]) -> None:
     """The limits that `solve` sets on C, nu and epsilon. Each may be a list of values to try."""
     for name in params.keys() & {"C", "nu", "epsilon"}:
@@ -57,7 +74,7 @@ def require_in_range(params: Mapping[str, object]) -> None:
                 raise InputError(f"nu is a fraction in (0, 1], not {value:g}.")
 
 
-def _price(formulation: Formulation, m: int, params: dict) -> Vector:
+def _penalties(formulation: Formulation, m: int, params: dict) -> Vector:
     weights = params.get("sample_weight", np.ones(m))
     reduction = params.get("reduction", "mean")
     if reduction not in ("mean", "sum"):

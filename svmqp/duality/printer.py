@@ -12,13 +12,30 @@ from functools import lru_cache
 from itertools import pairwise
 
 from svmqp.document import BREAK, GREEK, Row, name_in_formula
-from svmqp.duality.algebra import ONE, ZERO, Poly, group, power, sum_of
+from svmqp.duality.algebra import (
+    LABEL,
+    ONE,
+    POINTS,
+    ZERO,
+    Factor,
+    Monomial,
+    Poly,
+    Symbol,
+    collect,
+    content,
+    group,
+    is_abs,
+    is_scalar_data,
+    kind_of,
+    lone_symbol,
+    power,
+    sum_of,
+    summed_in,
+)
 from svmqp.duality.derived import Derived
-from svmqp.duality.functions import collect, content, is_abs, is_scalar_data, lone_symbol
-from svmqp.duality.kernel import contracted, inner
+from svmqp.duality.kernel_form import contracted, inner
 from svmqp.duality.problem import Constraint, Problem, spoken
 from svmqp.duality.reading.function import TracedFunction
-from svmqp.duality.symbols import LABEL, POINTS, Factor, Monomial, Symbol, kind_of, summed_in
 
 _LETTERS = {"i": "ijlpq", "k": "knrs"}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}

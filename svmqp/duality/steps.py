@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from svmqp.document import BREAK, Prose, Row, as_latex, as_markdown, as_text, verbatim
-from svmqp.duality.algebra import ZERO, Poly
-from svmqp.duality.decision import plane_offset, sphere_level
-from svmqp.duality.derived import Derived
-from svmqp.duality.dual import least_point, least_value
-from svmqp.duality.dual_source import closed_forms, literal
-from svmqp.duality.elimination import Move
-from svmqp.duality.functions import (
+from svmqp.duality.algebra import (
+    LABEL,
+    POINTS,
+    POSITIVES,
+    ZERO,
+    Poly,
+    Symbol,
     bracketed,
     class_values,
     content,
@@ -24,8 +24,11 @@ from svmqp.duality.functions import (
     sign_of,
     square,
 )
-from svmqp.duality.kernel import obstacle
-from svmqp.duality.lagrangian import Stationary, Term
+from svmqp.duality.derived import Derived, FreePoint, free_points, full_sphere, is_distance_between_hulls
+from svmqp.duality.dual_source import closed_forms, literal
+from svmqp.duality.elimination import Move
+from svmqp.duality.kernel_form import obstacle, plane_offset, sphere_level
+from svmqp.duality.lagrangian import Stationary, Term, least_point, least_value
 from svmqp.duality.printer import (
     Printer,
     Writer,
@@ -38,8 +41,6 @@ from svmqp.duality.printer import (
 )
 from svmqp.duality.problem import Constraint, Names
 from svmqp.duality.reading.function import TracedFunction
-from svmqp.duality.slackness import FreePoint, free_points, full_sphere, is_distance_between_hulls
-from svmqp.duality.symbols import LABEL, POINTS, POSITIVES, Symbol
 from svmqp.errors import encodable
 
 _DATA = {

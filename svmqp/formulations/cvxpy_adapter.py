@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms import stats
 from cvxpy.atoms.atom import Atom
 from cvxpy.expressions.leaf import Leaf
 from cvxpy.problems.objective import Objective
@@ -19,6 +20,12 @@ from svmqp.data.arrays import Dense
 from svmqp.formulations.declaration import Declaration
 
 Values: TypeAlias = Mapping[str, Dense | float]  # of the variables, by name
+STORED_SHAPE = "_shape"  # the attribute in which an expression keeps its shape
+STATISTICS = stats.__name__  # the module of cp.mean and cp.var
+CONVERSIONS = "cvxpy.interface"  # the package that turns arrays into constants
+axis_size: Any = getattr(
+    stats, "axis_size", None
+)  # how cp.mean counts its terms, in the versions that have it
 
 
 def named_constraints(problem: Declaration | cp.Problem) -> dict[str, cp.Constraint]:
@@ -75,7 +82,7 @@ def is_comparison(constraint: cp.Constraint) -> bool:
 
 def is_built(node: object) -> bool:
     """Whether this is an atom whose constructor came to its end."""
-    return isinstance(node, Atom) and hasattr(node, "_shape")
+    return isinstance(node, Atom) and hasattr(node, STORED_SHAPE)
 
 
 def violations(declaration: Declaration, values: Values) -> dict[str, float]:
@@ -89,6 +96,20 @@ def violations(declaration: Declaration, values: Values) -> dict[str, float]:
             np.max(np.maximum(lower - variable.value, variable.value - upper))
         )
     return found
+
+
+@contextmanager
+def hooked(count: Callable[..., object], **methods: Callable[..., object]) -> Iterator[None]:
+    """For a while, every expression has these methods, and `count` stands in for `axis_size`."""
+    changes = [(stats, "axis_size", count), *((cp.Expression, *method) for method in methods.items())]
+    before = [(owner, name, vars(owner).get(name)) for owner, name, _ in changes]
+    for owner, name, hook in changes:
+        setattr(owner, name, hook)
+    try:
+        yield
+    finally:
+        for owner, name, original in before:
+            setattr(owner, name, original) if original else delattr(owner, name)
 
 
 class Reduction(NamedTuple):

@@ -8,8 +8,7 @@ from numbers import Rational
 import numpy as np
 
 from svmqp.data.exact_input import Rounded, exact_value
-from svmqp.duality.evaluation import Array, Values
-from svmqp.duality.symbols import Symbol
+from svmqp.duality.algebra import Array, Symbol, Values
 from svmqp.proof.rationals import IRRATIONAL, Unproved, as_fraction, square_root, without_rounding
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import Indices, Matrix, dense, is_sparse, seeded_rows
-from svmqp.duality.bridge import Analysis, analyse
+from svmqp.duality.analysis import Analysis, analyse
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.shape import DerivedShape
 from svmqp.engine.control import Control

@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 
 import svmqp
 from support.primals import margins, minimise, variables
-from svmqp.duality.evaluation import Values
+from svmqp.duality.algebra import Values
 from svmqp.duality.reading.function import read
 from svmqp.formulations.user import Trial, read_function
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import svmqp
 from support import blobs
 from support.primals import margins, minimise, variables
-from svmqp.duality import bridge
+from svmqp.duality import analysis
 from svmqp.optimality import recovery
 from svmqp.solving import derived_route
 
@@ -42,8 +42,8 @@ def test_a_global_that_changes_between_solves_is_seen():
 @pytest.mark.parametrize("kernel", [None, svmqp.Polynomial(1, c=0)], ids=str)
 def test_formulas_that_differ_from_the_function_certify_nothing(monkeypatch, blocks, kernel):
     # Read with the narrower tube, the answer is feasible and has its value. Its lower bound is false.
-    stale, read = tube_of({"eps": 10}), bridge.read
-    monkeypatch.setattr(bridge, "read", lambda user, *rest: read(replace(user, function=stale), *rest))
+    stale, read = tube_of({"eps": 10}), analysis.read
+    monkeypatch.setattr(analysis, "read", lambda user, *rest: read(replace(user, function=stale), *rest))
     points = np.array([[0.0], [10], [20]])
     arguments = (tube_of({"eps": 50}), da.from_array(points, 2) if blocks else points, [0, 100, 200])
     if blocks or kernel:

@@ -13,14 +13,13 @@ from svmqp.checker.claims.claim import EVERY_FORMULATION, Evidence, claim
 from svmqp.checker.claims.setting import ScaledData, Setting
 from svmqp.checker.report import Comparison, Decided, compare
 from svmqp.data.arrays import Vector
-from svmqp.duality.algebra import Poly
-from svmqp.duality.bridge import analyse, from_declare
+from svmqp.duality.algebra import Poly, Symbol
+from svmqp.duality.analysis import analyse
 from svmqp.duality.comparison import compare as compare_formulas
-from svmqp.duality.derived import Derived, derive_dual
+from svmqp.duality.derived import Derived, derive_dual, is_distance_between_hulls
+from svmqp.duality.named import from_declare
 from svmqp.duality.problem import Problem
 from svmqp.duality.reading.function import TracedFunction
-from svmqp.duality.slackness import is_distance_between_hulls
-from svmqp.duality.symbols import Symbol
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.table import FORMULATIONS, Formulation, catalogue

@@ -1,7 +1,8 @@
 """Reading a user's function: trace it on one sample, and compare the result with ordinary calls on others."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -9,20 +10,15 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import Poly
-from svmqp.duality.evaluation import Values
+from svmqp.duality.algebra import LABEL, POINTS, TARGET, Array, Poly, Symbol, Values
 from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
-from svmqp.duality.reading.agreement import agree_at
-from svmqp.duality.reading.callers import Callers
-from svmqp.duality.reading.constants import Ledger
-from svmqp.duality.reading.samples import Params, Size, drawn, is_vector, sample, with_defaults
+from svmqp.duality.reading.ledger import Callers, Ledger
 from svmqp.duality.reading.substitutes import substituted
 from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.reading.tracing import Traced
-from svmqp.duality.reading.whole import Unknown, read_problem
-from svmqp.duality.symbols import LABEL, POINTS, TARGET, Symbol
+from svmqp.duality.reading.tree import Unknown, read_problem
 from svmqp.errors import InputError
-from svmqp.formulations.cvxpy_adapter import place_of, watching
+from svmqp.formulations.cvxpy_adapter import assign, attribute_bounds, is_comparison, place_of, watching
 from svmqp.formulations.user import SlipError, Trial, UserFunction, call, declare
 
 # A length that is written in the function may be that of an axis in the first, so there is a second.
@@ -30,6 +26,9 @@ _TRACED_SIZES = ((7, 22, 13), (19, 34, 23))
 _COMPARED_SIZES = ((4, 5, 3), (8, 4, 2))
 # Of the variables. At one scale, a term such as [|y − f| − 50]₊ may be 0 throughout.
 _SCALES, _MOST_AT_EACH_SCALE = (1.0, 1e5, 1e-5), 1000
+Params = Mapping[str, object]
+Size = tuple[int, int, int]  # positive points, negative points and features
+Point = dict[Symbol, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -306,3 +305,107 @@ class _WithStandIns(UserFunction):
         y = None if trial.y is None else traced(TARGET if ledger.y is None else LABEL, trial.y)
         with substituted(ledger):
             return super().__call__(replace(trial, X=traced(POINTS, trial.X), y=y, params=given), **extra)
+
+
+def is_vector(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1
+
+
+def sample(task: str, params: Params, size: Size, rng: np.random.Generator) -> Trial:
+    """Random data. A vector among the parameters is drawn afresh, with one entry for each point."""
+    positives, negatives, d = size
+    signs = rng.permutation(np.repeat([1.0, -1.0], [positives, negatives]))
+    X = rng.normal(size=(len(signs), d)) + 0.5 * signs[:, None] + rng.uniform(0.5, 1.5, d)
+    targets = X @ rng.normal(size=d) + 1 + rng.normal(size=len(X))
+    targets += max(0, 0.5 - targets.min())  # so that they have a logarithm and a root
+    params = {name: drawn(np.asarray(v), len(X), rng) if is_vector(v) else v for name, v in params.items()}
+    return Trial("random", task, X, {"classification": signs, "regression": targets}.get(task), params)
+
+
+def drawn(vector: Array, count: int, rng: np.random.Generator) -> Array:
+    """Floats from the vector's range. Truth values, whole numbers and names are taken from its entries."""
+    if vector.dtype.kind != "f":
+        return rng.permutation(np.resize(rng.permutation(np.unique(vector)), count))
+    finite = vector[np.isfinite(vector)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    return rng.uniform(low if low < 0 else max(low, high / 4) * 0.9, high or 1.0, count)
+
+
+def with_defaults(user: UserFunction, params: Params) -> dict[str, object]:
+    defaults = {name: item.default for name, item in user.keywords.items() if item.default is not item.empty}
+    given = defaults | {name: value for name, value in params.items() if user.takes(name)}
+    return {name: given[name] for name in (*user.keywords, *given) if name in given}
+
+
+def agree_at(
+    point: Point,
+    problem: cp.Problem,
+    formulas: Problem,
+    unknowns: list[Unknown],
+    data: Values,
+    *,
+    relative: float,
+    nudge: float = 0.0,
+) -> bool:
+    """Whether a CVXPY problem and the formulas that it was read as have the same values at one point.
+
+    Large terms may cancel. With a `nudge`, what that relative change of the variables does is allowed.
+    """
+
+    def read(at: Point) -> list[Array]:
+        values = copy(data)
+        values.known = data.known | at
+        sides = ([values(c.poly) for c in formulas.constraints if c.equality == k] for k in (False, True))
+        return [_flat(part) for part in ([values(formulas.objective)], *sides)]
+
+    y = None if data.data["y"] is None else np.asarray(data.data["y"])
+    with np.errstate(all="ignore"):
+        written = _written(problem, {u.name: u.entries(point[u.symbol], y) for u in unknowns})
+        if written is None:
+            return False
+        exact, errors, rng = read(point), np.zeros(3), np.random.default_rng(0)
+
+        def same() -> bool:
+            return all(_same_set(*each, relative) for each in zip(written, exact, errors, strict=True))
+
+        if (found := same()) or not nudge:
+            return found
+        for symbol, value in point.items():
+            nudged = read(point | {symbol: value * (1 + nudge * rng.uniform(1, 2, np.shape(value)))})
+            errors += [np.abs(new - old).max() for new, old in zip(nudged, exact, strict=True)]
+        return same()
+
+
+def _written(problem: cp.Problem, values: dict[str, Array]) -> list[Array] | None:
+    """The objective, the inequalities and the equalities. None for other variables, or for a cone."""
+    variables = {variable.name(): variable for variable in problem.variables()}
+    if any(name not in values or values[name].shape != v.shape for name, v in variables.items()):
+        return None
+    assign(variables, values)
+    found: list[list[Array]] = [[problem.objective.value], [], []]
+    for variable in variables.values():
+        lower, upper = attribute_bounds(variable)
+        found[1] += [lower - variable.value, variable.value - upper]
+    for item in problem.constraints:
+        if not is_comparison(item) and not isinstance(item, cp.NonNeg | cp.NonPos | cp.Zero):
+            return None
+        sign = -1 if isinstance(item, cp.NonNeg) else 1
+        found[1 + isinstance(item, cp.Zero | cp.constraints.Equality)].append(sign * item.expr.value)
+    return [_flat(part) for part in found]
+
+
+def _flat(arrays: list[Array]) -> Array:
+    return np.concatenate([[0.0], *map(np.ravel, arrays)])
+
+
+def _same_set(first: Array, second: Array, error: float, relative: float) -> bool:
+    """As sets, because a loop or a repeated constraint changes their order and their count."""
+    first, second = np.sort(first[first != -np.inf]), np.sort(second)
+    error += 1e-13 * np.abs(second).max()
+
+    def covered(these: Array, by: Array) -> bool:
+        allowed = error + relative * np.abs(these)
+        nearest = by[np.minimum(np.searchsorted(by, these - allowed), len(by) - 1)]
+        return bool((np.abs(nearest - these) <= allowed).all())
+
+    return bool(np.isfinite(error)) and covered(first, second) and covered(second, first)

@@ -16,13 +16,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms import stats
 
-from svmqp.duality.reading.callers import Namespace
-from svmqp.duality.reading.constants import Ledger
-from svmqp.duality.reading.loops import rolled
+from svmqp.duality.reading.ledger import Ledger, Namespace
 from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.reading.tracing import Traced, converted, product, read_keys, sizes, traced_in, untraced
+from svmqp.duality.reading.tree import rolled
+from svmqp.formulations.cvxpy_adapter import STATISTICS, STORED_SHAPE, axis_size, hooked
 
 _ONE_AT_A_TIME = threading.RLock()
 _MISSING = object()
@@ -184,14 +183,13 @@ def _changed(names: Namespace, changes: Namespace) -> Iterator[None]:
 @contextmanager
 def _watching_cvxpy(ledger: Ledger, thread: int) -> Iterator[None]:
     """CVXPY's expressions also give out sizes and values, and they turn `xi[:1000]` into `xi[0:m]`."""
-    expression: Any = cp.Expression
-    take, axis_size = expression.__getitem__, getattr(stats, "axis_size", None)
+    take = cp.Expression.__getitem__
 
     def get(node: cp.Expression, name: str) -> object:
         value = object.__getattribute__(node, name)
         if name in ("shape", "size", "value") and threading.get_ident() == thread:
             frame = sys._getframe(1)
-            if frame.f_globals is vars(stats) or ledger.callers.meet(frame):
+            if frame.f_globals.get("__name__") == STATISTICS or ledger.callers.meet(frame):
                 if name != "value":
                     shape = sizes(ledger, object.__getattribute__(node, "shape"))
                     return shape if name == "shape" else product(shape)
@@ -200,7 +198,7 @@ def _watching_cvxpy(ledger: Ledger, thread: int) -> Iterator[None]:
         return value
 
     def put(node: cp.Expression, name: str, value: Any) -> None:
-        object.__setattr__(node, name, tuple(map(int, value)) if name == "_shape" and value else value)
+        object.__setattr__(node, name, tuple(map(int, value)) if name == STORED_SHAPE and value else value)
 
     def part(node: cp.Expression, key: object) -> cp.Expression:
         result = take(node, untraced(key))
@@ -210,17 +208,9 @@ def _watching_cvxpy(ledger: Ledger, thread: int) -> Iterator[None]:
 
     def count(node: cp.Expression, axis: int | None = None) -> object:
         if threading.get_ident() != thread or isinstance(axis, tuple):
-            return axis_size(node, axis)  # type: ignore[misc]
+            return axis_size(node, axis)
         shape = sizes(ledger, node.shape)
         return product(shape) if axis is None else shape[axis]
 
-    hooks = {"__getattribute__": get, "__setattr__": put, "__getitem__": part}
-    before = {name: vars(expression).get(name) for name in hooks}
-    try:
-        for name, hook in hooks.items():
-            setattr(expression, name, hook)
-        with _changed(vars(stats), {"axis_size": count}):
-            yield
-    finally:
-        for name, original in before.items():
-            setattr(expression, name, original) if original else delattr(expression, name)
+    with hooked(count, __getattribute__=get, __setattr__=put, __getitem__=part):
+        yield

@@ -15,21 +15,22 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import Poly
-from svmqp.duality.evaluation import Array
+from svmqp.duality.algebra import LABEL, Array, Poly, Symbol
 from svmqp.duality.problem import OutsideClassError
-from svmqp.duality.reading.callers import is_reader
-from svmqp.duality.reading.constants import Ledger
-from svmqp.duality.reading.numpy_rules import (
+from svmqp.duality.reading.ledger import Ledger, is_reader
+from svmqp.duality.reading.tensors import (
     CHOOSING,
     OF_THE_VALUES_ALONE,
     RULES,
+    Key,
+    Tensor,
     abbreviated,
+    indicator,
     is_entrywise,
+    length,
     of_the_label,
 )
-from svmqp.duality.reading.tensors import Key, Tensor, indicator, length
-from svmqp.duality.symbols import LABEL, Symbol
+from svmqp.formulations.cvxpy_adapter import CONVERSIONS
 
 _METHODS = """sum mean dot transpose diagonal trace ravel squeeze max min std var all any clip round
     prod cumsum argmax argmin argsort nonzero""".split()  # noqa: SIM905
@@ -86,7 +87,7 @@ class Traced:
 
     def _for_cvxpy(self) -> Array:
         """A size is a constant only where CVXPY converts it to one. Elsewhere it is part of a shape."""
-        is_shape = self.axis and not self.ledger.callers.in_cvxpy().startswith("cvxpy.interface")
+        is_shape = self.axis and not self.ledger.callers.in_cvxpy().startswith(CONVERSIONS)
         return self.array if is_shape else self.handed()
 
     def _revealed(self) -> bool:

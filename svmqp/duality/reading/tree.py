@@ -1,28 +1,167 @@
-"""A CVXPY expression tree, read atom by atom."""
+"""A CVXPY problem, read atom by atom as a `Problem` in indexed symbols.
 
-from dataclasses import dataclass
+Python loops are rolled up into sums and into families of constraints. What is written once for each class
+becomes one formula for all the points.
+"""
+
+from __future__ import annotations
+
+import keyword
+import re
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
+from itertools import combinations, product
 
 import cvxpy as cp
 import numpy as np
 
 from svmqp.data.arrays import dense
-from svmqp.duality.algebra import ZERO, Poly, TwoIndicesError, apply, sum_of
-from svmqp.duality.functions import inverse, is_abs, lone_symbol, maximum, norm, square
-from svmqp.duality.problem import OutsideClassError
-from svmqp.duality.reading.constants import Ledger, snapped
-from svmqp.duality.reading.loops import rolled
-from svmqp.duality.reading.numpy_rules import raised
-from svmqp.duality.reading.tensors import Tensor, elementwise
-from svmqp.duality.symbols import Symbol
-from svmqp.formulations.cvxpy_adapter import atom_name
+from svmqp.duality.algebra import (
+    LABEL,
+    ZERO,
+    Monomial,
+    Poly,
+    Symbol,
+    TwoIndicesError,
+    apply,
+    by_class,
+    class_values,
+    collect,
+    indices_of,
+    inverse,
+    is_abs,
+    kind_of,
+    lone_symbol,
+    maximum,
+    norm,
+    sign_of,
+    square,
+    sum_of,
+    summed_in,
+)
+from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
+from svmqp.duality.reading.ledger import Ledger, snapped
+from svmqp.duality.reading.tensors import Tensor, elementwise, raised
+from svmqp.formulations.cvxpy_adapter import atom_name, attribute_bounds
 
+_READ_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
 _CLASS = "linear terms, squares, pos, abs, maximum, minimum, huber, sum, mean, max and the 1-, 2- and ∞-norms"
 _ORDERS = {"norm1": "1", "norm_inf": "inf"}
 
 
+@dataclass(frozen=True)
+class Unknown:
+    """One of the user's variables. Two that each cover one class share a symbol."""
+
+    name: str
+    symbol: Symbol
+    axes: tuple[str, ...]
+
+    def entries(self, value: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+        """Its own entries, in its own shape, from those of its symbol."""
+        if y is not None and ("i+" in self.axes or "i-" in self.axes):
+            value = value[y > 0 if "i+" in self.axes else y < 0]
+        return np.reshape(value, [1 if axis == "1" else -1 for axis in self.axes])
+
+
+def read_problem(problem: cp.Problem, ledger: Ledger, names: Names) -> tuple[Problem, list[Unknown]]:
+    variables = problem.variables()
+    unknowns = _unknowns(variables, ledger, names)
+    tensors = [
+        Tensor(Poly.of(unknown.symbol), tuple(a for a in unknown.axes if a != "1")).reshaped(unknown.axes)
+        for unknown in unknowns
+    ]
+    read = Reader(ledger, dict(zip(map(id, variables), tensors, strict=True)))
+    objective = read(problem.objective.expr).poly
+    if numbered(objective):
+        raise OutsideClassError(
+            "has an objective that singles out some points or features", problem.objective
+        )
+    found = [_constraint(constraint, read) for constraint in problem.constraints]
+    for variable, tensor in zip(variables, tensors, strict=True):
+        for is_upper, bound in enumerate(attribute_bounds(variable)):
+            if np.isfinite(bound).any():
+                sides = ledger.form(np.array(bound, dtype=float)), tensor
+                found.append(_relation(*(sides[::-1] if is_upper else sides), False, variable))
+    constraints = tuple(item for item in over_all_points(families(found, ledger)) if item.poly)
+    if any(item.poly.is_data for item in constraints):
+        raise OutsideClassError("has a constraint with no variable in it")
+    whole = Problem(isinstance(problem.objective, cp.Minimize), objective, constraints)
+    return with_penalties(_with_named_data(whole, names), names), unknowns
+
+
+def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> list[Unknown]:
+    unknowns: list[Unknown] = []
+    unpaired: list[tuple[str, Symbol, cp.Variable]] = []
+    for variable in variables:
+        subject = f"has the variable {variable.name()}, which"
+        if any(unknown.name == variable.name() for unknown in unknowns):
+            raise OutsideClassError(f"has two variables named {variable.name()}", variable)
+        if other := [a for a, value in variable.attributes.items() if value and a not in _READ_ATTRIBUTES]:
+            raise OutsideClassError(f"{subject} is declared {other[0]}", variable)
+        try:
+            axes = ledger.axes(variable.shape)
+        except OutsideClassError as error:
+            raise OutsideClassError(
+                f"{subject} {error}. A bias needs a variable of its own", variable
+            ) from None
+        long = [axis for axis in axes if axis != "1"]
+        if len(long) > 1:
+            raise OutsideClassError(f"{subject} is a matrix", variable)
+        axis = "".join(long)
+        if partner := next((item for item in unpaired if len(axis) == 2 and item[0] != axis), None):
+            unpaired.remove(partner)
+            symbol = partner[1]
+        else:
+            name = _identifier(variable.name())
+            name = re.sub(r"_?(pos|neg|plus|minus)$", "", name) or name if len(axis) == 2 else name
+            symbol = Symbol(names.fresh(name, f"{name}_"), "variable", axis[:1])
+            unpaired += [(axis, symbol, variable)] * (len(axis) == 2)
+        unknowns.append(Unknown(variable.name(), symbol, axes))
+    for _, symbol, variable in unpaired:
+        raise OutsideClassError(
+            f"has the variable {symbol.name} for one class only. Give it an entry for every point", variable
+        )
+    return unknowns
+
+
+def _identifier(name: str) -> str:
+    name = re.sub(r"\W", "_", name.replace("*", "_star").replace("'", "_prime")).strip("_")
+    return name + "_" * keyword.iskeyword(name) if name.isidentifier() else f"x{name}"
+
+
+def _constraint(constraint: cp.Constraint, read: Reader) -> tuple[Constraint, str]:
+    kind = type(constraint).__name__
+    if kind not in ("Inequality", "Equality", "NonNeg", "NonPos", "Zero"):
+        raise OutsideClassError(
+            f"has a constraint of the kind {kind}. Write it with <=, >= or ==", constraint
+        )
+    sides = [*map(read, constraint.args), Tensor(ZERO)][:2]
+    left, right = sides[::-1] if kind == "NonNeg" else sides
+    return _relation(left, right, kind in ("Equality", "Zero"), constraint)
+
+
+def _relation(left: Tensor, right: Tensor, equality: bool, node: object) -> tuple[Constraint, str]:
+    both = elementwise(Poly.__sub__, left, right)
+    if len(both.long_axes) > 1:
+        raise OutsideClassError(
+            "has a constraint on a whole matrix. Is a column broadcast against a row?", node
+        )
+    sides = (Tensor(side.poly, both.axes).reshaped(both.long_axes).poly for side in (left, right))
+    return Constraint(next(sides), next(sides), equality), "".join(both.long_axes)
+
+
+def _with_named_data(problem: Problem, names: Names) -> Problem:
+    """Short names for what the function computed by means that the algebra lacks."""
+    computed = [symbol for symbol in problem.having("data") if not symbol.name]
+    return problem.substitute({s: Poly.of(replace(s, name=names.fresh("p", "q", "h"))) for s in computed})
+
+
 @dataclass
 class Reader:
+    """Reads an expression tree, atom by atom."""
+
     ledger: Ledger
     read_so_far: dict[int, Tensor]  # by id; it starts with the variables
 
@@ -175,3 +314,132 @@ def _abs(arg: Poly) -> Poly:
 
 def _product(left: Poly, right: Poly) -> Poly:
     return square(left) if left == right else left * right
+
+
+def numbered(poly: Poly) -> list[str]:
+    return [index for index in poly.free if "#" in index]
+
+
+def rolled(poly: Poly, ledger: Ledger) -> Poly:
+    """ξ[0] + ξ[1] + … becomes Σ ξ_i, and likewise for a double sum."""
+    sizes = {axis: size for size, axis in ledger.sizes.items()}
+    tried: set[Poly] = set()
+    while len(numbered(poly)) >= min(sizes["i"], sizes["k"]):
+        patterns: dict[Poly, tuple[Monomial, Fraction, list[str]]] = {}
+        for monomial, value in poly.terms.items():
+            own = sorted(index for index in indices_of(monomial) if "#" in index)
+            for chosen in (part for count in (2, 1) for part in combinations(own, count)):
+                names = {index: f"{kind_of(index)}_{at}" for at, index in enumerate(chosen)}
+                patterns.setdefault(
+                    Poly([(monomial, 1)]).renamed(names), (monomial, value, [*names.values()])
+                )
+            if len(patterns) > len(tried) + 8:
+                break
+        waiting = sorted((p for p in patterns if p not in tried), key=lambda p: -len(patterns[p][2]))
+        if not waiting:
+            break
+        for pattern in waiting:
+            tried.add(pattern)
+            monomial, value, indices = patterns[pattern]
+            ranges = [[f"{index[0]}#{at}" for at in range(sizes[index[0]])] for index in indices]
+            if monomial not in poly.terms or len(poly.terms) < np.prod(list(map(len, ranges))) / 2:
+                continue
+            unrolled = sum_of(pattern.renamed(dict(zip(indices, at, strict=True))) for at in product(*ranges))
+            times = value / unrolled.terms[monomial]
+            rest = poly - Poly((m, c * times) for m, c in unrolled.terms.items())
+            if len(rest.terms) <= len(poly.terms) - len(unrolled.terms) + (len(indices) - 1) * len(ranges[0]):
+                poly, tried = rest + pattern.sum(*indices) * times, set()
+                break
+    return poly
+
+
+def families(constraints: list[tuple[Constraint, str]], ledger: Ledger) -> list[tuple[Constraint, str]]:
+    """Constraints with their axes. Those that a loop made become one, on the axis that the loop covers."""
+    members: dict[tuple[Constraint, str], set[int]] = {}
+    for constraint, axis in constraints:
+        own = numbered(constraint.poly)
+        if len(own) > 1 or (own and axis):
+            raise OutsideClassError("has a constraint that ties particular points or features together")
+        names = {index: f"{kind_of(index)}0" for index in own}
+        general = constraint.map(partial(Poly.renamed, names=names))
+        found = members.setdefault((general, axis or "".join(map(kind_of, own))), set())
+        found.update(int(index[2:]) for index in own)
+    covers = {frozenset(range(size)): axis for size, axis in ledger.sizes.items() if axis in ("i", "k")}
+    if ledger.y is not None:
+        covers |= {frozenset(np.flatnonzero(s * ledger.y > 0)): a for s, a in ((1, "i+"), (-1, "i-"))}
+    if any(found and frozenset(found) not in covers for found in members.values()):
+        raise OutsideClassError("has a constraint on some of the points or features, but not on all")
+    return [(item, covers.get(frozenset(found), axis)) for (item, axis), found in members.items()]
+
+
+def over_all_points(constraints: list[tuple[Constraint, str]]) -> list[Constraint]:
+    """f ≥ 1 on one class and f ≤ −1 on the other become y f ≥ 1."""
+    results, waiting = [], list(constraints)
+    while waiting:
+        constraint, axis = waiting.pop(0)
+        if axis in ("i+", "i-"):
+            others = (c for c in waiting if c[1] == f"i{'+-'[axis == 'i+']}")
+            partner = next((c for c in others if c[0].equality == constraint.equality), None)
+            own, other = constraint.poly, waiting.pop(waiting.index(partner))[0].poly if partner else ZERO
+            poly = by_class(own, other) if axis == "i+" else by_class(other, own)
+            right = -poly.select(lambda term: LABEL in term.symbols and not term.is_data)
+            constraint = Constraint(poly + right, right, constraint.equality)
+        results.append(constraint)
+    return results
+
+
+def with_penalties(problem: Problem, names: Names) -> Problem:
+    """A loss for each class becomes one loss, and a penalty that differs by class gets the name u_i."""
+    own = problem.objective.select(lambda term: not term.is_data and summed_in(term.monomial) == ["I0"])
+    opened = sum_of(Poly.term((f.renamed({"I0": "i0"}) for f in m), value) for m, value in own.terms.items())
+    losses = {Poly.term(m): penalty for m, penalty in collect(opened, lambda f: f.symbol.is_data).items()}
+    named: dict[Poly, Symbol] = {}
+    terms = []
+    for loss, penalty in _joined(losses):
+        if len(penalty.terms) > 1 and LABEL in penalty.symbols and loss.free:
+            if penalty not in named:
+                values = class_values(penalty)
+                sign = int(values is not None and all(sign_of(value) > 0 for value in values))
+                named[penalty] = Symbol(names.fresh("u", "u_star"), axes="i", sign=sign, args=(penalty,))
+            penalty = Poly.of(named[penalty])
+        terms.append((penalty * loss).sum("i0"))
+    return replace(problem, objective=problem.objective - own + sum_of(terms))
+
+
+def _joined(losses: dict[Poly, Poly]) -> list[tuple[Poly, Poly]]:
+    """Pairs of a loss and its penalty, in which no function has the penalty 0 on a class."""
+    halves: tuple[list[tuple[Poly, Poly]], ...] = ([], [])
+    results = []
+    for loss, penalty in losses.items():
+        values = class_values(penalty)
+        if values and not all(values) and _outline(loss):
+            halves[not values[0]].append((loss, values[0] or values[1]))
+        else:
+            results.append((loss, penalty))
+    for loss, penalty in halves[0]:
+        other = next((half for half in halves[1] if _outline(half[0]) == _outline(loss)), None)
+        if other is not None:
+            halves[1].remove(other)
+        results.append(
+            (_either(loss, other[0] if other else ZERO), by_class(penalty, (other or (0, penalty))[1]))
+        )
+    return results + [(_either(ZERO, loss), penalty) for loss, penalty in halves[1]]
+
+
+def _outline(poly: Poly) -> tuple:
+    """The nest of squares and maxima that it is; empty for anything else."""
+    symbol = lone_symbol(poly)
+    if symbol is None or symbol.role not in ("square", "max") or symbol.axes != "i":
+        return ()
+    return (symbol.role, *map(_outline, symbol.args))
+
+
+def _either(positive: Poly, negative: Poly) -> Poly:
+    """The first where y_i = +1 and the second where y_i = −1. They have one outline, unless one is 0."""
+    if not _outline(positive or negative):
+        return by_class(positive, negative)
+    function = (positive or negative).symbols[0]
+    first, second = (
+        poly.symbols[0].args if poly else [ZERO] * len(function.args) for poly in (positive, negative)
+    )
+    return apply(replace(function, args=tuple(map(_either, first, second))))

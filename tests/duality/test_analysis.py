@@ -8,8 +8,9 @@ import pytest
 
 import svmqp
 from support.primals import PRIMALS, margins, minimise, variables
-from svmqp.duality.bridge import analyse, from_declare
-from svmqp.duality.reading.samples import sample
+from svmqp.duality.analysis import analyse
+from svmqp.duality.named import from_declare
+from svmqp.duality.reading.function import sample
 from svmqp.formulations.user import declare, read_function
 
 

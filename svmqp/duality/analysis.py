@@ -1,26 +1,20 @@
 """From a user's primal to the arrays that the engine solves."""
 
-import inspect
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from svmqp.data.arrays import Matrix, Vector
+from svmqp.duality.algebra import Values
 from svmqp.duality.derived import Derived, derive_dual
-from svmqp.duality.evaluation import Values
-from svmqp.duality.kernel import obstacle
+from svmqp.duality.kernel_form import obstacle
+from svmqp.duality.named import Primal
 from svmqp.duality.problem import Bound, OutsideClassError, Problem
-from svmqp.duality.reading.function import TracedFunction, read
-from svmqp.duality.reading.samples import Params, with_defaults
-from svmqp.duality.reading.whole import Unknown
-from svmqp.duality.shape import DerivedShape, shape_of
-from svmqp.duality.units import MisfitError
+from svmqp.duality.reading.function import Params, TracedFunction, read, with_defaults
+from svmqp.duality.reading.tree import Unknown
+from svmqp.duality.shape import DerivedShape, MisfitError, shape_of
 from svmqp.errors import InputError
-from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import read_function
-
-Primal = Callable[..., object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,19 +119,3 @@ def _without_bounds(problem: Problem, taken: frozenset[str]) -> tuple[Derived, t
         raise MisfitError("a variable is set equal to a constant. Write the constant in its place")
     problem = replace(problem, constraints=tuple(item for item in problem.constraints if item not in bounds))
     return derive_dual(problem, taken), tuple(bounds.values())
-
-
-@cache
-def from_declare(declare: Callable[..., Declaration]) -> Primal:
-    """A formulation's `declare` as a function of X and y. Its other arguments are the parameters."""
-    names = list(inspect.signature(declare).parameters)
-
-    def primal(X: Matrix, y: Vector | None, **params: object) -> Declaration:
-        given = params | {"X": X, "y": y}
-        if "squared_norms" in names:
-            given["squared_norms"] = (X * X).sum(axis=1)
-        if "K" in names:
-            given["K"] = X @ X.T
-        return declare(**{name: given[name] for name in names})
-
-    return primal
