@@ -34,7 +34,7 @@ class Measured(NamedTuple):
     at_mean: float = 0.0  # ⟨w, mean⟩, which standardising takes out of ρ
 
 
-class _Terms(NamedTuple):
+class Terms(NamedTuple):
     """The objective is `fixed` + Σ u_i [shortfall_i]₊, and `scores` is the decision function."""
 
     fixed: float
@@ -42,22 +42,23 @@ class _Terms(NamedTuple):
     scores: Vector
 
 
-def _classifier(found: Measured, signs: Vector, b: float) -> _Terms:
+def _classifier(found: Measured, signs: Vector, b: float) -> Terms:
     scores = found.values + b
-    return _Terms(found.norm_squared / 2, 1 - signs * scores, scores)
+    return Terms(found.norm_squared / 2, 1 - signs * scores, scores)
 
 
-def _one_class(found: Measured, signs: Vector, rho: float) -> _Terms:
+def _one_class(found: Measured, signs: Vector, rho: float) -> Terms:
     scores = found.values - rho
-    return _Terms(found.norm_squared / 2 - (rho - found.at_mean), -scores, scores)
+    return Terms(found.norm_squared / 2 - (rho - found.at_mean), -scores, scores)
 
 
-def _sphere(found: Measured, signs: Vector, radius_squared: float) -> _Terms:
+def _sphere(found: Measured, signs: Vector, radius_squared: float) -> Terms:
     scores = radius_squared - found.values
-    return _Terms(radius_squared, -scores, scores)
+    return Terms(radius_squared, -scores, scores)
 
 
-_OBJECTIVES: dict[Family, Callable[[Measured, Vector, float], _Terms]] = {
+# From the points' values, their signs, and b, ρ or R². `audit` uses them too.
+OBJECTIVES: dict[Family, Callable[[Measured, Vector, float], Terms]] = {
     Family.CLASSIFIER: _classifier,
     Family.ONE_CLASS: _one_class,
     Family.SPHERE: _sphere,
@@ -88,7 +89,7 @@ def require_objective(
     doubt = 64 * (found.error + EPS * (family.constant_term + max(map(abs, (*ends, offset)))))
     fixed, sums = [], []
     for level in (*ends, offset):
-        terms = _OBJECTIVES[family](found, signs, level)
+        terms = OBJECTIVES[family](found, signs, level)
         paid, doubtful = np.maximum(terms.shortfall, 0), doubt * (terms.shortfall > -doubt)
         # Not `@`: it would wake BLAS's threads, which then spin and take a core from the next solve.
         sums.append(((penalty * paid).sum(), (penalty * doubtful).sum()))

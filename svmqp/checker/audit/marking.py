@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-import numpy as np
-
 from svmqp.checker.audit.from_arrays import Written, fractions_of
 from svmqp.checker.audit.judge import AuditReport, best_solution, not_normalised
 from svmqp.checker.audit.optimal_alpha import Range, has_optimal_alpha, is_optimal_alpha
@@ -21,8 +19,10 @@ from svmqp.data.arrays import LabelsLike, MatrixLike
 from svmqp.data.exact_input import exact_value
 from svmqp.errors import InputError, keyword
 from svmqp.optimality.task import Task
+from svmqp.proof.exact_problem import read_penalties
 from svmqp.proof.proof import Proof
 from svmqp.proof.prove import prove
+from svmqp.proof.rationals import as_fraction
 from svmqp.solving.solution import Solution
 
 _SHOWN = 8
@@ -35,7 +35,6 @@ class _Key:
 
     values: Proof | Solution
     distance: float
-    points: MatrixLike
     penalties: list[Fraction] | None
     decimals: int | None
 
@@ -82,7 +81,7 @@ def mark(
         return replace(report, checks=(check,), failing_rows={})
     point = solution.training("audit")[1]
     distance = 0.0 if exact else math.sqrt(2 * abs(point.certificate.upper - point.certificate.lower))
-    key = _Key(exact or solution, distance, X, penalties, decimals)
+    key = _Key(exact or solution, distance, penalties, decimals)
     how = "exactly" if decimals is None else f"to {decimals} decimal{'s' * (decimals != 1)}"
     checks = []
     for name, part in written.parts.items():
@@ -116,15 +115,9 @@ def _exact_penalties(written: Written) -> list[Fraction] | None:
         if len(task.rows) < len(task.sample):
             raise InputError("To mark a problem without slack, leave out the points of weight 0.")
         return None
-    weights = fractions_of(
-        np.ones(len(task.sample)) if "sample_weight" not in given else given["sample_weight"]
-    )
-    if "nu" in given:
-        unit = 1 / (exact_value(given["nu"]) * sum(weights))
-    else:
-        unit = exact_value(given["C"]) / (1 if given.get("reduction") == "sum" else sum(weights))
+    by_row = dict(zip(task.rows.tolist(), map(as_fraction, read_penalties(task, [])), strict=True))
     by_class = [exact_value(given.get("class_weight", {}).get(c, 1)) for c in task.sample.classes or (0, 1)]
-    return [unit * s * by_class[int(sign > 0)] for s, sign in zip(weights, task.sample.signs, strict=True)]
+    return [by_row.get(row, 0) * by_class[int(sign > 0)] for row, sign in enumerate(task.sample.signs)]
 
 
 def _vector(key: _Key, task: Task, name: str, given: list[Fraction]) -> tuple[Verdict, str]:
@@ -150,7 +143,7 @@ def _alpha(key: _Key, task: Task, name: str, given: list[Fraction]) -> tuple[Ver
     optimum = [Fraction(value) for value in getattr(key.values, name)]
     fits: bool | None
     if key.decimals is None:
-        fits = is_optimal_alpha(task, key.points, given, optimum, key.penalties)
+        fits = is_optimal_alpha(task, given, optimum)
     else:
         ranges = [key.accepted(value) for value in given]
         fits = has_optimal_alpha(task, ranges, optimum, key.penalties, key.distance)

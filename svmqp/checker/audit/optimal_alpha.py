@@ -7,50 +7,37 @@ Given one optimal α*, the point α* + δ is optimal exactly if it is within its
 where q is the linear term of the dual.
 """
 
+import math
 from fractions import Fraction
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from svmqp.checker.audit.from_arrays import fractions_of
-from svmqp.data.arrays import Indices, MatrixLike
-from svmqp.data.exact_input import exact_value
-from svmqp.kernels import Polynomial
 from svmqp.optimality.task import Task
+from svmqp.proof.exact_problem import read_exactly
+from svmqp.proof.rationals import Budget, dot, rational
 
 Range: TypeAlias = tuple[Fraction, Fraction]
 
 _MOST_POINTS = 1000  # the linear program is dense
 
 
-def is_optimal_alpha(
-    task: Task,
-    X: MatrixLike,
-    alpha: list[Fraction],
-    optimum: list[Fraction],
-    penalties: list[Fraction] | None,
-) -> bool:
-    """In exact arithmetic, under a kernel whose values are fractions."""
-    if min(alpha) < 0 or any(value > u for value, u in zip(alpha, penalties or alpha, strict=True)):
-        return False
-    change = np.array(alpha, dtype=object) - np.array(optimum, dtype=object)
-    rows = np.flatnonzero(change)
-    if not rows.size:
+def is_optimal_alpha(task: Task, alpha: list[Fraction], optimum: list[Fraction]) -> bool:
+    """In exact arithmetic: whether it is feasible, and δ = α − α* changes nothing."""
+    if alpha == optimum:
         return True
-    signed, K = change[rows] * task.sample.signs[rows].astype(int), _exact_gram(task, X, rows)
-    linear_term = Fraction(task.family.constant_term) + Fraction(task.family.diagonal_term) * K.diagonal()
-    return bool(signed.sum() == 0 and signed @ K @ signed == 0 and linear_term @ change[rows] == 0)
-
-
-def _exact_gram(task: Task, X: MatrixLike, rows: Indices) -> NDArray[np.object_]:
-    points = np.array(fractions_of(X), dtype=object).reshape(task.sample.X.shape)[rows]
-    if task.sample.is_precomputed:
-        return points[:, rows]
-    kernel, products = task.sample.kernel, points @ points.T
-    if isinstance(kernel, Polynomial):
-        return (exact_value(kernel.gamma) * products + exact_value(kernel.c)) ** kernel.degree
-    return products
+    if np.delete(np.array(alpha, object), task.rows).any():
+        return False
+    problem = read_exactly(task, Budget(math.inf))
+    dual, scale, rows = problem.dual, problem.shape.alpha_scale, task.rows.tolist()
+    given, best = (
+        [sign * rational(values[row] / scale) for sign, row in zip(dual.signs, rows, strict=True)]
+        for values in (alpha, optimum)
+    )
+    if not dual.is_feasible(given):
+        return False
+    change = [new - old for new, old in zip(given, best, strict=True)]
+    return not dot(dual.gain, change) and not dot(change, problem.gram.scores(change))
 
 
 def has_optimal_alpha(

@@ -11,6 +11,8 @@ from svmqp.data.arrays import EPS, Vector, dense, is_sparse, squared_norms
 from svmqp.kernels import Linear
 from svmqp.kernels.space import LinearSpace, Scores, space_of
 from svmqp.optimality.certificate import Certified, midpoint, offset_interval
+from svmqp.optimality.families import Family
+from svmqp.optimality.put_back import OBJECTIVES, Measured
 from svmqp.optimality.task import Task
 
 
@@ -26,17 +28,43 @@ class OwnPoint:
 
 
 def own_point(submission: Submission) -> OwnPoint:
-    family = submission.task.family
+    task, family = submission.task, submission.task.family
+    found, norm_error = _measure(submission)
+    b = _best_offset(task, found.values) if submission.b is None else submission.b
+    # A regression and a ν-classifier have the classifier's score and ½‖w‖², with other constraints.
+    terms = OBJECTIVES.get(family, OBJECTIVES[Family.CLASSIFIER])(
+        found, task.sample.signs, -b if family.offset == "rho" else b
+    )
+    fixed, shortfall, nu = terms.fixed, terms.shortfall, task.parameters.get("nu", 0.0)
+    level: Vector | float  # the other side of each constraint, for its rounding
+    level, reward, epsilon = b if family.is_sphere else family.constant_term, 0.0, 0.0
+    if submission.rho is not None:
+        level, reward = submission.rho, nu * submission.rho
+        fixed, shortfall = fixed - reward, level - task.sample.signs * terms.scores
+    if family.has_targets:  # a ν-regression keeps no ε, and predicts without it. It is given the best one
+        level, sizes = np.abs(task.sample.y), np.abs(task.sample.y - terms.scores)
+        epsilon = _best_epsilon(sizes, task.penalty, nu) if nu else task.parameters["epsilon"]
+        fixed, shortfall = fixed + nu * epsilon * task.total_penalty, sizes - epsilon
+    doubt = found.error + EPS * (level + abs(b))
+    least, value, most = (
+        _objective(task, fixed + way * norm_error / 2, shortfall + way * doubt) for way in (-1, 0, 1)
+    )
+    error = max(most - value, value - least) + 8 * EPS * (abs(found.norm_squared) + reward + abs(value))
+    opposite: Vector | float = 0.0
     if family.has_targets:
-        return _tube(submission)
-    return _own(*(_sphere if family.is_sphere else _hyperplane)(submission))
-
-
-def _own(shortfall: Vector, doubt: Vector, values: list[float], size: float) -> OwnPoint:
-    least, value, most = values
-    error = max(most - value, value - least) + 8 * EPS * (size + abs(value))
+        along = np.where(submission.alpha == 0, sizes, submission.signs * (task.sample.y - terms.scores))
+        shortfall, opposite = along - epsilon, np.maximum(-along - epsilon - doubt, 0)
     sure = np.sign(shortfall) * np.maximum(np.abs(shortfall) - doubt, 0)
-    return OwnPoint(sure, value, error if math.isfinite(value) else 0.0)
+    return OwnPoint(sure, value, error if math.isfinite(value) else 0.0, opposite, epsilon)
+
+
+def _objective(task: Task, fixed: float, shortfall: Vector) -> float:
+    slack = np.maximum(shortfall[task.rows], 0)
+    if not task.program.hard:
+        return fixed + float(task.penalty[task.rows] @ slack)
+    # The same centre with a radius that reaches every point, or the same hyperplane scaled until feasible.
+    worst = float(slack.max())
+    return fixed + worst if task.family.is_sphere else fixed / (1 - worst) ** 2 if worst < 1 else math.inf
 
 
 def normalising_factor(submission: Submission, best: Certified, tol: float) -> float | None:
@@ -57,84 +85,36 @@ def normalising_factor(submission: Submission, best: Certified, tol: float) -> f
     return t if np.abs(offsets - b).max() <= tol < abs(t - 1) else None
 
 
-def _hyperplane(submission: Submission) -> tuple[Vector, Vector, list[float], float]:
-    """The shortfalls and their doubt; the least, computed and largest value; the size of its terms."""
-    task, scores = submission.task, _scores(submission)
-    b, level, reward = submission.b, task.family.constant_term, 0.0
-    if submission.rho is not None:
-        level, reward = submission.rho, task.parameters["nu"] * submission.rho
-    if b is None:
-        b = midpoint(offset_interval(task.program, scores.values[task.rows]))
-    shortfall = level - task.sample.signs * (scores.values + b)
-    doubt = scores.error + EPS * (level + abs(b))
-
-    def value(way: int) -> float:
-        half_norm = (scores.norm_squared + way * scores.norm_squared_error) / 2
-        slack = np.maximum(shortfall + way * doubt, 0)[task.rows]
-        if task.program.hard:  # the same hyperplane, scaled until it is feasible
-            return half_norm / (1 - float(slack.max())) ** 2 if slack.max() < 1 else math.inf
-        return half_norm - reward + task.family.balance * b + float(task.penalty[task.rows] @ slack)
-
-    return shortfall, doubt, [value(way) for way in (-1, 0, 1)], abs(scores.norm_squared) + reward
-
-
-def _tube(submission: Submission) -> OwnPoint:
-    """A ν-regression keeps no ε, and predicts without it. It is given the best one."""
-    task, scores, b = submission.task, _scores(submission), submission.b or 0.0
-    residuals, nu = task.sample.y - b - scores.values, task.parameters.get("nu", 0.0)
-    doubt, sizes = scores.error + EPS * (np.abs(task.sample.y) + abs(b)), np.abs(residuals)
-    epsilon = _best_epsilon(sizes, task.penalty, nu) if nu else task.parameters["epsilon"]
-
-    def value(way: int) -> float:
-        half_norm = (scores.norm_squared + way * scores.norm_squared_error) / 2
-        return half_norm + float(task.penalty @ (nu * epsilon + np.maximum(sizes - epsilon + way * doubt, 0)))
-
-    along = np.where(submission.alpha == 0, sizes, submission.signs * residuals)
-    own = _own(along - epsilon, doubt, [value(way) for way in (-1, 0, 1)], abs(scores.norm_squared))
-    return replace(own, opposite=np.maximum(-along - epsilon - doubt, 0), epsilon=epsilon)
-
-
-def _best_epsilon(sizes: Vector, price: Vector, nu: float) -> float:
+def _best_epsilon(sizes: Vector, penalty: Vector, nu: float) -> float:
     """The least ε that leaves at most the share ν of the penalties outside the tube."""
     order = np.argsort(-sizes)
-    outside = np.searchsorted(np.cumsum(price[order]), nu * price.sum() * (1 + 1e-12), side="right")
+    outside = np.searchsorted(np.cumsum(penalty[order]), nu * penalty.sum() * (1 + 1e-12), side="right")
     return float(sizes[order[outside]]) if outside < len(order) else 0.0
 
 
-def _sphere(submission: Submission) -> tuple[Vector, Vector, list[float], float]:
-    task, (squares, doubt) = submission.task, _squared_distances(submission)
-    radius_squared = _best_radius_squared(task, squares) if submission.b is None else submission.b
-    shortfall, doubt = squares - radius_squared, doubt + 2 * EPS * radius_squared
-
-    def value(way: int) -> float:
-        slack = np.maximum(shortfall + way * doubt, 0)[task.rows]
-        # Without slack: the same centre, with a radius that reaches every point.
-        return radius_squared + float(slack.max() if task.program.hard else task.penalty[task.rows] @ slack)
-
-    return shortfall, doubt, [value(way) for way in (-1, 0, 1)], 0.0
+def _best_offset(task: Task, values: Vector) -> float:
+    """As a `Submission` holds it."""
+    if not task.family.is_sphere:
+        return midpoint(offset_interval(task.program, values[task.rows]))
+    scores = task.program.linear_term - values[task.rows] / 2  # these make the program's offset R²/2
+    return 0.0 if task.collapsed else max(2 * midpoint(offset_interval(task.program, scores)), 0)
 
 
-def _squared_distances(submission: Submission) -> tuple[Vector, Vector]:
-    """‖φ(x_i) − c‖², and its rounding error."""
+def _measure(submission: Submission) -> tuple[Measured, float]:
+    """What the model says of each point, and the rounding error of the objective's ‖w‖²."""
     task, sample, centre = submission.task, submission.task.sample, submission.w
-    if isinstance(sample.kernel, Linear) and not is_sparse(sample.X):
+    if task.family.is_sphere and isinstance(sample.kernel, Linear) and not is_sparse(sample.X):
         if centre is None:
             assert submission.alpha is not None
             centre = submission.alpha @ sample.X / task.alpha_scale
         squares = squared_norms(sample.X - centre)  # far from the origin, the three terms below would cancel
-        return squares, 4 * EPS * (squares + np.sqrt(squares) * np.linalg.norm(centre))
-    scores, diagonal = _scores(submission), space_of(sample.kernel, sample.X).diagonal
-    doubt = 2 * scores.error + scores.norm_squared_error + 4 * EPS * (diagonal + scores.norm_squared)
-    return diagonal - 2 * scores.values + scores.norm_squared, doubt
-
-
-def _best_radius_squared(task: Task, squares: Vector) -> float:
-    if task.collapsed:
-        return 0.0
-    # These scores make the program's offset R²/2.
-    return max(
-        2 * midpoint(offset_interval(task.program, task.program.linear_term - squares[task.rows] / 2)), 0
-    )
+        return Measured(squares, 4 * EPS * (squares + np.sqrt(squares) * np.linalg.norm(centre))), 0.0
+    g = _scores(submission)
+    if not task.family.is_sphere:
+        return Measured(g.values, g.error, g.norm_squared), g.norm_squared_error
+    diagonal = space_of(sample.kernel, sample.X).diagonal
+    error = 2 * g.error + g.norm_squared_error + 4 * EPS * (diagonal + g.norm_squared)
+    return Measured(diagonal - 2 * g.values + g.norm_squared, error), 0.0
 
 
 def _scores(submission: Submission) -> Scores:
