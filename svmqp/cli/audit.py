@@ -12,7 +12,7 @@ from svmqp.cli.output import JsonFlag, finish_with, print_notes
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
-    from svmqp.checker.audit.judge import AuditReport
+    from svmqp.checker.audit.assessment import AuditReport
     from svmqp.files.dataset import Dataset
 
 _part = partial(option, str, panel="An answer to mark, in place of MODEL")

@@ -5,10 +5,9 @@ from numbers import Integral
 from os import PathLike
 from typing import Any
 
-from svmqp.checker.audit.from_arrays import read_written
-from svmqp.checker.audit.from_libsvm import submission_from_libsvm
-from svmqp.checker.audit.from_sklearn import submission_from_sklearn
-from svmqp.checker.audit.judge import AuditReport, judge
+from svmqp.checker.audit.assessment import AuditReport, judge
+from svmqp.checker.audit.fitted_models import submission_from_libsvm, submission_from_sklearn
+from svmqp.checker.audit.submission import read_written
 from svmqp.data.arrays import Label, LabelsLike, MatrixLike, Number, VectorLike, as_positive
 from svmqp.errors import InputError, keyword
 from svmqp.kernels import Kernel
