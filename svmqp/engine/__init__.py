@@ -20,12 +20,14 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
     """The best certified point found, whatever its gap. `start` is a feasible α of a nearby problem."""
     require_feasible(program)
     method = reduction if reduction.suits(program) else working_set
-    point = method.solve(program, control, start)
-    if (tighter := _tightened(program, point, control)) is not None:
-        inside = method.solve(tighter, control, point.alpha)
-        point = better(point, certify(program, inside.alpha, inside.w))
-    if point.certificate.gap > control.tol and not control.stopped_by:
-        point = better(point, solve_precisely(program, point, control) or point)
+    # On extreme data a step may overflow. What is not finite ends the search, and fails the certificate.
+    with np.errstate(all="ignore"):
+        point = method.solve(program, control, start)
+        if (tighter := _tightened(program, point, control)) is not None:
+            inside = method.solve(tighter, control, point.alpha)
+            point = better(point, certify(program, inside.alpha, inside.w))
+        if point.certificate.gap > control.tol and not control.stopped_by:
+            point = better(point, solve_precisely(program, point, control) or point)
     return point
 
 

@@ -168,3 +168,14 @@ def test_a_small_problem_loads_neither_numba_nor_cvxpy():
         "print([name for name in ('numba', 'cvxpy') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["hard_margin", "soft_margin"])
+def test_huge_kernel_values_give_no_warning_of_overflow(name):
+    # K times s divides the hard margin's α and optimum by s. So small an α never reaches its penalty.
+    X, y = np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 2
+    K = svmqp.Gaussian(1)(X)
+    unit = svmqp.solve("hard_margin", K, y, kernel="precomputed", solver="engine")
+    huge = svmqp.solve(name, 1e200 * K, y, kernel="precomputed", solver="engine")
+    assert 1e200 * huge.objective == pytest.approx(unit.objective, rel=1e-7)
