@@ -59,6 +59,7 @@ class PairAnswer:
     decisions: Vector  # of the certified w and b
     errors: Vector
     rounds: int
+    is_constant: bool  # whether w = 0, up to rounding
 
 
 def solve_pairs(
@@ -171,7 +172,9 @@ class _Work:
         if w is not None and space is not None:
             w = verdict.scale * w
             b -= 0.0 if space.origin is None else float(w @ space.origin)
-        return PairAnswer(batch.beta[at, :n], verdict, w, b, decisions[:n], batch.errors[at, :n], rounds)
+        (norm, norm_error), errors = batch.norms[at], batch.errors[at, :n]
+        is_constant = bool(norm <= 16 * norm_error and np.ptp(batch.scores[at, :n]) <= 16 * errors.max())
+        return PairAnswer(batch.beta[at, :n], verdict, w, b, decisions[:n], errors, rounds, is_constant)
 
 
 class PairMatrices:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import TypeAlias
 
@@ -29,15 +30,15 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.labels import read_weights
 from svmqp.engine.control import Control
-from svmqp.errors import InputError, NotConvergedError, unknown_name
-from svmqp.formulations.keywords import read_task
+from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
+from svmqp.formulations.keywords import on_rows, read_formulation, read_task, with_fixed_defaults
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
 from svmqp.kernels.sample import require_usable_size
 from svmqp.optimality.certificate import Certificate
 from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import gap_display, read_control, solve_task
+from svmqp.solving.solve import gap_display, read_control, solve_task, why_constant
 
 KernelLike: TypeAlias = str | Kernel | Callable[..., ArrayLike]
 
@@ -126,11 +127,24 @@ class KernelEstimator(BaseEstimator):
         )
 
     def _solve(
-        self, name: str | Formulation, X: Matrix, y: LabelsLike | None = None, /, **keywords: object
+        self,
+        name: str | Formulation,
+        X: Matrix,
+        y: Labels | None = None,
+        rows: Indices | None = None,
+        /,
+        **keywords: object,
     ) -> tuple[Solution, int]:
-        """The certified solution, and the engine's count of iterations. Follow it with `_warn_if_short`."""
-        control = self._control()
-        task = read_task(name, X, y, keywords | {"kernel": self._kernel})
+        """The certified solution on these `rows`, and the engine's count of iterations.
+
+        Its multipliers follow `rows`, but it scores points in the form of X. Follow it with `_warn_if_short`.
+        """
+        control, formulation, m = self._control(), read_formulation(name), X.shape[0]
+        if rows is not None and not np.array_equal(rows, np.arange(m)):
+            X = X[np.ix_(rows, rows)] if self._is_precomputed else X[rows]
+            y, keywords = None if y is None else y[rows], on_rows(keywords, rows, m)
+        keywords = with_fixed_defaults(formulation, keywords, X.shape[0])
+        task = read_task(formulation, X, y, keywords | {"kernel": self._kernel})
         try:
             with gap_display(task.formulation, control, enabled=bool(self.verbose)):
                 solution = solve_task(task, "auto", control, engine_first=True)
@@ -141,6 +155,9 @@ class KernelEstimator(BaseEstimator):
             solution = failure.best
         if self.verbose:
             print(solution)
+        if rows is not None and (columns := solution.predictor.columns) is not None:  # a precomputed kernel's
+            predictor = replace(solution.predictor, columns=rows[columns], n_features=m)
+            solution = replace(solution, predictor=predictor)
         # The starting point counts, as it may already be the answer.
         return solution, max(control.iterations, 1)
 
@@ -151,6 +168,11 @@ class KernelEstimator(BaseEstimator):
             message = self._shortfall(gap, stopped=0 < self.max_iter <= np.max(self.n_iter_))
             kept = "The model can be used, and certificate_ has its true gap."
             warnings.warn(f"{message} {kept}", ConvergenceWarning, stacklevel=3)
+
+    def _warn_if_constant(self, *reasons: str | None) -> None:
+        """There is a reason for each solution that is a constant. One such pair of many classes is normal."""
+        if reasons[0] and all(reasons):
+            warnings.warn(reasons[0], SvmqpWarning, stacklevel=3)
 
     def _shortfall(self, gap: float, *, stopped: bool) -> str:
         """What was reached, with advice that names only this estimator's parameters."""
@@ -192,6 +214,10 @@ class KernelEstimator(BaseEstimator):
         check_is_fitted(self)
         if not isinstance(self._kernel, Linear):
             raise AttributeError(f"{attribute} exists only under the linear kernel.")
+
+
+def constant_reason(solution: Solution) -> str | None:
+    return why_constant(solution) if solution.is_constant else None
 
 
 # From scikit-learn's kernel parameters to a kernel.

@@ -18,9 +18,15 @@ from svmqp.estimators.one_against_one import (
     PairwiseClassifier,
     joint_certificate,
     pairs_of,
-    points_of,
+    signs_of,
 )
-from svmqp.formulations.keywords import read_nu
+from svmqp.formulations.keywords import price_parameters, read_nu
+from svmqp.optimality.families import Family
+
+_CONSTANT = (
+    "w = 0, so the model is a constant: every point gets the same label. "
+    "Try another kernel, or class_weight='balanced'."
+)
 
 
 class SVC(PairwiseClassifier):
@@ -109,7 +115,8 @@ class SVC(PairwiseClassifier):
         points, labels, weights = self._read_training(X, y, sample_weight)
         codes, weights = self._read_classes(labels, weights)
         members = [(codes == code).nonzero()[0] for code in range(len(self.classes_))]
-        answers = self._solve_small_pairs(points, members, weights)
+        penalties = None if math.inf == self.C else self._penalties(weights)
+        answers = self._solve_small_pairs(points, members, penalties)
         fits = [
             PairFit.of_answer(answers[a, b], members[a], members[b])
             if (a, b) in answers
@@ -117,21 +124,26 @@ class SVC(PairwiseClassifier):
             for a, b in pairs_of(len(members))
         ]
         self._keep(points, codes, fits)
-        if self._w is not None and math.inf > self.C:
-            self._note_rounded_intercepts(points, codes, float(self.C) * weights)
+        if self._w is not None and penalties is not None:
+            self._note_rounded_intercepts(points, codes, penalties)
         self.certificate_ = joint_certificate(self.certificates_)
         self._warn_if_short(self.certificates_)
+        self._warn_if_constant(*(_CONSTANT if fit.is_constant else None for fit in fits))
         return self
 
+    def _penalties(self, weights: Vector) -> Vector:
+        parameters = price_parameters(Family.CLASSIFIER, weights.sum(), C=self.C, reduction="sum")
+        return parameters["price"] * weights
+
     def _solve_small_pairs(
-        self, X: Matrix, members: list[Indices], weights: Vector
+        self, X: Matrix, members: list[Indices], penalties: Vector | None
     ) -> dict[Pair, PairAnswer]:
         """Those that the method for small problems certifies. It has no summary, and counts no iterations."""
         control = self._control()
-        if self.verbose or control.max_iter is not None or isinstance(self.C, bool) or not 0 < self.C < 1e30:
+        if self.verbose or control.max_iter is not None or penalties is None:
             return {}
         order, sizes = np.concatenate(members), [len(rows) for rows in members]
-        return solve_pairs(self._kernel, X, order, sizes, float(self.C) * weights[order], control)
+        return solve_pairs(self._kernel, X, order, sizes, penalties[order], control)
 
     def _note_rounded_intercepts(self, X: Matrix, codes: Indices, penalties: Vector) -> None:
         """The certified w and b are those of centred points. Far from the origin, b cannot hold them."""
@@ -139,10 +151,10 @@ class SVC(PairwiseClassifier):
         most = EPS * max(X.max(), -X.min()) * np.abs(self._w).sum(axis=1) * penalties.sum()
         pairs = pairs_of(len(self.classes_))
         for at in np.flatnonzero(most > self.tol * uppers):
-            points, rows, signs = points_of(X, codes, pairs[at], precomputed=False)
-            w, b = self._w[at], self._sign * self.intercept_[at]
+            signs, rows = signs_of(codes, pairs[at])
+            points, w, b = X[rows], self._w[at], self._sign * self.intercept_[at]
             errors = EPS * (abs(points) @ np.abs(w))
-            own = w @ w / 2 + penalties[rows] @ np.maximum(1 - signs * (points @ w + b) + errors, 0)
+            own = w @ w / 2 + penalties[rows] @ np.maximum(1 - signs[rows] * (points @ w + b) + errors, 0)
             if own - uppers[at] > self.tol * uppers[at] > 0:
                 caution = (
                     "the model stands for the optimum, although rounding, far from the origin, moves its "
@@ -151,17 +163,16 @@ class SVC(PairwiseClassifier):
                 )
                 self.certificates_[at] = replace(self.certificates_[at], assumption=caution)
 
-    def _fit_pair(self, X: Matrix, codes: Indices, weights: Vector, pair: tuple[int, int]) -> PairFit:
-        X, rows, signs = points_of(X, codes, pair, precomputed=self._is_precomputed)
-        penalties = {"C": self.C, "reduction": "sum", "sample_weight": weights[rows]}
+    def _fit_pair(self, X: Matrix, codes: Indices, weights: Vector, pair: Pair) -> PairFit:
+        signs, rows = signs_of(codes, pair)
+        penalties = {"C": self.C, "reduction": "sum", "sample_weight": weights}
         name, keywords = ("hard_margin", {}) if math.inf == self.C else ("soft_margin", penalties)
         try:
-            solution, iterations = self._solve(name, X, signs, **keywords)
+            solution, iterations = self._solve(name, X, signs, rows, **keywords)
         except NotSeparableError as error:
             combination = np.zeros(len(codes))
             combination[rows] = error.witness.weights
-            first, second = self.classes_[list(pair)].tolist()
-            message = f"Classes {first!r} and {second!r} cannot be separated, as C=inf asks. Use a finite C."
+            message = f"Classes {self._named(pair)} cannot be separated, as C=inf asks. Use a finite C."
             raise NotSeparableError(message, replace(error.witness, weights=combination)) from None
         return PairFit.of(solution, X, rows, signs, iterations)
 
@@ -236,15 +247,12 @@ class NuSVC(PairwiseClassifier):
         self._keep(points, codes, list(fits))
         self.rho_, self.certificate_ = np.array(rhos), joint_certificate(self.certificates_)
         self._warn_if_short(self.certificates_)
-        if flat := [self._named(pair) for pair, rho in zip(nus, rhos, strict=True) if rho == 0]:
+        if flat := [f"classes {self._named(pair)}" for pair, rho in zip(nus, rhos, strict=True) if rho == 0]:
             message = f"nu={self.nu:g} is too small for the overlap of {flat[0]}: w = 0, so every score is 0."
             warnings.warn(f"{message} Raise nu, or use a narrower kernel.", SvmqpWarning, stacklevel=2)
         return self
 
-    def _named(self, pair: tuple[int, int]) -> str:
-        return "classes {!r} and {!r}".format(*self.classes_[list(pair)].tolist())
-
-    def _nu_of_pairs(self, totals: Vector) -> dict[tuple[int, int], float]:
+    def _nu_of_pairs(self, totals: Vector) -> dict[Pair, float]:
         """The ν of `nu_svc` for each pair, given each class's total weight.
 
         Under class weights c₊ and c₋, its ν bounds the weight of the margin errors. Counting each point at
@@ -256,18 +264,18 @@ class NuSVC(PairwiseClassifier):
         largest = 2 * totals[pairs].min(axis=1) / counted
         if nu > largest.min() * (1 + 1e-13):
             raise InputError(
-                f"nu={nu:g} is infeasible for {self._named(pairs[largest.argmin()])}, which are too unequal "
-                f"in size or weight. The largest feasible nu is {_rounded_down(largest.min())}."
+                f"nu={nu:g} is infeasible for classes {self._named(pairs[largest.argmin()])}, which are too "
+                f"unequal in size or weight. The largest feasible nu is {_rounded_down(largest.min())}."
             )
         shares = np.minimum(nu, largest) * counted / totals[pairs].sum(axis=1)
         return dict(zip(pairs, np.minimum(shares, 1).tolist(), strict=True))
 
     def _fit_nu(
-        self, X: Matrix, codes: Indices, weights: Vector, pair: tuple[int, int], nu: float
+        self, X: Matrix, codes: Indices, weights: Vector, pair: Pair, nu: float
     ) -> tuple[PairFit, float]:
         """The pair's model divided by its ρ, unless that is 0, and ρ."""
-        X, rows, signs = points_of(X, codes, pair, precomputed=self._is_precomputed)
-        solution, iterations = self._solve("nu_svc", X, signs, nu=nu, sample_weight=weights[rows])
+        signs, rows = signs_of(codes, pair)
+        solution, iterations = self._solve("nu_svc", X, signs, rows, nu=nu, sample_weight=weights)
         assert solution.rho is not None
         rho = max(solution.rho, 0.0)
         return PairFit.of(solution, X, rows, signs, iterations).divided(rho or 1.0), rho

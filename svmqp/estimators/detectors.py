@@ -38,7 +38,7 @@ class Detector(OutlierMixin, KernelEstimator):
         return self.predict(X, diagonal=self._read_points(X).diagonal() if needs_diagonal else None)
 
     def _warn_if_flat(self, solution: Solution) -> None:
-        if solution.radius is None and solution.w is not None and not solution.w.any():
+        if solution.is_constant:
             message = "w = 0: the data surround the origin, so nothing is an anomaly."
             warnings.warn(f"{message} Use SVDD or kernel='rbf'.", SvmqpWarning, stacklevel=3)
 

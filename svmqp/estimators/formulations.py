@@ -6,16 +6,15 @@ from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils.metadata_routing import MetadataRequest
-from sklearn.utils.multiclass import check_classification_targets
 
 from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
 from svmqp.errors import InputError
-from svmqp.estimators.base import KernelEstimator, KernelLike
+from svmqp.estimators.base import KernelEstimator, KernelLike, constant_reason
 from svmqp.estimators.detectors import NO_LABELS, Detector
-from svmqp.estimators.one_against_one import joint_certificate, pairs_of, tally
-from svmqp.formulations.keywords import on_rows, read_formulation, with_fixed_defaults, with_params
+from svmqp.estimators.one_against_one import OneAgainstOne, joint_certificate, pairs_of, tally
+from svmqp.formulations.keywords import read_formulation, with_params
 from svmqp.formulations.table import Formulation
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters
@@ -95,20 +94,12 @@ class FormulationEstimator(KernelEstimator):
 
     def _model(
         self, formulation: Formulation, X: Matrix, y: Labels | None, keywords: Parameters, rows: Indices
-    ) -> tuple[Solution, int]:
-        """A solution on these rows that can score, without its points, and the count of iterations."""
-        m = X.shape[0]
-        if not np.array_equal(rows, np.arange(m)):
-            X = X[np.ix_(rows, rows)] if self._is_precomputed else X[rows]
-            y, keywords = None if y is None else y[rows], on_rows(keywords, rows, m)
-        keywords = with_fixed_defaults(formulation, keywords, len(rows))
-        solution, iterations = self._solve(formulation, X, y, **keywords)
-        predictor = solution.predictor
-        if predictor.refusal is not None:
-            raise InputError(predictor.refusal)
-        if predictor.columns is not None:  # of a precomputed kernel
-            predictor = replace(predictor, columns=rows[predictor.columns], n_features=m)
-        return replace(solution, predictor=predictor, task=None, point=None), iterations
+    ) -> tuple[Solution, int, str | None]:
+        """A solution that can score, without its points; the iterations; and why it is a constant, if so."""
+        solution, iterations = self._solve(formulation, X, y, rows, **keywords)
+        if solution.predictor.refusal is not None:
+            raise InputError(solution.predictor.refusal)
+        return replace(solution, task=None, point=None), iterations, constant_reason(solution)
 
 
 def _repeated_rows(formulation: Formulation, weights: Vector) -> Indices:
@@ -124,7 +115,7 @@ def _repeated_rows(formulation: Formulation, weights: Vector) -> Indices:
     return np.arange(len(weights)).repeat(weights.astype(np.intp))
 
 
-class FormulationClassifier(ClassifierMixin, FormulationEstimator):
+class FormulationClassifier(OneAgainstOne, FormulationEstimator):
     """Any classifier that `svmqp.solve` takes, as an estimator. Several classes are fitted one against one.
 
     Parameters
@@ -166,26 +157,22 @@ class FormulationClassifier(ClassifierMixin, FormulationEstimator):
         """Solve for each pair. The keywords are the formulation's with a value for each point."""
         per_point["membership"] = membership
         formulation, points, labels, keywords, rows = self._read_problem(X, y, sample_weight, per_point)
-        check_classification_targets(labels)
-        self.classes_ = np.unique(labels if self.sample_weight_ is None else labels[self.sample_weight_ > 0])
-        if len(self.classes_) < 2:
-            raise InputError("A classifier needs two classes with weight, but y has 1 class.")
-        self.solutions_, self.n_iter_ = [], 0
+        self._read_classes(labels, np.ones(len(labels)) if sample_weight is None else self.sample_weight_)
+        models = []
         for pair in pairs_of(len(self.classes_)):
             own = rows[np.isin(labels[rows], self.classes_[list(pair)])]
             try:
-                solution, iterations = self._model(formulation, points, labels, keywords, own)
+                models.append(self._model(formulation, points, labels, keywords, own))
             except InputError as error:
                 if len(self.classes_) > 2:
-                    error.add_note(
-                        "This is for classes {!r} and {!r}.".format(*self.classes_[list(pair)].tolist())
-                    )
+                    error.add_note(f"This is for classes {self._named(pair)}.")
                 raise
-            self.solutions_.append(solution)
-            self.n_iter_ = max(self.n_iter_, iterations)
-        certificates = [solution.certificate for solution in self.solutions_]
+        solutions, iterations, reasons = zip(*models, strict=True)
+        self.solutions_, self.n_iter_ = list(solutions), max(iterations)
+        certificates = [solution.certificate for solution in solutions]
         self.certificate_ = joint_certificate(certificates)
         self._warn_if_short(certificates)
+        self._warn_if_constant(*reasons)
         return self
 
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Matrix:
@@ -241,9 +228,11 @@ class FormulationRegressor(RegressorMixin, FormulationEstimator):
         **per_point: VectorLike | None,
     ) -> Self:
         """Solve on X and real targets. The keywords are the formulation's with a value for each point."""
-        self.solution_, self.n_iter_ = self._model(*self._read_problem(X, y, sample_weight, per_point))
+        problem = self._read_problem(X, y, sample_weight, per_point)
+        self.solution_, self.n_iter_, reason = self._model(*problem)
         self.certificate_ = self.solution_.certificate
         self._warn_if_short([self.certificate_])
+        self._warn_if_constant(reason)
         return self
 
     def predict(self, X: MatrixLike) -> Vector:
@@ -287,7 +276,7 @@ class FormulationDetector(Detector, FormulationEstimator):
     ) -> Self:
         """Solve on X. y is ignored. The keywords are the formulation's with a value for each point."""
         formulation, points, _, keywords, rows = self._read_problem(X, NO_LABELS, sample_weight, per_point)
-        solution, self.n_iter_ = self._model(formulation, points, None, keywords, rows)
+        solution, self.n_iter_, _ = self._model(formulation, points, None, keywords, rows)
         self.solution_, self._predictor, self._scale = solution, solution.predictor, 1.0
         self.offset_ = (solution.rho or 0.0) if solution.radius is None else -(solution.radius**2)
         self.certificate_ = solution.certificate

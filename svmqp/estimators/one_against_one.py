@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import EPS, Indices, Labels, Matrix, MatrixLike, Sparse, Vector, dense, row_blocks
-from svmqp.engine.small_fits import PairAnswer
+from svmqp.engine.small_fits import Pair, PairAnswer
 from svmqp.errors import InputError, SvmqpError, unknown_name
 from svmqp.estimators.base import KernelEstimator
 from svmqp.kernels import Linear, Precomputed
@@ -35,15 +35,17 @@ class PairFit:
     iterations: int
     # The certified score and its error at each class's first and last point, where loops go wrong.
     probes: list[tuple[float, float]]
+    is_constant: bool
     precise: PreciseSum | None = None  # replaces the sum over the support, where that cancels
 
     @classmethod
     def of(cls, solution: Solution, X: Matrix, rows: Indices, signs: Vector, iterations: int) -> "PairFit":
+        """The solution is for these rows of X and of `signs`."""
         support, alpha = solution.support_and_alpha()
-        signed = signs[support] * alpha
+        signed = signs[rows[support]] * alpha
         _, point = solution.training("keep")
         assert solution.b is not None
-        ends = [np.flatnonzero(signs == sign)[end] for sign in (-1, 1) for end in (0, -1)]
+        ends = [rows[signs[rows] == sign][end] for sign in (-1, 1) for end in (0, -1)]
         error = float(point.scores.error.max())
         return cls(
             rows[support],
@@ -54,6 +56,7 @@ class PairFit:
             solution.certificate,
             iterations,
             [(score, error) for score in solution.decision_function(X[ends])],
+            solution.is_constant,
             solution.predictor.precise,
         )
 
@@ -70,6 +73,7 @@ class PairFit:
             verdict.certificate,
             answer.rounds,
             [(answer.decisions[at], answer.errors[at]) for at in (0, split - 1, split, -1)],
+            answer.is_constant,
         )
 
     def divided(self, unit: float) -> "PairFit":
@@ -84,7 +88,7 @@ class PairFit:
         )
 
 
-def pairs_of(classes: int) -> list[tuple[int, int]]:
+def pairs_of(classes: int) -> list[Pair]:
     return [(first, second) for first in range(classes) for second in range(first + 1, classes)]
 
 
@@ -119,14 +123,9 @@ def joint_certificate(certificates: list[Certificate]) -> Certificate:
     return Certificate(lower, upper, gap, min(joint.rounding, gap), assumption)
 
 
-def points_of(
-    X: Matrix, codes: Indices, pair: tuple[int, int], *, precomputed: bool
-) -> tuple[Matrix, Indices, Vector]:
-    """A pair's training points, their rows in X, and their signs: +1 for the second class."""
-    rows = np.flatnonzero(np.isin(codes, pair))
-    if len(rows) < len(codes):
-        X = X[np.ix_(rows, rows)] if precomputed else X[rows]
-    return X, rows, np.where(codes[rows] == pair[1], 1.0, -1.0)
+def signs_of(codes: Indices, pair: Pair) -> tuple[Vector, Indices]:
+    """+1 for each point of the pair's second class and −1 for the others, and the pair's rows."""
+    return np.where(codes == pair[1], 1.0, -1.0), np.flatnonzero(np.isin(codes, pair))
 
 
 def by_first_class(scores: Matrix, classes: int) -> list[Matrix]:
@@ -150,7 +149,34 @@ def tally(groups: Iterable[Matrix], rows: int, classes: int, *, break_ties: bool
     return votes + lead / (3 * (1 + np.abs(lead)))
 
 
-class PairwiseClassifier(ClassifierMixin, KernelEstimator):
+class OneAgainstOne(ClassifierMixin, KernelEstimator):
+    """What every classifier shares: its classes, and the names of their pairs."""
+
+    def _read_classes(self, y: Labels, weights: Vector) -> tuple[Indices, Vector]:
+        """Each row's class by number, and its weight with its class's. Weight 0 removes a row: it gets −1."""
+        # scikit-learn's two checks take as long as a small solve, so they run where they can find something.
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        classes = np.unique(y)
+        if y.dtype.kind in "biuU" and 2 * len(classes) > len(y):
+            check_classification_targets(y)
+        codes, class_weight = classes.searchsorted(y), np.ones(len(classes))
+        if (given := getattr(self, "class_weight", None)) is not None:
+            class_weight = compute_class_weight(given, classes=classes, y=y)
+        if not np.all((class_weight >= 0) & np.isfinite(class_weight)):
+            raise InputError("class_weight must be finite, and zero or positive.")
+        weights = weights * class_weight[codes]
+        present = np.bincount(codes[weights > 0]).nonzero()[0]
+        if len(present) < 2:
+            raise InputError(f"A classifier needs two classes with weight, but y has {len(present)} class.")
+        self.classes_, self.class_weight_ = classes[present], class_weight[present]
+        return np.where(weights > 0, np.searchsorted(present, codes), -1), weights
+
+    def _named(self, pair: Pair) -> str:
+        return "{!r} and {!r}".format(*self.classes_[list(pair)].tolist())
+
+
+class PairwiseClassifier(OneAgainstOne):
     """What SVC and NuSVC share: LIBSVM's attributes, and the scores of every pair."""
 
     _precise: tuple[tuple[int, PreciseSum], ...] = ()  # the pairs that score with 31 digits, by number
@@ -197,26 +223,6 @@ class PairwiseClassifier(ClassifierMixin, KernelEstimator):
             )
         if self.decision_function_shape not in ("ovr", "ovo"):
             raise unknown_name("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
-
-    def _read_classes(self, y: Labels, weights: Vector) -> tuple[Indices, Vector]:
-        """Each row's class by number, and its weight with its class's. Weight 0 removes a row: it gets −1."""
-        # scikit-learn's two checks take as long as a small solve, so they run where they can find something.
-        if y.dtype.kind not in "biuU":
-            check_classification_targets(y)
-        classes = np.unique(y)
-        if y.dtype.kind in "biuU" and 2 * len(classes) > len(y):
-            check_classification_targets(y)
-        codes, class_weight = classes.searchsorted(y), np.ones(len(classes))
-        if self.class_weight is not None:
-            class_weight = compute_class_weight(self.class_weight, classes=classes, y=y)
-        if not np.all((class_weight >= 0) & np.isfinite(class_weight)):
-            raise InputError("class_weight must be finite, and zero or positive.")
-        weights = weights * class_weight[codes]
-        present = np.bincount(codes[weights > 0]).nonzero()[0]
-        if len(present) < 2:
-            raise InputError(f"A classifier needs two classes with weight, but y has {len(present)} class.")
-        self.classes_, self.class_weight_ = classes[present], class_weight[present]
-        return np.where(weights > 0, np.searchsorted(present, codes), -1), weights
 
     def _keep(self, X: Matrix, codes: Indices, fits: list[PairFit]) -> None:
         support, table, self._coefficients = lay_out(fits, codes, len(self.classes_))

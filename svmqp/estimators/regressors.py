@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Indices, Labels, Matrix, MatrixLike, Vector, VectorLike, as_positive
 from svmqp.errors import InputError
-from svmqp.estimators.base import KernelEstimator, KernelLike
+from svmqp.estimators.base import KernelEstimator, KernelLike, constant_reason
 from svmqp.formulations.keywords import read_formulation
 from svmqp.solving.solution import Solution
 
@@ -51,8 +51,6 @@ class _Regressor(RegressorMixin, KernelEstimator):
         support, alpha = solution.support_and_alpha()
         self._keep_support(X, rows[support], alpha[None])
         self._predictor, self._stretch = solution.predictor, solution.point.scale if solution.point else 1.0
-        if (columns := self._predictor.columns) is not None:  # of a precomputed kernel
-            self._predictor = replace(self._predictor, columns=rows[columns], n_features=X.shape[0])
         self.intercept_ = np.array([solution.b])
         self.n_support_ = np.array([len(support)], np.int32)
         self.certificate_ = solution.certificate
@@ -119,20 +117,22 @@ class SVR(_Regressor):
         """Solve on X and the real targets y. A point's `sample_weight` multiplies its C."""
         epsilon = as_positive(self.epsilon, "epsilon", or_zero=True)
         if isinstance(self.C, Real) and math.inf == self.C:
-            self._fit_hard_tube(*self._read_training(X, y, sample_weight), epsilon)
+            solution = self._fit_hard_tube(*self._read_training(X, y, sample_weight), epsilon)
         else:
-            self._fit_tube("epsilon_svr", X, y, sample_weight, epsilon=epsilon)
+            solution = self._fit_tube("epsilon_svr", X, y, sample_weight, epsilon=epsilon)
         self._warn_if_short([self.certificate_])
+        self._warn_if_constant(constant_reason(solution))
         return self
 
-    def _fit_hard_tube(self, X: Matrix, y: Labels, weights: Vector, epsilon: float) -> None:
+    def _fit_hard_tube(self, X: Matrix, y: Labels, weights: Vector, epsilon: float) -> Solution:
         rows, primal = np.flatnonzero(weights), read_formulation(hard_tube, task="regression")
-        points = X[np.ix_(rows, rows)] if self._is_precomputed else X[rows]
+        primal = replace(primal, name=type(self).__name__)  # for messages
         try:
-            solution, self.n_iter_ = self._solve(primal, points, y[rows], epsilon=epsilon)
+            solution, self.n_iter_ = self._solve(primal, X, y, rows, epsilon=epsilon)
         except InputError as error:
             raise InputError(f"C=inf asks that no error exceed epsilon={epsilon:g}. {error}") from None
         self._keep(X, solution, rows)
+        return solution
 
 
 class NuSVR(_Regressor):
@@ -185,6 +185,8 @@ class NuSVR(_Regressor):
 
     def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Solve on X and the real targets y. A point's `sample_weight` multiplies its C."""
-        self.epsilon_ = self._fit_tube("nu_svr", X, y, sample_weight, nu=as_positive(self.nu, "nu")).epsilon
+        solution = self._fit_tube("nu_svr", X, y, sample_weight, nu=as_positive(self.nu, "nu"))
+        self.epsilon_ = solution.epsilon
         self._warn_if_short([self.certificate_])
+        self._warn_if_constant(constant_reason(solution))
         return self

@@ -153,14 +153,14 @@ def _warned(solution: Solution) -> Solution:
             "The classes overlap too much: raise nu, or use a narrower kernel."
         )
     elif solution.is_constant:
-        message = _why_constant(solution)
+        message = why_constant(solution)
     else:
         return solution
     warnings.warn(message, SvmqpWarning, stacklevel=3)
     return solution
 
 
-def _why_constant(solution: Solution) -> str:
+def why_constant(solution: Solution) -> str:
     """With only the remedies that can work. ‖w‖² has slope 0 at w = 0, so there no C gives another w."""
     if solution.family.is_detector:
         return (

@@ -50,7 +50,8 @@ def test_nu_bounds_the_points_outside_the_tube_and_its_epsilon_gives_the_same_w(
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_a_tube_that_holds_every_point_has_no_support_vector(kernel):
-    model = SVR(kernel=kernel, epsilon=50).fit(X, y)
+    with pytest.warns(svmqp.SvmqpWarning, match="constant.*narrower tube"):
+        model = SVR(kernel=kernel, epsilon=50).fit(X, y)
     assert model.support_.size == 0
     np.testing.assert_allclose(model.predict(X[:2]), (y.min() + y.max()) / 2)
 
@@ -87,7 +88,7 @@ def test_targets_far_from_zero_pass_the_last_check():
     [
         (SVR(epsilon=-1), "epsilon"),
         (SVR(epsilon=None), "epsilon"),
-        (SVR(C=np.inf, kernel="linear"), "no error exceed epsilon=0.1.*infeasible"),
+        (SVR(C=np.inf, kernel="linear"), "no error exceed epsilon=0.1. SVR is infeasible"),
         (NuSVR(C=np.inf), "C"),
         (NuSVR(nu=1.5), r"nu is a fraction in \(0, 1\]"),
         (NuSVR(C=None), "C"),

@@ -12,7 +12,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 import svmqp
 from support import blobs
-from svmqp.estimators import SVC, SVDD, SVR, EnclosingSphere, NuSVC, NuSVR, OneClassSVM
+from svmqp.estimators import (
+    SVC,
+    SVDD,
+    SVR,
+    EnclosingSphere,
+    FormulationClassifier,
+    FormulationRegressor,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+)
 
 ALL = [SVC, OneClassSVM, SVDD, EnclosingSphere]
 X, _ = blobs()
@@ -91,3 +101,32 @@ def test_a_kernel_function_gets_sparse_points_as_given():
     model = pickle.loads(pickle.dumps(SVC(kernel=sparse_product).fit(points, THREE)))
     peer = svm.SVC(kernel="linear", tol=1e-9).fit(X, THREE)
     assert model.decision_function(points) == pytest.approx(peer.decision_function(X), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(kernel="linear"),
+        SVC(),
+        SVC(max_iter=1000),
+        SVR(),
+        NuSVR(),
+        FormulationClassifier("soft_margin"),
+        FormulationRegressor("epsilon_svr"),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_constant_model_warns_once_at_the_callers_line(model, classes):
+    # Each point has every label, so no w lowers the loss.
+    X, y = np.tile([[0.0], [1.0], [3.0]], (classes, 1)), np.arange(classes).repeat(3)
+    with pytest.warns(svmqp.SvmqpWarning, match="the model is a constant") as caught:
+        model.fit(X, y)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [SVC(), SVC(C=1e-20), FormulationClassifier("soft_margin")], ids=repr)
+def test_one_constant_pair_among_three_classes_does_not_warn(model):
+    X, y = [[0], [1], [0], [1], [5], [6]], [0, 0, 1, 1, 2, 2]
+    assert model.fit(X, y).certificate_.gap <= model.tol
