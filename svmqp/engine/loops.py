@@ -20,7 +20,7 @@ def step_pairs(
     low: Vector,
     high: Vector,
     slopes: Vector,
-    groups: NDArray[np.int8],
+    groups: NDArray[np.integer],
     tolerance: float,
     most: int,
 ) -> int:

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
+from svmqp.data.labels import read_weights
 from svmqp.errors import InputError
 from svmqp.estimators.base import KernelEstimator, KernelLike, constant_reason
 from svmqp.estimators.detectors import NO_LABELS, Detector
@@ -157,7 +158,7 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         """Solve for each pair. The keywords are the formulation's with a value for each point."""
         per_point["membership"] = membership
         formulation, points, labels, keywords, rows = self._read_problem(X, y, sample_weight, per_point)
-        self._read_classes(labels, np.ones(len(labels)) if sample_weight is None else self.sample_weight_)
+        self._read_classes(labels, read_weights(self.sample_weight_, len(labels)))
         models = []
         for pair in pairs_of(len(self.classes_)):
             own = rows[np.isin(labels[rows], self.classes_[list(pair)])]
