@@ -18,7 +18,8 @@ from svmqp.data.arrays import Label
 from svmqp.document import GREEK, Block, Formula, Heading, Table, aligned, as_markdown, verbatim
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial, Precomputed
 from svmqp.optimality.families import Family, Form
-from svmqp.proof.exact_dual import NO_GROUP, ExactDual, Optimum
+from svmqp.optimality.program import NO_GROUP
+from svmqp.proof.exact_dual import ExactDual, Optimum
 from svmqp.proof.exact_gram import RationalMatrix
 from svmqp.proof.rationals import ZERO, as_fraction, decimal_text, dot, rational
 

@@ -18,8 +18,7 @@ from typing import Self, TypeAlias
 from flint import fmpq
 
 from svmqp.data.arrays import Vector
-from svmqp.optimality.program import NO_GROUP as NO_GROUP
-from svmqp.optimality.program import Program
+from svmqp.optimality.program import NO_GROUP, Program
 from svmqp.proof.exact_gram import Gram
 from svmqp.proof.rationals import ZERO, Unproved, dot, rational, without_rounding
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, nmod_mat
 
-from svmqp.proof.exact_dual import NO_GROUP, ExactDual
+from svmqp.optimality.program import NO_GROUP
+from svmqp.proof.exact_dual import ExactDual
 from svmqp.proof.exact_gram import Gram
 from svmqp.proof.rationals import ZERO, Budget, Unproved, dot
 

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import svmqp
 from support import blobs
 from svmqp.cli import app
-from svmqp.proof import exact_gram as exponential
+from svmqp.proof import exact_gram
 
 LONG = "0.1234567890123456789012345"
 NUMBERS = [(F(1, 3), F(1, 3)), ("1/3", F(1, 3)), (Decimal(LONG), F(LONG))]
@@ -116,6 +116,6 @@ def test_threads_and_flints_precision_do_not_meet():
 
 @given(st.integers(0, 2**70), st.integers(1, 2**70))
 def test_the_exponential_is_within_its_error(above, below):
-    (found,) = exponential.negative_exp(np.array([above], object), below)
+    (found,) = exact_gram.negative_exp(np.array([above], object), below)
     with flint.ctx.workprec(300):
-        assert abs((-flint.arb(above) / below).exp() * exponential.ONE - found) < exponential.ERROR
+        assert abs((-flint.arb(above) / below).exp() * exact_gram.ONE - found) < exact_gram.ERROR
