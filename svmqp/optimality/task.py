@@ -10,7 +10,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -222,7 +222,8 @@ class TextbookShape(Shape):
         )
 
     def in_fractions(self, task: Task, data: ExactData) -> ExactShape:
-        family, penalty, exact = task.family, data.penalty, np.frompyfunc(Fraction, 1, 1)
+        family, penalty = task.family, data.penalty
+        exact = cast(Callable[[float], float], Fraction)  # a `Program` is typed for floats, and holds either
         # In floats the test for Σu < 1 has a tolerance. Here it has none.
         mass = min(penalty.sum(), 1) if penalty is not None and family.collapses(0.0) else 1
         if family.is_sphere:
