@@ -9,7 +9,7 @@ import pytest
 
 from svmqp.kernels import jit
 
-SOURCE = "from svmqp.kernels.compiled.jit import compiled\n@compiled\ndef double(x):\n    return 2 * x\n"
+SOURCE = "from svmqp.kernels.jit import compiled\n@compiled\ndef double(x):\n    return 2 * x\n"
 
 
 def fresh_loop(folder):
