@@ -203,16 +203,16 @@ def _on_unit_sphere(X: Matrix) -> Matrix:
 def svdd_is_one_class(right: bool) -> Keywords:
     points: Callable[[Matrix], Matrix] = _on_unit_sphere if right else partial(np.asarray, dtype=float)
 
-    def price(X: Matrix, nu: float) -> Vector:
+    def penalty(X: Matrix, nu: float) -> Vector:
         return np.full(len(X), 1 / (nu * len(X)))
 
     def recover(X: Matrix, y: None, nu: float) -> dict[str, object]:
-        declared = one_class.declare(points(X), price(X, nu))
+        declared = one_class.declare(points(X), penalty(X, nu))
         return {"c": solve_declaration(declared, "clarabel", options("clarabel", 1e-10)).variables.get("w")}
 
     return {
-        "primal": lambda X, y, nu: svdd.declare(points(X), price(X, nu)),
-        "dual": lambda X, y, nu: svdd_dual.declare(points(X) @ points(X).T, price(X, nu)),
+        "primal": lambda X, y, nu: svdd.declare(points(X), penalty(X, nu)),
+        "dual": lambda X, y, nu: svdd_dual.declare(points(X) @ points(X).T, penalty(X, nu)),
         "recover": recover,
         "task": "unlabelled",
         "params": {"nu": 0.5},

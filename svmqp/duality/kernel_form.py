@@ -70,9 +70,8 @@ def _is_vector(poly: Poly) -> bool:
 def _obstacle_in(poly: Poly) -> str:
     for symbol in poly.having("norm", "largest"):
         if symbol.over == "k" and symbol.name != "2":
-            return f"the {symbol.name.replace('inf', '∞')}-norm acts on each coordinate".replace(
-                "the -norm", "max"
-            )
+            name = f"the {symbol.name.replace('inf', '∞')}-norm" if symbol.name else "max"
+            return f"{name} acts on each coordinate"
     for symbol in (factor.symbol for monomial in contracted(expanded(poly)).terms for factor in monomial):
         if symbol.role == "norm" and symbol.over == "k":
             if not _is_vector(symbol.args[0]):
@@ -144,7 +143,7 @@ def _has_a_target(row: _OnEachPoint) -> bool:
 
 
 def _of_classes(rows: list[_OnEachPoint]) -> Poly | None:
-    """Each row must compare y_i (⟨w, x_i⟩ + offset) with a margin, and reward the sign of the label."""
+    """Each must compare y_i (⟨w, x_i⟩ + offset) with a margin, and reward the sign of the label."""
     offsets = {row.rest.select(lambda term: Factor(LABEL, ("i0",)) not in term.monomial) for row in rows}
     offset = offsets.pop()
     if offsets or offset.select(lambda term: term.is_data):
@@ -156,7 +155,7 @@ def _of_classes(rows: list[_OnEachPoint]) -> Poly | None:
 
 
 def _of_targets(rows: list[_OnEachPoint]) -> Poly | None:
-    """The rows must hold ⟨w, x_i⟩ + offset at y_i itself, or within the same distance on both sides of it."""
+    """They must hold ⟨w, x_i⟩ + offset at y_i itself, or within the same distance on both sides of it."""
     rests = {row.rest + TARGET for row in rows}
     offset = sum(rests, ZERO) * Fraction(1, len(rests))
     is_centred = all(offset * 2 - rest in rests for rest in rests)

@@ -143,7 +143,10 @@ def test_a_name_takes_the_keywords_of_solve():
     ("old", "new", "finding"),
     [
         ("alpha <= u", "alpha <= 2 * u", "the dual's is"),
+        ("alpha <= u", "alpha <= 1.000001 * u", "the dual's is"),
         (", y @ alpha == 0", "", "the dual's is"),
+        ("alpha >= 0, alpha <= u, ", "", "the dual is unbounded"),
+        (', "b": b.value', "", "recovered point has no b"),
         ("w = X.T", "w = 1.01 * X.T", "recovered point"),
         ("b.value", "-b.value", "recovered point"),
     ],

@@ -24,10 +24,12 @@ def _is_optimal_radius(data: ScaledData, solved: Solved) -> Comparison:
     recovered = data.recovered(solved.name, w=solved["c"])
     squares = np.array([solved.number("t"), recovered["radius"] ** 2, *recovered["radius_squared_interval"]])
     # A penalty above 1 never binds, so 2 stands for a constraint with no slack.
-    price = np.minimum(data.price, 2) if FORMULATIONS[solved.name].has_slack else np.full(len(distances), 2)
-    values = squares + np.maximum(distances - squares[:, None], 0) @ price
+    penalty = (
+        np.minimum(data.penalty, 2) if FORMULATIONS[solved.name].has_slack else np.full(len(distances), 2)
+    )
+    values = squares + np.maximum(distances - squares[:, None], 0) @ penalty
     outside = distances >= solved.number("t") - solved.infeasibility
-    limit = solved.error + (1 + 2 * price[outside].sum()) * solved.infeasibility
+    limit = solved.error + (1 + 2 * penalty[outside].sum()) * solved.infeasibility
     return compare("R²", values - solved.value, limit, data.value_scale(solved.value))
 
 
@@ -132,11 +134,11 @@ def svdd_to_sphere(setting: Setting) -> Evidence:
 )
 def svdd_collapse(setting: Setting) -> Evidence:
     data = setting.as_given(Family.SPHERE)
-    if not 0.1 <= data.price.sum() <= 0.9:
-        data = data.varied(price=0.6 * data.price / data.price.sum())
-    svdd, penalty_sum = data.solve("svdd"), data.price.sum()
-    mean = data.price @ data.X / penalty_sum
-    value = data.price @ np.sum((data.X - mean) ** 2, axis=1)
+    if not 0.1 <= data.penalty.sum() <= 0.9:
+        data = data.varied(price=0.6 * data.penalty / data.penalty.sum())
+    svdd, penalty_sum = data.solve("svdd"), data.penalty.sum()
+    mean = data.penalty @ data.X / penalty_sum
+    value = data.penalty @ np.sum((data.X - mean) ** 2, axis=1)
     squares = [svdd.number("t"), *data.recovered("svdd", w=svdd["c"])["radius_squared_interval"]]
     scale = data.value_scale(value / penalty_sum)
     comparisons = [
@@ -167,9 +169,9 @@ def one_class_duality(setting: Setting) -> Evidence:
     rhos = np.array(
         [rho for rho in (primal.number("rho"), recovered["rho"], *recovered["rho_interval"]) if rho < np.inf]
     )
-    price = np.minimum(data.price, 2)
-    values = w @ w / 2 + np.maximum(rhos[:, None] - data.X @ w, 0) @ price - rhos
-    limit = primal.error + 2 * price.sum() * primal.infeasibility
+    penalty = np.minimum(data.penalty, 2)
+    values = w @ w / 2 + np.maximum(rhos[:, None] - data.X @ w, 0) @ penalty - rhos
+    limit = primal.error + 2 * penalty.sum() * primal.infeasibility
     comparisons = [
         data.same_value(primal, dual),
         data.same_vector("w", primal, w, dual, data.recovered("one_class_dual", alpha=dual["alpha"])["w"]),
@@ -200,7 +202,7 @@ def svdd_one_class(setting: Setting) -> Evidence:
             "R²'s interval", kappa + w @ w - 2 * rhos[::-1] - squares, 5 * math.sqrt(kappa) * drift, kappa
         ),
     ]
-    return Evidence(f"ν = {1 / data.price.sum():.4g}", comparisons, data.changes)
+    return Evidence(f"ν = {1 / data.penalty.sum():.4g}", comparisons, data.changes)
 
 
 @claim(
@@ -217,7 +219,7 @@ def nu_property(setting: Setting) -> Evidence:
     scores = data.X @ primal["w"] - primal.number("rho")
     doubt = 2 * primal.distance * data.lengths.max() + primal.infeasibility + 1e-15
     violating, inactive = scores < -doubt, scores > doubt
-    # As multiples of νS. Complementary slackness lets rows that are `doubt` off carry error/doubt of it.
+    # As multiples of νS. Complementary slackness lets points `doubt` off carry error/doubt of it.
     least, most = (weights[rows].sum() / (nu * weights.sum()) for rows in (violating, ~inactive))
     comparison = compare("the weights", max(least - 1, 1 - most, 0), primal.error / doubt, 1)
     counts = f"{violating.sum():,} surely have slack, {inactive.sum():,} surely have α = 0"

@@ -32,7 +32,7 @@ from svmqp.proof.exact_gram import RationalMatrix, gram_of
 from svmqp.proof.exact_search import search
 from svmqp.proof.rationals import Budget, as_fraction
 
-_PRICE, _MEMBERSHIP = (Symbol(name, axes="i", sign=1) for name in ("price", "membership"))
+_PENALTY, _MEMBERSHIP = (Symbol(name, axes="i", sign=1) for name in ("price", "membership"))
 _MISTAKES = (0.003, 0.3)  # relative errors put into α
 _UNREFINED = 1e-5  # how far below the optimum the value of a solver's α may be, beyond that solver's error
 _SEEDS = 2
@@ -92,7 +92,7 @@ def _pairs() -> list[tuple[str, str, Problem]]:
     names = ("hard_margin_dual", "dual", "kernel_dual", "sphere_dual", "svdd_dual", "one_class_dual")
     duals = {name: _read(name).problem for name in names}
     sphere, one_class = duals["sphere_dual"], duals["one_class_dual"]
-    unboxed = tuple(item for item in one_class.constraints if _PRICE not in item.poly.symbols)
+    unboxed = tuple(item for item in one_class.constraints if _PENALTY not in item.poly.symbols)
     same = {
         "hard_margin": "hard_margin_dual",
         "soft_margin": "dual",
@@ -103,7 +103,7 @@ def _pairs() -> list[tuple[str, str, Problem]]:
     }
     return [
         *((primal, dual, duals[dual]) for primal, dual in same.items()),
-        ("fuzzy", "dual", duals["dual"].substitute({_PRICE: Poly.of(_PRICE) * _MEMBERSHIP})),
+        ("fuzzy", "dual", duals["dual"].substitute({_PENALTY: Poly.of(_PENALTY) * _MEMBERSHIP})),
         ("elzinga_hearn", "sphere_dual", replace(sphere, objective=sphere.objective * Fraction(1, 2))),
         ("hard_one_class", "one_class_dual", replace(one_class, constraints=unboxed)),
     ]
@@ -205,26 +205,26 @@ def _solved(seed: int) -> list[tuple[str, Program, Optimum]]:
     """Each kind of loss and of equality, on whole numbers, which floats hold exactly."""
     rng, ones, budget = np.random.default_rng(seed), np.ones(len(_SIGNS)), Budget(np.inf)
     X = rng.integers(-9, 10, (len(_SIGNS), 2)).astype(float)
-    apart, price = X + 10 * _SIGNS[:, None], rng.integers(2, 6, len(_SIGNS)) / 8
+    apart, penalty = X + 10 * _SIGNS[:, None], rng.integers(2, 6, len(_SIGNS)) / 8
     problems = []
     # Far from the origin, the sums cancel several digits.
     for kernel, points in ((Linear(), X), (Linear(), X + 100), (Polynomial(2, 1, 1), X)):
         space = space_of(kernel, points, centre=False)
-        soft = Program(space, _SIGNS, ones, price, (0.0,))
+        soft = Program(space, _SIGNS, ones, penalty, (0.0,))
         hard = replace(soft, space=space_of(kernel, points + apart - X, centre=False), upper=np.inf * ones)
         shapes = {
             "soft margin": soft,
             "hard margin": hard,
-            "soft margin at a large C": replace(hard, upper=2**20 * price),
-            "soft margin with one costly class": replace(hard, upper=price * 2.0 ** (16 + 20 * _SIGNS)),
-            "soft margin with w = 0": replace(soft, space=space.subset(_TWICE), upper=price[_TWICE]),
+            "soft margin at a large C": replace(hard, upper=2**20 * penalty),
+            "soft margin with one costly class": replace(hard, upper=penalty * 2.0 ** (16 + 20 * _SIGNS)),
+            "soft margin with w = 0": replace(soft, space=space.subset(_TWICE), upper=penalty[_TWICE]),
             "soft margin without b": replace(soft, sums=()),
-            "sphere": Program(space, ones, space.diagonal / 2, price, (1.0,)),
-            "one-class SVM": Program(space, ones, 0 * ones, price, (1.0,)),
-            "squared hinge": replace(soft, upper=hard.upper, diagonal_term=1 / 8 + price),
-            "regression": Program(space, ones, X[:, 0] ** 2 + _SIGNS, price, (0.0,), lower=-price),
+            "sphere": Program(space, ones, space.diagonal / 2, penalty, (1.0,)),
+            "one-class SVM": Program(space, ones, 0 * ones, penalty, (1.0,)),
+            "squared hinge": replace(soft, upper=hard.upper, diagonal_term=1 / 8 + penalty),
+            "regression": Program(space, ones, X[:, 0] ** 2 + _SIGNS, penalty, (0.0,), lower=-penalty),
             "ν-classifier": Program(
-                hard.space, _SIGNS, 0 * ones, price, (-0.5, 0.5), groups=1 * (_SIGNS > 0)
+                hard.space, _SIGNS, 0 * ones, penalty, (-0.5, 0.5), groups=1 * (_SIGNS > 0)
             ),
         }
         for name, program in shapes.items():
@@ -248,7 +248,7 @@ def solvable(setting: Setting, few: Setting) -> dict[Formulation, str]:
         ):
             continue
         primal = primals.setdefault((family, formulation.keywords), formulation.name)
-        collapses = formulation.has_slack and family.collapses(few.as_given(family).price.sum())
+        collapses = formulation.has_slack and family.collapses(few.as_given(family).penalty.sum())
         if primal == formulation.name or not collapses:  # SVDD's dual needs Σu ≥ 1
             found[formulation] = primal
     return found

@@ -122,7 +122,7 @@ def _trick(setting: Setting, sample: Sample) -> list[Comparison]:
 
 
 def _with_new_points(sample: Sample) -> tuple[Matrix, Matrix]:
-    """The kernel matrix and the explicit features of the sample followed by some mixes of its rows."""
+    """The kernel matrix and the explicit features of the sample followed by some mixes of its points."""
     mixes = np.random.default_rng(0).dirichlet(np.full(len(sample), 2 / len(sample)), _NEW_POINTS)
     extend = np.vstack([np.eye(len(sample)), mixes])
     if sample.is_precomputed:  # there is no input space, so they are mixed in feature space

@@ -85,7 +85,7 @@ def _touches_the_margin(data: ScaledData, primal: Solved, b: float, quantity: st
 def hard_infeasible(setting: Setting) -> Evidence:
     if setting.witness is None:
         raise Decided("not applicable", "no point lies in both classes' hulls")
-    # Rows that are infeasible on their own stay so among the rest, so the witness's rows are enough.
+    # Points that are infeasible on their own stay so among the rest, so the witness's points are enough.
     rows = np.flatnonzero(setting.witness.weights)
     weights = setting.witness.weights[rows]
     data = setting.scaled(Family.CLASSIFIER, setting.sample.subset(rows))
@@ -134,12 +134,12 @@ def _ray(data: ScaledData, weights: Vector) -> Comparison:
 def soft_to_hard(setting: Setting) -> Evidence:
     data = setting.hard
     hard = data.solve("hard_margin")
-    price = 1.01 * data.solve("hard_margin_dual")["alpha"].max()
-    if not price > 0:
+    penalty = 1.01 * data.solve("hard_margin_dual")["alpha"].max()
+    if not penalty > 0:
         raise Decided("refuted", "hard_margin_dual gives α = 0 on separable classes")
-    soft = data.varied(price=np.full(len(data.y), price)).solve("soft_margin")
+    soft = data.varied(price=np.full(len(data.y), penalty)).solve("soft_margin")
     comparisons = [data.same_value(hard, soft), data.same_vector("w", hard, hard["w"], soft, soft["w"])]
-    return Evidence(f"the largest α_i is {data.shown(price / 1.01)}", comparisons, data.changes)
+    return Evidence(f"the largest α_i is {data.shown(penalty / 1.01)}", comparisons, data.changes)
 
 
 def _shortfall(data: ScaledData, w: Vector, b: float) -> Vector:
@@ -149,15 +149,15 @@ def _shortfall(data: ScaledData, w: Vector, b: float) -> Vector:
 def _is_optimal_b(data: ScaledData, solved: Solved, offsets: list[float], quantity: str) -> Comparison:
     """b need not be unique, so it is judged by the objective that it gives with the solver's w."""
     w = solved["w"]
-    values = [float(w @ w / 2 + data.price @ np.maximum(_shortfall(data, w, b), 0)) for b in offsets]
-    limit = solved.error + _priced_doubt(data, solved)
+    values = [float(w @ w / 2 + data.penalty @ np.maximum(_shortfall(data, w, b), 0)) for b in offsets]
+    limit = solved.error + _cost_of_doubt(data, solved)
     return compare(quantity, np.array(values) - solved.value, limit, data.value_scale(solved.value, *values))
 
 
-def _priced_doubt(data: ScaledData, solved: Solved) -> float:
-    """What the solver's infeasibility, and the rounding of a score, are worth at these prices."""
+def _cost_of_doubt(data: ScaledData, solved: Solved) -> float:
+    """What the solver's infeasibility, and the rounding of a score, are worth at these penalties."""
     rounding = 1e-15 * (np.abs(data.X) @ np.abs(solved["w"]) + abs(solved.number("b")) + 1)
-    return float(data.price @ (2 * solved.infeasibility + rounding))
+    return float(data.penalty @ (2 * solved.infeasibility + rounding))
 
 
 @claim(
@@ -169,13 +169,13 @@ def _priced_doubt(data: ScaledData, solved: Solved) -> float:
 def hinge_equivalence(setting: Setting) -> Evidence:
     data = setting.soft
     primal, hinge = data.solve("soft_margin"), data.solve("hinge")
-    excess = data.price @ np.abs(
+    excess = data.penalty @ np.abs(
         primal["xi"] - np.maximum(_shortfall(data, primal["w"], primal.number("b")), 0)
     )
     comparisons = [
         data.same_value(primal, hinge),
         data.same_vector("w", primal, primal["w"], hinge, hinge["w"]),
-        compare("ξ", excess, primal.error + 2 * _priced_doubt(data, primal), data.value_scale(primal.value)),
+        compare("ξ", excess, primal.error + 2 * _cost_of_doubt(data, primal), data.value_scale(primal.value)),
         _is_optimal_b(data, hinge, [hinge.number("b")], "hinge's b"),
     ]
     return Evidence(f"value {data.shown(hinge.value)}", comparisons, data.changes)
@@ -246,11 +246,11 @@ def _fits_alpha(
 ) -> tuple[Comparison, int]:
     """α_i > 0 forbids room beyond the margin, and α_i < u_i forbids slack, to gap/α_i and gap/(u_i − α_i).
 
-    A free row does both, and so fixes b. Only rows whose tolerance is tight have a say.
+    A free point does both, and so fixes b. Only points whose tolerance is tight have a say.
     """
     shortfall = _shortfall(data, (data.y * alpha) @ data.X, b)
     breaches = np.maximum([-shortfall, shortfall], 0)
-    limits = gap / np.maximum([alpha, data.price - alpha], 1e-300 * (1 + gap)) + drift
+    limits = gap / np.maximum([alpha, data.penalty - alpha], 1e-300 * (1 + gap)) + drift
     scale = 1 + abs(b)
     tight = limits < WIDEST_LIMIT / 2 * scale
     from_above = np.array([data.y > 0, data.y < 0])
@@ -272,7 +272,7 @@ def kkt_multipliers(setting: Setting) -> Evidence:
     value = alpha.sum() - np.sum(((data.y * alpha) @ data.X) ** 2) / 2
     comparisons = [
         compare("Σ y_i α_i", data.y @ alpha, primal.residual, np.abs(alpha).sum() or 1.0),
-        compare("α + β", alpha + beta - data.price, primal.residual, data.price.max()),
+        compare("α + β", alpha + beta - data.penalty, primal.residual, data.penalty.max()),
         compare(
             "α's dual value",
             value - dual.value,
@@ -295,7 +295,7 @@ def complementary_slackness(setting: Setting) -> Evidence:
     xi, scale = primal["xi"], data.value_scale(primal.value)
     room = np.abs(xi - _shortfall(data, primal["w"], primal.number("b")))
     own = np.abs(primal.multiplier("margin")) @ room + np.abs(primal.multiplier("slack")) @ np.abs(xi)
-    crossed = np.abs(dual["alpha"]) @ room + np.abs(data.price - dual["alpha"]) @ np.abs(xi)
+    crossed = np.abs(dual["alpha"]) @ room + np.abs(data.penalty - dual["alpha"]) @ np.abs(xi)
     comparisons = [
         compare("the products with the primal's multipliers", own, primal.error, scale),
         compare("the products with the dual's α", crossed, primal.error + dual.error, scale),
@@ -314,7 +314,7 @@ def support_vectors(setting: Setting) -> Evidence:
     primal = data.solve("soft_margin")
     ends = data.recovered("soft_margin", w=primal["w"])["b_interval"]
     room = -np.maximum(*(_shortfall(data, primal["w"], b) for b in ends))
-    # A score moves with w, and b with the score of some other row.
+    # A score moves with w, and b with the score of some other point.
     kept = np.flatnonzero(room <= primal.distance * (data.lengths + data.lengths.max()) + 1e-12)
     if len(kept) == len(room) and room.max() > 0.01:
         raise Decided("inconclusive", "the solver was too inaccurate to tell which α_i are 0")
@@ -340,7 +340,7 @@ def fuzzy_duality(setting: Setting) -> Evidence:
     data = setting.soft
     membership = setting.fuzzy.arrays.membership
     assert membership is not None
-    weighted = data.varied(price=membership * data.price)
+    weighted = data.varied(price=membership * data.penalty)
     fuzzy, dual = setting.fuzzy.solve("fuzzy"), weighted.solve("dual")
     whole = data.varied(membership=np.ones(len(membership))).solve("fuzzy")
     comparisons = [

@@ -144,10 +144,10 @@ class Setting:
             raise Decided("not applicable", "needs labels")
         space = _space(sample, centre=family.can_move)
         unit = natural_unit(space)
-        price = price_parameters(family, float(sample.weights.sum()), **self.penalties)["price"]
-        price = price * sample.weights * unit ** (1 - family.unit_power)
+        penalty = price_parameters(family, float(sample.weights.sum()), **self.penalties)["price"]
+        penalty = penalty * sample.weights * unit ** (1 - family.unit_power)
         arrays = ProblemData(
-            space, sample.signs if family.has_classes else np.ones(len(sample)), price, None, unit
+            space, sample.signs if family.has_classes else np.ones(len(sample)), penalty, None, unit
         )
         return ScaledData(arrays, family, self.solver, (*self.subsampling(sample), *changes), self.quick)
 
@@ -205,7 +205,7 @@ class Setting:
     @cached_property
     def constant_norm(self) -> ScaledData:
         """Points of one length, not centred, with SVDD's penalties."""
-        data = self.as_given(Family.ONE_CLASS).varied(price=self.as_given(Family.SPHERE).price)
+        data = self.as_given(Family.ONE_CLASS).varied(price=self.as_given(Family.SPHERE).penalty)
         if np.ptp(data.lengths) > 1e-13 * data.lengths.max() or not data.lengths.any():
             points = data.X if data.lengths.all() else np.column_stack([data.X, np.ones(len(data.X))])
             space = LinearSpace(points / np.linalg.norm(points, axis=1)[:, None])
@@ -233,11 +233,11 @@ def _narrowed(X: Matrix) -> Matrix:
 
 
 def _with_real_slack(data: ScaledData) -> ScaledData:
-    price = data.price
-    if price.sum() > 1 + 1e-6 and price.min() < 1:
+    penalty = data.penalty
+    if penalty.sum() > 1 + 1e-6 and penalty.min() < 1:
         return data
-    total = min(10, (len(price) + 2) / 2.5)
-    return data.varied(f"penalties rescaled to sum to {total:g}", price=price * total / price.sum())
+    total = min(10, (len(penalty) + 2) / 2.5)
+    return data.varied(f"penalties rescaled to sum to {total:g}", price=penalty * total / penalty.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,7 +267,7 @@ class ScaledData:
         return self.arrays.unit
 
     @property
-    def price(self) -> Vector:
+    def penalty(self) -> Vector:
         return self.arrays.price
 
     @cached_property
@@ -281,7 +281,7 @@ class ScaledData:
         """Some of the points, in the same coordinates and with the same penalties."""
         membership = None if self.arrays.membership is None else self.arrays.membership[rows]
         space = LinearSpace(self.X[rows] * self.unit)
-        return self.varied(space=space, y=self.y[rows], price=self.price[rows], membership=membership)
+        return self.varied(space=space, y=self.y[rows], price=self.penalty[rows], membership=membership)
 
     def solve(self, name: str) -> Solved:
         if name not in self._answers:
@@ -298,9 +298,9 @@ class ScaledData:
 
     def task(self, formulation: Formulation) -> Task:
         m = len(self.y)
-        price = self.price if formulation.has_slack else np.full(m, np.inf)
+        penalty = self.penalty if formulation.has_slack else np.full(m, np.inf)
         return Task(
-            formulation, Sample(self.X, self.y, np.ones(m), Linear()), price, {}, self.arrays.membership
+            formulation, Sample(self.X, self.y, np.ones(m), Linear()), penalty, {}, self.arrays.membership
         )
 
     def recovered(self, name: str, *, alpha: Vector | None = None, w: Vector | None = None) -> dict[str, Any]:

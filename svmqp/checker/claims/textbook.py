@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from svmqp.checker.claims.claim import EVERY_FORMULATION, Evidence, claim
 from svmqp.checker.claims.every_formulation import solvable
@@ -46,7 +46,7 @@ class Fit:
 
     solution: Solution
     decisions: Vector  # what `decision_function` gives for the points
-    predictions: Vector
+    predictions: NDArray[np.generic]
     Z: Dense  # the points, standardised if the solution is
     K: Dense
     y: Vector
@@ -303,9 +303,9 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
     solution, declared = _solve(setting, formulation), data.solve(primal)
     unit = data.unit ** (2 * family.unit_power)
     optimum, scale = declared.value * unit, data.value_scale(declared.value) * unit
-    limit, price = declared.error * unit + ACCURACY * scale, _penalties(data, formulation, optimum)
-    y = setting.given.signs if family.has_classes else np.ones(len(price))
-    fit, textbook = substitute(solution, setting, y, price, centre=family.can_move), _OF_FAMILY[family]
+    limit, penalty = declared.error * unit + ACCURACY * scale, _penalties(data, formulation, optimum)
+    y = setting.given.signs if family.has_classes else np.ones(len(penalty))
+    fit, textbook = substitute(solution, setting, y, penalty, centre=family.can_move), _OF_FAMILY[family]
 
     def field(name: str, discrepancy: ArrayLike, allowed: ArrayLike, size: float) -> Comparison:
         return compare(f"{name} of {formulation.name}", discrepancy, allowed, size)
@@ -316,7 +316,7 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
     for level in (offset, *ends):
         at = replace(fit, offset=level)
         has_slack = at.shortfall(margin) > -fit.rounding
-        rounding = price @ (fit.rounding * has_slack) + fit.rounding.max() * family.balance
+        rounding = penalty @ (fit.rounding * has_slack) + fit.rounding.max() * family.balance
         value = textbook(at).primal
         yield field(f"{family.direction} and {family.offset}", value - optimum, limit + rounding, scale)
 
@@ -330,7 +330,7 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
 
     alpha = np.asarray(solution.alpha)
     # A detector must accept every point on its boundary, however the score is rounded.
-    on_boundary = family.is_detector & (alpha < (1 - 1e-9) * price) & (np.abs(scores) <= allowed)
+    on_boundary = family.is_detector & (alpha < (1 - 1e-9) * penalty) & (np.abs(scores) <= allowed)
     sure, expected = (np.abs(scores) > allowed) | on_boundary, np.where((scores > 0) | on_boundary, 1, -1)
     yield field("the predictions", np.any((fit.predictions != expected)[sure]), 0, 1)
     outside = [max(fit.box, 0), *np.delete(alpha, np.asarray(solution.support))]
@@ -361,10 +361,10 @@ def _compare_fields(setting: Setting, formulation: Formulation, primal: str) -> 
 def _penalties(data: ScaledData, formulation: Formulation, optimum: float) -> Vector:
     """In the user's units. A penalty above Σα never binds, so twice that stands for a hard constraint."""
     membership = 1 if data.arrays.membership is None else data.arrays.membership
-    price = membership * data.price * data.unit ** (data.family.unit_power - 1)
+    penalty = membership * data.penalty * data.unit ** (data.family.unit_power - 1)
     if data.family.is_detector:
-        return np.minimum(price, 2) if formulation.has_slack else np.full(len(price), 2.0)
-    return price if formulation.has_slack else np.full(len(price), 4 * optimum)
+        return np.minimum(penalty, 2) if formulation.has_slack else np.full(len(penalty), 2.0)
+    return penalty if formulation.has_slack else np.full(len(penalty), 4 * optimum)
 
 
 @claim(
