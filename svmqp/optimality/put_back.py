@@ -23,6 +23,7 @@ from svmqp.optimality.predictor import Score
 from svmqp.optimality.task import Task
 
 _PREDICTED_POINTS = 4
+_TINY = float(np.finfo(float).tiny)  # below it a number has lost digits
 
 
 class Measured(NamedTuple):
@@ -105,7 +106,11 @@ def require_objective(
     slack = answer.slack[task.rows]
     if (np.abs(slack - terms.shortfall) > doubt + 1e-9 * slack)[slack > 0].any():
         raise last_check(answer, "give other slacks than those reported")
-    if answer.margin and abs(answer.margin**2 * found.norm_squared - 4) > 1e-8:
+    if (
+        answer.margin
+        and found.norm_squared > _TINY
+        and abs(answer.margin * found.norm_squared**0.5 - 2) > 2.5e-9
+    ):
         raise last_check(answer, "give another margin than the one reported")
     chosen, size = seeded_rows(len(signs), _PREDICTED_POINTS), np.abs(terms.scores).max()
     allowed = doubt[chosen] + 1e-9 * size + 1e3 * _lost(task.sample.standardization) * (size + mass)

@@ -75,3 +75,11 @@ def test_no_right_answer_is_refused_at_any_scale(name, seed, standardize, gaussi
     expected = (svmqp.NotConvergedError, svmqp.NotSeparableError, svmqp.InputError)
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(*expected):
         assert svmqp.solve(name, points, labels_for(name, y), **keywords).certificate.gap <= 1e-8
+
+
+def test_a_margin_too_wide_to_square_is_checked_all_the_same():
+    # Both points pay the penalty u, so w = u · 1e-100 and the margin is 2e155.
+    keywords = {"C": 1e-55, "reduction": "sum", "kernel": svmqp.Polynomial(2, c=0), "solver": "engine"}
+    with warnings.catch_warnings(action="ignore"):
+        solution = svmqp.solve("soft_margin", [0, 1e-50], [-1, 1], **keywords)
+    assert solution.objective == pytest.approx(2e-55)
