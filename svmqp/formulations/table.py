@@ -59,6 +59,7 @@ class Formulation(Form):
     quadratic_constraints: bool = False
     holds: Literal["points", "dense points", "kernel matrix"] = "points"  # what CVXPY has to store
     user: "UserFunction | None" = None  # a user's primal has this in place of a file
+    free_bias: bool = False  # of a variant: whether b or c takes up any shift of the points, at no cost
 
     package = "svmqp.formulations"
     default_nu = 0.1
@@ -200,15 +201,19 @@ FORMULATIONS = {
 VARIANTS: dict[str, Formulation] = {
     row.name: row
     for row in (
-        Variant("squared_hinge", _CLASSIFIER, "slack that is squared", _PRICED),
-        Variant("least_squares", _CLASSIFIER, "equalities for the margin", _PRICED),
+        Variant("squared_hinge", _CLASSIFIER, "slack that is squared", _PRICED, free_bias=True),
+        Variant("least_squares", _CLASSIFIER, "equalities for the margin", _PRICED, free_bias=True),
         Variant("penalized_bias", _CLASSIFIER, "b penalised like w", _PRICED),
         Variant("no_bias", _CLASSIFIER, "a hyperplane through 0", _PRICED),
-        Variant("nu_svc", _CLASSIFIER, "the margin as a variable", _NU),
-        Variant("l1_margin", _CLASSIFIER, "the 1-norm of w", _PRICED),
-        Variant("epsilon_svr", _REGRESSION, "regression within a tube", (*_PRICED, "epsilon")),
-        Variant("nu_svr", _REGRESSION, "the tube as a variable", (*_PRICED, "nu")),
-        Variant("svdd_negatives", Family.SPHERE_CLASSIFIER, "a sphere around one class", _PRICED),
+        Variant("nu_svc", _CLASSIFIER, "the margin as a variable", _NU, free_bias=True),
+        Variant("l1_margin", _CLASSIFIER, "the 1-norm of w", _PRICED, free_bias=True),
+        Variant(
+            "epsilon_svr", _REGRESSION, "regression within a tube", (*_PRICED, "epsilon"), free_bias=True
+        ),
+        Variant("nu_svr", _REGRESSION, "the tube as a variable", (*_PRICED, "nu"), free_bias=True),
+        Variant(
+            "svdd_negatives", Family.SPHERE_CLASSIFIER, "a sphere around one class", _PRICED, free_bias=True
+        ),
     )
 }
 
@@ -239,8 +244,7 @@ def catalogue(*, variants: bool = False) -> list[str]:
 
 def can_move(formulation: Formulation) -> bool:
     """Whether moving every point by one vector is known to move the model with them."""
-    has_free_bias = formulation.user is None and formulation.name not in ("penalized_bias", "no_bias")
-    return formulation.family.can_move and has_free_bias
+    return formulation.family.can_move and (formulation.free_bias or not formulation.is_derived)
 
 
 def formulation_named(name: object) -> Formulation:

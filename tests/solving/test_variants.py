@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes
 
 import svmqp
 from support import blobs
-from svmqp.formulations.table import VARIANTS
+from svmqp.formulations.table import VARIANTS, can_move
 
 GAUSSIAN = svmqp.Gaussian(gamma=0.3)
 CASES = [(name, None) for name in VARIANTS] + [(name, GAUSSIAN) for name in VARIANTS if name != "l1_margin"]
@@ -24,6 +24,13 @@ def sample(name, seed=0, m=30, d=3):
 
 def literal_value(name, X, y, **keywords):
     return svmqp.build(name, X, y, **keywords).problem.solve(**ACCURATE)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_table_says_whether_moving_the_points_changes_the_optimum(name):
+    X, y = sample(name)
+    here, there = literal_value(name, X, y), literal_value(name, X + 5, y)
+    assert can_move(VARIANTS[name]) == (there == pytest.approx(here, rel=1e-6))
 
 
 def test_the_catalogue_lists_them_after_the_sixteen():
