@@ -38,6 +38,7 @@ _Cell = TypeVar("_Cell", bound=np.generic)
 
 EPS = float(np.finfo(np.float64).eps)
 BLOCK_ENTRIES = 1 << 20  # 8 MB of doubles at a time
+_RUN = 16  # terms that `product_in_runs` leaves to BLAS
 SMALL_ENTRIES = 1_000_000  # up to here a dense private copy costs nothing
 
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
@@ -134,6 +135,28 @@ def row_blocks(rows: int, width: int) -> Iterator[slice]:
     """Slices that cut a table into pieces of bounded memory."""
     step = max(1, BLOCK_ENTRIES // max(1, width))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def product_in_runs(weights: Matrix, K: Matrix) -> Matrix:
+    """weights @ K. BLAS sums runs of 16 terms, and those sums are added in pairs.
+
+    BLAS adds one term after another. On repeated points every addition then errs in the same direction, and
+    a thousand terms lose 30 ε.
+    """
+    runs, rest = divmod(len(K), _RUN)
+    if runs < 2:
+        return weights @ K
+    if runs > 2 * _RUN:  # which bounds the memory of the partial sums
+        half = runs // 2 * _RUN
+        return product_in_runs(weights[:, :half], K[:half]) + product_in_runs(weights[:, half:], K[half:])
+    whole = runs * _RUN
+    sums = weights[:, :whole].reshape(-1, runs, _RUN).swapaxes(0, 1) @ K[:whole].reshape(runs, _RUN, -1)
+    if rest:
+        sums[-1] += weights[:, whole:] @ K[whole:]
+    while runs > 1:
+        half, runs = runs // 2, runs - runs // 2
+        np.add(sums[:half], sums[runs : runs + half], out=sums[:half])
+    return sums[0]
 
 
 def seeded_rows(rows: int, most: int) -> Indices:

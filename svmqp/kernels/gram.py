@@ -6,7 +6,17 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Dense, Indices, Matrix, Vector, is_sparse, row_blocks, squared_norms
+from svmqp.data.arrays import (
+    EPS,
+    Dense,
+    Indices,
+    Matrix,
+    Vector,
+    is_sparse,
+    product_in_runs,
+    row_blocks,
+    squared_norms,
+)
 from svmqp.errors import InputError, SvmqpError
 from svmqp.kernels.formulas import Gaussian, Kernel, Polynomial, Precomputed, product_rounding
 from svmqp.kernels.threads import run_each
@@ -14,8 +24,6 @@ from svmqp.kernels.threads import run_each
 # How far rounding alone may take a valid matrix from symmetric and semidefinite, relative to its scale.
 DOUBLE_TOLERANCE = 1e-10
 SINGLE_TOLERANCE = 1e-6
-
-_RUN = 16
 
 _FAR = 256.0  # the γ‖x‖² from which pairs are subtracted. Below it, `rounding` covers the expansion
 _LEAST_EXPONENT = -300.0  # products of smaller values would be subnormal numbers, which are slow
@@ -79,28 +87,6 @@ def _diagonal_roots(K: Dense) -> Vector:
     # The floor stops a diagonal entry that is only rounding error from magnifying its row.
     diagonal = np.abs(np.diag(K))
     return np.sqrt(np.maximum(diagonal, 1e-6 * diagonal.max() or 1.0))
-
-
-def product_in_runs(weights: Matrix, K: Matrix) -> Matrix:
-    """weights @ K. BLAS sums runs of 16 terms, and those sums are added in pairs.
-
-    BLAS adds one term after another. On repeated points every addition then errs in the same direction, and
-    a thousand terms lose 30 ε.
-    """
-    runs, rest = divmod(len(K), _RUN)
-    if runs < 2:
-        return weights @ K
-    if runs > 2 * _RUN:  # which bounds the memory of the partial sums
-        half = runs // 2 * _RUN
-        return product_in_runs(weights[:, :half], K[:half]) + product_in_runs(weights[:, half:], K[half:])
-    whole = runs * _RUN
-    sums = weights[:, :whole].reshape(-1, runs, _RUN).swapaxes(0, 1) @ K[:whole].reshape(runs, _RUN, -1)
-    if rest:
-        sums[-1] += weights[:, whole:] @ K[whole:]
-    while runs > 1:
-        half, runs = runs // 2, runs - runs // 2
-        np.add(sums[:half], sums[runs : runs + half], out=sums[:half])
-    return sums[0]
 
 
 # Blocks of one table's kernel matrix, written where they are wanted, by BLAS and NumPy alone.

@@ -9,10 +9,20 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import EPS, Indices, Matrix, Vector, dense, is_sparse, row_blocks, squared_norms
+from svmqp.data.arrays import (
+    EPS,
+    Indices,
+    Matrix,
+    Vector,
+    dense,
+    is_sparse,
+    product_in_runs,
+    row_blocks,
+    squared_norms,
+)
 from svmqp.data.totals import Mean
 from svmqp.kernels.formulas import CompiledKernel, Kernel, Linear, Precomputed, checked_sums
-from svmqp.kernels.gram import factor, product_in_runs
+from svmqp.kernels.gram import factor
 
 Rows: TypeAlias = Indices | slice
 ALL = slice(None)

@@ -14,11 +14,11 @@ from svmqp.data.arrays import (
     aligned_zeros,
     compressed_rows,
     is_sparse,
+    product_in_runs,
     read_only,
     squared_norms,
 )
 from svmqp.kernels import tile_loops
-from svmqp.kernels.gram import product_in_runs
 from svmqp.kernels.threads import share
 
 _SOURCE_ENTRIES = 1 << 21  # of the sources' packed copy

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import svmqp
+from svmqp.data.arrays import product_in_runs
 from svmqp.kernels import tiles
-from svmqp.kernels.gram import product_in_runs
 from svmqp.kernels.space import KernelSpace
 
 X = np.random.default_rng(0).standard_normal((1100, 3))
