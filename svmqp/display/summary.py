@@ -93,7 +93,7 @@ class View:
     """What families have in common. A new family overrides what differs, and joins `_VIEWS`."""
 
     score = "f(x)"  # {x} stands for x, or for φ(x) under a kernel
-    drawings = "boundary"  # which set of pictures in plots/solution.py it takes
+    drawings = "boundary"  # which set of pictures in plots/choice.py it takes
     most_features = 2  # that the picture "geometry" can show
     when_flat = "score, so there is no boundary"
     has_margin = False  # whether a band lies around the boundary
