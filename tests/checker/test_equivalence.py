@@ -206,7 +206,7 @@ def test_functions_from_a_file_reach_other_processes(few_samples):
 
     with joblib.parallel_config(backend="loky", n_jobs=2):
         assert svmqp.check_equivalence(**worked("nu_svm")).ok
-        with pytest.raises(svmqp.InputError, match=r"test_search.py, line \d+: KeyError: 'elsewhere'"):
+        with pytest.raises(svmqp.InputError, match=r"test_equivalence.py, line \d+: KeyError: 'elsewhere'"):
             svmqp.check_equivalence(**worked("nu_svm") | {"recover": faulty_elsewhere})
 
 
