@@ -32,6 +32,7 @@ from .kernels import Gaussian as Gaussian
 from .kernels import Linear as Linear
 from .kernels import Polynomial as Polynomial
 from .kernels import Precomputed as Precomputed
+from .kernels.sample import Points as Points
 from .optimality.certificate import Certificate as Certificate
 from .optimality.witness import Witness as Witness
 from .proof.prove import prove as prove

@@ -59,7 +59,7 @@ from svmqp.solving.function import (
     is_as_read,
     require_fit,
 )
-from svmqp.solving.score import own_score, textbook_score
+from svmqp.solving.score import own_score, textbook_score, whole
 from svmqp.solving.solution import Solution
 
 _COMPARED_ROWS, _MOST_LOOPED = 200, 2000
@@ -175,7 +175,7 @@ class _Formulas(WrittenInBlocks):
         if is_certified and not any(holds):
             raise refusal(task.formulation, "Its dual has an inequality that is not tight.")
         family, shared, few, reading = families[0], variables[0], self.few, self.reading
-        vectors = [unknown.name for unknown in self.unknowns if unknown.symbol.axes == "k"]
+        vectors = whole(unknown.name for unknown in self.unknowns if unknown.symbol.axes == "k")
         if reading is None:
             return textbook_score(family, shared, few.X, vectors)
         declared = declare(reading.user, few)

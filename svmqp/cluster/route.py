@@ -23,7 +23,7 @@ from svmqp.formulations.keywords import own_parameters, priced_task, read_parame
 from svmqp.formulations.memberships import default_membership
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import KERNELS, Linear, as_kernel
-from svmqp.kernels.sample import Sample, require_flag
+from svmqp.kernels.sample import Points, Sample, require_flag
 from svmqp.kernels.space import LinearSpace, Scores
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.families import Form
@@ -42,6 +42,8 @@ def dask_route(
     given = dict(keywords)
     _require_linear_engine(given.pop("kernel", None), solver)
     require_labels_to_fit(formulation, y)
+    if formulation.family.has_many_classes or any(isinstance(value, Points) for value in given.values()):
+        raise InputError("Many classes, and Points, need all the rows in memory. Pass X.compute().")
     standardize = require_flag(given.pop("standardize", False), "standardize")
     vectors = _per_point(formulation, given)
     sample = read_blocks(X, y, vectors, formulation, standardize=standardize)

@@ -5,7 +5,7 @@ from numbers import Real
 
 import numpy as np
 
-from svmqp.data.arrays import Label, Labels, Vector, as_vector, dense, one_per_row
+from svmqp.data.arrays import Indices, Label, Labels, Vector, as_vector, dense, one_per_row
 from svmqp.errors import InputError, keyword
 
 _MISSING = {"None", "nan", "inf", "-inf", "<NA>", "NaT"}
@@ -42,6 +42,19 @@ def read_labels(y: object, weights: Vector) -> tuple[Vector, tuple[Label, Label]
         if not weights[signs == sign].any():
             raise InputError(f"sample_weight is zero on all of class {label!r}, which leaves one class.")
     return signs, (classes[0], classes[1])
+
+
+def read_codes(y: object, m: int) -> tuple[Indices, tuple[Label, ...]]:
+    """The codes 0, …, k − 1 of any number of classes, and those classes in sorted order."""
+    labels, classes = distinct_labels(y, m)
+    if len(classes) < 2:
+        raise InputError(f"y has only one class ({classes[0]!r}); a classifier needs two or more.")
+    if labels.dtype.kind == "f" and len(classes) > max(m / 2, 20) and (labels % 1).any():
+        raise InputError(
+            f"y has {len(classes):,} different numbers in {m:,} rows, so they do not look like classes. "
+            f"If they are quantities to predict, set {keyword('task', 'regression')}."
+        )
+    return np.unique(labels, return_inverse=True)[1], tuple(classes)
 
 
 def regression_hint(classes: Sequence[object]) -> str:

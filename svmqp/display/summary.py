@@ -181,6 +181,7 @@ _VIEWS = {
     Family.SPHERE_CLASSIFIER: _SphereView(),
     Family.ONE_CLASS: _OneClassView(),
     Family.REGRESSION: _RegressionView(),
+    Family.MULTICLASS: View(),
 }
 
 

@@ -44,22 +44,18 @@ class Analysis:
     refusal: str = ""
 
     @property
-    def kernelizable(self) -> bool:
-        return self.reading is not None and not obstacle(self.reading.problem)
-
-    @property
-    def kernel_reason(self) -> str:
+    def use_of_coordinates(self) -> str:
+        """What, in the formulas, needs more of the points than their inner products; "" if nothing does."""
         if self.reading is None:
-            return f"No kernel form could be derived. {self.refusal}"
+            return ""
         if found := obstacle(self.reading.problem):
             return f"There is no kernel form, because {found}. A kernel gives only inner products."
-        return "The points occur only in inner products."
-
-    @property
-    def weighs_by_coordinates(self) -> bool:
-        """Whether the function computes numbers of its own from the entries of X, such as weights."""
-        symbols = self.reading.problem.having("data") if self.reading else ()
-        return any(re.search(r"\bX\b", symbol.code or "") for symbol in symbols)
+        if any(re.search(r"\bX\b", symbol.code or "") for symbol in self.reading.problem.having("data")):
+            return (
+                "It computes numbers from the coordinates of X, which a kernel replaces. Compute them "
+                "beforehand, and pass them as a parameter with one value for each point."
+            )
+        return ""
 
     def shape(self, X: Matrix, y: Vector | None, diagonal: Vector) -> DerivedShape | str:
         """The dual on these data, or why it does not fit the engine's shape.

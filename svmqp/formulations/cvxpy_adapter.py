@@ -148,6 +148,17 @@ def slack_variables(problem: cp.Problem, counts: Collection[int]) -> set[str]:
     return {v.name() for v in problem.variables() if v.size > 1 and v.size in counts} - mixed
 
 
+def stored_numbers(problem: cp.Problem) -> int:
+    """About how many a solver holds: each matrix, once for every vector that it multiplies."""
+    roots, count = (problem.objective, *problem.constraints), 0
+    for node in {id(node): node for root in roots for node in nodes(root)}.values():
+        if atom_name(node) == "MulExpression":
+            for matrix, other, inner in ((*node.args, -1), (*node.args[::-1], 0)):
+                if matrix.ndim and matrix.is_constant():
+                    count += int((matrix.value != 0).sum()) * other.size // matrix.shape[inner]
+    return count
+
+
 def _mixes(factor: cp.Expression, axis: int) -> bool:
     return factor.ndim == 2 and factor.is_constant() and bool((factor.value != 0).sum(axis=axis).max() > 1)
 

@@ -122,8 +122,9 @@ class Model:
         for each point, or one row of scores. Z has the columns that X has in your function. Left out, the
         score is read from the problem.
     predict : function, optional
-        From the array of scores to the predictions: real values, or ±1 as in y. Left out, a classifier takes
-        the sign, a regression the score itself, and a point is normal if each of its scores is ≥ 0.
+        From the array of scores to the predictions, coded as in y: real values, ±1, or 0, …, k − 1. Left out,
+        a classifier takes the sign, a model of many classes the largest column, and a regression the score
+        itself. A point is normal if each of its scores is ≥ 0.
 
     Examples
     --------

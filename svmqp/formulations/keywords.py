@@ -6,14 +6,25 @@ from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
+from typing import cast
 
 import numpy as np
 
 from svmqp import errors
-from svmqp.data.arrays import Indices, LabelsLike, MatrixLike, Vector, as_positive, as_vector
+from svmqp.data.arrays import (
+    Dense,
+    Indices,
+    LabelsLike,
+    MatrixLike,
+    Vector,
+    as_matrix,
+    as_positive,
+    as_vector,
+    dense,
+)
 from svmqp.data.blocks import PerBlock
 from svmqp.data.exact_input import read_number
-from svmqp.data.labels import read_weights
+from svmqp.data.labels import read_codes, read_weights
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
 from svmqp.formulations.table import (
@@ -33,7 +44,8 @@ _WEIGHTS_HINT = " To weigh the points, add a parameter of that name, and multipl
 _KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
 # Its score shows later whether the model is a sphere.
 _FAMILY_OF_TASK: dict[str, Family] = {
-    family.task: family for family in (Family.CLASSIFIER, Family.ONE_CLASS, Family.REGRESSION)
+    family.task: family
+    for family in (Family.CLASSIFIER, Family.MULTICLASS, Family.ONE_CLASS, Family.REGRESSION)
 }
 
 
@@ -89,16 +101,31 @@ def read_task(
             formulation.user and family.has_classes and len(set(map(str, np.ravel(np.array(y, object))))) > 2
         ):
             raise
-        raise InputError(f'{error} If y holds real targets, set task="regression".') from None
-    if y is not None and not family.has_classes:
-        sample = replace(sample, targets=as_vector(y, "y", len(sample))).remembering(targets=y)
+        many, real = (errors.keyword("task", task) for task in ("multiclass", "regression"))
+        raise InputError(
+            f"{error} If y holds real targets, set {real}. For many classes, set {many}."
+        ) from None
+    if family.has_many_classes:
+        codes, classes = read_codes(y, len(sample))
+        sample = replace(sample, targets=cast(Vector, codes), classes=classes)
+    elif family.has_targets:
+        sample = replace(sample, targets=_targets(formulation, y, len(sample))).remembering(targets=y)
     return task_on(formulation, sample, **given)
+
+
+def _targets(formulation: Formulation, y: object, m: int) -> Dense:
+    """One target for each point. A user's primal may take several, a column each."""
+    if formulation.user is None or (table := dense(as_matrix(y, "y"))).shape[1] == 1:
+        return as_vector(y, "y", m)
+    if len(table) != m:
+        raise InputError(f"y has {len(table)} rows, but X has {m}.")
+    return table
 
 
 def require_labels_to_fit(formulation: Formulation, y: object) -> None:
     family = formulation.family
     if y is None and not family.is_detector:
-        needs = "a classifier, so it needs the labels" if family.has_classes else "a regression, so it needs"
+        needs = "a classifier, so it needs the labels" if family.has_labels else "a regression, so it needs"
         raise InputError(f"{formulation.name} is {needs} y.")
     if family.is_detector and y is not None:
         raise InputError(f"{formulation.name} takes no labels: leave y out.")

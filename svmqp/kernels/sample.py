@@ -13,10 +13,12 @@ from svmqp.data.arrays import (
     Label,
     LabelsLike,
     Matrix,
+    MatrixLike,
     Sparse,
     Vector,
     as_matrix,
     column_names,
+    columns_by_name,
     dense,
     is_sparse,
     row_blocks,
@@ -104,13 +106,13 @@ class Sample:
     signs: Vector
     weights: Vector
     kernel: Kernel
-    classes: tuple[Label, Label] | None = None
+    classes: tuple[Label, ...] | None = None
     feature_names: tuple[str, ...] | None = None
     standardization: Standardization | None = None
     assumption: str | None = None
     conditional: bool = False  # the kernel is semidefinite only where the coefficients sum to 0
     typed: dict[str, NDArray[np.object_]] = field(default_factory=dict)  # arrays that floats would round
-    targets: Vector | None = None  # of a regression
+    targets: Vector | None = None  # of a regression, perhaps in several columns, or the codes of many classes
     origin: Vector | None = None  # of one block among several: the mean of them all, already taken from X
 
     def __len__(self) -> int:
@@ -118,7 +120,7 @@ class Sample:
 
     @property
     def y(self) -> Vector:
-        """As a declaration takes it: the targets of a regression, or else the signs."""
+        """As a declaration takes it: the targets or codes, or else the signs."""
         return self.signs if self.targets is None else self.targets
 
     @property
@@ -165,6 +167,52 @@ class Sample:
             return values
         entries = entries.reshape(values.shape)
         return entries if np.array_equal(np.vectorize(as_float)(entries), dense(values)) else values
+
+
+class Points:
+    """Marks a parameter of your primal as more points, so that they share X's kernel and standardisation.
+
+    Parameters
+    ----------
+    points : array, sparse matrix or frame of shape (n, d)
+        With the columns of X. Your function gets them as an array, in the same coordinates as its X.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, svmqp
+    >>> def through(X, y, U):
+    ...     w, b = cp.Variable(X.shape[1]), cp.Variable()
+    ...     constraints = [cp.multiply(y, X @ w + b) >= 1, U @ w + b == 0]
+    ...     return cp.Problem(cp.Minimize(cp.sum_squares(w)), constraints)
+    >>> model = svmqp.solve(through, [0, 4], [-1, 1], kernel="gaussian", params={"U": svmqp.Points([1])})
+    >>> model.predict([0.9, 1.1]).tolist()
+    [-1, 1]
+    """
+
+    def __init__(self, points: MatrixLike) -> None:
+        self.points, self._count = points, as_matrix(points, "Points").shape[0]
+
+    def __len__(self) -> int:
+        return int(self._count)
+
+    def __repr__(self) -> str:
+        return f"{len(self):,} point{'s' * (len(self) != 1)}"
+
+    def beside(self, sample: Sample, name: str) -> Dense:
+        """In the coordinates of the sample's X."""
+        if sample.is_precomputed:
+            raise InputError(
+                f"A precomputed kernel has no values for the points of {name}. Give X and a kernel function."
+            )
+        points, d = (
+            dense(as_matrix(columns_by_name(self.points, sample.feature_names), name)),
+            sample.X.shape[1],
+        )
+        points = points.T if points.shape == (d, 1) and np.ndim(self.points) == 1 else points
+        if points.shape[1] != d:
+            raise InputError(f"The points of {name} have {points.shape[1]} columns, but X has {d}.")
+        require_usable_size(np.abs(points).max(), name)
+        return points if sample.standardization is None else sample.standardization.apply(points)
 
 
 def read_sample(

@@ -36,7 +36,7 @@ class Answer:
     alpha: Vector | None  # None where no multipliers are known that give the scores
     support: Indices | None
     slack: Vector
-    classes: tuple[Label, Label] | None = None
+    classes: tuple[Label, ...] | None = None
     feature_names: tuple[str, ...] | None = None
     membership: Vector | None = None
     w: Vector | None = None
@@ -91,16 +91,23 @@ class Answer:
         `diagonal` holds each point's k(x, x), which a sphere needs under a precomputed kernel.
         A Dask collection gives a lazy Dask array.
         """
-        width = 1 if self.predictor.mixed is None else self.predictor.mixed.width
-        return _over_rows(self.predictor.scores, X, diagonal, np.dtype(np.float64), width)
+        return _over_rows(self.predictor.scores, X, diagonal, np.dtype(np.float64), self.predictor.width)
 
     def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
         """Your own labels from a classifier, values from a regression, and from a detector +1 for a normal
         point and −1 for an anomaly."""
+        predictor, labels = self.predictor, np.array(self.classes or (-1, 1))
+        is_stated = predictor.mixed is not None and predictor.mixed.predict is not None
         if self.family.has_targets:
-            return _over_rows(self.predictor.decisions, X, diagonal, np.dtype(np.float64))
-        labels: Labels = np.array(self.classes or (-1, 1))
-        return _over_rows(partial(_labels, self.predictor, labels), X, diagonal, labels.dtype)
+            width = predictor.decisions(np.zeros((1, predictor.n_features))).size if is_dask(X) else 1
+            return _over_rows(predictor.decisions, X, diagonal, np.dtype(np.float64), width)
+        width, needed = predictor.width, len(labels) if self.family.has_many_classes else 1
+        if self.classes and width != needed and not (is_stated or predictor.refusal):
+            raise InputError(
+                f"The score of {self.formulation} has {width} column{'s' * (width > 1)}, for {len(labels)} "
+                "classes. Say how it makes a prediction, with svmqp.Model(problem, score=..., predict=...)."
+            )
+        return _over_rows(partial(_labels, predictor, labels), X, diagonal, labels.dtype)
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as plain lists, numbers and text, fit for JSON."""
@@ -123,7 +130,10 @@ class Answer:
 def _labels(
     predictor: Predictor, labels: Labels, X: MatrixLike, diagonal: VectorLike | None = None
 ) -> Labels:
-    return np.take(labels, (predictor.decisions(X, diagonal) >= 0).astype(np.intp))
+    decisions = predictor.decisions(X, diagonal)
+    return np.take(
+        labels, (decisions if predictor.family.has_many_classes else decisions >= 0).astype(np.intp)
+    )
 
 
 def _over_rows(

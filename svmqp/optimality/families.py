@@ -13,7 +13,7 @@ from svmqp.kernels.space import Space
 from svmqp.optimality.certificate import Certificate, Interval, enclose, midpoint
 from svmqp.optimality.program import Program
 
-TaskName: TypeAlias = Literal["classification", "unlabelled", "regression"]
+TaskName: TypeAlias = Literal["classification", "multiclass", "unlabelled", "regression"]
 Geometry: TypeAlias = dict[str, Vector | Interval | float | None]
 
 
@@ -55,6 +55,7 @@ class Family(str):
     ONE_CLASS: ClassVar["Family"]
     REGRESSION: ClassVar["Family"]
     SPHERE_CLASSIFIER: ClassVar["Family"]
+    MULTICLASS: ClassVar["Family"]
 
     task: TaskName = "unlabelled"
     # The names of the result's fields.
@@ -76,7 +77,17 @@ class Family(str):
 
     @property
     def has_classes(self) -> bool:
+        """Exactly two, which y holds as ±1."""
         return self.task == "classification"
+
+    @property
+    def has_many_classes(self) -> bool:
+        """Any number k, which y holds as 0, …, k − 1."""
+        return self.task == "multiclass"
+
+    @property
+    def has_labels(self) -> bool:
+        return self.has_classes or self.has_many_classes
 
     @property
     def has_targets(self) -> bool:
@@ -126,6 +137,11 @@ class _Regression(Family):
     balance, unit_power = 0.0, -1
 
 
+class _Multiclass(Family):
+    task = "multiclass"
+    unit_power = -1
+
+
 class _OneClass(Family):
     offset, interval, penalty_keyword = "rho", "rho_interval", "nu"
     can_move = False  # it measures from the origin
@@ -164,7 +180,10 @@ class _SphereClassifier(_Sphere):
 
 Family.CLASSIFIER, Family.SPHERE = _Classifier("classifier"), _Sphere("sphere")
 Family.ONE_CLASS, Family.REGRESSION = _OneClass("one-class"), _Regression("regression")
-Family.SPHERE_CLASSIFIER = _SphereClassifier("sphere-classifier")
+Family.SPHERE_CLASSIFIER, Family.MULTICLASS = (
+    _SphereClassifier("sphere-classifier"),
+    _Multiclass("multiclass"),
+)
 FAMILIES = {str(family): family for family in vars(Family).values() if isinstance(family, Family)}
 
 

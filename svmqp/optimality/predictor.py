@@ -38,7 +38,7 @@ class Columns:
     curvature: Vector
     width: int  # the number of scores that a point gets
     code: Callable[[Dense], Dense] | None = None
-    predict: Callable[[Dense], Vector] | None = None  # from the scores to ±1, or to a regression's values
+    predict: Callable[[Dense], Vector] | None = None  # from the scores to predictions, coded as y is
 
     def __call__(self, g: Matrix, diagonal: Vector | float) -> Dense:
         scores = g @ self.multiples + self.offsets if self.multiples.size else dense(g)
@@ -113,6 +113,11 @@ class Predictor:
         return self.family.is_sphere if self.mixed is None else bool(self.mixed.curvature.any())
 
     @property
+    def width(self) -> int:
+        """The number of scores that a point gets."""
+        return 1 if self.mixed is None else self.mixed.width
+
+    @property
     def needs_given_diagonal(self) -> bool:
         return self.needs_diagonal and isinstance(self.kernel, Precomputed)
 
@@ -138,11 +143,13 @@ class Predictor:
         return np.where(np.abs(scores) <= self.boundary, 0.0, scores)
 
     def decisions(self, X: MatrixLike, diagonal: VectorLike | None = None) -> Vector:
-        """One number for each point: a regression's prediction, or else one whose sign is the prediction."""
+        """A regression's predictions, the codes of many classes, or else numbers whose sign decides."""
         scores = self.scores(X, diagonal)
         if self.mixed is not None and self.mixed.predict is not None:
             return self.mixed.predict(scores)
-        return scores if scores.ndim == 1 else scores.min(axis=1)
+        if scores.ndim == 1 or self.family.has_targets:
+            return scores
+        return scores.argmax(axis=1) if self.family.has_many_classes else scores.min(axis=1)
 
     def _points(self, X: MatrixLike) -> Matrix:
         ordered = columns_by_name(X, self.feature_names)

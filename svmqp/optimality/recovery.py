@@ -214,11 +214,11 @@ def _predictor(predictor: Predictor, task: Task, optimum: Optimum, score: Score)
     if direction.coefficients is None:
         return replace(predictor, w=direction.w)
     weights = direction.coefficients if optimum.point is None else np.asarray(optimum.alpha)
-    support = np.flatnonzero(weights.reshape(len(task.rows), -1).any(axis=1))
+    support = np.flatnonzero(weights.reshape(len(weights), -1).any(axis=1))
     predictor = replace(predictor, coefficients=direction.coefficients[support])
     if isinstance(task.sample.kernel, Precomputed):
         return replace(predictor, columns=task.rows[support])
-    return replace(predictor, vectors=task.counted.X[support], precise=direction.precise)
+    return replace(predictor, vectors=task.points[support], precise=direction.precise)
 
 
 def _geometry(task: Task, optimum: Optimum, score: Score, predictor: Predictor) -> Geometry:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
-from svmqp.data.arrays import Indices, Vector
-from svmqp.kernels.sample import Sample
+from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense
+from svmqp.kernels.sample import Points, Sample
 from svmqp.kernels.space import KernelSpace, LinearSpace
 from svmqp.optimality.certificate import Certificate, Certified, Interval
 from svmqp.optimality.families import Family, Form
@@ -53,6 +53,23 @@ class Task:
     def counted(self) -> Sample:
         """The sample over `rows`."""
         return self.sample if len(self.rows) == len(self.sample) else self.sample.subset(self.rows)
+
+    @cached_property
+    def more_points(self) -> dict[str, Dense]:
+        """The parameters that are marked as `Points`, in the coordinates of the sample."""
+        marked = {name: value for name, value in self.parameters.items() if isinstance(value, Points)}
+        return {name: points.beside(self.sample, name) for name, points in marked.items()}
+
+    @cached_property
+    def points(self) -> Matrix:
+        """All that the kernel sees: the points that count, and then `more_points`."""
+        X = self.counted.X
+        return np.vstack([dense(X), *self.more_points.values()]) if self.more_points else X
+
+    @property
+    def has_one_column(self) -> bool:
+        """Whether y, if there is one, asks for one score of each point."""
+        return self.sample.y.ndim == 1 and not self.family.has_many_classes
 
     @cached_property
     def total_penalty(self) -> float:

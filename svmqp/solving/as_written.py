@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmqp.data.arrays import Dense, Matrix, Vector, dense
-from svmqp.duality.reading.function import TracedFunction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.cvxpy_adapter import (
+    Values,
     assign,
     atom_name,
     attribute_bounds,
@@ -34,8 +34,10 @@ from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import Direction, Optimum, answer_fields
 from svmqp.optimality.task import Task, Variables
 from svmqp.solving.cvxpy_solvers import Raw, conic_tries
-from svmqp.solving.function import NOT_AS_READ, in_few_coordinates, is_as_read, score_of, trial_on, user_of
+from svmqp.solving.function import in_few_coordinates, score_of, user_of
+from svmqp.solving.rotation import KernelForm
 from svmqp.solving.route import Attempt, Route
+from svmqp.solving.score import Part, Vectors, whole
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import is_installed, options, options_within
 
@@ -52,16 +54,13 @@ _CORNER_IN_A_GROUP = ("Pnorm", "norm_inf")
 
 @dataclass(eq=False)
 class ConicRoute(Route):
-    """The declaration is on the features of `space`, which holds the points that count.
-
-    Under a kernel, `reading` is what showed that a user's function has a kernel form.
-    """
+    """The declaration is on the features of `space`, which holds `task.points`."""
 
     task: Task
     declaration: Declaration
     space: Space
     why_not_engine: str
-    reading: TracedFunction | None = None
+    kernel_form: KernelForm | None = None  # of a user's function under a kernel
 
     def solvers(self, solver: str) -> list[str]:
         if solver == "auto":
@@ -81,10 +80,9 @@ class ConicRoute(Route):
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
         answers = partial(self._answers, solver=solver, control=control)
         unit = 0.0 if self.task.family.is_detector else float(np.ptp(self.task.counted.y))
+        X = self.space.features[: len(self.task.rows)] if self.task.more_points else self.space.features
         for answer in answers(self.declaration):
-            raw, bounds = with_exact_zeros(
-                self.declaration, answer, answers, self.space.features, unit, control.tol
-            )
+            raw, bounds = with_exact_zeros(self.declaration, answer, answers, X, unit, control.tol)
             yield Attempt(bounds, partial(self._solution, raw, bounds))
 
     def _answers(self, declaration: Declaration, solver: str, control: Control) -> Iterator[Bounded]:
@@ -111,18 +109,20 @@ class ConicRoute(Route):
         if is_dual := user is None and "alpha" in values:
             alpha = _without_dust(raw.variables["alpha"])
             X, directions = self._from_the_dual(raw, alpha, values)
+            vectors = whole(directions)
         else:
-            X = space.features
-            directions = {name: self._direction(raw.variables[name]) for name in self._vectors()}
-        reading = self.reading
-        if reading is not None and not is_as_read(reading, self.declaration, trial_on(task, X), values):
-            raise no_kernel_form(task, NOT_AS_READ)
-        score = score_of(task, self.declaration, X, values, list(directions), is_formula=reading is not None)
-        vector = score.vectors[0] if isinstance(score, Score) and len(score.vectors) == 1 else None
-        slacks = slack_variables(self.declaration.problem, [len(space)]) - {vector}
-        parts = [raw.multipliers.get("box", 0.0)] if is_dual else [np.ravel(values[name]) for name in slacks]
-        slack = sum(map(np.abs, parts), np.zeros(len(space)))
-        hidden = set() if is_linear and not is_dual else set(directions)  # their coordinates mean nothing
+            X, vectors = space.features, self._vectors()
+            directions = self._directions(vectors, values)
+        if self.kernel_form is not None:
+            self.kernel_form.confirm(self.declaration, X, values)
+        score = score_of(task, self.declaration, X, values, vectors, is_formula=False)
+        vector = vectors[score.vectors[0]] if isinstance(score, Score) and len(score.vectors) == 1 else None
+        m = len(task.rows)
+        slacks = slack_variables(self.declaration.problem, [m]) - {vector and vector.variable}
+        # Under a kernel, coordinates mean nothing.
+        hidden = set() if is_linear and not is_dual else {part.variable for part in vectors.values()}
+        parts = [np.ravel(values[name]) for name in slacks - hidden]
+        slack = sum(map(np.abs, [raw.multipliers.get("box", 0.0)] if is_dual else parts), np.zeros(m))
         variables: Variables = {name: value for name, value in values.items() if name not in hidden}
         size = max((float(np.abs(v).max()) for v in variables.values() if np.ndim(v) == 0), default=0.0)
         error = _DUST * max(size, float(slack.max()))
@@ -136,20 +136,22 @@ class ConicRoute(Route):
             )
         return solution
 
-    def _vectors(self) -> list[str]:
-        """The variables that have one entry for each feature."""
-        if self.reading is not None:
-            return [unknown.name for unknown in self.reading.unknowns if unknown.symbol.axes == "k"]
+    def _vectors(self) -> Vectors:
+        """What has one entry for each feature."""
         variables, d = self.declaration.variables, self.space.features.shape[1]
+        if self.kernel_form is not None:
+            return self.kernel_form.vectors(self.declaration, d)
         names = variables if user_of(self.task) else ("w", "c")
-        return [
+        return whole(
             name for name in names if name in variables and variables[name].ndim and variables[name].size == d
-        ]
+        )
 
-    def _direction(self, value: Dense) -> Direction:
-        if isinstance(self.space, LinearSpace):
-            return Direction(np.ravel(value))
-        return Direction(None, np.linalg.lstsq(self.space.features.T, np.ravel(value))[0])
+    def _directions(self, vectors: Vectors, values: Values) -> dict[str, Direction]:
+        if isinstance(self.space, LinearSpace) or not vectors:
+            return {name: Direction(part.of(values)) for name, part in vectors.items()}
+        columns = np.column_stack([part.of(values) for part in vectors.values()])
+        coefficients = np.linalg.lstsq(self.space.features.T, columns)[0]
+        return {name: Direction(None, coefficients[:, at]) for at, name in enumerate(vectors)}
 
     def _from_the_dual(
         self, raw: Raw, alpha: Vector, values: dict[str, Dense | float]
@@ -172,46 +174,40 @@ class ConicRoute(Route):
         values |= {"w": w} | ({"rho": -multiplier} if family.is_detector else {"b": multiplier})
         return X, {"w": direction}
 
-    def _multipliers(self, raw: Raw, score: Score | str, vector: str | None) -> Vector | None:
+    def _multipliers(self, raw: Raw, score: Score | str, vector: Part | None) -> Vector | None:
         """Those of the constraints that have one entry for each point, with the signs that they have in w.
 
         None if there are none, or if for a user's primal they do not give the scores.
         """
-        if vector is None or isinstance(score, str):
+        if vector is None or isinstance(score, str) or self.task.more_points or not self.task.has_one_column:
             return None
         alpha, is_sphere = np.zeros(len(self.space)), bool(score.columns.curvature[0])
         for name, constraint in self.declaration.constraints.items():
             names = {variable.name() for variable in constraint.variables()}
             uses_points = any(np.shape(data.value)[:1] == alpha.shape for data in constraint.constants())
-            if vector in names and constraint.size == len(alpha) and uses_points:
+            if vector.variable in names and constraint.size == len(alpha) and uses_points:
                 multiplier = np.ravel(raw.multipliers.get(name, 0 * alpha))
                 alpha += np.abs(multiplier) if is_sphere else multiplier * self._pull(raw, constraint, vector)
         alpha = np.sign(score.multiple) * _without_dust(alpha)
-        wanted = self.space.features @ np.ravel(raw.variables[vector]) * score.multiple / (1 + is_sphere)
+        wanted = self.space.features @ vector.of(raw.variables) * score.multiple / (1 + is_sphere)
         found = self.space.scores(self.task.counted.signs * alpha)
         gives_scores = (
             np.abs(found.values - wanted).max() <= 1e-5 * np.abs(wanted).max() + 1e6 * found.error.max()
         )
         return alpha if gives_scores or (alpha.any() and user_of(self.task) is None) else None
 
-    def _pull(self, raw: Raw, constraint: Constraint, vector: str) -> Vector:
+    def _pull(self, raw: Raw, constraint: Constraint, vector: Part) -> Vector:
         """For each point, +1 if the constraint asks for a larger y_i ⟨w, x_i⟩, and −1 if for a smaller."""
         if not isinstance(constraint, Inequality | Equality):
             return np.ones(len(self.space))
-        w = raw.variables[vector]
+        w = vector.of(raw.variables)
         step = 1e-7 * (np.abs(w).max() or 1) * np.random.default_rng(0).normal(size=w.shape)
         sides = []
         for value in (w + step, w):
-            assign(self.declaration.variables, raw.variables | {vector: value})
+            assign(self.declaration.variables, vector.set_to(value, raw.variables))
             sides.append(np.ravel(constraint.expr.value))
         change = (sides[0] - sides[1]) * self.task.counted.signs * (self.space.features @ step.ravel())
         return np.where(change > 0, -1.0, 1.0)
-
-
-def no_kernel_form(task: Task, reason: str) -> InputError:
-    return InputError(
-        f"{task.formulation} takes only the linear kernel. {reason} Use {keyword('kernel', 'linear')}."
-    )
 
 
 def _without_dust(alpha: Vector) -> Vector:

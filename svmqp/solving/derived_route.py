@@ -15,10 +15,11 @@ from svmqp.duality.shape import DerivedShape
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
+from svmqp.formulations.cvxpy_adapter import stored_numbers
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.table import Variant
 from svmqp.kernels import Gaussian, Linear, Polynomial, gram
-from svmqp.kernels.sample import Sample
+from svmqp.kernels.sample import Sample, read_sample
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.families import Form
@@ -29,7 +30,7 @@ from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task
 from svmqp.optimality.witness import row_keys
-from svmqp.solving.as_written import ConicRoute, no_kernel_form, no_optimum, ray_of, require_optimum
+from svmqp.solving.as_written import ConicRoute, no_optimum, ray_of, require_optimum
 from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.function import (
     NOT_AS_READ,
@@ -42,7 +43,9 @@ from svmqp.solving.function import (
     trial_on,
     user_of,
 )
+from svmqp.solving.rotation import KernelForm, NoKernelFormError
 from svmqp.solving.route import FALLBACK_ENTRIES, Confirmation, Route, ShapeRoute, Written
+from svmqp.solving.score import whole
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import options_within
 
@@ -52,26 +55,29 @@ _MOST_POINTS, _MOST_ENTRIES = 600, 40_000
 
 def derived_route(task: Task) -> Route:
     (function, params), sample = primal_of(task), task.counted
-    is_linear, space = isinstance(sample.kernel, Linear), sample.space()
+    is_linear, space = isinstance(sample.kernel, Linear), _space_of_points(task)
     # A user's function meets the real points first, so that an error is reported on them.
-    real = None if user_of(task) is None else _real_points(sample)
+    real = None if user_of(task) is None else _real_points(task)
     declared = None if real is None else declared_on(task, real)
-    analysis = analyse(function.function, task.family.task, params, built_in=real is None)
+    if task.more_points or not task.has_one_column:
+        analysis = Analysis(params, None, "It has more points than those of X, or more than one score.")
+    else:
+        analysis = analyse(function.function, task.family.task, params, built_in=real is None)
     if (
         declared
         and analysis.reading
         and not is_as_read(analysis.reading, declared, trial_on(task, real), None)
     ):
         analysis = Analysis(params, None, NOT_AS_READ)
-    if not (is_linear or analysis.kernelizable):
-        raise no_kernel_form(task, analysis.kernel_reason)
-    if not is_linear and analysis.weighs_by_coordinates:
-        raise InputError(
-            f"{task.formulation} computes numbers from the coordinates of X, which a kernel replaces. "
-            "Compute them beforehand, and pass them as a parameter with one value for each point."
-        )
     reading = None if real is None else analysis.reading
-    written = _Function(space, reading, declared if is_linear and real is sample.X else None)
+    written = _Function(space, reading, declared if is_linear and real is task.points else None)
+    if not is_linear and (reason := analysis.use_of_coordinates):
+        if reading is None:
+            raise NoKernelFormError(task, reason)
+        try:
+            return written.route(task, reason)
+        except NoKernelFormError:  # the formulas name the cause better
+            raise NoKernelFormError(task, reason) from None
     # Under a conditional kernel ‖x_i‖ has no meaning, so a dual that uses it must not fit.
     diagonal = np.full(len(space), np.nan) if sample.conditional else space.diagonal
     shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, diagonal)
@@ -86,15 +92,24 @@ def derived_route(task: Task) -> Route:
     return ShapeRoute(shaped, written)
 
 
+def _space_of_points(task: Task) -> Space:
+    sample = task.counted
+    if not task.more_points or sample.conditional:
+        return sample.space()
+    return read_sample(task.points, kernel=sample.kernel).space()  # the kernel must be valid on them all
+
+
 def _has_coordinates(sample: Sample) -> bool:
     """Whether X, as an ordinary array, holds the points."""
     (m, d), X = sample.X.shape, sample.X
     return not (sample.is_precomputed or (is_sparse(X) and m * d > MOST_ENTRIES and d > 3))
 
 
-def _real_points(sample: Sample) -> Matrix:
+def _real_points(task: Task) -> Matrix:
     """Or, where a function cannot be given those, as many others."""
-    return sample.X if _has_coordinates(sample) else np.random.default_rng(0).normal(size=(len(sample), 3))
+    if _has_coordinates(task.counted):
+        return task.points
+    return np.random.default_rng(0).normal(size=(task.points.shape[0], 3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,16 +129,17 @@ class _Function(Written):
                 "which is enough only for a model with a free bias whose dual the engine takes. "
                 f"{task.formulation} is not one."
             )
-        entries = _entries(space)
         if isinstance(task.form, Variant):  # unlike a user's function, it takes sparse rows as they are
-            entries = task.form.entries(space)
-        if entries > MOST_ENTRIES:
-            raise InputError(
-                f"The engine cannot take {task.formulation}: {why.rstrip('.')}. And it is too large for a "
-                f"CVXPY solver: it would hold {entries:,} numbers, and the limit is {MOST_ENTRIES:,}."
-            )
-        reading = None if isinstance(space, LinearSpace) else self.reading
-        return ConicRoute(task, self.declared or declared_on(task, space.features), space, why, reading)
+            _require_small_enough(task, why, task.form.entries(space))
+            return ConicRoute(task, declared_on(task, space.features), space, why)
+        _require_small_enough(task, why, _entries(space))
+        if isinstance(space, LinearSpace):
+            declared = self.declared or declared_on(task, space.features)
+            _require_small_enough(task, why, stored_numbers(declared.problem))
+            return ConicRoute(task, declared, space, why)
+        form = KernelForm.of(task)
+        _require_small_enough(task, why, form.stored_numbers(len(space)))
+        return ConicRoute(task, declared_on(task, space.features), space, why, form)
 
     def solvers(self, task: Task, solver: str) -> list[str]:
         if solver == "auto":
@@ -159,12 +175,10 @@ class _Function(Written):
             values = values | {shape.vector: shape.multiple * v}
         declared = self.declared or declared_on(task, X)
         if self.reading and not is_as_read(self.reading, declared, trial_on(task, X), values):
-            if not isinstance(self.space, LinearSpace):
-                raise no_kernel_form(task, NOT_AS_READ)
             return self.route(task, NOT_AS_READ)
 
         def solution() -> Solution:
-            score = score_of(task, declared, X, values, [shape.vector], is_formula=True)
+            score = score_of(task, declared, X, values, whole([shape.vector]), is_formula=True)
             scored = task.keeping(shape=replace(shape, rule=score))
             found = with_task(answer_fields(scored, optimum, score), scored, point, solver)
             if isinstance(score, Score):
@@ -173,6 +187,14 @@ class _Function(Written):
 
         return Confirmation(
             solution, partial(put_back_in_cvxpy, declared=declared, values=values, task=task, point=point)
+        )
+
+
+def _require_small_enough(task: Task, why: str, entries: int) -> None:
+    if entries > MOST_ENTRIES:
+        raise InputError(
+            f"The engine cannot take {task.formulation}: {why.rstrip('.')}. And it is too large for a "
+            f"CVXPY solver: it would hold {entries:,} numbers, and the limit is {MOST_ENTRIES:,}."
         )
 
 

@@ -27,7 +27,7 @@ from svmqp.optimality.certificate import Certified
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.put_back import last_check
 from svmqp.optimality.task import Parameters, Task
-from svmqp.solving.score import own_score, textbook_score
+from svmqp.solving.score import Vectors, own_score, textbook_score
 from svmqp.solving.solution import Solution
 
 _FEW = 12  # of each class
@@ -57,10 +57,14 @@ def function_of(formulation: Formulation) -> UserFunction:
 
 
 def trial_on(task: Task, X: Matrix) -> Trial:
-    """The task's labels and parameters, with X standing for its points."""
-    y = None if task.family.is_detector else task.sample.y[task.rows]
+    """The task's labels and parameters, with X standing for `task.points`."""
+    y, m = None if task.family.is_detector else task.sample.y[task.rows], len(task.rows)
+    params = primal_of(task)[1]
+    if more := task.more_points:
+        X, *others = np.split(np.array(X), m + np.cumsum([0, *map(len, more.values())])[:-1])
+        params = params | dict(zip(more, others, strict=True))
     # A user's function may do anything that an array allows. A variant takes sparse rows as they are.
-    return Trial(OWN, task.family.task, dense(X) if user_of(task) else X, y, primal_of(task)[1])
+    return Trial(OWN, task.family.task, dense(X) if user_of(task) else X, y, params)
 
 
 def declared_on(task: Task, X: Matrix) -> Declaration:
@@ -68,12 +72,13 @@ def declared_on(task: Task, X: Matrix) -> Declaration:
 
 
 def score_of(
-    task: Task, declared: Declaration, X: Matrix, values: Values, vectors: list[str], *, is_formula: bool
+    task: Task, declared: Declaration, X: Matrix, values: Values, vectors: Vectors, *, is_formula: bool
 ) -> Score | str:
     """Or why there is none. If the function is one formula for all points, a few of them show its rule."""
     if (user := user_of(task)) is None:
         return textbook_score(task.family, values, X, vectors)
     trial = trial_on(task, X)
+    X = trial.X
     if is_formula:
         classes = (np.flatnonzero(task.counted.signs == sign) for sign in (-1, 1))
         rows = [members[seeded_rows(len(members), _FEW)] for members in classes]

@@ -81,7 +81,7 @@ class _Vector:
     value: Callable[[Values, list[Vector]], Vector]  # from the variables, and the parts there at the origin
 
 
-class _Problem:
+class ProblemParts:
     """One call of the function, as the list of its parts that hold variables. Each comes after its own."""
 
     def __init__(self, user: UserFunction, trial: Trial) -> None:
@@ -193,7 +193,7 @@ class _Probes:
             inside = self.moves[self.origin.within[at]].any()
             self.moves[at] = inside or not np.allclose(new, old, _CLOSE, 1e-12, equal_nan=True)
 
-    def called_at(self, X: Dense, y: Vector | float = 0.0) -> _Problem:
+    def called_at(self, X: Dense, y: Vector | float = 0.0) -> ProblemParts:
         """With the points at X, and the targets of a regression at y."""
         trial, m = self.trial, len(self.trial.X)
 
@@ -202,7 +202,7 @@ class _Probes:
             return values + (1e-14 * np.abs(values) + 1e-40 * size) * self.rng.uniform(0.1, 1, shape)
 
         targets = blurred(y, self.target, (m,)) if self.is_regression else trial.y
-        problem = _Problem(self.user, replace(trial, X=blurred(X, self.size, trial.X.shape), y=targets))
+        problem = ProblemParts(self.user, replace(trial, X=blurred(X, self.size, trial.X.shape), y=targets))
         first = getattr(self, "origin", problem)
         if [part.shape for part in problem.parts] != [part.shape for part in first.parts]:
             raise NoRule("it builds another problem for other points")
@@ -553,7 +553,7 @@ class _Reading:
         top = float(self._scores(point, w[None])[0])  # R², for a sphere
         positive = np.asarray(probes.trial.y) > 0 if self._has_classes else np.ones(len(probes.trial.X), bool)
 
-        def placed(*scores: float) -> _Problem:
+        def placed(*scores: float) -> ProblemParts:
             """With the positive points at the first score, and the others at the last."""
             below = top - np.where(positive, scores[0], scores[-1]) / factor
             steps = below / (w @ w) if self.level is _plane else np.sqrt(np.maximum(below, 0) / (w @ w))

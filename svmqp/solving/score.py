@@ -4,12 +4,12 @@ The rule is the one that the user states, the one that `rule.py` reads, or the t
 primals. It is evaluated in the coordinates that the primal was declared on.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense, row_blocks, seeded_rows, squared_norms
 from svmqp.errors import InputError
@@ -18,10 +18,15 @@ from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import Trial, UserFunction, describe_error
 from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import Columns, Score
+from svmqp.solving.column_rule import read_columns
 from svmqp.solving.rule import NoRule, Rule, read_rule, simple
 
 _CHECKED_POINTS, _MOST_SCALARS = 20, 12
 _REMEDY = "Say how it scores new points Z: return svmqp.Model(problem, score=lambda Z: Z @ w + b)."
+_REMEDY_FOR_COLUMNS = (
+    "Say how it scores new points Z: return svmqp.Model(problem, score=lambda Z: Z @ W + b). Add "
+    "predict= unless there is a column of scores for each class or target."
+)
 _NO_KERNEL_FORM = (
     "The score has no kernel form: it uses the coordinates of a new point, and a kernel gives only "
     "inner products, as in Z @ w. Use the linear kernel."
@@ -29,11 +34,37 @@ _NO_KERNEL_FORM = (
 _TEXTBOOK = {"w", "c", "alpha", "xi", "b", "rho", "epsilon", "delta", "t"}
 
 
-def textbook_score(family: Family, values: Values, X: Matrix, vectors: list[str]) -> Score | str:
+class Part(NamedTuple):
+    """The entries of a variable that are the coordinates of one vector, such as w or a column of W."""
+
+    variable: str
+    entries: Indices | slice = slice(None)
+
+    def of(self, values: Values) -> Vector:
+        return np.ravel(values[self.variable])[self.entries]
+
+    def set_to(self, vector: Vector, values: Values) -> Values:
+        changed = np.array(values[self.variable], float, order="C")
+        changed.reshape(-1)[self.entries] = vector
+        return {**values, self.variable: changed}
+
+
+Vectors: TypeAlias = dict[str, Part]  # by name
+
+
+def whole(names: Iterable[str]) -> Vectors:
+    return {name: Part(name) for name in names}
+
+
+def reflected(rows: Dense, normal: Vector) -> Dense:
+    return rows - 2 * np.multiply.outer(rows @ normal, normal) / (normal @ normal)
+
+
+def textbook_score(family: Family, values: Values, X: Matrix, vectors: Vectors) -> Score | str:
     """svmqp's own declarations give w, b, ρ, c and t the textbook's meaning."""
 
     def rule(v: Values, Z: Dense) -> Vector:
-        w = np.ravel(v[vectors[0]])
+        w = next(iter(vectors.values())).of(v)
         if not family.is_sphere:
             return Z @ w + (-v["rho"] if family.is_detector else v.get("b", 0.0))
         level = v["t"] - w @ w if "t" in v else v["rho"] if "c" in v else -2 * v["rho"]
@@ -55,44 +86,43 @@ def own_score(
     trial: Trial,
     values: Values,
     X: Matrix,
-    vectors: list[str],
+    vectors: Vectors,
     *,
     is_linear: bool,
 ) -> Score | str:
     """`declared` is the function on X, and `trial` holds the points of X on which a rule may be read."""
     if (model := declared.model) is None or model.score is None:
         try:
-            rule = read_rule(user, trial)
+            rule = read_rule(user, trial) if _has_one_column(trial) else read_columns(user, trial)
             return _in_numbers(rule, values, X, vectors, is_linear=is_linear)
         except NoRule as cause:
-            return f"{cause}. {_REMEDY}"
+            return f"{cause}. {_REMEDY if _has_one_column(trial) else _REMEDY_FOR_COLUMNS}"
     stated = partial(_stated, user, declared)
     score = _in_numbers(stated, values, X, vectors, is_linear=is_linear)
     if not is_linear:
         _require_inner_products(stated, values, dense(X[score.rows]), vectors)
-    first = stated(values, dense(X[:1]))
-    if model.predict is not None:
-        predict = partial(_predicted, user, model.predict, first.shape[1:], trial.task)
-        predict(stated(values, dense(X[score.rows])))
-        return replace(score, columns=replace(score.columns, predict=predict))
-    if first.size > 1 and trial.task != "unlabelled":
-        raise InputError(
-            f"The score of {user.label} has {first.size} columns. Say how they make one prediction, with "
-            "svmqp.Model(problem, score=..., predict=...)."
-        )
-    return score
+    if model.predict is None:
+        return score
+    scores = stated(values, dense(X[score.rows]))
+    codes = np.unique(np.asarray(trial.y)).tolist() if trial.task == "multiclass" else [-1, 1]
+    allowed = None if trial.task == "regression" else codes
+    predict = partial(_predicted, user, declared, values, scores.shape[1:], allowed)
+    predict(scores)
+    return replace(score, columns=replace(score.columns, predict=predict))
 
 
-def _require_inner_products(rule: Rule, values: Values, Z: Dense, vectors: list[str]) -> None:
+def _has_one_column(trial: Trial) -> bool:
+    return trial.task != "multiclass" and np.ndim(trial.y) < 2  # type: ignore[arg-type]
+
+
+def _require_inner_products(rule: Rule, values: Values, Z: Dense, vectors: Vectors) -> None:
     """They survive a reflection of the points and the vectors. Z[:, 0] * w[0] does not."""
     normal, Z = np.random.default_rng(0).normal(size=Z.shape[1:]), np.vstack([0 * Z[:1], Z])
-
-    def reflected(rows: Dense) -> Dense:
-        return rows - 2 * np.multiply.outer(rows @ normal, normal) / (normal @ normal)
-
     with np.errstate(all="ignore"):
-        mirrored = {**values} | {name: reflected(np.ravel(values[name])) for name in vectors}
-        before, after = rule(values, Z), rule(mirrored, reflected(Z))
+        mirrored = values
+        for part in vectors.values():
+            mirrored = part.set_to(reflected(part.of(values), normal), mirrored)
+        before, after = rule(values, Z), rule(mirrored, reflected(Z, normal))
         if (np.abs(after - after[0] - before + before[0]) > 1e-6 * np.abs(before).max()).any():
             raise InputError(_NO_KERNEL_FORM)
 
@@ -128,26 +158,36 @@ def _stated(user: UserFunction, declared: Declaration, values: Values, Z: Dense)
 
 def _predicted(
     user: UserFunction,
-    predict: Callable[[Dense], ArrayLike],
+    declared: Declaration,
+    values: Values,
     shape: tuple[int, ...],
-    task: str,
+    codes: list[int] | None,
     scores: Dense,
-) -> Vector:
-    found = _run(user, "predict", predict, scores.reshape(len(scores), *shape).copy())
-    if found.size != len(scores):
+) -> Dense:
+    """`codes` are the predictions that are allowed. A regression has none, and may give several columns."""
+    assert declared.model is not None
+    assert declared.model.predict is not None
+    assign(declared.variables, values)  # it may read thresholds from them
+    n = len(scores)
+    found = _run(user, "predict", declared.model.predict, scores.reshape(n, *shape).copy())
+    if codes is None and found.ndim == 2 and len(found) == n and found.size > n:
+        return found
+    if found.size != n:
         raise InputError(
             f"The predict of {user.label} must give one prediction for each point. "
-            f"For {len(scores):,} points it gave the shape {found.shape}."
+            f"For {n:,} points it gave the shape {found.shape}."
         )
-    if task != "regression" and len(others := found[np.abs(found) != 1]):
+    if codes is not None and len(others := np.setdiff1d(found, codes)):
+        wanted, hint = f"one of 0, …, {codes[-1]}", "These are the codes that it gets as y."
+        if codes[0] < 0:
+            wanted, hint = "−1 or +1", "Write it as np.where(..., 1, -1)."
         raise InputError(
-            f"The predict of {user.label} must give −1 or +1 for each point, but gave {others[0]:g}. "
-            "Write it as np.where(..., 1, -1)."
+            f"The predict of {user.label} must give {wanted} for each point, but gave {others[0]:g}. {hint}"
         )
     return found.ravel()
 
 
-def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: list[str], *, is_linear: bool) -> Score:
+def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: Vectors, *, is_linear: bool) -> Score:
     """The simplest form that gives the rule's scores on some of the points, near them, and far away."""
 
     def scores(Z: Dense, at: Values = values) -> Dense:
@@ -162,7 +202,7 @@ def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: list[str], *, is
     Z = np.vstack([points, others, -others])
     expected, offsets = scores(Z), scores(np.zeros((1, d)))[0]
     for names in _sets_of(vectors, is_linear=is_linear):
-        basis = np.array([np.ravel(values[name]) for name in names]) if names else None
+        basis = np.array([vectors[name].of(values) for name in names]) if names else None
         columns = _fitted(scores, basis, offsets, size, d)
         w = columns.multiples if basis is None else basis.T @ columns.multiples
         curved = np.outer(squared_norms(Z), columns.curvature)
@@ -182,11 +222,11 @@ def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: list[str], *, is
     if is_linear:
         return Score((), Columns(np.empty((0, 0)), np.empty(0), np.empty(0), len(offsets), scores), rows=rows)
     return _code_under_a_kernel(
-        scores, np.array([np.ravel(values[name]) for name in vectors]), vectors, Z, rows
+        scores, np.array([part.of(values) for part in vectors.values()]), vectors, Z, rows
     )
 
 
-def _sets_of(vectors: list[str], *, is_linear: bool) -> Iterator[tuple[str, ...]]:
+def _sets_of(vectors: Vectors, *, is_linear: bool) -> Iterator[tuple[str, ...]]:
     yield from ((name,) for name in vectors)
     if is_linear or len(vectors) > 1:
         yield () if is_linear else tuple(vectors)
@@ -196,7 +236,6 @@ def _fitted(
     scores: Callable[[Dense], Dense], basis: Dense | None, offsets: Vector, size: float, d: int
 ) -> Columns:
     """By differences along the basis, or along every axis. Steps that are powers of 2 lose no digits."""
-    lengths = np.ones(d) if basis is None else np.linalg.norm(basis, axis=1)
     far = np.eye(1, d) * size * 2.0**30
     ends = scores(np.vstack([far, -far]))
     bend = 2 * offsets - ends.sum(axis=0)
@@ -204,16 +243,21 @@ def _fitted(
     curvature = np.array([simple(value) for value in bend / (2 * far[0, 0] ** 2)])
     # A plane is measured far away, where its offset is too small to cost digits.
     step, slopes = size * 2.0 ** (0 if curvature.any() else 60), []
-    for block in row_blocks(len(lengths), d):
-        count = len(lengths[block])
-        units = np.eye(count, d, block.start) if basis is None else basis[block]
-        units = units / np.where(lengths[block] > 0, lengths[block], 1)[:, None]
+    if basis is None:
+        directions = (np.eye(len(range(d)[block]), d, block.start) for block in row_blocks(d, d))
+    else:
+        # The vectors may be nearly dependent: the columns of W often sum to 0.
+        lengths = np.linalg.norm(basis, axis=1)[:, None]
+        mixing, sizes, axes = np.linalg.svd(basis / np.where(lengths > 0, lengths, 1), full_matrices=False)
+        directions = (units for units in [axes])
+    for units in directions:
         slopes.append((scores(step * units) - scores(-step * units)) / (2 * step))
     multiples = np.vstack(slopes)
-    if basis is not None and np.isfinite(multiples).all():
-        products = basis @ basis.T / np.where(lengths > 0, lengths, 1)[:, None]
-        multiples = np.vectorize(simple)(np.linalg.lstsq(products, multiples)[0])
-        multiples[lengths == 0] = 1 + (curvature == 1)  # any multiple of 0 will do
+    if basis is not None:
+        kept = sizes > 1e-13
+        multiples = mixing[:, kept] / sizes[kept] @ multiples[kept] / np.where(lengths > 0, lengths, 1)
+        multiples = np.vectorize(simple)(multiples) if np.isfinite(multiples).all() else multiples
+        multiples[lengths[:, 0] == 0] = 1 + (curvature == 1)  # any multiple of 0 will do
     return Columns(multiples, offsets, curvature, len(offsets))
 
 
@@ -229,10 +273,10 @@ def _slopes(offset: Callable[[Values], float], values: Values) -> dict[str, floa
 
 
 def _code_under_a_kernel(
-    scores: Callable[[Dense], Dense], basis: Dense, vectors: list[str], Z: Dense, rows: Indices
+    scores: Callable[[Dense], Dense], basis: Dense, vectors: Vectors, Z: Dense, rows: Indices
 ) -> Score:
     """The code gets a point with the right ⟨v, φ(x)⟩ for each vector v, and the right length."""
-    inverse, aside = np.linalg.pinv(basis), np.random.default_rng(1).normal(size=basis.shape[1:])
+    inverse, aside = np.linalg.pinv(basis, 1e-9), np.random.default_rng(1).normal(size=basis.shape[1:])
     aside -= inverse @ (basis @ aside)
     aside *= 0 if np.linalg.norm(aside) < 1e-8 else 1 / np.linalg.norm(aside)
 

@@ -1,0 +1,201 @@
+"""Whether a user's primal has a kernel form, decided on the primal itself.
+
+It has one if nothing in it changes when the points and its vectors get one more coordinate, and are rotated
+together. It then sees only inner products. By convexity its vectors lie in the span of the points, so it can
+be solved on any F with FFᵀ = K. The values of its expressions are compared, since an optimum would miss a
+constraint that is not active.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, product
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.data.arrays import Dense, Indices
+from svmqp.errors import InputError, keyword
+from svmqp.formulations.cvxpy_adapter import Values, assign, attribute_bounds, is_comparison, stored_numbers
+from svmqp.formulations.declaration import Declaration
+from svmqp.optimality.task import Task
+from svmqp.solving.function import declared_on
+from svmqp.solving.score import Part, Vectors, reflected
+
+_FEW, _FAR, _MOST_LAYOUTS = 3, 1e9, 16
+_ONLY_INNER_PRODUCTS = "A kernel gives only inner products."
+
+
+class NoKernelFormError(InputError):
+    def __init__(self, task: Task, reason: str) -> None:
+        remedy = keyword("kernel", "linear")
+        super().__init__(f"{task.formulation} takes only the linear kernel. {reason} Use {remedy}.")
+
+    def __reduce__(self) -> tuple[type[InputError], tuple[str]]:
+        return InputError, (str(self),)
+
+
+class Layout(NamedTuple):
+    """Where a variable holds vectors of d coordinates. Its other entries, such as a bias, do not rotate."""
+
+    axis: int
+    blocks: int  # the vectors that follow each other along the axis,
+    start: int  # after this many other entries,
+    gap: int  # and with this many between them
+
+    def entries(self, variable: cp.Variable, d: int) -> Indices:
+        """A row of positions for each vector."""
+        along = self.start + (d + self.gap) * np.arange(self.blocks)[:, None] + np.arange(d)
+        positions = np.arange(variable.size).reshape(variable.shape)
+        return np.moveaxis(positions, self.axis, -1)[..., along].reshape(-1, d)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelForm:
+    """What a trial on random points has shown. `confirm` repeats it on the real ones, around the answer."""
+
+    task: Task
+    layouts: dict[str, Layout]
+    numbers: tuple[int, int]  # that the problem holds for points with few coordinates, and with one more
+
+    @classmethod
+    def of(cls, task: Task) -> "KernelForm":
+        X = np.random.default_rng(0).normal(size=(task.points.shape[0], _FEW))
+        near = _Rotation(task, X)
+        candidates = list(near.layouts())
+        changes = [near.change(layouts, near.anywhere(1)) for layouts in candidates]
+        if all(changes):
+            raise NoKernelFormError(task, changes[0])
+        layouts = candidates[changes.index("")]
+        try:
+            far = _Rotation(task, _FAR * X)  # where a clip acts, however wide it is
+        except InputError:  # a weight such as exp(−‖x‖²) may have no meaning there
+            far = near
+        if change := far.change(layouts, far.anywhere(1 / _FAR, _FAR)):
+            raise NoKernelFormError(task, change)
+        return cls(task, layouts, (stored_numbers(near.before.problem), stored_numbers(near.after.problem)))
+
+    def stored_numbers(self, d: int) -> int:
+        """That the problem holds for points with d coordinates."""
+        return self.numbers[0] + (self.numbers[1] - self.numbers[0]) * (d - _FEW)
+
+    def confirm(self, declared: Declaration, X: Dense, answer: Values) -> None:
+        rotation, rng = _Rotation(self.task, X, declared), np.random.default_rng(0)
+        steps = {name: np.abs(v).max() * rng.normal(size=np.shape(v)) for name, v in answer.items()}
+        around = ({name: v + size * steps[name] for name, v in answer.items()} for size in (1e-4, -1e-4, 0))
+        if change := rotation.change(self.layouts, around):
+            raise NoKernelFormError(self.task, change)
+
+    def vectors(self, declared: Declaration, d: int) -> Vectors:
+        found = {}
+        for name, layout in self.layouts.items():
+            rows = layout.entries(declared.variables[name], d)
+            found |= {f"{name}[{at}]" if len(rows) > 1 else name: Part(name, r) for at, r in enumerate(rows)}
+        return found
+
+
+class _Rotation:
+    """The primal on the points X, and on the same points in another basis, with one more coordinate."""
+
+    def __init__(self, task: Task, X: Dense, declared: Declaration | None = None) -> None:
+        self.task, self.d, self.rng = task, X.shape[1], np.random.default_rng(0)
+        self.normal = self.rng.normal(size=self.d + 1)
+        try:
+            self.before, self.after = declared or declared_on(task, X), declared_on(task, self.turned(X))
+        except InputError as error:
+            raise NoKernelFormError(task, _needs_its_columns(task, error)) from None
+        names = [(each.variables.keys(), each.constraints.keys()) for each in (self.before, self.after)]
+        if names[0] != names[1]:
+            reason = f"It has a variable or a constraint for each coordinate. {_ONLY_INNER_PRODUCTS}"
+            raise NoKernelFormError(task, reason)
+
+    def turned(self, rows: Dense) -> Dense:
+        return reflected(np.column_stack([rows, np.zeros(len(rows))]), self.normal)
+
+    def layouts(self) -> Iterator[dict[str, Layout]]:
+        """A variable that grows with d holds vectors. A column of ones may come first or last."""
+        choices, wider = {}, self.after.variables
+        for name, variable in self.before.variables.items():
+            growth = np.subtract(wider[name].shape, variable.shape)
+            if np.count_nonzero(growth) > 1:
+                reason = f"{name} has an entry for each pair of coordinates. {_ONLY_INNER_PRODUCTS}"
+                raise NoKernelFormError(self.task, reason)
+            for axis in np.flatnonzero(growth).tolist():
+                blocks = int(growth[axis])
+                if blocks < 0 or (rest := variable.shape[axis] - blocks * self.d) < 0:
+                    reason = f"{name} has entries for only some coordinates. {_ONLY_INNER_PRODUCTS}"
+                    raise NoKernelFormError(self.task, reason)
+                places = [(0, 0), (rest, 0), (min(rest, 1), 0), (0, rest // blocks), (rest // blocks,) * 2]
+                choices[name] = [Layout(axis, blocks, *place) for place in dict.fromkeys(places)]
+        for chosen in islice(product(*choices.values()), _MOST_LAYOUTS):
+            yield dict(zip(choices, chosen, strict=True))
+
+    def anywhere(self, *sizes: float) -> Iterator[Values]:
+        variables = self.before.variables.items()
+        return ({name: size * self.rng.normal(size=v.shape) for name, v in variables} for size in sizes)
+
+    def change(self, layouts: dict[str, Layout], points: Iterator[Values]) -> str:
+        """What the rotation changes at one of these values of the variables, or ""."""
+        for name, layout in layouts.items():
+            variable = self.before.variables[name]
+            bounds = np.reshape(attribute_bounds(variable), (2, -1))[:, layout.entries(variable, self.d)]
+            if np.isfinite(bounds).any() or variable.attributes["sparsity"]:
+                return f"A bound acts on each coordinate of {name}. {_ONLY_INNER_PRODUCTS}"
+        for values in points:
+            nudged = {
+                name: value + 1e-13 * np.abs(value).max() * self.rng.normal(size=np.shape(value))
+                for name, value in values.items()
+            }
+            after = _measured(self.after, self._turned_values(layouts, values))
+            near, before = _measured(self.before, nudged), _measured(self.before, values)
+            for what, value in before.items():
+                if not _is_same(value, after[what], near[what]):
+                    return (
+                        f"{what} changes when the points are rotated, so it uses their coordinates, as a "
+                        f"1-norm of w, a bound on its entries or one column of X does. {_ONLY_INNER_PRODUCTS}"
+                    )
+        return ""
+
+    def _turned_values(self, layouts: dict[str, Layout], values: Values) -> Values:
+        turned, before, after = dict(values), self.before.variables, self.after.variables
+        for name, layout in layouts.items():
+            old, new = layout.entries(before[name], self.d), layout.entries(after[name], self.d + 1)
+            value, wider = np.ravel(values[name]), np.empty(after[name].size)
+            wider[new] = self.turned(value[old])
+            wider[np.delete(np.arange(len(wider)), new)] = np.delete(value, old)
+            turned[name] = wider
+        return turned
+
+
+def _needs_its_columns(task: Task, error: InputError) -> str:
+    d, reason = task.sample.X.shape[1], "It works only with the columns of X, which a kernel replaces."
+    for name, value in task.parameters.items():
+        if len(shape := getattr(value, "shape", ())) == 2 and shape[1] == d:
+            return f"{reason} If the rows of {name} are points, pass svmqp.Points({name})."
+    return f"{reason} With other columns, {str(error).rstrip('.')}."
+
+
+def _measured(declared: Declaration, values: Values) -> dict[str, Dense]:
+    """The objective, and by how much each constraint holds. An equality of vectors turns with them."""
+
+    def excess(constraint: cp.Constraint) -> Dense:
+        if isinstance(constraint, cp.constraints.Equality):
+            return np.array(np.linalg.norm(np.ravel(constraint.expr.value)))
+        if isinstance(constraint, cp.SOC):
+            radius, vectors = (np.atleast_1d(side.value) for side in constraint.args)
+            return np.linalg.norm(vectors, axis=constraint.axis if vectors.ndim > 1 else 0) - radius
+        sides = [constraint.expr] if is_comparison(constraint) else constraint.args
+        return np.concatenate([np.ravel(side.value) for side in sides])
+
+    assign(declared.variables, values)
+    with np.errstate(all="ignore"):
+        found = {f"Its constraint {name!r}": excess(item) for name, item in declared.constraints.items()}
+        return {"Its objective": np.asarray(declared.objective.value)} | found
+
+
+def _is_same(before: Dense, after: Dense, nudged: Dense) -> bool:
+    """`nudged` shows how much of a difference rounding can make."""
+    with np.errstate(all="ignore"):
+        size, noise = (np.abs(v[np.isfinite(v)]).max(initial=0) for v in (before, np.array(nudged - before)))
+        allowed = 1e-9 * size + 10 * noise
+        return before.shape == after.shape and np.allclose(before, after, 0, allowed, equal_nan=True)
