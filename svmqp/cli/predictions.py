@@ -112,11 +112,11 @@ class Estimates(Scored):
 class Predictions(Scored):
     """A classifier's or a detector's verdicts."""
 
-    classes: tuple[Hashable, Hashable] | None  # None for a detector
+    classes: tuple[Hashable, ...] | None  # None for a detector
     labels: Labels | None  # the data file's
 
     @property
-    def verdicts(self) -> tuple[Hashable, Hashable]:
+    def verdicts(self) -> tuple[Hashable, ...]:
         """For a negative score, and for any other."""
         return self.classes or (-1, 1)
 

@@ -259,7 +259,7 @@ def file_labels(layout: Layout) -> tuple[int, int] | None:
     return None
 
 
-def _whole_labels(classes: tuple[Any, Any], layout: Layout | None) -> tuple[int, int]:
+def _whole_labels(classes: tuple[Any, ...], layout: Layout | None) -> tuple[int, int]:
     """The training file's own labels, if LIBSVM can hold them, so that svm-predict can score that file."""
     negative, positive = map(repr, classes)
     if layout and layout.positive:

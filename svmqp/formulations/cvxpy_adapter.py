@@ -153,7 +153,8 @@ def stored_numbers(problem: cp.Problem) -> int:
     roots, count = (problem.objective, *problem.constraints), 0
     for node in {id(node): node for root in roots for node in nodes(root)}.values():
         if atom_name(node) == "MulExpression":
-            for matrix, other, inner in ((*node.args, -1), (*node.args[::-1], 0)):
+            left, right = node.args
+            for matrix, other, inner in ((left, right, -1), (right, left, 0)):
                 if matrix.ndim and matrix.is_constant():
                     count += int((matrix.value != 0).sum()) * other.size // matrix.shape[inner]
     return count

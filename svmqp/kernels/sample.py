@@ -208,7 +208,7 @@ class Points:
             dense(as_matrix(columns_by_name(self.points, sample.feature_names), name)),
             sample.X.shape[1],
         )
-        points = points.T if points.shape == (d, 1) and np.ndim(self.points) == 1 else points
+        points = points.T if points.shape == (d, 1) and np.asarray(self.points).ndim == 1 else points
         if points.shape[1] != d:
             raise InputError(f"The points of {name} have {points.shape[1]} columns, but X has {d}.")
         require_usable_size(np.abs(points).max(), name)

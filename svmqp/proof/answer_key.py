@@ -95,7 +95,7 @@ class AnswerKey(ABC):
 
     form: Form
     kernel: Kernel
-    classes: tuple[Label, Label] | None
+    classes: tuple[Label, ...] | None
     standardized: bool
     rows: list[int]
     table: RationalMatrix

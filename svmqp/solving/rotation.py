@@ -87,7 +87,7 @@ class KernelForm:
             raise NoKernelFormError(self.task, change)
 
     def vectors(self, declared: Declaration, d: int) -> Vectors:
-        found = {}
+        found: Vectors = {}
         for name, layout in self.layouts.items():
             rows = layout.entries(declared.variables[name], d)
             found |= {f"{name}[{at}]" if len(rows) > 1 else name: Part(name, r) for at, r in enumerate(rows)}
@@ -168,11 +168,14 @@ class _Rotation:
 
 
 def _needs_its_columns(task: Task, error: InputError) -> str:
-    d, reason = task.sample.X.shape[1], "It works only with the columns of X, which a kernel replaces."
-    for name, value in task.parameters.items():
-        if len(shape := getattr(value, "shape", ())) == 2 and shape[1] == d:
-            return f"{reason} If the rows of {name} are points, pass svmqp.Points({name})."
-    return f"{reason} With other columns, {str(error).rstrip('.')}."
+    d, reason = task.sample.X.shape[1], "It works only with the coordinates of X, which a kernel replaces."
+    shapes = {name: getattr(value, "shape", ()) for name, value in task.parameters.items()}
+    if tables := [name for name, shape in shapes.items() if shape[1:] == (d,)]:
+        marked = " or ".join(f"svmqp.Points({name})" for name in tables)
+        return f"{reason} If a parameter holds more points, mark it: {marked}."
+    if vectors := [name for name, shape in shapes.items() if shape == (d,)]:
+        return f"{reason} {vectors[0]} has a value for each coordinate. {_ONLY_INNER_PRODUCTS}"
+    return f"{reason} With other coordinates, {str(error).rstrip('.')}."
 
 
 def _measured(declared: Declaration, values: Values) -> dict[str, Dense]:

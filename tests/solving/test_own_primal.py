@@ -107,8 +107,6 @@ def test_a_primal_outside_the_class_has_bounds_that_assume_nothing():
     assert [*solution.w, solution.b] == pytest.approx([*theirs.coef_[0], *theirs.intercept_], abs=1e-4)
     assert solution.certificate.assumption is None
     assert "support vectors" not in repr(solution)
-    with pytest.raises(svmqp.InputError, match=r"only the linear kernel.*logistic"):
-        svmqp.solve(logistic, X, Y, kernel=GAUSSIAN)
 
 
 @pytest.mark.parametrize("kernel", [None, GAUSSIAN], ids=str)

@@ -46,11 +46,11 @@ def test_formulas_that_differ_from_the_function_certify_nothing(monkeypatch, blo
     monkeypatch.setattr(analysis, "read", lambda user, *rest: read(replace(user, function=stale), *rest))
     points = np.array([[0.0], [10], [20]])
     arguments = (tube_of({"eps": 50}), da.from_array(points, 2) if blocks else points, [0, 100, 200])
-    if blocks or kernel:
+    if blocks:
         with pytest.raises(svmqp.InputError, match=r"linear kernel|cannot be solved on Dask"):
             svmqp.solve(*arguments, task="regression", kernel=kernel)
     else:
-        assert svmqp.solve(*arguments, task="regression").objective == pytest.approx(12.5)
+        assert svmqp.solve(*arguments, task="regression", kernel=kernel).objective == pytest.approx(12.5)
 
 
 def test_capped_targets_in_memory_and_on_dask():

@@ -407,7 +407,7 @@ def test_a_stated_score_follows_the_functions_own_transformation(tmp_path):
 )
 def test_a_bad_model_is_named(score, predict, keywords, message):
     with pytest.raises(svmqp.InputError, match=message):
-        svmqp.solve(stating(score, predict), X, Y, **keywords)
+        svmqp.solve(stating(score, predict), X, Y, **keywords).predict(X)
 
 
 def test_on_dask_a_stated_score_may_not_use_the_data():

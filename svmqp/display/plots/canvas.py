@@ -111,7 +111,7 @@ def finish(ax: Axes, title: str, evidence: str, keys: list[Key]) -> Axes:
     return ax
 
 
-def class_name(classes: tuple[Label, Label], sign: int) -> str:
+def class_name(classes: tuple[Label, ...], sign: int) -> str:
     label, signed = classes[sign > 0], "+1" if sign > 0 else "−1"
     return f"class {signed}" if classes == (-1, 1) else f"class {shortened(label, 24)} ({signed})"
 

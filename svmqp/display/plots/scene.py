@@ -312,7 +312,7 @@ def draw_classes(ax: Axes, places: Matrix, signs: Vector, marked: Mask) -> None:
             _scatter(ax, places[rows & (signs == sign)], f"{name} {sign:+d}", style)
 
 
-def class_keys(classes: tuple[Label, Label]) -> list[Key]:
+def class_keys(classes: tuple[Label, ...]) -> list[Key]:
     return [
         line_key(class_name(classes, sign), color=COLOURS[sign], marker=_SHAPES[sign], linestyle="")
         for sign in (-1, 1)
