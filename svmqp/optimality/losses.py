@@ -1,0 +1,167 @@
+"""The table of losses: a convex function f, and its conjugate f*(a) = the maximum over t of a t − f(t).
+
+A term c f(t) of a primal gives its dual a multiplier α, the term −c f*(α/c), and bounds that keep α/c where
+f* is finite. At the optimum α = c f′(t). Losses made of linear and quadratic pieces need no row: their
+conjugates are the bounds and the diagonal term of a `Program`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from math import inf
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import expit, xlog1py, xlogy
+
+from svmqp.data.arrays import Vector
+
+Entrywise: TypeAlias = Callable[[Vector], Vector]
+
+
+class Formula(NamedTuple):
+    """A function of `$x`, as text, LaTeX and CVXPY source. Put a name or a bracketed expression for `$x`."""
+
+    text: str
+    latex: str
+    source: str
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """One row. Each function is for arguments within its domain, where it may be infinite at an end."""
+
+    key: tuple[str, Fraction | None]  # the arguments of `loss_named`
+    value: Entrywise  # f
+    slope: Entrywise  # f′
+    curvature: Entrywise  # f″
+    conjugate: Entrywise  # f*
+    domain: tuple[float, float]  # of f*
+    written: Formula
+    written_slope: Formula
+    written_conjugate: Formula
+    least_argument: float = -inf  # f is +∞ below this
+    sign: int = 1  # −1 if CVXPY's atom is concave, so that f is minus the atom
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return loss_named, self.key
+
+
+_ROWS = (
+    Loss(
+        ("logistic", None),
+        value=lambda t: np.logaddexp(0, t),
+        slope=expit,
+        curvature=lambda t: expit(t) * expit(-t),
+        conjugate=lambda a: xlogy(a, a) + xlog1py(1 - a, -a),
+        domain=(0, 1),
+        written=Formula("log(1 + exp($x))", r"\log(1 + e^{$x})", "cp.logistic($x)"),
+        written_slope=Formula("1/(1 + exp(−$x))", r"\frac{1}{1 + e^{-$x}}", "1 / (1 + np.exp(-$x))"),
+        written_conjugate=Formula(
+            "$x log $x + (1 − $x) log(1 − $x)",
+            r"$x \log $x + (1 - $x) \log(1 - $x)",
+            "-cp.entr($x) - cp.entr(1 - $x)",
+        ),
+    ),
+    Loss(
+        ("exp", None),
+        value=np.exp,
+        slope=np.exp,
+        curvature=np.exp,
+        conjugate=lambda a: xlogy(a, a) - a,
+        domain=(0, inf),
+        written=Formula("exp($x)", "e^{$x}", "cp.exp($x)"),
+        written_slope=Formula("exp($x)", "e^{$x}", "np.exp($x)"),
+        written_conjugate=Formula("$x log $x − $x", r"$x \log $x - $x", "-cp.entr($x) - $x"),
+    ),
+    Loss(
+        ("entr", None),
+        value=lambda t: xlogy(t, t),
+        slope=lambda t: 1 + np.log(t),
+        curvature=lambda t: 1 / t,
+        conjugate=lambda a: np.exp(a - 1),
+        domain=(-inf, inf),
+        written=Formula("$x log $x", r"$x \log $x", "-cp.entr($x)"),
+        written_slope=Formula("1 + log $x", r"1 + \log $x", "1 + np.log($x)"),
+        written_conjugate=Formula("exp($x − 1)", "e^{$x - 1}", "cp.exp($x - 1)"),
+        least_argument=0,
+        sign=-1,
+    ),
+    Loss(
+        ("log", None),
+        value=lambda t: -np.log(t),
+        slope=lambda t: -1 / t,
+        curvature=lambda t: 1 / t**2,
+        conjugate=lambda a: -1 - np.log(-a),
+        domain=(-inf, 0),
+        written=Formula("−log $x", r"-\log $x", "-cp.log($x)"),
+        written_slope=Formula("−1/$x", "-1/$x", "-1 / $x"),
+        written_conjugate=Formula("−1 − log(−$x)", r"-1 - \log(-$x)", "-1 - cp.log(-$x)"),
+        least_argument=0,
+        sign=-1,
+    ),
+)
+LOSSES = {row.key[0]: row for row in _ROWS}  # by the name of CVXPY's atom
+
+_BASES: dict[str, tuple[Entrywise, Formula]] = {
+    "itself": (lambda t: t, Formula("$x", "{$x}", "$x")),
+    "minus": (lambda t: 0.0 - t, Formula("(−$x)", "(-$x)", "-$x")),
+    "pos": (lambda t: np.maximum(t, 0), Formula("[$x]₊", "[$x]_+", "cp.pos($x)")),
+    "abs": (np.abs, Formula("|$x|", "|$x|", "cp.abs($x)")),
+}
+# For p > 1: the base in f, the base in f*, and the domain of f*.
+_POWERS = {
+    "power": ("itself", "pos", (-inf, inf)),
+    "pos_power": ("pos", "itself", (0, inf)),
+    "abs_power": ("abs", "abs", (-inf, inf)),
+}
+
+
+@cache
+def loss_named(name: str, exponent: Fraction | None = None) -> Loss:
+    """A row of `LOSSES`, or a power with an exponent p other than 0 and 1.
+
+    "power" is tᵖ for t ≥ 0 (`inv_pos` has p = −1), or −tᵖ if 0 < p < 1. For p > 1, "pos_power" is [t]₊ᵖ and
+    "abs_power" is |t|ᵖ, which is what CVXPY's `power` means for p = 2, 4, 8, ….
+    """
+    return LOSSES[name] if exponent is None else _power(name, Fraction(exponent))
+
+
+def _power(name: str, exponent: Fraction) -> Loss:
+    """f* is a power too: (p − 1)(a/p)^q, with 1/p + 1/q = 1."""
+    inner, outer, domain = _POWERS[name] if exponent > 1 else ("itself", "minus", (-inf, 0))
+    (base, written), (dual_base, dual_written) = _BASES[inner], _BASES[outer]
+    sign, dual_exponent = -1 if 0 < exponent < 1 else 1, exponent / (exponent - 1)
+    p, q, factor = float(exponent), float(dual_exponent), sign * (exponent - 1)
+    side: Entrywise = np.sign if inner == "abs" else np.ones_like
+    slope = _raised(written, exponent - 1, sign * exponent)
+    if inner == "abs":
+        signs = ("{} sign($x)", r"{} \operatorname{{sign}}($x)", "cp.multiply({}, np.sign($x))")
+        slope = Formula(*map(str.format, signs, slope))
+    if abs(exponent) != 1:
+        divided = f"($x/{abs(exponent)})" if exponent.denominator == 1 else f"($x/({abs(exponent)}))"
+        dual_written = Formula(*(form.replace("$x", divided) for form in dual_written))
+    return Loss(
+        (name, exponent),
+        value=lambda t: sign * base(t) ** p,
+        slope=lambda t: sign * p * side(t) * base(t) ** (p - 1),
+        curvature=lambda t: sign * p * (p - 1) * np.where(t > 0, 1, inner == "abs") * np.abs(t) ** (p - 2),
+        conjugate=lambda a: float(factor) * (dual_base(a) / abs(p)) ** q,
+        domain=domain,
+        written=_raised(written, exponent, Fraction(sign)),
+        written_slope=slope,
+        written_conjugate=_raised(dual_written, dual_exponent, factor),
+        least_argument=0 if inner == "itself" else -inf,
+        sign=sign,
+    )
+
+
+def _raised(base: Formula, exponent: Fraction, factor: Fraction) -> Formula:
+    number = f"{factor} " if factor.denominator == 1 else f"({factor}) "
+    times = number.removesuffix("1 ") if abs(factor) == 1 else number
+    return Formula(
+        f"{times}{base.text}^({exponent})".replace("-", "−"),
+        f"{times}{base.latex}^{{{exponent}}}",
+        f"{times.replace(' ', ' * ')}cp.power({base.source}, {exponent})",
+    )
