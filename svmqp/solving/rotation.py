@@ -63,7 +63,7 @@ class KernelForm:
         X = np.random.default_rng(0).normal(size=(task.points.shape[0], _FEW))
         near = _Rotation(task, X)
         candidates = list(near.layouts())
-        changes = [near.change(layouts, near.anywhere(1)) for layouts in candidates]
+        changes = [near.change(layouts, near.anywhere(1, 1e-3, 1e4)) for layouts in candidates]
         if all(changes):
             raise NoKernelFormError(task, changes[0])
         layouts = candidates[changes.index("")]
