@@ -16,7 +16,14 @@ import numpy as np
 
 from svmqp.data.arrays import Dense, Indices
 from svmqp.errors import InputError, keyword
-from svmqp.formulations.cvxpy_adapter import Values, assign, attribute_bounds, is_comparison, stored_numbers
+from svmqp.formulations.cvxpy_adapter import (
+    Values,
+    assign,
+    atom_name,
+    attribute_bounds,
+    is_comparison,
+    stored_numbers,
+)
 from svmqp.formulations.declaration import Declaration
 from svmqp.optimality.task import Task
 from svmqp.solving.function import declared_on
@@ -63,7 +70,7 @@ class KernelForm:
         X = np.random.default_rng(0).normal(size=(task.points.shape[0], _FEW))
         near = _Rotation(task, X)
         candidates = list(near.layouts())
-        changes = [near.change(layouts, near.anywhere(1, 1e-3, 1e4)) for layouts in candidates]
+        changes = [near.change(layouts, near.anywhere(1)) for layouts in candidates]
         if all(changes):
             raise NoKernelFormError(task, changes[0])
         layouts = candidates[changes.index("")]
@@ -148,8 +155,11 @@ class _Rotation:
             }
             after = _measured(self.after, self._turned_values(layouts, values))
             near, before = _measured(self.before, nudged), _measured(self.before, values)
-            for what, value in before.items():
-                if not _is_same(value, after[what], near[what]):
+            for what, terms in before.items():
+                sides = terms, after[what], near[what]
+                # A large term could hide the change of a small one. A loop over the features adds a term.
+                pairs = zip(*sides, strict=True) if len(terms) == len(after[what]) else [map(sum, sides)]
+                if not all(_is_same(*map(np.asarray, pair)) for pair in pairs):
                     return (
                         f"{what} changes when the points are rotated, so it uses their coordinates, as a "
                         f"1-norm of w, a bound on its entries or one column of X does. {_ONLY_INNER_PRODUCTS}"
@@ -178,8 +188,8 @@ def _needs_its_columns(task: Task, error: InputError) -> str:
     return f"{reason} With other coordinates, {str(error).rstrip('.')}."
 
 
-def _measured(declared: Declaration, values: Values) -> dict[str, Dense]:
-    """The objective, and by how much each constraint holds. An equality of vectors turns with them."""
+def _measured(declared: Declaration, values: Values) -> dict[str, list[Dense]]:
+    """The objective's terms, and by how much each constraint holds. An equality of vectors turns with them."""
 
     def excess(constraint: cp.Constraint) -> Dense:
         if isinstance(constraint, cp.constraints.Equality):
@@ -191,9 +201,11 @@ def _measured(declared: Declaration, values: Values) -> dict[str, Dense]:
         return np.concatenate([np.ravel(side.value) for side in sides])
 
     assign(declared.variables, values)
+    objective = declared.objective.expr
+    terms = objective.args if atom_name(objective) == "AddExpression" else [objective]
     with np.errstate(all="ignore"):
-        found = {f"Its constraint {name!r}": excess(item) for name, item in declared.constraints.items()}
-        return {"Its objective": np.asarray(declared.objective.value)} | found
+        found = {f"Its constraint {name!r}": [excess(item)] for name, item in declared.constraints.items()}
+        return {"Its objective": [term.value for term in terms]} | found
 
 
 def _is_same(before: Dense, after: Dense, nudged: Dense) -> bool:
