@@ -1,7 +1,9 @@
 """Notation that is right on a blackboard, but that CVXPY refuses or takes to mean something else."""
 
+import ast
+import linecache
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from traceback import FrameSummary
 
 import cvxpy as cp
 import numpy as np
@@ -11,9 +13,9 @@ from cvxpy.atoms.quad_form import QuadForm
 from svmqp.data.arrays import Dense, dense
 from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import Origin, atom_name, is_built, nodes
+from svmqp.formulations.substitution import Part
 from svmqp.kernels import gram
 
-Part: TypeAlias = cp.Minimize | cp.Maximize | cp.Constraint
 _ENTRY_BY_ENTRY = ("AddExpression", "multiply", "DivExpression")
 _GENERAL = (
     "Minimise what is convex, maximise what is concave, and write squares with sum_squares or quad_form."
@@ -48,7 +50,28 @@ def slip_in(origin: Origin) -> str | None:
     )
 
 
-def convex(part: Part, subject: str, where: str) -> Part:
+def chain_in(frame: FrameSummary) -> str | None:
+    """Why this line asked whether a constraint is true, unless its source shows that it is no chain."""
+    first = frame.lineno or 1
+    lines = [linecache.getline(frame.filename, at) for at in range(first, (frame.end_lineno or first) + 1)]
+    lines[-1] = lines[-1].encode()[: frame.end_colno].decode(errors="ignore")  # columns count bytes
+    source = "".join(lines).encode()[frame.colno :].decode(errors="ignore")
+    try:
+        found = ast.walk(ast.parse(f"({source or '0 <= alpha <= C'})"))
+    except SyntaxError:
+        return None
+    chain = next((node for node in found if isinstance(node, ast.Compare) and len(node.ops) > 1), None)
+    if chain is None:
+        return None
+    links = zip([chain.left, *chain.comparators], chain.ops, chain.comparators, strict=False)
+    parts = [ast.unparse(ast.Compare(left, [operator], [right])) for left, operator, right in links]
+    return (
+        f"Python reads a chain such as {ast.unparse(chain)} as ({') and ('.join(parts)}), and `and` cannot "
+        f"join CVXPY's constraints. Write each as a constraint of its own: [{', '.join(parts)}]."
+    )
+
+
+def convex(part: Part, subject: str, where: str, cause: str = "") -> Part:
     """The objective or constraint with each quadratic form as a sum of squares. It must then follow DCP.
 
     CVXPY refuses most singular Gram matrices, and takes `psd_wrap` on trust. So look at the spectrum.
@@ -75,34 +98,8 @@ def convex(part: Part, subject: str, where: str) -> Part:
     if not part.is_dcp():
         part = part.copy([_without_products(side, squares) for side in part.args])
     if not part.is_dcp():
-        raise InputError(f"{subject} breaks CVXPY's rules of convexity (DCP) on {where}. {_advice(part)}")
+        raise InputError(f"{subject} breaks CVXPY's rules of convexity (DCP) on {where}. {cause or _GENERAL}")
     return part
-
-
-def _advice(part: Part) -> str:
-    def is_a(node: cp.Expression, *names: str) -> bool:
-        return atom_name(node) in names and not node.is_constant()
-
-    if isinstance(part, cp.Maximize):
-        for node in nodes(part):
-            divides = is_a(node, "DivExpression") or (is_a(node, "Power") and node.p.value < 0)
-            if divides and any(
-                is_a(inner, "Pnorm", "norm1", "quad_over_lin") for inner in nodes(node.args[-1])
-            ):
-                return (
-                    "2/‖w‖ is largest where ½‖w‖² is smallest, so minimise ½‖w‖²: write "
-                    "cp.Minimize(cp.sum_squares(w) / 2). The width of the margin is then 2/‖w‖."
-                )
-    if isinstance(part, cp.constraints.Inequality):
-        for node in nodes(part.args[1]):
-            radius = node.variables()[0] if is_a(node, "Power", "quad_over_lin", "multiply") else None
-            if radius is not None and radius.size == 1 and not node.is_concave():
-                R = radius.name()
-                return (
-                    f"{R}² on the larger side of an inequality is not convex. Use the variable t = {R}²: "
-                    f"write t in place of {R}**2, here and in the objective, and add t >= 0. Then {R} = √t."
-                )
-    return _GENERAL
 
 
 def _without_products(side: cp.Expression, squares: Callable[..., cp.Expression]) -> cp.Expression:

@@ -1,10 +1,12 @@
 """The user's functions: calling them, and saying where they went wrong."""
 
 import inspect
+import re
 import traceback
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,16 @@ import numpy as np
 
 from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.errors import InputError
-from svmqp.formulations.blackboard import convex, slip_in
+from svmqp.formulations.blackboard import chain_in, convex, slip_in
 from svmqp.formulations.cvxpy_adapter import named_constraints, place_of, python_name, rename, watching
 from svmqp.formulations.declaration import Declaration, Model
+from svmqp.formulations.substitution import substituted, substitution_of
 
 OWN = "your data"
+# In the second place these are parameters, or a dual's variables. Any other name there stands for y.
+_NOT_LABELS = re.compile(
+    r"C(\d|_\w+)?|K|nu|ν|λ|lam|lamb?da?_?|lmbda|eps|epsilon|gamma|penalty|(sample_)?weights?|alpha|α|w|rho"
+)
 
 
 class SlipError(InputError):
@@ -54,10 +61,19 @@ class UserFunction:
     line: int = 0
 
     @property
+    def takes_y(self) -> bool:
+        """A function for points without labels may leave y out, as sphere(X) and sphere(X, C) do."""
+        listed = inspect.signature(self.function).parameters.values()
+        placed = [item for item in listed if item.kind <= item.VAR_POSITIONAL][:2]
+        if len(placed) < 2:
+            return any(item.kind is item.VAR_POSITIONAL for item in placed)
+        return not (_NOT_LABELS.fullmatch(placed[1].name) or isinstance(placed[1].default, int | float))
+
+    @property
     def keywords(self) -> dict[str, inspect.Parameter]:
         """What it takes by name, after X and y."""
         listed = list(inspect.signature(self.function).parameters.values())
-        data = [item.name for item in listed[:2] if item.kind <= item.POSITIONAL_OR_KEYWORD]
+        data = [item.name for item in listed[: 1 + self.takes_y] if item.kind <= item.POSITIONAL_OR_KEYWORD]
         named = (item for item in listed if item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY))
         return {item.name: item for item in named if item.name not in data}
 
@@ -78,7 +94,7 @@ class UserFunction:
         # Copies, so that a function that writes to its arguments cannot change the other's data.
         X, y = trial.X.copy(), None if trial.y is None else trial.y.copy()
         try:
-            return self.function(X, y, **keywords)
+            return self.function(*(X, y)[: 1 + self.takes_y], **keywords)
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)[1:]
             cause = describe_error(error, frames[0].filename if frames else "", self.file)
@@ -95,13 +111,13 @@ def read_function(role: str, function: Any) -> UserFunction:
     file, line = (Path(code.co_filename).name, code.co_firstlineno) if code else ("", 0)
     user = UserFunction(role, function, file, line)
     if not _takes_data_first(user):
-        raise InputError(f"{user.label} must take X and y first. Without labels, y is None.")
+        raise InputError(f"{user.label} must take X and y first. Without labels, y may be left out.")
     return user
 
 
 def _takes_data_first(user: UserFunction) -> bool:
     try:
-        first = list(inspect.signature(user.function).bind_partial(None, None).arguments)
+        first = list(inspect.signature(user.function).bind_partial(*[None] * (1 + user.takes_y)).arguments)
     except (TypeError, ValueError):
         return False
     return first[0] != "y" and "C" not in first and not user.keywords.keys() & {"X", "y"}
@@ -109,14 +125,19 @@ def _takes_data_first(user: UserFunction) -> bool:
 
 def describe_error(error: BaseException, filename: str, shown: str = "") -> str:
     """The error, after the last line of the user's file that it passed through."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == filename]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if frame.filename == filename]
     shown = shown if shown and filename.startswith("<") else Path(filename).name
     place = f"{shown}, line {frames[-1].lineno}: " if frames else ""
+    asking = [frame for frame in stack if "cvxpy" not in Path(frame.filename).parts]
+    is_truth_test = asking and stack[-1] is not asking[-1] and stack[-1].name in ("__bool__", "__nonzero__")
+    if is_truth_test and (cause := chain_in(asking[-1])):
+        return place + cause
     return f"{place}{type(error).__name__}: {str(error).strip()}"
 
 
 def call(user: UserFunction, trial: Trial) -> Declaration:
-    """The function's problem as it is written. A variable without a name gets its name in Python."""
+    """The function's problem, after any substitution. A variable without a name gets its name in Python."""
     with watching() as origins:
         declared = _as_declaration(user, user(trial))
     for origin in origins.values():
@@ -127,7 +148,7 @@ def call(user: UserFunction, trial: Trial) -> Declaration:
         name = python_name(variable, origins)
         taken.add(name := name if name and name not in taken else f"{name or 'variable'}_{at}")
         rename(variable, name)
-    return declared
+    return substituted(declared)
 
 
 def _unnamed(declared: Declaration) -> list[cp.Variable]:
@@ -159,12 +180,11 @@ def declare(user: UserFunction, trial: Trial) -> Declaration:
         raise InputError(f"{user.label} leaves the Parameter {unset[0]} without a value.")
     if any(np.isnan(dense(constant.value)).any() for constant in problem.constants()):
         raise InputError(f"{user.label} has NaN or None among its constants, on {trial}.")
-    where = str(trial)
-    # The constraints first: the advice on R² is about a constraint, but covers the objective too.
+    checking = partial(convex, where=str(trial), cause=substitution_of(declared).obstacle)
     constraints = {
-        name: convex(constraint, f"The constraint {name!r} of {user.label}", where)
+        name: checking(constraint, f"The constraint {name!r} of {user.label}")
         for name, constraint in declared.constraints.items()
     }
-    checked = Declaration(convex(problem.objective, f"The objective of {user.label}", where), constraints)
-    checked.model = declared.model
+    checked = Declaration(checking(problem.objective, f"The objective of {user.label}"), constraints)
+    checked.model, checked.substitution = declared.model, declared.substitution
     return checked
