@@ -156,7 +156,7 @@ def derive(
         A formulation's name, or a function `primal(X, y, **params)` that returns a `cvxpy.Problem`.
     task : {"classification", "regression", "unlabelled"}, optional
         Whether y holds the labels ±1, holds real targets, or is None. For a function the default is
-        "classification". A name brings its own task.
+        "classification", or "unlabelled" if it takes no y. A name brings its own task.
     params : dict, optional
         Values to check the dual with. A list holds several values to try, and a NumPy array marks a parameter
         that has one value for each point. A parameter that is left out gets a typical value.
@@ -185,7 +185,8 @@ def derive(
         user, task = _by_name(primal, task, params if isinstance(params, Mapping) else {})
         name = primal
     else:
-        user, task = read_function("primal", primal), read_task("classification" if task is None else task)
+        user = read_function("primal", primal)
+        task = read_task(user.default_task if task is None else task)
         name = getattr(primal, "__name__", "primal").replace("<lambda>", "primal")
     grid = read_grid(user, task, params)
     reading = read(user, task, grid[0])
@@ -323,6 +324,7 @@ class _Check:
         answer, optimum, error = dual.best.variables, primal.best.value, primal.best.error + dual.best.error
         with filtering_warnings("ignore", "Solution may be inaccurate"):  # the point is checked below
             point = self.recover(self.trial, **answer)
+        point = self.reading.substitution.solved(point, {})
         largest = max([1.0, *(np.abs(value).max() for value in point.values())])
         limit = (_POINT + 10 * math.sqrt(error / scale)) * largest * (1 + np.abs(self.trial.X).max())
         if missing := primal.declaration.variables.keys() - point.keys():

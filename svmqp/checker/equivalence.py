@@ -31,6 +31,7 @@ from svmqp.checker.primal_and_dual import (
     pilot_trials,
     read_kernel,
     read_pair,
+    with_substitutions,
 )
 from svmqp.data.arrays import (
     Dense,
@@ -76,7 +77,7 @@ def check_equivalence(
     X: MatrixLike | None = None,
     y: LabelsLike | None = None,
     *,
-    task: str = "classification",
+    task: str | None = None,
     params: Mapping[str, object] | None = None,
     recover: Callable[..., object] | None = None,
     compare: Literal["values", "solutions"] = "values",
@@ -93,8 +94,9 @@ def check_equivalence(
         a parameter `K` is also given the kernel matrix. Two primals can be compared as well.
     X, y : array, optional
         Your own data.
-    task : {"classification", "regression", "unlabelled"}
-        y is ±1, real numbers, or None.
+    task : {"classification", "regression", "unlabelled"}, optional
+        y is ±1, real numbers, or None. The default is "classification", or "unlabelled" if the primal takes
+        no y.
     params : dict, optional
         The parameters' values. A list holds values to try.
     recover : callable, optional
@@ -129,12 +131,14 @@ def check_equivalence(
     True
     """
     _require_settings(seed, n_jobs)
-    task = read_task(task)
     pair = read_pair(primal, dual, recover, compare)
+    task = read_task(pair.primal.default_task if task is None else task)
     choices, grid = read_parameters(params, pair)
     own, notes = own_trials(X, y, task, grid)
     trials = generated_trials(task, grid, seed, own[0].X.shape[1] if own else None)
     pair = replace(pair, kernel=read_kernel(kernel, (own or trials)[0]))
+    pair, substitutions = with_substitutions(pair, trials)
+    notes += substitutions
     pair = replace(pair, negated=compare == "values" and is_negated(pair, trials))
 
     decisive = "values" if compare == "values" else "recovery"
@@ -407,7 +411,9 @@ def _is_general(reading: TracedFunction, params: Params) -> bool:
 
 
 def _match(pair: Pair, task: str, params: Params) -> tuple[Match, list[TracedFunction]] | None:
-    """None where either problem cannot be read."""
+    """None where either problem cannot be read, or the formulas are not those whose values were compared."""
+    if pair.as_written:
+        return None
     try:
         first, second = (
             read(_on_points(user, params), task, with_defaults(user, params))
@@ -432,6 +438,7 @@ def _on_points(user: UserFunction, params: Params) -> UserFunction:
         return user
 
     def function(X: Dense, y: object, **given: object) -> object:
-        return user.function(X, y, K=X @ X.T, **{name: given[name] for name in given if user.takes(name)})
+        keywords = {name: given[name] for name in given if user.takes(name)}
+        return user.function(*(X, y)[: 1 + user.takes_y], K=X @ X.T, **keywords)
 
     return replace(user, function=function)

@@ -18,6 +18,7 @@ from svmqp.data.arrays import EPS, Vector, dense, squared_norms
 from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.formulations.cvxpy_adapter import attribute_bounds, nodes
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.substitution import Substitution, substitution_of
 from svmqp.formulations.user import OWN, Trial, UserFunction, declare, read_function
 from svmqp.kernels.formulas import Kernel, Linear, Precomputed, as_kernel
 from svmqp.kernels.sample import Standardization, read_sample
@@ -47,7 +48,10 @@ _NEAR = ((1e-7, 1e-9), (1e-4, 1e-6), (1e-4, 1e-4), (0, 0))
 
 @dataclass(frozen=True)
 class Pair:
-    """`negated` says that the dual is written with the opposite sign, as a minimisation."""
+    """`negated` says that the dual is written with the opposite sign, as a minimisation.
+
+    `as_written` says that an objective such as 2/‖w‖ keeps its own value, and not that of its convex form.
+    """
 
     primal: UserFunction
     dual: UserFunction
@@ -55,6 +59,7 @@ class Pair:
     compare: str = "values"
     kernel: Kernel = Linear()  # noqa: RUF009 - it is frozen
     negated: bool = False
+    as_written: bool = False
 
     def in_feature_space(self, trial: Trial) -> tuple[Pair, Trial]:
         """With X replaced by a factor F of the kernel matrix, and K = FFᵀ for the functions that ask."""
@@ -141,10 +146,11 @@ def judge(pair: Pair, trial: Trial) -> Outcome:
         values = compare_values(primal, dual, moderate=moderate)
         if values.agree and not primal.best.has_point and trial.kind == OWN and not _is_moderate(trial):
             values = Comparison("inconclusive")  # in extreme units, solvers miss an optimum that exists
-        outcome = Outcome(trial, primal.best, dual.best, values if pair.compare == "values" else _SKIPPED)
+        outcome = Outcome(trial, primal.shown, dual.shown, values if pair.compare == "values" else _SKIPPED)
         outcome = replace(outcome, same_sense=primal.minimises == dual.minimises and not pair.negated)
         if pair.compare == "solutions" and not outcome.is_finite:
             return replace(outcome, recovery=RecoveredPoint(values))
+        primal, dual = primal.convex, dual.convex
         if pair.compare == "solutions" and pair.recover is None:
             recovery = same_solutions(posed, primal, dual, moderate=moderate)
         elif pair.recover is not None and outcome.is_finite and (values.agree or pair.compare == "solutions"):
@@ -155,7 +161,8 @@ def judge(pair: Pair, trial: Trial) -> Outcome:
 
 
 def _sides(pair: Pair, trial: Trial) -> tuple[Side, Side]:
-    return Side(declare(pair.primal, trial)), Side(declare(pair.dual, trial), pair.negated)
+    primal, dual = (declare(user, trial) for user in (pair.primal, pair.dual))
+    return Side(primal, as_written=pair.as_written), Side(dual, pair.negated, as_written=pair.as_written)
 
 
 def _sizes(trial: Trial) -> dict[str, float]:
@@ -219,6 +226,33 @@ def is_negated(pair: Pair, trials: list[Trial]) -> bool:
     return votes > 0
 
 
+def with_substitutions(pair: Pair, trials: list[Trial]) -> tuple[Pair, list[str]]:
+    """The pair with the values that suit it, and a note on each substitution.
+
+    max 2/‖w‖ has the value of `max_margin`, but its usual dual has that of min ½‖w‖². Both are right.
+    """
+    votes, found = 0, [Substitution(), Substitution()]
+    with _ONE_AT_A_TIME:
+        for trial in pilot_trials(trials):
+            try:
+                sides = _sides(*pair.in_feature_space(trial))
+            except InputError:  # `judge` says what to do about it
+                continue
+            found = [side.substitution for side in sides]
+            if not any(each.objective for each in found):
+                break
+            written = [Side(side.declaration, as_written=True) for side in sides]
+            for vote, (p, d) in ((1, written), (-1, sides)):
+                votes += vote * (difference(p, d, panel()[0]).agree and p.best.has_point)
+    values = ", and its value is converted back" if votes > 0 else ", and the value is that of this form"
+    notes = [
+        f"{user.label} is solved with {each}{values if each.objective else ''}."
+        for user, each in zip((pair.primal, pair.dual), found, strict=True)
+        if each
+    ]
+    return replace(pair, as_written=votes > 0), notes
+
+
 @cache
 def panel() -> tuple[str, ...]:
     """The most accurate first. The last two come with CVXPY, so there is always a second opinion."""
@@ -233,10 +267,14 @@ def solvers_for(*, moderate: bool) -> list[str]:
 class Side:
     """One problem and the solvers' answers to it so far. Without an optimum, its value is ±inf."""
 
-    def __init__(self, declaration: Declaration, negated: bool = False) -> None:
+    def __init__(self, declaration: Declaration, negated: bool = False, *, as_written: bool = False) -> None:
         self.declaration = declaration
+        self.substitution = substitution_of(declaration)
+        self.rescaling = self.substitution.objective if as_written else None
         self.sign = -1 if negated else 1
         self.minimises = isinstance(declaration.objective, cp.Minimize)
+        if self.rescaling is not None:
+            self.minimises = self.rescaling.is_increasing
         self.answers: dict[str, Raw] = {}
 
     def answer(self, solver: str) -> Raw:
@@ -247,10 +285,29 @@ class Side:
             raw = next(answers)
             if raw.has_point and not slow and raw.error > 1e-6 * scale_of(raw.value):
                 raw = most_accurate(chain([raw], islice(answers, 2)), 1e-6)
-            worst = math.inf if self.minimises else -math.inf
+            worst = math.inf if isinstance(self.declaration.objective, cp.Minimize) else -math.inf
             value = {"infeasible": worst, "unbounded": -worst}.get(raw.status.split("_inacc")[0], raw.value)
+            if (rescaling := self.rescaling) is not None:  # without a feasible point, the margin is 0
+                ends = [rescaling.value(value + sign * raw.error) for sign in (-1, 1)]
+                raw = replace(raw, error=abs(ends[1] - ends[0]) / 2) if raw.has_point else raw
+                value = rescaling.value(value)
             self.answers[solver] = replace(raw, value=self.sign * value)
         return self.answers[solver]
+
+    @property
+    def convex(self) -> Side:
+        """With the values of the problem that the solvers get."""
+        if self.rescaling is None:
+            return self
+        side = Side(self.declaration)
+        for solver in self.answers:
+            side.answer(solver)
+        return side
+
+    @property
+    def shown(self) -> Raw:
+        """The best answer, with the variables as they were written."""
+        return replace(self.best, variables=self.substitution.written(self.best.variables))
 
     @property
     def best(self) -> Raw:
@@ -372,7 +429,7 @@ def check_recovery(
             wrong[solver] = attempts[0]
         if len(wrong) == 2 and moderate:
             first = next(iter(wrong.values()))
-            optimal = {name: primal.best.variables[name] for name in first.point}
+            optimal = {name: primal.shown.variables[name] for name in first.point}
             return RecoveredPoint(
                 replace(first.comparison, solvers=tuple(wrong)), first.point, optimal=optimal
             )
@@ -381,9 +438,9 @@ def check_recovery(
 
 def same_solutions(trial: Trial, first: Side, second: Side, *, moderate: bool) -> RecoveredPoint:
     """Without a rule: each problem's solution must solve the other, in the variables that they share."""
-    ours, theirs = first.declaration.variables, second.declaration.variables
+    ours, theirs = first.shown.variables, second.shown.variables
     named = (name for name in ours if name in theirs and not name.startswith("variable_"))
-    shared = [name for name in named if ours[name].size == theirs[name].size]
+    shared = [name for name in named if np.size(ours[name]) == np.size(theirs[name])]
     if not shared:
         raise InputError(
             f"{keyword('compare', 'solutions')} needs a function recover here, because the problems have no "
@@ -403,7 +460,7 @@ def _attempts(
     raw, last = dual.answer(solver), None
     for variables in on_bounds(dual.declaration, raw.variables):
         try:
-            result = _apply(rule, trial, variables, raw)
+            result = _apply(rule, trial, dual.substitution.written(variables), raw)
         except InputError as error:
             if not isinstance(error.__cause__, _NO_VALUE):
                 raise
@@ -448,7 +505,9 @@ def _read_point(rule: UserFunction, result: object, primal: Declaration) -> Poin
             f"{rule.label} must return a dictionary of the primal's variables by name, such as "
             "{'w': w, 'b': b}. Names come from cp.Variable(..., name='w')."
         )
-    names = [variable.name() for variable in primal.problem.variables()]
+    written = {radius.new: radius.name for radius in substitution_of(primal).radii}
+    variables = {written.get(name, name): variable for name, variable in primal.variables.items()}
+    names = [written.get(each.name(), each.name()) for each in primal.problem.variables()]
     point = {}
     for name, value in result.items():
         if names.count(name) != 1:
@@ -456,7 +515,7 @@ def _read_point(rule: UserFunction, result: object, primal: Declaration) -> Poin
                 f"{rule.label} returns {name!r}, but the primal's variables are {', '.join(names)}. "
                 f"Name exactly one with cp.Variable(..., name={name!r})."
             )
-        shape = primal.variables[name].shape
+        shape = variables[name].shape
         try:
             array = np.full(shape, math.nan) if value is None else np.asarray(value, dtype=float)
         except (TypeError, ValueError):
@@ -475,6 +534,7 @@ def _put_back(point: Point, trial: Trial, primal: Side, dual: Side, solver: str)
     at most ½δ² when r is within δ of an optimal point.
     """
     declared, scale = primal.declaration, _scale(primal)
+    point = primal.substitution.solved(point, primal.best.variables)
     pull = sum(cp.sum_squares(declared.variables[name] - value) for name, value in point.items()) / 2
     cost = declared.objective.expr if primal.minimises else -declared.objective.expr
     pulled = Side(Declaration(cp.Minimize(cost + pull), declared.constraints), negated=not primal.minimises)

@@ -146,7 +146,11 @@ def _recover(derived: Derived, reading: TracedFunction) -> list[str]:
     unknown = [symbol for symbol in derived.lagrangian.problem.variables if symbol not in known]
     if unknown:
         lines += _by_slackness(derived, unknown, Names({*reading.taken, *(s.name for s in unknown)}))
-    items = [f"{json.dumps(u.name)}: {_entries(u, u.symbol in unknown)}" for u in reading.unknowns]
+    codes = {u.name: _entries(u, u.symbol in unknown) for u in reading.unknowns}
+    for radius in reading.substitution.radii:
+        square = codes.pop(radius.new) + (f" + np.sum({codes[radius.centre]} ** 2)" if radius.centre else "")
+        codes[radius.name] = f"np.sqrt(np.maximum({square}, 0))"
+    items = [f"{json.dumps(name)}: {code}" for name, code in codes.items()]
     return lines + _listed("return ", items, "{}")
 
 

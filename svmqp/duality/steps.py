@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from svmqp.document import BREAK, Prose, Row, as_latex, as_markdown, as_text, verbatim
+from svmqp.document import BREAK, GREEK, Prose, Row, as_latex, as_markdown, as_text, verbatim
 from svmqp.duality.algebra import (
     LABEL,
     POINTS,
@@ -93,6 +93,7 @@ class Step:
 def steps_of(derived: Derived, reading: TracedFunction) -> list[Step]:
     """A step that has nothing to do is left out."""
     parts = {
+        "Convex form": convex_form,
         "Primal": primal,
         "Slack variables": slack_variables,
         "Lagrangian": lagrangian,
@@ -113,6 +114,37 @@ def steps_of(derived: Derived, reading: TracedFunction) -> list[Step]:
     text, latex = (Writer(derived, reading, printer) for printer in printers)
     steps = (Step(title, as_text([*write(text)]), [*write(latex)]) for title, write in parts.items())
     return [step for step in steps if step.blocks]
+
+
+def convex_form(w: Writer) -> Iterator[Prose]:
+    substitution = w.reading.substitution
+    for radius in substitution.radii:
+        R, new, c = (_letter(name) for name in (radius.name, radius.new, radius.centre))
+        opening = f"With ${R}²$ on the larger side of an inequality, the problem is not convex."
+        if not radius.centre:
+            yield (
+                f"{opening} Use the variable ${new} = {R}²$ in place of ${R}$. It needs ${new} ≥ 0$, unless "
+                f"a constraint implies that. Then ${R}$ is the square root of ${new}$."
+            )
+        else:
+            yield (
+                f"{opening} Nor is it with a squared distance there. Use the variable "
+                f"${new} = {R}² − ‖{c}‖²$ in place of ${R}$, so that $‖{c}‖²$ cancels. The condition "
+                f"${R}² ≥ 0$ is left out, so the two problems are the same wherever the answer has "
+                f"${new} + ‖{c}‖² ≥ 0$. Then ${R}$ is the square root of that sum."
+            )
+    if (objective := substitution.objective) is not None:
+        solved = w.inline(w.derived.primal.objective)
+        yield (
+            f"As it is written, the objective is {'smallest' if objective.is_increasing else 'largest'} "
+            f"exactly where {solved} is smallest. So minimise {solved}, which is convex. The solution is "
+            "the same, and the values below are those of this new objective."
+        )
+
+
+def _letter(name: str) -> str:
+    """A user's name inside a formula."""
+    return GREEK.get(name) or re.sub("[^A-Za-z0-9]", "", name) or "R"
 
 
 def primal(w: Writer) -> Iterator[Prose]:

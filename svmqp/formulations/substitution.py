@@ -6,6 +6,7 @@ A function's problem is rewritten as soon as it is returned, so all later steps 
 
 import math
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -86,10 +87,18 @@ class Substitution:
         return bool(self.radii or self.objective)
 
     def __str__(self) -> str:
-        changes = [f"the variable {radius.definition} in place of {radius.name}" for radius in self.radii]
+        return self.in_words(typeset=False)
+
+    def in_words(self, *, typeset: bool) -> str:
+        """To be typeset, its formulas are between dollar signs."""
+
+        def formula(text: str) -> str:
+            return f"${re.sub(r'[^A-Za-z0-9 =/^(),.‖²½₁∞−-]', '', text)}$" if typeset else text
+
+        changes = [f"the variable {formula(r.definition)} in place of {formula(r.name)}" for r in self.radii]
         if (objective := self.objective) is not None:
             sense = "min" if objective.is_increasing else "max"
-            changes.append(f"min {objective.solved} in place of {sense} {objective.written}")
+            changes.append(f"min {formula(objective.solved)} in place of {sense} {formula(objective.written)}")
         return ", and ".join(changes)
 
     def written(self, values: Mapping[str, Value]) -> dict[str, Value]:
@@ -99,7 +108,8 @@ class Substitution:
             if (radius := radii.get(name)) is None:
                 found[name] = value
             else:
-                found[radius.name] = cast("Value", np.sqrt(np.maximum(value + radius.shift(values), 0.0)))
+                R = np.sqrt(np.maximum(value + radius.shift(values), 0.0))
+                found[radius.name] = cast("Value", float(R) if isinstance(value, float) else R)
         return found
 
     def solved(self, values: Mapping[str, Value], others: Mapping[str, Dense | float]) -> dict[str, Value]:

@@ -70,6 +70,10 @@ class UserFunction:
         return not (_NOT_LABELS.fullmatch(placed[1].name) or isinstance(placed[1].default, int | float))
 
     @property
+    def default_task(self) -> str:
+        return "classification" if self.takes_y else "unlabelled"
+
+    @property
     def keywords(self) -> dict[str, inspect.Parameter]:
         """What it takes by name, after X and y."""
         listed = list(inspect.signature(self.function).parameters.values())

@@ -107,6 +107,7 @@ class AnswerKey(ABC):
     alpha_scale: fmpq
     optimum: Optimum | None  # None where there are only bounds
     offsets: list[fmpq]  # the chosen b_G
+    substitution: str = ""  # what made the primal convex
 
     def document(self, proof: "Proof", most_points: float = math.inf) -> list[Block]:
         """With more than `most_points` points, the tables are left out."""
@@ -333,12 +334,15 @@ class ShapeKey(AnswerKey):
             for G, total in enumerate(dual.sums)
         ]
         constraints = r", \quad ".join([r"l_k \le \alpha_k \le u_k", *sums])
+        if self.substitution:
+            yield f"The primal is made convex with {self.substitution}. The dual is that of the convex form."
         yield rf"The dual of {verbatim(proof.formulation)} has multipliers $\alpha_k$. It can be written"
         yield Formula(aligned([rf"\max \quad & D = {value}", rf"\text{{subject to}} \quad & {constraints}"]))
         yield f"with {self.kernel_definition()}. The multiplier $k$ belongs to the point $i(k)$."
         if (self.scale, self.constant) != (1, 0):
             constant = f" {'-' if self.constant < 0 else '+'} {_number(abs(self.constant))}"
-            yield f"The primal's value is ${_number(self.scale)} D{constant * bool(self.constant)}$."
+            whose = "convex form" if self.substitution else "primal"
+            yield f"The {whose}'s value is ${_number(self.scale)} D{constant * bool(self.constant)}$."
 
     def data(self) -> Iterator[Block]:
         dual = self.dual
@@ -359,7 +363,7 @@ class ShapeKey(AnswerKey):
         equations = []
         for name, value in (proof.variables or {}).items():
             text = _number(value) if isinstance(value, Fraction) else _vector(value)
-            if re.fullmatch("[A-Za-z]|rho|epsilon|delta", name):  # α and λ are the multipliers here
+            if re.fullmatch("[A-Za-z]²?|rho|epsilon|delta", name):  # α and λ are the multipliers here
                 equations.append(_equals(GREEK.get(name, name), text))
             else:
                 yield f"{verbatim(name)} is ${text}$."

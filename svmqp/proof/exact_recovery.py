@@ -57,7 +57,7 @@ class ExactRecovery:
         offsets, multiple = self._offsets(optimum, intervals), self.multiple
         numbers, ranges = self._numbers_and_ranges(optimum, offsets, intervals)
         if self.score is not None:  # α and the slack are measured by the w or the centre of the score
-            multiple *= _as_written(self.score.multiple / self.score.scale(task.family))
+            multiple *= simple_fraction(self.score.multiple / self.score.scale(task.family))
         shortfalls = zip(dual.shortfalls(optimum.scores, offsets), dual.lower, dual.upper, strict=True)
         slack = dual.coefficients(list(itertools.starmap(_slack, shortfalls)), len(task.rows))
         signed = zip(task.counted.signs.astype(int).tolist(), optimum.coefficients, strict=True)
@@ -169,8 +169,8 @@ class ExactRecovery:
         norm_squared = multiple**2 * (optimum.norm_squared - (bias and bias**2 / self.kernel_constant))
         # The offset of the common shape is factor · variable + constant.
         name, slope = next(iter(slopes.items()), (None, 1.0))
-        factor = _as_written(slope) / family.scale
-        constant = _as_written(score.rest) * norm_squared / family.scale
+        factor = simple_fraction(slope) / family.scale
+        constant = simple_fraction(score.rest) * norm_squared / family.scale
         b, lower, upper = (
             None if value is None else factor * value + constant
             for value in ((numbers[name], *ranges[name][:: 1 if factor > 0 else -1]) if name else [ZERO] * 3)
@@ -189,7 +189,7 @@ class ExactRecovery:
         return [factor * by_row.get(row, ZERO) for row in range(len(self.task.sample))]
 
 
-def _as_written(number: float) -> fmpq:
+def simple_fraction(number: float) -> fmpq:
     """A factor such as 1/255 is that fraction."""
     simple = Fraction(number).limit_denominator(10**6)
     return fmpq(simple.numerator, simple.denominator) if float(simple) == number else rational(number)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from flint import fmpq
@@ -15,11 +16,14 @@ from svmqp.optimality.recovery import optimum_at, score_of_shape
 from svmqp.optimality.task import Task
 from svmqp.proof.exact_dual import Optimum, enclosure
 from svmqp.proof.exact_problem import read_exactly
-from svmqp.proof.exact_recovery import ExactRecovery, Fields
+from svmqp.proof.exact_recovery import ExactRecovery, Fields, simple_fraction
 from svmqp.proof.exact_search import search
 from svmqp.proof.proof import Proof
-from svmqp.proof.rationals import Budget, Unproved, as_fractions, rational
+from svmqp.proof.rationals import Budget, Unproved, as_fraction, as_fractions, rational, square_root
 from svmqp.solving.solution import Solution, solution_of
+
+if TYPE_CHECKING:
+    from svmqp.formulations.substitution import Rescaling, Substitution
 
 VALUE_LIMIT = 1e-6
 VARIABLE_LIMIT = 1e-3  # a variable is only as good as the root of the value's error
@@ -65,6 +69,8 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
     if solution.task is not None and solution.point is None:
         reason = "Its dual does not have the engine's shape, and there is no exact method for any other."
         return Proof(formulation=solution.formulation, proved=False, reason=reason)
+    if solution.substituted:
+        return _after_substitution(solution, solution.substituted, time_limit)
     task, point = solution.training("prove")
     try:
         problem, certified = read_exactly(task, budget), solution_of(task, point, solution.solver)
@@ -83,6 +89,57 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
     working = recovery.working(optimum)
     proof = Proof(formulation=task.formulation, proved=False, notes=problem.notes, working=working, **exact)
     return _judged(proof, task, solution, certified, truth)
+
+
+def _after_substitution(solution: Solution, substitution: "Substitution", time_limit: float) -> Proof:
+    """The proof of the convex problem, with the objective and the variables as they were written."""
+    task, point = solution.training("prove")
+    length = abs(task.shape.multiple) * math.sqrt(task.shape.weights(task, point).norm_squared)
+    values = substitution.solved(solution.variables, {task.shape.vector: length})
+    convex = replace(solution, substituted=None, primal_variables=values)
+    if (objective := substitution.objective) is not None:
+        lower, upper = sorted(map(objective.inverse, (solution.certificate.lower, solution.certificate.upper)))
+        bounds = replace(solution.certificate, lower=lower, upper=upper)
+        convex = replace(convex, objective=objective.inverse(solution.objective), certificate=bounds)
+    proof = prove(convex, time_limit=time_limit)
+    try:
+        found = _written_value(proof, objective) | _written_radii(proof, substitution)
+    except Unproved as failure:
+        return Proof(formulation=task.formulation, proved=False, reason=str(failure))
+    working = proof.working and replace(proof.working, substitution=substitution.in_words(typeset=True))
+    notes = (*proof.notes, f"The problem was solved with {substitution}.")
+    return replace(proof, **found, working=working, notes=notes)
+
+
+def _written_value(proof: Proof, objective: "Rescaling | None") -> dict[str, Any]:
+    if objective is None or proof.lower is None or proof.upper is None:
+        return {}
+    twice, factor = 2 * objective.exponent, simple_fraction(objective.factor)
+    if not twice.is_integer() or (twice < 0 and proof.lower <= 0):
+        raise Unproved(f"There is no exact method for the value of {objective.written}.")
+    ends = (rational(objective.multiple) * rational(max(end, 0)) for end in (proof.lower, proof.upper))
+    values = [factor * root for end in ends for root in square_root(end ** int(twice))]
+    lower, upper = as_fraction(min(values)), as_fraction(max(values))
+    return {"objective": lower if lower == upper else None, "lower": lower, "upper": upper}
+
+
+def _written_radii(proof: Proof, substitution: "Substitution") -> dict[str, Any]:
+    """R where it is a fraction, and otherwise R²."""
+    if proof.lower is not None and proof.variables is None and any(r.centre for r in substitution.radii):
+        raise Unproved("Without exact values, it cannot be shown that the answer has R² ≥ 0.")
+    if proof.variables is None:
+        return {}
+    variables = dict(proof.variables)
+    for radius in substitution.radii:
+        square = variables.pop(radius.new)
+        if radius.centre:
+            centre = variables.get(radius.centre)
+            square = square + sum(c * c for c in centre) if isinstance(centre, tuple) else proof.radius_squared
+        if not isinstance(square, Fraction) or square < 0:
+            raise Unproved(f"It cannot be shown that the answer has {radius.name}² ≥ 0.")
+        lower, upper = square_root(rational(square))
+        variables |= {radius.name: as_fraction(lower)} if lower == upper else {f"{radius.name}²": square}
+    return {"variables": variables}
 
 
 def _vouched_for(certified: Solution) -> Truth:

@@ -5,9 +5,9 @@ A task that has a shape takes the `ShapeRoute`. One that has none is solved as w
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from svmqp import engine
 from svmqp.data.arrays import Vector
@@ -21,8 +21,11 @@ from svmqp.optimality.finish import with_accurate_w
 from svmqp.optimality.put_back import put_back
 from svmqp.optimality.task import Task
 from svmqp.optimality.witness import Witness, find_witness
-from svmqp.solving.solution import Solution, solution_of
+from svmqp.solving.solution import Solution, as_written, solution_of
 from svmqp.solving.solvers import TESTED, can_take, is_installed
+
+if TYPE_CHECKING:
+    from svmqp.formulations.substitution import Substitution
 
 FALLBACK_ENTRIES = 2_000_000  # past this, a CVXPY solver is too slow to be a second opinion
 _CONE_ENTRIES = 25_000  # past this, one cone per point takes a CVXPY solver seconds
@@ -58,6 +61,8 @@ class Attempt(NamedTuple):
 @dataclass(eq=False)
 class Route(ABC):
     task: NamedTask
+    # What made a user's primal convex. The attempts answer the convex problem, and `solve` the written one.
+    substitution: "Substitution | None" = field(default=None, kw_only=True)
 
     @abstractmethod
     def solvers(self, solver: str) -> list[str]:
@@ -80,8 +85,8 @@ class Route(ABC):
         best: Attempt | None = None
         for tried, name in enumerate(solvers, 1):
             for attempt in self.attempts(name, control, start):
-                if attempt.certificate.gap <= control.tol:
-                    return attempt.checked(control.tol)
+                if self._gap(attempt.certificate) <= control.tol:
+                    return as_written(attempt.checked(control.tol), self.substitution)
                 if best is None or attempt.certificate.gap < best.certificate.gap:
                     best = attempt
             if control.stopped_by or (best is not None and best.is_final):
@@ -89,9 +94,16 @@ class Route(ABC):
                 break
         if not control.stopped_by:
             self.require_solvable(quick=False)
-        raise not_converged(
-            self.task, solvers, control, best and (best.checked(USABLE_GAP), best.certificate)
+        found = best and (
+            as_written(best.checked(USABLE_GAP), self.substitution),
+            replace(best.certificate, gap=self._gap(best.certificate)),
         )
+        raise not_converged(self.task, solvers, control, found)
+
+    def _gap(self, bounds: Certificate) -> float:
+        """That of the objective as written, if it is the larger."""
+        rescaling = self.substitution.objective if self.substitution else None
+        return max(bounds.gap, rescaling.bounds(bounds).gap) if rescaling else bounds.gap
 
 
 class Confirmation(NamedTuple):

@@ -1,8 +1,11 @@
 """What `solve` returns."""
 
+import math
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from svmqp.data.arrays import Number, VectorLike
 from svmqp.data.blocks import is_dask
@@ -15,6 +18,7 @@ from svmqp.optimality.task import Task
 if TYPE_CHECKING:
     from svmqp.display.plots.canvas import Axes
     from svmqp.files.dataset import Layout
+    from svmqp.formulations.substitution import Substitution
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,6 +53,7 @@ class Solution(Answer):
     task: Task | None = field(default=None, metadata=NOT_A_RESULT)
     point: Certified | None = field(default=None, metadata=NOT_A_RESULT)
     layout: "Layout | None" = field(default=None, metadata=NOT_A_RESULT)  # how the training file was read
+    substituted: "Substitution | None" = field(default=None, metadata=NOT_A_RESULT)  # for `prove` to undo
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `svmqp.load` reads."""
@@ -128,3 +133,39 @@ def with_task(fields: Fields, task: Task, point: Certified | None, solver: str) 
     if fields["family"] is not task.family:
         task = task.keeping(form=replace(task.form, family=fields["family"]))
     return Solution(**fields, solver=solver, task=task, point=point)
+
+
+def as_written(solution: Solution, substitution: "Substitution | None") -> Solution:
+    """From the convex problem's answer to the variables and the objective that the user wrote."""
+    if not substitution:
+        return solution
+    name, values, lengths = solution.formulation, solution.variables, {}
+    for radius in (radius for radius in substitution.radii if radius.centre):
+        if radius.centre not in values:  # under a kernel only its length is known
+            lengths[radius.centre] = _length(solution, float(np.sum(values[radius.new])))
+        shift = radius.shift(values | lengths)
+        if not np.sum(values[radius.new]) + shift >= -1e-7 * shift:
+            raise InputError(
+                f"{name} is convex only without the condition {radius.name}² ≥ 0, and on these data the "
+                "answer does not meet it. Give the slack of the points inside the sphere a larger penalty."
+            )
+    values = {key: v for key, v in substitution.written(values | lengths).items() if key not in lengths}
+    solution = replace(solution, primal_variables=values, substitution=str(substitution))
+    if (objective := substitution.objective) is not None:
+        bounds = objective.bounds(solution.certificate)
+        if solution.certificate.gap < 1 and math.isinf(bounds.upper - bounds.lower):
+            raise InputError(
+                f"{name} is unbounded on these data: its constraints allow {objective.solved} = 0, where "
+                f"{objective.written} is infinite. Look for a missing constraint, or slack with no penalty."
+            )
+        solution = replace(solution, objective=objective.value(solution.objective), certificate=bounds)
+    return replace(solution, substituted=substitution)
+
+
+def _length(solution: Solution, difference: float) -> float:
+    """‖c‖ in feature space, for a sphere with R² − ‖c‖² = `difference`."""
+    if (task := solution.task) is not None and solution.point is not None:
+        return abs(task.shape.multiple) * math.sqrt(task.shape.weights(task, solution.point).norm_squared)
+    if solution.radius is None:
+        raise InputError(f"The score of {solution.formulation} is no sphere, so its radius is not known.")
+    return math.sqrt(max(solution.radius**2 - difference, 0)) if solution.radius else 0.0

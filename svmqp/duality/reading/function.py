@@ -19,6 +19,7 @@ from svmqp.duality.reading.tracing import Traced
 from svmqp.duality.reading.tree import Unknown, read_problem
 from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import assign, attribute_bounds, is_comparison, place_of, watching
+from svmqp.formulations.substitution import Substitution, substitution_of
 from svmqp.formulations.user import SlipError, Trial, UserFunction, call, declare
 
 # A length that is written in the function may be that of an axis in the first, so there is a second.
@@ -44,6 +45,7 @@ class TracedFunction:
     looped: bool
     symbols: tuple[Symbol, ...]  # the other parameters
     dtypes: dict[str, str]  # the kind of each vector's entries, as NumPy names it
+    substitution: Substitution  # `problem` is what it gave
 
     @property
     def numbers(self) -> list[str]:
@@ -263,6 +265,7 @@ class _Tracer:
             looped=ledger.looped or len(ledger.picks) >= size[2],
             symbols=symbols,
             dtypes={name: value.dtype.kind for name, value in arrays.items() if value.ndim},
+            substitution=substitution_of(result),
         )
 
     def _refusal(self, error: InputError, ledger: Ledger, size: Size) -> OutsideClassError:
