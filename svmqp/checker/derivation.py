@@ -187,6 +187,7 @@ def derive(
     else:
         user = read_function("primal", primal)
         task = read_task(user.default_task if task is None else task)
+        user.require_task(task)
         name = getattr(primal, "__name__", "primal").replace("<lambda>", "primal")
     grid = read_grid(user, task, params)
     reading = read(user, task, grid[0])

@@ -19,6 +19,7 @@ from cvxpy.atoms.atom import Atom
 from cvxpy.constraints import Inequality
 
 from svmqp.data.arrays import EPS, Dense, dense
+from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import assign, atom_name, attribute_bounds, nodes
 from svmqp.formulations.declaration import Declaration, Model
 from svmqp.optimality.certificate import Certificate, enclose
@@ -40,6 +41,12 @@ class Radius(NamedTuple):
     @property
     def definition(self) -> str:
         return f"{self.new} = {self.name}²" + f" − ‖{self.centre}‖²" * bool(self.centre)
+
+    def refusal(self, primal: str) -> InputError:
+        return InputError(
+            f"{primal} is convex only without the condition {self.name}² ≥ 0, and on these data it needs "
+            "that condition. Give the slack of the points that should be inside a larger penalty."
+        )
 
     def shift(self, values: Mapping[str, Dense | float]) -> float:
         return float(np.sum(np.square(values[self.centre]))) if self.centre else 0.0

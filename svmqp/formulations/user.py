@@ -73,6 +73,13 @@ class UserFunction:
     def default_task(self) -> str:
         return "classification" if self.takes_y else "unlabelled"
 
+    def require_task(self, task: str) -> None:
+        if not self.takes_y and task != "unlabelled":
+            raise InputError(
+                f"{self.label} takes no y, so it is for points without labels, and not for {task}. "
+                "Leave y out, or make y the function's second parameter."
+            )
+
     @property
     def keywords(self) -> dict[str, inspect.Parameter]:
         """What it takes by name, after X and y."""

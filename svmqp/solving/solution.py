@@ -145,10 +145,7 @@ def as_written(solution: Solution, substitution: "Substitution | None") -> Solut
             lengths[radius.centre] = _length(solution, float(np.sum(values[radius.new])))
         shift = radius.shift(values | lengths)
         if not np.sum(values[radius.new]) + shift >= -1e-7 * shift:
-            raise InputError(
-                f"{name} is convex only without the condition {radius.name}² ≥ 0, and on these data the "
-                "answer does not meet it. Give the slack of the points inside the sphere a larger penalty."
-            )
+            raise radius.refusal(name)
     values = {key: v for key, v in substitution.written(values | lengths).items() if key not in lengths}
     solution = replace(solution, primal_variables=values, substitution=str(substitution))
     if (objective := substitution.objective) is not None:

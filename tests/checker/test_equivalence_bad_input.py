@@ -23,8 +23,8 @@ def minimising(cost, **attributes):
     ("changes", "message"),
     [
         ({"primal": cp.Problem(cp.Minimize(0))}, "primal must be a function of X and y"),
-        ({"dual": lambda X: None}, "must take X and y first"),
-        ({"dual": lambda X, C=1: None}, "must take X and y first"),
+        ({"dual": lambda: None}, "must take X and y first"),
+        ({"dual": lambda X, C, y: None}, "must take X and y first"),
         ({"recover": lambda alpha, X, y: None}, "must take X and y first"),
         ({"dual": minimising(lambda v: np.nan * cp.sum(v))}, "NaN or None among its constants"),
         ({"dual": lambda X, y: None}, "must return a cvxpy.Problem, but returned nothing"),

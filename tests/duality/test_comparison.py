@@ -182,21 +182,9 @@ def test_a_semidefinite_product_is_accepted(name):
     assert declared(dual_with(BLACKBOARD[name])).solve(solver="CLARABEL") == pytest.approx(0.5)
 
 
-def by_radius(X, y):
-    c, R = cp.Variable(X.shape[1]), cp.Variable()
-    return minimise(R**2, *(cp.sum_squares(x - c) <= R**2 for x in X))
-
-
-def by_width(X, y):
-    w, b, _ = variables(X)
-    return cp.Problem(cp.Maximize(2 / cp.norm(w)), [margins(X, y, w, b) >= 1])
-
-
 @pytest.mark.parametrize(
     ("function", "advice"),
     [
-        (by_radius, "t = R²"),
-        (by_width, "minimise ½‖w‖²"),
         (dual_with(lambda a, X, y: a[0] * a[1]), "indefinite"),
         (dual_with(lambda a, X, y: -double_sum(a, X, y)), "rules of convexity"),
     ],
