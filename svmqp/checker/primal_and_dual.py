@@ -148,12 +148,13 @@ def judge(pair: Pair, trial: Trial) -> Outcome:
             values = Comparison("inconclusive")  # in extreme units, solvers miss an optimum that exists
         outcome = Outcome(trial, primal.shown, dual.shown, values if pair.compare == "values" else _SKIPPED)
         outcome = replace(outcome, same_sense=primal.minimises == dual.minimises and not pair.negated)
-        if pair.compare == "solutions" and not outcome.is_finite:
-            return replace(outcome, recovery=RecoveredPoint(values))
         primal, dual = primal.convex, dual.convex
+        is_finite = primal.best.has_point and dual.best.has_point
+        if pair.compare == "solutions" and not is_finite:
+            return replace(outcome, recovery=RecoveredPoint(values))
         if pair.compare == "solutions" and pair.recover is None:
             recovery = same_solutions(posed, primal, dual, moderate=moderate)
-        elif pair.recover is not None and outcome.is_finite and (values.agree or pair.compare == "solutions"):
+        elif pair.recover is not None and is_finite and (values.agree or pair.compare == "solutions"):
             recovery = check_recovery(pair.recover, posed, primal, dual, moderate=moderate)
         else:
             return outcome
@@ -239,7 +240,8 @@ def with_substitutions(pair: Pair, trials: list[Trial]) -> tuple[Pair, list[str]
             except InputError:  # `judge` says what to do about it
                 continue
             found = [side.substitution for side in sides]
-            if not any(each.objective for each in found):
+            if (rescaled := sum(each.objective is not None for each in found)) != 1:
+                votes = rescaled  # two such objectives are both meant as they are written
                 break
             written = [Side(side.declaration, as_written=True) for side in sides]
             for vote, (p, d) in ((1, written), (-1, sides)):
@@ -289,7 +291,8 @@ class Side:
             value = {"infeasible": worst, "unbounded": -worst}.get(raw.status.split("_inacc")[0], raw.value)
             if (rescaling := self.rescaling) is not None:  # without a feasible point, the margin is 0
                 ends = [rescaling.value(value + sign * raw.error) for sign in (-1, 1)]
-                raw = replace(raw, error=abs(ends[1] - ends[0]) / 2) if raw.has_point else raw
+                if not math.isnan(value):
+                    raw = replace(raw, error=abs(ends[1] - ends[0]) / 2 if raw.has_point else 0.0)
                 value = rescaling.value(value)
             self.answers[solver] = replace(raw, value=self.sign * value)
         return self.answers[solver]
@@ -330,7 +333,7 @@ class Side:
     @property
     def rounding(self) -> float:
         """What rounding a Gram matrix can do to the value. All solvers share it, so none can show it."""
-        if not self.best.has_point:
+        if not (self.best.has_point and self.best.variables):
             return 0.0
         problem, point = self.declaration.problem, self.best.variables
         sizes = {id(leaf): cp.Constant(abs(leaf.value)) for leaf in problem.constants()}

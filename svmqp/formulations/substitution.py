@@ -27,7 +27,7 @@ from svmqp.optimality.certificate import Certificate, enclose
 Part: TypeAlias = cp.Minimize | cp.Maximize | cp.Constraint
 Node = TypeVar("Node", cp.Expression, cp.Constraint, cp.Minimize | cp.Maximize)
 Value = TypeVar("Value", bound=Dense | float)
-_NORMS = {"Pnorm": "", "quad_over_lin": "", "norm1": "₁", "norm_inf": "∞"}
+_NORMS = {"Pnorm": "", "norm1": "₁", "norm_inf": "∞"}
 
 
 class Radius(NamedTuple):
@@ -213,13 +213,14 @@ class _Power(NamedTuple):
     exponent: float
 
 
-def _as_power(node: cp.Expression) -> _Power:
-    """Through constant factors, quotients and powers of one number."""
+def _as_power(node: cp.Expression, *, of_norm: bool = False) -> _Power:
+    """Through constant factors, quotients and powers of one number. With one feature, ‖w‖² is such a power
+    of w, so a power `of_norm` stops there."""
     name, whole = atom_name(node), _Power(1.0, node, 1.0)
-    if node.size != 1 or any(argument.size != 1 for argument in node.args):
+    if node.size != 1 or any(argument.size != 1 for argument in node.args) or (of_norm and _squared(node)):
         return whole
     if name == "NegExpression":
-        return (inner := _as_power(node.args[0]))._replace(factor=-inner.factor)
+        return (inner := _as_power(node.args[0], of_norm=of_norm))._replace(factor=-inner.factor)
     exponents = {"multiply": [1, 1], "MulExpression": [1, 1], "DivExpression": [1, -1]}
     exponents |= {"quad_over_lin": [2, -1], "reshape": [1], "Sum": [1]}
     powers = [float(node.p.value)] if name == "Power" else exponents.get(name, [])
@@ -228,7 +229,7 @@ def _as_power(node: cp.Expression) -> _Power:
         if argument.is_constant():
             own = np.asarray(dense(argument.value)).item()
         else:
-            own, base, degree = _as_power(argument)
+            own, base, degree = _as_power(argument, of_norm=of_norm)
             # √(b²) is |b|, and inv_pos(b) says that b > 0.
             if name == "Power" and power != 2 and not (own > 0 and _is_size(base)):
                 return whole
@@ -243,6 +244,12 @@ def _is_size(node: cp.Expression) -> bool:
     return node.is_nonneg() or _squared(node) is not None
 
 
+def _is_length(node: cp.Expression) -> bool:
+    """CVXPY writes the 2-norm of one entry as its 1-norm."""
+    name = atom_name(node)
+    return (name == "Pnorm" and node.p == 2) or (name == "norm1" and node.args[0].size == 1)
+
+
 def _squared(node: cp.Expression) -> tuple[cp.Expression, int | None] | None:
     """The e and the axis, if this is ‖e‖² in one of its spellings."""
     name, args = atom_name(node), node.args
@@ -250,9 +257,9 @@ def _squared(node: cp.Expression) -> tuple[cp.Expression, int | None] | None:
         return args[0], node.axis
     if name == "Sum" and atom_name(args[0]) == "Power" and args[0].p.value == 2:
         return args[0].args[0], node.axis
-    if name == "Power" and node.p.value == 2 and atom_name(args[0]) == "Pnorm" and args[0].p == 2:
+    if name == "Power" and node.p.value == 2 and _is_length(args[0]):
         return args[0].args[0], args[0].axis
-    if name == "MulExpression" and node.size == 1 and args[1].size > 1:
+    if name == "MulExpression" and node.size == 1:
         left = args[0].args[0] if atom_name(args[0]) == "transpose" else args[0]
         return (left, None) if _same(left, args[1]) else None
     return None
@@ -444,17 +451,17 @@ def _monotone(
         if root is not None and base is root and (factor * exponent > 0) == (objective.NAME == "minimize"):
             written = _text(factor, radius.name, exponent)
             return cp.Minimize(root.args[0]), Rescaling(factor, 1, exponent / 2, written, radius.new)
-    factor, base, exponent = _as_power(objective.expr)
+    factor, base, exponent = _as_power(objective.expr, of_norm=True)
     if exponent in (0, 1) or (factor * exponent > 0) != (objective.NAME == "minimize") or not _is_size(base):
         _require_no_width(objective)
         return objective, None
-    is_length = atom_name(base) == "Pnorm" and base.p == 2
+    is_length = _is_length(base)
     vector = base.args[0] if is_length else (_squared(base) or [None])[0]
     if vector is not None:
         norm, degree = f"‖{_name(vector)}‖", exponent * (1 if is_length else 2)
         rescaling = Rescaling(factor, 2, degree / 2, _text(factor, norm, degree), f"½{norm}²")
         return cp.Minimize(cp.sum_squares(vector) / 2), rescaling
-    kind = {"norm1": "₁", "norm_inf": "∞"}.get(atom_name(base))
+    kind = _NORMS.get(atom_name(base))
     name = f"‖{_name(base.args[0])}‖{kind}" if kind else "N"
     solved = name if kind else f"N = {_name(base)}"
     return cp.Minimize(base), Rescaling(factor, 1, exponent, _text(factor, name, exponent), solved)
@@ -462,7 +469,7 @@ def _monotone(
 
 def _require_no_width(objective: cp.Minimize | cp.Maximize) -> None:
     for node in nodes(objective.expr):
-        _, base, exponent = _as_power(node)
+        _, base, exponent = _as_power(node, of_norm=True)
         if exponent < 0 and (atom_name(base) in _NORMS or _squared(base)):
             raise _NotEquivalent(
                 "To maximise 2/‖w‖ is to minimise ½‖w‖², but only if 2/‖w‖ is the whole objective. With "

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -140,10 +141,9 @@ def describe_error(error: BaseException, filename: str, shown: str = "") -> str:
     frames = [frame for frame in stack if frame.filename == filename]
     shown = shown if shown and filename.startswith("<") else Path(filename).name
     place = f"{shown}, line {frames[-1].lineno}: " if frames else ""
-    asking = [frame for frame in stack if "cvxpy" not in Path(frame.filename).parts]
-    is_truth_test = asking and stack[-1] is not asking[-1] and stack[-1].name in ("__bool__", "__nonzero__")
-    if is_truth_test and (cause := chain_in(asking[-1])):
-        return place + cause
+    for asking, asked in pairwise(stack):
+        if asked.name == "__bool__" and "cvxpy" in Path(asked.filename).parts and (cause := chain_in(asking)):
+            return place + cause
     return f"{place}{type(error).__name__}: {str(error).strip()}"
 
 
