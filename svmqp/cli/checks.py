@@ -92,6 +92,7 @@ def check(
 ) -> None:
     """Check your own primal against your own dual. This runs the file."""
     from svmqp.checker.equivalence import check_equivalence
+    from svmqp.formulations.user import read_function
 
     if data is None and reading:
         raise InputError("Options for reading a data file were given, but no data file.")
@@ -101,7 +102,8 @@ def check(
         if compare is not None:
             keywords["compare"] = compare
         if data is not None:
-            keywords |= _read_data(data, reading, keywords.get("task", "classification"))
+            default = read_function("primal", keywords["primal"]).default_task
+            keywords |= _read_data(data, reading, keywords.get("task", default))
         report = check_equivalence(**keywords, seed=seed, n_jobs=n_jobs)
     finish_with(report, as_json)
 

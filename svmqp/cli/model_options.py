@@ -124,8 +124,12 @@ def read_model_name(
 
     if not name.lower().endswith(".py"):
         return read_formulation(name)
+    from svmqp.formulations.user import read_function  # this loads CVXPY
+
     source = read_python_file(context, name, "primal")
-    task = source.get("task", "unlabelled" if no_label else "classification")
+    task = source.get(
+        "task", "unlabelled" if no_label else read_function("primal", source["primal"]).default_task
+    )
     formulation = read_formulation(source["primal"], task=task)
     if not isinstance(defaults := source.get("params") or {}, dict):
         raise InputError(f"{name}: params must be a dict, such as {{'C': 1}}.")

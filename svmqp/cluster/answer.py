@@ -109,7 +109,12 @@ def joined_solution(
         parameters=parameters | common.parameters,
         primal_variables=common.primal_variables and common.primal_variables | own,
     )
-    return _DaskSolution(**vars(solution), _text=repr(solution))
+    return with_text(solution)
+
+
+def with_text(solution: Solution) -> Solution:
+    own = {item.name: getattr(solution, item.name) for item in fields(Solution)}
+    return _DaskSolution(**own, _text=repr(Solution(**own)))
 
 
 def without_rows(solution: Solution) -> Solution:

@@ -41,6 +41,7 @@ from svmqp.duality.reading.tensors import is_entrywise
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape
 from svmqp.errors import InputError
+from svmqp.formulations.substitution import Substitution
 from svmqp.formulations.table import Formulation
 from svmqp.formulations.user import OWN, Trial, declare
 from svmqp.optimality.certificate import Certified
@@ -67,7 +68,7 @@ _COMPARED_ROWS, _MOST_LOOPED = 200, 2000
 
 def derived_in_blocks(
     formulation: Formulation, sample: SampleInBlocks, tasks: DaskBlocks[Task], parameters: Parameters
-) -> tuple[TaskInBlocks, WrittenInBlocks]:
+) -> tuple[TaskInBlocks, WrittenInBlocks, Substitution | None]:
     name, user = formulation.name, formulation.user
     m, d = sum(gather(len, sample.samples)), len(sample.mean.point)
     tasks = tasks if user else each(_with_prices, tasks)
@@ -81,7 +82,8 @@ def derived_in_blocks(
     if (reach := reach_of(task.program.as_program())) < 1 - 1e-12:
         too_large = None if user else infeasible_nu(formulation, parameters, reach)
         raise too_large or refusal(name, "It is unbounded, or its dual has an inequality that is not tight.")
-    return task, _Formulas(matching.unknowns, few, reading if user else None)
+    substitution = declare(user, few).substitution if user and reading.substitution else None
+    return task, _Formulas(matching.unknowns, few, reading if user else None), substitution
 
 
 def _with_prices(task: Task) -> Task:

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from svmqp.cluster.answer import WrittenInBlocks, joined_solution
+from svmqp.cluster.answer import WrittenInBlocks, joined_solution, with_text
 from svmqp.cluster.blocks import Collection, DaskBlocks
 from svmqp.cluster.program import TaskInBlocks, witness_in_blocks
 from svmqp.cluster.sample import SampleInBlocks, read_blocks
@@ -52,7 +52,8 @@ def dask_route(
         return DaskRoute(TaskInBlocks.of(formulation.name, sample, tasks), WrittenInBlocks(), parameters)
     from svmqp.cluster.formulas import derived_in_blocks  # this loads CVXPY
 
-    return DaskRoute(*derived_in_blocks(formulation, sample, tasks, parameters), parameters)
+    task, written, substitution = derived_in_blocks(formulation, sample, tasks, parameters)
+    return DaskRoute(task, written, parameters, substitution=substitution)
 
 
 def _require_linear_engine(kernel: object, solver: str) -> None:
@@ -107,6 +108,9 @@ class DaskRoute(Route):
 
     def solvers(self, solver: str) -> list[str]:
         return ["engine"]
+
+    def _as_written(self, solution: Solution) -> Solution:
+        return with_text(super()._as_written(solution)) if self.substitution else solution
 
     def require_solvable(self, *, quick: bool) -> None:
         if self.task.is_hard_margin and (witness := witness_in_blocks(self.task, self._alpha)) is not None:

@@ -35,6 +35,8 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
     rows = [("objective", f"{answer.objective:.10g}"), ("certificate", bounds_text(certificate))]
     if certificate.assumption:
         rows.append(("caution", f"these bounds rest on an assumption: {certificate.assumption}"))
+    if answer.substitution:
+        rows.append(("solved with", answer.substitution))
     rows += price_rows(answer.parameters)
     if answer.classes and answer.classes != (-1, 1):
         rows.append(("classes", f"the label {answer.classes[0]!r} is −1, and {answer.classes[1]!r} is +1"))

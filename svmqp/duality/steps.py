@@ -136,7 +136,7 @@ def convex_form(w: Writer) -> Iterator[Prose]:
     if (objective := substitution.objective) is not None:
         solved = w.inline(w.derived.primal.objective)
         yield (
-            f"As it is written, the objective is {'smallest' if objective.is_increasing else 'largest'} "
+            f"The objective as it is written is {'smallest' if objective.is_increasing else 'largest'} "
             f"exactly where {solved} is smallest. So minimise {solved}, which is convex. The solution is "
             "the same, and the values below are those of this new objective."
         )

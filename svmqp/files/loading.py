@@ -167,6 +167,7 @@ def _read_solution(archive: Archive, header: Header) -> Solution:
         feature_names=predictor.feature_names,
         predictor=predictor,
         primal_variables=variables if header.primal else None,
+        substitution=primal.substitution,
         layout=_read_layout(header, predictor.feature_names),
     )
 

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from svmqp import __version__
 from svmqp.data.arrays import Matrix, json_ready
+from svmqp.document import printable
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.dataset import Layout
@@ -112,6 +113,7 @@ class PrimalSection(Section):
     parameters: dict[str, bool | int | float | str | list[object] | None]
     variables: dict[str, Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=8)]]  # their shapes
     terms: Annotated[int, Field(ge=0)]  # of the kernel expansion
+    substitution: Text | None = None
 
 
 class Header(Section):
@@ -173,7 +175,7 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
             "parameters": answer.builtin_parameters,
             "variables": {name: list(np.shape(value)) for name, value in variables.items()},
             "terms": 0 if predictor.coefficients is None else len(predictor.coefficients),
-        }
+        } | ({"substitution": printable(answer.substitution)} if answer.substitution else {})
         # A variable's name may be any text, so the arrays are numbered.
         arrays |= {f"variable_{at}": np.ravel(v).astype(float) for at, v in enumerate(variables.values())}
         arrays |= {} if predictor.columns is None else {"columns": predictor.columns}

@@ -17,6 +17,7 @@ from svmqp.kernels.gram import factor
 from svmqp.kernels.space import KernelSpace, Space
 
 if TYPE_CHECKING:
+    from svmqp.formulations.substitution import Substitution
     from svmqp.optimality.task import Task
 
 
@@ -59,6 +60,7 @@ class Declaration:
         self.task: Task | None = None
         self.space: Space | None = None
         self.model: Model | None = None  # if the function that returned it says how it predicts
+        self.substitution: Substitution | None = None  # if that function wrote it in another form
 
     @cached_property
     def problem(self) -> cp.Problem:

@@ -150,6 +150,7 @@ def _own_primal(function: object, task: object) -> Formulation:
     if not isinstance(task, str) or task not in _FAMILY_OF_TASK:
         raise unknown_name("task", task, _FAMILY_OF_TASK)
     user = read_function("primal", function)
+    user.require_task(task)
     name = getattr(getattr(function, "func", function), "__name__", "primal").strip("<>")
     return Formulation(name, _FAMILY_OF_TASK[task], "your own primal", tuple(user.keywords), user=user)
 

@@ -75,7 +75,10 @@ class Rescaling(NamedTuple):
 
     def bounds(self, solved: Certificate) -> Certificate:
         lower, upper = sorted(map(self.value, (solved.lower, solved.upper)))
-        lower, upper = lower - 4 * EPS * abs(lower), upper + 4 * EPS * abs(upper)
+        lower, upper = (
+            lower * (1 - math.copysign(4 * EPS, lower)),
+            upper * (1 + math.copysign(4 * EPS, upper)),
+        )
         if not 0 < solved.lower <= solved.upper:  # an optimum of 0 has no scale of its own
             return replace(solved, lower=lower, upper=upper)
         gap, rounding = enclose(lower, upper).gap, abs(self.exponent) * solved.rounding
@@ -105,7 +108,9 @@ class Substitution:
         changes = [f"the variable {formula(r.definition)} in place of {formula(r.name)}" for r in self.radii]
         if (objective := self.objective) is not None:
             sense = "min" if objective.is_increasing else "max"
-            changes.append(f"min {formula(objective.solved)} in place of {sense} {formula(objective.written)}")
+            changes.append(
+                f"min {formula(objective.solved)} in place of {sense} {formula(objective.written)}"
+            )
         return ", and ".join(changes)
 
     def written(self, values: Mapping[str, Value]) -> dict[str, Value]:
@@ -331,7 +336,10 @@ def _with_square(declared: Declaration, R: cp.Variable) -> tuple[Declaration, Ra
             raise _NotEquivalent(f"A bound on {name} is one on t = {name}² only where {name} >= 0.")
         if is_upper or end.value > 0:
             constraints[key] = t <= cp.square(end) if is_upper else t >= cp.square(end)
-    found, radius = Declaration(_rebuilt(declared.objective, change), constraints), Radius(name, t.name(), is_signed)
+    found, radius = (
+        Declaration(_rebuilt(declared.objective, change), constraints),
+        Radius(name, t.name(), is_signed),
+    )
     if (c := _centre(found)) is not None:
         s = cp.Variable(R.shape, name=_fresh("s", taken))
         found, radius = _without_distances(found, t, s, c), Radius(name, s.name(), is_signed, c.name())

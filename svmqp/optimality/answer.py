@@ -53,6 +53,7 @@ class Answer:
     primal_variables: Variables | None = field(
         default=None, metadata=NOT_A_RESULT
     )  # None if the fields say all
+    substitution: str | None = field(default=None, metadata=NOT_A_RESULT)  # what made a user's primal convex
 
     @property
     def variables(self) -> Variables:
@@ -115,6 +116,7 @@ class Answer:
         public = {item.name: getattr(answer, item.name) for item in fields(self) if not item.metadata}
         if self.primal_variables is not None:
             public |= {"variables": answer.primal_variables, "parameters": self.builtin_parameters}
+        public |= {"substitution": self.substitution} if self.substitution else {}
         return json_ready(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
 
     def _computed(self) -> Self:

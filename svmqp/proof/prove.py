@@ -98,7 +98,9 @@ def _after_substitution(solution: Solution, substitution: "Substitution", time_l
     values = substitution.solved(solution.variables, {task.shape.vector: length})
     convex = replace(solution, substituted=None, primal_variables=values)
     if (objective := substitution.objective) is not None:
-        lower, upper = sorted(map(objective.inverse, (solution.certificate.lower, solution.certificate.upper)))
+        lower, upper = sorted(
+            map(objective.inverse, (solution.certificate.lower, solution.certificate.upper))
+        )
         bounds = replace(solution.certificate, lower=lower, upper=upper)
         convex = replace(convex, objective=objective.inverse(solution.objective), certificate=bounds)
     proof = prove(convex, time_limit=time_limit)
@@ -134,7 +136,9 @@ def _written_radii(proof: Proof, substitution: "Substitution") -> dict[str, Any]
         square = variables.pop(radius.new)
         if radius.centre:
             centre = variables.get(radius.centre)
-            square = square + sum(c * c for c in centre) if isinstance(centre, tuple) else proof.radius_squared
+            square = (
+                square + sum(c * c for c in centre) if isinstance(centre, tuple) else proof.radius_squared
+            )
         if not isinstance(square, Fraction) or square < 0:
             raise Unproved(f"It cannot be shown that the answer has {radius.name}² ≥ 0.")
         lower, upper = square_root(rational(square))

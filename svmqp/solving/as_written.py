@@ -25,6 +25,7 @@ from svmqp.formulations.cvxpy_adapter import (
     slack_variables,
 )
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.substitution import substitution_of
 from svmqp.formulations.table import Formulation
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certificate, enclose
@@ -94,7 +95,7 @@ class ConicRoute(Route):
                 )
             # With some of its weights set to 0, the problem may be infeasible.
             if declaration is self.declaration and (ray := _ray_in(raw)) is not None:
-                raise no_optimum(self.task.formulation, ray)
+                raise no_optimum(self.task.formulation, ray, declaration)
             if raw.has_point and raw.conic is not None:
                 bounds = certify_conic(raw.conic, sense * raw.value)
                 if sense < 0:
@@ -216,7 +217,7 @@ def _without_dust(alpha: Vector) -> Vector:
 
 def require_optimum(name: str, declaration: Declaration) -> None:
     if (ray := ray_of(declaration)) is not None:
-        raise no_optimum(name, ray)
+        raise no_optimum(name, ray, declaration)
 
 
 def ray_of(declaration: Declaration) -> Ray | None:
@@ -233,7 +234,9 @@ def _ray_in(raw: Raw) -> Ray | None:
     return None
 
 
-def no_optimum(name: str, ray: Ray) -> InputError:
+def no_optimum(name: str, ray: Ray, declaration: Declaration) -> InputError:
+    if ray == "unbounded" and (relaxed := [r for r in substitution_of(declaration).radii if r.centre]):
+        return relaxed[0].refusal(name)
     if ray == "infeasible":
         return InputError(f"{name} is infeasible on these data: no point meets all of its constraints.")
     return InputError(

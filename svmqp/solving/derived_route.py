@@ -54,11 +54,17 @@ _MOST_POINTS, _MOST_ENTRIES = 600, 40_000
 
 
 def derived_route(task: Task) -> Route:
-    (function, params), sample = primal_of(task), task.counted
-    is_linear, space = isinstance(sample.kernel, Linear), _space_of_points(task)
     # A user's function meets the real points first, so that an error is reported on them.
     real = None if user_of(task) is None else _real_points(task)
     declared = None if real is None else declared_on(task, real)
+    route = _route(task, real, declared)
+    route.substitution = declared and declared.substitution
+    return route
+
+
+def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Route:
+    (function, params), sample = primal_of(task), task.counted
+    is_linear, space = isinstance(sample.kernel, Linear), _space_of_points(task)
     if task.more_points or not task.has_one_column:
         analysis = Analysis(params, None, "It has more points than those of X, or more than one score.")
     else:
@@ -216,8 +222,9 @@ def reach_of(program: Program) -> float:
 
 def _require_bounded(task: Task, reach: float) -> None:
     """Along a ray of such a primal w stays fixed, so the points play no part in it."""
-    if ray_of(declared_on(task, np.zeros((len(task.rows), 1)))) == "unbounded":
-        raise infeasible_nu(task.form, task.parameters, reach) or no_optimum(task.formulation, "unbounded")
+    if ray_of(declared := declared_on(task, np.zeros((len(task.rows), 1)))) == "unbounded":
+        too_large = infeasible_nu(task.form, task.parameters, reach)
+        raise too_large or no_optimum(task.formulation, "unbounded", declared)
 
 
 def infeasible_nu(form: Form, parameters: Parameters, reach: float) -> InputError | None:

@@ -86,7 +86,7 @@ class Route(ABC):
         for tried, name in enumerate(solvers, 1):
             for attempt in self.attempts(name, control, start):
                 if self._gap(attempt.certificate) <= control.tol:
-                    return as_written(attempt.checked(control.tol), self.substitution)
+                    return self._as_written(attempt.checked(control.tol))
                 if best is None or attempt.certificate.gap < best.certificate.gap:
                     best = attempt
             if control.stopped_by or (best is not None and best.is_final):
@@ -95,10 +95,13 @@ class Route(ABC):
         if not control.stopped_by:
             self.require_solvable(quick=False)
         found = best and (
-            as_written(best.checked(USABLE_GAP), self.substitution),
+            self._as_written(best.checked(USABLE_GAP)),
             replace(best.certificate, gap=self._gap(best.certificate)),
         )
         raise not_converged(self.task, solvers, control, found)
+
+    def _as_written(self, solution: Solution) -> Solution:
+        return as_written(solution, self.substitution)
 
     def _gap(self, bounds: Certificate) -> float:
         """That of the objective as written, if it is the larger."""

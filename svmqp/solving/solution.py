@@ -150,7 +150,7 @@ def as_written(solution: Solution, substitution: "Substitution | None") -> Solut
     solution = replace(solution, primal_variables=values, substitution=str(substitution))
     if (objective := substitution.objective) is not None:
         bounds = objective.bounds(solution.certificate)
-        if solution.certificate.gap < 1 and math.isinf(bounds.upper - bounds.lower):
+        if objective.exponent < 0 and solution.certificate.lower <= 0 and solution.certificate.gap < 1:
             raise InputError(
                 f"{name} is unbounded on these data: its constraints allow {objective.solved} = 0, where "
                 f"{objective.written} is infinite. Look for a missing constraint, or slack with no penalty."

@@ -1,5 +1,7 @@
 """The slides' own forms. Expected values are worked by hand, or come from plain CVXPY on the convex form."""
 
+import inspect
+import json
 import re
 from dataclasses import replace
 from fractions import Fraction
@@ -8,8 +10,10 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from typer.testing import CliRunner
 
 import svmqp
+from svmqp.cli import app
 from svmqp.estimators import FormulationDetector
 
 # The smallest circle has the hypotenuse as its diameter: c = (3, 4) and R = 5.
@@ -87,7 +91,7 @@ def features(kernel):
 SPHERES = {
     "loop": (sphere, 25),
     "square": (sphere_with(cp.square, lambda X, c, R: [distances(X, c) <= cp.square(R), R >= 0]), 25),
-    "product": (sphere_with(lambda R: 2 * R * R, lambda X, c, R: [R * R >= distances(X, c)]), 50),
+    "product": (sphere_with(lambda R: 2 * R * R, lambda X, c, R: [distances(X, c) <= R * R]), 50),
     "radius": (sphere_with(lambda R: R, lambda X, c, R: [*inside(X, c, R), R >= 0]), 5),
     "diameter": (sphere_with(lambda R: 2 * R, inside, nonneg=True), 10),
     "one entry": (sphere_with(cp.square, inside, shape=1), 25),
@@ -224,6 +228,13 @@ def test_it_is_saved_and_drawn(given, tmp_path):
     assert solution.plot(ax=Figure().add_subplot()).has_data()
 
 
+def test_dask_reports_the_margin_as_written():
+    array = pytest.importorskip("dask.array")
+    solution = svmqp.solve(margin, array.from_array(POINTS, (2, 2)), array.from_array(LABELS, 2))
+    assert solution.objective == pytest.approx(5)
+    assert "objective    5\n" in repr(solution)
+
+
 def test_prove_judges_the_values_as_written():
     circle, plane = svmqp.solve(sphere, TRIANGLE), svmqp.solve(margin, POINTS, LABELS)
     assert not svmqp.prove(replace(circle, primal_variables=circle.variables | {"R": 25.0}))
@@ -318,3 +329,14 @@ def test_a_chained_comparison_is_explained():
     with pytest.raises(svmqp.InputError, match=rf"test_substitution.py, line {line}: Python reads") as caught:
         svmqp.solve(dual, POINTS, LABELS, C=1)
     assert "[0 <= α, α <= C / 2]" in str(caught.value)
+
+
+def test_the_shell_takes_a_primal_without_y(tmp_path):
+    (file := tmp_path / "ball.py").write_text(
+        f"import cvxpy as cp\n{inspect.getsource(sphere)}primal = sphere"
+    )
+    (data := tmp_path / "points.csv").write_text("a,b\n0,0\n6,0\n0,8\n")
+    solved = CliRunner().invoke(app, ["solve", str(file), str(data), "--no-label", "--json"])
+    assert json.loads(solved.stdout)["variables"]["R"] == pytest.approx(5)
+    derived = CliRunner().invoke(app, ["derive", str(file), "--json"])
+    assert json.loads(derived.stdout)["task"] == "unlabelled"
