@@ -129,7 +129,7 @@ class Substitution:
         found = dict(values)
         for radius in (radius for radius in self.radii if radius.name in values):
             R = found.pop(radius.name)
-            square = R * (np.abs(R) if radius.is_signed else R)  # so that a forbidden sign stays infeasible
+            square = np.square(R) * (np.sign(R) if radius.is_signed else 1)  # a forbidden R stays infeasible
             found[radius.new] = cast("Value", square - radius.shift({**others, **values}))
         return found
 
@@ -229,7 +229,7 @@ def _as_power(node: cp.Expression, *, of_norm: bool = False) -> _Power:
     exponents = {"multiply": [1, 1], "MulExpression": [1, 1], "DivExpression": [1, -1]}
     exponents |= {"quad_over_lin": [2, -1], "reshape": [1], "Sum": [1]}
     powers = [float(node.p.value)] if name == "Power" else exponents.get(name, [])
-    factor, bases, exponent = 1.0, [], 0.0
+    factor, bases, exponent = 1.0, list[cp.Expression](), 0.0
     for argument, power in zip(node.args, powers, strict=False):
         if argument.is_constant():
             own = np.asarray(dense(argument.value)).item()
@@ -308,7 +308,7 @@ def _bound(constraint: cp.Constraint, R: cp.Variable) -> tuple[bool, cp.Expressi
 
 def _with_square(declared: Declaration, R: cp.Variable) -> tuple[Declaration, Radius]:
     name, taken = R.name(), declared.variables
-    bounds = {key: found for key, item in declared.constraints.items() if (found := _bound(item, R))}
+    bounds = {key: bound for key, item in declared.constraints.items() if (bound := _bound(item, R))}
     for is_upper, end in enumerate(attribute_bounds(R)):
         if np.isfinite(end).all():
             bounds[f"{name} {'≥≤'[is_upper]} {end.item():g}"] = bool(is_upper), cp.Constant(end.item())
@@ -460,7 +460,9 @@ def _monotone(
             written = _text(factor, radius.name, exponent)
             return cp.Minimize(root.args[0]), Rescaling(factor, 1, exponent / 2, written, radius.new)
     factor, base, exponent = _as_power(objective.expr, of_norm=True)
-    if exponent in (0, 1) or (factor * exponent > 0) != (objective.NAME == "minimize") or not _is_size(base):
+    is_quadratic = exponent == 1 or (exponent == 2 and base.is_affine())  # `blackboard` reads such products
+    is_best_small = exponent != 0 and (factor * exponent > 0) == (objective.NAME == "minimize")
+    if is_quadratic or not (is_best_small and _is_size(base)):
         _require_no_width(objective)
         return objective, None
     is_length = _is_length(base)

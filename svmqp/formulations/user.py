@@ -68,7 +68,8 @@ class UserFunction:
         placed = [item for item in listed if item.kind <= item.VAR_POSITIONAL][:2]
         if len(placed) < 2:
             return any(item.kind is item.VAR_POSITIONAL for item in placed)
-        return not (_NOT_LABELS.fullmatch(placed[1].name) or isinstance(placed[1].default, int | float))
+        name, default = placed[1].name, placed[1].default
+        return name == "y" or not (_NOT_LABELS.fullmatch(name) or isinstance(default, int | float))
 
     @property
     def default_task(self) -> str:

@@ -119,7 +119,9 @@ def _written_value(proof: Proof, objective: "Rescaling | None") -> dict[str, Any
     twice, factor = 2 * objective.exponent, simple_fraction(objective.factor)
     if not twice.is_integer() or (twice < 0 and proof.lower <= 0):
         raise Unproved(f"There is no exact method for the value of {objective.written}.")
-    ends = (rational(objective.multiple) * rational(max(end, 0)) for end in (proof.lower, proof.upper))
+    ends = (
+        rational(objective.multiple) * rational(max(end, Fraction())) for end in (proof.lower, proof.upper)
+    )
     values = [factor * root for end in ends for root in square_root(end ** int(twice))]
     lower, upper = as_fraction(min(values)), as_fraction(max(values))
     return {"objective": lower if lower == upper else None, "lower": lower, "upper": upper}
@@ -133,12 +135,11 @@ def _written_radii(proof: Proof, substitution: "Substitution") -> dict[str, Any]
         return {}
     variables = dict(proof.variables)
     for radius in substitution.radii:
-        square = variables.pop(radius.new)
-        if radius.centre:
-            centre = variables.get(radius.centre)
-            square = (
-                square + sum(c * c for c in centre) if isinstance(centre, tuple) else proof.radius_squared
-            )
+        square: object = variables.pop(radius.new)
+        if isinstance(centre := variables.get(radius.centre), tuple) and isinstance(square, Fraction):
+            square += sum(c * c for c in centre)
+        elif radius.centre:
+            square = proof.radius_squared
         if not isinstance(square, Fraction) or square < 0:
             raise Unproved(f"It cannot be shown that the answer has {radius.name}² ≥ 0.")
         lower, upper = square_root(rational(square))

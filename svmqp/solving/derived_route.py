@@ -58,7 +58,7 @@ def derived_route(task: Task) -> Route:
     real = None if user_of(task) is None else _real_points(task)
     declared = None if real is None else declared_on(task, real)
     route = _route(task, real, declared)
-    route.substitution = declared and declared.substitution
+    route.substitution = None if declared is None else declared.substitution
     return route
 
 
