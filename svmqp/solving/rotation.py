@@ -189,7 +189,7 @@ def _needs_its_columns(task: Task, error: InputError) -> str:
 
 
 def _measured(declared: Declaration, values: Values) -> dict[str, list[Dense]]:
-    """The objective's terms, and by how much each constraint holds. An equality of vectors turns with them."""
+    """The objective's terms, and each constraint's excess. An equality of vectors turns with them."""
 
     def excess(constraint: cp.Constraint) -> Dense:
         if isinstance(constraint, cp.constraints.Equality):
