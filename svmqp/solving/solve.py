@@ -85,10 +85,10 @@ def solve(
         takes its width from the data: 2σ² is the sum of the columns' variances, after `standardize`.
     standardize : bool, default False
         Solve on columns of mean 0 and variance 1. w, b and the centre still apply to your own columns.
-    task : {"classification", "regression", "unlabelled"}, optional
+    task : {"classification", "multiclass", "regression", "unlabelled"}, optional
         What your own primal is for. The default is "classification", or "unlabelled" without y.
     params : dict, optional
-        The values of your own primal's parameters.
+        The values of your own primal's parameters. `Points` marks one that holds more points.
     solver : str, default "auto"
         "engine", or a CVXPY solver such as "clarabel".
     tol : float, default 1e-8
