@@ -12,6 +12,7 @@ from svmqp.data.arrays import Dense, Indices, Vector, seeded_rows
 from svmqp.data.blocks import UNBOUNDED, PerBlock, each, gather
 from svmqp.errors import InputError
 from svmqp.kernels.sample import Sample
+from svmqp.optimality.losses import Loss
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
 from svmqp.optimality.witness import Witness, find_witness
@@ -24,6 +25,7 @@ class _Summary(NamedTuple):
     hard: bool
     gap_floor: float
     longest: float  # the largest ‖x_i‖²
+    loss: Loss | None
 
 
 class ProgramInBlocks(DaskBlocks[Program]):
@@ -39,7 +41,7 @@ class ProgramInBlocks(DaskBlocks[Program]):
     ) -> None:
         super().__init__(blocks.parts, blocks.client)
         self.terms = terms
-        self.width, self.sums = summaries[0].width, summaries[0].sums
+        self.width, self.sums, self.loss = summaries[0].width, summaries[0].sums, summaries[0].loss
         self.hard = all(block.hard for block in summaries)
         self.gap_floor = min((block.gap_floor for block in summaries if block.gap_floor), default=0.0)
         self._multipliers = sum(block.multipliers for block in summaries)
@@ -112,7 +114,7 @@ def _described(block: Program) -> tuple[Program, _Summary]:
     floor = 0.0 if block.linear_term.any() and not np.ptp(block.signs) else block.gap_floor
     terms = replace(block, space=replace(block.space, X=np.empty((len(block.space), 0))))
     return terms, _Summary(
-        len(block), block.width, block.sums, block.hard, floor, float(block.space.diagonal.max())
+        len(block), block.width, block.sums, block.hard, floor, float(block.space.diagonal.max()), block.loss
     )
 
 

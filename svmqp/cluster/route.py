@@ -16,7 +16,7 @@ from svmqp.cluster.sample import SampleInBlocks, read_blocks
 from svmqp.data.arrays import Vector
 from svmqp.data.blocks import each, gather
 from svmqp.data.totals import with_totals
-from svmqp.engine import reduction
+from svmqp.engine import newton, reduction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import own_parameters, priced_task, read_parameters, require_labels_to_fit
@@ -118,7 +118,12 @@ class DaskRoute(Route):
 
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
         task, written = self.task, self.written
-        point = reduction.solve(task.program.as_program(), control)
+        program = task.program.as_program()
+        point = (
+            newton.solve(program, control, in_features=True)
+            if program.loss
+            else reduction.solve(program, control)
+        )
         self._alpha, points = point.alpha, self._on_each_block(point)
         if not written.can_use(point):
             return

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.data.arrays import Vector
-from svmqp.engine import reduction, working_set
+from svmqp.engine import newton, reduction, working_set
 from svmqp.engine.control import Control
 from svmqp.engine.precise import solve_precisely
 from svmqp.optimality.certificate import Certified, better, certify
@@ -19,7 +19,7 @@ _TEACHING_ENTRIES = 250_000
 def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
     """The best certified point found, whatever its gap. `start` is a feasible α of a nearby problem."""
     require_feasible(program)
-    method = reduction if reduction.suits(program) else working_set
+    method = newton if program.loss else reduction if reduction.suits(program) else working_set
     # On extreme data a step may overflow. What is not finite ends the search, and fails the certificate.
     with np.errstate(all="ignore"):
         point = method.solve(program, control, start)
@@ -36,7 +36,7 @@ def _tightened(program: Program, point: Certified, control: Control) -> Program 
     clears a margin by lengthening w. Any other is cleared by asking for a little more, worth `tol`/4."""
     bounds, mass = point.certificate, np.abs(point.alpha).sum()
     by_rounding = bounds.upper == np.inf or (bounds.gap > control.tol and bounds.rounding > bounds.gap / 4)
-    if not by_rounding or control.stopped_by or not (0 < abs(bounds.lower) < np.inf and mass):
+    if program.loss or not by_rounding or control.stopped_by or not (0 < abs(bounds.lower) < np.inf and mass):
         return None
     sides = (point.alpha < program.upper).astype(float) - (program.least < 0)
     if (program.has_unit_margin and program.has_hinge_loss) or program.sums_bound_alpha or not sides.any():

@@ -117,9 +117,12 @@ class _WideRows:
         return np.hstack([features, weights @ self.members.T])
 
 
+SignedRows = _DenseRows | _SparseRows | _WideRows
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
-    Z: _DenseRows | _SparseRows | _WideRows
+    Z: SignedRows
     linear_term: Vector
     penalty: Vector | None  # None where no penalty can bind
     lower: Vector | None
@@ -145,14 +148,17 @@ class Design:
         return pairs if self.bounded is None else np.where(self.bounded, pairs, filler)
 
 
+def rows_of(program: Program) -> SignedRows:
+    one_each = len(program.sums) == 1 and program.points is None and program.groups is None
+    return _rows(program.space.X, program.signs) if one_each else _WideRows(program)
+
+
 def design_of(program: Program, can_bind: bool) -> Design:
     """`can_bind` says whether any penalty of the whole program can bind."""
-    one_each = len(program.sums) == 1 and program.points is None and program.groups is None
-    rows = _rows(program.space.X, program.signs) if one_each else _WideRows(program)
     bounded = np.isfinite([np.broadcast_to(program.least, len(program)), program.upper][: 1 + can_bind])
     penalty = program.upper if can_bind else None
     return Design(
-        rows,
+        rows_of(program),
         program.linear_term,
         penalty,
         program.lower,
@@ -343,7 +349,7 @@ def follow(
         gram, (combined, pull), sums = add_up(normal_sums, design, point)
         residual = combined - curvature * v
         residual[program.width :] -= program.sums
-        factor = _cholesky(gram + np.diag(curvature))
+        factor = ridged_cholesky(gram + np.diag(curvature))
         gap, size = _gap(program, v, combined, residual, sums)
         iterate = Iterate(v, point, factor, gap, size, sums[0] / max(sums[1], 1), unsettled)
         if not (math.isfinite(gap) and np.isfinite(factor).all()):
@@ -362,7 +368,7 @@ def _step(
     design: PerBlock[Design], iterate: Iterate, right: Vector, pairs: float
 ) -> tuple[Vector, PerBlock[InteriorPoint], int]:
     point, factor = iterate.point, iterate.factor
-    predicted = each(predictor, design, point, _solve(factor, right))
+    predicted = each(predictor, design, point, solve_factored(factor, right))
     pressures, seconds, sides, unsettled = zip(*gather(predictor_sums, design, point, predicted), strict=True)
     reach = 1 / max(1, *pressures)
     shrinkage = min(1, max(0, 1 - reach + reach**2 * sum(seconds) / (pairs * iterate.mu))) if pairs else 0.0
@@ -370,7 +376,7 @@ def _step(
     # The second-order term is that of a whole step, and misleads when only a short one is possible.
     trust = min(1, 5 * reach)
     centring, second = np.sum(sides, axis=0)
-    change = _solve(factor, right + mu * centring - trust * second)
+    change = solve_factored(factor, right + mu * centring - trust * second)
     move = each(corrector, design, point, predicted, change, mu, trust)
     caution = 1 - min(0.02, max(shrinkage, 1e-4))
     length = caution / max(caution, *gather(pressure, move))
@@ -391,7 +397,7 @@ def _gap(
     return float(gap + imbalance), float(size)
 
 
-def _cholesky(matrix: Matrix) -> Matrix:
+def ridged_cholesky(matrix: Matrix) -> Matrix:
     """With a ridge in proportion to the diagonal, so that the columns' units do not matter."""
     for ridge in EPS * 100.0 ** np.arange(9):
         try:
@@ -401,5 +407,5 @@ def _cholesky(matrix: Matrix) -> Matrix:
     return np.full_like(matrix, np.nan)
 
 
-def _solve(factor: Matrix, right: Vector) -> Vector:
+def solve_factored(factor: Matrix, right: Vector) -> Vector:
     return lapack.dpotrs(factor.T, right)[0]

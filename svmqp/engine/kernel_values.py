@@ -9,7 +9,7 @@ import numpy as np
 from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, is_sparse, row_blocks
 from svmqp.engine.subproblem import largest
 from svmqp.kernels.formulas import CompiledKernel, Precomputed
-from svmqp.kernels.space import LinearSpace, Space
+from svmqp.kernels.space import SMALL_ROWS, LinearSpace, Space
 from svmqp.kernels.threads import share
 from svmqp.optimality.program import Program
 
@@ -22,6 +22,7 @@ _DEAR_IF_REUSED = 2.0  # the same, where storing it once serves many times
 _LEAST_SHARE = 1 / 16  # a table that holds less of its matrix loses each row before it is wanted again
 _BATCH = 64  # computing fewer rows at once costs nearly as much, as all the data must be read
 _NARROW_SHARE = 0.25
+_STRIP = 64  # rows: few enough to be still in the processor's cache when they are read again
 
 
 class KernelValues:
@@ -228,6 +229,44 @@ class _Hessian(KernelValues):
         distinct = np.flatnonzero(places)
         places[distinct] = np.arange(len(distinct))
         return distinct, places[points]
+
+
+class WholeProducts:
+    """Products by all of K in double precision. Strips of its upper triangle are stored while room lasts."""
+
+    def __init__(self, space: Space, room: float, out_of_time: Callable[[], bool]) -> None:
+        every = np.arange(len(space))
+        self.values = values_of(space, 0, compiled=len(space) > SMALL_ROWS).in_double()
+        self._constant, self._strips, top = space.constant - self.values.space.constant, [], 0
+        keeps = not isinstance(self.values, _Features | _Stored)
+        while keeps and top < len(every) and not out_of_time():
+            rows = every[top : top + _STRIP]
+            if (room := room - 8 * len(rows) * (len(every) - top)) < 0:
+                break
+            self._strips.append(np.empty((len(rows), len(every) - top)))
+            self.values.fill(self._strips[-1], rows - top, rows, every[top:])
+            top += len(rows)
+        self._rest = every[top:]
+        self.values.attend(self._rest)
+        computed = len(self._rest) ** 2 * self.values.nanoseconds if keeps else 0.0
+        self.nanoseconds = computed + (len(every) ** 2 / 2 if keeps else 4.0 * space.X.size)  # for a product
+
+    def times(self, weights: Vector) -> Vector:
+        sums, rest = np.full(len(weights), self._constant * weights.sum()), self._rest
+        for strip in self._strips:
+            top = len(weights) - strip.shape[1]
+            bottom = top + len(strip)
+            sums[top:bottom] += strip @ weights[top:]
+            sums[bottom:] += weights[top:bottom] @ strip[:, len(strip) :]
+        if len(rest):
+            sums[rest] += self.values.product(rest, weights[rest], rest)
+        return sums
+
+    def rows(self, rows: Indices) -> Matrix:
+        table = np.empty((len(rows), len(self.values.space)))
+        self.values.fill(table, np.arange(len(rows)), rows, np.arange(table.shape[1]))
+        table += self._constant
+        return table
 
 
 # The cache keeps values that were dear to compute, within a bounded memory. Using it loads Numba.

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from svmqp.data.arrays import EPS
-from svmqp.engine import reduction
+from svmqp.engine import newton, reduction
 from svmqp.engine.control import Control
 from svmqp.kernels.formulas import Gaussian
 from svmqp.kernels.higher_precision import FINEST, DoubleDouble, PreciseSum, precise_features
@@ -89,6 +89,8 @@ def _certified(program: Program, point: Certified, model: PreciseSum, accuracy: 
 
 def _solved(explicit: Program, rough: Certified, control: Control) -> Certified:
     """The active-set finish comes last either way, because it moves α and w together."""
+    if explicit.loss is not None:
+        return newton.solve(explicit, control, in_features=True)
     if rough.certificate.gap < _NEAR_GAP:
         point = polish(explicit, certify(explicit, rough.alpha), control.out_of_time)
         if point.certificate.gap <= control.tol:

@@ -20,6 +20,7 @@ from svmqp.optimality.program import GAP_FLOOR, Program, imbalance, make_feasibl
 CANCELLED = 1e-6  # of the size of its terms: a sum that is this small may really be 0
 Interval = tuple[float, float]
 _RUNS = 1024
+_HUGE = 1e290  # stands for an infinite slope, in sums that must not become ∞ − ∞
 _NOTICEABLE = 1e-13  # of the value: less rounding error is not worth another pass
 
 
@@ -137,8 +138,16 @@ def _largest_terms(block: Program, scores: Scores) -> tuple[float, float]:
 
 
 def _separable_terms(block: Program, alpha: Vector) -> tuple[float, float]:
-    """Σ q_k α_k − ½ Σ d_k α_k², and the size of its terms."""
+    """The dual's value but for −½‖w‖², and the size of its terms."""
     linear = block.linear_term * alpha
+    if block.loss is not None:
+        loss, weight, rate, shift = block.smooth_terms
+        slopes = np.clip((alpha - shift) / (rate * weight), *loss.domain)
+        with np.errstate(all="ignore"):
+            terms, nearby = (weight * loss.conjugate(a) for a in (slopes, slopes * (1 - 2 * EPS)))
+            # f* is steep at the ends of its domain, where it magnifies the rounding of its argument.
+            size = np.abs(linear).sum() + np.abs(terms).sum() + np.abs(terms - nearby).sum() / (2 * EPS)
+        return float(linear.sum() - terms.sum()), float(size)
     squares = 0.0 if block.diagonal_term is None else np.sum(block.diagonal_term * alpha * alpha) / 2
     return float(linear.sum() - squares), float(np.abs(linear).sum() + squares)
 
@@ -150,7 +159,7 @@ def _separable_terms(block: Program, alpha: Vector) -> tuple[float, float]:
 
 
 def offset_interval(program: Program, scores: Vector, group: int = 0) -> Interval:
-    """Where the primal is least in one equality's offset. Under a diagonal term, one such point.
+    """Where the primal is least in one equality's offset. Under a curved loss, one such point.
 
     A block reports runs of neighbouring breakpoints. Moving each run's bounds to its first breakpoint, or to
     its last, brackets the answer, and the runs within the bracket are made finer until the two agree.
@@ -192,6 +201,9 @@ def _allowed(program: Program, scores: Vector, group: int) -> Interval:
 def _hard_limits(block: Program, scores: Vector, group: int) -> Interval:
     members = block.members[group]
     breakpoints = block.breakpoints(scores)[members]
+    if block.loss is not None:  # the only constraint is z ≥ 0, where f has that domain
+        signs = block.signs[members] * (block.loss.least_argument == 0)
+        return breakpoints[signs < 0].max(initial=-np.inf), breakpoints[signs > 0].min(initial=np.inf)
     hard = True if block.diagonal_term is None else block.diagonal_term[members] == 0
     below, above = (breakpoints[hard & np.isinf(bound[members])] for bound in (block.high, block.low))
     return below.max(initial=-np.inf), above.min(initial=np.inf)
@@ -199,7 +211,7 @@ def _hard_limits(block: Program, scores: Vector, group: int) -> Interval:
 
 def _runs(block: Program, scores: Vector, group: int, bracket: Interval, count: int) -> Matrix:
     """A column per run: its first and last breakpoints, and its sums of −low and of high."""
-    if block.diagonal_term is not None:
+    if block.diagonal_term is not None or block.loss is not None:
         return np.empty((0, 0))  # the slope has no steps to count
     members = block.members[group]
     breakpoints, bounds = block.breakpoints(scores)[members], (-block.low[members], block.high[members])
@@ -254,7 +266,8 @@ def _root_of_slope(program: Program, scores: Vector, group: int) -> float:
 
 
 def _largest_breakpoint(block: Program, scores: Vector) -> float:
-    return float(np.abs(block.breakpoints(scores)).max())
+    bend = 0.0 if block.loss is None else 1 / np.max(block.smooth_terms[2])  # f has a unit of its own
+    return float(np.abs(block.breakpoints(scores)).max(initial=bend))
 
 
 def _best_sum(block: Program, scores: Vector, group: int, b: float) -> float:
@@ -263,7 +276,12 @@ def _best_sum(block: Program, scores: Vector, group: int, b: float) -> float:
 
 
 def best_alpha(block: Program, shortfall: Vector) -> Vector:
-    """The a within the bounds that maximises a z − ½ d a²: the slope of the loss at the shortfall z."""
+    """The slope of the loss at the shortfall z. For pieces, the feasible a that maximises a z − ½ d a²."""
+    if block.loss is not None:
+        loss, weight, rate, shift = block.smooth_terms
+        with np.errstate(divide="ignore", over="ignore"):
+            slopes = weight * rate * loss.slope(np.maximum(rate * shortfall, loss.least_argument) + 0.0)
+        return shift + np.clip(slopes, -_HUGE, _HUGE)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         unbounded = shortfall / (0.0 if block.diagonal_term is None else block.diagonal_term)
     return np.clip(np.where(shortfall == 0, 0.0, unbounded), block.least, block.upper)
@@ -355,6 +373,11 @@ def _shortfall(block: Program, scores: Scores, offsets: Vector) -> tuple[Vector,
 def _losses(block: Program, shortfall: Vector) -> Vector:
     if block.has_hinge_loss:
         return np.where(shortfall > 0, block.upper, 0) * shortfall
+    if block.loss is not None:
+        loss, weight, rate, shift = block.smooth_terms
+        with np.errstate(all="ignore"):
+            values = np.where(shortfall < loss.least_argument, np.inf, loss.value(rate * shortfall + 0.0))
+            return weight * values + shift * shortfall
     alpha = best_alpha(block, shortfall)
     if block.diagonal_term is None:
         return alpha * shortfall
@@ -365,12 +388,14 @@ def _loss_sums(block: Program, scores: Scores, offsets: Vector) -> tuple[float, 
     """The loss; the most that rounding could make it; the size of its terms; ‖w‖² and its error."""
     shortfall, doubt = _shortfall(block, scores, offsets)
     losses, most = _losses(block, shortfall), _losses(block, shortfall + doubt)
-    if block.lower is not None:
+    if block.lower is not None:  # only then can a loss fall as z rises
         most = np.maximum(most, _losses(block, shortfall - doubt))
     loss = losses.sum()
     if loss == np.inf:  # a broken constraint shows in the bound, and leaves the value readable
         loss = losses[np.isfinite(losses)].sum()
     size = loss if block.lower is None else np.abs(losses).sum()
+    if block.loss_shift is not None:
+        size += np.abs(block.loss_shift * shortfall).sum()
     return (float(loss), float(most.sum()), float(size), scores.norm_squared, scores.norm_squared_error)
 
 

@@ -52,6 +52,8 @@ class Equalities:
 
 def polish(program: Program, start: Certified, out_of_time: Callable[[], bool] = lambda: False) -> Certified:
     """The finished point, certified. It may be worse than `start` if the work allowed runs out."""
+    if program.loss is not None:  # no multiplier is at a bound
+        return start
     state = _ActiveSet(program, snap(program, start))
     for _ in range(_STEPS):
         if state.work > _OPERATIONS or state.free.sum() > _FREE_ROWS or out_of_time():
@@ -281,7 +283,7 @@ def with_accurate_w(
 ) -> Certified:
     """The point after a full active-set finish, if it meets `tol` and yet leaves w in doubt."""
     bounds = point.certificate
-    if bounds.gap > tol:
+    if bounds.gap > tol or program.loss is not None:  # Newton's method goes on by itself until w is accurate
         return point
     if any(program.sums):  # the value holds the offsets, and a small ‖w‖ is usual
         in_doubt = bool(np.ptp(point.scores.values) < 1e-6 * np.ptp(program.linear_term))

@@ -44,6 +44,14 @@ class Loss:
     least_argument: float = -inf  # f is +∞ below this
     sign: int = 1  # −1 if CVXPY's atom is concave, so that f is minus the atom
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether no optimum can be at the edge of f's domain: there is no edge, or f′ is infinite there."""
+        with np.errstate(divide="ignore"):
+            return self.least_argument == -inf or bool(
+                np.isinf(self.slope(np.array(self.least_argument, float)))
+            )
+
     def __reduce__(self) -> tuple[object, ...]:
         return loss_named, self.key
 

@@ -7,6 +7,8 @@ primal   min  ½‖w‖² + Σ Δ_G b_G + Σ loss_k(z_k)
          and loss_k(z) = the maximum of a z − ½ d_k a² over l_k ≤ a ≤ u_k
 
 The *basic* shape has one multiplier a point, l = d = 0 and one equality, so that the loss is u_k [z]₊.
+With a smooth f from the table of losses, loss_k(z) = c_k f(κ_k z) + a_k z. The dual then has the term
+−c_k f*((α_k − a_k)/(κ_k c_k)) in place of −½ d_k α_k², and its bounds are those of the domain of f*.
 """
 
 from collections.abc import Sequence
@@ -21,10 +23,12 @@ from svmqp.data.arrays import EPS, Indices, Vector
 from svmqp.data.blocks import add_up, each, gather
 from svmqp.errors import InputError
 from svmqp.kernels.space import ALL, LinearSpace, Rows, Space
+from svmqp.optimality.losses import Loss
 
 Groups: TypeAlias = NDArray[np.integer]
 NO_GROUP = -1
-PER_MULTIPLIER = ("signs", "linear_term", "upper", "lower", "diagonal_term", "groups")  # all but `points`
+_OF_LOSS = ("loss_weight", "loss_rate", "loss_shift")
+PER_MULTIPLIER = ("signs", "linear_term", "upper", "lower", "diagonal_term", "groups", *_OF_LOSS)
 # The one-class optimum can be 0, so its gap is relative to at least this fraction of a low K_ii.
 GAP_FLOOR = 1e-6
 _FREE, _SUPPORT, _ANY = _MOVABLE = range(3)
@@ -43,6 +47,10 @@ class Program:
     diagonal_term: Vector | None = None  # d ≥ 0
     points: Indices | None = None  # r: the multiplier's row in `space`
     groups: Groups | None = None  # the multiplier's place in `sums`, or NO_GROUP
+    loss: Loss | None = None  # f. `with_loss` sets it, with the next three and the bounds
+    loss_weight: Vector | None = None  # c > 0
+    loss_rate: Vector | None = None  # κ > 0
+    loss_shift: Vector | None = None  # a
 
     def __post_init__(self) -> None:
         if self.groups is None and len(self.sums) > 1:
@@ -69,11 +77,19 @@ class Program:
 
     @property
     def has_hinge_loss(self) -> bool:
-        return self.lower is None and self.diagonal_term is None
+        return self.lower is None and self.diagonal_term is None and self.loss is None
 
     @property
     def has_smooth_loss(self) -> bool:
         return self.diagonal_term is not None and bool(self.diagonal_term.all())
+
+    @property
+    def smooth_terms(self) -> tuple[Loss, Vector, Vector | float, Vector | float]:
+        """f, c, κ and a, for arithmetic."""
+        assert self.loss is not None
+        assert self.loss_weight is not None
+        rate, shift = self.loss_rate, self.loss_shift
+        return self.loss, self.loss_weight, 1.0 if rate is None else rate, 0.0 if shift is None else shift
 
     @property
     def has_basic_shape(self) -> bool:
@@ -186,6 +202,18 @@ class Program:
     def _is_one_point(self) -> bool:
         X = self.space.X
         return bool(np.ptp(self.linear_term) == 0 and abs(X.max(axis=0) - X.min(axis=0)).max() == 0)
+
+
+def with_loss(
+    program: Program, loss: Loss, weight: Vector, rate: Vector | None = None, shift: Vector | None = None
+) -> Program:
+    """The program with loss_k(z) = weight_k f(rate_k z) + shift_k z for every multiplier."""
+    if not loss.is_smooth or program.diagonal_term is not None:
+        raise ValueError("A program takes only a smooth loss, and then no diagonal term.")
+    program = replace(program, loss=loss, loss_weight=weight, loss_rate=rate, loss_shift=shift)
+    _, c, kappa, a = program.smooth_terms
+    lower, upper = (a + kappa * c * end for end in loss.domain)
+    return replace(program, lower=lower if lower.any() else None, upper=upper)
 
 
 # The dual's feasible set: whether it is empty, and how to move a solver's α into it.
