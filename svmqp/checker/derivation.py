@@ -14,7 +14,7 @@ from svmqp.checker.equivalence import read_task
 from svmqp.checker.primal_and_dual import Side, difference, scale_of
 from svmqp.document import Block, Footnote, Heading, as_latex, as_markdown, verbatim
 from svmqp.duality.algebra import ZERO, Array, Values
-from svmqp.duality.derived import Derived, derive_dual, free_points
+from svmqp.duality.derived import Derived, derive_dual, free_points, with_names
 from svmqp.duality.dual_source import source_of
 from svmqp.duality.kernel_form import obstacle
 from svmqp.duality.named import as_function, require_in_range
@@ -144,6 +144,7 @@ def derive(
     task: str | None = None,
     *,
     params: Mapping[str, object] | None = None,
+    multipliers: Mapping[str, str] | None = None,
 ) -> Derivation:
     """Derive the Lagrangian, the KKT conditions, the dual and the kernel form of a primal.
 
@@ -160,6 +161,9 @@ def derive(
     params : dict, optional
         Values to check the dual with. A list holds several values to try, and a NumPy array marks a parameter
         that has one value for each point. A parameter that is left out gets a typical value.
+    multipliers : dict, optional
+        Names for the multipliers, such as `{"alpha": "a"}`. A key is the usual name, or the label of a CVXPY
+        constraint. A label that is a letter, as in `.set_label("mu")`, names its multiplier by itself.
 
     Returns
     -------
@@ -198,6 +202,7 @@ def derive(
         )
     try:
         derived = derive_dual(reading.problem, reading.taken)
+        derived = with_names(derived, {} if multipliers is None else multipliers, reading.taken)
         source = source_of(derived, reading)
     except OutsideClassError as error:
         raise OutsideClassError(f"{user.label} {error}.") from None

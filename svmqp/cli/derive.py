@@ -29,6 +29,9 @@ def derive(
     param: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A value to check the dual with.")
     ] = None,
+    multiplier: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="A name for a multiplier, as in alpha=a.")
+    ] = None,
     task: Annotated[
         str | None, typer.Option(help="classification, regression or unlabelled, if the file does not say.")
     ] = None,
@@ -46,12 +49,17 @@ def derive(
             )
         require_writable(output, apart_from=[name])
     given = {key: read_parameter(text) for key, text in named_texts(param or []).items()}
+    names = dict(setting.partition("=")[::2] for setting in multiplier or [])
+    if not all(names.values()) or len(names) < len(multiplier or []):
+        raise InputError("--multiplier takes OLD=NEW once for each multiplier, as in --multiplier alpha=a.")
     # What the user's code prints must not mix with the derivation.
     with redirect_stdout(sys.stderr):
         source: Options = read_python_file(context, name, "primal") if Path(name).suffix else {"primal": name}
         params = source.get("params") or {}
         params = params | given if isinstance(params, dict) else params
-        derivation = derive_dual(source["primal"], task or source.get("task"), params=params)
+        derivation = derive_dual(
+            source["primal"], task or source.get("task"), params=params, multipliers=names
+        )
     derivation = replace(derivation, name=Path(name).name)
     if output is not None:
         writers = {".tex": derivation.to_latex, ".md": derivation.to_markdown, ".html": derivation.to_html}

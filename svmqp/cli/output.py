@@ -22,7 +22,7 @@ Command: TypeAlias = Callable[..., object]
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print the result as JSON, with the library's field names.")
 ]
-_RENAMED = {"sample_weight": "weight", "params": "param", "coef0": "c"}
+_RENAMED = {"multipliers": "multiplier", "sample_weight": "weight", "params": "param", "coef0": "c"}
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -3,8 +3,13 @@
 That is what complementary slackness says about one point, and the meaning of two special duals.
 """
 
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from keyword import iskeyword
+from typing import Any
 
+from svmqp.document import GREEK
 from svmqp.duality.algebra import (
     LABEL,
     POINTS,
@@ -20,8 +25,20 @@ from svmqp.duality.algebra import (
     spelled_out,
 )
 from svmqp.duality.elimination import Move, simplified
-from svmqp.duality.lagrangian import Dual, Lagrangian, lagrangian_of, least_point
-from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem, Rewrite, standard_form
+from svmqp.duality.lagrangian import SPARE, Dual, Lagrangian, lagrangian_of, least_point
+from svmqp.duality.problem import (
+    Constraint,
+    Names,
+    OutsideClassError,
+    Problem,
+    Rewrite,
+    spoken,
+    standard_form,
+)
+from svmqp.errors import InputError, keyword
+
+# A label such as "mu", "a" or "alpha_star" is a name for the multiplier. One such as "margin" is not.
+_LETTER = re.compile(rf"([A-Za-zα-ω]|{'|'.join(GREEK)})(_?\d+|_(star|prime|pos|neg|plus|minus))?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +72,63 @@ def derive_dual(primal: Problem, taken: frozenset[str]) -> Derived:
         if item.curvature.free and not item.curvature.is_data:
             raise OutsideClassError(f"has a constraint for each point on the square of {item.variable.name}")
     return Derived(primal, rewrites, lagrangian, moves, dual)
+
+
+def with_names(derived: Derived, wanted: object, taken: frozenset[str]) -> Derived:
+    """With the user's names for its multipliers: from the labels that are letters, and from `wanted`.
+
+    A key of `wanted` is a constraint's label, or the name that the multiplier would otherwise have.
+    """
+    option = keyword("multipliers")
+    if not isinstance(wanted, Mapping) or not all(
+        isinstance(s, str) for pair in wanted.items() for s in pair
+    ):
+        raise InputError(f"{option} must be a dictionary such as {{'alpha': 'a'}}, not {wanted!r}.")
+    every = [
+        *dict.fromkeys([*derived.lagrangian.multipliers, *derived.dual.eliminated, *derived.dual.multipliers])
+    ]
+    labelled: dict[str, list[Symbol]] = {}
+    for term in (term for term in derived.lagrangian.terms if term.constraint.label):
+        labelled.setdefault(term.constraint.label, []).append(term.multiplier)
+    keys = {spoken(s.name): [s] for s in every} | {spoken(label): own for label, own in labelled.items()}
+    slacks = {symbol.name for symbol in derived.lagrangian.problem.variables}
+    # The steps have their own use for x, i, j, k, f and L.
+    names, chosen = Names({*taken, *slacks, *"xijkfL"}), dict[Symbol, str]()
+    letters = {label: label for label in labelled if _LETTER.fullmatch(spoken(label))}
+    for at, (key, name) in enumerate([*wanted.items(), *letters.items()]):
+        if spoken(key) not in keys:
+            raise InputError(
+                f"{option} has {key!r}, which is no multiplier or label. Choose from {', '.join(keys)}."
+            )
+        name += "_" * iskeyword(name)
+        is_free = spoken(name) not in map(spoken, names.taken)
+        if at < len(wanted) and not (name.isidentifier() and name[0] != "_" and is_free):
+            cause = "is already in use" if not is_free else "is not a name such as a, mu or alpha_star"
+            raise InputError(f"A multiplier cannot be called {name!r}, which {cause}.")
+        if is_free:  # a label may be that of the variable which the constraint bounds
+            for symbol in (symbol for symbol in keys[spoken(key)] if symbol not in chosen):
+                chosen[symbol] = names.fresh(name, f"{name.rstrip('_')}_star")
+    if not chosen:
+        return derived
+    displaced = [s for s in every if s not in chosen and spoken(s.name) in map(spoken, chosen.values())]
+    names.taken |= {symbol.name for symbol in every if symbol not in chosen}
+    chosen |= {symbol: names.fresh(*SPARE) for symbol in displaced}
+    return _renamed(derived, {symbol: replace(symbol, name=name) for symbol, name in chosen.items()})
+
+
+def _renamed(item: Any, new: dict[Symbol, Symbol]) -> Any:
+    """The same nest of records, with these symbols replaced."""
+    if isinstance(item, Poly):
+        return item.substitute({old: Poly.of(symbol) for old, symbol in new.items()})
+    if isinstance(item, Symbol):
+        return new.get(item, item)
+    if is_dataclass(item) and not isinstance(item, type):
+        return replace(item, **{f.name: _renamed(getattr(item, f.name), new) for f in fields(item)})
+    if isinstance(item, dict):
+        return dict(_renamed(pair, new) for pair in item.items())
+    return (
+        type(item)(_renamed(part, new) for part in item) if type(item) in (tuple, list, frozenset) else item
+    )
 
 
 @dataclass(frozen=True)

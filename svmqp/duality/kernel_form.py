@@ -3,6 +3,7 @@
 The decision function is read from the form of the constraints on each point, and never from a name.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -50,14 +51,17 @@ def contracted(poly: Poly) -> Poly:
     return sum_of(terms)
 
 
-def obstacle(problem: Problem) -> str:
-    """What makes the problem depend on coordinates, not only on inner products; "" if nothing does."""
+def obstacle(problem: Problem, written: Callable[[str], str] = str) -> str:
+    """What makes the problem depend on coordinates, not only on inner products; "" if nothing does.
+
+    `written` turns the name of a variable into the form that it has in the sentence.
+    """
     for constraint in problem.constraints:
         if "k" in constraint.poly.axes and not (constraint.equality and _is_vector(constraint.poly)):
-            names = " and ".join(symbol.name for symbol in constraint.unknowns)
+            names = " and ".join(written(symbol.name) for symbol in constraint.unknowns)
             return f"a constraint acts on each coordinate of {names}"
     for poly in (problem.objective, *(c.poly for c in problem.constraints if "k" not in c.poly.axes)):
-        if found := _obstacle_in(poly):
+        if found := _obstacle_in(poly, written):
             return found
     return ""
 
@@ -67,19 +71,19 @@ def _is_vector(poly: Poly) -> bool:
     return not _obstacle_in((poly * Symbol("any", "variable", "k")).sum("k0"))
 
 
-def _obstacle_in(poly: Poly) -> str:
+def _obstacle_in(poly: Poly, written: Callable[[str], str] = str) -> str:
     for symbol in poly.having("norm", "largest"):
         if symbol.over == "k" and symbol.name != "2":
-            name = f"the {symbol.name.replace('inf', '∞')}-norm" if symbol.name else "max"
+            name = f"the {symbol.name.replace('inf', 'infinity')}-norm" if symbol.name else "max"
             return f"{name} acts on each coordinate"
     for symbol in (factor.symbol for monomial in contracted(expanded(poly)).terms for factor in monomial):
         if symbol.role == "norm" and symbol.over == "k":
             if not _is_vector(symbol.args[0]):
                 return "a norm weighs the coordinates differently"
         elif "k" in symbol.axes or symbol.name == "d" or any(part.code for part in symbol.parts):
-            names = [inner.name for inner in symbol.within if inner.role == "variable"]
+            names = [written(inner.name) for inner in symbol.within if inner.role == "variable"]
             return f"a term acts on each coordinate of {names[0] if names else 'the points'}"
-        elif found := next(filter(None, map(_obstacle_in, symbol.args)), ""):
+        elif found := next(filter(None, (_obstacle_in(arg, written) for arg in symbol.args)), ""):
             return found
     return ""
 

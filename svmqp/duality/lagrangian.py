@@ -7,7 +7,7 @@ from fractions import Fraction
 from svmqp.duality.algebra import DUAL_NORM, ZERO, Poly, Symbol, expanded, inverse, norm, square, sum_of
 from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
 
-_SPARE = ("gamma", "mu", "eta", "kappa", "theta", "omega")
+SPARE = ("gamma", "mu", "eta", "kappa", "theta", "omega")
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _terms(problem: Problem, names: Names) -> tuple[Term, ...]:
             g = constraint.right - constraint.left  # so that w is a sum with plus signs
         wanted = ("beta", "beta_star") if constraint.bound else ("alpha", "alpha_star")
         is_usual = axes == "i" and (constraint.bound or holds_vector(constraint) or not terms)
-        name = names.fresh(*wanted, *_SPARE) if is_usual else names.fresh(*_SPARE)
+        name = names.fresh(*wanted, *SPARE) if is_usual else names.fresh(*SPARE)
         terms.append(Term(Symbol(name, "multiplier", axes, int(not constraint.equality)), g, constraint))
     return tuple(terms)
 

@@ -4,7 +4,7 @@ In the standard form, pos, abs, max and huber get slack variables, and a squared
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from svmqp.duality.algebra import ZERO, Poly, Symbol, inverse, maximum, sign_of, square
 from svmqp.errors import InputError
@@ -42,6 +42,7 @@ class Constraint:
     right: Poly = ZERO
     equality: bool = False
     origin: Symbol | None = None
+    label: str = field(default="", compare=False)  # that of the CVXPY constraint
 
     @property
     def poly(self) -> Poly:

@@ -589,11 +589,7 @@ def _open_vector(w: Writer, vector: Symbol) -> str:
 
 def kernel(w: Writer) -> Iterator[Prose]:
     derived = w.derived
-    if found := obstacle(derived.primal):
-        reason = found.replace("∞", "$∞$")
-        names = {symbol.name: w.whole(symbol) for symbol in derived.lagrangian.problem.variables}
-        start, _, end = reason.partition(" of ")
-        reason = f"{start} of {' '.join(names.get(word, word) for word in end.split())}" if end else start
+    if reason := obstacle(derived.primal, lambda name: f"${w.show.name(name)}$"):
         yield (
             f"There is no kernel form, because {reason}. A kernel gives the inner products of the points, "
             "and not their coordinates."

@@ -3,9 +3,11 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import svmqp
 from support.primals import margins, minimise, variables
+from svmqp.cli import app
 
 
 def said(primal, title, task=None):
@@ -104,3 +106,48 @@ def test_a_slack_squared_on_one_class_is_refused_for_that_reason():
 
     with pytest.raises(svmqp.InputError, match="squares xi on one class only"):
         svmqp.derive(mixed)
+
+
+def labelled(first, second):
+    def primal(X, y, C):
+        w, b, xi = variables(X)
+        margin, sign = (margins(X, y, w, b) >= 1 - xi).set_label(first), (xi >= 0).set_label(second)
+        return minimise(cp.sum_squares(w) / 2 + C * cp.sum(xi), margin, sign)
+
+    return primal
+
+
+@pytest.mark.parametrize(
+    ("labels", "wanted", "line", "variable"),
+    [
+        (("lambda", "mu"), None, "λ_i + μ_i = C", "lambda_"),
+        (("margin", "xi"), None, "α_i + β_i = C", "alpha"),
+        (("margin", "mu"), {"margin": "a", "mu": "r"}, "a_i + r_i = C", "a"),
+        ((None, None), {"alpha": "beta", "β": "alpha"}, "α_i + β_i = C", "beta"),
+        (("beta", None), None, "β_i + γ_i = C", "beta"),
+    ],
+)
+def test_the_user_names_the_multipliers(labels, wanted, line, variable):
+    derivation = svmqp.derive(labelled(*labels), multipliers=wanted)
+    assert line in str(derivation)
+    assert [*derivation.dual(np.eye(2), np.array([1.0, -1]), C=1).var_dict] == [variable]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "message"),
+    [
+        ({"gamma": "a"}, "Choose from alpha, beta"),
+        ({"alpha": "w"}, "already in use"),
+        ({"alpha": "a", "beta": "a"}, "already in use"),
+        ({"alpha": "a b"}, "not a name"),
+        (["a"], "must be a dictionary"),
+    ],
+)
+def test_a_name_that_cannot_be_used_is_refused(wanted, message):
+    with pytest.raises(svmqp.InputError, match=message):
+        svmqp.derive("soft_margin", multipliers=wanted)
+
+
+def test_the_shell_names_a_multiplier():
+    assert "0 ≤ a_i" in CliRunner().invoke(app, ["derive", "hinge", "--multiplier", "alpha=a"]).stdout
+    assert CliRunner().invoke(app, ["derive", "hinge", "--multiplier", "alpha"]).exit_code == 2

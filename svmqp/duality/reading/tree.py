@@ -149,7 +149,8 @@ def _relation(left: Tensor, right: Tensor, equality: bool, node: object) -> tupl
             "has a constraint on a whole matrix. Is a column broadcast against a row?", node
         )
     sides = (Tensor(side.poly, both.axes).reshaped(both.long_axes).poly for side in (left, right))
-    return Constraint(next(sides), next(sides), equality), "".join(both.long_axes)
+    label = (node.label or "") if isinstance(node, cp.Constraint) else ""
+    return Constraint(next(sides), next(sides), equality, label=label), "".join(both.long_axes)
 
 
 def _with_named_data(problem: Problem, names: Names) -> Problem:
@@ -383,7 +384,7 @@ def over_all_points(constraints: list[tuple[Constraint, str]]) -> list[Constrain
             own, other = constraint.poly, waiting.pop(waiting.index(partner))[0].poly if partner else ZERO
             poly = by_class(own, other) if axis == "i+" else by_class(other, own)
             right = -poly.select(lambda term: LABEL in term.symbols and not term.is_data)
-            constraint = Constraint(poly + right, right, constraint.equality)
+            constraint = replace(constraint, left=poly + right, right=right)
         results.append(constraint)
     return results
 
