@@ -18,6 +18,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from svmqp.optimality.losses import Loss
+
 Number = Fraction | int
 DUAL_NORM = {"1": "inf", "2": "2", "inf": "1"}
 Array = NDArray[np.float64]
@@ -35,6 +37,7 @@ class Symbol:
     over: str = ""  # the kind of index that a norm runs over
     parts: tuple[Symbol, ...] = ()  # the vectors in an inner product
     code: str = ""  # NumPy source, for data that the algebra cannot express
+    loss: Loss | None = None  # the row of the table, for the roles "loss" and "conjugate"
 
     @cached_property
     def key(self) -> str:
@@ -391,6 +394,14 @@ def norm(arg: Poly, order: str, over: str) -> Poly:
     return common * sign_of(common) * apply(Symbol(order, "norm", sign=1, args=(rest,), over=over))
 
 
+def loss_of(loss: Loss, arg: Poly) -> Poly:
+    return apply(Symbol(str(loss.key), "loss", args=(arg,), loss=loss))
+
+
+def conjugate_of(loss: Loss, arg: Poly) -> Poly:
+    return apply(Symbol(str(loss.key), "conjugate", args=(arg,), loss=loss)) * loss.conjugate_factor
+
+
 def is_abs(symbol: Symbol) -> bool:
     return symbol.role == "max" and len(symbol.args) == 2 and symbol.args[0] == -symbol.args[1]
 
@@ -539,6 +550,10 @@ class Values:
     def power(self, base: Array, exponent: Fraction) -> Array:
         return base ** float(exponent)
 
+    def argument(self, value: Array) -> Array:
+        """What a smooth loss is applied to."""
+        return value
+
     def __call__(self, poly: Poly, axes: str | None = None) -> Array:
         free = poly.free if axes is None else tuple(f"{kind}0" for kind in axes)
         result = self.array(np.zeros([self.sizes[kind_of(index)] for index in free]))
@@ -587,6 +602,11 @@ class Values:
             case "huber":
                 inner = np.minimum(np.abs(first), others[0])
                 return inner * (2 * np.abs(first) - inner)
+            case "loss" if symbol.loss:
+                return symbol.loss.value(self.argument(first))
+            case "conjugate" if symbol.loss:  # a solver's answer may be just outside the domain
+                inside = np.clip(first, *symbol.loss.domain)
+                return symbol.loss.conjugate(inside) / float(symbol.loss.conjugate_factor)
             case "shrink":
                 return first - np.clip(first, -others[0], others[0])
         return first  # a bracket, or an abbreviation

@@ -37,6 +37,8 @@ class Match:
 
 def compare(derived: Derived, written: Problem) -> Match | None:
     """The closest match, or None if the two do not have the same kinds of variable."""
+    if derived.lagrangian.smooth or written.having("loss"):
+        return None  # a conjugate has many spellings, so a difference in its terms would show nothing
     own = _without_slacks(written)
     theirs = _normal(Problem(False, own.linear, own.constraints))
     matches = []

@@ -71,6 +71,11 @@ def derive_dual(primal: Problem, taken: frozenset[str]) -> Derived:
     for item in dual.squares:
         if item.curvature.free and not item.curvature.is_data:
             raise OutsideClassError(f"has a constraint for each point on the square of {item.variable.name}")
+    for smooth in lagrangian.smooth:
+        if not smooth.weight.substitute(dual.eliminated).is_data:
+            raise OutsideClassError(
+                "has a smooth loss in a constraint or in another function. Put it in the objective"
+            )
     return Derived(primal, rewrites, lagrangian, moves, dual)
 
 

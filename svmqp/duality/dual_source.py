@@ -21,11 +21,20 @@ from svmqp.duality.algebra import (
     indices_of,
     is_abs,
     kind_of,
+    sum_of,
     summed_in,
 )
 from svmqp.duality.derived import Derived
 from svmqp.duality.lagrangian import least_point
-from svmqp.duality.printer import components, factor_order, factored, in_order, solved_sides
+from svmqp.duality.printer import (
+    components,
+    factor_order,
+    factored,
+    filled,
+    in_order,
+    is_one_term,
+    solved_sides,
+)
 from svmqp.duality.problem import Names, OutsideClassError
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.tree import Unknown
@@ -162,12 +171,14 @@ def _entries(unknown: Unknown, solved: bool) -> str:
 
 
 def _by_slackness(derived: Derived, unknown: list[Symbol], names: Names) -> list[str]:
-    """A small problem whose value is 0 exactly where complementary slackness and the constraints hold."""
+    """A small problem whose value is least exactly where complementary slackness and the constraints hold."""
     dual, lagrangian = derived.dual, derived.lagrangian
     norms = [term for term in lagrangian.norms if {*term.norm.within} & {*unknown}]
     sizes = {term.norm: Symbol(names.fresh("size"), "variable", term.norm.axes) for term in norms}
+    bounded = [symbol for term in lagrangian.terms for symbol in term.g.having("loss")]
+    sizes |= {symbol: Symbol(names.fresh("loss"), "variable", symbol.axes) for symbol in bounded}
     code, lengths = Coder(frozenset([*unknown, *sizes.values()])), {n: Poly.of(s) for n, s in sizes.items()}
-    pairs, zeros, limits = [], [], []
+    pairs, zeros = [], []
     for term in lagrangian.terms:
         g = term.g.substitute(lengths)
         if not code(g).live:
@@ -186,7 +197,7 @@ def _by_slackness(derived: Derived, unknown: list[Symbol], names: Names) -> list
             )
     for norm in norms:
         zeros.append(code((norm.weight * sizes[norm.norm] - norm.pairing).substitute(dual.eliminated)).text)
-        limits.append(f"{code(Poly.of(norm.norm)).text} <= {sizes[norm.norm].name}")
+    limits = [f"{code(Poly.of(symbol)).text} <= {size.name}" for symbol, size in sizes.items()]
     zeros += [code(s.curvature * s.variable + s.slope).text for s in dual.squares if s.variable in unknown]
     conditions, largest, error, others = (names.fresh(n) for n in ("conditions", "largest", "error", "zeros"))
     lines = [*map(_declared, [*unknown, *sizes.values()])]
@@ -201,6 +212,12 @@ def _by_slackness(derived: Derived, unknown: list[Symbol], names: Names) -> list
     if zeros:
         lines += ["# These must be 0 at an optimum.", *_listed(f"{others} = ", zeros)]
         lines += [f"{error} {'+=' if pairs else '='} sum(cp.norm1(g) for g in {others})"]
+    if lagrangian.smooth:
+        parts = sum_of(item.value for item in lagrangian.smooth).substitute(dual.eliminated | lengths)
+        lines += [
+            "# The Lagrangian is least at an optimum. These are its terms in the arguments of the losses."
+        ]
+        lines += [f"{error} += {code(parts).text}"]
     bounds = f", [{', '.join(limits)}]" if limits else ""
     # The answer only touches the cones, so the solver's default gap can be out of its reach.
     gap = ", tol_gap_abs=1e-7" * bool(limits)
@@ -356,6 +373,17 @@ class Coder:
                 return Code(f"np.sign({first.text}) * {size}", symbol.axes, False, _PRODUCT)
             case "group":
                 return first
+            case "loss" | "conjugate" if symbol.loss and first.live:
+                text = (
+                    symbol.loss.written.source
+                    if symbol.role == "loss"
+                    else symbol.loss.written_conjugate.source
+                )
+                binding = _ATOM if is_one_term(text) else _SUM
+                text = filled(
+                    text, symbol.args[0], lambda arg: self(arg).text, lambda arg: self(arg).at(_ATOM)
+                )
+                return Code(text, symbol.axes, True, binding)
         raise OutsideClassError(f"applies {symbol.role} to data alone")
 
 

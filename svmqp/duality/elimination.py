@@ -141,7 +141,8 @@ def _least(dual: Dual) -> Uses:
             continue
         rest = dual.without(limit, Constraint(ZERO, Poly.of(symbol), origin=symbol))
         cost = -dual.linear.derivative(symbol)
-        elsewhere = any(symbol in part.symbols for part in (*rest.parts[:-1], limit.left))
+        places = (*rest.parts[:-1], limit.left, dual.linear + cost * symbol)
+        elsewhere = any(symbol in part.symbols for part in places)
         if not elsewhere and not limit.poly.free and cost.is_data and sign_of(cost) > 0 < sign_of(limit.left):
             yield rest.eliminating({symbol: limit.left}), Poly.of(symbol), limit.left
 

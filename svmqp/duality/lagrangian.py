@@ -1,11 +1,26 @@
 """The Lagrangian, with a multiplier for each constraint. Its minimum over the variables is a first `Dual`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from svmqp.duality.algebra import DUAL_NORM, ZERO, Poly, Symbol, expanded, inverse, norm, square, sum_of
+from svmqp.duality.algebra import (
+    DUAL_NORM,
+    ZERO,
+    Poly,
+    Symbol,
+    conjugate_of,
+    expanded,
+    inverse,
+    loss_of,
+    norm,
+    sign_of,
+    square,
+    sum_of,
+)
 from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
+from svmqp.optimality.losses import Loss
 
 SPARE = ("gamma", "mu", "eta", "kappa", "theta", "omega")
 
@@ -51,12 +66,42 @@ class Stationary:
 
 
 @dataclass(frozen=True)
+class Smooth:
+    """The Lagrangian holds this variable e as weight × f(e) + slope × e, where f is the loss."""
+
+    variable: Symbol
+    loss: Loss
+    weight: Poly
+    slope: Poly
+
+    @property
+    def value(self) -> Poly:
+        own = self.weight * loss_of(self.loss, Poly.of(self.variable)) + self.slope * self.variable
+        return own.sum(*self.variable.indices)
+
+    @property
+    def least(self) -> Poly:
+        """The minimum of `value` over e, by the definition of the conjugate."""
+        conjugate = conjugate_of(self.loss, -self.slope * inverse(self.weight))
+        return (-self.weight * conjugate).sum(*self.variable.indices)
+
+    @property
+    def limits(self) -> list[Constraint]:
+        """Where that minimum is finite, apart from what the signs of the multipliers already say."""
+        low, high = (self.weight * Fraction(end) if math.isfinite(end) else None for end in self.loss.domain)
+        sides = [(low, -self.slope), (-self.slope, high)]
+        found = (Constraint(a, b, origin=self.variable) for a, b in sides if a is not None and b is not None)
+        return [item for item in found if sign_of(item.poly) >= 0]
+
+
+@dataclass(frozen=True)
 class Lagrangian:
     problem: Problem  # in standard form
     terms: tuple[Term, ...]
     norms: tuple[NormTerm, ...]
     stationary: tuple[Stationary, ...]
     rest: Poly  # what holds no variable
+    smooth: tuple[Smooth, ...] = ()
 
     @property
     def multipliers(self) -> list[Symbol]:
@@ -73,9 +118,18 @@ def lagrangian_of(problem: Problem, names: Names) -> Lagrangian:
             norms.append(NormTerm(symbol, value.derivative(symbol), z))
             value = value.substitute({symbol: ZERO}) + norms[-1].pairing.sum(*symbol.indices)
     value = expanded(value)
-    stationary = tuple(_stationary(value, variable) for variable in problem.variables)
+    smooth = tuple(_smooth(value, symbol) for symbol in value.having("loss"))
+    value -= sum_of(item.value for item in smooth)
+    others = (v for v in problem.variables if all(v != item.variable for item in smooth))
+    stationary = tuple(_stationary(value, variable) for variable in others)
     rest = value.select(lambda term: not term.having("variable"))
-    return Lagrangian(problem, terms, tuple(norms), stationary, rest)
+    return Lagrangian(problem, terms, tuple(norms), stationary, rest, smooth)
+
+
+def _smooth(value: Poly, symbol: Symbol) -> Smooth:
+    assert symbol.loss is not None
+    (variable,) = symbol.args[0].having("variable")
+    return Smooth(variable, symbol.loss, value.derivative(symbol), value.derivative(variable))
 
 
 def _stationary(value: Poly, variable: Symbol) -> Stationary:
@@ -123,7 +177,10 @@ def _terms(problem: Problem, names: Names) -> tuple[Term, ...]:
 
 @dataclass(frozen=True)
 class Dual:
-    """Maximise linear − Σ slope²/(2 curvature), summed over the variables that occur in a square."""
+    """Maximise linear − Σ slope²/(2 curvature), summed over the variables that occur in a square.
+
+    `linear` also holds the conjugate of each smooth loss.
+    """
 
     multipliers: tuple[Symbol, ...]
     linear: Poly
@@ -139,6 +196,7 @@ class Dual:
         constraints = (
             *(Constraint(ZERO, Poly.of(s), origin=s) for s in lagrangian.multipliers if s.sign),
             *(term.limit for term in lagrangian.norms),
+            *(limit for item in lagrangian.smooth for limit in item.limits),
             *(
                 Constraint(item.slope, ZERO, True, item.variable)
                 for item in lagrangian.stationary
@@ -146,7 +204,8 @@ class Dual:
             ),
         )
         squares = tuple(item for item in lagrangian.stationary if item.curvature)
-        return Dual(tuple(lagrangian.multipliers), lagrangian.rest, squares, constraints)
+        linear = lagrangian.rest + sum_of(item.least for item in lagrangian.smooth)
+        return Dual(tuple(lagrangian.multipliers), linear, squares, constraints)
 
     @property
     def parts(self) -> list[Poly]:

@@ -5,7 +5,7 @@ the brackets depend on the formula, and not on how it was spelled.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache
@@ -36,6 +36,7 @@ from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import contracted, inner
 from svmqp.duality.problem import Constraint, Problem, spoken
 from svmqp.duality.reading.function import TracedFunction
+from svmqp.optimality.losses import Formula
 
 _LETTERS = {"i": "ijlpq", "k": "knrs"}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
@@ -214,6 +215,10 @@ class Printer:
             name = self.name("x" if symbol == POINTS else symbol.name or "delta", "".join(letters))
             return f"φ({name})" if self.kernel and symbol == POINTS else name
         inner = self._inside(factor)
+        if symbol.loss:
+            form = symbol.loss.written if symbol.role == "loss" else symbol.loss.written_conjugate
+            text = inner.formula(form, symbol.args[0])
+            return text if is_one_term(form.text) else self.enclosed(text)
         if symbol.over:  # a norm is of a whole vector, so its index is not written
             over = f"{symbol.over}0"
             inner = replace(inner, letters=inner.letters | {over: ""})
@@ -238,10 +243,39 @@ class Printer:
         name = {"shrink": "S", "huber": self.word("huber"), "max": self.word("max")}.get(symbol.role, "")
         return name + self.enclosed(", ".join(args))
 
+    def formula(self, form: Formula, arg: Poly) -> str:
+        """One from the table of losses, at this argument."""
+
+        def as_factor(poly: Poly) -> str:
+            symbol = lone_symbol(poly)
+            return self(poly) if symbol and not symbol.loss else self.enclosed(self(poly))
+
+        text = filled(form.latex if self.latex else form.text, arg, self, as_factor).replace(BREAK, "")
+        return re.sub(r"\^\((\d+)\)", r"^\1", text.replace("log (", "log("))
+
     def pairing(self, first: str, second: str) -> str:
         if self.kernel:
             return f"k({first}, {second})"
         return f"‖{first}‖²" if first == second else f"⟨{first}, {second}⟩"
+
+
+def filled(form: str, arg: Poly, bare: Callable[[Poly], str], as_factor: Callable[[Poly], str]) -> str:
+    """A formula in `$x` at an argument. A bracket such as (1 − $x) or ($x/3) is worked out first."""
+    if divided := re.search(r"\(\$x/(\d+|\(\d+/\d+\))\)", form):
+        form, arg = form.replace(divided[0], "$x"), arg * (1 / Fraction(divided[1].strip("()")))
+
+    def one(found: re.Match[str]) -> str:
+        before, opening, shift, minus, closing = found.groups("")
+        value = (-arg if minus else arg) + bool(shift)
+        is_alone = opening + closing in ("()", "") and not before
+        return as_factor(value) if is_alone else f"{before}{opening}{bare(value)}{closing}"
+
+    return re.sub(r"([\w^]?)([(\[|]|(?<=\^)\{)(1 (?=[-−]))?([-−] ?)?\$x([)\]|}])|\$x", one, form)
+
+
+def is_one_term(form: str) -> bool:
+    """Whether a formula from the table of losses needs no brackets in a product."""
+    return not re.search("[-−+]", re.sub(r"\(.*\)", "", form, count=1))
 
 
 def _divides(factor: Factor) -> bool:

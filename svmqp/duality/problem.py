@@ -1,13 +1,27 @@
 """An optimisation problem in indexed symbols, and its standard form.
 
-In the standard form, pos, abs, max and huber get slack variables, and a squared error gets a name.
+In the standard form, pos, abs, max and huber get slack variables, and the argument of a square or of a
+smooth loss gets a name.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from svmqp.duality.algebra import ZERO, Poly, Symbol, inverse, maximum, sign_of, square
+from svmqp.duality.algebra import (
+    ZERO,
+    Poly,
+    Symbol,
+    inverse,
+    is_abs,
+    is_curved,
+    lone_symbol,
+    loss_of,
+    maximum,
+    sign_of,
+    square,
+)
 from svmqp.errors import InputError
+from svmqp.optimality.losses import Loss, loss_named
 
 RESERVED = frozenset({"X", "y", "m", "d", "m_pos", "cp", "np", "objective", "constraints", "sum", "max"})
 _SPELLINGS = dict.fromkeys(("lam", "lamb", "lambd", "lamda", "lmbda", "lmbd", "λ"), "lambda") | {
@@ -122,7 +136,7 @@ class Names:
 
 @dataclass(frozen=True)
 class Rewrite:
-    """`kind` is "split", "slack", "huber" or "residual". `variable` is new, and stands for `replaced`."""
+    """Of kind "split", "slack", "huber", "residual" or "loss". The new `variable` stands for `replaced`."""
 
     kind: str
     replaced: Poly
@@ -130,10 +144,14 @@ class Rewrite:
 
 
 def standard_form(problem: Problem, names: Names) -> tuple[Problem, list[Rewrite]]:
-    """An equivalent problem that holds only norms, and squares of one variable."""
-    rewrites = []
+    """An equivalent problem that holds only norms, and squares and smooth losses of one variable."""
+    rewrites: list[Rewrite] = []
     while found := (
-        _split(problem) or _slack(problem, names) or _huber(problem, names) or _residual(problem, names)
+        _argument(problem, names, rewrites)
+        or _split(problem)
+        or _slack(problem, names)
+        or _huber(problem, names)
+        or _residual(problem, names)
     ):
         problem = found[0]
         rewrites.append(found[1])
@@ -173,6 +191,34 @@ def _new(axes: str, names: Names, *wanted: str) -> Symbol:
 def _with(problem: Problem, replaced: Symbol, value: Poly, *constraints: Constraint) -> Problem:
     problem = problem.substitute({replaced: value})
     return replace(problem, constraints=(*problem.constraints, *constraints))
+
+
+def _argument(problem: Problem, names: Names, done: list[Rewrite]) -> tuple[Problem, Rewrite] | None:
+    """f(t) becomes f(e). If f is monotone, then e needs a bound on one side only, like a slack."""
+    for symbol in problem.having("loss"):
+        if any(item.kind == "loss" and item.variable == lone_symbol(symbol.args[0]) for item in done):
+            continue
+        loss, arg = _unwrapped(symbol)
+        low, high = loss.domain  # the range of its slope
+        side = 1 if low >= 0 else -1 if high <= 0 else 0
+        curved = [f.symbol for m in arg.terms for f in m if not f.symbol.is_data and not f.symbol.is_atomic]
+        if not side and is_curved(arg):  # by DCP, f is monotone on the values that t takes
+            side = sign_of(arg.derivative(curved[0])) if curved else 0
+            if not side:
+                raise OutsideClassError("has a smooth loss of a term that is not plainly convex or concave")
+        new = _new(symbol.axes, names, "e", "r")
+        definition = Constraint(Poly.of(new), arg) if side < 0 else Constraint(arg, Poly.of(new), not side)
+        return _with(problem, symbol, loss_of(loss, Poly.of(new)), definition), Rewrite("loss", arg, new)
+    return None
+
+
+def _unwrapped(symbol: Symbol) -> tuple[Loss, Poly]:
+    """[t]₊ᵖ and |t|ᵖ have rows of their own, so they need no slack."""
+    assert symbol.loss is not None
+    inner, exponent = lone_symbol(symbol.args[0]), symbol.loss.key[1]
+    if inner and inner.role == "max" and (exponent or 0) > 1 and (is_abs(inner) or inner.args[1:] == (ZERO,)):
+        return loss_named("abs_power" if is_abs(inner) else "pos_power", exponent), inner.args[0]
+    return symbol.loss, symbol.args[0]
 
 
 def _slack(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:

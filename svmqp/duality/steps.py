@@ -35,6 +35,7 @@ from svmqp.duality.printer import (
     as_one_term,
     coefficients,
     in_inner_products,
+    is_one_term,
     listed,
     sides,
     with_factor_out,
@@ -205,6 +206,8 @@ def slack_variables(w: Writer) -> Iterator[Prose]:
                 "huber": "The Huber loss of $a$ with width $M$ is the least value of $(a − q)² + 2M|q|$ "
                 f"over $q$, so {old} brings in a new variable {new}.",
                 "residual": f"Give {old} the name {new}, so that its square holds one variable only.",
+                "loss": f"Put a new variable {new} in place of {old}, so that the loss holds one variable "
+                f"only. If the loss only rises or only falls, then an inequality is enough.",
             }[rewrite.kind]
         )
     yield " ".join(dict.fromkeys(sentences)) + " The problem becomes:"
@@ -248,6 +251,7 @@ def lagrangian(w: Writer) -> Iterator[Prose]:
 def stationarity(w: Writer) -> Iterator[Prose]:
     items = [item for item in w.derived.lagrangian.stationary if item.slope or item.curvature]
     doubtful = [c for item in items if (c := item.curvature) and c.is_data and not sign_of(c)]
+    doubtful += [item.weight * 2 for item in w.derived.lagrangian.smooth if not sign_of(item.weight)]
     needs = dict.fromkeys(f"${w.show(c * Fraction(1, 2))} > 0$" for c in doubtful)
     opening = f"Assume {listed(needs)}. Then " if needs else ""
     yield f"{opening}$L$ is convex in the variables, so it is least where its derivatives are 0:"
@@ -262,6 +266,16 @@ def stationarity(w: Writer) -> Iterator[Prose]:
             yield [Row(head, f"= {slope} = 0"), Row("", result)]
         else:
             rows.append(Row(head, f"= {slope} = 0", result))
+    for smooth in w.derived.lagrangian.smooth:
+        name, own = (
+            w.show(Poly.of(smooth.variable)),
+            w.show.formula(smooth.loss.written_slope, Poly.of(smooth.variable)),
+        )
+        weight = "" if smooth.weight.number == 1 else f"{w.show(as_one_term(smooth.weight))} · "
+        own = own if not weight or is_one_term(smooth.loss.written_slope.text) else w.show.enclosed(own)
+        rows.append(
+            Row(w.show.fraction("∂L", f"∂{name}"), "= 0", f"⇒  {w.show(-smooth.slope)} = {weight}{own}")
+        )
     if rows:
         yield rows
     if linear := [w.inline(item.variable) for item in items if not item.curvature]:
@@ -292,17 +306,24 @@ def substitution(w: Writer) -> Iterator[Prose]:
         for part in (as_one_term(item.curvature) * item.variable * Fraction(1, 2), as_one_term(item.slope))
     ]
     yield f"{shorthand}Group the terms of $L$ by variable:"
-    yield [Row("L", "= " + w.show(*grouped, found.rest))]
+    yield [Row("L", "= " + w.show(*grouped, *(item.value for item in found.smooth), found.rest))]
     sentences = []
     if names := [w.inline(item.variable) for item in linear if item.slope]:
         sentences.append(f"By stationarity, the terms in {listed(names)} are 0.")
+    for smooth in found.smooth:
+        limits = [f"${w.constraint(limit)}$" for limit in smooth.limits]
+        sentences.append(
+            f"The least value of the terms in {w.inline(smooth.variable)} is given by the conjugate of the "
+            f"loss{f'. It is finite only if {listed(limits)}' if limits else ''}."
+        )
     if squared:
         points = (w.relation(Poly.of(s.variable), "=", with_factor_out(least_point(s))) for s in squared)
         sentences.append(f"Put in {listed(f'${point}$' for point in points)}:")
-    yield " ".join(sentences) if squared else f"{sentences[0]} What is left is:"
+    yield " ".join(sentences) if squared else " ".join([*sentences, "What is left is:"])
+    rest = sum((item.least for item in found.smooth), found.rest)
     values = [least_value(item) for item in squared]
-    rows = [Row("L", "= " + w.show(*(value * times for value in values for times in (-1, 2)), found.rest))]
-    yield rows + [Row("", "= " + w.show(found.rest, *values))] * any(values)
+    rows = [Row("L", "= " + w.show(*(value * times for value in values for times in (-1, 2)), rest))]
+    yield rows + [Row("", "= " + w.show(rest, *values))] * any(values)
 
 
 def _with_shorthand(w: Writer) -> tuple[list[Stationary], str]:
@@ -393,6 +414,8 @@ def dual(w: Writer) -> Iterator[Prose]:
     yield _dual_problem(w)
     curved = any(is_curved(term.g) for term in derived.lagrangian.terms)
     reason = "some point meets its nonlinear constraints strictly" if curved else "it is feasible"
+    limited = [item.variable for item in derived.lagrangian.smooth if item.loss.least_argument == 0]
+    reason += f", with {listed(f'${w.show(Poly.of(e))} > 0$' for e in limited)}" if limited else ""
     kind = "convex" if curved else "convex and its constraints are linear"
     yield (
         f"The primal is {kind}. So if {reason}, the two problems have the same optimal value (strong "
@@ -535,7 +558,8 @@ def recovery(w: Writer) -> Iterator[Prose]:
             "complementary slackness and the constraints are optimal."
         )
     elif numbers:
-        yield f"Any value of {names} that meets complementary slackness and the constraints is optimal."
+        also = "stationarity, " * bool(derived.lagrangian.smooth)
+        yield f"Any value of {names} that meets {also}complementary slackness and the constraints is optimal."
     slacks = [symbol for symbol in own if symbol.axes == "i" and symbol not in known]
     formulas = [_least_slack(w, symbol) for symbol in slacks]
 
@@ -547,7 +571,8 @@ def recovery(w: Writer) -> Iterator[Prose]:
         yield "Each slack is the smallest that its constraints allow:"
         yield [Row(w.show(Poly.of(s)), "= " + spelled(f)) for s, f in zip(slacks, formulas, strict=True)]
     elif slacks:
-        yield f"The constraints and complementary slackness then give {listed(map(w.inline, slacks))}."
+        also = ", stationarity" * bool(derived.lagrangian.smooth)
+        yield f"The constraints{also} and complementary slackness then give {listed(map(w.inline, slacks))}."
 
 
 def _where(w: Writer, point: FreePoint) -> str:

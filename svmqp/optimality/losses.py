@@ -42,6 +42,7 @@ class Loss:
     written_slope: Formula
     written_conjugate: Formula
     least_argument: float = -inf  # f is +∞ below this
+    conjugate_factor: Fraction = Fraction(1)  # f* is this times `written_conjugate`
     sign: int = 1  # −1 if CVXPY's atom is concave, so that f is minus the atom
 
     @property
@@ -159,7 +160,8 @@ def _power(name: str, exponent: Fraction) -> Loss:
         domain=domain,
         written=_raised(written, exponent, Fraction(sign)),
         written_slope=slope,
-        written_conjugate=_raised(dual_written, dual_exponent, factor),
+        written_conjugate=_raised(dual_written, dual_exponent, Fraction(1)),
+        conjugate_factor=factor,
         least_argument=0 if inner == "itself" else -inf,
         sign=sign,
     )

@@ -195,11 +195,11 @@ def with_loss(loss):
 
 
 def test_a_refusal_names_the_atom_and_the_line():
-    logistic = lambda f: cp.logistic(-f)  # noqa: E731
+    unknown = lambda f: cp.xexp(cp.pos(-f))  # noqa: E731
     with pytest.raises(
-        svmqp.InputError, match=f"line {logistic.__code__.co_firstlineno}: the primal uses logistic"
+        svmqp.InputError, match=f"line {unknown.__code__.co_firstlineno}: the primal uses xexp"
     ):
-        svmqp.derive(with_loss(logistic))
+        svmqp.derive(with_loss(unknown))
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_a_refusal_names_the_atom_and_the_line():
         ("hinge", {"params": [1]}, "must be a dictionary"),
         (3, {}, "must be a function"),
         (with_loss(cp.neg), {"params": {"C": 1}}, "no parameter 'C'"),
-        (with_loss(lambda f: cp.pos(1 - f) ** 3), {}, "exponent 3"),
+        (with_loss(lambda f: cp.maximum(cp.exp(-f), 0.5)), {}, "smooth loss in a constraint or in another"),
         (with_loss(lambda f: cp.pos(1 - f)[1:]), {}, "a part of an array"),
         (with_loss(lambda f: cp.pos(1 - f)[0]), {}, "singles out"),
         (with_loss(lambda f: cp.pos(np.random.default_rng(0).random(f.size) - f)), {}, "cannot be followed"),

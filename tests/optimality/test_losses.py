@@ -54,6 +54,9 @@ def test_the_source_says_the_same_and_is_convex(loss):
     a = loss.slope(t)
     assert_allclose(in_cvxpy(loss.written, t).value, loss.value(t))
     assert_allclose(in_cvxpy(loss.written_slope, t).value, a)
-    assert_allclose(in_cvxpy(loss.written_conjugate, a).value, loss.conjugate(a))
-    assert all(in_cvxpy(form, cp.Variable(2)).is_convex() for form in (loss.written, loss.written_conjugate))
+    assert_allclose(
+        float(loss.conjugate_factor) * in_cvxpy(loss.written_conjugate, a).value, loss.conjugate(a)
+    )
+    assert in_cvxpy(loss.written, cp.Variable(2)).is_convex()
+    assert (float(loss.conjugate_factor) * in_cvxpy(loss.written_conjugate, cp.Variable(2))).is_convex()
     assert pickle.loads(pickle.dumps(loss)).key == loss.key

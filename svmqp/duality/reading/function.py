@@ -1,10 +1,11 @@
 """Reading a user's function: trace it on one sample, and compare the result with ordinary calls on others."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import cvxpy as cp
@@ -16,7 +17,7 @@ from svmqp.duality.reading.ledger import Callers, Ledger
 from svmqp.duality.reading.substitutes import substituted
 from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.reading.tracing import Traced
-from svmqp.duality.reading.tree import Unknown, read_problem
+from svmqp.duality.reading.tree import Unknown, is_smooth_loss, read_problem
 from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import assign, attribute_bounds, is_comparison, place_of, watching
 from svmqp.formulations.substitution import Substitution, substitution_of
@@ -358,12 +359,16 @@ def agree_at(
     def read(at: Point) -> list[Array]:
         values = copy(data)
         values.known = data.known | at
+        values.argument = _in_every_domain  # type: ignore[method-assign]
         sides = ([values(c.poly) for c in formulas.constraints if c.equality == k] for k in (False, True))
         return [_flat(part) for part in ([values(formulas.objective)], *sides)]
 
     y = None if data.data["y"] is None else np.asarray(data.data["y"])
     with np.errstate(all="ignore"):
-        written = _written(problem, {u.name: u.entries(point[u.symbol], y) for u in unknowns})
+        given = {u.name: u.entries(point[u.symbol], y) for u in unknowns}
+        written = _written(
+            problem, given, _with_moved_arguments if formulas.having("loss") else attrgetter("value")
+        )
         if written is None:
             return False
         exact, errors, rng = read(point), np.zeros(3), np.random.default_rng(0)
@@ -379,13 +384,30 @@ def agree_at(
         return same()
 
 
-def _written(problem: cp.Problem, values: dict[str, Array]) -> list[Array] | None:
+def _in_every_domain(value: Array) -> Array:
+    """A positive number of modest size. At a random point, log t and exp t would often have no value.
+
+    So both sides of a comparison apply each smooth loss to this function of its argument.
+    """
+    return np.log1p(np.hypot(value, 1) + value / 2)
+
+
+def _with_moved_arguments(node: cp.Expression) -> Array:
+    if not node.args:
+        return node.value
+    args = [_with_moved_arguments(arg) for arg in node.args]
+    return node.numeric([_in_every_domain(args[0])] if is_smooth_loss(node) else args)
+
+
+def _written(
+    problem: cp.Problem, values: dict[str, Array], value_of: Callable[[cp.Expression], Array]
+) -> list[Array] | None:
     """The objective, the inequalities and the equalities. None for other variables, or for a cone."""
     variables = {variable.name(): variable for variable in problem.variables()}
     if any(name not in values or values[name].shape != v.shape for name, v in variables.items()):
         return None
     assign(variables, values)
-    found: list[list[Array]] = [[problem.objective.value], [], []]
+    found: list[list[Array]] = [[value_of(problem.objective.expr)], [], []]
     for variable in variables.values():
         lower, upper = attribute_bounds(variable)
         found[1] += [lower - variable.value, variable.value - upper]
@@ -393,7 +415,7 @@ def _written(problem: cp.Problem, values: dict[str, Array]) -> list[Array] | Non
         if not is_comparison(item) and not isinstance(item, cp.NonNeg | cp.NonPos | cp.Zero):
             return None
         sign = -1 if isinstance(item, cp.NonNeg) else 1
-        found[1 + isinstance(item, cp.Zero | cp.constraints.Equality)].append(sign * item.expr.value)
+        found[1 + isinstance(item, cp.Zero | cp.constraints.Equality)].append(sign * value_of(item.expr))
     return [_flat(part) for part in found]
 
 

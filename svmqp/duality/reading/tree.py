@@ -33,6 +33,7 @@ from svmqp.duality.algebra import (
     is_abs,
     kind_of,
     lone_symbol,
+    loss_of,
     maximum,
     norm,
     sign_of,
@@ -44,9 +45,13 @@ from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
 from svmqp.duality.reading.ledger import Ledger, snapped
 from svmqp.duality.reading.tensors import Tensor, elementwise, raised
 from svmqp.formulations.cvxpy_adapter import atom_name, attribute_bounds
+from svmqp.optimality.losses import LOSSES, Loss, loss_named
 
 _READ_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
-_CLASS = "linear terms, squares, pos, abs, maximum, minimum, huber, sum, mean, max and the 1-, 2- and ∞-norms"
+_CLASS = (
+    "linear terms, squares, pos, abs, maximum, minimum, huber, sum, mean, max, the 1-, 2- and ∞-norms, "
+    "powers, " + ", ".join(LOSSES)
+)
 _ORDERS = {"norm1": "1", "norm_inf": "inf"}
 
 
@@ -242,6 +247,8 @@ class Reader:
                 return self._extreme(first, node.axis, 1 if name == "max" else -1)
             case "norm1" | "norm_inf" | "Pnorm":
                 return self._norm(first, node.axis, _ORDERS.get(name) or str(node.p))
+            case _ if name in LOSSES:
+                return _smooth(LOSSES[name], first)
         raise OutsideClassError(f"uses {name}. A dual can be derived from {_CLASS}")
 
     def _is_mixed(self, node: cp.Expression) -> bool:
@@ -273,8 +280,11 @@ class Reader:
             raise OutsideClassError("uses power with an exponent that depends on the data")
         if exponent == 2:
             return elementwise(square, base)
-        if exponent != 1 and not (base.poly.is_data and exponent.denominator <= 2 and abs(exponent) <= 4):
-            raise OutsideClassError(f"uses power with the exponent {exponent}. Only squares can be read")
+        if exponent not in (0, 1) and not base.poly.is_data:
+            is_even = exponent.denominator == 1 and exponent > 0 and exponent.numerator.bit_count() == 1
+            return _smooth(loss_named("abs_power" if is_even else "power", exponent), base)
+        if exponent.denominator > 2 or abs(exponent) > 4:
+            raise OutsideClassError(f"uses CVXPY's power on data alone, with the exponent {exponent}")
         return elementwise(lambda a: raised(a, exponent), base)
 
     def _along(self, tensor: Tensor, axis: int | None) -> int | None:
@@ -307,6 +317,17 @@ class Reader:
 
 def _is_stack(node: cp.Expression) -> bool:
     return atom_name(node) in ("Hstack", "Vstack", "Concatenate")
+
+
+def _smooth(loss: Loss, arg: Tensor) -> Tensor:
+    if arg.poly.is_data:
+        raise OutsideClassError(f"applies CVXPY's {loss.key[0]} to data alone. Use NumPy for that")
+    return elementwise(lambda a: loss_of(loss, a) * loss.sign, arg)
+
+
+def is_smooth_loss(node: cp.Expression) -> bool:
+    name = atom_name(node)
+    return (name in LOSSES or (name == "Power" and node.p.value not in (0, 1, 2))) and not node.is_constant()
 
 
 def _abs(arg: Poly) -> Poly:
@@ -428,11 +449,11 @@ def _joined(losses: dict[Poly, Poly]) -> list[tuple[Poly, Poly]]:
 
 
 def _outline(poly: Poly) -> tuple:
-    """The nest of squares and maxima that it is; empty for anything else."""
+    """The nest of squares, maxima and smooth losses that it is; empty for anything else."""
     symbol = lone_symbol(poly)
-    if symbol is None or symbol.role not in ("square", "max") or symbol.axes != "i":
+    if symbol is None or symbol.role not in ("square", "max", "loss") or symbol.axes != "i":
         return ()
-    return (symbol.role, *map(_outline, symbol.args))
+    return (symbol.role, symbol.name, *map(_outline, symbol.args))
 
 
 def _either(positive: Poly, negative: Poly) -> Poly:
@@ -440,6 +461,8 @@ def _either(positive: Poly, negative: Poly) -> Poly:
     if not _outline(positive or negative):
         return by_class(positive, negative)
     function = (positive or negative).symbols[0]
+    if function.loss and not (positive and negative):  # unlike a hinge, it is not 0 at 0
+        raise OutsideClassError("has a smooth loss on one class only")
     first, second = (
         poly.symbols[0].args if poly else [ZERO] * len(function.args) for poly in (positive, negative)
     )
