@@ -1,11 +1,12 @@
 """An answer in a few labelled lines, and each family's `View`, which the pictures use too."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from svmqp.data.arrays import Vector
-from svmqp.document import printable
+from svmqp.document import printable, shortened
 from svmqp.errors import encodable
 from svmqp.formulations.keywords import price_rows
 from svmqp.kernels.formulas import describe_kernel
@@ -37,8 +38,15 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
         rows.append(("caution", f"these bounds rest on an assumption: {certificate.assumption}"))
     if answer.substitution:
         rows.append(("solved with", answer.substitution))
-    rows += price_rows(answer.parameters)
-    if answer.classes and answer.classes != (-1, 1):
+    tables = {
+        name: _size(v.shape) for name, v in answer.parameters.items() if len(getattr(v, "shape", ())) > 1
+    }
+    rows += price_rows(answer.parameters | tables)
+    if answer.classes and answer.family.has_many_classes:
+        labels = [shortened(repr(label), 24) for label in answer.classes[:_COORDINATES]]
+        codes = "" if answer.classes == tuple(range(k := len(answer.classes))) else f", coded 0 to {k - 1}"
+        rows.append(("classes", _listed(labels, len(answer.classes)) + codes))
+    elif answer.classes and answer.classes != (-1, 1):
         rows.append(("classes", f"the label {answer.classes[0]!r} is −1, and {answer.classes[1]!r} is +1"))
     counts = [] if answer.alpha is None else [f"{int(np.count_nonzero(answer.alpha)):,} support vectors"]
     with_slack = int(np.count_nonzero(answer.slack))
@@ -49,6 +57,8 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
         found.append(("model", f"a constant: {view_of(answer).constant(answer)}"))
     if answer.predictor.refusal is not None:
         found.append(("model", answer.predictor.refusal))
+    elif rule := view_of(answer).rule(answer):
+        found.append(("model", rule))
     return [*rows, *found, *([("points", ", ".join(counts))] if counts else [])]
 
 
@@ -57,7 +67,7 @@ def bounds_text(certificate: Certificate) -> str:
 
 
 def _geometry(answer: Answer) -> dict[str, str]:
-    """The fields that the answer has, then the other scalar variables of its primal."""
+    """The fields that the answer has, then the other variables of its primal, but for those of each point."""
     rows = {}
     if answer.center is not None:
         rows["center"] = _vector(answer.center)
@@ -74,13 +84,28 @@ def _geometry(answer: Answer) -> dict[str, str]:
     for name, value in (answer.primal_variables or {}).items():
         if value is not None and np.ndim(value) == 0:
             rows.setdefault(name, f"{float(value):.7g}")
+        elif np.size(value) and value is not None and len(answer.slack) not in np.shape(value):
+            entries = np.ravel(value)
+            if not any(
+                np.array_equal(entries, shown) for shown in (answer.w, answer.center) if shown is not None
+            ):
+                is_vector = len(entries) in np.shape(value)
+                rows.setdefault(name, _vector(entries) if is_vector else _size(np.shape(value)))
     return rows
+
+
+def _size(shape: Sequence[int]) -> str:
+    return " × ".join(f"{length:,}" for length in shape) + " values"
 
 
 def _vector(values: Vector) -> str:
     rounding = 1e-14 * np.abs(values).max()
     shown = [f"{value if abs(value) > rounding else 0:.5g}" for value in values[:_COORDINATES]]
-    more = [f"... {len(values):,} in all"] if len(values) > _COORDINATES else []
+    return _listed(shown, len(values))
+
+
+def _listed(shown: list[str], count: int) -> str:
+    more = [f"... {count:,} in all"] if count > len(shown) else []
     return f"[{', '.join(shown + more)}]"
 
 
@@ -126,6 +151,32 @@ class View:
     def summary(self, answer: Answer) -> dict[str, str]:
         """Lines of the printed summary that only this family has."""
         return {}
+
+    def rule(self, answer: Answer) -> str | None:
+        """How the scores become a prediction, unless it is as in the textbook."""
+        mixed = answer.predictor.mixed
+        if mixed is None or mixed.predict is None:
+            return None
+        return f"your predict, applied to {_scores(answer)}"
+
+
+def _scores(answer: Answer) -> str:
+    width = answer.predictor.width
+    return "one score" if width == 1 else f"{width:,} scores"
+
+
+class _MulticlassView(View):
+    drawings = "regions"
+
+    def roles(self, answer: Answer) -> dict[int, str]:
+        return {CLEAR: "classified correctly", WRONG: "misclassified"}
+
+    def rule(self, answer: Answer) -> str | None:
+        if stated := super().rule(answer):
+            return stated
+        if answer.predictor.width == (k := len(answer.classes or ())):
+            return f"the class with the largest of {_scores(answer)}"
+        return f"{_scores(answer)} for {k:,} classes: to predict, give predict= to svmqp.Model"
 
 
 class _ClassifierView(View):
@@ -176,6 +227,10 @@ class _RegressionView(View):
     def summary(self, answer: Answer) -> dict[str, str]:
         return {} if answer.epsilon is None else {"epsilon": f"{answer.epsilon:.7g}"}
 
+    def rule(self, answer: Answer) -> str | None:
+        width = answer.predictor.width
+        return super().rule(answer) or (f"{width:,} predictions for each point" if width > 1 else None)
+
 
 _VIEWS = {
     Family.CLASSIFIER: _ClassifierView(),
@@ -183,7 +238,7 @@ _VIEWS = {
     Family.SPHERE_CLASSIFIER: _SphereView(),
     Family.ONE_CLASS: _OneClassView(),
     Family.REGRESSION: _RegressionView(),
-    Family.MULTICLASS: View(),
+    Family.MULTICLASS: _MulticlassView(),
 }
 
 

@@ -1,3 +1,4 @@
+import cvxpy as cp
 import pytest
 
 import svmqp
@@ -49,3 +50,34 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(module, "ipywidgets", None)
     with pytest.raises(svmqp.InputError, match="notebooks extra"):
         svmqp.explore([1, 3])
+
+
+def test_a_regression_has_a_slider_for_its_tube():
+    explorer = svmqp.explore([0, 1], [0, 2], task="regression", params={"C": 100})
+    explorer.controls["epsilon"].value = 0.5
+    assert explorer.solution.w == pytest.approx([1])  # the flattest line within 0.5 of both targets
+    explorer.controls["formulation"].value = "nu_svr"
+    assert explorer.solution.formulation == "nu_svr"
+    assert explorer.controls["epsilon"].disabled
+
+
+def test_each_number_of_an_own_primal_has_a_slider():
+    def ridge(X, y, C, copies=1, sigma=0.0):
+        if sigma > 0.5:
+            raise ValueError("sigma is <too> large")
+        w = cp.Variable(X.shape[1])
+        loss = sum(cp.sum_squares(X @ w - y) for _ in range(copies))
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) + C * loss))
+
+    explorer = svmqp.explore([1, -1], [1, -1], formulation=ridge, task="regression", params={"C": 1})
+    explorer.controls["C"].value = 1.5
+    explorer.controls["copies"].value = 3
+    assert explorer.solution.w == pytest.approx([9 / 10])  # the minimiser of w² + 9 (w − 1)²
+    explorer.controls["params.sigma"].value = 1
+    assert explorer.solution is None
+    assert "sigma is &lt;too&gt; large" in explorer.message.value
+
+
+def test_many_classes_need_an_own_primal():
+    with pytest.raises(svmqp.InputError, match="own primal"):
+        svmqp.explore([0, 1, 2], [0, 1, 2], task="multiclass")

@@ -24,6 +24,8 @@ from svmqp.files.atomic import FilePath, replacing
 Style: TypeAlias = dict[str, Any]  # keywords for matplotlib, whose values are of many types
 # From Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+ORANGE, SKY = "#E69F00", "#56B4E9"
+PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
 INK, GREY, BAND = "#1A1A1A", "#666666", "#F1EFE9"
 COLOURS = {-1: BLUE, 1: VERMILION}
 FIGURE: Style = {"figsize": (7.2, 5.8), "layout": "constrained"}
@@ -93,14 +95,16 @@ def finish(ax: Axes, title: str, evidence: str, keys: list[Key]) -> Axes:
     if not keys:
         return ax
     handles, texts = zip(*keys, strict=True)
-    widest = _LEGEND_POINTS * (0.52 * max(map(len, texts)) + 3.5)
+    lengths = sorted(map(len, texts))
+    # In a long legend the few long texts come last, and share a column.
+    widest = _LEGEND_POINTS * (0.52 * lengths[-1 if len(keys) < 16 else len(keys) * 3 // 4] + 3.5)
     legend = ax.legend(
         handles,
         texts,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         borderaxespad=4.2 + 1.4 * ax.get_xlabel().count("\n"),
-        ncols=max(1, min(3, int(1.2 * width // widest))),
+        ncols=max(1, min(max(3, min(6, len(keys) // 4)), int(1.2 * width // widest))),
         fontsize=_LEGEND_POINTS,
         frameon=False,
         columnspacing=1.2,

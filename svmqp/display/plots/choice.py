@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from svmqp.display.plots.canvas import Key, announce, finish, prepared
 from svmqp.display.plots.diagnostics import (
+    draw_class_scores,
     draw_kkt,
     draw_offset,
     draw_scores,
@@ -13,10 +14,14 @@ from svmqp.display.plots.diagnostics import (
     require_slack,
 )
 from svmqp.display.plots.geometry import (
+    draw_class_line,
     draw_curve,
+    draw_curves,
     draw_data,
+    draw_each_prediction,
     draw_given_line,
     draw_line,
+    draw_other_points,
     draw_plane,
     draw_predictions,
     draw_residuals,
@@ -35,10 +40,12 @@ _MOST_NUMBERS = 200
 
 
 def _draw_boundary(ax: Axes, scene: Scene) -> list[Key]:
-    return (draw_line if scene.sample.X.shape[1] == 1 else draw_plane)(ax, scene)
+    if scene.sample.X.shape[1] > 1:
+        return draw_plane(ax, scene)
+    return (draw_class_line if scene.has_many_classes else draw_line)(ax, scene)
 
 
-# By a view's `drawings`. "auto" is for data that have too many features for "geometry".
+# By a scene's `drawings`. "auto" is for data that have too many features for "geometry".
 _DRAWINGS: dict[str, dict[str, Drawing]] = {
     "boundary": {
         "geometry": _draw_boundary,
@@ -52,7 +59,10 @@ _DRAWINGS: dict[str, dict[str, Drawing]] = {
         "scores": draw_predictions,
         "kkt": draw_residuals,
     },
+    "regions": {"geometry": _draw_boundary, "auto": draw_class_scores, "scores": draw_class_scores},
+    "targets": {"geometry": draw_curves, "auto": draw_each_prediction, "scores": draw_each_prediction},
 }
+_SEVERAL = {"regions": "many classes", "targets": "several targets or predictions"}
 _COMMON: dict[str, Drawing] = {"offset": draw_offset, "hulls": draw_hulls, "data": draw_data}
 
 
@@ -75,7 +85,9 @@ def plot_solution(
     equation = None if line is None else read_line(line, scene)
     flat = kind != "data" and scene.is_flat
     ax = prepared(ax)
-    keys = (_DRAWINGS[scene.view.drawings] | _COMMON)[kind](ax, scene)
+    keys = (_COMMON.get(kind) or _DRAWINGS[scene.drawings][kind])(ax, scene)
+    if kind in ("geometry", "data"):
+        keys += draw_other_points(ax, scene)
     if equation is not None:
         keys.append(draw_given_line(ax, equation))
     if flat:
@@ -89,18 +101,43 @@ def _fits(scene: Scene) -> bool:
     return has_geometry(scene.sample, scene.view.most_features)
 
 
+def _require_predictions(scene: Scene) -> None:
+    """Every picture of a model shows what it predicts."""
+    answer, targets = scene.answer, scene.targets
+    if answer.predictor.refusal is not None:
+        raise InputError(f"There is no model to draw, because {answer.predictor.refusal}")
+    if scene.has_many_classes and not answer.predictor.needs_given_diagonal:
+        answer.predict(scene.sample.X[:1])  # it refuses scores that do not choose a class
+    if (
+        targets is not None
+        and min(targets.ndim, scene.scores.ndim) > 1
+        and targets.shape != scene.scores.shape
+    ):
+        raise InputError(
+            f"{answer.formulation} makes {scene.scores.shape[1]} predictions for {targets.shape[1]} targets, "
+            "so a picture cannot pair them."
+        )
+
+
 def _read_kind(scene: Scene, kind: object) -> str:
     if isinstance(kind, Axes):
         raise InputError("The first argument is the kind of picture. Give the axes by name: plot(ax=ax).")
     if not isinstance(kind, str) or kind not in KINDS:
         raise unknown_name("kind of picture", kind, KINDS)
-    sample = scene.sample
+    sample, others = scene.sample, "'scores'" if scene.answer.alpha is None else "'scores' or 'kkt'"
+    if kind != "data":
+        _require_predictions(scene)
+        if scene.drawings in _SEVERAL and kind not in _DRAWINGS[scene.drawings]:
+            raise InputError(
+                f"The picture {kind!r} needs one score and one multiplier α for each point, but "
+                f"{scene.answer.formulation} has {_SEVERAL[scene.drawings]}. Draw 'scores'."
+            )
     if kind == "hulls":
         require_classes(scene)
     if kind in ("offset", "hulls") and scene.penalties is None:
         raise InputError(
             f"The picture {kind!r} assumes the textbook's penalty Σ u_i ξ_i and its constraints, which "
-            f"{scene.answer.formulation} may not have. Draw 'scores' or 'kkt'."
+            f"{scene.answer.formulation} may not have. Draw {others}."
         )
     if kind == "offset":
         require_slack(scene)
@@ -109,7 +146,7 @@ def _read_kind(scene: Scene, kind: object) -> str:
     if kind in ("geometry", "data") and not _fits(scene):
         data = "a precomputed kernel" if sample.is_precomputed else f"{sample.X.shape[1]:,} features"
         subject = "points" if kind == "data" else scene.view.drawings
-        raise InputError(f"With {data} no picture can show the {subject}. Draw 'scores' or 'kkt'.")
+        raise InputError(f"With {data} no picture can show the {subject}. Draw {others}.")
     if kind == "auto" and (_fits(scene) or scene.answer.alpha is None):
         return "geometry" if _fits(scene) else "scores"
     return kind

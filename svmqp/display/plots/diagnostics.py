@@ -19,8 +19,15 @@ from svmqp.display.plots.canvas import (
     line_key,
     panel,
 )
-from svmqp.display.plots.geometry import boundary_keys
-from svmqp.display.plots.scene import Scene, draw_points
+from svmqp.display.plots.geometry import (
+    boundary_keys,
+    class_rows,
+    class_ticks,
+    draw_intervals,
+    leads_of,
+    score_intervals,
+)
+from svmqp.display.plots.scene import Scene, draw_more_points, draw_points
 from svmqp.errors import InputError
 from svmqp.optimality.certificate import Interval, midpoint
 
@@ -38,7 +45,38 @@ def draw_scores(ax: Axes, scene: Scene) -> list[Key]:
             ax.axvline(side * scene.level, gid=f"margin {side:+d}", **MARGIN)
     ax.axvline(0, gid="boundary", **BOUNDARY)
     label_axes(ax, f"score {scene.score_name}", "class" if scene.has_classes else "")
+    keys += draw_more_points(
+        ax, scene, lambda U: np.column_stack([scene.scores_at(U), np.full(len(U), 0.05)])
+    )
     return keys + boundary_keys(scene)
+
+
+def draw_class_scores(ax: Axes, scene: Scene) -> list[Key]:
+    """A strip for each of many classes. Across it goes the most that is known of how the model decides."""
+    mixed, codes = scene.answer.predictor.mixed, scene.codes
+    columns, keys = scene.columns_at(scene.sample.X)[scene.rows], list[Key]()
+    if mixed is None or mixed.predict is None:
+        values, name = (
+            leads_of(scene, columns)[np.arange(len(codes)), codes],
+            "own score − largest other score",
+        )
+        ax.axvline(0, gid="boundary", **BOUNDARY)
+        keys = [line_key("boundary", **BOUNDARY)]
+    elif mixed.width == 1:
+        values, name = columns[:, 0], "score f(x)"
+        keys = draw_intervals(ax, score_intervals(scene, values), "threshold")
+    else:
+        values, name = (
+            scene.scores + np.random.default_rng(0).uniform(-0.3, 0.3, len(codes)),
+            "predicted class",
+        )
+        ax.set_xticks(*class_ticks(scene), parse_math=False)
+    heights = codes.astype(float)
+    for code in np.unique(codes):
+        heights[codes == code] += 0.38 * _jitter(values[codes == code])
+    label_axes(ax, name)
+    class_rows(ax, scene)
+    return draw_points(ax, scene, np.column_stack([values, heights])) + keys
 
 
 def draw_kkt(ax: Axes, scene: Scene) -> list[Key]:

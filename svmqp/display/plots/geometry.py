@@ -8,8 +8,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
+from scipy.ndimage import distance_transform_edt
 
-from svmqp.data.arrays import Matrix, Vector, as_vector
+from svmqp.data.arrays import Dense, Matrix, Vector, as_vector
 from svmqp.display.plots.canvas import (
     BAND,
     BLUE,
@@ -18,6 +19,7 @@ from svmqp.display.plots.canvas import (
     GREY,
     INK,
     MARGIN,
+    PALETTE,
     PURPLE,
     VERMILION,
     Key,
@@ -26,7 +28,17 @@ from svmqp.display.plots.canvas import (
     label_axes,
     line_key,
 )
-from svmqp.display.plots.scene import Scene, Window, class_keys, draw_by_sign, draw_points, number_points
+from svmqp.display.plots.scene import (
+    Scene,
+    Window,
+    class_keys,
+    colour_of,
+    draw_by_sign,
+    draw_groups,
+    draw_more_points,
+    draw_points,
+    number_points,
+)
 from svmqp.display.summary import SHORT
 from svmqp.errors import InputError, keyword
 from svmqp.kernels import FunctionKernel
@@ -34,7 +46,9 @@ from svmqp.kernels import FunctionKernel
 _MOST_SEGMENTS = 150  # more would hide the points
 _SLACK: Style = {"color": GREY, "linewidth": 0.9, "linestyle": ":"}
 _CENTER: Style = {"marker": "P", "color": INK, "markersize": 9, "linestyle": ""}
-_TINT = 0.1
+_TINT, _REGION_TINT = 0.1, 0.16
+_REGION_NAME: Style = {"ha": "center", "va": "center", "fontweight": "bold", "parse_math": False, "zorder": 7}
+_MOST_TICKS = 30
 _ROOM = 0.25  # the picture grows by up to this many widths of the data to show a slack segment whole
 _NEAR_ORIGIN = 8  # the origin is shown if it is within this many widths of the data
 _STEPS = 1200
@@ -46,9 +60,11 @@ def draw_plane(ax: Axes, scene: Scene) -> list[Key]:
     X = scene.X
     keys: list[Key] = []
     if scene.is_flat:
-        window = Window.around(scene.sample, X)
+        window = scene.window()
+    elif scene.has_many_classes:
+        window, keys = _class_regions(ax, scene)
     elif scene.direction is None:
-        window, keys = _contours(ax, scene, X)
+        window, keys = _contours(ax, scene)
     elif scene.answer.radius is not None:
         window, keys = _circle(ax, scene, X)
     else:
@@ -59,14 +75,14 @@ def draw_plane(ax: Axes, scene: Scene) -> list[Key]:
 
 
 def _hyperplane(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
-    w, sample = np.asarray(scene.direction), scene.sample
+    w = np.asarray(scene.direction)
     step = w / (w @ w)  # adds 1 to the score
     shows_origin = (
         scene.answer.family.is_detector and np.abs(X).max() <= _NEAR_ORIGIN * np.ptp(X, axis=0).max()
     )
     ends = X + np.outer(scene.signs * scene.level - scene.scores, step)
     origin = np.zeros((int(shows_origin), 2))
-    window = Window.around(sample, X, origin, _near(ends[scene.roles >= SHORT], X))
+    window = scene.window(origin, _near(ends[scene.roles >= SHORT], X))
     foot, along = boundary_line(scene, window)
     far = scene.level + (np.linalg.norm(foot - window.middle) + window.size) * np.linalg.norm(w)
 
@@ -133,7 +149,7 @@ def _circle(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
     center, radius = np.asarray(scene.direction), scene.answer.radius or 0.0
     angles = np.linspace(0, 2 * np.pi, 181)
     rim = center + radius * np.column_stack([np.cos(angles), np.sin(angles)])
-    window = Window.around(scene.sample, X, rim)
+    window = scene.window(rim)
     ax.fill(*window.shown(rim).T, color=_positive_tint(scene), linewidth=0, zorder=0)
     ax.plot(*window.shown(rim).T, gid="boundary", **BOUNDARY)
     distances = np.linalg.norm(X - center, axis=1)
@@ -148,18 +164,17 @@ def _circle(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
 
 def _slack(ax: Axes, scene: Scene, window: Window, X: Matrix, ends: Matrix, name: str = "") -> list[Key]:
     short = scene.roles >= SHORT
-    if not 0 < short.sum() <= _MOST_SEGMENTS:
+    if not (0 < short.sum() <= _MOST_SEGMENTS and scene.has_slack):
         return []
     segments = np.stack([window.shown(X[short]), window.shown(ends[short])], axis=1)
     ax.add_collection(LineCollection(list(segments), gid="slack", zorder=2, **_SLACK))
     return [line_key(name or "slack ξ/‖w‖", **_SLACK)]
 
 
-def _contours(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
-    window = Window.around(scene.sample, X)
-    side = _grid_side(scene)
-    grid = np.stack(np.meshgrid(*np.linspace(window.low, window.high, side).T), axis=-1)
-    scores = scene.scores_at(grid.reshape(-1, 2)).reshape(side, side)
+def _contours(ax: Axes, scene: Scene) -> tuple[Window, list[Key]]:
+    window = scene.window()
+    grid = _grid(scene, window)
+    scores = scene.scores_at(grid.reshape(-1, 2)).reshape(grid.shape[:2])
     surface = (*np.moveaxis(window.shown(grid), -1, 0), scores)
     far = 1 + scene.level + np.abs(scores).max()
     lowers, uppers, colours = zip(*_regions(scene, -far, far), strict=True)
@@ -176,26 +191,108 @@ def _contours(ax: Axes, scene: Scene, X: Matrix) -> tuple[Window, list[Key]]:
     return window, boundary_keys(scene)
 
 
+def _class_regions(ax: Axes, scene: Scene) -> tuple[Window, list[Key]]:
+    window, names = scene.window(), scene.class_names
+    grid = _grid(scene, window)
+    plane = np.moveaxis(window.shown(grid), -1, 0)
+    leads = leads_of(scene, scene.columns_at(grid.reshape(-1, 2))).T.reshape(-1, *grid.shape[:2])
+    keys: list[Key] = []
+    for code in np.flatnonzero(leads.max(axis=(1, 2)) > 0).tolist():
+        lead, tint = leads[code], to_rgba(colour_of(code), _REGION_TINT)
+        region = ax.contourf(*plane, lead, levels=[0, 2 * lead.max()], colors=[tint], zorder=0)
+        region.set_gid(f"region {names[code]}")
+        if lead.min() < 0:
+            ax.contour(*plane, lead, levels=[0], colors=INK, linewidths=1.2, zorder=2).set_gid("boundary")
+            keys = [line_key("boundary", color=INK, linewidth=1.2)]
+        if len(names) > len(PALETTE):  # the colours repeat
+            x, y = (
+                axis.flat[distance_transform_edt(np.pad(lead > 0, 1))[1:-1, 1:-1].argmax()] for axis in plane
+            )
+            ax.text(x, y, names[code], **_REGION_NAME)
+    return window, keys
+
+
+def leads_of(scene: Scene, columns: Dense) -> Dense:
+    """A column for each class, > 0 where it is predicted. Where it can, it passes smoothly through 0."""
+    mixed, k = scene.answer.predictor.mixed, len(scene.class_names)
+    if mixed is None or mixed.predict is None:
+        second, first = np.hsplit(np.partition(columns, -2, axis=1)[:, -2:], 2)
+        is_chosen = columns.argmax(axis=1)[:, None] == np.arange(k)
+        return np.where(is_chosen, np.maximum(first - second, 1e-100), columns - first)
+    if columns.shape[1] > 1:
+        return np.where(mixed.predict(columns)[:, None] == np.arange(k), 1.0, -1.0)
+    scores = columns[:, 0]
+    leads = np.full((len(scores), k), -np.ptp(scores) - 1)
+    for lower, upper, code in score_intervals(scene, scores):
+        leads[:, code] = np.maximum(leads[:, code], np.minimum(scores - lower, upper - scores))
+    return leads
+
+
+def score_intervals(scene: Scene, scores: Vector) -> list[tuple[float, float, int]]:
+    """An ordinal model's thresholds are in the user's `predict`, so they are found by trying it."""
+    mixed, room = scene.answer.predictor.mixed, 0.1 * (np.ptp(scores) or 1.0)
+    assert mixed is not None
+    assert mixed.predict is not None
+    tried = np.linspace(scores.min() - room, scores.max() + room, 10 * _STEPS)
+    return _runs(tried, mixed.predict(tried))
+
+
+def _runs(x: Vector, codes: Vector) -> list[tuple[float, float, int]]:
+    """The intervals of x on which the code stays the same."""
+    last = np.flatnonzero(np.diff(codes))
+    ends = [x[0], *(x[last] + x[last + 1]) / 2, x[-1]]
+    return list(zip(ends[:-1], ends[1:], map(int, codes[[*last, -1]]), strict=True))
+
+
+def draw_intervals(ax: Axes, intervals: list[tuple[float, float, int]], name: str) -> list[Key]:
+    for lower, upper, code in intervals:
+        ax.axvspan(lower, upper, color=to_rgba(colour_of(code), _REGION_TINT), linewidth=0, zorder=0)
+    for lower, _, _ in intervals[1:]:
+        ax.axvline(lower, gid="boundary", **BOUNDARY)
+    ax.set_xlim(intervals[0][0], intervals[-1][1])
+    return [line_key(name, **BOUNDARY)] * (len(intervals) > 1)
+
+
+def class_rows(ax: Axes, scene: Scene) -> None:
+    """The vertical axis has a row for each of many classes."""
+    ax.set_yticks(*class_ticks(scene), parse_math=False)
+    ax.set(ylim=(-0.6, len(scene.class_names) - 0.4), ylabel="true class")
+
+
+def class_ticks(scene: Scene) -> tuple[range, list[str]]:
+    names = scene.class_names
+    step = 1 + len(names) // _MOST_TICKS
+    return range(0, len(names), step), names[::step]
+
+
+def draw_class_line(ax: Axes, scene: Scene) -> list[Key]:
+    """Many classes on one feature: a row of points for each, over the intervals that are predicted."""
+    window = scene.window()
+    grid = np.linspace(window.low, window.high, _STEPS)
+    keys = draw_points(ax, scene, np.column_stack([window.shown(scene.X), scene.codes]))
+    keys += draw_intervals(ax, _runs(window.shown(grid)[:, 0], scene.scores_at(grid)), "boundary")
+    window.frame(ax)
+    class_rows(ax, scene)
+    return keys
+
+
+def _grid(scene: Scene, window: Window) -> Dense:
+    return np.stack(np.meshgrid(*np.linspace(window.low, window.high, _grid_side(scene)).T), axis=-1)
+
+
 def _grid_side(scene: Scene) -> int:
     """As fine as a fixed number of kernel values allows. A function of two points is slow to call."""
     kernel = scene.answer.kernel
     values = 4e5 if isinstance(kernel, FunctionKernel) and not kernel.takes_tables else 2e8
     finest = 150 if len(scene.signs) <= 500 else 260
-    return int(
-        np.clip(
-            np.sqrt(
-                values
-                / max(len(scene.answer.slack if scene.answer.support is None else scene.answer.support), 1)
-            ),
-            40,
-            finest,
-        )
-    )
+    vectors = len(scene.answer.slack if scene.answer.support is None else scene.answer.support)
+    return int(np.clip(np.sqrt(values / max(vectors * scene.answer.predictor.width, 1)), 40, finest))
 
 
 def _regions(scene: Scene, lowest: float, highest: float) -> list[tuple[float, float, ColorType]]:
     if not scene.has_margin:
-        return [(0, highest, _positive_tint(scene))]
+        negative = [(lowest, 0.0, to_rgba(BLUE, _TINT))] if scene.view.has_margin else []
+        return [*negative, (0, highest, _positive_tint(scene))]
     edge = scene.level
     return [
         (lowest, -edge, to_rgba(BLUE, _TINT)),
@@ -217,7 +314,7 @@ def boundary_keys(scene: Scene) -> list[Key]:
 def draw_line(ax: Axes, scene: Scene) -> list[Key]:
     """One feature: the points on a line, and the score as a curve across it."""
     X = scene.X
-    window = Window.around(scene.sample, X)
+    window = scene.window()
     grid = np.linspace(window.low, window.high, _STEPS)
     x, scores, places = window.shown(grid)[:, 0], scene.scores_at(grid), window.shown(X)[:, 0]
     ax.axhline(0, color=GREY, linewidth=1)
@@ -244,7 +341,7 @@ def draw_line(ax: Axes, scene: Scene) -> list[Key]:
         ax.plot(scene.answer.center, [0], gid="center", zorder=7, **_CENTER)
         keys.append(line_key(f"centre, radius {scene.answer.radius:.4g}", **_CENTER))
     short = scene.roles >= SHORT
-    if 0 < short.sum() <= _MOST_SEGMENTS and not scene.answer.predictor.mixed:
+    if 0 < short.sum() <= _MOST_SEGMENTS and scene.has_slack:
         ax.vlines(places[short], scene.scores[short], scene.level * scene.signs[short], gid="slack", **_SLACK)
         keys.append(line_key("slack ξ", **_SLACK))
     window.frame(ax)
@@ -254,7 +351,7 @@ def draw_line(ax: Axes, scene: Scene) -> list[Key]:
 
 def draw_curve(ax: Axes, scene: Scene) -> list[Key]:
     """Regression on one feature: the ε-tube around the fitted curve."""
-    window = Window.around(scene.sample, scene.X)
+    window = scene.window()
     grid = np.linspace(window.low, window.high, _STEPS)
     keys = _tube(
         ax, scene, window.shown(scene.X)[:, 0], window.shown(grid)[:, 0], scene.scores_at(grid), "f(x)"
@@ -272,6 +369,57 @@ def draw_predictions(ax: Axes, scene: Scene) -> list[Key]:
     ax.set_xlim(*diagonal)
     label_axes(ax, "prediction f(x)", "target t")
     return keys
+
+
+def draw_curves(ax: Axes, scene: Scene) -> list[Key]:
+    """Several targets, or several predictions of one, on one feature."""
+    window = scene.window()
+    grid = np.linspace(window.low, window.high, _STEPS)
+    keys = _draw_targets(ax, scene, window.shown(scene.X), np.asarray(scene.targets))
+    curves = scene.scores_at(grid).reshape(_STEPS, -1).T
+    for at, curve in enumerate(curves):
+        style: Style = {"color": colour_of(at) if len(curves) > 1 else INK, "linewidth": 1.8}
+        style["linestyle"] = ("-", "--", "-.", ":")[at % 4]
+        ax.plot(window.shown(grid)[:, 0], curve, gid=f"fit {at + 1}", **style)
+        keys += [line_key(f"prediction {at + 1}", **style)] * (len(curves) <= _MOST_TICKS // 2)
+    window.frame(ax)
+    ax.set_ylabel("target t")
+    return keys
+
+
+def draw_each_prediction(ax: Axes, scene: Scene) -> list[Key]:
+    """Several targets against their predictions."""
+    keys = _draw_targets(ax, scene, scene.scores, np.asarray(scene.targets))
+    ends = Window.around(scene.sample, scene.scores.reshape(-1, 1))
+    diagonal = np.concatenate([ends.low, ends.high])
+    ax.plot(diagonal, diagonal, gid="fit", **BOUNDARY)
+    ax.set_xlim(*diagonal)
+    label_axes(ax, "prediction f(x)", "target t")
+    return [*keys, line_key("t = f(x)", **BOUNDARY)]
+
+
+def _draw_targets(ax: Axes, scene: Scene, across: Dense, targets: Dense) -> list[Key]:
+    """Each point once for each column. A single column of either goes with every column of the other."""
+    x, t = np.broadcast_arrays(*(table.reshape(len(table), -1) for table in (across, targets)))
+    places, (m, k) = np.stack([x.T, t.T], axis=-1), x.shape
+    for column in places:
+        number_points(ax, scene, column)
+    word = "target" if targets.ndim > 1 else "prediction"
+    names = [f"{word} {at + 1}" for at in range(k)] if k > 1 else ["target"]
+    return draw_groups(ax, places.reshape(-1, 2), np.repeat(np.arange(k), m), names)
+
+
+def draw_other_points(ax: Axes, scene: Scene) -> list[Key]:
+    """`Points` have no class and no target, so with one feature they lie on the line, or at the bottom."""
+    if not scene.task.more_points:
+        return []
+    window, (bottom, top) = scene.window(), ax.get_ylim()
+    height = (
+        0.0 if scene.sample.targets is None or not len(ax.get_yticks()) else bottom + 0.025 * (top - bottom)
+    )
+    return draw_more_points(
+        ax, scene, lambda points: np.column_stack([window.shown(points), np.full(len(points), height)])[:, :2]
+    )
 
 
 def draw_residuals(ax: Axes, scene: Scene) -> list[Key]:
@@ -304,25 +452,31 @@ def _tube(ax: Axes, scene: Scene, places: Vector, x: Vector, fitted: Vector, nam
 
 def draw_data(ax: Axes, scene: Scene) -> list[Key]:
     """Nothing here depends on the answer: neither the markers nor the part of the plane that is shown."""
-    window = Window.around(scene.sample, scene.X)
+    window = scene.window()
     places = window.shown(scene.X)
     window.frame(ax)
     if scene.targets is not None:
-        places = np.column_stack([places, scene.targets])
         ax.set_ylabel("target t")
+        if scene.targets.ndim > 1:
+            return _draw_targets(ax, scene, places, scene.targets)
+        places = np.column_stack([places, scene.targets])
     elif places.shape[1] == 1:
         places = np.column_stack([places, 0 * places])
         ax.axhline(0, color=GREY, linewidth=1)
         ax.set(ylim=(-1, 1), yticks=[])
         ax.set_box_aspect(0.25)
         ax.spines["left"].set_visible(False)
-    draw_by_sign(ax, places, scene.signs if scene.has_classes else -scene.signs)
+    if scene.has_many_classes:
+        keys = draw_groups(ax, places, scene.codes, [f"class {name}" for name in scene.class_names])
+    else:
+        draw_by_sign(ax, places, scene.signs if scene.has_classes else -scene.signs)
+        keys = class_keys(scene.answer.classes) if scene.answer.classes else []
     number_points(ax, scene, places)
     for axis in (ax.xaxis, ax.yaxis) if len(ax.get_yticks()) else (ax.xaxis,):
         axis.set_major_locator(MaxNLocator(12, steps=[1, 2, 5, 10], integer=True))
     ax.grid(color="0.9")
     ax.set_axisbelow(True)
-    return class_keys(scene.answer.classes) if scene.answer.classes else []
+    return keys
 
 
 def read_line(line: object, scene: Scene) -> Vector:

@@ -5,8 +5,10 @@ Points of weight 0 are no part of it. A marker's colour and shape give the class
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,6 +20,7 @@ from svmqp.display.plots.canvas import (
     COLOURS,
     GREY,
     INK,
+    PALETTE,
     VERMILION,
     Key,
     Style,
@@ -27,6 +30,7 @@ from svmqp.display.plots.canvas import (
 )
 from svmqp.display.summary import CLEAR, ON, SHORT, WRONG, View, view_of
 from svmqp.document import shortened
+from svmqp.formulations.table import Formulation
 from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.answer import Answer
@@ -38,6 +42,10 @@ _PADDING = 0.09
 _LOWEST, _TALLEST = 0.62, 0.85  # height over width
 MOST_MARKERS = 5000  # of one class in one role
 _SHAPES = {-1: "o", 1: "s"}
+_MANY_SHAPES = "os^Dvph"  # with the six colours, 42 different markers
+_MOST_KEYS = 30  # classes or targets in a legend
+_LONGEST_TITLE = 60
+_CROSS: Style = {"linestyle": "", "marker": "x", "color": INK, "markeredgewidth": 1.1, "zorder": 2.8}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +74,27 @@ class Scene:
 
     @property
     def targets(self) -> Vector | None:
-        targets = self.sample.targets
-        return None if targets is None else targets[self.rows]
+        return self.sample.y[self.rows] if self.answer.family.has_targets else None
+
+    @property
+    def codes(self) -> Indices:
+        """Of many classes: each point's class, from 0."""
+        return self.sample.y[self.rows].astype(np.intp)
+
+    @property
+    def class_names(self) -> list[str]:
+        return [shortened(label, 24) for label in self.answer.classes or ()]
+
+    @property
+    def drawings(self) -> str:
+        """The view's set of pictures, unless a regression has several targets or predictions."""
+        if self.targets is not None and max(self.targets.ndim, self.scores.ndim) > 1:
+            return "targets"
+        return self.view.drawings
+
+    def window(self, *others: Matrix) -> "Window":
+        """Around every point, those marked as `Points` too, and around these."""
+        return Window.around(self.sample, self.X, *self.task.more_points.values(), *others)
 
     @property
     def alpha(self) -> Vector:
@@ -80,15 +107,43 @@ class Scene:
 
     @property
     def has_classes(self) -> bool:
-        return self.answer.classes is not None
+        return self.answer.family.has_classes
 
     @property
+    def has_many_classes(self) -> bool:
+        return self.answer.family.has_many_classes
+
+    @cached_property
     def level(self) -> float:
-        return 0.0 if self.answer.predictor.mixed else self.view.level(self.answer)
+        answer = self.answer
+        level = 0.0 if answer.predictor.mixed else self.view.level(answer)
+        if not (level and self.view.has_margin and self.is_own):
+            return level
+        # A user's loss may have nothing at y f(x) = 1, as the logistic one has not. The answer must show it.
+        is_shown = self._slack_ends_at(level) if answer.slack.any() else answer.alpha is not None
+        return level if is_shown or np.isclose(self.signs * self.scores, level, 1e-5, 0).any() else 0.0
+
+    def _slack_ends_at(self, level: float) -> bool:
+        shortfall = level - self.signs * self.scores
+        short = shortfall > 0
+        return bool(short.any()) and np.allclose(
+            self.answer.slack[self.rows][short], shortfall[short], 1e-3, 1e-3 * level
+        )
+
+    @property
+    def is_own(self) -> bool:
+        return isinstance(self.task.form, Formulation) and self.task.form.user is not None
 
     @property
     def has_margin(self) -> bool:
         return self.view.has_margin and self.level > 0
+
+    @property
+    def has_slack(self) -> bool:
+        """Whether it is known where a point's slack ends."""
+        if self.has_margin and self.is_own and self.answer.slack.any():
+            return self._slack_ends_at(self.level)
+        return not self.answer.predictor.mixed and (self.has_margin or not self.view.has_margin)
 
     @property
     def is_linear(self) -> bool:
@@ -106,7 +161,7 @@ class Scene:
     def is_flat(self) -> bool:
         """w = 0, so every point has the same score."""
         answer = self.answer
-        if answer.radius is not None:
+        if answer.radius is not None or self.drawings in ("regions", "targets"):
             return False
         if answer.w is not None:
             return not answer.w.any()
@@ -125,11 +180,17 @@ class Scene:
         return self.scores_at(self.sample.X)[self.rows]
 
     def scores_at(self, points: Matrix) -> Vector:
-        """The scores of points given in the solver's coordinates."""
-        sample = self.sample
-        predictor = self.answer.predictor
-        given = points if sample.standardization is None else sample.standardization.undo(points)
-        return predictor.decisions(given, points.diagonal() if predictor.needs_given_diagonal else None)
+        """What decides at points given in the solver's coordinates. For many classes it is the code."""
+        return self.answer.predictor.decisions(*self._as_given(points))
+
+    def columns_at(self, points: Matrix) -> Dense:
+        """The scores before anything is made of them, with a row for each point."""
+        return self.answer.predictor.scores(*self._as_given(points)).reshape(points.shape[0], -1)
+
+    def _as_given(self, points: Matrix) -> tuple[Matrix, Vector | None]:
+        standardization = self.sample.standardization
+        given = points if standardization is None else standardization.undo(points)
+        return given, points.diagonal() if self.answer.predictor.needs_given_diagonal else None
 
     @cached_property
     def room(self) -> Vector:
@@ -140,6 +201,8 @@ class Scene:
 
     @cached_property
     def roles(self) -> Indices:
+        if self.has_many_classes:
+            return np.where(self.scores == self.codes, CLEAR, WRONG)
         answer, room = self.answer, self.room
         if self.penalties is not None:
             on = (self.alpha > 0) | (room <= _ON_THE_MARGIN * self.level)
@@ -156,8 +219,8 @@ class Scene:
 
     @property
     def role_names(self) -> dict[int, str]:
-        """A stated score has no known margin."""
-        is_plain = self.answer.predictor.mixed and self.view.has_margin
+        """A stated score has no known margin, and a smooth loss has none."""
+        is_plain = self.view.has_margin and not self.level and (self.is_own or self.answer.rho is None)
         return (View() if is_plain else self.view).roles(self.answer)
 
     @property
@@ -174,10 +237,16 @@ class Scene:
     def title(self) -> str:
         parameters = self.answer.parameters
         given = {name: parameters[key] for key, name in SYMBOLS.items() if key in parameters}
-        settings = [
-            f"{name} = {value:.6g}" for name, value in given.items() if isinstance(value, int | float)
-        ]
-        return ", ".join([shortened(self.answer.formulation, 40), *settings, *setting_words(self.answer)])
+        if self.is_own:
+            given |= {shortened(key, 12): value for key, value in parameters.items() if key not in SYMBOLS}
+        numbers = {k: v for k, v in given.items() if isinstance(v, int | float) and not isinstance(v, bool)}
+        settings = [f"{name} = {value:.6g}" for name, value in numbers.items()]
+        name, words = shortened(self.answer.formulation, 40), setting_words(self.answer)
+        while (
+            self.is_own and len(settings) > 1 and len(", ".join([name, *settings, *words])) > _LONGEST_TITLE
+        ):
+            settings.pop()
+        return ", ".join([name, *settings, *words])
 
     @property
     def evidence(self) -> str:
@@ -188,7 +257,7 @@ class Scene:
             f"value {answer.objective:.6g}",
             f"gap {gap}, under an assumption" if assumed else f"certified gap {gap}",
         ]
-        if answer.margin is not None:
+        if answer.margin is not None and self.has_margin:
             facts.insert(0, f"margin {answer.margin:.4g}")
         return " · ".join(facts)
 
@@ -262,6 +331,8 @@ def has_geometry(sample: Sample, most_features: int = 2) -> bool:
 
 def draw_points(ax: Axes, scene: Scene, places: Matrix) -> list[Key]:
     """One marker at each point's place, and the legend's entries for them."""
+    if scene.has_many_classes:
+        return _draw_many_classes(ax, scene, places)
     keys = class_keys(scene.answer.classes) if scene.answer.classes else []
     names = scene.role_names
     # A detector's points with slack are its anomalies, but for rounding.
@@ -278,6 +349,43 @@ def draw_points(ax: Axes, scene: Scene, places: Matrix) -> list[Key]:
             counted = f"{count:,}" if drawn == count else f"{drawn:,} of {count:,}"
             style = _style(role, GREY if scene.has_classes else unshaded, "o")
             keys.append(line_key(f"{name} ({counted})", **style))
+    return keys
+
+
+def _draw_many_classes(ax: Axes, scene: Scene, places: Matrix) -> list[Key]:
+    """Colour alone cannot tell many classes apart, so a misclassified point keeps its shape, on a cross."""
+    keys = draw_groups(ax, places, scene.codes, [f"class {name}" for name in scene.class_names])
+    number_points(ax, scene, places)
+    wrong, name = places[scene.roles == WRONG], scene.role_names[WRONG]
+    drawn = _scatter(ax, wrong, name, _CROSS | {"markersize": 11 * _shrink(len(places))})
+    counted = f"{drawn:,}" if drawn == len(wrong) else f"{drawn:,} of {len(wrong):,}"
+    return keys + [line_key(f"{name} ({counted})", markersize=9, **_CROSS)] * bool(drawn)
+
+
+def colour_of(group: int) -> str:
+    return PALETTE[group % len(PALETTE)]
+
+
+def draw_groups(ax: Axes, places: Matrix, groups: Indices, names: list[str]) -> list[Key]:
+    """A colour and a shape for each of many classes, or for each of several targets."""
+    keys = []
+    for group, name in enumerate(names):
+        shape = _MANY_SHAPES[group % len(_MANY_SHAPES)]
+        style = _style(CLEAR, colour_of(group), shape) | {"markerfacecolor": colour_of(group)}
+        size = (5.2 if shape in "sD" else 6.2) * _shrink(len(places))
+        _scatter(ax, places[groups == group], name, style | {"markersize": size})
+        keys.append(line_key(name, **style | {"markersize": 6}))
+    return keys if len(keys) <= _MOST_KEYS else []
+
+
+def draw_more_points(ax: Axes, scene: Scene, place: Callable[[Dense], Matrix]) -> list[Key]:
+    """The parameters that are marked as `Points`. They have no class, so they are grey."""
+    keys = []
+    for (name, points), shape in zip(scene.task.more_points.items(), cycle("*d<>")):
+        size = (9.5 if shape == "*" else 6) * _shrink(len(points))
+        style = _style(SHORT, GREY, shape) | {"markersize": size, "markeredgewidth": 0.9, "zorder": 5.5}
+        _scatter(ax, place(points), f"points {name}", style)
+        keys.append(line_key(f"points of {shortened(name, 24)} ({len(points):,})", **style))
     return keys
 
 

@@ -21,7 +21,7 @@ def model(family, X, score, *, y=None, targets=None, **fields):
     if targets is not None:
         sample = replace(sample, targets=np.array(targets, float))
     absent = dict.fromkeys(["w", "b", "b_interval", "margin", "center", "radius", "rho", "rho_interval"])
-    absent |= {"is_constant": False, "epsilon": None, "primal_variables": {}}
+    absent |= {"is_constant": False, "substitution": None, "epsilon": None, "primal_variables": {}}
     common = {"radius_squared_interval": None, "feature_names": None, "alpha": np.ones(len(X))}
     answer = SimpleNamespace(
         formulation="mine",
@@ -41,7 +41,7 @@ def model(family, X, score, *, y=None, targets=None, **fields):
         ),
         **absent | common | fields,
     )
-    return answer, SimpleNamespace(sample=sample)
+    return answer, SimpleNamespace(form=None, more_points={}, sample=sample)
 
 
 def plot(given, kind="auto", line=None):
@@ -110,6 +110,14 @@ def test_a_margin_level_negative_multipliers_and_no_offset():
 
 def test_a_sphere_with_labels():
     X, fields = [[0, 0], [1, 0], [0, 0.5], [3, 0]], {"center": np.zeros(2), "radius": 1.0}
-    ax = plot(model(Family.SPHERE, X, lambda points: 1 - (points**2).sum(axis=1), y=[1, 1, -1, -1], **fields))
+    ax = plot(
+        model(
+            Family.SPHERE_CLASSIFIER,
+            X,
+            lambda points: 1 - (points**2).sum(axis=1),
+            y=[1, 1, -1, -1],
+            **fields,
+        )
+    )
     assert (rows(ax, "misclassified"), rows(ax, "on the boundary")) == ([(0, 0.5)], [(1, 0)])
     assert rows(ax, "on its own side") == [(0, 0), (3, 0)]
