@@ -263,7 +263,7 @@ def _is_a_count(primal: Formulation, task: Task, name: str) -> bool:
 
     if name in user.keywords and user.keywords[name].annotation in (int, "int"):
         return True
-    return not runs(float(params[name])) and runs(params[name])
+    return not runs(float(params[name])) and runs(task.parameters[name])
 
 
 def _decades(text: str, value: float, lowest: float, highest: float) -> "ipywidgets.Widget":

@@ -37,6 +37,7 @@ def model(family, X, score, *, y=None, targets=None, **fields):
             decisions=lambda points, diagonal: score(points),
             needs_given_diagonal=False,
             mixed=None,
+            width=1,
             refusal=None,
         ),
         **absent | common | fields,
