@@ -21,7 +21,7 @@ from svmqp.duality.lagrangian import Stationary, least_point
 from svmqp.duality.problem import Bound, Constraint, Problem
 from svmqp.duality.reading.tree import Unknown
 from svmqp.kernels.space import LinearSpace, space_of
-from svmqp.optimality.certificate import Certificate, Certified, midpoint
+from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import NO_GROUP, Program
 from svmqp.optimality.task import ExactData, ExactShape, Shape, Task, Variables
@@ -108,6 +108,15 @@ class DerivedShape(Shape):
         bounds, rounding = point.certificate, 2 * EPS * abs(self.constant)
         lower, upper = sorted(self.scale * end + self.constant for end in (bounds.lower, bounds.upper))
         bounds = replace(bounds, lower=lower - rounding + 0.0, upper=upper + rounding)
+        if self.constant and math.isfinite(bounds.gap):  # it may cancel digits of the program's value
+            floor = abs(self.constant) if max(-lower, upper) < 1e-4 * abs(self.constant) else 0.0
+            own = enclose(bounds.lower, bounds.upper, floor=floor).gap
+            if own > bounds.gap:
+                bounds = replace(bounds, gap=own, rounding=bounds.rounding * own / (bounds.gap or own))
+            if floor:
+                bounds = replace(
+                    bounds, assumption=f"the optimum is near 0, so the gap is relative to {floor:.3g}"
+                )
         return self.scale * point.value + self.constant, bounds
 
     def score(self, task: Task, variables: Variables, norm_squared: float) -> Score | str:

@@ -154,9 +154,7 @@ class ShapeRoute(Route):
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
         task, program, is_engine = self.task, self.task.program, solver == "engine"
         points = (
-            [engine.solve(program, control, start)]
-            if is_engine
-            else self.written.points(task, solver, control)
+            self._engine_points(control, start) if is_engine else self.written.points(task, solver, control)
         )
         for point in (with_accurate_w(program, each, control.tol, control.out_of_time) for each in points):
             found = self.written.at(task, point, solver, control.tol)
@@ -166,6 +164,15 @@ class ShapeRoute(Route):
             if found is not None:
                 is_final = is_engine and is_beyond_double_precision(program, point, control.tol)
                 yield Attempt(task.shape.value(task, point)[1], *found, is_final)
+
+    def _engine_points(self, control: Control, start: Vector | None) -> Iterator[Certified]:
+        """A constant in the objective may cancel digits. The program then needs a smaller gap."""
+        yield (point := engine.solve(self.task.program, control, start))
+        reached, gap = point.certificate.gap, self.task.shape.value(self.task, point)[1].gap
+        if reached <= control.tol < gap:
+            yield engine.solve(
+                self.task.program, replace(control, tol=control.tol * reached / gap / 2), point.alpha
+            )
 
 
 class Declared(Written):

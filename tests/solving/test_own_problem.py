@@ -266,3 +266,18 @@ def test_a_random_primal_is_right_or_refuses(loss, steps, target, names, factor,
         variable.value = solution.variables[variable.name()]
     assert problem.objective.value == pytest.approx(optimum, rel=1e-5)
     assert solution.decision_function(size * new) == pytest.approx(back(score(size * new).value), rel=1e-6)
+
+
+@pytest.mark.parametrize("left", [1e-3, 0])
+def test_a_constant_that_cancels_counts_in_the_gap(left):
+    points, labels = blobs(m=600, d=5)
+
+    def hinge(X, y, constant=0):
+        w, b, _ = variables(X)
+        return minimise(cp.sum_squares(w) + cp.sum(cp.pos(1 - margins(X, y, w, b))) - constant)
+
+    value = hinge(points, labels).solve("CLARABEL", tol_gap_rel=1e-12, tol_gap_abs=1e-12)
+    bounds = svmqp.solve(hinge, points, labels, params={"constant": (1 - left) * value}, tol=1e-3).certificate
+    assert bounds.lower - 1e-9 <= left * value <= bounds.upper + 1e-9
+    assert bounds.upper - bounds.lower <= bounds.gap * (left * value * 1.001 or value * 1.001)
+    assert left or "near 0" in bounds.assumption
