@@ -117,12 +117,14 @@ _BASES: dict[str, tuple[Entrywise, Formula]] = {
     "itself": (lambda t: t, Formula("$x", "{$x}", "$x")),
     "minus": (lambda t: 0.0 - t, Formula("(−$x)", "(-$x)", "-$x")),
     "pos": (lambda t: np.maximum(t, 0), Formula("[$x]₊", "[$x]_+", "cp.pos($x)")),
+    # For a multiplier α ≥ 0. A solver's α can be just below 0, where a power has no value.
+    "rounded": (lambda t: np.maximum(t, 0), Formula("$x", "{$x}", "cp.pos($x)")),
     "abs": (np.abs, Formula("|$x|", "|$x|", "cp.abs($x)")),
 }
 # For p > 1: the base in f, the base in f*, and the domain of f*.
 _POWERS = {
     "power": ("itself", "pos", (-inf, inf)),
-    "pos_power": ("pos", "itself", (0, inf)),
+    "pos_power": ("pos", "rounded", (0, inf)),
     "abs_power": ("abs", "abs", (-inf, inf)),
 }
 
