@@ -45,6 +45,24 @@ MODEL: OptionGroup = {
     "params": _model(
         list[str], "--param", metavar="NAME=VALUE", help="A parameter of your own primal. Repeat it for each."
     ),
+    "task": _model(
+        str,
+        "--task",
+        metavar="TASK",
+        help="Of your own primal: classification, multiclass, regression or unlabelled.",
+    ),
+    "columns": _model(
+        list[str],
+        "--column",
+        metavar="NAME=COLUMN",
+        help="Give your primal a named column, not as a feature.",
+    ),
+    "points": _model(
+        list[str],
+        "--points",
+        metavar="NAME=FILE",
+        help="Give your primal more points, from a file like DATA.",
+    ),
     "membership": _model(str, "--membership", metavar="COLUMN", help="fuzzy: the column of memberships."),
     "kernel": _model(
         str, "--kernel", metavar="NAME", help="linear (default), polynomial, gaussian, precomputed."
@@ -84,15 +102,15 @@ def model_keywords(model: Options) -> Options:
     return keywords
 
 
-def named_texts(settings: list[str]) -> dict[str, str]:
-    """The names and values of every --param."""
+def named_texts(settings: list[str], flag: str = "--param", example: str = "C=1") -> dict[str, str]:
+    """The names and values of every use of a flag."""
     pairs = [setting.partition("=")[::2] for setting in settings]
     for setting, (name, text) in zip(settings, pairs, strict=True):
         if not name.strip().isidentifier() or not text.strip():
-            raise InputError(f"--param takes NAME=VALUE, as in --param C=1, not {setting!r}.")
+            raise InputError(f"{flag} takes NAME=VALUE, as in {flag} {example}, not {setting!r}.")
     texts = {name.strip(): text.strip() for name, text in pairs}
     if len(texts) < len(pairs):
-        raise InputError("--param names the same parameter twice.")
+        raise InputError(f"{flag} names the same parameter twice.")
     return texts
 
 
@@ -122,18 +140,20 @@ def read_model_name(
     """A formulation by name, or the primal of a Python file. That file's `params` fill in `keywords`."""
     from svmqp.formulations.keywords import read_formulation
 
+    task = keywords.pop("task", None)
     if not name.lower().endswith(".py"):
-        return read_formulation(name)
+        return read_formulation(name, task=task)
     from svmqp.formulations.user import read_function  # this loads CVXPY
 
     source = read_python_file(context, name, "primal")
-    task = source.get(
+    task = task or source.get(
         "task", "unlabelled" if no_label else read_function("primal", source["primal"]).default_task
     )
     formulation = read_formulation(source["primal"], task=task)
     if not isinstance(defaults := source.get("params") or {}, dict):
         raise InputError(f"{name}: params must be a dict, such as {{'C': 1}}.")
-    given = keywords.keys() | named_texts(keywords.get("params", [])).keys()
+    settings = [text for key in ("params", "columns", "points") for text in keywords.get(key, [])]
+    given = keywords.keys() | {text.partition("=")[0].strip() for text in settings}
     # A list there holds several values to check a derivation with. The first is the one to solve with.
     firsts = {key: v[0] if isinstance(v, list | tuple) and v else v for key, v in defaults.items()}
     keywords |= {key: v for key, v in (defaults if whole_lists else firsts).items() if key not in given}
@@ -149,14 +169,54 @@ def read_training_data(
 
     keywords = model_keywords(model)
     column = keywords.pop("membership", None)
+    columns = named_texts(keywords.pop("columns", []), "--column", "z=age")
+    points = named_texts(keywords.pop("points", []), "--points", "U=more.csv")
+    if parquet and (columns or points):
+        raise InputError("--column and --points need the rows in memory, and Parquet is read in blocks.")
     if parquet:
         dataset, memberships = read_parquet(path, membership=column, **reading)
         print_notes(dataset.notes)
     else:
         reading = reading | {"precomputed": isinstance(keywords.get("kernel"), Precomputed)}
         dataset, memberships = _read_with_memberships(path, column, reading)
+    if columns or points:
+        dataset, further = _further_data(dataset, columns, points, reading)
+        if twice := (further.keys() & keywords.get("params", {}).keys()) | (columns.keys() & points.keys()):
+            raise InputError(f"The parameter {min(twice)} is given twice.")
+        keywords["params"] = keywords.get("params", {}) | further
     per_row = {"sample_weight": dataset.sample_weight, "membership": memberships}
     return dataset, keywords | {name: values for name, values in per_row.items() if values is not None}
+
+
+def _further_data(
+    dataset: "Dataset", columns: dict[str, str], points: dict[str, str], reading: Options
+) -> tuple["Dataset", Options]:
+    """The dataset without these columns, and the parameters that they and the files of points give."""
+    from svmqp.files.columns import find_position
+    from svmqp.files.dataset import FEATURE, IGNORED
+    from svmqp.kernels.sample import Points
+
+    further: Options = {}
+    if columns:
+        layout, names = dataset.layout, list(dataset.feature_names or ())
+        if not names or any(text.isdecimal() and text not in names for text in columns.values()):
+            raise InputError("--column takes the name of a column, so the file needs a header.")
+        taken = {key: find_position(text, names, len(names), "column", []) for key, text in columns.items()}
+        if not (kept := [at for at in range(len(names)) if at not in taken.values()]):
+            raise InputError("--column leaves no column for the features.")
+        features = iter(FEATURE if at in kept else IGNORED for at in range(len(names)))
+        layout = replace(
+            layout,
+            feature_count=len(kept),
+            feature_names=tuple(names[at] for at in kept),
+            roles=tuple(next(features) if role == FEATURE else role for role in layout.roles),
+        )
+        further = {key: dataset.X[:, at].copy() for key, at in taken.items()}
+        dataset = replace(dataset, X=dataset.X[:, kept], layout=layout)
+    shared = {key: reading[key] for key in ("delimiter", "decimal", "encoding") if key in reading}
+    for key, path in points.items():
+        further[key] = Points(read_file(path, like=dataset.layout, no_label=True, **shared).X)
+    return dataset, further
 
 
 def _read_with_memberships(path: str, column: str | None, reading: Options) -> tuple["Dataset", object]:

@@ -85,7 +85,10 @@ _reading = partial(option, panel="Reading the file")
 
 _COMMON: OptionGroup = {
     "label": _reading(
-        str, "--label", metavar="COLUMN", help="Name or number (from 1); by default the last, or the array y."
+        str,
+        "--label",
+        metavar="COLUMN",
+        help="Name or number (from 1); by default the last, or the array y. Several targets: a,b.",
     ),
     "no_label": _reading(bool, "--no-label", help="Read no labels."),
     "ignore": _reading(
@@ -150,6 +153,7 @@ def read_file(path: str, **reading: Any) -> "Dataset":
 
 def normal_rows(dataset: "Dataset", keywords: Options) -> tuple["Dataset", Options]:
     """What a model without labels trains on: the rows that --positive names, or else all of them."""
+    from svmqp.formulations.keywords import on_rows
     from svmqp.kernels import Precomputed
 
     if dataset.y is None or not dataset.layout.positive:
@@ -164,6 +168,12 @@ def normal_rows(dataset: "Dataset", keywords: Options) -> tuple["Dataset", Optio
     count = f"{len(lines):,} of {len(kept):,} " if dataset.lines.size else ""
     print_notes([f"Using the {count}rows that are labelled {', '.join(dataset.layout.positive)}."])
     per_row = {name: keywords[name][kept] for name in ("sample_weight", "membership") if name in keywords}
+    if "params" in keywords:
+        per_row["params"] = (
+            on_rows(keywords["params"], kept.nonzero()[0], len(kept))
+            if dataset.lines.size
+            else keywords["params"]
+        )
     rows = replace(
         dataset, X=dataset.X[kept], y=None, sample_weight=per_row.get("sample_weight"), lines=lines
     )

@@ -85,7 +85,7 @@ def predict(
 def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
     import numpy as np
 
-    from svmqp.cli.predictions import Estimates, Predictions
+    from svmqp.cli.predictions import Estimates, Predictions, SeveralEstimates
     from svmqp.files.dataset import Layout
     from svmqp.kernels import Precomputed
 
@@ -98,6 +98,7 @@ def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
         feature_count=solution.predictor.n_features,
         feature_names=solution.feature_names,
         regression=solution.family.has_targets,
+        more_targets=("",) * (solution.predictor.width - 1) * solution.family.has_targets,
     )
     if not (layout.classes or layout.positive):
         layout = replace(layout, classes=tuple(map(str, solution.classes or ())))
@@ -112,9 +113,23 @@ def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
         print_notes(
             [f"The model may be far from optimal: its certified gap is {solution.certificate.gap:.1e}."]
         )
+    if solution.family.has_many_classes:
+        return Predictions(dataset.lines, solution.decision_function(dataset.X), solution.classes, labels)
+    if solution.classes and solution.predictor.width > 1:
+        solution.predict(dataset.X[:1])  # this says that it lacks predict=
     scores = solution.predictor.decisions(dataset.X)
     if layout.regression:
-        return Estimates(dataset.lines, scores, None if dataset.y is None else np.asarray(dataset.y, float))
+        targets = None if dataset.y is None else np.asarray(dataset.y, float)
+        if targets is not None and targets.shape != scores.shape:
+            raise InputError(
+                f"The model predicts {scores[0].size} values for each row, but {data} has {targets[0].size}."
+            )
+        if scores.ndim == 1:
+            return Estimates(dataset.lines, scores, targets)
+        names = (layout.label_name or "", *layout.more_targets)
+        if not all(names) or len(set(names)) != scores.shape[1]:
+            names = tuple(str(at + 1) for at in range(scores.shape[1]))
+        return SeveralEstimates(dataset.lines, scores, targets, names)
     return Predictions(dataset.lines, scores, solution.classes, labels)
 
 

@@ -60,7 +60,7 @@ class Scored(ABC):
 
         columns = self.columns(rows)
         writer = csv.writer(stream, delimiter=";" if decimal_comma else ",", lineterminator="\n")
-        writer.writerow(columns)
+        writer.writerow(map(inert, columns))
         writer.writerows(map(cell, row) for row in zip(*columns.values(), strict=True))
 
 
@@ -109,16 +109,58 @@ class Estimates(Scored):
 
 
 @dataclass(frozen=True, eq=False)
+class SeveralEstimates(Scored):
+    """A regression's values, with a column for each target."""
+
+    targets: Vector | None
+    names: tuple[str, ...]
+
+    @cached_property
+    def each(self) -> dict[str, Estimates]:
+        return {
+            name: Estimates(
+                self.lines, self.scores[:, at], None if self.targets is None else self.targets[:, at]
+            )
+            for at, name in enumerate(self.names)
+        }
+
+    def columns(self, rows: Indices) -> dict[str, list[object]]:
+        return {
+            heading if heading == "line" else f"{heading} {name}": values
+            for name, part in self.each.items()
+            for heading, values in part.columns(rows).items()
+        }
+
+    def figures(self) -> dict[str, object]:
+        errors = {} if self.targets is None else {name: part.errors for name, part in self.each.items()}
+        return {"rows": len(self.scores), "targets": self.names} | ({"errors": errors} if errors else {})
+
+    def print_figures(self, *, stderr: bool) -> None:
+        for name, part in self.each.items():
+            say(f"Target {name}", "underline", stderr=stderr)
+            part.print_figures(stderr=stderr)
+
+
+@dataclass(frozen=True, eq=False)
 class Predictions(Scored):
-    """A classifier's or a detector's verdicts."""
+    """A classifier's or a detector's verdicts. The scores of many classes have a column each."""
 
     classes: tuple[Hashable, ...] | None  # None for a detector
     labels: Labels | None  # the data file's
 
     @property
     def verdicts(self) -> tuple[Hashable, ...]:
-        """For a negative score, and for any other."""
+        """For a negative score and for any other, or for each column."""
         return self.classes or (-1, 1)
+
+    @cached_property
+    def chosen(self) -> Indices:
+        """Each row's place in `verdicts`."""
+        return self.scores.argmax(axis=1) if self.scores.ndim == 2 else (self.scores >= 0).astype(np.intp)
+
+    @property
+    def counts(self) -> list[int]:
+        return np.bincount(self.chosen, minlength=len(self.verdicts)).tolist()
 
     def anomalies(self) -> Indices:
         """The rows with a negative score, the lowest first."""
@@ -128,10 +170,10 @@ class Predictions(Scored):
     def confusion(self) -> dict[Hashable, list[int]]:
         """For each label, how many rows got each verdict. A classifier's own classes come first."""
         assert self.labels is not None
-        table = {label: [0, 0] for label in self.classes or ()}
-        counts = Counter(zip(self.labels.tolist(), (self.scores >= 0).tolist(), strict=True))
-        for (label, positive), count in sorted(counts.items()):
-            table.setdefault(self._as_class(label), [0, 0])[positive] += count
+        table = {label: [0] * len(self.verdicts) for label in self.classes or ()}
+        counts = Counter(zip(self.labels.tolist(), self.chosen.tolist(), strict=True))
+        for (label, at), count in sorted(counts.items()):
+            table.setdefault(self._as_class(label), [0] * len(self.verdicts))[at] += count
         return table
 
     @property
@@ -139,11 +181,12 @@ class Predictions(Scored):
         return sum(self.confusion[label][at] for at, label in enumerate(self.verdicts))
 
     def columns(self, rows: Indices) -> dict[str, list[object]]:
-        scores = self.scores[rows].tolist()
+        scores = self.scores[rows].reshape(len(rows), self.scores[0].size).T.tolist()
+        headings = ["score"] if self.scores.ndim == 1 else [f"score {label}" for label in self.verdicts]
         columns: dict[str, list[object]] = {
             "line": self.lines[rows].tolist(),
-            "predicted": [self.verdicts[score >= 0] for score in scores],
-            "score": scores,
+            "predicted": [self.verdicts[at] for at in self.chosen[rows]],
+            **dict(zip(headings, scores, strict=True)),
         }
         return columns if self.labels is None else columns | {"label": self.labels[rows].tolist()}
 
@@ -155,11 +198,11 @@ class Predictions(Scored):
         return same[0] if same else label
 
     def figures(self) -> dict[str, object]:
-        count, negative = len(self.scores), len(self.anomalies())
+        count = len(self.scores)
         figures: dict[str, object] = {
             "rows": count,
             "classes": self.verdicts,
-            "counts": [negative, count - negative],
+            "counts": self.counts,
         }
         if self.labels is not None:
             figures["confusion"] = [{"label": label, "counts": row} for label, row in self.confusion.items()]
@@ -168,12 +211,12 @@ class Predictions(Scored):
         return figures
 
     def print_figures(self, *, stderr: bool) -> None:
-        count, negative = len(self.scores), len(self.anomalies())
-        first, second = self.verdicts
+        count, negative = len(self.scores), self.counts[0]
         if not self.classes:
             headline = f"Anomalies: {negative:,} of {count:,} rows ({negative / count:.2%})"
         elif self.labels is None:
-            headline = f"Scored {count:,} rows: {negative:,} as {first}, and {count - negative:,} as {second}"
+            *others, last = (f"{n:,} as {label}" for n, label in zip(self.counts, self.verdicts, strict=True))
+            headline = f"Scored {count:,} rows: {', '.join(others)}, and {last}"
         else:
             headline = f"Accuracy: {self.right / count:.2%} ({self.right:,} of {count:,} right)"
         say(headline, "bold", stderr=stderr)

@@ -97,10 +97,11 @@ def tune(
     _check_targets((data, name), plot, save)
     lists = ("C", "sigma", "nu", "epsilon")
     search = search | {key: _numbers(search[key], key) for key in lists if key in search}
-    search |= _formulation_and_params(context, name, search)
+    search |= _formulation_and_params(context, name, search, model.pop("task", None))
     if search["formulation"].family.has_targets:
         reading = reading | {"regression": True}
     dataset, keywords = read_training_data(data, reading, _with_kernel(model))
+    search["params"] |= keywords.pop("params", {})
     scheduler = search.pop("scheduler", None)
     search.setdefault("n_jobs", -1 if scheduler or len(dataset.lines) >= _PARALLEL_ROWS else 1)
     with (
@@ -125,9 +126,9 @@ def tune(
         save_picture(plot, lambda ax: tuning.plot(ax=ax))
 
 
-def _formulation_and_params(context: typer.Context, name: str, search: Options) -> Options:
+def _formulation_and_params(context: typer.Context, name: str, search: Options, task: str | None) -> Options:
     """A Python file's own `params` are tried wherever no flag gives values."""
-    in_file: Options = {}
+    in_file: Options = {"task": task}
     formulation = read_model_name(context, name, in_file, whole_lists=True)
     params = {key: value for key, value in in_file.items() if key == "sigma" or key not in search}
     for key, text in named_texts(search.get("params", [])).items():

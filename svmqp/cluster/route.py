@@ -19,7 +19,13 @@ from svmqp.data.totals import with_totals
 from svmqp.engine import newton, reduction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
-from svmqp.formulations.keywords import own_parameters, priced_task, read_parameters, require_labels_to_fit
+from svmqp.formulations.keywords import (
+    own_parameters,
+    priced_task,
+    read_parameters,
+    require_labels_to_fit,
+    shape_of,
+)
 from svmqp.formulations.memberships import default_membership
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import KERNELS, Linear, as_kernel
@@ -42,8 +48,12 @@ def dask_route(
     given = dict(keywords)
     _require_linear_engine(given.pop("kernel", None), solver)
     require_labels_to_fit(formulation, y)
-    if formulation.family.has_many_classes or any(isinstance(value, Points) for value in given.values()):
-        raise InputError("Many classes, and Points, need all the rows in memory. Pass X.compute().")
+    has_points = any(isinstance(value, Points) for value in given.values())
+    has_several_targets = formulation.user and formulation.family.has_targets and shape_of(y)[1:] > (1,)
+    if formulation.family.has_many_classes or has_several_targets or has_points:
+        raise InputError(
+            "Many classes, several targets and Points need all the rows in memory. Pass X.compute()."
+        )
     standardize = require_flag(given.pop("standardize", False), "standardize")
     vectors = _per_point(formulation, given)
     sample = read_blocks(X, y, vectors, formulation, standardize=standardize)

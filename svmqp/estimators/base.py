@@ -116,7 +116,14 @@ class KernelEstimator(BaseEstimator):
             )
         if clean and np.isfinite(np.asarray(X)).all():
             return validate_data(self, X, y, reset=reset, skip_check_array=True)
-        return validate_data(self, common_frame(X), y, reset=reset, accept_sparse="csr", dtype=dtype)
+        several = {"multi_output": True} if self._takes_targets(y) else {}
+        return validate_data(
+            self, common_frame(X), y, reset=reset, accept_sparse="csr", dtype=dtype, **several
+        )
+
+    def _takes_targets(self, y: LabelsLike) -> bool:
+        """Whether y is a table of several targets, and this estimator can fit one."""
+        return False
 
     def _control(self) -> Control:
         unlimited = isinstance(self.max_iter, Integral) and self.max_iter == -1

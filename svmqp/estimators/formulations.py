@@ -3,20 +3,30 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from svmqp.data.arrays import Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
+from svmqp.data.arrays import (
+    Indices,
+    Labels,
+    LabelsLike,
+    Matrix,
+    MatrixLike,
+    Vector,
+    VectorLike,
+    columns_by_name,
+)
 from svmqp.data.labels import read_weights
-from svmqp.errors import InputError
+from svmqp.errors import InputError, unknown_name
 from svmqp.estimators.base import KernelEstimator, KernelLike, constant_reason
 from svmqp.estimators.detectors import NO_LABELS, Detector
 from svmqp.estimators.one_against_one import OneAgainstOne, joint_certificate, pairs_of, tally
-from svmqp.formulations.keywords import read_formulation, with_params
-from svmqp.formulations.table import Formulation
+from svmqp.formulations.keywords import read_formulation, read_task, require_divisible, shape_of, with_params
+from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
+from svmqp.kernels.sample import Points
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters
 from svmqp.solving.solution import Solution
@@ -29,7 +39,9 @@ _MOST_COPIES = 100
 class FormulationEstimator(KernelEstimator):
     """What they share: the formulation's parameters, as scikit-learn's searches reach them."""
 
-    _task: ClassVar[TaskName]
+    @property
+    def _task(self) -> TaskName:
+        raise NotImplementedError
 
     def __init__(
         self,
@@ -91,6 +103,19 @@ class FormulationEstimator(KernelEstimator):
         keywords = with_params(given, self.params)
         if "kernel" in keywords:
             raise InputError(f"Give the kernel to {type(self).__name__} itself, not in params.")
+        if hasattr(self, "feature_names_in_"):  # the solver gets X without its names
+            names = tuple(self.feature_names_in_)
+            marked = {name: value for name, value in keywords.items() if isinstance(value, Points)}
+            keywords |= {name: Points(columns_by_name(value.points, names)) for name, value in marked.items()}
+        family, classes = formulation.family, np.unique(labels)
+        in_parts = not np.array_equal(rows, np.arange(len(weights))) or (
+            family.has_labels and len(np.unique(labels[weights > 0])) < len(classes)
+        )
+        if user is not None and (in_parts or (family.has_classes and len(classes) > 2)):
+            y = None if family.is_detector else labels == classes[0] if family.has_classes else labels
+            whole = read_task(formulation, points, y, keywords | {"kernel": self._kernel}).sample
+            own = {name: v for name, v in keywords.items() if name not in COMMON_KEYWORDS and v is not None}
+            require_divisible(formulation, whole, own, given)
         return formulation, points, labels, keywords, rows
 
     def _model(
@@ -117,7 +142,7 @@ def _repeated_rows(formulation: Formulation, weights: Vector) -> Indices:
 
 
 class FormulationClassifier(OneAgainstOne, FormulationEstimator):
-    """Any classifier that `svmqp.solve` takes, as an estimator. Several classes are fitted one against one.
+    """Any classifier that `svmqp.solve` takes, as an estimator.
 
     Parameters
     ----------
@@ -126,13 +151,17 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
     params : dict, optional
         Its parameters, with the meaning that they have in `svmqp.solve`. A search reaches one of them as
         ``params__C``, or just ``C``.
+    task : {"classification", "multiclass"}, default "classification"
+        With "classification" the primal gets y as ±1, and several classes are fitted one against one. With
+        "multiclass" it is solved once, and gets y as 0, ..., k − 1.
     kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
         As in `SVC`, but the default kernel is "linear".
 
     Attributes
     ----------
     solutions_ : list of Solution
-        One for each pair of classes, (0, 1), (0, 2), ..., in which the second class is +1.
+        One for each pair of classes, (0, 1), (0, 2), ..., in which the second class is +1. With
+        "multiclass", only one.
     certificate_ : Certificate
         Bounds on the sum of their optima.
 
@@ -144,7 +173,32 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
     ['b', 'c']
     """
 
-    _task = "classification"
+    task: TaskName = "classification"  # for a pickle that has none
+
+    def __init__(
+        self,
+        formulation: str | Primal,
+        *,
+        params: Mapping[str, object] | None = None,
+        task: TaskName = "classification",
+        kernel: KernelLike = "linear",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-8,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+    ) -> None:
+        self.formulation, self.params, self.task = formulation, params, task
+        self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
+        self.tol, self.cache_size, self.verbose, self.max_iter = tol, cache_size, verbose, max_iter
+
+    @property
+    def _task(self) -> TaskName:
+        if self.task not in (tasks := ("classification", "multiclass")):
+            raise unknown_name("task of a classifier", self.task, tasks)
+        return self.task
 
     def fit(
         self,
@@ -155,12 +209,15 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         membership: VectorLike | None = None,
         **per_point: VectorLike | None,
     ) -> Self:
-        """Solve for each pair. The keywords are the formulation's with a value for each point."""
+        """Solve on X and y. The keywords are the formulation's with a value for each point."""
         per_point["membership"] = membership
         formulation, points, labels, keywords, rows = self._read_problem(X, y, sample_weight, per_point)
         self._read_classes(labels, read_weights(self.sample_weight_, len(labels)))
-        models = []
-        for pair in pairs_of(len(self.classes_)):
+        models, together = [], formulation.family.has_many_classes
+        if together:
+            own = rows[np.isin(labels[rows], self.classes_)]
+            models.append(self._model(formulation, points, labels, keywords, own))
+        for pair in () if together else pairs_of(len(self.classes_)):
             own = rows[np.isin(labels[rows], self.classes_[list(pair)])]
             try:
                 models.append(self._model(formulation, points, labels, keywords, own))
@@ -177,9 +234,21 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         return self
 
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Matrix:
-        """One score for two classes. Otherwise each class's votes, with ties broken by the scores."""
+        """One score for two classes. Otherwise a column for each class, and the largest is the prediction.
+
+        One against one, the columns are votes, with ties broken by the scores. With "multiclass" they are the
+        primal's scores or, if it has `predict=`, minus each class's distance from the predicted one.
+        """
         points = self._read_points(X)
         classes = len(self.classes_)
+        if (solution := self.solutions_[0]).family.has_many_classes:
+            mixed = solution.predictor.mixed
+            if mixed is not None and mixed.predict is None and mixed.width == classes:
+                table = solution.decision_function(points, diagonal=diagonal)
+            else:
+                codes = np.searchsorted(self.classes_, solution.predict(points, diagonal=diagonal))
+                table = -np.abs(np.arange(classes, dtype=float) - codes[:, None])
+            return table[:, 1] - table[:, 0] if classes == 2 else table
         scores = (solution.predictor.decisions(points, diagonal) for solution in self.solutions_)
         if classes == 2:
             return next(scores)
@@ -187,9 +256,13 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         return tally(groups, points.shape[0], classes, break_ties=True)
 
     def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
-        """The class that wins the most pairs. `diagonal` is k(x, x), for a precomputed sphere."""
+        """The class with the most votes or the best score. `diagonal` is k(x, x), for a precomputed sphere."""
         scores = self.decision_function(X, diagonal=diagonal)
-        return self.classes_[(scores >= 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        if scores.ndim == 2:
+            return self.classes_[scores.argmax(axis=1)]
+        # A tie goes where `solve` sends it.
+        is_second = scores > 0 if self.solutions_[0].family.has_many_classes else scores >= 0
+        return self.classes_[is_second.astype(int)]
 
 
 class FormulationRegressor(RegressorMixin, FormulationEstimator):
@@ -219,16 +292,22 @@ class FormulationRegressor(RegressorMixin, FormulationEstimator):
     [3.0]
     """
 
-    _task = "regression"
+    _task: TaskName = "regression"
+
+    def _takes_targets(self, y: LabelsLike) -> bool:
+        return callable(self.formulation) and shape_of(y)[1:] > (1,)
 
     def fit(
         self,
         X: MatrixLike,
-        y: VectorLike,
+        y: VectorLike | MatrixLike,
         sample_weight: VectorLike | None = None,
         **per_point: VectorLike | None,
     ) -> Self:
-        """Solve on X and real targets. The keywords are the formulation's with a value for each point."""
+        """Solve on X and real targets, which may have several columns for your own primal.
+
+        The keywords are the formulation's with a value for each point.
+        """
         problem = self._read_problem(X, y, sample_weight, per_point)
         self.solution_, self.n_iter_, reason = self._model(*problem)
         self.certificate_ = self.solution_.certificate
@@ -237,7 +316,7 @@ class FormulationRegressor(RegressorMixin, FormulationEstimator):
         return self
 
     def predict(self, X: MatrixLike) -> Vector:
-        """⟨w, φ(x)⟩ + b for each point."""
+        """⟨w, φ(x)⟩ + b for each point, with a column for each of several targets."""
         points = self._read_points(X)
         return self.solution_.predictor.decisions(points)
 
@@ -266,7 +345,7 @@ class FormulationDetector(Detector, FormulationEstimator):
     [-1, 1, 1, 1, -1]
     """
 
-    _task = "unlabelled"
+    _task: TaskName = "unlabelled"
 
     def fit(
         self,

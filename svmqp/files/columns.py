@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.files.cells import any_number, folded, is_number, is_word, listed, quoted, tidy
 from svmqp.files.class_labels import is_missing_label, label_key, look_alike
-from svmqp.files.dataset import FEATURE, IGNORED, LABEL, WEIGHT, Column, Layout, Reading
+from svmqp.files.dataset import FEATURE, IGNORED, LABEL, WEIGHT, Column, Layout, Reading, label_roles
 from svmqp.files.header import TableHead
 
 # id, patient_id, "ID number", PassengerId, IdClient and userid, but not acid or humid.
@@ -39,6 +39,7 @@ class Columns:
     weight: int | None
     blank: list[int]
     roles: tuple[str, ...] = ()
+    more_targets: tuple[int, ...] = ()  # after `label`
 
 
 def choose_columns(head: TableHead, reading: Reading) -> Columns:
@@ -53,12 +54,18 @@ def choose_columns(head: TableHead, reading: Reading) -> Columns:
     present = [column for column in range(head.width) if column not in skipped]
     free = [column for column in present if column not in asked]
     label, weight = (next((at for at in asked if asked[at] == role), None) for role in (LABEL, WEIGHT))
+    more = tuple(column for column, role in asked.items() if role.startswith(f"{LABEL} "))
     if reading.like:
         if not head.names:
             _refuse_empty_feature(free, blank, head, reading.like)
         match = _match_names if head.names and reading.like.feature_names else _match_positions
         features, found = match(free, label is None and not reading.no_label, head, reading.like, reading)
-        return Columns(features, found if label is None else label, weight, blank)
+        labels = found if label is None else [label, *more]
+        if labels and len(labels) != (count := 1 + len(reading.like.more_targets)):
+            raise InputError(
+                f"{keyword('label')} must name as many columns as the model has targets: {count}."
+            )
+        return Columns(features, labels[0] if labels else None, weight, blank, more_targets=tuple(labels[1:]))
     wants_label = label is None and not reading.no_label
     identifiers = _leave_out_identifiers(free, wants_label, head, reading)
     asked |= dict.fromkeys(identifiers, IGNORED)
@@ -80,15 +87,18 @@ def choose_columns(head: TableHead, reading: Reading) -> Columns:
     roles = tuple(
         asked.get(column, FEATURE) for column in present if column not in head.index or column == label
     )
-    return Columns(free, label, weight, blank, roles)
+    return Columns(free, label, weight, blank, roles, more)
 
 
 def _asked_roles(head: TableHead, reading: Reading) -> dict[int, str]:
     requests = [
         (find_position(wanted, head.names, head.width, "column", reading.notes), role)
-        for wanted, role in ((reading.label, LABEL), (reading.weight, WEIGHT))
+        for wanted, role in ((None if reading.regression else reading.label, LABEL), (reading.weight, WEIGHT))
         if wanted is not None
     ]
+    if reading.regression and reading.label is not None:
+        targets = find_positions([reading.label], head.names, head.width, reading.notes)
+        requests += zip(targets, label_roles(len(targets)), strict=True)
     requests += [
         (at, IGNORED) for at in find_positions(reading.ignore, head.names, head.width, reading.notes)
     ]
@@ -157,10 +167,10 @@ def _note_likelier_label(features: list[int], label: int, head: TableHead, readi
 
 def _match_names(
     free: list[int], wants_label: bool, head: TableHead, like: Layout, reading: Reading
-) -> tuple[list[int], int | None]:
+) -> tuple[list[int], list[int]]:
     wanted = list(like.feature_names or ())
     if wants_label and like.label_name:
-        wanted.append(like.label_name)
+        wanted += [like.label_name, *like.more_targets]
     names = {column: head.name(column) for column in free}
     found = _pair_names(wanted, names)
     features = [column for column in found[: like.feature_count] if column is not None]
@@ -176,7 +186,11 @@ def _match_names(
         reading.notes.append(f"Skipped columns that the model does not use: {listed(extra)}.")
         if wants_label and not like.label_name:
             reading.notes.append(f"If a skipped column holds the labels, name it with {keyword('label')}.")
-    return features, found[-1] if len(wanted) > like.feature_count else None
+    labels = [column for column in found[like.feature_count :] if column is not None]
+    if labels and len(labels) <= len(like.more_targets):
+        reading.notes.append("Some of the model's targets are not here, so none is read.")
+        return features, []
+    return features, labels
 
 
 def _pair_names(wanted: list[str], names: dict[int, str]) -> list[int | None]:
@@ -203,34 +217,35 @@ def _pair_names(wanted: list[str], names: dict[int, str]) -> list[int | None]:
 
 def _match_positions(
     free: list[int], wants_label: bool, head: TableHead, like: Layout, reading: Reading
-) -> tuple[list[int], int | None]:
+) -> tuple[list[int], list[int]]:
     """The file has the training file's columns, less any of the label, the weight and the ignored ones."""
-    roles = _roles(like)
-    absences = [{*a, *b, *c} for a in ([], [LABEL]) for b in ([], [WEIGHT]) for c in ([], [IGNORED])]
-    fits: list[tuple[list[int], int | None]] = []
+    roles, targets = _roles(like), label_roles(1 + len(like.more_targets))
+    absences = [{*a, *b, *c} for a in ([], targets) for b in ([], [WEIGHT]) for c in ([], [IGNORED])]
+    fits: list[tuple[list[int], list[int]]] = []
     for absent in absences:
         kept = [role for role in roles if role not in absent]
         if len(kept) == len(free):
             features = [column for column, role in zip(free, kept, strict=True) if role == FEATURE]
-            label = free[kept.index(LABEL)] if LABEL in kept else None
-            if (features, label) not in fits:
-                fits.append((features, label))
+            labels = [free[kept.index(role)] for role in targets if role in kept]
+            if (features, labels) not in fits:
+                fits.append((features, labels))
     if not fits:
         raise InputError(
             f"there are {len(free)} columns to read, but the model has {like.feature_count} features. "
             f"Name any others with {keyword('label')} or {keyword('ignore')}."
         )
     if len(fits) > 1 and wants_label:
-        fits = [fit for fit in fits if fit[1] is None or _share_of_labels(head.values(fit[1]), like)] or fits
+        fits = [fit for fit in fits if not fit[1] or _share_of_labels(head.values(fit[1][0]), like)] or fits
     elif len(fits) > 1:
-        fits = [fit for fit in fits if fit[1] is None] or fits
+        fits = [fit for fit in fits if not fit[1]] or fits
     if len(fits) > 1:
         raise InputError(
             "some columns of the training file are absent, and there are no names to tell which. "
             f"Say what the columns are with {keyword('label')}, {keyword('no_label', True)} or "
             f"{keyword('ignore')}."
         )
-    features, label = fits[0]
+    features, labels = fits[0]
+    label = labels[0] if labels else None
     if label is not None and _share_of_labels(head.values(label), like) < _MOSTLY:
         raise InputError(
             f"{head.place(label)} should be the label, but holds values that are not the model's labels. "
@@ -243,7 +258,7 @@ def _match_positions(
         reading.notes.append("There is no header, so the columns were matched by position.")
     elif head.names:
         reading.notes.append("The model has no column names, so the columns were matched by position.")
-    return features, label if wants_label else None
+    return features, labels if wants_label else []
 
 
 def _refuse_empty_feature(free: list[int], blank: list[int], head: TableHead, like: Layout) -> None:
@@ -261,7 +276,7 @@ def _refuse_empty_feature(free: list[int], blank: list[int], head: TableHead, li
 
 
 def _roles(like: Layout) -> tuple[str, ...]:
-    return like.roles or (FEATURE,) * like.feature_count + (LABEL,)
+    return like.roles or (*[FEATURE] * like.feature_count, *label_roles(1 + len(like.more_targets)))
 
 
 def _share_of_labels(values: list[str], like: Layout) -> float:

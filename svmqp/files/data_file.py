@@ -51,7 +51,8 @@ def read_data(
         The file. "-" is standard input.
     label, weight : str or int, optional
         The columns of the labels (by default the last) and of the sample weights. In a .mat or .npz file,
-        the names of their arrays; the labels are `y` by default.
+        the names of their arrays; the labels are `y` by default. With `regression`, `label` may list several
+        targets, as in "a,b", or name an array with a column for each.
     no_label : bool
         Read no labels.
     ignore : str, int or a list of them

@@ -45,6 +45,9 @@ class Layout:
         The decimal mark, where the file showed one.
     regression : bool
         Whether the labels are real targets, not classes.
+    more_targets : tuple of str
+        The names of the targets after the first, or "" for each if there was no header. Their roles are
+        "label 2", "label 3" and so on.
 
     Examples
     --------
@@ -62,6 +65,7 @@ class Layout:
     roles: tuple[str, ...] = ()
     decimal: str | None = None
     regression: bool = False
+    more_targets: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         count, names = self.feature_count, self.feature_names
@@ -72,9 +76,10 @@ class Layout:
             "first_index": self.first_index in (None, 0, 1),
             "positive": _is_texts(self.positive),
             "classes": _is_texts(self.classes),
-            "roles": self.roles == () or _are_roles(self.roles, count),
+            "roles": self.roles == () or _are_roles(self.roles, count, self.more_targets),
             "decimal": self.decimal in (None, ".", ","),
             "regression": type(self.regression) is bool,
+            "more_targets": _is_texts(self.more_targets) and (self.regression or not self.more_targets),
         }
         for name, is_sound in sound.items():
             if not is_sound:
@@ -83,7 +88,8 @@ class Layout:
 
     def to_dict(self) -> dict[str, object]:
         """The fields, as values that JSON can hold."""
-        return {name: list(item) if isinstance(item, tuple) else item for name, item in asdict(self).items()}
+        saved = {name: item for name, item in asdict(self).items() if item or name != "more_targets"}
+        return {name: list(item) if isinstance(item, tuple) else item for name, item in saved.items()}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, object]) -> "Layout":
@@ -101,8 +107,15 @@ def _is_texts(value: object) -> bool:
     return isinstance(value, tuple) and all(isinstance(item, str) for item in value)
 
 
-def _are_roles(roles: tuple[str, ...], feature_count: int) -> bool:
-    return _is_texts(roles) and set(roles) <= set(ROLES) and roles.count(FEATURE) == feature_count
+def label_roles(count: int) -> list[str]:
+    return [LABEL, *(f"{LABEL} {number}" for number in range(2, count + 1))]
+
+
+def _are_roles(roles: tuple[str, ...], feature_count: int, more_targets: tuple[str, ...]) -> bool:
+    if not (_is_texts(roles) and _is_texts(more_targets)):
+        return False
+    more = label_roles(1 + len(more_targets))[1:]
+    return set(roles) - set(ROLES) == set(more) and roles.count(FEATURE) == feature_count
 
 
 @encodable_repr
@@ -115,7 +128,7 @@ class Dataset:
     X : ndarray or scipy.sparse.csr_array
         The features, as float64. Sparse from a LIBSVM file or from a sparse MATLAB matrix.
     y, sample_weight : ndarray or None
-        The labels or real targets, and the weights.
+        The labels or real targets, and the weights. Several targets have a column each.
     lines : ndarray
         The line of the file, or the row of the sheet or array, that each row came from, counted from 1.
     layout : Layout

@@ -169,6 +169,13 @@ def write_libsvm_model(path: FilePath, answer: Answer, layout: Layout | None = N
 def _require_exportable(answer: Answer) -> None:
     if answer.predictor.refusal is not None:
         raise InputError(f"There is no model to export. {answer.predictor.refusal}")
+    if answer.family.has_many_classes:
+        raise InputError(
+            f"LIBSVM's format holds a plane for each pair of classes, but {answer.formulation} scores all "
+            "the classes together. Use save."
+        )
+    if answer.family.has_targets and answer.predictor.width > 1:
+        raise InputError(f"LIBSVM's format holds one score, but {answer.formulation} has several. Use save.")
     if answer.predictor.mixed is not None:
         raise InputError(
             f"LIBSVM's format holds one plane, and the score of {answer.formulation} is not one."

@@ -136,7 +136,8 @@ def load(path: str | PathLike[str]) -> Solution:
 def _read_solution(archive: Archive, header: Header) -> Solution:
     primal, d = header.primal or _implied_by_version_1(archive, header), header.n_features
     family = FAMILIES[_known_name("family", primal.family, FAMILIES)]
-    if family.has_classes != (header.classes is not None):
+    count = len(header.classes or ())
+    if family.has_labels != (count > 0) or (family.has_classes and count != 2):
         raise damaged("its classes is not valid")
     if header.feature_names is not None and len(header.feature_names) != d:
         raise damaged("its feature_names is not valid")
@@ -153,6 +154,8 @@ def _read_solution(archive: Archive, header: Header) -> Solution:
         name: archive.array(name, shapes[name]) for name in shapes if archive.has(name)
     }
     predictor = _read_predictor(archive, header, family, primal.terms, len(slack))
+    if family.has_many_classes and predictor.width != count:
+        raise damaged(f"it has {count} classes, but its scores have the width {predictor.width}")
     return Solution(
         **{name: getattr(header, name) for name in ("formulation", "solver", "objective", "classes")},
         **dict(header.geometry),

@@ -5,6 +5,7 @@ docs/models.md describes the format.
 """
 
 import json
+import math
 import zipfile
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
@@ -21,6 +22,7 @@ from svmqp.document import printable
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.dataset import Layout
+from svmqp.formulations.keywords import described, shape_of
 from svmqp.kernels import KERNELS, Kernel
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.predictor import Predictor
@@ -28,6 +30,7 @@ from svmqp.optimality.predictor import Predictor
 FORMAT, VERSION = "svmqp-model", 3
 HEADER = "model.json"
 FLOAT, INTEGER = np.dtype("<f8"), np.dtype("<i8")
+_MOST_VALUES = 100  # of a parameter that is written out
 _ARRAYS = ("alpha", "slack", "membership", "w", "center")
 
 
@@ -53,7 +56,8 @@ Bound = Annotated[FiniteFloat | Literal["inf", "-inf"], AfterValidator(float)]
 Gap = Annotated[Bound, _such_that(lambda gap: gap >= 0)]
 Interval = Annotated[list[Bound], _such_that(lambda ends: len(ends) == 2 and ends[0] <= ends[1])]
 Classes = Annotated[
-    list[bool | int | FiniteFloat] | list[str], _such_that(lambda pair: len(pair) == 2 and pair[0] < pair[1])
+    list[bool | int | FiniteFloat] | list[str],
+    _such_that(lambda labels: len(labels) >= 2 and labels == sorted(set(labels))),
 ]
 
 
@@ -142,6 +146,11 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
             f"{answer.formulation} cannot be saved: its {part} is code. A model file holds no code, so that "
             "opening one runs none."
         )
+    if answer.family.has_many_classes and predictor.width != len(answer.classes or ()):
+        raise InputError(
+            f"There is no model to save: the score of {answer.formulation} has no column for each class, so "
+            "it needs predict=, which is code."
+        )
     header: dict[str, object] = {
         "written_by": f"svmqp {__version__}",
         "formulation": answer.formulation,
@@ -172,7 +181,7 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
         header["parameters"] = {"standardize": answer.parameters["standardize"]}
         header["primal"] = {
             "family": answer.family,
-            "parameters": answer.builtin_parameters,
+            "parameters": answer.builtin_parameters | _large_parameters(answer),
             "variables": {name: list(np.shape(value)) for name, value in variables.items()},
             "terms": 0 if predictor.coefficients is None else len(predictor.coefficients),
         } | ({"substitution": printable(answer.substitution)} if answer.substitution else {})
@@ -185,8 +194,18 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
         raise InputError("This answer holds NaN or infinity, so it is no model to save.")
     # The oldest version that holds it, so that an older release reads all that it can.
     is_new = predictor.precise is not None or mixed is not None or answer.alpha is None
+    is_new = is_new or answer.family.has_many_classes
     version = 3 if is_new else 2 if "primal" in header else 1
     _write_archive(path, version, json_ready(header), arrays)
+
+
+def _large_parameters(answer: Answer) -> dict[str, str]:
+    """Their shapes. A model scores without them, and they may be far larger than it is."""
+    return {
+        name: described(value)
+        for name, value in answer.parameters.items()
+        if sparse.issparse(value) or math.prod(shape_of(value)) > _MOST_VALUES
+    }
 
 
 def _storable(label: object) -> object:

@@ -48,13 +48,16 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
     roles = _roles(X.shape[1], [column for column in reading.ignore if column not in arrays], x_name, reading)
     features = [column for column, role in enumerate(roles) if role == FEATURE]
     X = X[:, features] if IGNORED in roles else X
-    y, weights = (_vector(loaded[name], name, X, x_name) if name else None for name in (y_name, s_name))
+    weights = _vector(loaded[s_name], s_name, X, x_name) if s_name else None
+    y = loaded[y_name] if y_name else None
+    if y_name and not (reading.regression and _is_table(y, X.shape[0])):
+        y = _vector(y, y_name, X, x_name)
     entries = (np.argwhere(~np.isfinite(X)).tolist() if isinstance(X, np.ndarray) else _bad_entries(X))[::-1]
     faults = {row: f"column {features[at] + 1} of {quoted(x_name)}" for row, at in entries}
     if y is not None and y_name:
         y = _numbers(y, y_name) if reading.regression else np.array([_text(label) for label in y.tolist()])
         bad = ~np.isfinite(y) if reading.regression else np.isin(y, [*MISSING_LABELS, "inf", "-inf"])
-        faults = dict.fromkeys(np.flatnonzero(bad).tolist(), quoted(y_name)) | faults
+        faults = dict.fromkeys(np.nonzero(bad)[0].tolist(), quoted(y_name)) | faults
     if weights is not None and s_name:
         weights = _numbers(weights, s_name)
         if (negative := np.flatnonzero(weights < 0)).size:
@@ -168,6 +171,10 @@ def _matrix(values: Rows, name: str) -> Rows:
 def _bad_entries(X: Rows) -> list[list[int]]:
     entries = X.tocoo()
     return np.column_stack(entries.coords)[~np.isfinite(entries.data)].tolist()
+
+
+def _is_table(values: Rows, m: int) -> bool:
+    return isinstance(values, np.ndarray) and values.ndim == 2 and len(values) == m and values.shape[1] > 1
 
 
 def _vector(values: Rows, name: str, X: Rows, x_name: str) -> Labels:

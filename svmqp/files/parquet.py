@@ -49,6 +49,10 @@ def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any
         member = find_position(membership, head.names, head.width, "column", reading.notes)
         reading.ignore = (*reading.ignore, member + 1)
     columns = choose_columns(head, reading)
+    if columns.more_targets:
+        raise InputError(
+            "several targets need all the rows in memory, and Parquet is read in blocks. Use CSV."
+        )
     used = [names[at] for at in (*columns.features, columns.label, columns.weight, member) if at is not None]
     if several := [name for name in used if name in nested]:
         raise InputError(

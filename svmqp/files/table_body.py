@@ -52,7 +52,8 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
     columns = choose_columns(head, reading)
     label, count = _label_column(rows, head, columns, reading), len(columns.features)
     target, text = (label, None) if reading.regression else (None, label)
-    numeric = columns.features + [column for column in (target, columns.weight) if column is not None]
+    targets = [] if target is None else [target, *columns.more_targets]
+    numeric = columns.features + targets + ([] if columns.weight is None else [columns.weight])
     delimiter = rows.delimiter if isinstance(rows, DelimitedRows) else ""
     room = _room_for(rows, head, len(numeric))
     unmarked = _from_start(rows, head, lambda at, text: _without_marks(text, len(at), delimiter, head.width))
@@ -88,8 +89,12 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
         classes=classes,
         roles=columns.roles,
         decimal=decimal,
+        regression=reading.regression,
+        more_targets=tuple(head.name(column) if head.names else "" for column in columns.more_targets),
     )
-    return reading.dataset(X, y if target is None else values[:, count].copy(), weights, lines, layout)
+    if targets:
+        y = (values[:, count : count + len(targets)] if columns.more_targets else values[:, count]).copy()
+    return reading.dataset(X, y, weights, lines, layout)
 
 
 def _label_column(rows: Iterable[Row], head: TableHead, columns: Columns, reading: Reading) -> int | None:

@@ -6,23 +6,26 @@ from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 
 from svmqp import errors
 from svmqp.data.arrays import (
     Dense,
     Indices,
     LabelsLike,
+    Matrix,
     MatrixLike,
     Vector,
     as_matrix,
     as_positive,
     as_vector,
     dense,
+    is_sparse,
 )
-from svmqp.data.blocks import PerBlock
+from svmqp.data.blocks import PerBlock, is_dask
 from svmqp.data.exact_input import read_number
 from svmqp.data.labels import read_codes, read_weights
 from svmqp.errors import InputError, unknown_name
@@ -73,8 +76,133 @@ def with_params(keywords: Parameters, params: object) -> Parameters:
 
 
 def on_rows(keywords: Parameters, rows: Indices, m: int) -> Parameters:
-    """A keyword with a value for each of the m points keeps those of these rows."""
-    return {name: np.asarray(v)[rows] if np.shape(v) == (m,) else v for name, v in keywords.items()}
+    """A keyword with a value or a row for each of the m points keeps those of these rows.
+
+    An m × m matrix keeps their columns too. `require_divisible` says whether all this is right for a primal.
+    """
+    return {name: _part(value, rows, m) for name, value in keywords.items()}
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    try:
+        return tuple(value.shape) if is_dask(value) else np.shape(value)
+    except ValueError:  # lists of unequal lengths
+        return (len(value),)
+
+
+def _part(value: Any, rows: Indices, m: int) -> object:
+    if isinstance(value, dict):
+        return on_rows(value, rows, m)
+    if (shape := shape_of(value))[:1] != (m,):
+        return value
+    if shape != (m, m) and hasattr(value, "columns"):
+        return value.iloc[rows]
+    if isinstance(value, list | tuple) and len(set(map(shape_of, value))) > 1:
+        return [value[row] for row in rows]
+    table = value.tocsr() if is_sparse(value) else np.asarray(value)
+    if shape != (m, m):
+        return table[rows]
+    if (edges := _edges(table)) is None:
+        return table[np.ix_(rows, rows)]
+    # A Laplacian's diagonal would still count the edges to the other points, and pull the scores to 0.
+    kept = edges[np.ix_(rows, rows)]
+    laplacian = sparse.diags_array(kept.sum(axis=1).astype(float)) - kept
+    return type(table)(laplacian) if is_sparse(table) else laplacian.toarray()
+
+
+def _edges(matrix: Matrix) -> Matrix | None:
+    """The weights of a graph's edges, if the matrix has the signs of a Laplacian and its rows sum to 0."""
+    if not _has_laplacian_signs(matrix):
+        return None
+    table, degrees = sparse.csr_array(matrix, dtype=float), matrix.diagonal().astype(float)
+    is_balanced = (np.abs(table.sum(axis=1)) <= 1e-6 * degrees).all()
+    return sparse.diags_array(degrees).tocsr() - table if is_balanced else None
+
+
+def _has_laplacian_signs(matrix: Matrix) -> bool:
+    if matrix.dtype.kind not in "if":
+        return False
+    diagonal = matrix.diagonal()
+    return bool(matrix.min() < 0 <= diagonal.min() and (matrix > 0).sum() == np.count_nonzero(diagonal) > 0)
+
+
+def require_divisible(
+    formulation: Formulation, sample: Sample, keywords: Parameters, per_point: Iterable[str] = ()
+) -> None:
+    """Raise unless `on_rows` gives the primal its data for a part of the points.
+
+    The caller knows that the keywords in `per_point` go with the points.
+    """
+    if formulation.user is None:
+        return
+    m, known = len(sample), {"sample_weight", "membership", *per_point}
+    for name, value in keywords.items():
+        shape, cause = shape_of(value), None
+        if holds_row_numbers(formulation, sample, keywords, name):
+            cause = (
+                "it holds row numbers, which would name other points in a part. Give a mask or an m × m "
+                "matrix instead, or build it from X and y inside the function"
+            )
+        elif m in shape and m == sample.X.shape[1] and not sample.is_precomputed and name not in known:
+            cause = (
+                f"there are {m} points and {m} features, so it could belong to either. If it belongs to the "
+                "features, fix it with functools.partial. If not, add a column of zeros to X"
+            )
+        elif m in shape[1:] and shape[0] != m:
+            cause = f"its shape is {shape}, and the {m} points must be along its first axis"
+        elif shape == (m, m):
+            matrix = value.tocsr() if is_sparse(value) else np.asarray(value)
+            if _has_laplacian_signs(matrix) and _edges(matrix) is None:
+                cause = (
+                    "it looks like a normalised Laplacian, whose entries depend on the points that are left "
+                    "out. Give the weights of the edges, and normalise them inside the function"
+                )
+        if cause:
+            raise InputError(f"{name} cannot be divided among parts of the points: {cause}.")
+
+
+def holds_row_numbers(formulation: Formulation, sample: Sample, keywords: Parameters, name: str) -> bool:
+    """The primal itself shows it: it takes m − 1 in place of the largest number, but not m."""
+    value, m = keywords[name], len(sample)
+    if not isinstance(value, dict | set) and (not shape_of(value) or is_sparse(value)):
+        return False
+    tries = (builds(formulation, sample, keywords | {name: _with_largest(value, n)}) for n in (m, m - 1))
+    return _has_whole_numbers(value) and not next(tries) and next(tries)
+
+
+def _has_whole_numbers(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple | set):
+        return any(map(_has_whole_numbers, value.values() if isinstance(value, dict) else value))
+    numbers = np.asarray(value)
+    return numbers.dtype.kind in "iuf" and numbers.size > 0 and not (numbers % 1).any()
+
+
+def _with_largest(value: Any, number: int) -> object:
+    """The value with this number as the largest entry of each of its arrays."""
+    if isinstance(value, dict):
+        return {key: _with_largest(item, number) for key, item in value.items()}
+    if isinstance(value, list | tuple | set):
+        items = list(value)
+        return [*items[:-1], _with_largest(items[-1], number)] if items else value
+    if not _has_whole_numbers(value):
+        return value
+    changed = np.array(value, np.result_type(np.asarray(value), np.int64))
+    changed.flat[changed.argmax()] = number
+    return changed[()]
+
+
+def builds(formulation: Formulation, sample: Sample, keywords: Parameters) -> bool:
+    """Whether a user's function returns a problem with these values. Nothing is solved."""
+    from svmqp.formulations.user import OWN, Trial, call
+
+    assert formulation.user is not None
+    try:
+        task = task_on(formulation, sample, **keywords)
+        y, params = None if task.family.is_detector else sample.y, task.parameters | task.more_points
+        call(formulation.user, Trial(OWN, task.family.task, dense(sample.X), y, params))
+    except InputError:
+        return False
+    return True
 
 
 def read_task(
@@ -183,6 +311,8 @@ def _read_value(name: str, value: object, m: int) -> object:
             raise InputError(f"{name} must be finite, not {number}.")
         return number
     if isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) == 1:
+        if isinstance(value, list | tuple) and len(set(map(shape_of, value))) > 1:
+            return value  # such as groups of unequal sizes
         values = np.asarray(value)
         is_real = values.shape == (m,) and values.dtype.kind not in "biu"  # masks and indices keep their type
         return as_vector(value, name, m) if is_real else values
@@ -313,7 +443,7 @@ def unknown_keyword(keyword: str, known: Iterable[str]) -> InputError:
 
 def price_rows(parameters: Parameters) -> list[tuple[str, str]]:
     """The parameters for people, a row each."""
-    rows = {name: _shown(value) for name, value in parameters.items() if name != "standardize"}
+    rows = {name: described(value) for name, value in parameters.items() if name != "standardize"}
     if isinstance(price := parameters.get("price"), float) and parameters.keys() & {"nu", "reduction"}:
         del rows["price"]
         if reduction := rows.pop("reduction", None):
@@ -325,7 +455,8 @@ def price_rows(parameters: Parameters) -> list[tuple[str, str]]:
     return list(rows.items())
 
 
-def _shown(value: object) -> str:
-    if isinstance(value, np.ndarray | list):
-        return f"{np.size(value):,} values"
+def described(value: object) -> str:
+    """A parameter in a few words."""
+    if shape := shape_of(value):
+        return f"{' × '.join(f'{size:,}' for size in shape)} values"
     return f"{value:g}" if isinstance(value, float) else str(getattr(value, "__name__", value))

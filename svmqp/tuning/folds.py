@@ -52,19 +52,26 @@ class Plan:
 
 
 def splits_of(sample: Sample, folds: int, seed: int) -> list[Split]:
-    """Stratified if there are classes."""
+    """Stratified if there are classes. Every fold trains on all of them, so their codes stay as they are."""
     from sklearn.model_selection import KFold, StratifiedKFold
 
     rows = np.flatnonzero(sample.weights)
-    for sign, label in zip((-1, 1), sample.classes or (), strict=False):
-        count = np.count_nonzero(sample.signs[rows] == sign)
+    for code, label in zip(_codes(sample), sample.classes or (), strict=True):
+        count = np.count_nonzero(sample.y[rows] == code)
         if count < folds:
             remedy = f"Ask for {count} folds or fewer." if count > 1 else "Cross-validation needs at least 2."
             raise InputError(f"Class {label!r} has too few rows for {folds} folds: {count}. {remedy}")
     if len(rows) < folds:
         raise InputError(f"There are too few points for {folds} folds: {len(rows)}.")
     splitter = (StratifiedKFold if sample.classes else KFold)(folds, shuffle=True, random_state=seed)
-    return [(rows[train], rows[test]) for train, test in splitter.split(rows, sample.signs[rows])]
+    return [(rows[train], rows[test]) for train, test in splitter.split(rows, sample.y[rows])]
+
+
+def _codes(sample: Sample) -> tuple[int, ...]:
+    """What y holds for each class."""
+    if sample.classes is None:
+        return ()
+    return (-1, 1) if sample.targets is None else tuple(range(len(sample.classes)))
 
 
 def score_folds(
@@ -110,7 +117,8 @@ def score_fold(
     found = {} if matrix is None else _from_matrix(scaled, split, plan, matrix)
     settings, refusals = plan.grid.settings, {}
     if len(found) < len(settings):
-        training, walk = scaled.subset(train), Walk(plan.solver, replace(plan.control))
+        training = replace(scaled.subset(train), classes=_codes(sample) or None)  # it predicts as y is coded
+        walk = Walk(plan.solver, replace(plan.control))
         held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
         fixed = on_rows(plan.grid.fixed, train, len(sample))
         for run in plan.grid.runs:
@@ -123,12 +131,12 @@ def score_fold(
                     if fit := _usable_fit(walk, task_on(plan.formulation, training, **keywords)):
                         needed = fit.predictor.needs_given_diagonal
                         own = sample.X.diagonal()[test] if needed else None
-                        found[at] = fit.predictor.decisions(held_out, own), fit.certificate.gap
+                        found[at] = fit.predict(held_out, diagonal=own), fit.certificate.gap
                 except (InputError, NotSeparableError) as error:
                     refusals[at] = str(error)
-    results, measure = np.full((2, len(settings)), np.nan), SCORINGS[plan.scoring].measure
-    for at, (decisions, gap) in found.items():
-        results[:, at] = measure(decisions, sample.y[test], sample.weights[test]), gap
+    results, scoring = np.full((2, len(settings)), np.nan), SCORINGS[plan.scoring]
+    for at, (predicted, gap) in found.items():
+        results[:, at] = scoring.of(predicted, sample.y[test], sample.weights[test]), gap
     return results, refusals
 
 
@@ -156,7 +164,7 @@ def _from_matrix(
         )
         decisions = checked_decisions(batch, verdicts)
     return {
-        at: (decisions[at, test], verdict.certificate.gap)
+        at: (np.where(decisions[at, test] >= 0, 1, -1), verdict.certificate.gap)
         for at, verdict in enumerate(verdicts)
         if verdict.accepted
     }

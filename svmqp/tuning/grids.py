@@ -3,26 +3,34 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
 
-from svmqp.data.arrays import as_positive, seeded_rows
+from svmqp.data.arrays import LabelsLike, MatrixLike, as_positive, seeded_rows
 from svmqp.errors import InputError
-from svmqp.formulations.keywords import read_parameters
+from svmqp.formulations.keywords import (
+    builds,
+    described,
+    holds_row_numbers,
+    read_parameters,
+    read_task,
+    shape_of,
+)
 from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
 from svmqp.kernels import Gaussian, Kernel, Linear
 from svmqp.kernels.sample import Sample, target_spread
 from svmqp.kernels.space import space_of
-from svmqp.optimality.task import Parameters
+from svmqp.optimality.task import Parameters, Task
 
 Values: TypeAlias = Sequence[object]
 
 NUMBERS = ("C", "nu", "epsilon")  # of the named formulations
 
 _SUBSAMPLE = 500
+_MOST_READINGS = 64  # of which lists are data
 _WIDTHS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 _NUS = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7)
 _PENALTIES = 9  # half a decade apart
@@ -55,8 +63,10 @@ class Grid:
         return np.moveaxis(places, axis, -1)[..., order].reshape(-1, len(values)).tolist()
 
 
-def read_grid(formulation: Formulation, keywords: Parameters, m: int) -> Grid:
-    """A list holds values to try. So does an array, unless it has one value for each of the m points."""
+def read_grid(
+    formulation: Formulation, keywords: Parameters, X: MatrixLike, y: LabelsLike | None, others: Iterable[str]
+) -> tuple[Grid, Task]:
+    """The keywords that hold values to try, and the task at the first setting."""
     given = {name: value for name, value in keywords.items() if value is not None}
     axes: dict[str, Values] = {}
     for name in sorted(given, key=lambda name: name != "C"):
@@ -64,12 +74,44 @@ def read_grid(formulation: Formulation, keywords: Parameters, m: int) -> Grid:
         if formulation.user is None:
             if name in NUMBERS:
                 axes[name] = read_values(value, name, or_zero=name == "epsilon")
-        elif name not in (*COMMON_KEYWORDS, "sample_weight", "membership"):
-            is_array = not isinstance(value, list | tuple | range) and np.ndim(value) == 1
-            if isinstance(value, list | tuple | range | Real) or (is_array and len(value) != m):
-                axes[name] = _listed(value, name)
-    fixed = {name: value for name, value in keywords.items() if name not in axes}
-    return Grid(axes, fixed)
+        elif name not in (*COMMON_KEYWORDS, "sample_weight", "membership") and (
+            isinstance(value, list | tuple | range | Real) or len(shape_of(value)) == 1
+        ):
+            axes[name] = _listed(value, name)
+    firsts = keywords | {name: values[0] for name, values in axes.items()}
+    first = read_task(formulation, X, y, firsts, others)
+    if formulation.user is not None:
+        own = {name: v for name, v in firsts.items() if name not in COMMON_KEYWORDS and v is not None}
+        data = _data_among(formulation, first.sample, own, {name: given[name] for name in axes})
+        axes = {name: values for name, values in axes.items() if name not in data}
+        first = read_task(formulation, X, y, firsts | data, others) if data else first
+    return Grid(axes, {name: value for name, value in keywords.items() if name not in axes}), first
+
+
+def _data_among(
+    formulation: Formulation, sample: Sample, firsts: Parameters, lists: Parameters
+) -> Parameters:
+    """The lists and vectors that are each one value of a parameter, and not values to try.
+
+    The primal shows which: C=np.logspace(0, 2, 3) makes no problem, but a sign for each feature does. If it
+    takes both the whole and its first entry, a list holds values to try, and an array is one value.
+    """
+    m = len(sample)
+    arrays = {name for name, value in lists.items() if not isinstance(value, list | tuple | range | Real)}
+    known = {name: lists[name] for name in arrays if len(lists[name]) == m}
+    doubtful = [name for name in lists if name not in known and shape_of(lists[name])[:1] > (1,)]
+    liked = {name for name in doubtful if name in arrays or len(lists[name]) == m}
+    choices = [set(names) for size in range(len(doubtful) + 1) for names in combinations(doubtful, size)]
+    for names in sorted(choices, key=lambda names: len(names ^ liked))[:_MOST_READINGS] if doubtful else ():
+        data = known | {name: lists[name] for name in names}
+        if builds(formulation, sample, firsts | data):
+            rest = {name: lists[name] for name in doubtful if name not in names}
+            return data | {
+                name: value
+                for name, value in rest.items()
+                if holds_row_numbers(formulation, sample, firsts | data | {name: value}, name)
+            }
+    return known
 
 
 def read_values(values: object, name: str, *, or_zero: bool = False) -> list[float]:
@@ -94,7 +136,7 @@ def are_numbers(values: Values) -> bool:
 def shown(value: object) -> str:
     if isinstance(value, Real) and not isinstance(value, bool):
         return f"{float(value):g}"
-    return f"{np.size(value)} values" if np.ndim(value) else str(getattr(value, "__name__", value))  # type: ignore[arg-type]
+    return described(value)
 
 
 def in_words(setting: Mapping[str, object], equals: str = "=") -> str:

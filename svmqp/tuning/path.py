@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_matrix
+from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
-from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, task_on, with_params
+from svmqp.formulations.keywords import accepted_keywords, read_formulation, task_on, with_params
 from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
 from svmqp.kernels.formulas import KernelLike
 from svmqp.kernels.space import Space
@@ -60,7 +60,7 @@ def path(
     C, nu, epsilon : number or list
         The values to solve at. Give those that the formulation uses.
     params : dict, optional
-        Likewise for your own primal. An array with one value for each point is not a list of values to try.
+        Likewise for your own primal. An array that it takes whole is not a list of values to try.
     task, kernel, reduction, sample_weight, membership, standardize
         As in `solve`.
     solver : str, default "auto"
@@ -83,11 +83,10 @@ def path(
     formulation = read_formulation(name, y, task)
     keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
     keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
-    grid = read_grid(formulation, with_params(keywords, params), as_matrix(X).shape[0])
+    grid, first = read_grid(formulation, with_params(keywords, params), X, y, SOLVING_KEYWORDS)
     _require_something_to_vary(formulation, grid)
     solver, control = read_solving(formulation, solver, tol, time_limit, max_iter, cache_mb)
     settings = grid.settings
-    first = read_task(formulation, X, y, grid.fixed | settings[0], SOLVING_KEYWORDS)
     fixed = own_keywords(formulation, grid) | (
         {} if first.membership is None else {"membership": first.membership}
     )
@@ -182,7 +181,7 @@ class Walk:
     def _with_shared_space(self, task: Task) -> Task:
         """One space for all steps: the rows are held once, and the engine knows its kernel values again."""
         space = task.program.space
-        if self._space is None or _placing(self._space) != _placing(space):
+        if self._space is None or task.more_points or _placing(self._space) != _placing(space):
             self._space = space
         return task.keeping(program=replace(task.program, space=self._space))
 

@@ -17,8 +17,17 @@ from svmqp.tuning.grids import shown
 class Scoring:
     task: TaskName
     title: str
-    measure: Callable[[Vector, Vector, Vector], float]  # of the decisions, y and the weights
+    measure: Callable[[Vector, Vector, Vector], float]  # of the predictions, y and the weights
     is_error: bool = False  # whether less is better
+
+    def of(self, predicted: Dense, y: Dense, weights: Vector) -> float:
+        """With several targets, the mean of their scores."""
+        if predicted.shape != y.shape:
+            raise InputError(
+                f"The model predicts {predicted[0].size} values for each point, but y has {y[0].size}."
+            )
+        columns = zip(predicted.reshape(len(y), -1).T, y.reshape(len(y), -1).T, strict=True)
+        return float(np.mean([self.measure(own, truth, weights) for own, truth in columns]))
 
     @property
     def unit(self) -> str:
@@ -39,12 +48,14 @@ def _mean(values: Vector, weights: Vector) -> float:
     return float((weights * values).sum() / weights.sum())
 
 
-def _accuracy(decisions: Vector, signs: Vector, weights: Vector) -> float:
-    return _mean((decisions >= 0) == (signs > 0), weights)
+def _accuracy(predicted: Vector, codes: Vector, weights: Vector) -> float:
+    return _mean(predicted == codes, weights)
 
 
-def _balanced_accuracy(decisions: Vector, signs: Vector, weights: Vector) -> float:
-    return sum(_accuracy(decisions, signs, weights * (signs == sign)) for sign in (-1, 1)) / 2
+def _balanced_accuracy(predicted: Vector, codes: Vector, weights: Vector) -> float:
+    return float(
+        np.mean([_accuracy(predicted, codes, weights * (codes == code)) for code in np.unique(codes)])
+    )
 
 
 def _rmse(predicted: Vector | float, targets: Vector, weights: Vector) -> float:
@@ -79,7 +90,7 @@ DEFAULT: str = _Default("accuracy")
 
 def read_scoring(name: object, formulation: Formulation) -> str:
     """By default, the first of the formulation's task."""
-    task = formulation.family.task
+    task = "classification" if formulation.family.has_labels else formulation.family.task
     suitable = [known for known, scoring in SCORINGS.items() if scoring.task == task]
     if not suitable:
         raise InputError(

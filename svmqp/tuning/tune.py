@@ -11,7 +11,7 @@ import numpy as np
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
 from svmqp.engine.small_fits import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
-from svmqp.formulations.keywords import read_formulation, read_task, task_on, with_params
+from svmqp.formulations.keywords import read_formulation, require_divisible, task_on, with_params
 from svmqp.kernels import Gaussian
 from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
@@ -32,7 +32,15 @@ from svmqp.tuning.folds import (
     splits_of,
     usable_best,
 )
-from svmqp.tuning.grids import default_sigmas, fold_grid, in_words, read_grid, read_values, search_grid
+from svmqp.tuning.grids import (
+    are_numbers,
+    default_sigmas,
+    fold_grid,
+    in_words,
+    read_grid,
+    read_values,
+    search_grid,
+)
 from svmqp.tuning.path import SOLVING_KEYWORDS, own_keywords, read_solving
 from svmqp.tuning.result import Tuning, best_cell
 from svmqp.tuning.scores import DEFAULT, SCORINGS, read_scoring
@@ -75,14 +83,15 @@ def tune(
     Parameters
     ----------
     X, y
-        The points and their two classes or real targets, as in `solve`.
+        The points and their classes or real targets, as in `solve`.
     formulation : str or function, default "soft_margin"
         A classifier or a regression from ``catalogue(variants=True)``, or your own primal.
-    task : {"classification", "regression"}, optional
+    task : {"classification", "multiclass", "regression"}, optional
         What your own primal is for, as in `solve`.
     params : dict, optional
         A value, or a list of values to try, for each parameter of your own primal. Every fold gets them as
-        they are. An array with one value for each point is divided among the folds.
+        they are. An array with a value or a row for each point is divided among the folds, and an m × m
+        matrix on both axes. `Points` go to every fold. Row numbers are refused.
     nu, epsilon : number or list, optional
         The values to try, if the formulation has them. Otherwise they keep their defaults, except that
         `nu_svc` tries six values.
@@ -95,7 +104,7 @@ def tune(
         The number of folds, and the seed that shuffles them. A classifier's are stratified.
     scoring : str, optional
         How the held-out points are scored: "accuracy" (the default) or "balanced_accuracy" for a classifier,
-        and "rmse" (the default), "mae" or "r2" for a regression.
+        and "rmse" (the default), "mae" or "r2" for a regression. Several targets get the mean of their scores.
     n_jobs : int, optional
         joblib's number of workers. By default, a search whose kernel matrix fits in `cache_mb` uses as many
         threads as BLAS may.
@@ -126,9 +135,12 @@ def tune(
     keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
     keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
     points = as_matrix(X)
-    given = read_grid(form, with_params(keywords, params), points.shape[0])
-    whole = read_task(form, X, y, given.fixed | given.settings[0], _OWN_KEYWORDS).sample
+    given, first = read_grid(form, with_params(keywords, params), X, y, _OWN_KEYWORDS)
+    whole = first.sample
     grid = search_grid(form, replace(given, fixed=own_keywords(form, given)), whole)
+    for at, setting in enumerate(grid.settings):
+        if at == 0 or not are_numbers(list(setting.values())):
+            require_divisible(form, whole, grid.fixed | setting)
     sigmas = _sigmas(sigma, kernel, whole)
     samples = [replace(whole, kernel=Gaussian(width)) for width in sigmas] if sigmas else [whole]
     scaled = whole.standardization is not None
