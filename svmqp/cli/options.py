@@ -168,12 +168,8 @@ def normal_rows(dataset: "Dataset", keywords: Options) -> tuple["Dataset", Optio
     count = f"{len(lines):,} of {len(kept):,} " if dataset.lines.size else ""
     print_notes([f"Using the {count}rows that are labelled {', '.join(dataset.layout.positive)}."])
     per_row = {name: keywords[name][kept] for name in ("sample_weight", "membership") if name in keywords}
-    if "params" in keywords:
-        per_row["params"] = (
-            on_rows(keywords["params"], kept.nonzero()[0], len(kept))
-            if dataset.lines.size
-            else keywords["params"]
-        )
+    if "params" in keywords and dataset.lines.size:
+        keywords = keywords | {"params": on_rows(keywords["params"], kept.nonzero()[0], len(kept))}
     rows = replace(
         dataset, X=dataset.X[kept], y=None, sample_weight=per_row.get("sample_weight"), lines=lines
     )

@@ -181,12 +181,12 @@ class Predictions(Scored):
         return sum(self.confusion[label][at] for at, label in enumerate(self.verdicts))
 
     def columns(self, rows: Indices) -> dict[str, list[object]]:
-        scores = self.scores[rows].reshape(len(rows), self.scores[0].size).T.tolist()
+        scores = self.scores[rows].reshape(len(rows), self.scores[0].size).T
         headings = ["score"] if self.scores.ndim == 1 else [f"score {label}" for label in self.verdicts]
         columns: dict[str, list[object]] = {
             "line": self.lines[rows].tolist(),
             "predicted": [self.verdicts[at] for at in self.chosen[rows]],
-            **dict(zip(headings, scores, strict=True)),
+            **{heading: column.tolist() for heading, column in zip(headings, scores, strict=True)},
         }
         return columns if self.labels is None else columns | {"label": self.labels[rows].tolist()}
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -106,14 +106,17 @@ class FormulationEstimator(KernelEstimator):
         if hasattr(self, "feature_names_in_"):  # the solver gets X without its names
             names = tuple(self.feature_names_in_)
             marked = {name: value for name, value in keywords.items() if isinstance(value, Points)}
-            keywords |= {name: Points(columns_by_name(value.points, names)) for name, value in marked.items()}
+            keywords |= {
+                name: Points(cast(MatrixLike, columns_by_name(value.points, names)))
+                for name, value in marked.items()
+            }
         family, classes = formulation.family, np.unique(labels)
         in_parts = not np.array_equal(rows, np.arange(len(weights))) or (
             family.has_labels and len(np.unique(labels[weights > 0])) < len(classes)
         )
         if user is not None and (in_parts or (family.has_classes and len(classes) > 2)):
-            y = None if family.is_detector else labels == classes[0] if family.has_classes else labels
-            whole = read_task(formulation, points, y, keywords | {"kernel": self._kernel}).sample
+            coded = None if family.is_detector else labels == classes[0] if family.has_classes else labels
+            whole = read_task(formulation, points, coded, keywords | {"kernel": self._kernel}).sample
             own = {name: v for name, v in keywords.items() if name not in COMMON_KEYWORDS and v is not None}
             require_divisible(formulation, whole, own, given)
         return formulation, points, labels, keywords, rows
@@ -256,7 +259,7 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         return tally(groups, points.shape[0], classes, break_ties=True)
 
     def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
-        """The class with the most votes or the best score. `diagonal` is k(x, x), for a precomputed sphere."""
+        """The class with the largest score. A precomputed sphere needs k(x, x) as `diagonal`."""
         scores = self.decision_function(X, diagonal=diagonal)
         if scores.ndim == 2:
             return self.classes_[scores.argmax(axis=1)]

@@ -199,7 +199,9 @@ def builds(formulation: Formulation, sample: Sample, keywords: Parameters) -> bo
     try:
         task = task_on(formulation, sample, **keywords)
         y, params = None if task.family.is_detector else sample.y, task.parameters | task.more_points
-        call(formulation.user, Trial(OWN, task.family.task, dense(sample.X), y, params))
+        # Warnings would be about values that the user never gave.
+        with errors.filtering_warnings("ignore", module="cvxpy"), np.errstate(all="ignore"):
+            call(formulation.user, Trial(OWN, task.family.task, dense(sample.X), y, params))
     except InputError:
         return False
     return True

@@ -131,7 +131,10 @@ def score_fold(
                     if fit := _usable_fit(walk, task_on(plan.formulation, training, **keywords)):
                         needed = fit.predictor.needs_given_diagonal
                         own = sample.X.diagonal()[test] if needed else None
-                        found[at] = fit.predict(held_out, diagonal=own), fit.certificate.gap
+                        found[at] = (
+                            np.asarray(fit.predict(held_out, diagonal=own), float),
+                            fit.certificate.gap,
+                        )
                 except (InputError, NotSeparableError) as error:
                     refusals[at] = str(error)
     results, scoring = np.full((2, len(settings)), np.nan), SCORINGS[plan.scoring]

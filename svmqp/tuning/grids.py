@@ -63,10 +63,8 @@ class Grid:
         return np.moveaxis(places, axis, -1)[..., order].reshape(-1, len(values)).tolist()
 
 
-def read_grid(
-    formulation: Formulation, keywords: Parameters, X: MatrixLike, y: LabelsLike | None, others: Iterable[str]
-) -> tuple[Grid, Task]:
-    """The keywords that hold values to try, and the task at the first setting."""
+def listed_values(formulation: Formulation, keywords: Parameters) -> dict[str, Values]:
+    """The keywords that may hold values to try."""
     given = {name: value for name, value in keywords.items() if value is not None}
     axes: dict[str, Values] = {}
     for name in sorted(given, key=lambda name: name != "C"):
@@ -78,11 +76,19 @@ def read_grid(
             isinstance(value, list | tuple | range | Real) or len(shape_of(value)) == 1
         ):
             axes[name] = _listed(value, name)
+    return axes
+
+
+def read_grid(
+    formulation: Formulation, keywords: Parameters, X: MatrixLike, y: LabelsLike | None, others: Iterable[str]
+) -> tuple[Grid, Task]:
+    """The keywords that hold values to try, and the task at the first setting."""
+    axes = listed_values(formulation, keywords)
     firsts = keywords | {name: values[0] for name, values in axes.items()}
     first = read_task(formulation, X, y, firsts, others)
     if formulation.user is not None:
         own = {name: v for name, v in firsts.items() if name not in COMMON_KEYWORDS and v is not None}
-        data = _data_among(formulation, first.sample, own, {name: given[name] for name in axes})
+        data = _data_among(formulation, first.sample, own, {name: keywords[name] for name in axes})
         axes = {name: values for name, values in axes.items() if name not in data}
         first = read_task(formulation, X, y, firsts | data, others) if data else first
     return Grid(axes, {name: value for name, value in keywords.items() if name not in axes}), first

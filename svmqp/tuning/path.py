@@ -21,7 +21,7 @@ from svmqp.solving.route import ShapeRoute
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import Primal, gap_display, read_control, route_of
 from svmqp.solving.solvers import read_solver
-from svmqp.tuning.grids import NUMBERS, Grid, in_words, read_grid
+from svmqp.tuning.grids import NUMBERS, Grid, in_words, listed_values, read_grid
 
 SOLVING_KEYWORDS = ("params", "task", "solver", "progress", "tol", "time_limit", "max_iter", "cache_mb")
 
@@ -83,8 +83,9 @@ def path(
     formulation = read_formulation(name, y, task)
     keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
     keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
-    grid, first = read_grid(formulation, with_params(keywords, params), X, y, SOLVING_KEYWORDS)
-    _require_something_to_vary(formulation, grid)
+    keywords = with_params(keywords, params)
+    _require_something_to_vary(formulation, len(listed_values(formulation, keywords)))
+    grid, first = read_grid(formulation, keywords, X, y, SOLVING_KEYWORDS)
     solver, control = read_solving(formulation, solver, tol, time_limit, max_iter, cache_mb)
     settings = grid.settings
     fixed = own_keywords(formulation, grid) | (
@@ -102,12 +103,12 @@ def path(
     return solutions
 
 
-def _require_something_to_vary(formulation: Formulation, grid: Grid) -> None:
+def _require_something_to_vary(formulation: Formulation, lists: int) -> None:
     name = formulation.name
     if formulation.user is None and not formulation.has_slack:
         raise InputError(f"{name} has no C or nu to vary. Use solve, or a formulation with slack.")
     takes_one = formulation.user is None and sum(each in formulation.keywords for each in NUMBERS) == 1
-    if not grid.axes or (takes_one and len(grid.axes) > 1):
+    if not lists or (takes_one and lists > 1):
         first = next(iter(formulation.keywords), "C")
         example = f"{first}=[...]" if formulation.user is None else f"params={{{first!r}: [...]}}"
         raise InputError(f"A path of {name} needs one list of values: {example}.")

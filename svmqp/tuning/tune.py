@@ -90,8 +90,8 @@ def tune(
         What your own primal is for, as in `solve`.
     params : dict, optional
         A value, or a list of values to try, for each parameter of your own primal. Every fold gets them as
-        they are. An array with a value or a row for each point is divided among the folds, and an m × m
-        matrix on both axes. `Points` go to every fold. Row numbers are refused.
+        they are. An array with a value or a row for each point is divided among the folds, and an
+        m × m matrix on both axes. `Points` go to every fold. Row numbers are refused.
     nu, epsilon : number or list, optional
         The values to try, if the formulation has them. Otherwise they keep their defaults, except that
         `nu_svc` tries six values.
@@ -104,7 +104,8 @@ def tune(
         The number of folds, and the seed that shuffles them. A classifier's are stratified.
     scoring : str, optional
         How the held-out points are scored: "accuracy" (the default) or "balanced_accuracy" for a classifier,
-        and "rmse" (the default), "mae" or "r2" for a regression. Several targets get the mean of their scores.
+        and "rmse" (the default), "mae" or "r2" for a regression. Several targets get the mean of their
+        scores.
     n_jobs : int, optional
         joblib's number of workers. By default, a search whose kernel matrix fits in `cache_mb` uses as many
         threads as BLAS may.

@@ -72,7 +72,7 @@ def test_a_file_without_a_task_follows_the_labels(tmp_path):
     result = json.loads(run("solve", "ball.py", "line.csv", "--no-label", "--json").stdout)
     assert result["center"] == pytest.approx([1, 3.5])
     (tmp_path / "three.csv").write_text("x,t\n0,1.5\n2,5.5\n3,6\n")
-    assert 'task="regression"' in " ".join(run("solve", "ball.py", "three.csv").output.split())
+    assert "--task regression" in " ".join(run("solve", "ball.py", "three.csv").output.split())
 
 
 def test_a_weight_column_needs_a_parameter(tmp_path):

@@ -71,7 +71,7 @@ def test_damaged_classes(classes, tmp_path):
         header = json.dumps(json.loads(good.read("model.json")) | {"classes": classes})
         for name in good.namelist():
             bad.writestr(name, header if name == "model.json" else good.read(name))
-    with pytest.raises(svmqp.InputError, match="damaged: .*classes"):
+    with pytest.raises(svmqp.InputError, match=r"damaged: .*classes"):
         svmqp.load(tmp_path / "bad")
 
 

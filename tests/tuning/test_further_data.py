@@ -158,7 +158,7 @@ def chosen(X, y, C, pairs):
 )
 def test_row_numbers_are_refused(primal, pairs):
     X, y = sample("regression", M)
-    with pytest.raises(svmqp.InputError, match="pairs cannot be divided .* row numbers"):
+    with pytest.raises(svmqp.InputError, match=r"pairs cannot be divided .* row numbers"):
         svmqp.tune(X, y, formulation=primal, task="regression", C=[1, 2], params={"pairs": pairs}, **ONCE)
 
 
