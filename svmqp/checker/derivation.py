@@ -1,7 +1,7 @@
 """`derive`: from a primal to its dual, step by step, confirmed before it is returned."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, product
@@ -12,11 +12,12 @@ import numpy as np
 
 from svmqp.checker.equivalence import read_task
 from svmqp.checker.primal_and_dual import Side, difference, scale_of
-from svmqp.document import Block, Footnote, Heading, as_latex, as_markdown, verbatim
+from svmqp.document import BREAK, Block, Footnote, Heading, as_latex, as_markdown, verbatim
 from svmqp.duality.algebra import ZERO, Array, Values
 from svmqp.duality.derived import Derived, derive_dual, free_points, with_names
 from svmqp.duality.dual_source import source_of
 from svmqp.duality.kernel_form import obstacle
+from svmqp.duality.lines import Line
 from svmqp.duality.named import as_function, require_in_range
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.function import (
@@ -208,13 +209,14 @@ def derive(
         raise OutsideClassError(f"{user.label} {error}.") from None
     draft = Derivation(name, task, [], source, not obstacle(reading.problem))
     dual, recover = read_function("dual", draft.dual), read_function("recover", draft.recover)
-    found = confirm(reading, derived, dual, recover, grid)
+    steps, lines = steps_of(derived, reading)
+    found = confirm(reading, derived, dual, recover, grid, lines)
     digits = min(int(-math.log10(max(found) + 1e-300)), 9)
     evidence = (
-        f"Checked on {len(found)} random samples: the two optimal values agree to {digits} digits, and "
-        "the recovered point is optimal."
+        f"Checked on {len(found)} random samples: the two optimal values agree to {digits} digits, "
+        "the recovered point is optimal, and the printed lines hold."
     )
-    return replace(draft, steps=steps_of(derived, reading), evidence=evidence)
+    return replace(draft, steps=steps, evidence=evidence)
 
 
 def _by_name(name: str, task: str | None, params: Mapping[str, object]) -> tuple[UserFunction, str]:
@@ -227,14 +229,19 @@ def _by_name(name: str, task: str | None, params: Mapping[str, object]) -> tuple
 
 
 def confirm(
-    reading: TracedFunction, derived: Derived, dual: UserFunction, recover: UserFunction, grid: list[Params]
+    reading: TracedFunction,
+    derived: Derived,
+    dual: UserFunction,
+    recover: UserFunction,
+    grid: list[Params],
+    lines: Sequence[Line] = (),
 ) -> list[float]:
     """Run the derived source, and compare it with the user's own function by a solver. Any failure raises.
 
     The result is the relative difference of the two values on each sample that has an optimum.
     """
     _require_general(reading, grid[0])
-    checks = (_Check(reading, derived, dual, recover, trial).run() for trial in _trials(reading, grid))
+    checks = (_Check(reading, derived, dual, recover, trial, lines).run() for trial in _trials(reading, grid))
     enough = max(_ENOUGH, min(len(grid), _MOST))
     differences = list(islice((found for found in checks if found is not None), enough))
     if len(differences) < 2:
@@ -298,6 +305,7 @@ class _Check:
     dual: UserFunction
     recover: UserFunction
     trial: Trial
+    lines: Sequence[Line]
 
     def run(self) -> float | None:
         """The relative difference of the values, or None if the sample decides nothing."""
@@ -347,8 +355,8 @@ class _Check:
         self._require_printed_rule(values, point, 20 * limit)
 
     def _require_printed_rule(self, values: Values, point: dict[str, Array], limit: float) -> None:
-        """The steps give b from one point whose multiplier is between its bounds."""
-        for unknown in (item for item in self.reading.unknowns if item.symbol.axes != "i"):
+        """The steps give b from one point whose multiplier is between its bounds. Their lines hold too."""
+        for unknown in (item for item in self.reading.unknowns if not {"i+", "i-"} & {*item.axes}):
             values.known[unknown.symbol] = np.reshape(point[unknown.name], [-1] * len(unknown.symbol.axes))
         for free in free_points(self.derived):
             alpha = values.known[free.multiplier]
@@ -357,6 +365,8 @@ class _Check:
             inside = room > 0.05 * max(np.abs(alpha).max(), _LEAST_SCALE)
             if not np.abs(values(free.equation, "i")[inside]).max(initial=0) <= limit:
                 raise self._failure("a point between its bounds does not meet its equation")
+        for line in (line for line in self.lines if not line.holds(values, limit)):
+            raise self._failure(f"the printed line {line.text.replace(BREAK, '')} is wrong")
 
     def _failure(self, finding: str) -> SvmqpError:
         return SvmqpError(

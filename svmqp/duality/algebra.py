@@ -585,6 +585,9 @@ class Values:
             return self.array(value).reshape([self.sizes[kind] for kind in symbol.axes])
         if symbol.role == "delta":
             return self.array(np.eye(self.sizes[symbol.axes[0]]))
+        if symbol.role == "inner":
+            vectors = [self.of(part) for part in symbol.parts]
+            return np.inner(*vectors) if len(vectors) == 2 else np.sum(vectors[0] ** 2, axis=-1)
         if not symbol.args:
             value = self.array(self.data[symbol.name])
             return value.ravel() if symbol.axes and symbol != POINTS else value

@@ -19,10 +19,15 @@ from svmqp.duality.algebra import (
     class_values,
     collect,
     inverse,
+    is_curved,
     is_scalar_data,
+    kind_of,
+    lone_symbol,
     norm,
     sign_of,
     spelled_out,
+    sum_of,
+    summed_in,
 )
 from svmqp.duality.elimination import Move, simplified
 from svmqp.duality.lagrangian import SPARE, Dual, Lagrangian, lagrangian_of, least_point
@@ -193,6 +198,39 @@ def _free_point(derived: Derived, symbol: Symbol) -> FreePoint | None:
     return None
 
 
+@dataclass(frozen=True)
+class Solved:
+    """The numbers that one or two free points give. The second point has the index i1."""
+
+    points: tuple[FreePoint, ...]
+    equations: tuple[Poly, ...]
+    values: dict[Symbol, Poly]
+
+
+def solutions_for(numbers: list[Symbol], points: list[FreePoint]) -> list[Solved]:
+    """b from each kind of free point; or b and ρ from a point of each kind, or of each class."""
+    if len(numbers) == 1:
+        values = [(point, point.solved_for(numbers[0])) for point in points]
+        found = [Solved((p,), (p.equation,), {numbers[0]: value}) for p, value in values if value is not None]
+        return found if len(found) == len(points) else []
+    equations = [point.equation for point in points]
+    sums = (index for poly in equations for monomial in poly.terms for index in summed_in(monomial))
+    if len(numbers) != 2 or len(points) not in (1, 2) or "i" in map(kind_of, sums):
+        return []
+    if len(points) == 1:
+        equations = [equations[0].substitute({LABEL: Poly.of(label)}) for label in (1, -1)]
+    first, second = equations[0], equations[1].renamed({"i0": "i1"})
+    (a, b), (c, d) = ([poly.derivative(number) for number in numbers] for poly in (first, second))
+    e, f = (-poly.substitute(dict.fromkeys(numbers, ZERO)) for poly in (first, second))
+    if not (determinant := (a * d - b * c).number) or is_curved(first + e) or is_curved(second + f):
+        return []
+    solved = {
+        numbers[0]: (e * d - b * f) * (1 / determinant),
+        numbers[1]: (a * f - e * c) * (1 / determinant),
+    }
+    return [Solved((points[0], points[-1]), (first, second), solved)]
+
+
 def _without_common_factor(poly: Poly) -> Poly:
     """(1 + τ)(1 − y f) = 0 says 1 − y f = 0."""
     coefficients = collect(poly, is_scalar_data)
@@ -232,6 +270,73 @@ def full_sphere(derived: Derived) -> tuple[Derived, Symbol, Poly | None] | None:
         return None
     full = dual.without(*sums).subject_to(Constraint(weight - 1, ZERO, True, sums[0].origin))
     return replace(derived, dual=replace(full, squares=(replace(item, curvature=times),))), alpha, bounds[1]
+
+
+def textbook_sphere(derived: Derived, taken: frozenset[str]) -> Derived | None:
+    """The derivation of SVDD without t ≥ 0, which leads straight to Σα = 1. The names stay."""
+    if (sphere := full_sphere(derived)) is None:
+        return None
+    (total,) = (item for item in sphere[0].dual.constraints if not item.poly.free)
+    gone = [term for term in derived.lagrangian.terms if term.multiplier == total.origin]
+    bound = gone[0].constraint.bound if gone else None
+    if bound is None or bound.value or gone[0].constraint not in derived.primal.constraints:
+        return None
+    kept = tuple(item for item in derived.primal.constraints if item != gone[0].constraint)
+    found = derive_dual(replace(derived.primal, constraints=kept), taken)
+    pairs = zip(found.lagrangian.terms, (t for t in derived.lagrangian.terms if t not in gone), strict=True)
+    found = _renamed(found, {new.multiplier: old.multiplier for new, old in pairs})
+    return found if found.problem.objective == sphere[0].problem.objective else None
+
+
+@dataclass(frozen=True)
+class NuProperty:
+    """Every multiplier is in [0, u], and `total` compares their sum with ν m u.
+
+    If `total` is an inequality, it is an equality wherever the variable `level` is positive. `limit` says
+    what bounds ν: "box", "balance", "level", or "" if that is not known.
+    """
+
+    nu: Symbol
+    points: list[FreePoint]
+    total: Constraint
+    level: Symbol | None
+    limit: str
+
+
+def nu_property(derived: Derived) -> NuProperty | None:
+    """It is read from the form of the dual, and never from a parameter's name."""
+    dual, points = derived.dual, free_points(derived)
+    highs = {point.high if point.low == ZERO else None for point in points}
+    if (
+        len(points) != sum(s.axes == "i" for s in dual.multipliers)
+        or len(highs) != 1
+        or not (high := highs.pop())
+    ):
+        return None
+    alphas = [Poly.of(point.multiplier) for point in points]
+    weight, high = sum_of(alphas).sum("i0"), spelled_out(high)
+    for total in dual.constraints if not high.free else ():
+        sign = total.poly.derivative(points[0].multiplier).number or 0
+        if sign not in (1, -1) or not (size := weight - total.poly * sign).is_data:
+            continue
+        nu = lone_symbol(spelled_out(size) * inverse(high.sum("i0")))
+        bounds = (t.constraint.bound for t in derived.lagrangian.terms if t.multiplier == total.origin)
+        level = next((b.symbol for b in bounds if b and not b.is_upper and not b.value), None)
+        if nu is None or (level is None and not total.equality):
+            continue
+        others = [c for c in dual.constraints if c != total and not (c.bound and c.poly.free)]
+        if len(points) == 1 and (total.equality or sign < 0):
+            balance = (alphas[0] * LABEL).sum("i0")
+            is_balanced = len(others) == 1 and others[0].equality and others[0].poly in (balance, -balance)
+            return NuProperty(nu, points, total, level, "balance" if is_balanced else "" if others else "box")
+        # The two sides of a tube: where it has a width, no point meets both constraints with equality.
+        both = sum_of(t.g for t in derived.lagrangian.terms if Poly.of(t.multiplier) in alphas)
+        is_tube = level in both.symbols and all(
+            lone_symbol(t * (1 / t.lead)) and t.lead < 0 and not t.is_data for t in both.each()
+        )
+        if len(points) == 2 and sign > 0 and is_tube:
+            return NuProperty(nu, points, total, level, "level")
+    return None
 
 
 def is_distance_between_hulls(derived: Derived) -> bool:

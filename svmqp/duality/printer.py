@@ -5,10 +5,10 @@ the brackets depend on the formula, and not on how it was spelled.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from svmqp.document import BREAK, GREEK, Row, name_in_formula
@@ -16,14 +16,18 @@ from svmqp.duality.algebra import (
     LABEL,
     ONE,
     POINTS,
+    POSITIVES,
+    SIZES,
     ZERO,
     Factor,
     Monomial,
     Poly,
     Symbol,
+    by_class,
     collect,
     content,
     group,
+    indices_of,
     is_abs,
     is_scalar_data,
     kind_of,
@@ -31,9 +35,11 @@ from svmqp.duality.algebra import (
     power,
     sum_of,
     summed_in,
+    unbracketed,
 )
 from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import contracted, inner
+from svmqp.duality.lines import Line, Rearranged
 from svmqp.duality.problem import Constraint, Problem, spoken
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.optimality.losses import Formula
@@ -42,6 +48,13 @@ _LETTERS = {"i": "ijlpq", "k": "knrs"}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
 _MARKS = {"star": ("*", "^*"), "prime": ("′", "'")}
 _CLASSES = {"pos": "+", "plus": "+", "neg": "-", "minus": "-"}
+_BAR = "\N{COMBINING MACRON}"
+# These are only printed. Each has its definition as its argument, and the algebra never sees them.
+NEGATIVES = Symbol("m_neg", sign=1, args=(Poly.of(SIZES["i"]) - POSITIVES,))
+_MEMBERS = {
+    1: Symbol("pos", "class", "i", 1, (by_class(ONE, ZERO),)),
+    -1: Symbol("neg", "class", "i", 1, (by_class(ZERO, ONE),)),
+}
 
 
 @dataclass(frozen=True)
@@ -52,16 +65,25 @@ class Printer:
     kernel: bool = False
     letters: dict[str, str] = field(default_factory=lambda: {"i0": "i", "k0": ""})
     taken: str = ""
+    lines: list[Line] = field(default_factory=list, compare=False)  # what it has asserted so far
+    means: dict[Symbol, bool] = field(default_factory=dict, compare=False)  # met so far, and if defined
 
     def __call__(self, *pieces: Poly) -> str:
         """Their sum, with no term of one piece joined to a term of another."""
         inner = replace(self, taken=self.taken + "".join(self.letters[i] for p in pieces for i in p.free))
-        terms = [term for piece in pieces for term in in_order(factored(piece))]
+        terms = [term for piece in pieces for term in in_order(factored(folded(piece)))]
         signed = [
             ("−" if term.lead < 0 else "+", inner._term(term.monomial, abs(term.lead))) for term in terms
         ]
         text = "".join(f"{BREAK} {sign} {body}" for sign, body in signed)
-        return (text[2].strip("+") + text[4:]) if text else "0"
+        text = (text[2].strip("+") + text[4:]) if text else "0"
+        self.lines.append(Line(text, sum_of(terms), sum_of(pieces)))
+        return text
+
+    def equal(self, meant: Poly, *pieces: Poly, given: Mapping[Symbol, Poly] | None = None) -> str:
+        """The sum of the pieces, which is asserted to be `meant`."""
+        self.lines.append(Line(text := self(*pieces), sum_of(pieces), meant, given or {}))
+        return text
 
     @property
     def by_coordinate(self) -> "Printer":
@@ -143,13 +165,20 @@ class Printer:
             taken += letters[index]
         return replace(self, letters=letters, taken=taken)
 
-    def _sigma(self, index: str) -> str:
-        return (r"\sum_" if self.latex else "Σ_") + self.letters[index]
+    def _sigma(self, index: str, members: Symbol | None = None) -> str:
+        below = self.letters[index]
+        if members:
+            below = f"{{{below}: y_{below} = {'+' if members.name == 'pos' else '−'}1}}"
+        return (r"\sum_" if self.latex else "Σ_") + below
 
     def _sum(self, part: Monomial, front: list[Factor], value: Fraction) -> str:
         indices = sorted(index for index in summed_in(part) if kind_of(index) == "i")
-        inner = self._binding(indices)
-        return " ".join([*map(inner._sigma, indices), inner._quotient([*front, *part], value)])
+        inner, classes = (
+            self._binding(indices),
+            {f.indices[0]: f.symbol for f in part if f.symbol.role == "class"},
+        )
+        body = inner._quotient([*front, *(f for f in part if f.symbol.role != "class")], value)
+        return " ".join([*(inner._sigma(index, classes.get(index)) for index in indices), body])
 
     def _product(self, factors: list[Factor]) -> list[str]:
         """The factors, with each sum over the features as a norm or an inner product if it is one."""
@@ -211,6 +240,17 @@ class Printer:
                 for s in symbol.parts
             ]
             return self.pairing(vectors[0], vectors[-1])
+        if symbol.role == "mean" or symbol == NEGATIVES:
+            self.means.setdefault(symbol, False)
+        if symbol.role == "mean":
+            averaged, *members = symbol.parts
+            name = self.name("x" if averaged == POINTS else averaged.name)
+            name = rf"\bar{{{name}}}" if self.latex else name[0] + _BAR + name[1:]
+            mark = "".join(_CLASSES[item.name] for item in members)
+            below = ",".join(filter(None, [mark, *letters]))
+            if not self.latex:
+                return name + {"+": "₊", "-": "₋", "": ""}[mark] + f"_{''.join(letters)}" * any(letters)
+            return name + f"_{{{below}}}" * bool(below)
         if symbol.is_atomic or symbol.role == "delta":
             name = self.name("x" if symbol == POINTS else symbol.name or "delta", "".join(letters))
             return f"φ({name})" if self.kernel and symbol == POINTS else name
@@ -252,6 +292,14 @@ class Printer:
 
         text = filled(form.latex if self.latex else form.text, arg, self, as_factor).replace(BREAK, "")
         return re.sub(r"\^\((\d+)\)", r"^\1", text.replace("log (", "log("))
+
+    def definition(self, symbol: Symbol) -> str:
+        """Of a mean, or of m₋."""
+        if symbol == NEGATIVES:
+            return f"{self(Poly.of(symbol))} = m − {self(Poly.of(POSITIVES))}"
+        monomial = _summed(*symbol.parts).monomial
+        size = Factor(_size(*symbol.parts[1:]), (), -1)
+        return f"{self(Poly.of(symbol))} = {self._term((*monomial, size), Fraction(1))}"
 
     def pairing(self, first: str, second: str) -> str:
         if self.kernel:
@@ -322,10 +370,21 @@ class Writer:
     derived: Derived
     reading: TracedFunction
     show: Printer
+    exact: Derived  # differs from `derived` where the steps follow the textbook's case
 
     @property
     def with_kernel(self) -> "Writer":
         return replace(self, show=replace(self.show, kernel=True))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Those that a new symbol on the page must not have."""
+        found = (
+            *self.derived.lagrangian.problem.symbols,
+            *self.derived.dual.eliminated,
+            *self.derived.dual.multipliers,
+        )
+        return self.reading.taken | {symbol.name for symbol in found}
 
     def inline(self, item: Poly | Symbol) -> str:
         return f"${self.show(Poly.of(item))}$"
@@ -347,7 +406,10 @@ class Writer:
 
     def constraint(self, constraint: Constraint) -> str:
         is_primal = constraint.poly.having("variable")
-        return self.relation(*(sides if is_primal else solved_sides)(constraint))
+        left, sign, right = (sides if is_primal else solved_sides)(constraint)
+        text, printed = self.relation(left, sign, right), right - left if sign == "≥" else left - right
+        self.show.lines.append(Rearranged(text, printed, constraint.poly, equality=constraint.equality))
+        return text
 
     def statements(self, constraints: Iterable[Constraint]) -> list[tuple[str, str]]:
         """Each with the range of its index. Two bounds on one quantity share a line."""
@@ -361,6 +423,7 @@ class Writer:
                     if solved_sides(other)[:2] == (middle, "≤" if sign == "≥" else "≥"):
                         low, high = (end, solved_sides(other)[2])[:: 1 if sign == "≥" else -1]
                         text = f"{self.show(low)} ≤ {self.relation(middle, '≤', high)}"
+                        self.constraint(other)  # so that it is checked too
                         constraints.remove(other)
                         break
             found.append((text, self.for_all("" if first.equality and axes == "k" else axes)))
@@ -394,15 +457,18 @@ def coefficients(vector: Poly) -> Poly | None:
     return weights if vector.axes == "k" and (weights * POINTS).sum("i0") == vector else None
 
 
-def in_inner_products(poly: Poly) -> Poly:
-    """‖Σ c_i x_i‖² as the double sum of c_i c_j ⟨x_i, x_j⟩."""
+def double_sum_of(weights: Poly) -> Poly:
+    """Σ Σ c_i c_j ⟨x_i, x_j⟩."""
+    pair = weights * weights.renamed({"i0": "i1"}) * Poly.term([Factor(inner(POINTS, POINTS), ("i0", "i1"))])
+    return pair.sum("i0", "i1")
+
+
+def in_inner_products(poly: Poly, short: Callable[[Poly], Poly]) -> Poly:
+    """‖Σ c_i x_i‖² as the double sum of c_i c_j ⟨x_i, x_j⟩, where `short` writes c_i as one term."""
 
     def double_sum(symbol: Symbol) -> Poly | None:
-        if (weights := coefficients(symbol.args[0])) is None:
-            return None
-        one = as_one_term(weights)
-        pair = one * one.renamed({"i0": "i1"}) * Poly.term([Factor(inner(POINTS, POINTS), ("i0", "i1"))])
-        return pair.sum("i0", "i1")
+        weights = coefficients(symbol.args[0])
+        return None if weights is None else double_sum_of(short(weights))
 
     def root(symbol: Symbol) -> Poly | None:
         found = double_sum(symbol) if (symbol.role, symbol.name, symbol.over) == ("norm", "2", "k") else None
@@ -459,14 +525,118 @@ def leading_sign(poly: Poly) -> int:
 
 def as_one_term(poly: Poly) -> Poly:
     """As a single term, so that a product with it is not multiplied out."""
-    common, rest = content(factored(poly))
+    common, rest = content(factored(folded(poly)))
     sign = leading_sign(rest)
     return common * sign * group(rest * sign) if len(rest.terms) > 1 else common * rest
 
 
 def with_factor_out(poly: Poly) -> Poly:
     """(α + β)/(2C), where every term has the same factor."""
-    return poly if content(factored(poly))[0].number in (1, -1) else as_one_term(poly)
+    return poly if content(factored(folded(poly)))[0].number in (1, -1) else as_one_term(poly)
+
+
+@lru_cache(maxsize=1000)
+def folded(poly: Poly) -> Poly:
+    """With what the algebra multiplied out put together again: sums over one class, z̄, z_i − z̄ and γ − μ."""
+    if POSITIVES in poly.symbols and poly != NEGATIVES.args[0]:
+        rest = NEGATIVES.args[0]
+        others = {group(rest * sign).symbols[0]: Poly.of(NEGATIVES) * sign for sign in (1, -1)}
+        poly = sum_of(
+            term.substitute({f.symbol: others[f.symbol] for f in term.monomial if f.symbol in others})
+            for term in poly.each()
+        )
+    for rule in (_over_one_class, _centred, _with_a_mean, _with_one_factor):
+        while found := next((pair for term in poly.each() for pair in rule(term, poly)), None):
+            poly = poly - found[0] + found[1]
+    # α_i + (z_i − z̄) needs no brackets.
+    return sum_of(
+        unbracketed(term) if lone_symbol(term) and term.having("mean") and len(poly.terms) > 1 else term
+        for term in poly.each()
+    )
+
+
+# Each rule gives terms of the polynomial that begin with `term`, and the one term that they add up to.
+_Folds = Iterator[tuple[Poly, Poly]]
+
+
+def _over_one_class(term: Poly, poly: Poly) -> _Folds:
+    """Σ f_i + Σ y_i f_i is twice the sum over the positive class."""
+    for label in (f for f in term.monomial if f.symbol == LABEL and summed_in((f,))):
+        rest = tuple(f for f in term.monomial if f != label)
+        other = Poly.term(rest, term.lead, summed_in(term.monomial))
+        for sign, members in _MEMBERS.items():
+            if poly.terms.get(other.monomial) == other.lead * sign:
+                yield (
+                    term + other * sign,
+                    Poly.term((*rest, label._replace(symbol=members)), 2 * sign * term.lead),
+                )
+
+
+def _size(members: Symbol | None = None) -> Symbol:
+    return SIZES["i"] if members is None else POSITIVES if members == _MEMBERS[1] else NEGATIVES
+
+
+def _summed(averaged: Symbol, members: Symbol | None = None) -> Poly:
+    return (Poly.of(averaged) * (members or 1)).sum("i0")
+
+
+def _means(term: Poly) -> Iterator[tuple[Poly, Factor, Poly]]:
+    """Each way to write it as a product with a mean: the other factors, what is averaged, and the mean."""
+    monomial = term.monomial
+    for factor in sorted(monomial, key=lambda f: len(f.indices)):
+        if not (
+            factor.symbol.is_atomic
+            and factor.power == 1
+            and factor.indices[:1]
+            and factor.indices[0][0] == "I"
+        ):
+            continue
+        beside = [f for f in monomial if factor.indices[0] in f.indices and f != factor]
+        if [f.symbol.role for f in beside] not in ([], ["class"]):
+            continue
+        parts = (factor.symbol, *(f.symbol for f in beside))
+        size = _size(*parts[1:])
+        if any(f.symbol == size and f.power < 0 for f in monomial):
+            value = _summed(*parts) * power(Poly.of(size), -1)
+            mean = Symbol("", "mean", value.axes, args=(value,), parts=parts)
+            opened = {index: "k_" for index in factor.indices if index[0] == "K"}  # until `_times` closes it
+            rest = (f.renamed(opened) for f in monomial if f not in (factor, *beside))
+            yield Poly.term((*rest, Factor(size, ())), term.lead), factor.renamed(opened), Poly.of(mean)
+
+
+def _times(rest: Poly, factor: Factor) -> Poly:
+    """The factor joins the product under its sums."""
+    return Poly.term((f.renamed({"k_": "K_"}) for f in (*rest.monomial, factor)), rest.lead)
+
+
+def _centred(term: Poly, poly: Poly) -> _Folds:
+    """Σ z_i f_i − z̄ Σ f_i is Σ (z_i − z̄) f_i."""
+    for rest, averaged, mean in _means(term):
+        for index in (i for i in (*indices_of(rest.monomial), *poly.free) if kind_of(i) == "i"):
+            entry = Factor(averaged.symbol, (index, *averaged.indices[1:]))
+            other = -_times(rest, entry)
+            if poly.terms.get(other.monomial) == other.lead and rest.monomial:
+                centred = group(-mean + averaged.symbol).symbols[0]
+                yield term + other, -_times(rest, entry._replace(symbol=centred))
+
+
+def _with_a_mean(term: Poly, poly: Poly) -> _Folds:
+    """A mean of unknowns that stands by itself, as in (C/m) Σ ξ_i, stays a sum."""
+    for rest, averaged, mean in _means(term):
+        if averaged.symbol.is_data or "i" in poly.axes or summed_in(rest.monomial):
+            yield term, _times(rest, Factor(mean.symbols[0], averaged.indices[1:]))
+
+
+def _with_one_factor(term: Poly, poly: Poly) -> _Folds:
+    """γ f − μ f is (γ − μ) f, if f is more than one symbol."""
+    for first in (
+        f for f in term.monomial if f.symbol.role == "multiplier" and not f.indices and f.power == 1
+    ):
+        rest = Poly.term((f for f in term.monomial if f != first), term.lead)
+        for second in poly.having("multiplier") if len(rest.monomial) > 1 and term.lead > 0 else ():
+            other = -rest * second
+            if not second.axes and poly.terms.get(other.monomial) == other.lead:
+                yield term + other, rest * group(Poly.of(first.symbol) - second)
 
 
 @lru_cache(maxsize=1000)

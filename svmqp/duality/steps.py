@@ -1,9 +1,10 @@
 """The steps of a derivation, in the order of a lecture. Each says why it is allowed."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 
 from svmqp.document import BREAK, GREEK, Prose, Row, as_latex, as_markdown, as_text, verbatim
 from svmqp.duality.algebra import (
@@ -16,6 +17,7 @@ from svmqp.duality.algebra import (
     bracketed,
     class_values,
     content,
+    expanded,
     inverse,
     is_abs,
     is_curved,
@@ -23,17 +25,31 @@ from svmqp.duality.algebra import (
     maximum,
     sign_of,
     square,
+    sum_of,
 )
-from svmqp.duality.derived import Derived, FreePoint, free_points, full_sphere, is_distance_between_hulls
+from svmqp.duality.derived import (
+    Derived,
+    FreePoint,
+    Solved,
+    free_points,
+    full_sphere,
+    is_distance_between_hulls,
+    nu_property,
+    solutions_for,
+    textbook_sphere,
+)
 from svmqp.duality.dual_source import closed_forms, literal
 from svmqp.duality.elimination import Move
-from svmqp.duality.kernel_form import obstacle, plane_offset, sphere_level
+from svmqp.duality.kernel_form import contracted, inner, obstacle, plane_offset, sphere_level
 from svmqp.duality.lagrangian import Stationary, Term, least_point, least_value
+from svmqp.duality.lines import NEW_POINT, AtOptimum, Line, Slope
 from svmqp.duality.printer import (
+    NEGATIVES,
     Printer,
     Writer,
     as_one_term,
     coefficients,
+    double_sum_of,
     in_inner_products,
     is_one_term,
     listed,
@@ -91,8 +107,8 @@ class Step:
         return encodable(f"{self.title}\n\n{self.text}")
 
 
-def steps_of(derived: Derived, reading: TracedFunction) -> list[Step]:
-    """A step that has nothing to do is left out."""
+def steps_of(derived: Derived, reading: TracedFunction) -> tuple[list[Step], list[Line]]:
+    """And what their lines assert. A step that has nothing to do is left out."""
     parts = {
         "Convex form": convex_form,
         "Primal": primal,
@@ -112,9 +128,25 @@ def steps_of(derived: Derived, reading: TracedFunction) -> list[Step]:
     mixed = any(not term.free for slope in slopes for term in slope.each())
     if mixed or any(symbol.axes == "k" for symbol in derived.primal.having("data")):
         printers = [printer.by_coordinate for printer in printers]
-    text, latex = (Writer(derived, reading, printer) for printer in printers)
-    steps = (Step(title, as_text([*write(text)]), [*write(latex)]) for title, write in parts.items())
-    return [step for step in steps if step.blocks]
+    shown = textbook_sphere(derived, reading.taken) or derived
+    text, latex = (Writer(shown, reading, printer, derived) for printer in printers)
+    steps = [
+        Step(title, as_text([*_defined(text, write(text))]), [*_defined(latex, write(latex))])
+        for title, write in parts.items()
+    ]
+    lines = {(type(line), line.text, line.printed, line.meant): line for line in text.show.lines}
+    return [step for step in steps if step.blocks], [*lines.values()]
+
+
+def _defined(w: Writer, blocks: Iterable[Prose]) -> Iterator[Prose]:
+    """A mean is defined below the first formula that holds it."""
+    means = w.show.means
+    for block in blocks:
+        yield block
+        new = [symbol for symbol, known in means.items() if not known]
+        if new and (isinstance(block, list) or block.endswith(".")):
+            yield f"Here {listed(f'${w.show.definition(symbol)}$' for symbol in new)}."
+            means |= dict.fromkeys(new, True)
 
 
 def convex_form(w: Writer) -> Iterator[Prose]:
@@ -149,7 +181,7 @@ def _letter(name: str) -> str:
 
 
 def primal(w: Writer) -> Iterator[Prose]:
-    problem, reading = w.derived.primal, w.reading
+    problem, reading = w.exact.primal, w.reading
     kinds = {"k": "the vector", "": "the number", "i": "one"}
     variables = [
         f"{kind}{'s' * (len(found) > 1 and axes != 'i')} {listed(found)}{' for each point' * (axes == 'i')}"
@@ -165,7 +197,7 @@ def primal(w: Writer) -> Iterator[Prose]:
     sentences = [text for symbol in data if (text := _definition(w, symbol))]
     given = [symbol for name in reading.parameters for symbol in data if symbol.name == name and symbol.sign]
     if given:
-        signs = listed(f"${w.show(Poly.of(symbol))} > 0$" for symbol in given)
+        signs = listed(f"${w.show(Poly.of(symbol))} {'≥' if symbol.axes else '>'} 0$" for symbol in given)
         sentences.append(f"The derivation assumes {signs}.")
     fixed = [f"{name}={literal(v) or 'as given'}" for name, v in reading.fixed.items() if v is not None]
     tests = [code if met else f"not {code}" for code, met in reading.guards.items()]
@@ -173,8 +205,30 @@ def primal(w: Writer) -> Iterator[Prose]:
         sentences.append(f"It covers the case {listed(map(verbatim, fixed + tests))}.")
     if any(symbol.role == "max" and symbol.args[1:] == (ZERO,) for symbol in problem.symbols):
         sentences.append(f"$[a]₊$ means ${w.show.word('max')}(a, 0)$.")
+    if sphere := sphere_level(w.derived):
+        level, centre = w.inline(sphere[0]), w.whole(problem.variables[0])
+        squared = level.strip("$") + f" + ‖{centre.strip('$')}‖²" * (not sphere[1])
+        if not reading.substitution.radii:
+            sentences.append(
+                f"The sphere has the centre {centre} and the radius $R$, where ${squared} = R²$."
+            )
     if sentences:
         yield " ".join(sentences)
+    if w.exact is not w.derived:
+        yield _without_the_bound(w)
+
+
+def _without_the_bound(w: Writer) -> str:
+    (bound,) = (c for c in w.exact.primal.constraints if c not in w.derived.primal.constraints)
+    level, high = w.inline(bound.unknowns[0]), (full_sphere(w.exact) or (None,))[-1]
+    ending = f"So ${w.constraint(bound)}$ holds by itself, and the steps below leave it out."
+    if not isinstance(high, Poly):
+        return f"A squared distance is never negative. {ending}"
+    return (
+        f"Assume ${w.show(high.sum('i0'))} > 1$, as textbooks do. A remark after the dual covers the other "
+        f"case. If {level} is negative, then every point has a slack above 0, and raising {level} lowers the "
+        f"objective. {ending}"
+    )
 
 
 def _definition(w: Writer, symbol: Symbol) -> str:
@@ -233,7 +287,7 @@ def lagrangian(w: Writer) -> Iterator[Prose]:
     else:
         yield f"{opening}There is no constraint, so the Lagrangian is the objective:"
     products = ((bracketed(t.g) * t.multiplier).sum(*t.multiplier.indices) for t in terms)
-    yield [Row("L", "= " + w.show(problem.cost, *products))]
+    yield [Row("L", "= " + w.show.equal(_lagrangian(w, with_norms=True), problem.cost, *products))]
     for item in found.norms:
         weight = w.show(as_one_term(item.weight) * item.norm)
         pairing = w.show((bracketed(item.norm.args[0]) * item.z).sum(f"{item.norm.over}0"))
@@ -248,6 +302,15 @@ def lagrangian(w: Writer) -> Iterator[Prose]:
     )
 
 
+def _lagrangian(w: Writer, with_norms: bool = False) -> Poly:
+    """L from its definition. The later lines are compared with it."""
+    found = w.derived.lagrangian
+    value = found.problem.cost + sum_of(term.value for term in found.terms)
+    for item in () if with_norms else found.norms:
+        value = value.substitute({item.norm: ZERO}) + item.pairing.sum(*item.norm.indices)
+    return value
+
+
 def stationarity(w: Writer) -> Iterator[Prose]:
     items = [item for item in w.derived.lagrangian.stationary if item.slope or item.curvature]
     doubtful = [c for item in items if (c := item.curvature) and c.is_data and not sign_of(c)]
@@ -258,9 +321,14 @@ def stationarity(w: Writer) -> Iterator[Prose]:
     rows = []
     for item in items:
         name, slope = w.show(Poly.of(item.variable)), w.show(item.curvature * item.variable, item.slope)
-        result = w.constraint(Constraint(item.slope, ZERO, True)) if item.slope else ""
-        result = f"{name} = {w.show(with_factor_out(least_point(item)))}" if item.curvature else result
-        head = w.show.fraction("∂L", f"∂{name}")
+        head, derivative = w.show.fraction("∂L", f"∂{name}"), item.curvature * item.variable + item.slope
+        w.show.lines.append(Slope(f"{head} = {slope}", derivative, _lagrangian(w), variable=item.variable))
+        if item.curvature:
+            point = with_factor_out(least_point(item))
+            result = f"{name} = {w.show(point)}"
+            w.show.lines.append(Line(result, derivative, ZERO, {item.variable: point}))
+        else:
+            result = w.constraint(Constraint(item.slope, ZERO, True))
         result = f"⇒  {result}"
         if item.variable.axes == "k" and len(item.slope.terms) > 2:  # too wide for one line
             yield [Row(head, f"= {slope} = 0"), Row("", result)]
@@ -291,7 +359,7 @@ def stationarity(w: Writer) -> Iterator[Prose]:
 
 def substitution(w: Writer) -> Iterator[Prose]:
     found = w.derived.lagrangian
-    items, shorthand = _with_shorthand(w)
+    items, shorthand, given = _with_shorthand(w)
     squared, linear = (
         [item for item in items if item.curvature],
         [item for item in items if not item.curvature],
@@ -306,7 +374,8 @@ def substitution(w: Writer) -> Iterator[Prose]:
         for part in (as_one_term(item.curvature) * item.variable * Fraction(1, 2), as_one_term(item.slope))
     ]
     yield f"{shorthand}Group the terms of $L$ by variable:"
-    yield [Row("L", "= " + w.show(*grouped, *(item.value for item in found.smooth), found.rest))]
+    grouped += [item.value for item in found.smooth]
+    yield [Row("L", "= " + w.show.equal(_lagrangian(w), *grouped, found.rest, given=given))]
     sentences = []
     if names := [w.inline(item.variable) for item in linear if item.slope]:
         sentences.append(f"By stationarity, the terms in {listed(names)} are 0.")
@@ -316,26 +385,29 @@ def substitution(w: Writer) -> Iterator[Prose]:
             f"The least value of the terms in {w.inline(smooth.variable)} is given by the conjugate of the "
             f"loss{f'. It is finite only if {listed(limits)}' if limits else ''}."
         )
+    least = {item.variable: with_factor_out(least_point(item)) for item in squared}
     if squared:
-        points = (w.relation(Poly.of(s.variable), "=", with_factor_out(least_point(s))) for s in squared)
+        points = (w.relation(Poly.of(variable), "=", point) for variable, point in least.items())
         sentences.append(f"Put in {listed(f'${point}$' for point in points)}:")
     yield " ".join(sentences) if squared else " ".join([*sentences, "What is left is:"])
     rest = sum((item.least for item in found.smooth), found.rest)
     values = [least_value(item) for item in squared]
-    rows = [Row("L", "= " + w.show(*(value * times for value in values for times in (-1, 2)), rest))]
-    yield rows + [Row("", "= " + w.show(rest, *values))] * any(values)
+    meant = _lagrangian(w) + sum_of(item.least - item.value for item in found.smooth)
+    left = partial(w.show.equal, meant, given=given | least | {s.variable: ZERO for s in linear})
+    rows = [Row("L", "= " + left(*(value * times for value in values for times in (-1, 2)), rest))]
+    yield rows + [Row("", "= " + left(rest, *values))] * any(values)
 
 
-def _with_shorthand(w: Writer) -> tuple[list[Stationary], str]:
+def _with_shorthand(w: Writer) -> tuple[list[Stationary], str, dict[Symbol, Poly]]:
     """The sum that w equals is called v."""
     items = list(w.derived.lagrangian.stationary)
     first = items[0]
     if first.variable.axes != "k" or not first.curvature or not first.slope:
-        return items, ""
-    v = Symbol(Names({*w.reading.taken}).fresh("v", "v_prime"), "multiplier", "k")
+        return items, "", {}
+    v = Symbol(Names({*w.names}).fresh("v", "v_prime"), "multiplier", "k")
     common, rest = content(-first.slope)
     items[0] = replace(first, slope=-common * v)
-    return items, f"Write ${w.show(Poly.of(v))} = {w.show(rest)}$. "
+    return items, f"Write ${w.show(Poly.of(v))} = {w.show(rest)}$. ", {v: rest}
 
 
 def elimination(w: Writer) -> Iterator[Prose]:
@@ -345,6 +417,8 @@ def elimination(w: Writer) -> Iterator[Prose]:
 
 def _move(w: Writer, move: Move) -> Iterator[Prose]:
     subject, value = w.show(move.subject), w.show(move.value)
+    if move.rule not in ("separated", "constant"):  # those two define no multiplier
+        w.show.lines.append(Line(f"{subject} = {value}", move.value, move.subject, w.derived.dual.eliminated))
 
     def stated(constraints: Iterable[Constraint]) -> list[str]:
         return [f"${text}$" for text, _ in w.statements(constraints)]
@@ -401,9 +475,27 @@ def _move(w: Writer, move: Move) -> Iterator[Prose]:
         yield f"The constraints give ${subject} = {value}$, so put that in the denominator."
 
 
+def _short(w: Writer, weights: Poly) -> Poly:
+    """The c_i in Σ c_i x_i as one term. A long one gets a name, with its formula as the symbol's argument."""
+    one = as_one_term(weights)
+    for factor in one.monomial:
+        inside = factor.symbol.args[0] if factor.symbol.role == "group" and factor.power == 1 else ZERO
+        if inside.axes == "i" and not inside.is_data and sum(map(len, inside.terms)) > 3:
+            name = Names({*w.names}).fresh("a", "c", "g")
+            return one.substitute({factor.symbol: Poly.of(Symbol(name, "multiplier", "i", args=(inside,)))})
+    return one
+
+
 def _dual_problem(w: Writer) -> list[Row]:
     problem = w.derived.problem
-    return w.problem(problem if obstacle(w.derived.primal) else problem.map(in_inner_products))
+    if obstacle(w.derived.primal):
+        return w.problem(problem)
+    written = problem.map(lambda poly: in_inner_products(poly, partial(_short, w)))
+    for new, old in zip(written.polys, problem.polys, strict=True):
+        w.show.equal(old, new)
+    named = (symbol for symbol in written.having("multiplier") if symbol.args)
+    rows = w.problem(written)
+    return rows + [Row("where", w.relation(Poly.of(s), "=", s.args[0]), "", True) for s in named]
 
 
 def dual(w: Writer) -> Iterator[Prose]:
@@ -426,27 +518,16 @@ def dual(w: Writer) -> Iterator[Prose]:
             "The multipliers of each class sum to 1. So the dual finds the distance between the convex hulls "
             "of the two classes."
         )
-    if sphere := full_sphere(derived):
-        full, alpha, high = sphere
-        weight, mean = (w.show(poly.sum("i0")) for poly in (Poly.of(alpha), high or ZERO))
-        most = f"{weight} = {w.show.word('min')}{w.show.enclosed(f'1, {mean}')}" if high else f"{weight} = 1"
+    if w.exact is not derived and (sphere := full_sphere(w.exact)) and sphere[2]:
+        alpha, high, level = w.show(Poly.of(sphere[1])), sphere[2], (sphere_level(derived) or sphere[1:])[0]
+        total, t = w.show(high.sum("i0")), w.show(Poly.of(level))
         yield (
-            f"This objective is ${w.show(Poly.of(alpha).sum('i0'))}$ times a weighted variance of the "
-            "points, so "
-            f"it is never negative. It is also concave, and doubles when every {w.inline(alpha)} doubles. So "
-            f"raising any {w.inline(alpha)} never lowers it, and there is an optimum with ${most}$."
-            + (
-                f" If ${mean} < 1$, then ${w.show(Poly.of(alpha))} = {w.show(high)}$ for all $i$."
-                if high
-                else ""
-            )
-            + (
-                f" The textbook's dual is the case ${mean} ≥ 1$:"
-                if high
-                else " That gives the textbook's dual:"
-            )
+            f"Remark. If ${total} ≤ 1$, then the sphere shrinks to a point: ${t} = 0$ is optimal, "
+            f"${alpha} = {w.show(high)}$ for all $i$, and the centre is the mean of the points with those "
+            f"weights. With a multiplier for ${t} ≥ 0$ too, the same steps give a dual for both cases. It is "
+            "the one in the source code:"
         )
-        yield _dual_problem(replace(w, derived=full))
+        yield _dual_problem(replace(w, derived=w.exact))
 
 
 def complementary_slackness(w: Writer) -> Iterator[Prose]:
@@ -463,9 +544,8 @@ def complementary_slackness(w: Writer) -> Iterator[Prose]:
     )
     rows = []
     for term in terms:
-        rows.append(
-            Row(w.show.by_coordinate(bracketed(-term.g) * term.multiplier), "= 0", _with(w, term.multiplier))
-        )
+        product = w.show.by_coordinate.equal(-term.g * term.multiplier, bracketed(-term.g) * term.multiplier)
+        rows.append(Row(product, "= 0", _with(w, term.multiplier)))
     for norm in found.norms:
         pairing = (bracketed(norm.norm.args[0]) * norm.z).sum(f"{norm.norm.over}0")
         rows.append(
@@ -483,6 +563,40 @@ def complementary_slackness(w: Writer) -> Iterator[Prose]:
         yield cases
     if any(s.axes == "i" for s in w.derived.dual.multipliers) and cases:
         yield "A point whose multiplier is not 0 is called a support vector."
+    yield from _nu_property(w, terms)
+
+
+def _nu_property(w: Writer, terms: list[Term]) -> Iterator[Prose]:
+    found = nu_property(w.derived)
+    if found is None or not all(len(_cases(w, point, terms)) == 3 for point in found.points):
+        return
+    nu, high = w.inline(found.nu), w.show(found.points[0].high or ZERO)
+    alphas = [w.inline(point.multiplier) for point in found.points]
+    most = f"at most a fraction {nu} of the points have a slack above 0"
+    least = f"at least a fraction {nu} of the points are support vectors"
+    reason = f"A point with a slack above 0 has a multiplier equal to ${high}$, and no multiplier is larger."
+    level = w.show(Poly.of(found.level or ZERO))
+    if found.level is None:
+        conclusion = f"{most}, and that {least}."
+    elif len(alphas) == 1:
+        conclusion = f"{least}. If ${level} > 0$, it holds with equality, and then {most}."
+    else:
+        conclusion = (
+            f"{most}. If ${level} > 0$, it holds with equality, and one of {listed(alphas)} is 0 for each "
+            f"$i$. Then {least}."
+        )
+    yield f"The {nu}-property. {reason} So ${w.constraint(found.total)}$ says that {conclusion}"
+    largest, above = "1", "the dual is infeasible and the primal is unbounded"
+    if found.limit == "balance":
+        largest = f"2 {w.show.word('min')}({w.show(Poly.of(POSITIVES))}, {w.show(Poly.of(NEGATIVES))})/m"
+        above += (
+            ", because each class holds half of the sum of the multipliers. The number of points with "
+            f"$y_i = +1$ is {w.inline(POSITIVES)}"
+        )
+    elif found.limit == "level" or w.exact is not w.derived:
+        above = f"${level} = 0$" if found.level else "the sphere shrinks to a point"
+    if found.limit:
+        yield f"The range of {nu} is $0 < {nu.strip('$')} ≤ {largest}$. Above it {above}."
 
 
 def _with(w: Writer, multiplier: Symbol) -> str:
@@ -510,6 +624,7 @@ def _cases(w: Writer, point: FreePoint, terms: list[Term]) -> list[Row]:
     slacks = [symbol for symbol in term.g.having("variable") if symbol.axes == "i"]
     if point.high is None:
         tight = w.constraint(replace(term.constraint, equality=True))
+        w.show.lines.append(AtOptimum(f"{name} > 0 ⇒ {tight}", term.g, where=(Poly.of(point.multiplier),)))
         return [Row(f"{name} > 0", f" ⇒  {tight}")]
     partner = next((t for t in terms if slacks and lone_symbol(-t.g) == slacks[0]), None)
     if len(slacks) != 1 or partner is None:
@@ -518,12 +633,18 @@ def _cases(w: Writer, point: FreePoint, terms: list[Term]) -> list[Row]:
         return []
     slack = w.show(Poly.of(slacks[0]))
     left, sign, right = sides(term.constraint.substitute({slacks[0]: ZERO}))
-    rows = [
-        (f"{name} = 0", f"{slack} = 0", sign),
-        (_between(w, point), f"{slack} = 0", "="),
-        (f"{name} = {w.show(point.high)}", f"{slack} ≥ 0", "≤" if sign == "≥" else "≥"),
+    above, below = Poly.of(point.multiplier), point.high - point.multiplier
+    cases = [
+        (f"{name} = 0", (below,), "=", sign),
+        (_between(w, point), (above, below), "=", "="),
+        (f"{name} = {w.show(point.high)}", (above,), "≥", "≤" if sign == "≥" else "≥"),
     ]
-    return [Row(a, f" ⇒  {b},  {w.relation(left, c, right)}") for a, b, c in rows]
+    rows = []
+    for case, where, of_slack, of_point in cases:
+        rows.append(Row(case, f" ⇒  {slack} {of_slack} 0,  {w.relation(left, of_point, right)}"))
+        for a, relation, b in ((Poly.of(slacks[0]), of_slack, ZERO), (left, of_point, right)):
+            w.show.lines.append(AtOptimum(case + rows[-1].body, a, b, sign=relation, where=where))
+    return rows
 
 
 def recovery(w: Writer) -> Iterator[Prose]:
@@ -532,24 +653,29 @@ def recovery(w: Writer) -> Iterator[Prose]:
     if direct := [symbol for symbol in own if symbol in known]:
         yield f"Given the dual's answer, stationarity gives {listed(map(w.inline, direct))}:"
         yield [
-            Row(w.show(Poly.of(symbol)), "= " + w.show(with_factor_out(known[symbol]))) for symbol in direct
+            Row(w.show(Poly.of(s)), "= " + w.show.equal(known[s], with_factor_out(known[s]))) for s in direct
         ]
     for vector in (symbol for symbol in own if symbol.axes == "k" and symbol not in known):
         yield _open_vector(w, vector)
     numbers = [symbol for symbol in own if not symbol.axes and symbol not in known]
     points = [p for p in free_points(derived) if {*numbers} & {*p.equation.symbols}]
     names = listed(map(w.inline, numbers)) if numbers else ""
-    if points and len(numbers) == 1 and all(point.solved_for(numbers[0]) is not None for point in points):
+    solutions = solutions_for(numbers, points)
+    if solutions and len(numbers) == 1:
         yield f"By complementary slackness, one point is enough to give {names}:"
-        yield [
-            Row(names.strip("$"), "= " + w.show(p.solved_for(numbers[0]) or ZERO), _where(w, p))
-            for p in points
-        ]
+        yield from _solved(w, solutions, lambda formula: formula)
         if all(point.low is not None and point.high is not None for point in points):
             yield (
                 f"If there is no such point, each point gives only an upper or a lower bound on {names}. Any "
                 "value between these bounds that meets the other KKT conditions is optimal."
             )
+    elif solutions:
+        yield f"By complementary slackness, two points are enough to give {names}."
+        yield from _solved(w, solutions, lambda formula: formula)
+        yield (
+            "If there are no such points, then any values that meet the other conditions of complementary "
+            "slackness and the constraints are optimal."
+        )
     elif points:
         yield f"By complementary slackness, these equations hold. They are linear in {names}:"
         yield [Row(w.show(point.equation), "= 0", _where(w, point)) for point in points]
@@ -569,10 +695,37 @@ def recovery(w: Writer) -> Iterator[Prose]:
 
     if slacks and all(formulas):
         yield "Each slack is the smallest that its constraints allow:"
+        for slack, formula in zip(slacks, formulas, strict=True):
+            w.show.lines.append(
+                AtOptimum(f"{w.show(Poly.of(slack))} = {spelled(formula)}", formula, Poly.of(slack))
+            )
         yield [Row(w.show(Poly.of(s)), "= " + spelled(f)) for s, f in zip(slacks, formulas, strict=True)]
     elif slacks:
         also = ", stationarity" * bool(derived.lagrangian.smooth)
         yield f"The constraints{also} and complementary slackness then give {listed(map(w.inline, slacks))}."
+
+
+def _solved(w: Writer, solutions: list[Solved], form: Callable[[Poly], Poly]) -> Iterator[Prose]:
+    """b or ρ from the points that lie exactly on the boundary. `form` may write it without w."""
+    known, rows = closed_forms(w.derived), []
+    show = replace(w.show, letters=w.show.letters | {"i1": "j"})
+    for solved in solutions:
+        texts = [show.equal(value, form(value), given=known) for value in solved.values.values()]
+        for equation in solved.equations:
+            show.lines.append(Line(" and ".join(texts), equation.substitute(solved.values)))
+        note = _where(w, solved.points[0]) if len(solved.points) == 1 else ""
+        rows += [
+            Row(show(Poly.of(s)), f"= {text}", note) for s, text in zip(solved.values, texts, strict=True)
+        ]
+    if len((solved := solutions[0]).points) == 2:
+        points = []
+        for at, (letter, point) in enumerate(zip("ij", solved.points, strict=True)):
+            between = _between(replace(w, show=replace(show, letters={"i0": letter, "k0": ""})), point)
+            label = f"y_{letter} = {'+−'[at]}1" * (solved.points[0] == solved.points[1])
+            conditions = [f"${text}$" for text in (label, between) if text]
+            points.append(f"any point ${letter}$" + (f" with {listed(conditions)}" if conditions else ""))
+        yield f"Take {points[0]}, and {points[1]}:"
+    yield rows
 
 
 def _where(w: Writer, point: FreePoint) -> str:
@@ -630,13 +783,10 @@ def kernel(w: Writer) -> Iterator[Prose]:
             "vectors as the points in the dual above."
         )
         return
-    sphere = full_sphere(derived)
-    w = replace(w, derived=sphere[0]) if sphere else w
-    case = " For the textbook's dual, this gives:" if sphere else ""
     yield (
         "The points occur in the dual only in inner products. So each $x_i$ can be replaced by its image "
         "$φ(x_i)$ "
-        f"in a feature space, where the inner product is a kernel: $k(x_i, x_j) = ⟨φ(x_i), φ(x_j)⟩$.{case}"
+        "in a feature space, where the inner product is a kernel: $k(x_i, x_j) = ⟨φ(x_i), φ(x_j)⟩$."
     )
     yield _dual_problem(w.with_kernel)
     for symbol in derived.primal.having("data"):
@@ -656,32 +806,75 @@ def _decision(w: Writer) -> Iterator[Prose]:
     if vector.axes != "k" or weights is None:
         return
     name = show(Poly.of(vector))
-    new_point = Poly.of(Symbol("", "inner", "i", parts=(POINTS, Symbol("x", axes="k"))))
-    score = (as_one_term(weights) * new_point).sum("i0")
-    if vector not in closed_forms(derived):
+    known, weights = closed_forms(derived), _short(w, weights)
+    score = (weights * inner(POINTS, NEW_POINT)).sum("i0")
+    product = Poly.of(inner(vector, NEW_POINT))
+    show.equal(product, score, given={vector: value})
+    if vector not in known:
         yield (
             f"${name}$ is a multiple of ${show(value)}$, so $⟨{name}, φ(x)⟩$ is that multiple of "
             f"${show(score)}$."
         )
         return
+
+    def without_w(formula: Poly) -> Poly:
+        entry = weights.renamed({"i0": "i_"}) * Poly.of(inner(POINTS, POINTS)).renamed(
+            {"i0": "i_", "i1": "i0"}
+        )
+        values = {inner(vector, POINTS): entry.sum("i_"), inner(vector): double_sum_of(weights)}
+        return contracted(expanded(formula)).substitute(values)
+
     offsets = plane_offset(derived, w.reading.task)
     if sphere := sphere_level(derived):
-        level, is_radius = show(Poly.of(sphere[0])), sphere[1]
-        length = show(in_inner_products(square(value).sum("k0")))
-        head = level + f" + ‖{name}‖²" * (not is_radius) + f" − ‖φ(x) − {name}‖²"
-        body = f"{level} − k(x, x) + {show(score * 2)}" + f"{BREAK} − {length}" * is_radius
+        level, length = Poly.of(sphere[0]), Poly.of(inner(vector))
+        radius = level if sphere[1] else level + length
+        meant = radius - square(Poly.of(NEW_POINT) - vector).sum("k0")
+        parts = (level, -Poly.of(inner(NEW_POINT)), score * 2, without_w(radius - level - length))
+        squared = show(level) + f" + ‖{name}‖²" * (not sphere[1])
         yield "A new point $x$ is inside the sphere if $f(x) ≥ 0$, where"
-        yield [Row("f(x)", f"= {head}"), Row("", f"= {body}")]
+        yield [
+            Row("f(x)", f"= {squared} − ‖φ(x) − {name}‖²"),
+            Row("", f"= {show.equal(meant, *parts, given=known)}"),
+        ]
     elif offsets is not None:
         use = {"classification": "is given the sign of", "regression": "is given the value"}.get(
             w.reading.task, "has the score"
         )
         yield f"${name}$ itself is never needed. A new point $x$ {use}"
-        shift = show(new_point, offsets).removeprefix(show(new_point))
-        yield [Row("f(x)", f"= ⟨{name}, φ(x)⟩{shift} = {show(score)}{shift}")]
-        yield from _bias_as_kernel(w, weights, offsets)
+        shift = show(score, offsets).removeprefix(show(score)).replace(BREAK, "")
+        yield [
+            Row(
+                "f(x)",
+                f"= ⟨{name}, φ(x)⟩{shift} = {show.equal(product + offsets, score, offsets, given=known)}",
+            )
+        ]
     else:
         yield f"For a new point $x$, $⟨{name}, φ(x)⟩ = {show(score)}$, so ${name}$ itself is never needed."
+    numbers = [symbol for symbol in derived.primal.variables if not symbol.axes]
+    if direct := [symbol for symbol in numbers if symbol in known]:
+        values = (w.relation(Poly.of(symbol), "=", with_factor_out(known[symbol])) for symbol in direct)
+        yield f"As above, {listed(f'${text}$' for text in values)}."
+    numbers = [symbol for symbol in numbers if symbol not in known]
+    points = [point for point in free_points(derived) if {*numbers} & {*point.equation.symbols}]
+    if any(vector in without_w(point.equation).symbols for point in points):
+        return
+    names = listed(map(w.inline, numbers)) if numbers else ""
+    if solutions := solutions_for(numbers, points):
+        yield f"The kernel gives {names} too{'.' if len(numbers) > 1 else ':'}"
+        yield from _solved(w.with_kernel, solutions, without_w)
+    elif points:
+        yield f"In kernel form, the equations for {names} are:"
+        yield [
+            Row(show.equal(p.equation, without_w(p.equation), given=known), "= 0", _where(w, p))
+            for p in points
+        ]
+    if sphere and not sphere[1]:
+        yield "The squared radius is"
+        yield [Row("R²", f"= {squared} = {show.equal(radius, level, without_w(length), given=known)}")]
+    elif sphere and solutions:
+        yield "That is the squared radius $R²$."
+    if offsets is not None and not sphere:
+        yield from _bias_as_kernel(w, coefficients(value) or ZERO, offsets)
 
 
 def _bias_as_kernel(w: Writer, weights: Poly, offsets: Poly) -> Iterator[Prose]:

@@ -102,7 +102,8 @@ def test_the_soft_margins_steps():
 
 def test_svdd_is_exact_below_a_total_penalty_of_one():
     derivation = derived("svdd")
-    assert "Σ_i α_i = min(1, Σ_i u_i)" in step(derivation, "Dual")
+    assert dual_lines(derivation) == [SPHERE, BOX, "Σ_i α_i = 1"]
+    assert "Σ_i α_i ≤ 1" in step(derivation, "Dual").partition("Remark. If Σ_i u_i ≤ 1")[2]
     # The sphere is the mean, 2, and the value is Σ u_i (x_i − 2)² = 14/6.
     X = np.array([[0.0], [1], [5]])
     problem = derivation.dual(X, None, C=0.5)

@@ -1,4 +1,7 @@
-"""Printed lines that no solver checks. Each expected formula was worked out by hand."""
+"""The lines and sentences of a derivation. Each expected formula was worked out by hand."""
+
+import re
+from functools import cache
 
 import cvxpy as cp
 import numpy as np
@@ -8,6 +11,7 @@ from typer.testing import CliRunner
 import svmqp
 from support.primals import margins, minimise, variables
 from svmqp.cli import app
+from svmqp.duality import printer, steps
 
 
 def said(primal, title, task=None):
@@ -151,3 +155,82 @@ def test_a_name_that_cannot_be_used_is_refused(wanted, message):
 def test_the_shell_names_a_multiplier():
     assert "0 ≤ a_i" in CliRunner().invoke(app, ["derive", "hinge", "--multiplier", "alpha=a"]).stdout
     assert CliRunner().invoke(app, ["derive", "hinge", "--multiplier", "alpha"]).exit_code == 2
+
+
+@cache
+def page(name):
+    return " ".join(str(svmqp.derive(name)).split())
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("one_class", ["ρ = Σ_j α_j k(x_j, x_i) for any i", "0 < ν ≤ 1.", "at most a fraction ν"]),
+        (
+            "nu_svc",
+            [
+                "b = −½ Σ_l α_l y_l k(x_l, x_i) − ½ Σ_l α_l y_l k(x_l, x_j)",
+                "0 < ν ≤ 2 min(m₊, m₋)/m",
+                "If ρ > 0, it holds with equality, and then at most a fraction ν",
+            ],
+        ),
+        ("nu_svr", ["is 0 for each i. Then at least a fraction ν", "Above it ε = 0"]),
+        (
+            "svdd",
+            [
+                "t = R²",
+                "∂L/∂t = 1 − Σ_i α_i = 0",
+                "t = k(x_i, x_i) − 2 Σ_j α_j k(x_j, x_i) + Σ_j Σ_l α_j α_l k(x_j, x_l)",
+            ],
+        ),
+    ],
+)
+def test_the_textbooks_lines(name, lines):
+    assert [line for line in lines if line not in page(name)] == []
+
+
+@pytest.mark.parametrize("penalty", [lambda nu, m: 1 / (nu * m * 2), lambda nu, m: 1 / nu])
+def test_no_nu_property_is_claimed_where_nu_is_not_the_fraction(penalty):
+    def primal(X, y, nu):
+        w, rho, xi = variables(X)
+        cost = cp.sum_squares(w) / 2 - rho + penalty(nu, len(X)) * cp.sum(xi)
+        return minimise(cost, X @ w >= rho - xi, xi >= 0)
+
+    assert "fraction" not in str(svmqp.derive(primal, "unlabelled", params={"nu": 0.2}))
+
+
+def test_means_and_sums_over_one_class_stay_whole():
+    def primal(X, y, C, c, z):
+        w, b, xi = variables(X)
+        apart = (X[y == 1].mean(axis=0) - X[y == -1].mean(axis=0)) @ w
+        cost = cp.sum_squares(w) / 2 + C * cp.sum(xi) - apart + cp.sum(X[y == -1] @ w) * c
+        fair = cp.abs((z - z.mean()) @ (X @ w) / len(y)) <= c
+        return minimise(cost, margins(X, y, w, b) >= 1 - xi, xi >= 0, fair)
+
+    text = " ".join(str(svmqp.derive(primal, params={"z": np.array([0.0, 1])})).split())
+    lines = ["Σ_i (z_i − z̄) ⟨w, x_i⟩", "x̄₋ = (1/m₋) Σ_{i: y_i = −1} x_i", "c Σ_{i: y_i = −1} ⟨w, x_i⟩"]
+    assert [line for line in [*lines, "Σ_i Σ_j a_i a_j k(x_i, x_j)"] if line not in text] == []
+
+
+def doubled(right):
+    return lambda *args: right(*args) * 2
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "fault", "line"),
+    [
+        (steps, "bracketed", doubled, "½‖w‖² +"),
+        (steps, "least_point", doubled, "w = 2"),
+        (steps, "least_value", doubled, "‖v‖²"),
+        (steps, "as_one_term", doubled, "‖w‖²"),
+        (steps, "maximum", doubled, "ξ_i = 2"),
+        (steps, "contracted", doubled, "k(x_j, x_i)"),
+        (printer, "double_sum_of", doubled, "Σ_i Σ_j"),
+        (steps, "sides", lambda right: lambda c: right(c)[::-1], "α_i = 0 ⇒"),
+        (printer, "sides", lambda right: lambda c: right(c)[::-1], "1 − ξ_i ≥"),
+    ],
+)
+def test_a_fault_in_a_printed_line_is_caught(monkeypatch, module, name, fault, line):
+    monkeypatch.setattr(module, name, fault(getattr(module, name)))
+    with pytest.raises(svmqp.SvmqpError, match=f"the printed line .*{re.escape(line)}.* is wrong"):
+        svmqp.derive("soft_margin")
