@@ -21,7 +21,6 @@ from svmqp.checker.counterexample import (
     summarise,
 )
 from svmqp.checker.primal_and_dual import (
-    KERNEL_MATRIX,
     Outcome,
     Pair,
     decide,
@@ -50,6 +49,7 @@ from svmqp.duality.comparison import compare as compare_formulas
 from svmqp.duality.derived import derive_dual
 from svmqp.duality.reading.function import Params, TracedFunction, read, with_defaults
 from svmqp.errors import InputError, keyword, unknown_name
+from svmqp.formulations.keywords import KERNEL_MATRIX
 from svmqp.formulations.user import OWN, Trial, UserFunction
 from svmqp.kernels.formulas import Kernel, KernelFunction
 from svmqp.solving.cvxpy_solvers import SAFETY

@@ -18,6 +18,7 @@ from svmqp.data.arrays import EPS, Vector, dense, squared_norms
 from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.formulations.cvxpy_adapter import attribute_bounds, nodes
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.keywords import KERNEL_MATRIX
 from svmqp.formulations.substitution import Substitution, substitution_of
 from svmqp.formulations.user import OWN, Trial, UserFunction, declare, read_function
 from svmqp.kernels.formulas import Kernel, Linear, Precomputed, as_kernel
@@ -27,7 +28,6 @@ from svmqp.solving import solvers
 from svmqp.solving.cvxpy_solvers import SAFETY, AsWritten, Raw, most_accurate, tries
 
 COMPARISONS = ("values", "solutions")
-KERNEL_MATRIX = "K"  # a function that takes this name is given the kernel matrix
 # The user's functions may share CVXPY variables, which a solve writes to, so threads take turns.
 _ONE_AT_A_TIME = threading.RLock()
 _PILOT_SAMPLES = 8

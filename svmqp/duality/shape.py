@@ -17,8 +17,8 @@ from svmqp.data.totals import largest, over_blocks
 from svmqp.duality.algebra import POINTS, ZERO, Array, Poly, Symbol, Values, apply, expanded, scalar, sum_of
 from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import contracted, inner
-from svmqp.duality.lagrangian import Stationary, least_point
-from svmqp.duality.problem import Bound, Constraint, Problem
+from svmqp.duality.lagrangian import SPARE, Stationary, least_point
+from svmqp.duality.problem import Bound, Constraint, Names, Problem
 from svmqp.duality.reading.tree import Unknown
 from svmqp.kernels.space import LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
@@ -121,6 +121,20 @@ class DerivedShape(Shape):
 
     def score(self, task: Task, variables: Variables, norm_squared: float) -> Score | str:
         return self.rule
+
+    def multipliers(self, task: Task, point: Certified) -> Variables:
+        units, derived = self.recovery.units, self.recovery.derived
+        alpha, values = np.zeros(len(self.dual)), copy(units.values)
+        alpha[self.active] = point.alpha
+        kept = (units.stretch * alpha + units.shift).reshape(len(units.symbols), -1)
+        values.known = values.known | dict(zip(units.symbols, kept, strict=True))
+        found: Variables = {
+            s.name: values(inner_products(derived.dual.eliminated.get(s, Poly.of(s))), s.axes) + 0.0
+            for s in derived.lagrangian.multipliers
+        }
+        # A bound on a number was left out, and holds all the same. Such constraints are named last.
+        names = Names({*found, *task.parameters, *(unknown.name for unknown in self.recovery.unknowns)})
+        return found | {names.fresh(*SPARE): 0.0 for _ in self.recovery.bounds}
 
     def holds(self, variables: Variables) -> bool:
         arrays = {name: np.asarray(value) for name, value in variables.items()}

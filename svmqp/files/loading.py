@@ -143,10 +143,8 @@ def _read_solution(archive: Archive, header: Header) -> Solution:
         raise damaged("its feature_names is not valid")
     if primal.parameters.get("standardize") is not header.parameters.standardize:
         raise damaged("its primal.parameters is not valid")
-    variables: Variables = {}
-    for at, (name, shape) in enumerate(primal.variables.items()):
-        values = archive.array(f"variable_{at}", (math.prod(shape),))
-        variables[name] = values.reshape(shape) if shape else float(values[0])
+    variables = _numbered(archive, "variable", primal.variables)
+    multipliers = None if header.multipliers is None else _numbered(archive, "multiplier", header.multipliers)
     alpha = archive.array("alpha", (None,)) if archive.has("alpha") else None
     slack = archive.array("slack", (None,) if alpha is None else alpha.shape)
     shapes = {"membership": slack.shape, "w": (d,), "center": (d,)}
@@ -169,10 +167,19 @@ def _read_solution(archive: Archive, header: Header) -> Solution:
         slack=slack,
         feature_names=predictor.feature_names,
         predictor=predictor,
+        known_multipliers=multipliers,
         primal_variables=variables if header.primal else None,
         substitution=primal.substitution,
         layout=_read_layout(header, predictor.feature_names),
     )
+
+
+def _numbered(archive: Archive, kind: str, shapes: dict[str, list[int]]) -> Variables:
+    found: Variables = {}
+    for at, (name, shape) in enumerate(shapes.items()):
+        values = archive.array(f"{kind}_{at}", (math.prod(shape),))
+        found[name] = values.reshape(shape) if shape else float(values[0])
+    return found
 
 
 def _implied_by_version_1(archive: Archive, header: Header) -> PrimalSection:

@@ -55,6 +55,7 @@ Size = Annotated[FiniteFloat, Field(ge=0)]
 Bound = Annotated[FiniteFloat | Literal["inf", "-inf"], AfterValidator(float)]
 Gap = Annotated[Bound, _such_that(lambda gap: gap >= 0)]
 Interval = Annotated[list[Bound], _such_that(lambda ends: len(ends) == 2 and ends[0] <= ends[1])]
+Shapes = dict[str, Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=8)]]  # by name
 Classes = Annotated[
     list[bool | int | FiniteFloat] | list[str],
     _such_that(lambda labels: len(labels) >= 2 and labels == sorted(set(labels))),
@@ -115,7 +116,7 @@ class ScoringSection(Section):
 class PrimalSection(Section):
     family: Text
     parameters: dict[str, bool | int | float | str | list[object] | None]
-    variables: dict[str, Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=8)]]  # their shapes
+    variables: Shapes
     terms: Annotated[int, Field(ge=0)]  # of the kernel expansion
     substitution: Text | None = None
 
@@ -134,6 +135,7 @@ class Header(Section):
     scoring: ScoringSection
     layout: dict[str, object] | None
     primal: PrimalSection | None = None  # version 1 leaves it out: the formulation's name tells it
+    multipliers: Shapes | None = None
 
 
 def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) -> None:
@@ -188,6 +190,9 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
         # A variable's name may be any text, so the arrays are numbered.
         arrays |= {f"variable_{at}": np.ravel(v).astype(float) for at, v in enumerate(variables.values())}
         arrays |= {} if predictor.columns is None else {"columns": predictor.columns}
+    if (multipliers := answer.known_multipliers) is not None:
+        header["multipliers"] = {name: list(np.shape(value)) for name, value in multipliers.items()}
+        arrays |= {f"multiplier_{at}": np.ravel(v).astype(float) for at, v in enumerate(multipliers.values())}
     if not all(
         np.isfinite(values).all() for values in (*arrays.values(), answer.objective, predictor.offset)
     ):

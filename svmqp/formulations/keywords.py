@@ -43,6 +43,8 @@ from svmqp.optimality.families import Family, Form
 from svmqp.optimality.task import Parameters, Task
 
 DEFAULT_NU = Formulation.default_nu
+KERNEL_MATRIX = "K"  # a function that needs this argument is given the kernel matrix,
+FROM_THE_KERNEL = "the kernel matrix"  # for which this stands among its parameters
 _WEIGHTS_HINT = " To weigh the points, add a parameter of that name, and multiply each point's loss by it."
 _KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
 # Its score shows later whether the model is a sphere.
@@ -286,15 +288,27 @@ def _own_primal(function: object, task: object) -> Formulation:
 
 
 def _own_task(formulation: Formulation, sample: Sample, params: Parameters) -> Task:
+    if KERNEL_MATRIX in params and _is_matrix_of(sample, params[KERNEL_MATRIX]):
+        params = params | {KERNEL_MATRIX: FROM_THE_KERNEL}
     values = own_parameters(formulation, params, len(sample))
     vectors = [name for name in params if getattr(values[name], "shape", ()) == (len(sample),)]
     sample = sample.remembering(**{f"parameter {name}": params[name] for name in vectors})
     return Task(formulation, sample, np.ones(len(sample)), values)
 
 
+def _is_matrix_of(sample: Sample, K: object) -> bool:
+    """Whether K is the kernel's matrix on the sample, up to rounding."""
+    if getattr(K, "shape", (len(K),) * 2 if isinstance(K, list) else ()) != (len(sample),) * 2:
+        return False
+    given, own = dense(as_matrix(K, KERNEL_MATRIX)), sample.space().gram()
+    return given.shape == own.shape and bool(np.abs(given - own).max() <= 1e-11 * np.abs(own).max())
+
+
 def own_parameters(formulation: Formulation, params: Parameters, m: int) -> Parameters:
     user = formulation.user
     assert user is not None
+    if KERNEL_MATRIX in user.required:
+        params = {**params, KERNEL_MATRIX: params.get(KERNEL_MATRIX, FROM_THE_KERNEL)}
     if missing := [name for name in user.required if name not in params]:
         example = errors.keyword("params", {missing[0]: 1})
         raise InputError(f"{formulation.name} needs a value of {' and '.join(missing)}, as in {example}.")

@@ -54,6 +54,7 @@ class Answer:
         default=None, metadata=NOT_A_RESULT
     )  # None if the fields say all
     substitution: str | None = field(default=None, metadata=NOT_A_RESULT)  # what made a user's primal convex
+    known_multipliers: Variables | None = field(default=None, metadata=NOT_A_RESULT)  # if no point gives them
 
     @property
     def variables(self) -> Variables:

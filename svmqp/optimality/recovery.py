@@ -52,6 +52,9 @@ class Optimum:
     alternatives: tuple[Variables, ...] = ()  # the variables that are numbers, at other optimal offsets
     point: Certified | None = None  # of the task's shape, if it has one
     band: str = "rho"  # the variable, if there is one, in y f(x) ≥ ρ
+    recovered: Mapping[str, float] | None = (
+        None  # of a dual: the primal's numbers, which it has no variable for
+    )
 
 
 def recover(task: Task, point: Certified) -> Fields:
@@ -224,6 +227,7 @@ def _predictor(predictor: Predictor, task: Task, optimum: Optimum, score: Score)
 def _geometry(task: Task, optimum: Optimum, score: Score, predictor: Predictor) -> Geometry:
     form, offset, scale = task.form, predictor.offset, task.family.scale
     numbers = {name: float(np.sum(value)) for name, value in optimum.variables.items() if np.size(value) == 1}
+    numbers = numbers if optimum.recovered is None else dict(optimum.recovered)
 
     def part_of_the_offset(values: Mapping[str, Vector | float]) -> float:
         return (

@@ -173,6 +173,10 @@ class Shape(ABC):
         """How the primal scores a new point, or why that is not known."""
 
     @abstractmethod
+    def multipliers(self, task: Task, point: Certified) -> Variables:
+        """Those of the primal's Lagrangian, over `rows`, by the names that its derivation prints."""
+
+    @abstractmethod
     def in_fractions(self, task: Task, data: ExactData) -> ExactShape | str:
         """The shape without rounding, or why these data do not give one."""
 
@@ -256,6 +260,15 @@ class TextbookShape(Shape):
             alpha_scale=mass,
             has_radius=family.is_sphere,
         )
+
+    def multipliers(self, task: Task, point: Certified) -> Variables:
+        alpha, penalty = self.alpha_scale(task) * point.alpha, task.counted_penalty
+        if task.form.is_width:  # there Σα = 2, and γ belongs to ‖w‖ ≤ 1
+            return {"alpha": 2 * alpha / alpha.sum(), "gamma": self.value(task, point)[0]}
+        if np.isinf(penalty).all():
+            return {"alpha": alpha}
+        of_the_radius: Variables = {"gamma": 1 - self.alpha_scale(task)} if task.family.is_sphere else {}
+        return {"alpha": alpha, "beta": np.maximum(penalty - alpha, 0)} | of_the_radius
 
     def alpha_scale(self, task: Task) -> float:
         """A collapsed SVDD is Σu times the one with Σu = 1."""

@@ -1,6 +1,6 @@
 """Solving a primal outside the common shape, or an edited declaration, as it is written."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -12,21 +12,23 @@ from cvxpy.constraints import Constraint, Equality, Inequality
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.data.arrays import Dense, Matrix, Vector, dense
+from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, keyword
+from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.cvxpy_adapter import (
     Values,
     assign,
     atom_name,
     attribute_bounds,
+    is_comparison,
     nodes,
     set_value,
     slack_variables,
 )
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.substitution import substitution_of
-from svmqp.formulations.table import Formulation
+from svmqp.formulations.table import Formulation, Variant
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certificate, enclose
 from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
@@ -35,12 +37,15 @@ from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import Direction, Optimum, answer_fields
 from svmqp.optimality.task import Task, Variables
 from svmqp.solving.cvxpy_solvers import Raw, conic_tries
-from svmqp.solving.function import in_few_coordinates, score_of, user_of
+from svmqp.solving.function import declared_on, foreign_matrix, has_coordinates, score_of, trial_on, user_of
+from svmqp.solving.representer import VECTOR, Representer
 from svmqp.solving.rotation import KernelForm
 from svmqp.solving.route import Attempt, Route
-from svmqp.solving.score import Part, Vectors, whole
+from svmqp.solving.rule import NoRule
+from svmqp.solving.score import Part, Vectors, own_score, reflected, whole, with_predict
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import is_installed, options, options_within
+from svmqp.solving.typed_dual import Expansion, TypedDual
 
 Ray: TypeAlias = Literal["infeasible", "unbounded"]
 _CERTIFIABLE = ("clarabel", "ecos", "osqp", "scs")
@@ -49,6 +54,13 @@ Bounded: TypeAlias = tuple[Raw, Certificate]
 Mask: TypeAlias = NDArray[np.bool_]
 _SHARES = (1e-6, 1e-9)  # of the scores' size: a weight that adds less may be 0
 _NO_NORM = 1e-18  # of the objective: with a smaller ‖w‖², all of w may be 0 even without a corner
+# The constraints of svmqp's variants, and what the derivation calls their multipliers.
+_AS_DERIVED = dict.fromkeys(("margin", "inside", "above"), "alpha")
+_AS_DERIVED |= {"below": "alpha_star", "slack": "beta", "slack_star": "beta_star", "width": "gamma"}
+_NO_FORM = (
+    "it has no vector like w, and uses the inner products K of X neither as a dual does, in αᵀKα, nor as in "
+    "K @ alpha. If it computes a kernel itself, use an argument K in its place, and give solve the kernel"
+)
 _CORNER_IN_EACH_ENTRY = ("abs", "norm1", "maximum", "minimum")
 _CORNER_IN_A_GROUP = ("Pnorm", "norm_inf")
 
@@ -105,37 +117,148 @@ class ConicRoute(Route):
                 return
 
     def _solution(self, raw: Raw, bounds: Certificate) -> Solution:
-        task, space, user = self.task, self.space, user_of(self.task)
-        is_linear, values = isinstance(space, LinearSpace), dict[str, Dense | float](raw.variables)
-        if is_dual := user is None and "alpha" in values:
-            alpha = _without_dust(raw.variables["alpha"])
-            X, directions = self._from_the_dual(raw, alpha, values)
-            vectors = whole(directions)
-        else:
-            X, vectors = space.features, self._vectors()
-            directions = self._directions(vectors, values)
+        task, space = self.task, self.space
         if self.kernel_form is not None:
-            self.kernel_form.confirm(self.declaration, X, values)
-        score = score_of(task, self.declaration, X, values, vectors, is_formula=False)
-        vector = vectors[score.vectors[0]] if isinstance(score, Score) and len(score.vectors) == 1 else None
-        m = len(task.rows)
-        slacks = slack_variables(self.declaration.problem, [m]) - {vector and vector.variable}
-        # Under a kernel, coordinates mean nothing.
-        hidden = set() if is_linear and not is_dual else {part.variable for part in vectors.values()}
-        parts = [np.ravel(values[name]) for name in slacks - hidden]
-        slack = sum(map(np.abs, [raw.multipliers.get("box", 0.0)] if is_dual else parts), np.zeros(m))
-        variables: Variables = {name: value for name, value in values.items() if name not in hidden}
-        size = max((float(np.abs(v).max()) for v in variables.values() if np.ndim(v) == 0), default=0.0)
-        error = _DUST * max(size, float(slack.max()))
-        multipliers = alpha if is_dual else self._multipliers(raw, score, vector)
-        slack, band = slack * (slack > error), "delta" if user is None and "delta" in values else "rho"
-        optimum = Optimum(raw.value, bounds, variables, directions, multipliers, slack, error, band=band)
+            self.kernel_form.confirm(self.declaration, space.features, raw.variables)
+        try:
+            optimum, score = self._in_coefficients(raw, bounds) or self._in_vectors(raw, bounds)
+        except NoRule as cause:
+            optimum, score = self._optimum(raw, bounds, {}, None), f"{cause}."
         solution = with_task(answer_fields(task, optimum, score), task, None, raw.solver)
-        if isinstance(score, Score):
+        if isinstance(score, Score) and len(score.rows):
             require_same_scores(
                 solution, score, task.sample.X[task.rows[score.rows]], space.diagonal[score.rows]
             )
-        return solution
+        return replace(solution, known_multipliers=self._by_constraint(raw))
+
+    def _by_constraint(self, raw: Raw) -> Variables:
+        """With CVXPY's signs. A cone that is written as one has several parts, and is left out."""
+        task, constraints, found = self.task, self.declaration.constraints, Variables()
+        for name, given in raw.multipliers.items():
+            value = np.reshape(given, constraints[name].shape) if is_comparison(constraints[name]) else given
+            value = task.on_every_row(value) if np.shape(value) == task.rows.shape else value
+            key = name
+            if isinstance(task.form, Variant):  # its derivation turns an equality round
+                key, value = (
+                    _AS_DERIVED.get(name, name),
+                    -value if isinstance(constraints[name], Equality) else value,
+                )
+            found[key] = value if np.ndim(value) else float(value)
+        return found
+
+    def _optimum(
+        self,
+        raw: Raw,
+        bounds: Certificate,
+        directions: dict[str, Direction],
+        alpha: Vector | None,
+        vectors: Collection[str] = (),
+    ) -> Optimum:
+        """`vectors` are the variables that are no slacks, whatever their size."""
+        m, is_linear = len(self.task.rows), isinstance(self.space, LinearSpace)
+        slacks = slack_variables(self.declaration.problem, [m]) - {*vectors}
+        slack = sum((np.abs(np.ravel(raw.variables[name])) for name in slacks), np.zeros(m))
+        # Under a kernel, coordinates mean nothing.
+        hidden = () if is_linear else {part.variable for part in self._vectors().values()}
+        variables: Variables = {name: v for name, v in raw.variables.items() if name not in hidden}
+        size = max((float(np.abs(v).max()) for v in variables.values() if np.ndim(v) == 0), default=0.0)
+        error = _DUST * max(size, float(slack.max()))
+        band = "delta" if user_of(self.task) is None and "delta" in variables else "rho"
+        return Optimum(
+            raw.value, bounds, variables, directions, alpha, slack * (slack > error), error, band=band
+        )
+
+    def _in_vectors(self, raw: Raw, bounds: Certificate, otherwise: str = "") -> tuple[Optimum, Score | str]:
+        """A primal with variables such as w. `otherwise` is a better cause than the reader's, if it fails."""
+        vectors, values = self._vectors(), raw.variables
+        score = score_of(self.task, self.declaration, self.space.features, values, vectors, is_formula=False)
+        if isinstance(score, str) and otherwise:
+            raise NoRule(otherwise)
+        vector = vectors[score.vectors[0]] if isinstance(score, Score) and len(score.vectors) == 1 else None
+        parts = [vector] if isinstance(self.space, LinearSpace) else vectors.values()
+        alpha, names = self._multipliers(raw, score, vector), [part.variable for part in parts if part]
+        return self._optimum(raw, bounds, self._directions(vectors, values), alpha, names), score
+
+    def _in_coefficients(self, raw: Raw, bounds: Certificate) -> tuple[Optimum, Score | str] | None:
+        """A dual, or a primal in the form αᵀKα: w is no variable, but a combination of the points."""
+        task, declared = self.task, self.declaration
+        if user_of(task) is None:
+            expansion = Expansion.of_textbook(task, declared) if "alpha" in raw.variables else None
+        elif task.more_points or has_coordinates(task, declared, self.space.features.shape[1]):
+            return None
+        elif (why := foreign_matrix(task)) is not None:
+            raise NoRule(why)
+        elif declared.model is not None and declared.model.score is not None:
+            return self._as_stated(raw, bounds)
+        elif (found := self._representer(raw, bounds)) is not None:
+            return found
+        elif (expansion := Expansion.of_function(task) if task.has_one_column else None) is None:
+            is_per_point = all(v.size == 1 or len(task.rows) in v.shape for v in declared.variables.values())
+            return self._in_vectors(raw, bounds, _NO_FORM * is_per_point)
+        if expansion is None:
+            return None
+        optimum, score = TypedDual(task, declared, self.space, expansion, raw).model(
+            bounds, {**raw.variables}
+        )
+        if (user := user_of(task)) is not None and declared.model is not None:
+            trial = trial_on(task, self.space.features)
+            score = with_predict(score, user, declared, trial, raw.variables, score.columns.offsets)
+        return optimum, score
+
+    def _representer(self, raw: Raw, bounds: Certificate) -> tuple[Optimum, Score | str] | None:
+        task, X = self.task, dense(self.space.features)
+        if len(X) ** 2 > MOST_ENTRIES or (found := Representer.of(task, X)) is None:
+            return None
+        beta = found.coefficients(raw.variables)
+        values, columns = {**raw.variables, VECTOR: X.T @ beta}, beta.reshape(len(X), -1).T
+        entries = np.arange(values[VECTOR].size).reshape(X.shape[1], -1).T
+        vectors = {f"{VECTOR}[{at}]": Part(VECTOR, own) for at, own in enumerate(entries)}
+        is_linear = isinstance(self.space, LinearSpace)
+        score = own_score(
+            found.in_w, self.declaration, found.trial(X), values, X, vectors, is_linear=is_linear
+        )
+        directions = {
+            name: Direction(X.T @ own) if is_linear else Direction(None, own)
+            for name, own in zip(vectors, columns, strict=True)
+        }
+        is_single = isinstance(score, Score) and score.is_plain and len(columns) == 1
+        alpha = task.counted.signs * score.multiple * _without_dust(columns[0]) if is_single else None
+        return self._optimum(raw, bounds, directions, alpha, found.signs), score
+
+    def _as_stated(self, raw: Raw, bounds: Certificate) -> tuple[Optimum, Score | str]:
+        """A score such as Z @ X.T @ alpha is measured on the coordinates that the function was given."""
+        task, X, user = self.task, dense(self.space.features), user_of(self.task)
+        assert user is not None
+        score = own_score(user, self.declaration, trial_on(task, X), raw.variables, X, {}, is_linear=True)
+        assert isinstance(score, Score)
+        directions = {}
+        if not isinstance(self.space, LinearSpace):
+            turned = reflected(X, np.random.default_rng(0).normal(size=X.shape[1]))
+            again = own_score(
+                user,
+                declared_on(task, turned),
+                trial_on(task, turned),
+                raw.variables,
+                turned,
+                {},
+                is_linear=True,
+            )
+            assert isinstance(again, Score)
+            size = np.abs(score.expected).max(initial=0)
+            if (
+                score.columns.code
+                or again.columns.code
+                or not np.allclose(score.expected, again.expected, 0, 1e-7 * size)
+            ):
+                raise NoRule(
+                    "under a kernel its score must be a plane or a sphere, as Z @ X.T @ alpha + b is"
+                )
+            coefficients = np.linalg.lstsq(X.T, score.columns.multiples)[0].T
+            directions = {f"{VECTOR}[{at}]": Direction(None, own) for at, own in enumerate(coefficients)}
+            columns = replace(score.columns, multiples=np.eye(len(directions)))
+            score = replace(score, vectors=tuple(directions), columns=columns)
+        per_point = [name for name, variable in self.declaration.variables.items() if variable.size > 1]
+        return self._optimum(raw, bounds, directions, None, per_point), score
 
     def _vectors(self) -> Vectors:
         """What has one entry for each feature."""
@@ -153,27 +276,6 @@ class ConicRoute(Route):
         columns = np.column_stack([part.of(values) for part in vectors.values()])
         coefficients = np.linalg.lstsq(self.space.features.T, columns)[0]
         return {name: Direction(None, coefficients[:, at]) for at, name in enumerate(vectors)}
-
-    def _from_the_dual(
-        self, raw: Raw, alpha: Vector, values: dict[str, Dense | float]
-    ) -> tuple[Matrix, dict[str, Direction]]:
-        """Add w or c, and the offset, to the values of an edited dual. Returns the points in w's coordinates.
-
-        The multiplier of the dual's equality is b, −ρ or R² − ‖c‖². Without the equality it is 0.
-        """
-        family, coefficients = self.task.family, self.task.counted.signs * alpha
-        if isinstance(self.space, LinearSpace):
-            X, w = self.space.X, self.space.combine(coefficients)[0]
-            direction = Direction(w)
-        else:
-            scores, direction = self.space.scores(coefficients), Direction(None, coefficients)
-            X, w = in_few_coordinates(scores.values, max(scores.norm_squared, 0), self.space.diagonal)
-        multiplier = float(np.sum(raw.multipliers.get("balance", raw.multipliers.get("total", 0.0))))
-        if family.is_sphere:
-            values |= {"c": w, "t": multiplier + w @ w}
-            return X, {"c": direction}
-        values |= {"w": w} | ({"rho": -multiplier} if family.is_detector else {"b": multiplier})
-        return X, {"w": direction}
 
     def _multipliers(self, raw: Raw, score: Score | str, vector: Part | None) -> Vector | None:
         """Those of the constraints that have one entry for each point, with the signs that they have in w.

@@ -17,7 +17,9 @@ from svmqp.errors import InputError
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.cvxpy_adapter import stored_numbers
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.keywords import on_rows
 from svmqp.formulations.table import Variant
+from svmqp.formulations.user import OWN, Trial, call
 from svmqp.kernels import Gaussian, Linear, Polynomial, gram
 from svmqp.kernels.sample import Sample, read_sample
 from svmqp.kernels.space import LinearSpace, Space
@@ -40,6 +42,7 @@ from svmqp.solving.function import (
     primal_of,
     put_back_in_cvxpy,
     score_of,
+    takes_kernel_matrix,
     trial_on,
     user_of,
 )
@@ -50,12 +53,15 @@ from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import options_within
 
 _NOT_TIGHT = "its dual has an inequality that is not tight"
-_MOST_POINTS, _MOST_ENTRIES = 600, 40_000
+_HOLDS_K = "it is written with the whole kernel matrix"
+_FEW_POINTS, _MOST_POINTS, _MOST_ENTRIES = 101, 600, 40_000
 
 
 def derived_route(task: Task) -> Route:
     # A user's function meets the real points first, so that an error is reported on them.
     real = None if user_of(task) is None else _real_points(task)
+    if real is not None and (m := real.shape[0]) ** 2 > MOST_ENTRIES and _builds_kernel_matrix(task):
+        _require_small_enough(task, _HOLDS_K, m * m)
     declared = None if real is None else declared_on(task, real)
     route = _route(task, real, declared)
     route.substitution = None if declared is None else declared.substitution
@@ -65,7 +71,9 @@ def derived_route(task: Task) -> Route:
 def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Route:
     (function, params), sample = primal_of(task), task.counted
     is_linear, space = isinstance(sample.kernel, Linear), _space_of_points(task)
-    if task.more_points or not task.has_one_column:
+    if takes_kernel_matrix(task):
+        analysis = Analysis(params, None, _HOLDS_K)
+    elif task.more_points or not task.has_one_column:
         analysis = Analysis(params, None, "It has more points than those of X, or more than one score.")
     else:
         analysis = analyse(function.function, task.family.task, params, built_in=real is None)
@@ -96,6 +104,21 @@ def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Rou
         _require_bounded(task, reach)
         return written.route(task, _NOT_TIGHT)
     return ShapeRoute(shaped, written)
+
+
+def _builds_kernel_matrix(task: Task) -> bool:
+    """Seen on a few points, since on all of them the function may use up the memory."""
+    m, (user, params) = len(task.rows), primal_of(task)
+    if takes_kernel_matrix(task) or task.more_points:
+        return takes_kernel_matrix(task)
+    rows = seeded_rows(m, _FEW_POINTS)
+    X, y = np.random.default_rng(0).normal(size=(len(rows), 3)), task.counted.y[rows]
+    trial = Trial(OWN, task.family.task, X, None if task.family.is_detector else y, on_rows(params, rows, m))
+    try:
+        tables = [dense(item.value) for item in call(user, trial).problem.constants() if item.ndim == 2]
+    except InputError:
+        return False
+    return any(min(t.shape) >= len(rows) and np.count_nonzero(t) > t.size / 2 for t in tables)
 
 
 def _space_of_points(task: Task) -> Space:

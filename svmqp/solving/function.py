@@ -17,11 +17,12 @@ from svmqp.duality.named import from_declare
 from svmqp.duality.reading.function import Point, TracedFunction, agree_at, with_defaults
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape
+from svmqp.errors import InputError, keyword
 from svmqp.formulations.cvxpy_adapter import Values, violations
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.keywords import on_rows
+from svmqp.formulations.keywords import FROM_THE_KERNEL, KERNEL_MATRIX, on_rows
 from svmqp.formulations.table import Formulation
-from svmqp.formulations.user import OWN, Trial, UserFunction, declare, read_function
+from svmqp.formulations.user import OWN, Trial, UserFunction, call, declare, read_function
 from svmqp.kernels import Linear
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.predictor import Score
@@ -63,8 +64,36 @@ def trial_on(task: Task, X: Matrix) -> Trial:
     if more := task.more_points:
         X, *others = np.split(np.array(X), m + np.cumsum([0, *map(len, more.values())])[:-1])
         params = params | dict(zip(more, others, strict=True))
+    if takes_kernel_matrix(task):
+        params = params | {KERNEL_MATRIX: dense(X @ X.T)}
     # A user's function may do anything that an array allows. A variant takes sparse rows as they are.
     return Trial(OWN, task.family.task, dense(X) if user_of(task) else X, y, params)
+
+
+def takes_kernel_matrix(task: Task) -> bool:
+    """Whether the user's function has an argument K that is left to svmqp."""
+    return isinstance(K := task.parameters.get(KERNEL_MATRIX), str) and K == FROM_THE_KERNEL
+
+
+def foreign_matrix(task: Task) -> str | None:
+    """Why a K that the user gave keeps the function from predicting, if it does."""
+    if np.shape(task.parameters.get(KERNEL_MATRIX)) != (len(task.rows),) * 2:
+        return None
+    return (
+        f"the K that you gave is not the matrix of the kernel {task.sample.kernel!r} on X, so its values "
+        "at a new point are unknown. Leave K out and name the kernel, or give the matrix as X, with "
+        f"{keyword('kernel', 'precomputed')}"
+    )
+
+
+def has_coordinates(task: Task, declared: Declaration, d: int) -> bool:
+    """Whether a variable grows with the number of features, as w does. `declared` has d of them."""
+    X = np.random.default_rng(0).normal(size=(task.points.shape[0], 2 if d == 1 else 1))
+    try:
+        other = call(primal_of(task)[0], trial_on(task, X))
+    except InputError:
+        return True
+    return [v.shape for v in other.variables.values()] != [v.shape for v in declared.variables.values()]
 
 
 def declared_on(task: Task, X: Matrix) -> Declaration:

@@ -101,9 +101,15 @@ def own_score(
     score = _in_numbers(stated, values, X, vectors, is_linear=is_linear)
     if not is_linear:
         _require_inner_products(stated, values, dense(X[score.rows]), vectors)
-    if model.predict is None:
+    return with_predict(score, user, declared, trial, values, stated(values, dense(X[score.rows])))
+
+
+def with_predict(
+    score: Score, user: UserFunction, declared: Declaration, trial: Trial, values: Values, scores: Dense
+) -> Score:
+    """With the user's step from scores to predictions, if there is one. It is tried on `scores`."""
+    if declared.model is None or declared.model.predict is None:
         return score
-    scores = stated(values, dense(X[score.rows]))
     codes = np.unique(np.asarray(trial.y)).tolist() if trial.task == "multiclass" else [-1, 1]
     allowed = None if trial.task == "regression" else codes
     predict = partial(_predicted, user, declared, values, scores.shape[1:], allowed)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from svmqp.errors import InputError
 from svmqp.optimality.answer import NOT_A_RESULT, Answer
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.recovery import Fields, recover
-from svmqp.optimality.task import Task
+from svmqp.optimality.task import Task, Variables
 
 if TYPE_CHECKING:
     from svmqp.display.plots.canvas import Axes
@@ -55,11 +56,35 @@ class Solution(Answer):
     layout: "Layout | None" = field(default=None, metadata=NOT_A_RESULT)  # how the training file was read
     substituted: "Substitution | None" = field(default=None, metadata=NOT_A_RESULT)  # for `prove` to undo
 
+    @cached_property
+    def multipliers(self) -> Variables:
+        """The Lagrange multipliers by name, in the scale of the objective as it is written.
+
+        The names are those that `derive` prints, such as "alpha" and "beta". A problem that CVXPY solved as
+        written has one entry for each constraint, by its label or else its position, such as "0".
+        """
+        if self.known_multipliers is not None:
+            return dict(self.known_multipliers)
+        if self.task is None or self.point is None:
+            holder = "A solution on Dask" if is_dask(self.slack) else "This model's file"
+            raise InputError(
+                f"{holder} keeps no multipliers but `alpha`. Solve the problem on arrays for the rest."
+            )
+        task, found = self.task, self.task.shape.multipliers(self.task, self.point)
+        return {
+            name: task.on_every_row(np.asarray(v)) if np.ndim(v) else float(v) for name, v in found.items()
+        }
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `svmqp.load` reads."""
         from svmqp.files.model_file import write_model
 
-        write_model(path, self._computed(), self.layout)
+        answer = (
+            self
+            if self.point is None or self.task is None
+            else replace(self, known_multipliers=self.multipliers)
+        )
+        write_model(path, answer._computed(), self.layout)
 
     def export_libsvm(self, path: str | PathLike[str]) -> None:
         """Write a classifier or a one-class model in LIBSVM's format."""
