@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from svmqp.data.arrays import Dense, Matrix, Vector, as_vector
 from svmqp.display.plots.canvas import (
@@ -196,6 +196,8 @@ def _class_regions(ax: Axes, scene: Scene) -> tuple[Window, list[Key]]:
     grid = _grid(scene, window)
     plane = np.moveaxis(window.shown(grid), -1, 0)
     leads = leads_of(scene, scene.columns_at(grid.reshape(-1, 2))).T.reshape(-1, *grid.shape[:2])
+    if (np.abs(leads) == 1).all():  # only the class of each cell is known, so the edges would be stairs
+        leads = gaussian_filter(leads, (0, 1, 1))
     keys: list[Key] = []
     for code in np.flatnonzero(leads.max(axis=(1, 2)) > 0).tolist():
         lead, tint = leads[code], to_rgba(colour_of(code), _REGION_TINT)

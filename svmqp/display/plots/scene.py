@@ -120,7 +120,12 @@ class Scene:
         if not (level and self.view.has_margin and self.is_own):
             return level
         # A user's loss may have nothing at y f(x) = 1, as the logistic one has not. The answer must show it.
-        is_shown = self._slack_ends_at(level) if answer.slack.any() else answer.alpha is not None
+        if answer.slack.any():
+            is_shown = self._slack_ends_at(level)
+        else:
+            is_shown = (
+                answer.alpha is not None and not self.alpha[self.signs * self.scores > 1.001 * level].any()
+            )
         return level if is_shown or np.isclose(self.signs * self.scores, level, 1e-5, 0).any() else 0.0
 
     def _slack_ends_at(self, level: float) -> bool:

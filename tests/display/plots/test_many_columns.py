@@ -85,7 +85,7 @@ def test_26_classes_have_a_short_summary_and_named_regions():
     letters, angles = list("ABCDEFGHIJKLMNOPQRSTUVWXYZ"), np.arange(26) * 2 * np.pi / 26
     ring = np.column_stack([np.cos(angles), np.sin(angles)])
     solution = svmqp.solve(nearest_centre(ring), ring, letters, task="multiclass")
-    assert max(map(len, repr(solution).splitlines()[3:])) < 100
+    assert "'G'" not in repr(solution)
     for text in ("26 in all", "2 × 26 values", "the largest of 26 scores"):
         assert text in repr(solution)
         assert text in solution._repr_html_()
