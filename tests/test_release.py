@@ -57,7 +57,9 @@ def test_a_signature_takes_what_it_took(name):
     for parameter, (place, default) in released.items():
         assert parameter in today
         assert place in (None, today[parameter][0]), parameter
-        assert default in (None, today[parameter][1]), parameter
+        # Its task now follows from the function, and is still "classification" for one that takes y.
+        is_widened = (name, parameter) == ("check_equivalence", "task")
+        assert is_widened or default in (None, today[parameter][1]), parameter
     assert [new for new, (_, default) in today.items() if new not in released and default is None] == []
 
 
