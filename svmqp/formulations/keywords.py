@@ -25,7 +25,7 @@ from svmqp.data.arrays import (
     dense,
     is_sparse,
 )
-from svmqp.data.blocks import PerBlock, is_dask
+from svmqp.data.blocks import PerBlock
 from svmqp.data.exact_input import read_number
 from svmqp.data.labels import read_codes, read_weights
 from svmqp.errors import InputError, unknown_name
@@ -87,7 +87,7 @@ def on_rows(keywords: Parameters, rows: Indices, m: int) -> Parameters:
 
 def shape_of(value: Any) -> tuple[int, ...]:
     try:
-        return tuple(value.shape) if is_dask(value) else np.shape(value)
+        return tuple(value.shape) if hasattr(value, "shape") else np.asarray(value).shape
     except ValueError:  # lists of unequal lengths
         return (len(value),)
 
@@ -201,6 +201,8 @@ def builds(formulation: Formulation, sample: Sample, keywords: Parameters) -> bo
     try:
         task = task_on(formulation, sample, **keywords)
         y, params = None if task.family.is_detector else sample.y, task.parameters | task.more_points
+        if params.get(KERNEL_MATRIX) is FROM_THE_KERNEL:
+            params[KERNEL_MATRIX] = np.eye(len(sample))  # only its shape matters here
         # Warnings would be about values that the user never gave.
         with errors.filtering_warnings("ignore", module="cvxpy"), np.errstate(all="ignore"):
             call(formulation.user, Trial(OWN, task.family.task, dense(sample.X), y, params))
@@ -247,6 +249,11 @@ def read_task(
 
 def _targets(formulation: Formulation, y: object, m: int) -> Dense:
     """One target for each point. A user's primal may take several, a column each."""
+    if formulation.user is None and shape_of(y)[:1] == (m,) and shape_of(y)[1:] > (1,):
+        raise InputError(
+            f"y must hold one value per row, but its shape is {shape_of(y)}. {formulation.name} has one "
+            "target: solve it for each column, or write your own primal for several."
+        )
     if formulation.user is None or (table := dense(as_matrix(y, "y"))).shape[1] == 1:
         return as_vector(y, "y", m)
     if len(table) != m:

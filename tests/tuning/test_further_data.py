@@ -162,6 +162,16 @@ def test_row_numbers_are_refused(primal, pairs):
         svmqp.tune(X, y, formulation=primal, task="regression", C=[1, 2], params={"pairs": pairs}, **ONCE)
 
 
+def test_row_numbers_are_refused_beside_a_kernel_matrix():
+    def primal(X, y, K, rows):
+        alpha = cp.Variable(len(y))
+        loss = cp.sum_squares(K[rows] @ alpha - y[rows])
+        return cp.Problem(cp.Minimize(cp.quad_form(alpha, cp.psd_wrap(K)) + loss))
+
+    with pytest.raises(svmqp.InputError, match="row numbers"):
+        svmqp.tune(*sample("regression", M), formulation=primal, task="regression", rows=np.arange(3), **ONCE)
+
+
 def test_a_vector_for_the_features_is_no_grid():
     X, y = sample("classification", M)
     signs, lams = np.array([-1, 1, 0, 0]), np.array([0.1, 1])
