@@ -9,10 +9,11 @@ from svmqp.duality.algebra import Values
 from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.kernel_form import obstacle
 from svmqp.duality.named import Primal
+from svmqp.duality.pieces import MisfitError
 from svmqp.duality.problem import Bound, OutsideClassError, Problem
 from svmqp.duality.reading.function import Params, TracedFunction, read, with_defaults
 from svmqp.duality.reading.tree import Unknown
-from svmqp.duality.shape import DerivedShape, MisfitError, shape_of
+from svmqp.duality.shape import DerivedShape, shape_of
 from svmqp.errors import InputError
 from svmqp.formulations.user import read_function
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,10 +15,24 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, Mask, Vector
 from svmqp.data.totals import largest, over_blocks
-from svmqp.duality.algebra import POINTS, ZERO, Array, Poly, Symbol, Values, apply, expanded, scalar, sum_of
+from svmqp.duality.algebra import (
+    POINTS,
+    ZERO,
+    Array,
+    Poly,
+    Symbol,
+    Values,
+    apply,
+    content,
+    expanded,
+    lone_symbol,
+    scalar,
+    sum_of,
+)
 from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import contracted, inner
-from svmqp.duality.lagrangian import SPARE, Stationary, least_point
+from svmqp.duality.lagrangian import SPARE, Dual, Stationary, least_point
+from svmqp.duality.pieces import Limits, MisfitError, pieces_of
 from svmqp.duality.problem import Bound, Constraint, Names, Problem
 from svmqp.duality.reading.tree import Unknown
 from svmqp.kernels.space import LinearSpace, space_of
@@ -92,6 +107,8 @@ class DerivedShape(Shape):
             exact = shape_of(source.derived, source.unknowns, values, data.diagonal, source.bounds)
         except (MisfitError, ZeroDivisionError) as error:
             return f"the dual does not have the engine's shape: {error}"
+        if len(exact.dual) != len(self.dual):
+            return "its loss has a piece that is too short for floating point"
         return ExactShape(
             exact.dual,
             exact.scale,
@@ -102,6 +119,7 @@ class DerivedShape(Shape):
             active=self.active,
             relaxed=exact.relaxed,
             excesses=exact.recovery.excesses,
+            slack=exact.recovery.slack,
         )
 
     def value(self, task: Task, point: Certified) -> tuple[float, Certificate]:
@@ -126,8 +144,7 @@ class DerivedShape(Shape):
         units, derived = self.recovery.units, self.recovery.derived
         alpha, values = np.zeros(len(self.dual)), copy(units.values)
         alpha[self.active] = point.alpha
-        kept = (units.stretch * alpha + units.shift).reshape(len(units.symbols), -1)
-        values.known = values.known | dict(zip(units.symbols, kept, strict=True))
+        values.known = values.known | self.recovery.multipliers(alpha)
         found: Variables = {
             s.name: values(inner_products(derived.dual.eliminated.get(s, Poly.of(s))), s.axes) + 0.0
             for s in derived.lagrangian.multipliers
@@ -135,6 +152,11 @@ class DerivedShape(Shape):
         # A bound on a number was left out, and holds all the same. Such constraints are named last.
         names = Names({*found, *task.parameters, *(unknown.name for unknown in self.recovery.unknowns)})
         return found | {names.fresh(*SPARE): 0.0 for _ in self.recovery.bounds}
+
+    def slack(self, task: Task, shortfalls: Vector) -> Vector:
+        every = np.zeros(len(self.dual))
+        every[self.active] = shortfalls
+        return self.recovery.slack(every)
 
     def holds(self, variables: Variables) -> bool:
         arrays = {name: np.asarray(value) for name, value in variables.items()}
@@ -207,47 +229,48 @@ def shape_of(
         raise MisfitError(
             "the primal needs exactly one vector like w, with its squared norm in the objective"
         )
-    units, signs, multiple, scale = _units(dual.multipliers, vectors[0], values)
+    units, signs, multiple = _units(dual.multipliers, vectors[0], values)
     linear, constant = units.affine(dual.linear)
-    lower, upper = _box([c for c in dual.constraints if c.poly.free], units)
-    curved, kernel_constant = np.zeros_like(linear), scalar(values.array(0))
+    kernel_constant = scalar(values.array(0))
     for item in dual.squares:
-        curvature = units.data(item.curvature, item.variable.axes.strip("k"))
-        if item.variable.axes == "i":  # −(a α + g)²/(2 curvature)
-            for slope in (
-                item.slope.each() if item.variable in dual.apart else [item.slope] * bool(item.slope)
-            ):
-                at, a, g = units.single(slope, "a square holds two multipliers of one point")
-                free = curvature == 0  # a slack that costs nothing, so its multiplier is 0
-                if np.any(free & ((a == 0) | (g != 0))):
-                    raise MisfitError("a squared slack has the weight 0")
-                lower[at][free] = upper[at][free] = 0
-                weight = np.divide(1, curvature, out=np.zeros_like(curvature), where=~free)
-                curved[at] += weight * a**2
-                linear[at] -= weight * a * g
-                constant = constant - over_blocks(weight @ g**2) / 2
-        elif not item.variable.axes:  # a penalised bias: −(e Σ α_k s_k + g)²/(2 curvature)
-            a, g = units.affine(item.slope)
-            if curvature <= 0 or not _same(a * signs, over_blocks(a[0] * signs[0], max)).all():
+        if not item.variable.axes:  # a penalised bias: −(e Σ α_k s_k + g)²/(2 curvature)
+            curvature, (a, g), at = (
+                units.data(item.curvature, ""),
+                units.affine(item.slope),
+                signs.nonzero()[0][0],
+            )
+            if curvature <= 0 or not _same(a, signs * over_blocks(a[at] * signs[at], max)).all():
                 raise MisfitError(f"{item.variable.name} is squared, but it does not act as a bias")
-            kernel_constant += scalar(a[0] ** 2 / curvature)
+            kernel_constant += scalar(a[at] ** 2 / curvature)
             linear, constant = linear - a * g / curvature, constant - g**2 / (2 * curvature)
-    if (
-        not all(np.all(np.abs(part) < np.inf) for part in (linear, curved, constant))
-        or not (lower <= upper).all()
-    ):
-        raise MisfitError("its bounds contradict each other, or a coefficient is not finite")
-    if np.any((lower == -np.inf) & (upper == np.inf) & (curved == 0)):
-        raise MisfitError("the primal has an equality for each point, with no slack")
     sums = [c for c in dual.constraints if c.poly and not c.poly.free]
     groups, totals, mixing = _groups(sums, units, signs)
-    sense = 1 if derived.primal.minimises else -1
+    limits = list(_limits(dual, units))
+    if not all(
+        np.all(np.abs(part) < np.inf) for part in (linear, constant, *(each.softness for each in limits))
+    ):
+        raise MisfitError("a coefficient is not finite")
+    parts, columns = [], []
+    for symbols in _joined(dual.multipliers, [limit.slopes for limit in limits]):
+        own = [limit for limit in limits if limit.slopes.keys() & {*symbols}]
+        is_simple = len(symbols) == 1 and not any(limit.is_kinked for limit in own)
+        arrays = (
+            np.column_stack([each[units.place(s)] for s in symbols]) for each in (signs, linear, groups)
+        )
+        part, found, gain = (_alone if is_simple else _in_pieces)(symbols, own, units, *arrays)
+        parts, columns, constant = [*parts, part], columns + found, constant + over_blocks(gain.sum())
+    signs, linear, curved, lower, upper, groups = map(np.concatenate, zip(*columns, strict=True))
+    if not (lower <= upper).all():
+        raise MisfitError("its bounds contradict each other")
+    if np.any((lower == -np.inf) & (upper == np.inf) & (curved == 0)):
+        raise MisfitError("the primal has an equality for each point, with no slack")
+    sense, scale = 1 if derived.primal.minimises else -1, units.scale
     recovery = Recovery(
-        derived, unknowns, units, [c.origin for c in sums if c.origin], -scale * mixing, bounds
+        derived, unknowns, units, parts, [c.origin for c in sums if c.origin], -scale * mixing, bounds
     )
     name = next(unknown.name for unknown in unknowns if unknown.symbol == vectors[0].variable)
     relaxed = tuple(u.name for bound in bounds for u in unknowns if u.symbol == bound.symbol)
-    space, points = LinearSpace(np.empty((m, 0))), np.tile(np.arange(m), len(dual.multipliers))
+    space, points = LinearSpace(np.empty((m, 0))), np.tile(np.arange(m), len(columns))
     return DerivedShape(
         dual=Program(space, signs, linear / scale, upper, totals, lower, curved / scale, points, groups),
         kernel_constant=kernel_constant / scale,
@@ -260,8 +283,8 @@ def shape_of(
     )
 
 
-def _units(symbols: tuple, vector: Stationary, values: Values) -> tuple[Units, Vector, float, float]:
-    """The units in which w is a multiple of v; then the signs, that multiple, and the objective's scale."""
+def _units(symbols: tuple, vector: Stationary, values: Values) -> tuple[Units, Vector, float]:
+    """The units in which w is a multiple of v; then the signs, and that multiple."""
     m = values.sizes["i"]
     units = Units(
         symbols, values, np.ones(m * len(symbols), values.dtype), np.zeros(m * len(symbols), values.dtype)
@@ -273,24 +296,146 @@ def _units(symbols: tuple, vector: Stationary, values: Values) -> tuple[Units, V
         raise MisfitError(f"the multipliers divide ‖{vector.variable.name}‖²")
     curvature = scalar(units.data(vector.curvature, ""))
     a, constant = units.affine(weights)
-    if curvature <= 0 or not np.all(a):
+    inside = [units.place(symbol) for symbol in symbols if symbol in weights.symbols]
+    if curvature <= 0 or not inside or not np.all(a[inside[0]]):
         raise MisfitError(f"a multiplier has no part in {vector.variable.name}, or its norm has no weight")
-    size = over_blocks(scalar(np.abs(a).max()), max)
-    shift = np.concatenate([-constant / a[:m], np.zeros_like(a[m:])])
-    units = replace(units, stretch=size / np.abs(a), shift=shift)
-    return units, np.sign(a), size / curvature, size**2 / curvature
+    size, shift = over_blocks(scalar(np.abs(a).max()), max), np.zeros_like(a)
+    shift[inside[0]] = -constant / a[inside[0]]
+    units = replace(
+        units,
+        stretch=size / np.where(a != 0, np.abs(a), size),
+        shift=shift,
+        size=size,
+        scale=size**2 / curvature,
+    )
+    return units, np.sign(a), size / curvature
 
 
-def _box(constraints: list[Constraint], units: Units) -> tuple[Vector, Vector]:
-    lower, upper = np.full_like(units.shift, -np.inf), np.full_like(units.shift, np.inf)
-    for constraint in constraints:
-        at, a, g = units.single(constraint.poly, "a constraint ties two multipliers of one point together")
-        if np.any((a == 0) & (g != 0)):
+class _Limit(NamedTuple):
+    """A constraint or a square at each point: one of the `Limits`."""
+
+    slopes: dict[Symbol, Vector]
+    level: Vector
+    softness: Vector
+    two_sided: bool
+    is_kinked: bool = False  # a square of one side only
+
+
+class _Column(NamedTuple):
+    """One multiplier of the common shape for each point."""
+
+    signs: Vector
+    linear_term: Vector
+    diagonal_term: Vector
+    lower: Vector
+    upper: Vector
+    groups: Indices
+
+
+def _limits(dual: Dual, units: Units) -> Iterator[_Limit]:
+    def limit(poly: Poly, softness: Vector | None, two_sided: bool, factor: Vector | int = 1) -> _Limit:
+        a, g = units.affine(poly)
+        slopes = {s: factor * a[units.place(s)] for s in dual.multipliers if s in poly.symbols}
+        if not slopes:
+            raise MisfitError("a constraint or a square holds no multiplier")
+        is_kinked = softness is not None and not two_sided
+        return _Limit(slopes, factor * g, 0 * g if softness is None else softness, two_sided, is_kinked)
+
+    yield from (limit(c.poly, None, c.equality) for c in dual.constraints if c.poly.free)
+    for item in (item for item in dual.squares if item.variable.axes == "i" and item.slope):
+        softness, (factor, rest) = units.data(item.curvature, "i"), content(item.slope)
+        inside, size = lone_symbol(rest), np.abs(units.data(factor, "i"))
+        if inside and inside.role == "max" and inside.args[1:] == (ZERO,):
+            yield limit(inside.args[0], softness, False, size)
+        elif inside and inside.role == "shrink":  # [|g| − r]₊
+            yield from (
+                limit(g - inside.args[1], softness, False, size) for g in (inside.args[0], -inside.args[0])
+            )
+        else:
+            slopes = item.slope.each() if item.variable in dual.apart else [item.slope]
+            yield from (limit(slope, softness, True) for slope in slopes)
+
+
+def _alone(
+    symbols: list[Symbol], limits: list[_Limit], units: Units, signs: Array, gains: Array, groups: Indices
+) -> tuple[_Part, list[_Column], Vector]:
+    """A multiplier with only bounds and whole squares is one piece already."""
+    (symbol,), linear = symbols, gains[:, 0]
+    if not signs.all():
+        raise MisfitError(f"{symbol.name} has no part in the primal's vector")
+    lower, upper, curved = np.full_like(linear, -np.inf), np.full_like(linear, np.inf), 0 * linear
+    gain = 0 * linear
+    for slopes, g, softness, two_sided, _ in limits:
+        a, is_hard = slopes[symbol], softness == 0
+        if np.any(is_hard & (a == 0) & (g != 0)):
             raise MisfitError("a constraint holds for some of the points only")
         edge = np.divide(-g, a, out=np.zeros_like(a), where=a != 0) + 0
-        upper[at] = np.where(a != 0 if constraint.equality else a > 0, np.minimum(upper[at], edge), upper[at])
-        lower[at] = np.where(a != 0 if constraint.equality else a < 0, np.maximum(lower[at], edge), lower[at])
-    return lower, upper
+        upper = np.where(is_hard & (a != 0 if two_sided else a > 0), np.minimum(upper, edge), upper)
+        lower = np.where(is_hard & (a != 0 if two_sided else a < 0), np.maximum(lower, edge), lower)
+        weight = np.divide(1, softness, out=np.zeros_like(softness), where=~is_hard)
+        curved, linear, gain = curved + weight * a**2, linear - weight * a * g, gain - weight * g**2 / 2
+    at = units.place(symbol)
+    part = _Part(symbols, units.shift[at, None], units.stretch[None, at, None])
+    return part, [_Column(signs[:, 0], linear, curved, lower, upper, groups[:, 0])], gain
+
+
+def _in_pieces(
+    symbols: list[Symbol], limits: list[_Limit], units: Units, signs: Array, gains: Array, groups: Indices
+) -> tuple[_Part, list[_Column], Vector]:
+    m, lead = len(signs), (np.arange(len(signs)), (signs != 0).argmax(axis=1))
+    if not signs[lead].all() or np.any((signs != 0) & (groups != groups[lead][:, None])):
+        raise MisfitError("it ties together multipliers that do not belong to the same score")
+    slopes = [np.column_stack([limit.slopes.get(s, 0 * limit.level) for s in symbols]) for limit in limits]
+    _, levels, softness, two_sided, _ = zip(*limits, strict=True)
+    stacked = Limits(
+        np.stack(slopes, axis=1), np.column_stack(levels), np.column_stack(softness), np.array(two_sided)
+    )
+    pieces, start, gain = pieces_of(signs * signs[lead][:, None], gains, stacked)
+    if not pieces:
+        raise MisfitError("one of its losses is 0 for every score")
+    columns = [
+        _Column(piece.sign * signs[lead], *(np.broadcast_to(each, m) for each in piece[1:5]), groups[lead])
+        for piece in pieces
+    ]
+    stretch, shift = (
+        np.column_stack([each[units.place(s)] for s in symbols]) for each in (units.stretch, units.shift)
+    )
+    # How much each constraint is broken, in the units of the one that is nearest to having the score's own.
+    rates = np.abs(signs) / stretch
+    own = (rates * units.size).astype(float)
+    rates = rates / rates[lead[0], (own / (1 + own**2)).argmax(axis=1), None]
+    facing = np.array([column.signs[:, None] * signs for column in columns])
+    levels = gains - facing * np.array([column.linear_term[:, None] for column in columns])
+    part = _Part(
+        symbols,
+        stretch * start + shift,
+        stretch * np.array([piece.direction for piece in pieces]),
+        (rates * levels / units.scale, rates * facing),
+    )
+    return part, columns, np.broadcast_to(gain, m)
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """Derived multipliers, and the pieces that stand for them. Axes: the pieces, the points, the symbols."""
+
+    symbols: list[Symbol]
+    start: Array
+    directions: Array
+    breaches: tuple[Array, Array] | None = (
+        None  # each constraint is broken by this + that × a piece's shortfall
+    )
+
+    def multipliers(self, alpha: Array) -> dict[Symbol, Vector]:
+        values = self.start + (self.directions * alpha[..., None]).sum(axis=0)
+        return dict(zip(self.symbols, values.T, strict=True))
+
+    def slack(self, shortfalls: Array) -> Vector:
+        """Pieces share one slack, which covers the constraint that is broken most."""
+        if self.breaches is None:
+            return shortfalls[0]
+        broken = (self.breaches[0] + self.breaches[1] * shortfalls[..., None]).max(axis=2)
+        return np.where(shortfalls > 0, broken, 0).max(axis=0, initial=0)
 
 
 def _groups(sums: list[Constraint], units: Units, signs: Vector) -> tuple[Indices, tuple[float, ...], Array]:
@@ -300,6 +445,8 @@ def _groups(sums: list[Constraint], units: Units, signs: Vector) -> tuple[Indice
     if not sums:
         return np.full(len(signs), -1, dtype=np.intp), (), np.zeros((0, 0))
     coefficients, constants = zip(*(units.affine(item.poly) for item in sums), strict=True)
+    if np.any(np.array(coefficients)[:, signs == 0]):
+        raise MisfitError("an equality holds a multiplier that has no part in the primal's vector")
     patterns = (np.array(coefficients) * signs).T
     found = over_blocks(_distinct([patterns]), _distinct)
     groups = np.full(len(signs), -1, dtype=np.intp)
@@ -333,10 +480,6 @@ def _same(left: Array, right: Array) -> Mask:
     return left == right if left.dtype == object else np.isclose(left, right, 1e-12, 0)
 
 
-class MisfitError(Exception):
-    """The dual does not have the common shape. The message says why."""
-
-
 @dataclass(frozen=True, eq=False)
 class Units:
     """The derived multipliers, in one vector, are `stretch` × α + `shift`, so that each s_k is ±1."""
@@ -345,6 +488,12 @@ class Units:
     values: Values
     stretch: Vector
     shift: Vector
+    size: float = 1  # the largest coefficient of a derived multiplier in w
+    scale: float = 1  # the derived dual's value, over the program's
+
+    def place(self, symbol: Symbol) -> slice:
+        m, at = self.values.sizes["i"], self.symbols.index(symbol)
+        return slice(m * at, m * (at + 1))
 
     def data(self, poly: Poly, axes: str) -> Array:
         if not poly.is_data:
@@ -366,16 +515,6 @@ class Units:
         moved = moved if poly.free else over_blocks(moved)
         return a * self.stretch, self.data(constant, poly.axes) + moved
 
-    def single(self, poly: Poly, misfit: str) -> tuple[slice, Vector, Array]:
-        """For an expression in one family of multipliers: their place, their coefficients, the rest."""
-        found = poly.having("multiplier")
-        if len(found) != 1:
-            raise MisfitError(misfit)
-        a, constant = self.affine(poly)
-        m = self.values.sizes["i"]
-        place = slice(m * self.symbols.index(found[0]), m * (self.symbols.index(found[0]) + 1))
-        return place, a[place], constant
-
 
 def inner_products(poly: Poly) -> Poly:
     """Inside functions too, so that under a kernel ‖x_i‖ is √K_ii."""
@@ -396,9 +535,23 @@ class Recovery:
     derived: Derived
     unknowns: list[Unknown]
     units: Units
+    parts: list[_Part]
     numbers: list[Symbol]  # the variables, such as b and ρ, that the equalities come from
     mixing: Array  # those variables are this matrix times the offsets
     bounds: tuple[Bound, ...]
+
+    def split(self, values: Vector) -> Iterator[tuple[_Part, Array]]:
+        """One value for each multiplier of the shape: each part with its own, in a row for each piece."""
+        ends = np.cumsum([part.directions[..., 0].size for part in self.parts])
+        for part, own in zip(self.parts, np.split(values, ends[:-1]), strict=True):
+            yield part, own.reshape(len(part.directions), -1)
+
+    def multipliers(self, alpha: Vector) -> dict[Symbol, Vector]:
+        """Those of the derived dual."""
+        return {s: value for part, own in self.split(alpha) for s, value in part.multipliers(own).items()}
+
+    def slack(self, shortfalls: Vector) -> Vector:
+        return np.sum([part.slack(own) for part, own in self.split(shortfalls)], axis=0)
 
     def __call__(
         self, alpha: Vector, offsets: Vector, scores: Vector, squared_norm: float, with_slacks: bool = True
@@ -406,7 +559,6 @@ class Recovery:
         """`scores` and `squared_norm` are those of the primal's own vector."""
         units, problem = self.units, self.derived.lagrangian.problem
         values = copy(units.values)
-        multipliers = (units.stretch * alpha + units.shift).reshape(len(units.symbols), -1)
         vector = problem.variables[0]
         known = values.known = values.known | {
             inner(vector, POINTS): scores,
@@ -417,7 +569,7 @@ class Recovery:
             for u in self.unknowns
             if u.symbol != vector
         }
-        known |= dict(zip(units.symbols, multipliers, strict=True))
+        known |= self.multipliers(alpha)
         known |= dict(zip(self.numbers, self.mixing @ offsets[: len(self.numbers)], strict=True))
         wanted = {v for v in problem.variables if v != vector and (with_slacks or not v.axes)}
         squared = [item for item in self.derived.dual.squares if item.variable in wanted]
@@ -434,7 +586,8 @@ class Recovery:
         solved = {item.variable for item in squared}
         for symbol in solved.intersection(slacks):
             known[symbol] = _clipped(symbol, slacks, problem, values)
-        for together in _tied([symbol for symbol in slacks if symbol not in solved], problem):
+        unsolved = [symbol for symbol in slacks if symbol not in solved]
+        for together in _joined(unsolved, [item.unknowns for item in problem.constraints]):
             known |= _cheapest(together, problem, values)
         y = values.data["y"]
         return {u.name: u.entries(known[u.symbol], y) for u in self.unknowns if u.symbol != vector}
@@ -472,13 +625,14 @@ def _clipped(symbol: Symbol, slacks: list[Symbol], problem: Problem, values: Val
     return value
 
 
-def _tied(symbols: list[Symbol], problem: Problem) -> list[list[Symbol]]:
-    """The slacks, in sets that share no constraint."""
+def _joined(symbols: Iterable[Symbol], ties: Iterable[Iterable[Symbol]]) -> list[list[Symbol]]:
+    """The symbols, in sets that share no tie."""
     sets = [[symbol] for symbol in symbols]
-    for constraint in problem.constraints:
-        joined = [found for found in sets if {*found} & {*constraint.unknowns}]
+    for tie in ties:
+        joined = [found for found in sets if {*found} & {*tie}]
         if joined:
-            sets = [found for found in sets if found not in joined] + [[s for found in joined for s in found]]
+            sets = [[s for found in joined for s in found] if each is joined[0] else each for each in sets]
+            sets = [found for found in sets if found not in joined[1:]]
     return sets
 
 

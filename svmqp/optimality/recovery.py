@@ -124,7 +124,7 @@ def _slack(
     least = np.where(
         unpaid, np.maximum(max(dust, bounds.gap), np.minimum(error, abs(bounds.gap) ** 0.5)), dust
     )
-    return program.per_point(np.where(shortfall > least, shortfall, 0.0)), boundary, rounding
+    return task.shape.slack(task, np.where(shortfall > least, shortfall, 0.0)), boundary, rounding
 
 
 def answer_fields(task: Task, optimum: Optimum, score: Score | str) -> Fields:

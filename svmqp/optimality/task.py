@@ -142,6 +142,7 @@ class ExactShape(NamedTuple):
     active: Indices | slice = slice(None)
     relaxed: tuple[str, ...] = ()
     excesses: Callable[[dict[str, Any]], list[float]] = lambda numbers: []
+    slack: Callable[[Vector], Vector] | None = None  # as `Shape.slack`, if that is not a plain sum
     has_radius: bool = False  # whether its offset is (R² − ‖v‖²)/2, where R² ≥ 0
 
 
@@ -194,6 +195,10 @@ class Shape(ABC):
     def level(self) -> float:
         """What the program has taken out of the targets."""
         return 0.0
+
+    def slack(self, task: Task, shortfalls: Vector) -> Vector:
+        """Of each point, from the shortfall of each multiplier of the program."""
+        return task.program.per_point(shortfalls)
 
     def holds(self, variables: Variables) -> bool:
         """Whether they meet the constraints that the common shape leaves out."""

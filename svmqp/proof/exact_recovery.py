@@ -59,7 +59,11 @@ class ExactRecovery:
         if self.score is not None:  # α and the slack are measured by the w or the centre of the score
             multiple *= simple_fraction(self.score.multiple / self.score.scale(task.family))
         shortfalls = zip(dual.shortfalls(optimum.scores, offsets), dual.lower, dual.upper, strict=True)
-        slack = dual.coefficients(list(itertools.starmap(_slack, shortfalls)), len(task.rows))
+        slack = list(itertools.starmap(_slack, shortfalls))
+        if self.shape.slack is None:
+            slack = dual.coefficients(slack, len(task.rows))
+        else:
+            slack = list(map(without_rounding, self.shape.slack(fraction_array(slack))))
         signed = zip(task.counted.signs.astype(int).tolist(), optimum.coefficients, strict=True)
         found: Fields = {
             **self.value_fields(optimum.value, optimum.value),
