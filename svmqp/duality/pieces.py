@@ -69,6 +69,7 @@ def pieces_of(signs: Array, gains: Array, limits: Limits) -> tuple[list[Piece], 
     beta = nearest[best, np.arange(len(best))]
     a = _chosen(ranges, best).at(beta)[:, :-1]
     pieces = [piece for side in (1, -1) for piece in _walk(ranges, beta, a, side)]
+    pieces = pieces or [Piece(1, beta, beta, beta, beta, 0 * a)]  # β is 0 whatever the score
     excess = (limits.slopes @ a[..., None])[..., 0] + limits.levels
     excess = np.where(limits.two_sided | (excess > 0), excess, 0 * excess)
     value = (gains * a).sum(axis=1) - _ratio(excess**2, 2 * limits.softness).sum(axis=1)

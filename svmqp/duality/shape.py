@@ -38,7 +38,7 @@ from svmqp.duality.reading.tree import Unknown
 from svmqp.kernels.space import LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
 from svmqp.optimality.predictor import Score
-from svmqp.optimality.program import NO_GROUP, Program
+from svmqp.optimality.program import NO_GROUP, PER_MULTIPLIER, Program
 from svmqp.optimality.task import ExactData, ExactShape, Shape, Task, Variables
 
 
@@ -74,8 +74,11 @@ class DerivedShape(Shape):
             "diagonal_term": np.asarray(dual.diagonal_term)[at].any(),
             "points": not np.array_equal(np.asarray(dual.points)[at], np.arange(len(dual.space))),
             "groups": sums > 1 or (groups[at] != sums - 1).any(),
+            "loss_weight": dual.loss is not None,
+            "loss_rate": dual.loss_rate is not None and (dual.loss_rate[at] != 1).any(),
+            "loss_shift": dual.loss_shift is not None and dual.loss_shift[at].any(),
         }
-        found = np.array([levels.max(), -levels.min(), (groups == NO_GROUP).any(), *needs.values()])
+        found = np.array([levels.max(), -levels.min(), (groups[at] == NO_GROUP).any(), *needs.values()])
         above, below, loose, *needed = over_blocks(found, largest).tolist()
         can_move, middle = not (loose or sum(dual.sums) or self.kernel_constant), (above - below) / 2
         level = middle if can_move and abs(middle) > 10 * (above + below) else 0.0
@@ -95,12 +98,14 @@ class DerivedShape(Shape):
             space = space_of(sample.kernel, sample.X, constant=self.kernel_constant)
         else:
             space = sample.space(centre=self.structure.can_move)
-        names = ("signs", "upper", "lower", "diagonal_term", "points", "groups")
-        vectors = {name: getattr(dual, name)[at] for name in names if name not in self.structure.unused}
-        linear_term = (dual.linear_term - self.level() * dual.signs)[at]
-        return Program(space, linear_term=linear_term, sums=tuple(map(float, dual.sums)), **vectors)
+        names = (name for name in (*PER_MULTIPLIER, "points") if name not in self.structure.unused)
+        vectors = {name: getattr(dual, name)[at] for name in names}
+        vectors["linear_term"] -= self.level() * vectors["signs"]
+        return Program(space, sums=tuple(map(float, dual.sums)), loss=dual.loss, **vectors)
 
     def in_fractions(self, task: Task, data: ExactData) -> ExactShape | str:
+        if self.dual.loss is not None:
+            return "the loss is not made of linear and quadratic pieces, and only those have an exact method"
         source = self.recovery
         values = data.values(source.units.values)
         try:
@@ -155,7 +160,9 @@ class DerivedShape(Shape):
 
     def slack(self, task: Task, shortfalls: Vector) -> Vector:
         every = np.zeros(len(self.dual))
-        every[self.active] = shortfalls
+        # A loss such as the logistic one has no range in which it is 0, so nothing is measured from there.
+        if self.dual.loss is None or self.dual.loss.key[0] in ("pos_power", "abs_power"):
+            every[self.active] = shortfalls
         return self.recovery.slack(every)
 
     def holds(self, variables: Variables) -> bool:
@@ -230,14 +237,14 @@ def shape_of(
             "the primal needs exactly one vector like w, with its squared norm in the objective"
         )
     units, signs, multiple = _units(dual.multipliers, vectors[0], values)
-    linear, constant = units.affine(dual.linear)
+    linear, constant = units.affine(dual.linear.select(lambda term: not term.having("conjugate")))
     kernel_constant = scalar(values.array(0))
     for item in dual.squares:
         if not item.variable.axes:  # a penalised bias: −(e Σ α_k s_k + g)²/(2 curvature)
             curvature, (a, g), at = (
                 units.data(item.curvature, ""),
                 units.affine(item.slope),
-                signs.nonzero()[0][0],
+                int(np.abs(signs).argmax()),
             )
             if curvature <= 0 or not _same(a, signs * over_blocks(a[at] * signs[at], max)).all():
                 raise MisfitError(f"{item.variable.name} is squared, but it does not act as a bias")
@@ -257,22 +264,35 @@ def shape_of(
         arrays = (
             np.column_stack([each[units.place(s)] for s in symbols]) for each in (signs, linear, groups)
         )
-        part, found, gain = (_alone if is_simple else _in_pieces)(symbols, own, units, *arrays)
+        block_signs, gains, block_groups = arrays
+        if (idle := ~(block_signs != 0).any(axis=1)).any():  # points that this loss leaves out
+            if np.any(gains[idle]) or any(
+                np.any(limit.level[idle] > 0) or np.any(limit.two_sided * limit.level[idle]) for limit in own
+            ):
+                raise MisfitError(f"{symbols[0].name} has no part in the primal's vector")
+            block_signs[idle, 0], none = 1, 0 * gains[:, 0]
+            own += [_Limit({symbol: none + idle.astype(int)}, none, none, True) for symbol in symbols]
+        part, found, gain = (_alone if is_simple else _in_pieces)(
+            symbols, own, units, block_signs, gains, block_groups
+        )
         parts, columns, constant = [*parts, part], columns + found, constant + over_blocks(gain.sum())
     signs, linear, curved, lower, upper, groups = map(np.concatenate, zip(*columns, strict=True))
     if not (lower <= upper).all():
         raise MisfitError("its bounds contradict each other")
-    if np.any((lower == -np.inf) & (upper == np.inf) & (curved == 0)):
+    if not derived.lagrangian.smooth and np.any((lower == -np.inf) & (upper == np.inf) & (curved == 0)):
         raise MisfitError("the primal has an equality for each point, with no slack")
     sense, scale = 1 if derived.primal.minimises else -1, units.scale
-    recovery = Recovery(
-        derived, unknowns, units, parts, [c.origin for c in sums if c.origin], -scale * mixing, bounds
-    )
     name = next(unknown.name for unknown in unknowns if unknown.symbol == vectors[0].variable)
     relaxed = tuple(u.name for bound in bounds for u in unknowns if u.symbol == bound.symbol)
     space, points = LinearSpace(np.empty((m, 0))), np.tile(np.arange(m), len(columns))
+    program = Program(space, signs, linear / scale, upper, totals, lower, curved / scale, points, groups)
+    if derived.lagrangian.smooth:
+        program, parts = _with_smooth_loss(program, parts, derived, units)
+    recovery = Recovery(
+        derived, unknowns, units, parts, [c.origin for c in sums if c.origin], -scale * mixing, bounds
+    )
     return DerivedShape(
-        dual=Program(space, signs, linear / scale, upper, totals, lower, curved / scale, points, groups),
+        dual=program,
         kernel_constant=kernel_constant / scale,
         scale=sense * scale,
         constant=sense * scalar(constant),
@@ -297,10 +317,12 @@ def _units(symbols: tuple, vector: Stationary, values: Values) -> tuple[Units, V
     curvature = scalar(units.data(vector.curvature, ""))
     a, constant = units.affine(weights)
     inside = [units.place(symbol) for symbol in symbols if symbol in weights.symbols]
-    if curvature <= 0 or not inside or not np.all(a[inside[0]]):
+    if curvature <= 0 or not inside or np.any(constant[a[inside[0]] == 0]):
         raise MisfitError(f"a multiplier has no part in {vector.variable.name}, or its norm has no weight")
     size, shift = over_blocks(scalar(np.abs(a).max()), max), np.zeros_like(a)
-    shift[inside[0]] = -constant / a[inside[0]]
+    if not size:
+        raise MisfitError(f"no multiplier has a part in {vector.variable.name}")
+    shift[inside[0]] = -constant / np.where(a != 0, a, size)[inside[0]]
     units = replace(
         units,
         stretch=size / np.where(a != 0, np.abs(a), size),
@@ -361,8 +383,6 @@ def _alone(
 ) -> tuple[_Part, list[_Column], Vector]:
     """A multiplier with only bounds and whole squares is one piece already."""
     (symbol,), linear = symbols, gains[:, 0]
-    if not signs.all():
-        raise MisfitError(f"{symbol.name} has no part in the primal's vector")
     lower, upper, curved = np.full_like(linear, -np.inf), np.full_like(linear, np.inf), 0 * linear
     gain = 0 * linear
     for slopes, g, softness, two_sided, _ in limits:
@@ -383,7 +403,7 @@ def _in_pieces(
     symbols: list[Symbol], limits: list[_Limit], units: Units, signs: Array, gains: Array, groups: Indices
 ) -> tuple[_Part, list[_Column], Vector]:
     m, lead = len(signs), (np.arange(len(signs)), (signs != 0).argmax(axis=1))
-    if not signs[lead].all() or np.any((signs != 0) & (groups != groups[lead][:, None])):
+    if np.any((signs != 0) & (groups != groups[lead][:, None])):
         raise MisfitError("it ties together multipliers that do not belong to the same score")
     slopes = [np.column_stack([limit.slopes.get(s, 0 * limit.level) for s in symbols]) for limit in limits]
     _, levels, softness, two_sided, _ = zip(*limits, strict=True)
@@ -391,8 +411,6 @@ def _in_pieces(
         np.stack(slopes, axis=1), np.column_stack(levels), np.column_stack(softness), np.array(two_sided)
     )
     pieces, start, gain = pieces_of(signs * signs[lead][:, None], gains, stacked)
-    if not pieces:
-        raise MisfitError("one of its losses is 0 for every score")
     columns = [
         _Column(piece.sign * signs[lead], *(np.broadcast_to(each, m) for each in piece[1:5]), groups[lead])
         for piece in pieces
@@ -413,6 +431,51 @@ def _in_pieces(
         (rates * levels / units.scale, rates * facing),
     )
     return part, columns, np.broadcast_to(gain, m)
+
+
+def _with_smooth_loss(
+    program: Program, parts: list[_Part], derived: Derived, units: Units
+) -> tuple[Program, list[_Part]]:
+    """Each α must have one term −W f*((a α + g)/W), with the same f, and no limit but its domain."""
+    smooth = derived.lagrangian.smooth
+    loss, slopes = smooth[0].loss, [-item.slope.substitute(derived.dual.eliminated) for item in smooth]
+    owners = [slope.having("multiplier") for slope in slopes]
+    if not loss.is_smooth:
+        raise MisfitError("its power of a variable is defined only where that is ≥ 0. Write it with pos")
+    if (
+        len(owners) != len(parts)
+        or any(part.breaches or part.symbols not in owners for part in parts)
+        or any(item.loss is not loss or item.variable.axes != "i" for item in smooth)
+        or np.any(program.diagonal_term)
+    ):
+        raise MisfitError("it mixes a smooth loss with another loss or with a constraint")
+    order = [owners.index(part.symbols) for part in parts]
+    terms = [(*units.affine(slopes[at]), units.place(owners[at][0])) for at in order]
+    a, g = np.concatenate([a[at] for a, _, at in terms]), np.concatenate([g for _, g, _ in terms])
+    weight = np.concatenate([units.data(smooth[at].weight, "i") for at in order])
+    if not (np.all(a) and np.all(np.isfinite(weight))) or np.any(g[weight == 0]):
+        raise MisfitError("its smooth loss leaves out some of the points")
+    # f takes a positive multiple of the shortfall, so α changes its sign where a < 0.
+    side, counts = np.sign(a), weight > 0
+    lower, upper = ((np.where(counts, end, 0) * weight - g) / np.abs(a) + 0.0 for end in loss.domain)
+    least, most = np.sort([side * program.least, side * program.upper], axis=0)
+    if not np.all(((least <= lower) | _same(least, lower)) & ((most >= upper) | _same(most, upper))):
+        raise MisfitError("it mixes a smooth loss with a slack variable")
+    turned = (
+        replace(part, directions=part.directions * own[:, None])
+        for part, own in zip(parts, side.reshape(len(parts), -1), strict=True)
+    )
+    return replace(
+        program,
+        signs=side * program.signs,
+        linear_term=side * program.linear_term,
+        lower=lower,
+        upper=upper,
+        loss=loss,
+        loss_weight=weight / units.scale,
+        loss_rate=units.scale / np.abs(a),
+        loss_shift=-g / np.abs(a),
+    ), list(turned)
 
 
 @dataclass(frozen=True, eq=False)
@@ -588,7 +651,8 @@ class Recovery:
             known[symbol] = _clipped(symbol, slacks, problem, values)
         unsolved = [symbol for symbol in slacks if symbol not in solved]
         for together in _joined(unsolved, [item.unknowns for item in problem.constraints]):
-            known |= _cheapest(together, problem, values)
+            if any(unknown.symbol in together for unknown in self.unknowns):
+                known |= _cheapest(together, problem, values)
         y = values.data["y"]
         return {u.name: u.entries(known[u.symbol], y) for u in self.unknowns if u.symbol != vector}
 

@@ -267,6 +267,14 @@ def _dual(program: Program) -> Declaration:
     value = program.linear_term @ alpha - cp.sum_squares(features.T @ signed) / 2
     if program.diagonal_term is not None:
         value -= program.diagonal_term @ cp.square(alpha) / 2
+    if program.loss is not None:
+        loss, weight, rate, shift = program.smooth_terms
+        names = {"cp": cp, "a": (alpha - shift) / (rate * weight)}
+        value -= (
+            float(loss.conjugate_factor)
+            * weight
+            @ eval(loss.written_conjugate.source.replace("$x", "a"), names)
+        )
     constraints = {
         f"sum {at}": cp.sum(signed[rows]) == program.sums[at] for at, rows in enumerate(program.members)
     }
@@ -287,7 +295,7 @@ def require_feasible(task: Task, *, quick: bool) -> None:
     assert isinstance(shape, DerivedShape)
     dual, rows = shape.dual, np.asarray(shape.dual.points)
     at_least, at_most = (np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.upper, dual.least))
-    if not np.any(at_least | at_most):
+    if dual.loss is not None or not np.any(at_least | at_most):
         return
     for points, features in _subsamples(task.counted, quick):
         if shape.can_move(task) and not is_sparse(features):

@@ -121,3 +121,18 @@ def test_a_hinge_and_its_square_on_two_points():
         (Fraction(5, 6),),
         (Fraction(1, 6),) * 2,
     )
+
+
+def test_a_loss_for_each_class_on_dask():
+    def primal(X, y):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        z = cp.multiply(y, X @ w + b)
+        loss = cp.sum(cp.pos(1 - z[y > 0])) + cp.sum(cp.maximum(0, 1 - z[y < 0], 1 - 3 * z[y < 0]))
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss))
+
+    X, y = sample("classification")
+    expected = pytest.approx(primal(X, y).solve(solver="CLARABEL"), rel=1e-6)
+    assert svmqp.solve(primal, X, y, solver="engine").objective == expected
+    da = pytest.importorskip("dask.array")
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        assert svmqp.solve(primal, da.from_array(X, ((1, 10, 13), 2)), y).objective == expected
