@@ -107,6 +107,9 @@ def test_under_a_kernel_alpha_and_the_slack_keep_their_meaning_and_are_proved(pr
     xi = next(variable.value for variable in problem.variables() if variable.size == len(y))
     assert solution.slack == pytest.approx(xi, abs=1e-4)
     assert solution.variables["xi"] == pytest.approx(xi, abs=1e-4)
+    assert sum(np.sum(each) for each in solution.multipliers.values()) == pytest.approx(
+        sum(np.sum(each.dual_value) for each in problem.constraints), rel=1e-3
+    )
     signs = y if task == "classification" else 1
     assert K @ (solution.alpha * signs) + solution.b == pytest.approx(solution.decision_function(K))
     assert svmqp.prove(svmqp.solve(primal, X, y, task=task, params=params)).proved

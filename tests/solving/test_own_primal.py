@@ -102,11 +102,11 @@ def test_kernel_ridge_regression_has_its_closed_form():
     assert solution.predict(X) == pytest.approx(K @ coefficients + b, abs=1e-5)
 
 
-def test_a_primal_outside_the_class_has_bounds_that_assume_nothing():
+def test_logistic_regression_has_bounds_that_assume_nothing():
     solution, theirs = svmqp.solve(logistic, X, Y), LogisticRegression(tol=1e-10, max_iter=10**4).fit(X, Y)
     assert [*solution.w, solution.b] == pytest.approx([*theirs.coef_[0], *theirs.intercept_], abs=1e-4)
     assert solution.certificate.assumption is None
-    assert "support vectors" not in repr(solution)
+    assert solution.solver == "engine"
 
 
 @pytest.mark.parametrize("kernel", [None, GAUSSIAN], ids=str)
