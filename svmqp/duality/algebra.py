@@ -37,7 +37,7 @@ class Symbol:
     over: str = ""  # the kind of index that a norm runs over
     parts: tuple[Symbol, ...] = ()  # the vectors in an inner product
     code: str = ""  # NumPy source, for data that the algebra cannot express
-    loss: Loss | None = None  # the row of the table, for the roles "loss" and "conjugate"
+    loss: Loss | None = None  # the row of the table, for "loss", "conjugate", "slope" and "argument"
 
     @cached_property
     def key(self) -> str:
@@ -394,8 +394,9 @@ def norm(arg: Poly, order: str, over: str) -> Poly:
     return common * sign_of(common) * apply(Symbol(order, "norm", sign=1, args=(rest,), over=over))
 
 
-def loss_of(loss: Loss, arg: Poly) -> Poly:
-    return apply(Symbol(str(loss.key), "loss", args=(arg,), loss=loss))
+def loss_of(loss: Loss, arg: Poly, role: str = "loss") -> Poly:
+    """With the role "slope" it is f′, and with "argument" the inverse of f′."""
+    return apply(Symbol(str(loss.key), role, args=(arg,), loss=loss))
 
 
 def conjugate_of(loss: Loss, arg: Poly) -> Poly:
@@ -607,6 +608,8 @@ class Values:
                 return inner * (2 * np.abs(first) - inner)
             case "loss" if symbol.loss:
                 return symbol.loss.value(self.argument(first))
+            case "slope" | "argument" if symbol.loss:
+                return (symbol.loss.slope if symbol.role == "slope" else symbol.loss.argument)(first)
             case "conjugate" if symbol.loss:  # a solver's answer may be just outside the domain
                 inside = np.clip(first, *symbol.loss.domain)
                 return symbol.loss.conjugate(inside) / float(symbol.loss.conjugate_factor)

@@ -185,6 +185,8 @@ def _free_point(derived: Derived, symbol: Symbol) -> FreePoint | None:
     for item in (item for item in dual.squares if item.variable in dual.apart):
         others = {other: ZERO for other in item.slope.having("multiplier") if other != symbol}
         squared[item.variable] = squared[item.variable].substitute(others)
+    smooth = (item for item in lagrangian.smooth if item.loss.is_smooth)
+    squared |= {item.variable: item.least_point.substitute(dual.eliminated) for item in smooth}
     tight = [poly.substitute(squared) for poly in tight]
     for slack in (variable for variable in lagrangian.problem.variables if variable.axes == "i"):
         for poly in sorted(tight, key=lambda poly: len(poly.terms)):

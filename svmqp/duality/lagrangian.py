@@ -86,6 +86,10 @@ class Smooth:
         return (-self.weight * conjugate).sum(*self.variable.indices)
 
     @property
+    def least_point(self) -> Poly:
+        return loss_of(self.loss, -self.slope * inverse(self.weight), "argument")
+
+    @property
     def limits(self) -> list[Constraint]:
         """Where that minimum is finite, apart from what the signs of the multipliers already say."""
         low, high = (self.weight * Fraction(end) if math.isfinite(end) else None for end in self.loss.domain)

@@ -42,7 +42,6 @@ from svmqp.duality.kernel_form import contracted, inner
 from svmqp.duality.lines import Line, Rearranged
 from svmqp.duality.problem import Constraint, Problem, spoken
 from svmqp.duality.reading.function import TracedFunction
-from svmqp.optimality.losses import Formula
 
 _LETTERS = {"i": "ijlpq", "k": "knrs"}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
@@ -75,6 +74,8 @@ class Printer:
         signed = [
             ("−" if term.lead < 0 else "+", inner._term(term.monomial, abs(term.lead))) for term in terms
         ]
+        if terms and (alone := lone_symbol(terms[0])) and alone.loss:
+            signed[0] = "+", inner._inside(terms[0].monomial[0]).formula(alone, bare=True)
         text = "".join(f"{BREAK} {sign} {body}" for sign, body in signed)
         text = (text[2].strip("+") + text[4:]) if text else "0"
         self.lines.append(Line(text, sum_of(terms), sum_of(pieces)))
@@ -256,9 +257,7 @@ class Printer:
             return f"φ({name})" if self.kernel and symbol == POINTS else name
         inner = self._inside(factor)
         if symbol.loss:
-            form = symbol.loss.written if symbol.role == "loss" else symbol.loss.written_conjugate
-            text = inner.formula(form, symbol.args[0])
-            return text if is_one_term(form.text) else self.enclosed(text)
+            return inner.formula(symbol)
         if symbol.over:  # a norm is of a whole vector, so its index is not written
             over = f"{symbol.over}0"
             inner = replace(inner, letters=inner.letters | {over: ""})
@@ -283,15 +282,24 @@ class Printer:
         name = {"shrink": "S", "huber": self.word("huber"), "max": self.word("max")}.get(symbol.role, "")
         return name + self.enclosed(", ".join(args))
 
-    def formula(self, form: Formula, arg: Poly) -> str:
-        """One from the table of losses, at this argument."""
+    def formula(self, symbol: Symbol, bare: bool = False) -> str:
+        """One from the table of losses, in brackets if it is a sum."""
+        assert symbol.loss is not None
+        form = getattr(symbol.loss, "written" if symbol.role == "loss" else f"written_{symbol.role}")
 
         def as_factor(poly: Poly) -> str:
             symbol = lone_symbol(poly)
             return self(poly) if symbol and not symbol.loss else self.enclosed(self(poly))
 
-        text = filled(form.latex if self.latex else form.text, arg, self, as_factor).replace(BREAK, "")
-        return re.sub(r"\^\((\d+)\)", r"^\1", text.replace("log (", "log("))
+        text, arg = form[self.latex], symbol.args[0]
+        text = re.sub(r"\(\$x [-−] 1\)", lambda _: self.enclosed(self(arg - 1)), text)
+        if len(arg.terms) == 1 and arg.lead > 0:  # as a last term, it needs no brackets
+            text = re.sub(r"(?<=[-−] )\$x$", lambda _: self(arg), text)
+        text = filled(text, arg, self, as_factor).replace(BREAK, "")
+        if self.latex:  # brackets from the table grow with what they hold
+            text = re.sub(r"(?<!ig[lr])\(([^()]*\\frac[^()]*)\)", lambda found: self.enclosed(found[1]), text)
+        text = re.sub(r"\^\((\d+)\)", r"^\1", text.replace("log (", "log("))
+        return text if bare or is_one_term(form[0]) else self.enclosed(text)
 
     def definition(self, symbol: Symbol) -> str:
         """Of a mean, or of m₋."""
@@ -323,7 +331,7 @@ def filled(form: str, arg: Poly, bare: Callable[[Poly], str], as_factor: Callabl
 
 def is_one_term(form: str) -> bool:
     """Whether a formula from the table of losses needs no brackets in a product."""
-    return not re.search("[-−+]", re.sub(r"\(.*\)", "", form, count=1))
+    return not re.search(r"[-−+/]|^\d", re.sub(r"\(.*\)", "", form, count=1))
 
 
 def _divides(factor: Factor) -> bool:
@@ -697,7 +705,7 @@ def factor_order(factor: Factor) -> tuple:
     place = 1 if symbol.role == "multiplier" else 2 if symbol == LABEL else 0 if symbol.is_data else 3
     if symbol.role == "group":
         place = 3 if symbol.is_data or symbol.args[0].having("variable") else 1
-    if symbol.role == "variable":
+    if symbol.role == "variable" or symbol.loss:
         place = 4
     return (
         bool(factor.indices),

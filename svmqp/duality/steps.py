@@ -22,7 +22,9 @@ from svmqp.duality.algebra import (
     is_abs,
     is_curved,
     lone_symbol,
+    loss_of,
     maximum,
+    power,
     sign_of,
     square,
     sum_of,
@@ -51,12 +53,11 @@ from svmqp.duality.printer import (
     coefficients,
     double_sum_of,
     in_inner_products,
-    is_one_term,
     listed,
     sides,
     with_factor_out,
 )
-from svmqp.duality.problem import Constraint, Names
+from svmqp.duality.problem import Constraint, Names, Rewrite
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.errors import encodable
 
@@ -261,11 +262,20 @@ def slack_variables(w: Writer) -> Iterator[Prose]:
                 f"over $q$, so {old} brings in a new variable {new}.",
                 "residual": f"Give {old} the name {new}, so that its square holds one variable only.",
                 "loss": f"Put a new variable {new} in place of {old}, so that the loss holds one variable "
-                f"only. If the loss only rises or only falls, then an inequality is enough.",
+                f"only.{_why_an_inequality(w, rewrite)}",
             }[rewrite.kind]
         )
     yield " ".join(dict.fromkeys(sentences)) + " The problem becomes:"
     yield w.problem(w.derived.lagrangian.problem)
+
+
+def _why_an_inequality(w: Writer, rewrite: Rewrite) -> str:
+    own = (c for c in w.derived.lagrangian.problem.constraints if rewrite.variable in c.unknowns)
+    definition = next(own, None)
+    if rewrite.variable is None or definition is None or definition.equality:
+        return ""
+    size = "smaller" if sign_of(definition.poly.derivative(rewrite.variable)) > 0 else "larger"
+    return f" A {size} {w.inline(rewrite.variable)} never helps, so an inequality is enough."
 
 
 def lagrangian(w: Writer) -> Iterator[Prose]:
@@ -334,18 +344,20 @@ def stationarity(w: Writer) -> Iterator[Prose]:
             yield [Row(head, f"= {slope} = 0"), Row("", result)]
         else:
             rows.append(Row(head, f"= {slope} = 0", result))
-    for smooth in w.derived.lagrangian.smooth:
-        name, own = (
-            w.show(Poly.of(smooth.variable)),
-            w.show.formula(smooth.loss.written_slope, Poly.of(smooth.variable)),
-        )
-        weight = "" if smooth.weight.number == 1 else f"{w.show(as_one_term(smooth.weight))} · "
-        own = own if not weight or is_one_term(smooth.loss.written_slope.text) else w.show.enclosed(own)
-        rows.append(
-            Row(w.show.fraction("∂L", f"∂{name}"), "= 0", f"⇒  {w.show(-smooth.slope)} = {weight}{own}")
-        )
     if rows:
         yield rows
+    for smooth in w.derived.lagrangian.smooth:
+        e, name = smooth.variable, w.show(Poly.of(smooth.variable))
+        head, own = (
+            w.show.fraction("∂L", f"∂{name}"),
+            smooth.weight * loss_of(smooth.loss, Poly.of(e), "slope"),
+        )
+        slope, result = w.show(own, smooth.slope), ""
+        w.show.lines.append(Slope(f"{head} = {slope}", own + smooth.slope, _lagrangian(w), variable=e))
+        if smooth.loss.is_smooth:
+            result = f"⇒  {name} = {w.show(smooth.least_point)}"
+            w.show.lines.append(Line(result, own, -smooth.slope, {e: smooth.least_point}))
+        yield [Row(head, f"= {slope} = 0"), *[Row("", result)] * bool(result)]
     if linear := [w.inline(item.variable) for item in items if not item.curvature]:
         many = len(linear) > 1
         yield (
@@ -381,9 +393,10 @@ def substitution(w: Writer) -> Iterator[Prose]:
         sentences.append(f"By stationarity, the terms in {listed(names)} are 0.")
     for smooth in found.smooth:
         limits = [f"${w.constraint(limit)}$" for limit in smooth.limits]
+        value = w.show(smooth.least)
         sentences.append(
-            f"The least value of the terms in {w.inline(smooth.variable)} is given by the conjugate of the "
-            f"loss{f'. It is finite only if {listed(limits)}' if limits else ''}."
+            f"The least value of the terms in {w.inline(smooth.variable)} is ${value}$, which comes from the "
+            f"conjugate of the loss.{f' It is finite only if {listed(limits)}.' if limits else ''}"
         )
     least = {item.variable: with_factor_out(least_point(item)) for item in squared}
     if squared:
@@ -513,6 +526,7 @@ def dual(w: Writer) -> Iterator[Prose]:
         f"The primal is {kind}. So if {reason}, the two problems have the same optimal value (strong "
         "duality)."
     )
+    yield from _with_a_matrix(w)
     if is_distance_between_hulls(derived):
         yield (
             "The multipliers of each class sum to 1. So the dual finds the distance between the convex hulls "
@@ -528,6 +542,52 @@ def dual(w: Writer) -> Iterator[Prose]:
             "the one in the source code:"
         )
         yield _dual_problem(replace(w, derived=w.exact))
+
+
+def _with_a_matrix(w: Writer) -> Iterator[Prose]:
+    """A second square of w, such as a variance, may stay with ‖w‖². Papers then write an inverse matrix."""
+    derived, found = w.derived, w.derived.lagrangian
+    residuals = [item for item in derived.rewrites if item.kind == "residual"]
+    if len(residuals) != 1 or [item.variable.axes for item in derived.dual.squares] != ["k", "i"]:
+        return
+    (first, second), error = derived.dual.squares, residuals[0].replaced
+    g, own = error.derivative(first.variable), lone_symbol(second.slope) or lone_symbol(-second.slope)
+    if (
+        own is None
+        or error != (g * first.variable).sum("k0")
+        or not (g.is_data and derived.primal.minimises and len(derived.dual.multipliers) > 1)
+        or any(
+            sign_of(s.curvature) <= 0 or s.curvature.free or not s.curvature.is_data for s in (first, second)
+        )
+        or any(own in part.symbols for part in derived.dual.parts[2:])
+    ):
+        return
+    names = Names({*w.names})
+    Q, row = names.fresh("Q"), Symbol(names.fresh("g"), axes="ik", args=(g,))
+    v, vector = names.fresh("s", "q"), -first.slope.substitute({own: ZERO})
+    scale, entry = w.show(as_one_term(second.curvature)), w.show(Poly.of(row))
+    identity = "I" if first.curvature.number == 1 else f"{w.show(as_one_term(first.curvature))} I"
+    matrix = (
+        f"{identity} + {scale if w.show.latex or '/' not in scale else f'({scale})'} Σ_i {entry} {entry}ᵀ"
+    )
+    form = first.curvature * square(Poly.of(first.variable)).sum("k0")
+    form += second.curvature * square((Poly.of(row) * first.variable).sum("k0")).sum("i0")
+    value = form * Fraction(1, 2) - (vector * first.variable).sum("k0") + derived.dual.linear
+    given = derived.dual.eliminated | {second.variable: error}
+    given |= {item.variable: ZERO for item in found.stationary if not item.curvature}
+    w.show.lines.append(Line(matrix, value, _lagrangian(w), given))
+    Q, v, x = w.show.name(Q), w.show.name(v), w.show(Poly.of(first.variable))
+    inverted = f"{Q}^{{-1}}" if w.show.latex else f"{Q}⁻¹"
+    yield (
+        f"Nothing limits {w.inline(own)}, so it can be removed, with the help of a matrix ${Q}$. Then "
+        f"${x} = {inverted} {v}$, and under the same constraints the dual is:"
+    )
+    yield [
+        Row("maximise", f"{w.show(derived.dual.linear)} − ½ {v}ᵀ {inverted} {v}", "", True),
+        Row("where", f"{v} = {w.show(vector)}", "", True),
+        Row("", f"{Q} = {matrix}", "", True),
+        Row("", f"{entry} = {w.show(g)}", "", True),
+    ]
 
 
 def complementary_slackness(w: Writer) -> Iterator[Prose]:
@@ -662,16 +722,18 @@ def recovery(w: Writer) -> Iterator[Prose]:
     names = listed(map(w.inline, numbers)) if numbers else ""
     solutions = solutions_for(numbers, points)
     if solutions and len(numbers) == 1:
-        yield f"By complementary slackness, one point is enough to give {names}:"
-        yield from _solved(w, solutions, lambda formula: formula)
-        if all(point.low is not None and point.high is not None for point in points):
+        also = " and stationarity" * bool(derived.lagrangian.smooth)
+        yield f"By complementary slackness{also}, one point is enough to give {names}:"
+        yield from _solved(w, solutions, lambda formula: formula, {})
+        is_boxed = all(point.low is not None and point.high is not None for point in points)
+        if is_boxed and not derived.lagrangian.smooth:
             yield (
                 f"If there is no such point, each point gives only an upper or a lower bound on {names}. Any "
                 "value between these bounds that meets the other KKT conditions is optimal."
             )
     elif solutions:
         yield f"By complementary slackness, two points are enough to give {names}."
-        yield from _solved(w, solutions, lambda formula: formula)
+        yield from _solved(w, solutions, lambda formula: formula, {})
         yield (
             "If there are no such points, then any values that meet the other conditions of complementary "
             "slackness and the constraints are optimal."
@@ -705,9 +767,11 @@ def recovery(w: Writer) -> Iterator[Prose]:
         yield f"The constraints{also} and complementary slackness then give {listed(map(w.inline, slacks))}."
 
 
-def _solved(w: Writer, solutions: list[Solved], form: Callable[[Poly], Poly]) -> Iterator[Prose]:
-    """b or ρ from the points that lie exactly on the boundary. `form` may write it without w."""
-    known, rows = closed_forms(w.derived), []
+def _solved(
+    w: Writer, solutions: list[Solved], form: Callable[[Poly], Poly], known: dict[Symbol, Poly]
+) -> Iterator[Prose]:
+    """b or ρ from the points that lie exactly on the boundary. `form` may put in the `known` w."""
+    rows: list[Row] = []
     show = replace(w.show, letters=w.show.letters | {"i1": "j"})
     for solved in solutions:
         texts = [show.equal(value, form(value), given=known) for value in solved.values.values()]
@@ -807,6 +871,14 @@ def _decision(w: Writer) -> Iterator[Prose]:
         return
     name = show(Poly.of(vector))
     known, weights = closed_forms(derived), _short(w, weights)
+    if vector not in known and (radius := _length_of(w, vector)):
+        size = radius * power(double_sum_of(weights), Fraction(-1, 2))
+        scale = Symbol(Names({*w.names}).fresh("s", "q"), "multiplier", args=(size,))
+        yield f"If ${show(value)}$ is not 0, then ${name}$ has its direction and the length ${show(radius)}$:"
+        weights, value = weights * scale, value * scale
+        known |= {vector: value}
+        yield [Row(name, f"= {show(value)}"), Row(show(Poly.of(scale)), f"= {show(size)}")]
+        show.equal(radius * radius, square(Poly.of(vector)).sum("k0"), given=known)
     score = (weights * inner(POINTS, NEW_POINT)).sum("i0")
     product = Poly.of(inner(vector, NEW_POINT))
     show.equal(product, score, given={vector: value})
@@ -861,7 +933,7 @@ def _decision(w: Writer) -> Iterator[Prose]:
     names = listed(map(w.inline, numbers)) if numbers else ""
     if solutions := solutions_for(numbers, points):
         yield f"The kernel gives {names} too{'.' if len(numbers) > 1 else ':'}"
-        yield from _solved(w.with_kernel, solutions, without_w)
+        yield from _solved(w.with_kernel, solutions, without_w, known)
     elif points:
         yield f"In kernel form, the equations for {names} are:"
         yield [
@@ -875,6 +947,16 @@ def _decision(w: Writer) -> Iterator[Prose]:
         yield "That is the squared radius $R²$."
     if offsets is not None and not sphere:
         yield from _bias_as_kernel(w, coefficients(value) or ZERO, offsets)
+
+
+def _length_of(w: Writer, vector: Symbol) -> Poly:
+    """The r of a constraint ‖w‖ ≤ r, if that is the only norm; otherwise 0."""
+    found = w.derived.lagrangian
+    if len(found.norms) != 1 or found.norms[0].norm.args[0] != Poly.of(vector):
+        return ZERO
+    (item,) = found.norms
+    limits = (Poly.of(item.norm) - term.g for term in found.terms if Poly.of(term.multiplier) == item.weight)
+    return next((limit for limit in limits if limit.is_data and not limit.free), ZERO)
 
 
 def _bias_as_kernel(w: Writer, weights: Poly, offsets: Poly) -> Iterator[Prose]:

@@ -13,7 +13,7 @@ from math import inf
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import expit, xlog1py, xlogy
+from scipy.special import expit, logit, xlog1py, xlogy
 
 from svmqp.data.arrays import Vector
 
@@ -41,6 +41,8 @@ class Loss:
     written: Formula
     written_slope: Formula
     written_conjugate: Formula
+    argument: Entrywise  # the t at which f′(t) is this
+    written_argument: tuple[str, str]  # as text and as LaTeX
     least_argument: float = -inf  # f is +∞ below this
     conjugate_factor: Fraction = Fraction(1)  # f* is this times `written_conjugate`
     sign: int = 1  # −1 if CVXPY's atom is concave, so that f is minus the atom
@@ -65,8 +67,10 @@ _ROWS = (
         curvature=lambda t: expit(t) * expit(-t),
         conjugate=lambda a: xlogy(a, a) + xlog1py(1 - a, -a),
         domain=(0, 1),
-        written=Formula("log(1 + exp($x))", r"\log(1 + e^{$x})", "cp.logistic($x)"),
-        written_slope=Formula("1/(1 + exp(−$x))", r"\frac{1}{1 + e^{-$x}}", "1 / (1 + np.exp(-$x))"),
+        argument=logit,
+        written_argument=("log $x − log(1 − $x)", r"\log $x - \log(1 - $x)"),
+        written=Formula("log(1 + exp($x))", r"\log(1 + \exp($x))", "cp.logistic($x)"),
+        written_slope=Formula("1/(1 + exp(−$x))", r"\frac{1}{1 + \exp(-$x)}", "1 / (1 + np.exp(-$x))"),
         written_conjugate=Formula(
             "$x log $x + (1 − $x) log(1 − $x)",
             r"$x \log $x + (1 - $x) \log(1 - $x)",
@@ -80,8 +84,10 @@ _ROWS = (
         curvature=np.exp,
         conjugate=lambda a: xlogy(a, a) - a,
         domain=(0, inf),
-        written=Formula("exp($x)", "e^{$x}", "cp.exp($x)"),
-        written_slope=Formula("exp($x)", "e^{$x}", "np.exp($x)"),
+        argument=np.log,
+        written_argument=("log $x", r"\log $x"),
+        written=Formula("exp($x)", r"\exp($x)", "cp.exp($x)"),
+        written_slope=Formula("exp($x)", r"\exp($x)", "np.exp($x)"),
         written_conjugate=Formula("$x log $x − $x", r"$x \log $x - $x", "-cp.entr($x) - $x"),
     ),
     Loss(
@@ -91,9 +97,11 @@ _ROWS = (
         curvature=lambda t: 1 / t,
         conjugate=lambda a: np.exp(a - 1),
         domain=(-inf, inf),
+        argument=lambda a: np.exp(a - 1),
+        written_argument=("exp($x − 1)", r"\exp($x - 1)"),
         written=Formula("$x log $x", r"$x \log $x", "-cp.entr($x)"),
         written_slope=Formula("1 + log $x", r"1 + \log $x", "1 + np.log($x)"),
-        written_conjugate=Formula("exp($x − 1)", "e^{$x - 1}", "cp.exp($x - 1)"),
+        written_conjugate=Formula("exp($x − 1)", r"\exp($x - 1)", "cp.exp($x - 1)"),
         least_argument=0,
         sign=-1,
     ),
@@ -104,6 +112,8 @@ _ROWS = (
         curvature=lambda t: 1 / t**2,
         conjugate=lambda a: -1 - np.log(-a),
         domain=(-inf, 0),
+        argument=lambda a: -1 / a,
+        written_argument=("1/(−$x)", "1/(-$x)"),
         written=Formula("−log $x", r"-\log $x", "-cp.log($x)"),
         written_slope=Formula("−1/$x", "-1/$x", "-1 / $x"),
         written_conjugate=Formula("−1 − log(−$x)", r"-1 - \log(-$x)", "-1 - cp.log(-$x)"),
@@ -147,12 +157,13 @@ def _power(name: str, exponent: Fraction) -> Loss:
     p, q, factor = float(exponent), float(dual_exponent), sign * (exponent - 1)
     side: Entrywise = np.sign if inner == "abs" else np.ones_like
     slope = _raised(written, exponent - 1, sign * exponent)
-    if inner == "abs":
-        signs = ("{} sign($x)", r"{} \operatorname{{sign}}($x)", "cp.multiply({}, np.sign($x))")
-        slope = Formula(*map(str.format, signs, slope))
     if abs(exponent) != 1:
         divided = f"($x/{abs(exponent)})" if exponent.denominator == 1 else f"($x/({abs(exponent)}))"
         dual_written = Formula(*(form.replace("$x", divided) for form in dual_written))
+    argument = _raised(dual_written, dual_exponent - 1, Fraction(1))
+    if inner == "abs":
+        signs = ("{} sign($x)", r"{} \operatorname{{sign}}($x)", "cp.multiply({}, np.sign($x))")
+        slope, argument = (Formula(*map(str.format, signs, form)) for form in (slope, argument))
     return Loss(
         (name, exponent),
         value=lambda t: sign * base(t) ** p,
@@ -160,6 +171,8 @@ def _power(name: str, exponent: Fraction) -> Loss:
         curvature=lambda t: sign * p * (p - 1) * np.where(t > 0, 1, inner == "abs") * np.abs(t) ** (p - 2),
         conjugate=lambda a: float(factor) * (dual_base(a) / abs(p)) ** q,
         domain=domain,
+        argument=lambda a: side(a) * (dual_base(a) / abs(p)) ** (q - 1),
+        written_argument=argument[:2],
         written=_raised(written, exponent, Fraction(sign)),
         written_slope=slope,
         written_conjugate=_raised(dual_written, dual_exponent, Fraction(1)),
@@ -172,8 +185,14 @@ def _power(name: str, exponent: Fraction) -> Loss:
 def _raised(base: Formula, exponent: Fraction, factor: Fraction) -> Formula:
     number = f"{factor} " if factor.denominator == 1 else f"({factor}) "
     times = number.removesuffix("1 ") if abs(factor) == 1 else number
+    size, text, latex = abs(exponent), base.text, base.latex
+    if size == Fraction(1, 2):
+        text, latex = f"√{text}", rf"\sqrt{{{latex}}}"
+    elif size != 1:
+        text, latex = text + ("²" if size == 2 else f"^({size})"), f"{latex}^{{{size}}}"
+    before = times if exponent > 0 else f"{number.strip()}/"
     return Formula(
-        f"{times}{base.text}^({exponent})".replace("-", "−"),
-        f"{times}{base.latex}^{{{exponent}}}",
+        f"{before}{text}".replace("-", "−"),
+        f"{before}{latex}",
         f"{times.replace(' ', ' * ')}cp.power({base.source}, {exponent})",
     )

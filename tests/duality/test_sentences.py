@@ -9,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import svmqp
+from support import published
 from support.primals import margins, minimise, variables
 from svmqp.cli import app
 from svmqp.duality import printer, steps
@@ -234,3 +235,17 @@ def test_a_fault_in_a_printed_line_is_caught(monkeypatch, module, name, fault, l
     monkeypatch.setattr(module, name, fault(getattr(module, name)))
     with pytest.raises(svmqp.SvmqpError, match=f"the printed line .*{re.escape(line)}.* is wrong"):
         svmqp.derive("soft_margin")
+
+
+@pytest.mark.parametrize(
+    ("primal", "params", "lines"),
+    [
+        (published.kernel_logistic, {}, ["e_i = log(α_i/C) − log(1 − α_i/C)", "The kernel gives b too"]),
+        (published.dwd, {}, ["e_i = 1/√α_i", "b = y_i (1/√α_i) − s Σ_j α_j y_j k(x_j, x_i)"]),
+        (published.fair_svm, {"z": np.array([0.0, 1])}, ["a_i = α_i y_i + (γ − μ) (z_i − z̄)/m"]),
+        (published.ldm, {}, ["maximise Σ_i α_i − ½ sᵀ Q⁻¹ s", "Q = I + (4λ₁/m) Σ_i g_i g_iᵀ"]),
+    ],
+)
+def test_the_lines_of_published_duals(primal, params, lines):
+    text = " ".join(str(svmqp.derive(primal, params=params)).split())
+    assert [line for line in lines if line not in text] == []

@@ -28,7 +28,7 @@ def by_class(f, y):
 
 CLASSIFIERS = {
     "logistic": (published.kernel_logistic, "(α_i/C) log(α_i/C) + (1 − α_i/C) log(1 − α_i/C)"),
-    "dwd": (published.dwd, "2 Σ_i α_i^(1/2)"),
+    "dwd": (published.dwd, "2 Σ_i √α_i"),
     "exponential": (with_loss(lambda f, y: cp.exp(-cp.multiply(y, f))), "(α_i/C) log(α_i/C)"),
     "cubed hinge": (with_loss(lambda f, y: cp.pos(1 - cp.multiply(y, f)) ** 3), "2C Σ_i (α_i/(3C))^(3/2)"),
     "through a slack": (through_a_slack, "≤ C"),
