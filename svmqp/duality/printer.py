@@ -131,6 +131,8 @@ class Printer:
         if not front and value == 1:
             return _side_by_side(words)
         scale = self._quotient(front, value)
+        if self.latex and scale.startswith(r"\frac{1}") and front and not sums and len(rest) == 1:
+            return self._quotient(plain, value)  # α/C, and not (1/C) α
         if not self.latex and "/" in scale:
             simple = not sums and scale.startswith("1/")
             return f"{' '.join(words)}{scale[1:]}" if simple else f"({scale}) {' '.join(words)}"
@@ -245,13 +247,9 @@ class Printer:
             self.means.setdefault(symbol, False)
         if symbol.role == "mean":
             averaged, *members = symbol.parts
-            name = self.name("x" if averaged == POINTS else averaged.name)
-            name = rf"\bar{{{name}}}" if self.latex else name[0] + _BAR + name[1:]
-            mark = "".join(_CLASSES[item.name] for item in members)
-            below = ",".join(filter(None, [mark, *letters]))
-            if not self.latex:
-                return name + {"+": "₊", "-": "₋", "": ""}[mark] + f"_{''.join(letters)}" * any(letters)
-            return name + f"_{{{below}}}" * bool(below)
+            name = "_".join(["x" if averaged == POINTS else averaged.name, *(item.name for item in members)])
+            barred = r"\\bar{\g<0>}" if self.latex else rf"\g<0>{_BAR}"
+            return re.sub(r"^(\\mathrm\{.*?\}|.)", barred, self.name(name, "".join(letters)))
         if symbol.is_atomic or symbol.role == "delta":
             name = self.name("x" if symbol == POINTS else symbol.name or "delta", "".join(letters))
             return f"φ({name})" if self.kernel and symbol == POINTS else name
@@ -288,8 +286,11 @@ class Printer:
         form = getattr(symbol.loss, "written" if symbol.role == "loss" else f"written_{symbol.role}")
 
         def as_factor(poly: Poly) -> str:
-            symbol = lone_symbol(poly)
-            return self(poly) if symbol and not symbol.loss else self.enclosed(self(poly))
+            symbol, text = lone_symbol(poly), self(poly)
+            is_fraction = (
+                len(poly.terms) == 1 and re.fullmatch(r"\\frac\{.*\}\{.*\}", text) and "^" not in form[1]
+            )
+            return text if (symbol and not symbol.loss) or is_fraction else self.enclosed(text)
 
         text, arg = form[self.latex], symbol.args[0]
         text = re.sub(r"\(\$x [-−] 1\)", lambda _: self.enclosed(self(arg - 1)), text)

@@ -393,10 +393,9 @@ def substitution(w: Writer) -> Iterator[Prose]:
         sentences.append(f"By stationarity, the terms in {listed(names)} are 0.")
     for smooth in found.smooth:
         limits = [f"${w.constraint(limit)}$" for limit in smooth.limits]
-        value = w.show(smooth.least)
         sentences.append(
-            f"The least value of the terms in {w.inline(smooth.variable)} is ${value}$, which comes from the "
-            f"conjugate of the loss.{f' It is finite only if {listed(limits)}.' if limits else ''}"
+            f"The least value of the terms in {w.inline(smooth.variable)} is given by the conjugate of the "
+            f"loss{f'. It is finite only if {listed(limits)}' if limits else ''}."
         )
     least = {item.variable: with_factor_out(least_point(item)) for item in squared}
     if squared:
@@ -597,8 +596,7 @@ def complementary_slackness(w: Writer) -> Iterator[Prose]:
         yield "The primal has no inequality, so there is no further condition."
         return
     yield (
-        "At an optimum, $L$ equals the objective. None of the terms that were added to it is positive, "
-        "so each is 0:"
+        "At an optimum, $L$ equals the objective. Each term that was added to it is $≤ 0$, so each is 0:"
         if terms
         else "At an optimum, $L$ equals the objective, so each norm equals the product that replaced it:"
     )
