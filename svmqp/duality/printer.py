@@ -169,9 +169,8 @@ class Printer:
         return replace(self, letters=letters, taken=taken)
 
     def _sigma(self, index: str, members: Symbol | None = None) -> str:
-        below = self.letters[index]
-        if members:
-            below = f"{{{below}: y_{below} = {'+' if members.name == 'pos' else '−'}1}}"
+        letter = self.letters[index]
+        below = f"{{{letter}: {_in_class(members, letter)}}}" if members else letter
         return (r"\sum_" if self.latex else "Σ_") + below
 
     def _sum(self, part: Monomial, front: list[Factor], value: Fraction) -> str:
@@ -243,8 +242,10 @@ class Printer:
                 for s in symbol.parts
             ]
             return self.pairing(vectors[0], vectors[-1])
-        if symbol.role == "mean" or symbol == NEGATIVES:
+        if symbol.role in ("mean", "class") or symbol == NEGATIVES:
             self.means.setdefault(symbol, False)
+        if symbol.role == "class":
+            return f"[{_in_class(symbol, letters[0])}]"
         if symbol.role == "mean":
             averaged, *members = symbol.parts
             name = "_".join(["x" if averaged == POINTS else averaged.name, *(item.name for item in members)])
@@ -303,12 +304,14 @@ class Printer:
         return text if bare or is_one_term(form[0]) else self.enclosed(text)
 
     def definition(self, symbol: Symbol) -> str:
-        """Of a mean, or of m₋."""
+        """Of a mean, of [y_i = +1] or of m₋, as part of a sentence."""
+        name = self(Poly.of(symbol))
         if symbol == NEGATIVES:
-            return f"{self(Poly.of(symbol))} = m − {self(Poly.of(POSITIVES))}"
-        monomial = _summed(*symbol.parts).monomial
+            return f"${name} = m − {self(Poly.of(POSITIVES))}$"
+        if symbol.role == "class":
+            return f"${name}$ is 1 for the points of that class, and otherwise 0"
         size = Factor(_size(*symbol.parts[1:]), (), -1)
-        return f"{self(Poly.of(symbol))} = {self._term((*monomial, size), Fraction(1))}"
+        return f"${name} = {self._term((*_summed(*symbol.parts).monomial, size), Fraction(1))}$"
 
     def pairing(self, first: str, second: str) -> str:
         if self.kernel:
@@ -333,6 +336,10 @@ def filled(form: str, arg: Poly, bare: Callable[[Poly], str], as_factor: Callabl
 def is_one_term(form: str) -> bool:
     """Whether a formula from the table of losses needs no brackets in a product."""
     return not re.search(r"[-−+/]|^\d", re.sub(r"\(.*\)", "", form, count=1))
+
+
+def _in_class(members: Symbol, letter: str) -> str:
+    return f"y_{letter} = {'+' if members == _MEMBERS[1] else '−'}1"
 
 
 def _divides(factor: Factor) -> bool:
@@ -569,8 +576,8 @@ _Folds = Iterator[tuple[Poly, Poly]]
 
 
 def _over_one_class(term: Poly, poly: Poly) -> _Folds:
-    """Σ f_i + Σ y_i f_i is twice the sum over the positive class."""
-    for label in (f for f in term.monomial if f.symbol == LABEL and summed_in((f,))):
+    """Σ f_i + Σ y_i f_i is twice the sum over the positive class, and γ + γ y_i is 2γ [y_i = +1]."""
+    for label in (f for f in term.monomial if f.symbol == LABEL and (summed_in((f,)) or not term.is_data)):
         rest = tuple(f for f in term.monomial if f != label)
         other = Poly.term(rest, term.lead, summed_in(term.monomial))
         for sign, members in _MEMBERS.items():

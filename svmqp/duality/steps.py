@@ -144,10 +144,13 @@ def _defined(w: Writer, blocks: Iterable[Prose]) -> Iterator[Prose]:
     means = w.show.means
     for block in blocks:
         yield block
-        new = [symbol for symbol, known in means.items() if not known]
-        if new and (isinstance(block, list) or block.endswith(".")):
-            yield f"Here {listed(f'${w.show.definition(symbol)}$' for symbol in new)}."
-            means |= dict.fromkeys(new, True)
+        definitions = []
+        while (isinstance(block, list) or block.endswith(".")) and not all(means.values()):
+            symbol = next(symbol for symbol, known in means.items() if not known)
+            means[symbol] = True
+            definitions.append(w.show.definition(symbol))
+        if definitions:
+            yield f"Here {listed(definitions)}."
 
 
 def convex_form(w: Writer) -> Iterator[Prose]:
