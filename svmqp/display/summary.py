@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from svmqp.data.arrays import Vector
+from svmqp.data.blocks import is_dask
 from svmqp.document import printable, shortened
 from svmqp.errors import encodable
 from svmqp.formulations.keywords import price_rows
@@ -84,7 +85,7 @@ def _geometry(answer: Answer) -> dict[str, str]:
     for name, value in (answer.primal_variables or {}).items():
         if value is not None and np.ndim(value) == 0:
             rows.setdefault(name, f"{float(value):.7g}")
-        elif value is not None and np.size(value) not in (0, len(answer.slack)):
+        elif value is not None and np.size(value) not in (0, len(answer.slack)) and not is_dask(value):
             entries = np.ravel(value)
             if not any(
                 np.array_equal(entries, shown) for shown in (answer.w, answer.center) if shown is not None

@@ -62,6 +62,10 @@ class Declaration:
         self.model: Model | None = None  # if the function that returned it says how it predicts
         self.substitution: Substitution | None = None  # if that function wrote it in another form
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without `problem`, which holds a solver once it has been solved."""
+        return {name: value for name, value in vars(self).items() if name != "problem"}
+
     @cached_property
     def problem(self) -> cp.Problem:
         return cp.Problem(self.objective, list(self.constraints.values()))

@@ -1,7 +1,9 @@
 """Published primals, typed as they are printed, against plain CVXPY on explicit features."""
 
 import inspect
+import pickle
 
+import cloudpickle
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -295,3 +297,12 @@ def test_each_weight_vector_counts_in_the_size_of_a_problem():
         svmqp.solve(
             columns_of_losses, np.arange(1000), np.arange(1000) % 50, task="multiclass", kernel=GAUSSIAN
         )
+
+
+def test_a_stated_prediction_reaches_another_process():
+    solution = svmqp.solve(ordinal(np.digitize), [0, 1, 3, 4, 6, 7], list("aabbcc"), task="multiclass")
+    assert pickle.loads(cloudpickle.dumps(solution.predictor)).decisions([1.9, 2.1, 5.1]).tolist() == [
+        0,
+        1,
+        2,
+    ]
