@@ -1,4 +1,4 @@
-"""Models that are solved from their primals: one typed by a user, and SVR, NuSVR and NuSVC."""
+"""Models that are solved from their primals: one typed by a user, some variants, and SVR, NuSVR and NuSVC."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from everyday import subsample
 from solvers import PEER_CACHE_MB
 
 import svmqp
-from problems import letter, letters, phoneme, spam
+from problems import a9a, letter, letters, phoneme, spam
 from svmqp.optimality.certificate import certify
 
 
@@ -81,6 +81,35 @@ class Model:
         return svmqp.audit(model, X, y).certificate.gap
 
 
+@dataclass(frozen=True)
+class Logistic:
+    """Against scikit-learn's solvers at tol=1e-8. Under a Gaussian kernel they get a Cholesky factor of K."""
+
+    load: Callable
+    gamma: float | None
+    C: float
+    peers: tuple[str, ...] = ("lbfgs", "newton-cg", "newton-cholesky")
+
+    def warm_up(self, solver, X, y):
+        few = slice(None, None, 3 if solver == "svmqp" else 20)
+        self.run(solver, X[few], y[few])
+
+    def run(self, solver, X, y):
+        from sklearn.linear_model import LogisticRegression
+
+        kernel = self.gamma and svmqp.Gaussian(gamma=self.gamma)
+        if solver == "svmqp":
+            return svmqp.solve("logistic", X, y, C=self.C, reduction="sum", kernel=kernel, progress=False)
+        F = np.linalg.cholesky(kernel.matrix(X, X) + 1e-10 * np.eye(len(y))) if kernel else X
+        model = LogisticRegression(C=self.C, solver=solver, tol=1e-8, max_iter=10_000).fit(F, y)
+        return np.sum(model.coef_**2) / 2 + self.C * np.logaddexp(0, -y * model.decision_function(F)).sum()
+
+    def gap(self, X, y, answer):
+        if isinstance(answer, svmqp.Solution):
+            return answer.certificate.gap
+        return abs(1 - self.run("svmqp", X, y).certificate.lower / answer)
+
+
 def letter_width(folders):
     """The width of a letter's box, standardised, from its other 15 features."""
     X, _ = letters(folders)
@@ -95,6 +124,9 @@ def friedman(rows, _folders):
 
 PRIMALS = {
     "primal-typed-spam": Typed(spam, 1 / 57, 10),
+    "primal-logistic-spam": Logistic(spam, 1 / 57, 10, ("lbfgs", "newton-cg")),
+    "primal-logistic-letter": Logistic(letter, 1 / 4, 10, ()),
+    "primal-logistic-a9a": Logistic(a9a, None, 1),
     "primal-svr-friedman-5k": Model("SVR", partial(friedman, 5000), {"C": 10, "epsilon": 0.5}),
     "primal-svr-friedman-20k": Model("SVR", partial(friedman, 20_000), {"C": 10, "epsilon": 0.5}),
     "primal-svr-letter-5k": Model("SVR", partial(subsample, letter_width, 5000), {}),

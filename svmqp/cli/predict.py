@@ -45,8 +45,8 @@ def predict(
 ) -> None:
     """Score a data file with a saved model.
 
-    Writes each row's line, prediction and score as CSV. With labels, also prints the confusion matrix,
-    or the errors of a regression.
+    Writes each row's line, prediction and score as CSV, and the probabilities of logistic. With labels,
+    also prints the confusion matrix, or the errors of a regression.
     """
     import numpy as np
 
@@ -130,7 +130,9 @@ def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
         if not all(names) or len(set(names)) != scores.shape[1]:
             names = tuple(str(at + 1) for at in range(scores.shape[1]))
         return SeveralEstimates(dataset.lines, scores, targets, names)
-    return Predictions(dataset.lines, scores, solution.classes, labels)
+    return Predictions(
+        dataset.lines, scores, solution.classes, labels, solution.predictor.gives_probabilities
+    )
 
 
 def _write_file(path: Path, predictions: "Scored", rows: "Indices", semicolons: bool) -> None:

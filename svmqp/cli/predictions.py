@@ -18,6 +18,7 @@ from svmqp.data.arrays import Indices, Vector
 from svmqp.display.terminal import styled
 from svmqp.files.class_labels import label_key
 from svmqp.files.dataset import Labels
+from svmqp.optimality.losses import expit
 
 # A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
 _FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")
@@ -147,6 +148,7 @@ class Predictions(Scored):
 
     classes: tuple[Hashable, ...] | None  # None for a detector
     labels: Labels | None  # the data file's
+    has_probabilities: bool = False
 
     @property
     def verdicts(self) -> tuple[Hashable, ...]:
@@ -188,6 +190,9 @@ class Predictions(Scored):
             "predicted": [self.verdicts[at] for at in self.chosen[rows]],
             **{heading: column.tolist() for heading, column in zip(headings, scores, strict=True)},
         }
+        if self.has_probabilities:
+            for label, sign in zip(self.verdicts, (-1, 1), strict=True):
+                columns[f"probability {label}"] = expit(sign * self.scores[rows]).tolist()
         return columns if self.labels is None else columns | {"label": self.labels[rows].tolist()}
 
     def _as_class(self, label: Hashable) -> Hashable:

@@ -51,7 +51,7 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
         rows.append(("classes", f"the label {answer.classes[0]!r} is −1, and {answer.classes[1]!r} is +1"))
     counts = [] if answer.alpha is None else [f"{int(np.count_nonzero(answer.alpha)):,} support vectors"]
     with_slack = int(np.count_nonzero(answer.slack))
-    if with_slack or "price" in answer.parameters:
+    if with_slack or ("price" in answer.parameters and not answer.predictor.gives_probabilities):
         counts.append(f"{with_slack:,} with slack")
     found = [row for row in _geometry(answer).items() if row not in rows]  # ε may be a parameter too
     if answer.is_constant:

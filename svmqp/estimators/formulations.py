@@ -6,8 +6,10 @@ from itertools import islice
 from typing import Self, cast
 
 import numpy as np
+from scipy.special import expit, log_softmax
 from sklearn.base import RegressorMixin
 from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.metaestimators import available_if
 
 from svmqp.data.arrays import (
     Indices,
@@ -25,7 +27,7 @@ from svmqp.estimators.base import KernelEstimator, KernelLike, constant_reason
 from svmqp.estimators.detectors import NO_LABELS, Detector
 from svmqp.estimators.one_against_one import OneAgainstOne, joint_certificate, pairs_of, tally
 from svmqp.formulations.keywords import read_formulation, read_task, require_divisible, shape_of, with_params
-from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
+from svmqp.formulations.table import COMMON_KEYWORDS, VARIANTS, Formulation
 from svmqp.kernels.sample import Points
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Parameters
@@ -241,6 +243,7 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
 
         One against one, the columns are votes, with ties broken by the scores. With "multiclass" they are the
         primal's scores or, if it has `predict=`, minus each class's distance from the predicted one.
+        For "logistic" they are the logarithms of `predict_proba`.
         """
         points = self._read_points(X)
         classes = len(self.classes_)
@@ -255,6 +258,12 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         scores = (solution.predictor.decisions(points, diagonal) for solution in self.solutions_)
         if classes == 2:
             return next(scores)
+        if solution.predictor.gives_probabilities:
+            # A pair's score is log(p_b/p_a), and 1/p_a is the sum of p_b/p_a over every class b.
+            sums = np.zeros((classes, points.shape[0]))
+            for (a, b), score in zip(pairs_of(classes), scores, strict=True):
+                sums[a], sums[b] = np.logaddexp(sums[a], score), np.logaddexp(sums[b], -score)
+            return log_softmax(-sums.T, axis=1)
         groups = (np.column_stack(list(islice(scores, later))) for later in range(classes - 1, 0, -1))
         return tally(groups, points.shape[0], classes, break_ties=True)
 
@@ -266,6 +275,16 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         # A tie goes where `solve` sends it.
         is_second = scores > 0 if self.solutions_[0].family.has_many_classes else scores >= 0
         return self.classes_[is_second.astype(int)]
+
+    def _gives_probabilities(self) -> bool:
+        row = VARIANTS.get(self.formulation) if isinstance(self.formulation, str) else None
+        return row is not None and row.gives_probabilities
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: MatrixLike) -> Matrix:
+        """Only for "logistic": the probability of each class, in the order of `classes_`."""
+        scores = self.decision_function(X)
+        return np.exp(scores) if scores.ndim == 2 else expit(np.outer(scores, [-1, 1]))
 
 
 class FormulationRegressor(RegressorMixin, FormulationEstimator):

@@ -110,6 +110,7 @@ class ScoringSection(Section):
     boundary: Size
     centred: bool
     precise: bool = False
+    probabilities: bool = False
     mixed: Annotated[list[Annotated[int, Field(gt=0)]], Field(min_length=2, max_length=2)] | None = None
 
 
@@ -173,6 +174,7 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
             "centred": predictor.origin is not None,
         }
         | ({} if predictor.precise is None else {"precise": True})
+        | ({"probabilities": True} if predictor.gives_probabilities else {})
         | ({} if mixed is None else {"mixed": list(mixed.multiples.shape)}),
         # The names are kept once, above.
         "layout": layout and replace(layout, feature_names=None).to_dict(),

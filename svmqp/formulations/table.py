@@ -127,6 +127,14 @@ class Variant(Formulation):
         return True
 
 
+class Logistic(Variant):
+    gives_probabilities = True
+
+    def geometry(self, level: Level) -> Geometry:
+        """The loss has no kink at y f(x) = 1, so there is no margin."""
+        return super().geometry(level) | {"margin": None}
+
+
 class MaxMargin(Width, Formulation):
     """With ‖w‖ ≤ 1 and the margin δ as a variable. Its answer is reported in the hard margin's scale."""
 
@@ -214,6 +222,7 @@ VARIANTS: dict[str, Formulation] = {
         Variant(
             "svdd_negatives", Family.SPHERE_CLASSIFIER, "a sphere around one class", _PRICED, free_bias=True
         ),
+        Logistic("logistic", _CLASSIFIER, "a smooth loss, and probabilities", _PRICED, free_bias=True),
     )
 }
 
@@ -224,7 +233,7 @@ def catalogue(*, variants: bool = False) -> list[str]:
     Parameters
     ----------
     variants : bool, default False
-        Whether the nine variants follow the sixteen course formulations.
+        Whether the variants follow the sixteen course formulations.
 
     Returns
     -------
@@ -237,7 +246,7 @@ def catalogue(*, variants: bool = False) -> list[str]:
     >>> svmqp.catalogue()[:2]
     ['hard_margin', 'max_margin']
     >>> len(svmqp.catalogue(variants=True))
-    25
+    26
     """
     return [*FORMULATIONS, *(VARIANTS if variants else ())]
 

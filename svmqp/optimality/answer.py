@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Indices, Label, Labels, MatrixLike, Vector, VectorLike, json_ready
+from svmqp.data.arrays import Dense, Indices, Label, Labels, MatrixLike, Vector, VectorLike, json_ready
 from svmqp.data.blocks import is_dask
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
@@ -110,6 +110,15 @@ class Answer:
                 "classes. Say how it makes a prediction, with svmqp.Model(problem, score=..., predict=...)."
             )
         return _over_rows(partial(_labels, predictor, labels), X, diagonal, labels.dtype)
+
+    def predict_proba(self, X: MatrixLike) -> Dense:
+        """From `logistic`, the probability of each class: a column for each, in the order of `classes`."""
+        if not self.predictor.gives_probabilities:
+            raise InputError(
+                f"The scores of {self.formulation} are not known to be probabilities. "
+                'Solve svmqp\'s own "logistic" for those.'
+            )
+        return _over_rows(self.predictor.probabilities, X, None, np.dtype(np.float64), 2)
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as plain lists, numbers and text, fit for JSON."""

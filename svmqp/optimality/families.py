@@ -199,6 +199,7 @@ class Form:
     family: Family
 
     is_width = False  # whether the value is the margin 2/‖w‖, in place of a multiple of the program's
+    gives_probabilities = False  # whether its score is log P(+1 | x) − log P(−1 | x)
 
     @property
     def value_scale(self) -> float:

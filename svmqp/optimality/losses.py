@@ -13,7 +13,6 @@ from math import inf
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import expit, logit, xlog1py, xlogy
 
 from svmqp.data.arrays import Vector
 
@@ -59,15 +58,28 @@ class Loss:
         return loss_named, self.key
 
 
+# scipy.special has these two, but importing it would slow every command down.
+
+
+def expit(t: Vector) -> Vector:
+    """1/(1 + exp(−t)), without overflow."""
+    small = np.exp(-np.abs(t))
+    return np.where(t >= 0, 1, small) / (1 + small)
+
+
+def _x_log_x(x: Vector) -> Vector:
+    return x * np.log(np.where(x == 0, 1, x))
+
+
 _ROWS = (
     Loss(
         ("logistic", None),
         value=lambda t: np.logaddexp(0, t),
         slope=expit,
         curvature=lambda t: expit(t) * expit(-t),
-        conjugate=lambda a: xlogy(a, a) + xlog1py(1 - a, -a),
+        conjugate=lambda a: _x_log_x(a) + (1 - a) * np.log1p(-np.where(a == 1, 0, a)),
         domain=(0, 1),
-        argument=logit,
+        argument=lambda a: np.log(a) - np.log1p(-a),
         written_argument=("log $x − log(1 − $x)", r"\log $x - \log(1 - $x)"),
         written=Formula("log(1 + exp($x))", r"\log(1 + \exp($x))", "cp.logistic($x)"),
         written_slope=Formula("1/(1 + exp(−$x))", r"\frac{1}{1 + \exp(-$x)}", "1 / (1 + np.exp(-$x))"),
@@ -82,7 +94,7 @@ _ROWS = (
         value=np.exp,
         slope=np.exp,
         curvature=np.exp,
-        conjugate=lambda a: xlogy(a, a) - a,
+        conjugate=lambda a: _x_log_x(a) - a,
         domain=(0, inf),
         argument=np.log,
         written_argument=("log $x", r"\log $x"),
@@ -92,7 +104,7 @@ _ROWS = (
     ),
     Loss(
         ("entr", None),
-        value=lambda t: xlogy(t, t),
+        value=lambda t: _x_log_x(t),
         slope=lambda t: 1 + np.log(t),
         curvature=lambda t: 1 / t,
         conjugate=lambda a: np.exp(a - 1),

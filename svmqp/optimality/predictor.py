@@ -24,6 +24,7 @@ from svmqp.kernels import Kernel, Precomputed
 from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.families import Family
+from svmqp.optimality.losses import expit
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +107,7 @@ class Predictor:
     refusal: str | None = None  # why a user's primal cannot score, if it cannot
     precise: PreciseSum | None = None
     mixed: Columns | None = None
+    gives_probabilities: bool = False  # whether the score is log P(+1 | x) − log P(−1 | x)
 
     @property
     def needs_diagonal(self) -> bool:
@@ -150,6 +152,10 @@ class Predictor:
         if scores.ndim == 1 or self.family.has_targets:
             return scores
         return scores.argmax(axis=1) if self.family.has_many_classes else scores.min(axis=1)
+
+    def probabilities(self, X: MatrixLike, diagonal: VectorLike | None = None) -> Dense:
+        """Of −1 and of +1. Neither is computed as 1 − the other, which would lose a small one."""
+        return expit(np.outer(self.scores(X, diagonal), [-1, 1]))
 
     def _points(self, X: MatrixLike) -> Matrix:
         ordered = columns_by_name(X, self.feature_names)

@@ -186,6 +186,10 @@ class _Function(Written):
     def points(self, task: Task, solver: str, control: Control) -> Iterator[Certified]:
         for accuracy in (1e-9, 1e-12):
             raw = solve_declaration(_dual(task.program), solver, options_within(solver, control, accuracy))
+            if raw.status == "refused" and task.program.loss is not None:
+                raise InputError(
+                    f"{solver} cannot take the smooth loss of {task.formulation}. Use the engine."
+                )
             if raw.has_point:
                 yield polish(task.program, certify(task.program, raw.variables["alpha"]), control.out_of_time)
             if control.out_of_time():

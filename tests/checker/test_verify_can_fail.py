@@ -76,6 +76,7 @@ VARIANT_FAULTS = [
     ("epsilon_svr", "    m, d =", "    y = -y\n    m, d ="),
     ("nu_svr", "nu * epsilon", "2 * nu * epsilon"),
     ("svdd_negatives", "multiply(y,", "multiply(abs(y),"),
+    ("logistic", "logistic(-cp", "logistic(1 - cp"),
 ]
 
 

@@ -1,4 +1,4 @@
-"""The nine variants, against their own CVXPY primals and against scikit-learn."""
+"""The variants, against their own CVXPY primals and against scikit-learn."""
 
 import numpy as np
 import pytest

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import entr, xlog1py
 
 from svmqp.checker.claims.claim import EVERY_FORMULATION, Evidence, claim
 from svmqp.checker.claims.every_formulation import solvable
@@ -198,6 +199,13 @@ def _nu_svr(s: Fit) -> Textbook:
     return Textbook(primal, float(s.y @ s.beta) - s.quadratic / 2, constraints)
 
 
+def _logistic(s: Fit) -> Textbook:
+    share = np.clip(s.alpha / s.u, 0, 1)
+    primal = s.norm_squared / 2 + float(s.u @ np.logaddexp(0, s.shortfall(0)))
+    entropy = entr(share) - xlog1py(1 - share, -share)
+    return Textbook(primal, float(s.u @ entropy) - s.quadratic / 2, [s.balance, s.box])
+
+
 def _svdd(s: Fit) -> Textbook:
     """Without negatives, every y_i is 1."""
     dual = float(s.beta @ np.diag(s.K) - s.quadratic / s.beta.sum())
@@ -215,6 +223,7 @@ _OF_VARIANT = {
     "epsilon_svr": _epsilon_svr,
     "nu_svr": _nu_svr,
     "svdd_negatives": _svdd,
+    "logistic": _logistic,
 }
 
 
@@ -408,6 +417,8 @@ def _compare_values(setting: Setting, name: str) -> Iterator[Comparison]:
     reading = {"kernel": sample.kernel, "sample_weight": sample.weights, "standardize": setting.standardize}
     with np.errstate(all="ignore"):  # on data that are beyond it, the engine may overflow before it gives up
         solution = solved(read_task(name, sample.X, y, keywords | reading), "auto")
+    if solution.alpha is None:
+        raise Decided("inconclusive", f"{name} was solved as written, which gives it no multipliers")
     fit, is_sphere = substitute(solution, setting, y, u, centre=False), family.is_sphere
     f, beta, terms = fit.decisions, fit.beta, fit.terms
     # The offset is read from the scores. Without a bias, it only undoes the standardising.
