@@ -85,7 +85,7 @@ def _geometry(answer: Answer) -> dict[str, str]:
     for name, value in (answer.primal_variables or {}).items():
         if value is not None and np.ndim(value) == 0:
             rows.setdefault(name, f"{float(value):.7g}")
-        elif value is not None and np.size(value) not in (0, len(answer.slack)) and not is_dask(value):
+        elif value is not None and not is_dask(value) and np.size(value) not in (0, len(answer.slack)):
             entries = np.ravel(value)
             if not any(
                 np.array_equal(entries, shown) for shown in (answer.w, answer.center) if shown is not None
