@@ -16,7 +16,7 @@ from support import ROOT
 REFRESH = runpy.run_path(str(ROOT / "notebooks" / "refresh.py"))
 
 
-@pytest.mark.parametrize("number", range(1, 10))
+@pytest.mark.parametrize("number", range(1, 11))
 def test_a_notebook_is_stored_with_its_outputs_and_uses_public_names(number):
     (path,) = (ROOT / "notebooks").glob(f"{number}_*.ipynb")
     notebook = nbformat.read(path, as_version=4)

@@ -12,7 +12,7 @@ import numpy as np
 from svmqp.duality.algebra import ZERO, Array, Poly, Symbol, Values
 
 NEW_POINT = Symbol("x", axes="k")
-_RELATIVE, _STEP = 1e-8, 1e-3
+_RELATIVE, _STEP = 1e-8, 1e-4
 _CLEARLY = 0.05  # of the largest entry; a solver's answer is not exactly at a bound
 
 

@@ -309,7 +309,7 @@ class Printer:
         if symbol == NEGATIVES:
             return f"${name} = m − {self(Poly.of(POSITIVES))}$"
         if symbol.role == "class":
-            return f"${name}$ is 1 for the points of that class, and otherwise 0"
+            return f"${name}$ is 1 on that class (0 on the other)"
         size = Factor(_size(*symbol.parts[1:]), (), -1)
         return f"${name} = {self._term((*_summed(*symbol.parts).monomial, size), Fraction(1))}$"
 
