@@ -20,6 +20,7 @@ from svmqp.engine import newton, reduction
 from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import (
+    KERNEL_MATRIX,
     own_parameters,
     priced_task,
     read_parameters,
@@ -98,6 +99,8 @@ def _tasks(
         return each(
             priced_task, formulation, sample.samples, parameters, membership, sample.mean.weight
         ), parameters
+    if formulation.user is not None and KERNEL_MATRIX in formulation.user.required:
+        raise InputError(f"{formulation.name} needs the whole kernel matrix K, so X must be in memory.")
     parameters = own_parameters(formulation, given | dict.fromkeys(vectors, 0), sample.starts[-1])
     # The workers get only numbers and formulas: they may be unable to import the user's function.
     numbers = {name: value for name, value in parameters.items() if isinstance(value, Number)}

@@ -37,7 +37,7 @@ from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import Direction, Optimum, answer_fields
 from svmqp.optimality.task import Task, Variables
 from svmqp.solving.cvxpy_solvers import Raw, conic_tries
-from svmqp.solving.function import declared_on, foreign_matrix, has_coordinates, score_of, trial_on, user_of
+from svmqp.solving.function import declared_on, foreign_matrix, score_of, trial_on, user_of
 from svmqp.solving.representer import VECTOR, Representer
 from svmqp.solving.rotation import KernelForm
 from svmqp.solving.route import Attempt, Route
@@ -45,7 +45,7 @@ from svmqp.solving.rule import NoRule
 from svmqp.solving.score import Part, Vectors, own_score, reflected, whole, with_predict
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import is_installed, options, options_within
-from svmqp.solving.typed_dual import Expansion, TypedDual
+from svmqp.solving.typed_dual import Expansion, TypedDual, has_coordinates
 
 Ray: TypeAlias = Literal["infeasible", "unbounded"]
 _CERTIFIABLE = ("clarabel", "ecos", "osqp", "scs")
@@ -146,6 +146,12 @@ class ConicRoute(Route):
             found[key] = value if np.ndim(value) else float(value)
         return found
 
+    def _shown(self, raw: Raw) -> Variables:
+        """Under a kernel, coordinates mean nothing."""
+        vectors = {} if isinstance(self.space, LinearSpace) else self._vectors()
+        hidden = {part.variable for part in vectors.values()}
+        return {name: value for name, value in raw.variables.items() if name not in hidden}
+
     def _optimum(
         self,
         raw: Raw,
@@ -155,12 +161,10 @@ class ConicRoute(Route):
         vectors: Collection[str] = (),
     ) -> Optimum:
         """`vectors` are the variables that are no slacks, whatever their size."""
-        m, is_linear = len(self.task.rows), isinstance(self.space, LinearSpace)
+        m = len(self.task.rows)
         slacks = slack_variables(self.declaration.problem, [m]) - {*vectors}
         slack = sum((np.abs(np.ravel(raw.variables[name])) for name in slacks), np.zeros(m))
-        # Under a kernel, coordinates mean nothing.
-        hidden = () if is_linear else {part.variable for part in self._vectors().values()}
-        variables: Variables = {name: v for name, v in raw.variables.items() if name not in hidden}
+        variables = self._shown(raw)
         size = max((float(np.abs(v).max()) for v in variables.values() if np.ndim(v) == 0), default=0.0)
         error = _DUST * max(size, float(slack.max()))
         band = "delta" if user_of(self.task) is None and "delta" in variables else "rho"
@@ -197,9 +201,7 @@ class ConicRoute(Route):
             return self._in_vectors(raw, bounds, _NO_FORM * is_per_point)
         if expansion is None:
             return None
-        optimum, score = TypedDual(task, declared, self.space, expansion, raw).model(
-            bounds, {**raw.variables}
-        )
+        optimum, score = TypedDual(task, declared, self.space, expansion, raw).model(bounds, self._shown(raw))
         if (user := user_of(task)) is not None and declared.model is not None:
             trial = trial_on(task, self.space.features)
             score = with_predict(score, user, declared, trial, raw.variables, score.columns.offsets)
@@ -221,8 +223,9 @@ class ConicRoute(Route):
             name: Direction(X.T @ own) if is_linear else Direction(None, own)
             for name, own in zip(vectors, columns, strict=True)
         }
-        is_single = isinstance(score, Score) and score.is_plain and len(columns) == 1
-        alpha = task.counted.signs * score.multiple * _without_dust(columns[0]) if is_single else None
+        alpha = None
+        if isinstance(score, Score) and score.is_plain and len(columns) == 1:
+            alpha = task.counted.signs * score.multiple * _without_dust(columns[0])
         return self._optimum(raw, bounds, directions, alpha, found.signs), score
 
     def _as_stated(self, raw: Raw, bounds: Certificate) -> tuple[Optimum, Score | str]:
@@ -233,7 +236,7 @@ class ConicRoute(Route):
         assert isinstance(score, Score)
         directions = {}
         if not isinstance(self.space, LinearSpace):
-            turned = reflected(X, np.random.default_rng(0).normal(size=X.shape[1]))
+            turned = reflected(X, np.random.default_rng(0).normal(size=X.shape[1:]))
             again = own_score(
                 user,
                 declared_on(task, turned),

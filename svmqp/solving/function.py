@@ -17,12 +17,12 @@ from svmqp.duality.named import from_declare
 from svmqp.duality.reading.function import Point, TracedFunction, agree_at, with_defaults
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape
-from svmqp.errors import InputError, keyword
+from svmqp.errors import keyword
 from svmqp.formulations.cvxpy_adapter import Values, violations
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.keywords import FROM_THE_KERNEL, KERNEL_MATRIX, on_rows
 from svmqp.formulations.table import Formulation
-from svmqp.formulations.user import OWN, Trial, UserFunction, call, declare, read_function
+from svmqp.formulations.user import OWN, Trial, UserFunction, declare, read_function
 from svmqp.kernels import Linear
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.predictor import Score
@@ -77,23 +77,13 @@ def takes_kernel_matrix(task: Task) -> bool:
 
 def foreign_matrix(task: Task) -> str | None:
     """Why a K that the user gave keeps the function from predicting, if it does."""
-    if np.shape(task.parameters.get(KERNEL_MATRIX)) != (len(task.rows),) * 2:
+    if np.shape(task.parameters.get(KERNEL_MATRIX, 0)) != (len(task.rows),) * 2:
         return None
     return (
         f"the K that you gave is not the matrix of the kernel {task.sample.kernel!r} on X, so its values "
         "at a new point are unknown. Leave K out and name the kernel, or give the matrix as X, with "
         f"{keyword('kernel', 'precomputed')}"
     )
-
-
-def has_coordinates(task: Task, declared: Declaration, d: int) -> bool:
-    """Whether a variable grows with the number of features, as w does. `declared` has d of them."""
-    X = np.random.default_rng(0).normal(size=(task.points.shape[0], 2 if d == 1 else 1))
-    try:
-        other = call(primal_of(task)[0], trial_on(task, X))
-    except InputError:
-        return True
-    return [v.shape for v in other.variables.values()] != [v.shape for v in declared.variables.values()]
 
 
 def declared_on(task: Task, X: Matrix) -> Declaration:

@@ -20,6 +20,7 @@ from svmqp.formulations.user import Trial, UserFunction, call
 from svmqp.optimality.task import Task
 from svmqp.solving.function import primal_of, trial_on
 from svmqp.solving.rule import NoRule
+from svmqp.solving.typed_dual import without_definitions
 
 VECTOR = "Xᵀβ"  # no variable of the user's has this name
 _OTHER_USE = "it uses K otherwise than in K @ alpha and in a term such as αᵀKα"
@@ -27,7 +28,7 @@ _OTHER_USE = "it uses K otherwise than in K @ alpha and in a term such as αᵀK
 
 def _called(task: Task, X: Matrix, y: Vector | None = None) -> Declaration:
     trial = trial_on(task, X)
-    return call(primal_of(task)[0], trial if y is None else replace(trial, y=y))
+    return without_definitions(call(primal_of(task)[0], trial if y is None else replace(trial, y=y)))
 
 
 def _roots(declared: Declaration) -> list[cp.Expression | cp.Constraint]:
@@ -52,10 +53,11 @@ class Representer:
             unit, doubled, real = (_called(task, points) for points in (identity, 2 * identity, X))
         except InputError:
             return None
-        if len({len(_nodes(each)) for each in (unit, doubled, real)}) > 1:
+        calls = unit, doubled, real
+        if len({(len(_nodes(each)), *(v.shape for v in each.variables.values())) for each in calls}) > 1:
             return None
         values = {name: rng.normal(size=v.shape) for name, v in unit.variables.items()}
-        for each in (unit, doubled, real):
+        for each in calls:
             assign(each.variables, values)
         uses = [list(_uses(*pair)) for pair in zip(_roots(unit), _roots(doubled), strict=True)]
         products = {id(node) for found in uses for kind, node in found if kind == "product"}

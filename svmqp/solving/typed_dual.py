@@ -11,23 +11,25 @@ scale of its score: they follow y, or k(x, x) for a sphere, or are constant. The
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Sparse, Vector
+from svmqp.data.arrays import Indices, Mask, Sparse, Vector
 from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import Values, assign, attribute_bounds, is_comparison
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.user import call
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certificate, Interval, midpoint
 from svmqp.optimality.predictor import Columns, Score
 from svmqp.optimality.recovery import Direction, Optimum
 from svmqp.optimality.task import Task, Variables
 from svmqp.solving.cvxpy_solvers import Raw
-from svmqp.solving.function import declared_on
+from svmqp.solving.function import declared_on, primal_of, trial_on
 from svmqp.solving.rule import NoRule
 
 _DUST, _CLOSE = 1e-6, 1e-7
@@ -66,7 +68,10 @@ class Expansion(NamedTuple):
         m = task.points.shape[0]
         ramp = 1 + np.arange(m) / m
         try:
-            probes = [_Flat(declared_on(task, x[:, None])) for x in (ramp**0, 2 * ramp**0, ramp)]
+            probes = [
+                _Flat(without_definitions(declared_on(task, x[:, None])))
+                for x in (ramp**0, 2 * ramp**0, ramp)
+            ]
             z = np.random.default_rng(0).uniform(1, 2, probes[0].size)
             rows = [each.rows(z).matrix for each in probes[1:]]
             if rows[0].shape != rows[1].shape or (rows[0] != rows[1]).nnz:
@@ -95,12 +100,37 @@ def _tidy(weights: Vector) -> Vector:
     return np.where(np.abs(weights) > (1 - _CLOSE) * size, size * np.sign(weights), weights)
 
 
+def has_coordinates(task: Task, declared: Declaration, d: int) -> bool:
+    """Whether a free variable grows with the number of features, as w does. `declared` has d of them."""
+    X = np.random.default_rng(0).normal(size=(task.points.shape[0], 2 if d == 1 else 1))
+    try:
+        both = declared, call(primal_of(task)[0], trial_on(task, X))
+    except InputError:
+        return True
+    one, other = ({k: v.shape for k, v in without_definitions(each).variables.items()} for each in both)
+    return one != other
+
+
+def without_definitions(declared: Declaration) -> Declaration:
+    """With each variable replaced that only names an expression, as in w == X.T @ beta."""
+    for key, item in declared.constraints.items():
+        for name, value in permutations(item.args) if isinstance(item, cp.constraints.Equality) else ():
+            is_free = isinstance(name, cp.Variable) and np.isinf(attribute_bounds(name)).all()
+            others = {variable.id for variable in value.variables()}
+            if is_free and name.ndim and name.shape == value.shape and others and name.id not in others:
+                rest = {
+                    k: c.tree_copy({id(name): value}) for k, c in declared.constraints.items() if k != key
+                }
+                return without_definitions(Declaration(declared.objective.tree_copy({id(name): value}), rest))
+    return declared
+
+
 class _Rows(NamedTuple):
     """The constraints near a point, a row each: excess + matrix @ step ≤ 0, or = 0."""
 
     matrix: Sparse
     excess: Vector
-    is_equality: Vector
+    is_equality: Mask
     multipliers: Vector
 
 
@@ -212,7 +242,7 @@ class TypedDual:
 
     @cached_property
     def _flat(self) -> _Flat:
-        return _Flat(self.declared)
+        return _Flat(without_definitions(self.declared) if self._is_typed else self.declared)
 
     @cached_property
     def _z(self) -> Vector:
@@ -246,7 +276,7 @@ class TypedDual:
         return np.sign(self._weights) * np.where(is_paired, np.sign(z.sum()) or 1, np.sign(z))
 
     def _coefficients(self, z: Vector) -> Vector:
-        return np.bincount(self.expansion.points, self.expansion.weights * z, len(self.space))
+        return np.bincount(self.expansion.points, self.expansion.weights * z, len(self.space)).astype(float)
 
     @cached_property
     def _at_zero(self) -> Vector:
@@ -380,7 +410,7 @@ class TypedDual:
 
     def _midpoints(self, offsets: _Offsets) -> tuple[tuple[float, float], list[float]]:
         """The bias and the band in the middle of those that meet the KKT conditions, and the bias's ends."""
-        rows, z, kept = self._rows, self._z, ((offsets.bias, offsets.band), [])
+        rows, z, kept = self._rows, self._z, ((offsets.bias, offsets.band), list[float]())
         local = np.setdiff1d(np.arange(len(rows.excess)), self._sums)
         bounds, is_linear = (
             rows.matrix[local],
@@ -407,7 +437,7 @@ class TypedDual:
         rise, fall = np.where(can_rise, rise, np.nan), np.where(can_fall, fall, np.nan)
         least, most = np.where(positive, rise, fall), np.where(positive, fall, rise)
 
-        def interval(members: Vector) -> Interval:
+        def interval(members: Mask) -> Interval:
             ends = np.nanmax([-np.inf, *least[members]]), np.nanmin([np.inf, *most[members]])
             return (float(ends[0]), float(ends[1])) if ends[0] < ends[1] else (0.0, 0.0)
 
@@ -423,4 +453,4 @@ class TypedDual:
 
     @property
     def _constraints(self) -> list[cp.Constraint]:
-        return list(self.declared.constraints.values())
+        return list(self._flat.declared.constraints.values())

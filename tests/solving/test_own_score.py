@@ -416,15 +416,3 @@ def test_on_dask_a_stated_score_may_not_use_the_data():
     assert ours.predict(Z) == pytest.approx(theirs.predict(Z), rel=1e-7)
     with pytest.raises(svmqp.InputError, match="uses a number that it computes from X or y"):
         svmqp.solve(centred, blocks, T, task="regression")
-
-
-def test_a_typed_dual_has_no_alpha_of_svmqps():
-    def dual(X, y):
-        alpha = cp.Variable(len(y))
-        value = cp.sum(alpha) - cp.sum_squares(X.T @ cp.multiply(y, alpha)) / 2
-        return cp.Problem(cp.Maximize(value), [alpha >= 0, y @ alpha == 0])
-
-    solution = svmqp.solve(dual, [1, 3], [-1, 1])
-    assert solution.variables["alpha"] == pytest.approx([0.5, 0.5])
-    assert (solution.alpha, solution.support, solution.slack.tolist()) == (None, None, [0, 0])
-    assert "support vectors" not in repr(solution)

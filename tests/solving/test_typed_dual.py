@@ -1,6 +1,7 @@
 """A typed dual, and a primal in the form αᵀKα, are models. scikit-learn and CVXPY give the scores."""
 
 import cvxpy as cp
+import dask.array as da
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -60,6 +61,12 @@ def without_the_half(X, y, C=1.0):
     return cp.Problem(cp.Maximize(cp.sum(a) - cp.sum_squares(X.T @ cp.multiply(a, y))), [y @ a == 0])
 
 
+def with_w(X, y, C=1.0):
+    a, beta, w = cp.Variable(len(y), bounds=[0, C]), cp.Variable(len(y)), cp.Variable(X.shape[1])
+    definitions = [w == X.T @ beta, cp.multiply(y, a) == beta]
+    return cp.Problem(cp.Maximize(cp.sum(a) - cp.sum_squares(w) / 2), [*definitions, cp.sum(beta) == 0])
+
+
 def representer(X, y, K, C=1.0):
     a, b = cp.Variable(len(y)), cp.Variable()
     hinge = cp.sum(cp.pos(1 - cp.multiply(y, K @ a + b)))
@@ -78,6 +85,12 @@ def representer_by_rows(X, y, K, C=1.0):
     return cp.Problem(cp.Minimize(cp.sum_squares(X.T @ beta) / 2 + C * cp.sum(xi)), margins)
 
 
+def in_the_span(X, y, C=1.0):
+    a, w, b = cp.Variable(len(y)), cp.Variable(X.shape[1]), cp.Variable()
+    hinge = cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * hinge), [w == X.T @ a])
+
+
 def stated(X, y, K, C=1.0):
     a, b = (problem := representer(X, y, K, C)).variables()
     return svmqp.Model(problem, score=lambda Z: Z @ X.T @ a + b)
@@ -87,8 +100,8 @@ def stated(X, y, K, C=1.0):
 @pytest.mark.parametrize(
     "function",
     [
-        *(textbook, minimised, signed, column, without_the_half),
-        *(representer, representer_with_labels, representer_by_rows, stated),
+        *(textbook, minimised, signed, column, without_the_half, with_w),
+        *(representer, representer_with_labels, representer_by_rows, in_the_span, stated),
     ],
 )
 def test_each_way_to_write_the_soft_margin_gives_its_model(function, gamma, tmp_path):
@@ -330,3 +343,8 @@ def test_each_fold_gets_its_own_matrix():
     assert found.solution.decision_function(Z) == pytest.approx(
         expected.solution.decision_function(Z), abs=1e-5
     )
+
+
+def test_dask_holds_no_kernel_matrix():
+    with pytest.raises(svmqp.InputError, match="needs the whole kernel matrix K"):
+        svmqp.solve(signed, da.from_array(X, chunks=12), da.from_array(Y, chunks=12))
