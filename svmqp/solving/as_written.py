@@ -209,7 +209,13 @@ class ConicRoute(Route):
 
     def _representer(self, raw: Raw, bounds: Certificate) -> tuple[Optimum, Score | str] | None:
         task, X = self.task, dense(self.space.features)
-        if len(X) ** 2 > MOST_ENTRIES or (found := Representer.of(task, X)) is None:
+        try:
+            found = Representer.of(task, X) if len(X) ** 2 <= MOST_ENTRIES else None
+        except NoRule:
+            if not task.has_one_column or Expansion.of_function(task) is None:
+                raise
+            return None  # in a sphere's dual, Σ α_i K_ii looks like a product with K
+        if found is None:
             return None
         beta = found.coefficients(raw.variables)
         values, columns = {**raw.variables, VECTOR: X.T @ beta}, beta.reshape(len(X), -1).T
