@@ -114,7 +114,9 @@ def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
             [f"The model may be far from optimal: its certified gap is {solution.certificate.gap:.1e}."]
         )
     if solution.family.has_many_classes:
-        return Predictions(dataset.lines, solution.decision_function(dataset.X), solution.classes, labels)
+        scores = solution.decision_function(dataset.X)
+        winners = solution.predictor.winners(scores)
+        return Predictions(dataset.lines, scores, solution.classes, labels, winners=winners)
     if solution.classes and solution.predictor.width > 1:
         solution.predict(dataset.X[:1])  # this says that it lacks predict=
     scores = solution.predictor.decisions(dataset.X)

@@ -149,6 +149,7 @@ class Predictions(Scored):
     classes: tuple[Hashable, ...] | None  # None for a detector
     labels: Labels | None  # the data file's
     has_probabilities: bool = False
+    winners: Indices | None = None  # of many classes: equal votes are not decided by the largest score
 
     @property
     def verdicts(self) -> tuple[Hashable, ...]:
@@ -158,7 +159,7 @@ class Predictions(Scored):
     @cached_property
     def chosen(self) -> Indices:
         """Each row's place in `verdicts`."""
-        return self.scores.argmax(axis=1) if self.scores.ndim == 2 else (self.scores >= 0).astype(np.intp)
+        return (self.scores >= 0).astype(np.intp) if self.winners is None else self.winners
 
     @property
     def counts(self) -> list[int]:

@@ -9,6 +9,7 @@ from svmqp.data.arrays import Indices, Label, Labels, Vector, as_vector, dense, 
 from svmqp.errors import InputError, keyword
 
 _MISSING = {"None", "nan", "inf", "-inf", "<NA>", "NaT"}
+_FEW_CLASSES = 10
 
 
 def read_weights(sample_weight: object, m: int) -> Vector:
@@ -55,6 +56,23 @@ def read_codes(y: object, m: int) -> tuple[Indices, tuple[Label, ...]]:
             f"If they are quantities to predict, set {keyword('task', 'regression')}."
         )
     return np.unique(labels, return_inverse=True)[1], tuple(classes)
+
+
+def require_classes(codes: Indices, classes: Sequence[object]) -> None:
+    """Quantities or names that are taken for classes would make a problem for each of thousands of pairs."""
+    k, m, alone = len(classes), len(codes), np.count_nonzero(np.bincount(codes) == 1)
+    is_doubtful = k > max(m / 2, _FEW_CLASSES * 2)
+    if are_numbers := all(isinstance(label, Real) for label in classes):
+        has_fractions = bool((np.array(classes, float) % 1).any())
+        # Any two of these signs: many values, values that occur once, and fractions.
+        is_doubtful |= sum([k > _FEW_CLASSES, alone >= k / 10, has_fractions]) >= 2
+    if is_doubtful:
+        as_words = "If they are classes, write them as words. " * are_numbers
+        raise InputError(
+            f"y has {k:,} different {'numbers' if are_numbers else 'labels'} in {m:,} rows, so they do not "
+            f"look like classes. {regression_hint(classes)}{as_words}"
+            f"For a file, see {keyword('label')}, {keyword('positive')} and {keyword('no_label')}."
+        )
 
 
 def regression_hint(classes: Sequence[object]) -> str:

@@ -35,6 +35,9 @@ def summary_title(answer: Answer) -> str:
 def summary_rows(answer: Answer) -> list[tuple[str, str]]:
     certificate = answer.certificate
     rows = [("objective", f"{answer.objective:.10g}"), ("certificate", bounds_text(certificate))]
+    if each := answer.certificates:
+        worst = max(bounds.gap for bounds in each)
+        rows.append(("pairs", f"these are sums over {len(each):,} pairs; the largest gap is {worst:.1e}"))
     if certificate.assumption:
         rows.append(("caution", f"these bounds rest on an assumption: {certificate.assumption}"))
     if answer.substitution:
@@ -45,7 +48,8 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
     rows += price_rows(answer.parameters | tables)
     if answer.classes and answer.family.has_many_classes:
         labels = [shortened(repr(label), 24) for label in answer.classes[:_COORDINATES]]
-        codes = "" if answer.classes == tuple(range(k := len(answer.classes))) else f", coded 0 to {k - 1}"
+        is_coded = answer.classes != tuple(range(k := len(answer.classes))) and answer.pairs is None
+        codes = f", coded 0 to {k - 1}" * is_coded
         rows.append(("classes", _listed(labels, len(answer.classes)) + codes))
     elif answer.classes and answer.classes != (-1, 1):
         rows.append(("classes", f"the label {answer.classes[0]!r} is −1, and {answer.classes[1]!r} is +1"))
@@ -180,6 +184,11 @@ class _MulticlassView(View):
         return f"{_scores(answer)} for {k:,} classes: to predict, give predict= to svmqp.Model"
 
 
+class _VotesView(_MulticlassView):
+    def rule(self, answer: Answer) -> str | None:
+        return "one against one: the class that wins the most pairs"
+
+
 class _ClassifierView(View):
     has_margin = True
     size = ("margin", "margin")
@@ -240,6 +249,7 @@ _VIEWS = {
     Family.ONE_CLASS: _OneClassView(),
     Family.REGRESSION: _RegressionView(),
     Family.MULTICLASS: _MulticlassView(),
+    Family.ONE_AGAINST_ONE: _VotesView(),
 }
 
 

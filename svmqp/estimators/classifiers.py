@@ -10,18 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
-from svmqp.engine.small_fits import Pair, PairAnswer, solve_pairs
+from svmqp.engine.small_fits import Pair
 from svmqp.errors import InputError, NotSeparableError, SvmqpWarning
 from svmqp.estimators.base import KernelLike
-from svmqp.estimators.one_against_one import (
-    PairFit,
-    PairwiseClassifier,
-    joint_certificate,
-    pairs_of,
-    signs_of,
-)
+from svmqp.estimators.one_against_one import PairwiseClassifier
 from svmqp.formulations.keywords import price_parameters, read_nu
 from svmqp.optimality.families import Family
+from svmqp.optimality.predictor import pairs_of
+from svmqp.solving.one_against_one import PairFit, fit_pairs, joint_certificate, signs_of
 
 _CONSTANT = (
     "w = 0, so the model is a constant: every point gets the same label. "
@@ -114,15 +110,16 @@ class SVC(PairwiseClassifier):
             raise InputError(f"C must be a number, not {self.C!r}.")
         points, labels, weights = self._read_training(X, y, sample_weight)
         codes, weights = self._read_classes(labels, weights)
-        members = [(codes == code).nonzero()[0] for code in range(len(self.classes_))]
         penalties = None if math.inf == self.C else self._penalties(weights)
-        answers = self._solve_small_pairs(points, members, penalties)
-        fits = [
-            PairFit.of_answer(answers[a, b], members[a], members[b])
-            if (a, b) in answers
-            else self._fit_pair(points, codes, weights, (a, b))
-            for a, b in pairs_of(len(members))
-        ]
+        together = None if self.verbose else penalties  # pairs that are solved together have no summary
+        fits = fit_pairs(
+            self._kernel,
+            points,
+            codes,
+            together,
+            self._control(),
+            lambda pair: self._fit_pair(points, codes, weights, pair),
+        )
         self._keep(points, codes, fits)
         if self._w is not None and penalties is not None:
             self._note_rounded_intercepts(points, codes, penalties)
@@ -134,16 +131,6 @@ class SVC(PairwiseClassifier):
     def _penalties(self, weights: Vector) -> Vector:
         parameters = price_parameters(Family.CLASSIFIER, weights.sum(), C=self.C, reduction="sum")
         return parameters["price"] * weights
-
-    def _solve_small_pairs(
-        self, X: Matrix, members: list[Indices], penalties: Vector | None
-    ) -> dict[Pair, PairAnswer]:
-        """Those that the method for small problems certifies. It has no summary, and counts no iterations."""
-        control = self._control()
-        if self.verbose or control.max_iter is not None or penalties is None:
-            return {}
-        order, sizes = np.concatenate(members), [len(rows) for rows in members]
-        return solve_pairs(self._kernel, X, order, sizes, penalties[order], control)
 
     def _note_rounded_intercepts(self, X: Matrix, codes: Indices, penalties: Vector) -> None:
         """The certified w and b are those of centred points. Far from the origin, b cannot hold them."""

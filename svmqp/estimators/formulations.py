@@ -25,12 +25,14 @@ from svmqp.data.labels import read_weights
 from svmqp.errors import InputError, unknown_name
 from svmqp.estimators.base import KernelEstimator, KernelLike, constant_reason
 from svmqp.estimators.detectors import NO_LABELS, Detector
-from svmqp.estimators.one_against_one import OneAgainstOne, joint_certificate, pairs_of, tally
+from svmqp.estimators.one_against_one import OneAgainstOne
 from svmqp.formulations.keywords import read_formulation, read_task, require_divisible, shape_of, with_params
 from svmqp.formulations.table import COMMON_KEYWORDS, VARIANTS, Formulation
 from svmqp.kernels.sample import Points
 from svmqp.optimality.families import TaskName
+from svmqp.optimality.predictor import pairs_of, tally
 from svmqp.optimality.task import Parameters
+from svmqp.solving.one_against_one import joint_certificate
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import Primal
 

@@ -6,6 +6,7 @@ import math
 import zipfile
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import fields, replace
 from itertools import takewhile
 from os import PathLike
@@ -40,7 +41,7 @@ from svmqp.kernels.higher_precision import PRECISE_KERNELS, DoubleDouble, Precis
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.certificate import Certificate
 from svmqp.optimality.families import FAMILIES, Family
-from svmqp.optimality.predictor import Columns, Predictor
+from svmqp.optimality.predictor import Columns, Pairs, Predictor
 from svmqp.optimality.task import Variables
 from svmqp.solving.solution import Solution
 
@@ -51,14 +52,20 @@ class Archive:
     """Nothing is compressed, so no claim that a file makes can ask for more memory than its own size."""
 
     def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
-        self._archive, self._size = archive, size
+        self._archive, self._size, self._names, self._prefix = archive, size, set(archive.namelist()), ""
         self.implied: dict[str, np.ndarray] = {}  # arrays that version 1 leaves out
         if HEADER not in archive.namelist():
             raise InputError(_FOREIGN)
         self.header = self._read_header()
 
+    def within(self, prefix: str) -> "Archive":
+        """The arrays whose names begin with this."""
+        part = copy(self)
+        part._prefix = prefix
+        return part
+
     def has(self, name: str) -> bool:
-        return f"{name}.npy" in self._archive.namelist()
+        return f"{self._prefix}{name}.npy" in self._names
 
     def array(self, name: str, shape: tuple[int | None, ...], dtype: np.dtype = FLOAT) -> np.ndarray:
         """A finite array of this shape, in which None is any length."""
@@ -66,7 +73,7 @@ class Archive:
             return self.implied[name]
         if not self.has(name):
             raise damaged(f"it has no {name}")
-        content = self._read(f"{name}.npy")
+        content = self._read(f"{self._prefix}{name}.npy")
         found, start = _stated_shape(content, name, dtype)
         if len(found) != len(shape) or any(
             size not in (None, at) for size, at in zip(shape, found, strict=True)
@@ -168,6 +175,7 @@ def _read_solution(archive: Archive, header: Header) -> Solution:
         feature_names=predictor.feature_names,
         predictor=predictor,
         known_multipliers=multipliers,
+        certificates=header.pairs and tuple(Certificate(**dict(each)) for each in header.pairs.certificates),
         primal_variables=variables if header.primal else None,
         substitution=primal.substitution,
         layout=_read_layout(header, predictor.feature_names),
@@ -212,6 +220,13 @@ def _read_predictor(archive: Archive, header: Header, family: Family, terms: int
         parts["origin"] = archive.array("origin", (d,))
     if header.parameters.standardize:
         parts["standardization"] = _read_standardization(archive, d)
+    if family is Family.ONE_AGAINST_ONE:
+        if isinstance(kernel, Precomputed):
+            parts["columns"] = _read_columns(archive, terms, d, m)
+        elif terms:
+            parts["vectors"] = _read_table(archive, "vectors", terms, d)
+        pairs = _read_pairs(archive, header, d if isinstance(kernel, Linear) else terms, m)
+        return Predictor(family, kernel, d, 0.0, pairs=pairs, **parts)
     count, width = scoring.mixed or (1, 1)  # of the vectors that are mixed, and of the scores
     if scoring.mixed:
         shapes = {"multiples": (count, width), "offsets": (width,), "curvature": (width,)}
@@ -225,13 +240,9 @@ def _read_predictor(archive: Archive, header: Header, family: Family, terms: int
     else:
         parts["coefficients"] = archive.array("coefficients", (terms,) if count == 1 else (terms, count))
         if not isinstance(kernel, Precomputed):
-            parts["vectors"] = _read_vectors(archive, terms, d)
-        elif d == m:
-            parts["columns"] = archive.array("columns", (terms,), INTEGER)
-            if not np.all((parts["columns"] >= 0) & (parts["columns"] < d)):
-                raise damaged("its columns point outside the kernel matrix")
+            parts["vectors"] = _read_table(archive, "vectors", terms, d)
         else:
-            raise damaged("a precomputed kernel must have one feature for each training row")
+            parts["columns"] = _read_columns(archive, terms, d, m)
     if scoring.precise:
         if count > 1:
             raise damaged("its scoring.mixed is not valid")
@@ -240,6 +251,34 @@ def _read_predictor(archive: Archive, header: Header, family: Family, terms: int
         raise damaged("its scoring.probabilities is not valid")
     parts["gives_probabilities"] = scoring.probabilities
     return Predictor(family, kernel, d, scoring.offset, scoring.boundary, **parts)
+
+
+def _read_columns(archive: Archive, terms: int, d: int, m: int) -> np.ndarray:
+    if d != m:
+        raise damaged("a precomputed kernel must have one feature for each training row")
+    columns = archive.array("columns", (terms,), INTEGER) if terms else np.empty(0, np.intp)
+    if not np.all((columns >= 0) & (columns < d)):
+        raise damaged("its columns point outside the kernel matrix")
+    return columns
+
+
+def _read_pairs(archive: Archive, header: Header, width: int, m: int) -> Pairs:
+    k = len(header.classes or ())
+    count, own = math.comb(k, 2), {}
+    if header.pairs is None or len(header.pairs.certificates) != count:
+        raise damaged("its pairs is not valid")
+    unscaled = header.parameters.model_copy(update={"standardize": False})
+    for score in header.pairs.own:
+        family = FAMILIES[_known_name("family", score.family, FAMILIES)]
+        if score.pair >= count or not family.has_classes or (score.scoring.mixed or [1])[-1] != 1:
+            raise damaged("its pairs.own is not valid")
+        part = header.model_copy(
+            update={"scoring": score.scoring, "parameters": unscaled, "feature_names": None}
+        )
+        own[score.pair] = _read_predictor(archive.within(f"pair_{score.pair}_"), part, family, score.terms, m)
+    return Pairs(
+        k, _read_table(archive, "pair_table", count, width), archive.array("pair_offsets", (count,)), own
+    )
 
 
 def _read_kernel(saved: KernelSection) -> Kernel:
@@ -267,12 +306,12 @@ def _read_standardization(archive: Archive, d: int) -> Standardization:
     return Standardization(archive.array("mean", (d,)), scale)
 
 
-def _read_vectors(archive: Archive, count: int, d: int) -> Matrix:
-    if not archive.has("vectors_data"):
-        return archive.array("vectors", (count, d))
-    data = archive.array("vectors_data", (None,))
-    columns = archive.array("vectors_indices", data.shape, INTEGER)
-    starts = archive.array("vectors_indptr", (count + 1,), INTEGER)
+def _read_table(archive: Archive, name: str, count: int, d: int) -> Matrix:
+    if not archive.has(f"{name}_data"):
+        return archive.array(name, (count, d))
+    data = archive.array(f"{name}_data", (None,))
+    columns = archive.array(f"{name}_indices", data.shape, INTEGER)
+    starts = archive.array(f"{name}_indptr", (count + 1,), INTEGER)
     # SciPy's loops trust these numbers, and would read outside the arrays.
     ordered = starts[0] == 0 and starts[-1] == len(data) and np.all(starts[1:] >= starts[:-1])
     if not (ordered and np.all((columns >= 0) & (columns < d))):

@@ -23,7 +23,7 @@ from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.dataset import Layout
 from svmqp.formulations.keywords import described, shape_of
-from svmqp.kernels import KERNELS, Kernel
+from svmqp.kernels import KERNELS, Kernel, Linear
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.predictor import Predictor
 
@@ -122,6 +122,18 @@ class PrimalSection(Section):
     substitution: Text | None = None
 
 
+class OwnScore(Section):
+    pair: Annotated[int, Field(ge=0)]
+    family: Text
+    terms: Annotated[int, Field(ge=0)]
+    scoring: ScoringSection
+
+
+class PairsSection(Section):
+    certificates: list[Bounds]
+    own: list[OwnScore]
+
+
 class Header(Section):
     formulation: Text
     kernel: KernelSection
@@ -137,13 +149,15 @@ class Header(Section):
     layout: dict[str, object] | None
     primal: PrimalSection | None = None  # version 1 leaves it out: the formulation's name tells it
     multipliers: Shapes | None = None
+    pairs: PairsSection | None = None
 
 
 def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) -> None:
     predictor = answer.predictor
     if predictor.refusal is not None:
         raise InputError(f"There is no model to save. {predictor.refusal}")
-    if (mixed := predictor.mixed) is not None and (mixed.code or mixed.predict):
+    own = {} if predictor.pairs is None else predictor.pairs.own
+    if (mixed := next(iter(own.values()), predictor).mixed) is not None and (mixed.code or mixed.predict):
         part = "predict" if mixed.predict else "score, which is neither a plane nor a sphere in each column,"
         raise InputError(
             f"{answer.formulation} cannot be saved: its {part} is code. A model file holds no code, so that "
@@ -168,14 +182,7 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
         "geometry": {
             name: value for name in Geometry.model_fields if (value := getattr(answer, name)) is not None
         },
-        "scoring": {
-            "offset": predictor.offset,
-            "boundary": predictor.boundary,
-            "centred": predictor.origin is not None,
-        }
-        | ({} if predictor.precise is None else {"precise": True})
-        | ({"probabilities": True} if predictor.gives_probabilities else {})
-        | ({} if mixed is None else {"mixed": list(mixed.multiples.shape)}),
+        "scoring": _scoring_section(predictor),
         # The names are kept once, above.
         "layout": layout and replace(layout, feature_names=None).to_dict(),
     }
@@ -187,11 +194,19 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
             "family": answer.family,
             "parameters": answer.builtin_parameters | _large_parameters(answer),
             "variables": {name: list(np.shape(value)) for name, value in variables.items()},
-            "terms": 0 if predictor.coefficients is None else len(predictor.coefficients),
+            "terms": _terms(predictor),
         } | ({"substitution": printable(answer.substitution)} if answer.substitution else {})
         # A variable's name may be any text, so the arrays are numbered.
         arrays |= {f"variable_{at}": np.ravel(v).astype(float) for at, v in enumerate(variables.values())}
         arrays |= {} if predictor.columns is None else {"columns": predictor.columns}
+    if answer.certificates is not None:
+        header["pairs"] = {
+            "certificates": list(map(asdict, answer.certificates)),
+            "own": [
+                {"pair": at, "family": each.family, "terms": _terms(each), "scoring": _scoring_section(each)}
+                for at, each in own.items()
+            ],
+        }
     if (multipliers := answer.known_multipliers) is not None:
         header["multipliers"] = {name: list(np.shape(value)) for name, value in multipliers.items()}
         arrays |= {f"multiplier_{at}": np.ravel(v).astype(float) for at, v in enumerate(multipliers.values())}
@@ -204,6 +219,27 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
     is_new = is_new or answer.family.has_many_classes
     version = 3 if is_new else 2 if "primal" in header else 1
     _write_archive(path, version, json_ready(header), arrays)
+
+
+def _scoring_section(predictor: Predictor) -> dict[str, object]:
+    mixed = predictor.mixed
+    return (
+        {
+            "offset": predictor.offset,
+            "boundary": predictor.boundary,
+            "centred": predictor.origin is not None,
+        }
+        | ({} if predictor.precise is None else {"precise": True})
+        | ({"probabilities": True} if predictor.gives_probabilities else {})
+        | ({} if mixed is None else {"mixed": list(mixed.multiples.shape)})
+    )
+
+
+def _terms(predictor: Predictor) -> int:
+    """Of the kernel expansion."""
+    if predictor.pairs is not None and not isinstance(predictor.kernel, Linear):
+        return int(predictor.pairs.table.shape[1])
+    return 0 if predictor.coefficients is None else len(predictor.coefficients)
 
 
 def _large_parameters(answer: Answer) -> dict[str, str]:
@@ -237,11 +273,7 @@ def _kernel_section(kernel: Kernel) -> dict[str, object]:
 
 def _predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
     arrays = {"direction": predictor.w, "origin": predictor.origin, "coefficients": predictor.coefficients}
-    vectors: Matrix = predictor.vectors
-    if sparse.issparse(vectors):
-        arrays |= {f"vectors_{part}": getattr(vectors, part) for part in ("data", "indices", "indptr")}
-    else:
-        arrays["vectors"] = vectors
+    arrays |= _table_arrays("vectors", predictor.vectors)
     if predictor.standardization is not None:
         arrays |= {"mean": predictor.standardization.mean, "scale": predictor.standardization.scale}
     if (precise := predictor.precise) is not None:
@@ -249,7 +281,18 @@ def _predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
         arrays |= {"precise_vectors": precise.vectors, "precise_coefficients": digits}
     if (mixed := predictor.mixed) is not None:
         arrays |= {"multiples": mixed.multiples, "offsets": mixed.offsets, "curvature": mixed.curvature}
+    if (pairs := predictor.pairs) is not None:
+        arrays |= {"pair_offsets": pairs.offsets} | _table_arrays("pair_table", pairs.table)
+        for at, own in pairs.own.items():
+            parts = _predictor_arrays(own) | {"columns": own.columns}
+            arrays |= {f"pair_{at}_{name}": array for name, array in parts.items()}
     return {name: array for name, array in arrays.items() if array is not None}
+
+
+def _table_arrays(name: str, table: Matrix) -> dict[str, Matrix]:
+    if sparse.issparse(table):
+        return {f"{name}_{part}": getattr(table, part) for part in ("data", "indices", "indptr")}
+    return {name: table}
 
 
 def _write_archive(

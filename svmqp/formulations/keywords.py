@@ -27,7 +27,7 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.blocks import PerBlock
 from svmqp.data.exact_input import read_number
-from svmqp.data.labels import read_codes, read_weights
+from svmqp.data.labels import distinct_labels, read_codes, read_labels, read_weights, require_classes
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
 from svmqp.formulations.table import (
@@ -61,7 +61,7 @@ def read_formulation(name: object, y: object = None, task: object = None) -> For
     if callable(name):
         return _own_primal(name, ("unlabelled" if y is None else "classification") if task is None else task)
     formulation = formulation_named(name)
-    if task not in (None, formulation.family.task):
+    if task not in (None, formulation.family.task, *["multiclass"] * formulation.family.has_classes):
         raise InputError(f"The task of {name} is {formulation.family.task}, not {task!r}.")
     return formulation
 
@@ -201,6 +201,7 @@ def builds(formulation: Formulation, sample: Sample, keywords: Parameters) -> bo
     try:
         task = task_on(formulation, sample, **keywords)
         y, params = None if task.family.is_detector else sample.y, task.parameters | task.more_points
+        y = sample.signs if task.is_pairwise else y
         if params.get(KERNEL_MATRIX) is FROM_THE_KERNEL:
             params[KERNEL_MATRIX] = np.eye(len(sample))  # only its shape matters here
         # Warnings would be about values that the user never gave.
@@ -212,9 +213,18 @@ def builds(formulation: Formulation, sample: Sample, keywords: Parameters) -> bo
 
 
 def read_task(
-    name: object, X: MatrixLike | None, y: LabelsLike | None, keywords: Parameters, others: Iterable[str] = ()
+    name: object,
+    X: MatrixLike | None,
+    y: LabelsLike | None,
+    keywords: Parameters,
+    others: Iterable[str] = (),
+    *,
+    pairs: bool = False,
 ) -> Task:
-    """Validate everything. A keyword set to None is left out; `others` are the caller's own, for hints."""
+    """Validate everything. A keyword set to None is left out; `others` are the caller's own, for hints.
+
+    With `pairs`, a formulation for two classes takes more: see `Task.is_pairwise`.
+    """
     formulation = read_formulation(name, y)
     given = accepted_keywords(formulation, keywords, others)
     require_labels_to_fit(formulation, y)
@@ -227,9 +237,10 @@ def read_task(
     family = formulation.family
     has_bias = not family.is_detector  # for a derived dual, the route checks that it really has one
     try:
-        sample = read_sample(
-            X, y if family.has_classes else None, **reading, has_bias=has_bias, can_move=can_move(formulation)
-        )
+        labels = y if family.has_classes and not pairs else None
+        sample = read_sample(X, labels, **reading, has_bias=has_bias, can_move=can_move(formulation))
+        if family.has_classes and pairs:
+            sample = _with_classes(sample, y)
     except InputError as error:
         if not (
             formulation.user and family.has_classes and len(set(map(str, np.ravel(np.array(y, object))))) > 2
@@ -245,6 +256,26 @@ def read_task(
     elif family.has_targets:
         sample = replace(sample, targets=_targets(formulation, y, len(sample))).remembering(targets=y)
     return task_on(formulation, sample, **given)
+
+
+def _with_classes(sample: Sample, y: object) -> Sample:
+    """Two classes are signs, and more have codes too. A class of weight 0 is left out, like its points."""
+    labels, classes = distinct_labels(y, len(sample))
+    if len(classes) <= 2:
+        signs, both = read_labels(y, sample.weights)
+        return replace(sample, signs=signs, classes=both)
+    codes = np.unique(labels, return_inverse=True)[1]
+    require_classes(codes, classes)
+    present = np.unique(codes[sample.weights > 0])
+    if len(present) < 2:
+        raise InputError(f"sample_weight leaves only one class, {classes[present[0]]!r}.")
+    codes = present.searchsorted(codes).clip(max=len(present) - 1)
+    return replace(
+        sample,
+        signs=np.where(codes == len(present) - 1, 1.0, -1.0),
+        targets=cast(Vector, codes) if len(present) > 2 else None,
+        classes=tuple(classes[at] for at in present),
+    )
 
 
 def _targets(formulation: Formulation, y: object, m: int) -> Dense:
@@ -278,7 +309,7 @@ def task_on(formulation: Formulation, sample: Sample, /, **given: object) -> Tas
     if given.get("membership") is not None and "membership" in formulation.keywords:
         membership = given_membership(given["membership"], len(sample))
         sample = sample.remembering(membership=given["membership"])
-    elif "membership" in formulation.keywords:
+    elif "membership" in formulation.keywords and len(sample.classes or ()) <= 2:  # or else in each pair
         membership = default_membership(sample.X, sample, sample.classes)
     return priced_task(formulation, sample, parameters, membership)
 

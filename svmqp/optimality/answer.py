@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
+from itertools import combinations
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -55,6 +56,7 @@ class Answer:
     )  # None if the fields say all
     substitution: str | None = field(default=None, metadata=NOT_A_RESULT)  # what made a user's primal convex
     known_multipliers: Variables | None = field(default=None, metadata=NOT_A_RESULT)  # if no point gives them
+    certificates: tuple[Certificate, ...] | None = field(default=None, metadata=NOT_A_RESULT)  # of the pairs
 
     @property
     def variables(self) -> Variables:
@@ -66,6 +68,11 @@ class Answer:
         slack = self.slack if "price" in self.parameters else None
         named = {"w": self.w, "b": self.b, "rho": self.rho, **sphere, "xi": slack}
         return {name: value for name, value in named.items() if value is not None}
+
+    @property
+    def pairs(self) -> list[tuple[Label, Label]] | None:
+        """One against one, the pairs of classes, in the order of `certificates` and the variables' rows."""
+        return None if self.predictor.pairs is None else list(combinations(self.classes or (), 2))
 
     def support_and_alpha(self) -> tuple[Indices, Vector]:
         """The support vectors' numbers and their α, for a formulation that is known to have them."""
@@ -88,7 +95,8 @@ class Answer:
 
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """⟨w, φ(x)⟩ + b for a classifier or a regression, R² − ‖φ(x) − c‖² for a sphere, and ⟨w, φ(x)⟩ − ρ
-        for one-class. A `Model` gives the score that it states, which may have several columns.
+        for one-class. A `Model` gives the score that it states, which may have several columns. One against one,
+        each class has its number of votes, moved by less than 1/3 by its scores, as in scikit-learn.
 
         `diagonal` holds each point's k(x, x), which a sphere needs under a precomputed kernel.
         A Dask collection gives a lazy Dask array.
@@ -127,6 +135,8 @@ class Answer:
         if self.primal_variables is not None:
             public |= {"variables": answer.primal_variables, "parameters": self.builtin_parameters}
         public |= {"substitution": self.substitution} if self.substitution else {}
+        if self.certificates is not None:
+            public |= {"pairs": self.pairs, "certificates": list(map(asdict, self.certificates))}
         return json_ready(public | {"kernel": repr(self.kernel), "certificate": asdict(self.certificate)})
 
     def _computed(self) -> Self:

@@ -56,6 +56,7 @@ class Family(str):
     REGRESSION: ClassVar["Family"]
     SPHERE_CLASSIFIER: ClassVar["Family"]
     MULTICLASS: ClassVar["Family"]
+    ONE_AGAINST_ONE: ClassVar["Family"]
 
     task: TaskName = "unlabelled"
     # The names of the result's fields.
@@ -184,6 +185,7 @@ Family.SPHERE_CLASSIFIER, Family.MULTICLASS = (
     _SphereClassifier("sphere-classifier"),
     _Multiclass("multiclass"),
 )
+Family.ONE_AGAINST_ONE = _Multiclass("one-against-one")  # of an answer: each pair has its own task
 FAMILIES = {str(family): family for family in vars(Family).values() if isinstance(family, Family)}
 
 

@@ -1,9 +1,10 @@
 """Scoring new points: everything that a trained model needs, and none of the other training rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import sparse
 
 from svmqp.data.arrays import (
     Dense,
@@ -20,7 +21,7 @@ from svmqp.data.arrays import (
     row_blocks,
 )
 from svmqp.errors import InputError
-from svmqp.kernels import Kernel, Precomputed
+from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.kernels.sample import Standardization
 from svmqp.optimality.families import Family
@@ -82,6 +83,46 @@ class Score:
         return float(self.columns.multiples[0, 0]) if is_single else 1.0
 
 
+def pairs_of(classes: int) -> list[tuple[int, int]]:
+    """In LIBSVM's order: (0, 1), (0, 2), ..., (1, 2), ..."""
+    return [(first, second) for first in range(classes) for second in range(first + 1, classes)]
+
+
+def by_first_class(scores: Matrix, classes: int) -> list[Matrix]:
+    """The columns of the pairs (0, ·), then those of (1, ·), and so on."""
+    return np.split(scores, np.arange(classes - 1, 1, -1).cumsum(), axis=1)
+
+
+def tally(groups: Iterable[Matrix], rows: int, classes: int, *, break_ties: bool) -> Matrix:
+    """How many of its pairs each class wins. `groups` has the pairs' scores, by their first class.
+
+    Ties are broken by a summed score that is squeezed to within a third of a vote.
+    """
+    votes, lead = np.zeros((2, rows, classes))
+    for first, scores in enumerate(groups):
+        won = scores >= 0
+        votes[:, first] += (~won).sum(axis=1)
+        votes[:, first + 1 :] += won
+        if break_ties:
+            lead[:, first] -= scores.sum(axis=1)
+            lead[:, first + 1 :] += scores
+    return votes + lead / (3 * (1 + np.abs(lead)))
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """A score for each pair of classes, positive for its second class: `table` @ g + `offsets`.
+
+    g holds a point's coordinates, or its kernel values, which the pairs share. A pair whose score has
+    another form is in `own`, by its number, and its row of the table is not used.
+    """
+
+    classes: int
+    table: Matrix
+    offsets: Vector
+    own: dict[int, "Predictor"] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, eq=False)
 class Predictor:
     """With g(x) = ⟨w, φ(x)⟩, the score is g + offset, or 2 (g + offset) − k(x, x) for a sphere.
@@ -89,7 +130,8 @@ class Predictor:
     Under the linear kernel g = ⟨w, x − origin⟩. Otherwise g = Σ coefficient_i k(vector_i, x), where a
     precomputed kernel has `columns`, the support vectors' row numbers, in place of `vectors`.
     If that sum cancels too many digits, `precise` gives g instead. With `mixed`, there may be a column of
-    coefficients for each of several vectors, and `mixed` makes the scores.
+    coefficients for each of several vectors, and `mixed` makes the scores. With `pairs`, the scores are
+    the votes of a classifier for each pair of classes.
     """
 
     family: Family
@@ -107,16 +149,21 @@ class Predictor:
     refusal: str | None = None  # why a user's primal cannot score, if it cannot
     precise: PreciseSum | None = None
     mixed: Columns | None = None
+    pairs: Pairs | None = None
     gives_probabilities: bool = False  # whether the score is log P(+1 | x) − log P(−1 | x)
 
     @property
     def needs_diagonal(self) -> bool:
         """Whether a point's score depends on its k(x, x)."""
+        if self.pairs is not None:
+            return any(own.needs_diagonal for own in self.pairs.own.values())
         return self.family.is_sphere if self.mixed is None else bool(self.mixed.curvature.any())
 
     @property
     def width(self) -> int:
         """The number of scores that a point gets."""
+        if self.pairs is not None:
+            return self.pairs.classes
         return 1 if self.mixed is None else self.mixed.width
 
     @property
@@ -133,6 +180,8 @@ class Predictor:
             raise InputError("diagonal is only for a sphere under a precomputed kernel.")
         m, d = points.shape
         given = None if diagonal is None else as_vector(diagonal, "diagonal", m)
+        if self.pairs is not None:
+            return self.votes(points, given)
         # Sparse rows stay sparse unless they have to be shifted.
         stays_sparse = is_sparse(points) and self.origin is None and self.standardization is None
         blocks = row_blocks(m, 1 if stays_sparse and self.mixed is None else d)
@@ -151,7 +200,42 @@ class Predictor:
             return self.mixed.predict(scores)
         if scores.ndim == 1 or self.family.has_targets:
             return scores
-        return scores.argmax(axis=1) if self.family.has_many_classes else scores.min(axis=1)
+        return self.winners(scores) if self.family.has_many_classes else scores.min(axis=1)
+
+    def winners(self, scores: Dense) -> Indices:
+        """The code of the class with the largest score. Equal votes go to the first class, as in LIBSVM."""
+        return (scores if self.pairs is None else scores.round()).argmax(axis=1)
+
+    def votes(self, points: Matrix, diagonal: Vector | None = None, *, break_ties: bool = True) -> Dense:
+        """Counted for a block of rows at a time: 200 classes give each row 19,900 scores."""
+        k, blocks = self.width, self.pair_blocks(points, diagonal)
+        return np.vstack([tally(by_first_class(s, k), len(s), k, break_ties=break_ties) for s in blocks])
+
+    def pair_blocks(self, X: Matrix, diagonal: Vector | None = None) -> Iterator[Dense]:
+        """The scores of validated points, with a column for each pair, in blocks of rows."""
+        pairs = self.pairs
+        assert pairs is not None
+        is_moved = self.origin is not None or self.standardization is not None
+        width = pairs.table.shape[1] if is_moved or not isinstance(self.kernel, Linear) else 0
+        for rows in row_blocks(X.shape[0], max(len(pairs.offsets), width)):
+            points = X[rows] if self.standardization is None else self.standardization.apply(X[rows])
+            with np.errstate(over="ignore", invalid="ignore"):
+                scores = (pairs.table @ self._shared_values(points).T).T + pairs.offsets
+            for at, own in pairs.own.items():
+                given = diagonal[rows] if diagonal is not None and own.needs_diagonal else None
+                scores[:, at] = own.decisions(points, given)
+            if (lost := np.isnan(scores).any(axis=1)).any():
+                raise InputError(f"The score of row {rows.start + lost.argmax()} of X overflows.")
+            yield scores
+
+    def _shared_values(self, points: Matrix) -> Matrix:
+        if isinstance(self.kernel, Linear):
+            return points if self.origin is None else dense(points) - self.origin
+        if self.columns is not None:
+            return dense(points[:, self.columns])
+        if self.vectors is None or not self.vectors.shape[0]:
+            return np.zeros((points.shape[0], 0))
+        return self.kernel.matrix(points, self.vectors)
 
     def probabilities(self, X: MatrixLike, diagonal: VectorLike | None = None) -> Dense:
         """Of −1 and of +1. Neither is computed as 1 − the other, which would lose a small one."""
@@ -192,3 +276,13 @@ class Predictor:
         return np.column_stack(
             [self.kernel.product(points, self.vectors, own) for own in self.coefficients.T]
         )
+
+
+def pairs_predictor(predictors: Sequence[Predictor], classes: int) -> Predictor:
+    """The votes of one predictor for each pair. They take the same points, and standardise none."""
+    kernel, d, count = predictors[0].kernel, predictors[0].n_features, len(predictors)
+    table = np.zeros((count, d)) if isinstance(kernel, Linear) else sparse.csr_array((count, 0))
+    own = {at: replace(each, feature_names=None) for at, each in enumerate(predictors)}
+    return Predictor(
+        Family.ONE_AGAINST_ONE, kernel, d, 0.0, pairs=Pairs(classes, table, np.zeros(count), own)
+    )

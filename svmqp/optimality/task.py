@@ -67,6 +67,11 @@ class Task:
         return np.vstack([dense(X), *self.more_points.values()]) if self.more_points else X
 
     @property
+    def is_pairwise(self) -> bool:
+        """Whether a formulation for two classes has more, and so stands for one task on each pair."""
+        return self.family.has_classes and len(self.sample.classes or ()) > 2
+
+    @property
     def has_one_column(self) -> bool:
         """Whether y, if there is one, asks for one score of each point."""
         return self.sample.y.ndim == 1 and not self.family.has_many_classes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.data.arrays import Number, VectorLike
+from svmqp.data.arrays import Label, Number, VectorLike
 from svmqp.data.blocks import is_dask
 from svmqp.errors import InputError
 from svmqp.optimality.answer import NOT_A_RESULT, Answer
@@ -65,6 +65,8 @@ class Solution(Answer):
         """
         if self.known_multipliers is not None:
             return dict(self.known_multipliers)
+        if self.pairs is not None:
+            raise InputError("Each pair of classes has its own multipliers: use pair(a, b).multipliers.")
         if self.task is None or self.point is None:
             holder = "A solution on Dask" if is_dask(self.slack) else "This model's file"
             raise InputError(
@@ -74,6 +76,22 @@ class Solution(Answer):
         return {
             name: task.on_every_row(np.asarray(v)) if np.ndim(v) else float(v) for name, v in found.items()
         }
+
+    def pair(self, first: Label, second: Label) -> "Solution":
+        """One against one, the solution for these two classes, on their rows alone. It is solved again."""
+        from svmqp.engine.control import Control
+        from svmqp.solving.one_against_one import pair_task
+        from svmqp.solving.solve import solve_task
+
+        if self.pairs is None:
+            raise InputError(f"This solution of {self.formulation} is not made of pairs of classes.")
+        task, classes = self.task or self.training("solve")[0], list(self.classes or ())
+        if first == second or first not in classes or second not in classes:
+            raise InputError(f"A pair is two different classes of y, which {first!r} and {second!r} are not.")
+        a, b = sorted([classes.index(first), classes.index(second)])
+        control = Control(tol=max(Control().tol, *(each.gap for each in self.certificates or ())))
+        solution = solve_task(pair_task(task, (a, b))[0], "auto", control)
+        return replace(solution, feature_names=self.feature_names)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `svmqp.load` reads."""
@@ -133,6 +151,11 @@ class Solution(Answer):
 
     def training(self, purpose: str) -> tuple[Task, Certified]:
         if self.task is None or self.point is None:
+            if self.task is not None and self.pairs is not None:
+                raise InputError(
+                    f"There is one problem for each pair of classes. Choose one to {purpose}: "
+                    "solution.pair(a, b) in Python, or a file with two classes."
+                )
             if is_dask(self.alpha):
                 raise InputError(f"Dask holds the training points, so there are none here to {purpose}.")
             raise InputError(f"A loaded model has no training points to {purpose}. Solve the problem again.")

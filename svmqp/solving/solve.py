@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rich.status import Status
 
     from svmqp.formulations.declaration import Declaration
+    from svmqp.solving.one_against_one import PairsRoute
 
 Primal: TypeAlias = Callable[..., object]
 _OWN_KEYWORDS = ("task", "params", "solver", "tol", "time_limit", "max_iter", "cache_mb", "progress")
@@ -65,9 +66,11 @@ def solve(
     X : array, sparse matrix or frame of shape (m, d)
         The m training points. Under the linear kernel it may be a Dask array or DataFrame.
     y : array of shape (m,), optional
-        Two classes, or the real targets of a regression. Leave it out for the spheres and one-class.
+        The classes, or the real targets of a regression. Leave it out for the spheres and one-class.
+        With more than two classes, a formulation for two is solved on each pair, and the pairs vote.
     C : number, optional
-        The weight of slack. **C means C/m**: each point has the penalty u_i = C/m. The default gives
+        The weight of slack. **C means C/m**: each point has the penalty u_i = C/m, in each of its
+        pairs of classes. The default gives
         u_i = 1; for a sphere, Σ u_i = 10; for a regression, u_i = sd(y), the targets' standard deviation.
         Your own primal receives C as it is.
     reduction : {"mean", "sum"}, default "mean"
@@ -141,7 +144,8 @@ def solve(
             given = accepted_keywords(formulation, keywords, _OWN_KEYWORDS)
             solution = dask_route(formulation, X, y, given, solver).solve(solver, control)
         else:
-            solution = solve_task(read_task(formulation, X, y, keywords, _OWN_KEYWORDS), solver, control)
+            read = read_task(formulation, X, y, keywords, _OWN_KEYWORDS, pairs=True)
+            solution = solve_task(read, solver, control)
     return _warned(solution)
 
 
@@ -221,7 +225,11 @@ def solve_task(
     return route_of(task).solve(solver, control, start, engine_first=engine_first)
 
 
-def route_of(task: Task) -> Route:
+def route_of(task: Task) -> "Route | PairsRoute":
+    if task.is_pairwise:
+        from svmqp.solving.one_against_one import PairsRoute
+
+        return PairsRoute(task, solve_task)
     if not (isinstance(task.form, Formulation) and task.form.is_derived):
         return ShapeRoute(task, Declared())
     from svmqp.solving.derived_route import derived_route  # this loads CVXPY

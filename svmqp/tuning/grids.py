@@ -85,12 +85,12 @@ def read_grid(
     """The keywords that hold values to try, and the task at the first setting."""
     axes = listed_values(formulation, keywords)
     firsts = keywords | {name: values[0] for name, values in axes.items()}
-    first = read_task(formulation, X, y, firsts, others)
+    first = read_task(formulation, X, y, firsts, others, pairs=True)
     if formulation.user is not None:
         own = {name: v for name, v in firsts.items() if name not in COMMON_KEYWORDS and v is not None}
         data = _data_among(formulation, first.sample, own, {name: keywords[name] for name in axes})
         axes = {name: values for name, values in axes.items() if name not in data}
-        first = read_task(formulation, X, y, firsts | data, others) if data else first
+        first = read_task(formulation, X, y, firsts | data, others, pairs=True) if data else first
     return Grid(axes, {name: value for name, value in keywords.items() if name not in axes}), first
 
 
@@ -197,7 +197,7 @@ def default_Cs(sample: Sample, reduction: str) -> list[float]:
         scale = float(squares.mean()) / 2 if squares.size else 1.0
     weights = sample.weights[sample.weights > 0]
     least = 0.1 / scale * (len(weights) if reduction == "mean" else 1 / weights.mean())
-    unit = 1.0 if sample.targets is None else target_spread(sample) / 10
+    unit = 1.0 if sample.targets is None or sample.classes else target_spread(sample) / 10
     first = round(2 * math.log10(least))
     return [unit * float(f"{3 if half % 2 else 1}e{half // 2}") for half in range(first, first + _PENALTIES)]
 

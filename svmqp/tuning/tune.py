@@ -148,7 +148,7 @@ def tune(
     unscaled = replace(whole, X=points, standardization=None) if scaled else whole
     splits, settings = splits_of(unscaled, int(folds), int(seed)), grid.settings
 
-    threads = jobs_in_memory(whole, solver, control) if form in _SOFT_MARGINS else 0
+    threads = jobs_in_memory(whole, solver, control) if form in _SOFT_MARGINS and not first.is_pairwise else 0
     fits = len(settings) * len(samples) * len(splits)
     compiled = threads > 0 and choose_compiled(len(whole), len(whole) * fits)
     plan = Plan(form, fold_grid(form, grid, whole), scaled, scoring, solver, control, threads, compiled)

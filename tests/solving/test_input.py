@@ -23,7 +23,7 @@ X, Y = [[0, 0], [0, 1], [2, 0], [2, 1]], [-1, -1, 1, 1]
         ("dual", [1e200, 0], [0, 1], {}, "rescale"),
         ("dual", X, [0, 1, 1], {}, "y has 3 values, but X has 4 rows"),
         ("dual", X, [1, 1, 1, 1], {}, "only one class"),
-        ("dual", X, [1, 2, 3, 3], {}, "3 classes"),
+        ("dual", X, [1, 2.5, 3, 3], {}, "do not look like classes"),
         ("dual", X, [0, 0, np.nan, np.nan], {}, "y holds nan at row 2"),
         ("dual", X, ["a", "a", np.nan, "a"], {}, "y holds nan at row 2"),
         ("dual", X, ["a", None, "b", "b"], {}, "y holds None at row 1"),

@@ -55,14 +55,14 @@ def draw_class_scores(ax: Axes, scene: Scene) -> list[Key]:
     """A strip for each of many classes. Across it goes the most that is known of how the model decides."""
     mixed, codes = scene.answer.predictor.mixed, scene.codes
     columns, keys = scene.columns_at(scene.sample.X)[scene.rows], list[Key]()
-    if mixed is None or mixed.predict is None:
+    if scene.answer.pairs is None and (mixed is None or mixed.predict is None):
         values, name = (
             leads_of(scene, columns)[np.arange(len(codes)), codes],
             "own score − largest other score",
         )
         ax.axvline(0, gid="boundary", **BOUNDARY)
         keys = [line_key("boundary", **BOUNDARY)]
-    elif mixed.width == 1:
+    elif mixed is not None and mixed.width == 1:
         values, name = columns[:, 0], "score f(x)"
         keys = draw_intervals(ax, score_intervals(scene, values), "threshold")
     else:

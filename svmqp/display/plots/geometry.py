@@ -217,6 +217,8 @@ def _class_regions(ax: Axes, scene: Scene) -> tuple[Window, list[Key]]:
 def leads_of(scene: Scene, columns: Dense) -> Dense:
     """A column for each class, > 0 where it is predicted. Where it can, it passes smoothly through 0."""
     mixed, k = scene.answer.predictor.mixed, len(scene.class_names)
+    if scene.answer.predictor.pairs is not None:  # votes jump, so only the winner counts
+        return np.where(scene.answer.predictor.winners(columns)[:, None] == np.arange(k), 1.0, -1.0)
     if mixed is None or mixed.predict is None:
         second, first = np.hsplit(np.partition(columns, -2, axis=1)[:, -2:], 2)
         is_chosen = columns.argmax(axis=1)[:, None] == np.arange(k)
