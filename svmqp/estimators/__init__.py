@@ -3,6 +3,7 @@
 from svmqp.estimators.classifiers import SVC, NuSVC
 from svmqp.estimators.detectors import SVDD, EnclosingSphere, OneClassSVM
 from svmqp.estimators.formulations import FormulationClassifier, FormulationDetector, FormulationRegressor
+from svmqp.estimators.linear import LinearSVC, LinearSVR
 from svmqp.estimators.regressors import SVR, NuSVR
 
 __all__ = [
@@ -13,6 +14,8 @@ __all__ = [
     "FormulationClassifier",
     "FormulationDetector",
     "FormulationRegressor",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
