@@ -28,8 +28,8 @@ def summary_text(answer: Answer) -> str:
 
 def summary_title(answer: Answer) -> str:
     standardised = ", standardised" if answer.parameters["standardize"] else ""
-    data = f"{len(answer.slack):,} points{standardised}"
-    return f"{answer.formulation} on {data}, {describe_kernel(answer.kernel)}, solved by {answer.solver}"
+    data = f" on {len(answer.slack):,} points{standardised}" if len(answer.slack) else ""
+    return f"{answer.formulation}{data}, {describe_kernel(answer.kernel)}, solved by {answer.solver}"
 
 
 def summary_rows(answer: Answer) -> list[tuple[str, str]]:

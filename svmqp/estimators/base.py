@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
+from os import PathLike
 from typing import TypeAlias
 
 import numpy as np
@@ -36,6 +37,7 @@ from svmqp.formulations.table import Formulation
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
 from svmqp.kernels.sample import require_usable_size
 from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.predictor import Predictor
 from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import gap_display, read_control, solve_task, why_constant
@@ -63,6 +65,40 @@ class KernelEstimator(BaseEstimator):
         """The kernel of the fit, with gamma="scale" or "auto" worked out."""
         check_is_fitted(self)
         return self._kernel
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a model file, which `svmqp.load` and `svmqp predict` read. It holds no code."""
+        check_is_fitted(self)
+        solution = self._as_solution()
+        names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        replace(
+            solution, feature_names=names, predictor=replace(solution.predictor, feature_names=names)
+        ).save(path)
+
+    def _as_solution(self) -> Solution:
+        return self._solution_with(self._predictor)
+
+    def _solution_with(self, predictor: Predictor, certificates: Sequence[Certificate] = ()) -> Solution:
+        """The fitted attributes hold no α or slack for each point. `certificates` are the pairs'."""
+        numbers = {
+            name: v for name, v in self.get_params(deep=False).items() if name in ("C", "nu", "epsilon")
+        }
+        return Solution(
+            formulation=type(self).__name__,
+            family=predictor.family,
+            kernel=predictor.kernel,
+            parameters={name: v for name, v in numbers.items() if v is not None} | {"standardize": False},
+            solver="svmqp",
+            objective=self.certificate_.upper,
+            certificate=self.certificate_,
+            certificates=tuple(certificates) or None,
+            alpha=None,
+            support=None,
+            slack=np.empty(0),
+            classes=tuple(self.classes_.tolist()) if predictor.family.has_labels else None,
+            predictor=predictor,
+            primal_variables={},
+        )
 
     @property
     def _is_precomputed(self) -> bool:

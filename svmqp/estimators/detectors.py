@@ -1,6 +1,7 @@
 """The detectors: the one-class SVM, SVDD and the enclosing sphere."""
 
 import warnings
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from svmqp.errors import InputError, SvmqpWarning
 from svmqp.estimators.base import KernelEstimator, KernelLike
 from svmqp.formulations.keywords import DEFAULT_NU, price_parameters
 from svmqp.optimality.families import Family
+from svmqp.optimality.recovery import Direction
 from svmqp.solving.solution import Solution
 
 NO_LABELS = "no_validation"
@@ -36,6 +38,13 @@ class Detector(OutlierMixin, KernelEstimator):
         self.fit(X, **keywords)
         needs_diagonal = self._predictor.needs_given_diagonal
         return self.predict(X, diagonal=self._read_points(X).diagonal() if needs_diagonal else None)
+
+    def _as_solution(self) -> Solution:
+        """In the estimator's scale."""
+        own, scale = self._predictor, self._scale
+        w = Direction(own.w, own.coefficients, own.precise).times(scale)
+        scaled = replace(own, w=w.w, coefficients=w.coefficients, precise=w.precise)
+        return self._solution_with(replace(scaled, offset=scale * own.offset, boundary=scale * own.boundary))
 
     def _warn_if_flat(self, solution: Solution) -> None:
         if solution.is_constant:

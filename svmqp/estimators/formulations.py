@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import Self, cast
 
 import numpy as np
-from scipy.special import expit, log_softmax
+from scipy.special import expit
 from sklearn.base import RegressorMixin
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 
 from svmqp.data.arrays import (
+    Dense,
     Indices,
     Labels,
     LabelsLike,
@@ -30,7 +30,7 @@ from svmqp.formulations.keywords import read_formulation, read_task, require_div
 from svmqp.formulations.table import COMMON_KEYWORDS, VARIANTS, Formulation
 from svmqp.kernels.sample import Points
 from svmqp.optimality.families import TaskName
-from svmqp.optimality.predictor import pairs_of, tally
+from svmqp.optimality.predictor import Predictor, pairs_of, pairs_predictor
 from svmqp.optimality.task import Parameters
 from svmqp.solving.one_against_one import joint_certificate
 from svmqp.solving.solution import Solution
@@ -64,6 +64,24 @@ class FormulationEstimator(KernelEstimator):
         self.formulation, self.params = formulation, params
         self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
         self.tol, self.cache_size, self.verbose, self.max_iter = tol, cache_size, verbose, max_iter
+
+    @property
+    def coef_(self) -> Dense:
+        """Under the linear kernel, a row w for each plane of scores."""
+        self._require_linear("coef_")
+        return self._planes()[0]
+
+    @property
+    def intercept_(self) -> Vector:
+        """The b of each row of `coef_`."""
+        self._require_linear("intercept_")
+        return self._planes()[1]
+
+    def _planes(self) -> tuple[Dense, Vector]:
+        return _planes_of(self.solution_)
+
+    def _as_solution(self) -> Solution:
+        return self.solution_
 
     def get_params(self, deep: bool = True) -> Parameters:
         """With `deep`, each entry of `params` is listed too, as `params__NAME`."""
@@ -133,6 +151,19 @@ class FormulationEstimator(KernelEstimator):
         if solution.predictor.refusal is not None:
             raise InputError(solution.predictor.refusal)
         return replace(solution, task=None, point=None), iterations, constant_reason(solution)
+
+
+def _planes_of(solution: Solution) -> tuple[Dense, Vector]:
+    own = solution.predictor
+    if solution.w is not None and not own.needs_diagonal:
+        return solution.w[None], np.array([-(solution.rho or 0.0) if solution.b is None else solution.b])
+    if own.mixed is None or own.mixed.code or own.needs_diagonal:
+        raise AttributeError(f"The score of {solution.formulation} is no plane, so it has no coefficients.")
+    W = own.mixed.multiples if own.w is None else np.outer(own.w, own.mixed.multiples)
+    origin, scaling = np.zeros(len(W)) if own.origin is None else own.origin, own.standardization
+    if scaling is not None:
+        W, origin = W / scaling.scale[:, None], scaling.undo(origin)
+    return W.T, own.mixed.offsets - origin @ W
 
 
 def _repeated_rows(formulation: Formulation, weights: Vector) -> Indices:
@@ -257,17 +288,26 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
                 codes = np.searchsorted(self.classes_, solution.predict(points, diagonal=diagonal))
                 table = -np.abs(np.arange(classes, dtype=float) - codes[:, None])
             return table[:, 1] - table[:, 0] if classes == 2 else table
-        scores = (solution.predictor.decisions(points, diagonal) for solution in self.solutions_)
         if classes == 2:
-            return next(scores)
-        if solution.predictor.gives_probabilities:
-            # A pair's score is log(p_b/p_a), and 1/p_a is the sum of p_b/p_a over every class b.
-            sums = np.zeros((classes, points.shape[0]))
-            for (a, b), score in zip(pairs_of(classes), scores, strict=True):
-                sums[a], sums[b] = np.logaddexp(sums[a], score), np.logaddexp(sums[b], -score)
-            return log_softmax(-sums.T, axis=1)
-        groups = (np.column_stack(list(islice(scores, later))) for later in range(classes - 1, 0, -1))
-        return tally(groups, points.shape[0], classes, break_ties=True)
+            return solution.predictor.decisions(points, diagonal)
+        return self._of_the_pairs().scores(points, diagonal)
+
+    def _of_the_pairs(self) -> Predictor:
+        predictors = [solution.predictor for solution in self.solutions_]
+        is_logistic = predictors[0].gives_probabilities
+        return pairs_predictor(predictors, len(self.classes_), "odds" if is_logistic else "votes and scores")
+
+    def _as_solution(self) -> Solution:
+        if len(self.solutions_) == 1:
+            return self.solutions_[0]
+        return self._solution_with(self._of_the_pairs(), [each.certificate for each in self.solutions_])
+
+    def _planes(self) -> tuple[Dense, Vector]:
+        """With several classes, a pair's plane is positive for its first class, as in `SVC`."""
+        W, b = map(np.concatenate, zip(*map(_planes_of, self.solutions_), strict=True))
+        if not self.solutions_[0].family.has_many_classes:
+            return (W, b) if len(W) == 1 else (-W, -b)
+        return (W[1:] - W[:1], b[1:] - b[:1]) if len(W) == len(self.classes_) == 2 else (W, b)
 
     def predict(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Labels:
         """The class with the largest score. A precomputed sphere needs k(x, x) as `diagonal`."""

@@ -21,12 +21,13 @@ from svmqp.data.arrays import (
 )
 from svmqp.errors import InputError, unknown_name
 from svmqp.estimators.base import KernelEstimator
-from svmqp.estimators.one_against_one import OneAgainstOne, joint_certificate
+from svmqp.estimators.one_against_one import OneAgainstOne
 from svmqp.formulations.table import VARIANTS, Formulation, Variant
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import require_flag
 from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import Columns, Predictor
+from svmqp.solving.one_against_one import joint_certificate
 
 if TYPE_CHECKING:
     from svmqp.formulations.declaration import Declaration
@@ -60,7 +61,11 @@ class _LinearEstimator(KernelEstimator):
         (m, d), keywords = X.shape, keywords | {"C": as_positive(self.C, "C")}
         if has_bias := require_flag(self.fit_intercept, "fit_intercept"):
             column = np.full((m, 1), as_positive(self.intercept_scaling, "intercept_scaling"))
-            X = sparse.hstack([X, sparse.csr_array(column)], "csr") if is_sparse(X) else np.hstack([X, column])
+            X = (
+                sparse.hstack([X, sparse.csr_array(column)], "csr")
+                if is_sparse(X)
+                else np.hstack([X, column])
+            )
         fits = [
             self._solve(formulation, X, y, np.flatnonzero(u), reduction="sum", sample_weight=u, **keywords)
             for y, u in problems

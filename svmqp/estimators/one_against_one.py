@@ -9,7 +9,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from svmqp.data.arrays import Indices, Labels, Matrix, MatrixLike, Vector
+from svmqp.data.arrays import Indices, Labels, Matrix, MatrixLike, Vector, dense
 from svmqp.engine.small_fits import Pair
 from svmqp.errors import InputError, unknown_name
 from svmqp.estimators.base import KernelEstimator
@@ -18,6 +18,7 @@ from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import Pairs, Predictor, pairs_of
 from svmqp.solving.one_against_one import PairFit, fault, lay_out, require_certified_scores
+from svmqp.solving.solution import Solution
 
 
 class OneAgainstOne(ClassifierMixin, KernelEstimator):
@@ -126,6 +127,18 @@ class PairwiseClassifier(OneAgainstOne):
             own[at] = replace(one, coefficients=row.data, vectors=shared.vectors[row.indices])
         table = self._coefficients if self._w is None else self._w
         return replace(shared, pairs=Pairs(len(self.classes_), table, offsets, own))
+
+    def _as_solution(self) -> Solution:
+        shared = self._predictor
+        pairs = shared.pairs
+        assert pairs is not None
+        if pairs.classes > 2:
+            pairs = replace(pairs, rule="votes and scores" if self.break_ties else "votes")
+            return self._solution_with(replace(shared, pairs=pairs), self.certificates_)
+        row = dense(pairs.table)[0]
+        one = replace(shared, family=Family.CLASSIFIER, offset=float(pairs.offsets[0]), pairs=None)
+        one = replace(one, coefficients=row) if self._w is None else replace(one, w=row)
+        return self._solution_with(pairs.own.get(0, one))
 
     def _scores_of(self, X: Matrix) -> Matrix:
         """A column for each pair, positive for its second class."""

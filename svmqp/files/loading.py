@@ -254,7 +254,7 @@ def _read_predictor(archive: Archive, header: Header, family: Family, terms: int
 
 
 def _read_columns(archive: Archive, terms: int, d: int, m: int) -> np.ndarray:
-    if d != m:
+    if m and d != m:  # an estimator keeps no value for each training row
         raise damaged("a precomputed kernel must have one feature for each training row")
     columns = archive.array("columns", (terms,), INTEGER) if terms else np.empty(0, np.intp)
     if not np.all((columns >= 0) & (columns < d)):
@@ -277,7 +277,11 @@ def _read_pairs(archive: Archive, header: Header, width: int, m: int) -> Pairs:
         )
         own[score.pair] = _read_predictor(archive.within(f"pair_{score.pair}_"), part, family, score.terms, m)
     return Pairs(
-        k, _read_table(archive, "pair_table", count, width), archive.array("pair_offsets", (count,)), own
+        k,
+        _read_table(archive, "pair_table", count, width),
+        archive.array("pair_offsets", (count,)),
+        own,
+        header.pairs.rule,
     )
 
 

@@ -25,7 +25,7 @@ from svmqp.files.dataset import Layout
 from svmqp.formulations.keywords import described, shape_of
 from svmqp.kernels import KERNELS, Kernel, Linear
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.predictor import Predictor
+from svmqp.optimality.predictor import PairRule, Predictor
 
 FORMAT, VERSION = "svmqp-model", 3
 HEADER = "model.json"
@@ -132,6 +132,7 @@ class OwnScore(Section):
 class PairsSection(Section):
     certificates: list[Bounds]
     own: list[OwnScore]
+    rule: PairRule = "votes"
 
 
 class Header(Section):
@@ -202,6 +203,7 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
     if answer.certificates is not None:
         header["pairs"] = {
             "certificates": list(map(asdict, answer.certificates)),
+            "rule": predictor.pairs and predictor.pairs.rule,
             "own": [
                 {"pair": at, "family": each.family, "terms": _terms(each), "scoring": _scoring_section(each)}
                 for at, each in own.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -83,6 +84,10 @@ class Score:
         return float(self.columns.multiples[0, 0]) if is_single else 1.0
 
 
+# Who wins: the most votes, and then the first class or the largest sum of scores; or the most probable class.
+PairRule: TypeAlias = Literal["votes", "votes and scores", "odds"]
+
+
 def pairs_of(classes: int) -> list[tuple[int, int]]:
     """In LIBSVM's order: (0, 1), (0, 2), ..., (1, 2), ..."""
     return [(first, second) for first in range(classes) for second in range(first + 1, classes)]
@@ -121,6 +126,7 @@ class Pairs:
     table: Matrix
     offsets: Vector
     own: dict[int, "Predictor"] = field(default_factory=dict)
+    rule: PairRule = "votes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +187,7 @@ class Predictor:
         m, d = points.shape
         given = None if diagonal is None else as_vector(diagonal, "diagonal", m)
         if self.pairs is not None:
-            return self.votes(points, given)
+            return self._log_odds(points, given) if self.pairs.rule == "odds" else self.votes(points, given)
         # Sparse rows stay sparse unless they have to be shifted.
         stays_sparse = is_sparse(points) and self.origin is None and self.standardization is None
         blocks = row_blocks(m, 1 if stays_sparse and self.mixed is None else d)
@@ -204,7 +210,17 @@ class Predictor:
 
     def winners(self, scores: Dense) -> Indices:
         """The code of the class with the largest score. Equal votes go to the first class, as in LIBSVM."""
-        return (scores if self.pairs is None else scores.round()).argmax(axis=1)
+        return (scores.round() if self.pairs and self.pairs.rule == "votes" else scores).argmax(axis=1)
+
+    def _log_odds(self, points: Matrix, diagonal: Vector | None) -> Dense:
+        """log p_a. A pair's score is log(p_b/p_a), and 1/p_a is the sum of p_b/p_a over every class b."""
+        found = []
+        for scores in self.pair_blocks(points, diagonal):
+            sums = np.zeros((self.width, len(scores)))
+            for (a, b), score in zip(pairs_of(self.width), scores.T, strict=True):
+                sums[a], sums[b] = np.logaddexp(sums[a], score), np.logaddexp(sums[b], -score)
+            found.append((-sums - np.logaddexp.reduce(-sums)).T)
+        return np.vstack(found)
 
     def votes(self, points: Matrix, diagonal: Vector | None = None, *, break_ties: bool = True) -> Dense:
         """Counted for a block of rows at a time: 200 classes give each row 19,900 scores."""
@@ -278,11 +294,11 @@ class Predictor:
         )
 
 
-def pairs_predictor(predictors: Sequence[Predictor], classes: int) -> Predictor:
+def pairs_predictor(predictors: Sequence[Predictor], classes: int, rule: PairRule = "votes") -> Predictor:
     """The votes of one predictor for each pair. They take the same points, and standardise none."""
     kernel, d, count = predictors[0].kernel, predictors[0].n_features, len(predictors)
     table = np.zeros((count, d)) if isinstance(kernel, Linear) else sparse.csr_array((count, 0))
     own = {at: replace(each, feature_names=None) for at, each in enumerate(predictors)}
     return Predictor(
-        Family.ONE_AGAINST_ONE, kernel, d, 0.0, pairs=Pairs(classes, table, np.zeros(count), own)
+        Family.ONE_AGAINST_ONE, kernel, d, 0.0, pairs=Pairs(classes, table, np.zeros(count), own, rule)
     )

@@ -8,9 +8,9 @@ from sklearn import svm
 from sklearn.utils import estimator_checks
 
 from support import blobs
-from svmqp.estimators import SVC, SVDD, SVR, EnclosingSphere, NuSVC, NuSVR, OneClassSVM
+from svmqp.estimators import SVC, SVDD, SVR, EnclosingSphere, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
-KINDS = [SVC, OneClassSVM, SVDD, EnclosingSphere, SVR, NuSVC, NuSVR]
+KINDS = [SVC, OneClassSVM, SVDD, EnclosingSphere, SVR, NuSVC, NuSVR, LinearSVC, LinearSVR]
 # These two demand an anomaly among the training points, and the enclosing sphere holds them all.
 NEED_AN_ANOMALY = {"check_outliers_train", "check_outliers_fit_predict"}
 # These three give NuSVC weights under which its default nu is infeasible. scikit-learn's fails them too.
