@@ -10,7 +10,7 @@ from sklearn.utils import estimator_checks
 from support import blobs
 from svmqp.estimators import SVC, SVDD, SVR, EnclosingSphere, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
-KINDS = [SVC, OneClassSVM, SVDD, EnclosingSphere, SVR, NuSVC, NuSVR, LinearSVC, LinearSVR]
+KINDS = [SVC, OneClassSVM, SVDD, EnclosingSphere, SVR, NuSVC, NuSVR]
 # These two demand an anomaly among the training points, and the enclosing sphere holds them all.
 NEED_AN_ANOMALY = {"check_outliers_train", "check_outliers_fit_predict"}
 # These three give NuSVC weights under which its default nu is infeasible. scikit-learn's fails them too.
@@ -21,7 +21,9 @@ NEED_A_SMALLER_NU = {
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("model", [SVC(kernel="linear"), *(kind() for kind in KINDS)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [SVC(kernel="linear"), *(kind() for kind in (*KINDS, LinearSVC, LinearSVR))], ids=repr
+)
 def test_check_estimator(model):
     results = estimator_checks.check_estimator(model, on_fail=None)
     failures = {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"}

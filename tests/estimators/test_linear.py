@@ -32,7 +32,7 @@ TIGHT = {"tol": 1e-10, "max_iter": 10**6, "random_state": 0}
 )
 def test_linear_svc_is_scikit_learns(keywords, y):
     ours = LinearSVC(**keywords).fit(sparse.csr_array(X), y, WEIGHTS)
-    kept = WEIGHTS > 0  # scikit-learn's Crammer–Singer loses the place of the weights after a 0
+    kept = WEIGHTS > 0
     theirs = svm.LinearSVC(**keywords, **TIGHT).fit(X[kept], y[kept], WEIGHTS[kept])
     assert ours.coef_ == pytest.approx(theirs.coef_, abs=1e-5)
     assert ours.decision_function(NEW) == pytest.approx(theirs.decision_function(NEW), abs=1e-4)
