@@ -9,9 +9,11 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from svmqp.checker.equivalence import read_task
 from svmqp.checker.primal_and_dual import Side, difference, scale_of
+from svmqp.data.arrays import as_matrix, dense
 from svmqp.document import BREAK, Block, Footnote, Heading, as_latex, as_markdown, verbatim
 from svmqp.duality.algebra import ZERO, Array, Values
 from svmqp.duality.derived import Derived, derive_dual, free_points, with_names
@@ -25,19 +27,21 @@ from svmqp.duality.reading.function import (
     TracedFunction,
     read,
     require_a_sample,
-    sample,
     with_defaults,
 )
+from svmqp.duality.reading.samples import Layout
 from svmqp.duality.steps import Step, steps_of
 from svmqp.errors import InputError, SvmqpError, encodable, filtering_warnings, keyword
 from svmqp.formulations.cvxpy_adapter import violations
 from svmqp.formulations.table import formulation_named
-from svmqp.formulations.user import Trial, UserFunction, declare, read_function, settings
+from svmqp.formulations.user import OWN, Trial, UserFunction, declare, read_function, settings
+from svmqp.kernels.sample import Points
 
 if TYPE_CHECKING:
     import cvxpy as cp
+    from numpy.typing import ArrayLike
 
-    from svmqp.data.arrays import Vector
+    from svmqp.data.arrays import MatrixLike, Vector
 
 # For a parameter with no value. 0.4 suits a fraction such as ν, and SVDD with negatives needs a large C.
 _PENALTY, _OTHER, _VECTOR = 4.0, 0.4, np.array([0.5, 1.5])
@@ -51,6 +55,7 @@ _LARGE, _LARGE_FOR_A_LOOP = (1300, 1200, 2), (110, 100, 2)
 _VALUES, _POINT = 1e-7, 1e-5  # relative; a point is less accurate than its value
 _TOO_ROUGH = 1e-5  # a solver's error above this decides nothing
 _LEAST_SCALE = 1e-3  # for an optimum of 0
+_LARGEST_EXAMPLE = 2500  # points or features; of a larger one, only the shapes are used
 _ENOUGH, _MOST = 4, 6
 
 
@@ -144,6 +149,8 @@ def derive(
     primal: str | Callable[..., object],
     task: str | None = None,
     *,
+    X: "MatrixLike | None" = None,
+    y: "ArrayLike | None" = None,
     params: Mapping[str, object] | None = None,
     multipliers: Mapping[str, str] | None = None,
 ) -> Derivation:
@@ -156,12 +163,15 @@ def derive(
     ----------
     primal : str or callable
         A formulation's name, or a function `primal(X, y, **params)` that returns a `cvxpy.Problem`.
-    task : {"classification", "regression", "unlabelled"}, optional
-        Whether y holds the labels ±1, holds real targets, or is None. For a function the default is
-        "classification", or "unlabelled" if it takes no y. A name brings its own task.
+    task : {"classification", "multiclass", "regression", "unlabelled"}, optional
+        Whether y holds the labels ±1, holds the classes 0, 1, 2, …, holds real targets, or is None. For a
+        function the default is "classification", or "unlabelled" if it takes no y. A name has its own.
+    X, y : arrays, optional
+        Example data. Their shapes show which axes of the arrays in `params` run over the points, the features
+        or the classes. The derivation holds for all data, and not only for the example.
     params : dict, optional
-        Values to check the dual with. A list holds several values to try, and a NumPy array marks a parameter
-        that has one value for each point. A parameter that is left out gets a typical value.
+        Values to check the dual with. A list holds several values to try. Without example data, a NumPy array
+        has one value for each point. A parameter that is left out gets a typical value.
     multipliers : dict, optional
         Names for the multipliers, such as `{"alpha": "a"}`. A key is the usual name, or the label of a CVXPY
         constraint. A label that is a letter, as in `.set_label("mu")`, names its multiplier by itself.
@@ -191,11 +201,18 @@ def derive(
         name = primal
     else:
         user = read_function("primal", primal)
-        task = read_task(user.default_task if task is None else task)
+        task = user.default_task if task is None else task
+        task = task if task == "multiclass" else read_task(task)
         user.require_task(task)
         name = getattr(primal, "__name__", "primal").replace("<lambda>", "primal")
-    grid = read_grid(user, task, params)
-    reading = read(user, task, grid[0])
+    given = {key: _as_array(key, v) for key, v in params.items()} if isinstance(params, Mapping) else {}
+    points = frozenset(key for key in given if params and isinstance(params[key], Points))
+    example = _example(task, X, y)
+    layout = Layout.of(task, example, given, points)
+    grid = read_grid(user, task, given or params, layout)
+    reading = read(user, task, grid[0], layout)
+    if example and max(example.X.shape) <= _LARGEST_EXAMPLE:
+        _require_read_as_given(reading, replace(example, X=dense(example.X), params={**grid[0]}))
     grid = [params for params in grid if reading.covers(params)]
     if not all(map(reading.agrees, grid[1:12])):
         raise OutsideClassError(
@@ -217,6 +234,56 @@ def derive(
         "the recovered point is optimal, and the printed lines hold."
     )
     return replace(draft, steps=steps, evidence=evidence)
+
+
+def _as_array(name: str, value: object) -> object:
+    if isinstance(value, Points):
+        return dense(as_matrix(value.points, name))
+    if sparse.issparse(value):
+        raise InputError(f"A dual cannot be derived with the sparse matrix {name}. Pass {name}.toarray().")
+    return np.asarray(value) if len(getattr(value, "shape", ())) else value
+
+
+def _example(task: str, X: "MatrixLike | None", y: "ArrayLike | None") -> Trial | None:
+    """With the labels as the function gets them from `solve`."""
+    if X is None:
+        if y is not None:
+            raise InputError("The example needs X too, and not only y.")
+        return None
+    points = as_matrix(X, "X")
+    if task == "unlabelled":
+        return Trial(OWN, task, points, None, {})
+    labels = np.asarray(y)
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if labels.shape[:1] != points.shape[:1] or labels.ndim > 1 + (task == "regression"):
+        raise InputError(
+            f"For {keyword('task', task)}, the example needs y with one entry for each point of X."
+        )
+    if task == "regression":
+        return Trial(OWN, task, points, dense(as_matrix(labels, "y")).reshape(labels.shape), {})
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2 or (len(classes) > 2 and task == "classification"):
+        raise InputError(
+            f"The example's y has {len(classes)} different values. {keyword('task', 'classification')} needs "
+            f"two, and {keyword('task', 'multiclass')} two or more."
+        )
+    coded: np.ndarray = codes if task == "multiclass" else 2.0 * codes - 1
+    return Trial(OWN, task, points, coded, {})
+
+
+def _require_read_as_given(reading: TracedFunction, example: Trial) -> None:
+    """The formulas come from small samples, but must state the user's problem on the user's data."""
+    declare(reading.user, example)
+    for test in reading.failed_guards(reading.values(example)):
+        raise OutsideClassError(
+            f"{reading.user.label} cannot be derived for your data. The test {test} has another result on "
+            "them than on a small sample."
+        )
+    if not reading.agrees_on(example, np.random.default_rng(0)):
+        raise OutsideClassError(
+            f"{reading.user.label} cannot be read as one formula for all data: on yours it builds "
+            "another problem."
+        )
 
 
 def _by_name(name: str, task: str | None, params: Mapping[str, object]) -> tuple[UserFunction, str]:
@@ -257,8 +324,10 @@ def confirm(
 def _require_general(reading: TracedFunction, params: Params) -> None:
     """The primal's formula must also hold for tiny, huge and many data, wherever its guards do."""
     rng = np.random.default_rng(3)
-    trials = [_scaled(sample(reading.task, params, _SIZES[0], rng), scale) for scale in _COMPARED_SCALES]
-    trials.append(sample(reading.task, params, _LARGE_FOR_A_LOOP if reading.looped else _LARGE, rng))
+    trials = [_scaled(reading.sample(params, _SIZES[0], rng), scale) for scale in _COMPARED_SCALES]
+    trials.append(
+        reading.sample(params, _LARGE if reading.is_basic and not reading.looped else _LARGE_FOR_A_LOOP, rng)
+    )
     for trial in trials:
         try:
             with np.errstate(all="raise", under="ignore"):
@@ -273,7 +342,7 @@ def _require_general(reading: TracedFunction, params: Params) -> None:
 
 
 def _is_covered(reading: TracedFunction, trial: Trial) -> bool:
-    return reading.passes_guards(Values(trial.X, trial.y, trial.params))
+    return reading.passes_guards(reading.values(trial))
 
 
 def _scaled(trial: Trial, scale: float) -> Trial:
@@ -287,7 +356,7 @@ def _trials(reading: TracedFunction, grid: list[Params]) -> Iterator[Trial]:
     for at in range(max(12, len(grid))):
         params, size = grid[at % len(grid)], _SIZES[at % len(_SIZES)]
         moved = reading.scaled(params, (1, 0.83, 1, 0.83, 4.1, 0.21)[at // len(grid) % 6])
-        trial = sample(reading.task, moved if reading.covers(moved) else params, size, rng)
+        trial = reading.sample(moved if reading.covers(moved) else params, size, rng)
         if trial.y is not None and reading.task == "classification" and at % 2:
             trial.X[:, 0] += trial.y * (np.ptp(trial.X[:, 0]) / 2 + 0.2)
         if trial.y is not None and reading.task == "regression" and at % 2:
@@ -345,7 +414,7 @@ class _Check:
             raise self._failure(f"the recovered point has no {min(missing)}")
         if not (excess := np.max([0.0, *violations(primal.declaration, point).values()])) <= limit:
             raise self._failure(f"the recovered point breaks a constraint by {excess:.3g}")
-        values = Values(self.trial.X, self.trial.y, self.trial.params)
+        values = self.reading.values(self.trial)
         values.known |= {symbol: answer[symbol.name] for symbol in self.derived.dual.multipliers}
         # An error in a constraint costs as much as its multiplier.
         multipliers = [*answer.values(), *map(values, self.derived.dual.eliminated.values())]
@@ -357,7 +426,7 @@ class _Check:
     def _require_printed_rule(self, values: Values, point: dict[str, Array], limit: float) -> None:
         """The steps give b from one point whose multiplier is between its bounds. Their lines hold too."""
         for unknown in (item for item in self.reading.unknowns if not {"i+", "i-"} & {*item.axes}):
-            values.known[unknown.symbol] = np.reshape(point[unknown.name], [-1] * len(unknown.symbol.axes))
+            values.known |= unknown.by_symbol(point[unknown.name])
         for free in free_points(self.derived):
             alpha = values.known[free.multiplier]
             ends = [ZERO, *(end for end in (free.low, free.high) if end is not None)]
@@ -374,7 +443,7 @@ class _Check:
         )
 
 
-def read_grid(user: UserFunction, task: str, params: object) -> list[Params]:
+def read_grid(user: UserFunction, task: str, params: object, layout: Layout | None = None) -> list[Params]:
     """Every combination of the values. A list holds values to try, and an array has one value for each point.
 
     If the function fails on a number from a list, that list is tried as an array.
@@ -403,7 +472,7 @@ def read_grid(user: UserFunction, task: str, params: object) -> list[Params]:
         # A parameter can stay a symbol only if it is positive, so such values go first.
         grid.sort(key=lambda params: sum(isinstance(v, Real) and v <= 0 for v in params.values()))
         try:
-            require_a_sample(user, task, grid[0])
+            require_a_sample(user, task, grid[0], layout or Layout())
         except InputError as error:
             errors.append(error)
         else:

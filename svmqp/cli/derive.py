@@ -33,7 +33,7 @@ def derive(
         list[str] | None, typer.Option(metavar="OLD=NEW", help="A name for a multiplier, as in alpha=a.")
     ] = None,
     task: Annotated[
-        str | None, typer.Option(help="classification, regression or unlabelled, if the file does not say.")
+        str | None, typer.Option(help="classification, multiclass, regression or unlabelled.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -57,8 +57,13 @@ def derive(
         source: Options = read_python_file(context, name, "primal") if Path(name).suffix else {"primal": name}
         params = source.get("params") or {}
         params = params | given if isinstance(params, dict) else params
+        shapes = [
+            getattr(value, "shape", ()) for value in (params.values() if isinstance(params, dict) else ())
+        ]
+        needs_example = any(shapes) or len(getattr(source.get("y"), "shape", ())) == 2
+        X, y = (source.get(key) if needs_example and "X" in source else None for key in ("X", "y"))
         derivation = derive_dual(
-            source["primal"], task or source.get("task"), params=params, multipliers=names
+            source["primal"], task or source.get("task"), X=X, y=y, params=params, multipliers=names
         )
     derivation = replace(derivation, name=Path(name).name)
     if output is not None:

@@ -35,8 +35,8 @@ from svmqp.duality.algebra import (
     summed_in,
 )
 from svmqp.duality.analysis import Matching, analyse
-from svmqp.duality.reading.function import TracedFunction, is_vector
-from svmqp.duality.reading.function import sample as random_sample
+from svmqp.duality.reading.function import TracedFunction
+from svmqp.duality.reading.samples import Layout, is_vector
 from svmqp.duality.reading.tensors import is_entrywise
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape
@@ -188,7 +188,7 @@ class _Formulas(WrittenInBlocks):
         if declared.model is None or isinstance(score, str):
             return score
         # A number such as the mean of y would be that of these few points. Others show whether there is one.
-        other = random_sample(few.task, few.params, (5, 6, few.X.shape[1]), np.random.default_rng(0))
+        other = Layout().sample(few.task, few.params, (5, 6, few.X.shape[1]), np.random.default_rng(0))
         again = own_score(
             reading.user, declare(reading.user, other), other, shared, few.X, vectors, is_linear=True
         )

@@ -1,8 +1,8 @@
 """Polynomials in indexed symbols: their canonical form, the functions in them, and their values on arrays.
 
 The coefficients are exact, and equal polynomials have equal terms. An index is a string. Its first letter
-says what it runs over: i the points, k the features. "i0" is free, "I0" is summed within its product, and
-"i#3" is point number 3, as a Python loop produces it.
+is its kind, which names one of `SETS`, such as the points or the features. "i0" is free, "I0" is summed
+within its product, and "i#3" is point number 3, as a Python loop produces it.
 """
 
 from __future__ import annotations
@@ -31,13 +31,17 @@ class Symbol:
 
     name: str
     role: str = "data"
-    axes: str = ""  # the kind of each index: "", "i", "k" or "ik"
+    axes: str = ""  # the kind of each index, as in "", "i" or "ik"; sorted, unless it is data
     sign: int = 0  # +1 if it is known not to be negative
     args: tuple[Poly, ...] = ()  # of a function; for data, its definition
     over: str = ""  # the kind of index that a norm runs over
     parts: tuple[Symbol, ...] = ()  # the vectors in an inner product
     code: str = ""  # NumPy source, for data that the algebra cannot express
     loss: Loss | None = None  # the row of the table, for "loss", "conjugate", "slope" and "argument"
+    source: Symbol | None = None  # the data that it is a part of
+    via: tuple[str, ...] = ()  # for a part, the index of `source` that each of its own stands for: "y({})"
+    root_of: str = ""  # source for the matrix that is RᵀR, if this is R
+    holds_points: bool = False
 
     @cached_property
     def key(self) -> str:
@@ -56,6 +60,11 @@ class Symbol:
     @property
     def is_atomic(self) -> bool:
         return self.role in ("data", "variable", "multiplier")
+
+    @property
+    def are_points(self) -> bool:
+        """Whether its rows are whole points, which a kernel would replace by their images."""
+        return (self.source or self).holds_points and self.axes[-1] == "k" and self.via[1:] in ((), ("{}",))
 
     @property
     def indices(self) -> tuple[str, ...]:
@@ -83,7 +92,7 @@ class Factor(NamedTuple):
 Monomial = tuple[Factor, ...]
 
 
-POINTS = Symbol("X", axes="ik")
+POINTS = Symbol("X", axes="ik", holds_points=True)
 
 
 LABEL = Symbol("y", axes="i", code="y")  # ±1, so its square is 1
@@ -92,13 +101,40 @@ LABEL = Symbol("y", axes="i", code="y")  # ±1, so its square is 1
 TARGET = Symbol("y", axes="i")
 
 
-SIZES = {"i": Symbol("m", sign=1), "k": Symbol("d", sign=1)}
+class IndexSet(NamedTuple):
+    member: str
+    size: Symbol
+    letters: str  # for its printed indices
+
+
+# The kinds sort as the axes of a matrix do. FURTHER are for subsets, pairs and other sets of points.
+FURTHER, CLASSES = "efgh", "r"
+SETS = {
+    **{
+        kind: IndexSet("", Symbol(f"n_{at}", sign=1), letters)
+        for at, (kind, letters) in enumerate(zip(FURTHER, ("pq", "st", "uv", "ah"), strict=True), 1)
+    },
+    "i": IndexSet("point", Symbol("m", sign=1), "ijlpq"),
+    "k": IndexSet("feature", Symbol("d", sign=1), "knrs"),
+    CLASSES: IndexSet("class", Symbol("n_c", sign=1), "rc"),  # or the columns of y
+}
+SIZES = {kind: item.size for kind, item in SETS.items()}
 
 
 POSITIVES = Symbol("m_pos", sign=1, code="np.sum(y > 0)")
 
 
-IDENTITY = {kind: Symbol("", "delta", kind * 2, 1) for kind in "ik"}
+IDENTITY = {kind: Symbol("", "delta", kind * 2, 1) for kind in SETS}
+
+
+def has_rows(axes: str) -> bool:
+    """Whether there is an entry for each point, or for each member of a set that acts as the points do."""
+    return any(kind == "i" or kind in FURTHER for kind in axes)
+
+
+def axes_rank(axes: str) -> int:
+    """The order of w, b and ξ."""
+    return 0 if "k" in axes else 2 if has_rows(axes) else 1
 
 
 def kind_of(index: str) -> str:
@@ -124,7 +160,7 @@ def canonical(factors: Monomial, summed: tuple[str, ...]) -> tuple[tuple[Monomia
     powers: dict[tuple[Symbol, tuple[str, ...]], Fraction | int] = {}
     for symbol, indices, power in factors:
         combined = powers.get((symbol, indices), 0) + power
-        powers[symbol, indices] = combined % 2 if symbol == LABEL else combined
+        powers[symbol, indices] = combined % 2 if (symbol.source or symbol) == LABEL else combined
     factors = tuple(Factor(*base, power) for base, power in powers.items() if power)
     uses = Counter(index for factor in factors for index in factor.indices)
     for index in summed:
@@ -147,8 +183,8 @@ def _with_first_names(factors: Monomial, summed: tuple[str, ...]) -> Monomial:
     def order(factor: Factor) -> tuple[str, tuple[str, ...], float]:
         return factor.symbol.key, factor.indices, float(factor.power)
 
-    candidates = []
-    for ways in product(*(permutations(i for i in summed if kind_of(i) == kind) for kind in "ik")):
+    candidates, kinds = [], {*map(kind_of, summed)}
+    for ways in product(*(permutations(i for i in summed if kind_of(i) == kind) for kind in kinds)):
         names = {index: f"{index[0].upper()}{at}" for way in ways for at, index in enumerate(way)}
         candidates.append(tuple(sorted((factor.renamed(names) for factor in factors), key=order)))
     return min(candidates, key=lambda candidate: [order(factor) for factor in candidate])
@@ -539,11 +575,16 @@ class Values:
 
     dtype: type = float
 
-    def __init__(self, X: ArrayLike, y: object, params: Mapping[str, object]) -> None:
+    def __init__(
+        self, X: ArrayLike, y: object, params: Mapping[str, object], sets: Mapping[str, str] | None = None
+    ) -> None:
+        """`sets` has NumPy source for the size of each set other than the points and the features."""
         m, d = np.shape(X)
         self.data = {**params, "X": X, "y": y, "m": m, "d": d}
         self.sizes = {"i": m, "k": d}
-        self.known: dict[Symbol, Array] = {size: self.array(self.sizes[k]) for k, size in SIZES.items()}
+        for kind, code in (sets or {}).items():
+            self.data[SIZES[kind].name] = self.sizes[kind] = np.asarray(self.run(code)).item()
+        self.known: dict[Symbol, Array] = {SIZES[k]: self.array(size) for k, size in self.sizes.items()}
 
     def array(self, value: object) -> Array:
         return np.asarray(value, dtype=float)
@@ -567,7 +608,7 @@ class Values:
                     [numbers[index] for index in indices],
                 ]
             # Taken at once, a product with two indices of points, as in y_i Σ_j f_j, would take m² steps.
-            in_steps = self.dtype is float and sum(kind_of(index) == "i" for index in numbers) > 1
+            in_steps = self.dtype is float and sum(has_rows(kind_of(index)) for index in numbers) > 1
             kept = [numbers[index] for index in free if index in numbers]
             value = np.einsum(*operands, kept, optimize=in_steps)  # type: ignore[call-overload]
             result = (
@@ -587,11 +628,11 @@ class Values:
         if symbol.role == "delta":
             return self.array(np.eye(self.sizes[symbol.axes[0]]))
         if symbol.role == "inner":
-            vectors = [self.of(part) for part in symbol.parts]
+            vectors = [np.moveaxis(self.of(part), part.axes.index("k"), -1) for part in symbol.parts]
             return np.inner(*vectors) if len(vectors) == 2 else np.sum(vectors[0] ** 2, axis=-1)
         if not symbol.args:
             value = self.array(self.data[symbol.name])
-            return value.ravel() if symbol.axes and symbol != POINTS else value
+            return value.ravel() if len(symbol.axes) == 1 else value
         axes = "".join(sorted(symbol.axes + symbol.over))
         first, *others = (self(arg, axes) for arg in symbol.args)
         match symbol.role:
@@ -603,6 +644,8 @@ class Values:
                 return first.max(axis=axes.index(symbol.over))
             case "norm":
                 return np.linalg.norm(first, float(symbol.name), axis=axes.index(symbol.over))
+            case "log_sum_exp":
+                return np.logaddexp.reduce(first, axis=axes.index(symbol.over))
             case "huber":
                 inner = np.minimum(np.abs(first), others[0])
                 return inner * (2 * np.abs(first) - inner)

@@ -3,7 +3,8 @@
 import ast
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple
@@ -12,6 +13,8 @@ import numpy as np
 
 from svmqp.duality.algebra import (
     LABEL,
+    SETS,
+    SIZES,
     ZERO,
     Factor,
     Monomial,
@@ -39,10 +42,10 @@ from svmqp.duality.problem import Names, OutsideClassError
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.tree import Unknown
 
-_SHAPES = {"": "", "i": "m, ", "k": "d, ", "ik": "(m, d), "}
 _RELATIONS = {"=": "==", "≤": "<=", "≥": ">="}
 _WIDTH = 106
 _SUM, _PRODUCT, _ATOM = range(3)
+Axes = tuple[str, ...]
 
 
 def source_of(derived: Derived, reading: TracedFunction) -> str:
@@ -81,11 +84,21 @@ def _function(name: str, first: list[str], body: list[str], derived: Derived, re
     if tests:
         message = "The primal takes another branch for these values, so its dual must be derived again."
         body = [f"if not ({' and '.join(tests)}):", f'    raise ValueError("{message}")', *body]
-    for axes, shape, kind in (("i", "(m,)", "one value for each point"), ("", "()", "one number")):
-        if keys := [s.name for s in reading.symbols if s.axes == axes and _mentions(body, s.name)]:
-            message = f"This dual was derived for {kind} in {' and in '.join(keys)}."
-            test = " or ".join(f"np.shape({key}) != {shape}" for key in keys)
-            body = [f"if {test}:", f'    raise ValueError("{message}")', *body]
+    given = [s for s in reading.symbols if _mentions(body, s.name)]
+    shapes = {s.name: reading.layout.axes.get(s.name, (*s.axes,)) for s in given}
+    for axes in sorted({*shapes.values()}, key=repr):
+        keys, shape = [key for key in shapes if shapes[key] == axes], _shape(axes) + "," * (len(axes) == 1)
+        member = SETS[axes[0]].member if axes in (("i",), ("k",)) else ""
+        kind = f"one value for each {member}" if member else f"the shape ({shape})" if axes else "one number"
+        message = f"This dual was derived for {kind} in {' and in '.join(keys)}."
+        test = " or ".join(f"np.shape({key}) != ({shape})" for key in keys)
+        body = [f"if {test}:", f'    raise ValueError("{message}")', *body]
+    for kind, code in reversed(reading.sets.items()):
+        body = [f"{SIZES[kind].name} = {code}"] * _mentions(body, SIZES[kind].name) + body
+    body = [
+        f'{key} = np.asarray(getattr({key}, "points", {key}))' for key in sorted(reading.layout.points)
+    ] + body
+    body = ["y = np.asarray(y, dtype=int)"] * (reading.task == "multiclass") + body
     if _mentions(body, "m") or _mentions(body, "d"):
         body = ["m, d = X.shape" if _mentions(body, "d") else "m = X.shape[0]", *body]
     for key, value in reading.fixed.items():
@@ -106,7 +119,7 @@ def _mentions(lines: list[str], name: str) -> bool:
 
 def _definition(symbol: Symbol) -> str:
     if symbol.code and symbol != LABEL:
-        flat = symbol.axes and re.search("None|keepdims|reshape|expand_dims", symbol.code)
+        flat = len(symbol.axes) == 1 and re.search("None|keepdims|reshape|expand_dims", symbol.code)
         return f"{symbol.name} = {f'np.ravel({symbol.code})' if flat else symbol.code}"
     if not symbol.args:
         return ""
@@ -121,17 +134,24 @@ def _listed(start: str, items: list[str], ends: str = "[]") -> list[str]:
     return [line] if len(line) <= _WIDTH else [start + ends[0], *(f"    {item}," for item in items), ends[1]]
 
 
+def _shape(axes: Iterable[str | int]) -> str:
+    return ", ".join(SIZES[axis].name if isinstance(axis, str) else str(axis) for axis in axes)
+
+
 def _declared(symbol: Symbol) -> str:
-    return f'{symbol.name} = cp.Variable({_SHAPES[symbol.axes]}name="{symbol.name}")'
+    shape = ("", "{}, ", "({}), ")[len(symbol.axes)].format(_shape(symbol.axes))
+    return f'{symbol.name} = cp.Variable({shape}name="{symbol.name}")'
 
 
 def _dual(derived: Derived) -> list[str]:
     problem, code = derived.problem, Coder(frozenset(derived.dual.multipliers))
     ordered = sorted(problem.constraints, key=lambda c: (not c.poly.free, c.equality, *map(repr, c.unknowns)))
-    relations = (solved_sides(constraint) for constraint in ordered)
-    constraints = [
-        f"{code(left).text} {_RELATIONS[sign]} {code(right).text}" for left, sign, right in relations
-    ]
+    constraints = []
+    for constraint in ordered:
+        (left, sign, right), free = solved_sides(constraint), constraint.poly.free
+        constraints.append(
+            f"{code(left).broadcast(free).text} {_RELATIONS[sign]} {code(right).broadcast(free).text}"
+        )
     return [
         *map(_declared, derived.dual.multipliers),
         f"objective = cp.{'Minimize' if problem.minimises else 'Maximize'}({code(problem.objective).text})",
@@ -155,7 +175,7 @@ def _recover(derived: Derived, reading: TracedFunction) -> list[str]:
     unknown = [symbol for symbol in derived.lagrangian.problem.variables if symbol not in known]
     if unknown:
         lines += _by_slackness(derived, unknown, Names({*reading.taken, *(s.name for s in unknown)}))
-    codes = {u.name: _entries(u, u.symbol in unknown) for u in reading.unknowns}
+    codes = {u.name: _entries(u, unknown) for u in reading.unknowns}
     for radius in reading.substitution.radii:
         square = codes.pop(radius.new) + (f" + np.sum({codes[radius.centre]} ** 2)" if radius.centre else "")
         codes[radius.name] = f"np.sqrt(np.maximum({square}, 0))"
@@ -163,8 +183,12 @@ def _recover(derived: Derived, reading: TracedFunction) -> list[str]:
     return lines + _listed("return ", items, "{}")
 
 
-def _entries(unknown: Unknown, solved: bool) -> str:
-    code = unknown.symbol.name + ".value" * solved
+def _entries(unknown: Unknown, solved: list[Symbol]) -> str:
+    parts = [symbol.name + ".value" * (symbol in solved) for symbol in unknown.symbols]
+    is_matrix = len(unknown.symbol.axes) == 2
+    code = f"np.{'vh'[not is_matrix]}stack([{', '.join(parts)}])" if unknown.extra else parts[0]
+    if is_matrix:
+        return code + ".T" * unknown.is_transposed
     code += "[y > 0]" if "i+" in unknown.axes else "[y < 0]" if "i-" in unknown.axes else ""
     shape = tuple(1 if axis == "1" else -1 for axis in unknown.axes)
     return f"np.reshape({code}, {shape})" if 1 in shape else code
@@ -192,9 +216,8 @@ def _by_slackness(derived: Derived, unknown: list[Symbol], names: Names) -> list
         if curved or term.constraint.equality:
             zeros.append(f"cp.pos({code(g).text})" if curved else code(g).text)
         else:
-            pairs.append(
-                f"({_NUMPY(Poly.of(term.multiplier).substitute(dual.eliminated)).text}, {code(g).text})"
-            )
+            multiplier = _NUMPY(Poly.of(term.multiplier).substitute(dual.eliminated)).broadcast(g.free)
+            pairs.append(f"({multiplier.text}, {code(g).text})")
     for norm in norms:
         zeros.append(code((norm.weight * sizes[norm.norm] - norm.pairing).substitute(dual.eliminated)).text)
     limits = [f"{code(Poly.of(symbol)).text} <= {size.name}" for symbol, size in sizes.items()]
@@ -226,7 +249,7 @@ def _by_slackness(derived: Derived, unknown: list[Symbol], names: Names) -> list
 
 class Code(NamedTuple):
     text: str
-    axes: str = ""
+    axes: Axes = ()  # the index that each of its axes stands for
     live: bool = False
     binding: int = _ATOM
 
@@ -237,25 +260,33 @@ class Code(NamedTuple):
     def library(self) -> str:
         return "cp" if self.live else "np"
 
-    def call(self, function: str, more: str = "", axes: str | None = None) -> "Code":
+    def call(self, function: str, more: str = "", axes: Axes | None = None) -> "Code":
         return Code(
             f"{self.library}.{function}({self.text}{more})", self.axes if axes is None else axes, self.live
         )
 
-    def broadcast(self, axes: str) -> "Code":
-        """Ready to be broadcast against a matrix."""
-        if axes != "ik" or len(self.axes) != 1:
+    def broadcast(self, axes: Axes) -> "Code":
+        """Ready to be broadcast against a matrix with these axes."""
+        if len(axes) > 2:
+            raise OutsideClassError("has a term with three indices")
+        if len(axes) < 2 or self.axes in ((), axes):
             return self
-        return Code(self.at(_ATOM) + ("[:, None]" if self.axes == "i" else "[None, :]"), axes, self.live)
+        end = ".T" if len(self.axes) == 2 else "[:, None]" if self.axes == axes[:1] else "[None, :]"
+        return Code(self.at(_ATOM) + end, axes, self.live)
+
+    def beside(self, other: "Code") -> Axes:
+        """The axes of an entrywise result."""
+        both = {*self.axes, *other.axes}
+        return next((code.axes for code in (self, other) if {*code.axes} == both), (*sorted(both),))
 
     def times(self, other: "Code") -> "Code":
-        axes = "".join(sorted({*self.axes, *other.axes}))
+        axes = self.beside(other)
         left, right, live = self.broadcast(axes), other.broadcast(axes), self.live or other.live
         if live and self.axes and other.axes:
             return Code(f"cp.multiply({left.text}, {right.text})", axes, True)
         return Code(f"{left.at(_PRODUCT)} * {right.at(_ATOM)}", axes, live, _PRODUCT)
 
-    def dot(self, other: "Code", axes: str) -> "Code":
+    def dot(self, other: "Code", axes: Axes) -> "Code":
         return Code(f"{self.at(_ATOM)} @ {other.at(_ATOM)}", axes, self.live or other.live, _PRODUCT)
 
 
@@ -267,13 +298,13 @@ class Coder:
 
     def __call__(self, poly: Poly) -> Code:
         terms = in_order(factored(poly))
-        codes = [self._term(term.monomial, abs(term.lead)).broadcast(poly.axes) for term in terms]
+        codes = [self._term(term.monomial, abs(term.lead)).broadcast(poly.free) for term in terms]
         if len(terms) == 1 and terms[0].lead > 0:
             return codes[0]
         signs = ("-" if term.lead < 0 else "+" for term in terms)
         text = " ".join(f"{sign} {code.at(_PRODUCT)}" for sign, code in zip(signs, codes, strict=True))
         text = text[0].strip("+") + text[2:] if text else "0"
-        return Code(text, poly.axes, any(code.live for code in codes), _SUM)
+        return Code(text, poly.free, any(code.live for code in codes), _SUM)
 
     def _is_live(self, factor: Factor) -> bool:
         return not self.live.isdisjoint(factor.symbol.within)
@@ -284,7 +315,7 @@ class Coder:
         if divisor := next(filter(self._is_live, below), None):
             below.remove(divisor)
             (square,) = filter(self._is_live, above)
-            quotient = self._root(square).call("quad_over_lin", f", {self._factor(divisor).text}", "")
+            quotient = self._root(square).call("quad_over_lin", f", {self._factor(divisor).text}", ())
             codes = [*self._codes(tuple(f for f in above if f != square)), quotient]
         else:
             codes = self._codes(above)
@@ -295,7 +326,7 @@ class Coder:
         if not under:
             return result
         bottom = reduce(Code.times, under)
-        axes = "".join(sorted({*result.axes, *bottom.axes}))
+        axes = result.beside(bottom)
         return Code(
             f"{result.broadcast(axes).at(_PRODUCT)} / {bottom.broadcast(axes).at(_ATOM)}",
             axes,
@@ -313,31 +344,50 @@ class Coder:
         free = [index for index in indices_of(part) if index[0].islower()]
         touching = tuple(f for f in part if {*f.indices} & {*free})
         candidates = sorted(summed_in(touching or part))
-        if len(free) > 1 or (free and (len(candidates) > 1 or kind_of(candidates[0]) == kind_of(free[0]))):
-            raise OutsideClassError("has a sum over pairs of points that is not a squared norm")
-        index, kind = candidates[0], kind_of(candidates[0])
         if not free and len(part) == 1 and self._is_square(part[0]) and self._is_live(part[0]):
-            return self._root(part[0]).call("sum_squares", axes="")
-        opened = {index: f"{kind}_"}
-        codes = self._codes(tuple(f.renamed(opened) for f in part if f not in touching))
+            return self._root(part[0]).call("sum_squares", axes=())
+        if not free and len(candidates) == 2 and any({*f.indices} == {*candidates} for f in part):
+            opened = {index: _opened(index) for index in candidates}
+            return reduce(Code.times, self._codes(tuple(f.renamed(opened) for f in part))).call(
+                "sum", axes=()
+            )
+        for index in candidates:
+            own = _opened(index)
+            opened_part = tuple(f.renamed({index: own}) for f in part)
+            if all(sum(i[0].islower() for i in indices_of(item)) <= 2 for item in components(opened_part)):
+                return self._contracted(self._codes(opened_part), own, sorted(free))
+        raise OutsideClassError("has a term with three indices")
+
+    def _contracted(self, codes: list[Code], own: str, free: list[str]) -> Code:
+        """The sum over `own` of a product of vectors and matrices."""
+        vectors = [code for code in codes if code.axes == (own,)]
         if not free:
-            *weights, last = codes
-            return reduce(Code.times, weights).dot(last, "") if weights else last.call("sum", axes="")
-        matrix = reduce(Code.times, map(self._factor, touching))
-        if not codes:
-            return matrix.call("sum", f", axis={'ik'.index(kind)}", kind_of(free[0]))
-        matrix = Code(matrix.at(_ATOM) + ".T" * (kind == "i"), "ik", matrix.live)
-        return matrix.dot(reduce(Code.times, codes), kind_of(free[0]))
+            *weights, last = vectors
+            return reduce(Code.times, weights).dot(last, ()) if weights else last.call("sum", axes=())
+        matrix, *others = (
+            reduce(Code.times, (code for code in codes if index in code.axes)) for index in free
+        )
+        if others:
+            right = reduce(Code.times, vectors, others[0]).broadcast((own, free[-1]))
+            return matrix.broadcast((free[0], own)).dot(right, (*free,))
+        if not vectors:
+            return matrix.call("sum", f", axis={matrix.axes.index(own)}", (*free,))
+        return matrix.broadcast((free[0], own)).dot(reduce(Code.times, vectors), (*free,))
 
     def _is_square(self, factor: Factor) -> bool:
         return factor.power == (1 if factor.symbol.role == "square" else 2)
 
     def _root(self, square: Factor) -> Code:
-        is_function = square.symbol.role == "square"
-        return self(square.symbol.args[0]) if is_function else self._factor(square._replace(power=1))
+        symbol = square.symbol
+        root = replace(symbol, role="group") if symbol.role == "square" else symbol
+        return self._factor(Factor(root, square.indices))
 
     def _factor(self, factor: Factor) -> Code:
         code, power = self._symbol(factor.symbol), Fraction(factor.power)
+        names = dict(zip(factor.symbol.indices, factor.indices, strict=True))
+        code = code._replace(axes=tuple(names[index] for index in code.axes))
+        if len({*code.axes}) < len(code.axes):
+            code = code.call("diag", axes=code.axes[:1])
         if power < 0:
             inverse = self._factor(factor._replace(power=-power))
             return Code(f"1 / {inverse.at(_ATOM)}", code.axes, code.live, _PRODUCT)
@@ -347,17 +397,20 @@ class Coder:
 
     def _symbol(self, symbol: Symbol) -> Code:
         if symbol.is_atomic:
-            return Code(symbol.name, symbol.axes, symbol in self.live)
-        first, *others = args = [self(arg) for arg in symbol.args]
-        along = f", axis={'ik'.index(symbol.over)}" if symbol.over and symbol.axes else ""
+            return Code(symbol.name, symbol.indices, symbol in self.live)
+        if symbol.role == "delta":
+            return Code(f"np.eye({SIZES[symbol.axes[0]].name})", symbol.indices)
+        inside = tuple(sorted({index for arg in symbol.args for index in arg.free}))
+        first, *others = args = [self(arg).broadcast(inside) for arg in symbol.args]
+        along = f", axis={inside.index(f'{symbol.over}0')}" if symbol.over and symbol.axes else ""
         match symbol.role:
             case "square":
                 return first.call("square")
             case "norm":
                 order = {"1": ", 1", "2": ", 2" * bool(along), "inf": ", np.inf"}[symbol.name]
-                return first.call("norm" if first.live else "linalg.norm", order + along, symbol.axes)
+                return first.call("norm" if first.live else "linalg.norm", order + along, symbol.indices)
             case "largest":
-                return first.call("max", along, symbol.axes)
+                return first.call("max", along, symbol.indices)
             case "max" if is_abs(symbol):
                 return first.call("abs")
             case "max" if first.live and symbol.args[1:] == (ZERO,):
@@ -365,12 +418,12 @@ class Coder:
             case "max":
                 library = "cp" if any(arg.live for arg in args) else "np"
                 text = reduce(lambda a, b: f"{library}.maximum({a}, {b})", (arg.text for arg in args))
-                return Code(text, symbol.axes, library == "cp")
+                return Code(text, symbol.indices, library == "cp")
             case "shrink" if first.live:  # it is then in a square or a norm, where its sign is lost
-                return Code(f"cp.pos(cp.abs({first.text}) - {others[0].at(_PRODUCT)})", symbol.axes, True)
+                return Code(f"cp.pos(cp.abs({first.text}) - {others[0].at(_PRODUCT)})", symbol.indices, True)
             case "shrink":
                 size = f"np.maximum(np.abs({first.text}) - {others[0].at(_PRODUCT)}, 0)"
-                return Code(f"np.sign({first.text}) * {size}", symbol.axes, False, _PRODUCT)
+                return Code(f"np.sign({first.text}) * {size}", symbol.indices, False, _PRODUCT)
             case "group":
                 return first
             case "loss" | "conjugate" if symbol.loss and first.live:
@@ -383,8 +436,12 @@ class Coder:
                 text = filled(
                     text, symbol.args[0], lambda arg: self(arg).text, lambda arg: self(arg).at(_ATOM)
                 )
-                return Code(text, symbol.axes, True, binding)
+                return Code(text, symbol.indices, True, binding)
         raise OutsideClassError(f"applies {symbol.role} to data alone")
+
+
+def _opened(index: str) -> str:
+    return f"{kind_of(index)}_{index[1:]}"
 
 
 _NUMPY = Coder(frozenset())

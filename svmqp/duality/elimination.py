@@ -11,6 +11,7 @@ from functools import partial
 from itertools import combinations, product
 
 from svmqp.duality.algebra import (
+    LABEL,
     POINTS,
     ZERO,
     Poly,
@@ -18,6 +19,7 @@ from svmqp.duality.algebra import (
     apply,
     collect,
     content,
+    has_rows,
     inverse,
     is_curved,
     is_scalar_data,
@@ -82,10 +84,16 @@ def solved(dual: Dual) -> Uses:
             if symbol.axes == "k" and symbol.sign and symbol in dual.linear.symbols:
                 continue
             parts = equality.poly.linear_in(symbol) if symbol.axes == equality.poly.axes else None
-            # A sum over the data, such as Σ z_i, may well be 0.
-            if parts and len(parts[0].terms) == 1 and parts[0].is_data and not summed_in(parts[0].monomial):
+            if parts and len(parts[0].terms) == 1 and parts[0].is_data and _may_divide(parts[0]):
                 value = -parts[1] * inverse(parts[0])
                 yield dual.without(equality).eliminating({symbol: value}), Poly.of(symbol), value
+
+
+def _may_divide(term: Poly) -> bool:
+    """A sum over the data may well be 0, and so may an entry of a matrix or a weight of a feature."""
+    return not summed_in(term.monomial) and all(
+        symbol.axes in ("", "i") or symbol.source == LABEL for symbol in term.symbols
+    )
 
 
 def _only_place(dual: Dual, symbol: Symbol) -> Poly | None:
@@ -97,7 +105,7 @@ def _only_place(dual: Dual, symbol: Symbol) -> Poly | None:
         return places[0]
     norms = [inner for inner in places[0].having("norm") if symbol in inner.within]
     if len(norms) == 1 and symbol not in places[0].substitute({norms[0]: ZERO}).symbols:
-        return norms[0].args[0]
+        return norms[0].args[0] if norms[0].args[0].axes == symbol.axes else None
     return None
 
 
@@ -295,14 +303,20 @@ def separated(dual: Dual) -> Uses:
     """
     for first, second in _pairs(dual):
         both = Poly.of(first) + second
-        if first.axes != "i" or any(_sign(symbol) not in dual.constraints for symbol in (first, second)):
+        if not has_rows(first.axes) or any(
+            _sign(symbol) not in dual.constraints for symbol in (first, second)
+        ):
             continue
-        step = Poly.of(Symbol("step", "multiplier", "i", 1))
+        step = Poly.of(Symbol("step", "multiplier", first.axes, 1))
 
         def rise(poly: Poly, a: Symbol = first, b: Symbol = second, step: Poly = step) -> Poly:
             return poly.substitute({a: step + a, b: step + b}) - poly
 
-        joint = [c for c in dual.constraints if not c.equality and c.poly.free and (c.poly - both).is_data]
+        joint = [
+            c
+            for c in dual.constraints
+            if not c.equality and c.poly.axes == first.axes and (c.poly - both).is_data
+        ]
         squares = [s for s in dual.squares if s.slope in (both, -both) and s.variable not in dual.apart]
         rest = dual.without(_sign(first), _sign(second))
         harmless = (

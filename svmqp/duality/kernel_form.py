@@ -80,7 +80,12 @@ def _obstacle_in(poly: Poly, written: Callable[[str], str] = str) -> str:
         if symbol.role == "norm" and symbol.over == "k":
             if not _is_vector(symbol.args[0]):
                 return "a norm weighs the coordinates differently"
-        elif "k" in symbol.axes or symbol.name == "d" or any(part.code for part in symbol.parts):
+        elif (
+            "k" in symbol.axes
+            or (symbol.source or symbol).holds_points
+            or symbol.name == "d"
+            or any(part.is_data and not part.are_points for part in symbol.parts)
+        ):
             names = [written(inner.name) for inner in symbol.within if inner.role == "variable"]
             return f"a term acts on each coordinate of {names[0] if names else 'the points'}"
         elif found := next(filter(None, (_obstacle_in(arg, written) for arg in symbol.args)), ""):

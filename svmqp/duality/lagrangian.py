@@ -10,8 +10,10 @@ from svmqp.duality.algebra import (
     ZERO,
     Poly,
     Symbol,
+    axes_rank,
     conjugate_of,
     expanded,
+    has_rows,
     inverse,
     loss_of,
     norm,
@@ -152,7 +154,7 @@ def _stationary(value: Poly, variable: Symbol) -> Stationary:
 
 def _direction(g: Poly) -> Fraction:
     """The sign with which g holds w, or else its first variable."""
-    variables = sorted(g.having("variable"), key=lambda symbol: symbol.axes != "k")
+    variables = sorted(g.having("variable"), key=lambda symbol: "k" not in symbol.axes)
     return g.select(lambda term: variables[0] in term.symbols).lead
 
 
@@ -160,20 +162,23 @@ def _terms(problem: Problem, names: Names) -> tuple[Term, ...]:
     """The names are the textbook's: α for the margins, β for ξ ≥ 0, and a star for a second of its kind."""
 
     def holds_vector(constraint: Constraint) -> bool:
-        return any(symbol.axes == "k" for symbol in constraint.unknowns)
+        return any("k" in symbol.axes for symbol in constraint.unknowns)
 
-    def rank(constraint: Constraint) -> tuple[bool, bool, int, bool]:
+    has_margins = any(c.poly.axes == "i" and not c.equality and holds_vector(c) for c in problem.constraints)
+
+    def rank(constraint: Constraint) -> tuple[bool, bool, int, bool, bool]:
         is_bound = constraint.bound is not None
+        is_aside = has_margins and "i" not in constraint.poly.axes and has_rows(constraint.poly.axes)
         upward = not constraint.equality and not is_bound and _direction(constraint.poly) > 0
-        return is_bound, not holds_vector(constraint), ("i", "", "k").index(constraint.poly.axes), upward
+        return is_bound, not holds_vector(constraint), -axes_rank(constraint.poly.axes), is_aside, upward
 
     terms: list[Term] = []
     for constraint in sorted(problem.constraints, key=rank):
         g, axes = constraint.poly, constraint.poly.axes
-        if constraint.equality and axes == "i" and holds_vector(constraint) and _direction(g) > 0:
+        if constraint.equality and has_rows(axes) and holds_vector(constraint) and _direction(g) > 0:
             g = constraint.right - constraint.left  # so that w is a sum with plus signs
         wanted = ("beta", "beta_star") if constraint.bound else ("alpha", "alpha_star")
-        is_usual = axes == "i" and (constraint.bound or holds_vector(constraint) or not terms)
+        is_usual = has_rows(axes) and (constraint.bound or holds_vector(constraint) or not terms)
         name = names.fresh(*wanted, *SPARE) if is_usual else names.fresh(*SPARE)
         terms.append(Term(Symbol(name, "multiplier", axes, int(not constraint.equality)), g, constraint))
     return tuple(terms)

@@ -99,7 +99,7 @@ class AtOptimum(Line):
         difference = self.printed - self.meant
         if not {*difference.having("variable")} <= answer.known.keys():
             return True  # a slack that the derivation brought in has no value from the solver
-        excess = answer(difference, "i")
+        excess = answer(difference, "i" if self.where else None)
         excess = {"=": np.abs(excess), "≤": excess, "≥": -excess}[self.sign]
         sizes = (np.abs(answer.known[s]).max() for poly in self.where for s in poly.having("multiplier"))
         least = _CLEARLY * max([1e-3, *sizes])

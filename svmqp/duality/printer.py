@@ -13,20 +13,24 @@ from itertools import pairwise
 
 from svmqp.document import BREAK, GREEK, Row, name_in_formula
 from svmqp.duality.algebra import (
+    CLASSES,
     LABEL,
     ONE,
     POINTS,
     POSITIVES,
+    SETS,
     SIZES,
     ZERO,
     Factor,
     Monomial,
     Poly,
     Symbol,
+    axes_rank,
     by_class,
     collect,
     content,
     group,
+    has_rows,
     indices_of,
     is_abs,
     is_scalar_data,
@@ -43,7 +47,7 @@ from svmqp.duality.lines import Line, Rearranged
 from svmqp.duality.problem import Constraint, Problem, spoken
 from svmqp.duality.reading.function import TracedFunction
 
-_LETTERS = {"i": "ijlpq", "k": "knrs"}
+_FIRST_LETTERS = {f"{kind}0": item.letters[0] for kind, item in SETS.items()} | {"k0": ""}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
 _MARKS = {"star": ("*", "^*"), "prime": ("′", "'")}
 _CLASSES = {"pos": "+", "plus": "+", "neg": "-", "minus": "-"}
@@ -62,7 +66,7 @@ class Printer:
 
     latex: bool
     kernel: bool = False
-    letters: dict[str, str] = field(default_factory=lambda: {"i0": "i", "k0": ""})
+    letters: dict[str, str] = field(default_factory=_FIRST_LETTERS.copy)
     taken: str = ""
     lines: list[Line] = field(default_factory=list, compare=False)  # what it has asserted so far
     means: dict[Symbol, bool] = field(default_factory=dict, compare=False)  # met so far, and if defined
@@ -108,7 +112,7 @@ class Printer:
 
     def _term(self, monomial: Monomial, value: Fraction) -> str:
         parts = sorted(components(monomial), key=lambda part: min(map(factor_order, part)))
-        sums = [part for part in parts if any(kind_of(index) == "i" for index in summed_in(part))]
+        sums = [part for part in parts if any(kind_of(index) != "k" for index in summed_in(part))]
         plain = [factor for part in parts if part not in sums for factor in part]
         front = [f for f in plain if not f.indices and f.symbol.is_data]
         rest = [f for f in plain if f not in front]
@@ -164,7 +168,9 @@ class Printer:
     def _binding(self, indices: list[str]) -> "Printer":
         letters, taken = dict(self.letters), self.taken
         for index in indices:
-            letters[index] = next((c for c in _LETTERS[kind_of(index)] if c not in taken), f"i{len(taken)}")
+            letters[index] = next(
+                (c for c in SETS[kind_of(index)].letters if c not in taken), f"i{len(taken)}"
+            )
             taken += letters[index]
         return replace(self, letters=letters, taken=taken)
 
@@ -174,7 +180,7 @@ class Printer:
         return (r"\sum_" if self.latex else "Σ_") + below
 
     def _sum(self, part: Monomial, front: list[Factor], value: Fraction) -> str:
-        indices = sorted(index for index in summed_in(part) if kind_of(index) == "i")
+        indices = sorted(index for index in summed_in(part) if kind_of(index) != "k")
         inner, classes = (
             self._binding(indices),
             {f.indices[0]: f.symbol for f in part if f.symbol.role == "class"},
@@ -193,12 +199,28 @@ class Printer:
             )
             whole = replace(self, letters=self.letters | {index: ""})
             bare = [whole._bare(f) for f in vectors]
-            if len(vectors) == 1 and (vectors[0].power, vectors[0].symbol.role == "square") in (
-                (2, 0),
-                (1, 1),
+            # σ_k γ_k has no form as a vector.
+            is_entrywise = any(
+                sum(kind_of(i) == "k" and i[0].islower() for g in m for i in g.indices) > 1
+                for f in vectors
+                for arg in f.symbol.args
+                for m in arg.terms
+            )
+            if (
+                not is_entrywise
+                and len(vectors) == 1
+                and (vectors[0].power, vectors[0].symbol.role == "square")
+                in (
+                    (2, 0),
+                    (1, 1),
+                )
             ):
                 words.append(self.enclosed(bare[0], "‖‖") + "²")
-            elif [f.power for f in vectors] == [1, 1] and all(f.symbol.role != "square" for f in vectors):
+            elif (
+                not is_entrywise
+                and [f.power for f in vectors] == [1, 1]
+                and all(f.symbol.role != "square" for f in vectors)
+            ):
                 words.append(self.enclosed(", ".join(bare), "⟨⟩"))
             else:
                 inner = self._binding([index])
@@ -233,13 +255,23 @@ class Printer:
             "" if power == 1 else "²" if power == 2 else f"^{{{power}}}" if self.latex else f"^({power})"
         )
 
+    def _entry(self, symbol: Symbol, letters: list[str]) -> str:
+        """A part of the data keeps the name of the whole: x_p, or δ_y(i),r."""
+        whole = symbol.source or symbol
+        if symbol.via:
+            letters = [
+                via.format(letter or "·" * (via != "{}"))
+                for via, letter in zip(symbol.via, letters, strict=True)
+            ]
+        below = ("," if any(len(letter) > 1 for letter in letters) else "").join(filter(None, letters))
+        return self.name("x" if whole == POINTS else whole.name or "delta", below)
+
     def _symbol(self, factor: Factor) -> str:
         symbol, letters = factor.symbol, [self.letters[index] for index in factor.indices]
         if symbol.role == "inner":
             points = iter(letters)
             vectors = [
-                self.name("x" if s == POINTS else s.name, next(points) if "i" in s.axes else "")
-                for s in symbol.parts
+                self._entry(s, ["" if kind == "k" else next(points) for kind in s.axes]) for s in symbol.parts
             ]
             return self.pairing(vectors[0], vectors[-1])
         if symbol.role in ("mean", "class") or symbol == NEGATIVES:
@@ -252,16 +284,16 @@ class Printer:
             barred = r"\\bar{\g<0>}" if self.latex else rf"\g<0>{_BAR}"
             return re.sub(r"^(\\mathrm\{.*?\}|.)", barred, self.name(name, "".join(letters)))
         if symbol.is_atomic or symbol.role == "delta":
-            name = self.name("x" if symbol == POINTS else symbol.name or "delta", "".join(letters))
-            return f"φ({name})" if self.kernel and symbol == POINTS else name
+            name = self._entry(symbol, letters)
+            return f"φ({name})" if self.kernel and symbol.are_points else name
         inner = self._inside(factor)
         if symbol.loss:
             return inner.formula(symbol)
         if symbol.over:  # a norm is of a whole vector, so its index is not written
             over = f"{symbol.over}0"
             inner = replace(inner, letters=inner.letters | {over: ""})
-            inner = inner._binding([over]) if symbol.role == "largest" else inner
-        entries = symbol.over == "i" and symbol.role == "norm" and not lone_symbol(symbol.args[0])
+            inner = inner._binding([over]) if symbol.role != "norm" else inner
+        entries = symbol.over != "k" and symbol.role == "norm" and not lone_symbol(symbol.args[0])
         inner = inner._binding([over]) if entries else inner
         args = [
             inner(with_factor_out(a) if symbol.role == "max" else a).replace(BREAK, "") for a in symbol.args
@@ -274,6 +306,8 @@ class Printer:
             return self.enclosed(args[0], "‖‖") + {"1": "₁", "2": "", "inf": "_∞"}[symbol.name]
         if symbol.role == "largest":
             return f"{chr(92) * self.latex}max_{inner.letters[over]} {self.enclosed(args[0])}"
+        if symbol.role == "log_sum_exp":
+            return f"{self.word('log')} {inner._sigma(over)} {self.word('exp')}{self.enclosed(args[0])}"
         if is_abs(symbol):
             return self.enclosed(args[0], "||")
         if symbol.role == "max" and symbol.args[1:] == (ZERO,):
@@ -414,10 +448,14 @@ class Writer:
         return rf"\text{{{text}}}" if self.show.latex else text
 
     def for_all(self, axes: str) -> str:
-        return "i = 1, …, m" if "i" in axes else "k = 1, …, d" if axes else ""
+        return ",  ".join(
+            f"{SETS[kind].letters[0]} = 1, …, {self.show.name(SIZES[kind].name)}"
+            for kind in (axes.replace("k", "") if has_rows(axes) else axes)
+        )
 
     def relation(self, left: Poly, sign: str, right: Poly) -> str:
         show = self.show if sign == "=" else self.show.by_coordinate
+        show = replace(show, taken=show.taken + "".join(show.letters[i] for i in {*left.free, *right.free}))
         return f"{show(left)} {sign} {show(right)}"
 
     def constraint(self, constraint: Constraint) -> str:
@@ -442,7 +480,7 @@ class Writer:
                         self.constraint(other)  # so that it is checked too
                         constraints.remove(other)
                         break
-            found.append((text, self.for_all("" if first.equality and axes == "k" else axes)))
+            found.append((text, self.for_all(axes.replace("k", "") if first.equality else axes)))
         return found
 
     def problem(self, problem: Problem) -> list[Row]:
@@ -470,7 +508,7 @@ def listed(items: Iterable[str]) -> str:
 def coefficients(vector: Poly) -> Poly | None:
     """The c_i of a vector that is Σ c_i x_i."""
     weights = vector.derivative(POINTS)
-    return weights if vector.axes == "k" and (weights * POINTS).sum("i0") == vector else None
+    return weights if vector.axes in ("k", "k" + CLASSES) and (weights * POINTS).sum("i0") == vector else None
 
 
 def double_sum_of(weights: Poly) -> Poly:
@@ -492,10 +530,19 @@ def in_inner_products(poly: Poly, short: Callable[[Poly], Poly]) -> Poly:
 
     terms = []
     for monomial, value in contracted(poly).map(root).terms.items():
-        squares = [f for f in monomial if f.symbol.role == "square" and f.indices == ("K0",) and f.power == 1]
+        squares = [
+            f for f in monomial if f.symbol.role == "square" and f.indices[:1] == ("K0",) and f.power == 1
+        ]
         found = double_sum(squares[0].symbol) if squares else None
         rest = (f for f in monomial if not found or f != squares[0])
-        terms.append(Poly.term(rest, value) * (found or 1))
+        if found and squares[0].indices[1:]:  # one vector for each class
+            own = {squares[0].indices[1]: f"{CLASSES}_"}
+            product = Poly.term((f.renamed(own) for f in rest), value) * found.renamed(
+                {f"{CLASSES}0": f"{CLASSES}_"}
+            )
+            terms.append(product.sum(f"{CLASSES}_"))
+        else:
+            terms.append(Poly.term(rest, value) * (found or 1))
     return sum_of(terms)
 
 
@@ -514,13 +561,13 @@ def _rank(term: Poly) -> tuple:
     """Data, then w, b and ξ; in a dual, the linear terms, then ‖v‖², then the other squares."""
     (monomial,) = term.terms
     unknowns = term.having("variable") or term.having("multiplier")
-    kind = min((("k", "", "i", "ik").index(symbol.axes) for symbol in unknowns), default=-1)
+    kind = min((3 if s.axes == "ik" else axes_rank(s.axes) for s in unknowns), default=-1)
     names = sorted(symbol.name for symbol in unknowns)
     if term.is_data:
         return 0, not term.free, bool(monomial), term.lead < 0, term.key
     if term.having("variable"):
         is_loss = any(
-            "i" in f.symbol.over + f.symbol.axes * bool(summed_in((f,))) and not f.symbol.is_data
+            has_rows(f.symbol.over + f.symbol.axes * bool(summed_in((f,)))) and not f.symbol.is_data
             for f in monomial
         )
         return 2, is_loss, kind, "b" not in names, names, term.key
@@ -605,6 +652,8 @@ def _means(term: Poly) -> Iterator[tuple[Poly, Factor, Poly]]:
             and factor.power == 1
             and factor.indices[:1]
             and factor.indices[0][0] == "I"
+            and factor.symbol.axes in ("i", "ik")
+            and not factor.symbol.source
         ):
             continue
         beside = [f for f in monomial if factor.indices[0] in f.indices and f != factor]
@@ -658,7 +707,11 @@ def _with_one_factor(term: Poly, poly: Poly) -> _Folds:
 @lru_cache(maxsize=1000)
 def factored(poly: Poly) -> Poly:
     """With common factors taken out: C(1 − τ), y_i(⟨w, x_i⟩ + b) and Σ (α_i − α*_i) x_i."""
-    labelled = Poly(term for term in poly.terms.items() if Factor(LABEL, ("i0",)) in term[0])
+    labels = (
+        f for m in poly.terms for f in m if (f.symbol.source or f.symbol) == LABEL and f.indices[0][1:] == "0"
+    )
+    label = next((f for f in labels if not summed_in((f,))), None)
+    labelled = Poly(term for term in poly.terms.items() if label in term[0])
     if len(labelled.terms) > 1 and not labelled.is_data and len(collect(labelled, is_scalar_data)) > 1:
         common, rest = content(labelled)
         sign = leading_sign(rest)
@@ -678,20 +731,23 @@ def _under_one_sum(poly: Poly) -> Poly:
     for term in poly.each():
         (monomial,) = term.terms
         unknown = [factor for factor in monomial if not factor.symbol.is_data]
-        joins = summed_in(monomial) == ["I0"] and len(unknown) == 1 and unknown[0].indices == ("I0",)
+        over = (*summed_in(monomial),)
+        joins = len(over) == len(unknown) == 1 and unknown[0].indices == over and has_rows(kind_of(over[0]))
         data = tuple(factor for factor in monomial if factor.symbol.is_data)
-        alike.setdefault((data, abs(term.lead), unknown[0].power) if joins else term, []).append(term)
+        alike.setdefault((data, over, abs(term.lead), unknown[0].power) if joins else term, []).append(term)
     results = []
     for terms in alike.values():
         if len(terms) == 1:
             results.append(terms[0])
             continue
+        (index,) = summed_in(terms[0].monomial)
+        own = f"{kind_of(index)}_"
         opened = sum_of(
-            Poly.term((f.renamed({"I0": "i_"}) for f in m), v) for m, v in sum_of(terms).terms.items()
+            Poly.term((f.renamed({index: own}) for f in m), v) for m, v in sum_of(terms).terms.items()
         )
         common, rest = content(opened)
         sign = leading_sign(rest)
-        results.append((common * sign * group(rest * sign)).sum("i_"))
+        results.append((common * sign * group(rest * sign)).sum(own))
     return sum_of(results)
 
 
@@ -710,7 +766,15 @@ def factor_order(factor: Factor) -> tuple:
     """α_i y_i x_i, and u_i ξ_i."""
     symbol = factor.symbol
     has_features = any(kind_of(index) == "k" for index in factor.indices) or symbol.role == "inner"
-    place = 1 if symbol.role == "multiplier" else 2 if symbol == LABEL else 0 if symbol.is_data else 3
+    place = (
+        1
+        if symbol.role == "multiplier"
+        else 2
+        if (symbol.source or symbol) == LABEL
+        else 0
+        if symbol.is_data
+        else 3
+    )
     if symbol.role == "group":
         place = 3 if symbol.is_data or symbol.args[0].having("variable") else 1
     if symbol.role == "variable" or symbol.loss:
@@ -729,7 +793,7 @@ def sides(constraint: Constraint) -> tuple[Poly, str, Poly]:
     """A primal constraint as it was written, with w on the left."""
 
     def weight(poly: Poly) -> int:
-        return max((2 if symbol.axes == "k" else 1 for symbol in poly.having("variable")), default=0)
+        return max((2 if "k" in symbol.axes else 1 for symbol in poly.having("variable")), default=0)
 
     if constraint.bound and not constraint.right:
         return solved_sides(constraint)

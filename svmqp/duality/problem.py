@@ -8,9 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from svmqp.duality.algebra import (
+    SIZES,
     ZERO,
     Poly,
     Symbol,
+    axes_rank,
+    has_rows,
     inverse,
     is_abs,
     is_curved,
@@ -24,6 +27,7 @@ from svmqp.errors import InputError
 from svmqp.optimality.losses import Loss, loss_named
 
 RESERVED = frozenset({"X", "y", "m", "d", "m_pos", "cp", "np", "objective", "constraints", "sum", "max"})
+RESERVED |= {size.name for size in SIZES.values()}
 _SPELLINGS = dict.fromkeys(("lam", "lamb", "lambd", "lamda", "lmbda", "lmbd", "λ"), "lambda") | {
     "eps": "epsilon"
 }
@@ -107,7 +111,7 @@ class Problem:
     @property
     def variables(self) -> list[Symbol]:
         """Vectors of features, then numbers, then one for each point: w, b, ξ."""
-        return sorted(self.having("variable"), key=lambda s: (("k", "", "i").index(s.axes), s.name != "b"))
+        return sorted(self.having("variable"), key=lambda s: (axes_rank(s.axes), s.name != "b"))
 
     def map(self, change: Callable[[Poly], Poly]) -> "Problem":
         return Problem(self.minimises, change(self.objective), tuple(c.map(change) for c in self.constraints))
@@ -136,7 +140,7 @@ class Names:
 
 @dataclass(frozen=True)
 class Rewrite:
-    """Of kind "split", "slack", "huber", "residual" or "loss". The new `variable` stands for `replaced`."""
+    """`kind` names the rule. The new `variable` stands for `replaced`, or comes in with it."""
 
     kind: str
     replaced: Poly
@@ -147,7 +151,8 @@ def standard_form(problem: Problem, names: Names) -> tuple[Problem, list[Rewrite
     """An equivalent problem that holds only norms, and squares and smooth losses of one variable."""
     rewrites: list[Rewrite] = []
     while found := (
-        _argument(problem, names, rewrites)
+        _log_sum_exp(problem, names)
+        or _argument(problem, names, rewrites)
         or _split(problem)
         or _slack(problem, names)
         or _huber(problem, names)
@@ -172,7 +177,8 @@ def _split(problem: Problem) -> tuple[Problem, Rewrite] | None:
         maxima = [symbol for symbol in outer if symbol.role in _MAXIMA and not symbol.is_data]
         if len(maxima) != 1 or not constraint.poly.linear_in(maxima[0]):
             continue
-        if len(set(constraint.poly.axes + maxima[0].over)) > 1 or maxima[0].over in set(constraint.poly.axes):
+        axes = constraint.poly.axes + maxima[0].over
+        if ("k" in axes and has_rows(axes)) or len(set(axes)) < len(axes):
             continue
         if any(maxima[0] in symbol.within[1:] for symbol in outer):
             continue
@@ -183,7 +189,7 @@ def _split(problem: Problem) -> tuple[Problem, Rewrite] | None:
 
 
 def _new(axes: str, names: Names, *wanted: str) -> Symbol:
-    if len(axes) > 1:
+    if "k" in axes and has_rows(axes):
         raise OutsideClassError("needs a slack variable for every feature of every point")
     return Symbol(names.fresh(*wanted), "variable", axes)
 
@@ -191,6 +197,15 @@ def _new(axes: str, names: Names, *wanted: str) -> Symbol:
 def _with(problem: Problem, replaced: Symbol, value: Poly, *constraints: Constraint) -> Problem:
     problem = problem.substitute({replaced: value})
     return replace(problem, constraints=(*problem.constraints, *constraints))
+
+
+def _log_sum_exp(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
+    """log Σ exp s_r is the least value of t − 1 + Σ exp(s_r − t) over t."""
+    for symbol in problem.having("log_sum_exp"):
+        level = _new(symbol.axes, names, "t", "s")
+        value = loss_of(loss_named("exp"), symbol.args[0] - level).sum(f"{symbol.over}0") + level - 1
+        return _with(problem, symbol, value), Rewrite("log_sum_exp", Poly.of(symbol), level)
+    return None
 
 
 def _argument(problem: Problem, names: Names, done: list[Rewrite]) -> tuple[Problem, Rewrite] | None:
@@ -224,7 +239,9 @@ def _unwrapped(symbol: Symbol) -> tuple[Loss, Poly]:
 def _slack(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
     # The problem follows DCP, so it gains nothing from a slack above the maximum.
     for symbol in _varying(problem, *_MAXIMA):
-        slack = _new(symbol.axes, names, *(("xi", "xi_star", "zeta") if symbol.axes == "i" else ("s", "t")))
+        slack = _new(
+            symbol.axes, names, *(("xi", "xi_star", "zeta") if has_rows(symbol.axes) else ("s", "t"))
+        )
         bounded = _with(problem, symbol, Poly.of(slack), Constraint(Poly.of(symbol), Poly.of(slack)))
         return bounded, Rewrite("slack", Poly.of(symbol), slack)
     return None

@@ -8,9 +8,12 @@ from functools import partial
 
 from svmqp.document import BREAK, GREEK, Prose, Row, as_latex, as_markdown, as_text, verbatim
 from svmqp.duality.algebra import (
+    CLASSES,
     LABEL,
     POINTS,
     POSITIVES,
+    SETS,
+    TARGET,
     ZERO,
     Poly,
     Symbol,
@@ -18,6 +21,7 @@ from svmqp.duality.algebra import (
     class_values,
     content,
     expanded,
+    has_rows,
     inverse,
     is_abs,
     is_curved,
@@ -61,9 +65,11 @@ from svmqp.duality.problem import Constraint, Names, Rewrite
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.errors import encodable
 
+_SECOND_LETTERS = {f"{kind}1": item.letters[1] for kind, item in SETS.items()}
 _DATA = {
     "classification": ", and their labels $y_i = ±1$",
     "regression": ", and their targets $y_i$, which are real numbers",
+    "multiclass": ", and their classes $y_i$",
     "unlabelled": "",
 }
 
@@ -125,9 +131,9 @@ def steps_of(derived: Derived, reading: TracedFunction) -> tuple[list[Step], lis
     }
     printers = [Printer(typeset) for typeset in (False, True)]
     # Vectors cannot show a weight for each feature, or a number that is added to each coordinate.
-    slopes = [item.slope for item in derived.lagrangian.stationary if item.variable.axes == "k"]
-    mixed = any(not term.free for slope in slopes for term in slope.each())
-    if mixed or any(symbol.axes == "k" for symbol in derived.primal.having("data")):
+    slopes = [item.slope for item in derived.lagrangian.stationary if "k" in item.variable.axes]
+    mixed = any("k" not in term.axes for slope in slopes for term in slope.each())
+    if mixed or any("k" in symbol.axes and not symbol.are_points for symbol in derived.primal.having("data")):
         printers = [printer.by_coordinate for printer in printers]
     shown = textbook_sphere(derived, reading.taken) or derived
     text, latex = (Writer(shown, reading, printer, derived) for printer in printers)
@@ -192,13 +198,23 @@ def primal(w: Writer) -> Iterator[Prose]:
         for axes, kind in kinds.items()
         if (found := [w.whole(symbol) for symbol in problem.variables if symbol.axes == axes])
     ]
+    for symbol in (symbol for symbol in problem.variables if symbol.axes not in kinds):
+        indices = listed(f"${SETS[kind].letters[0]}$" for kind in symbol.axes if kind != "k")
+        variables.append(
+            f"{'a vector' if 'k' in symbol.axes else 'one'} {w.inline(symbol)} for each {indices}"
+        )
+    data_are = (
+        ", and their targets " + w.inline(replace(TARGET, axes="i" + CLASSES))
+        if reading.layout.has_columns
+        else _DATA[reading.task]
+    )
     yield (
-        f"The data are $m$ points $x_i$, each with $d$ features{_DATA[reading.task]}. The problem chooses "
-        f"{listed(variables)}."
+        f"The data are $m$ points $x_i$, each with $d$ features{data_are}. "
+        f"{''.join(_sets(w))}The problem chooses {listed(variables)}."
     )
     yield w.problem(problem)
     data = problem.having("data")
-    sentences = [text for symbol in data if (text := _definition(w, symbol))]
+    sentences = [*dict.fromkeys(text for symbol in data if (text := _definition(w, symbol)))]
     given = [symbol for name in reading.parameters for symbol in data if symbol.name == name and symbol.sign]
     if given:
         signs = listed(f"${w.show(Poly.of(symbol))} {'≥' if symbol.axes else '>'} 0$" for symbol in given)
@@ -222,6 +238,26 @@ def primal(w: Writer) -> Iterator[Prose]:
         yield _without_the_bound(w)
 
 
+def _sets(w: Writer) -> Iterator[str]:
+    """What each index other than i and k runs over."""
+    reading = w.reading
+    for kind in reading.sets:
+        arrays = [verbatim(name) for name, axes in reading.layout.axes.items() if kind in axes]
+        if kind == CLASSES:
+            members = "targets" if reading.layout.has_columns else "classes"
+        elif kind in reading.subsets:
+            members = f"entries for which {verbatim(reading.subsets[kind])} is true"
+        else:
+            members = f"rows of {listed(arrays)}"
+        yield f"The index ${SETS[kind].letters[0]}$ runs over the {w.inline(SETS[kind].size)} {members}. "
+    for code, name in reading.maps.items():
+        yield f"The positions ${name}$ are those in {verbatim(code)}. "
+    for unknown in (unknown for unknown in reading.unknowns if unknown.extra):
+        end, parts = "first" if unknown.extra_first else "last", (unknown.extra or ZERO, unknown.symbol)
+        extra, rest = map(w.inline, parts)
+        yield f"{extra} is the {end} entry of {verbatim(unknown.name)} in the code, and {rest} is the rest. "
+
+
 def _without_the_bound(w: Writer) -> str:
     (bound,) = (c for c in w.exact.primal.constraints if c not in w.derived.primal.constraints)
     level, high = w.inline(bound.unknowns[0]), (full_sphere(w.exact) or (None,))[-1]
@@ -236,9 +272,20 @@ def _without_the_bound(w: Writer) -> str:
 
 
 def _definition(w: Writer, symbol: Symbol) -> str:
-    name = w.show(Poly.of(symbol))
+    name = replace(w.show, letters=w.show.letters | _SECOND_LETTERS)(Poly.of(symbol))
     if symbol == POSITIVES:
         return f"${name}$ is the number of points with $y_i = +1$."
+    if symbol.root_of:
+        matrix = w.show.name(symbol.name)
+        return (
+            f"${matrix}$ is any square matrix for which ${matrix}^T {matrix}$ is {verbatim(symbol.root_of)}."
+        )
+    if symbol.source:
+        return (
+            ""
+            if symbol.source.name
+            else "$δ_ab$ is 1 if $a = b$, and 0 otherwise.".replace("δ_ab", w.show.name("delta", "ab"))
+        )
     if symbol.code and symbol != LABEL:
         how = f": {verbatim(symbol.code)}" if len(symbol.code) < 70 else ""
         return f"${name}$ is a number that is computed from the data{how}."
@@ -263,6 +310,8 @@ def slack_variables(w: Writer) -> Iterator[Prose]:
                 else "A maximum is at most a number exactly when each of its terms is.",
                 "huber": "The Huber loss of $a$ with width $M$ is the least value of $(a − q)² + 2M|q|$ "
                 f"over $q$, so {old} brings in a new variable {new}.",
+                "log_sum_exp": "The logarithm of a sum of exponentials is the least value of $t − 1$ plus "
+                f"the sum with each exponent lowered by $t$. So {old} brings in a new variable {new}.",
                 "residual": f"Give {old} the name {new}, so that its square holds one variable only.",
                 "loss": f"Put a new variable {new} in place of {old}, so that the loss holds one variable "
                 f"only.{_why_an_inequality(w, rewrite)}",
@@ -343,7 +392,7 @@ def stationarity(w: Writer) -> Iterator[Prose]:
         else:
             result = w.constraint(Constraint(item.slope, ZERO, True))
         result = f"⇒  {result}"
-        if item.variable.axes == "k" and len(item.slope.terms) > 2:  # too wide for one line
+        if "k" in item.variable.axes and len(item.slope.terms) > 2:  # too wide for one line
             yield [Row(head, f"= {slope} = 0"), Row("", result)]
         else:
             rows.append(Row(head, f"= {slope} = 0", result))
@@ -417,9 +466,9 @@ def _with_shorthand(w: Writer) -> tuple[list[Stationary], str, dict[Symbol, Poly
     """The sum that w equals is called v."""
     items = list(w.derived.lagrangian.stationary)
     first = items[0]
-    if first.variable.axes != "k" or not first.curvature or not first.slope:
+    if "k" not in first.variable.axes or not first.curvature or not first.slope:
         return items, "", {}
-    v = Symbol(Names({*w.names}).fresh("v", "v_prime"), "multiplier", "k")
+    v = Symbol(Names({*w.names}).fresh("v", "v_prime"), "multiplier", first.variable.axes)
     common, rest = content(-first.slope)
     items[0] = replace(first, slope=-common * v)
     return items, f"Write ${w.show(Poly.of(v))} = {w.show(rest)}$. ", {v: rest}
@@ -483,7 +532,8 @@ def _move(w: Writer, move: Move) -> Iterator[Prose]:
         square = f" Then $({subject} + {value})²$ is the sum of the two squares."
         yield (
             f"Lowering ${subject}$ and ${value}$ by the same amount keeps every constraint and never "
-            "lowers the objective. So there is an optimum at which one of the two is 0 for each $i$."
+            "lowers the objective. So there is an optimum at which one of the two is 0 for each "
+            f"${SETS[move.subject.axes[0]].letters[0]}$."
             f"{becomes or square}"
         )
     else:
@@ -495,9 +545,11 @@ def _short(w: Writer, weights: Poly) -> Poly:
     one = as_one_term(weights)
     for factor in one.monomial:
         inside = factor.symbol.args[0] if factor.symbol.role == "group" and factor.power == 1 else ZERO
-        if inside.axes == "i" and not inside.is_data and sum(map(len, inside.terms)) > 3:
+        if "i" in inside.axes and not inside.is_data and sum(map(len, inside.terms)) > 3:
             name = Names({*w.names}).fresh("a", "c", "g")
-            return one.substitute({factor.symbol: Poly.of(Symbol(name, "multiplier", "i", args=(inside,)))})
+            return one.substitute(
+                {factor.symbol: Poly.of(Symbol(name, "multiplier", inside.axes, args=(inside,)))}
+            )
     return one
 
 
@@ -716,7 +768,7 @@ def recovery(w: Writer) -> Iterator[Prose]:
         yield [
             Row(w.show(Poly.of(s)), "= " + w.show.equal(known[s], with_factor_out(known[s]))) for s in direct
         ]
-    for vector in (symbol for symbol in own if symbol.axes == "k" and symbol not in known):
+    for vector in (symbol for symbol in own if "k" in symbol.axes and symbol not in known):
         yield _open_vector(w, vector)
     numbers = [symbol for symbol in own if not symbol.axes and symbol not in known]
     points = [p for p in free_points(derived) if {*numbers} & {*p.equation.symbols}]
@@ -749,7 +801,7 @@ def recovery(w: Writer) -> Iterator[Prose]:
     elif numbers:
         also = "stationarity, " * bool(derived.lagrangian.smooth)
         yield f"Any value of {names} that meets {also}complementary slackness and the constraints is optimal."
-    slacks = [symbol for symbol in own if symbol.axes == "i" and symbol not in known]
+    slacks = [symbol for symbol in own if symbol.axes and "k" not in symbol.axes and symbol not in known]
     formulas = [_least_slack(w, symbol) for symbol in slacks]
 
     def spelled(formula: Poly) -> str:
@@ -803,10 +855,10 @@ def _least_slack(w: Writer, slack: Symbol) -> Poly:
     problem, bounds = w.derived.lagrangian.problem, []
     for constraint in (item for item in problem.constraints if slack in item.unknowns):
         parts = constraint.poly.linear_in(slack)
-        if not parts or constraint.equality or sign_of(parts[0]) >= 0:
+        if not parts or constraint.equality or sign_of(parts[0]) >= 0 or constraint.poly.axes != slack.axes:
             return ZERO
         bounds.append(-parts[1] * inverse(parts[0]))
-    tied = any(symbol.axes == "i" for bound in bounds for symbol in bound.having("variable"))
+    tied = any(has_rows(symbol.axes) for bound in bounds for symbol in bound.having("variable"))
     return maximum(*bounds) if bounds and not tied and sign_of(problem.cost.derivative(slack)) > 0 else ZERO
 
 
@@ -838,13 +890,16 @@ def kernel(w: Writer) -> Iterator[Prose]:
             "and not their coordinates."
         )
         return
+    if not any(symbol.are_points for symbol in derived.primal.symbols):
+        yield "The points themselves do not occur in the primal, so a kernel does not change the dual."
+        return
     if any("k" in symbol.axes for symbol in derived.dual.multipliers) or any(
-        c.poly.axes == "k" for c in derived.dual.constraints
+        "k" in c.poly.axes for c in derived.dual.constraints
     ):
         yield (
             "The primal holds only inner products and Euclidean norms, so it depends on the points only "
             "through $K_ij = k(x_i, x_j)$. "
-            "For a kernel $k$, factor the matrix $K$ into the inner products of $m$ vectors, and use those "
+            "For a kernel $k$, factor the matrix $K$ into the inner products of vectors, and use those "
             "vectors as the points in the dual above."
         )
         return
@@ -855,7 +910,7 @@ def kernel(w: Writer) -> Iterator[Prose]:
     )
     yield _dual_problem(w.with_kernel)
     for symbol in derived.primal.having("data"):
-        if re.search(r"\bX\b", symbol.code):
+        if re.search(r"\bX\b", symbol.code) and not symbol.are_points:
             yield f"{w.inline(symbol)} is taken as given here: it must be computed before the kernel is used."
     yield from _decision(w)
 
@@ -869,6 +924,11 @@ def _decision(w: Writer) -> Iterator[Prose]:
     value = closed_forms(derived).get(vector) or next(iter(directions), ZERO)
     weights = coefficients(value)
     if vector.axes != "k" or weights is None:
+        if "k" in vector.axes and vector in closed_forms(derived):
+            yield (
+                f"Then ${show(Poly.of(vector))} = {show(value)}$. So its inner product with the image of a "
+                "new point is a sum of values of the kernel."
+            )
         return
     name = show(Poly.of(vector))
     known, weights = closed_forms(derived), _short(w, weights)

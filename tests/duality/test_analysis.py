@@ -10,7 +10,7 @@ import svmqp
 from support.primals import PRIMALS, margins, minimise, variables
 from svmqp.duality.analysis import analyse
 from svmqp.duality.named import from_declare
-from svmqp.duality.reading.function import sample
+from svmqp.duality.reading.samples import Layout
 from svmqp.formulations.user import declare, read_function
 
 
@@ -34,7 +34,7 @@ CASES = PRIMALS | {
 
 
 def shape_on(function, task, params):
-    trial = sample(task, params, (6, 8, 3), np.random.default_rng(5))
+    trial = Layout().sample(task, params, (6, 8, 3), np.random.default_rng(5))
     analysis = analyse(function, task, trial.params)
     return trial, analysis.shape(trial.X, trial.y, (trial.X**2).sum(axis=1))
 

@@ -1,7 +1,7 @@
 """Reading a user's function: trace it on one sample, and compare the result with ordinary calls on others."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -11,11 +11,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import LABEL, POINTS, TARGET, Array, Poly, Symbol, Values
+from svmqp.duality.algebra import CLASSES, LABEL, POINTS, TARGET, Array, Symbol, Values
 from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
-from svmqp.duality.reading.ledger import Callers, Ledger
+from svmqp.duality.reading.ledger import Callers, Ledger, OneClassError
+from svmqp.duality.reading.samples import Layout, Params, Size, drawn, is_vector, lengths_of
 from svmqp.duality.reading.substitutes import substituted
-from svmqp.duality.reading.tensors import Tensor
+from svmqp.duality.reading.tensors import WIDENED, Tensor
 from svmqp.duality.reading.tracing import Traced
 from svmqp.duality.reading.tree import Unknown, is_smooth_loss, read_problem
 from svmqp.errors import InputError
@@ -28,8 +29,11 @@ _TRACED_SIZES = ((7, 22, 13), (19, 34, 23))
 _COMPARED_SIZES = ((4, 5, 3), (8, 4, 2))
 # Of the variables. At one scale, a term such as [|y − f| − 50]₊ may be 0 throughout.
 _SCALES, _MOST_AT_EACH_SCALE = (1.0, 1e5, 1e-5), 1000
-Params = Mapping[str, object]
-Size = tuple[int, int, int]  # positive points, negative points and features
+_EXAMPLE = (
+    "Unless each parameter is a number or has one value for each point, a dual can be derived only from "
+    "example data that show the shapes: derive(primal, X=X, y=y, params=params)."
+)
+_MOST_DRAWS = 8  # of one size, until each subset has a length of its own
 Point = dict[Symbol, Array]
 
 
@@ -47,11 +51,32 @@ class TracedFunction:
     symbols: tuple[Symbol, ...]  # the other parameters
     dtypes: dict[str, str]  # the kind of each vector's entries, as NumPy names it
     substitution: Substitution  # `problem` is what it gave
+    layout: Layout
+    sets: dict[str, str]  # source for the size of each set other than the points and the features
+    subsets: dict[str, str]  # source for the mask of each set that is a subset
+    maps: dict[str, str]  # the printed name of each vector of positions, by its source
+
+    @property
+    def is_basic(self) -> bool:
+        """Whether it has only the points and the features, with X for its one matrix."""
+        own = (s for s in self.problem.symbols if s.is_atomic and s != POINTS)
+        return not (
+            self.sets
+            or any(unknown.extra for unknown in self.unknowns)
+            or any(symbol.source or len(symbol.axes) > 1 for symbol in own)
+            or self.maps
+        )
+
+    def sample(self, params: Params, size: Size, rng: np.random.Generator) -> Trial:
+        return self.layout.sample(self.task, params, size, rng)
+
+    def values(self, trial: Trial) -> Values:
+        return Values(trial.X, trial.y, with_defaults(self.user, trial.params), self.sets)
 
     @property
     def numbers(self) -> list[str]:
         """The parameters that are symbols for one number."""
-        return [symbol.name for symbol in self.symbols if not symbol.axes]
+        return [symbol.name for symbol in self.symbols if symbol.name not in self.dtypes]
 
     def scaled(self, params: Params, factor: float) -> Params:
         return {**params} | {name: factor * params[name] for name in self.numbers}  # type: ignore[operator]
@@ -60,16 +85,19 @@ class TracedFunction:
         """Whether these values have the kinds and the signs that were assumed, and pass the same tests."""
         for symbol in self.symbols:
             value = params.get(symbol.name)
-            if not (is_vector(value) if symbol.axes else _is_number(value)):
+            if not (
+                self.layout.axes_of(symbol.name, value) if symbol.name in self.dtypes else _is_number(value)
+            ):
                 return False
-            if symbol.axes and np.asarray(value).dtype.kind != self.dtypes[symbol.name]:
+            if symbol.name in self.dtypes and np.asarray(value).dtype.kind != self.dtypes[symbol.name]:
                 return False
             if symbol.sign and not (np.asarray(value).min() >= 0 if symbol.axes else np.asarray(value) > 0):
                 return False
         if not all(np.array_equal(params.get(name), value) for name, value in self.fixed.items()):  # type: ignore[arg-type]
             return False
-        trial = sample(self.task, params, _COMPARED_SIZES[0], np.random.default_rng(1))
-        return self.passes_guards(Values(trial.X, trial.y, trial.params))
+        return self.passes_guards(
+            self.values(self.sample(params, _COMPARED_SIZES[0], np.random.default_rng(1)))
+        )
 
     def passes_guards(self, values: Values) -> bool:
         return not self.failed_guards(values)
@@ -80,18 +108,18 @@ class TracedFunction:
     def agrees(self, params: Params, sizes: tuple[Size, ...] = _COMPARED_SIZES, scale: float = 1) -> bool:
         """Whether ordinary calls give the same objective and constraints, at random points."""
         rng = np.random.default_rng(1)
-        trials = (sample(self.task, params, size, rng) for size in sizes)
+        trials = (self.sample(params, size, rng) for size in sizes)
         return all(self.agrees_on(replace(trial, X=scale * trial.X), rng) for trial in trials)
 
     def agrees_on(self, trial: Trial, rng: np.random.Generator) -> bool:
-        if any(len(trial.params[name]) != trial.X.shape[0] for name in self.dtypes):
+        if any(len(trial.params[s.name]) != trial.X.shape[0] for s in self.symbols if s.axes == "i"):
             return False
         return self._agrees_with(declare(self.user, trial).problem, trial, rng)
 
     def _agrees_with(self, problem: cp.Problem, trial: Trial, rng: np.random.Generator) -> bool:
-        values = Values(trial.X, trial.y, with_defaults(self.user, trial.params))
+        values = self.values(trial)
         scales = _SCALES if max(trial.X.shape) <= _MOST_AT_EACH_SCALE else _SCALES[:1]
-        shapes = {u.symbol: [values.sizes[kind] for kind in u.symbol.axes] for u in self.unknowns}
+        shapes = {s: [values.sizes[kind] for kind in s.axes] for u in self.unknowns for s in u.symbols}
         points = ({s: scale * rng.normal(size=shape) for s, shape in shapes.items()} for scale in scales)
         return self.passes_guards(values) and all(
             agree_at(point, problem, self.problem, self.unknowns, values, relative=1e-10) for point in points
@@ -102,21 +130,30 @@ def _is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def read(user: UserFunction, task: str, params: Params) -> TracedFunction:
-    """Parameters stay symbols if they can. One that steers the function, as in norm(w, p), is a number."""
-    params = with_defaults(user, params)
-    require_a_sample(user, task, params)
+def read(user: UserFunction, task: str, params: Params, layout: Layout | None = None) -> TracedFunction:
+    """Parameters stay symbols if they can. One that steers the function, as in norm(w, p), is a number.
+
+    A caller that gives no `layout` gets only a reading that `is_basic`.
+    """
+    params, known = with_defaults(user, params), layout or Layout()
+    require_a_sample(user, task, params, known)
     free = [n for n, v in params.items() if _is_number(v) and 0 < v < np.inf and n not in RESERVED]  # type: ignore[operator]
-    vectors, callers = [name for name, value in params.items() if is_vector(value)], Callers(user)
+    arrays, callers = [name for name, value in params.items() if known.axes_of(name, value)], Callers(user)
     for kept in dict.fromkeys([(*free,), *((*(n for n in free if n != gone),) for gone in free), ()]):
         try:
-            return _confirmed(_Tracer(callers, task, params, [*kept, *vectors]))
+            reading = _confirmed(_Tracer(callers, task, params, [*kept, *arrays], known))
         except OutsideClassError as error:
             refusal = error
+        else:
+            if layout is None and not reading.is_basic:
+                raise OutsideClassError(
+                    f"{user.label} has an index set other than the points and the features."
+                )
+            return reading
     raise refusal
 
 
-def require_a_sample(user: UserFunction, task: str, params: Params) -> None:
+def require_a_sample(user: UserFunction, task: str, params: Params, layout: Layout) -> None:
     """The function's own errors come first, unless an array that fits only the user's data is the cause."""
     rng = np.random.default_rng(1)
     arrays: dict[str, Any] = {
@@ -127,7 +164,8 @@ def require_a_sample(user: UserFunction, task: str, params: Params) -> None:
             raise InputError(_not_for_each_point(user, name, "is empty"))
         if name in RESERVED:
             raise OutsideClassError(f"{user.label} has an array {name}. The formulas need that name.")
-    trial = sample(task, params, _COMPARED_SIZES[0], rng)
+    trial = layout.sample(task, params, _COMPARED_SIZES[0], rng)
+    arrays = {name: value for name, value in arrays.items() if name not in layout.axes}
     try:
         declare(user, trial)
     except InputError as error:
@@ -154,7 +192,7 @@ def _causes(
         if _declared(user, replace(trial, params=trial.params | {name: positions})):
             yield _not_for_each_point(user, name, "holds positions in the data")
     if trial.y is not None and _declared(user, replace(trial, y=np.column_stack([trial.y, trial.y]))):
-        yield f"{user.label} needs y with several columns, but a dual can be derived only for one."
+        yield f"{user.label} needs y with several columns. {_EXAMPLE}"
 
 
 def _declared(user: UserFunction, trial: Trial) -> cp.Problem | None:
@@ -165,23 +203,18 @@ def _declared(user: UserFunction, trial: Trial) -> cp.Problem | None:
 
 
 def _not_for_each_point(user: UserFunction, name: str, finding: str) -> str:
-    return (
-        f"The parameter {name} of {user.label} {finding}. A dual can be derived only if each parameter is a "
-        "number, or has one value for each point."
-    )
+    return f"The parameter {name} of {user.label} {finding}. {_EXAMPLE}"
 
 
 def _confirmed(tracer: "_Tracer") -> TracedFunction:
     user, params, rng = tracer.callers.user, tracer.params, np.random.default_rng(1)
     for size in _TRACED_SIZES:
         reading, places = tracer.trace(size)
-        trials = [sample(tracer.task, params, compared, rng) for compared in _COMPARED_SIZES]
-        for test in (
-            t for item in trials for t in reading.failed_guards(Values(item.X, item.y, item.params))
-        ):
+        trials = [reading.sample(params, compared, rng) for compared in _COMPARED_SIZES]
+        for test in (t for item in trials for t in reading.failed_guards(reading.values(item))):
             raise OutsideClassError(
-                f"{places[test] or user.label}: the {user.role} branches on {test}, which is true for some "
-                "samples and false for others."
+                f"{places.get(test) or user.label}: the {user.role} branches on {test}, which is true for "
+                "some samples and false for others."
             )
         if all(reading.agrees_on(trial, rng) for trial in trials):
             _require_a_value_for_each_point(reading, trials[0], rng)
@@ -195,6 +228,8 @@ def _confirmed(tracer: "_Tracer") -> TracedFunction:
 def _require_a_value_for_each_point(reading: TracedFunction, trial: Trial, rng: np.random.Generator) -> None:
     """A vector that the function uses, but that may have any length, does not belong to the points."""
     for name in reading.dtypes if not reading.looped else ():
+        if name in reading.layout.axes:
+            continue
         shorter = replace(trial, params=trial.params | {name: trial.params[name][2:]})
         problem = _declared(reading.user, shorter)
         if problem is not None and not reading._agrees_with(problem, trial, rng):
@@ -207,6 +242,9 @@ class _Tracer:
     task: str
     params: Params
     symbolic: list[str]
+    layout: Layout
+    seed: int = 0
+    classes_apart: bool = False  # whether each class is an index set of its own
 
     def trace(self, size: Size) -> tuple[TracedFunction, dict[str, str]]:
         """And the line of each guard."""
@@ -218,6 +256,10 @@ class _Tracer:
             try:
                 reading = self._read(ledger, size)
             except InputError as error:
+                if ledger.clashed and self.seed < _MOST_DRAWS:
+                    return replace(self, seed=self.seed + 1).trace(size)
+                if isinstance(error, OneClassError) and not self.classes_apart:
+                    return replace(self, classes_apart=True).trace(size)
                 if len(self.callers.namespaces) == met:
                     raise self._refusal(error, ledger, size) from None
             else:
@@ -226,21 +268,28 @@ class _Tracer:
                     return reading, ledger.places
 
     def _sample(self, size: Size) -> Trial:
-        return sample(self.task, self.params, size, np.random.default_rng(0))
+        return self.layout.sample(self.task, self.params, size, np.random.default_rng(self.seed))
 
     def _ledger(self, size: Size) -> Ledger:
-        sizes = {size[0] + size[1]: "i", size[2]: "k"}
-        if self.task != "classification":
-            return Ledger(sizes, None, self.callers)
-        return Ledger(sizes | {size[0]: "i+", size[1]: "i-"}, self._sample(size).y, self.callers)
+        lengths, sets = lengths_of(size), self.layout.sets(self.task)
+        sizes = {lengths[kind]: kind for kind in ("i", "k", *sets)} | {size[2] + 1: WIDENED}
+        y = self._sample(size).y if self.task == "classification" else None
+        if y is not None and not self.classes_apart:
+            sizes |= {size[0]: "i+", size[1]: "i-"}
+        return Ledger(sizes, y, self.callers, self.task, sets)
+
+    def _symbol(self, name: str, value: Array) -> Symbol:
+        axes = "".join(kind for kind in self.layout.axes_of(name, self.params[name]) if isinstance(kind, str))
+        if name in self.layout.points:
+            return Symbol(name, axes=axes, holds_points=True)
+        # A weight of a point may be 0. Elsewhere a 0 is likely to mean that a term is absent.
+        is_positive = value.dtype.kind in "fiub" and (value.min() >= 0 if axes == "i" else value.min() > 0)
+        return Symbol(name, axes=axes, sign=int(is_positive and len(axes) < 2))
 
     def _read(self, ledger: Ledger, size: Size) -> TracedFunction:
         user, params = self.callers.user, self.params
         arrays = {name: np.asarray(params[name]) for name in self.symbolic}
-        symbols = tuple(
-            Symbol(name, axes="i" * v.ndim, sign=int(v.dtype.kind in "fiub" and v.min() >= 0))
-            for name, v in arrays.items()
-        )
+        symbols = tuple(self._symbol(name, value) for name, value in arrays.items())
         traced = _WithStandIns(user.role, user.function, user.file, user.line, ledger, symbols)
         result = call(traced, self._sample(size))
         if ledger.labels_read and not ledger.classes:
@@ -267,6 +316,10 @@ class _Tracer:
             symbols=symbols,
             dtypes={name: value.dtype.kind for name, value in arrays.items() if value.ndim},
             substitution=substitution_of(result),
+            layout=self.layout,
+            sets=ledger.sets,
+            subsets={choice.kind: choice.code for choice in ledger.subsets.values()},
+            maps=ledger.maps,
         )
 
     def _refusal(self, error: InputError, ledger: Ledger, size: Size) -> OutsideClassError:
@@ -295,44 +348,24 @@ class _WithStandIns(UserFunction):
         assert ledger is not None
 
         def traced(symbol: Symbol, value: object) -> Any:
-            form = Tensor(Poly.of(symbol).renamed({"i0": f"i{len(symbol.axes) - 1}"}), tuple(symbol.axes))
-            is_numeric = np.asarray(value).dtype.kind in "fiub"
-            return Traced(ledger, value, form if is_numeric else None, symbol.name)
+            # A table of positions has no formula, but each of its columns gets one.
+            shape = np.asarray(value).shape
+            has_form = np.asarray(value).dtype.kind in "fiub" and {*shape} <= {1, *ledger.sizes}
+            return Traced(
+                ledger, value, Tensor.of(symbol, ledger.axes(shape)) if has_form else None, symbol.name
+            )
 
         given = dict(trial.params)
         for at, symbol in enumerate(self.symbols):
             value = given[symbol.name]
             # A little less than the given number, so that a test such as p == 2 makes it a fixed one.
             given[symbol.name] = traced(
-                symbol, value if symbol.axes else float(value) * (1 - 1e-7 * (at + 1))
+                symbol, value if np.ndim(value) else float(value) * (1 - 1e-7 * (at + 1))
             )
-        y = None if trial.y is None else traced(TARGET if ledger.y is None else LABEL, trial.y)
+        target = replace(TARGET, axes="i" + CLASSES) if np.ndim(trial.y) == 2 else TARGET  # type: ignore[arg-type]
+        y = None if trial.y is None else traced(target if ledger.y is None else LABEL, trial.y)
         with substituted(ledger):
             return super().__call__(replace(trial, X=traced(POINTS, trial.X), y=y, params=given), **extra)
-
-
-def is_vector(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == 1
-
-
-def sample(task: str, params: Params, size: Size, rng: np.random.Generator) -> Trial:
-    """Random data. A vector among the parameters is drawn afresh, with one entry for each point."""
-    positives, negatives, d = size
-    signs = rng.permutation(np.repeat([1.0, -1.0], [positives, negatives]))
-    X = rng.normal(size=(len(signs), d)) + 0.5 * signs[:, None] + rng.uniform(0.5, 1.5, d)
-    targets = X @ rng.normal(size=d) + 1 + rng.normal(size=len(X))
-    targets += max(0, 0.5 - targets.min())  # so that they have a logarithm and a root
-    params = {name: drawn(np.asarray(v), len(X), rng) if is_vector(v) else v for name, v in params.items()}
-    return Trial("random", task, X, {"classification": signs, "regression": targets}.get(task), params)
-
-
-def drawn(vector: Array, count: int, rng: np.random.Generator) -> Array:
-    """Floats from the vector's range. Truth values, whole numbers and names are taken from its entries."""
-    if vector.dtype.kind != "f":
-        return rng.permutation(np.resize(rng.permutation(np.unique(vector)), count))
-    finite = vector[np.isfinite(vector)]
-    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
-    return rng.uniform(low if low < 0 else max(low, high / 4) * 0.9, high or 1.0, count)
 
 
 def with_defaults(user: UserFunction, params: Params) -> dict[str, object]:
@@ -365,7 +398,7 @@ def agree_at(
 
     y = None if data.data["y"] is None else np.asarray(data.data["y"])
     with np.errstate(all="ignore"):
-        given = {u.name: u.entries(point[u.symbol], y) for u in unknowns}
+        given = {u.name: u.at(point, y) for u in unknowns}
         written = _written(
             problem, given, _with_moved_arguments if formulas.having("loss") else attrgetter("value")
         )

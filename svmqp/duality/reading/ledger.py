@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.duality.algebra import Array, Poly, by_class, power
+from svmqp.duality.algebra import FURTHER, SETS, Array, Poly, by_class, power
 from svmqp.duality.problem import OutsideClassError
-from svmqp.duality.reading.tensors import Key, Tensor
+from svmqp.duality.reading.tensors import WIDENED, Choice, Key, Tensor
 from svmqp.formulations.cvxpy_adapter import STATISTICS
 from svmqp.formulations.user import UserFunction
 
@@ -32,11 +32,22 @@ _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 _BETWEEN = ("numpy", "scipy", "abc")  # these act for whoever called them
 
 
+class OneClassError(OutsideClassError):
+    """A class cannot be read as the points with a weight of 0 or 1. It needs an index set of its own."""
+
+
 @dataclass
 class Ledger:
     sizes: dict[int, str]  # the axis of each length
     y: Array | None  # the labels, if there are classes
     callers: Callers
+    task: str
+    sets: dict[str, str]  # source for the size of each set other than the points and the features
+    subsets: dict[Tensor, Choice] = field(default_factory=dict)  # by the form of their masks
+    maps: dict[str, str] = field(default_factory=dict)  # the printed name of each vector of positions
+    codes: dict[Poly, str] = field(default_factory=dict)  # source for the matrices that CVXPY was given
+    extra_first: bool | None = None  # where the extra entry of a widened axis is
+    clashed: bool = False  # whether a subset had the length of another set on this sample
     guards: dict[str, bool] = field(default_factory=dict)  # the tests that steered the function
     places: dict[str, str] = field(default_factory=dict)  # the line of each test
     labels_read: dict[str, str] = field(default_factory=dict)  # points whose label Python saw, and where
@@ -49,6 +60,31 @@ class Ledger:
     def refuse(self, cause: str, place: str | None = None) -> None:
         """It is raised after the call, since the function might catch an exception."""
         self.refusal = self.refusal or (cause, self.callers.place() if place is None else place)
+
+    @property
+    def shortest(self) -> int:
+        """The fewest passes that a loop over a whole set makes."""
+        return min(size for size, axis in self.sizes.items() if axis in SETS)
+
+    def subset(self, mask: Tensor, code: str, chosen: NDArray[np.bool_]) -> Choice | None:
+        """The set that a mask chooses. None if there are too many, or if its length is that of another."""
+        count, spare = int(chosen.sum()), [kind for kind in FURTHER if kind not in self.sets]
+        if mask not in self.subsets and spare:
+            if count < 3 or count in self.sizes:
+                self.clashed |= 0 < count < len(chosen) and not self.refusal
+                return None
+            self.sizes[count], self.sets[spare[0]] = spare[0], f"np.sum({code})"
+            self.subsets[mask] = Choice(spare[0], code)
+        return self.subsets.get(mask)
+
+    def positions(self, code: str, old: str, new: str) -> Choice:
+        number = str(len(self.maps) + 1).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+        return Choice(new, code, ("y" if code == "y" else self.maps.setdefault(code, old + number)) + "({})")
+
+    def place_extra(self, is_first: bool) -> None:
+        if self.extra_first not in (None, is_first):
+            self.refuse("puts the entry that it adds to the features first in one place, and last in another")
+        self.extra_first = is_first
 
     def axes(self, shape: tuple[int, ...]) -> tuple[str, ...]:
         if unknown := [size for size in shape if size != 1 and size not in self.sizes]:
@@ -93,6 +129,10 @@ class Ledger:
     def _gathered(self, value: Array) -> Tensor:
         """An array that a loop has filled, with one formula for all its entries or one for each class."""
         axes = self.axes(value.shape)
+        if WIDENED in axes:
+            raise OutsideClassError(
+                "fills an array of the features and one more entry by hand. Use np.hstack"
+            )
         if value.ndim == 2 and axes[0] == axes[1] and not (value - np.diag(np.diag(value))).any():
             return self.form(np.diag(value)).diag()
         parts, kind = [self.form(np.asarray(part)).poly for part in value], axes[0]

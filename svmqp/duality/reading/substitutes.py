@@ -75,11 +75,10 @@ def _number(kind: type, *args: Any, **keywords: Any) -> object:
 
 def _counter(ledger: Ledger) -> type:
     """A loop's counter. Its test against a number that the sample does not reach would leave no trace."""
-    last = min(size for size, axis in ledger.sizes.items() if axis in ("i", "k")) - 1
 
     def operate(name: str) -> Callable[[int, Any], object]:
         def method(self: int, other: Any) -> object:
-            is_beyond = type(other) in (int, float) and min(int(self), other) >= last
+            is_beyond = type(other) in (int, float) and min(int(self), other) >= ledger.shortest - 1
             if is_beyond and ledger.callers.running and ledger.callers.meet(sys._getframe(1)):
                 ledger.refuse(f"treats the passes of a loop differently from number {other} on")
             return getattr(int, name)(self, other)
@@ -110,6 +109,13 @@ def _called_by(original: type, make: Callable) -> type:
     return _Type(original.__name__, (), {"original": original, "make": make, "dtype": np.dtype(original)})
 
 
+class _Columns:
+    """np.c_"""
+
+    def __getitem__(self, key: object) -> object:
+        return np.column_stack(key) if isinstance(key, tuple) and traced_in(key) else np.c_[key]
+
+
 class _Module(ModuleType):
     def __init__(self, original: ModuleType, own: dict[str, Callable]) -> None:
         super().__init__(original.__name__)
@@ -118,6 +124,7 @@ class _Module(ModuleType):
 
 _IN_NUMPY = {name: _substitute(getattr(np, name), partial(_convert, name)) for name in _CONVERTERS}
 _IN_NUMPY |= {name: _substitute(getattr(np, name), partial(_make, getattr(np, name))) for name in _MAKERS}
+_IN_NUMPY["c_"] = _Columns()  # type: ignore[assignment]
 _IN_MATH = {name: _substitute(getattr(math, name), partial(_calculate, name)) for name in (*_MATH, "pow")}
 _BY_ID: dict[int, object] = {id(np): _Module(np, _IN_NUMPY), id(math): _Module(math, _IN_MATH)}
 _BY_ID |= {id(getattr(np, name)): own for name, own in _IN_NUMPY.items()}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -17,16 +17,32 @@ from svmqp.duality.algebra import (
     Factor,
     Poly,
     Symbol,
+    apply,
     by_class,
     class_values,
     inverse,
+    kind_of,
     power,
+    square,
+    sum_of,
     summed_in,
     unbracketed,
 )
 from svmqp.duality.problem import OutsideClassError
 
-Key = int | str | None
+
+@dataclass(frozen=True)
+class Choice:
+    """Some members of a set, as a mask or a vector of positions chooses them. They form the set `kind`."""
+
+    kind: str
+    code: str
+    via: str = "{}"  # how an index of the new set is printed as one of the old
+
+
+Key = int | str | Choice | None
+# An axis of the features and one more entry, as a column of ones makes it. EXTRA is 1 at that entry alone.
+WIDENED, EXTRA = "k+", Symbol("extra", axes="k")
 Axis = int | tuple[int, ...] | None
 # The length of what these return depends on the values that they are given.
 CHOOSING = """unique unique_values unique_counts unique_all unique_inverse argwhere extract compress delete
@@ -37,13 +53,33 @@ _ENTRYWISE = ("where", "clip", "asarray", "copy", "isclose", "round", "around", 
 
 @dataclass(frozen=True)
 class Tensor:
-    """An axis is "i" (points), "i+" or "i-" (one class), "k" (features) or "1" (length one).
+    """An axis is the kind of an index set, "i+" or "i-" (one class), `WIDENED` or "1" (length one).
 
     Indices are numbered from the last axis, as broadcasting aligns them: a matrix X has i1 and k0.
     """
 
     poly: Poly
     axes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(symbol: Symbol, axes: tuple[str, ...]) -> "Tensor":
+        """The symbol's indices go to the axes of their kinds, in order."""
+        own = [index for index in _indices(axes) if index[0] != "1"]
+        names = zip(sorted(symbol.indices, key=kind_of), sorted(own, key=kind_of), strict=True)
+        return Tensor(Poly.of(symbol).renamed(dict(names)), axes)
+
+    @property
+    def plain(self) -> Poly:
+        """With its indices named as a symbol's are: i0 and k0."""
+        return self.poly.renamed({index: f"{index[0]}0" for index in self.indices})
+
+    def part(self, is_extra: bool) -> "Tensor":
+        """The features of its widened axis, or the extra entry."""
+        if self.axes.count(WIDENED) > 1:
+            raise OutsideClassError("has a matrix whose two axes each hold the features and one more entry")
+        poly = self.poly.substitute({EXTRA: Poly.of(int(is_extra))})
+        poly = poly.map(lambda symbol: square(symbol.args[0]) if symbol.role == "square" else None)
+        return Tensor(poly, tuple("k1"[is_extra] if axis == WIDENED else axis for axis in self.axes))
 
     @property
     def indices(self) -> list[str]:
@@ -82,27 +118,45 @@ class Tensor:
 
     def sum(self, axis: int | tuple[int, ...] | None = None) -> "Tensor":
         poly, gone = self.poly, self.positions(axis)
+        if any(self.axes[at] == WIDENED for at in gone):
+            return elementwise(Poly.__add__, *(self.part(is_extra).sum(axis) for is_extra in (False, True)))
         for at in gone:
             if self.axes[at] != "1":
                 poly = (poly * self.members(at)).sum(self.indices[at])
         return self.without(poly, gone)
 
     def pick(self, keys: list[Key]) -> "Tensor":
-        """A key is a position, None for a new axis, ":" for a whole axis, or "+" or "-" for one class."""
+        """A key is a position, None for a new axis, ":" for a whole axis, or "+" or "-" for one class.
+
+        Or it is a Choice. A widened axis has "features" and "extra". A last key "pairs" reads two axes
+        side by side.
+        """
+        if keys[-1:] == ["pairs"]:
+            return self.pick(keys[:-1]).diag()
+        if "features" in keys or "extra" in keys:
+            inside: list[Key] = [":" if key == "features" else 0 if key == "extra" else key for key in keys]
+            return self.part("extra" in keys).pick(inside)
         keys = keys + [":"] * (len(self.axes) - sum(key is not None for key in keys))
         poly, old = self.poly, iter(range(len(self.axes)))
         axes: list[str] = []
         sources: list[int | None] = []
+        names: dict[str, int] = {}
         for key in keys:
             at = None if key is None else next(old)
             if at is not None and isinstance(key, int):
                 if self.axes[at] in ("i+", "i-"):
                     raise OutsideClassError("picks one point from one class")
                 poly = poly.renamed({self.indices[at]: f"{self.axes[at]}#{key}"})
+            elif at is not None and isinstance(key, Choice):
+                poly = _chosen(poly, self.indices[at], key.kind + "_", key)
+                names[key.kind + "_"] = len(axes)
+                axes.append(key.kind)
+                sources.append(None)
             else:
                 axes.append("1" if at is None else self.axes[at] + str(key).strip(":"))
                 sources.append(at)
-        return Tensor(poly, self.axes).moved(tuple(axes), sources)
+        found = Tensor(poly, self.axes).moved(tuple(axes), sources)
+        return Tensor(found.poly.renamed({name: found.indices[at] for name, at in names.items()}), found.axes)
 
     def __matmul__(self, other: "Tensor") -> "Tensor":
         if not self.axes or not other.axes:
@@ -114,6 +168,8 @@ class Tensor:
     def diag(self) -> "Tensor":
         if len(self.axes) == 2:
             return Tensor(self.poly.renamed({self.indices[0]: self.indices[1]}), self.axes[1:])
+        if WIDENED in self.axes:
+            raise OutsideClassError("has a matrix whose two axes each hold the features and one more entry")
         kind = self.axes[0][0]
         return Tensor(
             self.poly * Poly.term([Factor(IDENTITY[kind], (f"{kind}0", f"{kind}1"))]), self.axes * 2
@@ -122,6 +178,60 @@ class Tensor:
 
 def _indices(axes: tuple[str, ...]) -> list[str]:
     return [f"{axis[0]}{len(axes) - 1 - at}" for at, axis in enumerate(axes)]
+
+
+def _chosen(poly: Poly, old: str, new: str, choice: Choice) -> Poly:
+    """Its entries at the chosen members. Data become data of their own, and a variable is picked by a sum."""
+
+    def part(symbol: Symbol, at: int) -> Symbol:
+        whole = (
+            f"np.eye({SIZES[symbol.axes[0]].name})" if symbol.role == "delta" else symbol.code or symbol.name
+        )
+        whole = f"np.ravel({whole})" if not whole.isidentifier() and len(symbol.axes) == 1 else whole
+        via = [*(symbol.via or ["{}"] * len(symbol.axes))]
+        via[at] = via[at].format(choice.via)
+        # A part of what has no name of its own on the page is shown by its code.
+        is_shown = symbol.source or symbol.name or symbol.role == "delta"
+        return Symbol(
+            "",
+            axes=symbol.axes[:at] + choice.kind + symbol.axes[at + 1 :],
+            sign=symbol.sign * (symbol.role == "data"),
+            code=f"{whole}[{':, ' * at}{choice.code}]",
+            source=symbol.source or (symbol if is_shown else None),
+            via=(*via,) if is_shown else (),
+        )
+
+    def entries(factor: Factor, summed: str) -> Factor:
+        if factor.symbol.role == "delta" and factor.indices[0] != old:
+            factor = factor._replace(indices=factor.indices[::-1])
+        symbol, at = factor.symbol, factor.indices.index(old)
+        if symbol.role in ("data", "delta") and not symbol.args and factor.indices.count(old) == 1:
+            return factor.renamed({old: new})._replace(symbol=part(symbol, at))
+        if symbol.is_atomic:
+            return factor.renamed({old: summed})
+        args = tuple(_chosen(arg, symbol.indices[at], new, choice) for arg in symbol.args)
+        (found,) = apply(replace(symbol, args=args)).monomial
+        return found.renamed(dict(zip(symbol.indices, factor.indices, strict=True)))._replace(
+            power=factor.power
+        )
+
+    terms, summed = [], f"{old[0].upper()}_"
+    for monomial, value in poly.terms.items():
+        factors = [entries(f, summed) if old in f.indices else f for f in monomial]
+        if summed in summed_in((*factors,)):
+            factors.append(Factor(part(IDENTITY[kind_of(old)], 0), (new, summed)))
+        terms.append(Poly.term(factors, value))
+    return sum_of(terms)
+
+
+def widened(features: Tensor, extra: Tensor) -> Tensor:
+    """One array from the features and one more entry, such as X and a column of ones."""
+    if features.axes.count("k") != 1:
+        raise OutsideClassError("joins arrays, other than the features and one more entry")
+    axes = tuple(WIDENED if axis == "k" else axis for axis in features.axes)
+    marker = Poly.of(EXTRA).renamed({"k0": features.indices[axes.index(WIDENED)]})
+    extra = extra.reshaped(tuple("1" if axis == "k" else axis for axis in features.axes))
+    return Tensor(features.poly + marker * (extra.poly - features.poly), axes)
 
 
 def indicator(axis: str, index: str = "i0") -> Poly:
@@ -133,7 +243,7 @@ def indicator(axis: str, index: str = "i0") -> Poly:
 def length(axis: str) -> Poly:
     if axis in ("i+", "i-"):
         return indicator(axis).sum("i0")
-    return ONE if axis == "1" else Poly.of(SIZES[axis])
+    return ONE if axis == "1" else Poly.of(SIZES[axis[0]]) + (axis == WIDENED)
 
 
 def elementwise(function: Callable[..., Poly], *tensors: Tensor) -> Tensor:
@@ -185,6 +295,8 @@ def _norm(tensor: Tensor, axis: Axis = None) -> Tensor:
 
 
 def _einsum(subscripts: str, *tensors: Tensor) -> Tensor:
+    if any(axis not in SIZES for tensor in tensors for axis in tensor.axes):
+        raise ValueError
     inputs, output = subscripts.replace(" ", "").split("->")
     poly, axes = ONE, dict[str, str]()
     for letters, tensor in zip(inputs.split(","), tensors, strict=True):

@@ -5,6 +5,7 @@ use is refused.
 """
 
 import operator
+import re
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -15,13 +16,15 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import LABEL, Array, Poly, Symbol
+from svmqp.duality.algebra import LABEL, SETS, SIZES, TARGET, Array, Poly, Symbol
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.ledger import Ledger, is_reader
 from svmqp.duality.reading.tensors import (
     CHOOSING,
     OF_THE_VALUES_ALONE,
     RULES,
+    WIDENED,
+    Choice,
     Key,
     Tensor,
     abbreviated,
@@ -29,6 +32,7 @@ from svmqp.duality.reading.tensors import (
     is_entrywise,
     length,
     of_the_label,
+    widened,
 )
 from svmqp.formulations.cvxpy_adapter import CONVERSIONS
 
@@ -36,9 +40,12 @@ _METHODS = """sum mean dot transpose diagonal trace ravel squeeze max min std va
     prod cumsum argmax argmin argsort nonzero""".split()  # noqa: SIM905
 _NOT_NEGATIVE = ("np.absolute(", "np.exp(", "np.std(", "np.var(", "np.linalg.norm(")
 _NOT_A_FORMULA = (ValueError, TypeError, KeyError, ZeroDivisionError, AttributeError, OverflowError)
-_SIZE_CODE = {"i": "m", "k": "d", "i+": "np.sum(y > 0)", "i-": "np.sum(y < 0)"}
+_SIZE_CODE = {kind: size.name for kind, size in SIZES.items()}
+_SIZE_CODE |= {"i+": "np.sum(y > 0)", "i-": "np.sum(y < 0)", WIDENED: "(d + 1)"}
+_JOINING = ("hstack", "column_stack", "concatenate", "append")
 _CLASSES = {indicator("i+"): "+", indicator("i-"): "-"}
 _LONGEST_CODE = 5000
+PARTS = "one entry, one class, a whole axis, or chosen by a parameter"
 
 
 class Traced:
@@ -72,7 +79,8 @@ class Traced:
     def axis(self) -> str:
         """The axis that it is the length of, or ""."""
         axis = self.ledger.sizes.get(self.array.item(), "") if self.kind in (int, np.int64) else ""
-        return axis if axis and self.form == Tensor(length(axis)) else ""
+        counts = (mask.sum() for mask, choice in self.ledger.subsets.items() if choice.kind == axis)
+        return axis if axis and self.form in (Tensor(length(axis)), *counts) else ""
 
     # Where a value leaves
 
@@ -83,6 +91,8 @@ class Traced:
                 self.ledger.refuse(f"{cause}, and the result cannot be followed as a formula", place)
                 return self.array
             self.marked = self.ledger.marked(self.array.astype(float), self.form)
+            if self.code and self.array.ndim == 2:
+                self.ledger.codes[self.form.poly] = self.code
         return self.marked
 
     def _for_cvxpy(self) -> Array:
@@ -204,6 +214,10 @@ class Traced:
         operands = traced_in((args, keywords))
         if name in OF_THE_VALUES_ALONE and len(args) == 1 and not keywords and self._is_of_both_labels():
             return value
+        is_of_classes = ledger.task == "multiclass" and len(args) == 1 and not keywords
+        if is_of_classes and name in ("max", "unique") and self.form == Tensor(Poly.of(TARGET), ("i",)):
+            (count,) = sizes(ledger, (int(self.array.max()) + 1,))  # y holds 0, …, count − 1
+            return count - 1 if name == "max" else count.call(np.arange, count)
         written = [*map(_code, args), *(_code(item, f"{key}=") for key, item in keywords.items())]
         code = None if None in written or not name else f"np.{name}({', '.join(map(str, written))})"
         result = self._result(value, code, f"uses {function.__name__} on {operands[0]}", operands)
@@ -255,16 +269,28 @@ class Traced:
                 self.known = Tensor(self.ledger.number(float(self.array)))  # as in y[i] == y[j]
         with suppress(OutsideClassError):
             axes = self.ledger.axes(self.array.shape)
-            long = "".join(axis for axis in axes if axis != "1")
-            if self.code and self.shaped and long in ("", "i", "k") and self.array.dtype.kind in "fiub":
-                symbol = Symbol("", axes=long, sign=int(self.code.startswith(_NOT_NEGATIVE)), code=self.code)
-                self.known = Tensor(Poly.of(symbol), tuple(long)).reshaped(axes)
+            long = [axis for axis in axes if axis != "1"]
+            is_known = self.code and self.shaped and {*long} <= {*SETS} and self.array.dtype.kind in "fiub"
+            # A matrix that is computed from the points could not take a kernel, nor be told from them.
+            if (
+                self.code
+                and is_known
+                and (len(long) < 2 or (self.array.ndim == 2 and not _mentions("X", self.code)))
+            ):
+                sign = int(self.code.startswith(_NOT_NEGATIVE))
+                self.known = Tensor.of(Symbol("", axes="".join(long), sign=sign, code=self.code), axes)
 
     def _rule(self, name: str, function: Callable, args: tuple, keywords: dict, result: "Traced") -> Tensor:
         axes, dtype = self.ledger.axes(result.array.shape), result.array.dtype
         forms: list[Any] = [self._form(item) for item in args]
         if name in ("equal", "not_equal") and forms[0] is not None and forms[0] == forms[1]:
             return Tensor(Poly.of(int(name == "equal")), axes)  # as in len(X) == len(y)
+        if name in _JOINING and WIDENED in axes and dtype == np.float64:
+            joined = args[:2] if name == "append" else args[0]
+            parts: list[Any] = [self._form(part if traced_in(part) else np.asarray(part)) for part in joined]
+            first, second = parts
+            self.ledger.place_extra("k" not in first.axes)
+            return widened(first, second) if "k" in first.axes else widened(second, first)
         if name in ("sum", "mean") and len(args) == 2:
             forms[1] = args[1]  # the axis
         if name in ("ones", "zeros", "empty", "eye", "identity", "full") or name.endswith("_like"):
@@ -301,7 +327,7 @@ class Traced:
         keys = read_keys(key, self.array.shape, self.ledger) if self.shaped else None
         written = _code(key if isinstance(key, tuple) else (key,))
         code = self.code and written and f"{self.code}[{written[1:-1].rstrip(', ')}]"
-        cause = f"takes a part of {self} that is not one entry, one class or a whole axis"
+        cause = f"takes a part of {self} that is not {PARTS}"
         result = self._result(self.array[untraced(key)], code, cause, [self, *traced_in(key)])
         result.shaped = keys is not None or not result.array.ndim
 
@@ -318,7 +344,7 @@ class Traced:
     def __setitem__(self, key: object, new: object) -> None:
         ledger, value = self.ledger, self.array.copy()
         value[untraced(key)] = untraced(new)
-        keys = read_keys(key, value.shape, ledger)
+        keys = read_keys(key, value.shape, ledger, may_choose=False)
         mask = key if isinstance(key, Traced) and key.array.dtype == bool else None
         result = Traced(ledger, value, None, None)
         if keys is not None and {*keys} <= {":"}:
@@ -326,7 +352,13 @@ class Traced:
             result = converted(ledger, new if is_whole else self.call(np.full_like, self, new), value.dtype)
         elif mask is not None and mask.array.shape == value.shape and not np.ndim(untraced(new)):
             result = converted(ledger, self.call(np.where, mask, new, self), value.dtype)
-        elif keys is not None and {*keys}.isdisjoint("+-") and value.dtype == float:
+        elif (ones := self._one_hot(key)) is not None and not np.ndim(untraced(new)) and value.dtype == float:
+            result = self.call(np.add, self * (1 - ones), ones * new)
+        elif (
+            keys is not None
+            and {*keys}.isdisjoint(("+", "-", "features", "extra", "pairs"))
+            and value.dtype == float
+        ):
             is_constant = self.known is not None and self.known.poly.number is not None
             blank = self.array if is_constant else np.full(value.shape, np.nan)
             result.entries = blank.copy() if self.entries is None else self.entries
@@ -343,6 +375,13 @@ class Traced:
             result.entries,
         )
         self.lost, self.part = result.lost if result.lost[1] else lost, ""
+
+    def _one_hot(self, key: object) -> Any:
+        """The matrix with a 1 at each entry of a key such as [np.arange(m), y], or None for another key."""
+        match read_keys(key, self.array.shape, self.ledger) if isinstance(key, tuple) else None:
+            case [":", Choice(), "pairs"] if isinstance(key, tuple):
+                return self.call(np.eye, self.shape[1])[key[1]]
+        return None
 
     # The rest of an array's interface
 
@@ -478,6 +517,10 @@ def _code(item: object, prefix: str = "") -> str | None:
     return prefix + repr(item) if item is None or isinstance(item, int | str) else None
 
 
+def _mentions(name: str, code: str) -> bool:
+    return bool(re.search(rf"\b{name}\b", code))
+
+
 def _class_of(mask: Traced) -> str:
     """ "+" or "-" if it is true for just that class; otherwise ""."""
     form = mask.form
@@ -517,21 +560,66 @@ def converted(ledger: Ledger, item: object, dtype: Any = None) -> Traced:
     return result
 
 
-def read_keys(key: object, shape: tuple[int, ...], ledger: Ledger) -> list[Key] | None:
-    """A NumPy index as the keys of `Tensor.pick`, if each is one entry, one class or a whole axis."""
+def read_keys(
+    key: object, shape: tuple[int, ...], ledger: Ledger, may_choose: bool = True
+) -> list[Key] | None:
+    """A NumPy index as the keys of `Tensor.pick`, if each is one of `PARTS`."""
     items = [*key] if isinstance(key, tuple) else [key]
     for at in [at for at, item in enumerate(items) if item is Ellipsis]:
         items[at : at + 1] = [slice(None)] * (len(shape) - sum(item is not None for item in items) + 1)
+    keys: list[Key] = []
     lengths = iter(shape)
-    keys = [None if item is None else _key(item, next(lengths), ledger) for item in items]
+    for item in items:
+        size = 0 if item is None else next(lengths)
+        found = None if item is None else _key(item, size, ledger)
+        keys.append((_choice(item, size, ledger) or "") if found == "" and may_choose else found)
+    arrays = [item for item in items if isinstance(item, Traced) and item.array.ndim]
+    if len(arrays) > 1:  # NumPy reads them side by side
+        is_whole = len(items) == 2 and all(item.array.dtype != bool for item in arrays)
+        keys.append("pairs" if is_whole and ":" in keys else "")
     return None if "" in keys else keys
+
+
+def _choice(item: object, size: int, ledger: Ledger) -> Choice | None:
+    """By a mask or by positions that come from the labels and the parameters."""
+    axis = ledger.sizes.get(size, "")
+    if not (isinstance(item, Traced) and item.array.ndim == 1 and item.code and item.form and axis in SETS):
+        return None
+    if _mentions("X", item.code) or (ledger.task == "regression" and _mentions("y", item.code)):
+        return None
+    if item.array.dtype == bool:
+        return ledger.subset(item.form, item.code, item.array.astype(bool))
+    return ledger.positions(item.code, axis, item.form.axes[0]) if item.form.axes[0] in SETS else None
+
+
+def _in_widened(item: object, ledger: Ledger) -> str:
+    """w[:-1] and w[-1], w[:d] and w[d], or w[1:] and w[0]."""
+
+    def end(value: Any) -> Any:
+        return (-1 if value.axis == "k" else "") if isinstance(value, Traced) else value
+
+    if isinstance(item, slice) and item.step is None:
+        ends = (end(item.start) if item.start is not None else 0, end(item.stop))
+        if ends == (0, None):
+            return ":"
+        key, is_first = {(0, -1): ("features", False), (1, None): ("features", True)}.get(ends, ("", False))
+    elif isinstance(item, Traced) or type(item) is int:
+        key, is_first = {-1: ("extra", False), 0: ("extra", True)}.get(end(item), ("", False))
+    else:
+        return ""
+    if key:
+        ledger.place_extra(is_first)
+    return key
 
 
 def _key(item: object, size: int, ledger: Ledger) -> int | str:
     axis = ledger.sizes.get(size)
+    if axis == WIDENED:
+        return _in_widened(item, ledger)
     if isinstance(item, Traced):
         part = item.part or (_class_of(item) if item.array.ndim == 1 else "")
-        return part if axis == "i" or (part == ":" and len(item.array) == size) else ""
+        is_class = axis == "i" and part != ":" and "i+" in ledger.sizes.values()
+        return part if is_class or (part == ":" and len(item.array) == size) else ""
     if isinstance(item, slice):
         stop = None if isinstance(item.stop, Traced) and item.stop.axis == axis else item.stop
         if traced_in((item.start, stop, item.step)) or item.step not in (None, 1):

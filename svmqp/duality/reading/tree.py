@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import keyword
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -19,6 +20,7 @@ import numpy as np
 from svmqp.data.arrays import dense
 from svmqp.duality.algebra import (
     LABEL,
+    SETS,
     ZERO,
     Monomial,
     Poly,
@@ -28,6 +30,7 @@ from svmqp.duality.algebra import (
     by_class,
     class_values,
     collect,
+    has_rows,
     indices_of,
     inverse,
     is_abs,
@@ -42,15 +45,16 @@ from svmqp.duality.algebra import (
     summed_in,
 )
 from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
-from svmqp.duality.reading.ledger import Ledger, snapped
-from svmqp.duality.reading.tensors import Tensor, elementwise, raised
+from svmqp.duality.reading.ledger import Ledger, OneClassError, snapped
+from svmqp.duality.reading.tensors import WIDENED, Tensor, elementwise, raised, widened
+from svmqp.duality.reading.tracing import PARTS
 from svmqp.formulations.cvxpy_adapter import atom_name, attribute_bounds
 from svmqp.optimality.losses import LOSSES, Loss, loss_named
 
 _READ_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
 _CLASS = (
     "linear terms, squares, pos, abs, maximum, minimum, huber, sum, mean, max, the 1-, 2- and ∞-norms, "
-    "powers, " + ", ".join(LOSSES)
+    "log_sum_exp, powers, " + ", ".join(LOSSES)
 )
 _ORDERS = {"norm1": "1", "norm_inf": "inf"}
 
@@ -62,33 +66,69 @@ class Unknown:
     name: str
     symbol: Symbol
     axes: tuple[str, ...]
+    extra: Symbol | None = None  # if it holds the features and one more entry, as w = (v, b) does
+    extra_first: bool = False
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        """In the order of its entries."""
+        return [self.symbol, self.extra][:: -1 if self.extra_first else 1] if self.extra else [self.symbol]
+
+    @property
+    def is_transposed(self) -> bool:
+        long = [axis for axis in self.axes if axis != "1"]
+        return long != sorted(long)
+
+    @property
+    def tensor(self) -> Tensor:
+        whole = Tensor.of(self.symbol, self.axes)
+        if self.extra is None:
+            return whole
+        return widened(whole.part(False), Tensor.of(self.extra, whole.part(True).axes))
+
+    def at(self, point: Mapping[Symbol, np.ndarray], y: np.ndarray | None) -> np.ndarray:
+        """Its value, in its own shape."""
+        parts = [point[s] if s == self.symbol else np.asarray(point[s])[None] for s in self.symbols]
+        return self.entries(np.concatenate(parts) if self.extra else parts[0], y)
+
+    def by_symbol(self, value: np.ndarray) -> dict[Symbol, np.ndarray]:
+        """The inverse of `at`, unless it covers one class only."""
+        value = np.reshape(
+            value, [n for n, axis in zip(np.shape(value), self.axes, strict=False) if axis != "1"]
+        )
+        value = value.T if self.is_transposed else value
+        if self.extra is None:
+            return {self.symbol: value}
+        return {
+            self.symbol: value[1:] if self.extra_first else value[:-1],
+            self.extra: value[self.extra_first - 1],
+        }
 
     def entries(self, value: np.ndarray, y: np.ndarray | None) -> np.ndarray:
         """Its own entries, in its own shape, from those of its symbol."""
         if y is not None and ("i+" in self.axes or "i-" in self.axes):
             value = value[y > 0 if "i+" in self.axes else y < 0]
+        if len(self.symbol.axes) == 2:
+            return value.T if self.is_transposed else value
         return np.reshape(value, [1 if axis == "1" else -1 for axis in self.axes])
 
 
 def read_problem(problem: cp.Problem, ledger: Ledger, names: Names) -> tuple[Problem, list[Unknown]]:
     variables = problem.variables()
     unknowns = _unknowns(variables, ledger, names)
-    tensors = [
-        Tensor(Poly.of(unknown.symbol), tuple(a for a in unknown.axes if a != "1")).reshaped(unknown.axes)
-        for unknown in unknowns
-    ]
+    tensors = [unknown.tensor for unknown in unknowns]
     read = Reader(ledger, dict(zip(map(id, variables), tensors, strict=True)))
     objective = read(problem.objective.expr).poly
     if numbered(objective):
         raise OutsideClassError(
             "has an objective that singles out some points or features", problem.objective
         )
-    found = [_constraint(constraint, read) for constraint in problem.constraints]
+    found = [item for constraint in problem.constraints for item in _constraint(constraint, read)]
     for variable, tensor in zip(variables, tensors, strict=True):
         for is_upper, bound in enumerate(attribute_bounds(variable)):
             if np.isfinite(bound).any():
                 sides = ledger.form(np.array(bound, dtype=float)), tensor
-                found.append(_relation(*(sides[::-1] if is_upper else sides), False, variable))
+                found += _relations(*(sides[::-1] if is_upper else sides), False, variable)
     constraints = tuple(item for item in over_all_points(families(found, ledger)) if item.poly)
     if any(item.poly.is_data for item in constraints):
         raise OutsideClassError("has a constraint with no variable in it")
@@ -108,27 +148,40 @@ def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> lis
         try:
             axes = ledger.axes(variable.shape)
         except OutsideClassError as error:
-            raise OutsideClassError(
-                f"{subject} {error}. A bias needs a variable of its own", variable
-            ) from None
+            raise OutsideClassError(f"{subject} {error}", variable) from None
         long = [axis for axis in axes if axis != "1"]
-        if len(long) > 1:
-            raise OutsideClassError(f"{subject} is a matrix", variable)
-        axis = "".join(long)
+        axis = "".join(item for item in long if item in ("i+", "i-"))
+        kinds = "".join(sorted(item[0] for item in long))
+        if axis and len(long) > 1:
+            raise OneClassError(f"{subject} is a matrix for one class", variable)
+        if len(long) > 1 and (len(axes) > 2 or not _is_matrix(kinds)):
+            raise OutsideClassError(f"{subject} is a matrix over {_sets(kinds)}", variable)
         if partner := next((item for item in unpaired if len(axis) == 2 and item[0] != axis), None):
             unpaired.remove(partner)
             symbol = partner[1]
         else:
             name = _identifier(variable.name())
             name = re.sub(r"_?(pos|neg|plus|minus)$", "", name) or name if len(axis) == 2 else name
-            symbol = Symbol(names.fresh(name, f"{name}_"), "variable", axis[:1])
+            symbol = Symbol(names.fresh(name, f"{name}_"), "variable", kinds)
             unpaired += [(axis, symbol, variable)] * (len(axis) == 2)
-        unknowns.append(Unknown(variable.name(), symbol, axes))
+        extra = None
+        if WIDENED in axes:
+            extra = Symbol(names.fresh(f"{symbol.name}_0"), "variable", kinds.replace("k", ""))
+        unknowns.append(Unknown(variable.name(), symbol, axes, extra, bool(ledger.extra_first)))
     for _, symbol, variable in unpaired:
-        raise OutsideClassError(
+        raise OneClassError(
             f"has the variable {symbol.name} for one class only. Give it an entry for every point", variable
         )
     return unknowns
+
+
+def _is_matrix(kinds: str) -> bool:
+    """Whether a variable or a constraint may have these two axes. Others are mostly slips in broadcasting."""
+    return len(kinds) == len({*kinds}) == 2 and not ("k" in kinds and has_rows(kinds))
+
+
+def _sets(kinds: str) -> str:
+    return " and ".join(f"the {SETS[kind].member or 'row'}s".replace("sss", "sses") for kind in kinds)
 
 
 def _identifier(name: str) -> str:
@@ -136,7 +189,7 @@ def _identifier(name: str) -> str:
     return name + "_" * keyword.iskeyword(name) if name.isidentifier() else f"x{name}"
 
 
-def _constraint(constraint: cp.Constraint, read: Reader) -> tuple[Constraint, str]:
+def _constraint(constraint: cp.Constraint, read: Reader) -> Iterator[tuple[Constraint, str]]:
     kind = type(constraint).__name__
     if kind not in ("Inequality", "Equality", "NonNeg", "NonPos", "Zero"):
         raise OutsideClassError(
@@ -144,24 +197,36 @@ def _constraint(constraint: cp.Constraint, read: Reader) -> tuple[Constraint, st
         )
     sides = [*map(read, constraint.args), Tensor(ZERO)][:2]
     left, right = sides[::-1] if kind == "NonNeg" else sides
-    return _relation(left, right, kind in ("Equality", "Zero"), constraint)
+    return _relations(left, right, kind in ("Equality", "Zero"), constraint)
 
 
-def _relation(left: Tensor, right: Tensor, equality: bool, node: object) -> tuple[Constraint, str]:
+def _relations(left: Tensor, right: Tensor, equality: bool, node: object) -> Iterator[tuple[Constraint, str]]:
+    """Each with its axes. There are two on a widened axis."""
     both = elementwise(Poly.__sub__, left, right)
-    if len(both.long_axes) > 1:
+    kinds = "".join(axis[0] for axis in both.long_axes)
+    if len(kinds) > 1 and not (_is_matrix(kinds) and {"i+", "i-"}.isdisjoint(both.axes)):
         raise OutsideClassError(
             "has a constraint on a whole matrix. Is a column broadcast against a row?", node
         )
-    sides = (Tensor(side.poly, both.axes).reshaped(both.long_axes).poly for side in (left, right))
+    left, right = (Tensor(side.poly, both.axes) for side in (left, right))
+    if WIDENED in both.axes:
+        for is_extra in (False, True):
+            yield from _relations(left.part(is_extra), right.part(is_extra), equality, node)
+        return
     label = (node.label or "") if isinstance(node, cp.Constraint) else ""
-    return Constraint(next(sides), next(sides), equality, label=label), "".join(both.long_axes)
+    yield Constraint(left.plain, right.plain, equality, label=label), "".join(sorted(both.long_axes))
 
 
 def _with_named_data(problem: Problem, names: Names) -> Problem:
     """Short names for what the function computed by means that the algebra lacks."""
     computed = [symbol for symbol in problem.having("data") if not symbol.name]
-    return problem.substitute({s: Poly.of(replace(s, name=names.fresh("p", "q", "h"))) for s in computed})
+
+    def wanted(symbol: Symbol) -> tuple[str, ...]:
+        if symbol.source:
+            return (f"{symbol.source.name}_part" if symbol.source.name else "Y",)
+        return ("R",) if symbol.root_of else ("p", "q", "h") if len(symbol.axes) < 2 else ("P", "Q", "H")
+
+    return problem.substitute({s: Poly.of(replace(s, name=names.fresh(*wanted(s)))) for s in computed})
 
 
 @dataclass
@@ -197,6 +262,8 @@ class Reader:
             return elementwise(maximum, *map(self, node.args[0].args))
         if _is_stack(node):
             return self._stack(node)
+        if name == "Power" and (whole := self._under_a_squared_norm(node)):
+            return elementwise(square, whole).sum()
         args = [self(arg) for arg in node.args]
         first = args[0]
         match name:
@@ -231,7 +298,15 @@ class Reader:
                 return Tensor(squares.poly * inverse(args[1].poly), squares.axes)
             case "QuadForm":
                 vector = first.reshaped(first.long_axes)
+                if any(s.role == "data" and len({*s.axes}) < len(s.axes) for s in args[1].poly.symbols):
+                    return elementwise(square, self._root(args[1]) @ vector).sum()
                 return vector @ (args[1] @ vector)
+            case "log_sum_exp" if not first.poly.is_data:
+                at = self._along(first, node.axis)
+                if at is not None and first.axes[at] in SETS and first.indices[at] in first.poly.free:
+                    function = Symbol("", "log_sum_exp", args=(first.poly,), over=first.axes[at])
+                    return first.without(apply(function), [at])
+                raise OutsideClassError("uses log_sum_exp, but not along the points, features or classes")
             case "Power":
                 return self._power(first, self.ledger.number(float(node.p.value)).number)
             case "maximum":
@@ -251,9 +326,29 @@ class Reader:
                 return _smooth(LOSSES[name], first)
         raise OutsideClassError(f"uses {name}. A dual can be derived from {_CLASS}")
 
+    def _under_a_squared_norm(self, node: cp.Expression) -> Tensor | None:
+        """W in ‖W‖², where the norm alone could not be read."""
+        (inner,) = node.args
+        if atom_name(inner) != "Pnorm" or inner.p != 2 or inner.axis is not None:
+            return None
+        (arg,) = inner.args
+        found = self(arg.args[0] if atom_name(arg) == "reshape" else arg)
+        is_square = self.ledger.number(float(node.p.value)).number == 2
+        return found if is_square and (len(found.long_axes) > 1 or WIDENED in found.axes) else None
+
+    def _root(self, matrix: Tensor) -> Tensor:
+        """R with RᵀR equal to the matrix, which makes a quadratic form a sum of squares."""
+        code = self.ledger.codes.get(matrix.poly)
+        if code is None or matrix.axes[0] not in SETS:
+            raise OutsideClassError("has a quadratic form whose matrix cannot be followed")
+        both = f"{code} + np.transpose({code})"
+        self.ledger.guards[f"(np.linalg.eigvalsh({both})[0] >= -1e-9 * np.max(np.abs({code})))"] = True
+        root = f"(lambda s, V: np.sqrt(np.maximum(s, 0) / 2)[:, None] * V.T)(*np.linalg.eigh({both}))"
+        return Tensor.of(Symbol("", axes="".join(matrix.axes), code=root, root_of=code), matrix.axes)
+
     def _is_mixed(self, node: cp.Expression) -> bool:
         """A stack of a few different things, such as w and b."""
-        return _is_stack(node) and len(node.args) not in self.ledger.sizes
+        return _is_stack(node) and self.ledger.sizes.get(len(node.args), WIDENED) == WIDENED
 
     def _stack(self, node: cp.Expression) -> Tensor:
         """One part for each point or each feature, as a list comprehension gives them."""
@@ -266,13 +361,15 @@ class Reader:
             }
             if len(polys) == 1:
                 return Tensor(polys.pop(), axes)
+        if len(node.args) == 2 and self.ledger.sizes.get(node.size) == WIDENED:
+            first, second = map(self, node.args)
+            self.ledger.place_extra("k" not in first.axes)
+            return widened(first, second) if "k" in first.axes else widened(second, first)
         raise OutsideClassError(f"uses {atom_name(node).lower()} on parts that differ, outside a sum")
 
     def _index(self, tensor: Tensor, node: cp.Expression) -> Tensor:
         if (keys := self.ledger.picks.get(id(node), (node, None))[1]) is None:
-            raise OutsideClassError(
-                "takes a part of an array that is not one entry, one class or a whole axis"
-            )
+            raise OutsideClassError(f"takes a part of an array that is not {PARTS}")
         return tensor.pick(keys)
 
     def _power(self, base: Tensor, exponent: Fraction | None) -> Tensor:
@@ -299,14 +396,18 @@ class Reader:
         at = self._along(tensor, axis)
         if at is None or (order == "1" and tensor.axes[at] != "k"):
             return elementwise(_abs, tensor).sum(axis)
+        if tensor.axes[at] == WIDENED:
+            raise OutsideClassError("takes a norm of the features and one more entry, without squaring it")
         return tensor.without(norm(tensor.poly * tensor.members(at), order, tensor.axes[at][0]), [at])
 
     def _extreme(self, tensor: Tensor, axis: int | None, sign: int) -> Tensor:
         at = self._along(tensor, axis)
         if at is None:
             return tensor
-        if tensor.axes[at] not in ("i", "k"):
-            raise OutsideClassError("takes a maximum or a minimum over one class")
+        if tensor.axes[at] == WIDENED:
+            raise OutsideClassError("takes a maximum or a minimum over the features and one more entry")
+        if tensor.axes[at] not in SETS:
+            raise OneClassError("takes a maximum or a minimum over one class")
         inner, over = lone_symbol(tensor.poly * sign), tensor.axes[at]
         if inner and is_abs(inner) and len(tensor.long_axes) == 1:
             return Tensor(norm(inner.args[0], "inf", over) * sign)
@@ -346,7 +447,7 @@ def rolled(poly: Poly, ledger: Ledger) -> Poly:
     """ξ[0] + ξ[1] + … becomes Σ ξ_i, and likewise for a double sum."""
     sizes = {axis: size for size, axis in ledger.sizes.items()}
     tried: set[Poly] = set()
-    while len(numbered(poly)) >= min(sizes["i"], sizes["k"]):
+    while len(numbered(poly)) >= ledger.shortest:
         patterns: dict[Poly, tuple[Monomial, Fraction, list[str]]] = {}
         for monomial, value in poly.terms.items():
             own = sorted(index for index in indices_of(monomial) if "#" in index)
@@ -377,21 +478,26 @@ def rolled(poly: Poly, ledger: Ledger) -> Poly:
 
 def families(constraints: list[tuple[Constraint, str]], ledger: Ledger) -> list[tuple[Constraint, str]]:
     """Constraints with their axes. Those that a loop made become one, on the axis that the loop covers."""
-    members: dict[tuple[Constraint, str], set[int]] = {}
+    members: dict[tuple[Constraint, str, str], set[int]] = {}
     for constraint, axis in constraints:
         own = numbered(constraint.poly)
-        if len(own) > 1 or (own and axis):
+        kinds = "".join(sorted(axis + "".join(map(kind_of, own))))
+        if len(own) > 1 or (own and axis and not _is_matrix(kinds)):
             raise OutsideClassError("has a constraint that ties particular points or features together")
         names = {index: f"{kind_of(index)}0" for index in own}
         general = constraint.map(partial(Poly.renamed, names=names))
-        found = members.setdefault((general, axis or "".join(map(kind_of, own))), set())
+        found = members.setdefault((general, axis, "".join(map(kind_of, own))), set())
         found.update(int(index[2:]) for index in own)
-    covers = {frozenset(range(size)): axis for size, axis in ledger.sizes.items() if axis in ("i", "k")}
+    covers = {(axis, frozenset(range(size))): axis for size, axis in ledger.sizes.items() if axis in SETS}
     if ledger.y is not None:
-        covers |= {frozenset(np.flatnonzero(s * ledger.y > 0)): a for s, a in ((1, "i+"), (-1, "i-"))}
-    if any(found and frozenset(found) not in covers for found in members.values()):
-        raise OutsideClassError("has a constraint on some of the points or features, but not on all")
-    return [(item, covers.get(frozenset(found), axis)) for (item, axis), found in members.items()]
+        covers |= {("i", frozenset(np.flatnonzero(s * ledger.y > 0))): a for s, a in ((1, "i+"), (-1, "i-"))}
+    results = []
+    for (item, axis, kind), found in members.items():
+        covered = covers.get((kind, frozenset(found)), "")
+        if found and (not covered or (axis and covered != kind)):
+            raise OutsideClassError("has a constraint on some of the points or features, but not on all")
+        results.append((item, "".join(sorted([axis, covered]))))
+    return results
 
 
 def over_all_points(constraints: list[tuple[Constraint, str]]) -> list[Constraint]:
@@ -462,7 +568,7 @@ def _either(positive: Poly, negative: Poly) -> Poly:
         return by_class(positive, negative)
     function = (positive or negative).symbols[0]
     if function.loss and not (positive and negative):  # unlike a hinge, it is not 0 at 0
-        raise OutsideClassError("has a smooth loss on one class only")
+        raise OneClassError("has a smooth loss on one class only")
     first, second = (
         poly.symbols[0].args if poly else [ZERO] * len(function.args) for poly in (positive, negative)
     )
