@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from svmqp.cli.model_options import MODEL, number, read_training_data
+from svmqp.cli.model_options import MODEL, number, own_label, read_class_weight, read_training_data
 from svmqp.cli.options import OptionGroup, normal_rows, option, reading_options, with_options
 from svmqp.cli.output import JsonFlag, finish_with, print_notes
 from svmqp.errors import InputError
@@ -104,7 +104,7 @@ def audit(
         {name: text.replace(",", " ").split() for name, text in answer.items()} or model,
         dataset.X,
         dataset.y if has_classes else None,
-        class_weight=_class_weights(class_weight, dataset),
+        class_weight=read_class_weight(class_weight, dataset),
         classes=_classes(classes, dataset),
         tol=tol,
         decimals=decimals,
@@ -129,26 +129,10 @@ def _model_labels(model: str, problem: dict[str, Any]) -> tuple[int, int] | None
     return labels
 
 
-def _label(text: str, dataset: "Dataset") -> Any:
-    """The data's own label that `text` spells: +1, 1 and 1.0 are one label."""
-    from svmqp.files.class_labels import label_key
-
-    labels = set([] if dataset.y is None else dataset.y.tolist())
-    return next((label for label in labels if label_key(str(label)) == label_key(text)), text)
-
-
-def _class_weights(pairs: list[str] | None, dataset: "Dataset") -> dict[object, float] | None:
-    try:
-        split = [pair.rsplit("=", 1) for pair in pairs or ()]
-        return {_label(label, dataset): number(weight) for label, weight in split} or None
-    except (ValueError, typer.BadParameter):
-        raise InputError("--class-weight takes LABEL=WEIGHT, such as --class-weight 1=2.5.") from None
-
-
 def _classes(pairs: list[str] | None, dataset: "Dataset") -> dict[int, Any] | None:
     try:
         split = [pair.split("=", 1) for pair in pairs or ()]
-        return {int(code): _label(label, dataset) for code, label in split} or None
+        return {int(code): own_label(label, dataset) for code, label in split} or None
     except ValueError:
         raise InputError("--classes takes NUMBER=LABEL, such as --classes 1=no --classes 2=yes.") from None
 

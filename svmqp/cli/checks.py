@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from svmqp.checker.report import Report
 
 
-@with_options("model", MODEL, without=("epsilon", "params", "task", "columns", "points"))
+@with_options("model", MODEL, without=("epsilon", "class_weight", "params", "task", "columns", "points"))
 @reading_options
 def verify(
     data: Annotated[

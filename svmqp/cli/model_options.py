@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -62,6 +62,12 @@ MODEL: OptionGroup = {
         "--points",
         metavar="NAME=FILE",
         help="Give your primal more points, from a file like DATA.",
+    ),
+    "class_weight": _model(
+        list[str],
+        "--class-weight",
+        metavar="balanced|LABEL=WEIGHT",
+        help="A factor on the penalties of a class. Repeat it, or write a=1,b=5.",
     ),
     "membership": _model(str, "--membership", metavar="COLUMN", help="fuzzy: the column of memberships."),
     "kernel": _model(
@@ -184,8 +190,35 @@ def read_training_data(
         if twice := (further.keys() & keywords.get("params", {}).keys()) | (columns.keys() & points.keys()):
             raise InputError(f"The parameter {min(twice)} is given twice.")
         keywords["params"] = keywords.get("params", {}) | further
+    if "class_weight" in keywords:
+        keywords["class_weight"] = read_class_weight(keywords["class_weight"], dataset)
     per_row = {"sample_weight": dataset.sample_weight, "membership": memberships}
     return dataset, keywords | {name: values for name, values in per_row.items() if values is not None}
+
+
+def own_label(text: str, dataset: "Dataset") -> Any:
+    """The data's own label that `text` spells: +1, 1 and 1.0 are one label."""
+    import numpy as np
+
+    from svmqp.files.class_labels import label_key
+
+    labels = [] if dataset.y is None else np.unique(np.asarray(dataset.y)).tolist()
+    same = [label for label in labels if str(label) == text]
+    return next(iter(same or (label for label in labels if label_key(str(label)) == label_key(text))), text)
+
+
+def read_class_weight(texts: list[str] | None, dataset: "Dataset") -> Any:
+    if not texts or texts == ["balanced"]:
+        return "balanced" if texts else None
+    pairs = [pair for text in texts for pair in (text.split(",") if text.count("=") > 1 else [text])]
+    try:
+        split = [pair.rsplit("=", 1) for pair in pairs]
+        weights = {own_label(label.strip(), dataset): number(weight) for label, weight in split}
+    except (ValueError, typer.BadParameter):
+        raise InputError("--class-weight takes LABEL=WEIGHT, such as --class-weight 1=2.5.") from None
+    if len(weights) < len(pairs):
+        raise InputError("--class-weight names the same class twice.")
+    return weights
 
 
 def _further_data(

@@ -24,6 +24,8 @@ from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say
 from svmqp.errors import InputError, SvmqpWarning
 
 if TYPE_CHECKING:
+    from svmqp.data.arrays import Labels
+    from svmqp.files.dataset import Dataset
     from svmqp.tuning.result import Tuning
 
 _search = partial(option, panel="The search")
@@ -33,18 +35,24 @@ _SEARCH: OptionGroup = {
     ),
     "C": _search(list[str], "--C", "-C", metavar="LIST", help="Such as 1,10,100; by default from the data."),
     "sigma": _search(list[str], "--sigma", metavar="LIST", help="The Gaussian kernel's widths, likewise."),
-    "nu": _search(list[str], "--nu", metavar="LIST", help="For nu_svc and nu_svr."),
+    "gamma": _search(
+        list[str], "--gamma", metavar="LIST", help="Gaussian: 1/(2 sigma²). Polynomial: the factor on ⟨x, z⟩."
+    ),
+    "nu": _search(list[str], "--nu", metavar="LIST", help="For nu_svc, nu_svr and one_class."),
     "epsilon": _search(list[str], "--epsilon", metavar="LIST", help="For epsilon_svr."),
     "params": _search(
         list[str], "--param", metavar="NAME=LIST", help="For your own primal, as in tau=0.1,0.5. Repeat it."
     ),
     "folds": _search(int, "--folds", help="5 by default."),
+    "groups": _search(
+        str, "--groups", metavar="COLUMN", help="Keep each group in one fold. The column is no feature."
+    ),
     "seed": _search(int, "--seed", help="Sets the split into folds; 0 by default."),
     "scoring": _search(
         str,
         "--scoring",
         metavar="NAME",
-        help="accuracy or balanced_accuracy; for a regression rmse, mae or r2.",
+        help="accuracy, rmse, mae, or a scikit-learn scorer: f1, average_precision, roc_auc, r2, ...",
     ),
     "n_jobs": _search(int, "--n-jobs", metavar="N", help="Workers; by default every core, from 1,000 rows."),
     "scheduler": _search(str, "--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster."),
@@ -58,13 +66,12 @@ _MODEL: OptionGroup = {
         metavar="NAME",
         help="gaussian (default), or another, which has no sigma.",
     ),
-    "gamma": option(float, "--gamma", panel="The problem", help="The polynomial kernel's factor on ⟨x, z⟩."),
 }
 _PARALLEL_ROWS = 1000  # below this, starting the processes takes longer than the search
 
 
 @with_options("search", _SEARCH)
-@with_options("model", _MODEL, without=("C", "sigma", "nu", "epsilon", "params"))
+@with_options("model", _MODEL, without=("C", "sigma", "gamma", "nu", "epsilon", "params"))
 @with_options("solving", SOLVING)
 @reading_options
 def tune(
@@ -95,12 +102,31 @@ def tune(
 
     name = search.get("formulation", "soft_margin")
     _check_targets((data, name), plot, save)
-    lists = ("C", "sigma", "nu", "epsilon")
+    lists = ("C", "sigma", "gamma", "nu", "epsilon")
     search = search | {key: _numbers(search[key], key) for key in lists if key in search}
     search |= _formulation_and_params(context, name, search, model.pop("task", None))
     if search["formulation"].family.has_targets:
         reading = reading | {"regression": True}
+    form, column = search["formulation"], search.get("groups")
+    if "gamma" in search and form.user is not None and form.user.takes("gamma"):
+        if len(search["gamma"]) > 1:
+            raise InputError(
+                f"{form.name} has its own gamma: give --param gamma=LIST, or --sigma for the kernel."
+            )
+        model = {"kernel": "gaussian"} | model | {"gamma": search.pop("gamma")[0]}
+    if column is not None:
+        if data == "-":
+            raise InputError("--groups needs a file, not standard input.")
+        reading = reading | {"ignore": [*reading.get("ignore", ()), column]}
     dataset, keywords = read_training_data(data, reading, _with_kernel(model))
+    if column is not None:
+        search["groups"] = _groups(data, reading, dataset)
+    if form.family.is_detector and dataset.y is not None:
+        if dataset.layout.positive:
+            search["normal"] = 1
+            print_notes([f"Training on the rows that are labelled {', '.join(dataset.layout.positive)}."])
+        else:
+            print_notes(["The labels only score the model, and the larger class counts as normal."])
     search["params"] |= keywords.pop("params", {})
     scheduler = search.pop("scheduler", None)
     search.setdefault("n_jobs", -1 if scheduler or len(dataset.lines) >= _PARALLEL_ROWS else 1)
@@ -130,11 +156,34 @@ def _formulation_and_params(context: typer.Context, name: str, search: Options, 
     """A Python file's own `params` are tried wherever no flag gives values."""
     in_file: Options = {"task": task}
     formulation = read_model_name(context, name, in_file, whole_lists=True)
-    params = {key: value for key, value in in_file.items() if key == "sigma" or key not in search}
+    params = {key: value for key, value in in_file.items() if key in ("sigma", "gamma") or key not in search}
     for key, text in named_texts(search.get("params", [])).items():
         values = [read_parameter(item) for item in text.replace(",", " ").split()]
         params[key] = values[0] if len(values) == 1 else values
     return {"formulation": formulation, "params": params}
+
+
+def _groups(path: str, reading: Options, dataset: "Dataset") -> "Labels":
+    """The last of the ignored columns, read as labels are, so that it may hold words."""
+    import numpy as np
+
+    from svmqp.files.data_file import read_data
+
+    *ignored, column = reading["ignore"]
+    layout = dataset.layout
+    label = reading.get("label") or layout.label_name
+    if label is None and "label" in layout.roles:
+        label = layout.roles.index("label") + 1
+    as_labels = {
+        "label": column,
+        "ignore": [*ignored, *filter(None, [label])],
+        "positive": (),
+        "regression": False,
+    }
+    groups = read_data(path, **reading | as_labels)
+    if groups.y is None or not np.isin(dataset.lines, groups.lines).all():
+        raise InputError(f"The column {column} must hold a group on every row that is kept.")
+    return groups.y[np.isin(groups.lines, dataset.lines)]
 
 
 def _check_targets(inputs: tuple[str, ...], plot: Path | None, save: Path | None) -> None:
@@ -161,8 +210,6 @@ def _with_kernel(model: Options) -> Options:
     """The Gaussian kernel is the default here, and its width is searched."""
     if model.get("kernel", "gaussian").lower() not in ("gaussian", "rbf"):
         return model
-    if "gamma" in model:
-        raise InputError("Give the Gaussian kernel's widths as --sigma: gamma = 1/(2 sigma²).")
     if "degree" in model or "coef0" in model:
         raise InputError(
             "--degree and --c need --kernel polynomial. The penalties to try are --C, in capitals."

@@ -21,11 +21,13 @@ from svmqp.engine.control import Control
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import (
     KERNEL_MATRIX,
+    class_parameters,
     own_parameters,
     priced_task,
     read_parameters,
     require_labels_to_fit,
     shape_of,
+    weighs_classes,
 )
 from svmqp.formulations.memberships import default_membership
 from svmqp.formulations.table import Formulation
@@ -91,14 +93,23 @@ def _tasks(
     formulation: Formulation, sample: SampleInBlocks, given: Parameters, vectors: Parameters
 ) -> tuple[DaskBlocks[Task], Parameters]:
     """The task on each block, and the parameters of the whole."""
+    class_weight = given.get("class_weight") if weighs_classes(formulation) else None
+    if class_weight is not None and (formulation.user or "sample_weight" in given):
+        raise InputError(
+            "On Dask, class_weight goes with neither sample_weight nor your own primal. "
+            "Multiply sample_weight by the weight of each point's class."
+        )
     if formulation.user is None:
         parameters = read_parameters(formulation, sample.mean.weight, given, sample.samples)
+        total = sample.mean.weight
+        if class_weight is not None:
+            parameters |= class_parameters(formulation, class_weight, sample.classes or (), sample.samples)
+            factors = np.array(parameters["class_weight"])
+            total = sum(gather(lambda block: float(factors[block.codes].sum()), sample.samples))
         membership = each(methodcaller("get", "membership"), sample.vectors)
         if "membership" in formulation.keywords and "membership" not in given:
             membership = default_membership(sample.points, sample.samples, sample.classes)
-        return each(
-            priced_task, formulation, sample.samples, parameters, membership, sample.mean.weight
-        ), parameters
+        return each(priced_task, formulation, sample.samples, parameters, membership, total), parameters
     if formulation.user is not None and KERNEL_MATRIX in formulation.user.required:
         raise InputError(f"{formulation.name} needs the whole kernel matrix K, so X must be in memory.")
     parameters = own_parameters(formulation, given | dict.fromkeys(vectors, 0), sample.starts[-1])

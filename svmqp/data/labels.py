@@ -1,12 +1,25 @@
 """What goes with each point, validated: its weight, and its label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from svmqp.data.arrays import Indices, Label, Labels, Vector, as_vector, dense, one_per_row
+from svmqp.data.arrays import (
+    Indices,
+    Label,
+    Labels,
+    Number,
+    Vector,
+    as_positive,
+    as_vector,
+    dense,
+    one_per_row,
+)
 from svmqp.errors import InputError, keyword
+
+ClassWeight: TypeAlias = Mapping[Any, Number] | Literal["balanced"]
 
 _MISSING = {"None", "nan", "inf", "-inf", "<NA>", "NaT"}
 _FEW_CLASSES = 10
@@ -26,6 +39,22 @@ def row_weights(sample_weight: object, m: int) -> Vector:
     if weights.min() < 0:
         raise InputError(f"sample_weight is negative at row {weights.argmin()}: {weights.min():g}.")
     return weights
+
+
+def class_weights(class_weight: object, classes: Sequence[Label], counts: Indices) -> list[float]:
+    """The weight of each class. "balanced" is scikit-learn's m/(k m_c), for m_c points in class c."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return [float(counts.sum() / (len(classes) * count)) for count in counts]
+    if not isinstance(class_weight, Mapping):
+        raise InputError(
+            f'class_weight must be "balanced" or a dictionary from labels to weights, not {class_weight!r}.'
+        )
+    for label in class_weight:
+        if label not in classes:
+            raise InputError(
+                f"{keyword('class_weight')} names {label!r}, but the classes are {list(classes)}."
+            )
+    return [as_positive(class_weight.get(label, 1), "A class weight") for label in classes]
 
 
 def read_labels(y: object, weights: Vector) -> tuple[Vector, tuple[Label, Label]]:
@@ -81,27 +110,29 @@ def regression_hint(classes: Sequence[object]) -> str:
     return ""
 
 
-def distinct_labels(y: object, m: int) -> tuple[Labels, list[Label]]:
+def distinct_labels(y: object, m: int, name: str = "y") -> tuple[Labels, list[Label]]:
     """The label of every row, and the distinct ones in order."""
     try:
         labels = np.asarray(dense(y))
     except ValueError:
-        raise InputError("y must hold one label per row.") from None
-    labels = one_per_row(labels, "y", m)
+        raise InputError(f"{name} must hold one label per row.") from None
+    labels = one_per_row(labels, name, m)
     if np.ma.is_masked(y):
-        raise InputError(f"y is masked at row {np.ma.getmaskarray(np.asanyarray(y)).argmax()}.")
+        raise InputError(f"{name} is masked at row {np.ma.getmaskarray(np.asanyarray(y)).argmax()}.")
     if labels.dtype.kind in "cmM":
-        raise InputError(f"y must hold real numbers or text, not {labels.dtype}.")
+        raise InputError(f"{name} must hold real numbers or text, not {labels.dtype}.")
     # NumPy turns a NaN in a list of strings into the text 'nan'.
-    _require_no_missing(np.asarray(y, object).ravel() if labels.dtype.kind == "U" else labels)
+    _require_no_missing(np.asarray(y, object).ravel() if labels.dtype.kind == "U" else labels, name)
     try:
         classes = np.unique(labels).tolist()
     except TypeError:
-        raise InputError("y has labels that cannot be sorted together, such as numbers and text.") from None
+        raise InputError(
+            f"{name} has labels that cannot be sorted together, such as numbers and text."
+        ) from None
     return labels, classes
 
 
-def _require_no_missing(labels: Labels) -> None:
+def _require_no_missing(labels: Labels, name: str) -> None:
     if labels.dtype.kind == "f":
         missing = ~np.isfinite(labels)
     elif labels.dtype.kind == "O":
@@ -109,4 +140,4 @@ def _require_no_missing(labels: Labels) -> None:
     else:
         return
     if missing.any():
-        raise InputError(f"y holds {labels[missing.argmax()]} at row {missing.argmax()}, not a label.")
+        raise InputError(f"{name} holds {labels[missing.argmax()]} at row {missing.argmax()}, not a label.")

@@ -195,6 +195,8 @@ def _implied_by_version_1(archive: Archive, header: Header) -> PrimalSection:
     formulation = FORMULATIONS[_known_name("formulation", header.formulation, FORMULATIONS)]
     penalty = {"C": ("C", "reduction", "price"), "nu": ("nu", "price")}[formulation.family.penalty_keyword]
     parameters = header.parameters.required([*(penalty if formulation.has_slack else ()), "standardize"])
+    if header.parameters.class_weight is not None:
+        parameters["class_weight"] = header.parameters.class_weight
     numbers = {
         name: getattr(header.geometry, name) for name in formulation.fields if name in Geometry.model_fields
     }

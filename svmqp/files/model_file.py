@@ -82,6 +82,7 @@ class Parameters(Section):
     C: Size | None = None
     reduction: Literal["mean", "sum"] | None = None
     nu: Size | None = None
+    class_weight: list[Size] | None = None
     price: Size | None = None
     standardize: bool
 

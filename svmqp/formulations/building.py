@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Literal, Never
 
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, dense
+from svmqp.data.labels import ClassWeight
 from svmqp.errors import InputError
 from svmqp.formulations.keywords import read_task
 from svmqp.formulations.table import ProblemData, formulation_named
@@ -27,6 +28,7 @@ def build(
     nu: Number | None = None,
     epsilon: Number | None = None,
     sample_weight: VectorLike | None = None,
+    class_weight: ClassWeight | None = None,
     membership: VectorLike | None = None,
     kernel: KernelLike | None = None,
     standardize: bool | None = False,
@@ -38,7 +40,7 @@ def build(
     ----------
     name : str
         One of ``catalogue(variants=True)``.
-    X, y, C, reduction, nu, epsilon, sample_weight, membership, kernel, standardize
+    X, y, C, reduction, nu, epsilon, sample_weight, class_weight, membership, kernel, standardize
         As in `solve`. Under a kernel, a primal's X is a factor F with FFᵀ = K.
 
     Returns
@@ -56,6 +58,7 @@ def build(
     0.5
     """
     keywords: Parameters = {"C": C, "reduction": reduction, "nu": nu, "epsilon": epsilon, **mistyped}
+    keywords |= {"class_weight": class_weight}
     keywords |= {"sample_weight": sample_weight, "membership": membership}
     keywords |= {"kernel": kernel, "standardize": standardize}
     task = read_task(formulation_named(name), X, y, keywords)

@@ -1,7 +1,7 @@
 """From a name, data and keywords to a task: which keywords apply, and the penalties that they set."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
@@ -15,6 +15,7 @@ from svmqp import errors
 from svmqp.data.arrays import (
     Dense,
     Indices,
+    Label,
     LabelsLike,
     Matrix,
     MatrixLike,
@@ -25,9 +26,16 @@ from svmqp.data.arrays import (
     dense,
     is_sparse,
 )
-from svmqp.data.blocks import PerBlock
+from svmqp.data.blocks import PerBlock, gather
 from svmqp.data.exact_input import read_number
-from svmqp.data.labels import distinct_labels, read_codes, read_labels, read_weights, require_classes
+from svmqp.data.labels import (
+    class_weights,
+    distinct_labels,
+    read_codes,
+    read_labels,
+    read_weights,
+    require_classes,
+)
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
 from svmqp.formulations.table import (
@@ -45,7 +53,11 @@ from svmqp.optimality.task import Parameters, Task
 DEFAULT_NU = Formulation.default_nu
 KERNEL_MATRIX = "K"  # a function that needs this argument is given the kernel matrix,
 FROM_THE_KERNEL = "the kernel matrix"  # for which this stands among its parameters
-_WEIGHTS_HINT = " To weigh the points, add a parameter of that name, and multiply each point's loss by it."
+_WEIGHTS_HINTS = {
+    "sample_weight": " To weigh the points, add a parameter of that name, and multiply each point's loss "
+    "by it.",
+    "class_weight": " A classifier gets its class weights in a parameter sample_weight: add one.",
+}
 _KERNEL_PARAMETERS = {"sigma": "Gaussian", "gamma": "Gaussian", "degree": "Polynomial", "coef0": "Polynomial"}
 # Its score shows later whether the model is a sphere.
 _FAMILY_OF_TASK: dict[str, Family] = {
@@ -304,14 +316,47 @@ def require_labels_to_fit(formulation: Formulation, y: object) -> None:
 def task_on(formulation: Formulation, sample: Sample, /, **given: object) -> Task:
     """The task on a sample that is already validated."""
     if formulation.user is not None:
-        return _own_task(formulation, sample, given)
+        return _own_task(formulation, sample, _in_sample_weight(formulation, sample, given))
     parameters, membership = read_parameters(formulation, float(sample.weights.sum()), given, sample), None
+    if given.get("class_weight") is not None:
+        parameters |= class_parameters(formulation, given["class_weight"], sample.classes or (), sample)
     if given.get("membership") is not None and "membership" in formulation.keywords:
         membership = given_membership(given["membership"], len(sample))
         sample = sample.remembering(membership=given["membership"])
     elif "membership" in formulation.keywords and len(sample.classes or ()) <= 2:  # or else in each pair
         membership = default_membership(sample.X, sample, sample.classes)
     return priced_task(formulation, sample, parameters, membership)
+
+
+def weighs_classes(formulation: Formulation) -> bool:
+    """Whether svmqp applies `class_weight`. A primal with a parameter of that name applies it itself."""
+    keywords = formulation.keywords
+    return formulation.family.has_labels and "sample_weight" in keywords and "class_weight" not in keywords
+
+
+def class_parameters(
+    formulation: Formulation, class_weight: object, classes: Sequence[Label], sample: PerBlock[Sample]
+) -> Parameters:
+    """The factor on the penalties of each class. Under ν they keep their sum, so that ν keeps its meaning."""
+    k = len(classes)
+    counts, totals = np.sum(
+        gather(lambda block: [np.bincount(block.codes, each, k) for each in (None, block.weights)], sample), 0
+    )
+    factors = np.array(class_weights(class_weight, classes, counts))
+    if not 1e-30 < factors.min() <= factors.max() < 1e30:
+        raise InputError("A class weight must be between 1e-30 and 1e30.")
+    if formulation.user is None and "C" not in formulation.keywords:
+        factors *= totals.sum() / (totals @ factors)
+    return {"class_weight": factors.tolist()}
+
+
+def _in_sample_weight(formulation: Formulation, sample: Sample, given: Parameters) -> Parameters:
+    """A user's primal weighs its own loss, so it gets the class weights in its `sample_weight`."""
+    if not weighs_classes(formulation) or given.get("class_weight") is None:
+        return given
+    rest = dict(given)
+    by_class = class_parameters(formulation, rest.pop("class_weight"), sample.classes or (), sample)
+    return rest | {"sample_weight": sample.weights * np.take(by_class["class_weight"], sample.codes)}
 
 
 def _own_primal(function: object, task: object) -> Formulation:
@@ -384,9 +429,10 @@ def priced_task(
     if "price" not in parameters:
         return Task(form, sample, np.full(len(sample), np.inf))
     price = parameters["price"]
-    return Task(
-        form, sample, price * sample.weights, parameters, membership, whole_weight and price * whole_weight
-    )
+    penalty = price * sample.weights
+    if "class_weight" in parameters:
+        penalty *= np.take(parameters["class_weight"], sample.codes)
+    return Task(form, sample, penalty, parameters, membership, whole_weight and price * whole_weight)
 
 
 def read_parameters(
@@ -471,13 +517,17 @@ def accepted_keywords(formulation: Formulation, keywords: Parameters, others: It
     accepted, rows = (*formulation.keywords, *COMMON_KEYWORDS), FORMULATIONS | VARIANTS
     for keyword, value in keywords.items():
         takers = [row.name for row in rows.values() if keyword in row.keywords]
+        if keyword == "class_weight":
+            if weighs_classes(formulation):
+                continue
+            takers = [row.name for row in rows.values() if weighs_classes(row)]
         if keyword in accepted or (takers and value is None):
             continue
         if formulation.user is not None and formulation.user.takes(keyword):
             continue
         if formulation.user is not None and keyword not in _KERNEL_PARAMETERS:
             taken = ", ".join(formulation.keywords) or "only X and y"
-            hint = _WEIGHTS_HINT if keyword == "sample_weight" else ""
+            hint = _WEIGHTS_HINTS.get(keyword, "")
             raise InputError(f"{formulation.name} has no parameter {keyword!r}. It takes {taken}.{hint}")
         if not takers:
             raise unknown_keyword(keyword, (*accepted, *others))
@@ -506,6 +556,10 @@ def price_rows(parameters: Parameters) -> list[tuple[str, str]]:
         else:
             formula, remark = "1/(νm)" if next(iter(parameters)) == "nu" else "1/m", ""
         rows["penalty"] = f"{formula} = {price:.6g} per unit of slack{remark}"
+        if rows.pop("class_weight", None):
+            factors = parameters["class_weight"]
+            listed, ends = ", ".join(f"{each:.6g}" for each in factors), (min(factors), max(factors))
+            rows["class weights"] = listed if len(factors) <= 6 else "from {:.6g} to {:.6g}".format(*ends)
     return list(rows.items())
 
 

@@ -124,6 +124,11 @@ class Sample:
         return self.signs if self.targets is None else self.targets
 
     @property
+    def codes(self) -> Indices:
+        """Each point's place in `classes`."""
+        return np.asarray(self.signs > 0 if self.targets is None else self.targets, np.intp)
+
+    @property
     def is_precomputed(self) -> bool:
         return isinstance(self.kernel, Precomputed)
 

@@ -114,12 +114,16 @@ def _typed(task: Task) -> dict[str, Vector]:
 
 
 def read_penalties(task: Task, notes: list[str]) -> list[fmpq]:
-    """The u_i, before any class weight."""
+    """The u_i, with the class weights that are among the task's parameters."""
     weights = per_point(task, "weights", task.sample.weights)
     unit = _unit_penalty(task, as_fraction(sum(weights, ZERO)))
     notes.append(f"A point of weight 1 has the penalty u = {short_text(unit)}.")
     factor = rational(unit)
     penalties = [factor * weight for weight in weights]
+    if "class_weight" in task.parameters:
+        by_class = [rational(exact_value(each)) for each in task.parameters["class_weight"]]
+        penalties = [u * by_class[code] for u, code in zip(penalties, task.counted.codes, strict=True)]
+        notes.append("The class weights are the floats in solution.parameters, even if they were computed.")
     if task.membership is None:
         return penalties
     if "membership" not in task.sample.typed:

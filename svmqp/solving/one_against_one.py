@@ -187,6 +187,9 @@ def pair_task(task: Task, pair: Pair) -> tuple[Task, Indices]:
     given = on_rows(task.parameters, rows, m)
     if form.user is None:
         given |= {"C": given["price"], "reduction": "sum"} if "C" in given else {}
+        if "class_weight" in given:  # "balanced" has counted all the classes
+            labels, factors = task.sample.classes or (), task.parameters["class_weight"]
+            given["class_weight"] = {labels[at]: factors[at] for at in pair}
         given |= {} if task.membership is None else {"membership": task.membership[rows]}
     return task_on(form, part, **given), rows
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_positive
 from svmqp.data.blocks import is_dask
+from svmqp.data.labels import ClassWeight
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, with_params
@@ -43,6 +44,7 @@ def solve(
     nu: Number | None = None,
     epsilon: Number | None = None,
     sample_weight: VectorLike | None = None,
+    class_weight: ClassWeight | None = None,
     membership: VectorLike | None = None,
     kernel: KernelLike | None = None,
     standardize: bool | None = None,
@@ -81,6 +83,9 @@ def solve(
         Half the width of the tube of `epsilon_svr`.
     sample_weight : array of shape (m,), optional
         A point of weight 2 counts as two points, and one of weight 0 is left out.
+    class_weight : dict or "balanced", optional
+        A factor on the penalties of each class, by label, as in scikit-learn. "balanced" is m/(k m_c), for
+        k classes with m_c points in class c. It changes neither the m of C/m nor `standardize`.
     membership : array of shape (m,), optional
         The μ_i of `fuzzy`, in (0, 1].
     kernel : kernel, str or function, default linear
@@ -128,6 +133,7 @@ def solve(
     """
     control = read_control(tol=tol, time_limit=time_limit, max_iter=max_iter, cache_mb=cache_mb)
     keywords: Parameters = {"C": C, "reduction": reduction, "nu": nu, "epsilon": epsilon, **mistyped}
+    keywords |= {"class_weight": class_weight}
     keywords |= {"sample_weight": sample_weight, "membership": membership}
     keywords |= {"kernel": kernel, "standardize": standardize}
     keywords = with_params(keywords, params)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from threading import Event, Lock
-from typing import TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices, Vector, is_sparse
+from svmqp.data.arrays import Dense, Indices, Label, Matrix, Vector, is_sparse
+from svmqp.data.labels import class_weights, distinct_labels
 from svmqp.engine.control import Control
 from svmqp.engine.small_fits import BYTES_PER_ENTRY, Solver, all_distances, usual_patience
 from svmqp.engine.small_steps import MOST_POINTS, Singles
@@ -27,7 +28,7 @@ from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
 from svmqp.tuning.grids import Grid
 from svmqp.tuning.path import Walk
-from svmqp.tuning.scores import SCORINGS
+from svmqp.tuning.scores import Fitted, Judge
 
 Split = tuple[Indices, Indices]  # the rows to train on, and those held out
 Refusals = dict[int, str]  # why a setting, by its place, has no model
@@ -44,34 +45,84 @@ class Plan:
     formulation: Formulation
     grid: Grid  # a named formulation's C is per unit of weight here: the same whatever the size of a fold
     standardize: bool
-    scoring: str
+    judge: Judge
     solver: str
     control: Control  # each job works on a copy
     in_memory: int  # how many jobs with a stored matrix fit at once; 0 for the general solvers
     compiled: bool  # which twin steps along a stored matrix
 
 
-def splits_of(sample: Sample, folds: int, seed: int) -> list[Split]:
-    """Stratified if there are classes. Every fold trains on all of them, so their codes stay as they are."""
-    from sklearn.model_selection import KFold, StratifiedKFold
+@runtime_checkable
+class Splitter(Protocol):
+    """Such as scikit-learn's `TimeSeriesSplit`."""
 
-    rows = np.flatnonzero(sample.weights)
-    for code, label in zip(_codes(sample), sample.classes or (), strict=True):
-        count = np.count_nonzero(sample.y[rows] == code)
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[Split]: ...
+
+
+Folds: TypeAlias = int | Splitter | Iterable[Split]
+
+
+def splits_of(
+    sample: Sample, truth: Dense, classes: tuple[Label, ...] | None, folds: Folds, seed: int, groups: object
+) -> list[Split]:
+    """`truth` holds the targets, or places in `classes`. No point of weight 0 is in any part."""
+    m, rows = len(sample), np.flatnonzero(sample.weights)
+    group_of = None if groups is None else _read_groups(groups, m)
+    try:
+        if isinstance(folds, Integral):
+            own = None if group_of is None else group_of[rows]
+            splitter = _usual_splitter(truth[rows], classes, int(folds), seed, own)
+            splits = [(rows[train], rows[test]) for train, test in splitter.split(rows, truth[rows], own)]
+        else:
+            y = truth if classes is None else np.array(classes)[truth]
+            pairs = folds.split(sample.X, y, group_of) if isinstance(folds, Splitter) else folds
+            splits = [(_counted(train, sample), _counted(test, sample)) for train, test in pairs]  # type: ignore[union-attr]
+    except InputError:
+        raise
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"folds does not split the points into pairs (train, test): {error}") from error
+    if not splits:
+        raise InputError("folds gives no split.")
+    for number, (train, test) in enumerate(splits, 1):
+        if not (len(train) and len(test)):
+            raise InputError(f"Fold {number} has no point to train on, or none to score. Use fewer folds.")
+        if group_of is not None and np.isin(group_of[test], group_of[train]).any():
+            raise InputError(
+                f"Fold {number} trains on a group that it scores. Give a splitter that uses groups, such as "
+                "GroupKFold, or a number of folds."
+            )
+        for code in np.setdiff1d(np.arange(len(sample.classes or ())), truth[train] if classes else ()):
+            raise InputError(f"Fold {number} has no point of class {(classes or ())[code]!r} to train on.")
+    return splits
+
+
+def _usual_splitter(
+    truth: Dense, classes: tuple[Label, ...] | None, folds: int, seed: int, groups: Indices | None
+) -> Splitter:
+    """Shuffled, and stratified if there are classes."""
+    from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+
+    for code, label in enumerate(classes or ()):
+        count = np.count_nonzero(truth == code)
         if count < folds:
             remedy = f"Ask for {count} folds or fewer." if count > 1 else "Cross-validation needs at least 2."
             raise InputError(f"Class {label!r} has too few rows for {folds} folds: {count}. {remedy}")
-    if len(rows) < folds:
-        raise InputError(f"There are too few points for {folds} folds: {len(rows)}.")
-    splitter = (StratifiedKFold if sample.classes else KFold)(folds, shuffle=True, random_state=seed)
-    return [(rows[train], rows[test]) for train, test in splitter.split(rows, sample.y[rows])]
+    what, count = ("points", len(truth)) if groups is None else ("groups", len(np.unique(groups)))
+    if count < folds:
+        raise InputError(f"There are too few {what} for {folds} folds: {count}.")
+    plain, stratified = (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
+    return (stratified if classes else plain)(folds, shuffle=True, random_state=seed)
 
 
-def _codes(sample: Sample) -> tuple[int, ...]:
-    """What y holds for each class."""
-    if sample.classes is None:
-        return ()
-    return (-1, 1) if sample.targets is None else tuple(range(len(sample.classes)))
+def _read_groups(groups: object, m: int) -> Indices:
+    return np.unique(distinct_labels(groups, m, "groups")[0], return_inverse=True)[1]
+
+
+def _counted(part: Indices, sample: Sample) -> Indices:
+    rows = np.arange(len(sample))[np.asarray(part)] if len(part) else np.empty(0, np.intp)
+    if len(np.unique(rows)) < len(rows):
+        raise InputError("folds names a point twice in one part. Use sample_weight to count it twice.")
+    return rows[sample.weights[rows] > 0]
 
 
 def score_folds(
@@ -115,11 +166,12 @@ def score_fold(
     if plan.standardize:
         scaled = scaled.standardized(train, can_move=can_move(plan.formulation))
     found = {} if matrix is None else _from_matrix(scaled, split, plan, matrix)
+    held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
+    score = partial(plan.judge.score, X=held_out, rows=test, weights=sample.weights[test])
+    scored = {at: (score(model), gap) for at, (model, gap) in found.items()}
     settings, refusals = plan.grid.settings, {}
     if len(found) < len(settings):
-        training = replace(scaled.subset(train), classes=_codes(sample) or None)  # it predicts as y is coded
-        walk = Walk(plan.solver, replace(plan.control))
-        held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
+        training, walk = scaled.subset(train), Walk(plan.solver, replace(plan.control))
         fixed = on_rows(plan.grid.fixed, train, len(sample))
         for run in plan.grid.runs:
             walk.restart()
@@ -128,19 +180,38 @@ def score_fold(
                     break
                 keywords = fixed | on_rows(settings[at], train, len(sample))
                 try:
-                    if fit := _usable_fit(walk, task_on(plan.formulation, training, **keywords)):
-                        needed = fit.predictor.needs_given_diagonal
-                        own = sample.X.diagonal()[test] if needed else None
-                        found[at] = (
-                            np.asarray(fit.predict(held_out, diagonal=own), float),
-                            fit.certificate.gap,
-                        )
+                    if not (fit := _usable_fit(walk, task_on(plan.formulation, training, **keywords))):
+                        continue
+                    own = sample.X.diagonal()[test] if fit.predictor.needs_given_diagonal else None
+                    model = _fitted(fit, held_out, own)
                 except (InputError, NotSeparableError) as error:
                     refusals[at] = str(error)
-    results, scoring = np.full((2, len(settings)), np.nan), SCORINGS[plan.scoring]
-    for at, (predicted, gap) in found.items():
-        results[:, at] = scoring.of(predicted, sample.y[test], sample.weights[test]), gap
+                    continue
+                scored[at] = score(model), fit.certificate.gap
+    results = np.full((2, len(settings)), np.nan)
+    for at, score_and_gap in scored.items():
+        results[:, at] = score_and_gap
     return results, refusals
+
+
+def _fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
+    def predicted(X: Matrix) -> Dense:
+        values = fit.predict(X, diagonal=diagonal)
+        if fit.family.has_targets and not fit.classes:
+            return np.asarray(values, float)
+        return np.searchsorted(np.array(fit.classes or (-1, 1)), values)
+
+    known = predicted(held_out)  # now, so that a model that cannot predict counts as a failed fit
+    return Fitted(
+        lambda X: known if X is held_out else predicted(X),
+        partial(fit.decision_function, diagonal=diagonal),
+        fit,
+    )
+
+
+def _known(decisions: Vector) -> Fitted:
+    """A model of which only the held-out scores are known."""
+    return Fitted(lambda _: (decisions >= 0).astype(np.intp), lambda _: decisions)
 
 
 def _usable_fit(walk: Walk, task: Task) -> Solution | None:
@@ -157,9 +228,12 @@ def usable_best(error: NotConvergedError) -> Solution | None:
 
 def _from_matrix(
     sample: Sample, split: Split, plan: Plan, matrix: "SharedMatrix"
-) -> dict[int, tuple[Vector, float]]:
+) -> dict[int, tuple[Fitted, float]]:
     (train, test), signed_weights = split, np.zeros(len(sample))
     signed_weights[train] = (sample.signs * sample.weights)[train]
+    if (class_weight := plan.grid.fixed.get("class_weight")) is not None:
+        factors = class_weights(class_weight, sample.classes or (), np.bincount(sample.codes[train]))
+        signed_weights *= np.take(factors, sample.codes)
     penalties = [setting["C"] for setting in plan.grid.settings]
     with team(), np.errstate(over="ignore", invalid="ignore"):  # a held-out row may be wild
         batch, verdicts = solve_along(
@@ -167,7 +241,7 @@ def _from_matrix(
         )
         decisions = checked_decisions(batch, verdicts)
     return {
-        at: (np.where(decisions[at, test] >= 0, 1, -1), verdict.certificate.gap)
+        at: (_known(decisions[at, test]), verdict.certificate.gap)
         for at, verdict in enumerate(verdicts)
         if verdict.accepted
     }

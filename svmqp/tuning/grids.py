@@ -33,6 +33,7 @@ _SUBSAMPLE = 500
 _MOST_READINGS = 64  # of which lists are data
 _WIDTHS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 _NUS = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7)
+_DETECTOR_NUS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 _PENALTIES = 9  # half a decade apart
 
 
@@ -157,7 +158,13 @@ def search_grid(formulation: Formulation, given: Grid, sample: Sample) -> Grid:
     axes = given.axes
     if formulation.user is None and formulation.has_slack and (first := formulation.keywords[0]) not in axes:
         reduction = given.fixed.get("reduction", "mean")
-        axes = {first: default_Cs(sample, reduction) if first == "C" else _NUS} | axes
+        values: Values
+        if not formulation.family.is_detector:
+            values = default_Cs(sample, reduction) if first == "C" else _NUS
+        else:  # a sphere's C is 1/ν
+            divisor = float(sample.weights.sum()) if reduction == "sum" else 1.0
+            values = [1 / nu / divisor for nu in _DETECTOR_NUS] if first == "C" else _DETECTOR_NUS
+        axes = {first: values} | axes
     return Grid({name: _ascending(values) for name, values in axes.items()}, given.fixed)
 
 

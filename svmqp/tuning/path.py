@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike
+from svmqp.data.labels import ClassWeight
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
 from svmqp.formulations.keywords import accepted_keywords, read_formulation, task_on, with_params
@@ -39,6 +40,7 @@ def path(
     kernel: KernelLike | None = None,
     reduction: str | None = None,
     sample_weight: VectorLike | None = None,
+    class_weight: ClassWeight | None = None,
     membership: VectorLike | None = None,
     standardize: bool | None = None,
     solver: str = "auto",
@@ -61,7 +63,7 @@ def path(
         The values to solve at. Give those that the formulation uses.
     params : dict, optional
         Likewise for your own primal. An array that it takes whole is not a list of values to try.
-    task, kernel, reduction, sample_weight, membership, standardize
+    task, kernel, reduction, sample_weight, class_weight, membership, standardize
         As in `solve`.
     solver : str, default "auto"
         As in `solve`, but "auto" tries the engine first, even on a small problem.
@@ -82,6 +84,7 @@ def path(
     """
     formulation = read_formulation(name, y, task)
     keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
+    keywords |= {"class_weight": class_weight}
     keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
     keywords = with_params(keywords, params)
     _require_something_to_vary(formulation, len(listed_values(formulation, keywords)))

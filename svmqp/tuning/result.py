@@ -11,7 +11,7 @@ from svmqp.errors import encodable, keyword
 from svmqp.optimality.task import Parameters
 from svmqp.solving.solution import Solution
 from svmqp.tuning.grids import are_numbers, in_words, shown
-from svmqp.tuning.scores import SCORINGS, Sheet
+from svmqp.tuning.scores import SCORINGS, Scoring, Sheet
 
 if TYPE_CHECKING:
     from svmqp.display.plots.parameters import Axes
@@ -30,12 +30,14 @@ class Tuning:
         The values of each parameter that was tried. Numbers are ascending.
     C, sigma : tuple of float
         Those of C, and of the Gaussian kernel's σ. None where there is no such parameter.
+    gamma : tuple of float
+        Those of the kernel's γ, from the largest to the smallest, if they were given in place of σ.
     fold_scores, fold_gaps : ndarray
         The held-out score and the fit's certified gap, indexed by each of `params`, σ and the fold. NaN
         marks a failed fit.
     scores : ndarray
         The mean over the folds.
-    best_params, best_C, best_sigma, best_score
+    best_params, best_C, best_sigma, best_gamma, best_score
         The choice.
     solution : Solution
         The best setting, refitted on every point.
@@ -56,6 +58,8 @@ class Tuning:
     solution: Solution
     fold_gaps: NDArray[np.float64] | None = None
     tol: float = 1e-8
+    gamma: tuple[float, ...] | None = None
+    scale: Scoring | None = None  # how the scores are ranked and shown, if `scoring` does not tell
     refusal: str | None = None  # why the first setting that has no model has none
 
     @property
@@ -78,6 +82,10 @@ class Tuning:
     @property
     def best_sigma(self) -> float | None:
         return self.sigma[self._best[-1]] if self.sigma else None
+
+    @property
+    def best_gamma(self) -> float | None:
+        return self.gamma[self._best[-1]] if self.gamma else None
 
     @property
     def best_score(self) -> float:
@@ -115,7 +123,7 @@ class Tuning:
             inner = merits.take(range(1, len(values) - 1), axis)
             extends = inner.size and are_numbers(values) and values[self._best[axis]] != 0
             if extends and not (inner >= merits[self._best] - _TIE).any():
-                side = "smaller" if self._best[axis] == 0 else "larger"
+                side = "smaller" if values[self._best[axis]] == min(values) else "larger"  # type: ignore[type-var]
                 notes.append(f"The best {name} is at the edge of the grid: a {side} one may do better.")
         return notes
 
@@ -132,7 +140,9 @@ class Tuning:
     def to_dict(self) -> dict[str, object]:
         """Plain values, fit for JSON. A score that was not certified is None."""
         names = ("C", "sigma", "scoring", "best_C", "best_sigma", "best_score", "notes")
-        content = {name: getattr(self, name) for name in names}
+        content = {
+            name: getattr(self, name) for name in (*names, *(("gamma", "best_gamma") if self.gamma else ()))
+        }
         params = {name: [_builtin(value) for value in values] for name, values in self.params.items()}
         content |= {
             "params": params,
@@ -144,11 +154,15 @@ class Tuning:
 
     @property
     def _axes(self) -> list[tuple[str, tuple[object, ...]]]:
-        return [*self.params.items(), ("sigma", self.sigma or ())]
+        return [*self.params.items(), ("gamma", self.gamma) if self.gamma else ("sigma", self.sigma or ())]
+
+    @property
+    def _scale(self) -> Scoring:
+        return self.scale or SCORINGS[self.scoring]
 
     @property
     def _merits(self) -> NDArray[np.float64]:
-        return SCORINGS[self.scoring].merits(self.scores)
+        return self._scale.merits(self.scores)
 
     @property
     def _best(self) -> Cell:
@@ -156,19 +170,22 @@ class Tuning:
 
     @property
     def sheet(self) -> Sheet:
-        return Sheet(self._axes, self.scores, self._best, SCORINGS[self.scoring])
+        return Sheet(self._axes, self.scores, self._best, self._scale)
 
     @property
     def title(self) -> str:
-        return f"{SCORINGS[self.scoring].title}, mean of {self.fold_scores.shape[-1]} folds"
+        return f"{self._scale.title}, mean of {self.fold_scores.shape[-1]} folds"
 
     @property
     def verdict(self) -> str:
-        scoring, folds = SCORINGS[self.scoring], self.fold_scores[self._best]
+        scoring, folds = self._scale, self.fold_scores[self._best]
         reduction = self.solution.parameters.get("reduction")
         chosen = [
             f"{name} = {shown(value)}" + (f" (reduction={reduction})" if name == "C" and reduction else "")
-            for name, value in [*self.best_params.items(), ("sigma", self.best_sigma)]
+            for name, value in [
+                *self.best_params.items(),
+                (self._axes[-1][0], self.best_gamma or self.best_sigma),
+            ]
             if value is not None
         ]
         score = scoring.text(self.best_score) + scoring.unit

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Vector
-from svmqp.errors import InputError, unknown_name
+from svmqp.data.arrays import Dense, Label, Matrix, Vector
+from svmqp.errors import InputError, filtering_warnings, unknown_name
 from svmqp.formulations.table import Formulation
 from svmqp.optimality.families import TaskName
 from svmqp.tuning.grids import shown
@@ -17,11 +18,13 @@ from svmqp.tuning.grids import shown
 class Scoring:
     task: TaskName
     title: str
-    measure: Callable[[Vector, Vector, Vector], float]  # of the predictions, y and the weights
+    # Of the predictions, y and the weights. It is None for a scorer of scikit-learn's.
+    measure: Callable[[Vector, Vector, Vector], float] | None = None
     is_error: bool = False  # whether less is better
 
     def of(self, predicted: Dense, y: Dense, weights: Vector) -> float:
         """With several targets, the mean of their scores."""
+        assert self.measure is not None
         if predicted.shape != y.shape:
             raise InputError(
                 f"The model predicts {predicted[0].size} values for each point, but y has {y[0].size}."
@@ -31,7 +34,7 @@ class Scoring:
 
     @property
     def unit(self) -> str:
-        return "%" if self.task == "classification" else ""
+        return "%" if self.task == "classification" and self.measure else ""
 
     def as_shown(self, scores: Vector) -> Vector:
         return 100 * scores if self.unit else scores
@@ -88,22 +91,102 @@ class _Default(str):
 DEFAULT: str = _Default("accuracy")
 
 
-def read_scoring(name: object, formulation: Formulation) -> str:
-    """By default, the first of the formulation's task."""
-    task = "classification" if formulation.family.has_labels else formulation.family.task
+_OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A fold's model, as a scorer of scikit-learn's expects it. `predicted` gives places in `classes_`."""
+
+    predicted: Callable[[Matrix], Dense]
+    scores: Callable[[Matrix], Dense]
+    solution: object = None  # None where only the held-out scores are known
+    classes_: Any = None
+
+    def decision_function(self, X: Matrix) -> Dense:
+        return self.scores(X)
+
+    def predict(self, X: Matrix) -> Any:
+        return self.predicted(X) if self.classes_ is None else self.classes_[self.predicted(X)]
+
+    @property
+    def predict_proba(self) -> Any:
+        """An AttributeError tells the scorer that there are no probabilities."""
+        return self.solution.predict_proba  # type: ignore[attr-defined]
+
+    def __sklearn_tags__(self) -> object:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags("regressor" if self.classes_ is None else "classifier", TargetTags(required=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Scores a fold's model on its held-out points."""
+
+    name: str
+    scoring: Scoring
+    truth: Dense  # of every point: its target, or its place among the classes
+    scorer: Callable[..., float] | None = None
+    labels: Any = None  # what the scorer calls the classes
+    needs_model: bool = False  # whether the scorer may ask for more than the held-out scores
+
+    def score(self, model: Fitted, X: Matrix, rows: Any, weights: Vector) -> float:
+        truth = self.truth[rows]
+        if self.scorer is None:
+            return self.scoring.of(model.predicted(X), truth, weights)
+        y = truth if self.labels is None else self.labels[truth]
+        weighted = {"sample_weight": weights} if (weights != 1).any() else {}
+        try:
+            # A model that never predicts a class has the precision 0, which needs no warning.
+            with filtering_warnings("ignore", module="sklearn.metrics"):
+                score = float(self.scorer(replace(model, classes_=self.labels), X, y, **weighted))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(f"{self.name} cannot score this model: {error}") from error
+        if not np.isfinite(score):
+            lacks = self.labels is not None and len(np.unique(truth)) < len(self.labels)
+            cause = ", whose held-out points lack a class. Use fewer folds" * lacks
+            raise InputError(f"{self.name} is {score} on a fold{cause}.")
+        return score
+
+
+def read_scoring(
+    given: object, formulation: Formulation, truth: Dense, classes: tuple[Label, ...] | None
+) -> Judge:
+    """A detector's `classes` are the label of its anomalies, and then that of its normal points."""
+    from sklearn.metrics import get_scorer, get_scorer_names
+
+    task: TaskName = "regression" if classes is None else "classification"
     suitable = [known for known, scoring in SCORINGS.items() if scoring.task == task]
-    if not suitable:
-        raise InputError(
-            f"{formulation.name} has no labels to score held-out points with, so it cannot be tuned. "
-            "Compare its settings with svmqp.path."
-        )
-    if name is DEFAULT or name is None:
-        return suitable[0]
-    if isinstance(name, str) and name in suitable:
-        return name
-    if isinstance(name, str) and name in SCORINGS:
-        raise InputError(f"{name} does not score a {task}. These do: {', '.join(suitable)}.")
-    raise unknown_name("scoring", name, suitable)
+    if given is DEFAULT or given is None:
+        given = "roc_auc" if formulation.family.is_detector else suitable[0]
+    if callable(given):
+        labels = None if classes is None else np.array((-1, 1) if formulation.family.is_detector else classes)
+        is_metric = isinstance(given, type(get_scorer("accuracy")))
+        name = getattr(given, "__name__", repr(given) if is_metric else "scoring")
+        if getattr(given, "__module__", "").startswith("sklearn.metrics") and hasattr(given, "__name__"):
+            raise InputError(f"{name} is a metric, not a scorer: give sklearn.metrics.make_scorer({name}).")
+        return Judge(name, Scoring(task, name), truth, given, labels, needs_model=not is_metric)
+    if not isinstance(given, str) or given not in (*SCORINGS, *get_scorer_names()):
+        raise unknown_name("scoring", given, dict.fromkeys((*suitable, *get_scorer_names())))
+    if given in suitable:
+        return Judge(given, SCORINGS[given], truth)
+    scorer = None if given in SCORINGS else get_scorer(given)
+    if scorer is None or (classes is None and given in (*_OF_ONE_CLASS, "roc_auc")):
+        raise InputError(f"{given} does not score a {task}. These do: {', '.join(suitable)}.")
+    if classes is None:
+        return Judge(given, Scoring(task, given), truth, scorer)
+    title, labels = given, np.arange(len(classes))
+    if len(classes) > 2 and given in (*_OF_ONE_CLASS, "roc_auc") and given != "average_precision":
+        other = "balanced_accuracy" if given == "roc_auc" else f"{given}_macro"
+        raise InputError(f"{given} scores two classes, and there are {len(classes)}. Use {other}.")
+    if len(classes) == 2 and given in _OF_ONE_CLASS:
+        # These score the label 1. Where there is none, it is given to the smaller class.
+        positive = classes.index(1) if 1 in classes else int(2 * truth.sum() <= len(truth))
+        title, labels = f"{given} of class {classes[positive]}", labels + 1 - positive
+    elif all(isinstance(label, int) for label in classes) and not formulation.family.is_detector:
+        labels = np.array(classes, int)  # an error such as neg_mean_absolute_error needs their values
+    return Judge(given, Scoring(task, title), truth, scorer, labels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,17 +2,29 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
 
-from svmqp.data.arrays import LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_matrix
+from svmqp.data.arrays import (
+    Dense,
+    Label,
+    LabelsLike,
+    MatrixLike,
+    Number,
+    Vector,
+    VectorLike,
+    as_count,
+    as_matrix,
+)
+from svmqp.data.labels import ClassWeight, distinct_labels, read_labels
 from svmqp.engine.small_fits import choose_compiled
-from svmqp.errors import InputError, NotConvergedError, SvmqpWarning
-from svmqp.formulations.keywords import read_formulation, require_divisible, task_on, with_params
-from svmqp.kernels import Gaussian
+from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, keyword
+from svmqp.formulations.keywords import on_rows, read_formulation, require_divisible, task_on, with_params
+from svmqp.formulations.table import can_move
+from svmqp.kernels import Gaussian, Kernel, Polynomial
 from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import SMALL_ROWS
@@ -23,8 +35,10 @@ from svmqp.optimality.task import Task
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import Primal, gap_display, solve_task
 from svmqp.tuning.folds import (
+    Folds,
     Plan,
     SharedMatrix,
+    Splitter,
     jobs_in_memory,
     read_jobs,
     score_folds,
@@ -43,9 +57,19 @@ from svmqp.tuning.grids import (
 )
 from svmqp.tuning.path import SOLVING_KEYWORDS, own_keywords, read_solving
 from svmqp.tuning.result import Tuning, best_cell
-from svmqp.tuning.scores import DEFAULT, SCORINGS, read_scoring
+from svmqp.tuning.scores import DEFAULT, Scoring, read_scoring
 
-_OWN_KEYWORDS = ("formulation", "sigma", "folds", "seed", "scoring", "n_jobs", *SOLVING_KEYWORDS)
+_OWN_KEYWORDS = (
+    "formulation",
+    "sigma",
+    "folds",
+    "groups",
+    "normal",
+    "seed",
+    "scoring",
+    "n_jobs",
+    *SOLVING_KEYWORDS,
+)
 # These share one program, which a stored kernel matrix solves.
 _SOFT_MARGINS = [read_formulation(name) for name in ("soft_margin", "hinge", "dual", "kernel_dual")]
 
@@ -61,13 +85,17 @@ def tune(
     nu: VectorLike | Number | None = None,
     epsilon: VectorLike | Number | None = None,
     sigma: VectorLike | Number | None = None,
+    gamma: VectorLike | Number | None = None,
     kernel: KernelLike | None = "gaussian",
-    folds: int = 5,
+    folds: Folds = 5,
+    groups: LabelsLike | None = None,
+    normal: Label | None = None,
     seed: int = 0,
-    scoring: str = DEFAULT,
+    scoring: str | Callable[..., float] = DEFAULT,
     n_jobs: int | None = None,
     reduction: str | None = None,
     sample_weight: VectorLike | None = None,
+    class_weight: ClassWeight | None = None,
     membership: VectorLike | None = None,
     standardize: bool | None = None,
     solver: str = "auto",
@@ -83,9 +111,10 @@ def tune(
     Parameters
     ----------
     X, y
-        The points and their classes or real targets, as in `solve`.
+        The points and their classes or real targets, as in `solve`. A detector needs two classes, which only
+        score it: the larger class is the normal one.
     formulation : str or function, default "soft_margin"
-        A classifier or a regression from ``catalogue(variants=True)``, or your own primal.
+        One of ``catalogue(variants=True)``, or your own primal.
     task : {"classification", "multiclass", "regression"}, optional
         What your own primal is for, as in `solve`.
     params : dict, optional
@@ -98,18 +127,28 @@ def tune(
     C, sigma : number or list, optional
         The values to try. A list that is left out is chosen from the data. C means what it does in `solve`
         on all of X, and every fold keeps that penalty per point.
+    gamma : number or list, optional
+        The values of a Gaussian or polynomial kernel's γ to try, in place of `sigma`. If your own primal has
+        a parameter of this name, they are its values.
     kernel : str, kernel or function, default "gaussian"
         With any other kernel, or a `Gaussian` object, σ is not tuned.
-    folds, seed : int, default 5 and 0
-        The number of folds, and the seed that shuffles them. A classifier's are stratified.
-    scoring : str, optional
-        How the held-out points are scored: "accuracy" (the default) or "balanced_accuracy" for a classifier,
-        and "rmse" (the default), "mae" or "r2" for a regression. Several targets get the mean of their
-        scores.
+    folds : int, splitter or list, default 5
+        The number of folds, which are shuffled, and stratified if there are classes. Or a scikit-learn
+        splitter, or pairs (train, test) of row numbers.
+    groups : array of shape (m,), optional
+        Each point's group, such as its patient. No fold trains on a group that it scores.
+    normal : label, optional
+        A detector's normal class. It then trains on the points of this class alone.
+    seed : int, default 0
+        The seed that shuffles a number of folds.
+    scoring : str or function, optional
+        How the held-out points are scored: "accuracy" (a classifier's default), "roc_auc" (a detector's),
+        "rmse" (a regression's), "mae", the name of any scikit-learn scorer, such as "average_precision", or
+        a scorer ``f(model, X, y)``. Several targets get the mean of their scores.
     n_jobs : int, optional
         joblib's number of workers. By default, a search whose kernel matrix fits in `cache_mb` uses as many
         threads as BLAS may.
-    reduction, sample_weight, membership, standardize
+    reduction, sample_weight, class_weight, membership, standardize
         As in `solve`. The scaling is fitted on each fold's training points alone.
     solver : str, default "auto"
         As in `solve`, but "auto" tries the engine first, even on a small problem.
@@ -131,40 +170,66 @@ def tune(
     """
     _check_settings(folds, seed)
     n_jobs, form = read_jobs(n_jobs), read_formulation(formulation, y, task)
-    scoring = read_scoring(scoring, form)
+    if form.user is not None and form.user.takes("gamma") and gamma is not None:
+        keywords, gamma = keywords | {"gamma": gamma}, None
+    if form.family.is_detector and y is None:
+        raise InputError(
+            f"{form.name} has no labels to score held-out points with, so it cannot be tuned. "
+            "Give labels that mark the anomalies, or compare its settings with svmqp.path."
+        )
+    if normal is not None and not form.family.is_detector:
+        raise InputError(f"normal is for spheres and one-class, not for {form.name}.")
     solver, control = read_solving(form, solver, tol, time_limit, max_iter, cache_mb)
     keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
+    keywords |= {"class_weight": class_weight}
     keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
     points = as_matrix(X)
-    given, first = read_grid(form, with_params(keywords, params), X, y, _OWN_KEYWORDS)
-    whole = first.sample
-    grid = search_grid(form, replace(given, fixed=own_keywords(form, given)), whole)
-    for at, setting in enumerate(grid.settings):
-        if at == 0 or not are_numbers(list(setting.values())):
-            require_divisible(form, whole, grid.fixed | setting)
-    sigmas = _sigmas(sigma, kernel, whole)
-    samples = [replace(whole, kernel=Gaussian(width)) for width in sigmas] if sigmas else [whole]
-    scaled = whole.standardization is not None
+    given, first = read_grid(
+        form, with_params(keywords, params), X, None if form.family.is_detector else y, _OWN_KEYWORDS
+    )
+    whole, scaled = first.sample, first.sample.standardization is not None
     unscaled = replace(whole, X=points, standardization=None) if scaled else whole
-    splits, settings = splits_of(unscaled, int(folds), int(seed)), grid.settings
+    truth, classes = (whole.codes, whole.classes) if whole.classes else (whole.y, None)
+    if form.family.is_detector:
+        truth, classes = _anomalies_first(y, whole, normal)
+    judge = read_scoring(scoring, form, truth, classes)
+    splits = splits_of(unscaled, truth, classes, folds, int(seed), groups)
+    rows = None if normal is None else np.flatnonzero(truth)
+    if rows is not None:
+        splits = [(train[truth[train] == 1], test) for train, test in splits]
+        if whole.is_precomputed or not all(len(train) for train, _ in splits):
+            raise InputError("To train on the normal points, each fold needs some, and their coordinates.")
+        whole = unscaled.subset(rows)
+        whole = whole.standardized(can_move=can_move(form)) if scaled else whole
+    grid = search_grid(form, replace(given, fixed=own_keywords(form, given)), whole)
+    settings = grid.settings
+    for at, setting in enumerate(settings):
+        if at == 0 or not are_numbers(list(setting.values())):
+            require_divisible(form, first.sample, grid.fixed | setting)
+    gammas = None if gamma is None else tuple(sorted(set(read_values(gamma, "gamma")), reverse=True))
+    kernels, sigmas = _kernels(sigma, gammas, kernel, whole)
+    samples = [replace(whole, kernel=each) for each in kernels]
 
-    threads = jobs_in_memory(whole, solver, control) if form in _SOFT_MARGINS and not first.is_pairwise else 0
+    is_stored = form in _SOFT_MARGINS and not (first.is_pairwise or judge.needs_model)
+    threads = jobs_in_memory(whole, solver, control) if is_stored else 0
     fits = len(settings) * len(samples) * len(splits)
     compiled = threads > 0 and choose_compiled(len(whole), len(whole) * fits)
-    plan = Plan(form, fold_grid(form, grid, whole), scaled, scoring, solver, control, threads, compiled)
-    kernels = [sample.kernel for sample in samples]
+    plan = Plan(form, fold_grid(form, grid, whole), scaled, judge, solver, control, threads, compiled)
     results = score_folds(unscaled, kernels, splits, plan, n_jobs, progress=progress)
     table = np.reshape([each for each, _ in results], (len(samples), len(splits), 2, len(settings)))
     fold_scores, gaps = table.transpose(2, 3, 0, 1)
     refused = min((item for _, refusals in results for item in refusals.items()), default=None)
     refusal = refused and f"At {in_words(settings[refused[0]]) or 'one setting'}, in a fold: {refused[1]}"
 
-    row, column = _choose(fold_scores.mean(axis=2), scoring, refusal)
-    best = task_on(form, samples[column], **grid.fixed, **settings[row])
+    row, column = _choose(fold_scores.mean(axis=2), judge.scoring, refusal)
+    chosen = grid.fixed | settings[row]
+    best = task_on(form, samples[column], **(chosen if rows is None else on_rows(chosen, rows, len(truth))))
     tuning = Tuning(
         params={name: tuple(values) for name, values in grid.axes.items()},
         sigma=sigmas,
-        scoring=scoring,
+        gamma=gammas,
+        scoring=judge.name,
+        scale=judge.scoring,
         fold_scores=fold_scores.reshape(*grid.shape, len(samples), -1),
         solution=_refit(best, settings[row], plan, progress=progress),
         fold_gaps=gaps.reshape(*grid.shape, len(samples), -1),
@@ -202,10 +267,44 @@ def _start(task: Task, plan: Plan) -> Vector | None:
 
 
 def _check_settings(folds: object, seed: object) -> None:
-    if as_count(folds, "folds") < 2:
+    is_given = isinstance(folds, Splitter | Iterable) and not isinstance(folds, str)
+    if not is_given and as_count(folds, "folds") < 2:
         raise InputError("folds must be at least 2.")
     if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
         raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+
+
+def _anomalies_first(y: object, sample: Sample, normal: Label | None) -> tuple[Dense, tuple[Label, ...]]:
+    """0 for each anomaly and 1 for each normal point, and the labels of the two."""
+    if (count := len(distinct_labels(y, len(sample))[1])) != 2:
+        raise InputError(
+            f"A detector is scored by two labels, for normal points and anomalies, but y has {count}. "
+            f"For a file, name the normal ones with {keyword('positive')}."
+        )
+    signs, classes = read_labels(y, sample.weights)
+    if normal is not None and normal not in classes:
+        raise InputError(f"normal is {normal!r}, but the classes are {list(classes)}.")
+    sign = 1 if (signs @ sample.weights >= 0 if normal is None else normal == classes[1]) else -1
+    return (signs == sign).astype(np.intp), classes[::sign]
+
+
+def _kernels(
+    sigma: object, gammas: tuple[float, ...] | None, given: object, sample: Sample
+) -> tuple[list[Kernel], tuple[float, ...] | None]:
+    """Those to try, the smoothest last, and their σ if they have one."""
+    kernel = sample.kernel
+    if gammas is None:
+        sigmas = _sigmas(sigma, given, sample)
+        is_fixed = not sigmas or isinstance(given, Gaussian)
+        return [kernel] if is_fixed else [Gaussian(width) for width in sigmas or ()], sigmas
+    if sigma is not None or isinstance(given, Gaussian):
+        raise InputError(f"Give the kernel's width once: {keyword('gamma')} is 1/(2 sigma²).")
+    if isinstance(kernel, Polynomial):
+        return [replace(kernel, gamma=gamma) for gamma in gammas], None
+    if not isinstance(kernel, Gaussian):
+        raise InputError(f"gamma is tuned only under a Gaussian or polynomial kernel, not {kernel!r}.")
+    gaussians = [Gaussian(gamma=gamma) for gamma in gammas]
+    return list(gaussians), tuple(each.sigma for each in gaussians)
 
 
 def _sigmas(sigma: object, kernel: object, sample: Sample) -> tuple[float, ...] | None:
@@ -216,11 +315,11 @@ def _sigmas(sigma: object, kernel: object, sample: Sample) -> tuple[float, ...] 
     return (kernel.sigma,) if isinstance(kernel, Gaussian) else None
 
 
-def _choose(scores: Vector, scoring: str, refusal: str | None) -> tuple[int, ...]:
+def _choose(scores: Vector, scoring: Scoring, refusal: str | None) -> tuple[int, ...]:
     if np.isnan(scores).all():
         if refusal:
             raise InputError(f"No setting has a model on every fold. {refusal}")
         raise NotConvergedError(
             "No setting was certified on every fold. Standardize, loosen tol, or raise the limits."
         )
-    return best_cell(SCORINGS[scoring].merits(scores))
+    return best_cell(scoring.merits(scores))

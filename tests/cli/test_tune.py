@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
+from sklearn.svm import SVC
 from typer.testing import CliRunner
 
 import svmqp
@@ -68,8 +70,8 @@ def test_a_regression_reads_real_targets():
     [
         (["--C", "1,ten"], 2, "--C takes numbers"),
         (["--param", "tau"], 2, "NAME=VALUE"),
-        (["--formulation", "svdd"], 2, "cannot be tuned"),
-        (["--gamma", "1"], 2, "--sigma"),
+        (["--formulation", "svdd", "--no-label"], 2, "cannot be tuned"),
+        (["--gamma", "1", "--sigma", "1"], 2, "width once"),
         (["--c", "1"], 2, "capitals"),
         (["--kernel", "linear", "--sigma", "1"], 2, "sigma is tuned only"),
         (["--no-label"], 2, "needs the labels"),
@@ -98,3 +100,21 @@ def test_a_dask_cluster_runs_the_fits(expected):
         result = tune(*GRID, "--scheduler", cluster.scheduler_address, "--json")
         assert cluster.workers[0].state.executed_count > 0
     assert json.loads(result.stdout)["scores"] == expected.scores.tolist()
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_groups_class_weights_and_gamma(header):
+    random = np.random.default_rng(0)
+    y, wards = np.where(np.arange(48) % 4, "well", "ill"), [f"ward {at // 8}" for at in range(48)]
+    X = random.normal(size=(48, 2)) + (y == "ill")[:, None]
+    rows = [f"{a},{ward},{b},{label}\n" for (a, b), ward, label in zip(X, wards, y, strict=True)]
+    Path("wards.csv").write_text("a,ward,b,state\n" * header + "".join(rows))
+    flags = "--C 50 --gamma 0.1,1 --folds 3 --scoring roc_auc --class-weight ill=3 --json --save model"
+    groups = ["--groups", "ward" if header else "2"]
+    result = CliRunner().invoke(app, ["tune", "wards.csv", *groups, *flags.split()])
+    assert result.exit_code == 0, result.output
+    cv = StratifiedGroupKFold(3, shuffle=True, random_state=0)
+    peers = [SVC(C=50 / 48, gamma=gamma, class_weight={"ill": 3}, tol=1e-9) for gamma in (1, 0.1)]
+    expected = [cross_val_score(peer, X, y, groups=wards, cv=cv, scoring="roc_auc").mean() for peer in peers]
+    assert json.loads(result.stdout)["scores"][0] == pytest.approx(expected)
+    assert CliRunner().invoke(app, ["predict", "model", "wards.csv"]).exit_code == 0

@@ -85,7 +85,7 @@ def test_a_formulation_with_no_parameter_tunes_sigma_alone():
 @pytest.mark.parametrize(
     ("keywords", "reason"),
     [
-        ({"formulation": "one_class"}, "cannot be tuned"),
+        ({"formulation": "one_class", "scoring": "rmse"}, "does not score"),
         ({"formulation": "epsilon_svr", "scoring": "accuracy"}, "These do: rmse, mae, r2"),
         ({"scoring": "rmse"}, "These do: accuracy"),
         ({"formulation": "nu_svc", "nu": [0.5, 2]}, "fraction"),

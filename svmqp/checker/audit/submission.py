@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Vector, as_matrix, as_positive, dense
+from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Vector, as_matrix, dense
 from svmqp.data.exact_input import exact_value
+from svmqp.data.labels import class_weights
 from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.formulations.keywords import price_parameters, read_task, task_on
 from svmqp.formulations.table import FORMULATIONS
@@ -117,13 +118,8 @@ def with_class_weight(task: Task, class_weight: object) -> Task:
     classes = task.sample.classes or ()
     if not isinstance(class_weight, Mapping):
         raise InputError("class_weight must be a dictionary from labels to weights.")
-    for label in class_weight:
-        if label not in classes:
-            raise InputError(
-                f"{keyword('class_weight')} names {label!r}, but the classes are {list(classes)}."
-            )
-    negative, positive = (as_positive(class_weight.get(label, 1), "A class weight") for label in classes)
-    return replace(task, penalty=task.penalty * np.where(task.sample.signs > 0, positive, negative))
+    factors = class_weights(class_weight, classes, np.bincount(task.sample.codes))
+    return replace(task, penalty=task.penalty * np.take(factors, task.sample.codes))
 
 
 def refuse_stored(given: Keywords, *names: str) -> None:

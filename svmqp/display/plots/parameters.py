@@ -165,7 +165,7 @@ def plot_heat_map(sheet: "Sheet", title: str, *, ax: Axes | None = None) -> Axes
         _write_scores(ax, sheet)
     ax.set_xticks(*_ticks(across), rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
     ax.set_yticks(*_ticks(up), parse_math=False)
-    xlabel, ylabel = ((SYMBOLS | {"sigma": "σ"}).get(name, name) for name in sheet.names)
+    xlabel, ylabel = ((SYMBOLS | {"sigma": "σ", "gamma": "γ"}).get(name, name) for name in sheet.names)
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.set_title(title, parse_math=False)
     ax.grid(False)
