@@ -1,6 +1,6 @@
 """verify(): every claim that fits the data, checked on the declarations' raw answers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, cast
 
@@ -10,9 +10,10 @@ from svmqp.checker.claims import CLAIMS
 from svmqp.checker.claims.claim import Claim, decide, worst
 from svmqp.checker.claims.setting import Penalties, Setting
 from svmqp.checker.report import Check, Report
-from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, as_matrix
+from svmqp.data.arrays import Label, LabelsLike, MatrixLike, Number, Vector, VectorLike, as_matrix
 from svmqp.data.examples import control_samples
-from svmqp.errors import InputError, unknown_name
+from svmqp.data.labels import distinct_labels, read_weights, require_classes
+from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.formulations.keywords import price_parameters, price_rows, unknown_keyword
 from svmqp.formulations.memberships import read_membership
 from svmqp.kernels.formulas import Kernel, KernelFunction, describe_kernel
@@ -30,6 +31,7 @@ _KEYWORDS = (
     "membership",
     "solver",
     "claims",
+    "pair",
 )
 _BUILT_IN = (
     "The samples are two classes that overlap, two that are separable, and the separable ones again with "
@@ -43,6 +45,7 @@ def verify(
     *,
     solver: str = "auto",
     claims: str | Iterable[str] | None = None,
+    pair: Sequence[Label] | None = None,
     C: Number | None = None,
     reduction: Literal["mean", "sum"] | None = None,
     nu: Number | None = None,
@@ -59,11 +62,13 @@ def verify(
     X : array of shape (m, d), optional
         The points. Left out, built-in samples are used.
     y : array of shape (m,), optional
-        Two classes. Without them, the claims about classifiers are not applicable.
+        The classes. Without them, the claims about classifiers are not applicable.
     solver : {"auto", "clarabel", "ecos", "osqp"}
         Solves the declarations. "auto" is Clarabel.
     claims : str or list of str, optional
         Only these claims, by name.
+    pair : two labels, optional
+        The claims are about two classes. If y has more, these are checked: by default the first two.
     C, reduction, nu, sample_weight, membership, kernel, standardize
         As for `solve`. The penalty of a point is C/m, or C with ``reduction="sum"``.
 
@@ -81,9 +86,9 @@ def verify(
     (True, 'primal 2.388889, dual 2.388889')
     """
     chosen, solver = _read_claims(claims), _read_solver(solver)
-    for keyword in unknown:
-        raise unknown_keyword(keyword, _KEYWORDS)
-    if X is None and not (y is None and sample_weight is None and membership is None):
+    for name in unknown:
+        raise unknown_keyword(name, _KEYWORDS)
+    if X is None and not (y is None and sample_weight is None and membership is None and pair is None):
         raise InputError("X is missing.")
     given = {"C": C, "reduction": reduction, "nu": nu}
     penalties = cast(Penalties, {name: value for name, value in given.items() if value is not None})
@@ -105,14 +110,43 @@ def verify(
         return Setting(sample, solver, penalties, memberships, standardize)
 
     if X is not None:
+        notes, named = [], {}
+        if y is not None or pair is not None:
+            weights = read_weights(sample_weight, as_matrix(X).shape[0])
+            if found := _one_pair(y, weights, pair):
+                y, sample_weight, note = found
+                notes, named = [note], {"pair": np.unique(y).tolist()}
+                if C is not None:  # a point keeps its penalty
+                    price = price_parameters(Family.CLASSIFIER, float(weights.sum()), **penalties)["price"]
+                    penalties |= {"C": price, "reduction": "sum"}
         setting = read(X, y, sample_weight)
-        return _report(setting, chosen, [decide(claim, setting, controls) for claim in chosen])
+        report = _report(setting, chosen, [decide(claim, setting, controls) for claim in chosen])
+        return replace(report, notes=(*notes, *report.notes), parameters=report.parameters | named)
     unchanged = not penalties and kernel is None and not standardize
     settings = controls if unchanged else {name: read(*sample) for name, sample in built_in.items()}
     decided = [worst(claim, settings, controls) for claim in chosen]
     report = _report(settings["overlapping"], chosen, decided)
     title = report.title.replace("Claims on", "Claims on built-in samples of")
     return replace(report, title=title, notes=(*report.notes, _BUILT_IN))
+
+
+def _one_pair(y: object, weights: Vector, pair: object) -> tuple[LabelsLike, Vector, str] | None:
+    """Labels and weights that leave two of many classes, and a note that names them."""
+    labels, classes = (np.empty(0), []) if y is None else distinct_labels(y, len(weights))
+    if pair is None and len(classes) <= 2:
+        return None
+    named = list(pair) if isinstance(pair, list | tuple | np.ndarray) else []
+    keys = set(map(str, named))  # the shell gives text
+    both = classes[:2] if pair is None else [each for each in classes if each in named or str(each) in keys]
+    if len(both) != 2 or len(named) > 2:
+        raise InputError(f"{keyword('pair')} must be two different labels of y, not {pair!r}.")
+    require_classes(np.unique(labels, return_inverse=True)[1], classes)
+    inside = np.isin(labels, np.array(both, labels.dtype))
+    note = (
+        f"The claims are about two classes, so only the points of {both[0]!r} and {both[1]!r} were used, of "
+        f"{len(classes):,} classes. Choose others with {keyword('pair')}."
+    )
+    return np.where(inside, labels, labels[inside][0]), weights * inside, note
 
 
 def _report(setting: Setting, claims: list[Claim], decided: list[tuple[Check, Setting]]) -> Report:

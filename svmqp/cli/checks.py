@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ from svmqp.errors import InputError
 
 if TYPE_CHECKING:
     from svmqp.checker.report import Report
+    from svmqp.files.dataset import Dataset
 
 
 @with_options("model", MODEL, without=("epsilon", "class_weight", "params", "task", "columns", "points"))
@@ -31,6 +33,10 @@ def verify(
     claims: Annotated[
         list[str] | None, typer.Option(metavar="NAMES", help="Check only these claims, such as kkt-w,kkt-b.")
     ] = None,
+    pair: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Of many classes, the two to check. By default the first two."),
+    ] = None,
     page: Annotated[
         Path | None,
         typer.Option("--report", metavar="FILE.html", help="Also write the report as an HTML page."),
@@ -44,18 +50,36 @@ def verify(
         _require_page_name(page, data)
     chosen = claims and [name.strip() for names in claims for name in names.split(",")]
     if data is None:
-        if reading or "membership" in model:
+        if reading or pair or "membership" in model:
             raise InputError("Options for reading a file were given, but no file.")
         dataset, keywords = None, model_keywords(model)
         report = verify(solver=solver, claims=chosen, **keywords)
     else:
         dataset, keywords = read_training_data(data, reading, model)
-        report = verify(dataset.X, dataset.y, solver=solver, claims=chosen, **keywords)
+        both = None if pair is None else [label.strip() for label in pair.split(",")]
+        report = verify(dataset.X, dataset.y, solver=solver, claims=chosen, pair=both, **keywords)
     if page is not None:
         from svmqp.display.page import write_page
 
+        if dataset is not None and "pair" in report.parameters:
+            dataset, keywords = _part_checked(report, dataset, keywords)
         write_page(page, report, dataset, keywords)
     finish_with(report, as_json)
+
+
+def _part_checked(report: "Report", dataset: "Dataset", keywords: Options) -> tuple["Dataset", Options]:
+    """Of many classes, the page shows the two that the claims were checked on."""
+    import numpy as np
+
+    from svmqp.formulations.keywords import on_rows
+    from svmqp.kernels import Precomputed
+
+    y, checked = np.asarray(dataset.y), report.parameters
+    rows = np.flatnonzero(np.isin(y, np.asarray(checked["pair"])))
+    X = dataset.X[rows][:, rows] if checked["kernel"] == repr(Precomputed()) else dataset.X[rows]
+    keywords = on_rows(keywords, rows, len(y))
+    keywords |= {"C": checked["C"], "reduction": "sum"} if "C" in keywords else {}
+    return replace(dataset, X=X, y=y[rows], sample_weight=keywords.get("sample_weight")), keywords
 
 
 def _require_page_name(page: Path, data: str | None) -> None:

@@ -15,7 +15,10 @@ from svmqp.cli.output import JsonFlag, print_json, print_notes, print_report, sa
 from svmqp.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from svmqp.checker.report import Report
+    from svmqp.data.arrays import LabelsLike, MatrixLike
     from svmqp.formulations.table import Formulation
     from svmqp.proof.proof import Proof
     from svmqp.solving.solution import Solution
@@ -95,16 +98,17 @@ def solve(
         require_writable(target, apart_from=(name, data, *(parts or ())))
     picture = _picture_keywords(plot, picture)
     reports: dict[str, Report] = {}
+    solve_if_possible = partial(_solve_for, exact=exact, libsvm=export_libsvm is not None)
     if name.lower().endswith(".toml"):
         if data is not None or model or reading:
             raise InputError("A problem file holds its own data and parameters: edit them there.")
-        solution = _solve_problem_file(name, solving, reports)
+        solution = _solve_problem_file(solve_if_possible, name, solving, reports)
     else:
         context.with_resource(connected(scheduler))  # α and the slack stay on the workers until the end
         formulation = read_model_name(context, name, model, no_label="no_label" in reading)
         if data is None:
             raise InputError(f"Name a data file too: svmqp solve {name} DATA.")
-        solution = _solve_data_file(formulation, data, model, solving, reading)
+        solution = _solve_data_file(solve_if_possible, formulation, data, model, solving, reading)
     proof = _prove(solution) if exact else None
     try:
         _print(solution, proof, reports, as_json)
@@ -151,24 +155,58 @@ def _write_files(solution: "Solution", save: Path | None, libsvm: Path | None) -
         solution.export_libsvm(libsvm)
 
 
-def _solve_problem_file(path: str, solving: Options, reports: dict[str, "Report"]) -> "Solution":
+def _solve_for(
+    name: "str | Formulation",
+    X: "MatrixLike",
+    y: "LabelsLike | None",
+    keywords: Options,
+    *,
+    exact: bool,
+    libsvm: bool,
+) -> "Solution":
+    """A proof or an export that cannot be made is refused before the time is spent."""
+    import numpy as np
+
+    from svmqp.files.libsvm_model import require_libsvm_form
+    from svmqp.formulations.keywords import read_formulation, shape_of
+    from svmqp.solving.solve import solve
+
+    form = read_formulation(name, y, keywords.get("task"))
+    if libsvm:
+        targets, scaled = (*shape_of(y), 1, 1)[1], bool(keywords.get("standardize"))
+        require_libsvm_form(
+            form.name, form.family, keywords.get("kernel"), standardize=scaled, targets=targets
+        )
+    if exact and form.family.has_classes and (k := len(set(np.ravel(np.array(y, object))))) > 2:
+        raise InputError(
+            f"A proof is for two classes, but there are {k:,}. Keep the rows of two, or use --positive."
+        )
+    return solve(name, X, y, **keywords)
+
+
+def _solve_problem_file(
+    solve: "Callable[..., Solution]", path: str, solving: Options, reports: dict[str, "Report"]
+) -> "Solution":
     from svmqp.checker.known_answer import compare_with_known
     from svmqp.files.problem_file import read_problem
-    from svmqp.solving.solve import solve
 
     problem = read_problem(path)
     print_notes(problem.notes)
-    solution = solve(problem.formulation, problem.X, problem.y, **(problem.params | solving))
+    solution = solve(problem.formulation, problem.X, problem.y, problem.params | solving)
     if problem.expect:
         reports["known_answer"] = compare_with_known(solution, problem)
     return solution
 
 
 def _solve_data_file(
-    formulation: "Formulation", data: str, model: Options, solving: Options, reading: Options
+    solve: "Callable[..., Solution]",
+    formulation: "Formulation",
+    data: str,
+    model: Options,
+    solving: Options,
+    reading: Options,
 ) -> "Solution":
     from svmqp.files.parquet import is_parquet, reading_faults
-    from svmqp.solving.solve import solve
 
     reading = reading | {"regression": formulation.family.has_targets}
     with reading_faults(data) if is_parquet(data) else nullcontext():
@@ -180,7 +218,7 @@ def _solve_data_file(
             advice = "With --no-label, every column is a feature. --positive LABEL trains on one class."
             print_notes([f"{aside} {advice}"])
             dataset = replace(dataset, y=None)
-        solution = solve(formulation, dataset.X, dataset.y, **keywords, **solving)
+        solution = solve(formulation, dataset.X, dataset.y, keywords | solving)
     return replace(solution, feature_names=dataset.feature_names, layout=dataset.layout)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, Sparse, Vector, dense
+from svmqp.data.arrays import Dense, Indices, Matrix, Sparse, Vector, dense
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.cells import listed, quoted
@@ -17,9 +17,10 @@ from svmqp.files.class_labels import label_key
 from svmqp.files.dataset import Layout
 from svmqp.files.libsvm_data import finite_number, parse_pairs
 from svmqp.files.source import Lines, check_limit, named_file, read_bytes, text_lines
-from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed
+from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed, named_kernel
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.predictor import Predictor
+from svmqp.optimality.families import Family, Level
+from svmqp.optimality.predictor import Predictor, pairs_of
 
 _KEYS = {
     *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label"),
@@ -147,51 +148,74 @@ def _support_vectors(lines: Iterator[tuple[int, list[str]]]) -> tuple[Vector, Ma
 
 
 def write_libsvm_model(path: FilePath, answer: Answer, layout: Layout | None = None) -> None:
-    """Write a classifier or a one-class model, so that LIBSVM computes the same scores."""
-    _require_exportable(answer)
-    coefficients, vectors, rho = _expansion(answer, 0 if layout and layout.first_index == 0 else 1)
+    """Write a classifier, a regression or a one-class model, so that LIBSVM computes the same scores."""
+    family, predictor = answer.family, answer.predictor
+    for each in (predictor, *(predictor.pairs.own.values() if predictor.pairs else ())):
+        _require_exportable(answer.formulation, each)
+    first = 0 if layout and layout.first_index == 0 else 1
+    if predictor.pairs is None:
+        coefficients, vectors, rho = _expansion(answer, first)
+        table, rhos, owners = (
+            coefficients[None],
+            np.array([rho]),
+            (coefficients < 0) * int(family.has_classes),
+        )
+    else:
+        table, vectors, rhos, owners = _expansion_of_pairs(predictor, first)
+    kind = "c_svc" if family.has_labels else "epsilon_svr" if family.has_targets else "one_class"
     header = [
-        f"svm_type {'c_svc' if answer.family.has_classes else 'one_class'}",
+        f"svm_type {kind}",
         *_kernel_lines(answer.kernel),
-        "nr_class 2",
+        f"nr_class {len(table) + 1}",
         f"total_sv {len(vectors)}",
-        f"rho {float(rho)!r}",
+        f"rho {_spaced(rhos)}",
     ]
     if answer.classes is not None:
-        negative, positive = _whole_labels(answer.classes, layout)
-        header += [f"label {positive} {negative}", f"nr_sv {sum(coefficients >= 0)} {sum(coefficients < 0)}"]
-    order = np.argsort(coefficients < 0, kind="stable")
+        labels = np.array(_whole_labels(answer.classes, layout)[:: -1 if family.has_classes else 1])
+        header += [f"label {_spaced(labels)}", f"nr_sv {_spaced(np.bincount(owners, minlength=len(labels)))}"]
     with replacing(path) as stream:
         stream.write("\n".join([*header, "SV", ""]).encode())
-        stream.writelines(f"{float(coefficients[row])!r} {vectors[row]}\n".encode() for row in order)
+        order = np.argsort(owners, kind="stable")
+        stream.writelines(f"{_spaced(table[:, at])} {vectors[at]}\n".encode() for at in order)
 
 
-def _require_exportable(answer: Answer) -> None:
-    if answer.predictor.refusal is not None:
-        raise InputError(f"There is no model to export. {answer.predictor.refusal}")
-    if answer.family.has_many_classes:
+def _spaced(numbers: Vector | Indices) -> str:
+    return " ".join(map(repr, numbers.tolist()))
+
+
+def require_libsvm_form(
+    name: str, family: Family, kernel: object, *, standardize: bool, targets: int
+) -> None:
+    """What is known before the solve. `kernel` may be a name, or None for the linear one."""
+    if family is Family.MULTICLASS:
         raise InputError(
-            f"LIBSVM's format holds a plane for each pair of classes, but {answer.formulation} scores all "
-            "the classes together. Use save."
+            f"LIBSVM's format holds a plane for each pair of classes, but {name} scores all the classes "
+            "together. Use save."
         )
-    if answer.family.has_targets and answer.predictor.width > 1:
-        raise InputError(f"LIBSVM's format holds one score, but {answer.formulation} has several. Use save.")
-    if answer.predictor.mixed is not None:
-        raise InputError(
-            f"LIBSVM's format holds one plane, and the score of {answer.formulation} is not one."
-        )
-    if answer.family.is_sphere:
-        raise InputError(f"LIBSVM's format has no spheres, so it cannot hold {answer.formulation}. Use save.")
-    if not (answer.family.has_classes or answer.family.is_detector):
-        raise InputError("Only classifiers and one-class models are written in LIBSVM's format. Use save.")
-    if isinstance(answer.kernel, FunctionKernel):
+    if family.has_targets and targets > 1:
+        raise InputError(f"LIBSVM's format holds one score, but {name} has several. Use save.")
+    if family.is_sphere:
+        raise InputError(f"LIBSVM's format has no spheres, so it cannot hold {name}. Use save.")
+    kernel = named_kernel(kernel) if isinstance(kernel, str) else kernel or Linear()
+    if isinstance(kernel, FunctionKernel):
         raise InputError("LIBSVM's format cannot hold a function. Solve with its matrix, as 'precomputed'.")
-    if answer.predictor.standardization is not None and not isinstance(answer.kernel, Linear):
+    if standardize and not isinstance(kernel, Linear):
         raise InputError(
             "LIBSVM's format cannot hold a standardisation under a non-linear kernel. "
             "Scale the data beforehand and solve without standardize, or use save."
         )
-    if _needs_more_digits(answer.predictor):
+
+
+def _require_exportable(name: str, predictor: Predictor) -> None:
+    if predictor.refusal is not None:
+        raise InputError(f"There is no model to export. {predictor.refusal}")
+    is_scaled = predictor.standardization is not None
+    require_libsvm_form(
+        name, predictor.family, predictor.kernel, standardize=is_scaled, targets=predictor.width
+    )
+    if predictor.mixed is not None:
+        raise InputError(f"LIBSVM's format holds one plane, and the score of {name} is not one.")
+    if _needs_more_digits(predictor):
         raise InputError(
             "This model's sums cancel too many digits: it predicts with 31, and LIBSVM has 16. "
             "Scale the data beforehand or lower C, or use save."
@@ -214,20 +238,64 @@ def _expansion(answer: Answer, first: int) -> tuple[Vector, list[str], float]:
     """The coefficients, each vector as text, and rho."""
     predictor = answer.predictor
     # LIBSVM flags a score of 0, so a detector's boundary is moved out by its own uncertainty.
-    leeway = 0.0 if answer.family.has_classes else max(predictor.boundary, 1e-300)
+    leeway = max(predictor.boundary, 1e-300) if answer.family.is_detector else 0.0
     if answer.w is not None:
         # w itself is the one vector: summing it from far-off support vectors would cancel its digits.
         rho = answer.rho if answer.b is None else -answer.b
-        columns = np.union1d([0], np.flatnonzero(answer.w))
-        return np.ones(1), [_pairs(columns + first, answer.w[columns])], float(rho or 0) - leeway
+        return np.ones(1), [_plane(answer.w, first)], float(rho or 0) - leeway
     assert predictor.coefficients is not None
-    if predictor.columns is not None:
-        vectors = [f"0:{column + 1}" for column in predictor.columns]
+    return predictor.coefficients, _vectors(predictor, first), -predictor.offset - leeway
+
+
+def _expansion_of_pairs(predictor: Predictor, first: int) -> tuple[Dense, list[str], Vector, Indices]:
+    """LIBSVM's table, with a row for each other class; the vectors; each pair's rho; each vector's class.
+
+    LIBSVM's scores are positive for the first class of a pair, so the signs change.
+    """
+    pairs = predictor.pairs
+    assert pairs is not None
+    count, offsets = len(pairs.offsets), pairs.offsets.copy()
+    if isinstance(predictor.kernel, Linear):
+        parts, vectors = [sparse.eye_array(count)], []
+        for at in range(count):
+            own = pairs.own.get(at)
+            w, b = (pairs.table[at], offsets[at]) if own is None else (own.w, own.offset)
+            w, (offsets[at], _) = Level(
+                w, 0.0, (b, b), (own or predictor).origin, predictor.standardization
+            ).hyperplane()
+            vectors.append(_plane(np.asarray(w), first))
     else:
-        rows = sparse.csr_array(predictor.vectors).sorted_indices()
-        spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
-        vectors = [_pairs(rows.indices[span] + first, rows.data[span]) for span in spans]
-    return predictor.coefficients, vectors, -predictor.offset - leeway
+        shared = sparse.diags_array([float(at not in pairs.own) for at in range(count)]) @ pairs.table
+        parts, vectors = [shared], _vectors(predictor, first)
+        for at, own in pairs.own.items():
+            parts.append(
+                sparse.eye_array(count, 1, k=-at) @ sparse.csr_array(np.asarray(own.coefficients)[None])
+            )
+            vectors, offsets[at] = vectors + _vectors(own, first), own.offset
+    entries = sparse.coo_array(sparse.hstack(parts))
+    a, b = np.array(pairs_of(pairs.classes))[entries.row].T
+    # A vector goes with the class that all its pairs have. If it has one pair, its sign decides.
+    shares = np.zeros((len(vectors), pairs.classes))
+    np.add.at(shares, (entries.col, a), 1 + (entries.data < 0) / (2 * count))
+    np.add.at(shares, (entries.col, b), 1 + (entries.data > 0) / (2 * count))
+    owners, table = shares.argmax(axis=1), np.zeros((pairs.classes - 1, len(vectors)))
+    table[np.where(owners[entries.col] == a, b - 1, a), entries.col] = -entries.data
+    return table, vectors, offsets, owners
+
+
+def _plane(w: Vector, first: int) -> str:
+    columns = np.union1d([0], np.flatnonzero(w))
+    return _pairs(columns + first, w[columns])
+
+
+def _vectors(predictor: Predictor, first: int) -> list[str]:
+    if predictor.columns is not None:
+        return [f"0:{column + 1}" for column in predictor.columns]
+    if predictor.vectors is None:
+        return []
+    rows = sparse.csr_array(predictor.vectors).sorted_indices()
+    spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
+    return [_pairs(rows.indices[span] + first, rows.data[span]) for span in spans]
 
 
 def _pairs(indices: Indices, values: Vector) -> str:
@@ -266,8 +334,18 @@ def file_labels(layout: Layout) -> tuple[int, int] | None:
     return None
 
 
-def _whole_labels(classes: tuple[Any, ...], layout: Layout | None) -> tuple[int, int]:
+def _whole_labels(classes: tuple[Any, ...], layout: Layout | None) -> tuple[int, ...]:
     """The training file's own labels, if LIBSVM can hold them, so that svm-predict can score that file."""
+    if (k := len(classes)) > 2:
+        if fits_libsvm(classes):
+            return tuple(map(int, classes))
+        warnings.warn(
+            f"LIBSVM's labels are whole numbers, so the classes are numbered in sorted order, from 0 for "
+            f"{classes[0]!r} to {k - 1} for {classes[-1]!r}. A file for svm-predict must have those labels.",
+            SvmqpWarning,
+            stacklevel=4,
+        )
+        return tuple(range(k))
     negative, positive = map(repr, classes)
     if layout and layout.positive:
         if own := file_labels(layout):

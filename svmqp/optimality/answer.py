@@ -95,8 +95,8 @@ class Answer:
 
     def decision_function(self, X: MatrixLike, *, diagonal: VectorLike | None = None) -> Vector:
         """⟨w, φ(x)⟩ + b for a classifier or a regression, R² − ‖φ(x) − c‖² for a sphere, and ⟨w, φ(x)⟩ − ρ
-        for one-class. A `Model` gives the score that it states, which may have several columns. One against one,
-        each class has its number of votes, moved by less than 1/3 by its scores, as in scikit-learn.
+        for one-class. A `Model` gives the score that it states, which may have several columns.
+        One against one, each class has its number of votes, moved by less than 1/3 by its scores.
 
         `diagonal` holds each point's k(x, x), which a sphere needs under a precomputed kernel.
         A Dask collection gives a lazy Dask array.

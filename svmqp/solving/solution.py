@@ -105,7 +105,7 @@ class Solution(Answer):
         write_model(path, answer._computed(), self.layout)
 
     def export_libsvm(self, path: str | PathLike[str]) -> None:
-        """Write a classifier or a one-class model in LIBSVM's format."""
+        """Write a classifier, a regression or a one-class model in LIBSVM's format."""
         from svmqp.files.libsvm_model import write_libsvm_model
 
         write_libsvm_model(path, self, self.layout)

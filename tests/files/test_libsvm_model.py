@@ -41,6 +41,16 @@ def test_libsvm_scores_an_export_as_we_do(tmp_path, name, kernel):
     assert labels == solution.predict(points).tolist()
 
 
+@pytest.mark.parametrize("name", ["soft_margin", "least_squares", "epsilon_svr"])
+@pytest.mark.parametrize("keywords", [{"standardize": True}, {"kernel": svmqp.Gaussian(1.3)}], ids=str)
+def test_libsvm_predicts_many_classes_and_a_regression_as_we_do(tmp_path, name, keywords):
+    solution = svmqp.solve(
+        name, X, 3 * np.digitize(X[:, 0], np.quantile(X[:, 0], [0.2, 0.5, 0.8])), **keywords
+    )
+    solution.export_libsvm(tmp_path / "model")
+    assert libsvm_results(tmp_path / "model", NEW)[0] == pytest.approx(solution.predict(NEW), abs=1e-10)
+
+
 @pytest.mark.parametrize("standardize", [False, True])
 def test_centring_and_standardising_are_folded_into_a_linear_model(tmp_path, standardize):
     units = np.array([1, 100, 0.01])

@@ -12,8 +12,10 @@ from sklearn.datasets import load_diabetes, load_iris
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from typer.testing import CliRunner
 
 import svmqp
+from svmqp.cli import app
 
 RANDOM = np.random.default_rng(0)
 CODES = np.repeat([0, 1, 2, 3], [9, 12, 15, 10])
@@ -111,3 +113,18 @@ def test_tune_and_path_take_many_classes():
 def test_the_picture_has_a_region_for_each_class():
     ax = svmqp.solve("soft_margin", X, Y).plot(ax=Figure().add_subplot())
     assert {f"region {label}" for label in "abcd"} <= {each.get_gid() for each in ax.get_children()}
+
+
+def test_verify_names_its_pair_and_keeps_the_penalty():
+    report = svmqp.verify(X, Y, C=23, pair=("c", "a"), claims="strong-duality")
+    assert report.ok
+    assert "'a' and 'c'" in report.notes[0]
+    assert (report.parameters["rows"], report.parameters["price"]) == (12 + 15, 23 / 46)
+
+
+def test_the_shell_refuses_an_impossible_export_before_it_solves(tmp_path):
+    np.savetxt(tmp_path / "data.csv", np.column_stack([X, CODES]), delimiter=",")
+    flags = ["--standardize", "--kernel", "gaussian", "--export-libsvm", str(tmp_path / "model")]
+    result = CliRunner().invoke(app, ["solve", "soft_margin", str(tmp_path / "data.csv"), *flags])
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "standardisation" in result.stderr

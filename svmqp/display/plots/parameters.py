@@ -57,7 +57,9 @@ def plot_path(solutions: Iterable[Answer], *, ax: Axes | None = None) -> Axes:
     )
     ax.yaxis.set_visible(False)
     ax.spines["left"].set_visible(False)
-    values, sizes, counts = (panel(ax, bottom, 0.3) for bottom in (0.7, 0.35, 0))
+    has_size = not first.family.has_many_classes  # they have no single margin
+    bottoms, height = ((0.7, 0.35, 0), 0.3) if has_size else ((0.53, 0), 0.47)
+    values, *middle, counts = (panel(ax, bottom, height) for bottom in bottoms)
     keys: list[Key] = []
 
     def curve(
@@ -78,19 +80,24 @@ def plot_path(solutions: Iterable[Answer], *, ax: Axes | None = None) -> Axes:
     )
     curve(values, "dual", [a.certificate.lower for a in answers], color=INK, marker="+", linestyle="")
     field, extent = view_of(first).size
-    curve(sizes, extent, [getattr(answer, field, None) for answer in answers], color=GREEN, marker="o")
+    for sizes in middle:
+        curve(sizes, extent, [getattr(answer, field, None) for answer in answers], color=GREEN, marker="o")
     supports = [None if answer.support is None else len(answer.support) for answer in answers]
     curve(counts, "support vectors", supports, color=BLUE, marker="o")
     curve(
         counts, "with slack", [int(np.count_nonzero(a.slack)) for a in answers], color=VERMILION, marker="s"
     )
-    if parameter == "nu" and any((sample.weights == 1).all() for sample in _samples([first])):
+    if (
+        parameter == "nu"
+        and first.pairs is None
+        and any((sample.weights == 1).all() for sample in _samples([first]))
+    ):
         curve(counts, "νm", x * len(first.slack), **MARGIN)
-    for where, name in ((values, "value"), (sizes, extent), (counts, "points")):
+    for where, name in ((values, "value"), *((sizes, extent) for sizes in middle), (counts, "points")):
         where.set_ylabel(name)
         where.grid(axis="y", color="0.92")
-    _fit_scale(values)
-    _fit_scale(sizes)
+    for where in (values, *middle):
+        _fit_scale(where)
     counts.set_ylim(bottom=0)
     counts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     solved = f"{len(answers)} solution{'s' * (len(answers) > 1)}"
