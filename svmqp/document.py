@@ -33,7 +33,8 @@ _COMMANDS = {letter: f"\\{name} " for name, letter in GREEK.items()} | {
     **{"ε": r"\varepsilon ", "φ": r"\varphi ", "−": "-", "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne "},
     **{"‖": r"\Vert ", "⟨": r"\langle ", "⟩": r"\rangle ", "∞": r"\infty ", "±": r"\pm ", "…": r"\dots "},
     **{"²": "^2", "½": r"\tfrac12 ", "∂": r"\partial ", "⇒": r"\Rightarrow ", "·": r"\cdot "},
-    **{"Σ": r"\sum ", "ᵀ": r"^\top ", "₁": "_1", "₊": "_+"},
+    **{"Σ": r"\sum ", "ᵀ": r"^\top ", "₊": "_+"},
+    **{small: f"_{digit}" for digit, small in enumerate("₀₁₂₃₄₅₆₇₈₉")},
 }
 
 

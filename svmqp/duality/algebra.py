@@ -114,7 +114,7 @@ SETS = {
         kind: IndexSet("", Symbol(f"n_{at}", sign=1), letters)
         for at, (kind, letters) in enumerate(zip(FURTHER, ("pq", "st", "uv", "ah"), strict=True), 1)
     },
-    "i": IndexSet("point", Symbol("m", sign=1), "ijlpq"),
+    "i": IndexSet("point", Symbol("m", sign=1), "ijlo"),
     "k": IndexSet("feature", Symbol("d", sign=1), "knrs"),
     CLASSES: IndexSet("class", Symbol("n_c", sign=1), "rc"),  # or the columns of y
 }

@@ -26,6 +26,7 @@ from svmqp.duality.algebra import (
     summed_in,
 )
 from svmqp.duality.derived import Derived
+from svmqp.duality.lines import NEW_POINT
 from svmqp.duality.problem import Problem
 
 
@@ -41,7 +42,10 @@ def contracted(poly: Poly) -> Poly:
     for monomial, value in poly.terms.items():
         factors = list(monomial)
         for index in summed_in(monomial):
-            vectors = sorted((f for f in factors if index in f.indices), key=lambda f: f.symbol == POINTS)
+            vectors = sorted(
+                (f for f in factors if index in f.indices),
+                key=lambda f: (f.symbol == NEW_POINT, f.symbol == POINTS),
+            )
             is_pair = sum(f.power for f in vectors) == 2 and all(f.power in (1, 2) for f in vectors)
             if kind_of(index) == "k" and is_pair and all(f.symbol.is_atomic for f in vectors):
                 points = tuple(other for f in vectors for other in f.indices if other != index)

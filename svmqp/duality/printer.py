@@ -14,6 +14,7 @@ from itertools import pairwise
 from svmqp.document import BREAK, GREEK, Row, name_in_formula
 from svmqp.duality.algebra import (
     CLASSES,
+    IDENTITY,
     LABEL,
     ONE,
     POINTS,
@@ -181,10 +182,15 @@ class Printer:
 
     def _sum(self, part: Monomial, front: list[Factor], value: Fraction) -> str:
         indices = sorted(index for index in summed_in(part) if kind_of(index) != "k")
-        inner, classes = (
-            self._binding(indices),
-            {f.indices[0]: f.symbol for f in part if f.symbol.role == "class"},
-        )
+        # The sum of δ_y(i),r f_r over the classes is f_y(i).
+        own = {
+            f.indices[1]: f for f in part if _is_own_class(f) and f.indices[1] in indices and len(part) > 1
+        }
+        indices, part = [i for i in indices if i not in own], tuple(f for f in part if f not in own.values())
+        inner = self._binding(indices)
+        picked = {index: f.symbol.via[0].format(inner.letters[f.indices[0]]) for index, f in own.items()}
+        inner = replace(inner, letters=inner.letters | picked)
+        classes = {f.indices[0]: f.symbol for f in part if f.symbol.role == "class"}
         body = inner._quotient([*front, *(f for f in part if f.symbol.role != "class")], value)
         return " ".join([*(inner._sigma(index, classes.get(index)) for index in indices), body])
 
@@ -372,6 +378,10 @@ def is_one_term(form: str) -> bool:
     return not re.search(r"[-−+/]|^\d", re.sub(r"\(.*\)", "", form, count=1))
 
 
+def _is_own_class(factor: Factor) -> bool:
+    return factor.symbol.source == IDENTITY[CLASSES] and factor.symbol.via == ("y({})", "{}")
+
+
 def _in_class(members: Symbol, letter: str) -> str:
     return f"y_{letter} = {'+' if members == _MEMBERS[1] else '−'}1"
 
@@ -456,7 +466,8 @@ class Writer:
     def relation(self, left: Poly, sign: str, right: Poly) -> str:
         show = self.show if sign == "=" else self.show.by_coordinate
         show = replace(show, taken=show.taken + "".join(show.letters[i] for i in {*left.free, *right.free}))
-        return f"{show(left)} {sign} {show(right)}"
+        ending = show(right)
+        return f"{show(left)} {sign} {ending.replace(BREAK, '') if len(right.terms) < 3 else ending}"
 
     def constraint(self, constraint: Constraint) -> str:
         is_primal = constraint.poly.having("variable")
@@ -608,7 +619,7 @@ def folded(poly: Poly) -> Poly:
             term.substitute({f.symbol: others[f.symbol] for f in term.monomial if f.symbol in others})
             for term in poly.each()
         )
-    for rule in (_over_one_class, _centred, _with_a_mean, _with_one_factor):
+    for rule in (_over_one_class, _centred, _with_a_mean, _with_one_factor, _of_a_pair):
         while found := next((pair for term in poly.each() for pair in rule(term, poly)), None):
             poly = poly - found[0] + found[1]
     # α_i + (z_i − z̄) needs no brackets.
@@ -704,6 +715,20 @@ def _with_one_factor(term: Poly, poly: Poly) -> _Folds:
                 yield term + other, rest * group(Poly.of(first.symbol) - second)
 
 
+def _of_a_pair(term: Poly, poly: Poly) -> _Folds:
+    """f x_a(p) − f x_b(p) is f (x_a(p) − x_b(p))."""
+    for first in (f for f in term.monomial if f.symbol.source and f.symbol.are_points and f.power == 1):
+        rest = tuple(f for f in term.monomial if f != first)
+        for second in poly.symbols if rest and term.lead > 0 else ():
+            if (second.source, second.axes) == (first.symbol.source, first.symbol.axes):
+                other = Poly.term((*rest, first._replace(symbol=second)), -term.lead)
+                if poly.terms.get(other.monomial) == other.lead:
+                    pair = (Poly.of(first.symbol) - second, Poly.of(second) - first.symbol)
+                    sign = 1 if first.symbol.via < second.via else -1
+                    difference = first._replace(symbol=group(pair[sign < 0]).symbols[0])
+                    yield term + other, Poly.term((*rest, difference), term.lead * sign)
+
+
 @lru_cache(maxsize=1000)
 def factored(poly: Poly) -> Poly:
     """With common factors taken out: C(1 − τ), y_i(⟨w, x_i⟩ + b) and Σ (α_i − α*_i) x_i."""
@@ -795,10 +820,14 @@ def sides(constraint: Constraint) -> tuple[Poly, str, Poly]:
     def weight(poly: Poly) -> int:
         return max((2 if "k" in symbol.axes else 1 for symbol in poly.having("variable")), default=0)
 
+    def is_labelled(poly: Poly) -> bool:
+        own = (f for term in poly.each() if not term.is_data for f in term.monomial)
+        return LABEL in poly.symbols or any(map(_is_own_class, own))
+
     if constraint.bound and not constraint.right:
         return solved_sides(constraint)
     if weight(constraint.right) > weight(constraint.left) or (
-        weight(constraint.right) == weight(constraint.left) == 2 and LABEL in constraint.right.symbols
+        weight(constraint.right) == weight(constraint.left) == 2 and is_labelled(constraint.right)
     ):
         return constraint.right, "=" if constraint.equality else "≥", constraint.left
     return constraint.left, "=" if constraint.equality else "≤", constraint.right

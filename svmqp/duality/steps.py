@@ -32,6 +32,7 @@ from svmqp.duality.algebra import (
     sign_of,
     square,
     sum_of,
+    summed_in,
 )
 from svmqp.duality.derived import (
     Derived,
@@ -246,7 +247,8 @@ def _sets(w: Writer) -> Iterator[str]:
         if kind == CLASSES:
             members = "targets" if reading.layout.has_columns else "classes"
         elif kind in reading.subsets:
-            members = f"entries for which {verbatim(reading.subsets[kind])} is true"
+            test = re.sub(r"^np\.equal\((\w+), (-?[\d.]+)\)$", r"\1 == \2", reading.subsets[kind])
+            members = f"entries for which {verbatim(test)} is true"
         else:
             members = f"rows of {listed(arrays)}"
         yield f"The index ${SETS[kind].letters[0]}$ runs over the {w.inline(SETS[kind].size)} {members}. "
@@ -277,9 +279,7 @@ def _definition(w: Writer, symbol: Symbol) -> str:
         return f"${name}$ is the number of points with $y_i = +1$."
     if symbol.root_of:
         matrix = w.show.name(symbol.name)
-        return (
-            f"${matrix}$ is any square matrix for which ${matrix}^T {matrix}$ is {verbatim(symbol.root_of)}."
-        )
+        return f"${matrix}$ is any square matrix for which ${matrix}ᵀ{matrix}$ is {verbatim(symbol.root_of)}."
     if symbol.source:
         return (
             ""
@@ -392,7 +392,8 @@ def stationarity(w: Writer) -> Iterator[Prose]:
         else:
             result = w.constraint(Constraint(item.slope, ZERO, True))
         result = f"⇒  {result}"
-        if "k" in item.variable.axes and len(item.slope.terms) > 2:  # too wide for one line
+        width = sum(len(monomial) + len(summed_in(monomial)) for monomial in item.slope.terms)
+        if "k" in item.variable.axes and width > 7:  # too wide for one line
             yield [Row(head, f"= {slope} = 0"), Row("", result)]
         else:
             rows.append(Row(head, f"= {slope} = 0", result))
@@ -553,11 +554,17 @@ def _short(w: Writer, weights: Poly) -> Poly:
     return one
 
 
+def _without_a_square_of_vectors(symbol: Symbol) -> Poly | None:
+    return power(symbol.args[0], 2) if symbol.role == "square" and "k" in symbol.axes else None
+
+
 def _dual_problem(w: Writer) -> list[Row]:
     problem = w.derived.problem
     if obstacle(w.derived.primal):
         return w.problem(problem)
     written = problem.map(lambda poly: in_inner_products(poly, partial(_short, w)))
+    if w.show.kernel:  # what is left is a norm of several kinds of points
+        written = written.map(lambda poly: contracted(poly.map(_without_a_square_of_vectors)))
     for new, old in zip(written.polys, problem.polys, strict=True):
         w.show.equal(old, new)
     named = (symbol for symbol in written.having("multiplier") if symbol.args)
@@ -923,15 +930,11 @@ def _decision(w: Writer) -> Iterator[Prose]:
     ]
     value = closed_forms(derived).get(vector) or next(iter(directions), ZERO)
     weights = coefficients(value)
+    name, known = show(Poly.of(vector)), closed_forms(derived)
     if vector.axes != "k" or weights is None:
-        if "k" in vector.axes and vector in closed_forms(derived):
-            yield (
-                f"Then ${show(Poly.of(vector))} = {show(value)}$. So its inner product with the image of a "
-                "new point is a sum of values of the kernel."
-            )
+        yield from _with_other_sets(w.with_kernel)
         return
-    name = show(Poly.of(vector))
-    known, weights = closed_forms(derived), _short(w, weights)
+    weights = _short(w, weights)
     if vector not in known and (radius := _length_of(w, vector)):
         size = radius * power(double_sum_of(weights), Fraction(-1, 2))
         scale = Symbol(Names({*w.names}).fresh("s", "q"), "multiplier", args=(size,))
@@ -983,31 +986,55 @@ def _decision(w: Writer) -> Iterator[Prose]:
         ]
     else:
         yield f"For a new point $x$, $⟨{name}, φ(x)⟩ = {show(score)}$, so ${name}$ itself is never needed."
-    numbers = [symbol for symbol in derived.primal.variables if not symbol.axes]
+    yield from _numbers_by_kernel(w, without_w, known)
+    if sphere and not sphere[1]:
+        yield "The squared radius is"
+        yield [Row("R²", f"= {squared} = {show.equal(radius, level, without_w(length), given=known)}")]
+    elif sphere:
+        yield f"${squared}$ is the squared radius $R²$."
+    if offsets is not None and not sphere:
+        yield from _bias_as_kernel(w, coefficients(value) or ZERO, offsets)
+
+
+def _with_other_sets(w: Writer) -> Iterator[Prose]:
+    """Where there are several vectors, or a vector is a sum over pairs or over other points."""
+    known = closed_forms(w.derived)
+    vectors = [symbol for symbol in w.derived.primal.variables if "k" in symbol.axes]
+    if not vectors or not {*vectors} <= known.keys():
+        return
+    yield f"The coordinates of {listed(map(w.inline, vectors))} are never needed. For a new point $x$,"
+    rows = []
+    for vector in vectors:
+        weights = coefficients(known[vector])
+        product, score = ((poly * NEW_POINT).sum("k0") for poly in (Poly.of(vector), known[vector]))
+        score = (_short(w, weights) * inner(POINTS, NEW_POINT)).sum("i0") if weights else contracted(score)
+        rows.append(
+            Row(f"⟨{w.show(Poly.of(vector))}, φ(x)⟩", f"= {w.show.equal(product, score, given=known)}")
+        )
+    yield rows
+    values = {vector: known[vector] for vector in vectors}
+    yield from _numbers_by_kernel(w, lambda poly: contracted(expanded(poly.substitute(values))), known)
+
+
+def _numbers_by_kernel(
+    w: Writer, without_w: Callable[[Poly], Poly], known: dict[Symbol, Poly]
+) -> Iterator[Prose]:
+    numbers, show = [symbol for symbol in w.derived.primal.variables if not symbol.axes], w.with_kernel.show
     if direct := [symbol for symbol in numbers if symbol in known]:
         values = (w.relation(Poly.of(symbol), "=", with_factor_out(known[symbol])) for symbol in direct)
         yield f"As above, {listed(f'${text}$' for text in values)}."
     numbers = [symbol for symbol in numbers if symbol not in known]
-    points = [point for point in free_points(derived) if {*numbers} & {*point.equation.symbols}]
-    if any(vector in without_w(point.equation).symbols for point in points):
+    points = [point for point in free_points(w.derived) if {*numbers} & {*point.equation.symbols}]
+    if not points or any("k" in s.axes for p in points for s in without_w(p.equation).having("variable")):
         return
-    names = listed(map(w.inline, numbers)) if numbers else ""
+    names = listed(map(w.inline, numbers))
     if solutions := solutions_for(numbers, points):
         yield f"The kernel gives {names} too{'.' if len(numbers) > 1 else ':'}"
         yield from _solved(w.with_kernel, solutions, without_w, known)
-    elif points:
+    else:
         yield f"In kernel form, the equations for {names} are:"
-        yield [
-            Row(show.equal(p.equation, without_w(p.equation), given=known), "= 0", _where(w, p))
-            for p in points
-        ]
-    if sphere and not sphere[1]:
-        yield "The squared radius is"
-        yield [Row("R²", f"= {squared} = {show.equal(radius, level, without_w(length), given=known)}")]
-    elif sphere and solutions:
-        yield "That is the squared radius $R²$."
-    if offsets is not None and not sphere:
-        yield from _bias_as_kernel(w, coefficients(value) or ZERO, offsets)
+        forms = (show.equal(point.equation, without_w(point.equation), given=known) for point in points)
+        yield [Row(form, "= 0", _where(w, point)) for form, point in zip(forms, points, strict=True)]
 
 
 def _length_of(w: Writer, vector: Symbol) -> Poly:

@@ -225,7 +225,7 @@ def doubled(right):
         (steps, "least_value", doubled, "‖v‖²"),
         (steps, "as_one_term", doubled, "‖w‖²"),
         (steps, "maximum", doubled, "ξ_i = 2"),
-        (steps, "contracted", doubled, "k(x_j, x_i)"),
+        (steps, "expanded", doubled, "k(x_j, x_i)"),
         (printer, "double_sum_of", doubled, "Σ_i Σ_j"),
         (steps, "sides", lambda right: lambda c: right(c)[::-1], "α_i = 0 ⇒"),
         (printer, "sides", lambda right: lambda c: right(c)[::-1], "1 − ξ_i ≥"),
@@ -249,3 +249,22 @@ def test_a_fault_in_a_printed_line_is_caught(monkeypatch, module, name, fault, l
 def test_the_lines_of_published_duals(primal, params, lines):
     text = " ".join(str(svmqp.derive(primal, params=params)).split())
     assert [line for line in lines if line not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("primal", "task", "params", "lines"),
+    [
+        (published.crammer_singer, "multiclass", {}, ["⟨W_y(i), x_i⟩ − ⟨W_r, x_i⟩", "⟨W_r, φ(x)⟩ = Σ_i"]),
+        (
+            published.ranking_svm,
+            "regression",
+            {"pairs": np.array([[0, 1], [2, 1], [4, 3], [5, 0], [2, 6]])},
+            ["w = Σ_p α_p (x_i₁(p) − x_i₂(p))", "Σ_p α_p k(x_i₁(p), x) − Σ_p α_p k(x_i₂(p), x)"],
+        ),
+    ],
+)
+def test_the_lines_for_classes_and_pairs(primal, task, params, lines):
+    X, y = published.sample(task, m=12)
+    derivation = svmqp.derive(primal, task, X=X, y=y, params=params)
+    assert [line for line in lines if line not in " ".join(str(derivation).split())] == []
+    assert derivation.to_latex().isascii()
