@@ -225,13 +225,15 @@ def _further_data(
     dataset: "Dataset", columns: dict[str, str], points: dict[str, str], reading: Options
 ) -> tuple["Dataset", Options]:
     """The dataset without these columns, and the parameters that they and the files of points give."""
+    from svmqp.data.tables import Features, table_of
     from svmqp.files.columns import find_position
     from svmqp.files.dataset import FEATURE, IGNORED
     from svmqp.kernels.sample import Points
 
     further: Options = {}
     if columns:
-        layout, names = dataset.layout, list(dataset.feature_names or ())
+        layout = dataset.layout.with_encoder(None)
+        names = list(layout.feature_names or ())
         if not names or any(text.isdecimal() and text not in names for text in columns.values()):
             raise InputError("--column takes the name of a column, so the file needs a header.")
         taken = {key: find_position(text, names, len(names), "column", []) for key, text in columns.items()}
@@ -244,8 +246,16 @@ def _further_data(
             feature_names=tuple(names[at] for at in kept),
             roles=tuple(next(features) if role == FEATURE else role for role in layout.roles),
         )
+        X = dataset.X[:, kept]
+        if table := table_of(dataset.X):
+            cells, encoder = table
+            if words := [names[at] for at in taken.values() if encoder.categories[at]]:
+                raise InputError(f"--column takes numbers, but {words[0]!r} holds categories.")
+            X = Features.of(cells[:, kept], rest := encoder.of_columns(kept))
+            layout = layout.with_encoder(rest)
+            taken = {key: int(encoder.owners.searchsorted(at)) for key, at in taken.items()}
         further = {key: dataset.X[:, at].copy() for key, at in taken.items()}
-        dataset = replace(dataset, X=dataset.X[:, kept], layout=layout)
+        dataset = replace(dataset, X=X, layout=layout)
     shared = {key: reading[key] for key in ("delimiter", "decimal", "encoding") if key in reading}
     for key, path in points.items():
         further[key] = Points(read_file(path, like=dataset.layout, no_label=True, **shared).X)

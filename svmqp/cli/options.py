@@ -96,6 +96,15 @@ _COMMON: OptionGroup = {
     ),
     "features": _reading(str, "--features", metavar="ARRAY", help="In .mat and .npz files; X by default."),
     "drop_missing": _reading(bool, "--drop-missing", help="Drop rows with a missing or non-numeric cell."),
+    "impute": _reading(
+        bool, "--impute", help="Fill missing cells from the training rows; a model keeps the values."
+    ),
+    "missing": _reading(
+        list[str],
+        "--missing",
+        metavar="CODE",
+        help="This value, such as -200, is a missing cell. Repeatable.",
+    ),
     "header": _reading(bool, "--header/--no-header", help="Whether the first row names the columns."),
     "skip_lines": _reading(int, "--skip-lines", metavar="N", help="Skip the first N lines."),
     "delimiter": _reading(
@@ -115,6 +124,9 @@ _COMMON: OptionGroup = {
 READING: OptionGroup = {
     **_COMMON,
     "keep_ids": _reading(bool, "--keep-ids", help="Use columns that look like identifiers as features."),
+    "categorical": _reading(
+        list[str], "--categorical", metavar="COLUMN", help="Read these columns as categories too. Repeatable."
+    ),
     "weight": _reading(str, "--weight", metavar="COLUMN", help="The column of sample weights."),
     "positive": _reading(
         list[str],
@@ -153,6 +165,7 @@ def read_file(path: str, **reading: Any) -> "Dataset":
 
 def normal_rows(dataset: "Dataset", keywords: Options) -> tuple["Dataset", Options]:
     """What a model without labels trains on: the rows that --positive names, or else all of them."""
+    from svmqp.data.tables import table_of, training_features
     from svmqp.formulations.keywords import on_rows
     from svmqp.kernels import Precomputed
 
@@ -170,7 +183,11 @@ def normal_rows(dataset: "Dataset", keywords: Options) -> tuple["Dataset", Optio
     per_row = {name: keywords[name][kept] for name in ("sample_weight", "membership") if name in keywords}
     if "params" in keywords and dataset.lines.size:
         keywords = keywords | {"params": on_rows(keywords["params"], kept.nonzero()[0], len(kept))}
+    X, layout = dataset.X[kept], dataset.layout
+    if table := table_of(dataset.X):  # only the normal rows fill the missing cells
+        X = training_features(table[0][kept], table[1], impute=table[1].fill is not None)
+        layout = layout.with_encoder(X.encoder)
     rows = replace(
-        dataset, X=dataset.X[kept], y=None, sample_weight=per_row.get("sample_weight"), lines=lines
+        dataset, X=X, layout=layout, y=None, sample_weight=per_row.get("sample_weight"), lines=lines
     )
     return rows, keywords | per_row

@@ -97,6 +97,7 @@ def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
     layout = solution.layout or Layout(
         feature_count=solution.predictor.n_features,
         feature_names=solution.feature_names,
+        encoder=solution.predictor.encoder,
         regression=solution.family.has_targets,
         more_targets=("",) * (solution.predictor.width - 1) * solution.family.has_targets,
     )

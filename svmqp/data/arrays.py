@@ -62,7 +62,7 @@ def as_matrix(values: object, name: str = "X") -> Matrix:
         raise InputError(f"{name} is missing.")
     if is_sparse(values) and _is_large_table(values):
         return _as_sparse(values, name)
-    matrix = _as_floats(dense(values), name)
+    matrix = as_floats(dense(values), name)
     if matrix.ndim == 1:
         matrix = matrix[:, None]
     if matrix.ndim != 2:
@@ -76,7 +76,7 @@ def as_matrix(values: object, name: str = "X") -> Matrix:
 
 
 def as_vector(values: object, name: str, length: int) -> Vector:
-    vector = np.array(one_per_row(_as_floats(values, name), name, length))
+    vector = np.array(one_per_row(as_floats(values, name), name, length))
     _require_finite(vector, name)
     return vector
 
@@ -164,7 +164,7 @@ def seeded_rows(rows: int, most: int) -> Indices:
     return np.sort(np.random.default_rng(0).permutation(rows)[:most])
 
 
-def _as_floats(values: object, name: str) -> NDArray[np.float64]:
+def as_floats(values: object, name: str) -> NDArray[np.float64]:
     require_no_times(values, name)
     if np.ma.is_masked(values):
         values = np.ma.masked_array(values, dtype=float).filled(np.nan)
@@ -233,7 +233,7 @@ def column_names(values: object) -> tuple[str, ...] | None:
 
         values = make_meta(values)
     try:
-        frame = _as_frame(values)
+        frame = as_frame(values)
     except InputError:
         return None
     names = () if frame is None else tuple(frame.collect_schema().names())
@@ -246,7 +246,7 @@ def columns_by_name(values: object, names: Sequence[str] | None) -> object:
         return values
     if hasattr(values, "to_frame") and set(names) <= set(getattr(values, "index", ())):
         values = values.to_frame().T  # one row of a pandas frame
-    frame = _as_frame(values)
+    frame = as_frame(values)
     found = [] if frame is None else frame.collect_schema().names()
     if frame is None or not any(isinstance(name, str) for name in found):
         return values
@@ -257,7 +257,7 @@ def columns_by_name(values: object, names: Sequence[str] | None) -> object:
 
 def require_no_times(values: Any, name: str = "X") -> None:
     """NumPy, polars and scikit-learn may each read a date or a duration as a count of some unit."""
-    frame = _as_frame(values) if column_names(values) and not is_dask(values) else None
+    frame = as_frame(values) if column_names(values) and not is_dask(values) else None
     if frame is None:
         dated = [name] if _holds_times(values) else []
     else:
@@ -292,13 +292,13 @@ def common_frame(values: object) -> object:
     Its older releases see the names of pandas and of Arrow, but not those of today's polars.
     """
     require_no_times(values)
-    frame = _as_frame(values) if column_names(values) else None
+    frame = as_frame(values) if column_names(values) else None
     if frame is None:
         return values
     return frame.lazy().collect().to_arrow() if frame.implementation.is_polars() else frame.to_native()
 
 
-def _as_frame(values: Any) -> "DataFrame[Any] | LazyFrame[Any] | None":
+def as_frame(values: Any) -> "DataFrame[Any] | LazyFrame[Any] | None":
     if not hasattr(type(values), "columns"):  # arrays and lists need not wait for the import
         return None
     import narwhals

@@ -29,6 +29,8 @@ def summary_text(answer: Answer) -> str:
 def summary_title(answer: Answer) -> str:
     standardised = ", standardised" if answer.parameters["standardize"] else ""
     data = f" on {len(answer.slack):,} points{standardised}" if len(answer.slack) else ""
+    if (encoder := answer.predictor.encoder) and (count := int(encoder.is_category.sum())):
+        data += f", {count} column{'s' * (count > 1)} of categories as indicators"
     return f"{answer.formulation}{data}, {describe_kernel(answer.kernel)}, solved by {answer.solver}"
 
 

@@ -8,8 +8,8 @@ import csv
 import re
 from collections.abc import Iterable
 
+from svmqp.data.tables import quoted, tidy
 from svmqp.errors import InputError
-from svmqp.files.cells import quoted, tidy
 from svmqp.files.dataset import Dataset, Reading
 from svmqp.files.delimited import DelimitedRows
 from svmqp.files.header import FirstRows, TableHead
@@ -24,7 +24,8 @@ _ATTRIBUTE = re.compile(
     (?:\{{(?P<values>(?:{_CSV_QUOTE}|[^}}])*+)\}}|(?P<text>string|date)\b|(?:numeric|real|integer)\b)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_BRACES = re.compile(r'^\s*(?P<sparse>\{)|\{[^{}"]*\}\s*$')
+_WEIGHT = re.compile(r'[^\s]\s*\{[^{}"]*\}\s*$')
+_PAIR = re.compile(rf'\s*(\d{{1,9}})\s+({_CSV_QUOTE}|[^\s,"{{}}]+)\s*(?:,|$)')
 
 
 def looks_like_arff(lines: Iterable[str]) -> bool:
@@ -40,20 +41,49 @@ def read_arff(text: Lines, reading: Reading) -> Dataset:
     names, declared = _attributes(lines.joined(0, end))
     body = lines.blanking(end)
     for at, line in enumerate(body, 1):
-        if "{" in line and (braces := _BRACES.search(line)):
-            what = "sparse ARFF" if braces["sparse"] else "a row's weight, in braces,"
+        if "{" in line and _WEIGHT.search(line):
             raise InputError(
-                f"line {at}: {what} is not read. Save it from Weka in LIBSVM's format, or as CSV."
+                f"line {at}: a row's weight, in braces, is not read. "
+                "Save it from Weka in LIBSVM's format, or as CSV."
             )
+    if sparse := sum(line.lstrip().startswith("{") for line in body):
+        check_limit("cells", sparse * len(names))
+        # A value that is left out is 0, which for a nominal attribute means its first value.
+        zeros = [
+            _in_quotes(declared[at][0]) if declared.get(at) else "?" if at in declared else "0"
+            for at in range(len(names))
+        ]
+        body = Lines("\n".join(_in_full(line, at, zeros) for at, line in enumerate(body, 1)))
     rows = DelimitedRows(body, _delimiter(next(filter(str.strip, body), "")))
     reading.decimal = "."
     return read_table(rows, TableHead(len(names), names, FirstRows(rows).rows, declared=declared), reading)
+
+
+def _in_full(line: str, number: int, zeros: list[str]) -> str:
+    """A sparse row, such as {0 1.5, 3 yes}, with all its cells."""
+    if not (text := line.strip()).startswith("{"):
+        return line
+    pairs, cells, at, given = text[1:-1].strip(), list(zeros), 0, set()
+    while at < len(pairs) or not text.endswith("}"):
+        pair = _PAIR.match(pairs, at)
+        if not pair or not text.endswith("}") or (index := int(pair[1])) >= len(cells) or index in given:
+            raise InputError(
+                f"line {number}: a sparse row lists pairs, as in {{0 1.5, 3 yes}}, and each index from 0 to "
+                f"{len(cells) - 1} at most once. This one cannot be read at {quoted(pairs[at:] or text)}."
+            )
+        cells[index], at = pair[2], pair.end()
+        given.add(index)
+    return ",".join(cells)
 
 
 def _as_csv(found: re.Match[str]) -> str:
     if not found[1]:
         return ""
     text = re.sub(r"\\(.)", lambda escape: " " if escape[1] in "nrt" else escape[1], found[2])
+    return _in_quotes(text)
+
+
+def _in_quotes(text: str) -> str:
     # Only a bare ? is missing. `tidy` takes these inner quotes off again.
     return "\"'?'\"" if text == "?" else '"' + text.replace('"', '""') + '"'
 

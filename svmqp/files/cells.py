@@ -5,9 +5,9 @@ What 1,234 means is never guessed.
 
 import math
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from svmqp.data.tables import MISSING, NO_NUMBER, folded, numeric_codes, quoted, tidy
 from svmqp.errors import InputError, keyword
 from svmqp.files.dataset import Reading
 
@@ -15,13 +15,6 @@ Row = tuple[int, list[str]]
 """A line number, counted from 1, and the cells on that line."""
 
 OTHER_MARK = {".": ",", ",": "."}
-UNCALCULATED = "#FORMULA!"  # stands for a workbook's formula that has no saved value
-MISSING_LABELS = frozenset(
-    {UNCALCULATED, "", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"}
-    | {"#N/A", "#DIV/0!", "#VALUE!", "#VALEUR!", "#REF!", "#NUM!", "#NOMBRE!", "#NAME?", "#NOM?"}
-)
-# These can name a class, but where a number is due they stand for none.
-MISSING = MISSING_LABELS | {"-", "--", "–", "—", ".", "na", "None", "none", "missing"}
 INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 _MARK_NAMES = {".": "point", ",": "comma"}
 
@@ -37,19 +30,6 @@ def _number_pattern(decimal: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in OTHER_MARK}
-
-
-def tidy(cell: str) -> str:
-    """The cell without padding, doubled or invisible spaces, or the quotes that some tools leave on."""
-    text = " ".join(cell.replace("\u200b", "").split())
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        text = text[1:-1].strip()
-    return unicodedata.normalize("NFC", text)
-
-
-def folded(name: str) -> str:
-    """What is left of a name when case and spacing do not count."""
-    return tidy(name).casefold()
 
 
 def to_number(cell: str, decimal: str) -> float | None:
@@ -79,17 +59,9 @@ def is_number(cell: str) -> bool:
 def is_word(cell: str) -> bool:
     """Whether the cell holds text that is neither a number nor a stand-in for one."""
     text = tidy(cell)
-    return not (text in MISSING or is_number(text) or INFINITE.fullmatch(text))
-
-
-def quoted(text: str) -> str:
-    """The user's text made fit for a message: short, and with control characters spelled out."""
-    return repr(text if len(text) <= 40 else text[:37] + "...")
-
-
-def listed(texts: list[str]) -> str:
-    more = f" and {len(texts) - 8:,} more" if len(texts) > 8 else ""
-    return ", ".join(map(quoted, texts[:8])) + more
+    return not (
+        text in MISSING or text.casefold() in NO_NUMBER or is_number(text) or INFINITE.fullmatch(text)
+    )
 
 
 def _ambiguous(line: int, column: int, cell: str) -> InputError:
@@ -128,9 +100,27 @@ def find_decimal(rows: Iterable[Row], columns: Sequence[int], delimiter: str, re
 
 
 class NumberReader:
-    """Turns the cells of the given columns into floats, row by row."""
+    """Turns the cells of the given columns into floats, row by row.
 
-    def __init__(self, columns: Sequence[int], decimal: str | None, delimiter: str, reading: Reading) -> None:
+    A missing cell is NaN in the columns that are `filled` later. Those that are `coded` may mark one with a
+    value of `reading.missing`.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[int],
+        decimal: str | None,
+        delimiter: str,
+        reading: Reading,
+        *,
+        filled: Collection[int],
+        coded: Collection[int],
+    ) -> None:
+        self._filled, self._coded = set(filled), set(coded)
+        self._codes, self._gaps = (
+            set(numeric_codes(reading.missing)),
+            NO_NUMBER | set(map(folded, reading.missing)),
+        )
         self._columns = columns
         self._decimal = decimal or "."
         self._other = OTHER_MARK[self._decimal]
@@ -151,11 +141,15 @@ class NumberReader:
             except ValueError:
                 pass
             else:
-                if math.isfinite(sum(values)):
+                if math.isfinite(sum(values)) and not (self._codes and self._codes.intersection(values)):
                     return values
         values = []
         for column, cell in zip(self._columns, chosen, strict=True):
             value = self._read_cell(line, column, cell)
+            if value in self._codes and column in self._coded:
+                value, cell = None, ""
+            if value is None and column in self._filled and folded(cell) in self._gaps:
+                value = math.nan
             if value is None:
                 return column
             values.append(value)

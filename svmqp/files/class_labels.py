@@ -10,8 +10,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from svmqp.data.tables import MISSING_LABELS, folded, listed, quoted, tidy
 from svmqp.errors import InputError, keyword
-from svmqp.files.cells import MISSING_LABELS, folded, listed, quoted, tidy, to_number
+from svmqp.files.cells import to_number
 from svmqp.files.dataset import Labels, Layout, Reading
 
 _MOST_CLASSES_KEPT = 1000

@@ -10,8 +10,9 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import NDArray
 
+from svmqp.data.tables import folded, listed, quoted, tidy
 from svmqp.errors import InputError, keyword, unknown_name
-from svmqp.files.cells import any_number, folded, is_number, is_word, listed, quoted, tidy
+from svmqp.files.cells import any_number, is_number, is_word
 from svmqp.files.class_labels import is_missing_label, label_key, look_alike
 from svmqp.files.dataset import FEATURE, IGNORED, LABEL, WEIGHT, Column, Layout, Reading, label_roles
 from svmqp.files.header import TableHead
@@ -27,7 +28,7 @@ _ID_NAME = re.compile(
 # has_id and id_count say something about identifiers, and are none.
 _ABOUT_IDS = re.compile(r"^(?i:has|is)(?:[\W_]|[A-Z][a-zD])|(?i:(?:^|[\W_])id[\W_]?(?:count|length)$)")
 _MOSTLY = 0.75  # a feature with a few zeros in it is no column of the labels 0 and 1
-_LABEL_NAMES = {"label", "class", "target", "classe", "cible", "étiquette"}
+LABEL_NAMES = {"label", "class", "target", "classe", "cible", "étiquette"}
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ def find_positions(
 
 
 def _note_likelier_label(features: list[int], label: int, head: TableHead, reading: Reading) -> None:
-    named = [column for column in (*features, label) if folded(head.name(column)) in _LABEL_NAMES]
+    named = [column for column in (*features, label) if folded(head.name(column)) in LABEL_NAMES]
     if reading.regression and label not in named:  # any column of numbers could be the target
         reading.notes.append(
             f"Took the last {head.place(label)} as the target; {keyword('label')} chooses another."
@@ -297,7 +298,7 @@ def _leave_out_identifiers(
     if found and found[-1] == free[-1] and wants_label and not reading.regression:
         # The last column may be the label, as class_id is. Then its values repeat.
         values = head.values(free[-1])
-        named = any(folded(head.name(column)) in _LABEL_NAMES for column in free)
+        named = any(folded(head.name(column)) in LABEL_NAMES for column in free)
         if len(free) - len(found) < 2 or (not named and len(set(values)) <= max(2, len(values) / 2)):
             found.pop()
     if found:
@@ -324,6 +325,8 @@ def check_identifiers(X: NDArray[np.float64], features: list[int], head: TableHe
         if reading.precomputed or not (named or at == 0):
             continue
         values = X[:, at]
+        if not (values := values[~np.isnan(values)]).size:
+            continue
         if values[0] != round(values[0]) and np.any(np.diff(values[:10]) != 1):
             continue  # most columns, without a pass over the rows
         whole = np.all(values == np.round(values))
@@ -354,16 +357,27 @@ def _are_large_and_distinct(values: NDArray[np.float64]) -> bool:
 
 
 def adviser(
-    used: list[int], label: int | None, head: TableHead, reading: Reading
+    used: list[int], label: int | None, head: TableHead, reading: Reading, texts: dict[int, str]
 ) -> Callable[[int], tuple[str, bool]]:
-    """For a bad cell in a column: what to do, and whether dropping such rows is a remedy."""
-    alone = cache(lambda column: _advice(column, label, head, reading))
+    """For a bad cell in a column: what to do, and whether dropping such rows is a remedy.
+
+    `texts` says what some columns hold, which is neither numbers nor categories.
+    """
+
+    @cache
+    def alone(column: int) -> tuple[str, bool]:
+        advice, others_remain = _advice(column, label, head, reading)
+        if column in texts:
+            named = keyword("categorical", head.choice(column))
+            advice += f"It has {texts[column]}; {named} reads them as categories. "
+        return advice, others_remain
+
     hopeless = cache(lambda: [column for column in used if not alone(column)[1]])
 
     @cache
     def advise(column: int) -> tuple[str, bool]:
         if not hopeless():
-            return alone(column)
+            return alone(column) if column in used else ("", True)
         first = column if column in hopeless() else hopeless()[0]
         advice = alone(first)[0] if first == column else f"Also see {head.place(first)}. {alone(first)[0]}"
         if others := [str(other + 1) for other in hopeless() if other != first]:
@@ -394,6 +408,7 @@ def _advice(column: int, label: int | None, head: TableHead, reading: Reading) -
     advice = f"{keyword('ignore', choice)} to leave it out. "
     if has_numbers and len(set(texts)) > 1 and 5 * len(texts) >= len(values):
         # The rows that would be left have codes too, which only look like numbers.
+        advice += f"{keyword('categorical', choice)} reads them as categories. "
         return f"The column seems to hold codes, not quantities: give {advice}", False
     if has_numbers and not words:
         gaps = sum(not is_number(cell) for cell in values)

@@ -25,6 +25,9 @@ def read_data(
     weight: Column | None = None,
     positive: str | float | Iterable[str | float] = (),
     drop_missing: bool = False,
+    impute: bool = False,
+    missing: str | float | Iterable[str | float] = (),
+    categorical: Column | Iterable[Column] | bool = (),
     regression: bool = False,
     precomputed: bool = False,
     features: str | None = None,
@@ -63,6 +66,13 @@ def read_data(
         Make y +1 for these labels and -1 for the rest.
     drop_missing : bool
         Drop the rows that have a missing or non-numeric cell.
+    impute : bool
+        Fill a feature's missing cells with its mean, or its most frequent category. A test file gets the
+        values of its training file.
+    missing : str, float or a list of them
+        Further values that stand for a missing cell, such as -200, among the features and real targets.
+    categorical : str, int, a list of them, or False
+        Further columns to read as categories. A column of a few words is one by default; with False, none is.
     regression : bool
         The labels are real targets: y is float64, and a word among them is an error.
     precomputed : bool
@@ -110,7 +120,8 @@ def read_data(
 
 
 def _read(content: bytes, reading: Reading) -> Dataset:
-    columns = "label", "ignore", "weight"
+    columns = "label", "ignore", "weight", "impute", "missing"
+    table = *columns, "categorical"
     packed = array_format(content) or ("xlsx" if content.startswith(ZIP_SIGNATURE) else None)
     if packed and reading.format not in (None, packed):
         raise InputError(
@@ -121,18 +132,18 @@ def _read(content: bytes, reading: Reading) -> Dataset:
         reading.accept_only(f"a .{kind} file", *columns, "features")
         return read_arrays(content, kind, reading)
     if kind == "xlsx":
-        reading.accept_only("a workbook", *columns, "header", "skip_lines", "decimal", "sheet")
+        reading.accept_only("a workbook", *table, "header", "skip_lines", "decimal", "sheet")
         sheet = sheet_rows(content, reading)
         return read_table(sheet, read_head(sheet, "", reading), reading)
     lines = text_lines(content, reading.encoding).blanking(reading.skip_lines)
     del content
     text = "skip_lines", "encoding"
     if kind == "arff" or (kind is None and looks_like_arff(lines)):
-        reading.accept_only("an ARFF file", *columns, *text)
+        reading.accept_only("an ARFF file", *table, *text)
         return read_arff(lines, reading)
     if kind == "libsvm" or (kind is None and looks_like_libsvm(lines, reading.like)):
         reading.accept_only("a LIBSVM file", *text, "decimal", "first_index", "drop_extra_features")
         return read_libsvm(lines, reading)
-    reading.accept_only("a text table", *columns, *text, "header", "delimiter", "decimal")
+    reading.accept_only("a text table", *table, *text, "header", "delimiter", "decimal")
     rows = split_rows(lines, reading.delimiter)
     return read_table(rows, read_head(rows, rows.delimiter, reading), reading)

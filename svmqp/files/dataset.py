@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from svmqp.data.arrays import is_sparse, json_ready
+from svmqp.data.tables import Encoder, Features, numeric_codes, training_features
 from svmqp.errors import InputError, encodable_repr, keyword, unknown_name
 from svmqp.files.source import check_limit
 
@@ -20,7 +22,7 @@ DECIMALS = {"point": ".", "comma": ","}
 FORMATS = ("csv", "libsvm", "xlsx", "arff", "mat", "npz")
 _FOR_SOME_FORMATS = (
     *("label", "ignore", "weight", "features", "header", "skip_lines", "delimiter", "decimal", "encoding"),
-    *("sheet", "first_index", "drop_extra_features"),
+    *("sheet", "first_index", "drop_extra_features", "impute", "missing", "categorical"),
 )
 
 
@@ -48,6 +50,9 @@ class Layout:
     more_targets : tuple of str
         The names of the targets after the first, or "" for each if there was no header. Their roles are
         "label 2", "label 3" and so on.
+    encoder : optional
+        If there are categories, `impute` or `missing`: the `names` and `categories` of the columns that give
+        the features, the values that `fill` their missing cells, and the `missing` codes.
 
     Examples
     --------
@@ -66,17 +71,21 @@ class Layout:
     decimal: str | None = None
     regression: bool = False
     more_targets: tuple[str, ...] = ()
+    encoder: Encoder | None = None
 
     def __post_init__(self) -> None:
         count, names = self.feature_count, self.feature_names
+        encoder = self.encoder
+        columns = len(encoder.categories) if isinstance(encoder, Encoder) else count
         sound = {
+            "encoder": encoder is None or (isinstance(encoder, Encoder) and len(encoder.owners) == count),
             "feature_count": type(count) is int and count > 0,
             "feature_names": names is None or (_is_texts(names) and len(names) == count),
             "label_name": self.label_name is None or isinstance(self.label_name, str),
             "first_index": self.first_index in (None, 0, 1),
             "positive": _is_texts(self.positive),
             "classes": _is_texts(self.classes),
-            "roles": self.roles == () or _are_roles(self.roles, count, self.more_targets),
+            "roles": self.roles == () or _are_roles(self.roles, columns, self.more_targets),
             "decimal": self.decimal in (None, ".", ","),
             "regression": type(self.regression) is bool,
             "more_targets": _is_texts(self.more_targets) and (self.regression or not self.more_targets),
@@ -86,10 +95,24 @@ class Layout:
                 raise InputError(f"The layout's {name} is not valid.")
         check_limit("features", count, "The layout")
 
+    def with_encoder(self, encoder: Encoder | None) -> "Layout":
+        """With the features that this encoder makes. With None, they are the file's own columns."""
+        if encoder is not None:
+            return replace(
+                self, feature_count=len(encoder.owners), feature_names=encoder.feature_names, encoder=encoder
+            )
+        if (own := self.encoder) is None:
+            return self
+        return replace(self, feature_count=len(own.categories), feature_names=own.names, encoder=None)
+
     def to_dict(self) -> dict[str, object]:
         """The fields, as values that JSON can hold."""
-        saved = {name: item for name, item in asdict(self).items() if item or name != "more_targets"}
-        return {name: list(item) if isinstance(item, tuple) else item for name, item in saved.items()}
+        saved = {
+            name: item
+            for name, item in asdict(self).items()
+            if item or name not in ("more_targets", "encoder")
+        }
+        return dict(json_ready(saved))
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, object]) -> "Layout":
@@ -100,6 +123,8 @@ class Layout:
         values: dict[str, Any] = {
             name: tuple(item) if isinstance(item, list) else item for name, item in saved.items()
         }
+        if values.get("encoder") is not None:
+            values["encoder"] = Encoder.from_dict(values["encoder"])
         return cls(**values)
 
 
@@ -126,7 +151,9 @@ class Dataset:
     Attributes
     ----------
     X : ndarray or scipy.sparse.csr_array
-        The features, as float64. Sparse from a LIBSVM file or from a sparse MATLAB matrix.
+        The features, as float64. Sparse from a LIBSVM file or from a sparse MATLAB matrix. Categories are
+        indicators, and missing cells are filled. Give X itself to `solve` or `tune`, not a copy or a part:
+        then the model keeps the encoding, and each fold fills its own cells.
     y, sample_weight : ndarray or None
         The labels or real targets, and the weights. Several targets have a column each.
     lines : ndarray
@@ -183,6 +210,9 @@ class Reading:
     weight: Column | None = None
     positive: tuple[str, ...] = ()
     drop_missing: bool = False
+    impute: bool = False
+    missing: tuple[str, ...] = ()
+    categorical: Iterable[Column] | bool = ()
     regression: bool = False
     precomputed: bool = False
     features: str | None = None
@@ -202,8 +232,18 @@ class Reading:
     dropped: int = 0
     first_fault: str = ""
     doubtful_labels: tuple[str, ...] = ()
+    encoder: Encoder | None = (
+        None  # of the training file; `like` then describes its columns, not its features
+    )
 
     def __post_init__(self) -> None:
+        self.missing = tuple(str(code).strip() for code in _as_tuple(self.missing))
+        if not isinstance(self.categorical, bool):
+            self.categorical = _as_tuple(self.categorical)
+        if self.impute not in (True, False):
+            raise InputError(f"impute must be True or False, not {self.impute!r}.")
+        if self.precomputed and self.impute:
+            raise InputError(f"{keyword('impute')} cannot fill a precomputed kernel matrix.")
         self.ignore, self.positive = _as_tuple(self.ignore), tuple(map(str, _as_tuple(self.positive)))
         self.delimiter = _delimiter(self.delimiter)
         if self.decimal not in (None, *DECIMALS.values()):
@@ -227,6 +267,15 @@ class Reading:
             )
         self.regression = bool(self.regression)
         if self.like:
+            self.encoder, self.like = self.like.encoder, self.like.with_encoder(None)
+            if self.impute and not self.fills:
+                raise InputError(
+                    f"The model has no values for missing cells. Train it with {keyword('impute', True)}."
+                )
+            if self.categorical not in ((), True):
+                raise InputError(
+                    f"{keyword('categorical')} is for the training file. The model knows its categories."
+                )
             self.positive = self.positive or self.like.positive
             self.regression = self.regression or self.like.regression
         elif self.drop_extra_features or self.match_labels is not None:
@@ -235,11 +284,23 @@ class Reading:
         if self.regression and self.positive:
             raise InputError(f"{keyword('positive')} chooses classes, so it does not apply to regression.")
 
+    @property
+    def fills(self) -> bool:
+        """Whether a feature's missing cell gets a value."""
+        return bool(self.encoder and self.encoder.fill) if self.like else self.impute
+
     def accept_only(self, kind: str, *used: str) -> None:
         """A keyword that this kind of file has no use for is an error, never ignored."""
         for name in _FOR_SOME_FORMATS:
-            if name not in used and getattr(self, name) != getattr(Reading, name):
+            if name not in used and getattr(self, name) not in (
+                getattr(Reading, name),
+                *[False] * (name == "categorical"),
+            ):
                 raise InputError(f"{keyword(name)} does not apply to {kind}.")
+        if self.encoder:
+            if "categorical" not in used and self.encoder.is_category.any():
+                raise InputError(f"the model reads categories, so it needs a table, not {kind}.")
+            self.missing += self.encoder.missing
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -271,9 +332,13 @@ class Reading:
         weights: NDArray[np.float64] | None,
         lines: NDArray[np.int64],
         layout: Layout,
+        encoder: Encoder | None = None,
     ) -> Dataset:
         """`layout` describes this file. A test file keeps that of its training file."""
         layout = self.like or replace(layout, positive=self.positive, regression=self.regression)
+        if self.encoder or (encoder and encoder.is_category.any()) or self.impute or self.missing:
+            X = self._features(X, self.encoder or encoder or Encoder(((),) * X.shape[1]))
+            layout = layout.with_encoder(self.encoder if self.like else X.encoder)
         return Dataset(
             X=X,
             y=None if self.doubtful_labels and self.positive else y,  # ±1 would hide the doubt
@@ -284,6 +349,21 @@ class Reading:
             source=self.source,
             doubtful_labels=self.doubtful_labels,
         )
+
+    def _features(self, cells: Rows, encoder: Encoder) -> Rows:
+        if is_sparse(cells):
+            if self.impute or numeric_codes(self.missing):
+                raise InputError(f"{keyword('impute')} and {keyword('missing')} do not apply to sparse data.")
+            return cells
+        if (gaps := np.isnan(cells)).any():
+            self.notes.append(
+                f"Filled {gaps.sum():,} missing cell{'s' * int(gaps.sum() > 1)}, in "
+                f"{gaps.any(axis=1).sum():,} of {len(cells):,} rows, with the column's mean or "
+                "most frequent category in the training rows."
+            )
+        if self.like:
+            return Features.of(cells, encoder)
+        return training_features(cells, replace(encoder, missing=self.missing), impute=self.impute)
 
 
 def _as_tuple(value: object) -> tuple[Column, ...]:

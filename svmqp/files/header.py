@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
+from svmqp.data.tables import MISSING, folded, quoted, tidy
 from svmqp.errors import InputError, keyword
-from svmqp.files.cells import MISSING, Row, any_number, folded, is_number, is_word, quoted, tidy
+from svmqp.files.cells import Row, any_number, is_number, is_word
 from svmqp.files.dataset import Column, Reading
 from svmqp.files.source import check_limit
 
+_GAPS = set(map(str.casefold, MISSING))
 _SAMPLE_ROWS = 300
 _SAMPLE_CELLS = 20_000
 _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and readr save a column that had none
@@ -131,7 +133,7 @@ class FirstRows:
         self.columns = {
             column: values
             for column in range(self.width)
-            if (values := [cells[column] for cells in later if tidy(cells[column]) not in MISSING])
+            if (values := [cells[column] for cells in later if folded(cells[column]) not in _GAPS])
         }
         self.numeric = [
             column
@@ -180,6 +182,13 @@ class FirstRows:
                 if position == first:
                     reading.notes.append("Took the first row of numbers as a header: they name the features.")
                 return position
+        if (
+            not self.numeric
+            and self.width > 1
+            and reading.header is None
+            and self._starts_with_categories(reading)
+        ):
+            return None
         candidates = [position for position in range(first) if self._is_header(position)]
         if candidates:
             position = max(candidates, key=self._merit)
@@ -191,11 +200,28 @@ class FirstRows:
         if reading.header or self._is_from_pandas(position):
             return position
         if self._may_be_header(position):
-            raise InputError(
-                f"line {self.rows[position][0]} could be a header or a row of data. "
-                f"Give {keyword('header', True)} or {keyword('header', False)}."
-            )
+            raise _header_or_data(self.rows[position][0])
         return None
+
+    def _starts_with_categories(self, reading: Reading) -> bool:
+        """In a table of words alone, the values of a row come again in their columns, and names do not."""
+        full = [row for row in self.rows[self.count_titles() :] if len(row[1]) == self.width]
+        if not full:
+            return False
+        (line, first), below = full[0], [list(map(folded, cells)) for _, cells in full[1:]]
+        names = list(map(folded, first))
+        trained = (
+            {folded(text) for own in reading.encoder.categories for text in own} if reading.encoder else set()
+        )
+        others = [cells for cells in below if cells != names]  # a header may be repeated
+        known = sum(
+            name in trained or any(cells[at] == name for cells in others)
+            for at, name in enumerate(names)
+            if name
+        )
+        if 0 < 2 * known <= self.width:
+            raise _header_or_data(line)
+        return known > 0
 
     def _is_from_pandas(self, position: int) -> bool:
         """A frame made from an array: an unnamed index, the columns 0, 1, 2 ..., then any with names."""
@@ -270,6 +296,13 @@ class FirstRows:
             f"{keyword('delimiter')}, and quote cells that contain it. "
             f"If the line is a title, give {keyword('skip_lines', line)}."
         )
+
+
+def _header_or_data(line: int) -> InputError:
+    return InputError(
+        f"line {line} could be a header or a row of data. "
+        f"Give {keyword('header', True)} or {keyword('header', False)}."
+    )
 
 
 def _stands_out(numbers: list[float], below: list[list[float]]) -> bool:

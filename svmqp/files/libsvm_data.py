@@ -9,8 +9,9 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from svmqp.data.tables import MISSING_LABELS, quoted, tidy
 from svmqp.errors import InputError, keyword
-from svmqp.files.cells import MISSING_LABELS, is_number, quoted, tidy
+from svmqp.files.cells import is_number
 from svmqp.files.class_labels import read_labels
 from svmqp.files.dataset import Dataset, Layout, Reading, Rows
 from svmqp.files.source import LIMITS, Lines, check_limit

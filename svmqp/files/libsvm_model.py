@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import Dense, Indices, Matrix, Sparse, Vector, dense
+from svmqp.data.tables import listed, quoted
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.files.atomic import FilePath, replacing
-from svmqp.files.cells import listed, quoted
 from svmqp.files.class_labels import label_key
 from svmqp.files.dataset import Layout
 from svmqp.files.libsvm_data import finite_number, parse_pairs

@@ -5,7 +5,7 @@ import json
 import math
 import zipfile
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import fields, replace
 from itertools import takewhile
@@ -18,9 +18,9 @@ from pydantic import ValidationError
 from scipy import sparse
 
 from svmqp.data.arrays import Matrix
+from svmqp.data.tables import Encoder, quoted
 from svmqp.errors import InputError
 from svmqp.files.atomic import FilePath
-from svmqp.files.cells import quoted
 from svmqp.files.dataset import Layout
 from svmqp.files.model_file import (
     FLOAT,
@@ -218,6 +218,7 @@ def _read_predictor(archive: Archive, header: Header, family: Family, terms: int
     """Of a model on m training points, whose kernel expansion has so many terms."""
     kernel, scoring, d = _read_kernel(header.kernel), header.scoring, header.n_features
     parts: dict[str, Any] = {"feature_names": header.feature_names and tuple(header.feature_names)}
+    parts["encoder"] = _read_encoder(header)
     if scoring.centred:
         parts["origin"] = archive.array("origin", (d,))
     if header.parameters.standardize:
@@ -275,7 +276,7 @@ def _read_pairs(archive: Archive, header: Header, width: int, m: int) -> Pairs:
         if score.pair >= count or not family.has_classes or (score.scoring.mixed or [1])[-1] != 1:
             raise damaged("its pairs.own is not valid")
         part = header.model_copy(
-            update={"scoring": score.scoring, "parameters": unscaled, "feature_names": None}
+            update={"scoring": score.scoring, "parameters": unscaled, "feature_names": None, "encoder": None}
         )
         own[score.pair] = _read_predictor(archive.within(f"pair_{score.pair}_"), part, family, score.terms, m)
     return Pairs(
@@ -325,14 +326,25 @@ def _read_table(archive: Archive, name: str, count: int, d: int) -> Matrix:
     return sparse.csr_array((data, columns, starts), shape=(count, d))
 
 
+def _read_encoder(header: Header) -> Encoder | None:
+    if header.encoder is None:
+        return None
+    with suppress(InputError):
+        if len((encoder := Encoder.from_dict(header.encoder)).owners) == header.n_features:
+            return encoder
+    raise damaged("its encoder is not valid")
+
+
 def _read_layout(header: Header, names: tuple[str, ...] | None) -> Layout | None:
     if (saved := header.layout) is None:
         return None
-    if saved.get("feature_count") != header.n_features:
+    encoder = _read_encoder(header)
+    if saved.get("feature_count") != (len(encoder.categories) if encoder else header.n_features):
         raise damaged("its layout.feature_count is not valid")
     try:
         known = {item.name: saved[item.name] for item in fields(Layout) if item.name in saved}
-        return replace(Layout.from_dict(known), feature_names=names)
+        layout = Layout.from_dict(known)
+        return layout.with_encoder(encoder) if encoder else replace(layout, feature_names=names)
     except InputError as error:
         raise damaged(str(error).rstrip(".")) from None
 

@@ -149,6 +149,7 @@ class Header(Section):
     geometry: Geometry
     scoring: ScoringSection
     layout: dict[str, object] | None
+    encoder: dict[str, object] | None = None
     primal: PrimalSection | None = None  # version 1 leaves it out: the formulation's name tells it
     multipliers: Shapes | None = None
     pairs: PairsSection | None = None
@@ -185,9 +186,11 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
             name: value for name in Geometry.model_fields if (value := getattr(answer, name)) is not None
         },
         "scoring": _scoring_section(predictor),
-        # The names are kept once, above.
-        "layout": layout and replace(layout, feature_names=None).to_dict(),
+        # The names and the encoder are kept once.
+        "layout": layout and replace(layout.with_encoder(None), feature_names=None).to_dict(),
     }
+    if encoder := predictor.encoder or (layout and layout.encoder):
+        header["encoder"] = asdict(encoder)
     arrays = {name: array for name in _ARRAYS if (array := getattr(answer, name)) is not None}
     arrays |= _predictor_arrays(predictor)
     if (variables := answer.primal_variables) is not None:
@@ -220,7 +223,7 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
     # The oldest version that holds it, so that an older release reads all that it can.
     is_new = predictor.precise is not None or mixed is not None or answer.alpha is None
     is_new = is_new or answer.family.has_many_classes
-    version = 3 if is_new else 2 if "primal" in header else 1
+    version = 3 if is_new or "encoder" in header else 2 if "primal" in header else 1
     _write_archive(path, version, json_ready(header), arrays)
 
 

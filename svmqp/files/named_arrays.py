@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from svmqp.data.tables import MISSING_LABELS, listed, numeric_codes, quoted, tidy
 from svmqp.errors import InputError, filtering_warnings, keyword
-from svmqp.files.cells import MISSING_LABELS, listed, quoted, tidy
 from svmqp.files.class_labels import read_labels
 from svmqp.files.columns import check_identifiers, find_positions
 from svmqp.files.dataset import FEATURE, IGNORED, LABEL, Column, Dataset, Labels, Layout, Reading, Rows
@@ -52,11 +52,20 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
     y = loaded[y_name] if y_name else None
     if y_name and not (reading.regression and _is_table(y, X.shape[0])):
         y = _vector(y, y_name, X, x_name)
-    entries = (np.argwhere(~np.isfinite(X)).tolist() if isinstance(X, np.ndarray) else _bad_entries(X))[::-1]
+    codes = numeric_codes(reading.missing)
+    if isinstance(X, np.ndarray):
+        X = np.where(np.isin(X, codes), np.nan, X) if codes else X
+        entries = np.argwhere(np.isinf(X) if reading.fills else ~np.isfinite(X)).tolist()[::-1]
+    else:
+        entries = _bad_entries(X)[::-1]
     faults = {row: f"column {features[at] + 1} of {quoted(x_name)}" for row, at in entries}
     if y is not None and y_name:
         y = _numbers(y, y_name) if reading.regression else np.array([_text(label) for label in y.tolist()])
-        bad = ~np.isfinite(y) if reading.regression else np.isin(y, [*MISSING_LABELS, "inf", "-inf"])
+        bad = (
+            ~np.isfinite(y) | np.isin(y, codes)
+            if reading.regression
+            else np.isin(y, [*MISSING_LABELS, "inf", "-inf"])
+        )
         faults = dict.fromkeys(np.nonzero(bad)[0].tolist(), quoted(y_name)) | faults
     if weights is not None and s_name:
         weights = _numbers(weights, s_name)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from svmqp.data.tables import listed, quoted, tidy
 from svmqp.errors import InputError, keyword
-from svmqp.files.cells import Row, listed, quoted, tidy
+from svmqp.files.cells import Row
 from svmqp.files.class_labels import read_labels
 from svmqp.files.columns import choose_columns, find_position, has_id_name
 from svmqp.files.dataset import Dataset, Layout, Reading

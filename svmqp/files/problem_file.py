@@ -80,6 +80,7 @@ def _problem(content: Toml, folder: Path) -> ProblemFile:
     precomputed = params.get("kernel") == Precomputed()
     reading = {"precomputed": precomputed, "regression": formulation.family.has_targets} | reading
     reading.setdefault("keep_ids", True)  # no guess about a column may change the problem
+    reading.setdefault("categorical", False)
     dataset = read_data(path, **reading)
     if dataset.sample_weight is not None:
         params = {"sample_weight": dataset.sample_weight} | params

@@ -5,28 +5,27 @@ block is plain. So errors, notes and dropped rows do not depend on the size of t
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.errors import InputError, keyword
-from svmqp.files.cells import (
-    INFINITE,
+from svmqp.data.tables import (
     MISSING,
     MISSING_LABELS,
+    NO_NUMBER,
     UNCALCULATED,
-    NumberReader,
-    Row,
-    find_decimal,
-    is_number,
+    folded,
     listed,
+    numeric_codes,
     quoted,
     tidy,
-    to_number,
 )
+from svmqp.errors import InputError, keyword
+from svmqp.files.categories import Categories
+from svmqp.files.cells import INFINITE, NumberReader, Row, Stored, find_decimal, is_number, to_number
 from svmqp.files.class_labels import is_missing_label, read_labels
 from svmqp.files.columns import Columns, adviser, check_identifiers, choose_columns
 from svmqp.files.dataset import Dataset, Layout, Reading
@@ -56,14 +55,34 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
     numeric = columns.features + targets + ([] if columns.weight is None else [columns.weight])
     delimiter = rows.delimiter if isinstance(rows, DelimitedRows) else ""
     room = _room_for(rows, head, len(numeric))
+
+    def first_pass() -> Iterator[Row]:
+        quiet = replace(reading, drop_missing=True, notes=[])
+        below = (row for row in rows if row[0] >= head.body[0][0])
+        return (row for row in _data_rows(below, head, set(columns.blank), quiet) if isinstance(row, tuple))
+
+    categories = Categories(first_pass, head, columns, reading)
+    plain = [column for column in numeric if column not in categories.met]
     unmarked = _from_start(rows, head, lambda at, text: _without_marks(text, len(at), delimiter, head.width))
-    decimal = find_decimal((row for row in unmarked if row is not True), numeric, delimiter, reading)
-    pieces = _from_start(rows, head, _block_reader(rows, head, numeric, text, columns.blank, decimal))
+    decimal = find_decimal((row for row in unmarked if row is not True), plain, delimiter, reading)
+    read_block = _block_reader(
+        rows, head, numeric, text, columns.blank, decimal, numeric_codes(reading.missing)
+    )
+    pieces = _from_start(rows, head, (lambda at, text: None) if categories.met else read_block)
     body = _without_summary(_data_rows(pieces, head, set(columns.blank), reading), rows, head, reading)
-    numbers = NumberReader(numeric, decimal, delimiter, reading)
-    used = numeric if text is None else [*numeric, text]
-    advice = adviser(used, label, head, reading)
-    values, lines, labels, codes = _gather(body, room, numbers, text, advice, head, reading)
+    numbers = NumberReader(
+        numeric,
+        decimal,
+        delimiter,
+        reading,
+        filled=columns.features if reading.fills else (),
+        coded=[column for column in plain if column != columns.weight],
+    )
+    used = plain if text is None else [*plain, text]
+    advice = adviser(used, label, head, reading, categories.refused)
+    values, lines, labels, codes = _gather(
+        body, room, numbers, categories, columns, text, advice, head, reading
+    )
     X, weights = np.ascontiguousarray(values[:, :count]), None
     if columns.weight is not None:
         weights = values[:, -1].copy()
@@ -71,17 +90,25 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
             place = f"line {lines[negative[0]]}, {head.place(columns.weight)}"
             raise InputError(f"{place}: the weight {weights[negative[0]]:g} is negative.")
     for at, column in enumerate(numeric):
-        if declared := head.declared_values(column):
+        filled = ~np.isnan(values[:, at]) if head.declared_values(column) else None
+        if filled is not None and column in categories.met:
+            _require_declared(
+                list(categories.met[column]), values[filled, at].astype(np.int64), lines[filled], column, head
+            )
+        elif declared := head.declared_values(column):
             allowed = [number for value in declared if (number := to_number(value, ".")) is not None]
-            if (wrong := np.flatnonzero(~np.isin(values[:, at], allowed))).size:
+            if (wrong := np.flatnonzero(~np.isin(values[:, at], allowed) & ~np.isnan(values[:, at]))).size:
                 raise _undeclared(f"{values[wrong[0], at]:.15g}", lines[wrong[0]], column, head)
     if text is not None and head.declared is not None:
         _require_declared(labels, codes, lines, text, head)
     y, classes = (
         (None, ()) if text is None else read_labels(labels, reading, codes, head.declared_values(text))
     )
+    encoder = categories.put_in_order(X)
     if reading.like is None or not (head.names and reading.like.feature_names):
-        check_identifiers(X, columns.features, head, reading)
+        check_identifiers(
+            np.where(encoder.is_category, np.nan, X) if categories.met else X, columns.features, head, reading
+        )
     layout = Layout(
         feature_count=count,
         feature_names=tuple(map(head.name, columns.features)) if head.names else None,
@@ -94,7 +121,7 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
     )
     if targets:
         y = (values[:, count : count + len(targets)] if columns.more_targets else values[:, count]).copy()
-    return reading.dataset(X, y, weights, lines, layout)
+    return reading.dataset(X, y, weights, lines, layout, encoder)
 
 
 def _label_column(rows: Iterable[Row], head: TableHead, columns: Columns, reading: Reading) -> int | None:
@@ -145,6 +172,7 @@ def _block_reader(
     label: int | None,
     blank: list[int],
     decimal: str | None,
+    missing: list[float],
 ) -> Callable[[NDArray[np.int64], str], Block | None]:
     """The `read` of `DelimitedRows.in_blocks`."""
 
@@ -184,6 +212,8 @@ def _block_reader(
         except (pa.ArrowException, ValueError):
             return None
         if len(table) != len(numbers) or not all(np.isfinite(part).all() for part in values):
+            return None
+        if missing and any(np.isin(part, missing).any() for part in values):
             return None
         labels, codes = [], np.empty(0, np.int32)
         if label is not None:
@@ -269,6 +299,8 @@ def _gather(
     body: Iterable[Row | Block],
     values: NDArray[np.float64],
     numbers: NumberReader,
+    categories: Categories,
+    columns: Columns,
     label: int | None,
     advice: Callable[[int], tuple[str, bool]],
     head: TableHead,
@@ -280,8 +312,11 @@ def _gather(
     declared = None if label is None else head.declared_values(label)
     is_missing = cache(lambda cell: is_missing_label(cell, declared, reading.like))
 
-    def drop(line: int, column: int, fault: str) -> None:
+    def drop(line: int, column: int, fault: str, *, is_gap: bool = False) -> None:
         text, others_remain = advice(column)
+        if is_gap and others_remain and not reading.drop_missing:
+            how = "A model that was trained with " if reading.like else ""
+            text += f"{how}{keyword('impute', True)} fills such cells. "
         reading.drop_row(f"line {line}, {head.place(column)}: {fault}", text, others_remain=others_remain)
 
     for piece in body:
@@ -294,9 +329,19 @@ def _gather(
             labels += piece.labels
             continue
         line, cells = piece
-        found = numbers.read(line, cells)
+        numbered = list(cells) if categories.met else cells
+        for column in categories.met:
+            if (number := categories.number(column, cells[column])) is not None:
+                numbered[column] = Stored(number)
+            elif cells[column] != UNCALCULATED:
+                numbered[column] = ""
+        found = numbers.read(line, numbered)
         if isinstance(found, int):
-            drop(line, found, _fault(cells[found]))
+            cell = numbered[found]
+            is_gap = is_number(cell) or folded(cell) in NO_NUMBER.union(map(folded, reading.missing))
+            drop(
+                line, found, _fault(cells[found], is_gap=is_gap), is_gap=is_gap and found in columns.features
+            )
             continue
         if label is not None:
             if "\n" in cells[label].strip():
@@ -317,13 +362,13 @@ def _gather(
     return values[:count], lines[:count], labels, codes[:count]
 
 
-def _fault(cell: str) -> str:
+def _fault(cell: str, *, is_gap: bool = False) -> str:
     text = tidy(cell)
     if text == UNCALCULATED:
         return (
             "the value is missing, as its formula was never calculated. Recalculate the workbook, and save it"
         )
-    if text in MISSING:
+    if is_gap or text in MISSING:
         return f"the value is missing ({quoted(text)})" if text else "the cell is empty"
     return f"{quoted(text)} is not a {'finite ' if INFINITE.fullmatch(text) else ''}number"
 
@@ -338,7 +383,7 @@ def _require_declared(
     is_allowed = cache(
         lambda cell: is_number(cell) if declared is None else not allowed or tidy(cell) in allowed
     )
-    if (wrong := np.flatnonzero(~np.array(list(map(is_allowed, labels)))[codes])).size:
+    if (wrong := np.flatnonzero(~np.array(list(map(is_allowed, labels)), bool)[codes])).size:
         raise _undeclared(labels[codes[wrong[0]]], lines[wrong[0]], column, head)
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
+from svmqp.data.tables import UNCALCULATED, listed, quoted
 from svmqp.errors import InputError, filtering_warnings, keyword
-from svmqp.files.cells import UNCALCULATED, Row, Stored, is_number, listed, quoted
+from svmqp.files.cells import Row, Stored, is_number
 from svmqp.files.columns import find_position
 from svmqp.files.dataset import Reading
 from svmqp.files.source import check_limit

@@ -27,6 +27,7 @@ from svmqp.data.arrays import (
 from svmqp.data.blocks import PerBlock, each, gather
 from svmqp.data.exact_input import as_float, exact_entries
 from svmqp.data.labels import read_labels, read_weights
+from svmqp.data.tables import Encoder, encoded, table_of
 from svmqp.data.totals import Mean, moments
 from svmqp.errors import InputError
 from svmqp.kernels.formulas import (
@@ -114,6 +115,8 @@ class Sample:
     typed: dict[str, NDArray[np.object_]] = field(default_factory=dict)  # arrays that floats would round
     targets: Vector | None = None  # of a regression, perhaps in several columns, or the codes of many classes
     origin: Vector | None = None  # of one block among several: the mean of them all, already taken from X
+    encoder: Encoder | None = None  # what made X, if a table had categories or missing cells
+    cells: Dense | None = None  # of that table
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -139,7 +142,21 @@ class Sample:
             typed["X"] = typed["X"][:, rows]
         targets = None if self.targets is None else self.targets[rows]
         signs, weights = self.signs[rows], self.weights[rows]
-        return replace(self, X=X, signs=signs, weights=weights, typed=typed, targets=targets)
+        cells = None if self.cells is None else self.cells[rows]
+        return replace(self, X=X, cells=cells, signs=signs, weights=weights, typed=typed, targets=targets)
+
+    def encoded_by(self, rows: Indices) -> "Sample":
+        """Every point, unscaled, with the categories of these rows and their values for missing cells."""
+        if self.encoder is None or self.cells is None:
+            return self
+        return replace(self, X=self.encoder.features_in_fold(self.cells, rows), encoder=None, cells=None)
+
+    def refilled(self) -> "Sample":
+        """An unscaled part of a sample, with its missing cells filled from its own rows."""
+        if self.encoder is None or self.encoder.fill is None or self.cells is None:
+            return self
+        encoder = self.encoder.fitted(self.cells)
+        return replace(self, X=encoder.features(self.cells), encoder=encoder)
 
     def standardized(self, rows: Indices | None = None, *, can_move: bool) -> "Sample":
         """Every point, in the scale of these rows. `can_move` says that the origin does not matter."""
@@ -195,7 +212,10 @@ class Points:
     """
 
     def __init__(self, points: MatrixLike) -> None:
-        self.points, self._count = points, as_matrix(points, "Points").shape[0]
+        self.points, self._count = (
+            points,
+            len(points) if column_names(points) else as_matrix(points, "Points").shape[0],
+        )  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return int(self._count)
@@ -209,10 +229,8 @@ class Points:
             raise InputError(
                 f"A precomputed kernel has no values for the points of {name}. Give X and a kernel function."
             )
-        points, d = (
-            dense(as_matrix(columns_by_name(self.points, sample.feature_names), name)),
-            sample.X.shape[1],
-        )
+        given = self.points if sample.encoder is None else sample.encoder.new_points(self.points)
+        points, d = dense(as_matrix(columns_by_name(given, sample.feature_names), name)), sample.X.shape[1]
         points = points.T if points.shape == (d, 1) and np.asarray(self.points).ndim == 1 else points
         if points.shape[1] != d:
             raise InputError(f"The points of {name} have {points.shape[1]} columns, but X has {d}.")
@@ -231,12 +249,15 @@ def read_sample(
     can_move: bool = False,
 ) -> Sample:
     """With `has_bias` the dual has Σ y_i α_i = 0, so a conditionally semidefinite kernel is accepted."""
+    X = encoded(X)
     matrix = as_matrix(X)
     m = matrix.shape[0]
     weights = read_weights(sample_weight, m)
     signs, classes = (np.ones(m), None) if y is None else read_labels(y, weights)
     read = named_kernel(kernel) if isinstance(kernel, str) else as_kernel(kernel, matrix)
     sample = Sample(matrix, signs, weights, read, classes, column_names(X))
+    if table := table_of(X):
+        sample = replace(sample, cells=table[0], encoder=table[1], feature_names=table[1].feature_names)
     sample = sample.remembering(X=X, weights=sample_weight)
     require_flag(standardize, "standardize")
     if sample.is_precomputed:

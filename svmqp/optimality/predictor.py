@@ -21,6 +21,7 @@ from svmqp.data.arrays import (
     is_sparse,
     row_blocks,
 )
+from svmqp.data.tables import Encoder
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.higher_precision import PreciseSum
@@ -156,6 +157,7 @@ class Predictor:
     precise: PreciseSum | None = None
     mixed: Columns | None = None
     pairs: Pairs | None = None
+    encoder: Encoder | None = None  # from a table with categories or missing cells to the features
     gives_probabilities: bool = False  # whether the score is log P(+1 | x) − log P(−1 | x)
 
     @property
@@ -258,6 +260,7 @@ class Predictor:
         return expit(np.outer(self.scores(X, diagonal), [-1, 1]))
 
     def _points(self, X: MatrixLike) -> Matrix:
+        X = X if self.encoder is None else self.encoder.new_points(X)
         ordered = columns_by_name(X, self.feature_names)
         points = as_matrix(ordered)
         if points.shape == (self.n_features, 1) and np.asarray(ordered).ndim == 1:

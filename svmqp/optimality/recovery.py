@@ -143,6 +143,7 @@ def answer_fields(task: Task, optimum: Optimum, score: Score | str) -> Fields:
         origin=space.origin if isinstance(space, LinearSpace) else None,
         standardization=sample.standardization,
         feature_names=sample.feature_names,
+        encoder=sample.encoder,
         gives_probabilities=task.form.gives_probabilities,
     )
     geometry: Geometry = {}

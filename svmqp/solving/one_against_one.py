@@ -258,7 +258,7 @@ class PairsRoute:
     def _fit(self, pair: Pair, solution: Solution, origin: Vector | None) -> PairFit:
         """Its row of the table if its score is one plane over the training points, or else an empty row."""
         X, rows, none = self.task.sample.X, self.solved[pair][1], np.empty(0)
-        own = replace(solution.predictor, standardization=None, feature_names=None)
+        own = replace(solution.predictor, standardization=None, feature_names=None, encoder=None)
         if own.columns is not None:
             own = replace(own, columns=rows[own.columns], n_features=X.shape[1])
         if own.width > 1 and own.mixed is not None and own.mixed.predict is None:
@@ -300,7 +300,12 @@ class PairsRoute:
         predictor = replace(predictor, pairs=pairs, refusal=refusal)
         if refusal is None:
             require_certified_scores(predictor, sample.X, codes, fits)
-        return replace(predictor, standardization=sample.standardization, feature_names=sample.feature_names)
+        return replace(
+            predictor,
+            standardization=sample.standardization,
+            feature_names=sample.feature_names,
+            encoder=sample.encoder,
+        )
 
     def _joined(self, fits: list[PairFit], predictor: Predictor) -> Solution:
         """The objective, and each point's α and slack, are sums over the pairs."""

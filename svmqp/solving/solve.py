@@ -12,6 +12,7 @@ import numpy as np
 from svmqp.data.arrays import EPS, LabelsLike, MatrixLike, Number, Vector, VectorLike, as_count, as_positive
 from svmqp.data.blocks import is_dask
 from svmqp.data.labels import ClassWeight
+from svmqp.data.tables import encoded
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, SvmqpWarning
 from svmqp.formulations.keywords import accepted_keywords, read_formulation, read_task, with_params
@@ -48,6 +49,7 @@ def solve(
     membership: VectorLike | None = None,
     kernel: KernelLike | None = None,
     standardize: bool | None = None,
+    impute: bool = False,
     task: TaskName | None = None,
     params: Mapping[str, object] | None = None,
     solver: str = "auto",
@@ -97,6 +99,8 @@ def solve(
         What your own primal is for. The default is "classification", or "unlabelled" without y.
     params : dict, optional
         The values of your own primal's parameters. `Points` marks one that holds more points.
+    impute : bool, default False
+        Fill the missing cells of X with their column's mean or most frequent category, also in `predict`.
     solver : str, default "auto"
         "engine", or a CVXPY solver such as "clarabel".
     tol : float, default 1e-8
@@ -136,7 +140,7 @@ def solve(
     keywords |= {"class_weight": class_weight}
     keywords |= {"sample_weight": sample_weight, "membership": membership}
     keywords |= {"kernel": kernel, "standardize": standardize}
-    keywords = with_params(keywords, params)
+    keywords, X = with_params(keywords, params), encoded(X, impute=impute)
     if hasattr(name, "objective") and hasattr(name, "constraints"):
         return _warned(_solve_declared(name, {"X": X, "y": y, "task": task} | keywords, solver, control))
     formulation = read_formulation(name, y, task)

@@ -139,7 +139,7 @@ def score_folds(
     for row, kernel in enumerate(kernels):
         shared = SharedMatrix(len(splits))
         for column, split in enumerate(splits):
-            matrices.append(SharedMatrix() if plan.standardize else shared)  # each fold has its own scaling
+            matrices.append(SharedMatrix() if plan.standardize or sample.encoder else shared)  # its own X
             jobs[row, column] = partial(
                 score_fold, sample, split, kernel, plan, matrices[-1] if plan.in_memory else None
             )
@@ -162,6 +162,7 @@ def score_fold(
 
     `sample` is unscaled. Without a `matrix`, and wherever it fails, the general solvers work.
     """
+    sample = sample.encoded_by(split[0])
     (train, test), scaled = split, replace(sample, kernel=kernel)
     if plan.standardize:
         scaled = scaled.standardized(train, can_move=can_move(plan.formulation))

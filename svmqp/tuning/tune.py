@@ -20,6 +20,7 @@ from svmqp.data.arrays import (
     as_matrix,
 )
 from svmqp.data.labels import ClassWeight, distinct_labels, read_labels
+from svmqp.data.tables import encoded
 from svmqp.engine.small_fits import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, keyword
 from svmqp.formulations.keywords import on_rows, read_formulation, require_divisible, task_on, with_params
@@ -98,6 +99,7 @@ def tune(
     class_weight: ClassWeight | None = None,
     membership: VectorLike | None = None,
     standardize: bool | None = None,
+    impute: bool = False,
     solver: str = "auto",
     tol: float = 1e-8,
     time_limit: float | None = None,
@@ -148,8 +150,8 @@ def tune(
     n_jobs : int, optional
         joblib's number of workers. By default, a search whose kernel matrix fits in `cache_mb` uses as many
         threads as BLAS may.
-    reduction, sample_weight, class_weight, membership, standardize
-        As in `solve`. The scaling is fitted on each fold's training points alone.
+    reduction, sample_weight, class_weight, membership, standardize, impute
+        As in `solve`. The scaling and the filling are fitted on each fold's training points alone.
     solver : str, default "auto"
         As in `solve`, but "auto" tries the engine first, even on a small problem.
     tol, time_limit, max_iter, cache_mb, progress
@@ -183,6 +185,7 @@ def tune(
     keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
     keywords |= {"class_weight": class_weight}
     keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
+    X = encoded(X, impute=impute)
     points = as_matrix(X)
     given, first = read_grid(
         form, with_params(keywords, params), X, None if form.family.is_detector else y, _OWN_KEYWORDS
@@ -199,7 +202,7 @@ def tune(
         splits = [(train[truth[train] == 1], test) for train, test in splits]
         if whole.is_precomputed or not all(len(train) for train, _ in splits):
             raise InputError("To train on the normal points, each fold needs some, and their coordinates.")
-        whole = unscaled.subset(rows)
+        whole = unscaled.subset(rows).refilled()
         whole = whole.standardized(can_move=can_move(form)) if scaled else whole
     grid = search_grid(form, replace(given, fixed=own_keywords(form, given)), whole)
     settings = grid.settings

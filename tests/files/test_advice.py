@@ -14,8 +14,8 @@ from svmqp.cli import app
 BODY = "1.5,2,yes\n0.5,7,no\n4,1,yes\n3,9,no\n"
 TABLE = "a,b,c\n" + BODY
 FLAG = re.compile(
-    r'--(?:(?:label|ignore|skip-lines|decimal|delimiter|encoding) (?:"[^"]*"|[\w-]+)'
-    r"|no-\w+|header|keep-ids|drop-\w+)"
+    r'--(?:(?:label|ignore|categorical|skip-lines|decimal|delimiter|encoding) (?:"[^"]*"|[\w-]+)'
+    r"|no-\w+|header|impute|keep-ids|drop-\w+)"
 )
 NUMBERED = "731904,1,a\n62200417,2,b\n7310562,3,a\n805113260,4,b\n"
 REFUSED = {
@@ -26,7 +26,7 @@ REFUSED = {
     "a missing label": TABLE + "1,2,\n",
     "a short row": TABLE + "1,2\n",
     "totals": TABLE + "9,19,Total\n",
-    "a column of words": "town,a,b,c\n" + re.sub("(?m)^(?=.)", "Lyon,", BODY),
+    "free text": "town,a,b,c\n" + re.sub("(?m)^(?=.)", lambda row: f"Lyon {row.start()},", BODY),
     "words among columns named by numbers": "3,town,2,c,d\n7,Lyon,1.5,2,yes\n8,Nice,0.5,7,no\n",
     "an empty column with a name": "a,b,remark,c\n" + re.sub(",(?=[yn])", ",,", BODY),
     "an empty last column with a name": "a,b,c,remark\n" + BODY.replace("\n", ",\n"),
@@ -66,7 +66,9 @@ def test_every_flag_that_a_refusal_names_makes_progress(run, name):
             shlex.split(flag)
             for flag in FLAG.findall(re.sub(r"(--label|--delimiter) (if|or)\b", "", message))
         ]
-        assert all(step[0] not in flags or step[0] == "--ignore" for step in advice), message
+        assert all(step[0] not in flags or step[0] in ("--ignore", "--categorical") for step in advice), (
+            message
+        )
         assert len(flags) < 6, message
         return bool(advice) and all(follow([*flags, *step]) for step in advice)
 
@@ -179,7 +181,9 @@ def test_what_is_no_identifier_gets_no_note():
 
 def test_the_library_names_keywords(tmp_path):
     (tmp_path / "data").write_text(TABLE + "1,,no\n")
-    with pytest.raises(svmqp.InputError, match=r"empty\. drop_missing=True drops"):
+    with pytest.raises(
+        svmqp.InputError, match=r"empty\. impute=True fills such cells\. drop_missing=True drops"
+    ):
         svmqp.read_data(tmp_path / "data")
     assert "--drop-missing" in refusal(TABLE + "1,,no\n")
 

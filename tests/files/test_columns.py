@@ -47,7 +47,7 @@ def test_an_unnamed_column_of_late_remarks_can_be_ignored():
         ({"label": "Kinds"}, "Did you mean 'Kind'"),
         ({"label": 0}, "numbered from 1 to 5"),
         ({"label": 2, "ignore": 2}, "cannot be both"),
-        ({"no_label": True, "ignore": 1}, "--label 2 in place of --no-label"),
+        ({"no_label": True, "ignore": 1, "categorical": False}, "--label 2 in place of --no-label"),
         ({"no_label": True, "label": 1}, "cannot go with"),
         (ASKED | {"positive": "yes"}, "not among the labels: 'non', 'oui'"),
         ({"sheet": 1}, "--sheet does not apply"),
