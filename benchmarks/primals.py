@@ -110,6 +110,35 @@ class Logistic:
         return abs(1 - self.run("svmqp", X, y).certificate.lower / answer)
 
 
+@dataclass(frozen=True)
+class Classes:
+    """`crammer_singer` under a Gaussian kernel, beside scikit-learn's one against one: another problem."""
+
+    load: Callable
+    gamma: float
+    C: float
+    peers: tuple[str, ...] = ("svc",)
+
+    def warm_up(self, solver, X, y):
+        self.run(solver, X[::4], y[::4])
+
+    def run(self, solver, X, y):
+        if solver == "svmqp":
+            keywords = {"C": self.C, "reduction": "sum", "kernel": svmqp.Gaussian(gamma=self.gamma)}
+            return svmqp.solve("crammer_singer", X, y, **keywords, progress=False)
+        return (
+            import_module("sklearn.svm").SVC(C=self.C, gamma=self.gamma, cache_size=PEER_CACHE_MB).fit(X, y)
+        )
+
+    def gap(self, X, y, answer):
+        return (answer if isinstance(answer, svmqp.Solution) else svmqp.audit(answer, X, y)).certificate.gap
+
+
+def first_letters(folders):
+    X, y = letters(folders)
+    return X[:5000], y[:5000]
+
+
 def letter_width(folders):
     """The width of a letter's box, standardised, from its other 15 features."""
     X, _ = letters(folders)
@@ -127,6 +156,7 @@ PRIMALS = {
     "primal-logistic-spam": Logistic(spam, 1 / 57, 10, ("lbfgs", "newton-cg")),
     "primal-logistic-letter": Logistic(letter, 1 / 4, 10, ()),
     "primal-logistic-a9a": Logistic(a9a, None, 1),
+    "primal-crammer-singer-letter-5k": Classes(first_letters, 1 / 4, 10),
     "primal-svr-friedman-5k": Model("SVR", partial(friedman, 5000), {"C": 10, "epsilon": 0.5}),
     "primal-svr-friedman-20k": Model("SVR", partial(friedman, 20_000), {"C": 10, "epsilon": 0.5}),
     "primal-svr-letter-5k": Model("SVR", partial(subsample, letter_width, 5000), {}),

@@ -67,7 +67,8 @@ SOLVERS = {
 
 
 def is_installed(name):
-    return name == "kernel_dual" or find_spec(SOLVERS[name][0]) is not None
+    is_built_in = name in ("kernel_dual", "lbfgs", "newton-cg", "newton-cholesky")  # in svmqp or scikit-learn
+    return is_built_in or find_spec(SOLVERS[name][0]) is not None
 
 
 def reached_gap(formulation, keywords, X, y, alpha, w=None):

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.data.arrays import Vector
-from svmqp.engine import newton, reduction, working_set
+from svmqp.engine import classes, newton, reduction, working_set
 from svmqp.engine.control import Control
 from svmqp.engine.precise import solve_precisely
+from svmqp.kernels.space import ClassSpace
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.program import Program, require_feasible
 
@@ -20,6 +21,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
     """The best certified point found, whatever its gap. `start` is a feasible α of a nearby problem."""
     require_feasible(program)
     method = newton if program.loss else reduction if reduction.suits(program) else working_set
+    method = classes if isinstance(program.space, ClassSpace) else method
     # On extreme data a step may overflow. What is not finite ends the search, and fails the certificate.
     with np.errstate(all="ignore"):
         point = method.solve(program, control, start)

@@ -141,3 +141,42 @@ def sweep(
         else:
             for k in range(count):
                 w[k] += change * values[first + k]
+
+
+@compiled
+def sweep_classes(
+    order: Indices, rows: tuple[Matrix, ...], entries: tuple[Matrix, ...], tolerance: float
+) -> None:
+    """Coordinate ascent for many classes, until no slope exceeds `tolerance` or each row has had a few steps.
+
+    An entry is a point and a class, and a row's score is the difference of two. A step changes the scores of
+    those two classes, by a line of each one's own kernel matrix. `lines` says where in `K` an entry's starts.
+    """
+    widest_vectors()
+    beta, slopes, curvature, pairs, owners, spare = rows  # a row grows by taking from its owner's spare
+    scores, K, lines, firsts, counts = entries
+    budget, waiting, count = 8 * len(order), order.copy(), len(order)
+    for turn in range(2000):
+        # A few close points make most of the work, so most passes are only over the rows that moved of late.
+        is_whole = turn % 16 == 0
+        if is_whole:
+            waiting[:], count = order, len(order)
+        kept, before = 0, budget
+        for n in waiting[:count]:
+            slope = slopes[n] - (scores[pairs[n, 0]] - scores[pairs[n, 1]])
+            high = beta[n] + spare[owners[n]]
+            moved = min(max(beta[n] + slope / curvature[n], 0.0), high)
+            change = moved - beta[n]
+            if change != 0 and abs(slope) > tolerance / 4:
+                waiting[kept], kept = n, kept + 1
+            if change == 0 or (abs(slope) <= tolerance and 0 < moved < high):
+                continue
+            beta[n], spare[owners[n]], budget = moved, high - moved, budget - 1
+            for entry in (pairs[n, 0], pairs[n, 1]):
+                line, first = np.uint64(lines[entry]), np.uint64(firsts[entry])
+                for j in range(np.uint64(counts[entry])):
+                    scores[first + j] += change * K[line + j]
+                change = -change
+        count = kept
+        if budget < 0 or (is_whole and budget == before):
+            return

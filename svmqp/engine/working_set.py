@@ -46,7 +46,7 @@ _ALWAYS_POLISHED_ROWS = 300
 _SINGLE_GAP = 3e-5  # about as far as slopes from single precision can be trusted
 _ROUNDS = 6
 _MEGABYTE = 2**20
-_CACHE_SHARE = 0.7  # of cache_mb; the rest is for the matrices of a working set
+CACHE_SHARE = 0.7  # of cache_mb; the rest is for the matrices of a working set
 
 _SAMPLE = 128
 
@@ -79,7 +79,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
     compiled = len(program) > SMALL_ROWS
     with team_if(compiled):
         memory = _recall(program, control, compiled)
-        room = (1 - _CACHE_SHARE) * control.cache_mb * _MEGABYTE
+        room = (1 - CACHE_SHARE) * control.cache_mb * _MEGABYTE
         hessian = hessian_of(program, memory.values)
         ascent = Ascent(program, hessian, BlockSolver(compiled, control.out_of_time), control, room)
         whole = _starting_point(program, hessian, memory.anchor, start)
@@ -89,7 +89,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
 
 
 def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
-    room = _CACHE_SHARE * control.cache_mb * _MEGABYTE
+    room = CACHE_SHARE * control.cache_mb * _MEGABYTE
     memory = control.memory
     if not (isinstance(memory, _Memory) and memory.program.space is program.space):
         control.memory = memory = None  # frees the old cache first
@@ -254,9 +254,12 @@ class Ascent:
             control.tol, 100 + 40 * len(program) // self._set_rows, newton=not solver.compiled
         )
 
-    def run(self, whole: Subproblem, goal: float) -> None:
-        """Until the estimated gap is `goal`, progress stalls, or a limit is reached."""
-        self._value = float(whole.beta @ (self._linear + whole.slopes)) / 2
+    def run(self, whole: Subproblem, goal: float, value: float | None = None) -> None:
+        """Until the estimated gap is `goal`, progress stalls, or a limit is reached.
+
+        `value` is the dual's, if the program is only a part of it.
+        """
+        self._value = float(whole.beta @ (self._linear + whole.slopes)) / 2 if value is None else value
         self._mass = float(np.abs(whole.beta).sum())
         self._reach = float(np.abs(whole.beta) @ self._lengths)
         self.progress.restart()

@@ -191,7 +191,7 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         ``params__C``, or just ``C``.
     task : {"classification", "multiclass"}, default "classification"
         With "classification" the primal gets y as ±1, and several classes are fitted one against one. With
-        "multiclass" it is solved once, and gets y as 0, ..., k − 1.
+        "multiclass" it is solved once, and gets y as 0, ..., k − 1. A variant for many classes always is.
     kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
         As in `SVC`, but the default kernel is "linear".
 
@@ -236,7 +236,12 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
     def _task(self) -> TaskName:
         if self.task not in (tasks := ("classification", "multiclass")):
             raise unknown_name("task of a classifier", self.task, tasks)
-        return self.task
+        is_many = (
+            isinstance(name := self.formulation, str)
+            and name in VARIANTS
+            and VARIANTS[name].family.has_many_classes
+        )
+        return "multiclass" if is_many else self.task
 
     def fit(
         self,

@@ -223,6 +223,8 @@ VARIANTS: dict[str, Formulation] = {
             "svdd_negatives", Family.SPHERE_CLASSIFIER, "a sphere around one class", _PRICED, free_bias=True
         ),
         Logistic("logistic", _CLASSIFIER, "a smooth loss, and probabilities", _PRICED, free_bias=True),
+        Variant("crammer_singer", Family.MULTICLASS, "many classes, one slack a point", _PRICED),
+        Variant("weston_watkins", Family.MULTICLASS, "many classes, one slack a rival", _PRICED),
     )
 }
 
@@ -246,7 +248,7 @@ def catalogue(*, variants: bool = False) -> list[str]:
     >>> svmqp.catalogue()[:2]
     ['hard_margin', 'max_margin']
     >>> len(svmqp.catalogue(variants=True))
-    26
+    28
     """
     return [*FORMULATIONS, *(VARIANTS if variants else ())]
 

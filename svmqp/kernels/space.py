@@ -167,7 +167,64 @@ class KernelSpace:
         return sums
 
 
-Space: TypeAlias = LinearSpace | KernelSpace
+@dataclass(frozen=True, eq=False)
+class ClassSpace:
+    """For a model with a vector w_c for each class. The inner product of (w_0, …, w_k−1) with row n here is
+    ⟨w_a − w_b, φ(x_i)⟩, where i, a and b are entry n of `points`, `ahead` and `behind`."""
+
+    base: LinearSpace | KernelSpace
+    points: Indices
+    ahead: Indices
+    behind: Indices
+    classes: int
+
+    constant = 0.0
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def X(self) -> Matrix:
+        return self.base.X
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        return 2 * self.base.diagonal[self.points]
+
+    def differences(self, rows: Rows) -> Matrix:
+        """e_a − e_b, a row each."""
+        units = np.eye(self.classes, dtype=np.float32)
+        return units[self.ahead[rows]] - units[self.behind[rows]]
+
+    def gram(self, rows: Rows = ALL, columns: Rows = ALL) -> Matrix:
+        K = self.base.gram(self.points[rows], self.points[columns])
+        return K * (self.differences(rows) @ self.differences(columns).T)
+
+    def subset(self, rows: Indices) -> "ClassSpace":
+        return replace(self, points=self.points[rows], ahead=self.ahead[rows], behind=self.behind[rows])
+
+    def by_class(self, coefficients: Vector, rows: Rows = ALL) -> Matrix:
+        """The table A in w_c = Σ A_ci φ(x_i), from a coefficient for each of these rows."""
+        m, points = len(self.base), self.points[rows]
+        ahead, behind = (
+            np.bincount(m * own[rows] + points, coefficients, m * self.classes)
+            for own in (self.ahead, self.behind)
+        )
+        return (ahead - behind).reshape(-1, m).astype(float)
+
+    def scores(self, coefficients: Vector) -> Scores:
+        table, sizes = self.by_class(coefficients), np.abs(coefficients)
+        columns = [self.base.scores(weights) for weights in table]
+        values, error = np.array([own.values for own in columns]), np.array([own.error for own in columns])
+        values = values[self.ahead, self.points] - values[self.behind, self.points]
+        error = error[self.ahead, self.points] + error[self.behind, self.points]
+        if isinstance(self.base, LinearSpace):  # there, the error of a score takes w as exact
+            lost = np.array([np.linalg.norm(self.base.combine(weights)[1]) for weights in table])
+            error += (lost[self.ahead] + lost[self.behind]) * np.sqrt(self.base.diagonal[self.points])
+        return Scores(values, error, float(coefficients @ values), float(sizes @ error))
+
+
+Space: TypeAlias = LinearSpace | KernelSpace | ClassSpace
 
 
 def space_of(kernel: Kernel, X: Matrix, *, centre: bool = False, constant: float = 0.0) -> Space:

@@ -334,7 +334,8 @@ def _safe_scores(block: Program, alpha: Vector, scores: Scores) -> list[float]:
         return [0.0, 0.0]
     # Twice the error, because b shares the room equally between the classes.
     doubt = 2 * scores.error + 4 * EPS * np.abs(scores.values)
-    safe = np.where(alpha < block.upper, block.signs * scores.values - doubt, np.inf)
+    unpaid = block.run_sums(alpha) < block.upper * (1 - 4 * EPS * (block.run - 1))
+    safe = np.where(unpaid, block.signs * scores.values - doubt, np.inf)
     return [np.where(block.signs == sign, safe, np.inf).min() for sign in (-1, 1)]
 
 
@@ -371,6 +372,8 @@ def _shortfall(block: Program, scores: Scores, offsets: Vector) -> tuple[Vector,
 
 
 def _losses(block: Program, shortfall: Vector) -> Vector:
+    if block.run > 1:
+        return (block.upper * np.maximum(shortfall, 0)).reshape(-1, block.run).max(axis=1)
     if block.has_hinge_loss:
         return np.where(shortfall > 0, block.upper, 0) * shortfall
     if block.loss is not None:

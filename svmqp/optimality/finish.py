@@ -52,7 +52,7 @@ class Equalities:
 
 def polish(program: Program, start: Certified, out_of_time: Callable[[], bool] = lambda: False) -> Certified:
     """The finished point, certified. It may be worse than `start` if the work allowed runs out."""
-    if program.loss is not None:  # no multiplier is at a bound
+    if program.loss is not None or program.run > 1:  # the method knows only a box and quadratic terms
         return start
     state = _ActiveSet(program, snap(program, start))
     for _ in range(_STEPS):

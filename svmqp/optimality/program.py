@@ -9,6 +9,7 @@ primal   min  ½‖w‖² + Σ Δ_G b_G + Σ loss_k(z_k)
 The *basic* shape has one multiplier a point, l = d = 0 and one equality, so that the loss is u_k [z]₊.
 With a smooth f from the table of losses, loss_k(z) = c_k f(κ_k z) + a_k z. The dual then has the term
 −c_k f*((α_k − a_k)/(κ_k c_k)) in place of −½ d_k α_k², and its bounds are those of the domain of f*.
+The multipliers of a *run* share a slack: their sum is at most u, and their loss is u times the largest [z]₊.
 """
 
 from collections.abc import Sequence
@@ -51,6 +52,7 @@ class Program:
     loss_weight: Vector | None = None  # c > 0
     loss_rate: Vector | None = None  # κ > 0
     loss_shift: Vector | None = None  # a
+    run: int = 1  # so many neighbours share a slack. Above 1, only with the hinge loss and no equality
 
     def __post_init__(self) -> None:
         if self.groups is None and len(self.sums) > 1:
@@ -150,6 +152,10 @@ class Program:
     def group_of(self) -> Groups:
         """`groups`, written out."""
         return np.full(len(self), len(self.sums) - 1, np.int8) if self.groups is None else self.groups
+
+    def run_sums(self, alpha: Vector) -> Vector:
+        """For each multiplier, the sum of its run."""
+        return alpha if self.run == 1 else alpha.reshape(-1, self.run).sum(axis=1).repeat(self.run)
 
     def is_free(self, alpha: Vector) -> NDArray[np.bool_]:
         return (alpha > self.least) & (alpha < self.upper)
@@ -263,7 +269,8 @@ def _bound_sums(block: Program) -> list[tuple[float, float]]:
 
 
 def _clipped(block: Program, alpha: Vector) -> Vector:
-    return np.clip(np.where(np.isfinite(alpha), alpha, 0.0), block.least, block.upper)
+    alpha = np.clip(np.where(np.isfinite(alpha), alpha, 0.0), block.least, block.upper)
+    return alpha if block.run == 1 else alpha * (block.upper / np.maximum(block.run_sums(alpha), block.upper))
 
 
 def _sums(block: Program, alpha: Vector, group: int) -> tuple[float, float]:

@@ -110,7 +110,7 @@ class Task:
 
     def on_every_row(self, values: Vector) -> Vector:
         """Values over `rows`, laid out over every row as given."""
-        every = np.zeros(len(self.sample))
+        every = np.zeros((len(self.sample), *np.shape(values)[1:]))
         every[self.rows] = values
         return every
 

@@ -274,6 +274,10 @@ class ConicRoute(Route):
         variables, d = self.declaration.variables, self.space.features.shape[1]
         if self.kernel_form is not None:
             return self.kernel_form.vectors(self.declaration, d)
+        if user_of(self.task) is None and "W" in variables:  # a column for each class
+            columns = np.arange(variables["W"].size).reshape(d, -1).T
+            columns = columns[:0] if isinstance(self.space, LinearSpace) else columns  # there W is the model
+            return {f"W[{at}]": Part("W", entries) for at, entries in enumerate(columns)}
         names = variables if user_of(self.task) else ("w", "c")
         return whole(
             name for name in names if name in variables and variables[name].ndim and variables[name].size == d
@@ -397,7 +401,7 @@ def _require_kernel_form(declaration: Declaration) -> None:
     """Under a kernel the coordinates of w are arbitrary, so a new constraint must not change as w turns."""
     rng = np.random.default_rng(0)
     for name, constraint in declaration.constraints.items():
-        vectors = [variable for variable in constraint.variables() if variable.name() in ("w", "c")]
+        vectors = [variable for variable in constraint.variables() if variable.name() in ("w", "c", "W")]
         if not vectors or constraint is declaration.textbook.get(name):
             continue
         before = [(variable, variable.value) for variable in constraint.variables()]

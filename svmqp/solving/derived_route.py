@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import cvxpy as cp
 import numpy as np
@@ -33,6 +33,7 @@ from svmqp.optimality.recovery import answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task
 from svmqp.optimality.witness import row_keys
 from svmqp.solving.as_written import ConicRoute, no_optimum, ray_of, require_optimum
+from svmqp.solving.class_route import ClassRoute
 from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.function import (
     NOT_AS_READ,
@@ -71,6 +72,11 @@ def derived_route(task: Task) -> Route:
 def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Route:
     (function, params), sample = primal_of(task), task.counted
     is_linear, space = isinstance(sample.kernel, Linear), _space_of_points(task)
+    if real is None and task.family.has_many_classes and not sample.conditional:
+        as_written = cache(partial(_Function(space, None, None).route, task, "another solver was asked for"))
+        return ClassRoute(
+            task, space, as_written, _entries(space) * len(sample.classes or ()) <= FALLBACK_ENTRIES
+        )
     if takes_kernel_matrix(task):
         analysis = Analysis(params, None, _HOLDS_K)
     elif task.more_points or not task.has_one_column:
@@ -159,7 +165,8 @@ class _Function(Written):
                 f"{task.formulation} is not one."
             )
         if isinstance(task.form, Variant):  # unlike a user's function, it takes sparse rows as they are
-            _require_small_enough(task, why, task.form.entries(space))
+            scores = len(task.sample.classes or ()) if task.family.has_many_classes else 1
+            _require_small_enough(task, why, task.form.entries(space) * scores)
             return ConicRoute(task, declared_on(task, space.features), space, why)
         _require_small_enough(task, why, _entries(space))
         if isinstance(space, LinearSpace):

@@ -70,9 +70,11 @@ def textbook_score(family: Family, values: Values, X: Matrix, vectors: Vectors) 
         level = v["t"] - w @ w if "t" in v else v["rho"] if "c" in v else -2 * v["rho"]
         return 2 * Z @ w + level - squared_norms(Z)
 
+    if family.has_many_classes and values.keys() - {"xi"} == {"W"}:
+        return _in_numbers(lambda v, Z: Z @ v["W"], values, X, vectors, is_linear=not vectors)
     needed = {"t", "rho"} if family.is_sphere or family.is_detector else {"b"}
     added = any(np.ndim(value) == 0 and name not in _TEXTBOOK for name, value in values.items())
-    if not vectors or (needed.isdisjoint(values) and (added or needed != {"b"})):
+    if not vectors or family.has_many_classes or (needed.isdisjoint(values) and (added or needed != {"b"})):
         return (
             "it no longer has the textbook's variables. Write it as a function of X and y, and return "
             "svmqp.Model(problem, score=...)."

@@ -77,6 +77,9 @@ VARIANT_FAULTS = [
     ("nu_svr", "nu * epsilon", "2 * nu * epsilon"),
     ("svdd_negatives", "multiply(y,", "multiply(abs(y),"),
     ("logistic", "logistic(-cp", "logistic(1 - cp"),
+    ("crammer_singer", ">= 1 - Y", ">= 2 - 2 * Y"),
+    ("crammer_singer", "price @", "price / 2 @"),
+    ("weston_watkins", "sum_squares(W) / 2", "sum_squares(W)"),
 ]
 
 

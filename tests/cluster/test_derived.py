@@ -54,7 +54,9 @@ def assert_same(split, whole):
         assert split.decision_function(X) == pytest.approx(whole.decision_function(X), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name in VARIANTS if name != "l1_margin"])
+@pytest.mark.parametrize(
+    "name", [name for name in VARIANTS if name not in ("l1_margin", "crammer_singer", "weston_watkins")]
+)
 def test_every_variant_with_zero_weights_and_a_block_of_one_class(name):
     y = TARGETS[VARIANTS[name].family.task]
     split = svmqp.solve(name, blocks(X), y, sample_weight=da.from_array(WEIGHTS, 25))

@@ -38,7 +38,8 @@ _OBJECTIVES = (
     r"\tfrac{1}{2}\|w\|^2 + \sum_i u_i \xi_i - \rho"
 )
 _EPSILON, _NU = 0.3, 0.4
-_UNDER_A_KERNEL = ("squared_hinge", "penalized_bias", "epsilon_svr", "svdd_negatives")  # each way to a score
+# Each way to a score.
+_UNDER_A_KERNEL = ("squared_hinge", "penalized_bias", "epsilon_svr", "svdd_negatives", "crammer_singer")
 
 
 @dataclass(frozen=True)
@@ -393,7 +394,11 @@ def variants(setting: Setting) -> Evidence:
     if is_linear:
         curved = replace(_under_a_gaussian(few), standardize=True)
         cases += [(curved, name) for name in names if name in _UNDER_A_KERNEL]
-    comparisons = [comparison for case in cases for comparison in _compare_values(*case)]
+    comparisons = [
+        comparison
+        for case, name in cases
+        for comparison in (_compare_classes if name in _RIVALS else _compare_values)(case, name)
+    ]
     return Evidence(detail, comparisons, setting.subsampling(sample))
 
 
@@ -441,3 +446,38 @@ def _compare_values(setting: Setting, name: str) -> Iterator[Comparison]:
     yield field("the scores", f - fit.f, rounding, max(float(np.abs(f).max()), scale / u.sum()))
     wrong = fit.predictions != f if family.has_targets else (fit.predictions != np.sign(f)) & (f != 0)
     yield field("the predictions", [wrong.any()], 0, 1)
+
+
+# How a point's slack follows from its rivals' shortfalls, and what of its multipliers is at most u_i.
+_RIVALS = {"crammer_singer": (np.max, np.sum), "weston_watkins": (np.sum, np.max)}
+
+
+def _compare_classes(setting: Setting, name: str) -> Iterator[Comparison]:
+    """w_c = Σ A_ic φ(x_i), where A_ic is −α_ic for a rival c, and the sum of those α_ic for the own class."""
+    sample, (signs, u, keywords), (loss, bounded) = setting.given, _example(setting, name), _RIVALS[name]
+    y = np.where(signs > 0, 2 - np.cumsum(signs > 0) % 2, 0)  # the second class is split in two
+    reading = {"kernel": sample.kernel, "sample_weight": sample.weights, "standardize": setting.standardize}
+    with np.errstate(all="ignore"):
+        solution = solved(read_task(name, sample.X, y, keywords | reading), "auto")
+    mean, deviation = _moments(dense(sample.X), sample.weights, standardize=setting.standardize)
+    K = space_of(sample.kernel, (dense(sample.X) - mean) / deviation).gram()
+    own, f = y[:, None] == np.arange(y.max() + 1), solution.decision_function(sample.X)
+    alpha = np.where(own, 0, solution.multipliers["alpha"])
+    A = own * alpha.sum(axis=1, keepdims=True) - alpha
+    W, sizes = solution.variables.get("W"), np.abs(K) @ np.abs(A)
+    quadratic, rounding = float(np.sum(A * (K @ A))), 16 * EPS * float(sizes.max())
+    slack = loss(np.where(own, 0, np.maximum(1 + f - f[own][:, None], 0)), axis=1)
+    primal = (quadratic if W is None else float(np.sum(np.square(W)))) / 2 + u @ slack
+    scale, bounds = abs(solution.objective) or 1.0, solution.certificate
+    # An interior-point α, where the engine fell short, is not refined.
+    accuracy = ACCURACY * (1 if solution.solver == "engine" else 100)
+    values = np.array([primal, alpha.sum() - quadratic / 2, bounds.lower, bounds.upper]) - solution.objective
+    yield compare(
+        f"the optimal value of {name}", values, accuracy * scale + 4 * rounding * u.sum() * len(A.T), scale
+    )
+    excess = np.maximum([-alpha.min(), np.max(bounded(alpha, axis=1) - u)], 0)
+    yield compare(f"α's constraints of {name}", excess, accuracy * u.max(), float(u.max()))
+    size = max(float(np.abs(f).max()), 1.0)
+    expected = K @ A if W is None else (dense(sample.X) - mean) / deviation @ W
+    yield compare(f"the scores of {name}", f - expected, accuracy * size + rounding, size)
+    yield compare(f"the predictions of {name}", np.any(solution.predict(sample.X) != f.argmax(axis=1)), 0, 1)
