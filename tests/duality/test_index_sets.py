@@ -29,6 +29,12 @@ def largest_rival(X, y, C):
     return minimise(cp.sum_squares(W) + C * loss)
 
 
+def sparse_weights(X, y, C):
+    Y = np.eye(y.max() + 1)[y]
+    W = cp.Variable((X.shape[1], Y.shape[1]))
+    return minimise(cp.norm1(W) + C * hinge(2 * Y - 1, X @ W))
+
+
 def one_against_the_rest(X, y, C, cost):
     signs = np.where(y[:, None] == np.arange(y.max() + 1), 1.0, -1.0)
     W = cp.Variable((X.shape[1], signs.shape[1]))
@@ -89,6 +95,7 @@ CASES = [PUBLISHED[name] for name in NAMES] + [
         (multinomial, "multiclass", {}),
         (largest_rival, "multiclass", {}),
         (one_against_the_rest, "multiclass", {"cost": np.array([1, 2.5, 0.5])}),
+        (sparse_weights, "multiclass", {}),
         (bias_last, "classification", {}),
         (bias_first, "classification", {}),
         (slack_for_one_class, "classification", {}),
@@ -99,7 +106,7 @@ CASES = [PUBLISHED[name] for name in NAMES] + [
         (metric, "classification", {"Q": lambda X, y: np.cov(X.T)}),
     ]
 ]
-NO_KERNEL = (published.sign_constrained, bias_first, weighted_features, some_features, metric)
+NO_KERNEL = (published.sign_constrained, sparse_weights, bias_first, weighted_features, some_features, metric)
 
 
 def derived(primal, kind, params):
@@ -166,3 +173,12 @@ def test_another_slice_is_not_taken_for_the_features(part):
 
     with pytest.raises(svmqp.InputError, match=r"takes a part|failed on"):
         svmqp.derive(primal)
+
+
+def test_a_matrix_that_hides_the_points_is_refused():
+    def primal(X, y, L):
+        w = cp.Variable(X.shape[1])
+        return minimise(cp.quad_form(w, cp.psd_wrap(X.T @ L @ X)) + hinge(y, X @ w))
+
+    with pytest.raises(svmqp.InputError, match="points inside the matrix"):
+        svmqp.derive(primal, X=X, y=Y, params={"L": np.eye(30) - 1 / 30})

@@ -341,6 +341,12 @@ class Reader:
         code = self.ledger.codes.get(matrix.poly)
         if code is None or matrix.axes[0] not in SETS:
             raise OutsideClassError("has a quadratic form whose matrix cannot be followed")
+        if any(
+            symbol.are_points for symbol in matrix.poly.symbols
+        ):  # its root would hide their inner products
+            raise OutsideClassError(
+                "has the points inside the matrix of a quadratic form. Write quad_form(X @ w, L)"
+            )
         both = f"{code} + np.transpose({code})"
         self.ledger.guards[f"(np.linalg.eigvalsh({both})[0] >= -1e-9 * np.max(np.abs({code})))"] = True
         root = f"(lambda s, V: np.sqrt(np.maximum(s, 0) / 2)[:, None] * V.T)(*np.linalg.eigh({both}))"
@@ -393,6 +399,8 @@ class Reader:
     def _norm(self, tensor: Tensor, axis: int | None, order: str) -> Tensor:
         if order not in ("1", "2", "inf"):
             raise OutsideClassError(f"uses pnorm with p = {order}. Only the 1-, 2- and ∞-norms can be read")
+        if order == "1" and axis is None and len(tensor.long_axes) > 1:
+            return elementwise(_abs, tensor).sum()
         at = self._along(tensor, axis)
         if at is None or (order == "1" and tensor.axes[at] != "k"):
             return elementwise(_abs, tensor).sum(axis)
