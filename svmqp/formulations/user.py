@@ -24,7 +24,7 @@ from svmqp.formulations.substitution import substituted, substitution_of
 OWN = "your data"
 # In the second place these are parameters, or a dual's variables. Any other name there stands for y.
 _NOT_LABELS = re.compile(
-    r"C(\d|_\w+)?|K|nu|ν|λ|lam|lamb?da?_?|lmbda|eps|epsilon|gamma|penalty|(sample_)?weights?|alpha|α|w|rho"
+    r"(C|K|nu|ν|λ|lam|lamb?da?_?|lmbda|eps|epsilon|gamma|penalty|(sample_)?weights?|alpha|α|w|rho)(\d|_\w+)?"
 )
 
 
