@@ -18,7 +18,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Mask, Sparse, Vector
+from svmqp.data.arrays import EPS, Indices, Mask, Sparse, Vector
 from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import Values, assign, attribute_bounds, is_comparison
 from svmqp.formulations.declaration import Declaration
@@ -212,7 +212,11 @@ class TypedDual:
         offsets, beta = self._offsets(), scale * self._coefficients(self._z)
         (bias, band), ends = self._midpoints(offsets)
         offset = scale * bias + constant * beta.sum() - level
-        scores = self.space.scores(beta)
+        alpha, scores = task.counted.signs * beta, self.space.scores(beta)
+        if not is_sphere and self._cancels(beta):
+            beta, scores = 0 * beta, self.space.scores(0 * beta)
+            if not (constant or self._at_zero.any()):  # then only w sets the scale of b and ρ
+                offset, band, ends = 0.0, 0.0, []
         f = scores.values + offset - is_sphere * self.space.diagonal
         numbers = {"offset": float(offset)}
         if family.has_targets:
@@ -222,7 +226,7 @@ class TypedDual:
             if family.has_classes and not (tube or is_sphere):
                 numbers["rho"] = tube = -scale * band * self._sides @ self._labels / np.abs(self._sides).sum()
             slack = tube - task.counted.signs * f
-            slack = np.where(task.counted.signs * beta < 0, np.abs(slack), slack)
+            slack = np.where(alpha < 0, np.abs(slack), slack)
         error = _DUST * max(abs(tube), float(np.abs(scores.values).max()) * (not family.has_classes))
         unit = 1 + is_sphere  # the score holds 2⟨c, x⟩
         w = self.space.combine(beta / unit)[0] if isinstance(self.space, LinearSpace) else None
@@ -231,14 +235,19 @@ class TypedDual:
             bounds,
             variables,
             {"w": Direction(w, beta / unit if w is None else None)},
-            task.counted.signs * beta / unit + 0.0,
+            alpha / unit + 0.0,
             slack * (slack > error),
             error,
             alternatives=tuple({"offset": offset + scale * (end - bias)} for end in ends),
-            recovered=numbers,
+            recovered={name: float(value) for name, value in numbers.items()},
         )
         columns = Columns(np.array([[float(unit)]]), np.array([offset]), np.array([float(is_sphere)]), 1)
         return optimum, Score(("w",), columns, max(scores.norm_squared, 0.0), {"offset": 1.0}, 0.0)
+
+    def _cancels(self, beta: Vector) -> bool:
+        """Whether w = 0: ‖w‖² is lost in the rounding of βᵀKβ, so its direction is the solver's noise."""
+        terms = np.abs(beta) @ np.sqrt(np.abs(self.space.diagonal))
+        return bool(self.space.scores(beta).norm_squared <= EPS * terms**2)
 
     @cached_property
     def _flat(self) -> _Flat:

@@ -348,3 +348,23 @@ def test_each_fold_gets_its_own_matrix():
 def test_dask_holds_no_kernel_matrix():
     with pytest.raises(svmqp.InputError, match="needs the whole kernel matrix K"):
         svmqp.solve(signed, da.from_array(X, chunks=12), da.from_array(Y, chunks=12))
+
+
+def nearest_points(X, y, K):
+    a = cp.Variable(len(y))
+    return cp.Problem(cp.Minimize(cp.quad_form(cp.multiply(a, y), K)), [a >= 0, y @ a == 0, cp.sum(a) == 2])
+
+
+def test_a_dual_whose_margin_is_a_multiplier_is_drawn():
+    solution = svmqp.solve(nearest_points, [[0, 0], [0, 1], [2, 0]], [-1, -1, 1])
+    assert solution.margin == pytest.approx(2)
+    assert solution.plot("scores", ax=Figure().add_subplot()).has_data()
+
+
+@pytest.mark.parametrize("kernel", ["linear", svmqp.Polynomial(2)])
+def test_a_dual_with_w_0_does_not_predict_by_the_noise_of_its_solver(kernel):
+    """The classes alternate, so their hulls meet, on the line and on the parabola."""
+    X = [0.1, 1.3, 2.2, 3.7, 4.1]
+    with pytest.warns(svmqp.SvmqpWarning, match="empty"):
+        solution = svmqp.solve(nearest_points, X, [1, -1, 1, -1, 1], kernel=kernel)
+    assert not solution.decision_function(X).any()
