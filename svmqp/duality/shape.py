@@ -97,7 +97,7 @@ class DerivedShape(Shape):
         if self.kernel_constant:
             space = space_of(sample.kernel, sample.X, constant=self.kernel_constant)
         else:
-            space = sample.space(centre=self.structure.can_move)
+            space = sample.space(centre=self.structure.can_move or self.is_centred)
         names = (name for name in (*PER_MULTIPLIER, "points") if name not in self.structure.unused)
         vectors = {name: getattr(dual, name)[at] for name in names}
         vectors["linear_term"] -= self.level() * vectors["signs"]

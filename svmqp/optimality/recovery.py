@@ -169,7 +169,7 @@ def answer_fields(task: Task, optimum: Optimum, score: Score | str) -> Fields:
         "classes": sample.classes,
         "feature_names": sample.feature_names,
         "membership": task.membership,
-        "primal_variables": _on_every_row(task, optimum) if is_named else None,
+        "primal_variables": _on_every_row(task, optimum, predictor.origin) if is_named else None,
         "predictor": predictor,
         **geometry,
     }
@@ -186,8 +186,10 @@ def _in_units_of(score: Score, optimum: Optimum, family: Family) -> Optimum:
     return replace(optimum, alpha=alpha, slack=slack, boundary=stretch * optimum.boundary)
 
 
-def _on_every_row(task: Task, optimum: Optimum) -> Variables:
+def _on_every_row(task: Task, optimum: Optimum, origin: Vector | None) -> Variables:
     def laid_out(name: str, value: Vector | float) -> Vector | float:
+        if origin is not None and name in optimum.directions:  # the centre of a sphere
+            return value + origin
         if np.ndim(value) == 0:
             return float(value)
         is_per_point = np.shape(value) == task.rows.shape and name not in optimum.directions

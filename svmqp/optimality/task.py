@@ -156,7 +156,7 @@ class Shape(ABC):
     vector: str = "w"  # the name of w or c,
     multiple: float = 1.0  # which is this multiple of v
 
-    is_centred = False  # whether its variables measure from the program's origin, which keeps their digits
+    is_centred: bool = False  # whether its vector measures from the program's origin, which keeps its digits
     names_its_variables = True  # if not, the fields of the answer say all
 
     @abstractmethod
@@ -244,7 +244,8 @@ class TextbookShape(Shape):
     sphere       1    K_ii/2   1   (R² − ‖c‖²)/2, with w = c and half the sphere's value
     """
 
-    is_centred, names_its_variables = True, False
+    is_centred: bool = True
+    names_its_variables = False
 
     def program(self, task: Task) -> Program:
         family, sample = task.family, task.counted

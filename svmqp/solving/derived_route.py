@@ -47,7 +47,7 @@ from svmqp.solving.function import (
     trial_on,
     user_of,
 )
-from svmqp.solving.rotation import KernelForm, NoKernelFormError
+from svmqp.solving.rotation import KernelForm, NoKernelFormError, moves_with_points
 from svmqp.solving.route import FALLBACK_ENTRIES, Confirmation, Route, ShapeRoute, Written
 from svmqp.solving.score import whole
 from svmqp.solving.solution import Solution, with_task
@@ -56,6 +56,7 @@ from svmqp.solving.solvers import options_within
 _NOT_TIGHT = "its dual has an inequality that is not tight"
 _HOLDS_K = "it is written with the whole kernel matrix"
 _FEW_POINTS, _MOST_POINTS, _MOST_ENTRIES = 101, 600, 40_000
+_FAR = 100  # ‖the mean‖², over the largest squared distance from it
 
 
 def derived_route(task: Task) -> Route:
@@ -103,6 +104,8 @@ def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Rou
     shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, diagonal)
     if isinstance(shape, str):
         return written.route(task, shape)
+    if written.declared and (moved := _about_the_mean(task, analysis, shape, written.declared)):
+        shape, written = moved[0], replace(written, centred=moved[1])
     shaped = replace(task, shape=shape)
     if sample.conditional and not shape.can_move(shaped):
         return written.route(task, "it has no free bias")
@@ -110,6 +113,27 @@ def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Rou
         _require_bounded(task, reach)
         return written.route(task, _NOT_TIGHT)
     return ShapeRoute(shaped, written)
+
+
+def _about_the_mean(
+    task: Task, analysis: Analysis, shape: DerivedShape, declared: Declaration
+) -> tuple[DerivedShape, Declaration] | None:
+    """A user's sphere on centred points. Far from the origin, ‖x‖² would take the digits of R²."""
+    if not any(shape.dual.sums):  # a centre is a weighted mean of the points
+        return None
+    space = task.counted.space(centre=True)
+    if not isinstance(space, LinearSpace) or space.origin is None:
+        return None
+    if not 0 < _FAR * space.diagonal.max() < space.origin @ space.origin:
+        return None
+    try:
+        centred = declared_on(task, space.X)
+        if not moves_with_points(primal_of(task)[0], declared, centred, space, shape.vector):
+            return None
+    except InputError:  # it may divide by ‖x‖
+        return None
+    moved = analysis.shape(space.X, None if task.family.is_detector else task.counted.y, space.diagonal)
+    return None if isinstance(moved, str) else (replace(moved, is_centred=True), centred)
 
 
 def _builds_kernel_matrix(task: Task) -> bool:
@@ -154,6 +178,7 @@ class _Function(Written):
     space: Space  # of the points as given: neither centred, nor with a constant
     reading: TracedFunction | None  # of a user's function
     declared: Declaration | None  # on the real points, if it has been already
+    centred: Declaration | None = None  # on the program's points, if the shape is centred
 
     def route(self, task: Task, why: str) -> ConicRoute:
         """For when the engine cannot take it."""
@@ -214,6 +239,8 @@ class _Function(Written):
             X, v = in_few_coordinates(weights.scores, weights.norm_squared, diagonal)
             values = values | {shape.vector: shape.multiple * v}
         declared = self.declared or declared_on(task, X)
+        if self.centred is not None:
+            declared, X, diagonal = self.centred, task.program.space.X, task.program.space.diagonal
         if self.reading and not is_as_read(self.reading, declared, trial_on(task, X), values):
             return self.route(task, NOT_AS_READ)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices
+from svmqp.data.arrays import Dense, Indices, dense
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.cvxpy_adapter import (
     Values,
@@ -25,9 +25,11 @@ from svmqp.formulations.cvxpy_adapter import (
     stored_numbers,
 )
 from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.user import UserFunction
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.task import Task
 from svmqp.solving.function import declared_on
-from svmqp.solving.score import Part, Vectors, reflected
+from svmqp.solving.score import Part, Vectors, reflected, stated_score
 
 _FEW, _FAR, _MOST_LAYOUTS = 3, 1e9, 16
 _ONLY_INNER_PRODUCTS = "A kernel gives only inner products."
@@ -149,21 +151,11 @@ class _Rotation:
             if np.isfinite(bounds).any() or variable.attributes["sparsity"]:
                 return f"A bound acts on each coordinate of {name}. {_ONLY_INNER_PRODUCTS}"
         for values in points:
-            nudged = {
-                name: value + 1e-13 * np.abs(value).max() * self.rng.normal(size=np.shape(value))
-                for name, value in values.items()
-            }
-            after = _measured(self.after, self._turned_values(layouts, values))
-            near, before = _measured(self.before, nudged), _measured(self.before, values)
-            for what, terms in before.items():
-                sides = terms, after[what], near[what]
-                # A large term could hide the change of a small one. A loop over the features adds a term.
-                pairs = zip(*sides, strict=True) if len(terms) == len(after[what]) else [map(sum, sides)]
-                if not all(_is_same(*map(np.asarray, pair)) for pair in pairs):
-                    return (
-                        f"{what} changes when the points are rotated, so it uses their coordinates, as a "
-                        f"1-norm of w, a bound on its entries or one column of X does. {_ONLY_INNER_PRODUCTS}"
-                    )
+            if what := _changed(self.before, values, self.after, self._turned_values(layouts, values)):
+                return (
+                    f"{what} changes when the points are rotated, so it uses their coordinates, as a "
+                    f"1-norm of w, a bound on its entries or one column of X does. {_ONLY_INNER_PRODUCTS}"
+                )
         return ""
 
     def _turned_values(self, layouts: dict[str, Layout], values: Values) -> Values:
@@ -186,6 +178,44 @@ def _needs_its_columns(task: Task, error: InputError) -> str:
     if vectors := [name for name, shape in shapes.items() if shape == (d,)]:
         return f"{reason} {vectors[0]} has a value for each coordinate. {_ONLY_INNER_PRODUCTS}"
     return f"{reason} With other coordinates, {str(error).rstrip('.')}."
+
+
+def moves_with_points(
+    user: UserFunction, real: Declaration, centred: Declaration, space: LinearSpace, vector: str
+) -> bool:
+    """Whether moving the points only moves this vector with them, as it does the centre of a sphere."""
+    assert space.origin is not None
+    if (real.variables.keys(), real.constraints.keys()) != (
+        centred.variables.keys(),
+        centred.constraints.keys(),
+    ):
+        return False
+    rng, length = np.random.default_rng(0), float(np.abs(space.X).max())
+    score, Z = real.model and real.model.score, dense(space.X[:_FEW])
+    for size in (length, -length, 1e3 * length):
+        values = {name: size * rng.uniform(1, 2, v.shape) for name, v in real.variables.items()}
+        moved = values | {vector: values[vector] + space.origin.reshape(np.shape(values[vector]))}
+        if _changed(real, moved, centred, values):
+            return False
+        if score and not np.allclose(
+            stated_score(user, real, moved, Z + space.origin), stated_score(user, centred, values, Z), 1e-6, 0
+        ):
+            return False
+    return True
+
+
+def _changed(first: Declaration, values: Values, second: Declaration, others: Values) -> str:
+    """The part that has another value in the second problem, by more than rounding, or ""."""
+    rng = np.random.default_rng(0)
+    nudged = {name: v + 1e-13 * np.abs(v).max() * rng.normal(size=np.shape(v)) for name, v in values.items()}
+    after, near, before = _measured(second, others), _measured(first, nudged), _measured(first, values)
+    for what, terms in before.items():
+        sides = terms, after[what], near[what]
+        # A large term could hide the change of a small one. A loop over the features adds a term.
+        pairs = zip(*sides, strict=True) if len(terms) == len(after[what]) else [map(sum, sides)]
+        if not all(_is_same(*map(np.asarray, pair)) for pair in pairs):
+            return what
+    return ""
 
 
 def _measured(declared: Declaration, values: Values) -> dict[str, list[Dense]]:

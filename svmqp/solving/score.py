@@ -99,7 +99,7 @@ def own_score(
             return _in_numbers(rule, values, X, vectors, is_linear=is_linear)
         except NoRule as cause:
             return f"{cause}. {_REMEDY if _has_one_column(trial) else _REMEDY_FOR_COLUMNS}"
-    stated = partial(_stated, user, declared)
+    stated = partial(stated_score, user, declared)
     score = _in_numbers(stated, values, X, vectors, is_linear=is_linear)
     if not is_linear:
         _require_inner_products(stated, values, dense(X[score.rows]), vectors)
@@ -150,7 +150,7 @@ def _run(user: UserFunction, role: str, function: Callable[[Dense], object], giv
         ) from error
 
 
-def _stated(user: UserFunction, declared: Declaration, values: Values, Z: Dense) -> Dense:
+def stated_score(user: UserFunction, declared: Declaration, values: Values, Z: Dense) -> Dense:
     assert declared.model is not None
     assert declared.model.score is not None
     assign(declared.variables, values)
@@ -220,7 +220,8 @@ def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: Vectors, *, is_l
             norm_squared, terms = float(w[:, 0] @ w[:, 0]), [v * np.sum(values[k]) for k, v in slopes.items()]
             centre = norm_squared / 4 * columns.curvature[0]
             error = 1e-12 * (np.abs(terms).sum() + abs(centre))
-            rest = next((t for t in (0, -1) if abs(offsets[0] - sum(terms) - t * centre) <= error), None)
+            shares = (-1, 0) if columns.curvature[0] else (0,)  # a centre at 0 fits both, and may be moved
+            rest = next((t for t in shares if abs(offsets[0] - sum(terms) - t * centre) <= error), None)
             return Score(names, columns, norm_squared, slopes, rest, rows, expected[: len(rows)])
     if not np.allclose(scores(Z[:1]), expected[:1], 1e-9, 1e-12 * np.abs(expected[:1]).max(), equal_nan=True):
         raise InputError(

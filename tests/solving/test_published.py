@@ -306,3 +306,38 @@ def test_a_stated_prediction_reaches_another_process():
         1,
         2,
     ]
+
+
+@pytest.mark.parametrize(
+    ("primal", "params"), [(published.literal_sphere, {}), (published.svdd_squared, {"C": 1e3})]
+)
+@pytest.mark.parametrize("offset", [1e4, -1e7])
+def test_a_sphere_far_from_the_origin_keeps_its_digits(primal, params, offset):
+    """The points ±2 give R² + 2C(4 − R²)², which is least at R² = 4 − 1/(4C)."""
+    X, slack = np.array([[-2, 0], [2, 0], [0, 1], [0, -1]]) + offset, 1 / (4 * params.get("C", np.inf))
+    solution = svmqp.solve(primal, X, params=params)
+    assert solution.objective == pytest.approx(4 - slack / 2, rel=1e-8)
+    centre = solution.variables["a" if params else "c"]
+    assert np.array([centre, solution.center]) - offset == pytest.approx(0, abs=1e-6)
+    assert solution.decision_function([[offset, offset + 3]]) == pytest.approx(-5 - slack, abs=1e-6)
+    proof = svmqp.prove(solution)
+    assert proof.proved
+    assert list(proof.center) == [offset, offset]
+
+
+def test_a_sphere_that_is_drawn_to_the_origin_is_not_moved():
+    """For the points 99 and 101, (101 − c)² + c²/100 is least at c = 100."""
+
+    def drawn(X):
+        c, t = cp.Variable(X.shape[1]), cp.Variable()
+        return cp.Problem(cp.Minimize(t + cp.sum_squares(c) / 100), [cp.sum_squares(x - c) <= t for x in X])
+
+    assert svmqp.solve(drawn, [99, 101]).objective == pytest.approx(101)
+
+
+def test_a_numbered_parameter_is_not_taken_for_the_labels():
+    def one_class(X, nu1):
+        w, rho = cp.Variable(X.shape[1]), cp.Variable()
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 - rho + cp.mean(cp.pos(rho - X @ w)) / nu1))
+
+    assert svmqp.solve(one_class, [2, 3], nu1=0.25).objective == pytest.approx(-2)
