@@ -78,7 +78,7 @@ def listed(texts: list[str]) -> str:
 
 def category_key(text: str) -> str:
     """Equal for two spellings of one value, such as Red and RED, or 2 and 2.0."""
-    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", folded(text))
+    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", unicodedata.normalize("NFKC", folded(text)))
 
 
 def why_no_categories(counts: Mapping[str, int], is_number: Callable[[str], bool]) -> str | None:
@@ -206,8 +206,12 @@ class Encoder:
 
     def new_points(self, X: MatrixLike) -> MatrixLike:
         """The features of a table like the training one. Rows that are features already stay as they are."""
-        if is_sparse(X) or isinstance(X, Features):
+        if is_sparse(X):
             return X
+        if read := table_of(X):
+            if read[1].categories != self.categories:
+                raise InputError("X has other categories than the model. Read its file with like=layout.")
+            return X if self.fill is None else self.features(read[0])
         is_named = set(self.feature_names or [""]) <= set(column_names(X) or ())
         fits = isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape[-1:] == self.owners.shape
         if self.is_category.any() and (is_named or fits):
@@ -259,7 +263,7 @@ def table_of(X: object) -> tuple[Dense, Encoder] | None:
 
 def training_features(cells: Dense, encoder: Encoder, *, impute: bool) -> Features:
     if (empty := np.flatnonzero(np.isnan(cells).all(axis=0))).size:
-        raise InputError(f"Every cell of {encoder.place(empty[0])} is missing. Leave it out.")
+        raise InputError(f"Every cell of {encoder.place(empty[0])} is missing. Leave it out of the features.")
     return Features.of(cells, encoder.fitted(cells) if impute else encoder)
 
 

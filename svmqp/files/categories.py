@@ -95,6 +95,16 @@ class Categories:
     def put_in_order(self, cells: NDArray[np.float64]) -> Encoder:
         """Changes each number in `cells` into the position of its category."""
         head, reading, features = self._head, self._reading, self._features
+        if (
+            reading.impute
+            and not reading.like
+            and (empty := np.flatnonzero(np.isnan(cells).all(axis=0))).size
+        ):
+            column = features[empty[0]]
+            raise InputError(
+                f"{head.place(column)} has no value to fill its cells with. "
+                f"Give {keyword('ignore', head.choice(column))} to leave it out."
+            )
         counts: dict[int, dict[str, int]] = {}
         for column, met in self.met.items():
             own = cells[:, features.index(column)]

@@ -49,6 +49,10 @@ def choose_columns(head: TableHead, reading: Reading) -> Columns:
     for column in index:
         reading.notes.append(f"Skipped column {column + 1}, which has no name, as a row index.")
     blank = [column for column in head.blank if column not in asked]
+    if (like := reading.like) and reading.fills and not head.names:
+        # The empty cells are to be filled, if no other reading has this many columns or the labels show it.
+        count = head.width - len(asked)
+        blank = [] if count == like.feature_count or (like.classes and count == len(_roles(like))) else blank
     if blank:
         reading.notes.append(f"Skipped empty columns: {', '.join(str(column + 1) for column in blank[:20])}.")
     skipped = {*index, *blank}

@@ -102,6 +102,8 @@ def _find_delimiter(lines: Lines) -> str:
     commas_separate = fits[","][0] and not any(map(_DECIMAL_COMMA.search, sample)) and "," in sample[-1]
     if commas_separate or any(fits[delimiter][0] for delimiter in "\t;|"):
         del fits[" "]  # Spaces then pad cells or group thousands.
+    elif fits[" "][1] < fits[","][1] == len(sample) and not fits[","][0]:
+        return ","  # between words, some of which hold a number, as "36 months" does
     best = max(fits, key=lambda delimiter: fits[delimiter][0])
     if not fits[best][0]:
         return _delimiter_without_numbers(sample)
@@ -136,4 +138,5 @@ def _fit(sample: list[str], delimiter: str) -> tuple[int, int, int]:
 
 def _delimiter_without_numbers(sample: list[str]) -> str:
     """One column, or nothing but text: choose so that the message that follows makes sense."""
-    return next((mark for mark in "\t;|," if sample and mark in sample[-1]), ";")
+    spaced = len(sample) > 1 and len({len(line.split()) for line in sample}) == 1
+    return next((mark for mark in "\t;|," + " " * spaced if sample and mark in sample[-1]), ";")

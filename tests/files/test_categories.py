@@ -178,14 +178,28 @@ def test_a_code_is_kept_for_test_files_and_spares_the_labels(write):
     assert read_data(write("x\n0\n1\n"), like=data.layout).X.tolist() == [[4], [1]]
 
 
+def test_a_test_file_with_no_header_may_have_an_empty_column(write):
+    layout = read_data(write("1,2,a\n3,6,b\n"), impute=True).layout
+    for row in ("5,\n", "5,,a\n"):
+        assert read_data(write(row), like=layout).X.tolist() == [[5, 4]]
+
+
+def test_features_of_other_categories_are_refused(write):
+    train, test = (read_data(write(f"c,label\n{c},0\nz,1\nz,1\n")) for c in "ab")
+    with pytest.raises(InputError, match="other categories"):
+        svmqp.solve("hard_margin", train.X, train.y).predict(test.X)
+
+
 def test_a_first_column_of_labels_does_not_become_a_feature(write):
     with pytest.raises(InputError, match="Give label=1 if the words are the label"):
         read_data(write("letter,a,b\nA,1,1\nB,2,5\nA,3,7\nB,1,2\n"))
 
 
 @pytest.mark.parametrize("header", ["", "cap,smell,kind\n"])
-def test_a_table_of_words_alone_loses_no_row(header, write):
-    data = read_data(write(header + "flat,foul,p\nbell,none,e\nflat,none,e\nbell,foul,p\n"))
+@pytest.mark.parametrize(("old", "new"), [(",", ","), (",", " "), (",", ";"), ("flat", "over 3 cm")])
+def test_a_table_of_words_alone_loses_no_row(header, old, new, write):
+    text = header + "flat,foul,p\nbell,none,e\nflat,none,e\nbell,foul,p\n"
+    data = read_data(write(text.replace(old, new)))
     assert data.X.tolist() == [[0, 1, 1, 0], [1, 0, 0, 1], [0, 1, 0, 1], [1, 0, 1, 0]]
 
 
