@@ -38,6 +38,10 @@ def predict(
     anomalies: Annotated[
         bool, typer.Option("--anomalies", help="Write only a detector's anomalies, the worst first.")
     ] = False,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="SCORE", help="A lower score is the first class, or an anomaly; 0 by default."),
+    ] = None,
     semicolons: Annotated[
         bool, typer.Option("--semicolons", help="Write semicolons and decimal commas, for a French Excel.")
     ] = False,
@@ -46,7 +50,7 @@ def predict(
     """Score a data file with a saved model.
 
     Writes each row's line, prediction and score as CSV, and the probabilities of logistic. With labels,
-    also prints the confusion matrix, or the errors of a regression.
+    also prints the confusion matrix, precision and recall, or the errors of a regression.
     """
     import numpy as np
 
@@ -66,7 +70,14 @@ def predict(
     if anomalies and (solution.classes or solution.family.has_targets):
         kind = "a classifier" if solution.classes else "a regression model"
         raise InputError(f"--anomalies is for spheres and one-class, but {model} is {kind}.")
+    if threshold is not None and (solution.family.has_targets or solution.family.has_many_classes):
+        raise InputError(f"--threshold is for two classes or a detector, and {model} is neither.")
+    if not np.isfinite(threshold or 0):
+        raise InputError(f"--threshold must be finite, not {threshold}.")
     predictions = _score(solution, data, reading)
+    if isinstance(predictions, Predictions):
+        normal = 1 if solution.layout and solution.layout.positive else None
+        predictions = replace(predictions, threshold=threshold or 0.0, normal=normal)
     figures = predictions.figures()
     rows = np.arange(len(predictions.scores))
     if anomalies and isinstance(predictions, Predictions):

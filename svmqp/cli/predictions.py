@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 from rich.table import Table
@@ -25,6 +25,7 @@ _FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 _MOST_LABELS = 30
+_MOST_CLASSES, _WORST = 10, 5  # with more classes than the first, only the worst few are printed
 
 
 def inert(text: str) -> str:
@@ -142,6 +143,16 @@ class SeveralEstimates(Scored):
             part.print_figures(stderr=stderr)
 
 
+class ClassFigures(NamedTuple):
+    """A fraction of no rows is None."""
+
+    label: Hashable
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    rows: int
+
+
 @dataclass(frozen=True, eq=False)
 class Predictions(Scored):
     """A classifier's or a detector's verdicts. The scores of many classes have a column each."""
@@ -150,6 +161,8 @@ class Predictions(Scored):
     labels: Labels | None  # the data file's
     has_probabilities: bool = False
     winners: Indices | None = None  # of many classes: equal votes are not decided by the largest score
+    threshold: float = 0.0  # a lower score is negative
+    normal: Hashable | None = None  # the label of the points that a detector was trained on
 
     @property
     def verdicts(self) -> tuple[Hashable, ...]:
@@ -159,15 +172,15 @@ class Predictions(Scored):
     @cached_property
     def chosen(self) -> Indices:
         """Each row's place in `verdicts`."""
-        return (self.scores >= 0).astype(np.intp) if self.winners is None else self.winners
+        return (self.scores >= self.threshold).astype(np.intp) if self.winners is None else self.winners
 
     @property
     def counts(self) -> list[int]:
         return np.bincount(self.chosen, minlength=len(self.verdicts)).tolist()
 
     def anomalies(self) -> Indices:
-        """The rows with a negative score, the lowest first."""
-        return np.argsort(self.scores, kind="stable")[: np.count_nonzero(self.scores < 0)]
+        """The rows below the threshold, the lowest first."""
+        return np.argsort(self.scores, kind="stable")[: np.count_nonzero(self.scores < self.threshold)]
 
     @cached_property
     def confusion(self) -> dict[Hashable, list[int]]:
@@ -203,6 +216,47 @@ class Predictions(Scored):
         same = same or [known for known in classes if label_key(str(known)) == label_key(str(label))]
         return same[0] if same else label
 
+    @cached_property
+    def meanings(self) -> tuple[Hashable, ...]:
+        """The label that each verdict stands for. A detector has them only if the file has two labels."""
+        if self.labels is None or self.classes:
+            return () if self.labels is None else self.verdicts
+        table = self.confusion
+        by_size = sorted(table, key=lambda label: (label == self.normal, sum(table[label])))
+        return tuple(by_size) if len(table) == 2 else ()
+
+    @cached_property
+    def truth(self) -> Indices:
+        """Each row's place in `meanings`, or −1 if its label is not there."""
+        assert self.labels is not None
+        places = {label: at for at, label in enumerate(self.meanings)}
+        distinct, of_row = np.unique(self.labels, return_inverse=True)
+        return np.array([places.get(self._as_class(label), -1) for label in distinct.tolist()])[of_row]
+
+    @cached_property
+    def per_class(self) -> list[ClassFigures]:
+        from sklearn.metrics import precision_recall_fscore_support
+
+        figures = precision_recall_fscore_support(
+            self.truth, self.chosen, labels=range(len(self.meanings)), zero_division=np.nan
+        )
+        return [
+            ClassFigures(label, *(None if np.isnan(each) else float(each) for each in shares), int(rows))
+            for label, *shares, rows in zip(self.meanings, *figures, strict=True)
+        ]
+
+    @cached_property
+    def auc(self) -> float | None:
+        """The area under the ROC curve, over the rows of the two classes. It needs some of each."""
+        from sklearn.metrics import roc_auc_score
+
+        if len(self.meanings) != 2 or not all(each.rows for each in self.per_class):
+            return None
+        # Of two columns, the larger wins.
+        scores = self.scores if self.scores.ndim == 1 else self.scores[:, 1] - self.scores[:, 0]
+        known = self.truth >= 0
+        return float(roc_auc_score(self.truth[known], np.nan_to_num(scores[known])))
+
     def figures(self) -> dict[str, object]:
         count = len(self.scores)
         figures: dict[str, object] = {
@@ -214,6 +268,10 @@ class Predictions(Scored):
             figures["confusion"] = [{"label": label, "counts": row} for label, row in self.confusion.items()]
             if self.classes:
                 figures |= {"right": self.right, "accuracy": self.right / count}
+        if self.meanings:
+            figures["per_class"] = [each._asdict() for each in self.per_class]
+            figures |= {"auc": self.auc} if len(self.meanings) == 2 else {}
+        figures |= {"threshold": self.threshold} if self.threshold else {}
         return figures
 
     def print_figures(self, *, stderr: bool) -> None:
@@ -228,12 +286,38 @@ class Predictions(Scored):
         say(headline, "bold", stderr=stderr)
         if self.labels is not None:
             self._print_confusion(stderr=stderr)
+        if self.meanings:
+            self._print_classes(stderr=stderr)
+
+    def _print_classes(self, *, stderr: bool) -> None:
+        shown = self.per_class
+        say("", stderr=stderr)
+        if len(shown) > _MOST_CLASSES and (found := [each for each in shown if each.rows]):
+            precision, recall = np.mean([(each.precision or 0, each.recall or 0) for each in found], axis=0)
+            shown = sorted(found, key=lambda each: each.f1 or 0)[:_WORST]
+            say(
+                f"Mean of {len(found)} classes: precision {precision:.2%}, recall {recall:.2%}", stderr=stderr
+            )
+            say("These have the lowest F1. --json gives every class.", stderr=stderr)
+        table = Table("label", box=None, pad_edge=False, header_style="underline")
+        for heading in ("precision", "recall", "F1", "rows"):
+            table.add_column(heading, justify="right", overflow="fold")
+        for label, *shares, rows in shown:
+            cells = ("none" if each is None else f"{each:.2%}" for each in shares)
+            table.add_row(styled(label), *cells, f"{rows:,}")
+        console(stderr=stderr).print(table)
+        if not self.classes:
+            say(f"The label {self.meanings[0]} is taken to mark the anomalies.", stderr=stderr)
+        if self.auc is not None:
+            say(f"Area under the ROC curve (AUC): {self.auc:.4f}", stderr=stderr)
 
     def _print_confusion(self, *, stderr: bool) -> None:
         counts = self.confusion
         unknown = sum(sum(row) for label, row in counts.items() if label not in self.verdicts)
         if self.classes and unknown:
             print_notes([f"Rows with a label that the model does not know count as wrong: {unknown:,}."])
+        if len(self.verdicts) > _MOST_CLASSES:
+            return
         if len(counts) > _MOST_LABELS:
             print_notes([f"There are {len(counts):,} different labels, too many for a table."])
             return

@@ -18,6 +18,10 @@ def run(*arguments, status=0, stdin=None):
     return result
 
 
+def confusion_rows(result):
+    return [line.split() for line in result.stderr.split("\n\n")[0].splitlines()]
+
+
 def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
 
@@ -43,7 +47,7 @@ def test_rows_are_traced_to_their_lines_and_counted():
     assert [float(row["score"]) for row in rows] == pytest.approx([-1.5, 2, 0.5, -2])
     assert "Accuracy: 50.00% (2 of 4 right)" in result.stderr
     assert "does not know" in result.stderr
-    table = [line.split() for line in result.stderr.splitlines()[-3:]]
+    table = confusion_rows(result)[-3:]
     assert table == [["no", "1", "1"], ["yes", "0", "1"], ["other", "1", "0"]]
 
 
@@ -73,7 +77,7 @@ def test_a_detector_trains_on_the_positive_rows():
         model = svmqp.load("model")
         assert (*model.center, model.radius) == pytest.approx((1, 1))
     result = run("predict", "model", "-", stdin="x,k\n1,ok\n9,bad\n")
-    assert [line.split() for line in result.stderr.splitlines()[-2:]] == [["-1", "1", "0"], ["1", "0", "1"]]
+    assert confusion_rows(result)[-2:] == [["-1", "1", "0"], ["1", "0", "1"]]
 
 
 def test_unlabelled_rows_from_standard_input_as_json():
@@ -113,7 +117,7 @@ def test_anomalies_come_worst_first_with_a_table_of_labels():
     result = run("predict", "model", "-", "--anomalies", stdin="x,kind\n8,ok\n7,ok\n-6,bad\n4,bad\n2,ok\n")
     found = [(row["line"], row["predicted"], float(row["score"])) for row in rows_of(result.stdout)]
     assert found == [("4", "-1", pytest.approx(-91)), ("2", "-1", pytest.approx(-7))]
-    assert [line.split() for line in result.stderr.splitlines()[-2:]] == [["bad", "1", "1"], ["ok", "1", "2"]]
+    assert confusion_rows(result)[-2:] == [["bad", "1", "1"], ["ok", "1", "2"]]
 
 
 @pytest.mark.parametrize(
@@ -167,3 +171,31 @@ def test_a9a_gets_libsvms_count_of_right_rows(shared_data):
     run("solve", "kernel_dual", shared_data / "a9a", *problem, "--save", "a9a.svmqp")
     summary = run("predict", "a9a.svmqp", shared_data / "a9a.t", "-o", "scores.csv").stdout
     assert "13,853 of 16,281 right" in summary
+
+
+@pytest.mark.parametrize(("flags", "expected"), [([], (1 / 2, 1 / 2)), (["--threshold", "-1.5"], (2 / 4, 1))])
+def test_precision_recall_and_auc(flags, expected):
+    # The scores are −2, −1, −0.5, 1 and 2. Of the six pairs of a yes and a no, four are in order.
+    Path("test.csv").write_text("x,z,kind\n0,0,no\n1,0,yes\n1.5,0,no\n3,0,no\n4,0,yes\n")
+    content = json.loads(run("predict", "model", "test.csv", "--json", *flags).stdout)
+    yes = content["per_class"][1]
+    assert (yes["label"], yes["precision"], yes["recall"], yes["rows"]) == ("yes", *expected, 2)
+    assert content["auc"] == pytest.approx(4 / 6)
+    assert "(AUC): 0.6667" in run("predict", "model", "test.csv", *flags).stderr
+
+
+def test_a_class_without_rows_has_no_recall_and_no_auc():
+    Path("test.csv").write_text("x,z,kind\n0,0,no\n3,0,no\n")
+    content = json.loads(run("predict", "model", "test.csv", "--json").stdout)
+    assert (content["per_class"][1]["recall"], content["auc"]) == (None, None)
+
+
+def test_many_classes_have_a_short_summary_and_no_threshold():
+    Path("many.csv").write_text(
+        "x,kind\n" + "".join(f"{at / 2},{kind}\n" for at, kind in enumerate("abcdefghijkl"))
+    )
+    run("solve", "soft_margin", "many.csv", "--save", "many")
+    summary = run("predict", "many", "many.csv").stderr
+    assert "Mean of 12 classes: precision 100.00%, recall 100.00%" in summary
+    assert len(summary.splitlines()) < 12
+    assert "two classes" in run("predict", "many", "many.csv", "--threshold", 1, status=2).stderr
