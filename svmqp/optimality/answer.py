@@ -121,6 +121,8 @@ class Answer:
 
     def predict_proba(self, X: MatrixLike) -> Dense:
         """From `logistic`, the probability of each class: a column for each, in the order of `classes`."""
+        if self.pairs is not None:
+            raise InputError("One against one gives votes, not probabilities. See decision_function.")
         if not self.predictor.gives_probabilities:
             raise InputError(
                 f"The scores of {self.formulation} are not known to be probabilities. "

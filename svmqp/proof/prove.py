@@ -66,7 +66,7 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
             "For somebody else's model, use svmqp.audit."
         )
     budget = Budget(as_positive(time_limit, "time_limit"))
-    if solution.task is not None and solution.point is None:
+    if solution.task is not None and solution.point is None and solution.pairs is None:
         reason = "Its dual does not have the engine's shape, and there is no exact method for any other."
         if solution.family.has_many_classes:
             reason = "There is no exact method for a model of many classes."

@@ -197,7 +197,7 @@ def _class_regions(ax: Axes, scene: Scene) -> tuple[Window, list[Key]]:
     plane = np.moveaxis(window.shown(grid), -1, 0)
     leads = leads_of(scene, scene.columns_at(grid.reshape(-1, 2))).T.reshape(-1, *grid.shape[:2])
     if scene.answer.pairs is not None:
-        leads *= scene.nearest_defeats(grid.reshape(-1, 2)).T.reshape(leads.shape)
+        leads *= scene.closest_votes(grid.reshape(-1, 2)).reshape(grid.shape[:2])
     if (np.abs(leads) == 1).all():  # only the class of each cell is known, so the edges would be stairs
         leads = gaussian_filter(leads, (0, 1, 1))
     keys: list[Key] = []

@@ -34,7 +34,6 @@ from svmqp.formulations.table import Formulation
 from svmqp.kernels import Gaussian, Linear, Polynomial
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.answer import Answer
-from svmqp.optimality.predictor import pairs_of
 from svmqp.optimality.task import Task
 
 SYMBOLS = {"C": "C", "nu": "ν", "epsilon": "ε"}
@@ -193,16 +192,10 @@ class Scene:
         """The scores before anything is made of them, with a row for each point."""
         return self.answer.predictor.scores(*self._as_given(points)).reshape(points.shape[0], -1)
 
-    def nearest_defeats(self, points: Matrix) -> Dense:
-        """One against one, the size of each class's worst score. It is 0 where the winner changes."""
-        predictor = self.answer.predictor
-        first, second = np.array(pairs_of(predictor.width)).T
-        sides = [(first == code) * -1 + (second == code) for code in range(predictor.width)]
-        worst = [
-            np.column_stack([(scores[:, side != 0] * side[side != 0]).min(axis=1) for side in sides])
-            for scores in predictor.pair_blocks(*self._as_given(points))
-        ]
-        return np.abs(np.vstack(worst)) + 1e-100
+    def closest_votes(self, points: Matrix) -> Vector:
+        """One against one, the least size of a pair's score. It is 0 wherever the winner changes."""
+        blocks = self.answer.predictor.pair_blocks(*self._as_given(points))
+        return np.concatenate([np.abs(scores).min(axis=1) for scores in blocks]) + 1e-100
 
     def _as_given(self, points: Matrix) -> tuple[Matrix, Vector | None]:
         standardization = self.sample.standardization
