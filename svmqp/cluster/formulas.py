@@ -118,6 +118,8 @@ def _matching(formulation: Formulation, few: Trial, m: int) -> tuple[Matching, T
     analysis = analyse(function.function, few.task, few.params, built_in=not is_own)
     if isinstance(matching := analysis.matching(), str):
         raise refusal(formulation.name, matching)
+    if matching.combines_points:
+        raise refusal(formulation.name, "One of its multipliers belongs to a combination of all the points.")
     assert analysis.reading is not None
     if declared is not None and not is_as_read(analysis.reading, declared, few, None):
         raise refusal(formulation.name, "The function chooses its problem by the values of the data.")

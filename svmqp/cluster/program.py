@@ -12,6 +12,7 @@ from svmqp.data.arrays import Dense, Indices, Vector, seeded_rows
 from svmqp.data.blocks import UNBOUNDED, PerBlock, each, gather
 from svmqp.errors import InputError
 from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.losses import Loss
 from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task
@@ -34,7 +35,7 @@ class ProgramInBlocks(DaskBlocks[Program]):
     They reach the rest through `svmqp.data.blocks`, which hands them one block's `Program` at a time.
     """
 
-    is_linear = True
+    is_linear, combined = True, 0
 
     def __init__(
         self, blocks: DaskBlocks[Program], terms: DaskBlocks[Program], summaries: list[_Summary]
@@ -112,6 +113,7 @@ def _program(task: Task, X: Dense) -> Program:
 def _described(block: Program) -> tuple[Program, _Summary]:
     # A sphere's floor is for points that all coincide, and those of one block may do so by chance.
     floor = 0.0 if block.linear_term.any() and not np.ptp(block.signs) else block.gap_floor
+    assert isinstance(block.space, LinearSpace)
     terms = replace(block, space=replace(block.space, X=np.empty((len(block.space), 0))))
     return terms, _Summary(
         len(block), block.width, block.sums, block.hard, floor, float(block.space.diagonal.max()), block.loss

@@ -7,7 +7,8 @@ lagrangian   → multipliers and stationarity, which give a first `Dual`
 elimination  → the dual as a textbook writes it
 derived      runs those three steps
 kernel_form  whether inner products are enough, and the decision function
-shape        the dual as arrays for the engine; `analysis` leads `solve` there from a function
+shape        the dual as arrays for the engine; `analysis` leads `solve` there from a function. It takes
+             w from `units`, and the loss from `parts`, which has `pieces` untie the multipliers of one point
 steps        the derivation in words, with formulas from `printer`
 dual_source  the dual as CVXPY source
 comparison   a dual that a person wrote, against the derived one

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from svmqp.data.arrays import Matrix, Vector
-from svmqp.duality.algebra import Values
+from svmqp.duality.algebra import POINTS, Values
 from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.kernel_form import obstacle
 from svmqp.duality.named import Primal
@@ -14,6 +14,7 @@ from svmqp.duality.problem import Bound, OutsideClassError, Problem
 from svmqp.duality.reading.function import Params, TracedFunction, read, with_defaults
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape, shape_of
+from svmqp.duality.units import combining_terms
 from svmqp.errors import InputError
 from svmqp.formulations.user import read_function
 
@@ -26,6 +27,11 @@ class Matching:
     unknowns: list[Unknown]
     guards: dict[str, bool]
     bounds: tuple[Bound, ...]
+
+    @property
+    def combines_points(self) -> bool:
+        slopes = (item.slope for item in self.derived.dual.squares if item.variable.axes == "k")
+        return any(combining_terms(slope.derivative(POINTS)) for slope in slopes)
 
     def shape(self, values: Values, diagonal: Vector) -> DerivedShape | str:
         if any(values.run(test) != met for test, met in self.guards.items()):

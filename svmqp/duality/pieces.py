@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Mask, Vector
+from svmqp.data.arrays import EPS, Indices, Mask, Vector
 from svmqp.duality.algebra import Array
 
 _MOST_SETS = 2000  # of active limits
@@ -58,7 +58,8 @@ class _Range(NamedTuple):
 
 def pieces_of(signs: Array, gains: Array, limits: Limits) -> tuple[list[Piece], Array, Vector]:
     """For ⟨gains, a⟩ less the cost of the limits: the pieces, and the a and the value that they add to."""
-    gains, limits = _shared(gains), Limits(*map(_shared, limits[:3]), limits.two_sided)
+    gains, slopes, levels, softness = map(_shared, (gains, *limits[:3]))
+    limits = Limits(slopes, levels, softness, limits.two_sided)
     found = list(_ranges(_shared(signs), gains, limits))
     if not found or not np.any([each.low <= each.high for each in found], axis=0).all():
         raise MisfitError("the loss of a point is not a function of its score")
@@ -87,7 +88,7 @@ def _walk(ranges: _Range, beta: Vector, a: Array, side: int) -> Iterator[Piece]:
     while True:
         rounding = 0 if here.dtype == object else 1e-12 * np.abs(here)
         ahead = going & (starts <= here + rounding) & (ends > here + rounding)
-        going = ahead.any(axis=0)
+        going = np.asarray(ahead.any(axis=0))
         if not (going.any() or lower.any()):
             return
         best = np.where(ahead, ends, -np.inf).argmax(axis=0)
@@ -103,7 +104,7 @@ def _walk(ranges: _Range, beta: Vector, a: Array, side: int) -> Iterator[Piece]:
         here, a, lower = there, reached, 0 * lower
 
 
-def _chosen(ranges: _Range, best: Array) -> _Range:
+def _chosen(ranges: _Range, best: Indices) -> _Range:
     return _Range(*(part[best, np.arange(len(best))] for part in ranges))
 
 

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -22,24 +21,22 @@ from svmqp.duality.algebra import (
     Poly,
     Symbol,
     Values,
-    apply,
-    content,
     expanded,
-    lone_symbol,
     scalar,
-    sum_of,
 )
 from svmqp.duality.derived import Derived
-from svmqp.duality.kernel_form import contracted, inner
-from svmqp.duality.lagrangian import SPARE, Dual, Stationary, least_point
-from svmqp.duality.pieces import Limits, MisfitError, pieces_of
+from svmqp.duality.kernel_form import inner
+from svmqp.duality.lagrangian import SPARE, least_point
+from svmqp.duality.parts import Column, Part, limits_of, part_of, with_smooth_loss
+from svmqp.duality.pieces import MisfitError, without_dust
 from svmqp.duality.problem import Bound, Constraint, Names, Problem
 from svmqp.duality.reading.tree import Unknown
-from svmqp.kernels.space import LinearSpace, space_of
+from svmqp.duality.units import Units, are_equal, inner_products, units_of
+from svmqp.kernels.space import Combinations, LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import NO_GROUP, PER_MULTIPLIER, Program
-from svmqp.optimality.task import ExactData, ExactShape, Shape, Task, Variables
+from svmqp.optimality.task import ExactData, ExactShape, Shape, Task, Variables, Weights
 
 
 class Structure(NamedTuple):
@@ -58,6 +55,7 @@ class DerivedShape(Shape):
     constant: float
     relaxed: tuple[str, ...]  # the variables whose bounds were left out
     recovery: Recovery
+    combinations: Combinations | None  # the rows of the program's space, unless those are just the points
     rule: Score | str = "it has not been solved."  # the score at the answer, once there is one
 
     @cached_property
@@ -78,7 +76,14 @@ class DerivedShape(Shape):
             "loss_rate": dual.loss_rate is not None and (dual.loss_rate[at] != 1).any(),
             "loss_shift": dual.loss_shift is not None and dual.loss_shift[at].any(),
         }
-        found = np.array([levels.max(), -levels.min(), (groups[at] == NO_GROUP).any(), *needs.values()])
+        # A row moves with the points by the sum of its weights, and only an offset can make up for that.
+        moves = (
+            1
+            if (rows := self.combinations) is None
+            else rows.applied(np.ones(rows.means.shape[1]))[dual.points]
+        )
+        stays = np.abs(moves - (groups != NO_GROUP))[at] <= 256 * EPS
+        found = np.array([levels.max(), -levels.min(), not stays.all(), *needs.values()])
         above, below, loose, *needed = over_blocks(found, largest).tolist()
         can_move, middle = not (loose or sum(dual.sums) or self.kernel_constant), (above - below) / 2
         level = middle if can_move and abs(middle) > 10 * (above + below) else 0.0
@@ -87,7 +92,7 @@ class DerivedShape(Shape):
         )
 
     def can_move(self, task: Task) -> bool:
-        return self.structure.can_move
+        return self.structure.can_move and not (self.combinations and task.sample.conditional)
 
     def level(self) -> float:
         return self.structure.level
@@ -98,14 +103,18 @@ class DerivedShape(Shape):
             space = space_of(sample.kernel, sample.X, constant=self.kernel_constant)
         else:
             space = sample.space(centre=self.structure.can_move or self.is_centred)
+        space = self.combinations.of(space) if self.combinations else space
         names = (name for name in (*PER_MULTIPLIER, "points") if name not in self.structure.unused)
         vectors = {name: getattr(dual, name)[at] for name in names}
-        vectors["linear_term"] -= self.level() * vectors["signs"]
-        return Program(space, sums=tuple(map(float, dual.sums)), loss=dual.loss, **vectors)
+        vectors["linear_term"] -= self.level() * vectors["signs"] * (dual.group_of[at] != NO_GROUP)
+        sums, combined = tuple(map(float, dual.sums)), len(space) - len(sample)
+        return Program(space, sums=sums, combined=combined, loss=dual.loss, **vectors)
 
     def in_fractions(self, task: Task, data: ExactData) -> ExactShape | str:
         if self.dual.loss is not None:
             return "the loss is not made of linear and quadratic pieces, and only those have an exact method"
+        if self.combinations:
+            return "a multiplier belongs to a combination of points, and the exact method needs single points"
         source = self.recovery
         values = data.values(source.units.values)
         try:
@@ -157,6 +166,14 @@ class DerivedShape(Shape):
         # A bound on a number was left out, and holds all the same. Such constraints are named last.
         names = Names({*found, *task.parameters, *(unknown.name for unknown in self.recovery.unknowns)})
         return found | {names.fresh(*SPARE): 0.0 for _ in self.recovery.bounds}
+
+    def coefficients(self, task: Task, alpha: Vector) -> Vector:
+        of_rows = task.program.coefficients(alpha)
+        return self.combinations.on_points(of_rows) if self.combinations else of_rows
+
+    def weights(self, task: Task, point: Certified) -> Weights:
+        found = super().weights(task, point)
+        return found._replace(scores=found.scores[: len(task.rows)])
 
     def slack(self, task: Task, shortfalls: Vector) -> Vector:
         every = np.zeros(len(self.dual))
@@ -230,53 +247,51 @@ def shape_of(
     dual, m = derived.dual, len(diagonal)
     values.known[inner(POINTS)] = diagonal
     vectors = [item for item in dual.squares if item.variable.axes == "k"]
-    if any(symbol.axes != "i" for symbol in dual.multipliers):
-        raise MisfitError("it has a multiplier that does not belong to one point")
+    if any(symbol.axes not in ("i", "") for symbol in dual.multipliers):
+        raise MisfitError("it has a multiplier that does not belong to a point or to a combination of points")
     if len(vectors) != 1 or sum(v.axes == "k" for v in derived.lagrangian.problem.variables) != 1:
         raise MisfitError(
             "the primal needs exactly one vector like w, with its squared norm in the objective"
         )
-    units, signs, multiple = _units(dual.multipliers, vectors[0], values)
+    sums = [
+        c
+        for c in dual.constraints
+        if c.poly and not c.poly.free and (c.equality or not _is_of_numbers(c.poly))
+    ]
+    biases = [item for item in dual.squares if not item.variable.axes and not _is_of_numbers(item.slope)]
+    units, signs, rows, combinations = units_of(dual.multipliers, vectors[0], values, sums)
+    if combinations and biases:
+        raise MisfitError("it has both a squared bias and a multiplier of a combination of points")
+    recovered = {c.origin for c in sums} | {item.variable for item in dual.squares}
+    if lost := [u.name for u in unknowns if not u.symbol.axes and u.symbol not in recovered]:
+        raise MisfitError(f"it does not determine {lost[0]}")
     linear, constant = units.affine(dual.linear.select(lambda term: not term.having("conjugate")))
-    kernel_constant = scalar(values.array(0))
-    for item in dual.squares:
-        if not item.variable.axes:  # a penalised bias: −(e Σ α_k s_k + g)²/(2 curvature)
-            curvature, (a, g), at = (
-                units.data(item.curvature, ""),
-                units.affine(item.slope),
-                int(np.abs(signs).argmax()),
-            )
-            if curvature <= 0 or not _same(a, signs * over_blocks(a[at] * signs[at], max)).all():
-                raise MisfitError(f"{item.variable.name} is squared, but it does not act as a bias")
-            kernel_constant += scalar(a[at] ** 2 / curvature)
-            linear, constant = linear - a * g / curvature, constant - g**2 / (2 * curvature)
-    sums = [c for c in dual.constraints if c.poly and not c.poly.free]
-    groups, totals, mixing = _groups(sums, units, signs)
-    limits = list(_limits(dual, units))
-    if not all(
-        np.all(np.abs(part) < np.inf) for part in (linear, constant, *(each.softness for each in limits))
-    ):
+    kernel_constant, first = scalar(values.array(0)), int(np.abs(signs).argmax())
+    for item in biases:  # −(e Σ α_k s_k + g)²/(2 curvature)
+        curvature, (a, g) = units.data(item.curvature, ""), units.affine(item.slope)
+        if curvature <= 0 or not are_equal(a, signs * over_blocks(a[first] * signs[first], max)).all():
+            raise MisfitError(f"{item.variable.name} is squared, but it does not act as a bias")
+        kernel_constant += scalar(a[first] ** 2 / curvature)
+        linear, constant = linear - a * g / curvature, constant - g**2 / (2 * curvature)
+    groups, totals, mixing = _groups(sums, units, signs, rows >= m)
+    limits = list(
+        limits_of(
+            replace(
+                dual.without(*sums), squares=tuple(s for s in dual.squares if s not in (*biases, *vectors))
+            ),
+            units,
+        )
+    )
+    if not all(np.all(np.abs(part) < np.inf) for part in (linear, constant, *(it.softness for it in limits))):
         raise MisfitError("a coefficient is not finite")
-    parts, columns = [], []
+    parts, columns = list[Part](), list[Column]()
     for symbols in _joined(dual.multipliers, [limit.slopes for limit in limits]):
         own = [limit for limit in limits if limit.slopes.keys() & {*symbols}]
-        is_simple = len(symbols) == 1 and not any(limit.is_kinked for limit in own)
-        arrays = (
-            np.column_stack([each[units.place(s)] for s in symbols]) for each in (signs, linear, groups)
-        )
-        block_signs, gains, block_groups = arrays
-        if (idle := ~(block_signs != 0).any(axis=1)).any():  # points that this loss leaves out
-            if np.any(gains[idle]) or any(
-                np.any(limit.level[idle] > 0) or np.any(limit.two_sided * limit.level[idle]) for limit in own
-            ):
-                raise MisfitError(f"{symbols[0].name} has no part in the primal's vector")
-            block_signs[idle, 0], none = 1, 0 * gains[:, 0]
-            own += [_Limit({symbol: none + idle.astype(int)}, none, none, True) for symbol in symbols]
-        part, found, gain = (_alone if is_simple else _in_pieces)(
-            symbols, own, units, block_signs, gains, block_groups
+        part, found, gain = part_of(
+            symbols, own, units, *(units.table(each, symbols) for each in (signs, linear, groups, rows))
         )
         parts, columns, constant = [*parts, part], columns + found, constant + over_blocks(gain.sum())
-    signs, linear, curved, lower, upper, groups = map(np.concatenate, zip(*columns, strict=True))
+    signs, linear, curved, lower, upper, groups, points = map(np.concatenate, zip(*columns, strict=True))
     if not (lower <= upper).all():
         raise MisfitError("its bounds contradict each other")
     if not derived.lagrangian.smooth and np.any((lower == -np.inf) & (upper == np.inf) & (curved == 0)):
@@ -284,10 +299,10 @@ def shape_of(
     sense, scale = 1 if derived.primal.minimises else -1, units.scale
     name = next(unknown.name for unknown in unknowns if unknown.symbol == vectors[0].variable)
     relaxed = tuple(u.name for bound in bounds for u in unknowns if u.symbol == bound.symbol)
-    space, points = LinearSpace(np.empty((m, 0))), np.tile(np.arange(m), len(columns))
+    space = LinearSpace(np.empty((combinations.mixing.shape[0] if combinations else m, 0)))
     program = Program(space, signs, linear / scale, upper, totals, lower, curved / scale, points, groups)
     if derived.lagrangian.smooth:
-        program, parts = _with_smooth_loss(program, parts, derived, units)
+        program, parts = with_smooth_loss(program, parts, derived, units)
     recovery = Recovery(
         derived, unknowns, units, parts, [c.origin for c in sums if c.origin], -scale * mixing, bounds
     )
@@ -297,211 +312,21 @@ def shape_of(
         scale=sense * scale,
         constant=sense * scalar(constant),
         vector=name,
-        multiple=multiple,
+        multiple=units.scale / units.size,
         relaxed=relaxed,
+        combinations=combinations,
         recovery=recovery,
     )
 
 
-def _units(symbols: tuple, vector: Stationary, values: Values) -> tuple[Units, Vector, float]:
-    """The units in which w is a multiple of v; then the signs, and that multiple."""
-    m = values.sizes["i"]
-    units = Units(
-        symbols, values, np.ones(m * len(symbols), values.dtype), np.zeros(m * len(symbols), values.dtype)
-    )
-    weights = -vector.slope.derivative(POINTS)
-    if not weights.free or (weights * POINTS).sum("i0") != -vector.slope:
-        raise MisfitError(f"{vector.variable.name} is not a combination of the points")
-    if not vector.curvature.is_data:
-        raise MisfitError(f"the multipliers divide ‖{vector.variable.name}‖²")
-    curvature = scalar(units.data(vector.curvature, ""))
-    a, constant = units.affine(weights)
-    inside = [units.place(symbol) for symbol in symbols if symbol in weights.symbols]
-    if curvature <= 0 or not inside or np.any(constant[a[inside[0]] == 0]):
-        raise MisfitError(f"a multiplier has no part in {vector.variable.name}, or its norm has no weight")
-    size, shift = over_blocks(scalar(np.abs(a).max()), max), np.zeros_like(a)
-    if not size:
-        raise MisfitError(f"no multiplier has a part in {vector.variable.name}")
-    shift[inside[0]] = -constant / np.where(a != 0, a, size)[inside[0]]
-    units = replace(
-        units,
-        stretch=size / np.where(a != 0, np.abs(a), size),
-        shift=shift,
-        size=size,
-        scale=size**2 / curvature,
-    )
-    return units, np.sign(a), size / curvature
+def _is_of_numbers(poly: Poly) -> bool:
+    """Whether it holds multipliers, and each is one number."""
+    return {symbol.axes for symbol in poly.having("multiplier")} == {""}
 
 
-class _Limit(NamedTuple):
-    """A constraint or a square at each point: one of the `Limits`."""
-
-    slopes: dict[Symbol, Vector]
-    level: Vector
-    softness: Vector
-    two_sided: bool
-    is_kinked: bool = False  # a square of one side only
-
-
-class _Column(NamedTuple):
-    """One multiplier of the common shape for each point."""
-
-    signs: Vector
-    linear_term: Vector
-    diagonal_term: Vector
-    lower: Vector
-    upper: Vector
-    groups: Indices
-
-
-def _limits(dual: Dual, units: Units) -> Iterator[_Limit]:
-    def limit(poly: Poly, softness: Vector | None, two_sided: bool, factor: Vector | int = 1) -> _Limit:
-        a, g = units.affine(poly)
-        slopes = {s: factor * a[units.place(s)] for s in dual.multipliers if s in poly.symbols}
-        if not slopes:
-            raise MisfitError("a constraint or a square holds no multiplier")
-        is_kinked = softness is not None and not two_sided
-        return _Limit(slopes, factor * g, 0 * g if softness is None else softness, two_sided, is_kinked)
-
-    yield from (limit(c.poly, None, c.equality) for c in dual.constraints if c.poly.free)
-    for item in (item for item in dual.squares if item.variable.axes == "i" and item.slope):
-        softness, (factor, rest) = units.data(item.curvature, "i"), content(item.slope)
-        inside, size = lone_symbol(rest), np.abs(units.data(factor, "i"))
-        if inside and inside.role == "max" and inside.args[1:] == (ZERO,):
-            yield limit(inside.args[0], softness, False, size)
-        elif inside and inside.role == "shrink":  # [|g| − r]₊
-            yield from (
-                limit(g - inside.args[1], softness, False, size) for g in (inside.args[0], -inside.args[0])
-            )
-        else:
-            slopes = item.slope.each() if item.variable in dual.apart else [item.slope]
-            yield from (limit(slope, softness, True) for slope in slopes)
-
-
-def _alone(
-    symbols: list[Symbol], limits: list[_Limit], units: Units, signs: Array, gains: Array, groups: Indices
-) -> tuple[_Part, list[_Column], Vector]:
-    """A multiplier with only bounds and whole squares is one piece already."""
-    (symbol,), linear = symbols, gains[:, 0]
-    lower, upper, curved = np.full_like(linear, -np.inf), np.full_like(linear, np.inf), 0 * linear
-    gain = 0 * linear
-    for slopes, g, softness, two_sided, _ in limits:
-        a, is_hard = slopes[symbol], softness == 0
-        if np.any(is_hard & (a == 0) & (g != 0)):
-            raise MisfitError("a constraint holds for some of the points only")
-        edge = np.divide(-g, a, out=np.zeros_like(a), where=a != 0) + 0
-        upper = np.where(is_hard & (a != 0 if two_sided else a > 0), np.minimum(upper, edge), upper)
-        lower = np.where(is_hard & (a != 0 if two_sided else a < 0), np.maximum(lower, edge), lower)
-        weight = np.divide(1, softness, out=np.zeros_like(softness), where=~is_hard)
-        curved, linear, gain = curved + weight * a**2, linear - weight * a * g, gain - weight * g**2 / 2
-    at = units.place(symbol)
-    part = _Part(symbols, units.shift[at, None], units.stretch[None, at, None])
-    return part, [_Column(signs[:, 0], linear, curved, lower, upper, groups[:, 0])], gain
-
-
-def _in_pieces(
-    symbols: list[Symbol], limits: list[_Limit], units: Units, signs: Array, gains: Array, groups: Indices
-) -> tuple[_Part, list[_Column], Vector]:
-    m, lead = len(signs), (np.arange(len(signs)), (signs != 0).argmax(axis=1))
-    if np.any((signs != 0) & (groups != groups[lead][:, None])):
-        raise MisfitError("it ties together multipliers that do not belong to the same score")
-    slopes = [np.column_stack([limit.slopes.get(s, 0 * limit.level) for s in symbols]) for limit in limits]
-    _, levels, softness, two_sided, _ = zip(*limits, strict=True)
-    stacked = Limits(
-        np.stack(slopes, axis=1), np.column_stack(levels), np.column_stack(softness), np.array(two_sided)
-    )
-    pieces, start, gain = pieces_of(signs * signs[lead][:, None], gains, stacked)
-    columns = [
-        _Column(piece.sign * signs[lead], *(np.broadcast_to(each, m) for each in piece[1:5]), groups[lead])
-        for piece in pieces
-    ]
-    stretch, shift = (
-        np.column_stack([each[units.place(s)] for s in symbols]) for each in (units.stretch, units.shift)
-    )
-    # How much each constraint is broken, in the units of the one that is nearest to having the score's own.
-    rates = np.abs(signs) / stretch
-    own = (rates * units.size).astype(float)
-    rates = rates / rates[lead[0], (own / (1 + own**2)).argmax(axis=1), None]
-    facing = np.array([column.signs[:, None] * signs for column in columns])
-    levels = gains - facing * np.array([column.linear_term[:, None] for column in columns])
-    part = _Part(
-        symbols,
-        stretch * start + shift,
-        stretch * np.array([piece.direction for piece in pieces]),
-        (rates * levels / units.scale, rates * facing),
-    )
-    return part, columns, np.broadcast_to(gain, m)
-
-
-def _with_smooth_loss(
-    program: Program, parts: list[_Part], derived: Derived, units: Units
-) -> tuple[Program, list[_Part]]:
-    """Each α must have one term −W f*((a α + g)/W), with the same f, and no limit but its domain."""
-    smooth = derived.lagrangian.smooth
-    loss, slopes = smooth[0].loss, [-item.slope.substitute(derived.dual.eliminated) for item in smooth]
-    owners = [slope.having("multiplier") for slope in slopes]
-    if not loss.is_smooth:
-        raise MisfitError("its power of a variable is defined only where that is ≥ 0. Write it with pos")
-    if (
-        len(owners) != len(parts)
-        or any(part.breaches or part.symbols not in owners for part in parts)
-        or any(item.loss is not loss or item.variable.axes != "i" for item in smooth)
-        or np.any(program.diagonal_term)
-    ):
-        raise MisfitError("it mixes a smooth loss with another loss or with a constraint")
-    order = [owners.index(part.symbols) for part in parts]
-    terms = [(*units.affine(slopes[at]), units.place(owners[at][0])) for at in order]
-    a, g = np.concatenate([a[at] for a, _, at in terms]), np.concatenate([g for _, g, _ in terms])
-    weight = np.concatenate([units.data(smooth[at].weight, "i") for at in order])
-    if not (np.all(a) and np.all(np.isfinite(weight))) or np.any(g[weight == 0]):
-        raise MisfitError("its smooth loss leaves out some of the points")
-    # f takes a positive multiple of the shortfall, so α changes its sign where a < 0.
-    side, counts = np.sign(a), weight > 0
-    lower, upper = ((np.where(counts, end, 0) * weight - g) / np.abs(a) + 0.0 for end in loss.domain)
-    least, most = np.sort([side * program.least, side * program.upper], axis=0)
-    if not np.all(((least <= lower) | _same(least, lower)) & ((most >= upper) | _same(most, upper))):
-        raise MisfitError("it mixes a smooth loss with a slack variable")
-    turned = (
-        replace(part, directions=part.directions * own[:, None])
-        for part, own in zip(parts, side.reshape(len(parts), -1), strict=True)
-    )
-    return replace(
-        program,
-        signs=side * program.signs,
-        linear_term=side * program.linear_term,
-        lower=lower,
-        upper=upper,
-        loss=loss,
-        loss_weight=weight / units.scale,
-        loss_rate=units.scale / np.abs(a),
-        loss_shift=-g / np.abs(a),
-    ), list(turned)
-
-
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """Derived multipliers, and the pieces that stand for them. Axes: the pieces, the points, the symbols."""
-
-    symbols: list[Symbol]
-    start: Array
-    directions: Array
-    breaches: tuple[Array, Array] | None = (
-        None  # each constraint is broken by this + that × a piece's shortfall
-    )
-
-    def multipliers(self, alpha: Array) -> dict[Symbol, Vector]:
-        values = self.start + (self.directions * alpha[..., None]).sum(axis=0)
-        return dict(zip(self.symbols, values.T, strict=True))
-
-    def slack(self, shortfalls: Array) -> Vector:
-        """Pieces share one slack, which covers the constraint that is broken most."""
-        if self.breaches is None:
-            return shortfalls[0]
-        broken = (self.breaches[0] + self.breaches[1] * shortfalls[..., None]).max(axis=2)
-        return np.where(shortfalls > 0, broken, 0).max(axis=0, initial=0)
-
-
-def _groups(sums: list[Constraint], units: Units, signs: Vector) -> tuple[Indices, tuple[float, ...], Array]:
+def _groups(
+    sums: list[Constraint], units: Units, signs: Vector, combined: Mask
+) -> tuple[Indices, tuple[float, ...], Array]:
     """Equalities as sums of s_k α_k over disjoint groups. The last array turns offsets into variables."""
     if len(sums) > 2 or not all(item.equality and item.origin for item in sums):
         raise MisfitError("it has an inequality on a sum, or more than two equalities")
@@ -511,10 +336,12 @@ def _groups(sums: list[Constraint], units: Units, signs: Vector) -> tuple[Indice
     if np.any(np.array(coefficients)[:, signs == 0]):
         raise MisfitError("an equality holds a multiplier that has no part in the primal's vector")
     patterns = (np.array(coefficients) * signs).T
+    if combined.any():  # weights that sum to 0 leave a rounding error
+        patterns[combined] = without_dust(patterns[combined], np.abs(patterns).max(axis=0))
     found = over_blocks(_distinct([patterns]), _distinct)
     groups = np.full(len(signs), -1, dtype=np.intp)
     for group, pattern in enumerate(found):
-        groups[_same(patterns, pattern).all(axis=1)] = group
+        groups[are_equal(patterns, pattern).all(axis=1)] = group
     if len(found) != len(sums) or np.linalg.matrix_rank(np.array(found, float)) < len(sums):
         raise MisfitError("its equalities are not sums over separate groups of multipliers")
     inverse = _inverse(found)
@@ -527,7 +354,7 @@ def _distinct(tables: list[Array]) -> Array:
     left, found = (rows != 0).any(axis=1), list[int]()
     while len(found) < 3 and left.any():
         found.append(int(left.argmax()))
-        left &= ~_same(rows, rows[found[-1]]).all(axis=1)
+        left &= ~are_equal(rows, rows[found[-1]]).all(axis=1)
     return rows[found]
 
 
@@ -538,59 +365,6 @@ def _inverse(matrix: Array) -> Array:
     return np.array([[d, -b], [-c, a]]) / (a * d - b * c)
 
 
-def _same(left: Array, right: Array) -> Mask:
-    """Floats may differ by rounding. Fractions may not."""
-    return left == right if left.dtype == object else np.isclose(left, right, 1e-12, 0)
-
-
-@dataclass(frozen=True, eq=False)
-class Units:
-    """The derived multipliers, in one vector, are `stretch` × α + `shift`, so that each s_k is ±1."""
-
-    symbols: tuple[Symbol, ...]
-    values: Values
-    stretch: Vector
-    shift: Vector
-    size: float = 1  # the largest coefficient of a derived multiplier in w
-    scale: float = 1  # the derived dual's value, over the program's
-
-    def place(self, symbol: Symbol) -> slice:
-        m, at = self.values.sizes["i"], self.symbols.index(symbol)
-        return slice(m * at, m * (at + 1))
-
-    def data(self, poly: Poly, axes: str) -> Array:
-        if not poly.is_data:
-            raise MisfitError("a multiplier occurs in a norm, a product or a quotient")
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.values(inner_products(poly), axes)
-
-    def affine(self, poly: Poly) -> tuple[Vector, Array]:
-        """The coefficient of each α_k, and the constant: one for each point, if `poly` is a vector."""
-        slopes = [poly.derivative(symbol) for symbol in self.symbols]
-        constant = poly.substitute(dict.fromkeys(self.symbols, ZERO))
-        rebuilt = sum_of(slope * symbol for slope, symbol in zip(slopes, self.symbols, strict=True))
-        if poly != constant + (rebuilt if poly.free else rebuilt.sum("i0")):
-            raise MisfitError(
-                "a multiplier occurs in a norm, a product or a sum that ties the points together"
-            )
-        a = np.concatenate([self.data(slope, "i") for slope in slopes])
-        moved = (a * self.shift).reshape(len(slopes), -1).sum(axis=0 if poly.free else None)
-        moved = moved if poly.free else over_blocks(moved)
-        return a * self.stretch, self.data(constant, poly.axes) + moved
-
-
-def inner_products(poly: Poly) -> Poly:
-    """Inside functions too, so that under a kernel ‖x_i‖ is √K_ii."""
-    poly = contracted(poly)
-    functions = [
-        f.symbol for monomial in poly.terms for f in monomial if f.symbol.args and not f.symbol.is_atomic
-    ]
-    poly = poly.substitute({s: apply(replace(s, args=tuple(map(inner_products, s.args)))) for s in functions})
-    if any(symbol.parts == (POINTS, POINTS) for symbol in poly.symbols):
-        raise MisfitError("its coefficients hold inner products of different points")
-    return poly
-
-
 @dataclass(frozen=True, eq=False)
 class Recovery:
     """The primal's variables, from the engine's answer to a derived dual."""
@@ -598,12 +372,12 @@ class Recovery:
     derived: Derived
     unknowns: list[Unknown]
     units: Units
-    parts: list[_Part]
+    parts: list[Part]
     numbers: list[Symbol]  # the variables, such as b and ρ, that the equalities come from
     mixing: Array  # those variables are this matrix times the offsets
     bounds: tuple[Bound, ...]
 
-    def split(self, values: Vector) -> Iterator[tuple[_Part, Array]]:
+    def split(self, values: Vector) -> Iterator[tuple[Part, Array]]:
         """One value for each multiplier of the shape: each part with its own, in a row for each piece."""
         ends = np.cumsum([part.directions[..., 0].size for part in self.parts])
         for part, own in zip(self.parts, np.split(values, ends[:-1]), strict=True):
@@ -614,7 +388,7 @@ class Recovery:
         return {s: value for part, own in self.split(alpha) for s, value in part.multipliers(own).items()}
 
     def slack(self, shortfalls: Vector) -> Vector:
-        return np.sum([part.slack(own) for part, own in self.split(shortfalls)], axis=0)
+        return np.sum([part.slack(own) for part, own in self.split(shortfalls) if part.is_of_points], axis=0)
 
     def __call__(
         self, alpha: Vector, offsets: Vector, scores: Vector, squared_norm: float, with_slacks: bool = True
@@ -707,7 +481,7 @@ def _cheapest(symbols: list[Symbol], problem: Problem, values: Values) -> dict[S
     cost = np.column_stack([values(inner_products(problem.cost.derivative(s)), "i") for s in symbols])
     best, least = np.zeros(cost.shape), np.full((2, len(cost)), np.inf)
     rounding = 1e-13 * np.abs(g).max(axis=1)
-    for chosen in map(list, combinations(range(len(rows)), len(symbols))):
+    for chosen in map(list, itertools.combinations(range(len(rows)), len(symbols))):
         regular = np.linalg.det(A[:, chosen]) != 0
         matrices = np.where(regular[:, None, None], A[:, chosen], np.eye(len(symbols)))
         vertex = np.linalg.solve(matrices, -g[:, chosen, None])

@@ -9,7 +9,7 @@ import numpy as np
 from svmqp.data.arrays import BLOCK_ENTRIES, Indices, Matrix, Vector, is_sparse, row_blocks
 from svmqp.engine.subproblem import largest
 from svmqp.kernels.formulas import CompiledKernel, Precomputed
-from svmqp.kernels.space import SMALL_ROWS, LinearSpace, Space
+from svmqp.kernels.space import SMALL_ROWS, CombinedSpace, LinearSpace, Space
 from svmqp.kernels.threads import share
 from svmqp.optimality.program import Program
 
@@ -130,8 +130,39 @@ class Tiled(KernelValues):
         return Tiled(self.space, self._tiles, np.float64)
 
 
+class _Combined(KernelValues):
+    """Between combinations of points, from the values between the points."""
+
+    space: CombinedSpace
+
+    def __init__(self, space: CombinedSpace, source: KernelValues) -> None:
+        super().__init__(space)
+        self._source, self.dtype, self.nanoseconds = source, source.dtype, source.nanoseconds
+
+    def fill(self, table: Matrix, slots: Indices, sources: Indices, targets: Indices) -> None:
+        def between(rows: Indices, columns: Indices) -> Matrix:
+            K = np.empty((len(rows), len(columns)), self.dtype)
+            self._source.fill(K, np.arange(len(rows)), rows, columns)
+            return K
+
+        for part in row_blocks(len(sources), len(targets)):
+            table[slots[part]] = self.space.gram(sources[part], targets, between)
+
+    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
+        rows, means, m = self.space.combinations, self.space.mean_values, len(self.space.points)
+        weights, (points, _, mixing) = weights @ rows.mixing[sources], rows.atoms(targets)
+        own = np.flatnonzero(weights[:m])
+        sums = self._source.product(own, weights[own], points) + weights[m:] @ means[:, points]
+        return mixing @ np.append(sums, means @ weights)
+
+    def in_double(self) -> KernelValues:
+        return self if self.dtype == np.float64 else _Combined(self.space, self._source.in_double())
+
+
 def values_of(space: Space, room: float, *, compiled: bool) -> KernelValues:
     """The fastest source, which may be in single precision. `room` is the bytes that it may store."""
+    if isinstance(space, CombinedSpace):
+        return _Combined(space, values_of(space.points, room, compiled=compiled))
     if not isinstance(space, LinearSpace) and space.constant:
         space = replace(space, constant=0.0)  # `hessian_of` adds it
     if not isinstance(space, LinearSpace) and isinstance(space.kernel, Precomputed):

@@ -1,7 +1,7 @@
 """The training rows as points of a feature space: explicit under the linear kernel, implicit otherwise."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import (
     EPS,
+    Dense,
     Indices,
     Matrix,
     Vector,
@@ -224,7 +225,112 @@ class ClassSpace:
         return Scores(values, error, float(coefficients @ values), float(sizes @ error))
 
 
-Space: TypeAlias = LinearSpace | KernelSpace | ClassSpace
+@dataclass(frozen=True, eq=False)
+class Combinations:
+    """Rows that are combinations of m points. The first m are the points themselves.
+
+    Each is a sparse combination of the *atoms*: the points, and then a few `means`, which weigh all of them.
+    """
+
+    means: Dense
+    mixing: sparse.csr_array
+
+    def applied(self, values: Matrix) -> Matrix:
+        """A linear function at each row, from its values at the points."""
+        if is_sparse(values):
+            return self.mixing @ sparse.vstack([values, sparse.csr_array(self.means @ values)], "csr")
+        return self.mixing @ np.concatenate([values, self.means @ values])
+
+    def on_points(self, coefficients: Vector) -> Vector:
+        """The same sum of rows, as a sum of points."""
+        own, of_means = np.split(coefficients @ self.mixing, [self.means.shape[1]])
+        return own + of_means @ self.means
+
+    def atoms(self, rows: Rows) -> tuple[Indices, Indices, sparse.csr_array]:
+        """The points that these rows need; those and all the means, as atoms; the rows in those atoms."""
+        mixing, (r, m) = self.mixing[rows], self.means.shape
+        points = np.flatnonzero(np.bincount(mixing.indices, minlength=m)[:m])
+        atoms = np.append(points, m + np.arange(r))
+        return points, atoms, mixing[:, atoms]
+
+    def of(self, space: "Space") -> "Space":
+        if isinstance(space, LinearSpace):
+            return replace(space, X=self.applied(space.X))
+        assert isinstance(space, KernelSpace)
+        return CombinedSpace(space, self)
+
+
+@dataclass(frozen=True, eq=False)
+class CombinedSpace:
+    """Combinations of points under a kernel. The kernel values of each mean are computed once."""
+
+    points: KernelSpace
+    combinations: Combinations
+    constant = 0.0
+
+    def __len__(self) -> int:
+        return int(self.combinations.mixing.shape[0])
+
+    @property
+    def X(self) -> Matrix:
+        return self.points.X
+
+    @cached_property
+    def _means(self) -> list[Scores]:
+        return [self.points.scores(mean) for mean in self.combinations.means]
+
+    @cached_property
+    def mean_values(self) -> Dense:
+        """The inner product of each mean with each atom."""
+        values = np.array([mean.values for mean in self._means])
+        among = values @ self.combinations.means.T
+        return np.hstack([values, (among + among.T) / 2])
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        blocks = (slice(top, top + 64) for top in range(len(self.points), len(self), 64))
+        return np.concatenate([self.points.diagonal, *(np.diag(self.gram(rows, rows)) for rows in blocks)])
+
+    def gram(
+        self,
+        rows: Rows = ALL,
+        columns: Rows = ALL,
+        values: Callable[[Indices, Indices], Matrix] | None = None,
+    ) -> Matrix:
+        """`values` gives the kernel between points, if there is a faster way than their own."""
+        (top, _, left), (side, atoms, right) = map(self.combinations.atoms, (rows, columns))
+        K = np.empty((left.shape[1], right.shape[1]))
+        if len(top) and len(side):
+            K[: len(top), : len(side)] = (values or self.points.gram)(top, side)
+        K[: len(top), len(side) :], K[len(top) :] = self.mean_values[:, top].T, self.mean_values[:, atoms]
+        return left @ K @ right.T
+
+    def subset(self, rows: Indices) -> LinearSpace:
+        return LinearSpace(factor(self.gram(rows, rows)))
+
+    def split(self, w: Vector | None, coefficients: Vector) -> tuple[None, float]:
+        return None, 0.0
+
+    @cached_property
+    def features(self) -> Matrix:
+        return self.combinations.applied(self.points.features)
+
+    def scores(self, coefficients: Vector) -> Scores:
+        rows = self.combinations
+        own, of_means = np.split(coefficients @ rows.mixing, [len(self.points)])
+        terms = [(1.0, self.points.scores(own)), *zip(of_means, self._means, strict=True)]
+        values = np.sum([times * each.values for times, each in terms], axis=0)
+        error = np.sum(
+            [abs(times) * (each.error + EPS * np.abs(each.values)) for times, each in terms], axis=0
+        )
+        values, error = (
+            rows.applied(values),
+            Combinations(np.abs(rows.means), abs(rows.mixing)).applied(error),
+        )
+        return Scores(values, error, float(coefficients @ values), float(np.abs(coefficients) @ error))
+
+
+Space: TypeAlias = LinearSpace | KernelSpace | ClassSpace | CombinedSpace
 
 
 def space_of(kernel: Kernel, X: Matrix, *, centre: bool = False, constant: float = 0.0) -> Space:

@@ -6,7 +6,7 @@ looks at rows is a function of one block of them, so the same code certifies row
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from operator import attrgetter
 
 import numpy as np
@@ -15,7 +15,7 @@ from svmqp.data.arrays import EPS, Matrix, Vector
 from svmqp.data.blocks import add_up, each, gather
 from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.kernels.space import LinearSpace, Scores
-from svmqp.optimality.program import GAP_FLOOR, Program, imbalance, make_feasible
+from svmqp.optimality.program import GAP_FLOOR, NO_GROUP, Program, imbalance, make_feasible
 
 CANCELLED = 1e-6  # of the size of its terms: a sum that is this small may really be 0
 Interval = tuple[float, float]
@@ -85,8 +85,12 @@ def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certifi
         norm, norm_error = float(combined @ combined), float((2 * np.abs(combined) + error) @ error)
         w = combined if w is None or not np.isfinite(w).all() else w
         scores = each(_scores, program, w)
+        if program.combined:
+            _, w, scores = _projected(program, alpha, w, scores)
     else:
         w, scores = None, program.space.scores(program.coefficients(alpha))
+        if program.combined:
+            alpha, _, scores = _projected(program, alpha, None, scores)
         norm, norm_error = scores.norm_squared, scores.norm_squared_error
     gain, gain_size = add_up(_separable_terms, program.terms, alpha)
     dual = gain - norm / 2
@@ -109,6 +113,47 @@ def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certifi
     certificate = enclose(dual - dual_error, primal.upper, dual_error + primal.error, floor)
     w = None if w is None else primal.scale * w
     return Certified(alpha, w, primal.scale, primal.scores, primal.intervals, primal.value, certificate)
+
+
+def _projected(
+    program: Program, alpha: Vector, w: Vector | None, scores: Scores
+) -> tuple[Vector, Vector | None, Scores]:
+    """No offset mends a hard constraint on a combination whose weights sum to 0, so w is projected onto it.
+
+    w, or else α, takes that step in floats. The exact projection has the new scores, within their errors.
+    """
+    space = program.space
+    rows = program.at_multipliers(np.arange(len(space)))
+    is_hard = (
+        (rows >= len(space) - program.combined) & (program.group_of == NO_GROUP) & np.isinf(program.upper)
+    )
+    is_hard &= True if program.diagonal_term is None else program.diagonal_term == 0
+    shortfall, doubt = _shortfall(program, scores, np.zeros(len(program.sums)))
+    at = np.flatnonzero(is_hard & (shortfall + 2 * doubt > 0) & np.isfinite(shortfall))
+    at = at[np.argsort(-shortfall[at])]
+    rows, first = np.unique(rows[at], return_index=True)
+    if not len(at := at[first]) or np.linalg.cond((G := space.gram(columns=rows))[rows]) > 1e8:
+        return alpha, w, scores
+    inverse, signs, q = np.linalg.inv(G[rows]), program.signs[at], program.linear_term[at]
+    target = signs * (q + 4 * EPS * np.abs(q))
+    step = inverse @ (target - scores.values[rows])
+    if w is not None:
+        w = w + step @ space.X[rows]
+        values, error, norm, norm_error = astuple(_scores(program, w))
+    else:
+        before, alpha = alpha, np.maximum(alpha + np.bincount(at, signs * step, len(alpha)), program.least)
+        change, coefficients = space.scores(program.coefficients(alpha - before)), program.coefficients(alpha)
+        values, error = (
+            scores.values + change.values,
+            scores.error + change.error + EPS * np.abs(scores.values),
+        )
+        norm, norm_error = float(coefficients @ values), float(np.abs(coefficients) @ error)
+    left = np.abs(target - values[rows]) + error[rows]
+    rest = 2 * np.abs(inverse) @ left  # a bound on the step that is left
+    norm_error += float(rest @ (2 * np.abs(values[rows]) + 3 * left))
+    error += np.abs(G) @ rest
+    values[rows], error[rows] = target, 0.0
+    return alpha, w, Scores(values, error, norm, norm_error)
 
 
 def enclose(lower: float, upper: float, rounding: float = 0.0, floor: float = 0.0) -> Certificate:

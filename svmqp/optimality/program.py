@@ -48,6 +48,7 @@ class Program:
     diagonal_term: Vector | None = None  # d ≥ 0
     points: Indices | None = None  # r: the multiplier's row in `space`
     groups: Groups | None = None  # the multiplier's place in `sums`, or NO_GROUP
+    combined: int = 0  # how many of the last rows of `space` are combinations of the points
     loss: Loss | None = None  # f. `with_loss` sets it, with the next three and the bounds
     loss_weight: Vector | None = None  # c > 0
     loss_rate: Vector | None = None  # κ > 0
@@ -190,7 +191,7 @@ class Program:
             (rows, None) if self.points is None else np.unique(self.points[rows], return_inverse=True)
         )
         taken = {name: vector[rows] for name in PER_MULTIPLIER if (vector := getattr(self, name)) is not None}
-        return replace(self, space=self.space.subset(used), points=points, **taken)
+        return replace(self, space=self.space.subset(used), points=points, combined=0, **taken)
 
     @cached_property
     def gap_floor(self) -> float:

@@ -70,9 +70,9 @@ def score_of_shape(task: Task, optimum: Optimum) -> Score | str:
 
 def optimum_at(task: Task, point: Certified, longest: float | None = None) -> Optimum:
     """`longest` is the largest k(x, x), for a program that does not hold its points."""
-    shape, program = task.shape, task.program
+    shape = task.shape
     offsets, v = tuple(map(midpoint, shape.optimal_offsets(task, point))), shape.weights(task, point).v
-    coefficients = program.coefficients(point.alpha)
+    coefficients = shape.coefficients(task, point.alpha)
     direction = Direction(v, point.scale * coefficients if v is None else None, point.precise)
     direction = direction.times(shape.multiple)
     slack, boundary, rounding = _slack(task, point, offsets, longest)

@@ -201,6 +201,10 @@ class Shape(ABC):
         """What the program has taken out of the targets."""
         return 0.0
 
+    def coefficients(self, task: Task, alpha: Vector) -> Vector:
+        """The weight of each point in v."""
+        return task.program.coefficients(alpha)
+
     def slack(self, task: Task, shortfalls: Vector) -> Vector:
         """Of each point, from the shortfall of each multiplier of the program."""
         return task.program.per_point(shortfalls)

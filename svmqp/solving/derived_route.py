@@ -106,6 +106,10 @@ def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Rou
         return written.route(task, shape)
     if written.declared and (moved := _about_the_mean(task, analysis, shape, written.declared)):
         shape, written = moved[0], replace(written, centred=moved[1])
+    if shape.combinations and is_linear and is_sparse(sample.X):  # a row that holds a mean is dense
+        _require_small_enough(
+            task, "it makes sparse points dense", (len(shape.dual.space) - len(space)) * sample.X.shape[1]
+        )
     shaped = replace(task, shape=shape)
     if sample.conditional and not shape.can_move(shaped):
         return written.route(task, "it has no free bias")
@@ -212,7 +216,8 @@ class _Function(Written):
     def require_optimum(self, task: Task, *, quick: bool) -> None:
         require_feasible(task, quick=quick)
         is_gaussian = isinstance(task.sample.kernel, Gaussian)  # its factor drops what rounding hides
-        if not (quick or is_gaussian) and _entries(self.space) <= FALLBACK_ENTRIES:
+        is_hidden = is_gaussian and not task.program.combined
+        if not (quick or is_hidden) and _entries(self.space) <= FALLBACK_ENTRIES:
             require_optimum(task.formulation, declared_on(task, self.space.features))
 
     def points(self, task: Task, solver: str, control: Control) -> Iterator[Certified]:
@@ -228,6 +233,8 @@ class _Function(Written):
                 return
 
     def at(self, task: Task, point: Certified, solver: str, tol: float) -> Confirmation | Route | None:
+        if solver != "engine" and task.program.combined and not point.certificate.gap <= tol:
+            return self.route(task, "its constraints on combinations of the points were not met")
         if not np.isfinite(point.certificate.gap):
             return None
         shape, optimum, diagonal = task.shape, optimum_at(task, point), self.space.diagonal
@@ -332,7 +339,11 @@ def require_feasible(task: Task, *, quick: bool) -> None:
     shape = task.shape
     assert isinstance(shape, DerivedShape)
     dual, rows = shape.dual, np.asarray(shape.dual.points)
-    at_least, at_most = (np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.upper, dual.least))
+    of_a_point = rows < len(task.rows)
+    rows = np.where(of_a_point, rows, 0)
+    at_least, at_most = (
+        of_a_point & np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.upper, dual.least)
+    )
     if dual.loss is not None or not np.any(at_least | at_most):
         return
     for points, features in _subsamples(task.counted, quick):
