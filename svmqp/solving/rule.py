@@ -127,11 +127,20 @@ class ProblemParts:
                 found.append(np.full(part.shape, np.nan))
         return [value.ravel() if value.size <= self._most else value.sum().ravel() for value in found]
 
-    def cost(self, point: Values, moves: Mask) -> float:
-        """The objective plus every violation of a constraint, less the terms that the points do not move."""
+    def cost(self, point: Values, moves: Mask, counts: Mask | None = None) -> float:
+        """The objective plus every violation of a constraint, less the terms that the points do not move.
+
+        Of the constraints, and of the terms that are not affine, only those that are marked in `counts`.
+        """
+        counts = moves if counts is None else counts
+
+        def is_marked(marks: Mask, part: cp.Expression) -> bool:
+            return id(part) in self._places and marks[self._places[id(part)]]
 
         def is_fixed(part: cp.Expression) -> bool:
-            return id(part) not in self._places or not moves[self._places[id(part)]]
+            if part.args and part.is_atom_affine() and not part.is_affine():
+                return all(map(is_fixed, part.args))
+            return not is_marked(moves if part.is_affine() else counts, part)
 
         def value(part: cp.Expression) -> Dense:
             if not part.args or part.is_constant() or not part.is_atom_affine():
@@ -148,7 +157,7 @@ class ProblemParts:
                 is_attribute = any(isinstance(side, cp.Variable) for side in item.args)
                 if not is_attribute and np.any(item.violation()):
                     return np.inf
-        moving = (item for item in constraints if not all(map(is_fixed, item.args)))
+        moving = (item for item in constraints if any(is_marked(counts, side) for side in item.args))
         sense = 1 if isinstance(objective, cp.Minimize) else -1
         try:
             return float(sense * np.sum(value(objective.expr)) + sum(np.sum(c.violation()) for c in moving))
@@ -543,6 +552,15 @@ class _Reading:
 
     # Step 3: what the loss rewards.
 
+    @cached_property
+    def _pointwise(self) -> Mask:
+        """The parts that hold a score in another way than through a weighted sum of many."""
+        problem, found = self.probes.origin, np.isin(np.arange(len(self.follows)), list(self.scoring))
+        for at, (part, within) in enumerate(zip(problem.parts, problem.within, strict=True)):
+            sizes = [problem.parts[inner].size for inner in within if found[inner]]
+            found[at] |= bool(sizes) and not (part.size == 1 < max(sizes) and part.is_affine())
+        return found
+
     def _rewarded_sign(self, factor: float) -> int:
         """+1 or −1, whichever makes a positive score mean the positive class, or a normal point."""
         probes, variables = self.probes, self.probes.origin.variables
@@ -559,15 +577,15 @@ class _Reading:
             steps = below / (w @ w) if self.level is _plane else np.sqrt(np.maximum(below, 0) / (w @ w))
             return probes.called_at(np.outer(1 - steps, w))
 
-        def costs(*scores: tuple[float, ...]) -> Vector:
+        def costs(*scores: tuple[float, ...], counts: Mask = probes.moves) -> Vector:
             """Without slack, unless a term such as 1/(y f + ξ) needs some to be finite."""
             problems = [placed(*each) for each in scores]
             slack = {name: np.ones(variables[name].shape) for name in self._slacks}
-            found = np.array([problem.cost(point, probes.moves) for problem in problems])
+            found = np.array([problem.cost(point, probes.moves, counts) for problem in problems])
             return (
                 found
                 if np.isfinite(found).all()
-                else np.array([p.cost(point | slack, probes.moves) for p in problems])
+                else np.array([p.cost(point | slack, probes.moves, counts) for p in problems])
             )
 
         t, far = _STEP, 1e3 if self.level is _plane else top / 2
@@ -579,8 +597,11 @@ class _Reading:
                     return sign
             raise self._not_rewarded
         # A convex loss rewards the sign of a score if, at the score 0, it falls towards the point's class.
-        found = costs((-t, 0), (t, 0), (0, t), (0, -t))
-        gains = found[::2] - found[1::2]
+        # A limit on a total, as for fairness, may oppose that. So it counts only if nothing else does.
+        for counts in (self._pointwise, probes.moves):
+            found = costs((-t, 0), (t, 0), (0, t), (0, -t), counts=counts)
+            if (gains := found[::2] - found[1::2]).any():
+                break
         sign = int(np.sign(np.nan_to_num(gains[0])))
         if not (sign * gains).min() > 1e-6 * np.abs(gains).max() + 1e-13 * np.abs(found).max():
             raise self._not_rewarded
@@ -590,7 +611,7 @@ class _Reading:
         size = np.abs(margins).max() + 1e-15
         if not _same([_middle(margins), _middle(shared) * _same(shared, size)], size):
             far = sign * 1e3 * (1 + factor * size)
-            nearer, further = costs((far, -far), (2 * far, -2 * far))
+            nearer, further = costs((far, -far), (2 * far, -2 * far), counts=counts)
             if not further <= nearer + _CLOSE * abs(nearer):
                 raise self._not_rewarded
         return sign
