@@ -94,7 +94,7 @@ def require_classes(codes: Indices, classes: Sequence[object]) -> None:
     if are_numbers := all(isinstance(label, Real) for label in classes):
         has_fractions = bool((np.array(classes, float) % 1).any())
         # Any two of these signs: many values, values that occur once, and fractions.
-        is_doubtful |= sum([k > _FEW_CLASSES, alone >= k / 10, has_fractions]) >= 2
+        is_doubtful |= sum([k > _FEW_CLASSES, bool(alone >= k / 10), has_fractions]) >= 2
     if is_doubtful:
         as_words = "If they are classes, write them as words. " * are_numbers
         raise InputError(

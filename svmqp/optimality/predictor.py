@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -208,7 +209,7 @@ class Predictor:
             return self.mixed.predict(scores)
         if scores.ndim == 1 or self.family.has_targets:
             return scores
-        return self.winners(scores) if self.family.has_many_classes else scores.min(axis=1)
+        return cast(Vector, self.winners(scores)) if self.family.has_many_classes else scores.min(axis=1)
 
     def winners(self, scores: Dense) -> Indices:
         """The code of the class with the largest score. Equal votes go to the first class, as in LIBSVM."""
