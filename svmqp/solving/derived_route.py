@@ -247,7 +247,9 @@ class _Function(Written):
             values = values | {shape.vector: shape.multiple * v}
         declared = self.declared or declared_on(task, X)
         if self.centred is not None:
-            declared, X, diagonal = self.centred, task.program.space.X, task.program.space.diagonal
+            space = task.program.space
+            assert isinstance(space, LinearSpace)
+            declared, X, diagonal = self.centred, space.X, space.diagonal
         if self.reading and not is_as_read(self.reading, declared, trial_on(task, X), values):
             return self.route(task, NOT_AS_READ)
 
