@@ -1,6 +1,7 @@
 """The fast solvers, for the one shape that every dual has."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
     """The best certified point found, whatever its gap. `start` is a feasible α of a nearby problem."""
     require_feasible(program)
     method = newton if program.loss else reduction if reduction.suits(program) else working_set
-    method = classes if isinstance(program.space, ClassSpace) else method
+    method = classes if isinstance(cast(object, program.space), ClassSpace) else method
     # On extreme data a step may overflow. What is not finite ends the search, and fails the certificate.
     with np.errstate(all="ignore"):
         point = method.solve(program, control, start)

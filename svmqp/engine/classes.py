@@ -7,7 +7,7 @@ sweeps of coordinate ascent come first, for as long as they make progress.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -58,8 +58,8 @@ class _Rounds:
     """`alpha` and `shortfall` have a row for each point and a column for each class."""
 
     def __init__(self, program: Program, control: Control) -> None:
-        assert isinstance(program.space, ClassSpace)
-        self.space, self.control, self.shared = program.space, control, program.run > 1
+        self.space = cast(ClassSpace, program.space)
+        self.control, self.shared = control, program.run > 1
         space, self.compiled, self.newton = self.space, len(program) > SMALL_ROWS, False
         self.own, self.penalty = space.ahead[:: space.classes - 1], program.upper[:: space.classes - 1]
         room = self.room = CACHE_SHARE / 2 * control.cache_mb * 2**20  # for the cache, and again for sweeps
@@ -101,7 +101,7 @@ class _Rounds:
         owners = points if self.shared else np.arange(len(points))
         spare = alpha[every, basic] if self.shared else self.penalty[points] - before
         upper = before + spare[owners] / np.bincount(owners)[owners]
-        box = Program(space, np.ones(len(points)), np.ones(len(points)), upper, ())
+        box = Program(space.as_space(), np.ones(len(points)), np.ones(len(points)), upper, ())
         part = Subproblem(np.arange(len(box)), before.copy(), box.low, upper, slopes[chosen], box.group_of)
         values = _ClassValues(space, self.values)
         if self.sweeps and (matrices := values.by_class(self.room)) is not None:
@@ -184,20 +184,19 @@ def _swept(
 class _ClassValues(KernelValues):
     """A product is one for each class, between only the points that have to do with that class."""
 
-    space: ClassSpace
-
     def __init__(self, space: ClassSpace, source: KernelValues) -> None:
-        super().__init__(space)
+        super().__init__(space.as_space())
+        self._space = space
         self.source, self.dtype, self.nanoseconds = source, source.dtype, source.nanoseconds
         self._targets: tuple[Indices, list[Indices]] = np.arange(0), []
 
     def block(self, rows: Indices) -> Matrix:
-        block, differences = self.source.block(self.space.points[rows]), self.space.differences(rows)
+        block, differences = self.source.block(self._space.points[rows]), self._space.differences(rows)
         block *= differences @ differences.T
         return block
 
     def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
-        space, table = self.space, self.space.by_class(weights, sources)
+        space, table = self._space, self._space.by_class(weights, sources)
         ahead, behind = ((own[targets], space.points[targets]) for own in (space.ahead, space.behind))
         if targets is not self._targets[0]:
             wanted = np.zeros(table.shape, bool)
@@ -210,7 +209,7 @@ class _ClassValues(KernelValues):
 
     def by_class(self, room: float) -> _ClassMatrices | None:
         """None if they would take more bytes than `room`."""
-        space, m = self.space, len(self.space.base)
+        space, m = self._space, len(self._space.base)
         keys = m * np.column_stack([space.ahead, space.behind]) + space.points[:, None]
         keys, pairs = np.unique(keys, return_inverse=True)
         sizes, points = np.bincount(keys // m), keys % m
@@ -224,4 +223,4 @@ class _ClassValues(KernelValues):
         return _ClassMatrices(pairs.reshape(-1, 2), K, lines, firsts, counts)
 
     def in_double(self) -> KernelValues:
-        return self if self.dtype == np.float64 else _ClassValues(self.space, self.source.in_double())
+        return self if self.dtype == np.float64 else _ClassValues(self._space, self.source.in_double())

@@ -165,7 +165,9 @@ class _InFeatures:
         change = solve_factored(factor, combined - w - self.sums)
         value, moved = w @ w / 2 + self.sums @ self.v + loss, change * self.is_w
         shortfall = each(_times, self.rows, -change)
-        return Step(change, shortfall, value, w @ w, (w + self.sums) @ change, moved @ moved)
+        return Step(
+            change, shortfall, value, float(w @ w), float((w + self.sums) @ change), float(moved @ moved)
+        )
 
     def advance(self, step: Step, length: float) -> None:
         self.v = self.v + length * step.change
@@ -229,7 +231,14 @@ class _InPoints:
         (delta, scores, offsets), sums = found, np.array(self.program.sums)
         norm_squared, shortfall = self.beta @ self.scores, -self.program.signs * (scores + self.E @ offsets)
         value, linear = norm_squared / 2 + sums @ self.b + here.value, self.beta @ scores + sums @ offsets
-        return Step(np.concatenate(found), shortfall, value, norm_squared, linear, max(delta @ scores, 0))
+        return Step(
+            np.concatenate(found),
+            shortfall,
+            value,
+            float(norm_squared),
+            linear,
+            max(float(delta @ scores), 0),
+        )
 
     def advance(self, step: Step, length: float) -> None:
         delta, scores, offsets = np.split(length * step.change, [len(self.beta), 2 * len(self.beta)])

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -261,9 +261,7 @@ def fetched(small: PerBlock[Program]) -> tuple[Program, list[int]]:
         return parts[0], [len(parts[0])]
     starts = np.cumsum([0, *(len(part.space) for part in parts)])
     names = [name for name in PER_MULTIPLIER if getattr(parts[0], name) is not None]
-    joined: dict[str, np.ndarray] = {
-        name: np.concatenate([getattr(part, name) for part in parts]) for name in names
-    }
+    joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     if parts[0].points is not None:
         joined["points"] = np.concatenate(
             [start + part.points for start, part in zip(starts, parts, strict=False)]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
@@ -173,7 +173,7 @@ class ClassSpace:
     """For a model with a vector w_c for each class. The inner product of (w_0, …, w_k−1) with row n here is
     ⟨w_a − w_b, φ(x_i)⟩, where i, a and b are entry n of `points`, `ahead` and `behind`."""
 
-    base: LinearSpace | KernelSpace
+    base: "Space"
     points: Indices
     ahead: Indices
     behind: Indices
@@ -191,6 +191,10 @@ class ClassSpace:
     @cached_property
     def diagonal(self) -> Vector:
         return 2 * self.base.diagonal[self.points]
+
+    def as_space(self) -> "Space":
+        """For a program, whose certificate and working sets ask no more of their space than this has."""
+        return cast("Space", self)
 
     def differences(self, rows: Rows) -> Matrix:
         """e_a − e_b, a row each."""
@@ -330,7 +334,7 @@ class CombinedSpace:
         return Scores(values, error, float(coefficients @ values), float(np.abs(coefficients) @ error))
 
 
-Space: TypeAlias = LinearSpace | KernelSpace | ClassSpace | CombinedSpace
+Space: TypeAlias = LinearSpace | KernelSpace | CombinedSpace
 
 
 def space_of(kernel: Kernel, X: Matrix, *, centre: bool = False, constant: float = 0.0) -> Space:

@@ -15,7 +15,7 @@ The multipliers of a *run* share a slack: their sum is at most u, and their loss
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -190,7 +190,9 @@ class Program:
         used, points = (
             (rows, None) if self.points is None else np.unique(self.points[rows], return_inverse=True)
         )
-        taken = {name: vector[rows] for name in PER_MULTIPLIER if (vector := getattr(self, name)) is not None}
+        taken: dict[str, Any] = {
+            name: vector[rows] for name in PER_MULTIPLIER if (vector := getattr(self, name)) is not None
+        }
         return replace(self, space=self.space.subset(used), points=points, combined=0, **taken)
 
     @cached_property

@@ -7,6 +7,7 @@ in that of c. The declaration says whether a point's rivals share their slack. T
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -64,11 +65,10 @@ class ClassRoute(Route):
 
     @cached_property
     def program(self) -> Program:
-        assert not isinstance(self.space, ClassSpace)
         (points, rivals), k = np.nonzero(self.is_rival), self.is_rival.shape[1]
         space = ClassSpace(self.space, points, self.task.counted.y[points], rivals, k)
         ones, penalty = np.ones(len(points)), self.task.counted_penalty[points]
-        return Program(space, ones, ones, penalty, (), run=k - 1 if self.shares_slack else 1)
+        return Program(space.as_space(), ones, ones, penalty, (), run=k - 1 if self.shares_slack else 1)
 
     def _table(self, values: Vector) -> Dense:
         """With a row for each point, and 0 in the column of its own class."""
@@ -87,8 +87,8 @@ class ClassRoute(Route):
 
     def _solution(self, point: Certified) -> Solution:
         task, program, k = self.task, self.program, self.is_rival.shape[1]
-        assert isinstance(program.space, ClassSpace)
-        coefficients, shortfalls = point.scale * program.space.by_class(point.alpha), 1 - point.scores.values
+        rivals = cast(ClassSpace, program.space)
+        coefficients, shortfalls = point.scale * rivals.by_class(point.alpha), 1 - point.scores.values
         alpha, penalty = self._table(point.alpha), task.counted_penalty[:, None]
         # Complementary slackness: what is left where the penalty is not reached is the answer's own error.
         pays = program.run_sums(point.alpha) >= program.upper * (1 - 4 * k * EPS)
