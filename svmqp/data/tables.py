@@ -202,7 +202,7 @@ class Encoder:
         """Of every row, as if only `rows` were known. A feature that they never show is 0."""
         X = (self if self.fill is None else self.fitted(cells[rows])).features(cells)
         unseen = self.is_category[self.owners] & ~X[rows].any(axis=0)
-        return np.where(unseen | np.isnan(cells[rows]).all(axis=0)[self.owners], 0.0, X)
+        return np.where(unseen | np.isnan(cells[rows][:, self.owners]).all(axis=0), 0.0, X)
 
     def new_points(self, X: MatrixLike) -> MatrixLike:
         """The features of a table like the training one. Rows that are features already stay as they are."""

@@ -212,10 +212,9 @@ class Points:
     """
 
     def __init__(self, points: MatrixLike) -> None:
-        self.points, self._count = (
-            points,
-            len(points) if column_names(points) else as_matrix(points, "Points").shape[0],
-        )  # type: ignore[arg-type]
+        # A frame may hold categories, which only the sample's encoder can read.
+        shape = np.asarray(points).shape if column_names(points) else as_matrix(points, "Points").shape
+        self.points, self._count = points, shape[0]
 
     def __len__(self) -> int:
         return int(self._count)
