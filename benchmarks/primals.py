@@ -21,11 +21,30 @@ def squared_hinge(X, y, C):
     return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * loss))
 
 
+def hinge_and_square(X, y, C):
+    w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    xi = cp.pos(1 - cp.multiply(y, X @ w + b))
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(xi) + cp.sum_squares(xi)))
+
+
+def reject_option(X, y, C):
+    w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    z = cp.multiply(y, X @ w + b)
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(cp.maximum(0, 1 - z, 1 - 4 * z))))
+
+
+def fair_svm(X, y, C, z):
+    w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    f = X @ w + b
+    objective = cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(1 - cp.multiply(y, f)))
+    return cp.Problem(cp.Minimize(objective), [cp.abs((z - z.mean()) @ f / len(y)) <= 0.05])
+
+
 @dataclass(frozen=True)
 class Typed:
-    """The primal above under a Gaussian kernel. The warm-up derives its dual.
+    """A primal above under a Gaussian kernel. The warm-up derives its dual.
 
-    Clarabel gets that dual on the kernel matrix, which is the smallest form of the problem in CVXPY.
+    Clarabel gets the squared hinge's dual on the kernel matrix, its smallest form in CVXPY.
     `kernel_dual` is the built-in soft margin with the same data, kernel and C.
     """
 
@@ -33,6 +52,7 @@ class Typed:
     gamma: float
     C: float
     peers: tuple[str, ...] = ("kernel_dual", "clarabel")
+    primal: Callable = squared_hinge
 
     def warm_up(self, solver, X, y):
         few = slice(None, None, 40 if solver == "clarabel" else 1)
@@ -41,7 +61,8 @@ class Typed:
     def run(self, solver, X, y):
         kernel = svmqp.Gaussian(gamma=self.gamma)
         if solver == "svmqp":
-            return svmqp.solve(squared_hinge, X, y, params={"C": self.C}, kernel=kernel, progress=False)
+            params = {"C": self.C} | ({"z": (X[:, 0] > 0.3) + 0.0} if self.primal is fair_svm else {})
+            return svmqp.solve(self.primal, X, y, params=params, kernel=kernel, progress=False)
         if solver == "kernel_dual":
             return svmqp.solve(solver, X, y, C=self.C, reduction="sum", kernel=kernel, progress=False)
         alpha = cp.Variable(len(y), nonneg=True)
@@ -157,6 +178,9 @@ PRIMALS = {
     "primal-logistic-letter": Logistic(letter, 1 / 4, 10, ()),
     "primal-logistic-a9a": Logistic(a9a, None, 1),
     "primal-crammer-singer-letter-5k": Classes(first_letters, 1 / 4, 10),
+    "primal-pieces-both-spam": Typed(spam, 1 / 57, 10, ("kernel_dual",), hinge_and_square),
+    "primal-pieces-reject-spam": Typed(spam, 1 / 57, 10, ("kernel_dual",), reject_option),
+    "primal-pieces-fair-spam": Typed(spam, 1 / 57, 10, ("kernel_dual",), fair_svm),
     "primal-svr-friedman-5k": Model("SVR", partial(friedman, 5000), {"C": 10, "epsilon": 0.5}),
     "primal-svr-friedman-20k": Model("SVR", partial(friedman, 20_000), {"C": 10, "epsilon": 0.5}),
     "primal-svr-letter-5k": Model("SVR", partial(subsample, letter_width, 5000), {}),
