@@ -99,10 +99,9 @@ def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
     elif not np.array_equal(np.asarray(memory.program.points), np.asarray(program.points)):
         memory.program, memory.anchor = program, None
     if compiled:
-        # A path returns to the same rows often. So does a smooth loss, which leaves many of them free.
-        memory.values = (cached_for_reuse if again or program.has_smooth_loss else cached)(
-            memory.values, room
-        )
+        # A path returns to the same rows often. So does a loss with a square, which leaves many of them free.
+        is_reused = again or program.diagonal_term is not None
+        memory.values = (cached_for_reuse if is_reused else cached)(memory.values, room)
     return memory
 
 
