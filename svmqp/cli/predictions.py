@@ -241,7 +241,9 @@ class Predictions(Scored):
             self.truth, self.chosen, labels=range(len(self.meanings)), zero_division=np.nan
         )
         return [
-            ClassFigures(label, *(None if np.isnan(each) else float(each) for each in shares), int(rows))
+            ClassFigures._make(
+                [label, *(None if np.isnan(each) else float(each) for each in shares), int(rows)]
+            )
             for label, *shares, rows in zip(self.meanings, *figures, strict=True)
         ]
 

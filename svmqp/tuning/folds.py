@@ -74,7 +74,7 @@ def splits_of(
             splitter = _usual_splitter(truth[rows], classes, int(folds), seed, own)
             splits = [(rows[train], rows[test]) for train, test in splitter.split(rows, truth[rows], own)]
         else:
-            y = truth if classes is None else np.array(classes)[truth]
+            y = truth if classes is None else np.array(classes)[truth.astype(np.intp)]
             pairs = folds.split(sample.X, y, group_of) if isinstance(folds, Splitter) else folds
             splits = [(_counted(train, sample), _counted(test, sample)) for train, test in pairs]  # type: ignore[union-attr]
     except InputError:
@@ -103,7 +103,7 @@ def _usual_splitter(
     from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
     for code, label in enumerate(classes or ()):
-        count = np.count_nonzero(truth == code)
+        count = int(np.count_nonzero(truth == code))
         if count < folds:
             remedy = f"Ask for {count} folds or fewer." if count > 1 else "Cross-validation needs at least 2."
             raise InputError(f"Class {label!r} has too few rows for {folds} folds: {count}. {remedy}")
@@ -200,7 +200,7 @@ def _fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
         values = fit.predict(X, diagonal=diagonal)
         if fit.family.has_targets and not fit.classes:
             return np.asarray(values, float)
-        return np.searchsorted(np.array(fit.classes or (-1, 1)), values)
+        return np.asarray(np.searchsorted(np.array(fit.classes or (-1, 1)), values))
 
     known = predicted(held_out)  # now, so that a model that cannot predict counts as a failed fit
     return Fitted(
