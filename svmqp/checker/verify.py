@@ -115,7 +115,7 @@ def verify(
             weights = read_weights(sample_weight, as_matrix(X).shape[0])
             if found := _one_pair(y, weights, pair):
                 y, sample_weight, note = found
-                notes, named = [note], {"pair": np.unique(y).tolist()}
+                notes, named = [note], {"pair": np.unique(np.asarray(y)).tolist()}
                 if C is not None:  # a point keeps its penalty
                     price = price_parameters(Family.CLASSIFIER, float(weights.sum()), **penalties)["price"]
                     penalties |= {"C": price, "reduction": "sum"}

@@ -163,8 +163,8 @@ class LinearSVC(OneAgainstOne, _LinearEstimator):
         if k > 2 and self.multi_class == "ovr":
             problems = [(codes == own, np.where(codes == own, weights, given)) for own in range(k)]
         W, b = self._fit_planes(formulation, points, problems)
-        self.coef_, self.intercept_ = (W[1:] - W[:1], b[1:] - b[:1]) if len(W) == 2 else (W, b)
-        self.intercept_ = self.intercept_ if self.fit_intercept else 0.0
+        W, b = (W[1:] - W[:1], b[1:] - b[:1]) if len(W) == 2 else (W, b)
+        self.coef_, self.intercept_ = W, b if self.fit_intercept else 0.0
         self._warn_if_constant(None if W.any() else "w = 0, so every point gets the same label. Raise C.")
         return self
 

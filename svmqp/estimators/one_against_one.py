@@ -115,7 +115,7 @@ class PairwiseClassifier(OneAgainstOne):
         kernel, offsets = self._kernel, self._sign * self.intercept_
         shared = Predictor(Family.ONE_AGAINST_ONE, kernel, self.shape_fit_[1], 0.0)
         if isinstance(kernel, Precomputed):
-            shared = replace(shared, columns=self.support_)
+            shared = replace(shared, columns=self.support_.astype(np.intp))
         elif self._w is None:
             vectors = self.support_vectors_
             shared = replace(shared, vectors=sparse.csr_array(vectors) if self._sparse else vectors)

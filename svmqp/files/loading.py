@@ -175,7 +175,9 @@ def _read_solution(archive: Archive, header: Header) -> Solution:
         feature_names=predictor.feature_names,
         predictor=predictor,
         known_multipliers=multipliers,
-        certificates=header.pairs and tuple(Certificate(**dict(each)) for each in header.pairs.certificates),
+        certificates=tuple(Certificate(**dict(each)) for each in header.pairs.certificates)
+        if header.pairs
+        else None,
         primal_variables=variables if header.primal else None,
         substitution=primal.substitution,
         layout=_read_layout(header, predictor.feature_names),

@@ -66,7 +66,7 @@ class ClassRoute(Route):
     @cached_property
     def program(self) -> Program:
         (points, rivals), k = np.nonzero(self.is_rival), self.is_rival.shape[1]
-        space = ClassSpace(self.space, points, self.task.counted.y[points], rivals, k)
+        space = ClassSpace(self.space, points, self.task.counted.codes[points], rivals, k)
         ones, penalty = np.ones(len(points)), self.task.counted_penalty[points]
         return Program(space.as_space(), ones, ones, penalty, (), run=k - 1 if self.shares_slack else 1)
 

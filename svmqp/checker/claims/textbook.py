@@ -449,7 +449,10 @@ def _compare_values(setting: Setting, name: str) -> Iterator[Comparison]:
 
 
 # How a point's slack follows from its rivals' shortfalls, and what of its multipliers is at most u_i.
-_RIVALS = {"crammer_singer": (np.max, np.sum), "weston_watkins": (np.sum, np.max)}
+_RIVALS: dict[str, tuple[Callable[..., Vector], ...]] = {
+    "crammer_singer": (np.max, np.sum),
+    "weston_watkins": (np.sum, np.max),
+}
 
 
 def _compare_classes(setting: Setting, name: str) -> Iterator[Comparison]:
