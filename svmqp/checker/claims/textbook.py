@@ -6,7 +6,7 @@ a variant, if α is feasible and the two values meet, both are optimal by weak d
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
