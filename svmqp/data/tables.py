@@ -221,7 +221,7 @@ class Encoder:
         width = len(self.categories)
         if (columns := _columns(table, width)) is None or len(columns) != width:
             return X
-        texts = {at: _texts(columns[at], self.missing) for at in np.flatnonzero(self.is_category).tolist()}
+        texts = {at: _texts(columns[at], self.missing, own) for at, own in enumerate(self.categories) if own}
         cells, notes = _cells(columns, texts, self), list[str]()
         _require_filled(cells, self, f"Train with {keyword('impute', True)} to fill such cells.")
         for at, own in texts.items():
@@ -295,7 +295,9 @@ def encoded(X: Any, *, impute: bool = False) -> Any:
     for at, (name, kind) in enumerate(zip(encoder.names or (), kinds, strict=False)):
         if kind.is_numeric():
             continue
-        own, declared = _texts(columns[at]), type(kind).__name__ in ("Categorical", "Enum")
+        declared = type(kind).__name__ in ("Categorical", "Enum")
+        values = {tidy(str(cell)) for cell in set(columns[at]) - {None}} if declared else set()
+        own = _texts(columns[at], known=values - {"", "?"})
         counts = Counter(text for text in own if text is not None)
         words = [text for text in counts if not (_is_number(text) or folded(text) in NO_NUMBER)]
         if not (words or (declared and counts)) or all(map(_is_flag, columns[at])):
@@ -343,10 +345,16 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def _texts(column: Sequence[object], missing: Collection[str] = ()) -> list[str | None]:
+def _texts(
+    column: Sequence[object], missing: Collection[str] = (), known: Collection[str] = ()
+) -> list[str | None]:
+    """With None for a missing cell. A `known` category is not missing, even if it is called NA."""
     written, gaps = ["" if cell is None else str(cell) for cell in column], set(map(category_key, missing))
     gaps |= NO_CATEGORY
-    read = {text: None if category_key(text) in gaps else tidy(text) for text in set(written)}
+    read = {
+        text: tidy(text) if tidy(text) in known or category_key(text) not in gaps else None
+        for text in set(written)
+    }
     return [read[text] for text in written]
 
 

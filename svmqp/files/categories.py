@@ -36,9 +36,10 @@ class Categories:
         self._head, self._features, self._reading = head, columns.features, reading
         self._codes = set(map(category_key, reading.missing))
         self.refused: dict[int, str] = {}  # what a column of text holds, if not categories
+        trained = reading.encoder.categories if reading.encoder else ()
+        self._known = {column: own for column, own in zip(columns.features, trained, strict=False) if own}
         if reading.like:
-            trained = reading.encoder.categories if reading.encoder else ()
-            chosen = [column for column, own in zip(columns.features, trained, strict=False) if own]
+            chosen = list(self._known)
         else:
             chosen = self._choose(rows)
             if chosen and columns.label is not None and reading.label is None and not reading.regression:
@@ -49,7 +50,7 @@ class Categories:
     def _is_gap(self, column: int, cell: str) -> bool:
         key, is_declared = category_key(cell), self._head.declared is not None
         gap = cell.strip() in ("?", "") if is_declared else key in NO_CATEGORY or cell == UNCALCULATED
-        return gap or key in self._codes
+        return (gap and tidy(cell) not in self._known.get(column, ())) or key in self._codes
 
     def _number(self, column: int, cell: str) -> int | None:
         met = self.met[column]

@@ -235,3 +235,12 @@ def test_breast_cancer_wisconsin():
     np.testing.assert_allclose(tuning.fold_scores.ravel(), cross_val_score(model, X, y, cv=folds))
     expected = model.fit(X, y).decision_function(X)
     np.testing.assert_allclose(tuning.solution.decision_function(X), expected, atol=1e-5)
+
+
+def test_a_declared_category_called_na_is_not_filled(write, tmp_path):
+    frame, y = pd.DataFrame({"region": ["EU", "EU", "EU", "NA", "NA", None]}), [0, 0, 0, 1, 1, 0]
+    model = svmqp.solve("hard_margin", frame.astype("category"), y, impute=True)
+    assert model.predict(frame).tolist() == y
+    model.save(tmp_path / "m")
+    result = CliRunner().invoke(app, ["predict", str(tmp_path / "m"), str(write("region\nNA\nEU\n?\n"))])
+    assert [row.split(",")[1] for row in result.stdout.splitlines()[1:]] == ["1", "0", "0"]
