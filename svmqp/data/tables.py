@@ -209,9 +209,15 @@ class Encoder:
         if is_sparse(X):
             return X
         if read := table_of(X):
-            if read[1].categories != self.categories:
+            cells, other = read
+            if self.names and other.names and self.names != other.names:
+                if not set(self.names) <= set(other.names):
+                    raise InputError("X has other columns than the model. Read its file with like=layout.")
+                order = [other.names.index(name) for name in self.names]
+                cells, other = cells[:, order], other.of_columns(order)
+            if other.categories != self.categories:
                 raise InputError("X has other categories than the model. Read its file with like=layout.")
-            return X if self.fill is None else self.features(read[0])
+            return (other if self.fill is None else self).features(cells)
         is_named = set(self.feature_names or [""]) <= set(column_names(X) or ())
         fits = isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape[-1:] == self.owners.shape
         if self.is_category.any() and (is_named or fits):

@@ -244,3 +244,12 @@ def test_a_declared_category_called_na_is_not_filled(write, tmp_path):
     model.save(tmp_path / "m")
     result = CliRunner().invoke(app, ["predict", str(tmp_path / "m"), str(write("region\nNA\nEU\n?\n"))])
     assert [row.split(",")[1] for row in result.stdout.splitlines()[1:]] == ["1", "0", "0"]
+
+
+def test_features_from_a_file_in_another_order_are_matched_by_name(write):
+    rows = "yes,no,1\nno,yes,0\nyes,yes,1\nno,no,0\n"
+    train, swapped, other = (read_data(write(f"{names},label\n{rows}")) for names in ("p,q", "q,p", "p,r"))
+    model = svmqp.solve("hard_margin", train.X, train.y)
+    assert model.predict(swapped.X).tolist() == [0, 1, 1, 0]
+    with pytest.raises(InputError, match="other columns"):
+        model.predict(other.X)
