@@ -26,6 +26,8 @@ from svmqp.files.columns import LABEL_NAMES, Columns, find_positions
 from svmqp.files.dataset import Reading
 from svmqp.files.header import TableHead
 
+_FLAGS = ("false", "true")
+
 
 class Categories:
     """The features that hold categories. Their values are numbered as they are met, then put in order."""
@@ -38,8 +40,9 @@ class Categories:
         self.refused: dict[int, str] = {}  # what a column of text holds, if not categories
         trained = reading.encoder.categories if reading.encoder else ()
         self._known = {column: own for column, own in zip(columns.features, trained, strict=False) if own}
+        self._flags = self._find_flags(rows) if reading.like and head.declared is None else set()
         if reading.like:
-            chosen = list(self._known)
+            chosen = sorted({*self._known, *self._flags})
         else:
             chosen = self._choose(rows)
             if chosen and columns.label is not None and reading.label is None and not reading.regression:
@@ -53,8 +56,19 @@ class Categories:
         return (gap and tidy(cell) not in self._known.get(column, ())) or key in self._codes
 
     def _number(self, column: int, cell: str) -> int | None:
+        if self._is_gap(column, cell):
+            return None
         met = self.met[column]
-        return None if self._is_gap(column, cell) else met.setdefault(tidy(cell), len(met))
+        return _FLAGS.index(folded(cell)) if column in self._flags else met.setdefault(tidy(cell), len(met))
+
+    def _find_flags(self, rows: Callable[[], Iterable[Row]]) -> set[int]:
+        """Columns of TRUE and FALSE where the model takes a number, as it does for a frame's booleans."""
+        first = (cell for _, cells in self._head.body for cell in enumerate(cells))
+        flags = {column for column, cell in first if folded(cell) in _FLAGS}
+        flags &= set(self._features) - set(self._known)
+        for _, cells in rows() if flags else ():
+            flags = {at for at in flags if folded(cells[at]) in _FLAGS or self._is_gap(at, cells[at])}
+        return flags
 
     def _choose(self, rows: Callable[[], Iterable[Row]]) -> list[int]:
         head, reading = self._head, self._reading
@@ -122,6 +136,8 @@ class Categories:
         )
         described = []
         for column, met in self.met.items():
+            if column in self._flags:
+                continue
             at = features.index(column)
             positions, filled = encoder.positions(at, met), ~np.isnan(cells[:, at])
             cells[filled, at] = np.array(positions)[cells[filled, at].astype(int)]

@@ -253,3 +253,16 @@ def test_features_from_a_file_in_another_order_are_matched_by_name(write):
     assert model.predict(swapped.X).tolist() == [0, 1, 1, 0]
     with pytest.raises(InputError, match="other columns"):
         model.predict(other.X)
+
+
+@pytest.mark.parametrize("more", [{}, {"ward": ["east", "west", "west", "east"]}])
+def test_a_model_from_a_frame_of_booleans_reads_the_frame_as_a_file(more, write, tmp_path):
+    frame = pd.DataFrame({"smokes": [True, False, True, False], "age": [3.5, 1.5, 1.5, 3.5]} | more)
+    svmqp.solve("hard_margin", frame, [1, 0, 1, 0]).save(tmp_path / "m")
+    text, command = frame.to_csv(index=False), ["predict", str(tmp_path / "m")]
+    result = CliRunner().invoke(app, [*command, str(write(text))])
+    assert [row.split(",")[1] for row in result.stdout.splitlines()[1:]] == ["1", "0", "1", "0"]
+    assert (
+        "not a number"
+        in CliRunner().invoke(app, [*command, str(write(text.replace("False", "maybe")))]).stderr
+    )
