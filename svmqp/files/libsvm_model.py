@@ -177,6 +177,13 @@ def write_libsvm_model(path: FilePath, answer: Answer, layout: Layout | None = N
         stream.write("\n".join([*header, "SV", ""]).encode())
         order = np.argsort(owners, kind="stable")
         stream.writelines(f"{_spaced(table[:, at])} {vectors[at]}\n".encode() for at in order)
+    if (encoder := predictor.encoder) and (encoder.is_category.any() or encoder.fill is not None):
+        warnings.warn(
+            "LIBSVM's format holds no categories, and takes a missing cell for 0. A file for svm-predict "
+            f"must have the {len(encoder.owners):,} features that read_data(FILE, like=layout) gives.",
+            SvmqpWarning,
+            stacklevel=3,
+        )
 
 
 def _spaced(numbers: Vector | Indices) -> str:

@@ -266,3 +266,9 @@ def test_a_model_from_a_frame_of_booleans_reads_the_frame_as_a_file(more, write,
         "not a number"
         in CliRunner().invoke(app, [*command, str(write(text.replace("False", "maybe")))]).stderr
     )
+
+
+def test_an_export_says_that_it_holds_no_categories(tmp_path):
+    model = svmqp.solve("hard_margin", pd.DataFrame({"ward": ["east", "west"] * 2}), [0, 1] * 2)
+    with pytest.warns(svmqp.SvmqpWarning, match="must have the 2 features"):
+        model.export_libsvm(tmp_path / "m")
