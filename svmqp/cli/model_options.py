@@ -216,6 +216,15 @@ def read_class_weight(texts: list[str] | None, dataset: "Dataset") -> Any:
         weights = {own_label(label.strip(), dataset): number(weight) for label, weight in split}
     except (ValueError, typer.BadParameter):
         raise InputError("--class-weight takes LABEL=WEIGHT, such as --class-weight 1=2.5.") from None
+    if positive := dataset.layout.positive if dataset.layout else ():
+        from svmqp.cli.output import print_notes
+        from svmqp.files.class_labels import label_key
+
+        own = label_key(positive[0]) if len(positive) == 1 else None
+        weights = {
+            1 if name != -1 and label_key(str(name)) == own else name: w for name, w in weights.items()
+        }
+        print_notes([f"In --class-weight, 1 stands for {', '.join(positive)}, and -1 for the other labels."])
     if len(weights) < len(pairs):
         raise InputError("--class-weight names the same class twice.")
     return weights

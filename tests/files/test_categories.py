@@ -272,3 +272,12 @@ def test_an_export_says_that_it_holds_no_categories(tmp_path):
     model = svmqp.solve("hard_margin", pd.DataFrame({"ward": ["east", "west"] * 2}), [0, 1] * 2)
     with pytest.warns(svmqp.SvmqpWarning, match="must have the 2 features"):
         model.export_libsvm(tmp_path / "m")
+
+
+def test_the_positive_label_can_be_given_a_class_weight(write):
+    path = str(write("x,label\n0,cat\n1,emu\n2,dog\n3,emu\n"))
+    for name in ("emu", "1"):
+        flags = f"--positive emu --class-weight {name}=5 --json".split()
+        result = CliRunner().invoke(app, ["solve", "soft_margin", path, *flags])
+        assert json.loads(result.stdout)["parameters"]["class_weight"] == [1, 5]
+        assert "1 stands for emu" in result.stderr
