@@ -217,7 +217,6 @@ def read_class_weight(texts: list[str] | None, dataset: "Dataset") -> Any:
     except (ValueError, typer.BadParameter):
         raise InputError("--class-weight takes LABEL=WEIGHT, such as --class-weight 1=2.5.") from None
     if positive := dataset.layout.positive if dataset.layout else ():
-        from svmqp.cli.output import print_notes
         from svmqp.files.class_labels import label_key
 
         own = label_key(positive[0]) if len(positive) == 1 else None
