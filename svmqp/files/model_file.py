@@ -290,8 +290,8 @@ def _predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
     if (pairs := predictor.pairs) is not None:
         arrays |= {"pair_offsets": pairs.offsets} | _table_arrays("pair_table", pairs.table)
         for at, own in pairs.own.items():
-            parts = _predictor_arrays(own) | ({} if own.columns is None else {"columns": own.columns})
-            arrays |= {f"pair_{at}_{name}": array for name, array in parts.items()}
+            parts = _predictor_arrays(own) | {"columns": own.columns}
+            arrays |= {f"pair_{at}_{name}": array for name, array in parts.items() if array is not None}
     return {name: array for name, array in arrays.items() if array is not None}
 
 

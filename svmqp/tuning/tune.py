@@ -192,7 +192,7 @@ def tune(
     )
     whole, scaled = first.sample, first.sample.standardization is not None
     unscaled = replace(whole, X=points, standardization=None) if scaled else whole
-    truth, classes = np.asarray(whole.codes if whole.classes else whole.y), whole.classes
+    truth, classes = cast(Dense, whole.codes if whole.classes else whole.y), whole.classes
     if form.family.is_detector:
         truth, classes = _anomalies_first(y, whole, normal)
     judge = read_scoring(scoring, form, truth, classes)
