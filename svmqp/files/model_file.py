@@ -278,7 +278,11 @@ def _kernel_section(kernel: Kernel) -> dict[str, object]:
 
 
 def _predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
-    arrays = {"direction": predictor.w, "origin": predictor.origin, "coefficients": predictor.coefficients}
+    arrays: dict[str, np.ndarray | None] = {
+        "direction": predictor.w,
+        "origin": predictor.origin,
+        "coefficients": predictor.coefficients,
+    }
     arrays |= _table_arrays("vectors", predictor.vectors)
     if predictor.standardization is not None:
         arrays |= {"mean": predictor.standardization.mean, "scale": predictor.standardization.scale}
@@ -291,7 +295,7 @@ def _predictor_arrays(predictor: Predictor) -> dict[str, np.ndarray]:
         arrays |= {"pair_offsets": pairs.offsets} | _table_arrays("pair_table", pairs.table)
         for at, own in pairs.own.items():
             parts = _predictor_arrays(own) | {"columns": own.columns}
-            arrays |= {f"pair_{at}_{name}": array for name, array in parts.items() if array is not None}
+            arrays |= {f"pair_{at}_{name}": array for name, array in parts.items()}
     return {name: array for name, array in arrays.items() if array is not None}
 
 

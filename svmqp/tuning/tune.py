@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
+from typing import cast
 
 import numpy as np
 
