@@ -16,11 +16,12 @@ from svmqp.duality.algebra import (
     sign_of,
     spelled_out,
 )
+from svmqp.duality.arrangement import solved_sides
 from svmqp.duality.derived import Derived, full_sphere
 from svmqp.duality.elimination import solved
 from svmqp.duality.kernel_form import contracted
 from svmqp.duality.lagrangian import Dual
-from svmqp.duality.printer import Printer, solved_sides
+from svmqp.duality.printer import Printer
 from svmqp.duality.problem import Constraint, Problem
 
 _SHOW = Printer(latex=False).by_coordinate

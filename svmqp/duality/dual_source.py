@@ -27,17 +27,10 @@ from svmqp.duality.algebra import (
     sum_of,
     summed_in,
 )
+from svmqp.duality.arrangement import components, factor_order, factored, in_order, solved_sides
 from svmqp.duality.derived import Derived
 from svmqp.duality.lagrangian import least_point
-from svmqp.duality.printer import (
-    components,
-    factor_order,
-    factored,
-    filled,
-    in_order,
-    is_one_term,
-    solved_sides,
-)
+from svmqp.duality.printer import filled, is_one_term
 from svmqp.duality.problem import Names, OutsideClassError
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.tree import Unknown

@@ -12,7 +12,7 @@ import svmqp
 from support import published
 from support.primals import margins, minimise, variables
 from svmqp.cli import app
-from svmqp.duality import printer, steps
+from svmqp.duality import arrangement, printer, steps, way_back
 
 
 def said(primal, title, task=None):
@@ -224,10 +224,10 @@ def doubled(right):
         (steps, "least_point", doubled, "w = 2"),
         (steps, "least_value", doubled, "‖v‖²"),
         (steps, "as_one_term", doubled, "‖w‖²"),
-        (steps, "maximum", doubled, "ξ_i = 2"),
-        (steps, "expanded", doubled, "k(x_j, x_i)"),
-        (printer, "double_sum_of", doubled, "Σ_i Σ_j"),
-        (steps, "sides", lambda right: lambda c: right(c)[::-1], "α_i = 0 ⇒"),
+        (way_back, "maximum", doubled, "ξ_i = 2"),
+        (way_back, "expanded", doubled, "k(x_j, x_i)"),
+        (arrangement, "double_sum_of", doubled, "Σ_i Σ_j"),
+        (way_back, "sides", lambda right: lambda c: right(c)[::-1], "α_i = 0 ⇒"),
         (printer, "sides", lambda right: lambda c: right(c)[::-1], "1 − ξ_i ≥"),
     ],
 )
