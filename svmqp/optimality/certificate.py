@@ -129,13 +129,14 @@ def _projected(
     )
     is_hard &= True if program.diagonal_term is None else program.diagonal_term == 0
     shortfall, doubt = _shortfall(program, scores, np.zeros(len(program.sums)))
+    shortfall = np.where(np.isinf(program.least), np.abs(shortfall), shortfall)  # an equality has two sides
     at = np.flatnonzero(is_hard & (shortfall + 2 * doubt > 0) & np.isfinite(shortfall))
     at = at[np.argsort(-shortfall[at])]
     rows, first = np.unique(rows[at], return_index=True)
     if not len(at := at[first]) or np.linalg.cond((G := space.gram(columns=rows))[rows]) > 1e8:
         return alpha, w, scores
     inverse, signs, q = np.linalg.inv(G[rows]), program.signs[at], program.linear_term[at]
-    target = signs * (q + 4 * EPS * np.abs(q))
+    target = signs * q
     step = inverse @ (target - scores.values[rows])
     if w is not None:
         w = w + step @ space.X[rows]
@@ -148,7 +149,7 @@ def _projected(
             scores.error + change.error + EPS * np.abs(scores.values),
         )
         norm, norm_error = float(coefficients @ values), float(np.abs(coefficients) @ error)
-    left = np.abs(target - values[rows]) + error[rows]
+    left = np.abs(target - values[rows]) + error[rows] + 4 * EPS * np.abs(q)
     rest = 2 * np.abs(inverse) @ left  # a bound on the step that is left
     norm_error += float(rest @ (2 * np.abs(values[rows]) + 3 * left))
     error += np.abs(G) @ rest
@@ -412,8 +413,14 @@ def _evaluate(program: Program, scores: Scores, offsets: Vector) -> tuple[float,
 def _shortfall(block: Program, scores: Scores, offsets: Vector) -> tuple[Vector, Vector]:
     """Every z_k, and its rounding error."""
     b = block.offset_of(offsets)
-    doubt = block.at_multipliers(scores.error) + EPS * (np.abs(block.linear_term) + abs(b))
-    return block.signs * (block.breakpoints(scores.values) - b), doubt
+    shortfall, error = (
+        block.signs * (block.breakpoints(scores.values) - b),
+        block.at_multipliers(scores.error),
+    )
+    doubt = error + EPS * (np.abs(block.linear_term) + abs(b))
+    if block.combined:  # a row that w was projected onto is met exactly
+        doubt[(shortfall == 0) & (error == 0) & (b == 0)] = 0
+    return shortfall, doubt
 
 
 def _losses(block: Program, shortfall: Vector) -> Vector:

@@ -341,3 +341,19 @@ def test_a_numbered_parameter_is_not_taken_for_the_labels():
         return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 - rho + cp.mean(cp.pos(rho - X @ w)) / nu1))
 
     assert svmqp.solve(one_class, [2, 3], nu1=0.25).objective == pytest.approx(-2)
+
+
+@pytest.mark.parametrize("kernel", [None, svmqp.Gaussian(gamma=0.3)], ids=["linear", "gaussian"])
+def test_the_engine_meets_an_equality_on_a_combination_of_points(kernel):
+    def fixed_covariance(X, y, z):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        f = X @ w + b
+        loss = cp.sum(cp.pos(1 - cp.multiply(y, f)))
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss), [(z - z.mean()) @ f == 0.1])
+
+    X = np.random.default_rng(0).normal(size=(24, 3))
+    y, z = np.sign(X[:, 0]), 1.0 * (X[:, 0] + X[:, 1] > 0)
+    features = X if kernel is None else np.linalg.cholesky(kernel.matrix(X, X))
+    found = svmqp.solve(fixed_covariance, X, y, params={"z": z}, kernel=kernel, solver="engine")
+    assert found.objective == pytest.approx(fixed_covariance(features, y, z).solve("CLARABEL"), rel=1e-6)
+    assert (z - z.mean()) @ found.decision_function(X) == pytest.approx(0.1)
