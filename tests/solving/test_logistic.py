@@ -92,3 +92,9 @@ def test_the_optimum_on_spam(shared_data):
     solution = svmqp.solve("logistic", data.X, data.y, **keywords)
     assert solution.objective == pytest.approx(7688.1623, abs=1e-4)
     assert solution.b == pytest.approx(-1.42, abs=0.005)
+
+
+@pytest.mark.parametrize("first", [0, 50], ids=["three classes", "two classes"])
+def test_the_summary_counts_no_slack(first):
+    X, y = load_iris(return_X_y=True)
+    assert "with slack" not in str(svmqp.solve("logistic", X[first::5], y[first::5]))
