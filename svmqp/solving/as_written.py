@@ -333,6 +333,10 @@ def _without_dust(alpha: Vector) -> Vector:
 def require_optimum(name: str, declaration: Declaration) -> None:
     if (ray := ray_of(declaration)) is not None:
         raise no_optimum(name, ray, declaration)
+    # The objective's cones can blur the evidence, and feasibility does not depend on them.
+    bare = Declaration(cp.Minimize(0), declaration.constraints)
+    if declaration.constraints and ray_of(bare) == "infeasible":
+        raise no_optimum(name, "infeasible", declaration)
 
 
 def ray_of(declaration: Declaration) -> Ray | None:

@@ -357,3 +357,16 @@ def test_the_engine_meets_an_equality_on_a_combination_of_points(kernel):
     found = svmqp.solve(fixed_covariance, X, y, params={"z": z}, kernel=kernel, solver="engine")
     assert found.objective == pytest.approx(fixed_covariance(features, y, z).solve("CLARABEL"), rel=1e-6)
     assert (z - z.mean()) @ found.decision_function(X) == pytest.approx(0.1)
+
+
+def test_contradictory_constraints_are_named_under_a_kernel():
+    def contradictory(X, y, z):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        f = X @ w + b
+        loss, covariance = cp.sum(cp.square(cp.pos(1 - cp.multiply(y, f)))), (z - z.mean()) @ f / len(y)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss), [covariance <= -0.1, covariance >= 0.1])
+
+    X = np.random.default_rng(3).normal(size=(24, 3))
+    y, z = np.sign(X[:, 0]), 1.0 * (X[:, 1] > 0)
+    with pytest.raises(svmqp.InputError, match="is infeasible on these data"):
+        svmqp.solve(contradictory, X, y, params={"z": z}, kernel=svmqp.Gaussian(gamma=0.3))
