@@ -152,7 +152,7 @@ class Classes:
         )
 
     def gap(self, X, y, answer):
-        return (answer if isinstance(answer, svmqp.Solution) else svmqp.audit(answer, X, y)).certificate.gap
+        return answer.certificate.gap if isinstance(answer, svmqp.Solution) else float("nan")
 
 
 def first_letters(folders):

@@ -45,7 +45,7 @@ def test_a_wrong_pair_prints_its_counterexample(check):
         ("raise SystemExit(0)", "pair.py, line 1: SystemExit"),
         (HEAD + "    pass\n", "has no dual"),
         (HEAD + "    w = cp.Variable(99)\n    return X @ w\ndual = primal", "pair.py, line 4: ValueError"),
-        (HEAD + "    return cp.Problem(cp.Maximize(cp.Variable()**2))\ndual = primal", "(pair.py, line 2)"),
+        (HEAD + "    return cp.Problem(cp.Maximize(cp.Variable()**4))\ndual = primal", "(pair.py, line 2)"),
     ],
 )
 def test_a_fault_in_the_file_is_named_with_its_line(check, text, message):

@@ -183,7 +183,7 @@ class InBlocks(Listed):
         super().__init__(parts)
         self.terms = Listed([replace(part, space=LinearSpace(part.space.X[:, :0])) for part in parts])
         self.count = len(whole)
-        for name in ("sums", "hard", "width", "is_linear", "gap_floor"):
+        for name in ("sums", "hard", "width", "is_linear", "gap_floor", "combined", "loss"):
             setattr(self, name, getattr(whole, name))
 
     def __len__(self):

@@ -23,6 +23,7 @@ def model(family, X, score, *, y=None, targets=None, **fields):
     absent = dict.fromkeys(["w", "b", "b_interval", "margin", "center", "radius", "rho", "rho_interval"])
     absent |= {"is_constant": False, "substitution": None, "epsilon": None, "primal_variables": {}}
     common = {"radius_squared_interval": None, "feature_names": None, "alpha": np.ones(len(X))}
+    absent |= {"certificates": None, "pairs": None}
     answer = SimpleNamespace(
         formulation="mine",
         family=family,
@@ -39,6 +40,8 @@ def model(family, X, score, *, y=None, targets=None, **fields):
             mixed=None,
             width=1,
             refusal=None,
+            encoder=None,
+            gives_probabilities=False,
         ),
         **absent | common | fields,
     )
