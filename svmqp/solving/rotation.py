@@ -177,7 +177,8 @@ def _needs_its_columns(task: Task, error: InputError) -> str:
         return f"{reason} If a parameter holds more points, mark it: {marked}."
     if vectors := [name for name, shape in shapes.items() if shape == (d,)]:
         return f"{reason} {vectors[0]} has a value for each coordinate. {_ONLY_INNER_PRODUCTS}"
-    return f"{reason} With other coordinates, {str(error).rstrip('.')}."
+    cause = error.__cause__ or error  # the error itself names the trial's points as the user's
+    return f"{reason} With another number of coordinates, it fails: {str(cause).strip().rstrip('.')}."
 
 
 def moves_with_points(
