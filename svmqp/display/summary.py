@@ -1,7 +1,6 @@
 """An answer in a few labelled lines, and each family's `View`, which the pictures use too."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from svmqp.data.arrays import Vector
 from svmqp.data.blocks import is_dask
 from svmqp.document import printable, shortened
 from svmqp.errors import encodable
-from svmqp.formulations.keywords import price_rows
+from svmqp.formulations.keywords import described, price_rows
 from svmqp.formulations.table import VARIANTS
 from svmqp.kernels.formulas import describe_kernel
 from svmqp.optimality.answer import Answer
@@ -45,10 +44,7 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
         rows.append(("caution", f"these bounds rest on an assumption: {certificate.assumption}"))
     if answer.substitution:
         rows.append(("solved with", answer.substitution))
-    tables = {
-        name: _size(v.shape) for name, v in answer.parameters.items() if len(getattr(v, "shape", ())) > 1
-    }
-    rows += price_rows(answer.parameters | tables)
+    rows += price_rows(answer.parameters)
     if answer.classes and answer.family.has_many_classes:
         labels = [shortened(repr(label), 24) for label in answer.classes[:_COORDINATES]]
         is_coded = answer.classes != tuple(range(k := len(answer.classes))) and answer.pairs is None
@@ -99,12 +95,8 @@ def _geometry(answer: Answer) -> dict[str, str]:
                 np.array_equal(entries, shown) for shown in (answer.w, answer.center) if shown is not None
             ):
                 is_vector = len(entries) in np.shape(value)
-                rows.setdefault(name, _vector(entries) if is_vector else _size(np.shape(value)))
+                rows.setdefault(name, _vector(entries) if is_vector else described(value))
     return rows
-
-
-def _size(shape: Sequence[int]) -> str:
-    return " × ".join(f"{length:,}" for length in shape) + " values"
 
 
 def _vector(values: Vector) -> str:

@@ -19,6 +19,7 @@ from svmqp.data.arrays import (
     as_positive,
     is_sparse,
 )
+from svmqp.data.labels import class_weights
 from svmqp.errors import InputError, unknown_name
 from svmqp.estimators.base import KernelEstimator
 from svmqp.estimators.one_against_one import OneAgainstOne
@@ -157,7 +158,7 @@ class LinearSVC(OneAgainstOne, _LinearEstimator):
         k, given = len(self.classes_), given * (codes >= 0)
         if isinstance(self.class_weight, str):  # unlike SVC's, "balanced" counts the sample's weights
             totals = np.bincount(codes + 1, given)[1:]
-            self.class_weight_ = totals.sum() / (k * totals)
+            self.class_weight_ = np.array(class_weights("balanced", self.classes_.tolist(), totals))
             weights = given * self.class_weight_[codes]
         problems: list[tuple[Labels, Vector]] = [(codes, weights)]
         if k > 2 and self.multi_class == "ovr":
