@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Indices, Matrix, Vector, compressed_rows, is_sparse, read_only, seeded_rows
+from svmqp.data.arrays import EPS, Indices, Vector, seeded_rows
 from svmqp.engine.control import Control, answer_without_w
 from svmqp.engine.kernel_values import KernelValues, cached, cached_for_reuse, hessian_of, values_of
 from svmqp.engine.subproblem import (
@@ -27,7 +27,7 @@ from svmqp.kernels.space import SMALL_ROWS, LinearSpace
 from svmqp.kernels.threads import team_if
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.finish import polish
-from svmqp.optimality.program import Program, make_feasible
+from svmqp.optimality.program import Program
 
 FAR_GAP = 0.05  # above this the free rows are still being found
 _NEWTON_STEPS = 3  # about as many as finish a problem
@@ -49,11 +49,6 @@ _MEGABYTE = 2**20
 CACHE_SHARE = 0.7  # of cache_mb; the rest is for the matrices of a working set
 
 _SAMPLE = 128
-
-_PASSES = 5  # over all the data, or its worth, between two looks at the gap
-_MOST_SWEEPS = 100
-_ENTRIES_PER_CALL = 2e7
-_FEW_FREE = 3000  # Newton's method can take over from here, so less patience is needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +79,8 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
         ascent = Ascent(program, hessian, BlockSolver(compiled, control.out_of_time), control, room)
         whole = _starting_point(program, hessian, memory.anchor, start)
         if compiled and isinstance(program.space, LinearSpace):
+            from svmqp.engine.coordinates import sweep_coordinates
+
             sweep_coordinates(program, whole, control, control.tol / 4)
         return _finished(program, _KernelRounds(program, whole, ascent, memory).run(), control)
 
@@ -428,62 +425,3 @@ class Progress:
         dearer = (gap < FAR_GAP or self.struggling) and to_come > _NEWTON_STEPS * newton_cost
         if not self.newton and (dearer or self.idle > self.patience // 2):
             self.newton, self.idle = True, 0
-
-
-def sweep_coordinates(program: Program, whole: Subproblem, control: Control, goal: float) -> None:
-    """Improve `whole` in place, until the estimated gap is `goal` or has stopped halving.
-
-    A first stage for the linear kernel: sweeps of coordinate ascent, each as cheap as reading the data.
-    The method of multipliers keeps the equalities. This settles most wide problems, and leaves the
-    ill-conditioned ones to the working sets.
-    """
-    from svmqp.engine.loops import sweep
-
-    X, linear, count = program.space.X, program.signs * program.linear_term, len(program.sums)
-    penalty = float(program.space.diagonal.mean()) / 4
-    diagonal_term = np.zeros(len(whole)) if program.diagonal_term is None else program.diagonal_term
-    # A row of zeros has no curvature, and would take an infinite step.
-    curvature = np.maximum(program.at_multipliers(program.space.diagonal) + diagonal_term, 1e-9 * penalty)
-    points = program.at_multipliers(np.arange(X.shape[0]))
-    rows = (
-        whole.beta,
-        whole.low,
-        whole.high,
-        linear,
-        diagonal_term.copy(),
-        curvature,
-        points,
-        program.group_of.copy(),
-    )
-    equalities = np.zeros((count + 1, 3))  # the last stays without effect, for NO_GROUP
-    offsets, excesses, penalties = equalities.T
-    penalties[:count] = penalty
-    flat, random = _flat(X), np.random.default_rng(0)
-    per_call = max(1, int(_ENTRIES_PER_CALL * X.shape[0] / max(X.size, 1)))
-    w, best, idle = program.per_point(whole.beta) @ X, math.inf, 0
-    while penalty > 0:
-        violations = whole.violations(float(np.abs(whole.beta).sum()))
-        gap = violations.relative_gap(float(whole.beta @ (linear + whole.slopes)) / 2, program.gap_floor)
-        best, idle = (gap, 0) if gap < best / 2 else (best, idle + 1)
-        if gap <= goal or idle > (8 if len(violations.free) < _FEW_FREE else 60):
-            return
-        if not control.proceed(min(gap, 1.0)):
-            return
-        active = unsettled(violations, violations.worst / 4)
-        excesses[:] = 0
-        if not offsets.any():
-            offsets[:count] = violations.offsets[:count]
-        for _ in range(min(_PASSES * len(whole) // len(active), _MOST_SWEEPS)):
-            for order in np.array_split(random.permutation(active), len(active) // per_call + 1):
-                sweep(flat, order, rows, w, equalities)
-            offsets += penalties * excesses
-        whole.beta[:] = program.signs * make_feasible(program, program.signs * whole.beta)
-        w = program.per_point(whole.beta) @ X
-        whole.slopes[:] = program.breakpoints(X @ w) - diagonal_term * whole.beta
-
-
-def _flat(X: Matrix) -> tuple[Matrix, ...]:
-    if is_sparse(X):
-        return compressed_rows(X)
-    starts = read_only(np.arange(len(X) + 1) * X.shape[1], np.int64)
-    return starts, read_only(np.empty(0), np.int32), read_only(X).ravel()
