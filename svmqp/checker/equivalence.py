@@ -44,6 +44,7 @@ from svmqp.data.arrays import (
     seeded_rows,
 )
 from svmqp.data.labels import read_labels
+from svmqp.duality.algebra import FEATURE
 from svmqp.duality.comparison import Match
 from svmqp.duality.comparison import compare as compare_formulas
 from svmqp.duality.derived import derive_dual
@@ -421,7 +422,7 @@ def _match(pair: Pair, task: str, params: Params) -> tuple[Match, list[TracedFun
         )
         derived, written = derive_dual(first.problem, first.taken), second.problem
         is_primal = written.minimises == first.problem.minimises and not pair.negated
-        if is_primal and any(variable.axes == "k" for variable in written.variables):
+        if is_primal and any(variable.axes == FEATURE for variable in written.variables):
             match = compare_formulas(derived, derive_dual(written, second.taken).problem)
             return (match, [first, second]) if match and not match.differences else None
     except InputError:

@@ -22,14 +22,14 @@ from svmqp.data.arrays import Dense, Vector, seeded_rows, squared_norms
 from svmqp.data.blocks import each, gather, is_dask
 from svmqp.data.totals import largest, over_blocks, with_totals
 from svmqp.duality.algebra import (
+    FEATURE,
+    POINT,
     POINTS,
     SIZES,
-    Array,
     Factor,
     Monomial,
     Poly,
     Symbol,
-    Values,
     indices_of,
     kind_of,
     summed_in,
@@ -40,6 +40,7 @@ from svmqp.duality.reading.samples import Layout, is_vector
 from svmqp.duality.reading.tensors import is_entrywise
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape
+from svmqp.duality.values import Array, Values
 from svmqp.errors import InputError
 from svmqp.formulations.substitution import Substitution
 from svmqp.formulations.table import Formulation
@@ -150,7 +151,7 @@ class _Formulas(WrittenInBlocks):
 
     @property
     def per_point(self) -> Mapping[str, tuple[int, ...]]:
-        own = (unknown for unknown in self.unknowns if unknown.symbol.axes == "i")
+        own = (unknown for unknown in self.unknowns if unknown.symbol.axes == POINT)
         return {unknown.name: tuple(1 if axis == "1" else -1 for axis in unknown.axes) for unknown in own}
 
     def can_use(self, point: Certified) -> bool:
@@ -179,7 +180,7 @@ class _Formulas(WrittenInBlocks):
         if is_certified and not any(holds):
             raise refusal(task.formulation, "Its dual has an inequality that is not tight.")
         family, shared, few, reading = families[0], variables[0], self.few, self.reading
-        vectors = whole(unknown.name for unknown in self.unknowns if unknown.symbol.axes == "k")
+        vectors = whole(unknown.name for unknown in self.unknowns if unknown.symbol.axes == FEATURE)
         if reading is None:
             return textbook_score(family, shared, few.X, vectors)
         declared = declare(reading.user, few)
@@ -235,7 +236,7 @@ def _put_back(
         copy(source.units.values),
         by_symbol(source.unknowns, variables, task.sample.y, len(task.sample)),
     )
-    values.sizes, values.known = values.sizes | {"k": 2}, values.known | known | {POINTS: plane[0]}
+    values.sizes, values.known = values.sizes | {FEATURE: 2}, values.known | known | {POINTS: plane[0]}
     primal, violations = source.derived.primal, {}
     given = float(values(primal.objective))
     for at, constraint in enumerate(primal.constraints, 1):
@@ -262,21 +263,21 @@ class BlockValues(Values):
     def __init__(self, X: Array, y: Array | None, params: Mapping[str, object], m: int, d: int) -> None:
         super().__init__(X, y, params)
         self.data |= {"m": m, "d": d}
-        self.known |= {SIZES["i"]: self.array(m), SIZES["k"]: self.array(d)}
+        self.known |= {SIZES[POINT]: self.array(m), SIZES[FEATURE]: self.array(d)}
 
     def __call__(self, poly: Poly, axes: str | None = None) -> Array:
         return super().__call__(Poly((self._summed(term), times) for term, times in poly.terms.items()), axes)
 
     def _summed(self, monomial: Monomial) -> Monomial:
         """With the value of each sum over the points in its place."""
-        for index in [index for index in summed_in(monomial) if kind_of(index) == "i"]:
+        for index in [index for index in summed_in(monomial) if kind_of(index) == POINT]:
             inside = tuple(factor for factor in monomial if index in factor.indices)
             others = [other for other in indices_of(inside) if other != index]
-            if any(kind_of(other) == "i" for other in others):
+            if any(kind_of(other) == POINT for other in others):
                 raise BlockError("it has a term for each pair of points")
             names = {other: f"k{at}" for at, other in enumerate(others)} | {index: "I0"}
             part = Poly([(tuple(factor.renamed(names) for factor in inside), 1)])
-            total = Symbol(part.key, axes="k" * len(others))
+            total = Symbol(part.key, axes=FEATURE * len(others))
             name = part.key if part.is_data else None
             self.known[total] = over_blocks(super().__call__(part, total.axes), name=name)
             monomial = (
@@ -288,11 +289,11 @@ class BlockValues(Values):
     def of(self, symbol: Symbol) -> Array:
         if symbol in self.known:
             return self.known[symbol]
-        if symbol == POINTS and not self.sizes["k"]:
+        if symbol == POINTS and not self.sizes[FEATURE]:
             raise BlockError("its dual has coefficients that depend on the coordinates of X")
-        if symbol.axes.count("i") + (symbol.over == "i") > 1:
+        if symbol.axes.count(POINT) + (symbol.over == POINT) > 1:
             raise BlockError("it has a term for each pair of points")
-        if symbol.over != "i":
+        if symbol.over != POINT:
             return super().of(symbol)
         combine = (
             largest if symbol.role == "largest" else partial(np.linalg.norm, ord=float(symbol.name), axis=0)

@@ -1,6 +1,6 @@
 """Reading a primal symbolically, deriving its dual, and printing both. Nothing here runs a solver.
 
-algebra      polynomials in indexed symbols
+algebra      polynomials in indexed symbols, and the index sets; `values` evaluates them on arrays
 reading/     a user's function → a `Problem` of such polynomials; `named` makes a formulation such a function
 problem      → its standard form, without pos, abs and max
 lagrangian   → multipliers and stationarity, which give a first `Dual`

@@ -1,4 +1,4 @@
-"""Polynomials in indexed symbols: their canonical form, the functions in them, and their values on arrays.
+"""Polynomials in indexed symbols: their canonical form, and the functions in them.
 
 The coefficients are exact, and equal polynomials have equal terms. An index is a string. Its first letter
 is its kind, which names one of `SETS`, such as the points or the features. "i0" is free, "I0" is summed
@@ -11,18 +11,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache
 from itertools import permutations, product
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from svmqp.optimality.losses import Loss
 
 Number = Fraction | int
 DUAL_NORM = {"1": "inf", "2": "2", "inf": "1"}
-Array = NDArray[np.float64]
+
+# The kinds of index. They sort as the axes of a matrix do. FURTHER are for subsets, pairs and other points.
+FURTHER, POINT, FEATURE, CLASSES = "efgh", "i", "k", "r"
+POINT_I, POINT_J, FEATURE_K = "i0", "i1", "k0"  # the free indices that are printed as i, j and k
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Symbol:
 
     name: str
     role: str = "data"
-    axes: str = ""  # the kind of each index, as in "", "i" or "ik"; sorted, unless it is data
+    axes: str = ""  # the kind of each index, as in "", POINT or POINT + FEATURE; sorted, unless it is data
     sign: int = 0  # +1 if it is known not to be negative
     args: tuple[Poly, ...] = ()  # of a function; for data, its definition
     over: str = ""  # the kind of index that a norm runs over
@@ -64,7 +64,9 @@ class Symbol:
     @property
     def are_points(self) -> bool:
         """Whether its rows are whole points, which a kernel would replace by their images."""
-        return (self.source or self).holds_points and self.axes[-1] == "k" and self.via[1:] in ((), ("{}",))
+        return (
+            (self.source or self).holds_points and self.axes[-1] == FEATURE and self.via[1:] in ((), ("{}",))
+        )
 
     @property
     def indices(self) -> tuple[str, ...]:
@@ -92,13 +94,13 @@ class Factor(NamedTuple):
 Monomial = tuple[Factor, ...]
 
 
-POINTS = Symbol("X", axes="ik", holds_points=True)
+POINTS = Symbol("X", axes=POINT + FEATURE, holds_points=True)
 
 
-LABEL = Symbol("y", axes="i", code="y")  # ±1, so its square is 1
+LABEL = Symbol("y", axes=POINT, code="y")  # ±1, so its square is 1
 
 
-TARGET = Symbol("y", axes="i")
+TARGET = Symbol("y", axes=POINT)
 
 
 class IndexSet(NamedTuple):
@@ -107,15 +109,13 @@ class IndexSet(NamedTuple):
     letters: str  # for its printed indices
 
 
-# The kinds sort as the axes of a matrix do. FURTHER are for subsets, pairs and other sets of points.
-FURTHER, CLASSES = "efgh", "r"
 SETS = {
     **{
         kind: IndexSet("", Symbol(f"n_{at}", sign=1), letters)
         for at, (kind, letters) in enumerate(zip(FURTHER, ("pq", "st", "uv", "ah"), strict=True), 1)
     },
-    "i": IndexSet("point", Symbol("m", sign=1), "ijlo"),
-    "k": IndexSet("feature", Symbol("d", sign=1), "knrs"),
+    POINT: IndexSet("point", Symbol("m", sign=1), "ijlo"),
+    FEATURE: IndexSet("feature", Symbol("d", sign=1), "knrs"),
     CLASSES: IndexSet("class", Symbol("n_c", sign=1), "rc"),  # or the columns of y
 }
 SIZES = {kind: item.size for kind, item in SETS.items()}
@@ -129,12 +129,12 @@ IDENTITY = {kind: Symbol("", "delta", kind * 2, 1) for kind in SETS}
 
 def has_rows(axes: str) -> bool:
     """Whether there is an entry for each point, or for each member of a set that acts as the points do."""
-    return any(kind == "i" or kind in FURTHER for kind in axes)
+    return any(kind == POINT or kind in FURTHER for kind in axes)
 
 
 def axes_rank(axes: str) -> int:
     """The order of w, b and ξ."""
-    return 0 if "k" in axes else 2 if has_rows(axes) else 1
+    return 0 if FEATURE in axes else 2 if has_rows(axes) else 1
 
 
 def kind_of(index: str) -> str:
@@ -171,7 +171,7 @@ def canonical(factors: Monomial, summed: tuple[str, ...]) -> tuple[tuple[Monomia
             rest = tuple(factor for factor in factors if index not in factor.indices)
             return tuple(
                 (monomial, count * times)
-                for size, times in ((POSITIVES, 2), (SIZES["i"], -1))
+                for size, times in ((POSITIVES, 2), (SIZES[POINT], -1))
                 for monomial, count in canonical((*rest, Factor(size, ())), others)
             )
     return ((_with_first_names(factors, summed), 1),)
@@ -494,8 +494,8 @@ def sign_of(poly: Poly) -> int:
     return signs.pop() if len(signs) == 1 else 0
 
 
-def by_class(positive: Poly, negative: Poly, index: str = "i0") -> Poly:
-    label = Poly.of(LABEL).renamed({"i0": index})
+def by_class(positive: Poly, negative: Poly, index: str = POINT_I) -> Poly:
+    label = Poly.of(LABEL).renamed({POINT_I: index})
     return (positive + negative + label * (positive - negative)) * Fraction(1, 2)
 
 
@@ -560,102 +560,3 @@ def is_curved(poly: Poly) -> bool:
     """Whether it holds a square, a norm or a maximum of an unknown."""
     unknown = [factor for monomial in poly.terms for factor in monomial if not factor.symbol.is_data]
     return any(not factor.symbol.is_atomic or factor.power != 1 for factor in unknown)
-
-
-def scalar(value: Array | float) -> float:
-    """`float`, except that a Fraction stays one."""
-    return np.asarray(value).item()
-
-
-class Values:
-    """Data by name, and anything else by symbol. Calling it evaluates a polynomial.
-
-    Whatever computes with its arrays must bring in no float of its own, since `prove` runs it on Fractions.
-    """
-
-    dtype: type = float
-
-    def __init__(
-        self, X: ArrayLike, y: object, params: Mapping[str, object], sets: Mapping[str, str] | None = None
-    ) -> None:
-        """`sets` has NumPy source for the size of each set other than the points and the features."""
-        m, d = np.shape(X)
-        self.data = {**params, "X": X, "y": y, "m": m, "d": d}
-        self.sizes = {"i": m, "k": d}
-        for kind, code in (sets or {}).items():
-            self.data[SIZES[kind].name] = self.sizes[kind] = np.asarray(self.run(code)).item()
-        self.known: dict[Symbol, Array] = {SIZES[k]: self.array(size) for k, size in self.sizes.items()}
-
-    def array(self, value: object) -> Array:
-        return np.asarray(value, dtype=float)
-
-    def power(self, base: Array, exponent: Fraction) -> Array:
-        return base ** float(exponent)
-
-    def argument(self, value: Array) -> Array:
-        """What a smooth loss is applied to."""
-        return value
-
-    def __call__(self, poly: Poly, axes: str | None = None) -> Array:
-        free = poly.free if axes is None else tuple(f"{kind}0" for kind in axes)
-        result = self.array(np.zeros([self.sizes[kind_of(index)] for index in free]))
-        for monomial, coefficient in poly.terms.items():
-            numbers = {index: at for at, index in enumerate(indices_of(monomial))}
-            operands: list[object] = [self.array(coefficient), []]
-            for symbol, indices, power in monomial:
-                operands += [
-                    self.power(self.of(symbol), Fraction(power)),
-                    [numbers[index] for index in indices],
-                ]
-            # Taken at once, a product with two indices of points, as in y_i Σ_j f_j, would take m² steps.
-            in_steps = self.dtype is float and sum(has_rows(kind_of(index)) for index in numbers) > 1
-            kept = [numbers[index] for index in free if index in numbers]
-            value = np.einsum(*operands, kept, optimize=in_steps)  # type: ignore[call-overload]
-            result = (
-                result + np.asarray(value)[tuple(slice(None) if index in numbers else None for index in free)]
-            )
-        return result
-
-    def run(self, code: str) -> object:
-        return eval(code, {"np": np, **self.data})
-
-    def of(self, symbol: Symbol) -> Array:
-        if symbol in self.known:
-            return self.known[symbol]
-        if symbol.code:  # written by the tracer, from the calls that the user's function made to NumPy
-            value = np.asarray(self.run(symbol.code))
-            return self.array(value).reshape([self.sizes[kind] for kind in symbol.axes])
-        if symbol.role == "delta":
-            return self.array(np.eye(self.sizes[symbol.axes[0]]))
-        if symbol.role == "inner":
-            vectors = [np.moveaxis(self.of(part), part.axes.index("k"), -1) for part in symbol.parts]
-            return np.inner(*vectors) if len(vectors) == 2 else np.sum(vectors[0] ** 2, axis=-1)
-        if not symbol.args:
-            value = self.array(self.data[symbol.name])
-            return value.ravel() if len(symbol.axes) == 1 else value
-        axes = "".join(sorted(symbol.axes + symbol.over))
-        first, *others = (self(arg, axes) for arg in symbol.args)
-        match symbol.role:
-            case "square":
-                return first**2
-            case "max":
-                return reduce(np.maximum, others, first)
-            case "largest":
-                return first.max(axis=axes.index(symbol.over))
-            case "norm":
-                return np.linalg.norm(first, float(symbol.name), axis=axes.index(symbol.over))
-            case "log_sum_exp":
-                return np.logaddexp.reduce(first, axis=axes.index(symbol.over))
-            case "huber":
-                inner = np.minimum(np.abs(first), others[0])
-                return inner * (2 * np.abs(first) - inner)
-            case "loss" if symbol.loss:
-                return symbol.loss.value(self.argument(first))
-            case "slope" | "argument" if symbol.loss:
-                return (symbol.loss.slope if symbol.role == "slope" else symbol.loss.argument)(first)
-            case "conjugate" if symbol.loss:  # a solver's answer may be just outside the domain
-                inside = np.clip(first, *symbol.loss.domain)
-                return symbol.loss.conjugate(inside) / float(symbol.loss.conjugate_factor)
-            case "shrink":
-                return first - np.clip(first, -others[0], others[0])
-        return first  # a bracket, or an abbreviation

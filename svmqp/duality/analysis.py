@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from svmqp.data.arrays import Matrix, Vector
-from svmqp.duality.algebra import POINTS, Values
+from svmqp.duality.algebra import POINTS
 from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.kernel_form import obstacle
 from svmqp.duality.named import Primal
@@ -15,6 +15,7 @@ from svmqp.duality.reading.function import Params, TracedFunction, read, with_de
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape, shape_of
 from svmqp.duality.units import combining_terms
+from svmqp.duality.values import Values
 from svmqp.errors import InputError
 from svmqp.formulations.user import read_function
 

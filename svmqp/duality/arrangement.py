@@ -6,9 +6,13 @@ from functools import lru_cache
 
 from svmqp.duality.algebra import (
     CLASSES,
+    FEATURE,
     IDENTITY,
     LABEL,
     ONE,
+    POINT,
+    POINT_I,
+    POINT_J,
     POINTS,
     POSITIVES,
     SIZES,
@@ -36,10 +40,10 @@ from svmqp.duality.kernel_form import contracted, inner
 from svmqp.duality.problem import Constraint
 
 # These are only printed. Each has its definition as its argument, and the algebra never sees them.
-NEGATIVES = Symbol("m_neg", sign=1, args=(Poly.of(SIZES["i"]) - POSITIVES,))
+NEGATIVES = Symbol("m_neg", sign=1, args=(Poly.of(SIZES[POINT]) - POSITIVES,))
 MEMBERS = {
-    1: Symbol("pos", "class", "i", 1, (by_class(ONE, ZERO),)),
-    -1: Symbol("neg", "class", "i", 1, (by_class(ZERO, ONE),)),
+    1: Symbol("pos", "class", POINT, 1, (by_class(ONE, ZERO),)),
+    -1: Symbol("neg", "class", POINT, 1, (by_class(ZERO, ONE),)),
 }
 
 
@@ -50,13 +54,21 @@ def is_own_class(factor: Factor) -> bool:
 def coefficients(vector: Poly) -> Poly | None:
     """The c_i of a vector that is Σ c_i x_i."""
     weights = vector.derivative(POINTS)
-    return weights if vector.axes in ("k", "k" + CLASSES) and (weights * POINTS).sum("i0") == vector else None
+    return (
+        weights
+        if vector.axes in (FEATURE, FEATURE + CLASSES) and (weights * POINTS).sum(POINT_I) == vector
+        else None
+    )
 
 
 def double_sum_of(weights: Poly) -> Poly:
     """Σ Σ c_i c_j ⟨x_i, x_j⟩."""
-    pair = weights * weights.renamed({"i0": "i1"}) * Poly.term([Factor(inner(POINTS, POINTS), ("i0", "i1"))])
-    return pair.sum("i0", "i1")
+    pair = (
+        weights
+        * weights.renamed({POINT_I: POINT_J})
+        * Poly.term([Factor(inner(POINTS, POINTS), (POINT_I, POINT_J))])
+    )
+    return pair.sum(POINT_I, POINT_J)
 
 
 def in_inner_products(poly: Poly, short: Callable[[Poly], Poly]) -> Poly:
@@ -67,7 +79,9 @@ def in_inner_products(poly: Poly, short: Callable[[Poly], Poly]) -> Poly:
         return None if weights is None else double_sum_of(short(weights))
 
     def root(symbol: Symbol) -> Poly | None:
-        found = double_sum(symbol) if (symbol.role, symbol.name, symbol.over) == ("norm", "2", "k") else None
+        found = (
+            double_sum(symbol) if (symbol.role, symbol.name, symbol.over) == ("norm", "2", FEATURE) else None
+        )
         return found and power(found, Fraction(1, 2))
 
     terms = []
@@ -103,7 +117,7 @@ def _rank(term: Poly) -> tuple:
     """Data, then w, b and ξ; in a dual, the linear terms, then ‖v‖², then the other squares."""
     (monomial,) = term.terms
     unknowns = term.having("variable") or term.having("multiplier")
-    kind = min((3 if s.axes == "ik" else axes_rank(s.axes) for s in unknowns), default=-1)
+    kind = min((3 if s.axes == POINT + FEATURE else axes_rank(s.axes) for s in unknowns), default=-1)
     names = sorted(symbol.name for symbol in unknowns)
     if term.is_data:
         return 0, not term.free, bool(monomial), term.lead < 0, term.key
@@ -113,7 +127,7 @@ def _rank(term: Poly) -> tuple:
             for f in monomial
         )
         return 2, is_loss, kind, "b" not in names, names, term.key
-    has_features = any("k" in symbol.axes for symbol in term.symbols)
+    has_features = any(FEATURE in symbol.axes for symbol in term.symbols)
     return 1, _total_degree(monomial), not has_features, names, term.lead < 0, term.key
 
 
@@ -178,11 +192,11 @@ def _over_one_class(term: Poly, poly: Poly) -> _Folds:
 
 
 def size_of_class(members: Symbol | None = None) -> Symbol:
-    return SIZES["i"] if members is None else POSITIVES if members == MEMBERS[1] else NEGATIVES
+    return SIZES[POINT] if members is None else POSITIVES if members == MEMBERS[1] else NEGATIVES
 
 
 def summed(averaged: Symbol, members: Symbol | None = None) -> Poly:
-    return (Poly.of(averaged) * (members or 1)).sum("i0")
+    return (Poly.of(averaged) * (members or 1)).sum(POINT_I)
 
 
 def _means(term: Poly) -> Iterator[tuple[Poly, Factor, Poly]]:
@@ -194,7 +208,7 @@ def _means(term: Poly) -> Iterator[tuple[Poly, Factor, Poly]]:
             and factor.power == 1
             and factor.indices[:1]
             and factor.indices[0][0] == "I"
-            and factor.symbol.axes in ("i", "ik")
+            and factor.symbol.axes in (POINT, POINT + FEATURE)
             and not factor.symbol.source
         ):
             continue
@@ -219,7 +233,7 @@ def _times(rest: Poly, factor: Factor) -> Poly:
 def _centred(term: Poly, poly: Poly) -> _Folds:
     """Σ z_i f_i − z̄ Σ f_i is Σ (z_i − z̄) f_i."""
     for rest, averaged, mean in _means(term):
-        for index in (i for i in (*indices_of(rest.monomial), *poly.free) if kind_of(i) == "i"):
+        for index in (i for i in (*indices_of(rest.monomial), *poly.free) if kind_of(i) == POINT):
             entry = Factor(averaged.symbol, (index, *averaged.indices[1:]))
             other = -_times(rest, entry)
             if poly.terms.get(other.monomial) == other.lead and rest.monomial:
@@ -230,7 +244,7 @@ def _centred(term: Poly, poly: Poly) -> _Folds:
 def _with_a_mean(term: Poly, poly: Poly) -> _Folds:
     """A mean of unknowns that stands by itself, as in (C/m) Σ ξ_i, stays a sum."""
     for rest, averaged, mean in _means(term):
-        if averaged.symbol.is_data or "i" in poly.axes or summed_in(rest.monomial):
+        if averaged.symbol.is_data or POINT in poly.axes or summed_in(rest.monomial):
             yield term, _times(rest, Factor(mean.symbols[0], averaged.indices[1:]))
 
 
@@ -321,7 +335,7 @@ def components(monomial: Monomial) -> list[Monomial]:
 def factor_order(factor: Factor) -> tuple:
     """α_i y_i x_i, and u_i ξ_i."""
     symbol = factor.symbol
-    has_features = any(kind_of(index) == "k" for index in factor.indices) or symbol.role == "inner"
+    has_features = any(kind_of(index) == FEATURE for index in factor.indices) or symbol.role == "inner"
     place = (
         1
         if symbol.role == "multiplier"
@@ -349,7 +363,7 @@ def sides(constraint: Constraint) -> tuple[Poly, str, Poly]:
     """A primal constraint as it was written, with w on the left."""
 
     def weight(poly: Poly) -> int:
-        return max((2 if "k" in symbol.axes else 1 for symbol in poly.having("variable")), default=0)
+        return max((2 if FEATURE in symbol.axes else 1 for symbol in poly.having("variable")), default=0)
 
     def is_labelled(poly: Poly) -> bool:
         own = (f for term in poly.each() if not term.is_data for f in term.monomial)

@@ -6,6 +6,7 @@ from itertools import permutations
 
 from svmqp.document import BREAK
 from svmqp.duality.algebra import (
+    FEATURE,
     ZERO,
     Poly,
     Symbol,
@@ -71,7 +72,7 @@ def _all_solved(dual: Dual) -> Dual:
 def _without_slacks(written: Problem) -> Dual:
     """As a maximum, with any β or copy of w that an equality defines taken out."""
     roles = {v: Symbol(v.name, "multiplier", v.axes) for v in written.having("variable", "multiplier")}
-    order = sorted(roles, key=lambda v: (v.axes == "k", v not in written.objective.symbols))
+    order = sorted(roles, key=lambda v: (v.axes == FEATURE, v not in written.objective.symbols))
     problem = written.substitute({variable: Poly.of(symbol) for variable, symbol in roles.items()})
     return _all_solved(Dual(tuple(roles[v] for v in order), -problem.cost, (), problem.constraints))
 

@@ -11,7 +11,12 @@ from typing import Any
 
 from svmqp.document import GREEK
 from svmqp.duality.algebra import (
+    FEATURE,
+    FEATURE_K,
     LABEL,
+    POINT,
+    POINT_I,
+    POINT_J,
     POINTS,
     ZERO,
     Poly,
@@ -157,13 +162,13 @@ class FreePoint:
 
 def bounds_of(symbol: Symbol, constraints: tuple[Constraint, ...]) -> tuple[Poly | None, Poly | None] | None:
     """Its lower and upper bounds, if its entries are limited by nothing else."""
-    own = [item for item in constraints if "i" in item.poly.axes and symbol in item.unknowns]
+    own = [item for item in constraints if POINT in item.poly.axes and symbol in item.unknowns]
     bounds = {bound.is_upper: bound.value for item in own if (bound := item.bound) and not item.equality}
     return (bounds.get(False), bounds.get(True)) if len(bounds) == len(own) else None
 
 
 def free_points(derived: Derived) -> list[FreePoint]:
-    found = (_free_point(derived, symbol) for symbol in derived.dual.multipliers if symbol.axes == "i")
+    found = (_free_point(derived, symbol) for symbol in derived.dual.multipliers if symbol.axes == POINT)
     return [item for item in found if item is not None]
 
 
@@ -175,27 +180,27 @@ def _free_point(derived: Derived, symbol: Symbol) -> FreePoint | None:
     tight = [
         term.g
         for term in lagrangian.terms
-        if term.multiplier.axes == "i"
+        if term.multiplier.axes == POINT
         and (
             term.constraint.equality
             or symbol in dual.eliminated.get(term.multiplier, Poly.of(term.multiplier)).symbols
         )
     ]
-    squared = {item.variable: least_point(item) for item in dual.squares if item.variable.axes == "i"}
+    squared = {item.variable: least_point(item) for item in dual.squares if item.variable.axes == POINT}
     for item in (item for item in dual.squares if item.variable in dual.apart):
         others = {other: ZERO for other in item.slope.having("multiplier") if other != symbol}
         squared[item.variable] = squared[item.variable].substitute(others)
     smooth = (item for item in lagrangian.smooth if item.loss.is_smooth)
     squared |= {item.variable: item.least_point.substitute(dual.eliminated) for item in smooth}
     tight = [poly.substitute(squared) for poly in tight]
-    for slack in (variable for variable in lagrangian.problem.variables if variable.axes == "i"):
+    for slack in (variable for variable in lagrangian.problem.variables if variable.axes == POINT):
         for poly in sorted(tight, key=lambda poly: len(poly.terms)):
             if (parts := poly.linear_in(slack)) and len(parts[0].terms) == 1:
                 tight = [other.substitute({slack: -parts[1] * inverse(parts[0])}) for other in tight]
                 break
     for poly in tight:
         variables = poly.having("variable")
-        if variables and all(v.axes != "i" and v in derived.primal.variables for v in variables):
+        if variables and all(v.axes != POINT and v in derived.primal.variables for v in variables):
             return FreePoint(symbol, *bounds, _without_common_factor(poly))
     return None
 
@@ -217,11 +222,11 @@ def solutions_for(numbers: list[Symbol], points: list[FreePoint]) -> list[Solved
         return found if len(found) == len(points) else []
     equations = [point.equation for point in points]
     sums = (index for poly in equations for monomial in poly.terms for index in summed_in(monomial))
-    if len(numbers) != 2 or len(points) not in (1, 2) or "i" in map(kind_of, sums):
+    if len(numbers) != 2 or len(points) not in (1, 2) or POINT in map(kind_of, sums):
         return []
     if len(points) == 1:
         equations = [equations[0].substitute({LABEL: Poly.of(label)}) for label in (1, -1)]
-    first, second = equations[0], equations[1].renamed({"i0": "i1"})
+    first, second = equations[0], equations[1].renamed({POINT_I: POINT_J})
     (a, b), (c, d) = ([poly.derivative(number) for number in numbers] for poly in (first, second))
     e, f = (-poly.substitute(dict.fromkeys(numbers, ZERO)) for poly in (first, second))
     if not (determinant := (a * d - b * c).number) or is_curved(first + e) or is_curved(second + f):
@@ -253,11 +258,11 @@ def full_sphere(derived: Derived) -> tuple[Derived, Symbol, Poly | None] | None:
     That is, if it maximises a multiple of Σ α_i ‖x_i‖² − ‖Σ α_i x_i‖²/Σα under no other limit than a box.
     """
     dual = derived.dual
-    if len(dual.multipliers) != 1 or len(dual.squares) != 1 or dual.multipliers[0].axes != "i":
+    if len(dual.multipliers) != 1 or len(dual.squares) != 1 or dual.multipliers[0].axes != POINT:
         return None
     (alpha,), (item,) = dual.multipliers, dual.squares
-    weight, mean = Poly.of(alpha).sum("i0"), (Poly.of(alpha) * POINTS).sum("i0")
-    sums = [constraint for constraint in dual.constraints if "i" not in constraint.poly.axes]
+    weight, mean = Poly.of(alpha).sum(POINT_I), (Poly.of(alpha) * POINTS).sum(POINT_I)
+    sums = [constraint for constraint in dual.constraints if POINT not in constraint.poly.axes]
     bounds = bounds_of(alpha, dual.constraints)
     times = item.curvature.derivative(alpha)
     if (
@@ -267,7 +272,7 @@ def full_sphere(derived: Derived) -> tuple[Derived, Symbol, Poly | None] | None:
         or sign_of(times) <= 0
         or [(constraint.poly, constraint.equality) for constraint in sums] != [(weight - 1, False)]
         or (item.curvature, item.slope) != (times * weight, -times * mean)
-        or dual.linear * 2 != (times * alpha * POINTS * POINTS).sum("i0", "k0")
+        or dual.linear * 2 != (times * alpha * POINTS * POINTS).sum(POINT_I, FEATURE_K)
     ):
         return None
     full = dual.without(*sums).subject_to(Constraint(weight - 1, ZERO, True, sums[0].origin))
@@ -310,25 +315,25 @@ def nu_property(derived: Derived) -> NuProperty | None:
     dual, points = derived.dual, free_points(derived)
     highs = {point.high if point.low == ZERO else None for point in points}
     if (
-        len(points) != sum(s.axes == "i" for s in dual.multipliers)
+        len(points) != sum(s.axes == POINT for s in dual.multipliers)
         or len(highs) != 1
         or not (high := highs.pop())
     ):
         return None
     alphas = [Poly.of(point.multiplier) for point in points]
-    weight, high = sum_of(alphas).sum("i0"), spelled_out(high)
+    weight, high = sum_of(alphas).sum(POINT_I), spelled_out(high)
     for total in dual.constraints if not high.free else ():
         sign = total.poly.derivative(points[0].multiplier).number or 0
         if sign not in (1, -1) or not (size := weight - total.poly * sign).is_data:
             continue
-        nu = lone_symbol(spelled_out(size) * inverse(high.sum("i0")))
+        nu = lone_symbol(spelled_out(size) * inverse(high.sum(POINT_I)))
         bounds = (t.constraint.bound for t in derived.lagrangian.terms if t.multiplier == total.origin)
         level = next((b.symbol for b in bounds if b and not b.is_upper and not b.value), None)
         if nu is None or (level is None and not total.equality):
             continue
         others = [c for c in dual.constraints if c != total and not (c.bound and c.poly.free)]
         if len(points) == 1 and (total.equality or sign < 0):
-            balance = (alphas[0] * LABEL).sum("i0")
+            balance = (alphas[0] * LABEL).sum(POINT_I)
             is_balanced = len(others) == 1 and others[0].equality and others[0].poly in (balance, -balance)
             return NuProperty(nu, points, total, level, "balance" if is_balanced else "" if others else "box")
         # The two sides of a tube: where it has a width, no point meets both constraints with equality.
@@ -345,6 +350,6 @@ def is_distance_between_hulls(derived: Derived) -> bool:
     """Whether the dual minimises ‖Σ α_i y_i x_i‖ over α ≥ 0 with Σ α_i y_i = 0 and Σα = 2."""
     problem, alpha = derived.problem, Poly.of(derived.dual.multipliers[0])
     signed = alpha * LABEL
-    wanted = {-alpha, signed.sum("i0"), alpha.sum("i0") - 2}
+    wanted = {-alpha, signed.sum(POINT_I), alpha.sum(POINT_I) - 2}
     found = {c.poly if not c.equality or c.poly in wanted else -c.poly for c in problem.constraints}
-    return found == wanted and problem.objective == norm((signed * POINTS).sum("i0"), "2", "k")
+    return found == wanted and problem.objective == norm((signed * POINTS).sum(POINT_I), "2", FEATURE)

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.duality.algebra import (
+    FEATURE,
     LABEL,
+    POINT,
     SETS,
     SIZES,
     ZERO,
@@ -33,6 +35,7 @@ from svmqp.duality.lagrangian import least_point
 from svmqp.duality.printer import filled, is_one_term
 from svmqp.duality.problem import Names, OutsideClassError
 from svmqp.duality.reading.function import TracedFunction
+from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE
 from svmqp.duality.reading.tree import Unknown
 
 _RELATIONS = {"=": "==", "≤": "<=", "≥": ">="}
@@ -81,7 +84,7 @@ def _function(name: str, first: list[str], body: list[str], derived: Derived, re
     shapes = {s.name: reading.layout.axes.get(s.name, (*s.axes,)) for s in given}
     for axes in sorted({*shapes.values()}, key=repr):
         keys, shape = [key for key in shapes if shapes[key] == axes], _shape(axes) + "," * (len(axes) == 1)
-        member = SETS[axes[0]].member if axes in (("i",), ("k",)) else ""
+        member = SETS[axes[0]].member if axes in ((POINT,), (FEATURE,)) else ""
         kind = f"one value for each {member}" if member else f"the shape ({shape})" if axes else "one number"
         message = f"This dual was derived for {kind} in {' and in '.join(keys)}."
         test = " or ".join(f"np.shape({key}) != ({shape})" for key in keys)
@@ -182,7 +185,7 @@ def _entries(unknown: Unknown, solved: list[Symbol]) -> str:
     code = f"np.{'vh'[not is_matrix]}stack([{', '.join(parts)}])" if unknown.extra else parts[0]
     if is_matrix:
         return code + ".T" * unknown.is_transposed
-    code += "[y > 0]" if "i+" in unknown.axes else "[y < 0]" if "i-" in unknown.axes else ""
+    code += "[y > 0]" if POSITIVE in unknown.axes else "[y < 0]" if NEGATIVE in unknown.axes else ""
     shape = tuple(1 if axis == "1" else -1 for axis in unknown.axes)
     return f"np.reshape({code}, {shape})" if 1 in shape else code
 

@@ -11,7 +11,9 @@ from functools import partial
 from itertools import combinations, product
 
 from svmqp.duality.algebra import (
+    FEATURE,
     LABEL,
+    POINT,
     POINTS,
     ZERO,
     Poly,
@@ -81,7 +83,7 @@ def solved(dual: Dual) -> Uses:
             continue
         # One that is in the objective goes last, and a vector of those stays: the objective is clearer so.
         for symbol in sorted(last_first, key=in_objective.__contains__):
-            if symbol.axes == "k" and symbol.sign and symbol in dual.linear.symbols:
+            if symbol.axes == FEATURE and symbol.sign and symbol in dual.linear.symbols:
                 continue
             parts = equality.poly.linear_in(symbol) if symbol.axes == equality.poly.axes else None
             if parts and len(parts[0].terms) == 1 and parts[0].is_data and _may_divide(parts[0]):
@@ -92,7 +94,7 @@ def solved(dual: Dual) -> Uses:
 def _may_divide(term: Poly) -> bool:
     """A sum over the data may well be 0, and so may an entry of a matrix or a weight of a feature."""
     return not summed_in(term.monomial) and all(
-        symbol.axes in ("", "i") or symbol.source == LABEL for symbol in term.symbols
+        symbol.axes in ("", POINT) or symbol.source == LABEL for symbol in term.symbols
     )
 
 
@@ -180,11 +182,11 @@ def _smallest(dual: Dual) -> Uses:
 def _shifted(dual: Dual, names: Names) -> Uses:
     """If w = Σ (λ_i + c) x_i, where λ has no sign to keep, then λ + c is the better multiplier."""
     for item, symbol in product(dual.squares, dual.multipliers):
-        parts = item.slope.derivative(POINTS).linear_in(symbol) if item.variable.axes == "k" else None
-        if symbol.sign or symbol.axes != "i" or not parts or len(parts[0].terms) != 1:
+        parts = item.slope.derivative(POINTS).linear_in(symbol) if item.variable.axes == FEATURE else None
+        if symbol.sign or symbol.axes != POINT or not parts or len(parts[0].terms) != 1:
             continue
         if parts[1] and parts[1].is_data and parts[0].is_data:
-            new = Symbol(names.fresh("lambda_", "mu", "eta"), "multiplier", "i")
+            new = Symbol(names.fresh("lambda_", "mu", "eta"), "multiplier", POINT)
             shift = parts[1] * inverse(parts[0])
             after = dual.eliminating({symbol: -shift + new})
             yield replace(after, multipliers=(*after.multipliers, new)), Poly.of(new), shift + symbol

@@ -8,8 +8,12 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from svmqp.duality.algebra import (
+    FEATURE,
+    FEATURE_K,
     LABEL,
     ONE,
+    POINT,
+    POINT_I,
     POINTS,
     TARGET,
     ZERO,
@@ -32,7 +36,7 @@ from svmqp.duality.problem import Problem
 
 def inner(*vectors: Symbol) -> Symbol:
     """⟨a, b⟩, or with one vector its squared norm. The indices are those of the points."""
-    axes = "".join(vector.axes for vector in vectors).replace("k", "")
+    axes = "".join(vector.axes for vector in vectors).replace(FEATURE, "")
     return Symbol("", "inner", axes, int(len(vectors) == 1), parts=vectors)
 
 
@@ -47,7 +51,7 @@ def contracted(poly: Poly) -> Poly:
                 key=lambda f: (f.symbol == NEW_POINT, f.symbol == POINTS),
             )
             is_pair = sum(f.power for f in vectors) == 2 and all(f.power in (1, 2) for f in vectors)
-            if kind_of(index) == "k" and is_pair and all(f.symbol.is_atomic for f in vectors):
+            if kind_of(index) == FEATURE and is_pair and all(f.symbol.is_atomic for f in vectors):
                 points = tuple(other for f in vectors for other in f.indices if other != index)
                 factors = [f for f in factors if f not in vectors]
                 factors.append(Factor(inner(*(f.symbol for f in vectors)), points))
@@ -61,10 +65,10 @@ def obstacle(problem: Problem, written: Callable[[str], str] = str) -> str:
     `written` turns the name of a variable into the form that it has in the sentence.
     """
     for constraint in problem.constraints:
-        if "k" in constraint.poly.axes and not (constraint.equality and _is_vector(constraint.poly)):
+        if FEATURE in constraint.poly.axes and not (constraint.equality and _is_vector(constraint.poly)):
             names = " and ".join(written(symbol.name) for symbol in constraint.unknowns)
             return f"a constraint acts on each coordinate of {names}"
-    for poly in (problem.objective, *(c.poly for c in problem.constraints if "k" not in c.poly.axes)):
+    for poly in (problem.objective, *(c.poly for c in problem.constraints if FEATURE not in c.poly.axes)):
         if found := _obstacle_in(poly, written):
             return found
     return ""
@@ -72,20 +76,20 @@ def obstacle(problem: Problem, written: Callable[[str], str] = str) -> str:
 
 def _is_vector(poly: Poly) -> bool:
     """Whether it is a combination of vectors, with coefficients that do not depend on the coordinates."""
-    return not _obstacle_in((poly * Symbol("any", "variable", "k")).sum("k0"))
+    return not _obstacle_in((poly * Symbol("any", "variable", FEATURE)).sum(FEATURE_K))
 
 
 def _obstacle_in(poly: Poly, written: Callable[[str], str] = str) -> str:
     for symbol in poly.having("norm", "largest"):
-        if symbol.over == "k" and symbol.name != "2":
+        if symbol.over == FEATURE and symbol.name != "2":
             name = f"the {symbol.name.replace('inf', 'infinity')}-norm" if symbol.name else "max"
             return f"{name} acts on each coordinate"
     for symbol in (factor.symbol for monomial in contracted(expanded(poly)).terms for factor in monomial):
-        if symbol.role == "norm" and symbol.over == "k":
+        if symbol.role == "norm" and symbol.over == FEATURE:
             if not _is_vector(symbol.args[0]):
                 return "a norm weighs the coordinates differently"
         elif (
-            "k" in symbol.axes
+            FEATURE in symbol.axes
             or (symbol.source or symbol).holds_points
             or symbol.name == "d"
             or any(part.is_data and not part.are_points for part in symbol.parts)
@@ -108,10 +112,10 @@ class _OnEachPoint(NamedTuple):
 def _on_each_point(derived: Derived, product: Symbol) -> list[_OnEachPoint]:
     """Every constraint that holds the product for each point; or none, if one has another form."""
     problem, rows, others = derived.lagrangian.problem, [], []
-    slacks = {symbol: ZERO for symbol in problem.variables if symbol.axes == "i"}
-    for constraint in (item for item in problem.constraints if item.poly.axes == "i"):
+    slacks = {symbol: ZERO for symbol in problem.variables if symbol.axes == POINT}
+    for constraint in (item for item in problem.constraints if item.poly.axes == POINT):
         poly = contracted(expanded(constraint.poly.substitute(slacks)))
-        own = poly.select(lambda term: Factor(product, ("i0",)) in term.monomial)
+        own = poly.select(lambda term: Factor(product, (POINT_I,)) in term.monomial)
         scale = own.substitute({product: ONE})
         if not all(class_values(scale) or [scale]):
             continue  # it does not hold the product, or it limits one class only
@@ -157,7 +161,7 @@ def _has_a_target(row: _OnEachPoint) -> bool:
 
 def _of_classes(rows: list[_OnEachPoint]) -> Poly | None:
     """Each must compare y_i (⟨w, x_i⟩ + offset) with a margin, and reward the sign of the label."""
-    offsets = {row.rest.select(lambda term: Factor(LABEL, ("i0",)) not in term.monomial) for row in rows}
+    offsets = {row.rest.select(lambda term: Factor(LABEL, (POINT_I,)) not in term.monomial) for row in rows}
     offset = offsets.pop()
     if offsets or offset.select(lambda term: term.is_data):
         return None

@@ -7,6 +7,8 @@ from fractions import Fraction
 
 from svmqp.duality.algebra import (
     DUAL_NORM,
+    FEATURE,
+    POINT,
     ZERO,
     Poly,
     Symbol,
@@ -154,7 +156,7 @@ def _stationary(value: Poly, variable: Symbol) -> Stationary:
 
 def _direction(g: Poly) -> Fraction:
     """The sign with which g holds w, or else its first variable."""
-    variables = sorted(g.having("variable"), key=lambda symbol: "k" not in symbol.axes)
+    variables = sorted(g.having("variable"), key=lambda symbol: FEATURE not in symbol.axes)
     return g.select(lambda term: variables[0] in term.symbols).lead
 
 
@@ -162,13 +164,15 @@ def _terms(problem: Problem, names: Names) -> tuple[Term, ...]:
     """The names are the textbook's: α for the margins, β for ξ ≥ 0, and a star for a second of its kind."""
 
     def holds_vector(constraint: Constraint) -> bool:
-        return any("k" in symbol.axes for symbol in constraint.unknowns)
+        return any(FEATURE in symbol.axes for symbol in constraint.unknowns)
 
-    has_margins = any(c.poly.axes == "i" and not c.equality and holds_vector(c) for c in problem.constraints)
+    has_margins = any(
+        c.poly.axes == POINT and not c.equality and holds_vector(c) for c in problem.constraints
+    )
 
     def rank(constraint: Constraint) -> tuple[bool, bool, int, bool, bool]:
         is_bound = constraint.bound is not None
-        is_aside = has_margins and "i" not in constraint.poly.axes and has_rows(constraint.poly.axes)
+        is_aside = has_margins and POINT not in constraint.poly.axes and has_rows(constraint.poly.axes)
         upward = not constraint.equality and not is_bound and _direction(constraint.poly) > 0
         return is_bound, not holds_vector(constraint), -axes_rank(constraint.poly.axes), is_aside, upward
 

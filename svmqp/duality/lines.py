@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from svmqp.duality.algebra import ZERO, Array, Poly, Symbol, Values
+from svmqp.duality.algebra import FEATURE, POINT, ZERO, Poly, Symbol
+from svmqp.duality.values import Array, Values
 
-NEW_POINT = Symbol("x", axes="k")
+NEW_POINT = Symbol("x", axes=FEATURE)
 _RELATIVE, _STEP = 1e-8, 1e-4
 _CLEARLY = 0.05  # of the largest entry; a solver's answer is not exactly at a bound
 
@@ -99,10 +100,10 @@ class AtOptimum(Line):
         difference = self.printed - self.meant
         if not {*difference.having("variable")} <= answer.known.keys():
             return True  # a slack that the derivation brought in has no value from the solver
-        excess = answer(difference, "i" if self.where else None)
+        excess = answer(difference, POINT if self.where else None)
         excess = {"=": np.abs(excess), "≤": excess, "≥": -excess}[self.sign]
         sizes = (np.abs(answer.known[s]).max() for poly in self.where for s in poly.having("multiplier"))
         least = _CLEARLY * max([1e-3, *sizes])
         for poly in self.where:
-            excess = np.where(answer(poly, "i") > least, excess, 0)
+            excess = np.where(answer(poly, POINT) > least, excess, 0)
         return bool(excess.max() <= limit)

@@ -12,18 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Indices, Vector
-from svmqp.duality.algebra import (
-    ZERO,
-    Array,
-    Poly,
-    Symbol,
-    content,
-    lone_symbol,
-)
+from svmqp.duality.algebra import ZERO, Poly, Symbol, content, lone_symbol
 from svmqp.duality.derived import Derived
 from svmqp.duality.lagrangian import Dual
 from svmqp.duality.pieces import Limits, MisfitError, Piece, pieces_of
 from svmqp.duality.units import Units, are_equal
+from svmqp.duality.values import Array
 from svmqp.optimality.program import Program
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, Mask, Vector
-from svmqp.duality.algebra import Array
+from svmqp.duality.values import Array
 
 _MOST_SETS = 2000  # of active limits
 

@@ -13,6 +13,8 @@ from itertools import pairwise
 
 from svmqp.document import BREAK, GREEK, Row, name_in_formula
 from svmqp.duality.algebra import (
+    FEATURE,
+    FEATURE_K,
     POINTS,
     POSITIVES,
     SETS,
@@ -49,7 +51,7 @@ from svmqp.duality.lines import Line, Rearranged
 from svmqp.duality.problem import Constraint, Problem, spoken
 from svmqp.duality.reading.function import TracedFunction
 
-_FIRST_LETTERS = {f"{kind}0": item.letters[0] for kind, item in SETS.items()} | {"k0": ""}
+_FIRST_LETTERS = {f"{kind}0": item.letters[0] for kind, item in SETS.items()} | {FEATURE_K: ""}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
 _MARKS = {"star": ("*", "^*"), "prime": ("′", "'")}
 _CLASSES = {"pos": "+", "plus": "+", "neg": "-", "minus": "-"}
@@ -88,7 +90,7 @@ class Printer:
 
     @property
     def by_coordinate(self) -> "Printer":
-        return replace(self, letters=self.letters | {"k0": "k"})
+        return replace(self, letters=self.letters | {FEATURE_K: "k"})
 
     def name(self, name: str, indices: str = "") -> str:
         return printed(name, indices, self.latex)
@@ -108,7 +110,7 @@ class Printer:
 
     def _term(self, monomial: Monomial, value: Fraction) -> str:
         parts = sorted(components(monomial), key=lambda part: min(map(factor_order, part)))
-        sums = [part for part in parts if any(kind_of(index) != "k" for index in summed_in(part))]
+        sums = [part for part in parts if any(kind_of(index) != FEATURE for index in summed_in(part))]
         plain = [factor for part in parts if part not in sums for factor in part]
         front = [f for f in plain if not f.indices and f.symbol.is_data]
         rest = [f for f in plain if f not in front]
@@ -176,7 +178,7 @@ class Printer:
         return (r"\sum_" if self.latex else "Σ_") + below
 
     def _sum(self, part: Monomial, front: list[Factor], value: Fraction) -> str:
-        indices = sorted(index for index in summed_in(part) if kind_of(index) != "k")
+        indices = sorted(index for index in summed_in(part) if kind_of(index) != FEATURE)
         # The sum of δ_y(i),r f_r over the classes is f_y(i).
         own = {f.indices[1]: f for f in part if is_own_class(f) and f.indices[1] in indices and len(part) > 1}
         indices, part = [i for i in indices if i not in own], tuple(f for f in part if f not in own.values())
@@ -200,7 +202,7 @@ class Printer:
             bare = [whole._bare(f) for f in vectors]
             # σ_k γ_k has no form as a vector.
             is_entrywise = any(
-                sum(kind_of(i) == "k" and i[0].islower() for g in m for i in g.indices) > 1
+                sum(kind_of(i) == FEATURE and i[0].islower() for g in m for i in g.indices) > 1
                 for f in vectors
                 for arg in f.symbol.args
                 for m in arg.terms
@@ -230,7 +232,7 @@ class Printer:
 
     def _inside(self, factor: Factor) -> "Printer":
         letters = dict(zip(factor.symbol.indices, (self.letters[i] for i in factor.indices), strict=True))
-        return replace(self, letters={"k0": ""} | letters)
+        return replace(self, letters={FEATURE_K: ""} | letters)
 
     def _bare(self, factor: Factor) -> str:
         if factor.symbol.role in ("group", "square"):
@@ -270,7 +272,8 @@ class Printer:
         if symbol.role == "inner":
             points = iter(letters)
             vectors = [
-                self._entry(s, ["" if kind == "k" else next(points) for kind in s.axes]) for s in symbol.parts
+                self._entry(s, ["" if kind == FEATURE else next(points) for kind in s.axes])
+                for s in symbol.parts
             ]
             return self.pairing(vectors[0], vectors[-1])
         if symbol.role in ("mean", "class") or symbol == NEGATIVES:
@@ -292,7 +295,7 @@ class Printer:
             over = f"{symbol.over}0"
             inner = replace(inner, letters=inner.letters | {over: ""})
             inner = inner._binding([over]) if symbol.role != "norm" else inner
-        entries = symbol.over != "k" and symbol.role == "norm" and not lone_symbol(symbol.args[0])
+        entries = symbol.over != FEATURE and symbol.role == "norm" and not lone_symbol(symbol.args[0])
         inner = inner._binding([over]) if entries else inner
         args = [
             inner(with_factor_out(a) if symbol.role == "max" else a).replace(BREAK, "") for a in symbol.args
@@ -440,7 +443,7 @@ class Writer:
 
     def whole(self, symbol: Symbol) -> str:
         """A vector of features is named without its index."""
-        return f"${self.show.name(symbol.name)}$" if symbol.axes == "k" else self.inline(symbol)
+        return f"${self.show.name(symbol.name)}$" if symbol.axes == FEATURE else self.inline(symbol)
 
     def words(self, text: str) -> str:
         """Words inside a formula."""
@@ -449,7 +452,7 @@ class Writer:
     def for_all(self, axes: str) -> str:
         return ",  ".join(
             f"{SETS[kind].letters[0]} = 1, …, {self.show.name(SIZES[kind].name)}"
-            for kind in (axes.replace("k", "") if has_rows(axes) else axes)
+            for kind in (axes.replace(FEATURE, "") if has_rows(axes) else axes)
         )
 
     def relation(self, left: Poly, sign: str, right: Poly) -> str:
@@ -480,7 +483,7 @@ class Writer:
                         self.constraint(other)  # so that it is checked too
                         constraints.remove(other)
                         break
-            found.append((text, self.for_all(axes.replace("k", "") if first.equality else axes)))
+            found.append((text, self.for_all(axes.replace(FEATURE, "") if first.equality else axes)))
         return found
 
     def problem(self, problem: Problem) -> list[Row]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from svmqp.duality.algebra import (
+    FEATURE,
     SIZES,
     ZERO,
     Poly,
@@ -178,7 +179,7 @@ def _split(problem: Problem) -> tuple[Problem, Rewrite] | None:
         if len(maxima) != 1 or not constraint.poly.linear_in(maxima[0]):
             continue
         axes = constraint.poly.axes + maxima[0].over
-        if ("k" in axes and has_rows(axes)) or len(set(axes)) < len(axes):
+        if (FEATURE in axes and has_rows(axes)) or len(set(axes)) < len(axes):
             continue
         if any(maxima[0] in symbol.within[1:] for symbol in outer):
             continue
@@ -189,7 +190,7 @@ def _split(problem: Problem) -> tuple[Problem, Rewrite] | None:
 
 
 def _new(axes: str, names: Names, *wanted: str) -> Symbol:
-    if "k" in axes and has_rows(axes):
+    if FEATURE in axes and has_rows(axes):
         raise OutsideClassError("needs a slack variable for every feature of every point")
     return Symbol(names.fresh(*wanted), "variable", axes)
 

@@ -14,16 +14,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, Mask, Vector
 from svmqp.data.totals import largest, over_blocks
-from svmqp.duality.algebra import (
-    POINTS,
-    ZERO,
-    Array,
-    Poly,
-    Symbol,
-    Values,
-    expanded,
-    scalar,
-)
+from svmqp.duality.algebra import POINTS, ZERO, Poly, Symbol, expanded
 from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import inner
 from svmqp.duality.lagrangian import SPARE, least_point
@@ -32,6 +23,7 @@ from svmqp.duality.pieces import MisfitError, without_dust
 from svmqp.duality.problem import Bound, Constraint, Names, Problem
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.units import Units, are_equal, inner_products, units_of
+from svmqp.duality.values import Array, Values, scalar
 from svmqp.kernels.space import Combinations, LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
 from svmqp.optimality.predictor import Score

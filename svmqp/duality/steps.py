@@ -9,7 +9,11 @@ from functools import partial
 from svmqp.document import GREEK, Prose, Row, as_latex, as_markdown, as_text, verbatim
 from svmqp.duality.algebra import (
     CLASSES,
+    FEATURE,
+    FEATURE_K,
     LABEL,
+    POINT,
+    POINT_I,
     POSITIVES,
     SETS,
     TARGET,
@@ -112,9 +116,11 @@ def steps_of(derived: Derived, reading: TracedFunction) -> tuple[list[Step], lis
     }
     printers = [Printer(typeset) for typeset in (False, True)]
     # Vectors cannot show a weight for each feature, or a number that is added to each coordinate.
-    slopes = [item.slope for item in derived.lagrangian.stationary if "k" in item.variable.axes]
-    mixed = any("k" not in term.axes for slope in slopes for term in slope.each())
-    if mixed or any("k" in symbol.axes and not symbol.are_points for symbol in derived.primal.having("data")):
+    slopes = [item.slope for item in derived.lagrangian.stationary if FEATURE in item.variable.axes]
+    mixed = any(FEATURE not in term.axes for slope in slopes for term in slope.each())
+    if mixed or any(
+        FEATURE in symbol.axes and not symbol.are_points for symbol in derived.primal.having("data")
+    ):
         printers = [printer.by_coordinate for printer in printers]
     shown = textbook_sphere(derived, reading.taken) or derived
     text, latex = (Writer(shown, reading, printer, derived) for printer in printers)
@@ -173,19 +179,19 @@ def _letter(name: str) -> str:
 
 def primal(w: Writer) -> Iterator[Prose]:
     problem, reading = w.exact.primal, w.reading
-    kinds = {"k": "the vector", "": "the number", "i": "one"}
+    kinds = {FEATURE: "the vector", "": "the number", POINT: "one"}
     variables = [
         f"{kind}{'s' * (len(found) > 1 and axes != 'i')} {listed(found)}{' for each point' * (axes == 'i')}"
         for axes, kind in kinds.items()
         if (found := [w.whole(symbol) for symbol in problem.variables if symbol.axes == axes])
     ]
     for symbol in (symbol for symbol in problem.variables if symbol.axes not in kinds):
-        indices = listed(f"${SETS[kind].letters[0]}$" for kind in symbol.axes if kind != "k")
+        indices = listed(f"${SETS[kind].letters[0]}$" for kind in symbol.axes if kind != FEATURE)
         variables.append(
             f"{'a vector' if 'k' in symbol.axes else 'one'} {w.inline(symbol)} for each {indices}"
         )
     data_are = (
-        ", and their targets " + w.inline(replace(TARGET, axes="i" + CLASSES))
+        ", and their targets " + w.inline(replace(TARGET, axes=POINT + CLASSES))
         if reading.layout.has_columns
         else _DATA[reading.task]
     )
@@ -373,7 +379,7 @@ def stationarity(w: Writer) -> Iterator[Prose]:
             result = w.constraint(Constraint(item.slope, ZERO, True))
         result = f"⇒  {result}"
         width = sum(len(monomial) + len(summed_in(monomial)) for monomial in item.slope.terms)
-        if "k" in item.variable.axes and width > 7:  # too wide for one line
+        if FEATURE in item.variable.axes and width > 7:  # too wide for one line
             yield [Row(head, f"= {slope} = 0"), Row("", result)]
         else:
             rows.append(Row(head, f"= {slope} = 0", result))
@@ -447,7 +453,7 @@ def _with_shorthand(w: Writer) -> tuple[list[Stationary], str, dict[Symbol, Poly
     """The sum that w equals is called v."""
     items = list(w.derived.lagrangian.stationary)
     first = items[0]
-    if "k" not in first.variable.axes or not first.curvature or not first.slope:
+    if FEATURE not in first.variable.axes or not first.curvature or not first.slope:
         return items, "", {}
     v = Symbol(Names({*w.names}).fresh("v", "v_prime"), "multiplier", first.variable.axes)
     common, rest = content(-first.slope)
@@ -544,7 +550,7 @@ def dual(w: Writer) -> Iterator[Prose]:
         )
     if w.exact is not derived and (sphere := full_sphere(w.exact)) and sphere[2]:
         alpha, high, level = w.show(Poly.of(sphere[1])), sphere[2], (sphere_level(derived) or sphere[1:])[0]
-        total, t = w.show(high.sum("i0")), w.show(Poly.of(level))
+        total, t = w.show(high.sum(POINT_I)), w.show(Poly.of(level))
         yield (
             f"Remark. If ${total} ≤ 1$, then the sphere shrinks to a point: ${t} = 0$ is optimal, "
             f"${alpha} = {w.show(high)}$ for all $i$, and the centre is the mean of the points with those "
@@ -558,13 +564,13 @@ def _with_a_matrix(w: Writer) -> Iterator[Prose]:
     """A second square of w, such as a variance, may stay with ‖w‖². Papers then write an inverse matrix."""
     derived, found = w.derived, w.derived.lagrangian
     residuals = [item for item in derived.rewrites if item.kind == "residual"]
-    if len(residuals) != 1 or [item.variable.axes for item in derived.dual.squares] != ["k", "i"]:
+    if len(residuals) != 1 or [item.variable.axes for item in derived.dual.squares] != [FEATURE, POINT]:
         return
     (first, second), error = derived.dual.squares, residuals[0].replaced
     g, own = error.derivative(first.variable), lone_symbol(second.slope) or lone_symbol(-second.slope)
     if (
         own is None
-        or error != (g * first.variable).sum("k0")
+        or error != (g * first.variable).sum(FEATURE_K)
         or not (g.is_data and derived.primal.minimises and len(derived.dual.multipliers) > 1)
         or any(
             sign_of(s.curvature) <= 0 or s.curvature.free or not s.curvature.is_data for s in (first, second)
@@ -573,16 +579,16 @@ def _with_a_matrix(w: Writer) -> Iterator[Prose]:
     ):
         return
     names = Names({*w.names})
-    Q, row = names.fresh("Q"), Symbol(names.fresh("g"), axes="ik", args=(g,))
+    Q, row = names.fresh("Q"), Symbol(names.fresh("g"), axes=POINT + FEATURE, args=(g,))
     v, vector = names.fresh("s", "q"), -first.slope.substitute({own: ZERO})
     scale, entry = w.show(as_one_term(second.curvature)), w.show(Poly.of(row))
     identity = "I" if first.curvature.number == 1 else f"{w.show(as_one_term(first.curvature))} I"
     matrix = (
         f"{identity} + {scale if w.show.latex or '/' not in scale else f'({scale})'} Σ_i {entry} {entry}ᵀ"
     )
-    form = first.curvature * square(Poly.of(first.variable)).sum("k0")
-    form += second.curvature * square((Poly.of(row) * first.variable).sum("k0")).sum("i0")
-    value = form * Fraction(1, 2) - (vector * first.variable).sum("k0") + derived.dual.linear
+    form = first.curvature * square(Poly.of(first.variable)).sum(FEATURE_K)
+    form += second.curvature * square((Poly.of(row) * first.variable).sum(FEATURE_K)).sum(POINT_I)
+    value = form * Fraction(1, 2) - (vector * first.variable).sum(FEATURE_K) + derived.dual.linear
     given = derived.dual.eliminated | {second.variable: error}
     given |= {item.variable: ZERO for item in found.stationary if not item.curvature}
     w.show.lines.append(Line(matrix, value, _lagrangian(w), given))

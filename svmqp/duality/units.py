@@ -10,22 +10,12 @@ from scipy import sparse
 
 from svmqp.data.arrays import Indices, Mask, Vector
 from svmqp.data.totals import over_blocks
-from svmqp.duality.algebra import (
-    POINTS,
-    ZERO,
-    Array,
-    Poly,
-    Symbol,
-    Values,
-    apply,
-    collect,
-    scalar,
-    sum_of,
-)
+from svmqp.duality.algebra import POINTS, ZERO, Poly, Symbol, apply, collect, sum_of
 from svmqp.duality.kernel_form import contracted
 from svmqp.duality.lagrangian import Stationary
 from svmqp.duality.pieces import MisfitError, without_dust
 from svmqp.duality.problem import Constraint
+from svmqp.duality.values import Array, Values, scalar
 from svmqp.kernels.space import Combinations
 
 

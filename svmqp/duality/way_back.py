@@ -8,6 +8,11 @@ from functools import partial
 
 from svmqp.document import BREAK, Prose, Row
 from svmqp.duality.algebra import (
+    FEATURE,
+    FEATURE_K,
+    POINT,
+    POINT_I,
+    POINT_J,
     POINTS,
     POSITIVES,
     ZERO,
@@ -53,7 +58,7 @@ def _short(w: Writer, weights: Poly) -> Poly:
     one = as_one_term(weights)
     for factor in one.monomial:
         inside = factor.symbol.args[0] if factor.symbol.role == "group" and factor.power == 1 else ZERO
-        if "i" in inside.axes and not inside.is_data and sum(map(len, inside.terms)) > 3:
+        if POINT in inside.axes and not inside.is_data and sum(map(len, inside.terms)) > 3:
             name = Names({*w.names}).fresh("a", "c", "g")
             return one.substitute(
                 {factor.symbol: Poly.of(Symbol(name, "multiplier", inside.axes, args=(inside,)))}
@@ -62,7 +67,7 @@ def _short(w: Writer, weights: Poly) -> Poly:
 
 
 def _without_a_square_of_vectors(symbol: Symbol) -> Poly | None:
-    return power(symbol.args[0], 2) if symbol.role == "square" and "k" in symbol.axes else None
+    return power(symbol.args[0], 2) if symbol.role == "square" and FEATURE in symbol.axes else None
 
 
 def dual_problem(w: Writer) -> list[Row]:
@@ -109,7 +114,7 @@ def complementary_slackness(w: Writer) -> Iterator[Prose]:
     if cases:
         yield "For each point, they give these cases:"
         yield cases
-    if any(s.axes == "i" for s in w.derived.dual.multipliers) and cases:
+    if any(s.axes == POINT for s in w.derived.dual.multipliers) and cases:
         yield "A point whose multiplier is not 0 is called a support vector."
     yield from _nu_property(w, terms)
 
@@ -169,7 +174,7 @@ def _cases(w: Writer, point: FreePoint, terms: list[Term]) -> list[Row]:
     if term is None or point.low != ZERO:
         return []
     dual, name = w.derived.dual, w.show(Poly.of(point.multiplier))
-    slacks = [symbol for symbol in term.g.having("variable") if symbol.axes == "i"]
+    slacks = [symbol for symbol in term.g.having("variable") if symbol.axes == POINT]
     if point.high is None:
         tight = w.constraint(replace(term.constraint, equality=True))
         w.show.lines.append(AtOptimum(f"{name} > 0 ⇒ {tight}", term.g, where=(Poly.of(point.multiplier),)))
@@ -203,7 +208,7 @@ def recovery(w: Writer) -> Iterator[Prose]:
         yield [
             Row(w.show(Poly.of(s)), "= " + w.show.equal(known[s], with_factor_out(known[s]))) for s in direct
         ]
-    for vector in (symbol for symbol in own if "k" in symbol.axes and symbol not in known):
+    for vector in (symbol for symbol in own if FEATURE in symbol.axes and symbol not in known):
         yield _open_vector(w, vector)
     numbers = [symbol for symbol in own if not symbol.axes and symbol not in known]
     points = [p for p in free_points(derived) if {*numbers} & {*p.equation.symbols}]
@@ -236,7 +241,7 @@ def recovery(w: Writer) -> Iterator[Prose]:
     elif numbers:
         also = "stationarity, " * bool(derived.lagrangian.smooth)
         yield f"Any value of {names} that meets {also}complementary slackness and the constraints is optimal."
-    slacks = [symbol for symbol in own if symbol.axes and "k" not in symbol.axes and symbol not in known]
+    slacks = [symbol for symbol in own if symbol.axes and FEATURE not in symbol.axes and symbol not in known]
     formulas = [_least_slack(w, symbol) for symbol in slacks]
 
     def spelled(formula: Poly) -> str:
@@ -260,7 +265,7 @@ def _solved(
 ) -> Iterator[Prose]:
     """b or ρ from the points that lie exactly on the boundary. `form` may put in the `known` w."""
     rows: list[Row] = []
-    show = replace(w.show, letters=w.show.letters | {"i1": "j"})
+    show = replace(w.show, letters=w.show.letters | {POINT_J: "j"})
     for solved in solutions:
         texts = [show.equal(value, form(value), given=known) for value in solved.values.values()]
         for equation in solved.equations:
@@ -272,7 +277,9 @@ def _solved(
     if len((solved := solutions[0]).points) == 2:
         points = []
         for at, (letter, point) in enumerate(zip("ij", solved.points, strict=True)):
-            between = _between(replace(w, show=replace(show, letters={"i0": letter, "k0": ""})), point)
+            between = _between(
+                replace(w, show=replace(show, letters={POINT_I: letter, FEATURE_K: ""})), point
+            )
             label = f"y_{letter} = {'+−'[at]}1" * (solved.points[0] == solved.points[1])
             conditions = [f"${text}$" for text in (label, between) if text]
             points.append(f"any point ${letter}$" + (f" with {listed(conditions)}" if conditions else ""))
@@ -328,8 +335,8 @@ def kernel(w: Writer) -> Iterator[Prose]:
     if not any(symbol.are_points for symbol in derived.primal.symbols):
         yield "The points themselves do not occur in the primal, so a kernel does not change the dual."
         return
-    if any("k" in symbol.axes for symbol in derived.dual.multipliers) or any(
-        "k" in c.poly.axes for c in derived.dual.constraints
+    if any(FEATURE in symbol.axes for symbol in derived.dual.multipliers) or any(
+        FEATURE in c.poly.axes for c in derived.dual.constraints
     ):
         yield (
             "The primal holds only inner products and Euclidean norms, so it depends on the points only "
@@ -354,12 +361,14 @@ def _decision(w: Writer) -> Iterator[Prose]:
     derived, show = w.derived, w.with_kernel.show
     vector = derived.primal.variables[0]
     directions = [
-        Poly.of(t.z).substitute(derived.dual.eliminated) for t in derived.lagrangian.norms if t.z.axes == "k"
+        Poly.of(t.z).substitute(derived.dual.eliminated)
+        for t in derived.lagrangian.norms
+        if t.z.axes == FEATURE
     ]
     value = closed_forms(derived).get(vector) or next(iter(directions), ZERO)
     weights = coefficients(value)
     name, known = show(Poly.of(vector)), closed_forms(derived)
-    if vector.axes != "k" or weights is None:
+    if vector.axes != FEATURE or weights is None:
         yield from _with_other_sets(w.with_kernel)
         return
     weights = _short(w, weights)
@@ -370,8 +379,8 @@ def _decision(w: Writer) -> Iterator[Prose]:
         weights, value = weights * scale, value * scale
         known |= {vector: value}
         yield [Row(name, f"= {show(value)}"), Row(show(Poly.of(scale)), f"= {show(size)}")]
-        show.equal(radius * radius, square(Poly.of(vector)).sum("k0"), given=known)
-    score = (weights * inner(POINTS, NEW_POINT)).sum("i0")
+        show.equal(radius * radius, square(Poly.of(vector)).sum(FEATURE_K), given=known)
+    score = (weights * inner(POINTS, NEW_POINT)).sum(POINT_I)
     product = Poly.of(inner(vector, NEW_POINT))
     show.equal(product, score, given={vector: value})
     if vector not in known:
@@ -382,8 +391,8 @@ def _decision(w: Writer) -> Iterator[Prose]:
         return
 
     def without_w(formula: Poly) -> Poly:
-        entry = weights.renamed({"i0": "i_"}) * Poly.of(inner(POINTS, POINTS)).renamed(
-            {"i0": "i_", "i1": "i0"}
+        entry = weights.renamed({POINT_I: "i_"}) * Poly.of(inner(POINTS, POINTS)).renamed(
+            {POINT_I: "i_", POINT_J: POINT_I}
         )
         values = {inner(vector, POINTS): entry.sum("i_"), inner(vector): double_sum_of(weights)}
         return contracted(expanded(formula)).substitute(values)
@@ -392,7 +401,7 @@ def _decision(w: Writer) -> Iterator[Prose]:
     if sphere := sphere_level(derived):
         level, length = Poly.of(sphere[0]), Poly.of(inner(vector))
         radius = level if sphere[1] else level + length
-        meant = radius - square(Poly.of(NEW_POINT) - vector).sum("k0")
+        meant = radius - square(Poly.of(NEW_POINT) - vector).sum(FEATURE_K)
         parts = (level, -Poly.of(inner(NEW_POINT)), score * 2, without_w(radius - level - length))
         squared = show(level) + f" + ‖{name}‖²" * (not sphere[1])
         yield "A new point $x$ is inside the sphere if $f(x) ≥ 0$, where"
@@ -427,15 +436,15 @@ def _decision(w: Writer) -> Iterator[Prose]:
 def _with_other_sets(w: Writer) -> Iterator[Prose]:
     """Where there are several vectors, or a vector is a sum over pairs or over other points."""
     known = closed_forms(w.derived)
-    vectors = [symbol for symbol in w.derived.primal.variables if "k" in symbol.axes]
+    vectors = [symbol for symbol in w.derived.primal.variables if FEATURE in symbol.axes]
     if not vectors or not {*vectors} <= known.keys():
         return
     yield f"The coordinates of {listed(map(w.inline, vectors))} are never needed. For a new point $x$,"
     rows = []
     for vector in vectors:
         weights = coefficients(known[vector])
-        product, score = ((poly * NEW_POINT).sum("k0") for poly in (Poly.of(vector), known[vector]))
-        score = (_short(w, weights) * inner(POINTS, NEW_POINT)).sum("i0") if weights else contracted(score)
+        product, score = ((poly * NEW_POINT).sum(FEATURE_K) for poly in (Poly.of(vector), known[vector]))
+        score = (_short(w, weights) * inner(POINTS, NEW_POINT)).sum(POINT_I) if weights else contracted(score)
         rows.append(
             Row(f"⟨{w.show(Poly.of(vector))}, φ(x)⟩", f"= {w.show.equal(product, score, given=known)}")
         )
@@ -453,7 +462,7 @@ def _numbers_by_kernel(
         yield f"As above, {listed(f'${text}$' for text in values)}."
     numbers = [symbol for symbol in numbers if symbol not in known]
     points = [point for point in free_points(w.derived) if {*numbers} & {*point.equation.symbols}]
-    if not points or any("k" in s.axes for p in points for s in without_w(p.equation).having("variable")):
+    if not points or any(FEATURE in s.axes for p in points for s in without_w(p.equation).having("variable")):
         return
     names = listed(map(w.inline, numbers))
     if solutions := solutions_for(numbers, points):
@@ -478,7 +487,7 @@ def _length_of(w: Writer, vector: Symbol) -> Poly:
 def _bias_as_kernel(w: Writer, weights: Poly, offsets: Poly) -> Iterator[Prose]:
     known = closed_forms(w.derived)
     for b in offsets.having("variable"):
-        ratio = (weights.sum("i0"), (offsets.derivative(b) * known[b]) if b in known else ZERO)
+        ratio = (weights.sum(POINT_I), (offsets.derivative(b) * known[b]) if b in known else ZERO)
         constant = content(ratio[1])[0] * inverse(content(ratio[0])[0])
         if ratio[1] and ratio[0] * constant == ratio[1]:
             yield (

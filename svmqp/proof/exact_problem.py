@@ -28,7 +28,7 @@ from svmqp.proof.rationals import (
 )
 
 if TYPE_CHECKING:
-    from svmqp.duality.algebra import Values
+    from svmqp.duality.values import Values
     from svmqp.proof.exact_values import ExactValues
 
 

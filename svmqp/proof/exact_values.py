@@ -8,7 +8,8 @@ from numbers import Rational
 import numpy as np
 
 from svmqp.data.exact_input import Rounded, exact_value
-from svmqp.duality.algebra import Array, Symbol, Values
+from svmqp.duality.algebra import Symbol
+from svmqp.duality.values import Array, Values
 from svmqp.proof.rationals import IRRATIONAL, Unproved, as_fraction, square_root, without_rounding
 
 

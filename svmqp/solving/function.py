@@ -12,11 +12,11 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Matrix, Vector, dense, seeded_rows
 from svmqp.data.totals import largest, over_blocks
-from svmqp.duality.algebra import Values as Formulas
 from svmqp.duality.named import from_declare
 from svmqp.duality.reading.function import Point, TracedFunction, agree_at, with_defaults
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape
+from svmqp.duality.values import Values as Formulas
 from svmqp.errors import keyword
 from svmqp.formulations.cvxpy_adapter import Values, violations
 from svmqp.formulations.declaration import Declaration

@@ -14,8 +14,8 @@ from sklearn.preprocessing import scale
 
 import svmqp
 from support.primals import margins, minimise, variables
-from svmqp.duality.algebra import Values
 from svmqp.duality.reading.function import read
+from svmqp.duality.values import Values
 from svmqp.formulations.user import Trial, read_function
 
 C = 2.0

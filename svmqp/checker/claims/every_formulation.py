@@ -13,7 +13,7 @@ from svmqp.checker.claims.claim import EVERY_FORMULATION, Evidence, claim
 from svmqp.checker.claims.setting import ScaledData, Setting
 from svmqp.checker.report import Comparison, Decided, compare
 from svmqp.data.arrays import Vector
-from svmqp.duality.algebra import Poly, Symbol
+from svmqp.duality.algebra import POINT, Poly, Symbol
 from svmqp.duality.analysis import analyse
 from svmqp.duality.comparison import compare as compare_formulas
 from svmqp.duality.derived import Derived, derive_dual, is_distance_between_hulls
@@ -32,7 +32,7 @@ from svmqp.proof.exact_gram import RationalMatrix, gram_of
 from svmqp.proof.exact_search import search
 from svmqp.proof.rationals import Budget, as_fraction
 
-_PENALTY, _MEMBERSHIP = (Symbol(name, axes="i", sign=1) for name in ("price", "membership"))
+_PENALTY, _MEMBERSHIP = (Symbol(name, axes=POINT, sign=1) for name in ("price", "membership"))
 _MISTAKES = (0.003, 0.3)  # relative errors put into α
 _UNREFINED = 1e-5  # how far below the optimum the value of a solver's α may be, beyond that solver's error
 _SEEDS = 2

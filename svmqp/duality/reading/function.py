@@ -11,14 +11,15 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import CLASSES, LABEL, POINTS, TARGET, Array, Symbol, Values
+from svmqp.duality.algebra import CLASSES, FEATURE, LABEL, POINT, POINTS, TARGET, Symbol
 from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
 from svmqp.duality.reading.ledger import Callers, Ledger, OneClassError
 from svmqp.duality.reading.samples import Layout, Params, Size, drawn, is_vector, lengths_of
 from svmqp.duality.reading.substitutes import substituted
-from svmqp.duality.reading.tensors import WIDENED, Tensor
+from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE, WIDENED, Tensor
 from svmqp.duality.reading.tracing import Traced
 from svmqp.duality.reading.tree import Unknown, is_smooth_loss, read_problem
+from svmqp.duality.values import Array, Values
 from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import assign, attribute_bounds, is_comparison, place_of, watching
 from svmqp.formulations.substitution import Substitution, substitution_of
@@ -112,7 +113,7 @@ class TracedFunction:
         return all(self.agrees_on(replace(trial, X=scale * trial.X), rng) for trial in trials)
 
     def agrees_on(self, trial: Trial, rng: np.random.Generator) -> bool:
-        if any(len(trial.params[s.name]) != trial.X.shape[0] for s in self.symbols if s.axes == "i"):
+        if any(len(trial.params[s.name]) != trial.X.shape[0] for s in self.symbols if s.axes == POINT):
             return False
         return self._agrees_with(declare(self.user, trial).problem, trial, rng)
 
@@ -272,10 +273,10 @@ class _Tracer:
 
     def _ledger(self, size: Size) -> Ledger:
         lengths, sets = lengths_of(size), self.layout.sets(self.task)
-        sizes = {lengths[kind]: kind for kind in ("i", "k", *sets)} | {size[2] + 1: WIDENED}
+        sizes = {lengths[kind]: kind for kind in (POINT, FEATURE, *sets)} | {size[2] + 1: WIDENED}
         y = self._sample(size).y if self.task == "classification" else None
         if y is not None and not self.classes_apart:
-            sizes |= {size[0]: "i+", size[1]: "i-"}
+            sizes |= {size[0]: POSITIVE, size[1]: NEGATIVE}
         return Ledger(sizes, y, self.callers, self.task, sets)
 
     def _symbol(self, name: str, value: Array) -> Symbol:
@@ -283,7 +284,7 @@ class _Tracer:
         if name in self.layout.points:
             return Symbol(name, axes=axes, holds_points=True)
         # A weight of a point may be 0. Elsewhere a 0 is likely to mean that a term is absent.
-        is_positive = value.dtype.kind in "fiub" and (value.min() >= 0 if axes == "i" else value.min() > 0)
+        is_positive = value.dtype.kind in "fiub" and (value.min() >= 0 if axes == POINT else value.min() > 0)
         return Symbol(name, axes=axes, sign=int(is_positive and len(axes) < 2))
 
     def _read(self, ledger: Ledger, size: Size) -> TracedFunction:
@@ -362,7 +363,7 @@ class _WithStandIns(UserFunction):
             given[symbol.name] = traced(
                 symbol, value if np.ndim(value) else float(value) * (1 - 1e-7 * (at + 1))
             )
-        target = replace(TARGET, axes="i" + CLASSES) if np.ndim(trial.y) == 2 else TARGET  # type: ignore[arg-type]
+        target = replace(TARGET, axes=POINT + CLASSES) if np.ndim(trial.y) == 2 else TARGET  # type: ignore[arg-type]
         y = None if trial.y is None else traced(target if ledger.y is None else LABEL, trial.y)
         with substituted(ledger):
             return super().__call__(replace(trial, X=traced(POINTS, trial.X), y=y, params=given), **extra)

@@ -20,9 +20,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.duality.algebra import FURTHER, SETS, Array, Poly, by_class, power
+from svmqp.duality.algebra import FURTHER, POINT, SETS, Poly, by_class, power
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.tensors import WIDENED, Choice, Key, Tensor
+from svmqp.duality.values import Array
 from svmqp.formulations.cvxpy_adapter import STATISTICS
 from svmqp.formulations.user import UserFunction
 
@@ -147,7 +148,7 @@ class Ledger:
 
         if (pattern := shared([*range(len(parts))])) is not None:
             return Tensor(pattern, axes)
-        both = [shared([*positions]) for positions in self.classes.values() if kind == "i"]
+        both = [shared([*positions]) for positions in self.classes.values() if kind == POINT]
         if both and both[0] is not None and both[1] is not None:
             return Tensor(by_class(both[0], both[1], index), axes)
         raise OutsideClassError(

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from svmqp.duality.algebra import CLASSES, FURTHER, SETS, Array
+from svmqp.duality.algebra import CLASSES, FEATURE, FURTHER, POINT, SETS
+from svmqp.duality.values import Array
 from svmqp.errors import InputError
 from svmqp.formulations.user import Trial
 
@@ -30,7 +31,7 @@ class Layout:
         known: dict[str, int] = {}
         (m, d), has_columns = example.X.shape if example else (0, 0), False
         if example:
-            known = {"i": m, "k": d}
+            known = {POINT: m, FEATURE: d}
             if example.y is not None and ((has_columns := example.y.ndim == 2) or task == "multiclass"):
                 known[CLASSES] = example.y.shape[1] if has_columns else int(example.y.max()) + 1
         axes: dict[str, tuple[str | int, ...]] = {}
@@ -57,7 +58,7 @@ class Layout:
             if not isinstance(value, np.ndarray) or value.ndim not in (1, 2) or not value.size:
                 continue
             if name in points:
-                axes[name] = (own_kind(name, len(value)), "k")
+                axes[name] = (own_kind(name, len(value)), FEATURE)
             elif example:
                 is_whole = value.dtype.kind in "iu" and value.min() >= 0 and value.max() < max(m, d)
                 is_tuple = is_whole and value.ndim == 2 and value.shape[1] <= _WIDEST_TUPLE < len(value)
@@ -66,12 +67,12 @@ class Layout:
                 found: list[str | int] = [1 if length == 1 < d else kind(name, length) for length in lengths]
                 axes[name] = (*found, *value.shape[len(lengths) :])
                 if is_tuple or (is_whole and value.ndim == 1 and str(found[0]) in FURTHER):
-                    positions[name] = "i" if is_tuple or value.max() >= d else "k"
+                    positions[name] = POINT if is_tuple or value.max() >= d else FEATURE
         return Layout(axes, points, positions, has_columns)
 
     def axes_of(self, name: str, value: object) -> tuple[str | int, ...]:
         """Empty for what is no array, or one whose shape is not understood."""
-        return self.axes.get(name, ("i",) * is_vector(value))
+        return self.axes.get(name, (POINT,) * is_vector(value))
 
     def sets(self, task: str) -> dict[str, str]:
         """NumPy source for the size of each set, apart from the points and the features."""
@@ -107,7 +108,7 @@ class Layout:
         if name in self.points:
             return rng.normal(size=shape) + 1
         if name in self.positions:
-            count = min(sizes["i"], sizes[self.positions[name]])
+            count = min(sizes[POINT], sizes[self.positions[name]])
             return rng.integers(count, size=shape).astype(value.dtype)
         if (
             axes[0] == axes[-1]
@@ -130,7 +131,7 @@ def lengths_of(size: Size) -> dict[str, int]:
     """Of each set. On a sample that is traced they all differ, so that a length names its set."""
     positives, negatives, d = size
     further = {kind: positives + at for at, kind in enumerate(FURTHER, 1)}
-    return {"i": positives + negatives, "k": d, CLASSES: 3 + d // 9 + d % 2, **further}
+    return {POINT: positives + negatives, FEATURE: d, CLASSES: 3 + d // 9 + d % 2, **further}
 
 
 def is_vector(value: object) -> bool:

@@ -8,12 +8,15 @@ from fractions import Fraction
 import numpy as np
 
 from svmqp.duality.algebra import (
+    FEATURE,
+    FEATURE_K,
     IDENTITY,
     LABEL,
     ONE,
+    POINT,
+    POINT_I,
     SIZES,
     ZERO,
-    Array,
     Factor,
     Poly,
     Symbol,
@@ -29,6 +32,7 @@ from svmqp.duality.algebra import (
     unbracketed,
 )
 from svmqp.duality.problem import OutsideClassError
+from svmqp.duality.values import Array
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ class Choice:
 
 Key = int | str | Choice | None
 # An axis of the features and one more entry, as a column of ones makes it. EXTRA is 1 at that entry alone.
-WIDENED, EXTRA = "k+", Symbol("extra", axes="k")
+WIDENED, EXTRA = FEATURE + "+", Symbol("extra", axes=FEATURE)
+POSITIVE, NEGATIVE = POINT + "+", POINT + "-"  # the axes that cover one class
 Axis = int | tuple[int, ...] | None
 # The length of what these return depends on the values that they are given.
 CHOOSING = """unique unique_values unique_counts unique_all unique_inverse argwhere extract compress delete
@@ -79,7 +84,9 @@ class Tensor:
             raise OutsideClassError("has a matrix whose two axes each hold the features and one more entry")
         poly = self.poly.substitute({EXTRA: Poly.of(int(is_extra))})
         poly = poly.map(lambda symbol: square(symbol.args[0]) if symbol.role == "square" else None)
-        return Tensor(poly, tuple("k1"[is_extra] if axis == WIDENED else axis for axis in self.axes))
+        return Tensor(
+            poly, tuple(("1" if is_extra else FEATURE) if axis == WIDENED else axis for axis in self.axes)
+        )
 
     @property
     def indices(self) -> list[str]:
@@ -144,7 +151,7 @@ class Tensor:
         for key in keys:
             at = None if key is None else next(old)
             if at is not None and isinstance(key, int):
-                if self.axes[at] in ("i+", "i-"):
+                if self.axes[at] in (POSITIVE, NEGATIVE):
                     raise OutsideClassError("picks one point from one class")
                 poly = poly.renamed({self.indices[at]: f"{self.axes[at]}#{key}"})
             elif at is not None and isinstance(key, Choice):
@@ -226,23 +233,23 @@ def _chosen(poly: Poly, old: str, new: str, choice: Choice) -> Poly:
 
 def widened(features: Tensor, extra: Tensor) -> Tensor:
     """One array from the features and one more entry, such as X and a column of ones."""
-    if features.axes.count("k") != 1:
+    if features.axes.count(FEATURE) != 1:
         raise OutsideClassError("joins arrays, other than the features and one more entry")
-    axes = tuple(WIDENED if axis == "k" else axis for axis in features.axes)
-    marker = Poly.of(EXTRA).renamed({"k0": features.indices[axes.index(WIDENED)]})
-    extra = extra.reshaped(tuple("1" if axis == "k" else axis for axis in features.axes))
+    axes = tuple(WIDENED if axis == FEATURE else axis for axis in features.axes)
+    marker = Poly.of(EXTRA).renamed({FEATURE_K: features.indices[axes.index(WIDENED)]})
+    extra = extra.reshaped(tuple("1" if axis == FEATURE else axis for axis in features.axes))
     return Tensor(features.poly + marker * (extra.poly - features.poly), axes)
 
 
-def indicator(axis: str, index: str = "i0") -> Poly:
-    if axis in ("i+", "i-"):
-        return by_class(ONE, ZERO, index) if axis == "i+" else by_class(ZERO, ONE, index)
+def indicator(axis: str, index: str = POINT_I) -> Poly:
+    if axis in (POSITIVE, NEGATIVE):
+        return by_class(ONE, ZERO, index) if axis == POSITIVE else by_class(ZERO, ONE, index)
     return ONE
 
 
 def length(axis: str) -> Poly:
-    if axis in ("i+", "i-"):
-        return indicator(axis).sum("i0")
+    if axis in (POSITIVE, NEGATIVE):
+        return indicator(axis).sum(POINT_I)
     return ONE if axis == "1" else Poly.of(SIZES[axis[0]]) + (axis == WIDENED)
 
 
@@ -262,7 +269,7 @@ def is_entrywise(function: object) -> bool:
 
 def of_the_label(function: Callable[..., Array], args: list[Poly], number: Callable[[float], Poly]) -> Poly:
     """An entrywise function of y_i is known by its two values, since y_i is +1 or −1."""
-    (index,) = {index for arg in args for index in arg.free} or {"i0"}
+    (index,) = {index for arg in args for index in arg.free} or {POINT_I}
     labels = ({LABEL: Poly.of(label)} for label in (1, -1))
     if any({*arg.symbols} - {LABEL} or any(map(summed_in, arg.terms)) for arg in args):
         raise ValueError
@@ -366,5 +373,5 @@ RULES: dict[str, Callable[..., Tensor]] = {
 
 def abbreviated(tensor: Tensor, name: str, code: str = "") -> Tensor:
     """A positive vector, under a name of its own. It is defined by `code`, or else by its formula."""
-    symbol = Symbol(name, axes="i", sign=1, args=() if code else (tensor.poly,), code=code)
+    symbol = Symbol(name, axes=POINT, sign=1, args=() if code else (tensor.poly,), code=code)
     return Tensor(Poly.of(symbol), tensor.axes)

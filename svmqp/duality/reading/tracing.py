@@ -16,12 +16,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import LABEL, SETS, SIZES, TARGET, Array, Poly, Symbol
+from svmqp.duality.algebra import FEATURE, LABEL, POINT, SETS, SIZES, TARGET, Poly, Symbol
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.ledger import Ledger, is_reader
 from svmqp.duality.reading.tensors import (
     CHOOSING,
+    NEGATIVE,
     OF_THE_VALUES_ALONE,
+    POSITIVE,
     RULES,
     WIDENED,
     Choice,
@@ -34,6 +36,7 @@ from svmqp.duality.reading.tensors import (
     of_the_label,
     widened,
 )
+from svmqp.duality.values import Array
 from svmqp.formulations.cvxpy_adapter import CONVERSIONS
 
 _METHODS = """sum mean dot transpose diagonal trace ravel squeeze max min std var all any clip round
@@ -41,9 +44,9 @@ _METHODS = """sum mean dot transpose diagonal trace ravel squeeze max min std va
 _NOT_NEGATIVE = ("np.absolute(", "np.exp(", "np.std(", "np.var(", "np.linalg.norm(")
 _NOT_A_FORMULA = (ValueError, TypeError, KeyError, ZeroDivisionError, AttributeError, OverflowError)
 _SIZE_CODE = {kind: size.name for kind, size in SIZES.items()}
-_SIZE_CODE |= {"i+": "np.sum(y > 0)", "i-": "np.sum(y < 0)", WIDENED: "(d + 1)"}
+_SIZE_CODE |= {POSITIVE: "np.sum(y > 0)", NEGATIVE: "np.sum(y < 0)", WIDENED: "(d + 1)"}
 _JOINING = ("hstack", "column_stack", "concatenate", "append")
-_CLASSES = {indicator("i+"): "+", indicator("i-"): "-"}
+_CLASSES = {indicator(POSITIVE): "+", indicator(NEGATIVE): "-"}
 _LONGEST_CODE = 5000
 PARTS = "one entry, one class, a whole axis, or chosen by a parameter"
 
@@ -215,7 +218,7 @@ class Traced:
         if name in OF_THE_VALUES_ALONE and len(args) == 1 and not keywords and self._is_of_both_labels():
             return value
         is_of_classes = ledger.task == "multiclass" and len(args) == 1 and not keywords
-        if is_of_classes and name in ("max", "unique") and self.form == Tensor(Poly.of(TARGET), ("i",)):
+        if is_of_classes and name in ("max", "unique") and self.form == Tensor(Poly.of(TARGET), (POINT,)):
             (count,) = sizes(ledger, (int(self.array.max()) + 1,))  # y holds 0, …, count − 1
             return count - 1 if name == "max" else count.call(np.arange, count)
         written = [*map(_code, args), *(_code(item, f"{key}=") for key, item in keywords.items())]
@@ -234,7 +237,7 @@ class Traced:
         form = self.form
         return (
             form is not None
-            and form.long_axes == ("i",)
+            and form.long_axes == (POINT,)
             and form.poly.symbols == (LABEL,)
             and (len(form.poly.free) == 1 and "#" not in form.poly.free[0])
         )
@@ -289,8 +292,8 @@ class Traced:
             joined = args[:2] if name == "append" else args[0]
             parts: list[Any] = [self._form(part if traced_in(part) else np.asarray(part)) for part in joined]
             first, second = parts
-            self.ledger.place_extra("k" not in first.axes)
-            return widened(first, second) if "k" in first.axes else widened(second, first)
+            self.ledger.place_extra(FEATURE not in first.axes)
+            return widened(first, second) if FEATURE in first.axes else widened(second, first)
         if name in ("sum", "mean") and len(args) == 2:
             forms[1] = args[1]  # the axis
         if name in ("ones", "zeros", "empty", "eye", "identity", "full") or name.endswith("_like"):
@@ -524,9 +527,9 @@ def _mentions(name: str, code: str) -> bool:
 def _class_of(mask: Traced) -> str:
     """ "+" or "-" if it is true for just that class; otherwise ""."""
     form = mask.form
-    if form is None or mask.array.dtype != bool or form.long_axes != ("i",):
+    if form is None or mask.array.dtype != bool or form.long_axes != (POINT,):
         return ""
-    return _CLASSES.get(form.reshaped(("i",)).poly, "")
+    return _CLASSES.get(form.reshaped((POINT,)).poly, "")
 
 
 def sizes(ledger: Ledger, shape: tuple[int, ...]) -> tuple:
@@ -596,7 +599,7 @@ def _in_widened(item: object, ledger: Ledger) -> str:
     """w[:-1] and w[-1], w[:d] and w[d], or w[1:] and w[0]."""
 
     def end(value: Any) -> Any:
-        return (-1 if value.axis == "k" else "") if isinstance(value, Traced) else value
+        return (-1 if value.axis == FEATURE else "") if isinstance(value, Traced) else value
 
     if isinstance(item, slice) and item.step is None:
         ends = (end(item.start) if item.start is not None else 0, end(item.stop))
@@ -618,7 +621,7 @@ def _key(item: object, size: int, ledger: Ledger) -> int | str:
         return _in_widened(item, ledger)
     if isinstance(item, Traced):
         part = item.part or (_class_of(item) if item.array.ndim == 1 else "")
-        is_class = axis == "i" and part != ":" and "i+" in ledger.sizes.values()
+        is_class = axis == POINT and part != ":" and POSITIVE in ledger.sizes.values()
         return part if is_class or (part == ":" and len(item.array) == size) else ""
     if isinstance(item, slice):
         stop = None if isinstance(item.stop, Traced) and item.stop.axis == axis else item.stop
@@ -633,7 +636,7 @@ def _key(item: object, size: int, ledger: Ledger) -> int | str:
     if positions.ndim == 0:
         return int(positions)
     found = (sign for sign, members in ledger.classes.items() if np.array_equal(positions, members))
-    return next(found, "") if axis == "i" else ""
+    return next(found, "") if axis == POINT else ""
 
 
 def named(vector: Array, name: str, by_code: bool = False) -> Array:

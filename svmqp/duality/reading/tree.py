@@ -19,7 +19,10 @@ import numpy as np
 
 from svmqp.data.arrays import dense
 from svmqp.duality.algebra import (
+    FEATURE,
     LABEL,
+    POINT,
+    POINT_I,
     SETS,
     ZERO,
     Monomial,
@@ -46,7 +49,7 @@ from svmqp.duality.algebra import (
 )
 from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
 from svmqp.duality.reading.ledger import Ledger, OneClassError, snapped
-from svmqp.duality.reading.tensors import WIDENED, Tensor, elementwise, raised, widened
+from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE, WIDENED, Tensor, elementwise, raised, widened
 from svmqp.duality.reading.tracing import PARTS
 from svmqp.formulations.cvxpy_adapter import atom_name, attribute_bounds
 from svmqp.optimality.losses import LOSSES, Loss, loss_named
@@ -106,8 +109,8 @@ class Unknown:
 
     def entries(self, value: np.ndarray, y: np.ndarray | None) -> np.ndarray:
         """Its own entries, in its own shape, from those of its symbol."""
-        if y is not None and ("i+" in self.axes or "i-" in self.axes):
-            value = value[y > 0 if "i+" in self.axes else y < 0]
+        if y is not None and (POSITIVE in self.axes or NEGATIVE in self.axes):
+            value = value[y > 0 if POSITIVE in self.axes else y < 0]
         if len(self.symbol.axes) == 2:
             return value.T if self.is_transposed else value
         return np.reshape(value, [1 if axis == "1" else -1 for axis in self.axes])
@@ -150,7 +153,7 @@ def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> lis
         except OutsideClassError as error:
             raise OutsideClassError(f"{subject} {error}", variable) from None
         long = [axis for axis in axes if axis != "1"]
-        axis = "".join(item for item in long if item in ("i+", "i-"))
+        axis = "".join(item for item in long if item in (POSITIVE, NEGATIVE))
         kinds = "".join(sorted(item[0] for item in long))
         if axis and len(long) > 1:
             raise OneClassError(f"{subject} is a matrix for one class", variable)
@@ -166,7 +169,7 @@ def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> lis
             unpaired += [(axis, symbol, variable)] * (len(axis) == 2)
         extra = None
         if WIDENED in axes:
-            extra = Symbol(names.fresh(f"{symbol.name}_0"), "variable", kinds.replace("k", ""))
+            extra = Symbol(names.fresh(f"{symbol.name}_0"), "variable", kinds.replace(FEATURE, ""))
         unknowns.append(Unknown(variable.name(), symbol, axes, extra, bool(ledger.extra_first)))
     for _, symbol, variable in unpaired:
         raise OneClassError(
@@ -177,7 +180,7 @@ def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> lis
 
 def _is_matrix(kinds: str) -> bool:
     """Whether a variable or a constraint may have these two axes. Others are mostly slips in broadcasting."""
-    return len(kinds) == len({*kinds}) == 2 and not ("k" in kinds and has_rows(kinds))
+    return len(kinds) == len({*kinds}) == 2 and not (FEATURE in kinds and has_rows(kinds))
 
 
 def _sets(kinds: str) -> str:
@@ -204,7 +207,7 @@ def _relations(left: Tensor, right: Tensor, equality: bool, node: object) -> Ite
     """Each with its axes. There are two on a widened axis."""
     both = elementwise(Poly.__sub__, left, right)
     kinds = "".join(axis[0] for axis in both.long_axes)
-    if len(kinds) > 1 and not (_is_matrix(kinds) and {"i+", "i-"}.isdisjoint(both.axes)):
+    if len(kinds) > 1 and not (_is_matrix(kinds) and {POSITIVE, NEGATIVE}.isdisjoint(both.axes)):
         raise OutsideClassError(
             "has a constraint on a whole matrix. Is a column broadcast against a row?", node
         )
@@ -290,8 +293,8 @@ class Reader:
                 return self._index(first, node)
             case "Sum":
                 inner = lone_symbol(first.poly)
-                if inner and is_abs(inner) and first.long_axes == ("k",):
-                    return Tensor(norm(inner.args[0], "1", "k"))
+                if inner and is_abs(inner) and first.long_axes == (FEATURE,):
+                    return Tensor(norm(inner.args[0], "1", FEATURE))
                 return first.sum(node.axis)
             case "quad_over_lin":
                 squares = elementwise(square, first).sum(node.axis)
@@ -369,8 +372,8 @@ class Reader:
                 return Tensor(polys.pop(), axes)
         if len(node.args) == 2 and self.ledger.sizes.get(node.size) == WIDENED:
             first, second = map(self, node.args)
-            self.ledger.place_extra("k" not in first.axes)
-            return widened(first, second) if "k" in first.axes else widened(second, first)
+            self.ledger.place_extra(FEATURE not in first.axes)
+            return widened(first, second) if FEATURE in first.axes else widened(second, first)
         raise OutsideClassError(f"uses {atom_name(node).lower()} on parts that differ, outside a sum")
 
     def _index(self, tensor: Tensor, node: cp.Expression) -> Tensor:
@@ -402,7 +405,7 @@ class Reader:
         if order == "1" and axis is None and len(tensor.long_axes) > 1:
             return elementwise(_abs, tensor).sum()
         at = self._along(tensor, axis)
-        if at is None or (order == "1" and tensor.axes[at] != "k"):
+        if at is None or (order == "1" and tensor.axes[at] != FEATURE):
             return elementwise(_abs, tensor).sum(axis)
         if tensor.axes[at] == WIDENED:
             raise OutsideClassError("takes a norm of the features and one more entry, without squaring it")
@@ -498,7 +501,10 @@ def families(constraints: list[tuple[Constraint, str]], ledger: Ledger) -> list[
         found.update(int(index[2:]) for index in own)
     covers = {(axis, frozenset(range(size))): axis for size, axis in ledger.sizes.items() if axis in SETS}
     if ledger.y is not None:
-        covers |= {("i", frozenset(np.flatnonzero(s * ledger.y > 0))): a for s, a in ((1, "i+"), (-1, "i-"))}
+        covers |= {
+            (POINT, frozenset(np.flatnonzero(s * ledger.y > 0))): a
+            for s, a in ((1, POSITIVE), (-1, NEGATIVE))
+        }
     results = []
     for (item, axis, kind), found in members.items():
         covered = covers.get((kind, frozenset(found)), "")
@@ -513,11 +519,11 @@ def over_all_points(constraints: list[tuple[Constraint, str]]) -> list[Constrain
     results, waiting = [], list(constraints)
     while waiting:
         constraint, axis = waiting.pop(0)
-        if axis in ("i+", "i-"):
-            others = (c for c in waiting if c[1] == f"i{'+-'[axis == 'i+']}")
+        if axis in (POSITIVE, NEGATIVE):
+            others = (c for c in waiting if c[1] == (NEGATIVE if axis == POSITIVE else POSITIVE))
             partner = next((c for c in others if c[0].equality == constraint.equality), None)
             own, other = constraint.poly, waiting.pop(waiting.index(partner))[0].poly if partner else ZERO
-            poly = by_class(own, other) if axis == "i+" else by_class(other, own)
+            poly = by_class(own, other) if axis == POSITIVE else by_class(other, own)
             right = -poly.select(lambda term: LABEL in term.symbols and not term.is_data)
             constraint = replace(constraint, left=poly + right, right=right)
         results.append(constraint)
@@ -527,7 +533,9 @@ def over_all_points(constraints: list[tuple[Constraint, str]]) -> list[Constrain
 def with_penalties(problem: Problem, names: Names) -> Problem:
     """A loss for each class becomes one loss, and a penalty that differs by class gets the name u_i."""
     own = problem.objective.select(lambda term: not term.is_data and summed_in(term.monomial) == ["I0"])
-    opened = sum_of(Poly.term((f.renamed({"I0": "i0"}) for f in m), value) for m, value in own.terms.items())
+    opened = sum_of(
+        Poly.term((f.renamed({"I0": POINT_I}) for f in m), value) for m, value in own.terms.items()
+    )
     losses = {Poly.term(m): penalty for m, penalty in collect(opened, lambda f: f.symbol.is_data).items()}
     named: dict[Poly, Symbol] = {}
     terms = []
@@ -536,9 +544,9 @@ def with_penalties(problem: Problem, names: Names) -> Problem:
             if penalty not in named:
                 values = class_values(penalty)
                 sign = int(values is not None and all(sign_of(value) > 0 for value in values))
-                named[penalty] = Symbol(names.fresh("u", "u_star"), axes="i", sign=sign, args=(penalty,))
+                named[penalty] = Symbol(names.fresh("u", "u_star"), axes=POINT, sign=sign, args=(penalty,))
             penalty = Poly.of(named[penalty])
-        terms.append((penalty * loss).sum("i0"))
+        terms.append((penalty * loss).sum(POINT_I))
     return replace(problem, objective=problem.objective - own + sum_of(terms))
 
 
@@ -565,7 +573,7 @@ def _joined(losses: dict[Poly, Poly]) -> list[tuple[Poly, Poly]]:
 def _outline(poly: Poly) -> tuple:
     """The nest of squares, maxima and smooth losses that it is; empty for anything else."""
     symbol = lone_symbol(poly)
-    if symbol is None or symbol.role not in ("square", "max", "loss") or symbol.axes != "i":
+    if symbol is None or symbol.role not in ("square", "max", "loss") or symbol.axes != POINT:
         return ()
     return (symbol.role, symbol.name, *map(_outline, symbol.args))
 
