@@ -127,8 +127,27 @@ def dense(matrix: Matrix) -> Dense:
 
 def squared_norms(X: Matrix) -> Vector:
     if is_sparse(X):
-        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+        return np.asarray(_entrywise(np.square, X).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", X, X)
+
+
+def magnitudes(X: Matrix) -> Matrix:
+    return _entrywise(np.abs, X) if is_sparse(X) else np.abs(X)
+
+
+def _entrywise(function: np.ufunc, X: Sparse) -> Sparse:
+    """SciPy's own would copy the indices too, which takes longer than a product."""
+    X = _canonical(X)
+    return sparse.csr_array((function(X.data), X.indices, X.indptr), shape=X.shape)
+
+
+def _canonical(X: Sparse) -> Sparse:
+    """In compressed rows, with no feature twice in a row."""
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
@@ -322,11 +341,8 @@ def read_only(array: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
 
 
 def compressed_rows(X: Sparse) -> tuple[NDArray[np.int64], Array, Vector]:
-    """The row starts, features and values of a sparse table, with no feature twice in a row."""
-    X = X.tocsr()
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
+    """The row starts, features and values of a sparse table."""
+    X = _canonical(X)
     index = np.int32 if X.shape[1] < 2**31 else np.int64
     return read_only(X.indptr, np.int64), read_only(X.indices, index), read_only(X.data)
 
