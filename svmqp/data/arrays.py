@@ -70,7 +70,8 @@ def as_matrix(values: object, name: str = "X") -> Matrix:
     if matrix.size == 0:
         raise InputError(f"{name} is empty: its shape is {matrix.shape}.")
     _require_finite(matrix, name, values)
-    matrix = matrix.copy() if matrix.size <= SMALL_ENTRIES else np.ascontiguousarray(matrix).view()
+    needs_copy = matrix.size <= SMALL_ENTRIES and not is_sparse(values)
+    matrix = matrix.copy() if needs_copy else np.ascontiguousarray(matrix).view()
     matrix.flags.writeable = False
     return matrix
 
@@ -154,6 +155,16 @@ def row_blocks(rows: int, width: int) -> Iterator[slice]:
     """Slices that cut a table into pieces of bounded memory."""
     step = max(1, BLOCK_ENTRIES // max(1, width))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def block_of(X: Matrix, rows: slice) -> Matrix:
+    """A view, even of a sparse table, whose slices are copies."""
+    if not is_sparse(X):
+        return X[rows]
+    X = X.tocsr()
+    starts = X.indptr[rows.start : rows.stop + 1]
+    at, shape = slice(starts[0], starts[-1]), (len(starts) - 1, X.shape[1])
+    return X if shape == X.shape else sparse.csr_array((X.data[at], X.indices[at], starts - at.start), shape)
 
 
 def product_in_runs(weights: Matrix, K: Matrix) -> Matrix:

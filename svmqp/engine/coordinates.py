@@ -19,7 +19,7 @@ _PASSES = 8  # over all the data, or its worth, between two looks at the gap
 _MOST_SWEEPS = 160
 _ENTRIES_PER_CALL = 2e7
 _FEW_FREE = 3000  # Newton's method can take over from here, so less patience is needed
-_RUN = 8  # neighbours that are visited in turn: a short row takes longer to find than to read
+_LONGEST_RUN = 32  # of neighbours, visited in turn: a short row takes longer to find than to read
 _MOMENTUM = 0.3  # the most of its last change that a multiplier repeats. More makes the sweeps oscillate
 
 
@@ -29,7 +29,9 @@ def sweep_coordinates(program: Program, whole: Subproblem, control: Control, goa
     if not (length := float(program.space.diagonal.mean())):
         return
     mean = np.full(X.shape[0], 1 / X.shape[0]) @ X
-    shared = float(np.square(mean).sum()) / length  # how much of a point's length all the points have in common
+    shared = (
+        float(np.square(mean).sum()) / length
+    )  # the part of ‖x‖² that all points have in common
     diagonal_term = np.zeros(len(whole)) if program.diagonal_term is None else program.diagonal_term
     # A row of zeros has no curvature, and would take an infinite step.
     curvature = np.maximum(program.at_multipliers(program.space.diagonal) + diagonal_term, 1e-10 * length)
@@ -40,6 +42,8 @@ def sweep_coordinates(program: Program, whole: Subproblem, control: Control, goa
     offsets, excesses, penalties = equalities.T
     flat, random = _flat(X), np.random.default_rng(0)
     per_call = max(1, int(_ENTRIES_PER_CALL * X.shape[0] / max(X.size, 1)))
+    # The more the points are alike, the more their order has to be random.
+    run = math.ceil(1 / (10 * shared + 1 / _LONGEST_RUN)) if program.points is None else 1
     w, best, idle, momentum = program.per_point(whole.beta) @ X, math.inf, 0, _MOMENTUM / 3
     while True:
         violations = whole.violations(float(np.abs(whole.beta).sum()))
@@ -58,7 +62,6 @@ def sweep_coordinates(program: Program, whole: Subproblem, control: Control, goa
         excesses[:] = 0
         if not offsets.any():
             offsets[:count] = violations.offsets[:count]
-        run = _RUN if shared < 0.5 / _RUN and program.points is None else 1
         for _ in range(min(_PASSES * len(whole) // len(active), _MOST_SWEEPS)):
             order = _shuffled(active, run, random)
             parts = (order[at : at + per_call] for at in range(0, len(order), per_call))
@@ -73,7 +76,8 @@ def sweep_coordinates(program: Program, whole: Subproblem, control: Control, goa
 
 def _shuffled(rows: Indices, run: int, random: np.random.Generator) -> Indices:
     """In a random order, but for runs of neighbours."""
-    places = np.add.outer(run * random.permutation(len(rows) // run + 2), np.arange(run) - random.integers(run))
+    firsts = run * random.permutation(len(rows) // run + 2) - random.integers(run)
+    places = np.add.outer(firsts, np.arange(run))
     return rows[places[(places >= 0) & (places < len(rows))]]
 
 

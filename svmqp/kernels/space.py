@@ -15,8 +15,10 @@ from svmqp.data.arrays import (
     Indices,
     Matrix,
     Vector,
+    block_of,
     dense,
     is_sparse,
+    magnitudes,
     product_in_runs,
     row_blocks,
     squared_norms,
@@ -87,14 +89,17 @@ class LinearSpace:
         """Σ coefficient_i x_i, and the rounding error of each coordinate."""
         w, size = np.zeros((2, self.X.shape[1]))
         rows = np.flatnonzero(coefficients)
-        for block in self._blocks(len(rows)):
-            points, weights = self.X[rows[block]], coefficients[rows[block]]
+        is_few = 2 * len(rows) < len(self)  # or else choosing them costs more than it saves
+        for block in self._blocks(len(rows) if is_few else len(self)):
+            points = self.X[rows[block]] if is_few else block_of(self.X, block)
+            weights = coefficients[rows[block] if is_few else block]
             w += weights @ points
-            size += np.abs(weights) @ abs(points)
+            size += np.abs(weights) @ magnitudes(points)
         return w, EPS * size
 
     def scores_of(self, w: Vector) -> Scores:
-        size = np.concatenate([abs(self.X[block]) @ np.abs(w) for block in self._blocks(len(self))])
+        blocks = (block_of(self.X, rows) for rows in self._blocks(len(self)))
+        size = np.concatenate([magnitudes(points) @ np.abs(w) for points in blocks])
         return Scores(self.X @ w, EPS * size, float(w @ w), EPS * float(w @ w))
 
     def scores(self, coefficients: Vector) -> Scores:

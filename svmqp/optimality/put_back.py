@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Matrix, Vector, is_sparse, row_blocks, seeded_rows, squared_norms
+from svmqp.data.arrays import (
+    EPS,
+    Matrix,
+    Vector,
+    block_of,
+    is_sparse,
+    magnitudes,
+    row_blocks,
+    seeded_rows,
+    squared_norms,
+)
 from svmqp.data.totals import over_blocks
 from svmqp.errors import SvmqpError
 from svmqp.kernels.sample import Sample, Standardization
@@ -191,12 +201,12 @@ def _users_points(task: Task) -> Iterator[Matrix]:
     every = len(task.rows) == X.shape[0]
     width = X.nnz // X.shape[0] if is_sparse(X) else X.shape[1]
     for block in row_blocks(len(task.rows), 4 * width):  # measuring a piece takes about four copies of it
-        points = X[block if every else task.rows[block]]
+        points = block_of(X, block) if every else X[task.rows[block]]
         yield points if fitted is None else fitted.undo(points)
 
 
 def _inner_products(X: Matrix, w: Vector, mean: Vector, scale: Vector) -> Matrix:
-    size = abs(X) @ np.abs(w)
+    size = magnitudes(X) @ np.abs(w)
     return np.array([X @ w, size + size.mean() + np.abs(mean) @ np.abs(w)])
 
 
