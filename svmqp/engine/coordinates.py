@@ -29,9 +29,7 @@ def sweep_coordinates(program: Program, whole: Subproblem, control: Control, goa
     if not (length := float(program.space.diagonal.mean())):
         return
     mean = np.full(X.shape[0], 1 / X.shape[0]) @ X
-    shared = (
-        float(np.square(mean).sum()) / length
-    )  # the part of ‖x‖² that all points have in common
+    shared = float(np.square(mean).sum()) / length  # the part of ‖x‖² that all points have in common
     diagonal_term = np.zeros(len(whole)) if program.diagonal_term is None else program.diagonal_term
     # A row of zeros has no curvature, and would take an infinite step.
     curvature = np.maximum(program.at_multipliers(program.space.diagonal) + diagonal_term, 1e-10 * length)
