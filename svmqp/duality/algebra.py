@@ -15,7 +15,7 @@ from functools import cached_property, lru_cache
 from itertools import permutations, product
 from typing import NamedTuple
 
-from svmqp.optimality.losses import Loss
+from svmqp.optimality.losses import PIECEWISE, Loss
 
 Number = Fraction | int
 DUAL_NORM = {"1": "inf", "2": "2", "inf": "1"}
@@ -250,6 +250,14 @@ class Poly:
             for right, b in Poly.of(other).terms.items()
         )
 
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __pow__(self, exponent: int) -> Poly:
+        return square(self) if exponent == 2 else power(self, exponent)
+
+    def __abs__(self) -> Poly:
+        return piecewise("abs", self)
+
     @cached_property
     def symbols(self) -> tuple[Symbol, ...]:
         """Outermost first, with those inside functions."""
@@ -439,8 +447,26 @@ def conjugate_of(loss: Loss, arg: Poly) -> Poly:
     return apply(Symbol(str(loss.key), "conjugate", args=(arg,), loss=loss)) * loss.conjugate_factor
 
 
+def piecewise(name: str, *args: Poly) -> Poly:
+    """A row of the table. All maxima have one form, so that max(t, −t) equals |t|."""
+    row = PIECEWISE[name]
+    if row.terms:
+        return maximum(*map(Poly.of, row.terms(*args))) * row.sign
+    return apply(Symbol("", name, sign=int(row.least_of is not None), args=args))
+
+
+def as_piecewise(symbol: Symbol | None) -> tuple[str, tuple[Poly, ...]]:
+    """The inverse of `piecewise`. The name is "" if it is no row of that table."""
+    if symbol is None or symbol.role != "max":
+        return (symbol.role, symbol.args) if symbol and symbol.role in PIECEWISE else ("", ())
+    for name, row in PIECEWISE.items():
+        if row.terms and not row.constants and (*map(Poly.of, row.terms(symbol.args[0])),) == symbol.args:
+            return name, symbol.args[:1]
+    return "maximum", symbol.args
+
+
 def is_abs(symbol: Symbol) -> bool:
-    return symbol.role == "max" and len(symbol.args) == 2 and symbol.args[0] == -symbol.args[1]
+    return as_piecewise(symbol)[0] == "abs"
 
 
 def lone_symbol(poly: Poly) -> Symbol | None:

@@ -17,14 +17,13 @@ from svmqp.duality.algebra import (
     POINT,
     SETS,
     SIZES,
-    ZERO,
     Factor,
     Monomial,
     Poly,
     Symbol,
+    as_piecewise,
     class_values,
     indices_of,
-    is_abs,
     kind_of,
     sum_of,
     summed_in,
@@ -37,6 +36,7 @@ from svmqp.duality.problem import Names, OutsideClassError
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE
 from svmqp.duality.reading.tree import Unknown
+from svmqp.optimality.losses import PIECEWISE
 
 _RELATIONS = {"=": "==", "≤": "<=", "≥": ">="}
 _WIDTH = 106
@@ -397,29 +397,20 @@ class Coder:
         if symbol.role == "delta":
             return Code(f"np.eye({SIZES[symbol.axes[0]].name})", symbol.indices)
         inside = tuple(sorted({index for arg in symbol.args for index in arg.free}))
-        first, *others = args = [self(arg).broadcast(inside) for arg in symbol.args]
+        name, own = as_piecewise(symbol)
+        first, *others = args = [self(arg).broadcast(inside) for arg in own or symbol.args]
+        if name and (source := PIECEWISE[name].source):
+            live = any(arg.live for arg in args)
+            write = source[not live].format
+            texts = [arg.text if symbol.role == "max" else arg.at(_PRODUCT) for arg in others]
+            return Code(reduce(write, texts, first.text) if others else write(first.text), inside, live)
         along = f", axis={inside.index(f'{symbol.over}0')}" if symbol.over and symbol.axes else ""
         match symbol.role:
-            case "square":
-                return first.call("square")
             case "norm":
                 order = {"1": ", 1", "2": ", 2" * bool(along), "inf": ", np.inf"}[symbol.name]
                 return first.call("norm" if first.live else "linalg.norm", order + along, symbol.indices)
             case "largest":
                 return first.call("max", along, symbol.indices)
-            case "max" if is_abs(symbol):
-                return first.call("abs")
-            case "max" if first.live and symbol.args[1:] == (ZERO,):
-                return first.call("pos")
-            case "max":
-                library = "cp" if any(arg.live for arg in args) else "np"
-                text = reduce(lambda a, b: f"{library}.maximum({a}, {b})", (arg.text for arg in args))
-                return Code(text, symbol.indices, library == "cp")
-            case "shrink" if first.live:  # it is then in a square or a norm, where its sign is lost
-                return Code(f"cp.pos(cp.abs({first.text}) - {others[0].at(_PRODUCT)})", symbol.indices, True)
-            case "shrink":
-                size = f"np.maximum(np.abs({first.text}) - {others[0].at(_PRODUCT)}, 0)"
-                return Code(f"np.sign({first.text}) * {size}", symbol.indices, False, _PRODUCT)
             case "group":
                 return first
             case "loss" | "conjugate" if symbol.loss and first.live:

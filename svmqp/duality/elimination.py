@@ -18,7 +18,6 @@ from svmqp.duality.algebra import (
     ZERO,
     Poly,
     Symbol,
-    apply,
     collect,
     content,
     has_rows,
@@ -27,6 +26,7 @@ from svmqp.duality.algebra import (
     is_scalar_data,
     lone_symbol,
     maximum,
+    piecewise,
     sign_of,
     summed_in,
 )
@@ -139,7 +139,7 @@ def _clipped(dual: Dual) -> Uses:
         parts = place and place.linear_in(symbol)
         if parts and parts[0].number and all(s.is_atomic or s.is_data for s in parts[1].symbols):
             target = -parts[1] * (1 / parts[0].number)
-            value = target - apply(Symbol("", "shrink", args=(target, limit.right)))
+            value = target - piecewise("shrink", target, limit.right)
             yield rest.eliminating({symbol: value}), Poly.of(symbol), value
 
 

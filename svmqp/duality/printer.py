@@ -19,13 +19,12 @@ from svmqp.duality.algebra import (
     POSITIVES,
     SETS,
     SIZES,
-    ZERO,
     Factor,
     Monomial,
     Poly,
     Symbol,
+    as_piecewise,
     has_rows,
-    is_abs,
     kind_of,
     lone_symbol,
     sum_of,
@@ -50,6 +49,7 @@ from svmqp.duality.derived import Derived
 from svmqp.duality.lines import Line, Rearranged
 from svmqp.duality.problem import Constraint, Problem, spoken
 from svmqp.duality.reading.function import TracedFunction
+from svmqp.optimality.losses import PIECEWISE
 
 _FIRST_LETTERS = {f"{kind}0": item.letters[0] for kind, item in SETS.items()} | {FEATURE_K: ""}
 _VULGAR = {Fraction(1, 2): "½", Fraction(1, 4): "¼"}
@@ -69,10 +69,14 @@ class Printer:
     lines: list[Line] = field(default_factory=list, compare=False)  # what it has asserted so far
     means: dict[Symbol, bool] = field(default_factory=dict, compare=False)  # met so far, and if defined
 
-    def __call__(self, *pieces: Poly) -> str:
-        """Their sum, with no term of one piece joined to a term of another."""
+    def __call__(self, *pieces: Poly, arrange: Callable[[Poly], Poly] | None = None) -> str:
+        """Their sum, with no term of one piece joined to a term of another.
+
+        It asserts that the terms which it writes, after every rearrangement, add up to what it was given.
+        """
         inner = replace(self, taken=self.taken + "".join(self.letters[i] for p in pieces for i in p.free))
-        terms = [term for piece in pieces for term in in_order(factored(folded(piece)))]
+        arranged = map(arrange, pieces) if arrange else pieces
+        terms = [term for piece in arranged for term in in_order(factored(folded(piece)))]
         signed = [
             ("−" if term.lead < 0 else "+", inner._term(term.monomial, abs(term.lead))) for term in terms
         ]
@@ -297,25 +301,23 @@ class Printer:
             inner = inner._binding([over]) if symbol.role != "norm" else inner
         entries = symbol.over != FEATURE and symbol.role == "norm" and not lone_symbol(symbol.args[0])
         inner = inner._binding([over]) if entries else inner
+        name, own = as_piecewise(symbol)
         args = [
-            inner(with_factor_out(a) if symbol.role == "max" else a).replace(BREAK, "") for a in symbol.args
+            inner(a, arrange=with_factor_out if symbol.role == "max" else None) for a in own or symbol.args
         ]
         if entries:
             args = [f"{self.enclosed(args[0])}_{inner.letters[over]}"]
         if symbol.role == "square" and lone_symbol(symbol.args[0]):
-            return args[0]
+            return args[0].replace(BREAK, "")
         if symbol.role == "norm":
             return self.enclosed(args[0], "‖‖") + {"1": "₁", "2": "", "inf": "_∞"}[symbol.name]
         if symbol.role == "largest":
             return f"{chr(92) * self.latex}max_{inner.letters[over]} {self.enclosed(args[0])}"
         if symbol.role == "log_sum_exp":
             return f"{self.word('log')} {inner._sigma(over)} {self.word('exp')}{self.enclosed(args[0])}"
-        if is_abs(symbol):
-            return self.enclosed(args[0], "||")
-        if symbol.role == "max" and symbol.args[1:] == (ZERO,):
-            return self.enclosed(args[0], "[]") + "₊"
-        name = {"shrink": "S", "huber": self.word("huber"), "max": self.word("max")}.get(symbol.role, "")
-        return name + self.enclosed(", ".join(args))
+        before, after = (PIECEWISE[name].written if name else "($x)").split("$x")
+        word = self.word(before[:-1]) if len(before) > 2 else before[:-1]
+        return word + self.enclosed(", ".join(args), before[-1] + after[0]) + after[1:]
 
     def formula(self, symbol: Symbol, bare: bool = False) -> str:
         """One from the table of losses, in brackets if it is a sum."""

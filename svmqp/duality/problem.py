@@ -1,6 +1,6 @@
 """An optimisation problem in indexed symbols, and its standard form.
 
-In the standard form, pos, abs, max and huber get slack variables, and the argument of a square or of a
+In the standard form, each piecewise loss gets a slack variable, and the argument of a square or of a
 smooth loss gets a name.
 """
 
@@ -13,29 +13,26 @@ from svmqp.duality.algebra import (
     ZERO,
     Poly,
     Symbol,
+    as_piecewise,
     axes_rank,
     has_rows,
     inverse,
-    is_abs,
     is_curved,
     lone_symbol,
     loss_of,
-    maximum,
     sign_of,
     square,
 )
 from svmqp.errors import InputError
-from svmqp.optimality.losses import Loss, loss_named
+from svmqp.optimality.losses import PIECEWISE, Loss, loss_named
 
 RESERVED = frozenset({"X", "y", "m", "d", "m_pos", "cp", "np", "objective", "constraints", "sum", "max"})
 RESERVED |= {size.name for size in SIZES.values()}
 _SPELLINGS = dict.fromkeys(("lam", "lamb", "lambd", "lamda", "lmbda", "lmbd", "λ"), "lambda") | {
     "eps": "epsilon"
 }
-_MAXIMA = ("max", "largest")
-
-
 _SPELLINGS |= {"α": "alpha", "β": "beta", "γ": "gamma", "ξ": "xi", "ksi": "xi", "μ": "mu", "η": "eta"}
+_MAXIMA = ("max", "largest")
 
 
 class OutsideClassError(InputError):
@@ -156,7 +153,7 @@ def standard_form(problem: Problem, names: Names) -> tuple[Problem, list[Rewrite
         or _argument(problem, names, rewrites)
         or _split(problem)
         or _slack(problem, names)
-        or _huber(problem, names)
+        or _least_of(problem, names)
         or _residual(problem, names)
     ):
         problem = found[0]
@@ -231,9 +228,9 @@ def _argument(problem: Problem, names: Names, done: list[Rewrite]) -> tuple[Prob
 def _unwrapped(symbol: Symbol) -> tuple[Loss, Poly]:
     """[t]₊ᵖ and |t|ᵖ have rows of their own, so they need no slack."""
     assert symbol.loss is not None
-    inner, exponent = lone_symbol(symbol.args[0]), symbol.loss.key[1]
-    if inner and inner.role == "max" and (exponent or 0) > 1 and (is_abs(inner) or inner.args[1:] == (ZERO,)):
-        return loss_named("abs_power" if is_abs(inner) else "pos_power", exponent), inner.args[0]
+    (name, args), exponent = as_piecewise(lone_symbol(symbol.args[0])), symbol.loss.key[1]
+    if name in ("pos", "abs") and (exponent or 0) > 1:
+        return loss_named(f"{name}_power", exponent), args[0]
     return symbol.loss, symbol.args[0]
 
 
@@ -248,11 +245,12 @@ def _slack(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
     return None
 
 
-def _huber(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
-    for symbol in _varying(problem, "huber"):
-        (error, width), outlier = symbol.args, _new(symbol.axes, names, "q", "s")
-        value = square(error - outlier) + width * maximum(Poly.of(outlier), -Poly.of(outlier)) * 2
-        return _with(problem, symbol, value), Rewrite("huber", Poly.of(symbol), outlier)
+def _least_of(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
+    for symbol in _varying(problem, *PIECEWISE):
+        if least_of := PIECEWISE[symbol.role].least_of:
+            new = _new(symbol.axes, names, "q", "s")
+            value = least_of(Poly.of(new), *symbol.args)
+            return _with(problem, symbol, value), Rewrite("least", Poly.of(symbol), new)
     return None
 
 

@@ -20,10 +20,10 @@ from svmqp.duality.algebra import (
     ZERO,
     Poly,
     Symbol,
+    as_piecewise,
     bracketed,
     class_values,
     content,
-    is_abs,
     is_curved,
     lone_symbol,
     loss_of,
@@ -49,6 +49,7 @@ from svmqp.duality.problem import Constraint, Names, Rewrite
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.way_back import complementary_slackness, dual_problem, kernel, recovery
 from svmqp.errors import encodable
+from svmqp.optimality.losses import PIECEWISE
 
 _SECOND_LETTERS = {f"{kind}1": item.letters[1] for kind, item in SETS.items()}
 _DATA = {
@@ -210,7 +211,7 @@ def primal(w: Writer) -> Iterator[Prose]:
     tests = [code if met else f"not {code}" for code, met in reading.guards.items()]
     if fixed or tests:
         sentences.append(f"It covers the case {listed(map(verbatim, fixed + tests))}.")
-    if any(symbol.role == "max" and symbol.args[1:] == (ZERO,) for symbol in problem.symbols):
+    if any(as_piecewise(symbol)[0] == "pos" for symbol in problem.symbols):
         sentences.append(f"$[a]₊$ means ${w.show.word('max')}(a, 0)$.")
     if sphere := sphere_level(w.derived):
         level, centre = w.inline(sphere[0]), w.whole(problem.variables[0])
@@ -287,15 +288,14 @@ def slack_variables(w: Writer) -> Iterator[Prose]:
     sentences = []
     for rewrite in w.derived.rewrites:
         old, new = w.inline(rewrite.replaced), w.inline(rewrite.variable or ZERO)
+        row = PIECEWISE.get(as_piecewise(rewrite.replaced.symbols[0])[0])
+        reason = row.reason if row else ""
         sentences.append(
             {
                 "slack": f"Replace {old} by a new variable {new} that must be at least as large. A larger "
                 f"{new} never helps, so the optimal value is the same.",
-                "split": "$|a| ≤ r$ says $a ≤ r$ and $−a ≤ r$."
-                if is_abs(rewrite.replaced.symbols[0])
-                else "A maximum is at most a number exactly when each of its terms is.",
-                "huber": "The Huber loss of $a$ with width $M$ is the least value of $(a − q)² + 2M|q|$ "
-                f"over $q$, so {old} brings in a new variable {new}.",
+                "split": reason or "A maximum is at most a number exactly when each of its terms is.",
+                "least": f"{reason}, so {old} brings in a new variable {new}.",
                 "log_sum_exp": "The logarithm of a sum of exponentials is the least value of $t − 1$ plus "
                 f"the sum with each exponent lowered by $t$. So {old} brings in a new variable {new}.",
                 "residual": f"Give {old} the name {new}, so that its square holds one variable only.",
@@ -505,8 +505,7 @@ def _move(w: Writer, move: Move) -> Iterator[Prose]:
     elif move.rule == "clipped":
         yield (
             f"{only} As {removed[0]}, it can cancel only a part of each coordinate: "
-            f"${subject} = {value}$. Here "
-            "$S(a, r)$ moves each coordinate of $a$ towards 0 by $r$, and stops at 0."
+            f"${subject} = {value}$. Here {PIECEWISE['shrink'].reason}"
         )
     elif move.rule == "shifted":
         yield f"Use ${subject} = {value}$ as the multiplier, so that the sums hold no constant.{becomes}"

@@ -1,16 +1,19 @@
-"""The table of losses: a convex function f, and its conjugate f*(a) = the maximum over t of a t − f(t).
+"""The table of losses. A new loss is one row: `derive`, the certificate and the engine follow from it.
 
+A row of `LOSSES` is a smooth convex function f, with its conjugate f*(a) = the maximum over t of a t − f(t).
 A term c f(t) of a primal gives its dual a multiplier α, the term −c f*(α/c), and bounds that keep α/c where
-f* is finite. At the optimum α = c f′(t). Losses made of linear and quadratic pieces need no row: their
-conjugates are the bounds and the diagonal term of a `Program`.
+f* is finite. At the optimum α = c f′(t).
+
+A row of `PIECEWISE` is made of linear and quadratic pieces. It says how to write it with a slack variable, so
+its conjugate is derived: that is the bounds and the diagonal term of a `Program`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 from math import inf
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,6 +28,67 @@ class Formula(NamedTuple):
     text: str
     latex: str
     source: str
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise:
+    """A function of t and of its `constants`. `terms` and `least_of` get formulas, and not arrays."""
+
+    value: Callable[..., Vector]
+    written: str  # with `$x` for the list of its arguments, in brackets
+    terms: Callable[..., tuple[Any, ...]] | None = None  # it is `sign` times the largest of these,
+    least_of: Callable[..., Any] | None = None  # or the least value of this over q, which is never negative
+    reason: str = ""  # the same in words, for a derivation
+    source: tuple[str, str] | None = None  # in CVXPY and in NumPy, if a dual can hold it
+    constants: tuple[str, ...] = ()  # the attributes of CVXPY's atom that hold them
+    sign: int = 1
+
+
+def _huber(t: Vector, M: Vector) -> Vector:
+    inner = np.minimum(np.abs(t), M)
+    return inner * (2 * np.abs(t) - inner)
+
+
+# By the name of CVXPY's atom. Every row ends as linear constraints and squares.
+PIECEWISE = {
+    "square": Piecewise(lambda t: t**2, "($x)", source=("cp.square({})", "np.square({})")),
+    "pos": Piecewise(
+        lambda t: np.maximum(t, 0),
+        "[$x]₊",
+        terms=lambda t: (t, 0),
+        source=("cp.pos({})", "np.maximum({}, 0)"),
+    ),
+    "abs": Piecewise(
+        np.abs,
+        "|$x|",
+        terms=lambda t: (t, -t),
+        reason="$|a| ≤ r$ says $a ≤ r$ and $−a ≤ r$.",
+        source=("cp.abs({})", "np.abs({})"),
+    ),
+    "maximum": Piecewise(
+        lambda *t: reduce(np.maximum, t),
+        "max($x)",
+        terms=lambda *t: t,
+        source=("cp.maximum({}, {})", "np.maximum({}, {})"),
+    ),
+    "minimum": Piecewise(
+        lambda *t: reduce(np.minimum, t), "min($x)", terms=lambda *t: tuple(-each for each in t), sign=-1
+    ),
+    "huber": Piecewise(
+        _huber,
+        "huber($x)",
+        least_of=lambda q, t, M: (t - q) ** 2 + 2 * M * abs(q),
+        reason="The Huber loss of $a$ with width $M$ is the least value of $(a − q)² + 2M|q|$ over $q$",
+        constants=("M",),
+    ),
+    # Only a dual has it. With CVXPY it is in a square or a norm, where its sign is lost.
+    "shrink": Piecewise(
+        lambda t, r: t - np.clip(t, -r, r),
+        "S($x)",
+        reason="$S(a, r)$ moves each coordinate of $a$ towards 0 by $r$, and stops at 0.",
+        source=("cp.pos(cp.abs({0}) - {1})", "(np.sign({0}) * np.maximum(np.abs({0}) - {1}, 0))"),
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,6 +42,7 @@ from svmqp.duality.algebra import (
     loss_of,
     maximum,
     norm,
+    piecewise,
     sign_of,
     square,
     sum_of,
@@ -52,13 +53,9 @@ from svmqp.duality.reading.ledger import Ledger, OneClassError, snapped
 from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE, WIDENED, Tensor, elementwise, raised, widened
 from svmqp.duality.reading.tracing import PARTS
 from svmqp.formulations.cvxpy_adapter import atom_name, attribute_bounds
-from svmqp.optimality.losses import LOSSES, Loss, loss_named
+from svmqp.optimality.losses import LOSSES, PIECEWISE, Loss, loss_named
 
 _READ_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
-_CLASS = (
-    "linear terms, squares, pos, abs, maximum, minimum, huber, sum, mean, max, the 1-, 2- and ∞-norms, "
-    "log_sum_exp, powers, " + ", ".join(LOSSES)
-)
 _ORDERS = {"norm1": "1", "norm_inf": "inf"}
 
 
@@ -312,22 +309,20 @@ class Reader:
                 raise OutsideClassError("uses log_sum_exp, but not along the points, features or classes")
             case "Power":
                 return self._power(first, self.ledger.number(float(node.p.value)).number)
-            case "maximum":
-                return elementwise(maximum, *args)
-            case "minimum":
-                return elementwise(lambda *terms: -maximum(*(-term for term in terms)), *args)
-            case "abs":
-                return elementwise(_abs, first)
-            case "huber":
-                width = self.ledger.number(float(node.M.value))
-                return elementwise(lambda a: apply(Symbol("", "huber", sign=1, args=(a, width))), first)
             case "max" | "min":
                 return self._extreme(first, node.axis, 1 if name == "max" else -1)
             case "norm1" | "norm_inf" | "Pnorm":
                 return self._norm(first, node.axis, _ORDERS.get(name) or str(node.p))
+            case _ if name in PIECEWISE:
+                args += [self(getattr(node, constant)) for constant in PIECEWISE[name].constants]
+                return elementwise(partial(piecewise, name), *args)
             case _ if name in LOSSES:
                 return _smooth(LOSSES[name], first)
-        raise OutsideClassError(f"uses {name}. A dual can be derived from {_CLASS}")
+        losses = ", ".join(loss for loss in (*PIECEWISE, *LOSSES) if hasattr(cp, loss))
+        raise OutsideClassError(
+            f"uses {name}. A dual can be derived from linear terms, {losses}, powers, sum, mean, max, "
+            "log_sum_exp and the 1-, 2- and ∞-norms"
+        )
 
     def _under_a_squared_norm(self, node: cp.Expression) -> Tensor | None:
         """W in ‖W‖², where the norm alone could not be read."""
@@ -403,10 +398,10 @@ class Reader:
         if order not in ("1", "2", "inf"):
             raise OutsideClassError(f"uses pnorm with p = {order}. Only the 1-, 2- and ∞-norms can be read")
         if order == "1" and axis is None and len(tensor.long_axes) > 1:
-            return elementwise(_abs, tensor).sum()
+            return elementwise(abs, tensor).sum()
         at = self._along(tensor, axis)
         if at is None or (order == "1" and tensor.axes[at] != FEATURE):
-            return elementwise(_abs, tensor).sum(axis)
+            return elementwise(abs, tensor).sum(axis)
         if tensor.axes[at] == WIDENED:
             raise OutsideClassError("takes a norm of the features and one more entry, without squaring it")
         return tensor.without(norm(tensor.poly * tensor.members(at), order, tensor.axes[at][0]), [at])
@@ -440,10 +435,6 @@ def _smooth(loss: Loss, arg: Tensor) -> Tensor:
 def is_smooth_loss(node: cp.Expression) -> bool:
     name = atom_name(node)
     return (name in LOSSES or (name == "Power" and node.p.value not in (0, 1, 2))) and not node.is_constant()
-
-
-def _abs(arg: Poly) -> Poly:
-    return maximum(arg, -arg) if arg else ZERO
 
 
 def _product(left: Poly, right: Poly) -> Poly:
