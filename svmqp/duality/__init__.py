@@ -2,7 +2,7 @@
 
 algebra      polynomials in indexed symbols, and the index sets; `values` evaluates them on arrays
 reading/     a user's function → a `Problem` of such polynomials; `named` makes a formulation such a function
-problem      → its standard form, without pos, abs and max
+problem      → its standard form, without pos, abs and max; `envelope` first takes squares out of a max
 lagrangian   → multipliers and stationarity, which give a first `Dual`
 elimination  → the dual as a textbook writes it
 derived      runs those three steps

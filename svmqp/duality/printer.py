@@ -249,7 +249,7 @@ class Printer:
             body = self._bare(factor).replace(BREAK, "")
             if re.fullmatch("‖[^‖]*‖²", body):
                 return body[:-1]
-            return rf"\sqrt{{{body}}}" if self.latex else f"√({body})"
+            return rf"\sqrt{{{body}}}" if self.latex else f"√{body}" if body.isdigit() else f"√({body})"
         body = self._symbol(factor)
         power *= 2 if symbol.role == "square" else 1
         if power == Fraction(1, 2):

@@ -23,6 +23,7 @@ from svmqp.duality.algebra import (
     sign_of,
     square,
 )
+from svmqp.duality.envelope import NoEnvelopeError, as_sum, has_parabola
 from svmqp.errors import InputError
 from svmqp.optimality.losses import PIECEWISE, Loss, loss_named
 
@@ -149,7 +150,8 @@ def standard_form(problem: Problem, names: Names) -> tuple[Problem, list[Rewrite
     """An equivalent problem that holds only norms, and squares and smooth losses of one variable."""
     rewrites: list[Rewrite] = []
     while found := (
-        _log_sum_exp(problem, names)
+        _envelope(problem)
+        or _log_sum_exp(problem, names)
         or _argument(problem, names, rewrites)
         or _split(problem)
         or _slack(problem, names)
@@ -166,6 +168,30 @@ def standard_form(problem: Problem, names: Names) -> tuple[Problem, list[Rewrite
 
 def _varying(problem: Problem, *roles: str) -> list[Symbol]:
     return [symbol for symbol in problem.having(*roles) if not symbol.is_data]
+
+
+def _envelope(problem: Problem) -> tuple[Problem, Rewrite] | None:
+    for symbol in filter(has_parabola, problem.symbols):
+        try:
+            return _with(problem, symbol, as_sum(symbol)), Rewrite("envelope", Poly.of(symbol))
+        except NoEnvelopeError as error:
+            cause = "their order depends on the data" if error.unknown else "they are not those of one score"
+            raise OutsideClassError(
+                f"has a maximum of squares and other pieces, and {cause}. Write it as a sum of pos, square "
+                "and huber"
+            ) from None
+    return None
+
+
+def require_an_order(problem: Problem) -> None:
+    """A parameter that decides the order of the pieces of a maximum must be read as its value."""
+    for symbol in filter(has_parabola, problem.symbols):
+        try:
+            as_sum(symbol)
+        except NoEnvelopeError as error:
+            for found in error.unknown.having("data"):
+                if not (found.axes or found.code or found.name in RESERVED):
+                    raise OutsideClassError(f"has a maximum whose pieces depend on {found.name}") from None
 
 
 def _split(problem: Problem) -> tuple[Problem, Rewrite] | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
+from math import inf
 
 from svmqp.document import GREEK, Prose, Row, as_latex, as_markdown, as_text, verbatim
 from svmqp.duality.algebra import (
@@ -41,6 +42,7 @@ from svmqp.duality.derived import (
 )
 from svmqp.duality.dual_source import literal
 from svmqp.duality.elimination import Move
+from svmqp.duality.envelope import as_sum
 from svmqp.duality.kernel_form import sphere_level
 from svmqp.duality.lagrangian import Stationary, least_point, least_value
 from svmqp.duality.lines import Line, Slope
@@ -290,6 +292,11 @@ def slack_variables(w: Writer) -> Iterator[Prose]:
         old, new = w.inline(rewrite.replaced), w.inline(rewrite.variable or ZERO)
         row = PIECEWISE.get(as_piecewise(rewrite.replaced.symbols[0])[0])
         reason = row.reason if row else ""
+        if rewrite.kind == "envelope":
+            parts = w.show.equal(rewrite.replaced, as_sum(rewrite.replaced.symbols[0]))
+            yield "Write the maximum as a sum, with a term for each kink and for each curved part:"
+            yield [Row("", w.show(rewrite.replaced), "", True), Row("", f"= {parts}", "", True)]
+            continue
         sentences.append(
             {
                 "slack": f"Replace {old} by a new variable {new} that must be at least as large. A larger "
@@ -303,7 +310,7 @@ def slack_variables(w: Writer) -> Iterator[Prose]:
                 f"only.{_why_an_inequality(w, rewrite)}",
             }[rewrite.kind]
         )
-    yield " ".join(dict.fromkeys(sentences)) + " The problem becomes:"
+    yield " ".join([*dict.fromkeys(sentences), "The problem becomes:"])
     yield w.problem(w.derived.lagrangian.problem)
 
 
@@ -534,8 +541,11 @@ def dual(w: Writer) -> Iterator[Prose]:
     yield dual_problem(w)
     curved = any(is_curved(term.g) for term in derived.lagrangian.terms)
     reason = "some point meets its nonlinear constraints strictly" if curved else "it is feasible"
-    limited = [item.variable for item in derived.lagrangian.smooth if item.loss.least_argument == 0]
-    reason += f", with {listed(f'${w.show(Poly.of(e))} > 0$' for e in limited)}" if limited else ""
+    edges = ((item.variable, item.loss.least_argument) for item in derived.lagrangian.smooth)
+    limited = [
+        f"${w.relation(Poly.of(e), '>', Poly.of(Fraction(edge)))}$" for e, edge in edges if edge > -inf
+    ]
+    reason += f", with {listed(limited)}" if limited else ""
     kind = "convex" if curved else "convex and its constraints are linear"
     yield (
         f"The primal is {kind}. So if {reason}, the two problems have the same optimal value (strong "

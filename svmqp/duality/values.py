@@ -2,12 +2,22 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from svmqp.duality.algebra import SIZES, Poly, Symbol, has_rows, indices_of, kind_of
+from svmqp.duality.algebra import (
+    FEATURE,
+    POINT,
+    SIZES,
+    Poly,
+    Symbol,
+    as_piecewise,
+    has_rows,
+    indices_of,
+    kind_of,
+)
+from svmqp.optimality.losses import PIECEWISE
 
 Array = NDArray[np.float64]
 
@@ -31,7 +41,7 @@ class Values:
         """`sets` has NumPy source for the size of each set other than the points and the features."""
         m, d = np.shape(X)
         self.data = {**params, "X": X, "y": y, "m": m, "d": d}
-        self.sizes = {"i": m, "k": d}
+        self.sizes = {POINT: m, FEATURE: d}
         for kind, code in (sets or {}).items():
             self.data[SIZES[kind].name] = self.sizes[kind] = np.asarray(self.run(code)).item()
         self.known: dict[Symbol, Array] = {SIZES[k]: self.array(size) for k, size in self.sizes.items()}
@@ -78,27 +88,23 @@ class Values:
         if symbol.role == "delta":
             return self.array(np.eye(self.sizes[symbol.axes[0]]))
         if symbol.role == "inner":
-            vectors = [np.moveaxis(self.of(part), part.axes.index("k"), -1) for part in symbol.parts]
+            vectors = [np.moveaxis(self.of(part), part.axes.index(FEATURE), -1) for part in symbol.parts]
             return np.inner(*vectors) if len(vectors) == 2 else np.sum(vectors[0] ** 2, axis=-1)
         if not symbol.args:
             value = self.array(self.data[symbol.name])
             return value.ravel() if len(symbol.axes) == 1 else value
         axes = "".join(sorted(symbol.axes + symbol.over))
-        first, *others = (self(arg, axes) for arg in symbol.args)
+        name, args = as_piecewise(symbol)
+        if name:
+            return PIECEWISE[name].value(*(self(arg, axes) for arg in args))
+        first = self(symbol.args[0], axes)
         match symbol.role:
-            case "square":
-                return first**2
-            case "max":
-                return reduce(np.maximum, others, first)
             case "largest":
                 return first.max(axis=axes.index(symbol.over))
             case "norm":
                 return np.linalg.norm(first, float(symbol.name), axis=axes.index(symbol.over))
             case "log_sum_exp":
                 return np.logaddexp.reduce(first, axis=axes.index(symbol.over))
-            case "huber":
-                inner = np.minimum(np.abs(first), others[0])
-                return inner * (2 * np.abs(first) - inner)
             case "loss" if symbol.loss:
                 return symbol.loss.value(self.argument(first))
             case "slope" | "argument" if symbol.loss:
@@ -106,6 +112,4 @@ class Values:
             case "conjugate" if symbol.loss:  # a solver's answer may be just outside the domain
                 inside = np.clip(first, *symbol.loss.domain)
                 return symbol.loss.conjugate(inside) / float(symbol.loss.conjugate_factor)
-            case "shrink":
-                return first - np.clip(first, -others[0], others[0])
         return first  # a bracket, or an abbreviation

@@ -48,7 +48,7 @@ from svmqp.duality.algebra import (
     sum_of,
     summed_in,
 )
-from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem
+from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem, require_an_order
 from svmqp.duality.reading.ledger import Ledger, OneClassError, snapped
 from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE, WIDENED, Tensor, elementwise, raised, widened
 from svmqp.duality.reading.tracing import PARTS
@@ -133,7 +133,9 @@ def read_problem(problem: cp.Problem, ledger: Ledger, names: Names) -> tuple[Pro
     if any(item.poly.is_data for item in constraints):
         raise OutsideClassError("has a constraint with no variable in it")
     whole = Problem(isinstance(problem.objective, cp.Minimize), objective, constraints)
-    return with_penalties(_with_named_data(whole, names), names), unknowns
+    whole = with_penalties(_with_named_data(whole, names), names)
+    require_an_order(whole)
+    return whole, unknowns
 
 
 def _unknowns(variables: list[cp.Variable], ledger: Ledger, names: Names) -> list[Unknown]:
