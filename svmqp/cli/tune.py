@@ -1,7 +1,7 @@
 """svmqp tune."""
 
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,7 +43,7 @@ _SEARCH: OptionGroup = {
     "params": _search(
         list[str], "--param", metavar="NAME=LIST", help="For your own primal, as in tau=0.1,0.5. Repeat it."
     ),
-    "folds": _search(int, "--folds", help="5 by default."),
+    "folds": _search(str, "--folds", metavar="N", help="5 by default; loo is leave-one-out."),
     "groups": _search(
         str, "--groups", metavar="COLUMN", help="Keep each group in one fold. The column is no feature."
     ),
@@ -104,6 +104,8 @@ def tune(
     _check_targets((data, name), plot, save)
     lists = ("C", "sigma", "gamma", "nu", "epsilon")
     search = search | {key: _numbers(search[key], key) for key in lists if key in search}
+    with suppress(KeyError, ValueError):  # `tune` reads a word
+        search["folds"] = int(search["folds"])
     search |= _formulation_and_params(context, name, search, model.pop("task", None))
     if search["formulation"].family.has_targets:
         reading = reading | {"regression": True}
@@ -138,10 +140,16 @@ def tune(
         warnings.simplefilter("ignore", SvmqpWarning)  # the notes say the same
         tuning = cross_validate(dataset.X, dataset.y, **keywords, **search, **solving)
     solution = replace(tuning.solution, feature_names=dataset.feature_names, layout=dataset.layout)
+    lines = dataset.lines if dataset.lines.size else None  # Parquet has none
     if as_json:
-        print_json(replace(tuning, solution=solution).to_dict())
+        content = replace(tuning, solution=solution).to_dict()
+        if lines is not None and tuning.misclassified is not None:
+            content["misclassified_lines"] = lines[tuning.misclassified].tolist()
+        print_json(content)
     else:
         _print_table(tuning)
+        for text in tuning.left_out.mistakes(lines) if tuning.left_out else ():
+            say(text)
         say(f"\n{solution}")
     print_notes(tuning.notes)
     if save is not None:

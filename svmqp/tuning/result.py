@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import json_ready
+from svmqp.data.arrays import Indices, json_ready
 from svmqp.errors import encodable, keyword
 from svmqp.optimality.task import Parameters
 from svmqp.solving.solution import Solution
 from svmqp.tuning.grids import are_numbers, in_words, shown
+from svmqp.tuning.leave_one_out import LeftOut
 from svmqp.tuning.scores import SCORINGS, Scoring, Sheet
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 Cell = tuple[int, ...]
 _TIE = 1e-12
+_MOST_LISTED = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,9 +36,13 @@ class Tuning:
         Those of the kernel's γ, from the largest to the smallest, if they were given in place of σ.
     fold_scores, fold_gaps : ndarray
         The held-out score and the fit's certified gap, indexed by each of `params`, σ and the fold. NaN
-        marks a failed fit.
+        marks a failed fit. Under leave-one-out, a fold's score is its accuracy, or its mean absolute error.
     scores : ndarray
-        The mean over the folds.
+        The mean over the folds. Under leave-one-out, the score of all the predictions together.
+    misclassified : ndarray or None
+        Under leave-one-out, the numbers of the points that the best setting gets wrong, counted from 0.
+    left_out : LeftOut or None
+        Under leave-one-out, each point's prediction and score at the best setting.
     best_params, best_C, best_sigma, best_gamma, best_score
         The choice.
     solution : Solution
@@ -61,6 +67,8 @@ class Tuning:
     gamma: tuple[float, ...] | None = None
     scale: Scoring | None = None  # how the scores are ranked and shown, if `scoring` does not tell
     refusal: str | None = None  # why the first setting that has no model has none
+    pooled: NDArray[np.float64] | None = None  # `scores`, where they are no mean
+    left_out: LeftOut | None = None
 
     @property
     def C(self) -> tuple[object, ...] | None:
@@ -68,8 +76,12 @@ class Tuning:
 
     @property
     def scores(self) -> NDArray[np.float64]:
-        """The mean over the folds: NaN unless all were certified."""
-        return self.fold_scores.mean(axis=-1)
+        """NaN unless all the folds were certified."""
+        return self.fold_scores.mean(axis=-1) if self.pooled is None else self.pooled
+
+    @property
+    def misclassified(self) -> Indices | None:
+        return None if self.left_out is None else self.left_out.misclassified
 
     @property
     def best_params(self) -> Parameters:
@@ -115,7 +127,7 @@ class Tuning:
     @property
     def notes(self) -> list[str]:
         """What should be known before trusting the choice."""
-        notes = self.shortfalls
+        notes = self.shortfalls + (self.left_out.notes if self.left_out else [])
         if self.solution.is_constant:
             notes.append("The best model is a constant: w = 0, so every point gets the same prediction.")
         merits = self._merits
@@ -150,6 +162,8 @@ class Tuning:
         }
         for name, scores in (("scores", self.scores), ("fold_scores", self.fold_scores)):
             content[name] = np.where(np.isnan(scores), np.array(None), scores)
+        if self.left_out is not None:
+            content |= {"misclassified": self.misclassified, "left_out": vars(self.left_out)}
         return json_ready(content) | {"solution": self.solution.to_dict()}
 
     @property
@@ -174,7 +188,10 @@ class Tuning:
 
     @property
     def title(self) -> str:
-        return f"{self._scale.title}, mean of {self.fold_scores.shape[-1]} folds"
+        folds = self.fold_scores.shape[-1]
+        if self.left_out is not None:
+            return f"{self._scale.title}, leave-one-out on {folds:,} {self.left_out.unit}s"
+        return f"{self._scale.title}, mean of {folds} folds"
 
     @property
     def verdict(self) -> str:
@@ -189,14 +206,16 @@ class Tuning:
             if value is not None
         ]
         score = scoring.text(self.best_score) + scoring.unit
-        return (
-            f"Best: {', '.join(chosen) or 'the only setting'}, with {score} "
-            f"(the folds give {scoring.text(folds.min(), 1)} to {scoring.text(folds.max(), 1)})"
-        )
+        if self.left_out is None:
+            spread = f"the folds give {scoring.text(folds.min(), 1)} to {scoring.text(folds.max(), 1)}"
+        else:
+            spread = f"{self.left_out.refits:,} of {len(folds):,} folds needed a refit"
+        return f"Best: {', '.join(chosen) or 'the only setting'}, with {score} ({spread})"
 
     def __repr__(self) -> str:
         lines = ["".join(row).rstrip() for row in self.sheet.table()]
-        return encodable("\n".join([self.title, *lines, self.verdict, *self.notes]))
+        mistakes = self.left_out.mistakes(most=_MOST_LISTED) if self.left_out else []
+        return encodable("\n".join([self.title, *lines, self.verdict, *mistakes, *self.notes]))
 
 
 def best_cell(merits: NDArray[np.float64]) -> Cell:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 
@@ -57,6 +57,7 @@ from svmqp.tuning.grids import (
     read_values,
     search_grid,
 )
+from svmqp.tuning.leave_one_out import LeaveOneOut
 from svmqp.tuning.path import SOLVING_KEYWORDS, own_keywords, read_solving
 from svmqp.tuning.result import Tuning, best_cell
 from svmqp.tuning.scores import DEFAULT, Scoring, read_scoring
@@ -89,7 +90,7 @@ def tune(
     sigma: VectorLike | Number | None = None,
     gamma: VectorLike | Number | None = None,
     kernel: KernelLike | None = "gaussian",
-    folds: Folds = 5,
+    folds: Folds | Literal["loo"] = 5,
     groups: LabelsLike | None = None,
     normal: Label | None = None,
     seed: int = 0,
@@ -135,9 +136,10 @@ def tune(
         a parameter of this name, they are its values.
     kernel : str, kernel or function, default "gaussian"
         With any other kernel, or a `Gaussian` object, σ is not tuned.
-    folds : int, splitter or list, default 5
+    folds : int, "loo", splitter or list, default 5
         The number of folds, which are shuffled, and stratified if there are classes. Or a scikit-learn
-        splitter, or pairs (train, test) of row numbers.
+        splitter, or pairs (train, test) of row numbers. "loo" leaves out each point, or each group, in turn,
+        and scores all their predictions together.
     groups : array of shape (m,), optional
         Each point's group, such as its patient. No fold trains on a group that it scores.
     normal : label, optional
@@ -197,7 +199,10 @@ def tune(
     if form.family.is_detector:
         truth, classes = _anomalies_first(y, whole, normal)
     judge = read_scoring(scoring, form, truth, classes)
-    splits = splits_of(unscaled, truth, classes, folds, int(seed), groups)
+    if isinstance(folds, str):
+        one_out, splits = LeaveOneOut.of(unscaled, truth, classes, groups, normal=normal is not None), []
+    else:
+        one_out, splits = None, splits_of(unscaled, truth, classes, folds, int(seed), groups)
     rows = None if normal is None else np.flatnonzero(truth)
     if rows is not None:
         splits = [(train[truth[train] == 1], test) for train, test in splits]
@@ -216,16 +221,22 @@ def tune(
 
     is_stored = form in _SOFT_MARGINS and not (first.is_pairwise or judge.needs_model)
     threads = jobs_in_memory(whole, solver, control) if is_stored else 0
-    fits = len(settings) * len(samples) * len(splits)
+    fits = len(settings) * len(samples) * (len(splits) or len(whole))
     compiled = threads > 0 and choose_compiled(len(whole), len(whole) * fits)
     plan = Plan(form, fold_grid(form, grid, whole), scaled, judge, solver, control, threads, compiled)
-    results = score_folds(unscaled, kernels, splits, plan, n_jobs, progress=progress)
-    table = np.reshape([each for each, _ in results], (len(samples), len(splits), 2, len(settings)))
-    fold_scores, gaps = table.transpose(2, 3, 0, 1)
-    refused = min((item for _, refusals in results for item in refusals.items()), default=None)
+    if one_out is None:
+        results = score_folds(unscaled, kernels, splits, plan, n_jobs, progress=progress)
+        table = np.reshape([each for each, _ in results], (len(samples), len(splits), 2, len(settings)))
+        fold_scores, gaps = table.transpose(2, 3, 0, 1)
+        scores, refusals = fold_scores.mean(axis=2), [item for _, each in results for item in each.items()]
+    else:
+        cells = one_out.predict(kernels, plan, n_jobs, progress=progress)
+        scores, fold_scores, gaps = one_out.score(cells, plan)
+        refusals = [(at, why) for at, row in enumerate(cells) for why in row if isinstance(why, str) and why]
+    refused = min(refusals, default=None)
     refusal = refused and f"At {in_words(settings[refused[0]]) or 'one setting'}, in a fold: {refused[1]}"
 
-    row, column = _choose(fold_scores.mean(axis=2), judge.scoring, refusal)
+    row, column = _choose(scores, judge.scoring, refusal)
     chosen = grid.fixed | settings[row]
     best = task_on(form, samples[column], **(chosen if rows is None else on_rows(chosen, rows, len(truth))))
     tuning = Tuning(
@@ -239,6 +250,8 @@ def tune(
         fold_gaps=gaps.reshape(*grid.shape, len(samples), -1),
         tol=control.tol,
         refusal=refusal,
+        pooled=None if one_out is None else scores.reshape(*grid.shape, -1),
+        left_out=None if one_out is None else one_out.report(cells[row][column]),
     )
     for note in tuning.shortfalls:
         warnings.warn(note, SvmqpWarning, stacklevel=2)
@@ -271,8 +284,9 @@ def _start(task: Task, plan: Plan) -> Vector | None:
 
 
 def _check_settings(folds: object, seed: object) -> None:
-    is_given = isinstance(folds, Splitter | Iterable) and not isinstance(folds, str)
-    if not is_given and as_count(folds, "folds") < 2:
+    if isinstance(folds, str) and folds != "loo":
+        raise InputError(f"folds must be a whole number, or loo for leave-one-out, not {folds!r}.")
+    if not isinstance(folds, Splitter | Iterable) and as_count(folds, "folds") < 2:
         raise InputError("folds must be at least 2.")
     if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
         raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")

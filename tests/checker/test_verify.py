@@ -52,7 +52,7 @@ def test_unscaled_breast_cancer_is_separable_after_a_stated_change():
 def test_without_labels_only_the_classifier_claims_are_left_out():
     report = svmqp.verify(blobs()[0])
     assert report.ok
-    assert named(report, "confirmed") == ["kernel-psd", *list(CLAIMS)[15:]]
+    assert named(report, "confirmed") == ["kernel-psd", *list(CLAIMS)[16:]]
 
 
 @pytest.mark.parametrize(

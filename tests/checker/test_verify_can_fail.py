@@ -9,7 +9,7 @@ import pytest
 import svmqp
 from support import blobs
 from support.corruptions import CORRUPTIONS, corrupt
-from svmqp.checker.claims import setting, textbook
+from svmqp.checker.claims import margins, setting, textbook
 from svmqp.checker.claims.every_formulation import exact_comparisons
 from svmqp.formulations import keywords
 from svmqp.kernels import gram
@@ -46,6 +46,7 @@ def test_a_corrupted_declaration_is_refuted(monkeypatch, name, old, new):
         ("kkt-multipliers", "soft_margin", "xi >= 0", "2 * xi >= 0"),
         ("complementary-slackness", "dual", "<= price", "<= price / 2"),
         ("support-vectors", "soft_margin", "price @", "price / m @"),
+        ("leave-one-out", "soft_margin", ">= 1 - xi", ">= 2 - xi"),
         ("point-order", "sphere_dual", "== 1", "<= 1"),
         ("kernel-trick", "kernel_dual", ") / 2", ")"),
         ("svdd-to-sphere", "svdd", "price @", "price / m @"),
@@ -174,6 +175,12 @@ def corrupt_recovery(monkeypatch, field, change):
         return fields
 
     monkeypatch.setattr(setting, "recover", wrong)
+
+
+def test_an_error_that_is_no_support_vector_is_refuted(monkeypatch):
+    refits = margins.refits
+    monkeypatch.setattr(margins, "refits", lambda *given: [(i, -f, gap) for i, f, gap in refits(*given)])
+    assert refuted("leave-one-out")
 
 
 def test_a_wrong_kernel_is_refuted(monkeypatch):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
+from sklearn.model_selection import LeaveOneOut, StratifiedGroupKFold, cross_val_score
 from sklearn.svm import SVC
 from typer.testing import CliRunner
 
@@ -41,6 +41,14 @@ def test_the_table_the_picture_and_the_model(expected):
     assert "<svg" in Path("heat.svg").read_text("utf-8")
 
 
+def test_leave_one_out_lists_the_lines_of_the_misclassified_points():
+    hits = cross_val_score(SVC(C=2, gamma=0.5, tol=1e-9), X, Y, cv=LeaveOneOut())
+    wrong, arguments = np.flatnonzero(hits == 0), ["--C", "90", "--sigma", "1", "--folds", "loo"]
+    assert f"by line of the file: {', '.join(map(str, wrong + 2))}\n" in tune(*arguments).stdout
+    content = json.loads(tune(*arguments, "--json").stdout)
+    assert (content["misclassified"], content["misclassified_lines"]) == (list(wrong), list(wrong + 2))
+
+
 def test_another_kernel_tunes_C_alone():
     content = json.loads(tune("--kernel", "polynomial", "--degree", "3", "--C", "1,10", "--json").stdout)
     assert (content["C"], content["sigma"]) == ([1, 10], None)
@@ -69,6 +77,7 @@ def test_a_regression_reads_real_targets():
     ("arguments", "status", "reason"),
     [
         (["--C", "1,ten"], 2, "--C takes numbers"),
+        (["--folds", "2.5"], 2, "whole number, or loo"),
         (["--param", "tau"], 2, "NAME=VALUE"),
         (["--formulation", "svdd", "--no-label"], 2, "cannot be tuned"),
         (["--gamma", "1", "--sigma", "1"], 2, "width once"),

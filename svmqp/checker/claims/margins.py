@@ -7,10 +7,14 @@ import numpy as np
 from svmqp.checker.claims.claim import BOTH_SIGNS_SEPARABLE, Evidence, claim
 from svmqp.checker.claims.setting import ScaledData, Setting, Solved
 from svmqp.checker.report import WIDEST_LIMIT, Comparison, Decided, compare
-from svmqp.data.arrays import EPS, Vector
+from svmqp.data.arrays import EPS, Dense, Vector
+from svmqp.engine.control import Control
+from svmqp.errors import NotConvergedError
 from svmqp.formulations.building import declare
 from svmqp.formulations.cvxpy_adapter import violations
+from svmqp.formulations.table import FORMULATIONS
 from svmqp.optimality.families import Family
+from svmqp.solving.refits import refits, usable_fit
 
 _FAR_ALONG_THE_RAY = 1e6
 
@@ -303,6 +307,14 @@ def complementary_slackness(setting: Setting) -> Evidence:
     return Evidence(f"summed over {len(xi):,} points", comparisons, data.changes)
 
 
+def _room(data: ScaledData, primal: Solved) -> tuple[Dense, Vector]:
+    """Each y_i f(x_i) − 1, in a row for each end of b's interval, and its error."""
+    ends = data.recovered("soft_margin", w=primal["w"])["b_interval"]
+    # A score moves with w, and b with the score of some other point.
+    error = primal.distance * (data.lengths + data.lengths.max()) + 1e-12
+    return -np.array([_shortfall(data, primal["w"], b) for b in ends]), error
+
+
 @claim(
     "support-vectors",
     "removing the points with α_i = 0 changes neither w nor the value, if the other points keep their "
@@ -312,10 +324,9 @@ def complementary_slackness(setting: Setting) -> Evidence:
 def support_vectors(setting: Setting) -> Evidence:
     data = setting.soft
     primal = data.solve("soft_margin")
-    ends = data.recovered("soft_margin", w=primal["w"])["b_interval"]
-    room = -np.maximum(*(_shortfall(data, primal["w"], b) for b in ends))
-    # A score moves with w, and b with the score of some other point.
-    kept = np.flatnonzero(room <= primal.distance * (data.lengths + data.lengths.max()) + 1e-12)
+    at_ends, error = _room(data, primal)
+    room = at_ends.min(axis=0)
+    kept = np.flatnonzero(room <= error)
     if len(kept) == len(room) and room.max() > 0.01:
         raise Decided("inconclusive", "the solver was too inaccurate to tell which α_i are 0")
     if len(kept) == len(room):
@@ -328,6 +339,38 @@ def support_vectors(setting: Setting) -> Evidence:
         data.same_vector("w", primal, primal["w"], reduced, reduced["w"]),
     ]
     return Evidence(f"{len(room) - len(kept):,} of {len(room):,} points dropped", comparisons, data.changes)
+
+
+@claim(
+    "leave-one-out",
+    "only a support vector can be misclassified by the soft margin that is trained on the other points, with "
+    "their penalties; so the leave-one-out errors are at most as many as the support vectors",
+    r"\#\{i : y_i f_{-i}(x_i) < 0\} \le \#\{i : \alpha_i > 0\}",
+)
+def leave_one_out(setting: Setting) -> Evidence:
+    """The declaration gives the support vectors. The engine refits every point, since the short cut of
+    `tune` would assume the claim."""
+    data = setting.as_given(Family.CLASSIFIER)
+    primal = data.solve("soft_margin")
+    room, error = _room(data, primal)
+    support, beyond = (room <= error).all(axis=0), (room > error).all(axis=0)
+    margins, gaps = np.full(len(error), -np.inf), np.zeros(len(error))  # a class's only point is an error
+    has_company = np.array([np.count_nonzero(data.y == sign) > 1 for sign in (-1, 1)])[1 * (data.y > 0)]
+    try:
+        full = usable_fit(data.task(FORMULATIONS["soft_margin"]), "auto", Control())
+        for row, score, gap in refits(full, np.flatnonzero(has_company), "auto", Control()):
+            margins[row], gaps[row] = data.y[row] * score, gap
+    except NotConvergedError as failure:
+        raise Decided("inconclusive", f"a fit was not certified: {failure}") from None
+    errors, longest = margins < 0, data.lengths.max()
+    limits = error + np.sqrt(2 * gaps * abs(primal.value)) * (data.lengths + longest)
+    moved = np.where(beyond, margins - 1 - room.mean(axis=0), 0)
+    comparisons = [
+        compare("the errors that are not support vectors", np.count_nonzero(errors & ~support), 0, 1),
+        compare("the other points' scores", moved, limits, 1 + np.linalg.norm(primal["w"]) * longest),
+    ]
+    detail = f"{errors.sum():,} errors and {support.sum():,} support vectors, of {len(errors):,} points"
+    return Evidence(detail, comparisons, data.changes)
 
 
 @claim(
