@@ -1,4 +1,4 @@
-"""Many soft margins whose kernel matrix fits in memory: the pairs of classes of a fit, or a search's folds.
+"""Programs whose kernel matrix fits in memory: a small fit, its pairs of classes, or a search's folds.
 
 Threads solve and certify them in batches. These methods never raise and never insist: what they do not
 certify goes to the general engine.
@@ -6,25 +6,28 @@ certify goes to the general engine.
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import combinations, pairwise
 from threading import Event
 from types import SimpleNamespace
+from typing import TypeAlias
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices, Matrix, Vector, aligned_empty, is_sparse, squared_norms
+from svmqp.data.arrays import EPS, Dense, Indices, Matrix, Vector, aligned_empty, is_sparse, squared_norms
 from svmqp.engine import small_steps
 from svmqp.engine.control import Control
-from svmqp.engine.small_steps import Formula
+from svmqp.engine.small_steps import Formula, Round, Settings, Singles, State, Storage
 from svmqp.engine.subproblem import Subproblem, newton_step
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial
 from svmqp.kernels.gram import GramBlocks
-from svmqp.kernels.space import SMALL_ROWS, LinearSpace, space_of
-from svmqp.kernels.threads import run_each, team_if
-from svmqp.optimality.batch import Batch, Verdict, certify_batch, checked_decisions
+from svmqp.kernels.space import SMALL_ROWS, KernelSpace, LinearSpace, Scores, Space, space_of
+from svmqp.kernels.threads import run_each, team, team_if
+from svmqp.optimality.batch import certify_batch, is_soft_margin
+from svmqp.optimality.certificate import Certified, midpoint
+from svmqp.optimality.program import NO_GROUP, Program
 
 _BATCH_POINTS = 3000  # smaller batches of pairs spend their time in the interpreter
 _BLAS_WORK, _THREADED_WORK = 2.5e6, 4e7  # kernel values × (32 + features)
@@ -33,6 +36,9 @@ _STIFF = 2e4  # of C‖x‖² under the linear kernel: beyond it, the interior-p
 _MOST_ALONE = 3000  # points, past which the general engine is as fast for two classes, in far less memory
 
 Pair = tuple[int, int]
+Classes: TypeAlias = tuple[int, ...]  # a pair, or the one class that holds all the points
+# From its classes; and from the sign and the penalty of each of its points. Its space is not read.
+ProgramOf: TypeAlias = Callable[[Classes, Vector, Vector], Program]
 
 _FEW_FEATURES = 32  # up to here, the rows that a solver asks for cost less than all rows from BLAS
 
@@ -42,40 +48,86 @@ _MOST_NUMPY_POINTS = 20_000  # in all problems together: NumPy then takes about 
 _NUMPY_SECONDS = 1.0  # loading Numba takes about half of this, and compiling, once, five times as long
 _FINISHED_POINTS = 300  # up to here the last digits cost almost nothing, so they are taken
 _MOST_ROUNDS = 400
+_DUST = 1e-14  # of Σ|β|: what rounding leaves of a sum
 _MOST_NEWTON_POINTS = 3000
 
+NO_POINTS = LinearSpace(np.empty((0, 0)))
 _FILLED = np.zeros((0, 0)), 0.0
 _numpy = SimpleNamespace(seconds=0.0)  # what NumPy's twin has taken in this process
 
 
 @dataclass(frozen=True, eq=False)
-class PairAnswer:
-    """Over the first class's points and then the second's. The second class is the positive one."""
+class Answer:
+    """A pair's is over the first class's points and then the second's, which is the positive class."""
 
-    beta: Vector
-    verdict: Verdict
-    w: Vector | None
-    b: float  # in the caller's coordinates
-    decisions: Vector  # of the certified w and b
-    errors: Vector
+    point: Certified
+    beta: Vector  # the weight of each point in w, before the certificate's `scale`
+    b: float  # the mean of the offsets, in the caller's coordinates
     rounds: int
-    is_constant: bool  # whether w = 0, up to rounding
+
+    @property
+    def decisions(self) -> Vector:
+        return self.point.scores.values + _mean_offset(self.point)
+
+
+def _mean_offset(point: Certified) -> float:
+    return sum(map(midpoint, point.intervals)) / max(len(point.intervals), 1)
+
+
+def takes(program: Program) -> bool:
+    """Whether the loss is of linear and quadratic pieces, with no hard constraint, on single points."""
+    if program.loss is not None or program.run > 1 or program.combined:
+        return False
+    widths = program.upper - program.least
+    return bool(
+        (widths if program.diagonal_term is None else widths[program.diagonal_term == 0]).sum() < 1e35
+    )
+
+
+def soft_margin(_classes: Classes, signs: Vector, penalties: Vector) -> Program:
+    return Program(NO_POINTS, signs, np.ones(len(signs)), penalties, (0.0,))
+
+
+def solve_small(program: Program, control: Control) -> Answer | None:
+    """One program on its own space, if this method certifies it."""
+    space = program.space
+    if type(space) not in (KernelSpace, LinearSpace) or not takes(program):
+        return None
+    kernel, m = space.kernel if isinstance(space, KernelSpace) else Linear(), len(space)
+    if isinstance(space, LinearSpace):  # its constant is a column of X
+        program = replace(program, space=NO_POINTS)
+    # The most weight that a point gets in w, in the units of a slope: this decides what is stiff.
+    targets, widest = program.signs * program.linear_term, min((program.upper - program.least).max(), 1e29)
+    size = np.ptp(targets) / 2 if isinstance(kernel, Linear) else 1.0
+    penalties = np.full(m, widest / size if size else 1e-29)
+    return solve_pairs(kernel, space.X, np.arange(m), [m], penalties, control, lambda *_: program).get((0,))
 
 
 def solve_pairs(
-    kernel: Kernel, X: Matrix, order: Indices, sizes: list[int], penalties: Vector, control: Control
-) -> dict[Pair, PairAnswer]:
-    """The pairs that were certified. `order` lists X's points class by class, and `penalties` follows it."""
+    kernel: Kernel,
+    X: Matrix,
+    order: Indices,
+    sizes: list[int],
+    penalties: Vector,
+    control: Control,
+    program_of: ProgramOf = soft_margin,
+) -> dict[Classes, Answer]:
+    """The pairs that were certified. `order` lists X's points class by class, and `penalties` follows it.
+
+    This method has no limits of time or iterations, so it leaves a run with limits alone.
+    """
     if (
         type(kernel) not in (Gaussian, Polynomial, Linear)
         or not 1e-30 < penalties.min() <= penalties.max() < 1e30
+        or (control.max_iter, control.time_limit) != (None, None)
     ):
         return {}
     room = control.cache_mb * 2**20
     # Larger linear problems belong to the interior-point method, and sparse ones to the compiled tiles.
     most = SMALL_ROWS if is_sparse(X) or isinstance(kernel, Linear) else small_steps.MOST_POINTS
-    most = min(most, _MOST_ALONE if len(sizes) == 2 else most, int((room / (8 + BYTES_PER_ENTRY)) ** 0.5))
-    points = {(a, b): sizes[a] + sizes[b] for a, b in combinations(range(len(sizes)), 2)}
+    most = min(most, _MOST_ALONE if len(sizes) <= 2 else most, int((room / (8 + BYTES_PER_ENTRY)) ** 0.5))
+    pairs = combinations(range(len(sizes)), min(len(sizes), 2))
+    points = {pair: sum(sizes[at] for at in pair) for pair in pairs}
     points = {pair: count for pair, count in points.items() if count <= most}
     if not points:
         return {}
@@ -95,7 +147,7 @@ def solve_pairs(
         threads = max(1, min(allowed, len(batches), int(room / each))) if helps else 1
         matrices = PairMatrices(kernel, X, order, sizes, may_compile=not is_small(largest, in_all))
         matrices.store_classes(room - threads * each if len(points) > 1 else 0)
-        work = _Work(matrices, penalties, control.tol, largest, compiled)
+        work = _Work(matrices, penalties, program_of, control.tol, largest, compiled)
         try:
             answers = run_each(work.solve, batches, at_once=threads)
         finally:
@@ -108,9 +160,9 @@ def _spread(X: Matrix) -> float:
     return float(squared_norms(X).mean() if is_sparse(X) else X.var(axis=0).sum())
 
 
-def _batches(points: dict[Pair, int]) -> list[list[Pair]]:
+def _batches(points: dict[Classes, int]) -> list[list[Classes]]:
     """They depend on the data alone: a certificate's last bits depend on the size of its batch."""
-    batches: list[list[Pair]] = []
+    batches: list[list[Classes]] = []
     filled = limit = max(_BATCH_POINTS, min(sum(points.values()) // 32, 8 * _BATCH_POINTS))
     for pair, count in points.items():
         if filled >= limit:
@@ -125,6 +177,7 @@ def _batches(points: dict[Pair, int]) -> list[list[Pair]]:
 class _Work:
     matrices: "PairMatrices"
     penalties: Vector
+    program_of: ProgramOf
     tol: float
     largest: int
     compiled: bool
@@ -132,49 +185,54 @@ class _Work:
     # Memory passes from one batch to the next, as fresh pages cost as much as filling them.
     spare: list["Solver"] = field(default_factory=list)
 
-    def solve(self, pairs: list[Pair]) -> dict[Pair, PairAnswer]:
+    @np.errstate(all="ignore")  # what is not finite fails the certificate
+    def solve(self, pairs: list[Classes]) -> dict[Classes, Answer]:
         try:
             solver = self.spare.pop()
         except IndexError:
             solver = Solver(self.largest, compiled=self.compiled, stop=self.stop)
-        K, matrices, sizes, solved = solver.matrix, self.matrices, self.matrices.sizes, {}
-        batch = Batch.empty(len(pairs), max(sizes[a] + sizes[b] for a, b in pairs))
+        K, matrices, solved, entries = solver.matrix, self.matrices, [], []
         for at, pair in enumerate(pairs):
             if self.stop.is_set():
                 return {}
-            bounds = matrices.of_pair(self.penalties, pair)
-            bounds[: sizes[pair[0]]] *= -1
-            n = len(bounds)
-            formula = matrices.fill(K[:n, :n], pair, pairs[at - 1] if at else None)
+            penalties = matrices.of_pair(self.penalties, pair)
+            signs, n = np.ones(len(penalties)), len(penalties)
+            signs[: matrices.sizes[pair[0]]] = -1
+            program = self.program_of(pair, signs, penalties)
+            solver.begin(K[:n], program, matrices.fill(K[:n, :n], pair, pairs[at - 1] if at else None))
             patience = usual_patience(n) if matrices.linear is None else 2e6 + 4e3 * n
-            if solver.solve(K[:n], bounds, self.tol, patience, formula):
-                solved[at] = n, solver.rounds, matrices.enter(batch, at, pair, K[:n, :n], solver.beta, bounds)
+            if (alpha := solver.solve(program, self.tol, patience)) is not None:
+                beta = _coefficients(program, alpha, n)
+                w, scores = matrices.scores(pair, K[:n, :n], beta, program.space)
+                solved.append((pair, beta, w, solver.rounds))
+                entries.append((program, alpha, scores))
         self.spare.append(solver)
-        verdicts = certify_batch(batch, self.tol)
-        decisions = checked_decisions(batch, verdicts)
         return {
-            pairs[at]: self._answer(batch, at, verdicts[at], decisions[at], *found)
-            for at, found in solved.items()
-            if verdicts[at].accepted
+            pair: self._answer(point, *found)
+            for (pair, *found), point in zip(solved, certify_batch(entries, self.tol), strict=True)
+            if point is not None
         }
 
-    def _answer(
-        self,
-        batch: Batch,
-        at: int,
-        verdict: Verdict,
-        decisions: Vector,
-        n: int,
-        rounds: int,
-        w: Vector | None,
-    ) -> PairAnswer:
-        b, space = verdict.b, self.matrices.linear
+    def _answer(self, point: Certified, beta: Vector, w: Vector | None, rounds: int) -> Answer:
+        b, space = _mean_offset(point), self.matrices.linear
         if w is not None and space is not None:
-            w = verdict.scale * w
+            point = replace(point, w=(w := point.scale * w))
             b -= 0.0 if space.origin is None else float(w @ space.origin)
-        (norm, norm_error), errors = batch.norms[at], batch.errors[at, :n]
-        is_constant = bool(norm <= 16 * norm_error and np.ptp(batch.scores[at, :n]) <= 16 * errors.max())
-        return PairAnswer(batch.beta[at, :n], verdict, w, b, decisions[:n], errors, rounds, is_constant)
+        return Answer(point, beta, b, rounds)
+
+
+def _coefficients(program: Program, alpha: Vector, points: int) -> Vector:
+    beta = program.signs * alpha
+    return beta if program.points is None else np.bincount(program.points, beta, points)
+
+
+def _scores(beta: Vector, values: Vector, errors: Vector, space: Space) -> Scores:
+    """From βK and its error, with the constant that the space adds to its kernel."""
+    if space.constant:
+        _, bias = space.split(None, beta)
+        values, errors = values + bias, errors + 2 * EPS * abs(bias)
+    used = beta != 0  # a point that is only scored may have any score
+    return Scores(values, errors, float(beta[used] @ values[used]), float(np.abs(beta[used]) @ errors[used]))
 
 
 class PairMatrices:
@@ -183,7 +241,7 @@ class PairMatrices:
     def __init__(
         self, kernel: Kernel, X: Matrix, order: Indices, sizes: list[int], *, may_compile: bool
     ) -> None:
-        space = space_of(kernel, X[order], centre=True) if isinstance(kernel, Linear) else None
+        space = space_of(kernel, X[order], centre=len(sizes) > 1) if isinstance(kernel, Linear) else None
         self.linear = space if isinstance(space, LinearSpace) else None
         self._gram = GramBlocks(kernel, X, order) if space is None else GramBlocks(kernel, space.X)
         self.sizes, self._stored = sizes, dict[int, Dense]()
@@ -201,19 +259,20 @@ class PairMatrices:
                 self._stored[at], room = np.empty((size, size)), room - 8 * size * size
         run_each(lambda at: self._gram.fill_square(self._stored[at], self._classes[at]), self._stored)
 
-    def of_pair(self, values: Dense, pair: Pair) -> Dense:
+    def of_pair(self, values: Dense, pair: Classes) -> Dense:
         """The pair's part of values that have a last axis over all points."""
         return np.concatenate([values[..., self._classes[at]] for at in pair], axis=-1)
 
-    def fill(self, K: Dense, pair: Pair, before: Pair | None) -> Formula | None:
+    def fill(self, K: Dense, pair: Classes, before: Classes | None) -> Formula | None:
         """Write the pair's matrix over that of the pair `before`, or return the formula for its rows."""
         if self._formula is not None:
             return self.of_pair(self._formula[0], pair), self._formula[1]
-        (a, b), split = pair, self.sizes[pair[0]]
+        a, split = pair[0], self.sizes[pair[0]]
         if before is None or before[0] != a:
             self._fill_class(K[:split, :split], a)
-        self._fill_class(K[split:, split:], b)
-        self._gram.fill_mirrored(K[:split, split:], K[split:, :split], self._classes[a], self._classes[b])
+        for b in pair[1:]:
+            self._fill_class(K[split:, split:], b)
+            self._gram.fill_mirrored(K[:split, split:], K[split:, :split], self._classes[a], self._classes[b])
         return None
 
     def _fill_class(self, out: Dense, at: int) -> None:
@@ -222,23 +281,64 @@ class PairMatrices:
         else:
             self._gram.fill_square(out, self._classes[at])
 
-    def enter(
-        self, batch: Batch, at: int, pair: Pair, K: Dense, beta: Vector, bounds: Vector
-    ) -> Vector | None:
-        """Put fresh scores in the batch. Under the linear kernel they are those of w, which is returned."""
+    def scores(self, pair: Classes, K: Dense, beta: Vector, own: Space) -> tuple[Vector | None, Scores]:
+        """Fresh scores. Under the linear kernel they are those of w, which is returned too."""
         if self.linear is None:
-            rounding = self.of_pair(self._gram.rounding, pair)
-            batch.enter(at, beta, bounds, *self._gram.scores(K, beta[None], rounding))
-            return None
-        space = self.linear.subset(np.r_[self._classes[pair[0]], self._classes[pair[1]]])
+            values, errors = self._gram.scores(K, beta[None], self.of_pair(self._gram.rounding, pair))
+            return None, _scores(beta, values[0], errors[0], own)
+        space = self.linear.subset(self.of_pair(np.arange(len(self.linear)), pair))
         w, error = space.combine(beta)
         scores = space.scores_of(w)
-        norm_error = scores.norm_squared_error + (2 * np.abs(w) + error) @ error
-        batch.enter(at, beta, bounds, scores.values, scores.error, (scores.norm_squared, norm_error))
-        return w
+        return w, replace(
+            scores, norm_squared_error=scores.norm_squared_error + (2 * np.abs(w) + error) @ error
+        )
 
 
-# One soft margin from its kernel matrix: rounds of pairs, and Newton's method where those crawl. A round has
+class StoredMatrix:
+    """The kernel matrix of X, for many programs on its points. Threads may share it."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, *, compiled: bool) -> None:
+        self._gram, self._compiled = GramBlocks(kernel, X), compiled
+        self._K = self._gram.checked_matrix()
+        self._distances = _all_distances(self._K) if compiled else None
+
+    @property
+    def diagonal(self) -> Vector:
+        return self._K.diagonal()
+
+    def solve(
+        self,
+        programs: Sequence[Program],
+        tol: float,
+        start: Certified | None = None,
+        stop: Event | None = None,
+    ) -> list[Certified | None]:
+        """The answers that were certified, with the scores of all points of X.
+
+        The programs have the same multipliers, whose `points` are rows of X. A multiplier whose bounds are 0
+        is left out. Each program begins at `start`, or else at the answer before it.
+        """
+        K, solver, solved = self._K, Solver(len(self._K), compiled=self._compiled, stop=stop), {}
+        points: list[Certified | None] = [None] * len(programs)
+        with team(), np.errstate(all="ignore"):  # a point that is only scored may be wild
+            for at, program in enumerate(programs):
+                if at == 0:
+                    solver.begin(K, program, distances=self._distances, start=start and start.alpha)
+                if (alpha := solver.solve(program, tol, usual_patience(len(K)))) is not None:
+                    solved[at] = alpha
+                elif start is None:  # the rest of a path would only be harder
+                    break
+            if not solved:
+                return points
+            betas = np.array([_coefficients(programs[at], alpha, len(K)) for at, alpha in solved.items()])
+            rows = zip(solved.items(), betas, *self._gram.scores(K, betas, self._gram.rounding), strict=True)
+            entries = [(programs[at], alpha, _scores(*own, programs[at].space)) for (at, alpha), *own in rows]
+            for at, point in zip(solved, certify_batch(entries, tol), strict=True):
+                points[at] = point
+        return points
+
+
+# One program from its kernel matrix: rounds of pairs, and Newton's method where those crawl. A round has
 # two twins, `small_steps` and `small_loops`. A clock helps to choose between them. Every other choice rests
 # on counts, so the answer depends on neither.
 
@@ -260,9 +360,7 @@ def _is_time_to_compile() -> bool:
     return _numpy.seconds > _NUMPY_SECONDS or _compiled_round.cache_info().currsize > 0
 
 
-def _numpy_round(
-    K: Dense, state: Dense, settings: small_steps.Settings, storage: small_steps.Storage
-) -> small_steps.Round:
+def _numpy_round(K: Dense, state: State, settings: Settings, storage: Storage) -> Round:
     """The twins give the same bits, so a problem that turns out hard can pass from one to the other."""
     if _is_time_to_compile():
         return _compiled_round()(K, state, settings, storage)
@@ -273,13 +371,12 @@ def _numpy_round(
 
 
 @cache
-def _compiled_round() -> Callable[
-    [Dense, Dense, small_steps.Settings, small_steps.Storage], small_steps.Round
-]:
+def _compiled_round() -> Callable[[Dense, State, Settings, Storage], Round]:
     from svmqp.engine.small_loops import run_round
 
-    storage = np.zeros((1, 1), np.float32), np.zeros(1, bool), np.zeros(1, np.float32), _FILLED
-    run_round(np.ones((1, 1)), np.zeros((6, 1)), (1.0, 1.0, 1.0), storage)
+    state = np.zeros((6, 1)), np.zeros((2, 1), np.intp), np.zeros((3, 2))
+    storage = np.zeros((2, 2), np.float32), np.zeros(2, bool), np.zeros(1, np.float32), _FILLED
+    run_round(np.ones((1, 1)), state, (1.0, 1.0, 1.0, 1.0), storage)
     return run_round
 
 
@@ -288,11 +385,11 @@ def usual_patience(points: int) -> float:
     return 3e7 + 100.0 * points**2
 
 
-def all_distances(K: Dense) -> small_steps.Singles:
+def _all_distances(K: Dense) -> Singles:
     """The compiled twin's table, for solvers that share one K."""
     from svmqp.engine.small_loops import fill_distances
 
-    n, diagonal = len(K), K.diagonal().copy()
+    n, diagonal = len(K) + 1, np.append(K.diagonal(), 0.0)
     table, size = aligned_empty(n * _padded(n), np.float32).reshape(n, -1), max(diagonal.max(), 1e-300)
     fill_distances(K, diagonal, size, table, 0, n)
     return table
@@ -306,59 +403,112 @@ class Solver:
 
     def __init__(self, points: int, *, compiled: bool, stop: Event | None = None) -> None:
         self._run_round, self._stop = _compiled_round() if compiled else _numpy_round, stop or Event()
-        table, room = points * _padded(points), (2 * points // 3) * _padded(2 * points // 3)
+        table, room = (points + 1) * _padded(points + 1), (2 * points // 3) * _padded(2 * points // 3)
         # One piece: the C library keeps a freed block for the next fit, but returns several to the system.
         memory = aligned_empty(table + room + 2 * points * points, np.float32)
         self._table, self._room = memory[:table], memory[table : table + room]
         self.matrix = memory[table + room :].view(np.float64).reshape(points, points)
         self.rounds = 0
 
-    @property
-    def beta(self) -> Vector:
-        return self._state[0]
-
-    def solve(
+    def begin(
         self,
         K: Dense,
-        bounds: Vector,
-        tol: float,
-        patience: float,
-        formula: small_steps.Formula | None = None,
-        distances: small_steps.Singles | None = None,
-    ) -> bool:
-        """β lies between 0 and `bounds`, which is y_i u_i. K's rows may run on past its square.
+        program: Program,
+        formula: Formula | None = None,
+        distances: Singles | None = None,
+        start: Vector | None = None,
+    ) -> None:
+        """Prepare for programs with these multipliers. K's rows may run on past its square.
 
         Given a `formula`, the compiled twin fills the rows of K that it needs: those whose β ever moves.
         """
-        n = len(K)
-        self._K, self._state = K, np.zeros((6, n))
-        table = self._table[: n * _padded(n)].reshape(n, -1) if distances is None else distances
-        self._storage = table, np.full(n, distances is not None), self._room, formula or _FILLED
-        self._state[3], self._state[5] = np.sign(bounds), 1 if formula else K.diagonal()
-        return self._converge(bounds, tol, patience)
+        n, count, equalities = len(K), len(program), len(program.sums)
+        # Multipliers in no equality get one, with a last multiplier at the origin that has no bounds.
+        is_loose = not equalities if program.groups is None else program.groups.min() == NO_GROUP
+        values, places = np.zeros((6, count + is_loose)), np.zeros((2, count + is_loose), np.intp)
+        places[0, :count] = np.arange(count) if program.points is None else program.points
+        if program.groups is not None:
+            places[1, :count] = np.where(program.groups == NO_GROUP, equalities, program.groups)
+        if is_loose:
+            places[:, count], values[1:3, count] = (n, equalities), (-np.inf, np.inf)
+        self._K, self._state, self._start = K, (values, places, np.zeros((3, n + 1))), None
+        self._state[2][2, :n], self._widest = 1 if formula else K.diagonal(), 0.0
+        table = self._table[: (n + 1) * _padded(n + 1)].reshape(n + 1, -1) if distances is None else distances
+        self._storage = table, np.full(n + 1, distances is not None), self._room, formula or _FILLED
+        if start is not None:
+            values[0, :count] = program.signs * start
+            self._update_slopes()
+            self._start = values[0].copy(), self._state[2].copy()
 
-    def raise_penalty(self, factor: float, bounds: Vector, tol: float, patience: float) -> bool:
-        """Go on from the last answer, which had converged within these bounds over `factor`."""
-        beta, low, high, slopes, synced, _ = self._state
-        at_penalty = (beta == low + high) & (beta != 0)
-        # Where most of α is at its bound, it grows with the bound. Near a hard margin it hardly moves.
-        if 2 * np.abs(beta[at_penalty]).sum() > np.abs(beta).sum():
-            grown = np.clip(factor * beta, np.minimum(bounds, 0), np.maximum(bounds, 0))
-            signs = np.sign(bounds)
-            slopes[:] = signs - factor * (signs - slopes)
-            beta[:] = synced[:] = np.where(at_penalty, bounds, grown)
-        return self._converge(bounds, tol, patience)
+    def solve(self, program: Program, tol: float, patience: float) -> Vector | None:
+        """α, if it converged. It begins at the `start`, or else at the last answer."""
+        values, count, low, high = self._state[0], len(program), program.low, program.high
+        beta, is_plain = values[0, :count], is_soft_margin(program)
+        if self._start is not None:
+            values[0], self._state[2][:] = self._start
+        elif 0 < self._widest < np.inf:
+            self._grow(program, low, high)
+        values[1, :count], values[2, :count] = low, high
+        values[3, :count], self._widest = program.signs * program.linear_term, float(program.upper.max())
+        if program.diagonal_term is not None:
+            values[4, :count] = program.diagonal_term
+        values[4, count:] = program.space.constant  # a penalised bias is the origin's β
+        np.minimum(np.maximum(beta, low, out=beta), high, out=beta)
+        if not (self._restore_sums(program) and self._converge(program, tol, patience, is_plain=is_plain)):
+            return None
+        dust = _DUST * np.abs(beta).sum()
+        return (
+            program.signs * np.where(beta - low < dust, low, np.where(high - beta < dust, high, beta)) + 0.0
+        )
 
-    def _converge(self, bounds: Vector, tol: float, patience: float) -> bool:
-        """The relative gap is about the violation or less, once the certificate has stretched w."""
-        self._state[1], self._state[2] = np.minimum(bounds, 0), np.maximum(bounds, 0)
-        tolerance = max(tol * 1e-4, min(tol / 2, 1e-13)) if len(bounds) <= _FINISHED_POINTS else tol / 2
-        free, overshoot, spent, since_newton = int(np.count_nonzero(self.beta)) // 2, 1.0, 0.0, 0.0
+    def _grow(self, program: Program, low: Vector, high: Vector) -> None:
+        """Where most of α is at its bound, it grows with the bound. Near a hard margin it hardly moves."""
+        (beta, lower, upper), factor = self._state[0][:3, : len(low)], program.upper.max() / self._widest
+        paying = ((beta == lower) | (beta == upper)) & (beta != 0)
+        if 0 < factor < np.inf and (any(program.sums) or 2 * np.abs(beta[paying]).sum() > np.abs(beta).sum()):
+            beta[:] = np.where(paying, np.where(beta == upper, high, low), factor * beta)
+            self._state[2][:2] *= factor
+
+    def _restore_sums(self, program: Program) -> bool:
+        """Move the multipliers that gain the dual most until every equality holds, if it can."""
+        (beta, low, high, targets, *_), (points, groups), (scores, _, _) = self._state
+        if len(beta) > len(program):
+            beta[-1] -= beta[groups == groups[-1]].sum()
+        for group, wanted in enumerate(program.sums):
+            own = beta if program.groups is None else beta[groups == group]
+            if abs(lack := wanted - own.sum()) <= _DUST * np.abs(own).sum():
+                continue
+            ends = high if lack > 0 else low
+            order = np.flatnonzero((groups == group) & (beta != ends))
+            order = order[(np.sign(lack) * (scores[points] - targets)[order]).argsort(kind="stable")]
+            passed = np.abs(ends[order] - beta[order]).cumsum()
+            if (full := passed.searchsorted(abs(lack))) == len(order):
+                return False
+            beta[order[:full]], last = ends[order[:full]], order[full]
+            beta[last] = min(max(beta[last] + wanted - beta[groups == group].sum(), low[last]), high[last])
+        return True
+
+    def _converge(self, program: Program, tol: float, patience: float, *, is_plain: bool) -> bool:
+        """The tolerance is on the violation, relative to a typical slope."""
+        is_finished = len(self._K) <= _FINISHED_POINTS
+        relative = tol ** (2 / 3) if program.has_smooth_loss else tol / 2
+        relative = max(tol * 1e-4, min(tol / 2, 1e-13)) if is_finished else relative
+        free, overshoot, spent, since_newton = int(np.count_nonzero(self._state[0][0])) // 2, 1.0, 0.0, 0.0
+        typical, after = 1.0, np.inf
+        if not is_plain:
+            self._update_slopes()
         for self.rounds in range(1, _MOST_ROUNDS):
-            work = min(_newton_nanoseconds(free), 5e7) / _POINT_NANOSECONDS
-            taken, active, free, before, after = self._run((tolerance, work, overshoot))
+            if not is_plain and after > 1e-3 * typical:
+                slopes = self._state[0][5]
+                typical = float(np.abs(slopes - slopes.sum() / len(slopes)).sum()) / len(slopes) or 1.0
+            work, tolerance = min(_newton_nanoseconds(free), 5e7) / _POINT_NANOSECONDS, relative * typical
+            taken, active, free, before, after = self._run((tolerance, work, overshoot, typical))
             if not taken:
-                return True
+                excess = 0 if is_plain or is_finished or before > tolerance else self._excess(program, tol)
+                if not 1 < excess < 1e30:
+                    return True
+                relative = before / typical / (2 * excess) ** (0.5 if program.has_smooth_loss else 1)
+                continue
             cost = taken * (active + small_steps.STEP_POINTS) * _POINT_NANOSECONDS
             spent, since_newton, newton = spent + cost, since_newton + cost, _newton_nanoseconds(free)
             if spent > patience or self._stop.is_set():
@@ -372,20 +522,40 @@ class Solver:
                 cost * math.log10(after / tolerance) / digits > newton and free <= _MOST_NEWTON_POINTS
             )
             # Newton's method does not free a point, so it waits until the free set has almost settled.
-            if worthwhile and since_newton > newton * (0.1 if after < 0.01 else 1 if after < 0.3 else 2):
+            wait = 0.1 if after < 0.01 * typical else 1 if after < 0.3 * typical else 2
+            if worthwhile and since_newton > newton * wait:
                 self._newton()
                 spent, since_newton = spent + newton, 0.0
         return False
 
-    def _run(self, settings: small_steps.Settings) -> small_steps.Round:
+    def _excess(self, program: Program, tol: float) -> float:
+        """An estimate of the gap, over half of what the certificate accepts."""
+        values, count, (scores, sums, _) = self._state[0], len(program), self._state[2]
+        beta, low, high, targets, curvature, slopes = values[:, :count]
+        groups = program.groups if program.sums else program.group_of
+        if values.shape[1] > count:
+            slopes = slopes - values[5, count] * (program.group_of == NO_GROUP)
+        part = Subproblem(np.arange(count), beta, low, high, slopes, groups, program.diagonal_term)
+        norm = sums[sums != 0] @ scores[sums != 0]
+        value = abs(beta @ (targets - curvature * beta / 2) - norm / 2)
+        return (
+            2 * part.violations(np.abs(beta).sum(), moves_margin=False).gap / (tol * min(value, 1000 * norm))
+        )
+
+    def _run(self, settings: Settings) -> Round:
         return self._run_round(self._K, self._state, settings, self._storage)
 
+    def _update_slopes(self) -> None:
+        self._run((math.inf, 0.0, 1.0, 1.0))
+
     def _newton(self) -> None:
-        self._run((math.inf, 0.0, 1.0))  # only brings the slopes up to date
-        beta, low, high = self._state[:3]
+        self._update_slopes()
+        (beta, low, high, _, curvature, slopes), (points, groups), _ = self._state
         free = np.flatnonzero((beta > low) & (beta < high))
-        part = Subproblem(free, *self._state[:4, free])
-        newton_step(self._K.ravel().take(self._K.shape[1] * free[:, None] + free), part, self._stop.is_set)
+        part = Subproblem(free, beta[free], low[free], high[free], slopes[free], groups[free].astype(np.int8))
+        block = small_steps.block_of(self._K, points[free])
+        block.flat[:: len(free) + 1] += curvature[free]
+        newton_step(block, part, self._stop.is_set)
         beta[free] = part.beta
 
 

@@ -1,24 +1,30 @@
 """One round of sequential minimal optimisation, in NumPy. `small_loops` gives the same bits faster.
 
-In β_i = y_i α_i the constraints are low ≤ β ≤ high and Σ β = 0, and the dual's slope along β_i is
-y_i − (Kβ)_i. β is optimal when no multiplier that can rise has a higher slope than one that can fall.
-The *violation* is the largest such difference.
+In β_k = s_k α_k the constraints are low ≤ β ≤ high and a fixed sum over each group. The dual's slope along
+β_k is s_k q_k − ⟨w, φ(x_r(k))⟩ − d_k β_k. β is optimal when no multiplier that can rise has a higher slope
+than one of its group that can fall. The *violation* is the largest such difference.
 
 A round computes the slopes in double precision, and then steps in single precision, in units of the
-violation. Its steps read D_ij = ½‖φ(x_i) − φ(x_j)‖² in place of K. That changes all slopes by the same
-amount, and it keeps the digits of points that are close together.
+violation. Of each point it moves only the multiplier that most wants to move. Its steps read
+D_ij = ½‖φ(x_i) − φ(x_j)‖² in place of K. That changes all slopes by the same amount, and it keeps the digits
+of points that are close together. After the points of K comes one more, the *origin*, where φ = 0.
 """
 
+from itertools import cycle
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import EPS, Dense, Mask, Vector
+from svmqp.data.arrays import EPS, Dense, Indices, Mask, Vector
 
 Singles: TypeAlias = NDArray[np.float32]
-# The tolerance; the most steps × (active points + STEP_POINTS); and the factor on each step's length.
-Settings: TypeAlias = tuple[float, float, float]
+# Three tables. For each multiplier: β, low, high, s q, d and the slope; and its point and its group.
+# For each point: its score, the sum of its β to which the scores belong, and K's diagonal.
+State: TypeAlias = tuple[Dense, Indices, Dense]
+# The tolerance; the most steps × (active points + STEP_POINTS); the factor on each step's length; and the
+# size of a typical slope.
+Settings: TypeAlias = tuple[float, float, float, float]
 # A Gaussian kernel's points, as `gaussian_row` takes them, and its γ. With γ = 0, K is already filled.
 Formula: TypeAlias = tuple[Dense, float]
 # For the compiled twin: the rows of D, which are there, room for the active points' part, and K's source.
@@ -29,7 +35,8 @@ Round: TypeAlias = tuple[int, int, int, float, float]
 # A search compares only the leading bits of its numbers. That leaves room for the point's number beside
 # them, so that the compiled search is the maximum of whole numbers, which is vectorised.
 POINT_BITS = 14
-MOST_POINTS = 1 << POINT_BITS
+MOST_POINTS = (1 << POINT_BITS) - 1  # and the origin
+MOST_GROUPS = 3  # two equalities, and the multipliers that are in none
 LANES = 32  # compiled rows are padded to a multiple of this
 FEW_POINTS = 128  # are not worth shrinking
 STEP_POINTS = 200  # a step's fixed cost is that of so many points
@@ -37,79 +44,110 @@ LEAST_DISTANCE = 1e-14  # of the largest K_ii
 LEAST_CUT, DEEPEST_CUT = 0.1, 2e-6  # the factors by which a round may lower the violation
 
 
-def run_round(K: Dense, state: Dense, settings: Settings, _storage: Storage) -> Round:
-    """The rows of `state` are β, low, high, the slopes, the β to which those belong, and K's diagonal.
-
-    No step means that the violation is within the tolerance, or as small as rounding allows.
-    """
-    (beta, low, high, slopes, synced, diagonal), (tolerance, work, overshoot), n = state, settings, len(K)
-    for point in np.flatnonzero(beta != synced):
-        slopes -= (beta[point] - synced[point]) * K[point, :n]
-    synced[:] = beta
-    rises, falls = beta < high, beta > low
-    top, bottom = slopes[rises].max(initial=-np.inf), slopes[falls].min(initial=np.inf)
-    size, violation = max(diagonal.max(), 1e-300), float(top - bottom)
-    tolerance = max(tolerance, 4 * EPS * (1 + size * np.abs(beta).max()))
+def run_round(K: Dense, state: State, settings: Settings, _storage: Storage) -> Round:
+    """No step means that the violation is within the tolerance, or as small as rounding allows."""
+    (beta, low, high, targets, curvature, slopes), (points, groups), (scores, synced, diagonal) = state
+    (tolerance, work, overshoot, typical), n = settings, len(K)
+    sums = np.bincount(points, beta, n + 1)
+    for point in np.flatnonzero(sums[:n] != synced[:n]):
+        scores[:n] += (sums[point] - synced[point]) * K[point, :n]
+    synced[:], slopes[:] = sums, (targets - scores[points]) - curvature * beta
+    rising, falling = np.where(beta < high, slopes, -np.inf), np.where(beta > low, slopes, np.inf)
+    members = groups == np.arange(groups.max() + 1)[:, None]
+    top, bottom = (
+        np.where(members, rising, -np.inf).max(axis=1),
+        np.where(members, falling, np.inf).min(axis=1),
+    )
+    size, violation = max(diagonal.max(), 1e-300), float((top - bottom).max())
+    tolerance = max(tolerance, 4 * EPS * (typical + size * np.abs(beta).max()))
     if not violation > tolerance:
         return 0, 0, 0, violation, violation
+    wishes = np.maximum(rising - bottom[groups], top[groups] - falling)
+    strongest, chosen = np.full(n + 1, -np.inf), np.full(n + 1, -1)
+    np.maximum.at(strongest, points, wishes)
+    eager = np.flatnonzero(wishes == strongest[points])
+    np.maximum.at(chosen, points[eager], eager)
     # Shrinking: a point at a bound waits for the next round, unless it is in violation with some other.
-    active = np.flatnonzero((rises & (slopes >= bottom)) | (falls & (slopes <= top)))
+    count = int(np.count_nonzero(strongest >= 0))
+    whole = n <= FEW_POINTS or 3 * count > 2 * n
+    active, count = chosen[strongest > -np.inf if whole else strongest >= 0], n if whole else count
     # The nearer the optimum, the longer that choice stays right.
-    square = violation * violation
+    square = (violation / typical) * (violation / typical)
     cut = DEEPEST_CUT if n <= FEW_POINTS else max(min(square * square, LEAST_CUT), DEEPEST_CUT)
-    if n <= FEW_POINTS or 3 * len(active) > 2 * n:
-        active = np.arange(n)
-    own, part = diagonal[active], state[:3, active]
-    D = _distances(K[active][:, active], own, size)
-    heights = ((slopes[active] - bottom) / violation).astype(np.float32)
-    goal, most = max(tolerance / violation / 1.25, cut), int(work / (len(active) + STEP_POINTS)) + 1
+    D, part = _distances(K, points[active], diagonal, size), state[0][:3, active]
+    heights = ((slopes[active] - bottom[groups[active]]) / violation).astype(np.float32)
+    lanes = heights, (curvature[active] * (0.5 / size)).astype(np.float32), members[:, active]
+    goal, most = max(tolerance / violation / 1.25, cut), int(work / (count + STEP_POINTS)) + 1
     with np.errstate(all="ignore"):
-        steps, left = _step(D, part, heights, violation / size, overshoot, goal, most)
+        steps, left = _step(D, part, lanes, violation / size, overshoot, goal, most)
     beta[active] = part[0]
-    return (
-        steps,
-        len(active),
-        int(np.count_nonzero((beta > low) & (beta < high))),
-        violation,
-        left * violation,
-    )
+    free = int(np.count_nonzero((part[0] > part[1]) & (part[0] < part[2])))
+    return steps, count, free, violation, left * violation
 
 
-def _distances(block: Dense, diagonal: Vector, size: float) -> Singles:
-    """A square block of D over `size`, from that of K."""
-    sums = diagonal - block
-    sums += diagonal[:, None] - block
+def block_of(K: Dense, points: Indices) -> Dense:
+    """The kernel values among these points, of which the last may be the origin."""
+    block = K.ravel().take(K.shape[1] * points[:, None] + points, mode="clip")
+    if len(points) and points[-1] == len(K):
+        block[-1] = block[:, -1] = 0
+    return block
+
+
+def _distances(K: Dense, points: Indices, diagonal: Vector, size: float) -> Singles:
+    """A square block of D over `size`."""
+    block, own = block_of(K, points), diagonal[points]
+    sums = own - block
+    sums += own[:, None] - block
     return np.multiply(sums, 0.5 / size, out=sums).astype(np.float32)
 
 
 def _step(
-    D: Singles, part: Dense, slopes: Singles, unit: float, overshoot: float, goal: float, most: int
+    D: Singles,
+    part: Dense,
+    lanes: tuple[Singles, Singles, Mask],
+    unit: float,
+    overshoot: float,
+    goal: float,
+    most: int,
 ) -> tuple[int, float]:
-    """Each step raises the β with the highest slope, and lowers the partner that gains the dual most."""
-    rise_bar, fall_bar = _bar(part[0] < part[2]), _bar(part[0] > part[1])
-    beta, low, high, bends, left = part[0], part[1], part[2], np.maximum(D, np.float32(LEAST_DISTANCE)), 1.0
-    for count in range(most):
+    """The groups take turns. A step raises the β with the highest slope, and lowers the partner that gains
+    the dual most. `lanes` has the slopes, d/2 in the units of D, and the members of each group."""
+    (beta, low, high), (slopes, halves, members) = part, lanes
+    rise_bars, fall_bars = list(_bar(members & (beta < high))), list(_bar(members & (beta > low)))
+    bends = np.maximum((D + halves) + halves[:, None], np.float32(LEAST_DISTANCE))
+    # Slopes are measured from that of a β which can rise, so the highest is not negative.
+    anchors = [int((slopes + bar).argmax()) for bar in rise_bars]
+    groups = [group for group, anchor in enumerate(anchors) if not rise_bars[group][anchor]]
+    steps, solved, lefts = 0, 0, [0.0] * len(anchors)
+    for group in cycle(groups):
+        if solved == len(groups) or steps == most:
+            break
+        rise_bar, fall_bar, solved = rise_bars[group], fall_bars[group], solved + 1
+        slopes -= slopes[anchors[group]]
         keys = (slopes + rise_bar).view(np.int32) >> POINT_BITS
-        i = keys.argmax()
-        if keys[i] < 0:
-            return count, left
+        i = anchors[group] = keys.argmax()
         drops = np.fmax((slopes[i] - slopes) + fall_bar, 0)
-        left = float(drops[drops.argmax()])
-        if not left > goal:
-            return count, left
+        lefts[group] = float(drops[drops.argmax()])
+        if not lefts[group] > goal:
+            continue
         j = ((drops * drops / bends[i]).view(np.int32) >> POINT_BITS).argmax()
         rise, fall = high[i] - beta[i], beta[j] - low[j]
         step = min(overshoot * unit * float(drops[j]) / (2 * float(bends[i, j])), rise, fall)
         if not step > 0:
-            return count, left
+            break
         beta[i] = high[i] if step == rise else min(beta[i] + step, high[i])
         beta[j] = low[j] if step == fall else max(beta[j] - step, low[j])
         for k in (i, j):
             rise_bar[k] = 0 if beta[k] < high[k] else -np.inf
             fall_bar[k] = 0 if beta[k] > low[k] else -np.inf
-        slopes += np.float32(step / unit) * (D[i] - D[j])
-        slopes -= slopes[j]  # j can rise now, so the highest slope is not negative
-    return most, left
+        length, steps, solved, anchors[group] = np.float32(step / unit), steps + 1, 0, j
+        if halves[i] or halves[j]:
+            slopes[i] -= (length + length) * halves[i]
+            slopes[j] += (length + length) * halves[j]
+        slopes += length * (D[i] - D[j])
+        if rise_bar[j]:  # the step was lost in rounding
+            break
+    return steps, max(lefts)
 
 
 def _bar(allowed: Mask) -> Singles:

@@ -1,135 +1,191 @@
-"""The certificates of many soft margins at once, each a row of a table.
+"""The certificates of many programs at once, each a row of a table.
 
-They are the bounds of `certificate.certify` for the one case of a hinge loss, a bias and finite penalties.
+They are the bounds of `certificate.certify`, for linear and quadratic losses with no hard constraint.
 Nothing is repaired here: a point that is infeasible or degenerate is not accepted.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Vector
 from svmqp.errors import SvmqpError
-from svmqp.optimality.certificate import Certificate, enclose
+from svmqp.kernels.space import Scores
+from svmqp.optimality.certificate import Certified, best_alpha, enclose
+from svmqp.optimality.program import NO_GROUP, PER_MULTIPLIER, Program
 
-_IMBALANCE = 1e-12  # of Σα: up to here, the offset says what a broken equality is worth
+_IMBALANCE = 1e-12  # of Σ|α|: up to here, the offset says what a broken equality is worth
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    """A point whose bound is 0 is no part of that row's problem."""
+class _Batch:
+    """Each table has a column for each multiplier. A shorter row ends in multipliers whose bounds are 0."""
 
-    beta: Dense  # y_i α_i
-    bounds: Dense  # y_i u_i
-    scores: Dense  # ⟨w, φ(x_i)⟩, for w = Σ β_i φ(x_i)
-    errors: Dense  # their rounding errors
-    norms: Dense  # ‖w‖² and its rounding error
+    terms: Program  # with tables for its vectors
+    sums: Dense  # a column for each equality
+    alpha: Dense
+    scores: Dense
+    errors: Dense
+    norms: Dense  # ‖w‖² and its rounding error, a row each
 
     @classmethod
-    def empty(cls, problems: int, points: int) -> "Batch":
-        beta, bounds, scores, errors = np.zeros((4, problems, points))
-        return cls(beta, bounds, scores, errors, np.zeros((problems, 2)))
+    def of(cls, programs: Sequence[Program], alphas: Sequence[Vector], scores: Sequence[Scores]) -> "_Batch":
+        names = (name for name in PER_MULTIPLIER if getattr(programs[0], name) is not None)
+        tables: dict[str, Any] = {name: _table([getattr(each, name) for each in programs]) for name in names}
+        both = list(zip(programs, scores, strict=True))
+        return cls(
+            replace(programs[0], points=None, **tables),
+            np.array([each.sums for each in programs]),
+            _table(alphas),
+            _table([program.at_multipliers(own.values) for program, own in both]),
+            _table([program.at_multipliers(own.error) for program, own in both]),
+            np.array([(own.norm_squared, own.norm_squared_error) for own in scores]).T,
+        )
 
-    def enter(
-        self,
-        at: int | slice,
-        beta: Dense,
-        bounds: Dense,
-        scores: Dense,
-        errors: Dense,
-        norms: tuple[float, float] | None = None,
-    ) -> None:
-        place = at, slice(beta.shape[-1])
-        self.beta[place], self.bounds[place] = beta, bounds
-        self.scores[place], self.errors[place] = scores, errors
-        if norms is None:
-            self.norms[at, 0] = (self.beta[at] * self.scores[at]).sum(axis=-1)
-            self.norms[at, 1] = (np.abs(self.beta[at]) * self.errors[at]).sum(axis=-1)
-        else:
-            self.norms[at] = norms
+    def of_group(self, values: Dense, group: int) -> Dense:
+        """0 outside it."""
+        return values if self.terms.groups is None else values * (self.terms.groups == group)
 
-
-class Verdict(NamedTuple):
-    """The primal point is `scale` · w and b."""
-
-    scale: float
-    b: float
-    certificate: Certificate
-    accepted: bool
+    def at_multipliers(self, offsets: Dense) -> Dense:
+        if self.terms.groups is None:
+            return offsets if offsets.size else np.zeros((len(offsets), 1))
+        found = np.take_along_axis(offsets, self.terms.groups, axis=1) if offsets.size else 0.0
+        return np.where(self.terms.groups == NO_GROUP, 0.0, found)
 
 
-def certify_batch(batch: Batch, tol: float) -> list[Verdict]:
-    signs, penalties, (norm, norm_error) = np.sign(batch.bounds), np.abs(batch.bounds), batch.norms.T
-    alpha = signs * batch.beta
-    gain, imbalance = alpha.sum(axis=1), np.abs(batch.beta.sum(axis=1))
-    in_box = ((alpha == np.abs(batch.beta)) & (alpha <= penalties)).all(axis=1)
-    feasible = in_box & (imbalance <= _IMBALANCE * gain)
+def _table(rows: Sequence[Vector]) -> Dense:
+    if len(rows) == 1:
+        return rows[0][None]
+    table = np.zeros((len(rows), max(map(len, rows))), rows[0].dtype)
+    for own, row in zip(table, rows, strict=True):
+        own[: len(row)] = row
+    return table
 
-    def verdicts(scale: Vector) -> list[Verdict]:
-        b, value, upper = _primal(batch, signs, penalties, scale)
-        dual_error = norm_error / 2 + np.abs(b) * imbalance + 4 * EPS * (gain + np.abs(norm))
-        lower = np.where(feasible, gain - norm / 2 - dual_error, -np.inf)
+
+def is_soft_margin(program: Program) -> bool:
+    """A longer w then clears the margin, so the gap is about the violation, whatever the penalty."""
+    is_plain = program.has_hinge_loss and program.sums == (0,) and program.groups is None
+    return is_plain and bool((program.linear_term == 1).all())
+
+
+def certify_batch(entries: Sequence[tuple[Program, Vector, Scores]], tol: float) -> list[Certified | None]:
+    """Of each α and its scores, the point if its gap is within `tol`. The programs are of one kind."""
+    if not entries:
+        return []
+    programs, alphas, scores = zip(*entries, strict=True)
+    batch = _Batch.of(programs, alphas, scores)
+    terms, alpha, (norm, norm_error) = batch.terms, batch.alpha, batch.norms
+    linear, beta = terms.linear_term * alpha, terms.signs * alpha
+    squares = 0.0 if terms.diagonal_term is None else (terms.diagonal_term * alpha * alpha).sum(axis=1) / 2
+    gain, gain_size = linear.sum(axis=1) - squares, np.abs(linear).sum(axis=1) + squares
+    imbalance = np.empty(batch.sums.shape)
+    for group, wanted in enumerate(batch.sums.T):
+        imbalance[:, group] = np.abs(batch.of_group(beta, group).sum(axis=1) - wanted)
+    feasible = ((alpha >= terms.least) & (alpha <= terms.upper)).all(axis=1)
+    feasible &= imbalance.sum(axis=1) <= _IMBALANCE * np.abs(alpha).sum(axis=1)
+
+    def points_at(scale: Vector) -> list[Certified | None]:
+        intervals, value, upper = _primal(batch, scale)
+        leftover = (np.abs(intervals.sum(axis=2)) * imbalance).sum(axis=1) / 2
+        dual_error = norm_error / 2 + leftover + 4 * EPS * (gain_size + np.abs(norm))
+        lower = gain - norm / 2 - dual_error
         # At a low penalty the gap may say little about w, and w may be 0. The general engine sees to both.
-        clear = (upper - lower <= 1000 * tol * norm) & (norm > 16 * norm_error)
+        clear = feasible & (upper - lower <= 1000 * tol * norm) & (norm > 16 * norm_error)
         bounds = map(enclose, lower.tolist(), upper.tolist(), (dual_error + upper - value).tolist())
-        rows = zip(scale.tolist(), b.tolist(), bounds, clear.tolist(), strict=True)
-        return [Verdict(times, at, found, ok and found.gap <= tol) for times, at, found, ok in rows]
+        rows = zip(
+            alphas, scores, scale.tolist(), intervals.tolist(), value.tolist(), bounds, clear, strict=True
+        )
+        return [
+            Certified(own, None, times, g.scaled(times), tuple(map(tuple, ends)), primal, found)
+            if is_clear and found.gap <= tol
+            else None
+            for own, g, times, ends, primal, found, is_clear in rows
+        ]
 
-    unscaled = verdicts(np.ones(len(signs)))
-    if all(verdict.accepted for verdict in unscaled):
-        return unscaled
-    stretched = verdicts(_stretch(batch, signs, alpha < penalties))
-    return [first if first.accepted else second for first, second in zip(unscaled, stretched, strict=True)]
+    points = points_at(np.ones(len(alpha)))
+    if not all(points) and is_soft_margin(programs[0]):
+        points = [first or second for first, second in zip(points, points_at(_stretch(batch)), strict=True)]
+    _require_certified_values(batch, points)
+    return points
 
 
-def checked_decisions(batch: Batch, verdicts: list[Verdict]) -> Dense:
-    """f(x) at every point, for each verdict. That of an accepted one must give the certified objective."""
-    scale, b, upper, accepted = np.array(
-        [(each.scale, each.b, each.certificate.upper, each.accepted) for each in verdicts]
-    ).T
-    decisions = scale[:, None] * batch.scores + b[:, None]
-    # u_i [1 − y_i f(x_i)]₊, less its rounding error. A point that is only scored may have any score.
-    counted, penalties = np.where(batch.bounds == 0, 0, decisions), np.abs(batch.bounds)
-    losses = np.maximum(penalties * (1 - 4 * EPS * (1 + np.abs(b)))[:, None] - batch.bounds * counted, 0)
-    values = scale * scale * batch.norms[:, 0] / 2 + losses.sum(axis=1)
-    for at in np.flatnonzero((accepted > 0) & ~(values <= upper * (1 + 1e-12))):
+def _require_certified_values(batch: _Batch, points: list[Certified | None]) -> None:
+    """The scale and the offsets that are handed on must give the certified objective."""
+    scale, upper, offsets = np.ones(len(points)), np.full(len(points), np.nan), np.zeros(batch.sums.shape)
+    for at, point in enumerate(points):
+        if point is not None:
+            scale[at], upper[at] = point.scale, point.certificate.upper
+            offsets[at] = [(least + most) / 2 for least, most in point.intervals]
+    terms, b = batch.terms, batch.at_multipliers(offsets)
+    shortfall = terms.linear_term - terms.signs * (scale[:, None] * batch.scores + b)
+    doubt = 4 * EPS * (np.abs(terms.linear_term) + np.abs(b))
+    least = _losses(terms, shortfall - doubt)
+    if terms.lower is not None:
+        least = np.minimum(np.minimum(least, _losses(terms, shortfall)), _losses(terms, shortfall + doubt))
+    values = scale * scale * batch.norms[0] / 2 + (offsets * batch.sums).sum(axis=1) + least.sum(axis=1)
+    for at in np.flatnonzero(values > upper + 1e-12 * np.abs(upper)):
         raise SvmqpError(
             f"A fit failed its last check: its scores give the objective {values[at]:.9g}, not "
             f"{upper[at]:.9g}. This is a fault in svmqp, not in your input."
         )
-    return decisions
 
 
-def _primal(batch: Batch, signs: Dense, penalties: Dense, scale: Vector) -> tuple[Vector, Vector, Vector]:
-    """The best b; the primal's value there; and the most that this value might really be."""
-    breakpoints = signs - scale[:, None] * batch.scores
-    b = _offsets(breakpoints, penalties, signs)
-    shortfall = signs * (breakpoints - b[:, None])
-    doubt = scale[:, None] * batch.errors + (EPS * (1 + np.abs(b)))[:, None]
-    loss = (penalties * np.maximum(shortfall, 0)).sum(axis=1)
-    most = (penalties * np.maximum(shortfall + doubt, 0)).sum(axis=1)
-    half_norm, half_error = scale * scale * batch.norms.T / 2
-    return b, half_norm + loss, half_norm + most + half_error + 4 * EPS * (np.abs(half_norm) + loss)
+def _losses(terms: Program, shortfall: Dense) -> Dense:
+    if terms.has_hinge_loss:
+        return terms.upper * np.maximum(shortfall, 0)
+    alpha = best_alpha(terms, shortfall)
+    return alpha * (shortfall if terms.diagonal_term is None else shortfall - terms.diagonal_term * alpha / 2)
 
 
-def _offsets(breakpoints: Dense, penalties: Dense, signs: Dense) -> Vector:
-    """The middle of the best b: the loss's slope starts at minus the positives' penalties, and each kink
-    adds its own."""
-    rows, order = np.arange(len(breakpoints)), breakpoints.argsort(axis=1)
-    passed = penalties[rows[:, None], order].cumsum(axis=1)
-    wanted, guard = (penalties * (signs > 0)).sum(axis=1)[:, None], 2 * (breakpoints.shape[1] + 8) * EPS
-    first, last = (
-        (passed >= wanted * (1 - guard)).argmax(axis=1),
-        (passed > wanted * (1 + guard)).argmax(axis=1),
+def _primal(batch: _Batch, scale: Vector) -> tuple[Dense, Vector, Vector]:
+    """The interval of each offset; the primal's value in their middle; the most that it might really be."""
+    terms, intervals = batch.terms, np.empty((*batch.sums.shape, 2))
+    breakpoints = terms.signs * terms.linear_term - scale[:, None] * batch.scores
+    for group in range(len(terms.sums)):
+        best = _quantiles if terms.diagonal_term is None else _mean_slopes
+        intervals[:, group, 0], intervals[:, group, 1] = best(batch, breakpoints, group)
+    offsets = intervals.sum(axis=2) / 2
+    b, offset_terms = batch.at_multipliers(offsets), offsets * batch.sums
+    shortfall = terms.signs * (breakpoints - b)
+    doubt = scale[:, None] * batch.errors + EPS * (np.abs(terms.linear_term) + np.abs(b))
+    losses, most = _losses(terms, shortfall), _losses(terms, shortfall + doubt)
+    if terms.lower is not None:  # only then can a loss fall as z rises
+        most = np.maximum(most, _losses(terms, shortfall - doubt))
+    half_norm, half_error = scale * scale * batch.norms / 2
+    size = np.abs(half_norm) + np.abs(offset_terms).sum(axis=1) + np.abs(losses).sum(axis=1)
+    rest = half_norm + offset_terms.sum(axis=1)
+    return intervals, rest + losses.sum(axis=1), rest + most.sum(axis=1) + half_error + 4 * EPS * size
+
+
+def _quantiles(batch: _Batch, breakpoints: Dense, group: int) -> tuple[Vector, Vector]:
+    """The ends of the best offsets, or NaN if one is infinite. The primal's slope starts at Δ − Σ high, and
+    each kink adds high − low."""
+    terms, rows, order = batch.terms, np.arange(len(breakpoints)), breakpoints.argsort(axis=1)
+    passed = batch.of_group(terms.upper - terms.least, group)[rows[:, None], order].cumsum(axis=1)
+    high, total = batch.of_group(terms.high, group).sum(axis=1), batch.sums[:, group]
+    guard = 2 * (breakpoints.shape[1] + 8) * EPS * (np.abs(high) + np.abs(total))
+    least, most = high - total - guard, high - total + guard
+    first, last = (passed >= least[:, None]).argmax(axis=1), (passed > most[:, None]).argmax(axis=1)
+    is_finite = (least > 0) & (most < passed[:, -1])
+    return breakpoints[rows, order[rows, first]], np.where(
+        is_finite, breakpoints[rows, order[rows, last]], np.nan
     )
-    return (
-        breakpoints[rows, order[rows, first]] + breakpoints[rows, order[rows, np.maximum(first, last)]]
-    ) / 2
 
 
-def _stretch(batch: Batch, signs: Dense, unpaid: np.ndarray) -> Vector:
+def _mean_slopes(batch: _Batch, breakpoints: Dense, group: int) -> tuple[Vector, Vector]:
+    """At the optimum, the dual's slope along every free β is the offset. NaN if none is free."""
+    terms = batch.terms
+    free = batch.of_group(terms.is_free(batch.alpha), group)
+    slopes = np.where(free, breakpoints - terms.diagonal_term * terms.signs * batch.alpha, 0)
+    b = slopes.sum(axis=1) / np.where(free.any(axis=1), free.sum(axis=1), np.nan)
+    return b, b
+
+
+def _stretch(batch: _Batch) -> Vector:
     """The multiple of w that puts every point not paying for slack safely beyond the margin."""
+    signs, unpaid = batch.terms.signs, batch.alpha < batch.terms.upper
     safe = signs * batch.scores - 2 * batch.errors - 4 * EPS * np.abs(batch.scores)
     half_width = sum(safe.min(axis=1, where=unpaid & (signs == sign), initial=np.inf) for sign in (-1, 1)) / 2
     return (1 + 16 * EPS) / np.where((half_width > 1e-100) & (half_width < np.inf), half_width, 1.0)

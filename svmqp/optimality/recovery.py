@@ -3,17 +3,18 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Vector
+from svmqp.data.arrays import EPS, Mask, Vector
 from svmqp.kernels import Precomputed
 from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.certificate import Certificate, Certified, midpoint
 from svmqp.optimality.families import Family, Geometry, Level
 from svmqp.optimality.predictor import Predictor, Score
+from svmqp.optimality.program import Program
 from svmqp.optimality.task import Task, Variables
 
 Fields: TypeAlias = dict[str, Any]  # keywords for `Answer`, which gives each its type
@@ -92,32 +93,46 @@ def optimum_at(task: Task, point: Certified, longest: float | None = None) -> Op
     )
 
 
+class Accuracy(NamedTuple):
+    """Of a certified point. The vectors have an entry for each multiplier."""
+
+    shortfall: Vector
+    unpaid: Mask  # by complementary slackness, these have no shortfall at the optimum
+    rounding: float  # of a score at the boundary
+
+    @classmethod
+    def of(cls, program: Program, point: Certified, offsets: tuple[float, ...]) -> "Accuracy":
+        offset = program.offset_of(offsets)
+        shortfall = program.signs * (program.breakpoints(point.scores.values) - offset)
+        errors = 8 * (
+            program.at_multipliers(point.scores.error) + EPS * (np.abs(program.linear_term) + np.abs(offset))
+        )
+        # A far point's error, however large, decides nothing.
+        distances = np.abs(shortfall)
+        near = distances <= np.maximum(1e6 * errors, distances.min(initial=np.inf))
+        is_linear = True if program.diagonal_term is None else program.diagonal_term == 0
+        return cls(shortfall, (point.alpha < program.upper) & is_linear, float(errors[near].max(initial=0)))
+
+    def boundary(self, program: Program, point: Certified, longest: float | None = None) -> float:
+        """The error of a detector's score at its boundary. The unpaid points show how accurate the scores
+        are, and the certificate how inaccurate they can be."""
+        shortfall, bounds = self.shortfall, point.certificate
+        observed = np.where(point.alpha > program.least, np.abs(shortfall), shortfall)[self.unpaid]
+        longest = float(program.space.diagonal.max()) if longest is None else longest
+        certified = 4 * math.sqrt(2 * abs(bounds.upper - bounds.lower) * max(longest, 0))
+        return float(min(2 * observed.max(initial=0) + 100 * self.rounding, certified) + self.rounding)
+
+
 def _slack(
     task: Task, point: Certified, offsets: tuple[float, ...], longest: float | None
 ) -> tuple[Vector, float, float]:
     """How far each point is from meeting its constraints; the error of that at the boundary; its rounding."""
     program, alpha, bounds = task.program, point.alpha, point.certificate
-    offset = program.offset_of(offsets)
-    shortfall = program.signs * (program.breakpoints(point.scores.values) - offset)
-    errors = 8 * (
-        program.at_multipliers(point.scores.error) + EPS * (np.abs(program.linear_term) + np.abs(offset))
-    )
-    # A far point's error, however large, decides nothing.
-    distances = np.abs(shortfall)
-    rounding = float(
-        errors[distances <= np.maximum(1e6 * errors, distances.min(initial=np.inf))].max(initial=0)
-    )
-    # Complementary slackness: without a squared loss, a multiplier below its bound has no shortfall.
-    unpaid = (alpha < program.upper) & (True if program.diagonal_term is None else program.diagonal_term == 0)
-    width, boundary = abs(bounds.upper - bounds.lower) if math.isfinite(bounds.gap) else 0.0, 0.0
-    if task.family.is_detector:
-        # Those points show how accurate the scores are, and the certificate how inaccurate they can be.
-        observed = np.where(alpha > program.least, distances, shortfall)[unpaid].max(initial=0)
-        longest = float(program.space.diagonal.max()) if longest is None else longest
-        certified = 4 * math.sqrt(2 * abs(bounds.upper - bounds.lower) * max(longest, 0))
-        boundary = float(min(2 * observed + 100 * rounding, certified) + rounding)
+    shortfall, unpaid, rounding = accuracy = Accuracy.of(program, point, offsets)
+    width = abs(bounds.upper - bounds.lower) if math.isfinite(bounds.gap) else 0.0
+    boundary = accuracy.boundary(program, point, longest) if task.family.is_detector else 0.0
     if program.lower is not None:  # a negative multiplier belongs to a constraint with two sides
-        shortfall = np.where(program.lower < 0, distances, shortfall)
+        shortfall = np.where(program.lower < 0, np.abs(shortfall), shortfall)
         unpaid &= (alpha > program.lower) | (program.lower >= 0)
     # What is left on such a point is the answer's own error, if leaving it out hardly changes the value.
     dust, error = max(boundary, rounding), width / (program.upper - program.least)

@@ -167,8 +167,10 @@ class Shape(ABC):
         """The primal's value, and the bounds on its optimum."""
 
     @abstractmethod
-    def variables(self, task: Task, point: Certified, offsets: tuple[float, ...]) -> Variables:
-        """Every variable but `vector`, at these offsets of the program."""
+    def variables(
+        self, task: Task, point: Certified, offsets: tuple[float, ...], slacks: bool = True
+    ) -> Variables:
+        """Every variable but `vector`, at these offsets of the program. Without `slacks`, only numbers."""
 
     @abstractmethod
     def alternatives(self, task: Task, point: Certified) -> list[Variables]:
@@ -301,7 +303,9 @@ class TextbookShape(Shape):
         lower, upper = (no_radius if task.collapsed else max(end, no_radius) for end in point.offsets)
         return ((lower, upper),)
 
-    def variables(self, task: Task, point: Certified, offsets: tuple[float, ...]) -> Variables:
+    def variables(
+        self, task: Task, point: Certified, offsets: tuple[float, ...], slacks: bool = True
+    ) -> Variables:
         return {"offset": offsets[0] + _anchor_shift(task, point)}
 
     def alternatives(self, task: Task, point: Certified) -> list[Variables]:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Sparse, Vector, is_sparse
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import Pair, PairAnswer, solve_pairs
+from svmqp.engine.small_fits import Answer, Pair, solve_pairs
 from svmqp.errors import InputError, NotConvergedError, NotSeparableError, SvmqpError, keyword
 from svmqp.formulations.keywords import on_rows, require_divisible, task_on
 from svmqp.formulations.table import Formulation
@@ -66,22 +66,21 @@ class PairFit:
         )
 
     @classmethod
-    def of_answer(cls, answer: PairAnswer, first: Indices, second: Indices) -> "PairFit":
-        support, verdict = answer.beta.nonzero()[0], answer.verdict
+    def of_answer(cls, answer: Answer, first: Indices, second: Indices) -> "PairFit":
+        support, point, decisions = answer.beta.nonzero()[0], answer.point, answer.decisions
         signed, split = answer.beta[support], len(first)
         rows = np.concatenate([first, second])[support]
-        shortfall = 1 - np.sign(signed) * answer.decisions[support]
         return cls(
             rows,
             signed,
-            verdict.scale * signed,
-            answer.w,
+            point.scale * signed,
+            point.w,
             answer.b,
-            verdict.certificate,
+            point.certificate,
             answer.rounds,
-            [(answer.decisions[at], answer.errors[at]) for at in (0, split - 1, split, -1)],
-            answer.is_constant,
-            slack=shortfall,
+            [(decisions[at], point.scores.error[at]) for at in (0, split - 1, split, -1)],
+            is_constant=False,  # that method does not accept w = 0
+            slack=1 - np.sign(signed) * decisions[support],
         )
 
     def divided(self, unit: float) -> "PairFit":
@@ -106,10 +105,10 @@ def fit_pairs(
 ) -> list[PairFit]:
     """Small soft margins with these `penalties` are solved together, and the rest by `fit_one`.
 
-    A point with the code −1 is left out. The method for small problems has no limits of time or iterations.
+    A point with the code −1 is left out.
     """
     members, answers = [(codes == code).nonzero()[0] for code in range(codes.max() + 1)], {}
-    if penalties is not None and control.max_iter is None and control.time_limit is None:
+    if penalties is not None:
         order, sizes = np.concatenate(members), [len(rows) for rows in members]
         answers = solve_pairs(kernel, X, order, sizes, penalties[order], control)
     return [

@@ -3,39 +3,54 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from threading import Event, Lock
-from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 
 from svmqp.data.arrays import Dense, Indices, Label, Matrix, Vector, is_sparse
-from svmqp.data.labels import class_weights, distinct_labels
+from svmqp.data.labels import distinct_labels
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import BYTES_PER_ENTRY, Solver, all_distances, usual_patience
-from svmqp.engine.small_steps import MOST_POINTS, Singles
+from svmqp.engine.small_fits import BYTES_PER_ENTRY, StoredMatrix, takes
+from svmqp.engine.small_steps import MOST_POINTS
 from svmqp.errors import InputError, NotConvergedError, NotSeparableError
 from svmqp.formulations.keywords import on_rows, task_on
 from svmqp.formulations.table import Formulation, can_move
 from svmqp.kernels import Gaussian, Kernel, Polynomial, Precomputed
-from svmqp.kernels.gram import GramBlocks
 from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import KernelSpace
 from svmqp.kernels.threads import team, team_if
-from svmqp.optimality.batch import Batch, Verdict, certify_batch, checked_decisions
-from svmqp.optimality.task import Task
-from svmqp.solving.route import USABLE_GAP
+from svmqp.optimality.certificate import Certified, midpoint
+from svmqp.optimality.families import Family
+from svmqp.optimality.predictor import Score
+from svmqp.optimality.program import Program
+from svmqp.optimality.recovery import Accuracy
+from svmqp.optimality.task import Parameters, Task, Variables
+from svmqp.solving.route import USABLE_GAP, Confirmation, ShapeRoute
 from svmqp.solving.solution import Solution
+from svmqp.solving.solve import route_of
 from svmqp.tuning.grids import Grid
-from svmqp.tuning.path import Walk
+from svmqp.tuning.path import Walk, have_same_multipliers
 from svmqp.tuning.scores import Fitted, Judge
 
 Split = tuple[Indices, Indices]  # the rows to train on, and those held out
 Refusals = dict[int, str]  # why a setting, by its place, has no model
 
 _SPARSE_ROWS = 4000  # beyond this, the compiled tiles are faster than sparse products
+_KEPT_NUMBERS = 20_000_000  # in the programs and answers of the folds that are solved together
+_COMPARED = 5  # held-out points
 
 Result = TypeVar("Result")
+
+
+class Fit(NamedTuple):
+    """Places in a search's lists."""
+
+    kernel: int
+    fold: int
+    setting: int
 
 
 @dataclass(frozen=True)
@@ -67,7 +82,7 @@ def splits_of(
 ) -> list[Split]:
     """`truth` holds the targets, or places in `classes`. No point of weight 0 is in any part."""
     m, rows = len(sample), np.flatnonzero(sample.weights)
-    group_of = None if groups is None else _read_groups(groups, m)
+    group_of = None if groups is None else read_groups(groups, m)
     try:
         if isinstance(folds, Integral):
             own = None if group_of is None else group_of[rows]
@@ -114,7 +129,7 @@ def _usual_splitter(
     return (stratified if classes else plain)(folds, shuffle=True, random_state=seed)
 
 
-def _read_groups(groups: object, m: int) -> Indices:
+def read_groups(groups: object, m: int) -> Indices:
     return np.unique(distinct_labels(groups, m, "groups")[0], return_inverse=True)[1]
 
 
@@ -134,68 +149,71 @@ def score_folds(
     *,
     progress: bool,
 ) -> list[tuple[Dense, Refusals]]:
-    """`score_fold` for each kernel and, within it, each split."""
-    jobs, matrices = {}, []
-    for row, kernel in enumerate(kernels):
-        shared = SharedMatrix(len(splits))
-        for column, split in enumerate(splits):
-            matrices.append(SharedMatrix() if plan.standardize or sample.encoder else shared)  # its own X
-            jobs[row, column] = partial(
-                score_fold, sample, split, kernel, plan, matrices[-1] if plan.in_memory else None
-            )
-    # Given the memory, a kernel's first job starts early, so that no other thread waits for its matrix.
-    order = sorted(jobs, key=lambda job: job[0] - 1.5 * (job[1] == 0 and plan.in_memory > 2))
+    """For each kernel and, within it, each split: the held-out score and the fit's gap at each setting.
+
+    They are NaN for a fit that cannot be used. `sample` is unscaled.
+    """
+    count, refusals = len(plan.grid.settings), dict[tuple[int, int], Refusals]()
+    table = np.full((len(kernels), len(splits), 2, count), np.nan)
     threads = plan.in_memory if plan.compiled else min(plan.in_memory, 1)
-    try:
-        results = run_jobs([jobs[job] for job in order], n_jobs, threads=threads, progress=progress)
+    at_once = max(1, _KEPT_NUMBERS // (len(sample) * (sample.X.shape[1] + 4 * count * (len(kernels) + 4))))
+    for first in range(0, len(splits) if plan.in_memory else 0, at_once):
+        search = _StoredSearch(sample, kernels, splits[first : first + at_once], plan)
+        for (row, column, at), found in search.scores(n_jobs, threads, progress=progress).items():
+            table[row, first + column, :, at] = found
+    stop, jobs = Stop(), {}
+    for row, column in np.argwhere(np.isnan(table[:, :, 1]).any(axis=2)).tolist():
+        known = table[row, column]
+        jobs[row, column] = partial(score_fold, sample, splits[column], kernels[row], plan, known, stop)
+    try:  # CVXPY is not safe in threads
+        threads = 0 if plan.formulation.is_derived else threads
+        results = run_jobs(list(jobs.values()), n_jobs, threads=threads, progress=progress) if jobs else []
     finally:
-        for matrix in matrices:
-            matrix.abandoned.set()
-    by_job = dict(zip(order, results, strict=True))
-    return [by_job[job] for job in jobs]
+        stop.set()
+    for job, (found, why) in zip(jobs, results, strict=True):
+        table[job], refusals[job] = found, why
+    return [(table[job], refusals.get(job, {})) for job in np.ndindex(len(kernels), len(splits))]
+
+
+def _fold(sample: Sample, train: Indices, plan: Plan) -> tuple[Sample, Sample]:
+    """All the points, encoded as these training points decide; and the same, also scaled."""
+    sample = sample.encoded_by(train)
+    if not plan.standardize:
+        return sample, sample
+    return sample, sample.standardized(train, can_move=can_move(plan.formulation))
+
+
+def _task_at(training: Sample, train: Indices, m: int, plan: Plan, setting: Parameters) -> Task:
+    return task_on(plan.formulation, training, **on_rows(plan.grid.fixed | setting, train, m))
 
 
 def score_fold(
-    sample: Sample, split: Split, kernel: Kernel, plan: Plan, matrix: "SharedMatrix | None"
+    sample: Sample, split: Split, kernel: Kernel, plan: Plan, known: Dense, stop: Event
 ) -> tuple[Dense, Refusals]:
-    """For each setting, the held-out score and the fit's gap, or NaN for a fit that cannot be used.
-
-    `sample` is unscaled. Without a `matrix`, and wherever it fails, the general solvers work.
-    """
-    sample = sample.encoded_by(split[0])
-    (train, test), scaled = split, replace(sample, kernel=kernel)
-    if plan.standardize:
-        scaled = scaled.standardized(train, can_move=can_move(plan.formulation))
-    found = {} if matrix is None else _from_matrix(scaled, split, plan, matrix)
+    """The general solvers fill in the scores and gaps that are not `known`."""
+    (train, test), results, settings, refusals = split, known.copy(), plan.grid.settings, {}
+    sample, scaled = _fold(replace(sample, kernel=kernel), train, plan)
     held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
-    score = partial(plan.judge.score, X=held_out, rows=test, weights=sample.weights[test])
-    scored = {at: (score(model), gap) for at, (model, gap) in found.items()}
-    settings, refusals = plan.grid.settings, {}
-    if len(found) < len(settings):
-        training, walk = scaled.subset(train), Walk(plan.solver, replace(plan.control))
-        fixed = on_rows(plan.grid.fixed, train, len(sample))
-        for run in plan.grid.runs:
-            walk.restart()
-            for at in (at for at in run if at not in found):
-                if matrix is not None and matrix.abandoned.is_set():
-                    break
-                keywords = fixed | on_rows(settings[at], train, len(sample))
-                try:
-                    if not (fit := _usable_fit(walk, task_on(plan.formulation, training, **keywords))):
-                        continue
-                    own = sample.X.diagonal()[test] if fit.predictor.needs_given_diagonal else None
-                    model = _fitted(fit, held_out, own)
-                except (InputError, NotSeparableError) as error:
-                    refusals[at] = str(error)
+    training, walk = scaled.subset(train), Walk(plan.solver, replace(plan.control))
+    for run in plan.grid.runs:
+        walk.restart()
+        for at in (at for at in run if np.isnan(known[1, at]) and not stop.is_set()):
+            try:
+                if not (fit := _usable_fit(walk, _task_at(training, train, len(sample), plan, settings[at]))):
                     continue
-                scored[at] = score(model), fit.certificate.gap
-    results = np.full((2, len(settings)), np.nan)
-    for at, score_and_gap in scored.items():
-        results[:, at] = score_and_gap
+                own = sample.X.diagonal()[test] if fit.predictor.needs_given_diagonal else None
+                model = fitted(fit, held_out, own)
+            except (InputError, NotSeparableError) as error:
+                refusals[at] = str(error)
+                continue
+            results[:, at] = (
+                plan.judge.score(model, held_out, test, sample.weights[test]),
+                fit.certificate.gap,
+            )
     return results, refusals
 
 
-def _fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
+def fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
     def predicted(X: Matrix) -> Dense:
         values = fit.predict(X, diagonal=diagonal)
         if fit.family.has_targets and not fit.classes:
@@ -210,9 +228,10 @@ def _fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
     )
 
 
-def _known(decisions: Vector) -> Fitted:
+def known_scores(decisions: Vector, family: Family) -> Fitted:
     """A model of which only the held-out scores are known."""
-    return Fitted(lambda _: (decisions >= 0).astype(np.intp), lambda _: decisions)
+    predicted = decisions if family.has_targets else (decisions >= 0).astype(np.intp)
+    return Fitted(lambda _: predicted, lambda _: decisions)
 
 
 def _usable_fit(walk: Walk, task: Task) -> Solution | None:
@@ -227,28 +246,26 @@ def usable_best(error: NotConvergedError) -> Solution | None:
     return error.best if error.gap <= USABLE_GAP and isinstance(error.best, Solution) else None
 
 
-def _from_matrix(
-    sample: Sample, split: Split, plan: Plan, matrix: "SharedMatrix"
-) -> dict[int, tuple[Fitted, float]]:
-    (train, test), signed_weights = split, np.zeros(len(sample))
-    signed_weights[train] = (sample.signs * sample.weights)[train]
-    if (class_weight := plan.grid.fixed.get("class_weight")) is not None:
-        factors = class_weights(class_weight, sample.classes or (), np.bincount(sample.codes[train]))
-        signed_weights *= np.take(factors, sample.codes)
-    penalties = [setting["C"] for setting in plan.grid.settings]
-    with team(), np.errstate(over="ignore", invalid="ignore"):  # a held-out row may be wild
-        batch, verdicts = solve_along(
-            matrix, sample, signed_weights, penalties, plan.control.tol, compiled=plan.compiled
-        )
-        decisions = checked_decisions(batch, verdicts)
-    return {
-        at: (_known(decisions[at, test]), verdict.certificate.gap)
-        for at, verdict in enumerate(verdicts)
-        if verdict.accepted
-    }
+# The fast way: one stored kernel matrix serves every fold and setting, and predicts as well.
 
 
-# The fast way along C: one stored kernel matrix serves every fold and penalty, and predicts as well.
+def stored_route(task: Task) -> ShapeRoute | None:
+    """The task's route, if a stored matrix can solve its program."""
+    if task.is_pairwise or task.more_points or not task.has_one_column:
+        return None
+    route = route_of(task)
+    return (
+        route
+        if isinstance(route, ShapeRoute) and not route.substitution and takes(route.task.program)
+        else None
+    )
+
+
+def can_be_stored(task: Task) -> bool:
+    try:
+        return stored_route(task) is not None
+    except InputError:  # another setting may do, and the general solvers report this one
+        return True
 
 
 def jobs_in_memory(sample: Sample, solver: str, control: Control) -> int:
@@ -261,56 +278,192 @@ def jobs_in_memory(sample: Sample, solver: str, control: Control) -> int:
     return int(control.cache_mb * 2**20 / ((8 + BYTES_PER_ENTRY) * len(sample) ** 2))
 
 
+class Stop(Event):
+    """Threads cannot be killed, so after Ctrl-C they are asked to stop. Another process gets a new one."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Stop, ()
+
+
 class SharedMatrix:
     """The first of its users computes it, and the last frees it. In another process it starts empty."""
 
     def __init__(self, users: int = 1) -> None:
         self._users, self._lock = users, Lock()
-        self.abandoned = Event()  # threads cannot be killed, so after Ctrl-C they are asked to stop
-        self._found: tuple[GramBlocks, Dense, Singles | None] | None = None
+        self._found: StoredMatrix | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return SharedMatrix, ()
 
-    def take(self, sample: Sample, *, compiled: bool) -> tuple[GramBlocks, Dense, Singles | None]:
-        with self._lock:
-            if self._found is None:
-                gram = GramBlocks(sample.kernel, sample.X)
-                K = gram.checked_matrix()
-                self._found = gram, K, all_distances(K) if compiled and self._users > 1 else None
-            found, self._users = self._found, self._users - 1
-            if self._users <= 0:
-                self._found = None
+    def take(self, kernel: Kernel, X: Matrix, *, compiled: bool) -> StoredMatrix:
+        with self._lock, team(), np.errstate(over="ignore", invalid="ignore"):  # a held-out row may be wild
+            found, self._users = self._found or StoredMatrix(kernel, X, compiled=compiled), self._users - 1
+            self._found = found if self._users > 0 else None
             return found
 
 
-def solve_along(
-    matrix: SharedMatrix,
-    sample: Sample,
-    signed_weights: Vector,
-    penalties: list[float],
-    tol: float,
-    *,
-    compiled: bool,
-) -> tuple[Batch, list[Verdict]]:
-    """A row of the batch for each of the ascending penalties. A point of weight 0 is only scored."""
-    gram, K, distances = matrix.take(sample, compiled=compiled)
-    solver, patience = (
-        Solver(len(K), compiled=compiled, stop=matrix.abandoned),
-        usual_patience(len(K)),
-    )
-    bounds = np.outer(penalties, signed_weights)
-    beta, batch = np.zeros(bounds.shape), Batch.empty(*bounds.shape)
-    for at, penalty in enumerate(penalties):
-        if at == 0:
-            converged = solver.solve(K, bounds[at], tol, patience, distances=distances)
-        else:
-            converged = solver.raise_penalty(penalty / penalties[at - 1], bounds[at], tol, patience)
-        beta[at] = solver.beta
-        if not converged:  # a higher penalty would only be harder
-            break
-    batch.enter(slice(None), beta, bounds, *gram.scores(K, beta, gram.rounding))
-    return batch, certify_batch(batch, tol)
+def _solve_runs(
+    matrix: Callable[[], StoredMatrix], runs: list[dict[int, Program]], tol: float, stop: Event
+) -> dict[int, Certified]:
+    stored = matrix()
+    solved = (zip(run, stored.solve(list(run.values()), tol, stop=stop), strict=True) for run in runs)
+    return {at: point for run in solved for at, point in run if point is not None}
+
+
+class _StoredSearch:
+    """Only the programs go to other threads. Whatever calls a user's function stays in this one."""
+
+    def __init__(self, sample: Sample, kernels: list[Kernel], splits: list[Split], plan: Plan) -> None:
+        self._kernels, self._splits, self._plan, self._settings = kernels, splits, plan, plan.grid.settings
+        self._folds = [_fold(replace(sample, kernel=kernels[0]), train, plan) for train, _ in splits]
+        self._training = [
+            scaled.subset(train) for (_, scaled), (train, _) in zip(self._folds, splits, strict=True)
+        ]
+        self._routes: dict[Fit, ShapeRoute | None] = {}
+        # A program sees its kernel through k(x, x), which is 1 for every Gaussian, and through memberships.
+        is_gaussian = all(isinstance(kernel, Gaussian) for kernel in kernels)
+        self._share_programs = is_gaussian and "membership" not in plan.formulation.keywords
+
+    def scores(self, n_jobs: int | None, threads: int, *, progress: bool) -> dict[Fit, tuple[float, float]]:
+        """The held-out score and the gap of each fit that was certified."""
+        points, scored = self._solve(n_jobs, threads, progress=progress), {}
+        if (rule := self._confirmed_rule(points)) is None:
+            return {}
+        for fit, point in points.items():
+            (sample, _), test = self._folds[fit.fold], self._splits[fit.fold][1]
+            if (variables := self._variables(fit, point)) is None:
+                continue
+            task, decisions = self._task(fit), self._decisions(fit, point, variables, rule)
+            gap = task.shape.value(task, point)[1].gap
+            if gap <= self._plan.control.tol and np.isfinite(decisions).all():
+                model = known_scores(decisions, task.family)
+                scored[fit] = self._plan.judge.score(model, test[:, None], test, sample.weights[test]), gap
+        return scored
+
+    def _route(self, fit: Fit) -> ShapeRoute | None:
+        if fit not in self._routes:
+            train, m = self._splits[fit.fold][0], len(self._folds[0][0])
+            training = self._training[fit.fold]
+            training = replace(training, kernel=self._kernels[fit.kernel]) if fit.kernel else training
+            try:
+                self._routes[fit] = stored_route(
+                    _task_at(training, train, m, self._plan, self._settings[fit.setting])
+                )
+            except InputError:
+                self._routes[fit] = None
+        return self._routes[fit]
+
+    def _task(self, fit: Fit) -> Task:
+        """Whose program this fit has solved."""
+        route = self._route(Fit(0, fit.fold, fit.setting) if self._share_programs else fit)
+        assert route is not None
+        return route.task
+
+    def _runs(self, kernel: int, fold: int) -> list[dict[int, Program]]:
+        """Programs with the same multipliers, whose points are rows of the whole sample, by setting."""
+        runs: list[dict[int, Program]] = []
+        for run in self._plan.grid.runs:
+            last = None
+            for at in run:
+                if (route := self._route(Fit(kernel, fold, at))) is not None:
+                    program, rows = route.task.program, self._splits[fold][0][route.task.rows]
+                    if last is None or not have_same_multipliers(last, program):
+                        runs.append({})
+                    runs[-1][at], last = replace(program, points=program.at_multipliers(rows)), program
+        return runs
+
+    def _solve(self, n_jobs: int | None, threads: int, *, progress: bool) -> dict[Fit, Certified]:
+        plan, stop, jobs, runs_of = self._plan, Stop(), {}, cache(self._runs)
+        for row, kernel in enumerate(self._kernels):
+            shared = SharedMatrix(len(self._splits))
+            for fold, (_, scaled) in enumerate(self._folds):
+                matrix = SharedMatrix() if plan.standardize or scaled.encoder else shared  # its own X
+                take = partial(matrix.take, kernel, scaled.X, compiled=plan.compiled)
+                runs = runs_of(0 if self._share_programs else row, fold)
+                jobs[row, fold] = partial(_solve_runs, take, runs, plan.control.tol, stop)
+        # Given the memory, a kernel's first job starts early, so that no other thread waits for its matrix.
+        order = sorted(jobs, key=lambda job: job[0] - 1.5 * (job[1] == 0 and plan.in_memory > 2))
+        try:
+            results = run_jobs([jobs[job] for job in order], n_jobs, threads=threads, progress=progress)
+        finally:
+            stop.set()
+        return {
+            Fit(*job, at): point
+            for job, found in zip(order, results, strict=True)
+            for at, point in found.items()
+        }
+
+    def _on_training(self, fit: Fit, task: Task, point: Certified) -> Certified:
+        rows, scores = self._splits[fit.fold][0][task.rows], point.scores
+        return replace(point, scores=replace(scores, values=scores.values[rows], error=scores.error[rows]))
+
+    def _confirmed_rule(self, points: dict[Fit, Certified]) -> Score | None:
+        """The score as a formula in the variables. A fit that is put back into the written problem shows it.
+
+        A user's rule might change with the data or the parameters, so each fold and each setting has such a
+        fit. Its model must give the same held-out scores, by the kernel's plain formula.
+        """
+        rule, folds, settings = None, set[int](), set[int]()
+        for fit in sorted(points, key=lambda fit: (fit.kernel, (fit.setting - fit.fold) % len(self._splits))):
+            if rule and (
+                self._plan.formulation.user is None or (fit.fold in folds and fit.setting in settings)
+            ):
+                continue
+            if (variables := self._variables(fit, points[fit])) is None:
+                continue
+            if (solution := self._solution(fit, points[fit])) is None:
+                return None
+            task, point = solution.training("score")
+            own = task.shape.score(task, variables, point.scores.norm_squared)
+            if not (isinstance(own, Score) and own.is_plain and own.vectors and own.rest is not None):
+                return None
+            rule, folds, settings = rule or own, folds | {fit.fold}, settings | {fit.setting}
+            (sample, _), (train, test) = self._folds[fit.fold], self._splits[fit.fold]
+            few, found = test[:_COMPARED], self._decisions(fit, points[fit], variables, rule)
+            plain = solution.decision_function(
+                sample.X[np.ix_(few, train)] if sample.is_precomputed else sample.X[few],
+                diagonal=sample.X.diagonal()[few] if solution.predictor.needs_given_diagonal else None,
+            )
+            error = 1e-9 * np.abs(plain).max() + 1e3 * abs(own.multiple) * points[fit].scores.error[few]
+            if not (np.abs(found[:_COMPARED] - plain) <= error).all():
+                return None
+        return rule
+
+    def _solution(self, fit: Fit, point: Certified) -> Solution | None:
+        if (route := self._route(fit)) is None:
+            return None
+        point = self._on_training(fit, route.task, point)
+        try:
+            found = route.written.at(route.task, point, "engine", self._plan.control.tol)
+            if not isinstance(found, Confirmation):
+                return None
+            found.put_back(solution := found.solution())
+        except InputError:
+            return None
+        return solution
+
+    def _variables(self, fit: Fit, point: Certified) -> Variables | None:
+        """Those that are numbers, unless they break a bound that the program leaves out."""
+        task = self._task(fit)
+        shape, point = task.shape, self._on_training(fit, task, point)
+        offsets = tuple(map(midpoint, shape.optimal_offsets(task, point)))
+        variables = shape.variables(task, point, offsets, slacks=False)
+        return variables if shape.holds(variables) else None
+
+    def _decisions(self, fit: Fit, point: Certified, variables: Variables, rule: Score) -> Vector:
+        """At the held-out points."""
+        task, test = self._task(fit), self._splits[fit.fold][1]
+        weights, multiple = task.shape.weights(task, point), rule.multiple * task.shape.multiple
+        offset = sum(slope * float(np.sum(variables[name])) for name, slope in rule.slopes.items() if slope)
+        decisions = multiple * (point.scores.values[test] - weights.bias) + offset
+        if rule.columns.curvature[0]:
+            diagonal = KernelSpace(self._kernels[fit.kernel], self._folds[fit.fold][1].X).diagonal[test]
+            decisions += (rule.rest or 0) * multiple**2 * weights.norm_squared / 4 - diagonal
+        if task.family.is_detector:
+            point = self._on_training(fit, task, point)
+            accuracy = Accuracy.of(task.program, point, tuple(map(midpoint, point.intervals)))
+            decisions[np.abs(decisions) <= abs(multiple) * accuracy.boundary(task.program, point)] = 0
+        return decisions
 
 
 # Running jobs through joblib, on whichever backend is configured, with a progress bar.

@@ -23,7 +23,7 @@ from svmqp.optimality.predictor import by_first_class, pairs_of, tally
 from svmqp.optimality.task import Task
 from svmqp.solving.one_against_one import pair_task
 from svmqp.solving.refits import may_matter, parameters_for, refits, scores_on, usable_fit
-from svmqp.tuning.folds import Plan, SharedMatrix, _read_groups, run_jobs, score_fold
+from svmqp.tuning.folds import Plan, Stop, read_groups, run_jobs, score_folds
 from svmqp.tuning.scores import Fitted, Judge
 
 _POINTS_IN_A_JOB, _MOST_JOBS = 600, 8  # each job that shares a problem solves it for itself
@@ -97,7 +97,7 @@ class LeaveOneOut:
     ) -> "LeaveOneOut":
         """With `normal`, a detector is trained on its normal points alone."""
         counts, unit, m = sample.weights > 0, "point" if groups is None else "group", len(sample)
-        names, fold_of = np.arange(m) if groups is None else _read_groups(groups, m), np.full(m, -1)
+        names, fold_of = np.arange(m) if groups is None else read_groups(groups, m), np.full(m, -1)
         fold_of[counts] = np.unique(names[counts], return_inverse=True)[1]
         trains = counts & (truth == 1) if normal else counts
         if len(np.unique(fold_of[trains])) < 2:
@@ -123,23 +123,22 @@ class LeaveOneOut:
     ) -> list[list[Outcome]]:
         """For each setting and, within it, each kernel."""
         (families, others), settings = self._families(plan), range(len(plan.grid.settings))
-        jobs, matrices = list[tuple[int, Callable[[], Outcomes]]](), []
+        jobs, stop = list[tuple[int, Callable[[], Outcomes]]](), Stop()
         for column, kernel in enumerate(kernels):
             under = replace(self, sample=replace(self.sample, kernel=kernel))
-            matrices.append(matrix := SharedMatrix(len(others)))
             for rows in families:
                 count = min(-(-len(rows) // _POINTS_IN_A_JOB), _MOST_JOBS)
                 work = ((rows[first::count], at) for at in settings for first in range(count))
-                jobs += [(column, partial(under._from_one_problem, *each, plan, matrix)) for each in work]
+                jobs += [(column, partial(under._from_one_problem, *each, plan, stop)) for each in work]
             for first in range(0, len(others), _FOLDS_IN_A_JOB):
                 folds = others[first : first + _FOLDS_IN_A_JOB]
-                jobs.append((column, partial(under._one_by_one, folds, plan, matrix)))
+                jobs.append((column, partial(under._one_by_one, folds, plan, stop)))
         threads = plan.in_memory if plan.compiled else min(plan.in_memory, 1)
+        threads = 0 if plan.formulation.is_derived else threads  # CVXPY is not safe in threads
         try:
             results = run_jobs([job for _, job in jobs], n_jobs, threads=threads, progress=progress)
         finally:
-            for matrix in matrices:
-                matrix.abandoned.set()
+            stop.set()
         cells: list[list[list[Outcome]]] = [[[] for _ in kernels] for _ in settings]
         for (column, _), outcomes in zip(jobs, results, strict=True):
             for at, outcome in outcomes:
@@ -204,7 +203,7 @@ class LeaveOneOut:
         others += [self.fold_of[rows[0]] for rows in families.values() if len(rows) == 1]
         return [np.array(rows) for rows in families.values() if len(rows) > 1], others
 
-    def _from_one_problem(self, rows: Indices, at: int, plan: Plan, matrix: SharedMatrix) -> Outcomes:
+    def _from_one_problem(self, rows: Indices, at: int, plan: Plan, stop: Stop) -> Outcomes:
         keywords, trained = plan.grid.fixed | plan.grid.settings[at], np.flatnonzero(self.trains)
         try:
             whole, fold = (
@@ -216,13 +215,13 @@ class LeaveOneOut:
                 for pair in pairs_of(k):
                     task, own = pair_task(whole, pair)
                     task = _with_penalties_of(pair_task(fold, pair)[0], task)
-                    columns.append(self._left_out(task, trained[own], rows, plan, matrix))
+                    columns.append(self._left_out(task, trained[own], rows, plan, stop))
                 by_pair, gaps, is_refitted = (np.column_stack(each) for each in zip(*columns, strict=True))
                 scores = tally(by_first_class(by_pair, k), len(rows), k, break_ties=True)
                 gaps, is_refitted = gaps.max(axis=1), is_refitted.any(axis=1)
             else:
                 task = _with_penalties_of(fold, whole)
-                scores, gaps, is_refitted = self._left_out(task, trained, rows, plan, matrix)
+                scores, gaps, is_refitted = self._left_out(task, trained, rows, plan, stop)
         except (InputError, NotSeparableError) as error:
             return [(at, str(error))]
         except NotConvergedError:
@@ -234,7 +233,7 @@ class LeaveOneOut:
         return [(at, Predictions(rows, predicted, scores, gaps, is_refitted))]
 
     def _left_out(
-        self, task: Task, trained: Indices, rows: Indices, plan: Plan, matrix: SharedMatrix
+        self, task: Task, trained: Indices, rows: Indices, plan: Plan, stop: Stop
     ) -> tuple[Dense, Vector, Mask]:
         """The scores, gaps and refits of these `rows`. The task's points are the rows `trained`."""
         full = usable_fit(task, plan.solver, plan.control)
@@ -243,22 +242,21 @@ class LeaveOneOut:
         for row, score, gap in refits(
             full, trained.searchsorted(rows[is_refitted]), plan.solver, plan.control
         ):
-            if matrix.abandoned.is_set():
+            if stop.is_set():
                 raise NotConvergedError("The search was stopped.")
             at = rows.searchsorted(trained[row])
             scores[at], gaps[at] = score, gap
         return scores, gaps, is_refitted
 
-    def _one_by_one(self, folds: list[int], plan: Plan, shared: SharedMatrix) -> Outcomes:
+    def _one_by_one(self, folds: list[int], plan: Plan, stop: Stop) -> Outcomes:
         outcomes: Outcomes = []
         for fold in folds:
-            if shared.abandoned.is_set():
+            if stop.is_set():
                 break
             if absent := [code for code, own in self.lone_classes.items() if own == fold]:
                 outcomes += self._without_classes(absent, fold, plan)
             else:
-                matrix = SharedMatrix() if plan.standardize or self.sample.encoder else shared  # its own X
-                outcomes += _fold(self.sample, self.split(fold), plan, matrix if plan.in_memory else None)
+                outcomes += _fold(self.sample, self.split(fold), plan)
         return outcomes
 
     def _without_classes(self, absent: list[int], fold: int, plan: Plan) -> Outcomes:
@@ -272,7 +270,7 @@ class LeaveOneOut:
         sample = replace(self.sample, signs=np.where(codes == len(present) - 1, 1.0, -1.0), classes=classes)
         sample = replace(sample, targets=cast(Vector, codes) if has_codes else None)
         if len(present) > 1:
-            outcomes = _fold(sample, (train, test), replace(plan, grid=replace(plan.grid, fixed=fixed)), None)
+            outcomes = _fold(sample, (train, test), replace(plan, grid=replace(plan.grid, fixed=fixed)))
         else:
             zeros = np.zeros(len(test))
             constant = Predictions(test, zeros.astype(np.intp), zeros[:, None] + np.inf, zeros, zeros > 0)
@@ -305,11 +303,10 @@ class _Recorder(Judge):
         return len(self.found) - 1
 
 
-def _fold(
-    sample: Sample, split: tuple[Indices, Indices], plan: Plan, matrix: SharedMatrix | None
-) -> Outcomes:
+def _fold(sample: Sample, split: tuple[Indices, Indices], plan: Plan) -> Outcomes:
     recorder, ones = _Recorder(**vars(plan.judge)), np.ones(len(split[1]))
-    (places, gaps), refusals = score_fold(sample, split, sample.kernel, replace(plan, judge=recorder), matrix)
+    plan = replace(plan, judge=recorder)
+    (places, gaps), refusals = score_folds(sample, [sample.kernel], [split], plan, 1, progress=False)[0]
     return [
         (at, refusals.get(at, ""))
         if np.isnan(place)

@@ -16,7 +16,7 @@ from svmqp.formulations.table import COMMON_KEYWORDS, Formulation
 from svmqp.kernels.formulas import KernelLike
 from svmqp.kernels.space import Space
 from svmqp.optimality.families import TaskName
-from svmqp.optimality.program import Program, make_feasible
+from svmqp.optimality.program import PER_MULTIPLIER, Program, make_feasible
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.route import ShapeRoute
 from svmqp.solving.solution import Solution
@@ -198,7 +198,7 @@ def _placing(space: Space) -> tuple[float, bool]:
 
 def warm_start(program: Program, last: Solution) -> Vector | None:
     """The last α, in which the multipliers that were at a bound still are. None if it is no guide."""
-    if last.task is None or last.point is None or not _have_same_multipliers(program, last.task.program):
+    if last.task is None or last.point is None or not have_same_multipliers(program, last.task.program):
         return None
     before, alpha = last.task.program, last.point.alpha
     paying = (alpha >= before.upper) & np.isfinite(program.upper)
@@ -224,6 +224,7 @@ def warm_start(program: Program, last: Solution) -> Vector | None:
     return make_feasible(program, guess)
 
 
-def _have_same_multipliers(one: Program, other: Program) -> bool:
+def have_same_multipliers(one: Program, other: Program) -> bool:
     pairs = ((one.signs, other.signs), (one.points, other.points), (one.group_of, other.group_of))
-    return all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in pairs)
+    alike = all((getattr(one, name) is None) == (getattr(other, name) is None) for name in PER_MULTIPLIER)
+    return alike and all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in pairs)

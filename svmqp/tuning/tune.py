@@ -22,30 +22,27 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.labels import ClassWeight, distinct_labels, read_labels
 from svmqp.data.tables import encoded
-from svmqp.engine.small_fits import choose_compiled
+from svmqp.engine.small_fits import choose_compiled, solve_small
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, keyword
 from svmqp.formulations.keywords import on_rows, read_formulation, require_divisible, task_on, with_params
 from svmqp.formulations.table import can_move
 from svmqp.kernels import Gaussian, Kernel, Polynomial
 from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
-from svmqp.kernels.space import SMALL_ROWS
-from svmqp.kernels.threads import team
 from svmqp.optimality.families import TaskName
-from svmqp.optimality.program import make_feasible
 from svmqp.optimality.task import Task
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import Primal, gap_display, solve_task
 from svmqp.tuning.folds import (
     Folds,
     Plan,
-    SharedMatrix,
     Splitter,
+    can_be_stored,
     jobs_in_memory,
     read_jobs,
     score_folds,
-    solve_along,
     splits_of,
+    stored_route,
     usable_best,
 )
 from svmqp.tuning.grids import (
@@ -73,8 +70,6 @@ _OWN_KEYWORDS = (
     "n_jobs",
     *SOLVING_KEYWORDS,
 )
-# These share one program, which a stored kernel matrix solves.
-_SOFT_MARGINS = [read_formulation(name) for name in ("soft_margin", "hinge", "dual", "kernel_dual")]
 
 
 def tune(
@@ -219,8 +214,8 @@ def tune(
     kernels, sigmas = _kernels(sigma, gammas, kernel, whole)
     samples = [replace(whole, kernel=each) for each in kernels]
 
-    is_stored = form in _SOFT_MARGINS and not (first.is_pairwise or judge.needs_model)
-    threads = jobs_in_memory(whole, solver, control) if is_stored else 0
+    threads = 0 if judge.needs_model else jobs_in_memory(whole, solver, control)
+    threads = threads if threads and can_be_stored(first) else 0
     fits = len(settings) * len(samples) * (len(splits) or len(whole))
     compiled = threads > 0 and choose_compiled(len(whole), len(whole) * fits)
     plan = Plan(form, fold_grid(form, grid, whole), scaled, judge, solver, control, threads, compiled)
@@ -273,14 +268,10 @@ def _refit(task: Task, setting: Mapping[str, object], plan: Plan, *, progress: b
 
 
 def _start(task: Task, plan: Plan) -> Vector | None:
-    """The general engine compiles nothing for a small problem, so it is quicker to hand it the answer."""
-    sample = task.sample
-    if not plan.in_memory or len(sample) > SMALL_ROWS:
-        return None
-    with team():
-        bounds, tol = sample.signs * task.penalty, plan.control.tol / 4
-        batch, _ = solve_along(SharedMatrix(), sample, bounds, [1.0], tol, compiled=plan.compiled)
-    return make_feasible(task.program, np.abs(batch.beta[0, task.rows]))
+    """The method for small fits is the faster, so the general engine is handed its answer."""
+    route = stored_route(task) if plan.in_memory else None
+    answer = route and solve_small(route.task.program, replace(plan.control, tol=plan.control.tol / 4))
+    return answer.point.alpha if answer else None
 
 
 def _check_settings(folds: object, seed: object) -> None:

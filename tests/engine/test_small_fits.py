@@ -16,7 +16,8 @@ import svmqp
 from svmqp.engine import small_fits
 from svmqp.estimators import SVC, NuSVC, one_against_one
 from svmqp.kernels.gram import GramBlocks
-from svmqp.tuning import folds
+from svmqp.optimality import batch
+from svmqp.optimality.program import Program
 
 X, Y = make_blobs([150, 300, 90, 200, 260], 4, cluster_std=4, random_state=0)
 IRIS = load_iris(return_X_y=True)
@@ -51,9 +52,7 @@ def test_rows_on_demand_give_the_general_engines_optimum(d, monkeypatch):
 
 def test_a_pair_that_is_not_certified_goes_to_the_general_engine(monkeypatch):
     right, solve = SVC().fit(*IRIS), small_fits.Solver.solve
-    monkeypatch.setattr(
-        small_fits.Solver, "solve", lambda s, K, bounds, *rest: solve(s, K, bounds / 2, *rest)
-    )
+    monkeypatch.setattr(small_fits.Solver, "solve", lambda *given: solve(*given) / 2)
     assert SVC().fit(*IRIS).intercept_ == pytest.approx(right.intercept_, abs=1e-7)
 
 
@@ -110,16 +109,17 @@ def test_a_wrong_offset_is_caught(monkeypatch, kernel):
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda v: v._replace(b=-v.b),
-        lambda v: v._replace(b=v.b + 1e-4),
-        lambda v: v._replace(scale=0.999 * v.scale),
+        lambda v: replace(v, intervals=((-v.offsets[1], -v.offsets[0]),)),
+        lambda v: replace(v, intervals=((v.offsets[0], v.offsets[1] + 1e-3),)),
+        lambda v: replace(v, scale=0.999 * v.scale),
     ],
     ids=["sign of b", "b", "scale"],
 )
 def test_a_verdict_that_is_not_the_certified_point_is_caught(monkeypatch, spoil):
-    right = small_fits.certify_batch
-    for module in (small_fits, folds):
-        monkeypatch.setattr(module, "certify_batch", lambda *given: list(map(spoil, right(*given))))
+    check = batch._require_certified_values
+    monkeypatch.setattr(
+        batch, "_require_certified_values", lambda rows, points: check(rows, [*map(spoil, points)])
+    )
     for kernel in ("rbf", "linear"):
         with pytest.raises(svmqp.SvmqpError, match="last check"):
             SVC(kernel=kernel).fit(*IRIS)
@@ -128,13 +128,7 @@ def test_a_verdict_that_is_not_the_certified_point_is_caught(monkeypatch, spoil)
 
 
 def test_classes_that_change_places_are_caught(monkeypatch):
-    right = small_fits.Solver.solve
-
-    def swapped(solver, K, bounds, *others):
-        bounds *= -1
-        return right(solver, K, bounds, *others)
-
-    monkeypatch.setattr(small_fits.Solver, "solve", swapped)
+    monkeypatch.setattr(small_fits, "Program", lambda space, signs, *rest: Program(space, -signs, *rest))
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC().fit(*IRIS)
 
@@ -152,7 +146,9 @@ def test_a_wrong_layout_of_the_pairs_is_caught(monkeypatch, model):
 def test_a_wrong_w_is_caught(monkeypatch):
     right = one_against_one.PairFit.of_answer
     monkeypatch.setattr(
-        one_against_one.PairFit, "of_answer", lambda a, *rows: right(replace(a, w=a.w * 1.000001), *rows)
+        one_against_one.PairFit,
+        "of_answer",
+        lambda a, *rows: replace(right(a, *rows), w=a.point.w * 1.000001),
     )
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC(kernel="linear").fit(*IRIS)
