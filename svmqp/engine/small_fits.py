@@ -74,6 +74,10 @@ def _mean_offset(point: Certified) -> float:
     return sum(map(midpoint, point.intervals)) / max(len(point.intervals), 1)
 
 
+def suits(kernel: Kernel) -> bool:
+    return type(kernel) in (Gaussian, Polynomial, Linear)
+
+
 def takes(program: Program) -> bool:
     """Whether the loss is of linear and quadratic pieces, with no hard constraint, on single points."""
     if program.loss is not None or program.run > 1 or program.combined:
@@ -117,7 +121,7 @@ def solve_pairs(
     This method has no limits of time or iterations, so it leaves a run with limits alone.
     """
     if (
-        type(kernel) not in (Gaussian, Polynomial, Linear)
+        not suits(kernel)
         or not 1e-30 < penalties.min() <= penalties.max() < 1e30
         or (control.max_iter, control.time_limit) != (None, None)
     ):

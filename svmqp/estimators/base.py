@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,13 +31,19 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.labels import read_weights
 from svmqp.engine.control import Control
+from svmqp.engine.small_fits import Answer, solve_small, suits
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
 from svmqp.formulations.keywords import on_rows, read_formulation, read_task, with_fixed_defaults
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
 from svmqp.kernels.sample import require_usable_size
-from svmqp.optimality.certificate import Certificate
+from svmqp.kernels.space import Space, space_of
+from svmqp.optimality.certificate import Certificate, midpoint
+from svmqp.optimality.families import Family, Form, Geometry, Level
 from svmqp.optimality.predictor import Predictor
+from svmqp.optimality.program import Program
+from svmqp.optimality.recovery import Accuracy
+from svmqp.solving.one_against_one import fault
 from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import gap_display, read_control, solve_task, why_constant
@@ -46,6 +52,38 @@ KernelLike: TypeAlias = str | Kernel | Callable[..., ArrayLike]
 
 _NAMES = ("linear", "poly", "rbf", "precomputed")
 _NOT_CONVEX = "is not positive semidefinite, so the problem is not convex and no answer could be certified"
+
+
+class Model(NamedTuple):
+    """What a regression or a detector keeps of its fit."""
+
+    support: Indices
+    alpha: Vector  # signed, in a regression
+    predictor: Predictor
+    certificate: Certificate
+    stretch: float  # the certified w over the one that α gives
+    geometry: Geometry  # such as b, ρ or the radius
+    iterations: int
+    constant_reason: str | None = None
+
+    @classmethod
+    def of(cls, solution: Solution, iterations: int, rows: Indices | None = None) -> "Model":
+        """The solution is for these rows."""
+        (support, alpha), stretch = (
+            solution.support_and_alpha(),
+            solution.point.scale if solution.point else 1.0,
+        )
+        geometry = {name: getattr(solution, name) for name in ("b", "epsilon", "rho", "center", "radius")}
+        return cls(
+            support if rows is None else rows[support],
+            alpha,
+            solution.predictor,
+            solution.certificate,
+            stretch,
+            geometry,
+            iterations,
+            constant_reason(solution),
+        )
 
 
 class KernelEstimator(BaseEstimator):
@@ -148,7 +186,7 @@ class KernelEstimator(BaseEstimator):
                 clean
                 and type(y) is np.ndarray
                 and y.shape == np.asarray(X).shape[:1]
-                and y.dtype.kind in "biuU"
+                and (y.dtype.kind in "biuU" or (y.dtype == np.float64 and bool(np.isfinite(y).all())))
             )
         if clean and np.isfinite(np.asarray(X)).all():
             return validate_data(self, X, y, reset=reset, skip_check_array=True)
@@ -204,6 +242,46 @@ class KernelEstimator(BaseEstimator):
         # The starting point counts, as it may already be the answer.
         return solution, max(control.iterations, 1)
 
+    def _solve_small(
+        self, family: Family, X: Matrix, weights: Vector, program_of: Callable[[Space, Indices], Program]
+    ) -> Model | None:
+        """By the method for small fits, if it certifies the program on the rows that have weight.
+
+        Reading a formulation and putting its answer back would take ten times as long as this solve.
+        """
+        if self.verbose or self._is_precomputed:
+            return None
+        rows, kernel = np.flatnonzero(weights), self._kernel
+        X = X if len(rows) == len(weights) else X[rows]
+        space = space_of(kernel, X, centre=family.can_move)
+        with np.errstate(all="ignore"):
+            if not suits(kernel) or not (
+                answer := solve_small(program := program_of(space, rows), self._control())
+            ):
+                return None
+        point, support, offsets = (
+            answer.point,
+            np.flatnonzero(answer.beta),
+            tuple(map(midpoint, answer.point.intervals)),
+        )
+        origin, alpha = getattr(space, "origin", None), answer.beta[support]
+        terms: dict[str, Any] = {"w": point.w, "origin": origin}
+        if point.w is None:
+            terms = {"coefficients": point.scale * alpha, "vectors": X[support]}
+        level = Level(point.w, point.scores.norm_squared, (answer.b, answer.b), origin)
+        if family.is_detector:
+            accuracy = Accuracy.of(program, point, offsets)
+            terms["boundary"], level = (
+                family.scale * accuracy.boundary(program, point),
+                replace(level, rounding=accuracy.rounding),
+            )
+        predictor, geometry = Predictor(family, kernel, X.shape[1], answer.b, **terms), family.geometry(level)
+        if len(offsets) == 2:  # they are b ± ε
+            geometry["epsilon"] = (offsets[0] - offsets[1]) / 2
+        _require_certified_scores(predictor, X, space, answer)
+        certificate = Form("", family).bounds(point.certificate)
+        return Model(rows[support], alpha, predictor, certificate, point.scale, geometry, answer.rounds)
+
     def _warn_if_short(self, certificates: Sequence[Certificate]) -> None:
         """One warning a fit, once the model is whole."""
         gap = max(certificate.gap for certificate in certificates)
@@ -257,6 +335,16 @@ class KernelEstimator(BaseEstimator):
         check_is_fitted(self)
         if not isinstance(self._kernel, Linear):
             raise AttributeError(f"{attribute} exists only under the linear kernel.")
+
+
+def _require_certified_scores(predictor: Predictor, X: Matrix, space: Space, answer: Answer) -> None:
+    """The model as it is stored, with the kernel's plain formula, must give the certified scores."""
+    probes, family = [0, len(space) // 2, len(space) - 1], predictor.family
+    own = space.diagonal[probes] if family.is_sphere else 0.0
+    found, certified = predictor.scores(X[probes]), family.score(answer.decisions[probes], own)
+    error = 1e-10 * (np.abs(certified) + abs(answer.b) + own) + 1000 * answer.point.scores.error[probes]
+    for at in np.flatnonzero(~(np.abs(found - certified) <= error + predictor.boundary)):
+        raise fault(f"a point has the score {found[at]:.12g}, not {certified[at]:.12g}")
 
 
 def constant_reason(solution: Solution) -> str | None:

@@ -10,13 +10,15 @@ from typing import Any, Self
 import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
-from svmqp.engine.small_fits import Pair
+from svmqp.engine.small_fits import NO_POINTS, Classes, Pair, solve_pairs
 from svmqp.errors import InputError, NotSeparableError, SvmqpWarning
 from svmqp.estimators.base import KernelLike
 from svmqp.estimators.one_against_one import PairwiseClassifier
 from svmqp.formulations.keywords import price_parameters, read_nu
+from svmqp.optimality.certificate import midpoint
 from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import pairs_of
+from svmqp.optimality.program import Program
 from svmqp.solving.one_against_one import PairFit, fit_pairs, joint_certificate, signs_of
 
 _CONSTANT = (
@@ -230,7 +232,11 @@ class NuSVC(PairwiseClassifier):
         points, labels, weights = self._read_training(X, y, sample_weight)
         codes, weights = self._read_classes(labels, weights)
         nus = self._nu_of_pairs(np.bincount(codes + 1, weights)[1:].astype(float))
-        fits, rhos = zip(*(self._fit_nu(points, codes, weights, *each) for each in nus.items()), strict=True)
+        small = {} if self.verbose else self._fit_together(points, codes, weights, nus)
+        fits, rhos = zip(
+            *(small.get(pair) or self._fit_nu(points, codes, weights, pair, nus[pair]) for pair in nus),
+            strict=True,
+        )
         self._keep(points, codes, list(fits))
         self.rho_, self.certificate_ = np.array(rhos), joint_certificate(self.certificates_)
         self._warn_if_short(self.certificates_)
@@ -256,6 +262,27 @@ class NuSVC(PairwiseClassifier):
             )
         shares = np.minimum(nu, largest) * counted / totals[pairs].sum(axis=1)
         return dict(zip(pairs, np.minimum(shares, 1).tolist(), strict=True))
+
+    def _fit_together(
+        self, X: Matrix, codes: Indices, weights: Vector, nus: Mapping[Classes, float]
+    ) -> dict[Classes, tuple[PairFit, float]]:
+        """As `_fit_nu`, for the pairs that the method for small fits certifies."""
+
+        def dual(pair: Classes, signs: Vector, own: Vector) -> Program:
+            """Of `nu_svc`. The offsets are b − ρ and b + ρ."""
+            sums, groups = (nus[pair] / 2, -nus[pair] / 2), (signs < 0).astype(np.int8)
+            return Program(NO_POINTS, signs, np.zeros(len(signs)), own / own.sum(), sums, groups=groups)
+
+        members, found = [np.flatnonzero(codes == code) for code in range(len(self.classes_))], {}
+        order, sizes = np.concatenate(members), [len(rows) for rows in members]
+        answers = solve_pairs(
+            self._kernel, X, order, sizes, weights[order] / weights.max(), self._control(), dual
+        )
+        for pair, answer in answers.items():
+            below, above = map(midpoint, answer.point.intervals)
+            if (rho := (above - below) / 2) > 0:
+                found[pair] = PairFit.of_answer(answer, *(members[code] for code in pair)).divided(rho), rho
+        return found
 
     def _fit_nu(
         self, X: Matrix, codes: Indices, weights: Vector, pair: Pair, nu: float

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,8 @@ from sklearn.base import OutlierMixin
 
 from svmqp.data.arrays import Matrix, MatrixLike, Vector, VectorLike, as_positive
 from svmqp.errors import InputError, SvmqpWarning
-from svmqp.estimators.base import KernelEstimator, KernelLike
-from svmqp.formulations.keywords import DEFAULT_NU, price_parameters
+from svmqp.estimators.base import KernelEstimator, KernelLike, Model
+from svmqp.formulations.keywords import DEFAULT_NU, price_parameters, read_formulation
 from svmqp.optimality.families import Family
 from svmqp.optimality.recovery import Direction
 from svmqp.solving.solution import Solution
@@ -46,17 +46,27 @@ class Detector(OutlierMixin, KernelEstimator):
         scaled = replace(own, w=w.w, coefficients=w.coefficients, precise=w.precise)
         return self._solution_with(replace(scaled, offset=scale * own.offset, boundary=scale * own.boundary))
 
-    def _warn_if_flat(self, solution: Solution) -> None:
-        if solution.is_constant:
+    def _warn_if_flat(self, model: Model) -> None:
+        if model.constant_reason:
             message = "w = 0: the data surround the origin, so nothing is an anomaly."
             warnings.warn(f"{message} Use SVDD or kernel='rbf'.", SvmqpWarning, stacklevel=3)
 
-    def _keep(self, X: Matrix, solution: Solution, iterations: int, scale: float = 1.0) -> None:
-        support, alpha = solution.support_and_alpha()
-        self._keep_support(X, support, scale * alpha[None])
-        self._predictor, self._scale = solution.predictor, scale
-        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), iterations
-        self.certificate_ = solution.certificate
+    def _fit_model(self, name: str, X: Matrix, penalties: Vector, /, **keywords: object) -> Model:
+        """The keywords give the formulation these penalties."""
+        family = read_formulation(name).family
+        model = self._solve_small(
+            family,
+            X,
+            penalties,
+            lambda space, rows: family.program(space, np.ones(len(rows)), penalties[rows]),
+        )
+        return model or Model.of(*self._solve(name, X, **keywords))
+
+    def _keep(self, X: Matrix, model: Model, scale: float = 1.0) -> None:
+        self._keep_support(X, model.support, scale * model.alpha[None])
+        self._predictor, self._scale = model.predictor, scale
+        self.n_support_, self.n_iter_ = np.array([len(model.support)], np.int32), model.iterations
+        self.certificate_ = model.certificate
 
 
 class OneClassSVM(Detector):
@@ -106,15 +116,14 @@ class OneClassSVM(Detector):
     def fit(self, X: MatrixLike, y: object = None, sample_weight: VectorLike | None = None) -> Self:
         """Solve on X. y is ignored."""
         X, _, weights = self._read_training(X, NO_LABELS, sample_weight)
-        solution, iterations = self._solve(
-            "one_class", X, nu=as_positive(self.nu, "nu"), sample_weight=weights
-        )
-        scale = 1 / solution.parameters["price"]
-        self._keep(X, solution, iterations, scale)
-        self.offset_ = np.array([scale * solution.rho])
+        nu = as_positive(self.nu, "nu")
+        price = price_parameters(Family.ONE_CLASS, weights.sum(), nu=nu)["price"]
+        model = self._fit_model("one_class", X, price * weights, nu=nu, sample_weight=weights)
+        self._keep(X, model, 1 / price)
+        self.offset_ = np.array([model.geometry["rho"]]) / price
         self.intercept_ = -self.offset_
         self._warn_if_short([self.certificate_])
-        self._warn_if_flat(solution)
+        self._warn_if_flat(model)
         return self
 
     @property
@@ -129,11 +138,12 @@ class _SphereDetector(Detector):
         self._require_linear("center_")
         return self._center
 
-    def _fit_sphere(self, name: str, X: Matrix, **keywords: object) -> None:
-        solution, iterations = self._solve(name, X, None, **keywords)
-        self._keep(X, solution, iterations)
-        assert solution.radius is not None
-        self._center, self.radius_, self.offset_ = solution.center, solution.radius, -(solution.radius**2)
+    def _fit_sphere(self, name: str, X: Matrix, penalties: Vector, /, **keywords: object) -> None:
+        model = self._fit_model(name, X, penalties, **keywords)
+        self._keep(X, model)
+        self._center = cast("Vector | None", model.geometry["center"])
+        self.radius_ = cast(float, model.geometry["radius"])
+        self.offset_ = -(self.radius_**2)
 
 
 class SVDD(_SphereDetector):
@@ -193,7 +203,8 @@ class SVDD(_SphereDetector):
         )
         if price == np.inf:
             price = 2 / weights[weights > 0].min()  # no point has slack once its penalty is above 1
-        self._fit_sphere("svdd", X, C=price, reduction="sum", sample_weight=weights)
+        price = price_parameters(Family.SPHERE, weights.sum(), C=price, reduction="sum")["price"]
+        self._fit_sphere("svdd", X, price * weights, C=price, reduction="sum", sample_weight=weights)
         self._warn_if_short([self.certificate_])
         return self
 
@@ -240,7 +251,7 @@ class EnclosingSphere(_SphereDetector):
 
     def fit(self, X: MatrixLike, y: object = None) -> Self:
         """Solve on X. y is ignored."""
-        X, _, _ = self._read_training(X, NO_LABELS, None)
-        self._fit_sphere("enclosing_sphere", X)
+        X, _, weights = self._read_training(X, NO_LABELS, None)
+        self._fit_sphere("enclosing_sphere", X, 2 * weights)  # no α can reach a penalty above 1
         self._warn_if_short([self.certificate_])
         return self

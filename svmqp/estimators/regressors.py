@@ -3,17 +3,19 @@
 import math
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from svmqp.data.arrays import Indices, Labels, Matrix, MatrixLike, Vector, VectorLike, as_positive
+from svmqp.data.arrays import Labels, Matrix, MatrixLike, Vector, VectorLike, as_positive, as_vector
 from svmqp.errors import InputError
-from svmqp.estimators.base import KernelEstimator, KernelLike, constant_reason
-from svmqp.formulations.keywords import read_formulation
-from svmqp.solving.solution import Solution
+from svmqp.estimators.base import KernelEstimator, KernelLike, Model
+from svmqp.formulations.keywords import price_parameters, read_formulation, read_nu
+from svmqp.kernels.space import Space
+from svmqp.optimality.families import Family
+from svmqp.optimality.program import Program
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -39,21 +41,46 @@ class _Regressor(RegressorMixin, KernelEstimator):
 
     def _fit_tube(
         self, name: str, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None, **tube: float
-    ) -> Solution:
-        points, targets, weights = self._read_training(X, y, sample_weight)
-        penalties = {"C": as_positive(self.C, "C"), "reduction": "sum", "sample_weight": weights}
-        solution, self.n_iter_ = self._solve(name, points, targets, **penalties, **tube)
-        self._keep(points, solution, np.arange(len(weights)))
-        return solution
+    ) -> Model:
+        points, labels, weights = self._read_training(X, y, sample_weight)
+        C, targets = as_positive(self.C, "C"), as_vector(labels, "y", len(weights))
+        penalties = (
+            price_parameters(Family.REGRESSION, weights.sum(), C=C, reduction="sum")["price"] * weights
+        )
+        model = self._solve_small(
+            Family.REGRESSION,
+            points,
+            weights,
+            lambda space, rows: tube_dual(space, targets[rows], penalties[rows], **tube),
+        )
+        if model is None:
+            model = Model.of(
+                *self._solve(name, points, targets, C=C, reduction="sum", sample_weight=weights, **tube)
+            )
+        self._keep(points, model)
+        return model
 
-    def _keep(self, X: Matrix, solution: Solution, rows: Indices) -> None:
-        """The solution is for these rows of X."""
-        support, alpha = solution.support_and_alpha()
-        self._keep_support(X, rows[support], alpha[None])
-        self._predictor, self._stretch = solution.predictor, solution.point.scale if solution.point else 1.0
-        self.intercept_ = np.array([solution.b])
-        self.n_support_ = np.array([len(support)], np.int32)
-        self.certificate_ = solution.certificate
+    def _keep(self, X: Matrix, model: Model) -> None:
+        self._keep_support(X, model.support, model.alpha[None])
+        self._predictor, self._stretch, self.n_iter_ = model.predictor, model.stretch, model.iterations
+        self.intercept_ = np.array([model.geometry["b"]])
+        self.n_support_ = np.array([len(model.support)], np.int32)
+        self.certificate_ = model.certificate
+
+
+def tube_dual(
+    space: Space, y: Vector, penalties: Vector, epsilon: float = 0.0, nu: float | None = None
+) -> Program:
+    """The dual of `epsilon_svr`, or of `nu_svr`: first the α of the points above the tube, then the α*."""
+    m, upper = len(y), np.concatenate([penalties, penalties])
+    signs, points = np.array([1.0, -1.0]).repeat(m), np.arange(2 * m) % m
+    terms = np.concatenate([y, -y]) - epsilon
+    if nu is None:
+        return Program(space, signs, terms, upper, (0.0,), points=points)
+    half = nu * float(penalties.sum()) / 2
+    return Program(
+        space, signs, terms, upper, (half, -half), points=points, groups=(signs < 0).astype(np.int8)
+    )
 
 
 def hard_tube(X: Matrix, y: Vector, epsilon: float) -> "cp.Problem":
@@ -117,22 +144,22 @@ class SVR(_Regressor):
         """Solve on X and the real targets y. A point's `sample_weight` multiplies its C."""
         epsilon = as_positive(self.epsilon, "epsilon", or_zero=True)
         if isinstance(self.C, Real) and math.inf == self.C:
-            solution = self._fit_hard_tube(*self._read_training(X, y, sample_weight), epsilon)
+            model = self._fit_hard_tube(*self._read_training(X, y, sample_weight), epsilon)
         else:
-            solution = self._fit_tube("epsilon_svr", X, y, sample_weight, epsilon=epsilon)
+            model = self._fit_tube("epsilon_svr", X, y, sample_weight, epsilon=epsilon)
         self._warn_if_short([self.certificate_])
-        self._warn_if_constant(constant_reason(solution))
+        self._warn_if_constant(model.constant_reason)
         return self
 
-    def _fit_hard_tube(self, X: Matrix, y: Labels, weights: Vector, epsilon: float) -> Solution:
+    def _fit_hard_tube(self, X: Matrix, y: Labels, weights: Vector, epsilon: float) -> Model:
         rows, primal = np.flatnonzero(weights), read_formulation(hard_tube, task="regression")
         primal = replace(primal, name=type(self).__name__)  # for messages
         try:
-            solution, self.n_iter_ = self._solve(primal, X, y, rows, epsilon=epsilon)
+            model = Model.of(*self._solve(primal, X, y, rows, epsilon=epsilon), rows)
         except InputError as error:
             raise InputError(f"C=inf asks that no error exceed epsilon={epsilon:g}. {error}") from None
-        self._keep(X, solution, rows)
-        return solution
+        self._keep(X, model)
+        return model
 
 
 class NuSVR(_Regressor):
@@ -185,8 +212,8 @@ class NuSVR(_Regressor):
 
     def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Solve on X and the real targets y. A point's `sample_weight` multiplies its C."""
-        solution = self._fit_tube("nu_svr", X, y, sample_weight, nu=as_positive(self.nu, "nu"))
-        self.epsilon_ = solution.epsilon
+        model = self._fit_tube("nu_svr", X, y, sample_weight, nu=read_nu(self.nu))
+        self.epsilon_ = max(cast(float, model.geometry["epsilon"]), 0.0)  # only rounding makes it negative
         self._warn_if_short([self.certificate_])
-        self._warn_if_constant(constant_reason(solution))
+        self._warn_if_constant(model.constant_reason)
         return self
