@@ -189,7 +189,11 @@ class KernelEstimator(BaseEstimator):
                 and (y.dtype.kind in "biuU" or (y.dtype == np.float64 and bool(np.isfinite(y).all())))
             )
         if clean and np.isfinite(np.asarray(X)).all():
-            return validate_data(self, X, y, reset=reset, skip_check_array=True)
+            if not reset:
+                return validate_data(self, X, y, reset=False, skip_check_array=True)
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = np.shape(X)[1]
+            return X if isinstance(y, str) else (X, y)
         several = {"multi_output": True} if self._takes_targets(y) else {}
         return validate_data(
             self, common_frame(X), y, reset=reset, accept_sparse="csr", dtype=dtype, **several
@@ -341,9 +345,9 @@ def _require_certified_scores(predictor: Predictor, X: Matrix, space: Space, ans
     """The model as it is stored, with the kernel's plain formula, must give the certified scores."""
     probes, family = [0, len(space) // 2, len(space) - 1], predictor.family
     own = space.diagonal[probes] if family.is_sphere else 0.0
-    found, certified = predictor.scores(X[probes]), family.score(answer.decisions[probes], own)
+    found, certified = predictor.block_scores(X[probes], None), family.score(answer.decisions[probes], own)
     error = 1e-10 * (np.abs(certified) + abs(answer.b) + own) + 1000 * answer.point.scores.error[probes]
-    for at in np.flatnonzero(~(np.abs(found - certified) <= error + predictor.boundary)):
+    for at in np.flatnonzero(~(np.abs(found - certified) <= error)):
         raise fault(f"a point has the score {found[at]:.12g}, not {certified[at]:.12g}")
 
 

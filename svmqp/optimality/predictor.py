@@ -195,7 +195,7 @@ class Predictor:
         blocks = row_blocks(m, 1 if stays_sparse and self.mixed is None else d)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = np.concatenate(
-                [self._block_scores(points[at], None if given is None else given[at]) for at in blocks]
+                [self.block_scores(points[at], None if given is None else given[at]) for at in blocks]
             )
         if np.isnan(scores).any():
             raise InputError(f"The score of row {np.argwhere(np.isnan(scores))[0, 0]} of X overflows.")
@@ -270,7 +270,8 @@ class Predictor:
             raise InputError(f"X has {points.shape[1]} columns, not {self.n_features}: one per {unit}.")
         return points
 
-    def _block_scores(self, points: Matrix, diagonal: Vector | None) -> Vector:
+    def block_scores(self, points: Matrix, diagonal: Vector | None) -> Vector:
+        """Of validated points."""
         if self.standardization is not None:
             points = self.standardization.apply(points)
         if self.origin is not None:
