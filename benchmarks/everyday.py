@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 from solvers import reached_gap
 
 import svmqp
-from problems import fashion_images, letter, letters, phoneme, spam, standardized
+from problems import fashion_images, letter, letters, noisy_plane, phoneme, six_clusters, spam, standardized
 from svmqp.engine.small_fits import choose_compiled
 
 _PACKAGES = {"svmqp": "svmqp.estimators", "svc": "sklearn.svm", "onedal": "sklearnex.svm"}
@@ -101,15 +101,6 @@ def first_images(folders):
     return images[:10_000] / 255, labels[:10_000].astype(int)
 
 
-def six_clusters(positive, _folders):
-    """They overlap in six hidden coordinates, which are mixed into 36 noisy features."""
-    random = np.random.default_rng(0)
-    cluster = random.integers(6, size=6400)
-    hidden = 1.2 * random.standard_normal((6, 6))[cluster] + random.standard_normal((6400, 6))
-    X = hidden @ random.standard_normal((6, 36)) + 0.5 * random.standard_normal((6400, 36))
-    return standardized(X), (cluster < positive).astype(int)
-
-
 def subsample(load, rows, folders):
     X, y = load(folders)
     chosen = np.random.default_rng(0).permutation(len(y))[:rows]
@@ -121,6 +112,10 @@ EVERYDAY = {
     "everyday-iris": Fit(partial(bundled, "iris"), peers=("svc",)),
     "everyday-cancer": Fit(partial(bundled, "breast_cancer", scaled=True)),
     "everyday-digits": Fit(partial(bundled, "digits"), {"gamma": 0.001}),
+    "everyday-spam": Fit(spam, {"C": 10, "gamma": 1 / 57}),
+    "everyday-plane": Fit(partial(noisy_plane, 3200, 200), {"C": 10}),
+    "everyday-clusters-3-of-6": Fit(partial(six_clusters, 3)),
+    "everyday-clusters-6": Fit(partial(six_clusters, None)),
     "everyday-letter": Fit(letters, {"C": 10, "gamma": 1 / 4}),
     "everyday-fashion": Fit(first_images, {"C": 10, "gamma": 0.02}),
     "everyday-cubic-1-of-6": Fit(partial(six_clusters, 1), _CUBIC),

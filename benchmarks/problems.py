@@ -97,10 +97,23 @@ def fashion(folders):
     return images[kept] / 255, _signs(labels[kept] == 0)
 
 
-def noisy_plane(rows, _folders):
+def noisy_plane(rows, features, _folders):
     random = np.random.default_rng(0)
-    X = random.standard_normal((rows, 50))
-    return X, _signs(X @ random.standard_normal(50) + 2 * random.standard_normal(rows) > 0)
+    X = random.standard_normal((rows, features))
+    noise = np.sqrt(0.08 * features)
+    return X, _signs(X @ random.standard_normal(features) + noise * random.standard_normal(rows) > 0)
+
+
+def six_clusters(positive, _folders):
+    """They overlap in six hidden coordinates, which are mixed into 36 noisy features.
+
+    The first `positive` of them are one class. With None, each is a class.
+    """
+    random = np.random.default_rng(0)
+    cluster = random.integers(6, size=6400)
+    hidden = 1.2 * random.standard_normal((6, 6))[cluster] + random.standard_normal((6400, 6))
+    X = hidden @ random.standard_normal((6, 36)) + 0.5 * random.standard_normal((6400, 36))
+    return standardized(X), cluster if positive is None else _signs(cluster < positive)
 
 
 def curved_sheet(rows, features, _folders):
@@ -134,6 +147,8 @@ PROBLEMS = {
     "linear-a9a": _linear(a9a),
     "gaussian-spam": _gaussian(spam, 1 / 57, 10),
     "gaussian-phoneme": _gaussian(phoneme, 1, 10),
+    "gaussian-plane": _gaussian(partial(noisy_plane, 3200, 200), 1 / 200, 10),
+    "gaussian-clusters": _gaussian(partial(six_clusters, 3), 1 / 36, 1),
     "gaussian-letter": _gaussian(letter, 1 / 4, 10),
     "gaussian-fashion": _gaussian(fashion, 0.02, 10),
     "gaussian-a9a": _gaussian(a9a, 0.05, 1),
@@ -143,8 +158,8 @@ PROBLEMS = {
     # Under a Gaussian kernel, SVDD with C = 1/ν has the one-class SVM's α.
     "svdd-letter": Problem("svdd", unlabelled_letter, {"C": 10, "kernel": _WIDE}, ("oneclasssvm",)),
     "sphere-letter": Problem("elzinga_hearn", unlabelled_letter, {}, CVXPY),
-    "scale-linear-100k": _linear(partial(noisy_plane, 100_000), ()),
-    "scale-linear-1m": _linear(partial(noisy_plane, 1_000_000), ()),
+    "scale-linear-100k": _linear(partial(noisy_plane, 100_000, 50), ()),
+    "scale-linear-1m": _linear(partial(noisy_plane, 1_000_000, 50), ()),
     "scale-gaussian-10k": _gaussian(partial(curved_sheet, 10_000, 20), 0.1, 1, (), 200),
     "scale-gaussian-100k": _gaussian(partial(curved_sheet, 100_000, 20), 0.1, 1, (), 200),
     "scale-cached-10k": _gaussian(partial(curved_sheet, 10_000, 128), 0.1, 1, (), 200),
