@@ -57,6 +57,9 @@ class KernelValues:
     def expect(self, rows: Indices, urgency: Callable[[], Vector]) -> None:
         """These rows are needed now. `urgency` ranks all those attended to by how soon they will be."""
 
+    def reuse(self, count: int) -> None:
+        """About this many rows will be needed again and again."""
+
     def in_double(self) -> "KernelValues":
         """The same values in double precision."""
         return self
@@ -238,6 +241,9 @@ class _Hessian(KernelValues):
             self._rows, (self._attended, self._places) = rows, self._points(rows)
         self._source.attend(self._attended)
 
+    def reuse(self, count: int) -> None:
+        self._source.reuse(min(count, len(self.space)))
+
     def expect(self, rows: Indices, urgency: Callable[[], Vector]) -> None:
         def urgency_of_points() -> Vector:
             most = np.full(len(self._attended), -np.inf)
@@ -304,15 +310,8 @@ class WholeProducts:
 
 
 def cached(values: KernelValues, room: float) -> KernelValues:
-    return _Cached(values, room) if values.nanoseconds > _DEAR else values
-
-
-def cached_for_reuse(values: KernelValues, room: float) -> KernelValues:
-    """Gaussian values too cheap for `cached` are kept after all, if none would have to make way."""
-    if not isinstance(values, Tiled):
-        return values
-    fits = np.dtype(values.dtype).itemsize * len(values.space) ** 2 <= (1 - _NARROW_SHARE) * room
-    return _Cached(values, room) if fits and values.nanoseconds > _DEAR_IF_REUSED else values
+    is_dear = values.nanoseconds > (_DEAR_IF_REUSED if isinstance(values, Tiled) else _DEAR)
+    return _Cached(values, room) if is_dear else values
 
 
 class _RowTable(KernelValues):
@@ -384,17 +383,27 @@ class _RowTable(KernelValues):
 class _Cached(KernelValues):
     """A wide table of whole rows, and a narrow one over the rows attended to, which is filled from it.
 
-    Once the wide table has overflowed it saves little, so the next narrow table takes its memory.
+    Values that are cheap get no table until rows that fit in it are to be reused. Once the wide table has
+    overflowed it saves little, so the next narrow table takes its memory.
     """
 
     def __init__(self, source: KernelValues, room: float) -> None:
         super().__init__(source.space)
         self.dtype, self.nanoseconds = source.dtype, source.nanoseconds
         self._source, self._room, self._rows = source, room, np.arange(len(source.space))
-        self._wide = self._narrow = _table(source, self._rows, (1 - _NARROW_SHARE) * room)
+        self._wide = self._narrow = source
+        self._waits = True
+        if self.nanoseconds > _DEAR:
+            self.reuse(0)
+
+    def reuse(self, count: int) -> None:
+        room = (1 - _NARROW_SHARE) * self._room
+        if self._waits and count * len(self.space) * np.dtype(self.dtype).itemsize <= room:
+            self._waits = False
+            self._wide = self._narrow = _table(self._source, self._rows, room)
 
     def attend(self, rows: Indices) -> None:
-        if rows is self._rows:
+        if self._waits or rows is self._rows:
             return
         self._rows, self._narrow = rows, self._wide
         if isinstance(self._wide, _RowTable) and len(rows) == len(self.space):

@@ -11,7 +11,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, Vector, seeded_rows
 from svmqp.engine.control import Control, answer_without_w
-from svmqp.engine.kernel_values import KernelValues, cached, cached_for_reuse, hessian_of, values_of
+from svmqp.engine.kernel_values import KernelValues, cached, hessian_of, values_of
 from svmqp.engine.subproblem import (
     BlockSolver,
     Subproblem,
@@ -41,6 +41,7 @@ _PAIRS_PER_ROW = 4
 _WHOLE_ROWS = 3000  # so many are solved at once, if the loss is smooth and most of them are free
 _SINGLE_REACH = 1e4  # single precision errs by about a hundredth of a change over this
 _FEW_ROWS = 200
+_NEAR = 1e-3  # of the slopes' spread: a row this close to the margin gets an exact slope
 
 _ALWAYS_POLISHED_ROWS = 300
 _SINGLE_GAP = 3e-5  # about as far as slopes from single precision can be trusted
@@ -92,13 +93,13 @@ def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
         control.memory = memory = None  # frees the old cache first
     again = memory is not None
     if memory is None:
-        control.memory = memory = _Memory(program, values_of(program.space, room, compiled=compiled))
+        values = values_of(program.space, room, compiled=compiled)
+        control.memory = memory = _Memory(program, cached(values, room) if compiled else values)
     elif not np.array_equal(np.asarray(memory.program.points), np.asarray(program.points)):
         memory.program, memory.anchor = program, None
-    if compiled:
-        # A path returns to the same rows often. So does a loss with a square, which leaves many of them free.
-        is_reused = again or program.diagonal_term is not None
-        memory.values = (cached_for_reuse if is_reused else cached)(memory.values, room)
+    # A path returns to the same rows often. So does a loss with a square, which leaves many of them free.
+    if again or program.diagonal_term is not None:
+        memory.values.reuse(len(program.space))
     return memory
 
 
@@ -176,7 +177,7 @@ class _KernelRounds:
             if (stuck and not single) or max(tol, gap / 2) < point.certificate.rounding:
                 break
             if stuck or gap > 100 * tol:
-                ascent.values = ascent.values.in_double()
+                ascent.values = ascent.rough = ascent.values.in_double()
             self.whole.beta[:] = self.program.signs * point.alpha
             self.whole.slopes[:] = self._exact_slopes(self.whole.rows)
         assert best is not None
@@ -204,7 +205,7 @@ class _KernelRounds:
         """Exact slopes for the rows near the margin. Later changes are small enough for single precision."""
         if not self.control.stopped_by:
             violations = self.ascent.violations(self.whole)
-            near = unsettled(violations, 10 * violations.worst + 1e-3 * float(np.std(self.whole.slopes)))
+            near = unsettled(violations, 10 * violations.worst + _NEAR * float(np.std(self.whole.slopes)))
             self.whole.slopes[near] = self._exact_slopes(near)
 
     def _exact_slopes(self, rows: Indices) -> Vector:
@@ -234,6 +235,7 @@ class Ascent:
         self, program: Program, values: KernelValues, solver: BlockSolver, control: Control, room: float
     ) -> None:
         self.values, self.solver, self.control = values, solver, control
+        self.rough = values  # for settled rows, which can do with single precision for longer
         self._linear, self._floor = program.signs * program.linear_term, program.gap_floor
         self._lengths = np.sqrt(np.maximum(program.at_multipliers(program.space.diagonal), 1e-200))
         # α grows without end if the primal is infeasible, as when a hard margin's classes meet.
@@ -244,6 +246,7 @@ class Ascent:
         self._most_rows = int(min(max(math.sqrt(room / _BYTES_PER_ENTRY), 16), _MOST_SET_ROWS))
         self._set_rows = min(_SET_ROWS, self._most_rows)
         self._violation = math.inf  # before the latest step
+        self._in_vain = self._next_look = 0  # for a neighbourhood
         self._random = np.random.default_rng(0)
         self._value = self._mass = self._reach = 0.0  # the dual's value, Σ α_i, and Σ α_i ‖φ(x_i)‖
         self.progress = Progress(
@@ -282,7 +285,8 @@ class Ascent:
                 # Each new set of active rows costs a factor, or a copy from the cache.
                 dear = self.progress.newton or self.values.nanoseconds > 10
                 steps, stride = self.control.iterations, 1000 if dear and gap < FAR_GAP else 30
-                self._ascend_on(part, active, max(goal / 2, min(gap, 1) / stride))
+                aim = min(gap, 1) / stride
+                self._ascend_on(part, active, aim if aim > 10 * goal else goal / 2)
                 recent, may_shrink = np.arange(0), self.control.iterations > steps
             elif self.control.proceed(min(gap, 1.0)):
                 self._violation = violations.worst
@@ -298,8 +302,14 @@ class Ascent:
         change = inner.beta - part.beta[active]
         part.beta[active], part.slopes[active] = inner.beta, inner.slopes
         others = np.delete(np.arange(len(part)), active)
-        if not self.control.stopped_by:
-            part.slopes[others] -= self._effect(inner.rows, change, part.rows[others])
+        if self.control.stopped_by:
+            return
+        moved, targets = np.flatnonzero(change), part.rows[others]
+        size = np.linalg.norm(change * self._lengths[inner.rows] ** 2)
+        if self.rough is not self.values and size < 10 * _SINGLE_REACH * _NEAR * np.std(part.slopes):
+            part.slopes[others] -= self.rough.product(inner.rows[moved], change[moved], targets)
+        else:
+            part.slopes[others] -= self._effect(inner.rows, change, targets)
 
     def _take_stock(self, part: Subproblem, violations: Violations, gap: float) -> None:
         rows = min(len(violations.free) + self._set_rows, self._most_rows, len(part))
@@ -307,6 +317,8 @@ class Ascent:
         self.progress.note(gap, cost, all_free_fit=self._holds(violations.free))
         if self.progress.newton:
             self.values = self.values.in_double()
+        if len(violations.free) > 2 * self._set_rows:  # they will take turns in the working sets
+            self.values.reuse(2 * len(violations.free))
         self.values.attend(part.rows)
 
     def _holds(self, free: Indices) -> bool:
@@ -334,10 +346,16 @@ class Ascent:
         return worst_violators(violations, kept, size - len(kept))
 
     def _neighbourhood(self, part: Subproblem, violations: Violations, size: int) -> Indices | None:
+        if self.control.iterations < self._next_look:
+            return None
         free = violations.free
         worst = part.rows[free[[np.abs(violations.rising[free] - violations.offset).argmax()]]]
         products = self.values.product(worst, np.ones(1), part.rows)
-        return neighbourhood(violations, products / self._lengths[worst] / self._lengths[part.rows], size)
+        near = neighbourhood(violations, products / self._lengths[worst] / self._lengths[part.rows], size)
+        # Among many features no rows are close, so each look in vain puts off the next one for longer.
+        self._in_vain = self._in_vain + 1 if near is None else 0
+        self._next_look = self.control.iterations + self._in_vain
+        return near
 
     def _step(self, part: Subproblem, places: Indices, gap: float, goal: float) -> Indices:
         """Solve a working set, no more finely than `goal` needs. Returns rows to keep in the next."""

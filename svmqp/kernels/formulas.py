@@ -32,11 +32,11 @@ from svmqp.errors import InputError, SvmqpError, unknown_name
 if TYPE_CHECKING:
     from svmqp.kernels.tiles import Tiles
 
-    pass
-
 
 _COLUMNS_AT_ONCE = 2048
 _COMPILED_ENTRIES = 30_000_000  # from here a product repays the loading of Numba
+_FEW_ROWS = 32
+_UNTHREADED = 1 << 18  # the most multiplications in a matrix product that OpenBLAS keeps on one thread
 
 _SPOTS = 12
 _SAFETY = 64  # times the estimated rounding error
@@ -182,7 +182,7 @@ class Polynomial(CompiledKernel):
         object.__setattr__(self, "gamma", as_positive(self.gamma, "gamma"))
 
     def matrix(self, X: Matrix, Z: Matrix) -> Matrix:
-        base = dense(X @ Z.T)
+        base = _inner_products(X, Z)
         base *= self.gamma
         base += self.c
         return _power(base, self.degree)
@@ -202,6 +202,14 @@ class Polynomial(CompiledKernel):
         from svmqp.kernels.tiles import PolynomialTiles
 
         return PolynomialTiles(self.degree, self.c, self.gamma, X, Z)
+
+
+def _inner_products(X: Matrix, Z: Matrix) -> Dense:
+    """A few rows gain nothing from BLAS's threads, which would spin and take a core from the next solve."""
+    if is_sparse(X) or is_sparse(Z) or not 0 < len(X) <= _FEW_ROWS or len(X) * Z.size <= _UNTHREADED:
+        return dense(X @ Z.T)
+    step = max(_UNTHREADED // X.size, 8)
+    return np.hstack([X @ Z[top : top + step].T for top in range(0, len(Z), step)])
 
 
 def product_rounding(X: Matrix) -> float:
@@ -296,7 +304,7 @@ class Gaussian(CompiledKernel):
 
     def _expanded_exponent(self, X: Matrix, Z: Matrix) -> tuple[Matrix, NDArray[np.bool_], NDArray[np.bool_]]:
         left, right = self.gamma * squared_norms(X), self.gamma * squared_norms(Z)
-        exponent = dense((2 * self.gamma * X) @ Z.T)
+        exponent = _inner_products(2 * self.gamma * X, Z)
         exponent -= left[:, None]
         exponent -= right
         return exponent, left > _FAR, right > _FAR

@@ -26,7 +26,11 @@ DOUBLE_TOLERANCE = 1e-10
 SINGLE_TOLERANCE = 1e-6
 
 _FAR = 256.0  # the γ‖x‖² from which pairs are subtracted. Below it, `rounding` covers the expansion
-_LEAST_EXPONENT = -300.0  # products of smaller values would be subnormal numbers, which are slow
+LEAST_EXPONENT = -430.0  # of 2: products of smaller values would be subnormal numbers, which are slow
+_LOG2_E = 1 / math.log(2)
+_SHIFTER = 1.5 * 2**52  # added to a number, it leaves the nearest whole number in the last bits
+# 2^f ≈ p(f)/p(−f) for |f| ≤ ½, within 2e-19: Padé's approximant of degree 6.
+_PADE = tuple(math.comb(6, k) / math.perm(12, k) * math.log(2) ** k for k in range(7))
 _SPARE = 3.0  # ε. A generous estimate costs little here: what it blurs goes to the general engine
 _STRIP_ENTRIES = 1 << 16  # a strip stays in a core's own cache
 
@@ -89,13 +93,37 @@ def _diagonal_roots(K: Dense) -> Vector:
     return np.sqrt(np.maximum(diagonal, 1e-6 * diagonal.max() or 1.0))
 
 
-# Blocks of one table's kernel matrix, written where they are wanted, by BLAS and NumPy alone.
+# Blocks of one table's kernel matrix, written where they are wanted. Numba is not needed for them.
+
+
+def exp2(t: Dense) -> Dense:
+    """2^t for LEAST_EXPONENT ≤ t ≤ 0, from operations that give the same bits in NumPy and compiled."""
+    shifted = t + _SHIFTER
+    f = t - (shifted - _SHIFTER)
+    square = f * f
+    odd = ((square * _PADE[5] + _PADE[3]) * square + _PADE[1]) * f
+    even = ((square * _PADE[6] + _PADE[4]) * square + _PADE[2]) * square + _PADE[0]
+    value = odd / (even - odd) * 2 + 1
+    return np.int64(np.float64(value).view(np.int64) + (np.float64(shifted).view(np.int64) << 52)).view(
+        np.float64
+    )
+
+
+def _exponentiate(t: Vector) -> None:
+    """The twin of `tile_loops.exponentiate`."""
+    for start in range(0, len(t), 4096):
+        t[start : start + 4096] = exp2(np.maximum(np.minimum(t[start : start + 4096], 0), LEAST_EXPONENT))
 
 
 class GramBlocks:
-    """Of the rows X[order]. `rounding` is each one's error in a sum, in ε times the size of its terms."""
+    """Of the rows X[order]. `rounding` is each one's error in a sum, in ε times the size of its terms.
 
-    def __init__(self, kernel: Kernel, X: Matrix, order: Indices | None = None) -> None:
+    `compiled` loads Numba, and changes no bit.
+    """
+
+    def __init__(
+        self, kernel: Kernel, X: Matrix, order: Indices | None = None, *, compiled: bool = False
+    ) -> None:
         self._kernel, self._X, self._far, self._order = kernel, X, None, order
         self._nonnegative = isinstance(kernel, Gaussian)
         self._expanded = self._nonnegative and not is_sparse(X)
@@ -103,7 +131,13 @@ class GramBlocks:
             self._X = X if order is None else X[order]
             self.rounding = np.full(self._X.shape[0], _SPARE) + kernel.rounding_of_sums(self._X, self._X)
             return
-        # The exponent is the product of (2γz, −γ‖z‖², −1) and (z, 1, γ‖z‖²), where z = x − the mean.
+        self._exponentiate = _exponentiate
+        if compiled:
+            from svmqp.kernels.tile_loops import exponentiate
+
+            self._exponentiate = exponentiate
+            exponentiate(np.zeros(1))  # any compiling happens here, in the thread that hears Ctrl-C
+        # The exponent of e is the product of (2γz, −γ‖z‖², −1) and (z, 1, γ‖z‖²), where z = x − the mean.
         self._order = rows = np.arange(len(X)) if order is None else order
         self._gamma, m, d, mean = kernel.gamma, len(rows), X.shape[1], X.sum(axis=0) / len(X)
         self._right = np.empty((m, d + 2))
@@ -114,9 +148,7 @@ class GramBlocks:
 
         run_each(centre, row_blocks(m, 4 * d))
         lengths = self._right[:, -1]
-        longest = lengths.max()
-        self._clipped = 4 * longest > -_LEAST_EXPONENT
-        if longest > _FAR:
+        if lengths.max() > _FAR:
             self._far, lengths = lengths > _FAR, np.minimum(lengths, _FAR)
         self.rounding = 2 + product_rounding(X) * np.maximum(lengths, lengths.sum() / m)
 
@@ -178,8 +210,8 @@ class GramBlocks:
     def _values(self, rows: slice, columns: slice) -> Dense:
         if not self._expanded:
             return self._kernel.matrix(self._X[rows], self._X[columns])
-        left = self._right[rows] * (2 * self._gamma)
-        left[:, -2], left[:, -1] = -self._right[rows, -1], -1
+        left = self._right[rows] * (2 * self._gamma * _LOG2_E)
+        left[:, -2], left[:, -1] = -_LOG2_E * self._right[rows, -1], -_LOG2_E
         exponent = left @ self._right[columns].T
         if self._far is not None and self._order is not None:
             down, across = self._far[rows], self._far[columns]
@@ -187,10 +219,9 @@ class GramBlocks:
                 from scipy.spatial.distance import cdist
 
                 ends = self._X[self._order[rows][down]], self._X[self._order[columns][across]]
-                exponent[np.ix_(down, across)] = -self._gamma * cdist(*ends, "sqeuclidean")
-        if self._clipped:
-            exponent.clip(_LEAST_EXPONENT, 0, out=exponent)
-        return np.exp(exponent, out=exponent)
+                exponent[np.ix_(down, across)] = -self._gamma * _LOG2_E * cdist(*ends, "sqeuclidean")
+        self._exponentiate(exponent.ravel())
+        return exponent
 
 
 def _within(rows: slice, part: slice) -> slice:

@@ -7,14 +7,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import ParamSpec, TypeVar, cast
+from typing import NamedTuple, ParamSpec, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
+from numba.core.typing import Signature
 from numba.extending import intrinsic
+
+from svmqp.data.arrays import Array
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -96,3 +101,78 @@ def _widest_vectors(_context: object) -> tuple[object, object]:
 
 
 widest_vectors = cast("Callable[[], None]", intrinsic(_widest_vectors))
+
+
+# A matrix product whose sums stay in the processor's registers. Compilers do not find this form of the loop.
+
+
+class Block(NamedTuple):
+    """`rows` × `vectors` registers hold sums. That must leave `vectors` + 2 for the factors."""
+
+    rows: int
+    vectors: int
+    vector_bytes: int
+
+
+def block_for(triple: str, features: str) -> Block | None:
+    """None where BLAS is left to do it: with AVX-512 it multiplies small matrices without copying them, and
+    on Apple's processors it has a matrix unit."""
+    has = set(features.split(","))
+    if {"+avx2", "+fma"} <= has and "+avx512f" not in has:
+        return Block(6, 2, 32)  # of 16 registers
+    return Block(6, 4, 16) if triple.startswith("aarch64") and "apple" not in triple else None  # NEON has 32
+
+
+_triple, _, _features = cpu_target.target_context.codegen().magic_tuple()  # also the key of Numba's cache
+BLOCK = block_for(_triple, _features)
+
+
+def block_product(block: Block) -> Callable[[Array, int, Array, int, Array, int], None]:
+    """`product(A, top, strips, s, tile, r)` writes A[top : top + rows] @ strips[s] into tile, from row r on.
+
+    `strips` is a matrix cut into strips as wide as the block, and strip s gives the same columns of `tile`.
+    Past A's end, its last row is used again.
+    """
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, given: list[ir.Value]
+    ) -> None:
+        A, strips, tile = (
+            context.make_array(signature.args[at])(context, builder, given[at]) for at in (0, 2, 4)
+        )
+        (height, depth), width = cgutils.unpack_tuple(builder, A.shape), builder.extract_value(tile.shape, 1)
+        (top, strip, first), whole, real = given[1::2], depth.type, signature.args[0].dtype
+        lanes, add, times = 8 * block.vector_bytes // real.bitwidth, builder.add, builder.mul
+        vector, span = ir.VectorType(context.get_value_type(real), lanes), whole(lanes * block.vectors)
+
+        def vector_at(data: ir.Value, start: ir.Value, v: int) -> ir.Value:
+            return builder.bitcast(builder.gep(data, [add(start, whole(v * lanes))]), vector.as_pointer())
+
+        last, rows = builder.sub(height, whole(1)), [add(top, whole(r)) for r in range(block.rows)]
+        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
+        rows = [builder.gep(A.data, [times(row, depth)]) for row in rows]
+        sums = [
+            [cgutils.alloca_once_value(builder, vector(None)) for _ in range(block.vectors)] for _ in rows
+        ]
+        with cgutils.for_range(builder, depth) as loop:
+            line = times(add(times(strip, depth), loop.index), span)
+            right = [builder.load(vector_at(strips.data, line, v), align=1) for v in range(block.vectors)]
+            for row, own in zip(rows, sums, strict=True):
+                left = builder.insert_element(
+                    vector(None), builder.load(builder.gep(row, [loop.index])), whole(0)
+                )
+                left = builder.shuffle_vector(left, left, ir.VectorType(ir.IntType(32), lanes)(None))
+                for factor, total in zip(right, own, strict=True):
+                    term = builder.fmul(left, factor, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for r, own in enumerate(sums):
+            start = add(times(add(first, whole(r)), width), times(strip, span))
+            for v, total in enumerate(own):
+                builder.store(builder.load(total), vector_at(tile.data, start, v), align=1)
+
+    def typed(
+        _context: object, A: object, _top: object, strips: object, _s: object, tile: object, _r: object
+    ) -> object:
+        return numba.types.none(A, numba.intp, strips, numba.intp, tile, numba.intp), emit
+
+    return cast("Callable[[Array, int, Array, int, Array, int], None]", intrinsic(typed))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # In nanoseconds of one core. Less is not worth waking a thread for, and more would keep Ctrl-C waiting.
 _LEAST_PIECE = 2e5
 _MOST_PIECE = 5e7
+_USUAL_PIECE = 1e6  # between two pieces a thread may have to wait for the interpreter
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -106,6 +107,7 @@ def share(work: Callable[[slice], None], length: int, grain: int, nanoseconds: f
     """Call `work` on slices that cover `length`, cut at multiples of `grain`, for an estimated total time."""
     with team() as threads:
         work(slice(0, 0))  # any compiling happens here, in the thread that hears Ctrl-C
-        wanted = max(min(4 * threads, nanoseconds / _LEAST_PIECE), nanoseconds / _MOST_PIECE, 1)
+        turns = min(max(nanoseconds // (threads * _USUAL_PIECE), 1), 4)
+        wanted = max(min(turns * threads, nanoseconds // _LEAST_PIECE), nanoseconds / _MOST_PIECE, 1)
         step = grain * max(1, -int(-length / wanted // grain))
         run_each(work, (slice(start, min(start + step, length)) for start in range(0, length, step)))

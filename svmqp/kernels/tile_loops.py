@@ -13,7 +13,8 @@ from numba import types
 from numba.extending import overload
 
 from svmqp.data.arrays import Array, Dense, Vector
-from svmqp.kernels.jit import compiled, compiled_sums, widest_vectors
+from svmqp.kernels import gram
+from svmqp.kernels.jit import BLOCK, block_product, compiled, compiled_exactly, compiled_sums, widest_vectors
 
 # The origin and scale of the points; the ‖x‖² from which a point is far; the weight of ‖x‖² in t; and c.
 Geometry: TypeAlias = tuple[Array, float, float, float, float]
@@ -22,8 +23,9 @@ SparseRows: TypeAlias = tuple[Array, Array, Array, Array]  # starts, features, v
 # A table and its slots to fill, or weights, their sums and room for partial ones; then the first column.
 Sink: TypeAlias = tuple[Array, Array, Array, Array, Array, int]
 
-NARROW = 80  # up to this many features, BLAS is faster on small tiles of transposed targets
-_TAYLOR = [math.log(2) ** power / math.factorial(power) for power in range(13, -1, -1)]
+# Up to this many features, small tiles of transposed targets are faster than large ones from BLAS.
+NARROW = 400 if BLOCK else 80
+_TAYLOR = [math.log(2) ** power / math.factorial(power) for power in range(14)]
 _NEGLIGIBLE = -70.0  # an exponent this low needs no correct digits
 _RUN = 16  # terms that are added without compensation
 
@@ -36,8 +38,9 @@ def value_of(t: float, power: Power) -> float:
 @overload(value_of, jit_options={"fastmath": {"contract"}})
 def _value_without_branches(t, power):  # type: ignore[no-untyped-def]
     single = t == types.float32
-    real, whole, bits, terms = (np.float32, np.int32, 23, 7) if single else (np.float64, np.int64, 52, 14)
-    series = tuple(real(term) for term in _TAYLOR[-terms:])
+    real, whole, bits, terms = (np.float32, np.int32, 23, 8) if single else (np.float64, np.int64, 52, 14)
+    pairs = tuple((real(_TAYLOR[k]), real(_TAYLOR[k + 1])) for k in range(terms - 2, 1, -2))
+    slope = real(_TAYLOR[1])
     # The floor keeps later products clear of subnormal numbers, which are slow.
     zero, floor, shifter = real(0), real(-60 if single else -900), real(1.5 * 2**bits)
 
@@ -45,9 +48,11 @@ def _value_without_branches(t, power):  # type: ignore[no-untyped-def]
         t = t if t < zero else zero
         shifted = t + shifter  # its last bits are now the nearest whole number
         fraction = t - (shifted - shifter)
-        value = series[0]
-        for term in series[1:]:
-            value = value * fraction + term
+        # Horner's rule on pairs of terms: half as many operations have to wait for each other.
+        square, value = fraction * fraction, pairs[0][0] + pairs[0][1] * fraction
+        for even, odd in pairs[1:]:
+            value = value * square + (even + odd * fraction)
+        value = real(1) + (value * square + slope * fraction)
         scaled = whole(real(value).view(whole) + (real(shifted).view(whole) << bits)).view(real)
         return scaled if t > floor else zero
 
@@ -58,6 +63,25 @@ def _value_without_branches(t, power):  # type: ignore[no-untyped-def]
         return value
 
     return exp2 if power == types.none else by_squaring
+
+
+def multiply(A: Array, strips: Array, tile: Array) -> None:
+    """A @ the strips, side by side, at the top of `tile`. Compiled code gets one of the versions below."""
+    tile[: len(A)] = A @ np.hstack(list(strips))
+
+
+@overload(multiply)
+def _multiply_for_this_processor(A, strips, tile):  # type: ignore[no-untyped-def]
+    if BLOCK is None:
+        return lambda A, strips, tile: np.dot(A, strips[0], tile[: len(A)])
+    product, rows = block_product(BLOCK), BLOCK.rows
+
+    def in_registers(A, strips, tile):  # type: ignore[no-untyped-def]
+        for s in range(len(strips)):
+            for r in range(0, len(A), rows):
+                product(A, r, strips, s, tile, r)
+
+    return in_registers
 
 
 @compiled_sums
@@ -85,21 +109,24 @@ def dense_tiles(
     geometry: Geometry,
     power: Power,
     tile: Array,
+    strips: Array,
     sink: Sink,
 ) -> None:
+    """`strips` is room for a tile's transposed targets, cut as `multiply` takes them, or else is empty."""
     scale, far = geometry[1], geometry[2]
     d, (height, width) = X.shape[1], tile.shape
-    points, panel = np.zeros((width, d + 2), tile.dtype), np.empty((min(d, NARROW) + 2, width), tile.dtype)
+    points = np.zeros((width, d + 2), tile.dtype)
     for start in range(0, len(targets), width):
         columns = targets[start : start + width]
         pack(X, columns, geometry, np.bool_(False), points)
-        for k in range(d + 2 if d <= NARROW else 0):
-            for j in range(width):
-                panel[k, j] = points[j, k]
+        for s in range(len(strips)):
+            for k in range(d + 2):
+                for j in range(strips.shape[2]):
+                    strips[s, k, j] = points[np.uint64(s * strips.shape[2] + j), k]
         for top in range(0, len(sources), height):
             rows = min(height, len(sources) - top)
-            if d <= NARROW:
-                np.dot(packed[top : top + rows], panel, tile[:rows])
+            if len(strips):
+                multiply(packed[top : top + rows], strips, tile)
             else:
                 np.dot(packed[top : top + rows], points.T, tile[:rows])
             for r in range(rows):
@@ -222,7 +249,18 @@ def _deliver(tile: Array, rows: int, width: int, power: Power, sink: Sink, top: 
                     partial[line, j] -= after - before
 
 
-# Single rows of a Gaussian kernel matrix, for a solver that needs only some of them.
+# For a stored Gaussian kernel matrix: its values, and single rows for a solver that needs only some.
+
+_exp2 = compiled_exactly(gram.exp2)
+
+
+@compiled_exactly
+def exponentiate(t: Vector) -> None:
+    """2^t, in place."""
+    widest_vectors()
+    for j in range(len(t)):
+        clipped = 0.0 if t[j] > 0 else t[j]
+        t[j] = _exp2(gram.LEAST_EXPONENT if clipped < gram.LEAST_EXPONENT else clipped)
 
 
 @compiled
@@ -248,4 +286,5 @@ def gaussian_row(features: Dense, gamma: float, point: int, row: Vector) -> None
             )
             row[j] += (a * a + b * b) + (c * c + d * d)
     for j in range(n):
-        row[j] = value_of(factor * row[j], None)
+        row[j] *= factor
+    exponentiate(row[:n])

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from itertools import chain, combinations_with_replacement, islice
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +12,7 @@ from svmqp.data.arrays import (
     Indices,
     Matrix,
     Vector,
+    aligned_empty,
     aligned_zeros,
     compressed_rows,
     is_sparse,
@@ -19,10 +21,12 @@ from svmqp.data.arrays import (
     squared_norms,
 )
 from svmqp.kernels import tile_loops
-from svmqp.kernels.threads import share
+from svmqp.kernels.jit import BLOCK
+from svmqp.kernels.threads import run_each, share, team
 
 _SOURCE_ENTRIES = 1 << 21  # of the sources' packed copy
-_MIRRORED = 15.0  # nanoseconds for one value, from which storing it to use it twice pays
+_SIDE = 512  # at most, of a square of values that serve twice
+_MIRRORED = 5.0  # nanoseconds for one value, from which storing it to use it twice pays
 _MOST_SINGLE = 1e6  # of γ‖x‖² between dense points, whose far pairs are computed apart
 
 
@@ -46,11 +50,11 @@ class Tiles(ABC):
             self._X = read_only(X)
             self._Z = self._X if Z is X else read_only(Z)
             self._height, self._width = (
-                (32, 128)
+                (8 * BLOCK.rows if BLOCK else 32, 128)
                 if self._features <= tile_loops.NARROW
                 else (256 if self._features < 400 else 512, 256)
             )
-            self.nanoseconds = 0.5 + 0.035 * self._features
+            self.nanoseconds = (1.5 if BLOCK else 0.5) + 0.035 * self._features
 
     @abstractmethod
     def suits_single(self) -> bool:
@@ -68,6 +72,8 @@ class Tiles(ABC):
         if not self._square or self.nanoseconds < _MIRRORED or dtype != np.float64:
             return self._sums(sources, weights, targets, dtype, sizes)
         both, as_source, as_target = np.intersect1d(sources, targets, return_indices=True)
+        if len(both) < 2 * _SIDE:
+            return self._sums(sources, weights, targets, dtype, sizes)
         only_source = np.delete(np.arange(len(sources)), as_source)
         only_target = np.delete(np.arange(len(targets)), as_target)
         sums = np.empty((1 + sizes, len(targets)))
@@ -82,19 +88,27 @@ class Tiles(ABC):
 
     def _mirrored_sums(self, rows: Indices, weights: Vector) -> Matrix:
         """Among rows that are both sources and targets, each value serves twice."""
-        sums, table = np.zeros((2, len(rows))), np.empty((512, 2048))
-        for top in range(0, len(rows), 512):
-            strip = slice(top, top + 512)
-            height = len(rows[strip])
-            for left in range(top, len(rows), 2048):
-                piece = slice(left, left + 2048)
-                self.fill(table, np.arange(height), rows[strip], rows[piece])
-                K, skip = table[:height, : len(rows[piece])], height if left == top else 0
-                sums[0, piece] += product_in_runs(weights[None, strip], K)[0]
-                sums[0, strip] += product_in_runs(weights[None, piece][:, skip:], K[:, skip:].T)[0]
-                K = K if self._power is None else np.abs(K, out=K)
-                sums[1, piece] += np.abs(weights[strip]) @ K
-                sums[1, strip] += K[:, skip:] @ np.abs(weights[piece][skip:])
+        sums, parts = np.zeros((2, len(rows))), np.array_split(np.arange(len(rows)), len(rows) // _SIDE + 1)
+
+        def both_ways(square: tuple[Indices, Indices]) -> list[tuple[Indices, Matrix]]:
+            down, across = square
+            K = np.empty((len(down), len(across)))
+            self.fill(K, np.arange(len(down)), rows[down], rows[across])
+            ways = [(across, weights[down], K), (down, weights[across], K.T)][: 1 if down is across else 2]
+            values = [product_in_runs(own[None], block)[0] for _, own, block in ways]
+            if self._power is not None:
+                np.abs(K, out=K)
+            return [
+                (at, np.array([own, np.abs(w) @ block]))
+                for own, (at, w, block) in zip(values, ways, strict=True)
+            ]
+
+        squares = combinations_with_replacement(parts, 2)
+        with team():
+            self.fill(sums[:0], rows[:0], rows[:1], rows[:0])  # any compiling happens in this thread
+            while batch := list(islice(squares, 64)):
+                for at, terms in chain.from_iterable(run_each(both_ways, batch)):
+                    sums[:, at] += terms
         return sums
 
     def _sums(
@@ -111,6 +125,11 @@ class Tiles(ABC):
     def _parts(self, sources: int) -> list[slice]:
         step = 1 << 15 if self._sparse else min(max(_SOURCE_ENTRIES // self._features, 64), 1 << 15)
         return [slice(start, start + step) for start in range(0, sources, step)]
+
+    def _strips(self, dtype: np.dtype) -> Array:
+        span = BLOCK.vectors * BLOCK.vector_bytes // dtype.itemsize if BLOCK else self._width
+        shape = self._width // span if self._features <= tile_loops.NARROW else 0, self._features + 2, span
+        return aligned_empty(math.prod(shape), dtype).reshape(shape)
 
     def _run(
         self, sources: Indices, targets: Indices, table: Matrix, slots: Indices, weights: Array, sums: Matrix
@@ -130,8 +149,9 @@ class Tiles(ABC):
                     self._X_rows, columns, self._Z_rows, sources, shape, power, tile, sink
                 )
             else:
+                strips = self._strips(dtype)
                 tile_loops.dense_tiles(
-                    self._X, columns, self._Z, sources, packed, geometry, power, tile, sink
+                    self._X, columns, self._Z, sources, packed, geometry, power, tile, strips, sink
                 )
 
         cost = self.nanoseconds * dtype.itemsize / 8 * (len(sources) + 32) * len(targets)

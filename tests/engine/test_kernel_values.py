@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import svmqp
-from svmqp.engine.kernel_values import KernelValues, cached
+from svmqp.engine.kernel_values import KernelValues, Tiled, cached
 from svmqp.kernels.space import KernelSpace
 
 X = np.random.default_rng(0).standard_normal((90, 3))
@@ -48,3 +48,14 @@ def test_with_room_no_row_is_computed_twice():
         values.attend(attended)
         values.block(attended)
     assert source.rows == len(X)
+
+
+def test_cheap_values_are_kept_only_once_rows_that_fit_are_to_be_reused():
+    source, weights = Counted(KernelSpace(svmqp.Polynomial(), X)), np.ones(len(X))
+    source.nanoseconds = 3.0
+    values = cached(Tiled(source.space, source, np.float64), K.nbytes)
+    for reused, computed in ((90, 40), (90, 80), (40, 120), (40, 120)):
+        values.reuse(reused)
+        values.attend(EVERY)
+        np.testing.assert_allclose(values.block(EVERY[:40]) @ weights[:40], K[:40, :40].sum(axis=1))
+        assert source.rows == computed

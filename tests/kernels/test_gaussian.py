@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import svmqp
+from svmqp.kernels.gram import GramBlocks
 from svmqp.kernels.space import KernelSpace
 
 
@@ -15,7 +16,7 @@ def exact_kernel(gamma, X, Z):
 
 def table(kind, rows):
     random = np.random.default_rng(0)
-    X = random.standard_normal((rows, {"wide": 150, "sparse": 40}.get(kind, 3)))
+    X = random.standard_normal((rows, {"wide": 150, "wider": 410, "sparse": 40}.get(kind, 3)))
     if kind == "clusters":
         X += 1e7 * random.integers(0, 3, (rows, 1))
     return X * (X > 1) if kind == "sparse" else X + 1e3 * (kind == "shifted")
@@ -24,7 +25,7 @@ def table(kind, rows):
 CASES = [("plain", 1e-4), ("plain", 0.5), ("plain", 60), ("shifted", 0.5), ("wide", 0.01), ("sparse", 0.1)]
 
 
-@pytest.mark.parametrize(("kind", "gamma"), CASES)
+@pytest.mark.parametrize(("kind", "gamma"), [*CASES, ("wider", 0.004)])
 @pytest.mark.parametrize(("dtype", "accuracy"), [(np.float64, 5e-14), (np.float32, 3e-5)])
 def test_stored_values(kind, gamma, dtype, accuracy):
     X = table(kind, 333)
@@ -48,13 +49,25 @@ def test_the_scores_rounding_estimate_covers_their_error(kind, gamma, signed):
     assert np.median(error / scores.error[:100]) < 0.5
 
 
-def test_with_many_features_each_shared_value_serves_twice():
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="there is no extended precision")
+@pytest.mark.parametrize(("kind", "gamma"), [*CASES[:-1], ("clusters", 0.5)])
+def test_a_stored_matrix_has_the_same_bits_compiled_and_keeps_its_rounding_estimate(kind, gamma):
+    X, weights = table(kind, 200), np.random.default_rng(1).uniform(-1, 1, (1, 200))
+    plain, compiled = (GramBlocks(svmqp.Gaussian(gamma=gamma), X, compiled=each) for each in (False, True))
+    K = plain.checked_matrix()
+    np.testing.assert_array_equal(K, compiled.checked_matrix())
+    scores, error = plain.scores(K, weights, plain.rounding)
+    assert np.all(np.abs(scores - weights @ exact_kernel(gamma, X, X)) <= error)
+
+
+@pytest.mark.parametrize("kernel", [svmqp.Gaussian(gamma=0.006), svmqp.Polynomial(3, 0, 0.006)])
+def test_with_many_features_each_shared_value_serves_twice(kernel):
     random = np.random.default_rng(3)
-    X, weights = random.standard_normal((2900, 450)), random.standard_normal(2700)
-    kernel, sources, targets = svmqp.Gaussian(gamma=0.002), np.arange(2700), np.arange(100, 2900)
+    X, weights = random.standard_normal((1400, 150)), random.standard_normal(1300)
+    sources, targets = np.arange(1300), np.arange(100, 1400)
     sums = kernel.tiles(X, X).sums(sources, weights, targets, np.float64, sizes=True)
     K = kernel(X[sources], X[targets])
-    np.testing.assert_allclose(sums, np.array([weights, np.abs(weights)]) @ K, atol=1e-11, rtol=1e-13)
+    np.testing.assert_allclose(sums, [weights @ K, np.abs(weights) @ np.abs(K)], atol=1e-11, rtol=1e-13)
 
 
 @pytest.mark.parametrize("layouts", [(np.array, np.array), (sparse.csr_array, np.array)])

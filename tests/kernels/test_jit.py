@@ -5,6 +5,7 @@ import sys
 import types
 
 import numba
+import numpy as np
 import pytest
 
 from svmqp.kernels import jit
@@ -77,3 +78,26 @@ def test_an_install_that_cannot_be_written_to_still_compiles(tmp_path, monkeypat
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     assert fresh_loop(tmp_path)(21) == 42
     assert bool(list(tmp_path.rglob("*.nbi"))) == has_cache_folder
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "registers", "dtype"),
+    [("x86_64-linux", "+avx2,+fma,-avx512f", 16, np.float64), ("aarch64-linux", "+neon", 32, np.float32)],
+)
+def test_each_processors_block_fits_its_registers_and_multiplies(triple, features, registers, dtype):
+    rows, vectors, vector_bytes = block = jit.block_for(triple, features)
+    assert rows * vectors + vectors + 2 <= registers
+    product, span = jit.block_product(block), vectors * vector_bytes // np.dtype(dtype).itemsize
+    random = np.random.default_rng(0)
+    A, strips = (random.integers(-9, 9, shape).astype(dtype) for shape in ((rows + 1, 7), (2, 7, span)))
+    tile, expected = np.zeros((2, rows + 1, 2 * span), dtype)
+    numba.njit(lambda A, strips, tile: product(A, 2, strips, 1, tile, 1))(A, strips, tile)
+    expected[1:, span:] = A[[*range(2, rows + 1), rows]] @ strips[1]
+    np.testing.assert_array_equal(tile, expected)
+
+
+@pytest.mark.parametrize(
+    "processor", [("x86_64-linux", "+avx2,+fma,+avx512f"), ("x86_64-linux", ""), ("arm64-apple-darwin", "")]
+)
+def test_other_processors_use_blas(processor):
+    assert jit.block_for(*processor) is None
