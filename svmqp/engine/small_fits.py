@@ -40,7 +40,7 @@ Classes: TypeAlias = tuple[int, ...]  # a pair, or the one class that holds all 
 # From its classes; and from the sign and the penalty of each of its points. Its space is not read.
 ProgramOf: TypeAlias = Callable[[Classes, Vector, Vector], Program]
 
-_FEW_FEATURES = 32  # up to here, the rows that a solver asks for cost less than all rows from BLAS
+_FEW_FEATURES = 64  # up to here, the rows that a solver asks for cost less than all rows from BLAS
 
 BYTES_PER_ENTRY = 6  # of K, in a solver's own storage
 _POINT_NANOSECONDS = 0.4  # for one point in one step
@@ -149,7 +149,8 @@ def solve_pairs(
         # NumPy's twin and tiny problems hold the interpreter's lock, so they gain nothing from threads.
         helps = compiled and entries > _THREADED_POINTS * in_all
         threads = max(1, min(allowed, len(batches), int(room / each))) if helps else 1
-        matrices = PairMatrices(kernel, X, order, sizes, may_compile=not is_small(largest, in_all))
+        is_large = not is_small(largest, in_all)
+        matrices = PairMatrices(kernel, X, order, sizes, may_compile=is_large, compiled=compiled)
         matrices.store_classes(room - threads * each if len(points) > 1 else 0)
         work = _Work(matrices, penalties, program_of, control.tol, largest, compiled)
         try:
@@ -243,11 +244,18 @@ class PairMatrices:
     """A pair's points are its first class's and then its second's. `may_compile` allows rows on demand."""
 
     def __init__(
-        self, kernel: Kernel, X: Matrix, order: Indices, sizes: list[int], *, may_compile: bool
+        self,
+        kernel: Kernel,
+        X: Matrix,
+        order: Indices,
+        sizes: list[int],
+        *,
+        may_compile: bool,
+        compiled: bool = False,
     ) -> None:
         space = space_of(kernel, X[order], centre=len(sizes) > 1) if isinstance(kernel, Linear) else None
         self.linear = space if isinstance(space, LinearSpace) else None
-        self._gram = GramBlocks(kernel, X, order) if space is None else GramBlocks(kernel, space.X)
+        self._gram = GramBlocks(kernel, space.X) if space else GramBlocks(kernel, X, order, compiled=compiled)
         self.sizes, self._stored = sizes, dict[int, Dense]()
         self._classes = [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
         self._formula: Formula | None = None
@@ -302,7 +310,7 @@ class StoredMatrix:
     """The kernel matrix of X, for many programs on its points. Threads may share it."""
 
     def __init__(self, kernel: Kernel, X: Matrix, *, compiled: bool) -> None:
-        self._gram, self._compiled = GramBlocks(kernel, X), compiled
+        self._gram, self._compiled = GramBlocks(kernel, X, compiled=compiled), compiled
         self._K = self._gram.checked_matrix()
         self._distances = _all_distances(self._K) if compiled else None
 
