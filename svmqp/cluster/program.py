@@ -35,7 +35,8 @@ class ProgramInBlocks(DaskBlocks[Program]):
     They reach the rest through `svmqp.data.blocks`, which hands them one block's `Program` at a time.
     """
 
-    is_linear, combined = True, 0
+    is_linear = has_features = True
+    combined, classes, class_offsets = 0, None, False
 
     def __init__(
         self, blocks: DaskBlocks[Program], terms: DaskBlocks[Program], summaries: list[_Summary]

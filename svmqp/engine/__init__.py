@@ -1,7 +1,6 @@
 """The fast solvers, for the one shape that every dual has."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from svmqp.data.arrays import Vector
 from svmqp.engine import classes, newton, reduction, working_set
 from svmqp.engine.control import Control
 from svmqp.engine.precise import solve_precisely
-from svmqp.kernels.space import ClassSpace
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.program import Program, require_feasible
 
@@ -22,7 +20,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
     """The best certified point found, whatever its gap. `start` is a feasible α of a nearby problem."""
     require_feasible(program)
     method = newton if program.loss else reduction if reduction.suits(program) else working_set
-    method = classes if isinstance(cast(object, program.space), ClassSpace) else method
+    method = classes if program.classes is not None and not program.loss else method
     # On extreme data a step may overflow. What is not finite ends the search, and fails the certificate.
     with np.errstate(all="ignore"):
         point = method.solve(program, control, start)

@@ -1,226 +1,235 @@
-"""Many classes: rounds of the working-set method, each on the rivals that matter and with simple bounds.
+"""The hinge loss with a vector for each class. A point has a multiplier for each rival class.
 
-A point has a multiplier for each rival class. If they share a slack, their sum is at most u, and what is left
-of u counts as the multiplier of the point's own class. A round calls a point's largest multiplier *basic*,
-and lets the others grow at its expense, each by an equal share. That leaves only a box. On a large problem,
-sweeps of coordinate ascent come first, for as long as they make progress.
+A round takes some points, and improves their multipliers by coordinate ascent. Where that is slow, the
+proximal point method takes over. It subtracts ‖α − the last α‖²/(2σ) from the dual, which makes the loss
+smooth, so that Newton's method applies.
 """
 
 import math
-from typing import NamedTuple, cast
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector
+from svmqp.engine import newton
 from svmqp.engine.control import Control
-from svmqp.engine.kernel_values import KernelValues, cached, values_of
-from svmqp.engine.subproblem import BlockSolver, Subproblem
-from svmqp.engine.working_set import CACHE_SHARE, Ascent
-from svmqp.kernels.space import SMALL_ROWS, ClassSpace
-from svmqp.kernels.threads import team_if
-from svmqp.optimality.certificate import Certified, better, certify
+from svmqp.engine.curvature import RIGID, Blocks
+from svmqp.engine.kernel_values import values_of
+from svmqp.engine.subproblem import largest
+from svmqp.engine.working_set import CACHE_SHARE
+from svmqp.kernels.space import SMALL_ROWS, ClassSpace, Scores
+from svmqp.kernels.threads import team
+from svmqp.optimality.certificate import Certified, best_primal, better, certify
 from svmqp.optimality.program import Program
 
-_NEW_RIVALS = 3  # for each point, in one round
-_STRIDE = 30  # by which a round divides the gap
-_NEAR_GAP = 1e-4  # from here the rivals are known, and a round goes ten times as far
-_SINGLE_GAP = 1e-4  # by so much the gap can fall on scores that are updated in single precision
-_OVERSHOOT = 1.5  # over-relaxation of coordinate ascent, which saves passes
-_PATIENCE = 8  # rounds that gain nothing
+_FEW_WEIGHTS = 1000  # in W. Up to here, Newton's method is faster from the start
+_LEAST_POINTS = 6000  # that a round may take, if memory allows
+_STRIDE = 3000  # by which a round can divide the violations, on kernel values in single precision
+_PASSES_PER_DIGIT = 150  # of coordinate ascent. Newton's method would cost less than more
+_PATIENCE = 6  # rounds that gain nothing
+_MOST_STEPS = 80  # of Newton's method for one σ, and values of σ
 
 
 def solve(program: Program, control: Control, start: Vector | None = None) -> Certified:
-    """The program has q = s = 1, and each point's rivals in turn. `start` is not used."""
-    with team_if(len(program) > SMALL_ROWS):
-        rounds = _Rounds(program, control)
-        aim, best, lowest, highest, idle, fresh = control.tol / 2, None, math.inf, -math.inf, 0, 1.0
-        while True:
-            gap, value, size = rounds.estimate()
-            idle = 0 if gap < 0.9 * lowest or value > highest + 0.01 * gap * size else idle + 1
-            lowest, highest = min(lowest, gap), max(highest, value)
-            ended = idle >= _PATIENCE or not math.isfinite(gap) or control.stopped_by
-            if ended or gap <= aim:
-                best, aim = better(best, certify(program, rounds.multipliers())), gap / 4
-                if (
-                    ended
-                    or best.certificate.gap <= max(control.tol, 2 * best.certificate.rounding)
-                    or not gap
-                ):
-                    return best
-            goal = max(min(gap, 1) / (_STRIDE if gap > _NEAR_GAP else 10 * _STRIDE), aim / 2)
-            if gap <= 4 * aim or goal < _SINGLE_GAP * fresh or idle == 2:
-                fresh = gap
-                rounds.refresh()
-            rounds.ascend(goal, size)
+    """The best certified point. `start` is a feasible α of a nearby problem."""
+    space, alpha = program.classes, np.zeros(len(program)) if start is None else start
+    assert space is not None
+    if len(program) <= SMALL_ROWS or (program.has_features and space.classes * program.width <= _FEW_WEIGHTS):
+        return _proximal(program, control, alpha)
+    with team():
+        return _Rounds(program, space, control, alpha).run()
+
+
+def _wanted_gap(tol: float, value: float, norm_squared: float) -> float:
+    """Not relative. At a low penalty the value is nearly a constant, and says little about w."""
+    return tol * min(abs(value), max(1000 * norm_squared, 1e-5 * abs(value)))
+
+
+def _is_final(point: Certified, tol: float) -> bool:
+    bounds = point.certificate
+    wanted = _wanted_gap(tol, bounds.lower, point.scores.norm_squared)
+    return bounds.upper - bounds.lower <= wanted or bounds.gap <= 1.5 * bounds.rounding
+
+
+def _filled(program: Program, alpha: Vector, is_full: np.ndarray) -> Vector:
+    """The runs that are full get exactly their sum u, from which rounding moves them."""
+    if program.run == 1:
+        return alpha
+    return np.where(is_full.repeat(program.run), alpha * (program.upper / program.run_sums(alpha)), alpha)
 
 
 class _Rounds:
-    """`alpha` and `shortfall` have a row for each point and a column for each class."""
+    """Each table has a row for each point and a column for each class. In `beta`, a rival has its α and the
+    point's own class has minus their sum. So a step adds to one class what it takes from another."""
 
-    def __init__(self, program: Program, control: Control) -> None:
-        self.space = cast(ClassSpace, program.space)
-        self.control, self.shared = control, program.run > 1
-        space, self.compiled, self.newton = self.space, len(program) > SMALL_ROWS, False
-        self.own, self.penalty = space.ahead[:: space.classes - 1], program.upper[:: space.classes - 1]
-        room = self.room = CACHE_SHARE / 2 * control.cache_mb * 2**20  # for the cache, and again for sweeps
-        self.sweeps = len(space.base) > SMALL_ROWS
-        self.values = values_of(space.base, room, compiled=len(space.base) > SMALL_ROWS)
-        self.values = cached(self.values, room) if len(space.base) > SMALL_ROWS else self.values
-        self.is_rival = self.own[:, None] != np.arange(space.classes)
-        self.alpha, self.shortfall = np.zeros(self.is_rival.shape), self.is_rival.astype(float)
-        self.alpha[~self.is_rival] = self.penalty * self.shared
+    def __init__(self, program: Program, space: ClassSpace, control: Control, alpha: Vector) -> None:
+        self.program, self.space, self.control = program, space, control
+        self.is_rival = space.ahead[:: space.classes - 1, None] != np.arange(space.classes)
+        # The penalty bounds either each rival's α, or their sum.
+        each, total = (np.inf, program.upper[:: program.run]) if program.run > 1 else (program.upper, np.inf)
+        self.low, self.high = self._table(0.0, -total), self._table(each, np.inf)
+        self.diagonal_term = self._table(0.0 if program.diagonal_term is None else program.diagonal_term, 0.0)
+        self.values, self.random = values_of(space.base, 0, compiled=True), np.random.default_rng(0)
+        self.beta, self.slopes = self._table(0.0, 0.0), self._table(program.linear_term, 0.0)
+        self._move_to(alpha)
 
-    def multipliers(self) -> Vector:
-        return self.alpha[self.is_rival]
+    def run(self) -> Certified:
+        control, best, lowest, idle, is_slow = self.control, None, math.inf, 0, False
+        aim = control.tol
+        while True:
+            excess, wishes = self._excess(aim), self._wishes()
+            worst = float(wishes.max())
+            if excess <= 1 or not worst > 0 or control.stopped_by:
+                best, aim = better(best, certify(self.program, self._alpha())), aim / 4
+                if _is_final(best, control.tol) or not worst > 0 or control.stopped_by:
+                    return best
+            lowest, idle = (worst, 0) if worst < lowest / 2 else (lowest, idle + 1)
+            points = np.flatnonzero(wishes > -worst / 2)
+            is_slow = is_slow or idle > _PATIENCE + 8 * len(points) // self._most_points()
+            if is_slow:
+                return better(best, self._by_newton())
+            if len(points) > (most := self._most_points()):
+                # The very worst points resemble each other, and moving them together overshoots.
+                points = np.sort(largest(wishes * self.random.random(len(wishes)) ** 2, most))
+                goal = worst / 30
+            else:  # the first rounds only find the points that matter
+                goal = worst / np.clip(4 * excess, 4, 30 if worst > 0.1 * self.slopes.std() else _STRIDE)
+            is_slow = not self._sweep(points, worst, goal)
 
-    def estimate(self) -> tuple[float, float, float]:
-        """The relative gap that the certificate would find, the dual's value, and the gap's divisor."""
-        alpha, shortfall = self.alpha * self.is_rival, self.shortfall
-        norm_squared = float(np.sum(alpha * (1 - shortfall)))
-        value, primal = float(alpha.sum()) - norm_squared / 2, math.inf
-        unpaid = self.alpha[~self.is_rival, None] > 0 if self.shared else alpha < self.penalty[:, None]
-        for margin in (1.0, max(1 - np.max(shortfall * unpaid), EPS)):  # a longer w may cost less than slack
-            slack = np.maximum(1 - (1 - shortfall) / margin, 0) * self.is_rival
-            loss = self.penalty @ (slack.max(axis=1) if self.shared else slack.sum(axis=1))
-            primal = min(primal, norm_squared / 2 / margin**2 + loss)
-        # At a low penalty the value is nearly a constant, and says little about w.
-        size = min(primal, max(1000 * norm_squared, 1e-5 * primal))
-        return max(primal - value, 0) / size, value, size
+    def _table(self, rivals: Vector | float, own: Vector | float) -> Matrix:
+        table = np.empty(self.is_rival.shape)
+        table[self.is_rival], table[~self.is_rival] = rivals, own
+        return table
 
-    def ascend(self, goal: float, size: float) -> None:
-        alpha, every, k = self.alpha, np.arange(len(self.own)), self.space.classes
-        basic = alpha.argmax(axis=1) if self.shared else self.own
-        slopes, is_other = self.shortfall - self.shortfall[every, basic, None], basic[:, None] != np.arange(k)
-        points, classes = np.nonzero(
-            chosen := is_other & self._candidates(np.where(is_other, slopes, -np.inf))
+    def _alpha(self) -> Vector:
+        return _filled(self.program, self.beta[self.is_rival], (self.beta == self.low)[~self.is_rival])
+
+    def _move_to(self, alpha: Vector) -> None:
+        before, self.beta = self.beta, np.maximum(-self.space.by_class(alpha).T, self.low, order="C")
+        self._rescore(self.beta - before)
+
+    def _rescore(self, change: Matrix) -> None:
+        moved, every = np.flatnonzero(change.any(axis=1)), np.arange(len(change))
+        self.slopes -= newton.table_product(self.values.in_double(), moved, change[moved], every)
+        self.slopes -= (self.space.base.constant - self.values.space.constant) * change.sum(axis=0)
+
+    def _shortfall(self) -> Vector:
+        return (self.slopes - self.slopes[~self.is_rival, None])[self.is_rival]
+
+    def _excess(self, tol: float) -> float:
+        """The gap that the certificate would find, divided by the gap that is wanted."""
+        program, alpha = self.program, self._alpha()
+        margins = program.linear_term - self._shortfall()
+        norm_squared = float(alpha @ margins)
+        value = alpha @ program.linear_term - (norm_squared + np.sum(self.diagonal_term * self.beta**2)) / 2
+        scores = Scores(margins, np.zeros(len(alpha)), norm_squared, 0.0)
+        gap = best_primal(program, alpha, scores, value, vanishes=False).upper - value
+        return float(gap / np.float64(_wanted_gap(tol, value, norm_squared) / 2 or EPS**2))
+
+    def _wishes(self) -> Vector:
+        """Each point's violation, or minus its distance from having one."""
+        slopes = self.slopes - self.diagonal_term * self.beta
+        basic = np.arange(len(slopes)), (self.beta - self.low).argmax(axis=1)
+        slopes -= slopes[basic][:, None]
+        rising, falling = self.beta < self.high, self.beta > self.low
+        wishes = np.maximum(np.where(rising, slopes, -np.inf), np.where(falling, -slopes, -np.inf))
+        wishes[basic] = -np.inf
+        return wishes.max(axis=1)
+
+    def _most_points(self) -> int:
+        entries = CACHE_SHARE * self.control.cache_mb * 2**20 / np.dtype(self.values.dtype).itemsize
+        free = np.count_nonzero((self.beta > self.low) & (self.beta < self.high) & self.is_rival)
+        return int(max(min(math.sqrt(entries), max(_LEAST_POINTS, 2 * free)), 64))
+
+    def _sweep(self, points: Indices, worst: float, goal: float) -> bool:
+        """Coordinate ascent on these points, until no violation exceeds `goal`. False if it is too slow."""
+        from svmqp.engine.class_loops import sweep_points
+
+        K = self.values.block(points)
+        if constant := self.space.base.constant - self.values.space.constant:
+            K += constant
+        tables = tuple(
+            each[points] for each in (self.beta, self.low, self.high, self.slopes, self.diagonal_term)
         )
-        if not len(points):
-            return
-        before, space = alpha[chosen], ClassSpace(self.space.base, points, basic[points], classes, k)
-        # What a multiplier can grow by is its point's basic multiplier, or the rest of its own penalty.
-        owners = points if self.shared else np.arange(len(points))
-        spare = alpha[every, basic] if self.shared else self.penalty[points] - before
-        upper = before + spare[owners] / np.bincount(owners)[owners]
-        box = Program(space.as_space(), np.ones(len(points)), np.ones(len(points)), upper, ())
-        part = Subproblem(np.arange(len(box)), before.copy(), box.low, upper, slopes[chosen], box.group_of)
-        values = _ClassValues(space, self.values)
-        if self.sweeps and (matrices := values.by_class(self.room)) is not None:
-            self.sweeps = _swept(matrices, space, part, (owners, spare), self.control, goal, size)
-        else:
-            solver = BlockSolver(self.compiled, self.control.out_of_time)
-            ascent = Ascent(
-                box, values, solver, self.control, (1 - CACHE_SHARE) * self.control.cache_mb * 2**20
-            )
-            ascent.progress.newton |= self.newton
-            ascent.run(part, goal, size)
-            self.newton = ascent.progress.newton
-        alpha[chosen] = np.where(
-            part.beta >= (1 - 4 * EPS) * self.penalty[points], self.penalty[points], part.beta
+        moved, spent, milestone = np.zeros((self.space.classes, len(points)), K.dtype), 0, worst
+        while worst > goal and spent < _PASSES_PER_DIGIT * len(points):
+            if not self.control.proceed(min(worst, 1.0)):
+                break
+            worst, steps = sweep_points(K, self.random.permutation(len(points)), tables, moved, worst / 4)
+            spent += steps + len(points) // 8
+            milestone, spent = (worst, 0) if worst < milestone / 10 else (milestone, spent)
+        change = np.zeros(self.beta.shape)
+        change[points], self.beta[points] = tables[0] - self.beta[points], tables[0]
+        self._rescore(change)
+        return worst <= goal or bool(self.control.stopped_by)
+
+    def _by_newton(self) -> Certified:
+        """On the points that have a multiplier or may soon want one, until no other point does."""
+        program, space, chosen, best = self.program, self.space, np.zeros(len(self.beta), bool), None
+        while True:
+            wishes = self._wishes()
+            if best is not None and not (wishes[~chosen] > 0).any():
+                return best
+            chosen |= self.beta.any(axis=1) | (wishes > -0.1 * np.abs(program.linear_term).max())
+            rows, alpha = np.flatnonzero(chosen[space.points]), self._alpha()
+            places = (np.cumsum(chosen) - 1)[space.points[rows]]
+            inner = replace(space.subset(rows), base=space.base.subset(np.flatnonzero(chosen)), points=places)
+            part = _proximal(replace(program.subset(rows), space=inner.as_space()), self.control, alpha[rows])
+            alpha[rows] = part.alpha
+            best = better(best, part if chosen.all() else certify(program, alpha, part.w))
+            if _is_final(best, self.control.tol) or self.control.stopped_by:
+                return best
+            self._move_to(alpha)
+
+
+def _proximal(program: Program, control: Control, centre: Vector) -> Certified:
+    method = newton.method_for(program, control)
+    method.start_at(best := certify(program, centre))
+    sigma, idle, highest = 10 / (float(program.space.diagonal.mean()) or 1.0), 0, best.certificate.lower
+    for _ in range(_MOST_STEPS):
+        expand, count, is_last = (
+            partial(_smoothed, centre=centre, sigma=sigma),
+            0,
+            _is_final(best, control.tol),
         )
-        if self.shared:
-            left = self.penalty - np.sum(alpha * is_other, axis=1)
-            alpha[every, basic] = np.where(left > 4 * EPS * self.penalty, left, 0)
-        change = space.by_class(alpha[chosen] - before)
-        self._rescore(change, self.values.in_double() if self.newton else self.values)
-
-    def _candidates(self, slopes: Matrix) -> Matrix:
-        """The multipliers that are not 0, and the few of each point that are nearest to wanting to grow."""
-        alpha, wish = self.alpha, np.where(self.alpha == 0, slopes, -np.inf)
-        # At first all rivals tie. Noise, with a fixed seed, keeps every point from choosing the same ones.
-        order = np.argsort(1e-9 * np.random.default_rng(0).random(wish.shape) - wish, axis=1)
-        is_eager = np.argsort(order, axis=1) < _NEW_RIVALS
-        is_free = (alpha > 0) & (alpha < self.penalty[:, None]) & np.isfinite(slopes)
-        is_near = wish > -np.abs(slopes[is_free]).max(initial=0)
-        return (alpha > 0) | (
-            is_near if np.count_nonzero(is_near) <= _NEW_RIVALS * len(alpha) else is_near & is_eager
-        )
-
-    def refresh(self) -> None:
-        self.shortfall = self.is_rival.astype(float)
-        self._rescore(self.space.by_class(self.multipliers()), self.values.in_double())
-
-    def _rescore(self, change: Matrix, values: KernelValues) -> None:
-        every = np.arange(len(self.own))
-        scores = np.array([values.product(rows := np.flatnonzero(own), own[rows], every) for own in change])
-        self.shortfall += (scores - scores[self.own, every]).T
+        while True:
+            here = expand(program, method.shortfall())
+            step, count = method.step(here), count + 1
+            decrement = step.square + step.shortfall @ here.curvature.times(step.shortfall)
+            alpha, w = method.predicted(here, step)
+            method.advance(step, newton.step_length(program, expand, here, step, decrement))
+            is_solved = not decrement > 0.01 * np.sum((here.slope - centre) ** 2) / sigma
+            if not control.proceed(min(best.certificate.gap, 1.0)) or is_solved or count == _MOST_STEPS:
+                break
+        assert isinstance(here.curvature, Blocks)
+        alpha = np.clip(np.where(here.curvature.weights > 0, alpha, here.slope), 0, program.upper)
+        point = certify(program, _filled(program, alpha, here.curvature.own == 0), w)
+        # While α grows towards a high penalty, only the lower bound shows progress.
+        gap, lower = point.certificate.gap, point.certificate.lower
+        gains = gap < 0.9 * best.certificate.gap or lower - highest > 0.01 * min(gap, 1) * abs(highest)
+        best, idle, centre = better(point, best), 0 if gains else idle + 1, point.alpha
+        if is_last or idle == _PATIENCE or control.stopped_by:  # one more round costs a step, for more digits
+            break
+        sigma, highest = sigma * (10 if count <= 3 else 4 if count <= 10 else 2), max(highest, lower)
+    return best
 
 
-class _ClassMatrices(NamedTuple):
-    """A kernel matrix for each class, between its *entries*: the points that have to do with that class."""
-
-    pairs: Indices  # of each row of the space, its two entries
-    K: Vector  # the matrices, one after another
-    lines: Indices  # of each entry: where its line of K starts,
-    firsts: Indices  # the first entry of its class,
-    counts: Indices  # and their number
-
-
-def _swept(
-    matrices: _ClassMatrices,
-    space: ClassSpace,
-    part: Subproblem,
-    limits: tuple[Indices, Vector],
-    control: Control,
-    goal: float,
-    size: float,
-) -> bool:
-    """Coordinate ascent, in place. False if it is too slow. A step may take all that its owner has spare."""
-    from svmqp.engine.loops import sweep_classes
-
-    (owners, spare), pairs, scores = limits, matrices.pairs, np.zeros(len(matrices.lines))
-    slopes, random, best, idle = part.slopes.copy(), np.random.default_rng(0), math.inf, 0
-    rows = part.beta, slopes, np.maximum(space.diagonal, 1e-200) / _OVERSHOOT, pairs, owners.copy(), spare
-    while True:
-        part.high[:] = part.beta + spare[owners]
-        violations = part.violations(float(part.beta.sum()))
-        gap = violations.relative_gap(size, 0.0)
-        best, idle = (gap, 0) if gap < best / 2 else (best, idle + 1)
-        if gap <= goal or idle > _PATIENCE or not control.proceed(min(gap, 1.0)):
-            return idle <= _PATIENCE
-        sweep_classes(random.permutation(len(part)), rows, (scores, *matrices[1:]), violations.worst / 10)
-        part.slopes[:] = slopes - (scores[pairs[:, 0]] - scores[pairs[:, 1]])
-
-
-class _ClassValues(KernelValues):
-    """A product is one for each class, between only the points that have to do with that class."""
-
-    def __init__(self, space: ClassSpace, source: KernelValues) -> None:
-        super().__init__(space.as_space())
-        self._space = space
-        self.source, self.dtype, self.nanoseconds = source, source.dtype, source.nanoseconds
-        self._targets: tuple[Indices, list[Indices]] = np.arange(0), []
-
-    def block(self, rows: Indices) -> Matrix:
-        block, differences = self.source.block(self._space.points[rows]), self._space.differences(rows)
-        block *= differences @ differences.T
-        return block
-
-    def product(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
-        space, table = self._space, self._space.by_class(weights, sources)
-        ahead, behind = ((own[targets], space.points[targets]) for own in (space.ahead, space.behind))
-        if targets is not self._targets[0]:
-            wanted = np.zeros(table.shape, bool)
-            wanted[ahead] = wanted[behind] = True
-            self._targets = targets, list(map(np.flatnonzero, wanted))
-        for own, points in zip(table, self._targets[1], strict=True):
-            if len(rows := np.flatnonzero(own)) and len(points):
-                own[points] = self.source.product(rows, own[rows], points)
-        return table[ahead] - table[behind]
-
-    def by_class(self, room: float) -> _ClassMatrices | None:
-        """None if they would take more bytes than `room`."""
-        space, m = self._space, len(self._space.base)
-        keys = m * np.column_stack([space.ahead, space.behind]) + space.points[:, None]
-        keys, pairs = np.unique(keys, return_inverse=True)
-        sizes, points = np.bincount(keys // m), keys % m
-        if np.dtype(self.dtype).itemsize * (sizes @ sizes) > room:
-            return None
-        counts, firsts = sizes.repeat(sizes), (np.cumsum(sizes) - sizes).repeat(sizes)
-        K, lines = np.empty(sizes @ sizes, self.dtype), np.cumsum(counts) - counts
-        for first in np.unique(firsts):
-            own = points[first : first + (count := counts[first])]
-            self.source.fill(K[lines[first] :][: count**2].reshape(count, count), np.arange(count), own, own)
-        return _ClassMatrices(pairs.reshape(-1, 2), K, lines, firsts, counts)
-
-    def in_double(self) -> KernelValues:
-        return self if self.dtype == np.float64 else _ClassValues(self._space, self.source.in_double())
+def _smoothed(program: Program, shortfall: Vector, centre: Vector, sigma: float) -> newton.Expansion:
+    """Of the loss that is the maximum of a z − ½ d a² − ‖a − centre‖²/(2σ) over the feasible a."""
+    assert program.classes is not None
+    diagonal_term = 0.0 if program.diagonal_term is None else program.diagonal_term
+    weight, own = sigma / (1 + sigma * diagonal_term), np.full(len(program.classes.base), RIGID)
+    wish = weight * (shortfall + centre / sigma)
+    if program.run > 1:
+        table, penalty = wish.reshape(-1, program.run), program.upper[:: program.run]
+        full = np.flatnonzero(np.maximum(table, 0).sum(axis=1) > penalty)
+        # The projection on a simplex subtracts one level from all the entries.
+        table[full] -= table[full].max(axis=1, keepdims=True)
+        sums = np.cumsum(-np.sort(-table[full], axis=1), axis=1) - penalty[full, None]
+        table[full] -= np.max(sums / np.arange(1, program.run + 1), axis=1, keepdims=True)
+        own[full] = 0
+    alpha = np.clip(wish, 0, program.upper)
+    value = alpha @ (shortfall - diagonal_term * alpha / 2) - np.sum((alpha - centre) ** 2) / (2 * sigma)
+    is_free = (wish > 0) & ((wish < program.upper) | (program.run > 1))
+    return newton.Expansion(shortfall, float(value), alpha, Blocks(weight * is_free, own))

@@ -7,21 +7,25 @@ conjugate gradients on products by K.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
-from svmqp.data.arrays import EPS, Matrix, Vector
+from svmqp.data.arrays import EPS, Indices, Matrix, Vector, is_sparse
 from svmqp.data.blocks import UNBOUNDED, PerBlock, add_up, each
 from svmqp.engine import reduction
 from svmqp.engine.control import Control
+from svmqp.engine.curvature import RIGID, Blocks, Curvature, Diagonal
 from svmqp.engine.interior_point import SignedRows, ridged_cholesky, rows_of, solve_factored
-from svmqp.engine.kernel_values import WholeProducts
-from svmqp.kernels.space import SMALL_ROWS
-from svmqp.kernels.threads import team_if
+from svmqp.engine.kernel_values import KernelValues, WholeProducts
+from svmqp.kernels.space import SMALL_ROWS, ClassSpace, LinearSpace
+from svmqp.kernels.threads import run_each, team_if
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.losses import Entrywise
+from svmqp.optimality.multinomial import softmax
 from svmqp.optimality.program import Program
 
 _MOST_STEPS = 300
@@ -29,6 +33,7 @@ _PATIENCE = 4  # certificates that miss `tol`, after the steps have become too s
 _MOST_PRODUCTS = 2000  # in one step
 _FACTOR_SHARE = 0.25  # of `cache_mb`, for the preconditioner and its working copies
 _FIRST_RANK = 128
+_MOST_WEIGHTS = 2500  # with many classes, the size of the largest matrix that is factored
 
 
 class Expansion(NamedTuple):
@@ -37,7 +42,10 @@ class Expansion(NamedTuple):
     shortfall: Vector
     value: float
     slope: Vector  # α
-    curvature: Vector  # D
+    curvature: Curvature  # D
+
+
+Expand: TypeAlias = Callable[[Program, Vector], Expansion]
 
 
 class Step(NamedTuple):
@@ -55,21 +63,32 @@ def solve(
     program: Program, control: Control, start: Vector | None = None, *, in_features: bool = False
 ) -> Certified:
     """The best certified point. `start` is a feasible α of a nearby problem."""
-    in_features = in_features or reduction.suits(program)
-    with np.errstate(all="ignore"), team_if(not in_features and len(program) > SMALL_ROWS):
-        return _descend(
-            program, (_InFeatures if in_features else _InPoints)(program, control), control, start
-        )
+    with (
+        np.errstate(all="ignore"),
+        team_if(not (in_features or _is_narrow(program)) and len(program) > SMALL_ROWS),
+    ):
+        return _descend(program, method_for(program, control, in_features=in_features), control, start)
+
+
+def method_for(program: Program, control: Control, *, in_features: bool = False) -> "_InFeatures | _InPoints":
+    return _InFeatures(program) if in_features or _is_narrow(program) else _InPoints(program, control)
+
+
+def _is_narrow(program: Program) -> bool:
+    if (space := program.classes) is None:
+        return reduction.suits(program)
+    return program.has_features and space.classes * program.width <= _MOST_WEIGHTS
 
 
 def _descend(
     program: Program, method: "_InFeatures | _InPoints", control: Control, start: Vector | None
 ) -> Certified:
     best, misses, before, lowest, edge = None, 0, math.inf, math.inf, 1.0
-    if start is not None:
-        method.start_at(certify(program, start))
+    if start is not None and (point := certify(program, start)).certificate.gap < 1:
+        method.start_at(point)
     for count in range(_MOST_STEPS):
-        here = each(_expansion, program.terms, method.shortfall(), edge)
+        expand = partial(_expansion, edge=edge)
+        here = each(expand, program.terms, method.shortfall())
         step = method.step(here)
         bending, outside = add_up(_bending, program.terms, here, step.shortfall, edge)
         decrement = step.square + bending  # twice the gain that the step predicts
@@ -81,10 +100,11 @@ def _descend(
         )
         stalled = step.value >= lowest and decrement >= before / 2  # by rounding
         if ended or (not outside and (stalled or (decrement <= control.tol * size and settled))):
-            best, misses = better(best, method.certified(here, step)), misses + 1
+            best, misses = better(best, certify(program, *method.predicted(here, step))), misses + 1
             if ended or best.certificate.gap <= control.tol or misses >= _PATIENCE:
                 break
-        method.advance(step, _length(program, here, step, decrement, edge))
+            method.refresh()
+        method.advance(step, step_length(program, expand, here, step, decrement))
         before, lowest, edge = (
             decrement,
             *((math.inf, edge / 4) if outside else (min(lowest, step.value), edge)),
@@ -97,6 +117,12 @@ def _expansion(block: Program, shortfall: Vector, edge: float) -> Expansion:
     """If f is only for t > 0, a parabola continues it below t = `edge`, so that any w can be a start."""
     loss, weight, rate, shift = block.smooth_terms
     with np.errstate(all="ignore"):
+        if block.run > 1:
+            losses, rivals, own = softmax(shortfall.reshape(-1, block.run))
+            slope, penalty = weight * rivals.ravel(), weight[:: block.run]
+            floor = EPS**2 * np.max(penalty * own * rivals.sum(axis=1)) or 1.0
+            blocks = Blocks(np.maximum(slope, floor), np.maximum(penalty * own, floor))
+            return Expansion(shortfall, float(penalty @ losses), slope, blocks)
         t = rate * shortfall
         inside = np.maximum(t, loss.least_argument + edge)
         slope, curvature, below = loss.slope(inside), loss.curvature(inside), t - inside
@@ -106,30 +132,34 @@ def _expansion(block: Program, shortfall: Vector, edge: float) -> Expansion:
         )
         slope = shift + weight * rate * (slope + below * curvature)
         # Where the loss is flat at every point, an offset still needs a finite step.
-        curvature = np.maximum(curvature, EPS**2 * curvature.max() or 1.0)
-        return Expansion(shortfall, float(value), slope, weight * rate**2 * curvature)
+        curvature = weight * rate**2 * np.maximum(curvature, EPS**2 * curvature.max() or 1.0)
+    if (space := block.classes) is not None:
+        return Expansion(shortfall, float(value), slope, Blocks(curvature, np.full(len(space.base), RIGID)))
+    return Expansion(shortfall, float(value), slope, Diagonal(curvature))
 
 
 def _bending(block: Program, here: Expansion, change: Vector, edge: float) -> tuple[float, int]:
     """Σ D_k Δz_k², and the number of multipliers that are on the parabola."""
     loss, _, rate, _ = block.smooth_terms
     outside = np.count_nonzero(rate * here.shortfall < loss.least_argument + edge)
-    return float(np.sum(here.curvature * change**2)), int(outside)
+    return float(np.sum(change * here.curvature.times(change))), int(outside)
 
 
 def _along(
-    block: Program, here: Expansion, change: Vector, length: float, edge: float
+    block: Program, expand: Expand, here: Expansion, change: Vector, length: float
 ) -> tuple[float, float]:
-    there = _expansion(block, here.shortfall + length * change, edge)
+    there = expand(block, here.shortfall + length * change)
     with np.errstate(all="ignore"):
-        return float(np.sum(there.slope * change)), float(np.sum(there.curvature * change**2))
+        return float(np.sum(there.slope * change)), float(np.sum(change * there.curvature.times(change)))
 
 
-def _length(program: Program, here: PerBlock[Expansion], step: Step, decrement: float, edge: float) -> float:
+def step_length(
+    program: Program, expand: Expand, here: PerBlock[Expansion], step: Step, decrement: float
+) -> float:
     """Near the least value along the step. It is found from slopes, which keep more digits than values."""
     short, long, length, moved = 0.0, math.inf, 1.0, math.inf
     for _ in range(60):
-        slope, curvature = add_up(_along, program.terms, here, step.shortfall, length, edge)
+        slope, curvature = add_up(_along, program.terms, expand, here, step.shortfall, length)
         slope += step.linear + length * step.square
         if abs(slope) <= decrement / 10 or decrement <= EPS * abs(step.value):
             return length
@@ -145,15 +175,15 @@ def _length(program: Program, here: PerBlock[Expansion], step: Step, decrement: 
 class _InFeatures:
     """The unknowns are v = (w, b)."""
 
-    def __init__(self, program: Program, control: Control) -> None:
-        self.program, self.rows = program, each(rows_of, program, entries=UNBOUNDED)
-        self.v = np.zeros(program.width + len(program.sums))
-        self.is_w = np.arange(len(self.v)) < program.width
-        self.sums = np.append(np.zeros(program.width), program.sums)
+    def __init__(self, program: Program) -> None:
+        self.program, self.rows = program, each(_rows, program, entries=UNBOUNDED)
+        weights = program.width * (1 if program.classes is None else program.classes.classes)
+        self.sums = np.append(np.zeros(weights), _sums(program))
+        self.v, self.is_w = np.zeros(len(self.sums)), np.arange(len(self.sums)) < weights
 
     def start_at(self, point: Certified) -> None:
-        if point.certificate.gap < 1 and point.w is not None:
-            self.v = np.append(point.w, [low for low, _ in point.intervals])
+        if point.w is not None:
+            self.v = np.append(point.w, _offsets(self.program, point))
 
     def shortfall(self) -> PerBlock[Vector]:
         return each(_shortfall, self.program.terms, self.rows, self.v)
@@ -172,26 +202,69 @@ class _InFeatures:
     def advance(self, step: Step, length: float) -> None:
         self.v = self.v + length * step.change
 
-    def certified(self, here: PerBlock[Expansion], step: Step) -> Certified:
-        return certify(
-            self.program, each(_predicted, here, step.shortfall), (self.v + step.change)[self.is_w]
-        )
+    def predicted(self, here: PerBlock[Expansion], step: Step) -> tuple[Vector, Vector | None]:
+        """α and w after the whole step."""
+        return each(_predicted, here, step.shortfall), (self.v + step.change)[self.is_w]
+
+    def refresh(self) -> None:
+        """The scores are computed anew at every step."""
 
 
-def _shortfall(block: Program, rows: SignedRows, v: Vector) -> Vector:
+class _ClassRows:
+    """Signed rows for v = (w_0, …, w_k−1, b_1, …, b_k−1), with those offsets or with none. b_0 is 0."""
+
+    def __init__(self, space: ClassSpace, X: Matrix, *, offsets: bool = False) -> None:
+        ones, k, d = np.ones((X.shape[0], 1)), space.classes, X.shape[1]
+        if offsets:
+            X = sparse.hstack([X, ones], "csr") if is_sparse(X) else np.hstack([X, ones])
+        places = np.arange(k * X.shape[1]).reshape(k, -1)
+        self.space, self.X, self.places = space, X, np.append(places[:, :d], places[1:, d:])
+
+    def times(self, v: Vector) -> Vector:
+        W = np.zeros((self.space.classes, self.X.shape[1]))
+        W.flat[self.places] = v
+        return self.space.margins((self.X @ W.T).T)
+
+    def combine(self, weights: Vector) -> Matrix:
+        return np.ravel(self.space.by_class(weights) @ self.X)[None, self.places]
+
+    def gram(self, curvature: Curvature) -> Matrix:
+        assert isinstance(curvature, Blocks)
+        return curvature.gram(self.space, self.X)[np.ix_(self.places, self.places)]
+
+
+def _rows(block: Program) -> SignedRows | _ClassRows:
+    space = block.classes
+    return rows_of(block) if space is None else _ClassRows(space, space.X, offsets=block.class_offsets)
+
+
+def _sums(program: Program) -> Vector:
+    """Δ of each offset that is an unknown."""
+    space = program.classes
+    return np.zeros(space.classes - 1) if space and program.class_offsets else np.array(program.sums)
+
+
+def _offsets(program: Program, point: Certified) -> Vector:
+    b = np.array([low for low, _ in point.intervals])
+    return b[1:] - b[0] if program.class_offsets else b
+
+
+def _shortfall(block: Program, rows: SignedRows | _ClassRows, v: Vector) -> Vector:
     return block.linear_term - rows.times(v)
 
 
-def _times(rows: SignedRows, v: Vector) -> Vector:
+def _times(rows: SignedRows | _ClassRows, v: Vector) -> Vector:
     return rows.times(v)
 
 
-def _normal_sums(rows: SignedRows, here: Expansion) -> tuple[Matrix, Vector, float]:
-    return rows.gram(here.curvature), rows.combine(here.slope)[0], here.value
+def _normal_sums(rows: SignedRows | _ClassRows, here: Expansion) -> tuple[Matrix, Vector, float]:
+    D = here.curvature
+    gram = rows.gram(D) if isinstance(rows, _ClassRows) else rows.gram(D.weights)
+    return gram, rows.combine(here.slope)[0], here.value
 
 
 def _predicted(here: Expansion, change: Vector) -> Vector:
-    return here.slope + here.curvature * change
+    return here.slope + here.curvature.times(change)
 
 
 class _InPoints:
@@ -199,26 +272,27 @@ class _InPoints:
 
     δ + D (K δ + E Δb) = s α − β   and   Eᵀ(β + δ) = Δ.
 
-    In terms of u = δ/√D its matrix is I + √D K √D, and the residual of that system bounds the step's error.
+    Divided by D, its matrix is D⁻¹ + K. Each direction is kept as the y in D y, so that D may be singular.
     """
 
     def __init__(self, program: Program, control: Control) -> None:
-        room = control.cache_mb * 2**20
-        self.program, self.control = program, control
-        self.K = WholeProducts(program.space, (1 - _FACTOR_SHARE) * room, control.out_of_time)
-        self.factor = _PartialCholesky(program, self.K, _FACTOR_SHARE * room)
-        self.E = (program.group_of[:, None] == np.arange(len(program.sums))).astype(float)
-        self.beta, self.scores, self.b = (
-            np.zeros(len(program)),
-            np.zeros(len(program)),
-            np.zeros(len(program.sums)),
+        room, space = control.cache_mb * 2**20, program.classes
+        self.program, self.control, self.sums = program, control, _sums(program)
+        products = WholeProducts if space is None else _TableProducts
+        self.K = products(
+            space.base if space else program.space, (1 - _FACTOR_SHARE) * room, control.out_of_time
         )
+        self.factor = _PartialCholesky(program, self.K, _FACTOR_SHARE * room)
+        if space and program.class_offsets:
+            units = sparse.eye_array(space.classes, format="csr")[:, 1:]
+            self.E: Matrix = units[space.ahead] - units[space.behind]
+        else:
+            self.E = (program.group_of[:, None] == np.arange(len(program.sums))).astype(float)
+        self.beta, self.scores, self.b = np.zeros(len(program)), np.zeros(len(program)), 0 * self.sums
 
     def start_at(self, point: Certified) -> None:
-        if point.certificate.gap < 1:
-            self.beta = point.scale * self.program.signs * point.alpha
-            self.scores = self.program.at_multipliers(point.scores.values)
-            self.b = np.array([low for low, _ in point.intervals])
+        self.beta = point.scale * self.program.signs * point.alpha
+        self.scores, self.b = self.program.at_multipliers(point.scores.values), _offsets(self.program, point)
 
     def shortfall(self) -> Vector:
         return self.program.linear_term - self.program.signs * (self.scores + self.E @ self.b)
@@ -228,7 +302,7 @@ class _InPoints:
             self.factor.grow(here.curvature)
         while (found := self._conjugate_gradients(here)) is None:
             self.factor.grow(here.curvature)
-        (delta, scores, offsets), sums = found, np.array(self.program.sums)
+        (delta, scores, offsets), sums = found, self.sums
         norm_squared, shortfall = self.beta @ self.scores, -self.program.signs * (scores + self.E @ offsets)
         value, linear = norm_squared / 2 + sums @ self.b + here.value, self.beta @ scores + sums @ offsets
         return Step(
@@ -244,49 +318,90 @@ class _InPoints:
         delta, scores, offsets = np.split(length * step.change, [len(self.beta), 2 * len(self.beta)])
         self.beta, self.scores, self.b = self.beta + delta, self.scores + scores, self.b + offsets
 
-    def certified(self, here: Expansion, step: Step) -> Certified:
-        point = certify(self.program, self.program.signs * (self.beta + step.change[: len(self.beta)]))
-        if point.certificate.gap > self.control.tol and not self.control.stopped_by:
-            self.scores = self._times(self.beta)  # the sum of the steps has gathered rounding error
-        return point
+    def predicted(self, here: Expansion, step: Step) -> tuple[Vector, Vector | None]:
+        return self.program.signs * (self.beta + step.change[: len(self.beta)]), None
+
+    def refresh(self) -> None:
+        """The sum of the steps gathers rounding error."""
+        self.scores = self._times(self.beta)
 
     def _times(self, beta: Vector) -> Vector:
+        if (space := self.program.classes) is not None:
+            return space.margins(self.K.times(space.by_class(beta).T).T)
         return self.program.at_multipliers(self.K.times(self.program.per_point(beta)))
 
     def _conjugate_gradients(self, here: Expansion) -> tuple[Vector, Vector, Vector] | None:
         """δ, K δ and Δb. None if a larger preconditioner would now cost less than going on."""
-        program, D, root = self.program, here.curvature, np.sqrt(here.curvature)
-        inverse, G = self.factor.inverse(D), root[:, None] * self.E
-        spread = np.array([inverse(column) for column in G.T]).reshape(G.T.shape)
-        coupling = np.linalg.pinv(np.nan_to_num(spread @ G), rcond=0)
-        # Where D is nearly 0, so is the effect of K, and δ = s α − β needs no division by √D.
-        wanted, flat = program.signs * here.slope - self.beta, D * self.factor.trace < 1
-        delta = np.where(flat, wanted, 0.0)
-        delta += root * (coupling @ (program.sums - (self.beta + delta) @ self.E) @ spread)
-        scores, offsets = self._times(delta) if delta.any() else 0 * delta, np.zeros(len(program.sums))
-        residual, direction, before = (wanted - delta) / root - root * scores, 0 * delta, math.inf
+        D, E, inverse = here.curvature, self.E, self.factor.inverse(here.curvature)
+        spread = np.reshape([inverse(E @ unit) for unit in np.eye(len(self.sums))], E.shape[::-1])
+        coupling = np.reshape([D.times(row) @ E for row in spread], (len(spread),) * 2)
+        coupling = np.linalg.pinv(np.nan_to_num(coupling), rcond=0)
+        # Where D is nearly 0, so is the effect of K, and δ = s α − β needs no division by D.
+        delta, residual = D.split(self.program.signs * here.slope - self.beta, self.factor.trace)
+        direction = coupling @ (self.sums - (self.beta + delta) @ E) @ spread
+        delta += D.times(direction)
+        scores, offsets = self._times(delta) if delta.any() else 0 * delta, 0 * self.sums
+        residual, before = residual - direction - scores, math.inf
         size = abs(self.beta @ self.scores / 2 + here.value) or 1.0
         for count in range(_MOST_PRODUCTS):
             # The part of the residual that the offsets can remove goes to them, so that each equality holds.
-            shift = coupling @ (spread @ residual)
-            offsets, residual = offsets + shift, residual - G @ shift
-            decrement = delta @ scores + D @ (scores + self.E @ offsets) ** 2
+            shift = coupling @ (spread @ D.times(residual))
+            offsets, residual = offsets + shift, residual - E @ shift
+            change, weighted = scores + E @ offsets, D.times(residual)
+            decrement = delta @ scores + change @ D.times(change)
             # Far from the optimum a rough step does as well. Near it, this keeps convergence superlinear.
             enough = max(np.clip(decrement / size, 1e-3, 0.05) * decrement, EPS**2 * size)
-            if not residual @ residual > enough or self.control.out_of_time():
+            if not residual @ weighted > enough or self.control.out_of_time():
                 break
             if self.factor.should_grow(count):
                 return None
             preconditioned = inverse(residual)
-            if not (now := residual @ preconditioned) > 0:
+            if not (now := weighted @ preconditioned) > 0:
                 break
             direction, before = preconditioned + now / before * direction, now
-            moved = self._times(root * direction)
-            image = direction + root * moved
-            length = now / (direction @ image)
-            delta, scores = delta + length * root * direction, scores + length * moved
-            residual = residual - length * image
+            moved = self._times(along := D.times(direction))
+            length = now / (along @ (direction + moved))
+            delta, scores = delta + length * along, scores + length * moved
+            residual = residual - length * (direction + moved)
         return delta, scores, offsets
+
+
+class _TableProducts(WholeProducts):
+    """The weights have a column for each class."""
+
+    def times(self, weights: Matrix) -> Matrix:
+        sums, rest = np.zeros(weights.shape) + self._constant * weights.sum(axis=0), self._rest
+
+        def add(strips: list[Matrix]) -> Matrix:
+            part = np.zeros(weights.shape)
+            for strip in strips:
+                top = len(weights) - strip.shape[1]
+                bottom = top + len(strip)
+                part[top:bottom] += strip @ weights[top:]
+                part[bottom:] += strip[:, len(strip) :].T @ weights[top:bottom]
+            return part
+
+        jobs = 1 + min(len(self._strips) // 16, 7)
+        sums += sum(run_each(add, (self._strips[job::jobs] for job in range(jobs))))
+        if len(rest):
+            sums[rest] += table_product(self.values, rest, weights[rest], rest)
+        return sums
+
+
+def table_product(values: KernelValues, sources: Indices, weights: Matrix, targets: Indices) -> Matrix:
+    """K[targets, sources] @ weights. Each kernel value is computed once, for all the columns."""
+    if isinstance(space := values.space, LinearSpace):
+        return (space.X @ (space.X[sources].T @ weights))[targets]
+
+    def sums_at(rows: Indices) -> Matrix:
+        sums, K = np.zeros((weights.shape[1], len(rows))), np.empty((min(len(sources), 1024), len(rows)))
+        for start in range(0, len(sources), 1024):
+            part = sources[start : start + 1024]
+            values.fill(K, np.arange(len(part)), part, rows)
+            sums += weights[start : start + 1024].T @ K[: len(part)]
+        return sums.T
+
+    return np.vstack(run_each(sums_at, np.split(targets, np.arange(512, len(targets), 512))))
 
 
 class _PartialCholesky:
@@ -294,21 +409,28 @@ class _PartialCholesky:
 
     def __init__(self, program: Program, K: WholeProducts, room: float) -> None:
         self.program, self.K, self.random = program, K, np.random.default_rng(0)
-        self.L, self.rest = np.empty((0, len(program.space))), np.maximum(program.space.diagonal, 0)
-        self.trace = float(program.at_multipliers(self.rest).sum())
-        self.noise = 1024 * EPS * self.rest
+        space = program.classes
+        self.points = program.at_multipliers(np.arange(len(program.space))) if space is None else space.points
+        self.rest = np.maximum((program.space if space is None else space.base).diagonal, 0)
+        self.L, self.noise = np.empty((0, len(self.rest))), 1024 * EPS * self.rest
+        self.trace = float(self.rest[self.points].sum())
         self.rank, self.most = 0, min(int(room / (24 * len(self.rest))), len(self.rest))
+        self.copies = 1 if space is None else space.classes  # of L, in the factor
+        if space is not None:
+            self.most = min(self.most, int(min(_MOST_WEIGHTS, math.sqrt(room / 32))) // space.classes)
 
     def should_grow(self, products: int) -> bool:
         """Once the products of a step have cost more than a factor of twice the rank would."""
-        operations = len(self.rest) * (2 * self.rank) ** 2
-        return (
-            self.rank < self.most and products >= 8 and products * (self.K.nanoseconds + 1e5) > operations / 8
-        )
+        operations = len(self.rest) * (2 * self.rank * self.copies) ** 2
+        # A product for many classes reads K only once, but has more to do for each point.
+        nanoseconds = self.K.nanoseconds * (3 + self.copies) / 4 + 1e5 * self.copies
+        is_due = products * self.copies >= 8 and products * nanoseconds > operations / 8
+        return self.rank < self.most and products > 1 and is_due
 
-    def grow(self, curvature: Vector) -> None:
-        count = min(max(self.rank, _FIRST_RANK), self.most - self.rank)
-        need = np.where(self.rest > self.noise, self.program.per_point(curvature) * self.rest, 0)
+    def grow(self, curvature: Curvature) -> None:
+        count = min(max(self.rank, _FIRST_RANK // self.copies, 1), self.most - self.rank)
+        weights = np.bincount(self.points, curvature.weights, len(self.rest))
+        need = np.where(self.rest > self.noise, (weights + 1e-100) * self.rest, 0)  # D may be 0 only for now
         rows = np.argsort(-need / self.random.exponential(size=len(need)))[:count]
         self.rank += count
         if not len(rows := rows[need[rows] > 0]):
@@ -329,17 +451,40 @@ class _PartialCholesky:
             np.maximum(self.rest - np.einsum("ij,ij->j", new, new), 0),
         )
 
-    def inverse(self, D: Vector) -> Entrywise:
-        """Of I + √D K √D with this K, by Woodbury's formula."""
-        program, L = self.program, self.L
+    def inverse(self, D: Curvature) -> Entrywise:
+        """Of I + K D with this K, by Woodbury's formula."""
+        program, L, rest = self.program, self.L, self.rest[self.points]
         # The last term keeps the formula's subtraction from cancelling every digit.
-        diagonal = 1 + D * program.at_multipliers(self.rest) + D @ program.at_multipliers(self.noise) / 16
-        scaled, weight = L * np.sqrt(program.per_point(D / diagonal)), np.sqrt(D) / diagonal
-        factor = ridged_cholesky(np.eye(len(L)) + scaled @ scaled.T)
+        level = 1 + float(D.weights @ self.noise[self.points]) / 16
+        damped = D.damped(rest, level)
+        if not len(L):
+            return lambda residual: D.shrink(residual, rest, level)
+        if (space := program.classes) is not None:
+            rows: _ClassRows | _Factor = _ClassRows(space, L.T)
+        else:
+            rows = _Factor(program, L)
+        gram = rows.gram(damped)
+        factor = ridged_cholesky(np.eye(len(gram)) + gram)
 
         def apply(residual: Vector) -> Vector:
-            inner = L @ program.per_point(weight * residual)
-            inner = solve_factored(factor, inner) if len(L) else inner
-            return residual / diagonal - weight * program.at_multipliers(inner @ L)
+            inner = solve_factored(factor, rows.combine(damped.times(residual))[0])
+            return D.shrink(residual - rows.times(inner), rest, level)
 
         return apply
+
+
+class _Factor(NamedTuple):
+    """The columns of L as rows, one for each multiplier."""
+
+    program: Program
+    L: Matrix
+
+    def times(self, v: Vector) -> Vector:
+        return self.program.at_multipliers(v @ self.L)
+
+    def combine(self, weights: Vector) -> Matrix:
+        return (self.L @ self.program.per_point(weights))[None]
+
+    def gram(self, curvature: Curvature) -> Matrix:
+        scaled = self.L * np.sqrt(self.program.per_point(curvature.weights))
+        return scaled @ scaled.T

@@ -26,6 +26,7 @@ from svmqp.data.arrays import (
 from svmqp.data.totals import Mean
 from svmqp.kernels.formulas import CompiledKernel, Kernel, Linear, Precomputed, checked_sums
 from svmqp.kernels.gram import factor
+from svmqp.kernels.threads import run_each
 
 Rows: TypeAlias = Indices | slice
 ALL = slice(None)
@@ -222,16 +223,39 @@ class ClassSpace:
         )
         return (ahead - behind).reshape(-1, m).astype(float)
 
+    def margins(self, table: Matrix) -> Vector:
+        """The score of each row, from a table with a score for each class and point."""
+        return table[self.ahead, self.points] - table[self.behind, self.points]
+
+    def combine(self, coefficients: Vector) -> tuple[Vector, Vector]:
+        """Under the linear kernel: the w_c, one after another, and the rounding error of each coordinate."""
+        table = self.by_class(coefficients)
+        return np.ravel(table @ self.X), EPS * np.ravel(np.abs(table) @ abs(self.X))
+
+    def scores_of(self, w: Vector) -> Scores:
+        W = w.reshape(self.classes, -1).T
+        values, error = self._differences((self.X @ W).T, EPS * (abs(self.X) @ np.abs(W)).T)
+        return Scores(values, error, float(w @ w), EPS * float(w @ w))
+
     def scores(self, coefficients: Vector) -> Scores:
-        table, sizes = self.by_class(coefficients), np.abs(coefficients)
-        columns = [self.base.scores(weights) for weights in table]
-        values, error = np.array([own.values for own in columns]), np.array([own.error for own in columns])
-        values = values[self.ahead, self.points] - values[self.behind, self.points]
-        error = error[self.ahead, self.points] + error[self.behind, self.points]
-        if isinstance(self.base, LinearSpace):  # there, the error of a score takes w as exact
-            lost = np.array([np.linalg.norm(self.base.combine(weights)[1]) for weights in table])
-            error += (lost[self.ahead] + lost[self.behind]) * np.sqrt(self.base.diagonal[self.points])
-        return Scores(values, error, float(coefficients @ values), float(sizes @ error))
+        """From fresh kernel values by the plain formula, each of which serves all the classes."""
+        base, table = self.base, self.by_class(coefficients)
+        if not isinstance(base, KernelSpace):
+            return self.scores_of(self.combine(coefficients)[0])
+        support, (sums, sizes) = np.flatnonzero(table.any(axis=0)), np.zeros((2, *table.shape))
+
+        def add(rows: slice) -> None:
+            for part in row_blocks(len(support), 1024):
+                K, weights = base.gram(rows, support[part]).T, table[:, support[part]]
+                sums[:, rows] += product_in_runs(weights, K)
+                sizes[:, rows] += np.abs(weights) @ np.abs(K, out=K)
+
+        run_each(add, (slice(top, top + 256) for top in range(0, len(base), 256)))
+        values, error = self._differences(sums, EPS * base.kernel.rounding_of_sums(base.X, base.X) * sizes)
+        return Scores(values, error, float(coefficients @ values), float(np.abs(coefficients) @ error))
+
+    def _differences(self, values: Matrix, error: Matrix) -> tuple[Vector, Vector]:
+        return self.margins(values), error[self.ahead, self.points] + error[self.behind, self.points]
 
 
 @dataclass(frozen=True, eq=False)

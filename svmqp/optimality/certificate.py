@@ -14,8 +14,9 @@ import numpy as np
 from svmqp.data.arrays import EPS, Matrix, Vector
 from svmqp.data.blocks import add_up, each, gather
 from svmqp.kernels.higher_precision import PreciseSum
-from svmqp.kernels.space import LinearSpace, Scores
-from svmqp.optimality.program import GAP_FLOOR, NO_GROUP, Program, imbalance, make_feasible
+from svmqp.kernels.space import ClassSpace, LinearSpace, Scores
+from svmqp.optimality.multinomial import best_offsets, softmax
+from svmqp.optimality.program import GAP_FLOOR, NO_GROUP, Program, imbalances, make_feasible
 
 CANCELLED = 1e-6  # of the size of its terms: a sum that is this small may really be 0
 Interval = tuple[float, float]
@@ -80,7 +81,7 @@ class Certified:
 def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certified:
     """Certify any α. Under the linear kernel w may be given too: Σ α_k s_k x_k can cancel most digits."""
     alpha = make_feasible(program, alpha)
-    if program.is_linear:
+    if is_explicit := program.has_features:
         combined, error = add_up(_combined, program, alpha)
         norm, norm_error = float(combined @ combined), float((2 * np.abs(combined) + error) @ error)
         w = combined if w is None or not np.isfinite(w).all() else w
@@ -95,13 +96,13 @@ def certify(program: Program, alpha: Vector, w: Vector | None = None) -> Certifi
     gain, gain_size = add_up(_separable_terms, program.terms, alpha)
     dual = gain - norm / 2
     vanishes = norm <= 16 * norm_error
-    if program.is_linear and not vanishes and norm <= (CANCELLED / EPS) ** 2 * float(error @ error):
+    if is_explicit and not vanishes and norm <= (CANCELLED / EPS) ** 2 * float(error @ error):
         # No solver makes w more accurate than its scores show, and these may be lost beside the q_k.
         largest, level = np.max(gather(_largest_terms, program.terms, scores), axis=0)
         vanishes = bool(largest <= 64 * EPS * level)
     primal = best_primal(program, alpha, scores, dual, vanishes=vanishes)
     # What is left of an equality's error costs its multiplier, the offset.
-    leftover = sum(abs(midpoint(b) * imbalance(program, alpha, at)) for at, b in enumerate(primal.intervals))
+    leftover = float(np.abs([midpoint(b) for b in primal.intervals] * imbalances(program, alpha)).sum())
     dual_error = norm_error / 2 + leftover + 4 * EPS * (gain_size + abs(norm))
     # Where the value cancels to 0, its scale is that of the terms that cancelled.
     cancelled = norm_error if vanishes and gain_size == 0 else 0.0
@@ -170,12 +171,12 @@ def better(best: Certified | None, other: Certified) -> Certified:
 
 
 def _combined(block: Program, alpha: Vector) -> tuple[Vector, Vector]:
-    assert isinstance(block.space, LinearSpace)
+    assert isinstance(block.space, LinearSpace | ClassSpace)
     return block.space.combine(block.coefficients(alpha))
 
 
 def _scores(block: Program, w: Vector) -> Scores:
-    assert isinstance(block.space, LinearSpace)
+    assert isinstance(block.space, LinearSpace | ClassSpace)
     return block.space.scores_of(w)
 
 
@@ -188,9 +189,13 @@ def _separable_terms(block: Program, alpha: Vector) -> tuple[float, float]:
     linear = block.linear_term * alpha
     if block.loss is not None:
         loss, weight, rate, shift = block.smooth_terms
-        slopes = np.clip((alpha - shift) / (rate * weight), *loss.domain)
+        totals = block.run_sums(alpha)
+        slopes = np.clip((totals - shift) / (rate * weight), *loss.domain)
         with np.errstate(all="ignore"):
             terms, nearby = (weight * loss.conjugate(a) for a in (slopes, slopes * (1 - 2 * EPS)))
+            if block.run > 1:  # f* of a run's sum, less the entropy of its shares
+                entropy = np.where(alpha > 0, alpha * (np.log(alpha) - np.log(totals)), 0)
+                terms, nearby = terms / block.run + entropy, nearby / block.run + entropy
             # f* is steep at the ends of its domain, where it magnifies the rounding of its argument.
             size = np.abs(linear).sum() + np.abs(terms).sum() + np.abs(terms - nearby).sum() / (2 * EPS)
         return float(linear.sum() - terms.sum()), float(size)
@@ -229,6 +234,10 @@ def offset_interval(program: Program, scores: Vector, group: int = 0) -> Interva
 
 
 def offset_intervals(program: Program, scores: Vector) -> tuple[Interval, ...]:
+    if program.class_offsets and (space := program.classes) is not None:
+        return tuple(
+            (b, b) for b in best_offsets(space, program.linear_term - scores, program.upper).tolist()
+        )
     return tuple(offset_interval(program, scores, group) for group in range(len(program.sums)))
 
 
@@ -390,7 +399,7 @@ def _primal(program: Program, scores: Scores, scale: float, dual: float) -> Prim
     intervals = offset_intervals(program, each(attrgetter("values"), scores))
     offsets = np.array([midpoint(interval) for interval in intervals])
     norm, value, upper = _evaluate(program, scores, offsets)
-    if intervals and (upper == math.inf or upper - value > max(_NOTICEABLE * abs(value), value - dual)):
+    if program.sums and (upper == math.inf or upper - value > max(_NOTICEABLE * abs(value), value - dual)):
         # Rows on the margin might be just inside it. Moving b clear of the costlier class can be cheaper.
         ties = np.array(gather(_ties, program.terms, scores, offsets))
         costs, distances = ties[..., 0].sum(axis=0), ties[..., 1].max(axis=0)
@@ -404,7 +413,7 @@ def _evaluate(program: Program, scores: Scores, offsets: Vector) -> tuple[float,
     """‖w‖², the value, and the most that the value might really be."""
     blocks = np.array(gather(_loss_sums, program.terms, scores, offsets))
     (loss, most, size), (norm, norm_error) = blocks[:, :3].sum(axis=0), blocks[:, 3:].max(axis=0)
-    offset_terms = offsets * program.sums
+    offset_terms = offsets * (program.sums or 0.0)
     rest = norm / 2 + offset_terms.sum()
     error = norm_error / 2 + 4 * EPS * (abs(norm) / 2 + np.abs(offset_terms).sum() + size)
     return float(norm), float(rest + loss), float(rest + most + error)
@@ -424,10 +433,11 @@ def _shortfall(block: Program, scores: Scores, offsets: Vector) -> tuple[Vector,
 
 
 def _losses(block: Program, shortfall: Vector) -> Vector:
-    if block.run > 1:
-        return (block.upper * np.maximum(shortfall, 0)).reshape(-1, block.run).max(axis=1)
     if block.has_hinge_loss:
-        return np.where(shortfall > 0, block.upper, 0) * shortfall
+        losses = np.where(shortfall > 0, block.upper, 0) * shortfall
+        return losses if block.run == 1 else losses.reshape(-1, block.run).max(axis=1)
+    if block.run > 1:
+        return block.upper[:: block.run] * softmax(shortfall.reshape(-1, block.run))[0]
     if block.loss is not None:
         loss, weight, rate, shift = block.smooth_terms
         with np.errstate(all="ignore"):

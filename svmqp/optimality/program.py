@@ -10,12 +10,13 @@ The *basic* shape has one multiplier a point, l = d = 0 and one equality, so tha
 With a smooth f from the table of losses, loss_k(z) = c_k f(κ_k z) + a_k z. The dual then has the term
 −c_k f*((α_k − a_k)/(κ_k c_k)) in place of −½ d_k α_k², and its bounds are those of the domain of f*.
 The multipliers of a *run* share a slack: their sum is at most u, and their loss is u times the largest [z]₊.
+Under the logistic f it is u log(1 + Σ exp z) instead. A run is one point's rivals, in a `ClassSpace`.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +24,9 @@ from numpy.typing import NDArray
 from svmqp.data.arrays import EPS, Indices, Vector
 from svmqp.data.blocks import add_up, each, gather
 from svmqp.errors import InputError
-from svmqp.kernels.space import ALL, LinearSpace, Rows, Space
-from svmqp.optimality.losses import Loss
+from svmqp.kernels.space import ALL, ClassSpace, LinearSpace, Rows, Space
+from svmqp.optimality.losses import LOSSES, Loss
+from svmqp.optimality.multinomial import balanced, excesses
 
 Groups: TypeAlias = NDArray[np.integer]
 NO_GROUP = -1
@@ -53,7 +55,8 @@ class Program:
     loss_weight: Vector | None = None  # c > 0
     loss_rate: Vector | None = None  # κ > 0
     loss_shift: Vector | None = None  # a
-    run: int = 1  # so many neighbours share a slack. Above 1, only with the hinge loss and no equality
+    run: int = 1  # so many neighbours share a slack. Above 1, only with the hinge or the logistic loss
+    class_offsets: bool = False  # whether each class has a free offset. Only with the logistic loss
 
     def __post_init__(self) -> None:
         if self.groups is None and len(self.sums) > 1:
@@ -72,6 +75,17 @@ class Program:
     @property
     def is_linear(self) -> bool:
         return isinstance(self.space, LinearSpace)
+
+    @property
+    def has_features(self) -> bool:
+        """Whether w, or the vector of each class, can be written out."""
+        return self.is_linear or (self.classes is not None and isinstance(self.classes.base, LinearSpace))
+
+    @property
+    def classes(self) -> ClassSpace | None:
+        """The space, if the model has a vector for each class."""
+        space = cast(object, self.space)
+        return space if isinstance(space, ClassSpace) else None
 
     @property
     def terms(self) -> "Program":
@@ -181,6 +195,8 @@ class Program:
 
     def offset_of(self, offsets: Sequence[float] | Vector) -> Vector | float:
         """b_G(k), from one offset per equality."""
+        if self.class_offsets and (space := self.classes) is not None:
+            return np.take(offsets, space.ahead) - np.take(offsets, space.behind)
         if self.groups is None:
             return float(offsets[0]) if self.sums else 0.0
         return np.append(offsets, 0.0)[self.groups]
@@ -219,6 +235,9 @@ def with_loss(
     """The program with loss_k(z) = weight_k f(rate_k z) + shift_k z for every multiplier."""
     if not loss.is_smooth or program.diagonal_term is not None:
         raise ValueError("A program takes only a smooth loss, and then no diagonal term.")
+    is_plain = loss is LOSSES["logistic"] and rate is None and shift is None
+    if (program.run > 1 or program.class_offsets) and not is_plain:
+        raise ValueError("The only smooth loss of a run, or with an offset for each class, is the logistic.")
     program = replace(program, loss=loss, loss_weight=weight, loss_rate=rate, loss_shift=shift)
     _, c, kappa, a = program.smooth_terms
     lower, upper = (a + kappa * c * end for end in loss.domain)
@@ -249,6 +268,9 @@ def make_feasible(program: Program, alpha: Vector) -> Vector:
     """Clip to the box, then restore each equality, disturbing multipliers at a bound only if it must."""
     terms = program.terms
     alpha = each(_clipped, terms, alpha)
+    if program.class_offsets and (space := program.classes) is not None:
+        alpha = balanced(space, alpha)
+        return alpha / max(np.max(program.run_sums(alpha) / program.upper), 1)
     for group, wanted in enumerate(program.sums):
         for movable in _MOVABLE:
             balance, mass = add_up(_sums, terms, alpha, group)
@@ -266,6 +288,13 @@ def imbalance(program: Program, alpha: Vector, group: int = 0) -> float:
     return float(add_up(_sums, program.terms, alpha, group)[0] - program.sums[group])
 
 
+def imbalances(program: Program, alpha: Vector) -> Vector:
+    """One for each offset."""
+    if program.class_offsets and (space := program.classes) is not None:
+        return excesses(space, alpha)
+    return np.array([imbalance(program, alpha, group) for group in range(len(program.sums))])
+
+
 def _bound_sums(block: Program) -> list[tuple[float, float]]:
     low, high = block.low, block.high
     return [(low[members].sum(), high[members].sum()) for members in block.members]
@@ -273,7 +302,7 @@ def _bound_sums(block: Program) -> list[tuple[float, float]]:
 
 def _clipped(block: Program, alpha: Vector) -> Vector:
     alpha = np.clip(np.where(np.isfinite(alpha), alpha, 0.0), block.least, block.upper)
-    return alpha if block.run == 1 else alpha * (block.upper / np.maximum(block.run_sums(alpha), block.upper))
+    return alpha if block.run == 1 else alpha / np.maximum(block.run_sums(alpha) / block.upper, 1)
 
 
 def _sums(block: Program, alpha: Vector, group: int) -> tuple[float, float]:

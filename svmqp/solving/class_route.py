@@ -95,7 +95,7 @@ class ClassRoute(Route):
         xi = self._slack(np.where(pays & (shortfalls > point.certificate.gap**0.5), shortfalls, 0))
         variables, directions = Variables(xi=xi if self.shares_slack else task.on_every_row(xi)), {}
         if isinstance(self.space, LinearSpace):
-            variables["W"] = multiples = np.asarray(coefficients @ self.space.X).T
+            variables["W"] = multiples = np.reshape(cast(Vector, point.w), (k, -1)).T
         else:
             multiples, directions = np.eye(k), {f"W[{c}]": Direction(None, coefficients[c]) for c in range(k)}
         rows, columns = (
