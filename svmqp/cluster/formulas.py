@@ -117,6 +117,8 @@ def _matching(formulation: Formulation, few: Trial, m: int) -> tuple[Matching, T
     function, is_own = function_of(formulation), formulation.user is not None
     declared = declare(function, few) if is_own else None
     analysis = analyse(function.function, few.task, few.params, built_in=not is_own)
+    if analysis.reading and not analysis.reading.is_basic:
+        raise refusal(formulation.name, "It has an index set other than the points and the features.")
     if isinstance(matching := analysis.matching(), str):
         raise refusal(formulation.name, matching)
     if matching.combines_points:
@@ -136,7 +138,7 @@ def _matching(formulation: Formulation, few: Trial, m: int) -> tuple[Matching, T
 
 def _shaped(task: Task, measured: tuple[Vector, Trial], matching: Matching, m: int, d: int) -> Task:
     y = None if task.family.is_detector else task.sample.y
-    shape = matching.shape(BlockValues(task.sample.X, y, task.parameters, m, d), measured[0])
+    shape = matching.shape(BlockValues(task.sample.X, y, task.parameters, m, d), measured[0], {})
     if isinstance(shape, str):
         raise refusal(task.formulation, shape)
     _ = shape.structure  # its totals over the blocks can be had only here
@@ -220,7 +222,7 @@ def _plane(task: Task, block: Program, shared: Variables) -> tuple[Dense, Vector
     """Two numbers for each point, so that the rows are read only once."""
     w, origin = np.ravel(shared[task.shape.vector]), task.sample.origin
     X = block.space.X[:, : len(w)] + (0 if origin is None else origin)
-    return in_few_coordinates(X @ w, float(w @ w), squared_norms(X), 2)
+    return in_few_coordinates(X @ w, float(w @ w), squared_norms(X), 1)
 
 
 def _put_back(

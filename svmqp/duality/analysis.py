@@ -1,23 +1,29 @@
 """From a user's primal to the arrays that the engine solves."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from typing import NamedTuple
 
-from svmqp.data.arrays import Matrix, Vector
-from svmqp.duality.algebra import POINTS
+import numpy as np
+
+from svmqp.data.arrays import Dense, Matrix, Vector
+from svmqp.duality.algebra import FEATURE, POINTS, has_rows
+from svmqp.duality.classes import class_shape_of
 from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.kernel_form import obstacle
 from svmqp.duality.named import Primal
 from svmqp.duality.pieces import MisfitError
 from svmqp.duality.problem import Bound, OutsideClassError, Problem
 from svmqp.duality.reading.function import Params, TracedFunction, read, with_defaults
+from svmqp.duality.reading.samples import Layout
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape, shape_of
-from svmqp.duality.units import combining_terms
+from svmqp.duality.units import choice_of, combining_terms
 from svmqp.duality.values import Values
 from svmqp.errors import InputError
-from svmqp.formulations.user import read_function
+from svmqp.formulations.user import OWN, Trial, read_function
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +34,20 @@ class Matching:
     unknowns: list[Unknown]
     guards: dict[str, bool]
     bounds: tuple[Bound, ...]
+    has_many_classes: bool
 
     @property
     def combines_points(self) -> bool:
-        slopes = (item.slope for item in self.derived.dual.squares if item.variable.axes == "k")
+        slopes = (item.slope for item in self.derived.dual.squares if item.variable.axes == FEATURE)
         return any(combining_terms(slope.derivative(POINTS)) for slope in slopes)
 
-    def shape(self, values: Values, diagonal: Vector) -> DerivedShape | str:
+    def shape(self, values: Values, diagonal: Vector, more: Mapping[str, int]) -> DerivedShape | str:
         if any(values.run(test) != met for test, met in self.guards.items()):
             return "The function chooses its problem by the values of the data."
         try:
-            return shape_of(self.derived, self.unknowns, values, diagonal, self.bounds)
+            if self.has_many_classes:
+                return class_shape_of(self.derived, self.unknowns, values, diagonal)
+            return shape_of(self.derived, self.unknowns, values, diagonal, self.bounds, more)
         except (OutsideClassError, MisfitError) as error:
             return _reason(error)
 
@@ -50,6 +59,7 @@ class Analysis:
     params: Params
     reading: TracedFunction | None
     refusal: str = ""
+    more: Mapping[str, int] = field(default_factory=dict)  # the number of points in each set but X
 
     @property
     def use_of_coordinates(self) -> str:
@@ -58,7 +68,8 @@ class Analysis:
             return ""
         if found := obstacle(self.reading.problem):
             return f"There is no kernel form, because {found}. A kernel gives only inner products."
-        if any(re.search(r"\bX\b", symbol.code or "") for symbol in self.reading.problem.having("data")):
+        codes = [*map(choice_of, self.reading.problem.having("data")), *self.reading.subsets.values()]
+        if {*re.findall(r"\w+", " ".join(codes))} & {POINTS.name, *self.reading.layout.points}:
             return (
                 "It computes numbers from the coordinates of X, which a kernel replaces. Compute them "
                 "beforehand, and pass them as a parameter with one value for each point."
@@ -71,8 +82,12 @@ class Analysis:
         A bound on a number, such as ρ ≥ 0, is left out, which makes an inequality of the dual an equality.
         If the answer breaks the bound, this shape is not the primal's dual: see `Shape.holds`.
         """
-        matching = self.matching()
-        return matching if isinstance(matching, str) else matching.shape(Values(X, y, self.params), diagonal)
+        if isinstance(matching := self.matching(), str):
+            return matching
+        assert self.reading is not None
+        values = Values(X, y, self.params, self.reading.sets)
+        shape = matching.shape(values, diagonal, self.more)
+        return shape if isinstance(shape, str) else replace(shape, is_basic=self.reading.is_basic)
 
     def matching(self) -> Matching | str:
         """The part of `shape` that needs no data."""
@@ -84,7 +99,10 @@ class Analysis:
             derived, bounds = _without_bounds(self.reading.problem, self.reading.taken)
         except (OutsideClassError, MisfitError) as error:
             return _reason(error)
-        return Matching(derived, self.reading.unknowns, self.reading.guards, bounds)
+        unknowns, has_many_classes = self.reading.unknowns, self.reading.task == "multiclass"
+        if any(bound.symbol not in [unknown.symbol for unknown in unknowns] for bound in bounds):
+            return _reason(MisfitError("it has a bound on one entry of a vector"))
+        return Matching(derived, unknowns, self.reading.guards, bounds, has_many_classes)
 
 
 def _reason(error: OutsideClassError | MisfitError) -> str:
@@ -93,21 +111,40 @@ def _reason(error: OutsideClassError | MisfitError) -> str:
     return f"The dual does not have the engine's shape: {error}."
 
 
-def analyse(primal: Primal, task: str, params: Params, *, built_in: bool = False) -> Analysis:
-    """A user's function is read anew each time, since a global that it uses may have changed."""
-    user = read_function("primal", primal)
-    params = with_defaults(user, params)
+class Given(NamedTuple):
+    """What shows the index set of each array among the parameters."""
+
+    y: Vector
+    more: Mapping[str, Dense]  # the parameters that are marked as `Points`
+
+    def layout(self, task: str, params: Params) -> Layout:
+        """A dual that fits has no array for the features. So they get a length that no array can have."""
+        example = Trial(OWN, task, np.empty((len(self.y), 0)), self.y, {})
+        return Layout.of(task, example, params, frozenset(self.more))
+
+
+def analyse(
+    primal: Primal, task: str, params: Params, *, built_in: bool = False, given: Given | None = None
+) -> Analysis:
+    """A user's function is read anew each time, since a global that it uses may have changed.
+
+    Without the data that are `given`, each array among the parameters has one value for each point.
+    """
+    user, more = read_function("primal", primal), given.more if given else {}
+    params = with_defaults(user, {**params, **more})
     kept = _readings(primal) if built_in else []
     if reading := next((item for item in list(kept) if item.task == task and item.covers(params)), None):
         return Analysis(params, reading)
     try:
-        reading = read(user, task, params)
+        reading = read(user, task, params, given.layout(task, params) if given else Layout())
     except OutsideClassError as error:
         return Analysis(params, None, str(error))
     except InputError as error:  # it may hold an array that fits only the user's data
         return Analysis(params, None, f"It cannot be read on other samples: {error}")
+    if any(sum(map(has_rows, symbol.axes)) > 1 for symbol in reading.problem.symbols):
+        return Analysis(params, None, _reason(MisfitError("it has a coefficient for each pair of points")))
     kept[:] = [reading, *kept[:7]]
-    return Analysis(params, reading)
+    return Analysis(params, reading, more={name: len(points) for name, points in more.items()})
 
 
 @cache

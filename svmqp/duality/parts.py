@@ -48,14 +48,17 @@ def limits_of(dual: Dual, units: Units) -> Iterator[Limit]:
         (a, g), held = units.affine(poly), poly.having("multiplier")
         if not held or any(symbol.axes != poly.axes for symbol in held):
             raise MisfitError("a constraint or a square does not hold the multipliers of just one point")
-        slopes, g = {symbol: factor * a[units.place(symbol)] for symbol in held}, np.atleast_1d(g)
+        slopes, g = {symbol: factor * a[units.place(symbol)] for symbol in held}, np.ravel(g)
         is_kinked = softness is not None and not two_sided
         return Limit(slopes, factor * g, 0 * g + (0 if softness is None else softness), two_sided, is_kinked)
 
     yield from (limit(c.poly, None, c.equality) for c in dual.constraints if c.poly)
     for item in (item for item in dual.squares if item.slope):
-        softness, (factor, rest) = units.data(item.curvature, item.variable.axes), content(item.slope)
-        inside, size = lone_symbol(rest), np.abs(units.data(factor, item.variable.axes))
+        softness, (factor, rest) = (
+            np.ravel(units.data(item.curvature, item.variable.axes)),
+            content(item.slope),
+        )
+        inside, size = lone_symbol(rest), np.abs(np.ravel(units.data(factor, item.variable.axes)))
         if inside and inside.role == "max" and inside.args[1:] == (ZERO,):
             yield limit(inside.args[0], softness, False, size)
         elif inside and inside.role == "shrink":  # [|g| − r]₊
@@ -88,7 +91,7 @@ def part_of(
         raise MisfitError("it ties together multipliers that do not belong to the same score")
     is_alone = len(symbols) == 1 and not any(limit.is_kinked for limit in limits)
     if is_alone:
-        pieces, start, gain = _alone(limits, gains[:, 0])
+        pieces, start, gain = alone(limits, gains[:, 0])
         _, q, curved, lower, upper, unit = pieces[0]
         if not symbols[0].axes and (-lower == upper == np.inf) and not curved:  # an equality has two sides
             pieces = [Piece(side, side * q, curved, 0 * q, upper, side * unit) for side in (1, -1)]
@@ -103,7 +106,7 @@ def part_of(
         columns.append(Column(piece.sign * sign, q, d, lower, upper, group, row))
     stretch, shift = units.table(units.stretch, symbols), units.table(units.shift, symbols)
     directions = stretch * np.array([piece.direction for piece in pieces])
-    part = Part(symbols, stretch * start + shift, directions, bool(row.max() < units.values.sizes["i"]))
+    part = Part(symbols, stretch * start + shift, directions, row)
     if not is_alone:
         # How much each constraint is broken, in the units of the one that is nearest to having the score's.
         rates = np.abs(signs) / stretch
@@ -115,13 +118,13 @@ def part_of(
     return part, columns, np.broadcast_to(gain, len(row))
 
 
-def _alone(limits: list[Limit], linear: Vector) -> tuple[list[Piece], Array, Vector]:
+def alone(limits: list[Limit], linear: Vector) -> tuple[list[Piece], Array, Vector]:
     """A multiplier with only bounds and whole squares is one piece already. As `pieces_of`."""
     lower, upper, curved = np.full_like(linear, -np.inf), np.full_like(linear, np.inf), 0 * linear
     gain = 0 * linear
     for slopes, g, softness, two_sided, _ in limits:
         (a,), is_hard = slopes.values(), softness == 0
-        if np.any(is_hard & (a == 0) & (g != 0)):
+        if np.any(is_hard & (a == 0) & (g != 0 if two_sided else g > 0)):
             raise MisfitError("a constraint holds for some of the points only")
         edge = np.divide(-g, a, out=np.zeros_like(a), where=a != 0) + 0
         upper = np.where(is_hard & (a != 0 if two_sided else a > 0), np.minimum(upper, edge), upper)
@@ -142,16 +145,16 @@ def with_smooth_loss(
         raise MisfitError("its power of a variable is defined only where that is ≥ 0. Write it with pos")
     if (
         len(owners) != len(parts)
-        or not all(part.is_of_points for part in parts)
         or any(part.breaches or part.symbols not in owners for part in parts)
-        or any(item.loss is not loss or item.variable.axes != "i" for item in smooth)
+        or any(item.loss is not loss or len(item.variable.axes) != 1 for item in smooth)
+        or any(item.variable.axes != own[0].axes for item, own in zip(smooth, owners, strict=True))
         or np.any(program.diagonal_term)
     ):
         raise MisfitError("it mixes a smooth loss with another loss or with a constraint")
     order = [owners.index(part.symbols) for part in parts]
     terms = [(*units.affine(slopes[at]), units.place(owners[at][0])) for at in order]
     a, g = np.concatenate([a[at] for a, _, at in terms]), np.concatenate([g for _, g, _ in terms])
-    weight = np.concatenate([units.data(smooth[at].weight, "i") for at in order])
+    weight = np.concatenate([units.data(smooth[at].weight, smooth[at].variable.axes) for at in order])
     if not (np.all(a) and np.all(np.isfinite(weight))) or np.any(g[weight == 0]):
         raise MisfitError("its smooth loss leaves out some of the points")
     # f takes a positive multiple of the shortfall, so α changes its sign where a < 0.
@@ -162,7 +165,9 @@ def with_smooth_loss(
         raise MisfitError("it mixes a smooth loss with a slack variable")
     turned = (
         replace(part, directions=part.directions * own[:, None])
-        for part, own in zip(parts, side.reshape(len(parts), -1), strict=True)
+        for part, own in zip(
+            parts, np.split(side, np.cumsum([len(part.rows) for part in parts])), strict=False
+        )
     )
     return replace(
         program,
@@ -184,7 +189,7 @@ class Part:
     symbols: list[Symbol]
     start: Array
     directions: Array
-    is_of_points: bool  # and not of combinations of them, which have no slack
+    rows: Indices  # in the program's space
     breaches: tuple[Array, Array] | None = (
         None  # each constraint is broken by this + that × a piece's shortfall
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Indices, Mask, Vector
+from svmqp.data.arrays import EPS, Dense, Indices, Mask, Vector
 from svmqp.data.totals import largest, over_blocks
-from svmqp.duality.algebra import POINTS, ZERO, Poly, Symbol, expanded
+from svmqp.duality.algebra import FEATURE, POINT, ZERO, Poly, Symbol, expanded, has_rows
 from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import inner
-from svmqp.duality.lagrangian import SPARE, least_point
+from svmqp.duality.lagrangian import SPARE, Stationary, least_point
 from svmqp.duality.parts import Column, Part, limits_of, part_of, with_smooth_loss
 from svmqp.duality.pieces import MisfitError, without_dust
 from svmqp.duality.problem import Bound, Constraint, Names, Problem
 from svmqp.duality.reading.tree import Unknown
-from svmqp.duality.units import Units, are_equal, inner_products, units_of
+from svmqp.duality.units import Places, Units, are_equal, inner_products, units_of
 from svmqp.duality.values import Array, Values, scalar
 from svmqp.kernels.space import Combinations, LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
@@ -49,6 +49,12 @@ class DerivedShape(Shape):
     recovery: Recovery
     combinations: Combinations | None  # the rows of the program's space, unless those are just the points
     rule: Score | str = "it has not been solved."  # the score at the answer, once there is one
+    is_basic: bool = True  # whether the primal has no index set but the points and the features
+
+    @property
+    def unknown(self) -> Unknown:
+        """The user's variable that holds `vector`."""
+        return next(unknown for unknown in self.recovery.unknowns if unknown.name == self.vector)
 
     @cached_property
     def active(self) -> Indices:
@@ -90,7 +96,7 @@ class DerivedShape(Shape):
         return self.structure.level
 
     def program(self, task: Task) -> Program:
-        sample, dual, at = task.counted, self.dual, self.active
+        sample, dual, at = task.whole, self.dual, self.active
         if self.kernel_constant:
             space = space_of(sample.kernel, sample.X, constant=self.kernel_constant)
         else:
@@ -107,10 +113,12 @@ class DerivedShape(Shape):
             return "the loss is not made of linear and quadratic pieces, and only those have an exact method"
         if self.combinations:
             return "a multiplier belongs to a combination of points, and the exact method needs single points"
+        if not self.is_basic:
+            return "it has a subset, more points or a column of ones, and the exact method takes none of them"
         source = self.recovery
         values = data.values(source.units.values)
         try:
-            exact = shape_of(source.derived, source.unknowns, values, data.diagonal, source.bounds)
+            exact = shape_of(source.derived, source.unknowns, values, data.diagonal, source.bounds, {})
         except (MisfitError, ZeroDivisionError) as error:
             return f"the dual does not have the engine's shape: {error}"
         if len(exact.dual) != len(self.dual):
@@ -148,9 +156,8 @@ class DerivedShape(Shape):
 
     def multipliers(self, task: Task, point: Certified) -> Variables:
         units, derived = self.recovery.units, self.recovery.derived
-        alpha, values = np.zeros(len(self.dual)), copy(units.values)
-        alpha[self.active] = point.alpha
-        values.known = values.known | self.recovery.multipliers(alpha)
+        values = copy(units.values)
+        values.known = values.known | self.derived_multipliers(point.alpha)
         found: Variables = {
             s.name: values(inner_products(derived.dual.eliminated.get(s, Poly.of(s))), s.axes) + 0.0
             for s in derived.lagrangian.multipliers
@@ -159,13 +166,27 @@ class DerivedShape(Shape):
         names = Names({*found, *task.parameters, *(unknown.name for unknown in self.recovery.unknowns)})
         return found | {names.fresh(*SPARE): 0.0 for _ in self.recovery.bounds}
 
+    def derived_multipliers(self, alpha: Vector) -> dict[Symbol, Vector]:
+        """From the program's α."""
+        every = np.zeros(len(self.dual))
+        every[self.active] = alpha
+        return self.recovery.multipliers(every)
+
+    def with_vector(self, variables: Variables, w: Dense | None) -> Variables:
+        """A variable that goes with a column of ones holds the bias too. One for many classes may be Wᵀ."""
+        unknown, extra = self.unknown, self.unknown.extra
+        if w is None or (extra is None and w.ndim == 1):
+            return super().with_vector(variables, w)
+        parts = {unknown.symbol: w} | ({extra: np.asarray(variables[extra.name])} if extra else {})
+        return {self.vector: unknown.at(parts, None)} | variables
+
     def coefficients(self, task: Task, alpha: Vector) -> Vector:
         of_rows = task.program.coefficients(alpha)
         return self.combinations.on_points(of_rows) if self.combinations else of_rows
 
     def weights(self, task: Task, point: Certified) -> Weights:
         found = super().weights(task, point)
-        return found._replace(scores=found.scores[: len(task.rows)])
+        return found._replace(scores=found.scores[: len(found.scores) - task.program.combined])
 
     def slack(self, task: Task, shortfalls: Vector) -> Vector:
         every = np.zeros(len(self.dual))
@@ -193,10 +214,9 @@ class DerivedShape(Shape):
         program, constant, weights = task.program, self.kernel_constant, self.weights(task, point)
 
         def recovered(alpha: Vector, moved: float) -> Variables:
-            every = np.zeros(len(self.dual))
-            every[self.active] = alpha
             own = self.multiple * (weights.scores + moved), self.multiple**2 * weights.norm_squared
-            return {**self.recovery(every, np.add(offsets, weights.lift), *own, slacks)}
+            numbers = self.recovery.offsets(np.add(offsets, weights.lift))
+            return {**self.recovery(self.derived_multipliers(alpha) | numbers, *own, slacks)}
 
         alpha = point.scale * point.alpha
         if (curvature := program.diagonal_term) is not None:
@@ -210,7 +230,7 @@ class DerivedShape(Shape):
         # The bias is Σ s_k α_k, which cancels. On a grid that sum is exact, and the rest is added after.
         grid = math.ulp(4 * over_blocks(float(np.abs(alpha).sum())))
         alpha = np.round(alpha / grid) * grid
-        missed = weights.bias - constant * over_blocks(float(program.signs @ alpha))
+        missed = float(weights.bias) - constant * over_blocks(float(program.signs @ alpha))
         variables = recovered(alpha, missed)
         if share := missed / constant / over_blocks(len(alpha)):
             step = math.ceil(abs(share) / grid) * grid
@@ -224,9 +244,8 @@ class DerivedShape(Shape):
     ) -> dict[str, Array]:
         """From α over all of `dual`, in any arithmetic. The scores are ⟨v, φ(x_i)⟩ alone."""
         squared_norm = scalar((alpha * self.dual.signs) @ self.dual.at_multipliers(scores))
-        return self.recovery(
-            alpha, np.asarray(offsets), self.multiple * scores, self.multiple**2 * squared_norm, slacks
-        )
+        given = self.recovery.multipliers(alpha) | self.recovery.offsets(np.asarray(offsets))
+        return self.recovery(given, self.multiple * scores, self.multiple**2 * squared_norm, slacks)
 
 
 def shape_of(
@@ -235,28 +254,24 @@ def shape_of(
     values: Values,
     diagonal: Vector,
     bounds: tuple[Bound, ...],
+    more: Mapping[str, int],
 ) -> DerivedShape:
-    dual, m = derived.dual, len(diagonal)
-    values.known[inner(POINTS)] = diagonal
-    vectors = [item for item in dual.squares if item.variable.axes == "k"]
-    if any(symbol.axes not in ("i", "") for symbol in dual.multipliers):
+    """`diagonal` has k(x, x) of all the points, and `more` the number of them in each further set."""
+    dual, places = derived.dual, Places.of(derived.primal, values, more)
+    values.known |= {inner(points): diagonal[rows] for points, rows in places.rows.items()}
+    if any(len(symbol.axes) != has_rows(symbol.axes) for symbol in dual.multipliers):
         raise MisfitError("it has a multiplier that does not belong to a point or to a combination of points")
-    if len(vectors) != 1 or sum(v.axes == "k" for v in derived.lagrangian.problem.variables) != 1:
-        raise MisfitError(
-            "the primal needs exactly one vector like w, with its squared norm in the objective"
-        )
+    vector = vector_of(derived, FEATURE)
     sums = [
         c
         for c in dual.constraints
         if c.poly and not c.poly.free and (c.equality or not _is_of_numbers(c.poly))
     ]
     biases = [item for item in dual.squares if not item.variable.axes and not _is_of_numbers(item.slope)]
-    units, signs, rows, combinations = units_of(dual.multipliers, vectors[0], values, sums)
+    units, signs, rows, combinations = units_of(dual.multipliers, vector, values, sums, places)
     if combinations and biases:
         raise MisfitError("it has both a squared bias and a multiplier of a combination of points")
-    recovered = {c.origin for c in sums} | {item.variable for item in dual.squares}
-    if lost := [u.name for u in unknowns if not u.symbol.axes and u.symbol not in recovered]:
-        raise MisfitError(f"it does not determine {lost[0]}")
+    require_determined(derived, unknowns, sums)
     linear, constant = units.affine(dual.linear.select(lambda term: not term.having("conjugate")))
     kernel_constant, first = scalar(values.array(0)), int(np.abs(signs).argmax())
     for item in biases:  # −(e Σ α_k s_k + g)²/(2 curvature)
@@ -265,11 +280,11 @@ def shape_of(
             raise MisfitError(f"{item.variable.name} is squared, but it does not act as a bias")
         kernel_constant += scalar(a[first] ** 2 / curvature)
         linear, constant = linear - a * g / curvature, constant - g**2 / (2 * curvature)
-    groups, totals, mixing = _groups(sums, units, signs, rows >= m)
+    groups, totals, mixing = _groups(sums, units, signs, rows >= places.total)
     limits = list(
         limits_of(
             replace(
-                dual.without(*sums), squares=tuple(s for s in dual.squares if s not in (*biases, *vectors))
+                dual.without(*sums), squares=tuple(s for s in dual.squares if s not in (*biases, vector))
             ),
             units,
         )
@@ -289,15 +304,14 @@ def shape_of(
     if not derived.lagrangian.smooth and np.any((lower == -np.inf) & (upper == np.inf) & (curved == 0)):
         raise MisfitError("the primal has an equality for each point, with no slack")
     sense, scale = 1 if derived.primal.minimises else -1, units.scale
-    name = next(unknown.name for unknown in unknowns if unknown.symbol == vectors[0].variable)
+    name = next(unknown.name for unknown in unknowns if unknown.symbol == vector.variable)
     relaxed = tuple(u.name for bound in bounds for u in unknowns if u.symbol == bound.symbol)
-    space = LinearSpace(np.empty((combinations.mixing.shape[0] if combinations else m, 0)))
+    space = LinearSpace(np.empty((combinations.mixing.shape[0] if combinations else places.total, 0)))
     program = Program(space, signs, linear / scale, upper, totals, lower, curved / scale, points, groups)
     if derived.lagrangian.smooth:
         program, parts = with_smooth_loss(program, parts, derived, units)
-    recovery = Recovery(
-        derived, unknowns, units, parts, [c.origin for c in sums if c.origin], -scale * mixing, bounds
-    )
+    numbers = [c.origin for c in sums if c.origin]
+    recovery = Recovery(derived, unknowns, units, parts, numbers, -scale * mixing, bounds, places)
     return DerivedShape(
         dual=program,
         kernel_constant=kernel_constant / scale,
@@ -309,6 +323,24 @@ def shape_of(
         combinations=combinations,
         recovery=recovery,
     )
+
+
+def vector_of(derived: Derived, axes: str) -> Stationary:
+    """The square of w, or of a matrix W with these axes."""
+    vectors = [item for item in derived.dual.squares if item.variable.axes == axes]
+    if len(vectors) != 1 or sum(FEATURE in v.axes for v in derived.lagrangian.problem.variables) != 1:
+        raise MisfitError(
+            "the primal needs exactly one vector like w, with its squared norm in the objective"
+        )
+    return vectors[0]
+
+
+def require_determined(derived: Derived, unknowns: list[Unknown], sums: list[Constraint]) -> None:
+    """Each variable but the slacks must come from one of the equalities, or from a square."""
+    recovered = {c.origin for c in sums} | {item.variable for item in derived.dual.squares}
+    for unknown in unknowns:
+        if any(not has_rows(symbol.axes) and symbol not in recovered for symbol in unknown.symbols):
+            raise MisfitError(f"it does not determine {unknown.name}")
 
 
 def _is_of_numbers(poly: Poly) -> bool:
@@ -368,6 +400,7 @@ class Recovery:
     numbers: list[Symbol]  # the variables, such as b and ρ, that the equalities come from
     mixing: Array  # those variables are this matrix times the offsets
     bounds: tuple[Bound, ...]
+    places: Places
 
     def split(self, values: Vector) -> Iterator[tuple[Part, Array]]:
         """One value for each multiplier of the shape: each part with its own, in a row for each piece."""
@@ -379,28 +412,30 @@ class Recovery:
         """Those of the derived dual."""
         return {s: value for part, own in self.split(alpha) for s, value in part.multipliers(own).items()}
 
+    def offsets(self, offsets: Vector) -> dict[Symbol, Array]:
+        """The variables that the program's offsets stand for."""
+        return dict(zip(self.numbers, self.mixing @ offsets[: len(self.numbers)], strict=True))
+
     def slack(self, shortfalls: Vector) -> Vector:
-        return np.sum([part.slack(own) for part, own in self.split(shortfalls) if part.is_of_points], axis=0)
+        """Of each point of X. That of a pair, or of any other row, belongs to none of them."""
+        total = np.zeros(self.units.values.sizes[POINT], shortfalls.dtype)
+        for part, own in self.split(shortfalls):
+            is_point = part.rows < len(total)
+            np.add.at(total, part.rows[is_point], part.slack(own)[is_point])
+        return total
 
     def __call__(
-        self, alpha: Vector, offsets: Vector, scores: Vector, squared_norm: float, with_slacks: bool = True
+        self, given: dict[Symbol, Array], scores: Array, squared_norm: Array | float, with_slacks: bool = True
     ) -> dict[str, Array]:
-        """`scores` and `squared_norm` are those of the primal's own vector."""
-        units, problem = self.units, self.derived.lagrangian.problem
-        values = copy(units.values)
+        """From the derived multipliers and the offsets, and the scores and norm of the primal's vector."""
+        problem, values = self.derived.lagrangian.problem, copy(self.units.values)
         vector = problem.variables[0]
-        known = values.known = values.known | {
-            inner(vector, POINTS): scores,
-            inner(vector): np.array(squared_norm),
-        }
-        known |= {
-            u.symbol: values.array(np.zeros(len(scores) if u.symbol.axes else ()))
-            for u in self.unknowns
-            if u.symbol != vector
-        }
-        known |= self.multipliers(alpha)
-        known |= dict(zip(self.numbers, self.mixing @ offsets[: len(self.numbers)], strict=True))
-        wanted = {v for v in problem.variables if v != vector and (with_slacks or not v.axes)}
+        known = values.known = values.known | {inner(vector): np.array(squared_norm)}
+        for points, rows in self.places.rows.items():
+            known |= {inner(points, vector): scores[rows], inner(vector, points): scores[rows].T}
+        others = [symbol for u in self.unknowns for symbol in u.symbols if symbol != vector]
+        known |= {s: values.array(np.zeros([values.sizes[kind] for kind in s.axes])) for s in others} | given
+        wanted = {v for v in problem.variables[1:] if v not in given and (with_slacks or not v.axes)}
         squared = [item for item in self.derived.dual.squares if item.variable in wanted]
         with np.errstate(divide="ignore", invalid="ignore"):
             for item in squared:
@@ -409,18 +444,22 @@ class Recovery:
         for symbol, gain in self.derived.dual.absorbed:
             if symbol is not None and (with_slacks or not symbol.axes):
                 known[symbol] = known[symbol] - values(inner_products(gain))
+        # The bias within a vector that goes with a column of ones has a name only in the formulas.
+        found = {u.extra.name: known[u.extra] for u in self.unknowns if u.extra}
         if not with_slacks:
-            return {u.name: known[u.symbol] for u in self.unknowns if not u.symbol.axes}
-        slacks = [symbol for symbol in problem.variables if symbol.axes == "i"]
+            return found | {u.name: known[u.symbol] for u in self.unknowns if not u.symbol.axes}
+        slacks = [symbol for symbol in problem.variables if has_rows(symbol.axes)]
         solved = {item.variable for item in squared}
+        # Stationarity gives a squared slack only as accurately as α. Moving it makes its constraints hold.
         for symbol in solved.intersection(slacks):
-            known[symbol] = _clipped(symbol, slacks, problem, values)
+            alone = [c for c in problem.constraints if {*c.unknowns} & {*slacks} == {symbol}]
+            known[symbol] = np.clip(known[symbol], *_range(symbol, alone, values))
         unsolved = [symbol for symbol in slacks if symbol not in solved]
         for together in _joined(unsolved, [item.unknowns for item in problem.constraints]):
             if any(unknown.symbol in together for unknown in self.unknowns):
                 known |= _cheapest(together, problem, values)
         y = values.data["y"]
-        return {u.name: u.entries(known[u.symbol], y) for u in self.unknowns if u.symbol != vector}
+        return found | {u.name: u.entries(known[u.symbol], y) for u in self.unknowns if u.symbol != vector}
 
     def excesses(self, variables: dict[str, Array]) -> list[float]:
         """By how much each bound that was left out is broken."""
@@ -433,26 +472,28 @@ class Recovery:
         ]
 
 
-def _rows(symbols: list[Symbol], problem: Problem, values: Values) -> list[tuple[Array, Array]]:
-    """The constraints on these slacks, each as a z + g ≤ 0 with a row for each point."""
-    rows = []
-    for constraint in problem.constraints:
+def _rows(
+    symbols: list[Symbol], constraints: Iterable[Constraint], values: Values
+) -> Iterator[tuple[Array, Array]]:
+    """The constraints on these slacks, each as a z + g ≤ 0. The last axis of a is that of the symbols."""
+    for constraint in constraints:
         if any(symbol in constraint.unknowns for symbol in symbols):
-            poly = inner_products(expanded(constraint.poly))
-            a = np.column_stack([values(poly.derivative(symbol), "i") for symbol in symbols])
-            g = values(poly.substitute(dict.fromkeys(symbols, ZERO)), "i")
-            rows += [(a, g), (-a, -g)] if constraint.equality else [(a, g)]
-    return rows
+            poly, axes = inner_products(expanded(constraint.poly)), constraint.poly.axes
+            a = np.stack([values(poly.derivative(symbol), axes) for symbol in symbols], axis=-1)
+            g = values(poly.substitute(dict.fromkeys(symbols, ZERO)), axes)
+            yield from [(a, g), (-a, -g)] if constraint.equality else [(a, g)]
 
 
-def _clipped(symbol: Symbol, slacks: list[Symbol], problem: Problem, values: Values) -> Array:
-    """Stationarity gives a squared slack only as accurately as α. Moving it makes its constraints hold."""
-    alone = tuple(c for c in problem.constraints if {*c.unknowns} & {*slacks} == {symbol})
-    value = values.known[symbol]
-    for a, g in _rows([symbol], Problem(True, ZERO, alone), values):
-        broken = (a[:, 0] * value + g > 0) & (a[:, 0] != 0)
-        value = np.divide(-g, a[:, 0], out=value.copy(), where=broken)
-    return value
+def _range(symbol: Symbol, constraints: Iterable[Constraint], values: Values) -> tuple[Array, Array]:
+    """The values that the constraints allow a slack. That of a point may have a constraint for each class."""
+    lower = np.full(values.known[symbol].shape, -np.inf)
+    upper = -lower
+    for a, g in _rows([symbol], constraints, values):
+        a, g = a.reshape(*lower.shape, -1), g.reshape(*lower.shape, -1)
+        edges = -g / np.where(a != 0, a, 1)
+        lower = np.maximum(lower, edges.max(axis=-1, where=a < 0, initial=-np.inf))
+        upper = np.minimum(upper, edges.min(axis=-1, where=a > 0, initial=np.inf))
+    return lower, upper
 
 
 def _joined(symbols: Iterable[Symbol], ties: Iterable[Iterable[Symbol]]) -> list[list[Symbol]]:
@@ -468,9 +509,13 @@ def _joined(symbols: Iterable[Symbol], ties: Iterable[Iterable[Symbol]]) -> list
 
 def _cheapest(symbols: list[Symbol], problem: Problem, values: Values) -> dict[Symbol, Array]:
     """Each point has a tiny linear program in its slacks. Its answer is the cheapest feasible vertex."""
-    rows = _rows(symbols, problem, values)
+    costs = [values(inner_products(problem.cost.derivative(s)), s.axes) for s in symbols]
+    if len(symbols) == 1:
+        lower, upper = _range(symbols[0], problem.constraints, values)
+        end = np.where((costs[0] < 0) | np.isinf(lower), upper, lower)
+        return {symbols[0]: np.where(np.isinf(end), 0, end) + 0.0}
+    rows, cost = list(_rows(symbols, problem.constraints, values)), np.column_stack(costs)
     A, g = np.stack([a for a, _ in rows], axis=1), np.column_stack([g for _, g in rows])
-    cost = np.column_stack([values(inner_products(problem.cost.derivative(s)), "i") for s in symbols])
     best, least = np.zeros(cost.shape), np.full((2, len(cost)), np.inf)
     rounding = 1e-13 * np.abs(g).max(axis=1)
     for chosen in map(list, itertools.combinations(range(len(rows)), len(symbols))):

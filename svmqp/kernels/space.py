@@ -315,7 +315,7 @@ class CombinedSpace:
     @cached_property
     def mean_values(self) -> Dense:
         """The inner product of each mean with each atom."""
-        values = np.array([mean.values for mean in self._means])
+        values = np.reshape([mean.values for mean in self._means], self.combinations.means.shape)
         among = values @ self.combinations.means.T
         return np.hstack([values, (among + among.T) / 2])
 

@@ -37,6 +37,12 @@ class Direction:
         )
         return Direction(w, coefficients, self.precise and self.precise.times(factor))
 
+    def columns(self, name: str) -> dict[str, "Direction"]:
+        """Those of a matrix W with a vector for each class, by the names W[0], W[1], …"""
+        if self.w is not None:
+            return {f"{name}[{c}]": Direction(w) for c, w in enumerate(self.w.T)}
+        return {f"{name}[{c}]": Direction(None, own) for c, own in enumerate(np.asarray(self.coefficients).T)}
+
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
@@ -77,14 +83,13 @@ def optimum_at(task: Task, point: Certified, longest: float | None = None) -> Op
     direction = Direction(v, point.scale * coefficients if v is None else None, point.precise)
     direction = direction.times(shape.multiple)
     slack, boundary, rounding = _slack(task, point, offsets, longest)
-    vector: Variables = {} if direction.w is None else {shape.vector: direction.w}
     (objective, certificate), size = shape.value(task, point), abs(shape.multiple)
     return Optimum(
         objective=objective,
         certificate=certificate,
-        variables=vector | shape.variables(task, point, offsets),
-        directions={shape.vector: direction},
-        alpha=task.alpha_scale * shape.multiple * task.counted.signs * coefficients + 0.0,
+        variables=shape.with_vector(shape.variables(task, point, offsets), direction.w),
+        directions={shape.vector: direction} if coefficients.ndim == 1 else direction.columns(shape.vector),
+        alpha=shape.alpha(task, point),
         slack=size * slack,
         boundary=size * boundary,
         rounding=size * rounding,
@@ -111,7 +116,9 @@ class Accuracy(NamedTuple):
         distances = np.abs(shortfall)
         near = distances <= np.maximum(1e6 * errors, distances.min(initial=np.inf))
         is_linear = True if program.diagonal_term is None else program.diagonal_term == 0
-        return cls(shortfall, (point.alpha < program.upper) & is_linear, float(errors[near].max(initial=0)))
+        most = program.upper * (1 - 4 * (program.run - 1) * EPS)  # the sum of a run is rounded
+        unpaid = (program.run_sums(point.alpha) < most) & is_linear
+        return cls(shortfall, unpaid, float(errors[near].max(initial=0)))
 
     def boundary(self, program: Program, point: Certified, longest: float | None = None) -> float:
         """The error of a detector's score at its boundary. The unpaid points show how accurate the scores
@@ -207,7 +214,8 @@ def _on_every_row(task: Task, optimum: Optimum, origin: Vector | None) -> Variab
             return value + origin
         if np.ndim(value) == 0:
             return float(value)
-        is_per_point = np.shape(value) == task.rows.shape and name not in optimum.directions
+        is_vector = any(name == key.partition("[")[0] for key in optimum.directions)
+        is_per_point = np.shape(value)[: 1 if optimum.point else None] == task.rows.shape and not is_vector
         return task.on_every_row(np.asarray(value)) if is_per_point else value
 
     return {name: laid_out(name, value) for name, value in optimum.variables.items()}
@@ -219,7 +227,10 @@ def _predictor(predictor: Predictor, task: Task, optimum: Optimum, score: Score)
     predictor = replace(predictor, boundary=optimum.boundary if family.is_detector else 0.0)
     if len(directions) == 1:
         direction = directions[0]
-    elif directions:  # only under a kernel, since coordinates need no names
+    elif directions and directions[0].w is not None:
+        W = np.column_stack([np.asarray(each.w) for each in directions])
+        columns, directions, direction = replace(columns, multiples=W @ columns.multiples), [], Direction()
+    elif directions:
         direction = Direction(None, np.column_stack([np.asarray(each.coefficients) for each in directions]))
     else:
         direction = Direction()
@@ -235,7 +246,9 @@ def _predictor(predictor: Predictor, task: Task, optimum: Optimum, score: Score)
             direction = Direction(multiples) if weights is None else Direction(None, weights @ multiples)
     if direction.coefficients is None:
         return replace(predictor, w=direction.w)
-    weights = direction.coefficients if optimum.point is None else np.asarray(optimum.alpha)
+    weights = direction.coefficients
+    if optimum.point is not None:  # its scale may be 0
+        weights = task.shape.coefficients(task, optimum.point.alpha)
     support = np.flatnonzero(weights.reshape(len(weights), -1).any(axis=1))
     predictor = replace(predictor, coefficients=direction.coefficients[support])
     if isinstance(task.sample.kernel, Precomputed):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self, TypeAlias, cast
 import numpy as np
 
 from svmqp.data.arrays import Dense, Indices, Matrix, Vector, dense
-from svmqp.kernels.sample import Points, Sample
+from svmqp.kernels.sample import Points, Sample, read_sample
 from svmqp.kernels.space import KernelSpace, LinearSpace
 from svmqp.optimality.certificate import Certificate, Certified, Interval
 from svmqp.optimality.families import Family, Form
@@ -66,6 +66,11 @@ class Task:
         X = self.counted.X
         return np.vstack([dense(X), *self.more_points.values()]) if self.more_points else X
 
+    @cached_property
+    def whole(self) -> Sample:
+        """The sample of `points`. The kernel must be valid on them all."""
+        return read_sample(self.points, kernel=self.sample.kernel) if self.more_points else self.counted
+
     @property
     def is_pairwise(self) -> bool:
         """Whether a formulation for two classes has more, and so stands for one task on each pair."""
@@ -110,19 +115,24 @@ class Task:
 
     def on_every_row(self, values: Vector) -> Vector:
         """Values over `rows`, laid out over every row as given."""
+        if len(self.rows) == len(self.sample):  # as always in a user's primal, which may have other sets
+            return np.array(values, float)
         every = np.zeros((len(self.sample), *np.shape(values)[1:]))
         every[self.rows] = values
         return every
 
 
 class Weights(NamedTuple):
-    """v = Σ α_k s_k φ(x_r(k)) at a certified point, in the primal's coordinates."""
+    """v = Σ α_k s_k φ(x_r(k)) at a certified point, in the primal's coordinates.
+
+    With a vector for each class, each field has one more axis, and the norm is the matrix of ⟨v_a, v_b⟩.
+    """
 
     v: Vector | None  # under the linear kernel
     scores: Vector  # ⟨v, φ(x_i)⟩
-    norm_squared: float
-    bias: float  # that a constant in the kernel stands for
-    lift: float  # what must be added to the program's offsets
+    norm_squared: Dense | float
+    bias: Vector | float  # that a constant in the kernel stands for
+    lift: Vector | float  # what must be added to the program's offsets
 
 
 class ExactData(NamedTuple):
@@ -206,6 +216,15 @@ class Shape(ABC):
     def coefficients(self, task: Task, alpha: Vector) -> Vector:
         """The weight of each point in v."""
         return task.program.coefficients(alpha)
+
+    def alpha(self, task: Task, point: Certified) -> Vector:
+        """The α of each point that counts, as the answer shows it."""
+        coefficients = self.coefficients(task, point.alpha)[: len(task.rows)]
+        return task.alpha_scale * self.multiple * task.counted.signs * coefficients + 0.0
+
+    def with_vector(self, variables: Variables, w: Dense | None) -> Variables:
+        """The other variables, and `vector` if it has coordinates."""
+        return variables if w is None else {self.vector: w} | variables
 
     def slack(self, task: Task, shortfalls: Vector) -> Vector:
         """Of each point, from the shortfall of each multiplier of the program."""

@@ -46,7 +46,7 @@ class ExactProblem:
         """A feasible β and offsets, near to the solver's."""
         task, alpha = self.task, np.zeros(len(self.dual))
         alpha[self.shape.active] = task.alpha_scale / float(self.shape.alpha_scale) * point.alpha
-        lift = rational(task.shape.weights(task, point).lift)
+        lift = rational(float(task.shape.weights(task, point).lift))
         return self.dual.feasible_near(alpha), [rational(midpoint(ends)) + lift for ends in point.intervals]
 
 

@@ -66,11 +66,13 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
             "For somebody else's model, use svmqp.audit."
         )
     budget = Budget(as_positive(time_limit, "time_limit"))
-    if solution.task is not None and solution.point is None and solution.pairs is None:
-        reason = "Its dual does not have the engine's shape, and there is no exact method for any other."
+    if solution.task is not None and solution.pairs is None:
         if solution.family.has_many_classes:
             reason = "There is no exact method for a model of many classes."
-        return Proof(formulation=solution.formulation, proved=False, reason=reason)
+            return Proof(formulation=solution.formulation, proved=False, reason=reason)
+        if solution.point is None:
+            reason = "Its dual does not have the engine's shape, and there is no exact method for any other."
+            return Proof(formulation=solution.formulation, proved=False, reason=reason)
     if solution.substituted:
         return _after_substitution(solution, solution.substituted, time_limit)
     task, point = solution.training("prove")

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from svmqp.data.arrays import Indices, Matrix, dense, is_sparse, seeded_rows
-from svmqp.duality.analysis import Analysis, analyse
+from svmqp.duality.analysis import Analysis, Given, analyse
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.shape import DerivedShape
 from svmqp.engine.control import Control
@@ -21,7 +21,7 @@ from svmqp.formulations.keywords import on_rows
 from svmqp.formulations.table import Variant
 from svmqp.formulations.user import OWN, Trial, call
 from svmqp.kernels import Gaussian, Linear, Polynomial, gram
-from svmqp.kernels.sample import Sample, read_sample
+from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certified, certify
 from svmqp.optimality.families import Form
@@ -33,7 +33,6 @@ from svmqp.optimality.recovery import answer_fields, optimum_at
 from svmqp.optimality.task import Parameters, Task
 from svmqp.optimality.witness import row_keys
 from svmqp.solving.as_written import ConicRoute, no_optimum, ray_of, require_optimum
-from svmqp.solving.class_route import ClassRoute
 from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.function import (
     NOT_AS_READ,
@@ -46,10 +45,10 @@ from svmqp.solving.function import (
     takes_kernel_matrix,
     trial_on,
     user_of,
+    vectors_of,
 )
 from svmqp.solving.rotation import KernelForm, NoKernelFormError, moves_with_points
 from svmqp.solving.route import FALLBACK_ENTRIES, Confirmation, Route, ShapeRoute, Written
-from svmqp.solving.score import whole
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import options_within
 
@@ -71,73 +70,89 @@ def derived_route(task: Task) -> Route:
 
 
 def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Route:
-    (function, params), sample = primal_of(task), task.counted
-    is_linear, space = isinstance(sample.kernel, Linear), _space_of_points(task)
-    if real is None and task.family.has_many_classes and not sample.conditional:
-        as_written = cache(partial(_Function(space, None, None).route, task, "another solver was asked for"))
-        return ClassRoute(
-            task, space, as_written, _entries(space) * len(sample.classes or ()) <= FALLBACK_ENTRIES
-        )
-    if takes_kernel_matrix(task):
-        analysis = Analysis(params, None, _HOLDS_K)
-    elif task.more_points or not task.has_one_column:
-        analysis = Analysis(params, None, "It has more points than those of X, or more than one score.")
-    else:
-        analysis = analyse(function.function, task.family.task, params, built_in=real is None)
-    if (
-        declared
-        and analysis.reading
-        and not is_as_read(analysis.reading, declared, trial_on(task, real), None)
-    ):
-        analysis = Analysis(params, None, NOT_AS_READ)
+    """By way of the shape if there is one, and otherwise as written."""
+    sample, analysis = task.counted, _analysis(task, real, declared)
+    is_linear, space = (
+        isinstance(sample.kernel, Linear),
+        (sample if sample.conditional else task.whole).space(),
+    )
     reading = None if real is None else analysis.reading
     written = _Function(space, reading, declared if is_linear and real is task.points else None)
     if not is_linear and (reason := analysis.use_of_coordinates):
-        if reading is None:
-            raise NoKernelFormError(task, reason)
-        try:
-            return written.route(task, reason)
-        except NoKernelFormError:  # the formulas name the cause better
-            raise NoKernelFormError(task, reason) from None
+        return written.with_coordinates(task, reason)
     # Under a conditional kernel ‖x_i‖ has no meaning, so a dual that uses it must not fit.
     diagonal = np.full(len(space), np.nan) if sample.conditional else space.diagonal
     shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, diagonal)
     if isinstance(shape, str):
         return written.route(task, shape)
-    if written.declared and (moved := _about_the_mean(task, analysis, shape, written.declared)):
-        shape, written = moved[0], replace(written, centred=moved[1])
-    if shape.combinations and is_linear and is_sparse(sample.X):  # a row that holds a mean is dense
-        _require_small_enough(
-            task, "it makes sparse points dense", (len(shape.dual.space) - len(space)) * sample.X.shape[1]
-        )
+    shape, written = _about_the_mean(task, analysis, shape, written) or (shape, written)
     shaped = replace(task, shape=shape)
-    if sample.conditional and not shape.can_move(shaped):
-        return written.route(task, "it has no free bias")
-    if (reach := reach_of(shaped.program)) < 1 - 1e-12:
+    return written.route(task, why) if (why := _misfit(shaped, shape)) else ShapeRoute(shaped, written)
+
+
+def _analysis(task: Task, real: Matrix | None, declared: Declaration | None) -> Analysis:
+    """The function as formulas. A user's must equal them on the `real` points, where it was `declared`."""
+    (function, params), sample = primal_of(task), task.counted
+    if takes_kernel_matrix(task):
+        return Analysis(params, None, _HOLDS_K)
+    if sample.y.ndim > 1:
+        return Analysis(params, None, "It has more than one target.")
+    if task.more_points and (sample.conditional or task.whole.conditional):
+        return Analysis(params, None, "It has more points, and the kernel is not positive semidefinite.")
+    if real is None or declared is None:
+        for code in np.setdiff1d(
+            np.arange(len(sample.classes or ()) * task.family.has_many_classes), sample.y
+        ):
+            raise InputError(
+                f"The class {(sample.classes or ())[code]!r} has no point with a positive weight."
+            )
+        return analyse(function.function, task.family.task, params, built_in=True)
+    analysis = analyse(function.function, task.family.task, params, given=Given(sample.y, task.more_points))
+    if analysis.reading and not is_as_read(analysis.reading, declared, trial_on(task, real), None):
+        return Analysis(params, None, NOT_AS_READ)
+    return analysis
+
+
+def _misfit(task: Task, shape: DerivedShape) -> str:
+    """Why the engine cannot take this shape on these data, or "". Raises if no solver can."""
+    sample, rows = task.counted, shape.combinations
+    if rows and isinstance(sample.kernel, Linear) and is_sparse(sample.X):  # a row that holds a mean is dense
+        with_means = np.count_nonzero(np.diff(rows.mixing[:, rows.means.shape[1] :].indptr))
+        _require_small_enough(task, "it makes sparse points dense", int(with_means) * sample.X.shape[1])
+    if sample.conditional and not shape.can_move(task):
+        return "it has no free bias"
+    if (reach := reach_of(task.program)) < 1 - 1e-12:
         _require_bounded(task, reach)
-        return written.route(task, _NOT_TIGHT)
-    return ShapeRoute(shaped, written)
+        return _NOT_TIGHT
+    return ""
 
 
 def _about_the_mean(
-    task: Task, analysis: Analysis, shape: DerivedShape, declared: Declaration
-) -> tuple[DerivedShape, Declaration] | None:
+    task: Task, analysis: Analysis, shape: DerivedShape, written: "_Function"
+) -> tuple[DerivedShape, "_Function"] | None:
     """A user's sphere on centred points. Far from the origin, ‖x‖² would take the digits of R²."""
-    if not any(shape.dual.sums):  # a centre is a weighted mean of the points
+    if written.declared is None or not any(shape.dual.sums):  # a centre is a weighted mean of the points
         return None
-    space = task.counted.space(centre=True)
+    space = task.whole.space(centre=True)
     if not isinstance(space, LinearSpace) or space.origin is None:
         return None
     if not 0 < _FAR * space.diagonal.max() < space.origin @ space.origin:
         return None
     try:
         centred = declared_on(task, space.X)
-        if not moves_with_points(primal_of(task)[0], declared, centred, space, shape.vector):
+        if not moves_with_points(primal_of(task)[0], written.declared, centred, space, shape.vector):
             return None
     except InputError:  # it may divide by ‖x‖
         return None
-    moved = analysis.shape(space.X, None if task.family.is_detector else task.counted.y, space.diagonal)
-    return None if isinstance(moved, str) else (replace(moved, is_centred=True), centred)
+    trial = trial_on(task, space.X)
+    moved = replace(analysis, params={**analysis.params, **trial.params}).shape(
+        trial.X, trial.y, space.diagonal
+    )
+    return (
+        None
+        if isinstance(moved, str)
+        else (replace(moved, is_centred=True), replace(written, centred=centred))
+    )
 
 
 def _builds_kernel_matrix(task: Task) -> bool:
@@ -155,22 +170,19 @@ def _builds_kernel_matrix(task: Task) -> bool:
     return any(min(t.shape) >= len(rows) and np.count_nonzero(t) > t.size / 2 for t in tables)
 
 
-def _space_of_points(task: Task) -> Space:
-    sample = task.counted
-    if not task.more_points or sample.conditional:
-        return sample.space()
-    return read_sample(task.points, kernel=sample.kernel).space()  # the kernel must be valid on them all
-
-
-def _has_coordinates(sample: Sample) -> bool:
-    """Whether X, as an ordinary array, holds the points."""
-    (m, d), X = sample.X.shape, sample.X
-    return not (sample.is_precomputed or (is_sparse(X) and m * d > MOST_ENTRIES and d > 3))
+def _has_coordinates(task: Task) -> bool:
+    """Whether X, as an ordinary array, holds the points. A function may make a row for each of its pairs."""
+    sample, lengths = (
+        task.counted,
+        (len(v) for v in task.parameters.values() if isinstance(v, np.ndarray) and v.ndim),
+    )
+    rows, d = max([len(sample), *lengths]), sample.X.shape[1]
+    return not (sample.is_precomputed or (is_sparse(sample.X) and rows * d > MOST_ENTRIES and d > 3))
 
 
 def _real_points(task: Task) -> Matrix:
     """Or, where a function cannot be given those, as many others."""
-    if _has_coordinates(task.counted):
+    if _has_coordinates(task):
         return task.points
     return np.random.default_rng(0).normal(size=(task.points.shape[0], 3))
 
@@ -206,18 +218,38 @@ class _Function(Written):
         _require_small_enough(task, why, form.stored_numbers(len(space)))
         return ConicRoute(task, declared_on(task, space.features), space, why, form)
 
+    def with_coordinates(self, task: Task, why: str) -> ConicRoute:
+        """For formulas that have no kernel form. A user's function may have one all the same."""
+        try:
+            if self.reading is not None:
+                return self.route(task, why)
+        except NoKernelFormError:  # the formulas name the cause better
+            pass
+        raise NoKernelFormError(task, why)
+
+    def instead(self, task: Task) -> Route | None:
+        """With pairs or classes, the dual is no smaller than the problem as it is written."""
+        return None if _shape(task).is_basic else self.route(task, "another solver was asked for")
+
+    def entries(self, task: Task) -> int:
+        """About how many numbers a CVXPY solver would hold."""
+        rows = len(self.space) if _shape(task).is_basic else max(len(self.space), len(task.program))
+        return _entries(self.space) // len(self.space) * rows
+
     def solvers(self, task: Task, solver: str) -> list[str]:
         if solver == "auto":
-            return ["engine"] if _entries(self.space) > FALLBACK_ENTRIES else ["engine", "clarabel"]
-        if solver != "engine" and _entries(self.space) > MOST_ENTRIES:
+            return ["engine"] if self.entries(task) > FALLBACK_ENTRIES else ["engine", "clarabel"]
+        if solver != "engine" and self.entries(task) > MOST_ENTRIES:
             raise InputError(f"{task.formulation} is too large for {solver} on these data. Use the engine.")
         return [solver]
 
     def require_optimum(self, task: Task, *, quick: bool) -> None:
+        if not task.has_one_column:  # each rival has a slack
+            return
         require_feasible(task, quick=quick)
         is_gaussian = isinstance(task.sample.kernel, Gaussian)  # its factor drops what rounding hides
         is_hidden = is_gaussian and not task.program.combined
-        if not (quick or is_hidden) and _entries(self.space) <= FALLBACK_ENTRIES:
+        if not (quick or is_hidden) and self.entries(task) <= FALLBACK_ENTRIES:
             require_optimum(task.formulation, declared_on(task, self.space.features))
 
     def points(self, task: Task, solver: str, control: Control) -> Iterator[Certified]:
@@ -237,14 +269,14 @@ class _Function(Written):
             return self.route(task, "its constraints on combinations of the points were not met")
         if not np.isfinite(point.certificate.gap):
             return None
-        shape, optimum, diagonal = task.shape, optimum_at(task, point), self.space.diagonal
-        assert isinstance(shape, DerivedShape)
+        shape, optimum, diagonal = _shape(task), optimum_at(task, point), self.space.diagonal
         if point.certificate.gap <= tol and not shape.holds(optimum.variables):
             return self.route(task, _NOT_TIGHT)
-        X, values, weights = task.counted.X, optimum.variables, shape.weights(task, point)
-        if weights.v is None or not _has_coordinates(task.counted):
+        X, values, weights = task.points, optimum.variables, shape.weights(task, point)
+        if weights.v is None or not _has_coordinates(task):
             X, v = in_few_coordinates(weights.scores, weights.norm_squared, diagonal)
-            values = values | {shape.vector: shape.multiple * v}
+            others = {name: value for name, value in values.items() if name != shape.vector}
+            values = shape.with_vector(others, shape.multiple * v)
         declared = self.declared or declared_on(task, X)
         if self.centred is not None:
             space = task.program.space
@@ -254,9 +286,14 @@ class _Function(Written):
             return self.route(task, NOT_AS_READ)
 
         def solution() -> Solution:
-            score = score_of(task, declared, X, values, whole([shape.vector]), is_formula=True)
+            own = {name: value for name, value in values.items() if name in declared.variables}
+            vectors = vectors_of(shape.unknown, declared.variables[shape.vector].shape)
+            # A few of the points would not have all the pairs, or a member of each subset.
+            is_formula = self.reading is None or self.reading.is_basic or not task.has_one_column
+            score = score_of(task, declared, X, own, vectors, is_formula=is_formula)
             scored = task.keeping(shape=replace(shape, rule=score))
-            found = with_task(answer_fields(scored, optimum, score), scored, point, solver)
+            shown = replace(optimum, variables={k: v for k, v in optimum.variables.items() if k in own})
+            found = with_task(answer_fields(scored, shown, score), scored, point, solver)
             if isinstance(score, Score):
                 require_same_scores(found, score, task.sample.X[task.rows[score.rows]], diagonal[score.rows])
             return found
@@ -264,6 +301,11 @@ class _Function(Written):
         return Confirmation(
             solution, partial(put_back_in_cvxpy, declared=declared, values=values, task=task, point=point)
         )
+
+
+def _shape(task: Task) -> DerivedShape:
+    assert isinstance(task.shape, DerivedShape)
+    return task.shape
 
 
 def _require_small_enough(task: Task, why: str, entries: int) -> None:
@@ -292,7 +334,7 @@ def reach_of(program: Program) -> float:
 
 def _require_bounded(task: Task, reach: float) -> None:
     """Along a ray of such a primal w stays fixed, so the points play no part in it."""
-    if ray_of(declared := declared_on(task, np.zeros((len(task.rows), 1)))) == "unbounded":
+    if ray_of(declared := declared_on(task, np.zeros((task.points.shape[0], 1)))) == "unbounded":
         too_large = infeasible_nu(task.form, task.parameters, reach)
         raise too_large or no_optimum(task.formulation, "unbounded", declared)
 
@@ -338,8 +380,7 @@ def _dual(program: Program) -> Declaration:
 
 
 def require_feasible(task: Task, *, quick: bool) -> None:
-    shape = task.shape
-    assert isinstance(shape, DerivedShape)
+    shape = _shape(task)
     dual, rows = shape.dual, np.asarray(shape.dual.points)
     of_a_point = rows < len(task.rows)
     rows = np.where(of_a_point, rows, 0)

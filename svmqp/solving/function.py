@@ -5,18 +5,19 @@ formulas that the function was read as. It holds for the function too if the two
 because a local optimum of a convex problem is global.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Dense, Matrix, Vector, dense, seeded_rows
+from svmqp.data.arrays import EPS, Dense, Matrix, Vector, dense, seeded_rows, squared_norms
 from svmqp.data.totals import largest, over_blocks
+from svmqp.duality.algebra import FEATURE, POINT
 from svmqp.duality.named import from_declare
-from svmqp.duality.reading.function import Point, TracedFunction, agree_at, with_defaults
+from svmqp.duality.reading.function import Point, TracedFunction, agree_at
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape
-from svmqp.duality.values import Values as Formulas
 from svmqp.errors import keyword
 from svmqp.formulations.cvxpy_adapter import Values, violations
 from svmqp.formulations.declaration import Declaration
@@ -28,7 +29,7 @@ from svmqp.optimality.certificate import Certified
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.put_back import last_check
 from svmqp.optimality.task import Parameters, Task
-from svmqp.solving.score import Vectors, own_score, textbook_score
+from svmqp.solving.score import Part, Vectors, own_score, textbook_score, whole
 from svmqp.solving.solution import Solution
 
 _FEW = 12  # of each class
@@ -99,7 +100,8 @@ def score_of(
     trial = trial_on(task, X)
     X = trial.X
     if is_formula:
-        classes = (np.flatnonzero(task.counted.signs == sign) for sign in (-1, 1))
+        labels = task.counted.y if task.family.has_many_classes else task.counted.signs
+        classes = (np.flatnonzero(labels == label) for label in np.unique(labels))
         rows = [members[seeded_rows(len(members), _FEW)] for members in classes]
         if trial.task == "regression":
             rows.append(np.array([np.argmin(task.counted.y), np.argmax(task.counted.y)]))
@@ -128,7 +130,7 @@ def require_fit(
     sizes = [np.abs(part).max() for part in (weights.scores, shape.dual.linear_term, point.scores.error)]
     score, linear, score_error = over_blocks(np.array(sizes), largest)
     mass, at_kinks = over_blocks(np.array([np.abs(point.alpha).sum(), penalty[np.isfinite(penalty)].sum()]))
-    size = abs(shape.multiple) * (score + linear + abs(weights.lift))
+    size = abs(shape.multiple) * (score + linear + np.abs(weights.lift).max())
     error = abs(shape.multiple) * score_error + EPS * size
     for what, violation in broken.items():
         if violation > _VIOLATION * size + 1e3 * error:
@@ -141,17 +143,34 @@ def require_fit(
 
 
 def in_few_coordinates(
-    scores: Vector, norm_squared: float, diagonal: Vector, d: int = 3
-) -> tuple[Dense, Vector]:
-    """Points and a v with d coordinates, and the same ⟨v, x_i⟩, ‖v‖ and ‖x_i‖ as in feature space.
+    scores: Dense, norm_squared: Dense | float, diagonal: Vector, spare: int = 2
+) -> tuple[Dense, Dense]:
+    """Points and a v with few coordinates, and the same ⟨v, x_i⟩, ‖v‖ and ‖x_i‖ as in feature space.
 
-    A primal with a kernel form sees nothing else of them, so it can be evaluated on every point.
+    A primal with a kernel form sees nothing else of them, so it can be evaluated on every point. For a v
+    with several columns, `norm_squared` holds their inner products. Each gets a coordinate.
     """
-    length, rng = np.sqrt(norm_squared), np.random.default_rng(0)
-    axes = np.linalg.qr(rng.normal(size=(d, d)))[0]  # turned, or Z[:, 0] * w[0] would pass for ⟨w, z⟩
-    along, aside = scores / length if length else 0 * scores, rng.normal(size=(len(scores), d - 1))
-    aside *= (np.sqrt(np.maximum(diagonal - along**2, 0)) / np.linalg.norm(aside, axis=1))[:, None]
-    return np.column_stack([along, aside]) @ axes, length * axes[0]
+    squares, mixing = np.linalg.eigh(np.atleast_2d(norm_squared))
+    lengths, k = np.sqrt(np.maximum(squares, EPS * abs(squares[-1]))), len(squares)  # they may sum to 0
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=[k + spare] * 2))[
+        0
+    ]  # turned, or Z[:, 0] * w[0] would pass for ⟨w, z⟩
+    along = scores.reshape(-1, k) @ mixing / np.where(lengths > 0, lengths, np.inf)
+    aside = rng.normal(size=(len(scores), spare))
+    aside *= np.sqrt(np.maximum(diagonal - squared_norms(along), 0) / squared_norms(aside))[:, None]
+    v = axes[:k].T * lengths @ mixing.T
+    return np.column_stack([along, aside]) @ axes, v.reshape(-1, *scores.shape[1:])
+
+
+def vectors_of(unknown: Unknown, shape: tuple[int, ...]) -> Vectors:
+    """Where w, or each column of W, has its coordinates in a variable of this shape."""
+    if len(unknown.symbols) == len(unknown.symbol.axes) == 1:
+        return whole([unknown.name])
+    entries = unknown.by_symbol(np.arange(math.prod(shape)).reshape(shape))[unknown.symbol]
+    if entries.ndim == 1:
+        return {unknown.name: Part(unknown.name, entries)}
+    return {f"{unknown.name}[{c}]": Part(unknown.name, own) for c, own in enumerate(entries.T)}
 
 
 def by_symbol(unknowns: list[Unknown], values: Values, y: Vector | None, m: int) -> Point:
@@ -159,8 +178,10 @@ def by_symbol(unknowns: list[Unknown], values: Values, y: Vector | None, m: int)
     known: Point = {}
     for unknown in unknowns:
         value = np.ravel(values[unknown.name])
-        if unknown.symbol.axes == "i":
+        if unknown.symbol.axes == POINT:
             known.setdefault(unknown.symbol, np.zeros(m))[unknown.entries(np.arange(m), y).ravel()] = value
+        elif unknown.extra or len(unknown.symbol.axes) > 1:
+            known |= unknown.by_symbol(np.asarray(values[unknown.name]))
         else:
             known[unknown.symbol] = value if unknown.symbol.axes else value[0]
     return known
@@ -168,7 +189,7 @@ def by_symbol(unknowns: list[Unknown], values: Values, y: Vector | None, m: int)
 
 def is_as_read(reading: TracedFunction, declared: Declaration, trial: Trial, answer: Values | None) -> bool:
     """Whether the function on this trial equals its formulas around the answer, or at the data's scale."""
-    formulas = Formulas(trial.X, trial.y, with_defaults(reading.user, trial.params))
+    formulas = reading.values(trial)
     if declared.variables.keys() != {unknown.name for unknown in reading.unknowns}:
         return False
     both = declared.problem, reading.problem, reading.unknowns, formulas
@@ -185,11 +206,13 @@ def _points(
     """A pair of opposite steps from the answer puts each kink on both of its sides."""
     rng, length = np.random.default_rng(0), float(np.abs(trial.X).max()) or 1.0
     level = 1.0 if trial.y is None else float(np.abs(trial.y).max()) or 1.0
-    steps = {u.symbol: rng.normal(size=[sizes[kind] for kind in u.symbol.axes]) for u in reading.unknowns}
+    symbols = [symbol for unknown in reading.unknowns for symbol in unknown.symbols]
+    steps = {symbol: rng.normal(size=[sizes[kind] for kind in symbol.axes]) for symbol in symbols}
+    units = {symbol: level / (length if FEATURE in symbol.axes else 1) for symbol in symbols}
     if answer is None:
-        yield {symbol: step * level / (length if symbol.axes == "k" else 1) for symbol, step in steps.items()}
+        yield {symbol: step * units[symbol] for symbol, step in steps.items()}
         return
-    centre = by_symbol(reading.unknowns, answer, trial.y, sizes["i"])
-    scales = {s: np.abs(v).max() or level / (length if s.axes == "k" else 1) for s, v in centre.items()}
+    centre = by_symbol(reading.unknowns, answer, trial.y, sizes[POINT])
+    scales = {symbol: np.abs(value).max() or units[symbol] for symbol, value in centre.items()}
     for size in (1e-4, -1e-4, 1):
         yield {symbol: centre[symbol] + size * scales[symbol] * step for symbol, step in steps.items()}

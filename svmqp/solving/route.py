@@ -126,6 +126,10 @@ class Written(ABC):
     def points(self, task: Task, solver: str, control: Control) -> Iterator[Certified]:
         """From a CVXPY solver, each costing more than the last."""
 
+    def instead(self, task: Task) -> Route | None:
+        """The route for a CVXPY solver, if that is not by way of the shape."""
+        return None
+
     @abstractmethod
     def at(self, task: Task, point: Certified, solver: str, tol: float) -> Confirmation | Route | None:
         """Or another route, if the shape is not this primal's there. None if the point is of no use."""
@@ -153,16 +157,22 @@ class ShapeRoute(Route):
 
     def attempts(self, solver: str, control: Control, start: Vector | None) -> Iterator[Attempt]:
         task, program, is_engine = self.task, self.task.program, solver == "engine"
+        if not is_engine and (other := self.written.instead(task)) is not None:
+            yield from other.attempts(other.solvers(solver)[0], control, None)
+            return
         points = (
             self._engine_points(control, start) if is_engine else self.written.points(task, solver, control)
         )
-        for point in (with_accurate_w(program, each, control.tol, control.out_of_time) for each in points):
+        if task.has_one_column:  # as the active-set finish and higher precision need
+            points = (with_accurate_w(program, each, control.tol, control.out_of_time) for each in points)
+        for point in points:
             found = self.written.at(task, point, solver, control.tol)
             if isinstance(found, Route):
                 yield from found.attempts(found.solvers("auto")[0], control, None)
                 return
             if found is not None:
-                is_final = is_engine and is_beyond_double_precision(program, point, control.tol)
+                is_final = is_engine and task.has_one_column
+                is_final = is_final and is_beyond_double_precision(program, point, control.tol)
                 yield Attempt(task.shape.value(task, point)[1], *found, is_final)
 
     def _engine_points(self, control: Control, start: Vector | None) -> Iterator[Certified]:

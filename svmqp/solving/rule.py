@@ -160,7 +160,9 @@ class ProblemParts:
         moving = (item for item in constraints if any(is_marked(counts, side) for side in item.args))
         sense = 1 if isinstance(objective, cp.Minimize) else -1
         try:
-            return float(sense * np.sum(value(objective.expr)) + sum(np.sum(c.violation()) for c in moving))
+            # `violation` has only the largest entry.
+            broken = (np.abs(c.residual) if is_comparison(c) else c.violation() for c in moving)
+            return float(sense * np.sum(value(objective.expr)) + sum(map(np.sum, broken)))
         except _OUTSIDE_THE_DOMAIN:
             return np.inf
 

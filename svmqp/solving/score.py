@@ -70,8 +70,10 @@ def textbook_score(family: Family, values: Values, X: Matrix, vectors: Vectors) 
         level = v["t"] - w @ w if "t" in v else v["rho"] if "c" in v else -2 * v["rho"]
         return 2 * Z @ w + level - squared_norms(Z)
 
-    if family.has_many_classes and values.keys() - {"xi"} == {"W"}:
-        return _in_numbers(lambda v, Z: Z @ v["W"], values, X, vectors, is_linear=not vectors)
+    if family.has_many_classes and values.keys() - {"xi", "b"} == {"W"}:
+        return _in_numbers(
+            lambda v, Z: Z @ v["W"] + v.get("b", 0.0), values, X, vectors, is_linear=not vectors
+        )
     needed = {"t", "rho"} if family.is_sphere or family.is_detector else {"b"}
     added = any(np.ndim(value) == 0 and name not in _TEXTBOOK for name, value in values.items())
     if not vectors or family.has_many_classes or (needed.isdisjoint(values) and (added or needed != {"b"})):
@@ -209,9 +211,9 @@ def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: Vectors, *, is_l
     others = rng.normal(size=(4, d)) * np.array(lengths)[:, None]
     Z = np.vstack([points, others, -others])
     expected, offsets = scores(Z), scores(np.zeros((1, d)))[0]
-    for names in _sets_of(vectors, is_linear=is_linear):
+    for names, plain in _proposals(vectors, offsets, is_linear=is_linear):
         basis = np.array([vectors[name].of(values) for name in names]) if names else None
-        columns = _fitted(scores, basis, offsets, size, d)
+        columns = plain or _fitted(scores, basis, offsets, size, d)
         w = columns.multiples if basis is None else basis.T @ columns.multiples
         curved = np.outer(squared_norms(Z), columns.curvature)
         terms = np.outer(np.linalg.norm(Z, axis=1), np.linalg.norm(w, axis=0)) + abs(offsets) + abs(curved)
@@ -235,10 +237,15 @@ def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: Vectors, *, is_l
     )
 
 
-def _sets_of(vectors: Vectors, *, is_linear: bool) -> Iterator[tuple[str, ...]]:
-    yield from ((name,) for name in vectors)
+def _proposals(
+    vectors: Vectors, offsets: Vector, *, is_linear: bool
+) -> Iterator[tuple[tuple[str, ...], Columns | None]]:
+    """The vectors that the score may be made of, and its columns unless those have yet to be fitted."""
+    if (k := len(offsets)) == len(vectors) > 1:
+        yield tuple(vectors), Columns(np.eye(k), offsets, np.zeros(k), k)
+    yield from (((name,), None) for name in vectors)
     if is_linear or len(vectors) > 1:
-        yield () if is_linear else tuple(vectors)
+        yield () if is_linear else tuple(vectors), None
 
 
 def _fitted(

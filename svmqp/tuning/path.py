@@ -177,7 +177,7 @@ class Walk:
         control, route, start = self._control, route_of(task), None
         control.started, control.iterations, control.stopped_by = time.monotonic(), 0, None
         # Combinations of the points may change with the parameters, so nothing of them is kept.
-        if isinstance(route, ShapeRoute) and not route.task.program.combined:
+        if isinstance(route, ShapeRoute) and task.has_one_column and not route.task.program.combined:
             route.task = self._with_shared_space(route.task)
             start = None if self._last is None else warm_start(route.task.program, self._last)
         self._last = route.solve(self._solver, control, start, engine_first=True)
