@@ -22,7 +22,6 @@ from svmqp.formulations.declaration import Declaration
 Values: TypeAlias = Mapping[str, Dense | float]  # of the variables, by name
 STORED_SHAPE = "_shape"  # the attribute in which an expression keeps its shape
 STATISTICS = stats.__name__  # the module of cp.mean and cp.var
-CONVERSIONS = "cvxpy.interface"  # the package that turns arrays into constants
 axis_size: Any = getattr(
     stats, "axis_size", None
 )  # how cp.mean counts its terms, in the versions that have it
@@ -99,9 +98,11 @@ def violations(declaration: Declaration, values: Values) -> dict[str, float]:
 
 
 @contextmanager
-def hooked(count: Callable[..., object], **methods: Callable[..., object]) -> Iterator[None]:
-    """For a while, every expression has these methods, and `count` stands in for `axis_size`."""
-    changes = [(stats, "axis_size", count), *((cp.Expression, *method) for method in methods.items())]
+def hooked(
+    count: Callable[..., object], methods: Mapping[tuple[type, str], Callable[..., object]]
+) -> Iterator[None]:
+    """For a while, these classes have these methods, and `count` stands in for `axis_size`."""
+    changes = [(stats, "axis_size", count), *((*place, hook) for place, hook in methods.items())]
     before = [(owner, name, vars(owner).get(name)) for owner, name, _ in changes]
     for owner, name, hook in changes:
         setattr(owner, name, hook)

@@ -319,3 +319,28 @@ def test_random_changes_give_the_right_dual_or_a_refusal(on_points, on_targets, 
         else:
             value, optimum = (made(X, y, **params).solve(solver="CLARABEL") for made in (dual, primal))
             assert value == pytest.approx(optimum, rel=1e-5, abs=1e-7)
+
+
+def by_columns(X, y):
+    filled = np.empty(X.shape)
+    for k in range(X.shape[1]):
+        filled[:, k] = y * X[:, k]
+    return filled
+
+
+def test_each_way_into_cvxpy_keeps_the_formula():
+    def plain(X, y, C):
+        w, xi = cp.Variable(X.shape[1]), cp.Variable(len(y))
+        cost = cp.sum_squares(w) + C * cp.sum(xi)
+        return cp.Problem(cp.Minimize(cost), [cp.multiply(y, X @ w) >= 1 - xi, xi >= -C, xi <= len(y)])
+
+    def roundabout(X, y, C):
+        w, xi = cp.Variable(X.shape[1]), cp.Variable(len(y), bounds=[-C, len(y)])
+        cost = cp.sum_squares(w) + (cp.Parameter(value=C) * cp.sum(xi) + cp.Constant([C] * len(y)) @ xi) / 2
+        return cp.Problem(cp.Minimize(cost), [by_columns(X, y) @ w >= 1 - xi])
+
+    first, second = (
+        read(read_function("primal", f), "classification", {"C": 2}) for f in (plain, roundabout)
+    )
+    assert second.problem == first.problem
+    assert not second.fixed

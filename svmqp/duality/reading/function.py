@@ -11,12 +11,20 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import CLASSES, FEATURE, LABEL, POINT, POINTS, TARGET, Symbol
+from svmqp.duality.algebra import CLASSES, LABEL, POINT, POINTS, TARGET, Symbol
 from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
 from svmqp.duality.reading.ledger import Callers, Ledger, OneClassError
-from svmqp.duality.reading.samples import Layout, Params, Size, drawn, is_vector, lengths_of
+from svmqp.duality.reading.samples import (
+    TRACED_SIZES,
+    Layout,
+    Params,
+    Size,
+    axes_by_length,
+    drawn,
+    is_vector,
+)
 from svmqp.duality.reading.substitutes import substituted
-from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE, WIDENED, Tensor
+from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.reading.tracing import Traced
 from svmqp.duality.reading.tree import Unknown, is_smooth_loss, read_problem
 from svmqp.duality.values import Array, Values
@@ -25,8 +33,6 @@ from svmqp.formulations.cvxpy_adapter import assign, attribute_bounds, is_compar
 from svmqp.formulations.substitution import Substitution, substitution_of
 from svmqp.formulations.user import SlipError, Trial, UserFunction, call, declare
 
-# A length that is written in the function may be that of an axis in the first, so there is a second.
-_TRACED_SIZES = ((7, 22, 13), (19, 34, 23))
 _COMPARED_SIZES = ((4, 5, 3), (8, 4, 2))
 # Of the variables. At one scale, a term such as [|y − f| − 50]₊ may be 0 throughout.
 _SCALES, _MOST_AT_EACH_SCALE = (1.0, 1e5, 1e-5), 1000
@@ -209,7 +215,7 @@ def _not_for_each_point(user: UserFunction, name: str, finding: str) -> str:
 
 def _confirmed(tracer: "_Tracer") -> TracedFunction:
     user, params, rng = tracer.callers.user, tracer.params, np.random.default_rng(1)
-    for size in _TRACED_SIZES:
+    for size in TRACED_SIZES:
         reading, places = tracer.trace(size)
         trials = [reading.sample(params, compared, rng) for compared in _COMPARED_SIZES]
         for test in (t for item in trials for t in reading.failed_guards(reading.values(item))):
@@ -272,11 +278,8 @@ class _Tracer:
         return self.layout.sample(self.task, self.params, size, np.random.default_rng(self.seed))
 
     def _ledger(self, size: Size) -> Ledger:
-        lengths, sets = lengths_of(size), self.layout.sets(self.task)
-        sizes = {lengths[kind]: kind for kind in (POINT, FEATURE, *sets)} | {size[2] + 1: WIDENED}
-        y = self._sample(size).y if self.task == "classification" else None
-        if y is not None and not self.classes_apart:
-            sizes |= {size[0]: POSITIVE, size[1]: NEGATIVE}
+        sets, y = self.layout.sets(self.task), self._sample(size).y if self.task == "classification" else None
+        sizes = axes_by_length(size, sets, with_classes=y is not None and not self.classes_apart)
         return Ledger(sizes, y, self.callers, self.task, sets)
 
     def _symbol(self, name: str, value: Array) -> Symbol:
@@ -301,8 +304,6 @@ class _Tracer:
             raise OutsideClassError(ledger.refusal[0])
         names = Names(set(params))
         problem, unknowns = read_problem(result.problem, ledger, names)
-        if ledger.refusal:  # CVXPY keeps a variable's bounds as they were given, so they are read only now
-            raise OutsideClassError(ledger.refusal[0])
         names.taken |= {symbol.name for symbol in problem.symbols}
         return TracedFunction(
             user,

@@ -1,7 +1,7 @@
 """The record of one traced call: what each constant stands for, what steered the call, and what was lost.
 
-CVXPY keeps only the values of constants. So each formula is handed over with last digits of its own, its
-mark, by which it is found again. A number without a mark was written in the function.
+CVXPY keeps only the values of its constants, so the formula of each is noted here when it is made. It also
+keeps only the lengths of its axes. So every index set has a length of its own: see `samples.TRACED_SIZES`.
 """
 
 from __future__ import annotations
@@ -27,7 +27,6 @@ from svmqp.duality.values import Array
 from svmqp.formulations.cvxpy_adapter import STATISTICS
 from svmqp.formulations.user import UserFunction
 
-_MARK = math.pi * 2.0**-50
 Namespace = dict[str, Any]
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), "<frozen ")
 _BETWEEN = ("numpy", "scipy", "abc")  # these act for whoever called them
@@ -52,11 +51,12 @@ class Ledger:
     guards: dict[str, bool] = field(default_factory=dict)  # the tests that steered the function
     places: dict[str, str] = field(default_factory=dict)  # the line of each test
     labels_read: dict[str, str] = field(default_factory=dict)  # points whose label Python saw, and where
-    # By id: each part of a CVXPY expression, which is kept so that its id stays its own, and its keys.
-    picks: dict[int, tuple[object, list[Key] | None]] = field(default_factory=dict)
+    # By the id of a CVXPY expression, which is kept so that its id stays its own.
+    picks: dict[int, tuple[object, list[Key] | None]] = field(default_factory=dict)  # the keys of a part
+    constants: dict[int, tuple[object, Tensor | None]] = field(default_factory=dict)  # their formulas
+    bounds: dict[int, tuple[object, list[object]]] = field(default_factory=dict)  # of a variable
     refusal: tuple[str, str] | None = None  # the first operation that was not recorded, and its line
     looped: bool = False
-    _marked: dict[bytes, Tensor] = field(default_factory=dict)
 
     def refuse(self, cause: str, place: str | None = None) -> None:
         """It is raised after the call, since the function might catch an exception."""
@@ -103,38 +103,21 @@ class Ledger:
             return {}
         return {"+": np.flatnonzero(self.y > 0), "-": np.flatnonzero(self.y < 0)}
 
-    def marked(self, value: Array, form: Tensor) -> Array:
-        if form.poly.number is not None:
-            return value
-        is_number = all("#" in index for index in form.poly.free)
-        count = len(self._marked)
-        while True:
-            count += 1
-            marked = np.asarray(value * (1 + count * _MARK) if value.any() else value + count * 1e-200)
-            key = (marked.flat[0] if is_number else marked).tobytes()
-            if key not in self._marked or not np.isfinite(value).all():
-                self._marked[key] = form
-                return marked
+    def form(self, value: NDArray[Any]) -> Tensor:
+        """Of an array whose entries are numbers or polynomials."""
+        axes, value = self.axes(value.shape), np.squeeze(value)
+        if not (value == (first := value.flat[0])).all() and value.ndim:
+            return self._gathered(value).reshaped(axes)
+        return Tensor(first if isinstance(first, Poly) else self.number(float(first)), axes)
 
-    def form(self, value: Array) -> Tensor:
-        axes = self.axes(value.shape)
-        if not np.isfinite(value).all():
-            raise OutsideClassError("holds an infinite number")
-        value = np.squeeze(value)
-        if value.ndim and (found := self._marked.get(value.tobytes())):
-            return found.reshaped(axes)
-        if np.ptp(value) == 0:
-            return Tensor(self.number(float(value.flat[0])), axes)
-        return self._gathered(value).reshaped(axes)
-
-    def _gathered(self, value: Array) -> Tensor:
+    def _gathered(self, value: NDArray[Any]) -> Tensor:
         """An array that a loop has filled, with one formula for all its entries or one for each class."""
         axes = self.axes(value.shape)
         if WIDENED in axes:
             raise OutsideClassError(
                 "fills an array of the features and one more entry by hand. Use np.hstack"
             )
-        if value.ndim == 2 and axes[0] == axes[1] and not (value - np.diag(np.diag(value))).any():
+        if value.ndim == 2 and axes[0] == axes[1] and not any(value[~np.eye(len(value), dtype=bool)]):
             return self.form(np.diag(value)).diag()
         parts, kind = [self.form(np.asarray(part)).poly for part in value], axes[0]
         index = f"{kind[0]}{value.ndim - 1}"
@@ -157,8 +140,8 @@ class Ledger:
         )
 
     def number(self, value: float) -> Poly:
-        if found := self._marked.get(np.float64(value).tobytes()):
-            return found.poly
+        if not math.isfinite(value):
+            raise OutsideClassError("holds an infinite number")
         if (exact := _as_fraction(value)) is not None:
             return Poly.of(exact)
         if abs(value) < 1e150 and (exact := _as_fraction(value**2)):

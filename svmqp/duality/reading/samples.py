@@ -1,17 +1,22 @@
 """Random samples for a user's function, whose arrays have the index sets that its example data show."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from svmqp.duality.algebra import CLASSES, FEATURE, FURTHER, POINT, SETS
+from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE, WIDENED
 from svmqp.duality.values import Array
 from svmqp.errors import InputError
 from svmqp.formulations.user import Trial
 
 Params = Mapping[str, object]
 Size = tuple[int, int, int]  # positive points, negative points and features
+# NumPy and CVXPY keep only the length of an axis, and `len` gives a plain int. So on a sample that is traced,
+# every index set has a length of its own. A length that is written in the function may be one of those in the
+# first sample, so there is a second.
+TRACED_SIZES = ((7, 22, 13), (19, 34, 23))
 _MOST_LEVELS = 3
 _WIDEST_TUPLE = 3  # columns of positions, as in pairs and triples
 
@@ -128,10 +133,17 @@ class Layout:
 
 
 def lengths_of(size: Size) -> dict[str, int]:
-    """Of each set. On a sample that is traced they all differ, so that a length names its set."""
+    """Of each set."""
     positives, negatives, d = size
     further = {kind: positives + at for at, kind in enumerate(FURTHER, 1)}
     return {POINT: positives + negatives, FEATURE: d, CLASSES: 3 + d // 9 + d % 2, **further}
+
+
+def axes_by_length(size: Size, sets: Iterable[str], with_classes: bool) -> dict[int, str]:
+    """The axis that each length stands for, on a sample of one of `TRACED_SIZES`."""
+    lengths = lengths_of(size)
+    found = {lengths[kind]: kind for kind in (POINT, FEATURE, *sets)} | {lengths[FEATURE] + 1: WIDENED}
+    return found | ({size[0]: POSITIVE, size[1]: NEGATIVE} if with_classes else {})
 
 
 def is_vector(value: object) -> bool:

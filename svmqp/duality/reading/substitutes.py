@@ -189,8 +189,23 @@ def _changed(names: Namespace, changes: Namespace) -> Iterator[None]:
 
 @contextmanager
 def _watching_cvxpy(ledger: Ledger, thread: int) -> Iterator[None]:
-    """CVXPY's expressions also give out sizes and values, and they turn `xi[:1000]` into `xi[0:m]`."""
-    take = cp.Expression.__getitem__
+    """CVXPY's expressions forget formulas, give out sizes and values, and turn `xi[:1000]` into `xi[0:m]`."""
+    take, make_constant, make_variable = cp.Expression.__getitem__, cp.Constant.__init__, cp.Variable.__init__
+
+    def note(node: cp.Expression, value: object) -> None:
+        if traced_in(value):
+            ledger.constants[id(node)] = node, converted(ledger, value).form
+
+    def constant(node: cp.Constant, value: Any, *args: Any, **keywords: Any) -> None:
+        make_constant(node, value, *args, **keywords)
+        if isinstance(value, list) and traced_in(value) and np.ndim(untraced(value)) == 2:
+            value = [*zip(*value, strict=True)]  # CVXPY reads a list of columns
+        note(node, value)
+
+    def variable(node: cp.Variable, *args: Any, **keywords: Any) -> None:
+        make_variable(node, *args, **keywords)
+        if threading.get_ident() == thread and (ends := keywords.get("bounds")) is not None:
+            ledger.bounds[id(node)] = node, [cp.Constant(end) if traced_in(end) else end for end in ends]
 
     def get(node: cp.Expression, name: str) -> object:
         value = object.__getattribute__(node, name)
@@ -205,6 +220,8 @@ def _watching_cvxpy(ledger: Ledger, thread: int) -> Iterator[None]:
         return value
 
     def put(node: cp.Expression, name: str, value: Any) -> None:
+        if name == "value" and isinstance(node, cp.Parameter):
+            note(node, value)
         object.__setattr__(node, name, tuple(map(int, value)) if name == STORED_SHAPE and value else value)
 
     def part(node: cp.Expression, key: object) -> cp.Expression:
@@ -219,5 +236,12 @@ def _watching_cvxpy(ledger: Ledger, thread: int) -> Iterator[None]:
         shape = sizes(ledger, node.shape)
         return product(shape) if axis is None else shape[axis]
 
-    with hooked(count, __getattribute__=get, __setattr__=put, __getitem__=part):
+    hooks: dict[tuple[type, str], Callable[..., object]] = {
+        (cp.Expression, "__getattribute__"): get,
+        (cp.Expression, "__setattr__"): put,
+        (cp.Expression, "__getitem__"): part,
+        (cp.Constant, "__init__"): constant,
+        (cp.Variable, "__init__"): variable,
+    }
+    with hooked(count, hooks):
         yield

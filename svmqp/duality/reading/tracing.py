@@ -1,7 +1,7 @@
 """Stand-ins for X, y, their sizes and the parameters. Each computes as its array does, and keeps its formula.
 
-No value leaves a stand-in unnoticed. CVXPY gets it with a mark, a test of it becomes a guard, and any other
-use is refused.
+No value leaves a stand-in unnoticed. CVXPY gets it as a noted constant, a test of it becomes a guard, and any
+other use is refused.
 """
 
 import operator
@@ -15,6 +15,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import NDArray
 
 from svmqp.duality.algebra import FEATURE, LABEL, POINT, SETS, SIZES, TARGET, Poly, Symbol
 from svmqp.duality.problem import OutsideClassError
@@ -37,7 +38,6 @@ from svmqp.duality.reading.tensors import (
     widened,
 )
 from svmqp.duality.values import Array
-from svmqp.formulations.cvxpy_adapter import CONVERSIONS
 
 _METHODS = """sum mean dot transpose diagonal trace ravel squeeze max min std var all any clip round
     prod cumsum argmax argmin argsort nonzero""".split()  # noqa: SIM905
@@ -67,8 +67,8 @@ class Traced:
         )  # the operation that made it, or the first without a form; and its line
         self.shaped = True  # False if its shape depends on the values of the data
         self.part = ""  # ":", "+" or "-", if it lists the positions of a whole axis or of one class
-        self.marked: Array | None = None  # what CVXPY was given
-        self.entries: Array | None = None  # the marks of entries that were written one by one
+        self.is_handed = False  # to CVXPY
+        self.entries: NDArray[Any] | None = None  # the formulas of entries that were written one by one
         self.views: list[weakref.ref[Traced]] = [weakref.ref(self)]  # all that share its memory
 
     @property
@@ -88,20 +88,24 @@ class Traced:
     # Where a value leaves
 
     def handed(self) -> Array:
-        if self.marked is None:
-            if self.form is None:
-                cause, place = self.lost
-                self.ledger.refuse(f"{cause}, and the result cannot be followed as a formula", place)
-                return self.array
-            self.marked = self.ledger.marked(self.array.astype(float), self.form)
-            if self.code and self.array.ndim == 2:
-                self.ledger.codes[self.form.poly] = self.code
-        return self.marked
+        """Its value, for a use that needs its formula."""
+        if self.form is None:
+            cause, place = self.lost
+            self.ledger.refuse(f"{cause}, and the result cannot be followed as a formula", place)
+        elif self.code and self.array.ndim == 2:
+            self.ledger.codes[self.form.poly] = self.code
+        self.is_handed = True
+        return self.array
 
-    def _for_cvxpy(self) -> Array:
-        """A size is a constant only where CVXPY converts it to one. Elsewhere it is part of a shape."""
-        is_shape = self.axis and not self.ledger.callers.in_cvxpy().startswith(CONVERSIONS)
-        return self.array if is_shape else self.handed()
+    def _formulas(self) -> NDArray[Any]:
+        """One for each entry."""
+        found, form = self.handed().astype(object), self.form
+        for at in np.ndindex(found.shape) if form else ():
+            try:
+                found[at] = form.pick([*at]).poly  # type: ignore[union-attr]
+            except OutsideClassError as error:
+                self.ledger.refuse(str(error))
+        return found
 
     def _revealed(self) -> bool:
         """Whether Python may see the value: a constant, or what one point's label decides."""
@@ -115,7 +119,7 @@ class Traced:
     def _plain(self, kind: str) -> Array:
         callers = self.ledger.callers
         if callers.in_cvxpy():
-            return self._for_cvxpy()
+            return self.handed()
         if not self._revealed():
             library = callers.library()
             use = f"passes {self} to {library}" if library else f"turns {self} into a plain {kind}"
@@ -160,7 +164,7 @@ class Traced:
 
     def _show_classes(self) -> None:
         if self.part != ":" and self.ledger.y is not None:
-            self.ledger.labels_read |= {f"i#{at}": "" for at in range(len(self.ledger.y))}
+            self.ledger.labels_read |= {f"{POINT}#{at}": "" for at in range(len(self.ledger.y))}
 
     def __bool__(self) -> bool:
         ledger, outcome = self.ledger, bool(self.array)
@@ -204,7 +208,7 @@ class Traced:
         if ledger.callers.in_cvxpy():
             if name == "equal" and not self.axis and not self.array.ndim and not self._revealed():
                 ledger.refuse(f"lets {self} choose one of CVXPY's functions")  # as in norm(w, p)
-            return function(*nested(args, Traced._for_cvxpy), **nested(keywords, Traced._for_cvxpy))
+            return function(*nested(args, Traced.handed), **nested(keywords, Traced.handed))
         if (target := keywords.pop("out", None)) is not None:
             target = target[0] if isinstance(target, tuple) else target
             if "where" in keywords:
@@ -364,11 +368,11 @@ class Traced:
         ):
             is_constant = self.known is not None and self.known.poly.number is not None
             blank = self.array if is_constant else np.full(value.shape, np.nan)
-            result.entries = blank.copy() if self.entries is None else self.entries
-            result.entries[untraced(key)] = nested(new, Traced.handed)
+            result.entries = blank.astype(object) if self.entries is None else self.entries
+            result.entries[untraced(key)] = _entries(new)
         lost = (f"writes into {self}", ledger.callers.place())
         for view in (view for ref in self.views if (view := ref()) is not None):
-            if view.marked is not None and view.array.ndim:  # CVXPY does not copy its constants
+            if view.is_handed and view.array.ndim:  # CVXPY does not copy its constants
                 ledger.refuse(f"writes into {self} after it has become part of the problem")
             view.known, view.code, view.entries, view.lost = None, None, None, lost
         self.array, self.known, self.code, self.entries = (
@@ -395,7 +399,7 @@ class Traced:
             raise AttributeError(name)
         if name not in ("ndim", "dtype") and not self.ledger.callers.in_cvxpy():
             self.ledger.refuse(f"uses .{name} of {self}, which cannot be followed")
-        return getattr(self.array if name in ("ndim", "dtype") else self._for_cvxpy().copy(), name)
+        return getattr(self.array if name in ("ndim", "dtype") else self.handed().copy(), name)
 
     @property
     def shape(self) -> tuple:
@@ -483,6 +487,11 @@ def nested(item: Any, change: Callable[[Traced], object]) -> Any:
     return change(item) if type(item) is Traced else item
 
 
+def _entries(item: object) -> Any:
+    """The same nest of lists, with a polynomial for each entry of a stand-in."""
+    return nested(item, lambda traced: traced._formulas().tolist())
+
+
 def untraced(item: Any) -> Any:
     return nested(item, lambda traced: traced.array[()] if not traced.array.ndim else traced.array)
 
@@ -551,7 +560,7 @@ def converted(ledger: Ledger, item: object, dtype: Any = None) -> Traced:
     if not isinstance(item, Traced):
         result = Traced(ledger, np.array(untraced(item)), None, None)
         result.lost = ("makes an array from a list", ledger.callers.place())
-        result.entries = np.array(nested(item, Traced.handed), dtype=float)
+        result.entries = np.array(_entries(item), dtype=object)
         item = result
     if dtype is None or np.dtype(dtype) == item.array.dtype:
         return item

@@ -127,7 +127,9 @@ def read_problem(problem: cp.Problem, ledger: Ledger, names: Names) -> tuple[Pro
     for variable, tensor in zip(variables, tensors, strict=True):
         for is_upper, bound in enumerate(attribute_bounds(variable)):
             if np.isfinite(bound).any():
-                sides = ledger.form(np.array(bound, dtype=float)), tensor
+                end = ledger.bounds.get(id(variable), (variable, [None, None]))[1][is_upper]
+                is_given = isinstance(end, cp.Expression) and np.all(end.value == bound)  # and not by nonneg
+                sides = read(end) if is_given else ledger.form(bound), tensor
                 found += _relations(*(sides[::-1] if is_upper else sides), False, variable)
     constraints = tuple(item for item in over_all_points(families(found, ledger)) if item.poly)
     if any(item.poly.is_data for item in constraints):
@@ -253,7 +255,13 @@ class Reader:
 
     def _atom(self, name: str, node: cp.Expression) -> Tensor:
         if not node.args:
-            return self.ledger.form(np.asarray(dense(node.value), dtype=float))
+            value, form = (
+                np.asarray(dense(node.value), float),
+                self.ledger.constants.get(id(node), (0, None))[1],
+            )
+            if not np.isfinite(value).all():
+                raise OutsideClassError("holds an infinite number")
+            return form or self.ledger.form(value)
         if name in ("Sum", "quad_over_lin") and node.axis is None and self._is_mixed(node.args[0]):
             parts = [self(part) for part in node.args[0].args]
             if name == "Sum":
@@ -310,7 +318,7 @@ class Reader:
                     return first.without(apply(function), [at])
                 raise OutsideClassError("uses log_sum_exp, but not along the points, features or classes")
             case "Power":
-                return self._power(first, self.ledger.number(float(node.p.value)).number)
+                return self._power(first, self(node.p).poly.number)
             case "max" | "min":
                 return self._extreme(first, node.axis, 1 if name == "max" else -1)
             case "norm1" | "norm_inf" | "Pnorm":
@@ -333,7 +341,7 @@ class Reader:
             return None
         (arg,) = inner.args
         found = self(arg.args[0] if atom_name(arg) == "reshape" else arg)
-        is_square = self.ledger.number(float(node.p.value)).number == 2
+        is_square = self(node.p).poly.number == 2
         return found if is_square and (len(found.long_axes) > 1 or WIDENED in found.axes) else None
 
     def _root(self, matrix: Tensor) -> Tensor:
