@@ -15,7 +15,7 @@ from svmqp.checker.equivalence import read_task
 from svmqp.checker.primal_and_dual import Side, difference, scale_of
 from svmqp.data.arrays import as_matrix, dense
 from svmqp.document import BREAK, Block, Footnote, Heading, as_latex, as_markdown, verbatim
-from svmqp.duality.algebra import POINT, ZERO
+from svmqp.duality.algebra import ZERO
 from svmqp.duality.derived import Derived, derive_dual, free_points, with_names
 from svmqp.duality.dual_source import source_of
 from svmqp.duality.kernel_form import obstacle
@@ -432,9 +432,9 @@ class _Check:
         for free in free_points(self.derived):
             alpha = values.known[free.multiplier]
             ends = [ZERO, *(end for end in (free.low, free.high) if end is not None)]
-            room = np.min([abs(alpha - values(end, POINT)) for end in ends], axis=0)
+            room = np.min([abs(alpha - values(end, free.multiplier.axes)) for end in ends], axis=0)
             inside = room > 0.05 * max(np.abs(alpha).max(), _LEAST_SCALE)
-            if not np.abs(values(free.equation, POINT)[inside]).max(initial=0) <= limit:
+            if not np.abs(values(free.equation, free.multiplier.axes)[inside]).max(initial=0) <= limit:
                 raise self._failure("a point between its bounds does not meet its equation")
         for line in (line for line in self.lines if not line.holds(values, limit)):
             raise self._failure(f"the printed line {line.text.replace(BREAK, '')} is wrong")

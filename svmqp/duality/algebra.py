@@ -23,6 +23,7 @@ DUAL_NORM = {"1": "inf", "2": "2", "inf": "1"}
 # The kinds of index. They sort as the axes of a matrix do. FURTHER are for subsets, pairs and other points.
 FURTHER, POINT, FEATURE, CLASSES = "efgh", "i", "k", "r"
 POINT_I, POINT_J, FEATURE_K = "i0", "i1", "k0"  # the free indices that are printed as i, j and k
+SUMMED_POINT, SUMMED_FEATURE = "I0", "K0"  # the first of each that a product sums over
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +140,15 @@ def axes_rank(axes: str) -> int:
 
 def kind_of(index: str) -> str:
     return index[0].lower()
+
+
+def sums_over(index: str, kind: str) -> bool:
+    return index[0] == kind.upper()
+
+
+def opened(index: str) -> str:
+    """A free index of the same kind, which no symbol has as its own."""
+    return f"{kind_of(index)}_{index[1:]}"
 
 
 def indices_of(factors: Monomial) -> list[str]:
@@ -327,14 +337,14 @@ class Poly:
             return self
         results = []
         for monomial, coefficient in self.terms.items():
-            opened = {index: f"{kind_of(index)}_{index[1:]}" for index in summed_in(monomial)}
-            factors = _renamed(monomial, opened)
+            free = {index: opened(index) for index in summed_in(monomial)}
+            factors = _renamed(monomial, free)
             result = Poly.term((f for f in factors if values[f.symbol] is None), coefficient)
             for symbol, indices, exponent in factors:
                 if (value := values[symbol]) is not None:
                     names = dict(zip(symbol.indices, indices, strict=True))
                     result *= power(value, Fraction(exponent)).renamed(names)
-            results.append(result.sum(*opened.values()))
+            results.append(result.sum(*free.values()))
         return sum_of(results)
 
     def substitute(self, values: Mapping[Symbol, Poly]) -> Poly:

@@ -1,6 +1,7 @@
 """The form in which a formula is printed: the order of its terms, its factors, and the means in it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 
@@ -16,6 +17,7 @@ from svmqp.duality.algebra import (
     POINTS,
     POSITIVES,
     SIZES,
+    SUMMED_FEATURE,
     ZERO,
     Factor,
     Monomial,
@@ -31,9 +33,11 @@ from svmqp.duality.algebra import (
     is_scalar_data,
     kind_of,
     lone_symbol,
+    opened,
     power,
     sum_of,
     summed_in,
+    sums_over,
     unbracketed,
 )
 from svmqp.duality.kernel_form import contracted, inner
@@ -87,16 +91,18 @@ def in_inner_products(poly: Poly, short: Callable[[Poly], Poly]) -> Poly:
     terms = []
     for monomial, value in contracted(poly).map(root).terms.items():
         squares = [
-            f for f in monomial if f.symbol.role == "square" and f.indices[:1] == ("K0",) and f.power == 1
+            f
+            for f in monomial
+            if f.symbol.role == "square" and f.indices[:1] == (SUMMED_FEATURE,) and f.power == 1
         ]
         found = double_sum(squares[0].symbol) if squares else None
         rest = (f for f in monomial if not found or f != squares[0])
         if found and squares[0].indices[1:]:  # one vector for each class
-            own = {squares[0].indices[1]: f"{CLASSES}_"}
+            own = {squares[0].indices[1]: opened(CLASSES)}
             product = Poly.term((f.renamed(own) for f in rest), value) * found.renamed(
-                {f"{CLASSES}0": f"{CLASSES}_"}
+                {f"{CLASSES}0": opened(CLASSES)}
             )
-            terms.append(product.sum(f"{CLASSES}_"))
+            terms.append(product.sum(opened(CLASSES)))
         else:
             terms.append(Poly.term(rest, value) * (found or 1))
     return sum_of(terms)
@@ -142,10 +148,10 @@ def leading_sign(poly: Poly) -> int:
     return -1 if terms and terms[0].lead < 0 else 1
 
 
-def as_one_term(poly: Poly) -> Poly:
-    """As a single term, so that a product with it is not multiplied out."""
+def as_one_term(poly: Poly, turn: bool = True) -> Poly:
+    """As a single term, so that a product with it is not multiplied out. It may `turn` the bracket's sign."""
     common, rest = content(factored(folded(poly)))
-    sign = leading_sign(rest)
+    sign = leading_sign(rest) if turn else 1
     return common * sign * group(rest * sign) if len(rest.terms) > 1 else common * rest
 
 
@@ -164,7 +170,7 @@ def folded(poly: Poly) -> Poly:
             term.substitute({f.symbol: others[f.symbol] for f in term.monomial if f.symbol in others})
             for term in poly.each()
         )
-    for rule in (_over_one_class, _centred, _with_a_mean, _with_one_factor, _of_a_pair):
+    for rule in (_over_one_class, _centred, _with_a_mean, _with_one_factor, _of_a_pair, _for_each_class):
         while found := next((pair for term in poly.each() for pair in rule(term, poly)), None):
             poly = poly - found[0] + found[1]
     # α_i + (z_i − z̄) needs no brackets.
@@ -207,7 +213,7 @@ def _means(term: Poly) -> Iterator[tuple[Poly, Factor, Poly]]:
             factor.symbol.is_atomic
             and factor.power == 1
             and factor.indices[:1]
-            and factor.indices[0][0] == "I"
+            and sums_over(factor.indices[0], POINT)
             and factor.symbol.axes in (POINT, POINT + FEATURE)
             and not factor.symbol.source
         ):
@@ -220,14 +226,16 @@ def _means(term: Poly) -> Iterator[tuple[Poly, Factor, Poly]]:
         if any(f.symbol == size and f.power < 0 for f in monomial):
             value = summed(*parts) * power(Poly.of(size), -1)
             mean = Symbol("", "mean", value.axes, args=(value,), parts=parts)
-            opened = {index: "k_" for index in factor.indices if index[0] == "K"}  # until `_times` closes it
-            rest = (f.renamed(opened) for f in monomial if f not in (factor, *beside))
-            yield Poly.term((*rest, Factor(size, ())), term.lead), factor.renamed(opened), Poly.of(mean)
+            free = {i: opened(FEATURE) for i in factor.indices if sums_over(i, FEATURE)}  # until `_times`
+            rest = (f.renamed(free) for f in monomial if f not in (factor, *beside))
+            yield Poly.term((*rest, Factor(size, ())), term.lead), factor.renamed(free), Poly.of(mean)
 
 
 def _times(rest: Poly, factor: Factor) -> Poly:
     """The factor joins the product under its sums."""
-    return Poly.term((f.renamed({"k_": "K_"}) for f in (*rest.monomial, factor)), rest.lead)
+    return Poly.term(
+        (f.renamed({opened(FEATURE): opened(FEATURE).upper()}) for f in (*rest.monomial, factor)), rest.lead
+    )
 
 
 def _centred(term: Poly, poly: Poly) -> _Folds:
@@ -261,17 +269,35 @@ def _with_one_factor(term: Poly, poly: Poly) -> _Folds:
 
 
 def _of_a_pair(term: Poly, poly: Poly) -> _Folds:
-    """f x_a(p) − f x_b(p) is f (x_a(p) − x_b(p))."""
-    for first in (f for f in term.monomial if f.symbol.source and f.symbol.are_points and f.power == 1):
-        rest = tuple(f for f in term.monomial if f != first)
-        for second in poly.symbols if rest and term.lead > 0 else ():
-            if (second.source, second.axes) == (first.symbol.source, first.symbol.axes):
-                other = Poly.term((*rest, first._replace(symbol=second)), -term.lead)
-                if poly.terms.get(other.monomial) == other.lead:
-                    pair = (Poly.of(first.symbol) - second, Poly.of(second) - first.symbol)
-                    sign = 1 if first.symbol.via < second.via else -1
-                    difference = first._replace(symbol=group(pair[sign < 0]).symbols[0])
-                    yield term + other, Poly.term((*rest, difference), term.lead * sign)
+    """f x_a(p) − f x_b(p) is f (x_a(p) − x_b(p)), and likewise with their inner products."""
+
+    def is_end(factor: Factor) -> bool:
+        return factor.power == 1 and any(
+            s.source and s.are_points for s in (factor.symbol, *factor.symbol.parts)
+        )
+
+    for rest, ends in collect(poly, is_end).items():
+        kinds = {(m[0].symbol.role, *sorted(m[0].indices)) if len(m) == 1 else () for m in ends.terms}
+        if (
+            len(ends.terms) > 1
+            and rest
+            and len(kinds) == 1
+            and (kind := kinds.pop())
+            and {*rest} < {*term.monomial}
+        ):
+            _, size = min(ends.terms.items(), key=lambda end: [s.via for s in end[0][0].symbol.within])
+            whole = Symbol("", "group", "".join(sorted(map(kind_of, kind[1:]))))
+            own = dict(zip(sorted(kind[1:], key=str.lower), whole.indices, strict=True))
+            inside = sum_of(Poly.term([m[0].renamed(own)], value / size) for m, value in ends.terms.items())
+            joined = Poly.term((*rest, Factor(replace(whole, args=(inside,)), (*own,))), size)
+            yield sum_of(Poly.term(rest + m, value) for m, value in ends.terms.items()), joined
+
+
+def _for_each_class(term: Poly, poly: Poly) -> _Folds:
+    """The vector of a class is one sum over the points."""
+    sums = poly.select(lambda t: t.axes == FEATURE + CLASSES and t.having("multiplier") and coefficients(t))
+    if len(sums.terms) > 1 and term == sums.each()[0]:
+        yield sums, (as_one_term(sums.derivative(POINTS)) * POINTS).sum(POINT_I)
 
 
 @lru_cache(maxsize=1000)
@@ -311,11 +337,11 @@ def _under_one_sum(poly: Poly) -> Poly:
             results.append(terms[0])
             continue
         (index,) = summed_in(terms[0].monomial)
-        own = f"{kind_of(index)}_"
-        opened = sum_of(
+        own = opened(index)
+        inside = sum_of(
             Poly.term((f.renamed({index: own}) for f in m), v) for m, v in sum_of(terms).terms.items()
         )
-        common, rest = content(opened)
+        common, rest = content(inside)
         sign = leading_sign(rest)
         results.append((common * sign * group(rest * sign)).sum(own))
     return sum_of(results)

@@ -7,6 +7,7 @@ from itertools import permutations
 from svmqp.document import BREAK
 from svmqp.duality.algebra import (
     FEATURE,
+    POINT_I,
     ZERO,
     Poly,
     Symbol,
@@ -60,7 +61,7 @@ def _forms(derived: Derived) -> Iterator[tuple[Dual, str]]:
     yield _all_solved(Dual.of(derived.lagrangian)), ""
     if sphere := full_sphere(derived):
         full, _, high = sphere
-        yield full.dual, f"{_text(spelled_out(high).sum('i0'))} ≥ 1" if high else ""
+        yield full.dual, f"{_text(spelled_out(high).sum(POINT_I))} ≥ 1" if high else ""
 
 
 def _all_solved(dual: Dual) -> Dual:

@@ -13,6 +13,7 @@ from svmqp.document import GREEK
 from svmqp.duality.algebra import (
     FEATURE,
     FEATURE_K,
+    FURTHER,
     LABEL,
     POINT,
     POINT_I,
@@ -23,6 +24,7 @@ from svmqp.duality.algebra import (
     Symbol,
     class_values,
     collect,
+    has_rows,
     inverse,
     is_curved,
     is_scalar_data,
@@ -162,13 +164,14 @@ class FreePoint:
 
 def bounds_of(symbol: Symbol, constraints: tuple[Constraint, ...]) -> tuple[Poly | None, Poly | None] | None:
     """Its lower and upper bounds, if its entries are limited by nothing else."""
-    own = [item for item in constraints if POINT in item.poly.axes and symbol in item.unknowns]
+    own = [item for item in constraints if symbol.axes in item.poly.axes and symbol in item.unknowns]
     bounds = {bound.is_upper: bound.value for item in own if (bound := item.bound) and not item.equality}
     return (bounds.get(False), bounds.get(True)) if len(bounds) == len(own) else None
 
 
 def free_points(derived: Derived) -> list[FreePoint]:
-    found = (_free_point(derived, symbol) for symbol in derived.dual.multipliers if symbol.axes == POINT)
+    """A point may also be a pair, or a member of another set."""
+    found = (_free_point(derived, s) for s in derived.dual.multipliers if s.axes in (POINT, *FURTHER))
     return [item for item in found if item is not None]
 
 
@@ -180,27 +183,27 @@ def _free_point(derived: Derived, symbol: Symbol) -> FreePoint | None:
     tight = [
         term.g
         for term in lagrangian.terms
-        if term.multiplier.axes == POINT
+        if term.multiplier.axes == symbol.axes
         and (
             term.constraint.equality
             or symbol in dual.eliminated.get(term.multiplier, Poly.of(term.multiplier)).symbols
         )
     ]
-    squared = {item.variable: least_point(item) for item in dual.squares if item.variable.axes == POINT}
+    squared = {item.variable: least_point(item) for item in dual.squares if item.variable.axes == symbol.axes}
     for item in (item for item in dual.squares if item.variable in dual.apart):
         others = {other: ZERO for other in item.slope.having("multiplier") if other != symbol}
         squared[item.variable] = squared[item.variable].substitute(others)
     smooth = (item for item in lagrangian.smooth if item.loss.is_smooth)
     squared |= {item.variable: item.least_point.substitute(dual.eliminated) for item in smooth}
     tight = [poly.substitute(squared) for poly in tight]
-    for slack in (variable for variable in lagrangian.problem.variables if variable.axes == POINT):
+    for slack in (variable for variable in lagrangian.problem.variables if variable.axes == symbol.axes):
         for poly in sorted(tight, key=lambda poly: len(poly.terms)):
             if (parts := poly.linear_in(slack)) and len(parts[0].terms) == 1:
                 tight = [other.substitute({slack: -parts[1] * inverse(parts[0])}) for other in tight]
                 break
     for poly in tight:
         variables = poly.having("variable")
-        if variables and all(v.axes != POINT and v in derived.primal.variables for v in variables):
+        if variables and all(not has_rows(v.axes) and v in derived.primal.variables for v in variables):
             return FreePoint(symbol, *bounds, _without_common_factor(poly))
     return None
 
@@ -222,7 +225,9 @@ def solutions_for(numbers: list[Symbol], points: list[FreePoint]) -> list[Solved
         return found if len(found) == len(points) else []
     equations = [point.equation for point in points]
     sums = (index for poly in equations for monomial in poly.terms for index in summed_in(monomial))
-    if len(numbers) != 2 or len(points) not in (1, 2) or POINT in map(kind_of, sums):
+    if len(numbers) != 2 or len(points) not in (1, 2) or has_rows("".join(map(kind_of, sums))):
+        return []
+    if any(point.multiplier.axes != POINT for point in points):
         return []
     if len(points) == 1:
         equations = [equations[0].substitute({LABEL: Poly.of(label)}) for label in (1, -1)]
@@ -312,7 +317,7 @@ class NuProperty:
 
 def nu_property(derived: Derived) -> NuProperty | None:
     """It is read from the form of the dual, and never from a parameter's name."""
-    dual, points = derived.dual, free_points(derived)
+    dual, points = derived.dual, [point for point in free_points(derived) if point.multiplier.axes == POINT]
     highs = {point.high if point.low == ZERO else None for point in points}
     if (
         len(points) != sum(s.axes == POINT for s in dual.multipliers)

@@ -24,7 +24,7 @@ from svmqp.duality.algebra import (
     as_piecewise,
     class_values,
     indices_of,
-    kind_of,
+    opened,
     sum_of,
     summed_in,
 )
@@ -343,12 +343,10 @@ class Coder:
         if not free and len(part) == 1 and self._is_square(part[0]) and self._is_live(part[0]):
             return self._root(part[0]).call("sum_squares", axes=())
         if not free and len(candidates) == 2 and any({*f.indices} == {*candidates} for f in part):
-            opened = {index: _opened(index) for index in candidates}
-            return reduce(Code.times, self._codes(tuple(f.renamed(opened) for f in part))).call(
-                "sum", axes=()
-            )
+            names = {index: opened(index) for index in candidates}
+            return reduce(Code.times, self._codes(tuple(f.renamed(names) for f in part))).call("sum", axes=())
         for index in candidates:
-            own = _opened(index)
+            own = opened(index)
             opened_part = tuple(f.renamed({index: own}) for f in part)
             if all(sum(i[0].islower() for i in indices_of(item)) <= 2 for item in components(opened_part)):
                 return self._contracted(self._codes(opened_part), own, sorted(free))
@@ -425,10 +423,6 @@ class Coder:
                 )
                 return Code(text, symbol.indices, True, binding)
         raise OutsideClassError(f"applies {symbol.role} to data alone")
-
-
-def _opened(index: str) -> str:
-    return f"{kind_of(index)}_{index[1:]}"
 
 
 _NUMPY = Coder(frozenset())

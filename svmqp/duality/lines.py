@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from svmqp.duality.algebra import FEATURE, POINT, ZERO, Poly, Symbol
+from svmqp.duality.algebra import FEATURE, ZERO, Poly, Symbol
 from svmqp.duality.values import Array, Values
 
 NEW_POINT = Symbol("x", axes=FEATURE)
@@ -100,10 +100,11 @@ class AtOptimum(Line):
         difference = self.printed - self.meant
         if not {*difference.having("variable")} <= answer.known.keys():
             return True  # a slack that the derivation brought in has no value from the solver
-        excess = answer(difference, POINT if self.where else None)
+        axes = self.where[0].axes if self.where else None
+        excess = answer(difference, axes)
         excess = {"=": np.abs(excess), "≤": excess, "≥": -excess}[self.sign]
         sizes = (np.abs(answer.known[s]).max() for poly in self.where for s in poly.having("multiplier"))
         least = _CLEARLY * max([1e-3, *sizes])
         for poly in self.where:
-            excess = np.where(answer(poly, POINT) > least, excess, 0)
+            excess = np.where(answer(poly, axes) > least, excess, 0)
         return bool(excess.max() <= limit)

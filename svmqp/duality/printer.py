@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
+from math import prod
 
 from svmqp.document import BREAK, GREEK, Row, name_in_formula
 from svmqp.duality.algebra import (
@@ -27,8 +28,10 @@ from svmqp.duality.algebra import (
     has_rows,
     kind_of,
     lone_symbol,
+    opened,
     sum_of,
     summed_in,
+    sums_over,
 )
 from svmqp.duality.arrangement import (
     MEMBERS,
@@ -68,6 +71,7 @@ class Printer:
     taken: str = ""
     lines: list[Line] = field(default_factory=list, compare=False)  # what it has asserted so far
     means: dict[Symbol, bool] = field(default_factory=dict, compare=False)  # met so far, and if defined
+    named: dict[Poly, Symbol] = field(default_factory=dict, compare=False)  # long coefficients of the points
 
     def __call__(self, *pieces: Poly, arrange: Callable[[Poly], Poly] | None = None) -> str:
         """Their sum, with no term of one piece joined to a term of another.
@@ -84,7 +88,10 @@ class Printer:
             signed[0] = "+", inner._inside(terms[0].monomial[0]).formula(alone, bare=True)
         text = "".join(f"{BREAK} {sign} {body}" for sign, body in signed)
         text = (text[2].strip("+") + text[4:]) if text else "0"
-        self.lines.append(Line(text, sum_of(terms), sum_of(pieces)))
+        written = (
+            prod(map(Poly.term, components(term.monomial)), start=Poly.of(term.lead)) for term in terms
+        )
+        self.lines.append(Line(text, sum_of(written), sum_of(pieces)))
         return text
 
     def equal(self, meant: Poly, *pieces: Poly, given: Mapping[Symbol, Poly] | None = None) -> str:
@@ -196,7 +203,7 @@ class Printer:
     def _product(self, factors: list[Factor]) -> list[str]:
         """The factors, with each sum over the features as a norm or an inner product if it is one."""
         factors = sorted(factors, key=factor_order)
-        features = [index for index in summed_in(tuple(factors)) if index[0] == "K"]
+        features = [index for index in summed_in(tuple(factors)) if sums_over(index, FEATURE)]
         words = [self._factor(f) for f in factors if not {*f.indices} & {*features}]
         for index in features:
             vectors = sorted(
@@ -229,8 +236,8 @@ class Printer:
                 words.append(self.enclosed(", ".join(bare), "⟨⟩"))
             else:
                 inner = self._binding([index])
-                inner = replace(inner, letters=inner.letters | {"k_": inner.letters[index]})
-                entries = inner._quotient([f.renamed({index: "k_"}) for f in vectors], Fraction(1))
+                inner = replace(inner, letters=inner.letters | {opened(FEATURE): inner.letters[index]})
+                entries = inner._quotient([f.renamed({index: opened(FEATURE)}) for f in vectors], Fraction(1))
                 words.append(f"{inner._sigma(index)} {entries}")
         return words
 
@@ -382,7 +389,7 @@ def _in_class(members: Symbol, letter: str) -> str:
 
 def _divides(factor: Factor) -> bool:
     """Whether it goes under the term's own line. A factor in a sum over the features stays in that sum."""
-    return factor.power < 0 and not any(index[0] == "K" for index in factor.indices)
+    return factor.power < 0 and not any(sums_over(index, FEATURE) for index in factor.indices)
 
 
 def _side_by_side(words: list[str]) -> str:
@@ -477,12 +484,14 @@ class Writer:
             first = constraints.pop(0)
             text, axes = self.constraint(first), first.poly.axes
             if not first.equality and not first.poly.having("variable"):
-                middle, sign, end = solved_sides(first)
+                middle, sign, _ = solved_sides(first)
                 for other in constraints:
                     if solved_sides(other)[:2] == (middle, "≤" if sign == "≥" else "≥"):
-                        low, high = (end, solved_sides(other)[2])[:: 1 if sign == "≥" else -1]
+                        below, above = (first, other)[:: 1 if sign == "≥" else -1]
+                        low, high = solved_sides(below)[2], solved_sides(above)[2]
                         text = f"{self.show(low)} ≤ {self.relation(middle, '≤', high)}"
-                        self.constraint(other)  # so that it is checked too
+                        self.show.lines.append(Rearranged(text, low - middle, below.poly))
+                        self.show.lines.append(Rearranged(text, middle - high, above.poly))
                         constraints.remove(other)
                         break
             found.append((text, self.for_all(axes.replace(FEATURE, "") if first.equality else axes)))

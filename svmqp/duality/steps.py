@@ -184,14 +184,16 @@ def primal(w: Writer) -> Iterator[Prose]:
     problem, reading = w.exact.primal, w.reading
     kinds = {FEATURE: "the vector", "": "the number", POINT: "one"}
     variables = [
-        f"{kind}{'s' * (len(found) > 1 and axes != 'i')} {listed(found)}{' for each point' * (axes == 'i')}"
+        f"one {listed(found)} for each point"
+        if axes == POINT
+        else f"{kind}{'s' * (len(found) > 1)} {listed(found)}"
         for axes, kind in kinds.items()
         if (found := [w.whole(symbol) for symbol in problem.variables if symbol.axes == axes])
     ]
     for symbol in (symbol for symbol in problem.variables if symbol.axes not in kinds):
         indices = listed(f"${SETS[kind].letters[0]}$" for kind in symbol.axes if kind != FEATURE)
         variables.append(
-            f"{'a vector' if 'k' in symbol.axes else 'one'} {w.inline(symbol)} for each {indices}"
+            f"{'a vector' if FEATURE in symbol.axes else 'one'} {w.inline(symbol)} for each {indices}"
         )
     data_are = (
         ", and their targets " + w.inline(replace(TARGET, axes=POINT + CLASSES))
@@ -256,9 +258,9 @@ def _without_the_bound(w: Writer) -> str:
     if not isinstance(high, Poly):
         return f"A squared distance is never negative. {ending}"
     return (
-        f"Assume ${w.show(high.sum('i0'))} > 1$, as textbooks do. A remark after the dual covers the other "
-        f"case. If {level} is negative, then every point has a slack above 0, and raising {level} lowers the "
-        f"objective. {ending}"
+        f"Assume ${w.show(high.sum(POINT_I))} > 1$, as textbooks do. A remark after the dual covers the "
+        f"other case. If {level} is negative, then every point has a slack above 0, and raising {level} "
+        f"lowers the objective. {ending}"
     )
 
 
@@ -344,7 +346,7 @@ def lagrangian(w: Writer) -> Iterator[Prose]:
     products = ((bracketed(t.g) * t.multiplier).sum(*t.multiplier.indices) for t in terms)
     yield [Row("L", "= " + w.show.equal(_lagrangian(w, with_norms=True), problem.cost, *products))]
     for item in found.norms:
-        weight = w.show(as_one_term(item.weight) * item.norm)
+        weight = w.show(item.weight * item.norm, arrange=as_one_term)
         pairing = w.show((bracketed(item.norm.args[0]) * item.z).sum(f"{item.norm.over}0"))
         yield (
             f"A norm has no derivative at 0, so use its dual norm: ${weight}$ is the largest value of "
@@ -429,7 +431,10 @@ def substitution(w: Writer) -> Iterator[Prose]:
     grouped = [
         own(item, part)
         for item in items
-        for part in (as_one_term(item.curvature) * item.variable * Fraction(1, 2), as_one_term(item.slope))
+        for part in (
+            as_one_term(item.curvature) * item.variable * Fraction(1, 2),
+            as_one_term(item.slope, turn=False),
+        )
     ]
     yield f"{shorthand}Group the terms of $L$ by variable:"
     grouped += [item.value for item in found.smooth]
@@ -590,8 +595,8 @@ def _with_a_matrix(w: Writer) -> Iterator[Prose]:
     names = Names({*w.names})
     Q, row = names.fresh("Q"), Symbol(names.fresh("g"), axes=POINT + FEATURE, args=(g,))
     v, vector = names.fresh("s", "q"), -first.slope.substitute({own: ZERO})
-    scale, entry = w.show(as_one_term(second.curvature)), w.show(Poly.of(row))
-    identity = "I" if first.curvature.number == 1 else f"{w.show(as_one_term(first.curvature))} I"
+    scale, entry = w.show(second.curvature, arrange=as_one_term), w.show(Poly.of(row))
+    identity = "I" if first.curvature.number == 1 else f"{w.show(first.curvature, arrange=as_one_term)} I"
     matrix = (
         f"{identity} + {scale if w.show.latex or '/' not in scale else f'({scale})'} Σ_i {entry} {entry}ᵀ"
     )

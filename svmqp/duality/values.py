@@ -57,7 +57,7 @@ class Values:
         return value
 
     def __call__(self, poly: Poly, axes: str | None = None) -> Array:
-        free = poly.free if axes is None else tuple(f"{kind}0" for kind in axes)
+        free = poly.free if axes is None else Symbol("", axes=axes).indices
         result = self.array(np.zeros([self.sizes[kind_of(index)] for index in free]))
         for monomial, coefficient in poly.terms.items():
             numbers = {index: at for at, index in enumerate(indices_of(monomial))}

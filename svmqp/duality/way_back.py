@@ -8,6 +8,7 @@ from functools import partial
 
 from svmqp.document import BREAK, Prose, Row
 from svmqp.duality.algebra import (
+    CLASSES,
     FEATURE,
     FEATURE_K,
     POINT,
@@ -15,9 +16,11 @@ from svmqp.duality.algebra import (
     POINT_J,
     POINTS,
     POSITIVES,
+    SETS,
     ZERO,
     Poly,
     Symbol,
+    apply,
     bracketed,
     content,
     expanded,
@@ -25,9 +28,11 @@ from svmqp.duality.algebra import (
     inverse,
     lone_symbol,
     maximum,
+    opened,
     power,
     sign_of,
     square,
+    summed_in,
 )
 from svmqp.duality.arrangement import (
     NEGATIVES,
@@ -35,6 +40,7 @@ from svmqp.duality.arrangement import (
     coefficients,
     double_sum_of,
     in_inner_products,
+    is_own_class,
     sides,
     with_factor_out,
 )
@@ -58,11 +64,13 @@ def _short(w: Writer, weights: Poly) -> Poly:
     one = as_one_term(weights)
     for factor in one.monomial:
         inside = factor.symbol.args[0] if factor.symbol.role == "group" and factor.power == 1 else ZERO
-        if POINT in inside.axes and not inside.is_data and sum(map(len, inside.terms)) > 3:
-            name = Names({*w.names}).fresh("a", "c", "g")
-            return one.substitute(
-                {factor.symbol: Poly.of(Symbol(name, "multiplier", inside.axes, args=(inside,)))}
-            )
+        is_long = sum(map(len, inside.terms)) > 3 or any(map(summed_in, inside.terms))
+        if POINT in inside.axes and not inside.is_data and is_long:
+            named, sign = w.show.named, -1 if -inside in w.show.named else 1
+            if inside * sign not in named:
+                name = Names({*w.names, *(symbol.name for symbol in named.values())}).fresh("a", "c", "g")
+                named[inside] = Symbol(name, "multiplier", inside.axes, args=(inside,))
+            return one.substitute({factor.symbol: Poly.of(named[inside * sign]) * sign})
     return one
 
 
@@ -74,6 +82,8 @@ def dual_problem(w: Writer) -> list[Row]:
     problem = w.derived.problem
     if obstacle(w.derived.primal):
         return w.problem(problem)
+    for weights in filter(None, map(coefficients, closed_forms(w.derived).values())):
+        _short(w, weights)  # so that a name has the sign that it has in w
     written = problem.map(lambda poly: in_inner_products(poly, partial(_short, w)))
     if w.show.kernel:  # what is left is a norm of several kinds of points
         written = written.map(lambda poly: contracted(poly.map(_without_a_square_of_vectors)))
@@ -81,7 +91,21 @@ def dual_problem(w: Writer) -> list[Row]:
         w.show.equal(old, new)
     named = (symbol for symbol in written.having("multiplier") if symbol.args)
     rows = w.problem(written)
-    return rows + [Row("where", w.relation(Poly.of(s), "=", s.args[0]), "", True) for s in named]
+    return rows + [
+        Row("where", w.relation(Poly.of(s), "=", s.args[0]) + _if_feasible(w, s), "", True) for s in named
+    ]
+
+
+def _if_feasible(w: Writer, named: Symbol) -> str:
+    """Where Σ_r α_ir = C is a constraint, the coefficient δ Σ_c α_ic − α_ir is Cδ − α_ir."""
+    (formula,) = named.args
+    deltas = {Poly.term([f]) for m in formula.terms for f in m if is_own_class(f) and not summed_in((f,))}
+    zeros = (c.poly * sign for c in w.derived.dual.constraints if c.equality for sign in (1, -1))
+    for short in (formula + zero * delta for zero in zeros for delta in deltas):
+        if not any(map(summed_in, short.terms)):
+            w.show.lines.append(AtOptimum(text := f" = {w.show(short)}", short, formula))
+            return text
+    return ""
 
 
 def complementary_slackness(w: Writer) -> Iterator[Prose]:
@@ -102,7 +126,9 @@ def complementary_slackness(w: Writer) -> Iterator[Prose]:
     for norm in found.norms:
         pairing = (bracketed(norm.norm.args[0]) * norm.z).sum(f"{norm.norm.over}0")
         rows.append(
-            Row(w.show(pairing), "= " + w.show(as_one_term(norm.weight) * norm.norm), _with(w, norm.z))
+            Row(
+                w.show(pairing), "= " + w.show(norm.weight * norm.norm, arrange=as_one_term), _with(w, norm.z)
+            )
         )
     yield rows
     if terms:
@@ -110,11 +136,13 @@ def complementary_slackness(w: Writer) -> Iterator[Prose]:
             "With stationarity and the constraints of both problems, these are the KKT conditions. They hold "
             "exactly at the optimal solutions."
         )
-    cases = [row for point in free_points(w.derived) for row in _cases(w, point, terms)]
+    cases = [(p.multiplier.axes, row) for p in free_points(w.derived) for row in _cases(w, p, terms)]
+    kinds = dict(cases)
     if cases:
-        yield "For each point, they give these cases:"
-        yield cases
-    if any(s.axes == POINT for s in w.derived.dual.multipliers) and cases:
+        each = listed("point" if kind == POINT else f"${SETS[kind].letters[0]}$" for kind in kinds)
+        yield f"For each {each}, they give these cases:"
+        yield [row for _, row in cases]
+    if POINT in kinds:
         yield "A point whose multiplier is not 0 is called a support vector."
     yield from _nu_property(w, terms)
 
@@ -143,9 +171,10 @@ def _nu_property(w: Writer, terms: list[Term]) -> Iterator[Prose]:
     if found.limit == "balance":
         largest = f"2 {w.show.word('min')}({w.show(Poly.of(POSITIVES))}, {w.show(Poly.of(NEGATIVES))})/m"
         above += (
-            ", because each class holds half of the sum of the multipliers. The number of points with "
-            f"$y_i = +1$ is {w.inline(POSITIVES)}"
+            ", because each class holds half of the sum of the multipliers. The two classes have "
+            f"{w.inline(POSITIVES)} and {w.inline(NEGATIVES)} points"
         )
+        w.show.means[NEGATIVES] = True
     elif found.limit == "level" or w.exact is not w.derived:
         above = f"${level} = 0$" if found.level else "the sphere shrinks to a point"
     if found.limit:
@@ -174,7 +203,7 @@ def _cases(w: Writer, point: FreePoint, terms: list[Term]) -> list[Row]:
     if term is None or point.low != ZERO:
         return []
     dual, name = w.derived.dual, w.show(Poly.of(point.multiplier))
-    slacks = [symbol for symbol in term.g.having("variable") if symbol.axes == POINT]
+    slacks = [symbol for symbol in term.g.having("variable") if symbol.axes == point.multiplier.axes]
     if point.high is None:
         tight = w.constraint(replace(term.constraint, equality=True))
         w.show.lines.append(AtOptimum(f"{name} > 0 ⇒ {tight}", term.g, where=(Poly.of(point.multiplier),)))
@@ -205,9 +234,7 @@ def recovery(w: Writer) -> Iterator[Prose]:
     own, known = derived.primal.variables, closed_forms(derived)
     if direct := [symbol for symbol in own if symbol in known]:
         yield f"Given the dual's answer, stationarity gives {listed(map(w.inline, direct))}:"
-        yield [
-            Row(w.show(Poly.of(s)), "= " + w.show.equal(known[s], with_factor_out(known[s]))) for s in direct
-        ]
+        yield [Row(w.show(Poly.of(s)), "= " + w.show(known[s], arrange=with_factor_out)) for s in direct]
     for vector in (symbol for symbol in own if FEATURE in symbol.axes and symbol not in known):
         yield _open_vector(w, vector)
     numbers = [symbol for symbol in own if not symbol.axes and symbol not in known]
@@ -245,7 +272,7 @@ def recovery(w: Writer) -> Iterator[Prose]:
     formulas = [_least_slack(w, symbol) for symbol in slacks]
 
     def spelled(formula: Poly) -> str:
-        args = formula.symbols[0].args if lone_symbol(formula) else ()
+        args = top.args if (top := lone_symbol(formula)) and top.role == "max" else ()
         return w.show.word("max") + w.show.enclosed(", ".join(map(w.show, args))) if args else w.show(formula)
 
     if slacks and all(formulas):
@@ -289,7 +316,11 @@ def _solved(
 
 def _where(w: Writer, point: FreePoint) -> str:
     condition = _between(w, point)
-    return f"{w.words('for any ')}i" + f"{w.words(' with ')}{condition}" * bool(condition)
+    return (
+        w.words("for any ")
+        + SETS[point.multiplier.axes].letters[0]
+        + f"{w.words(' with ')}{condition}" * bool(condition)
+    )
 
 
 def _least_slack(w: Writer, slack: Symbol) -> Poly:
@@ -297,9 +328,11 @@ def _least_slack(w: Writer, slack: Symbol) -> Poly:
     problem, bounds = w.derived.lagrangian.problem, []
     for constraint in (item for item in problem.constraints if slack in item.unknowns):
         parts = constraint.poly.linear_in(slack)
-        if not parts or constraint.equality or sign_of(parts[0]) >= 0 or constraint.poly.axes != slack.axes:
+        over = constraint.poly.axes.removeprefix(slack.axes)
+        if not parts or constraint.equality or sign_of(parts[0]) >= 0 or over not in ("", CLASSES):
             return ZERO
-        bounds.append(-parts[1] * inverse(parts[0]))
+        bound = -parts[1] * inverse(parts[0])
+        bounds.append(apply(Symbol("", "largest", args=(bound,), over=over)) if over else bound)
     tied = any(has_rows(symbol.axes) for bound in bounds for symbol in bound.having("variable"))
     return maximum(*bounds) if bounds and not tied and sign_of(problem.cost.derivative(slack)) > 0 else ZERO
 
@@ -391,10 +424,10 @@ def _decision(w: Writer) -> Iterator[Prose]:
         return
 
     def without_w(formula: Poly) -> Poly:
-        entry = weights.renamed({POINT_I: "i_"}) * Poly.of(inner(POINTS, POINTS)).renamed(
-            {POINT_I: "i_", POINT_J: POINT_I}
+        entry = weights.renamed({POINT_I: opened(POINT)}) * Poly.of(inner(POINTS, POINTS)).renamed(
+            {POINT_I: opened(POINT), POINT_J: POINT_I}
         )
-        values = {inner(vector, POINTS): entry.sum("i_"), inner(vector): double_sum_of(weights)}
+        values = {inner(vector, POINTS): entry.sum(opened(POINT)), inner(vector): double_sum_of(weights)}
         return contracted(expanded(formula)).substitute(values)
 
     offsets = plane_offset(derived, w.reading.task)
@@ -458,7 +491,7 @@ def _numbers_by_kernel(
 ) -> Iterator[Prose]:
     numbers, show = [symbol for symbol in w.derived.primal.variables if not symbol.axes], w.with_kernel.show
     if direct := [symbol for symbol in numbers if symbol in known]:
-        values = (w.relation(Poly.of(symbol), "=", with_factor_out(known[symbol])) for symbol in direct)
+        values = (f"{w.show(Poly.of(s))} = {w.show(known[s], arrange=with_factor_out)}" for s in direct)
         yield f"As above, {listed(f'${text}$' for text in values)}."
     numbers = [symbol for symbol in numbers if symbol not in known]
     points = [point for point in free_points(w.derived) if {*numbers} & {*point.equation.symbols}]

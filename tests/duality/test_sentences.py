@@ -214,7 +214,7 @@ def test_means_and_sums_over_one_class_stay_whole():
 
 
 def doubled(right):
-    return lambda *args: right(*args) * 2
+    return lambda *args, **keywords: right(*args, **keywords) * 2
 
 
 @pytest.mark.parametrize(
@@ -228,6 +228,11 @@ def doubled(right):
         (way_back, "expanded", doubled, "k(x_j, x_i)"),
         (arrangement, "double_sum_of", doubled, "Σ_i Σ_j"),
         (way_back, "sides", lambda right: lambda c: right(c)[::-1], "α_i = 0 ⇒"),
+        (printer, "folded", doubled, ""),
+        (printer, "factored", doubled, ""),
+        (printer, "in_order", lambda right: lambda poly: right(poly)[:2], ""),
+        (printer, "components", lambda right: lambda product: [(factor,) for factor in product], "Σ_i"),
+        (way_back, "with_factor_out", doubled, "2 Σ_i α_i y_i x_i"),
         (printer, "sides", lambda right: lambda c: right(c)[::-1], "1 − ξ_i ≥"),
     ],
 )
@@ -259,7 +264,7 @@ def test_the_lines_of_published_duals(primal, params, lines):
             published.ranking_svm,
             "regression",
             {"pairs": np.array([[0, 1], [2, 1], [4, 3], [5, 0], [2, 6]])},
-            ["w = Σ_p α_p (x_i₁(p) − x_i₂(p))", "Σ_p α_p k(x_i₁(p), x) − Σ_p α_p k(x_i₂(p), x)"],
+            ["w = Σ_p α_p (x_i₁(p) − x_i₂(p))", "Σ_p α_p (k(x_i₁(p), x) − k(x_i₂(p), x))"],
         ),
     ],
 )
@@ -268,3 +273,22 @@ def test_the_lines_for_classes_and_pairs(primal, task, params, lines):
     derivation = svmqp.derive(primal, task, X=X, y=y, params=params)
     assert [line for line in lines if line not in " ".join(str(derivation).split())] == []
     assert derivation.to_latex().isascii()
+
+
+def test_a_named_coefficient_has_one_sign_on_the_whole_page():
+    X, y = published.sample("multiclass")
+    kernel = svmqp.derive(published.weston_watkins, "multiclass", X=X, y=y).steps[-1].text
+    assert "a_ir = δ_y(i),r Σ_c α_ic − α_ir" in kernel
+    assert "⟨W_r, φ(x)⟩ = Σ_i a_ir k(x_i, x)" in kernel
+
+
+def test_a_multiplier_of_a_pair_gives_b():
+    def ranking(X, y, C, pairs):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        margin = cp.multiply(y[pairs[:, 0]], (X[pairs[:, 0]] - X[pairs[:, 1]]) @ w + b)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(1 - margin))))
+
+    X, y = published.sample("classification")
+    text = str(svmqp.derive(ranking, X=X, y=y, params={"pairs": np.arange(22).reshape(11, 2)}))
+    assert "b = y_i₁(p) − ⟨w, x_i₁(p) − x_i₂(p)⟩    for any p with 0 < α_p < C" in text
+    assert "⟨w, φ(x)⟩ = Σ_p α_p y_i₁(p) (k(x_i₁(p), x) − k(x_i₂(p), x))" in text

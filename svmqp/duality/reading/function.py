@@ -143,12 +143,12 @@ def read(user: UserFunction, task: str, params: Params, layout: Layout | None = 
     A caller that gives no `layout` gets only a reading that `is_basic`.
     """
     params, known = with_defaults(user, params), layout or Layout()
-    require_a_sample(user, task, params, known)
+    first = require_a_sample(user, task, params, known)
     free = [n for n, v in params.items() if _is_number(v) and 0 < v < np.inf and n not in RESERVED]  # type: ignore[operator]
     arrays, callers = [name for name, value in params.items() if known.axes_of(name, value)], Callers(user)
     for kept in dict.fromkeys([(*free,), *((*(n for n in free if n != gone),) for gone in free), ()]):
         try:
-            reading = _confirmed(_Tracer(callers, task, params, [*kept, *arrays], known))
+            reading = _confirmed(_Tracer(callers, task, params, [*kept, *arrays], known), first)
         except OutsideClassError as error:
             refusal = error
         else:
@@ -160,7 +160,9 @@ def read(user: UserFunction, task: str, params: Params, layout: Layout | None = 
     raise refusal
 
 
-def require_a_sample(user: UserFunction, task: str, params: Params, layout: Layout) -> None:
+def require_a_sample(
+    user: UserFunction, task: str, params: Params, layout: Layout
+) -> tuple[Trial, cp.Problem]:
     """The function's own errors come first, unless an array that fits only the user's data is the cause."""
     rng = np.random.default_rng(1)
     arrays: dict[str, Any] = {
@@ -174,7 +176,7 @@ def require_a_sample(user: UserFunction, task: str, params: Params, layout: Layo
     trial = layout.sample(task, params, _COMPARED_SIZES[0], rng)
     arrays = {name: value for name, value in arrays.items() if name not in layout.axes}
     try:
-        declare(user, trial)
+        return trial, declare(user, trial).problem
     except InputError as error:
         if not isinstance(error, SlipError) and (cause := next(_causes(user, trial, arrays, rng), "")):
             raise InputError(cause) from None
@@ -213,17 +215,17 @@ def _not_for_each_point(user: UserFunction, name: str, finding: str) -> str:
     return f"The parameter {name} of {user.label} {finding}. {_EXAMPLE}"
 
 
-def _confirmed(tracer: "_Tracer") -> TracedFunction:
-    user, params, rng = tracer.callers.user, tracer.params, np.random.default_rng(1)
+def _confirmed(tracer: "_Tracer", first: tuple[Trial, cp.Problem]) -> TracedFunction:
+    user, params, rng = tracer.callers.user, tracer.params, np.random.default_rng(2)
     for size in TRACED_SIZES:
         reading, places = tracer.trace(size)
-        trials = [reading.sample(params, compared, rng) for compared in _COMPARED_SIZES]
+        trials = [first[0], reading.sample(params, _COMPARED_SIZES[1], rng)]
         for test in (t for item in trials for t in reading.failed_guards(reading.values(item))):
             raise OutsideClassError(
                 f"{places.get(test) or user.label}: the {user.role} branches on {test}, which is true for "
                 "some samples and false for others."
             )
-        if all(reading.agrees_on(trial, rng) for trial in trials):
+        if reading._agrees_with(first[1], first[0], rng) and reading.agrees_on(trials[1], rng):
             _require_a_value_for_each_point(reading, trials[0], rng)
             return reading
     raise OutsideClassError(
@@ -371,9 +373,10 @@ class _WithStandIns(UserFunction):
 
 
 def with_defaults(user: UserFunction, params: Params) -> dict[str, object]:
-    defaults = {name: item.default for name, item in user.keywords.items() if item.default is not item.empty}
-    given = defaults | {name: value for name, value in params.items() if user.takes(name)}
-    return {name: given[name] for name in (*user.keywords, *given) if name in given}
+    keywords = user.keywords
+    defaults = {name: item.default for name, item in keywords.items() if item.default is not item.empty}
+    given = defaults | {name: value for name, value in params.items() if name in keywords or user.takes(name)}
+    return {name: given[name] for name in (*keywords, *given) if name in given}
 
 
 def agree_at(

@@ -24,6 +24,7 @@ from svmqp.duality.algebra import (
     POINT,
     POINT_I,
     SETS,
+    SUMMED_POINT,
     ZERO,
     Monomial,
     Poly,
@@ -533,9 +534,11 @@ def over_all_points(constraints: list[tuple[Constraint, str]]) -> list[Constrain
 
 def with_penalties(problem: Problem, names: Names) -> Problem:
     """A loss for each class becomes one loss, and a penalty that differs by class gets the name u_i."""
-    own = problem.objective.select(lambda term: not term.is_data and summed_in(term.monomial) == ["I0"])
+    own = problem.objective.select(
+        lambda term: not term.is_data and summed_in(term.monomial) == [SUMMED_POINT]
+    )
     opened = sum_of(
-        Poly.term((f.renamed({"I0": POINT_I}) for f in m), value) for m, value in own.terms.items()
+        Poly.term((f.renamed({SUMMED_POINT: POINT_I}) for f in m), value) for m, value in own.terms.items()
     )
     losses = {Poly.term(m): penalty for m, penalty in collect(opened, lambda f: f.symbol.is_data).items()}
     named: dict[Poly, Symbol] = {}
