@@ -5,38 +5,57 @@ import numpy as np
 from svmqp.data.arrays import Indices, Matrix
 from svmqp.kernels.jit import compiled, widest_vectors
 
-_OVERSHOOT = 1.3  # over-relaxation, which saves passes
-_PASSES = 8
+_OVERSHOOT = 1.3  # over-relaxation, which saves steps
+_SHARE = 0.25  # of the worst violation: a point with less waits
 
 
 @compiled
-def sweep_points(
-    K: Matrix, order: Indices, tables: tuple[Matrix, ...], moved: Matrix, tolerance: float
-) -> tuple[float, int]:
-    """A pass over all the points, and a few over those that are not near their optimum.
+def step_points(
+    K: Matrix, order: Indices, tables: tuple[Matrix, ...], slopes: Matrix, goal: float, most: int
+) -> float:
+    """About `most` steps, each on one point, or until no violation exceeds `goal`. Returns the worst one.
 
-    The tables have a row for each point and a column for each class. `moved` has a row for each class, of
-    what the steps have taken from `slopes`. Returns the first pass's worst violation, and the count of steps.
+    The tables have a row for each point. `slopes` has one for each class, so that its loops are long.
     """
     widest_vectors()
-    beta, low, high, slopes, diagonal_term = tables
-    waiting, count, worst, steps, k = order.copy(), len(order), 0.0, 0, len(moved)
-    new, slope = np.empty(k), np.empty(k)
-    for turn in range(_PASSES):
-        kept, before = 0, steps
-        for i in waiting[:count]:
+    beta, low, high, diagonal_term = tables
+    (k, n), real = slopes.shape, slopes.dtype.type
+    can_rise, can_fall, tops, bottoms = (
+        np.empty((k, n), np.bool_),
+        np.empty((k, n), np.bool_),
+        np.empty(n, real),
+        np.empty(n, real),
+    )
+    new, slope, changed, changes = np.empty(k), np.empty(k), np.empty(k, np.intp), np.empty(k, real)
+    for i in range(n):
+        for c in range(k):
+            can_rise[c, i], can_fall[c, i] = beta[i, c] < high[i, c], beta[i, c] > low[i, c]
+    while True:
+        tops[:], bottoms[:], worst = -np.inf, np.inf, 0.0
+        for c in range(k):
+            for i in range(n):
+                value, highest, lowest = slopes[c, i], tops[i], bottoms[i]
+                tops[i] = value if can_rise[c, i] & (value > highest) else highest
+                bottoms[i] = value if can_fall[c, i] & (value < lowest) else lowest
+        for i in range(n):
+            worst = max(worst, tops[i] - bottoms[i])
+        if not worst > goal or most <= 0:
+            return worst
+        most -= 1 + n // 64
+        for i in order:
+            if not tops[i] - bottoms[i] > _SHARE * worst:
+                continue
             for c in range(k):
-                new[c], slope[c] = beta[i, c], slopes[i, c] - moved[c, i] - diagonal_term[i, c] * beta[i, c]
-            bend, first = max(np.float64(K[i, i]), 1e-200) / _OVERSHOOT, 0.0
-            for pair in range(k):  # each changes two classes of this point
+                new[c], slope[c] = beta[i, c], slopes[c, i]
+            bend, enough = max(np.float64(K[i, i]), 1e-200) / _OVERSHOOT, _SHARE * worst
+            for _ in range(k):  # each time, two classes of this point change
                 up, down, top, bottom = 0, 0, -np.inf, np.inf
                 for c in range(k):
-                    if new[c] < high[i, c] and slope[c] > top:
+                    if slope[c] > top and new[c] < high[i, c]:
                         up, top = c, slope[c]
-                    if new[c] > low[i, c] and slope[c] < bottom:
+                    if slope[c] < bottom and new[c] > low[i, c]:
                         down, bottom = c, slope[c]
-                first = top - bottom if pair == 0 else first
-                if not (first > tolerance and top - bottom > first / 2):
+                if not top - bottom > enough:
                     break
                 rise, fall = high[i, up] - new[up], new[down] - low[i, down]
                 bend_up, bend_down = bend + diagonal_term[i, up], bend + diagonal_term[i, down]
@@ -44,17 +63,25 @@ def sweep_points(
                 new[up] = high[i, up] if step == rise else new[up] + step
                 new[down] = low[i, down] if step == fall else new[down] - step
                 slope[up], slope[down] = top - bend_up * step, bottom + bend_down * step
-            worst = max(worst, first) if turn == 0 else worst
-            if first > tolerance / 2:
-                waiting[kept], kept = i, kept + 1
-            if first > tolerance:
-                steps += 1
-                for c in range(k):
-                    if new[c] != beta[i, c]:
-                        change, beta[i, c] = K.dtype.type(new[c] - beta[i, c]), new[c]
-                        for j in range(len(K)):
-                            moved[c, j] += change * K[i, j]
-        count = kept
-        if steps == before:
-            break
-    return worst, steps
+                enough = max(enough, (top - bottom) / 2)
+            count = 0
+            for c in range(k):
+                if new[c] != beta[i, c]:
+                    changed[count], changes[count], count = c, new[c] - beta[i, c], count + 1
+                    slopes[c, i] -= (new[c] - beta[i, c]) * diagonal_term[i, c]
+                    beta[i, c], can_rise[c, i], can_fall[c, i] = (
+                        new[c],
+                        new[c] < high[i, c],
+                        new[c] > low[i, c],
+                    )
+            most -= count
+            for at in range(0, count - 1, 2):  # a line of K serves two classes at once
+                a, b, p, q = changed[at], changed[at + 1], changes[at], changes[at + 1]
+                first, second, line = slopes[a], slopes[b], K[i]
+                for j in range(n):
+                    first[j] -= p * line[j]
+                    second[j] -= q * line[j]
+            if count % 2:
+                a, p = changed[count - 1], changes[count - 1]
+                for j in range(n):
+                    slopes[a, j] -= p * K[i, j]

@@ -25,8 +25,9 @@ from svmqp.optimality.program import Program
 
 _FEW_WEIGHTS = 1000  # in W. Up to here, Newton's method is faster from the start
 _LEAST_POINTS = 6000  # that a round may take, if memory allows
-_STRIDE = 3000  # by which a round can divide the violations, on kernel values in single precision
-_PASSES_PER_DIGIT = 150  # of coordinate ascent. Newton's method would cost less than more
+_STRIDE = 1e4  # by which a round can divide the violations, on kernel values in single precision
+_FAR_STRIDE = 100  # the same, while the points that matter are still being found
+_CALLS_PER_DIGIT = 100  # of coordinate ascent. Newton's method would cost less than more
 _PATIENCE = 6  # rounds that gain nothing
 _MOST_STEPS = 80  # of Newton's method for one σ, and values of σ
 
@@ -76,26 +77,28 @@ class _Rounds:
 
     def run(self) -> Certified:
         control, best, lowest, idle, is_slow = self.control, None, math.inf, 0, False
-        aim = control.tol
         while True:
-            excess, wishes = self._excess(aim), self._wishes()
-            worst = float(wishes.max())
-            if excess <= 1 or not worst > 0 or control.stopped_by:
-                best, aim = better(best, certify(self.program, self._alpha())), aim / 4
-                if _is_final(best, control.tol) or not worst > 0 or control.stopped_by:
-                    return best
+            wishes, most = self._wishes(), self._most_points()
+            worst = max(float(wishes.max()), 0.0)
             lowest, idle = (worst, 0) if worst < lowest / 2 else (lowest, idle + 1)
-            points = np.flatnonzero(wishes > -worst / 2)
-            is_slow = is_slow or idle > _PATIENCE + 8 * len(points) // self._most_points()
-            if is_slow:
+            if is_slow or idle > _PATIENCE + 8 * len(wishes) // most:
                 return better(best, self._by_newton())
-            if len(points) > (most := self._most_points()):
-                # The very worst points resemble each other, and moving them together overshoots.
+            # Near the optimum the gap is in proportion to the violations.
+            points, enough, before = (
+                np.flatnonzero(wishes >= -worst),
+                worst / self._excess() / 2**idle,
+                self.beta.copy(),
+            )
+            is_far = len(points) > most or worst > np.abs(self.program.linear_term).max() / 10
+            goal = max(enough, worst / (_FAR_STRIDE if is_far else _STRIDE))
+            if len(points) > most:  # the very worst resemble each other, and moving them together overshoots
                 points = np.sort(largest(wishes * self.random.random(len(wishes)) ** 2, most))
-                goal = worst / 30
-            else:  # the first rounds only find the points that matter
-                goal = worst / np.clip(4 * excess, 4, 30 if worst > 0.1 * self.slopes.std() else _STRIDE)
-            is_slow = not self._sweep(points, worst, goal)
+            is_slow = worst > goal and not self._ascend(points, worst, goal)
+            if (goal == enough and not is_slow) or control.stopped_by:
+                best = better(best, certify(self.program, self._alpha()))
+                if _is_final(best, control.tol) or control.stopped_by:
+                    return best
+            self._rescore(self.beta - before)
 
     def _table(self, rivals: Vector | float, own: Vector | float) -> Matrix:
         table = np.empty(self.is_rival.shape)
@@ -117,24 +120,27 @@ class _Rounds:
     def _shortfall(self) -> Vector:
         return (self.slopes - self.slopes[~self.is_rival, None])[self.is_rival]
 
-    def _excess(self, tol: float) -> float:
-        """The gap that the certificate would find, divided by the gap that is wanted."""
+    def _excess(self) -> float:
+        """The gap that the certificate would find, divided by a third of the gap that is wanted."""
         program, alpha = self.program, self._alpha()
         margins = program.linear_term - self._shortfall()
         norm_squared = float(alpha @ margins)
         value = alpha @ program.linear_term - (norm_squared + np.sum(self.diagonal_term * self.beta**2)) / 2
         scores = Scores(margins, np.zeros(len(alpha)), norm_squared, 0.0)
         gap = best_primal(program, alpha, scores, value, vanishes=False).upper - value
-        return float(gap / np.float64(_wanted_gap(tol, value, norm_squared) / 2 or EPS**2))
+        return max(float(gap / (_wanted_gap(self.control.tol, value, norm_squared) / 3 or EPS**2)), EPS)
+
+    def _levelled(self) -> tuple[Matrix, Indices]:
+        """The dual's slopes less that of each point's *basic* class, which is furthest from its lower bound."""
+        slopes, basic = self.slopes - self.diagonal_term * self.beta, (self.beta - self.low).argmax(axis=1)
+        return slopes - np.take_along_axis(slopes, basic[:, None], axis=1), basic
 
     def _wishes(self) -> Vector:
         """Each point's violation, or minus its distance from having one."""
-        slopes = self.slopes - self.diagonal_term * self.beta
-        basic = np.arange(len(slopes)), (self.beta - self.low).argmax(axis=1)
-        slopes -= slopes[basic][:, None]
+        slopes, basic = self._levelled()
         rising, falling = self.beta < self.high, self.beta > self.low
         wishes = np.maximum(np.where(rising, slopes, -np.inf), np.where(falling, -slopes, -np.inf))
-        wishes[basic] = -np.inf
+        wishes[np.arange(len(basic)), basic] = -np.inf
         return wishes.max(axis=1)
 
     def _most_points(self) -> int:
@@ -142,27 +148,22 @@ class _Rounds:
         free = np.count_nonzero((self.beta > self.low) & (self.beta < self.high) & self.is_rival)
         return int(max(min(math.sqrt(entries), max(_LEAST_POINTS, 2 * free)), 64))
 
-    def _sweep(self, points: Indices, worst: float, goal: float) -> bool:
+    def _ascend(self, points: Indices, worst: float, goal: float) -> bool:
         """Coordinate ascent on these points, until no violation exceeds `goal`. False if it is too slow."""
-        from svmqp.engine.class_loops import sweep_points
+        from svmqp.engine.class_loops import step_points
 
         K = self.values.block(points)
         if constant := self.space.base.constant - self.values.space.constant:
             K += constant
-        tables = tuple(
-            each[points] for each in (self.beta, self.low, self.high, self.slopes, self.diagonal_term)
-        )
-        moved, spent, milestone = np.zeros((self.space.classes, len(points)), K.dtype), 0, worst
-        while worst > goal and spent < _PASSES_PER_DIGIT * len(points):
-            if not self.control.proceed(min(worst, 1.0)):
-                break
-            worst, steps = sweep_points(K, self.random.permutation(len(points)), tables, moved, worst / 4)
-            spent += steps + len(points) // 8
-            milestone, spent = (worst, 0) if worst < milestone / 10 else (milestone, spent)
-        change = np.zeros(self.beta.shape)
-        change[points], self.beta[points] = tables[0] - self.beta[points], tables[0]
-        self._rescore(change)
-        return worst <= goal or bool(self.control.stopped_by)
+        tables = tuple(each[points] for each in (self.beta, self.low, self.high, self.diagonal_term))
+        slopes, spent, milestone = self._levelled()[0][points].T.astype(K.dtype, order="C"), 0, worst
+        while worst > goal and spent < _CALLS_PER_DIGIT and self.control.proceed(min(worst, 1.0)):
+            worst = step_points(
+                K, self.random.permutation(len(points)), tables, slopes, goal, 10 * len(points)
+            )
+            milestone, spent = (worst, 0) if worst < milestone / 10 else (milestone, spent + 1)
+        self.beta[points] = tables[0]
+        return worst <= goal
 
     def _by_newton(self) -> Certified:
         """On the points that have a multiplier or may soon want one, until no other point does."""
