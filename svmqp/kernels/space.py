@@ -282,9 +282,11 @@ class Combinations:
     def atoms(self, rows: Rows) -> tuple[Indices, Indices, sparse.csr_array]:
         """The points that these rows need; those and all the means, as atoms; the rows in those atoms."""
         mixing, (r, m) = self.mixing[rows], self.means.shape
-        points = np.flatnonzero(np.bincount(mixing.indices, minlength=m)[:m])
-        atoms = np.append(points, m + np.arange(r))
-        return points, atoms, mixing[:, atoms]
+        is_used = np.arange(m + r) >= m
+        is_used[mixing.indices] = True
+        atoms, places = np.flatnonzero(is_used), np.cumsum(is_used, dtype=mixing.indices.dtype) - 1
+        in_atoms = (mixing.data, places[mixing.indices], mixing.indptr)
+        return atoms[: len(atoms) - r], atoms, sparse.csr_array(in_atoms, (mixing.shape[0], len(atoms)))
 
     def of(self, space: "Space") -> "Space":
         if isinstance(space, LinearSpace):
@@ -331,12 +333,26 @@ class CombinedSpace:
         values: Callable[[Indices, Indices], Matrix] | None = None,
     ) -> Matrix:
         """`values` gives the kernel between points, if there is a faster way than their own."""
+        m, values = len(self.points), values or self.points.gram
+        rows, columns = (np.arange(len(self))[each] for each in (rows, columns))
+        across, down = np.flatnonzero(rows >= m), np.flatnonzero(columns >= m)
+        if 4 * len(across) >= len(rows) or 4 * len(down) >= len(columns):
+            return self._mixed(rows, columns, values)
+        # Most are points, which need no mixing. The last point holds the place of each of the others.
+        K = values(np.minimum(rows, m - 1), np.minimum(columns, m - 1))
+        if len(across):
+            K[across] = self._mixed(rows[across], columns, values)
+        if len(down):
+            K[:, down] = self._mixed(columns[down], rows, values).T
+        return K
+
+    def _mixed(self, rows: Indices, columns: Indices, values: Callable[[Indices, Indices], Matrix]) -> Matrix:
         (top, _, left), (side, atoms, right) = map(self.combinations.atoms, (rows, columns))
         K = np.empty((left.shape[1], right.shape[1]))
         if len(top) and len(side):
-            K[: len(top), : len(side)] = (values or self.points.gram)(top, side)
+            K[: len(top), : len(side)] = values(top, side)
         K[: len(top), len(side) :], K[len(top) :] = self.mean_values[:, top].T, self.mean_values[:, atoms]
-        return left @ K @ right.T
+        return (right @ (left @ K).T).T
 
     def subset(self, rows: Indices) -> LinearSpace:
         return LinearSpace(factor(self.gram(rows, rows)))
