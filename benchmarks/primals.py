@@ -40,6 +40,21 @@ def fair_svm(X, y, C, z):
     return cp.Problem(cp.Minimize(objective), [cp.abs((z - z.mean()) @ f / len(y)) <= 0.05])
 
 
+def ranking_svm(X, y, C, pairs):
+    w = cp.Variable(X.shape[1], name="w")
+    loss = cp.sum(cp.pos(1 - (X[pairs[:, 0]] - X[pairs[:, 1]]) @ w))
+    return svmqp.Model(cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * loss)), score=lambda Z: Z @ w)
+
+
+def random_pairs(X, y):
+    """30,000 pairs of a positive point and a negative one."""
+    rng = np.random.default_rng(0)
+    return np.column_stack([rng.choice(np.flatnonzero(y == label), 30_000) for label in (1, -1)])
+
+
+FURTHER_DATA = {fair_svm: {"z": lambda X, y: (X[:, 0] > 0.3) + 0.0}, ranking_svm: {"pairs": random_pairs}}
+
+
 @dataclass(frozen=True)
 class Typed:
     """A primal above under a Gaussian kernel. The warm-up derives its dual.
@@ -61,7 +76,9 @@ class Typed:
     def run(self, solver, X, y):
         kernel = svmqp.Gaussian(gamma=self.gamma)
         if solver == "svmqp":
-            params = {"C": self.C} | ({"z": (X[:, 0] > 0.3) + 0.0} if self.primal is fair_svm else {})
+            params = {"C": self.C} | {
+                name: of(X, y) for name, of in FURTHER_DATA.get(self.primal, {}).items()
+            }
             return svmqp.solve(self.primal, X, y, params=params, kernel=kernel, progress=False)
         if solver == "kernel_dual":
             return svmqp.solve(solver, X, y, C=self.C, reduction="sum", kernel=kernel, progress=False)
@@ -181,6 +198,7 @@ PRIMALS = {
     "primal-pieces-both-spam": Typed(spam, 1 / 57, 10, ("kernel_dual",), hinge_and_square),
     "primal-pieces-reject-spam": Typed(spam, 1 / 57, 10, ("kernel_dual",), reject_option),
     "primal-pieces-fair-spam": Typed(spam, 1 / 57, 10, ("kernel_dual",), fair_svm),
+    "primal-ranking-spam": Typed(spam, 1 / 57, 1, ("kernel_dual",), ranking_svm),
     "primal-svr-friedman-5k": Model("SVR", partial(friedman, 5000), {"C": 10, "epsilon": 0.5}),
     "primal-svr-friedman-20k": Model("SVR", partial(friedman, 20_000), {"C": 10, "epsilon": 0.5}),
     "primal-svr-letter-5k": Model("SVR", partial(subsample, letter_width, 5000), {}),

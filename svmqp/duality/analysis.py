@@ -1,7 +1,7 @@
 """From a user's primal to the arrays that the engine solves."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Dense, Matrix, Vector
-from svmqp.duality.algebra import FEATURE, POINTS, has_rows
+from svmqp.duality.algebra import FEATURE, POINT, POINTS, has_rows
 from svmqp.duality.classes import class_shape_of
 from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.kernel_form import obstacle
@@ -23,7 +23,7 @@ from svmqp.duality.shape import DerivedShape, shape_of
 from svmqp.duality.units import choice_of, combining_terms
 from svmqp.duality.values import Values
 from svmqp.errors import InputError
-from svmqp.formulations.user import OWN, Trial, read_function
+from svmqp.formulations.user import OWN, Trial, UserFunction, read_function
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +117,25 @@ class Given(NamedTuple):
     y: Vector
     more: Mapping[str, Dense]  # the parameters that are marked as `Points`
 
-    def layout(self, task: str, params: Params) -> Layout:
+    def layouts(self, task: str, params: Params) -> Iterator[Layout]:
         """A dual that fits has no array for the features. So they get a length that no array can have."""
         example = Trial(OWN, task, np.empty((len(self.y), 0)), self.y, {})
-        return Layout.of(task, example, params, frozenset(self.more))
+        yield (layout := Layout.of(task, example, params, frozenset(self.more)))
+        # With as many pairs as points, their positions look like a whole number for each point.
+        vectors = {name: np.asarray(params[name]) for name, axes in layout.axes.items() if axes == (POINT,)}
+        if positions := {name: POINT for name, value in vectors.items() if value.dtype.kind in "iu"}:
+            yield replace(layout, positions={**layout.positions, **positions})
+
+
+def _reading(user: UserFunction, task: str, params: Params, layouts: Iterable[Layout]) -> TracedFunction:
+    """In the first layout that allows one."""
+    errors = []
+    for layout in layouts:
+        try:
+            return read(user, task, params, layout)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def analyse(
@@ -136,7 +151,7 @@ def analyse(
     if reading := next((item for item in list(kept) if item.task == task and item.covers(params)), None):
         return Analysis(params, reading)
     try:
-        reading = read(user, task, params, given.layout(task, params) if given else Layout())
+        reading = _reading(user, task, params, given.layouts(task, params) if given else [Layout()])
     except OutsideClassError as error:
         return Analysis(params, None, str(error))
     except InputError as error:  # it may hold an array that fits only the user's data

@@ -271,7 +271,8 @@ class Combinations:
     def applied(self, values: Matrix) -> Matrix:
         """A linear function at each row, from its values at the points."""
         if is_sparse(values):
-            return self.mixing @ sparse.vstack([values, sparse.csr_array(self.means @ values)], "csr")
+            atoms = sparse.vstack([values, sparse.csr_array(self.means @ values)], "csr")
+            return (self.mixing @ atoms).sorted_indices()
         return self.mixing @ np.concatenate([values, self.means @ values])
 
     def on_points(self, coefficients: Vector) -> Vector:

@@ -78,11 +78,12 @@ def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Rou
     )
     reading = None if real is None else analysis.reading
     written = _Function(space, reading, declared if is_linear and real is task.points else None)
-    if not is_linear and (reason := analysis.use_of_coordinates):
-        return written.with_coordinates(task, reason)
+    if (reason := analysis.use_of_coordinates) and not (is_linear and _has_coordinates(task)):
+        return written.route(task, reason) if is_linear else written.with_coordinates(task, reason)
     # Under a conditional kernel ‖x_i‖ has no meaning, so a dual that uses it must not fit.
     diagonal = np.full(len(space), np.nan) if sample.conditional else space.diagonal
-    shape = analysis.shape(sample.X, None if task.family.is_detector else sample.y, diagonal)
+    X, y = dense(sample.X) if reason else sample.X, None if task.family.is_detector else sample.y
+    shape = analysis.shape(X, y, diagonal)
     if isinstance(shape, str):
         return written.route(task, shape)
     shape, written = _about_the_mean(task, analysis, shape, written) or (shape, written)

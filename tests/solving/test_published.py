@@ -46,6 +46,15 @@ STATED = {
     "multi_task": lambda Z, v: cp.vstack([Z @ (v["w"] + v["V"][t]) for t in range(3)]).T,
     "laplacian_svm": lambda Z, v: Z @ v["w"],
 }
+FOR_THE_ENGINE = {
+    "crammer_singer",
+    "proximal_svm",
+    "kernel_logistic",
+    "ldm",
+    "universum",
+    "fair_svm",
+    "ranking_svm",
+}
 
 
 def named(function, *arguments, **keywords):
@@ -91,6 +100,7 @@ def test_the_value_and_the_scores_of_new_points_are_cvxpys(name, kernel):
     solution = svmqp.solve(primal, points, y, task=TASKS.get(kind, kind), params=params, kernel=kernel)
     assert solution.objective == pytest.approx(value, rel=1e-7)
     assert solution.certificate.assumption is None
+    assert (solution.solver == "engine") == (name in FOR_THE_ENGINE)
     ours, theirs = solution.decision_function(NEW), score(Z, v).value
     if name == "weston_watkins":  # one number may be added to every bias
         ours, theirs = ours - ours[:, :1], theirs - theirs[:, :1]
