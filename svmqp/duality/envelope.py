@@ -87,7 +87,7 @@ class _Sweep:
             ends = [b for b in self.ends + _roots(slope) if self.start is None or _sign(b - self.start) > 0]
             if not ends:
                 return knots or [ZERO], pieces if knots else pieces * 2
-            self.start, self.ends = min(ends, key=cmp_to_key(lambda a, b: _sign(a - b))), []
+            self.start, self.ends = min(ends, key=cmp_to_key(_compare)), []
 
     def _piece(self, poly: Poly) -> Poly:
         """What it equals just after `start`."""
@@ -97,7 +97,7 @@ class _Sweep:
             if others or summed_in((factor,)) or not (symbol.is_atomic or symbol.role in ("square", "max")):
                 raise NoEnvelopeError
             inner = [self._line(Poly.of(symbol))] if symbol.is_atomic else [*map(self._piece, symbol.args)]
-            top = max(inner, key=cmp_to_key(lambda a, b: self._sign_after(a - b)))
+            top = max(inner, key=cmp_to_key(self._compare_after))
             self.ends += [root for other in inner for root in _roots(other - top)]
             total += weight * power(top, factor.power * (2 if symbol.role == "square" else 1))
         return total + self._line(poly - curved)
@@ -115,8 +115,8 @@ class _Sweep:
             raise NoEnvelopeError
         return rate * _T + rest
 
-    def _sign_after(self, piece: Poly) -> int:
-        a, b, c = _coefficients(piece)
+    def _compare_after(self, first: Poly, second: Poly) -> int:
+        a, b, c = _coefficients(piece := first - second)
         start = self.start
         leading = (c, -b, a) if start is None else (_at(piece, start), b + c * start * 2, c)
         return next(filter(None, map(_sign, leading)), 0)
@@ -150,6 +150,10 @@ def _roots(piece: Poly) -> list[Poly]:
     else:  # √2 stays a symbol, so that `prove` cannot take a rounded knot for the exact one
         reach = Poly.term([group(squared).monomial[0]._replace(power=Fraction(1, 2))])
     return [middle - reach, middle + reach]
+
+
+def _compare(first: Poly, second: Poly) -> int:
+    return _sign(first - second)
 
 
 def _sign(poly: Poly) -> int:
