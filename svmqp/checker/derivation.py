@@ -290,8 +290,9 @@ def _require_read_as_given(reading: TracedFunction, example: Trial) -> None:
 
 def _by_name(name: str, task: str | None, params: Mapping[str, object]) -> tuple[UserFunction, str]:
     formulation = formulation_named(name)
-    if task is not None and read_task(task) not in ("classification", formulation.family.task):
-        raise InputError(f"The task of {name} is {formulation.family.task}, not {task!r}.")
+    formulation = formulation.for_many_classes if task == "multiclass" else formulation
+    if task not in (None, own := formulation.family.task) and read_task(task) not in ("classification", own):
+        raise InputError(f"The task of {name} is {own}, not {task!r}.")
     function = as_function(formulation, frozenset(params))
     require_in_range(params)
     return UserFunction(name, function), formulation.family.task

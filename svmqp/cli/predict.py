@@ -128,7 +128,14 @@ def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
     if solution.family.has_many_classes:
         scores = solution.decision_function(dataset.X)
         winners = solution.predictor.winners(scores)
-        return Predictions(dataset.lines, scores, solution.classes, labels, winners=winners)
+        return Predictions(
+            dataset.lines,
+            scores,
+            solution.classes,
+            labels,
+            solution.predictor.gives_probabilities,
+            winners=winners,
+        )
     if solution.classes and solution.predictor.width > 1:
         solution.predict(dataset.X[:1])  # this says that it lacks predict=
     scores = solution.predictor.decisions(dataset.X)

@@ -18,7 +18,7 @@ from svmqp.data.arrays import Indices, Vector
 from svmqp.display.terminal import styled
 from svmqp.files.class_labels import label_key
 from svmqp.files.dataset import Labels
-from svmqp.optimality.losses import expit
+from svmqp.optimality.predictor import probabilities_of
 
 # A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
 _FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")
@@ -205,8 +205,8 @@ class Predictions(Scored):
             **{heading: column.tolist() for heading, column in zip(headings, scores, strict=True)},
         }
         if self.has_probabilities:
-            for label, sign in zip(self.verdicts, (-1, 1), strict=True):
-                columns[f"probability {label}"] = expit(sign * self.scores[rows]).tolist()
+            for label, column in zip(self.verdicts, probabilities_of(self.scores[rows]).T, strict=True):
+                columns[f"probability {label}"] = column.tolist()
         return columns if self.labels is None else columns | {"label": self.labels[rows].tolist()}
 
     def _as_class(self, label: Hashable) -> Hashable:

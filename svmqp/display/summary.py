@@ -9,7 +9,6 @@ from svmqp.data.blocks import is_dask
 from svmqp.document import printable, shortened
 from svmqp.errors import encodable
 from svmqp.formulations.keywords import described, price_rows
-from svmqp.formulations.table import VARIANTS
 from svmqp.kernels.formulas import describe_kernel
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certificate, Interval
@@ -54,8 +53,7 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
         rows.append(("classes", f"the label {answer.classes[0]!r} is −1, and {answer.classes[1]!r} is +1"))
     counts = [] if answer.alpha is None else [f"{int(np.count_nonzero(answer.alpha)):,} support vectors"]
     with_slack = int(np.count_nonzero(answer.slack))
-    variant = VARIANTS.get(answer.formulation)  # the predictor of pairs votes, whatever their loss
-    if with_slack or ("price" in answer.parameters and not (variant and variant.gives_probabilities)):
+    if with_slack or ("price" in answer.parameters and not answer.predictor.gives_probabilities):
         counts.append(f"{with_slack:,} with slack")
     found = [row for row in _geometry(answer).items() if row not in rows]  # ε may be a parameter too
     if answer.is_constant:

@@ -131,7 +131,7 @@ class _Rounds:
         return max(float(gap / (_wanted_gap(self.control.tol, value, norm_squared) / 3 or EPS**2)), EPS)
 
     def _levelled(self) -> tuple[Matrix, Indices]:
-        """The dual's slopes less that of each point's *basic* class, which is furthest from its lower bound."""
+        """The slopes less that of each point's *basic* class, which is furthest from its lower bound."""
         slopes, basic = self.slopes - self.diagonal_term * self.beta, (self.beta - self.low).argmax(axis=1)
         return slopes - np.take_along_axis(slopes, basic[:, None], axis=1), basic
 

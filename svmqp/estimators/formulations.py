@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Self, cast
 
 import numpy as np
-from scipy.special import expit
 from sklearn.base import RegressorMixin
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
@@ -30,7 +29,7 @@ from svmqp.formulations.keywords import read_formulation, read_task, require_div
 from svmqp.formulations.table import COMMON_KEYWORDS, VARIANTS, Formulation
 from svmqp.kernels.sample import Points
 from svmqp.optimality.families import TaskName
-from svmqp.optimality.predictor import Predictor, pairs_of, pairs_predictor
+from svmqp.optimality.predictor import Predictor, pairs_of, pairs_predictor, probabilities_of
 from svmqp.optimality.task import Parameters
 from svmqp.solving.one_against_one import joint_certificate
 from svmqp.solving.solution import Solution
@@ -191,7 +190,8 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         ``params__C``, or just ``C``.
     task : {"classification", "multiclass"}, default "classification"
         With "classification" the primal gets y as ±1, and several classes are fitted one against one. With
-        "multiclass" it is solved once, and gets y as 0, ..., k − 1. A variant for many classes always is.
+        "multiclass" it is solved once, and gets y as 0, ..., k − 1. A variant for many classes always is,
+        and so is "logistic" on more than two.
     kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter
         As in `SVC`, but the default kernel is "linear".
 
@@ -256,6 +256,7 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         per_point["membership"] = membership
         formulation, points, labels, keywords, rows = self._read_problem(X, y, sample_weight, per_point)
         self._read_classes(labels, read_weights(self.sample_weight_, len(labels)))
+        formulation = formulation.for_many_classes if len(self.classes_) > 2 else formulation
         models, together = [], formulation.family.has_many_classes
         if together:
             own = rows[np.isin(labels[rows], self.classes_)]
@@ -281,7 +282,6 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
 
         One against one, the columns are votes, with ties broken by the scores. With "multiclass" they are the
         primal's scores or, if it has `predict=`, minus each class's distance from the predicted one.
-        For "logistic" they are the logarithms of `predict_proba`.
         """
         points = self._read_points(X)
         classes = len(self.classes_)
@@ -299,8 +299,7 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
 
     def _of_the_pairs(self) -> Predictor:
         predictors = [solution.predictor for solution in self.solutions_]
-        is_logistic = predictors[0].gives_probabilities
-        return pairs_predictor(predictors, len(self.classes_), "odds" if is_logistic else "votes and scores")
+        return pairs_predictor(predictors, len(self.classes_), "votes and scores")
 
     def _as_solution(self) -> Solution:
         if len(self.solutions_) == 1:
@@ -330,8 +329,7 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
     @available_if(_gives_probabilities)
     def predict_proba(self, X: MatrixLike) -> Matrix:
         """Only for "logistic": the probability of each class, in the order of `classes_`."""
-        scores = self.decision_function(X)
-        return np.exp(scores) if scores.ndim == 2 else expit(np.outer(scores, [-1, 1]))
+        return probabilities_of(self.decision_function(X))
 
 
 class FormulationRegressor(RegressorMixin, FormulationEstimator):

@@ -252,7 +252,9 @@ def _read_predictor(archive: Archive, header: Header, family: Family, terms: int
         if count > 1:
             raise damaged("its scoring.mixed is not valid")
         parts["precise"] = _read_precise_sum(archive, kernel, d)
-    if scoring.probabilities and (scoring.mixed or not family.has_classes):
+    if scoring.probabilities and (
+        family is not Family.MULTICLASS if scoring.mixed else not family.has_classes
+    ):
         raise damaged("its scoring.probabilities is not valid")
     parts["gives_probabilities"] = scoring.probabilities
     return Predictor(family, kernel, d, scoring.offset, scoring.boundary, **parts)

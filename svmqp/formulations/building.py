@@ -1,12 +1,12 @@
 """Handing a declaration the arrays that it asks for by name."""
 
-from typing import TYPE_CHECKING, Literal, Never
+from typing import TYPE_CHECKING, Literal, Never, cast
 
 from svmqp.data.arrays import LabelsLike, MatrixLike, Number, VectorLike, dense
 from svmqp.data.labels import ClassWeight
 from svmqp.errors import InputError
-from svmqp.formulations.keywords import read_task
-from svmqp.formulations.table import ProblemData, formulation_named
+from svmqp.formulations.keywords import read_formulation, read_task
+from svmqp.formulations.table import Formulation, ProblemData, formulation_named
 from svmqp.kernels.formulas import KernelLike
 from svmqp.kernels.space import Space
 from svmqp.optimality.task import Parameters
@@ -64,15 +64,21 @@ def build(
     task = read_task(formulation_named(name), X, y, keywords)
     sample = task.sample
     space = sample.space()
-    declaration = declare(name, ProblemData(space, sample.y, task.penalty, task.membership), task.parameters)
+    declaration = declare(
+        cast(Formulation, task.form),
+        ProblemData(space, sample.y, task.penalty, task.membership),
+        task.parameters,
+    )
     declaration.task, declaration.space = task, space
     return declaration
 
 
-def declare(name: str, data: ProblemData, parameters: Parameters | None = None) -> "Declaration":
+def declare(
+    name: str | Formulation, data: ProblemData, parameters: Parameters | None = None
+) -> "Declaration":
     """`parameters` holds any number that the declaration takes by name, such as `nu`."""
-    require_small_enough(name, data.space)
-    formulation = formulation_named(name)
+    formulation = read_formulation(name)
+    require_small_enough(formulation.name, data.space)
     arguments = {
         argument: getattr(data, argument) if argument in dir(data) else (parameters or {})[argument]
         for argument in formulation.arguments
@@ -80,7 +86,7 @@ def declare(name: str, data: ProblemData, parameters: Parameters | None = None) 
     if formulation.holds == "dense points":
         arguments["X"] = dense(arguments["X"])
     declaration = formulation.declare(**arguments)
-    declaration.formulation = name
+    declaration.formulation = formulation.name
     return declaration
 
 

@@ -75,7 +75,7 @@ def read_formulation(name: object, y: object = None, task: object = None) -> For
     formulation = formulation_named(name)
     if task not in (None, formulation.family.task, *["multiclass"] * formulation.family.has_classes):
         raise InputError(f"The task of {name} is {formulation.family.task}, not {task!r}.")
-    return formulation
+    return formulation.for_many_classes if task == "multiclass" else formulation
 
 
 def with_params(keywords: Parameters, params: object) -> Parameters:
@@ -246,7 +246,7 @@ def read_task(
         reading["sample_weight"] = given["sample_weight"] if formulation.user else given.pop("sample_weight")
     if X is None:
         raise InputError("X is missing.")
-    family = formulation.family
+    family, pairs = formulation.family, pairs or formulation.for_many_classes.family.has_many_classes
     has_bias = not family.is_detector  # for a derived dual, the route checks that it really has one
     try:
         labels = y if family.has_classes and not pairs else None
@@ -315,6 +315,8 @@ def require_labels_to_fit(formulation: Formulation, y: object) -> None:
 
 def task_on(formulation: Formulation, sample: Sample, /, **given: object) -> Task:
     """The task on a sample that is already validated."""
+    if len(sample.classes or ()) > 2:
+        formulation = formulation.for_many_classes
     if formulation.user is not None:
         return _own_task(formulation, sample, _in_sample_weight(formulation, sample, given))
     parameters, membership = read_parameters(formulation, float(sample.weights.sum()), given, sample), None

@@ -6,7 +6,7 @@ Reading the table does not load CVXPY.
 import ast
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module, resources
 from typing import TYPE_CHECKING, Literal
 
@@ -74,8 +74,17 @@ class Formulation(Form):
         return bool(self.keywords)
 
     @property
+    def for_many_classes(self) -> "Formulation":
+        """What is solved on more than two classes. A formulation for two is solved on each pair."""
+        return self
+
+    @property
+    def module(self) -> str:
+        return self.name
+
+    @property
     def declare(self) -> Callable[..., "Declaration"]:
-        return import_module(f"{self.package}.{self.name}").declare
+        return import_module(f"{self.package}.{self.module}").declare
 
     @property
     def arguments(self) -> list[str]:
@@ -93,7 +102,7 @@ class Formulation(Form):
 
     def _file(self) -> str:
         # Read as text, so that showing a formulation does not wait for CVXPY to load.
-        return resources.files(self.package).joinpath(f"{self.name}.py").read_text("utf-8")
+        return resources.files(self.package).joinpath(f"{self.module}.py").read_text("utf-8")
 
     def entries(self, space: Space) -> int:
         """How many numbers the literal problem holds."""
@@ -129,6 +138,14 @@ class Variant(Formulation):
 
 class Logistic(Variant):
     gives_probabilities = True
+
+    @property
+    def for_many_classes(self) -> Formulation:
+        return replace(self, family=Family.MULTICLASS)
+
+    @property
+    def module(self) -> str:
+        return "multinomial" if self.family.has_many_classes else self.name
 
     def geometry(self, level: Level) -> Geometry:
         """The loss has no kink at y f(x) = 1, so there is no margin."""

@@ -121,14 +121,14 @@ class Answer:
 
     def predict_proba(self, X: MatrixLike) -> Dense:
         """From `logistic`, the probability of each class: a column for each, in the order of `classes`."""
-        if self.pairs is not None:
-            raise InputError("One against one gives votes, not probabilities. See decision_function.")
         if not self.predictor.gives_probabilities:
             raise InputError(
                 f"The scores of {self.formulation} are not known to be probabilities. "
                 'Solve svmqp\'s own "logistic" for those.'
             )
-        return _over_rows(self.predictor.probabilities, X, None, np.dtype(np.float64), 2)
+        return _over_rows(
+            self.predictor.probabilities, X, None, np.dtype(np.float64), len(self.classes or ())
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as plain lists, numbers and text, fit for JSON."""

@@ -201,7 +201,7 @@ class Form:
     family: Family
 
     is_width = False  # whether the value is the margin 2/‖w‖, in place of a multiple of the program's
-    gives_probabilities = False  # whether its score is log P(+1 | x) − log P(−1 | x)
+    gives_probabilities = False  # whether its scores are log-odds, or log-probabilities up to a constant
 
     @property
     def value_scale(self) -> float:

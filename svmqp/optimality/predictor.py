@@ -19,6 +19,7 @@ from svmqp.data.arrays import (
     columns_by_name,
     dense,
     is_sparse,
+    product_in_runs,
     row_blocks,
 )
 from svmqp.data.tables import Encoder
@@ -85,8 +86,16 @@ class Score:
         return float(self.columns.multiples[0, 0]) if is_single else 1.0
 
 
-# Who wins: the most votes, and then the first class or the largest sum of scores; or the most probable class.
-PairRule: TypeAlias = Literal["votes", "votes and scores", "odds"]
+# Who wins: the most votes, and then the first class or the largest sum of scores.
+PairRule: TypeAlias = Literal["votes", "votes and scores"]
+
+
+def probabilities_of(scores: Dense) -> Dense:
+    """A column for each class, from one score or from one for each class."""
+    if scores.ndim == 1:
+        return expit(np.outer(scores, [-1, 1]))
+    terms = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return terms / terms.sum(axis=1, keepdims=True)
 
 
 def pairs_of(classes: int) -> list[tuple[int, int]]:
@@ -158,7 +167,7 @@ class Predictor:
     mixed: Columns | None = None
     pairs: Pairs | None = None
     encoder: Encoder | None = None  # from a table with categories or missing cells to the features
-    gives_probabilities: bool = False  # whether the score is log P(+1 | x) − log P(−1 | x)
+    gives_probabilities: bool = False  # whether `probabilities_of` applies to the scores
 
     @property
     def needs_diagonal(self) -> bool:
@@ -189,7 +198,7 @@ class Predictor:
         m, d = points.shape
         given = None if diagonal is None else as_vector(diagonal, "diagonal", m)
         if self.pairs is not None:
-            return self._log_odds(points, given) if self.pairs.rule == "odds" else self.votes(points, given)
+            return self.votes(points, given)
         # Sparse rows stay sparse unless they have to be shifted.
         stays_sparse = is_sparse(points) and self.origin is None and self.standardization is None
         blocks = row_blocks(m, 1 if stays_sparse and self.mixed is None else d)
@@ -213,16 +222,6 @@ class Predictor:
     def winners(self, scores: Dense) -> Indices:
         """The code of the class with the largest score. Equal votes go to the first class, as in LIBSVM."""
         return (scores.round() if self.pairs and self.pairs.rule == "votes" else scores).argmax(axis=1)
-
-    def _log_odds(self, points: Matrix, diagonal: Vector | None) -> Dense:
-        """log p_a. A pair's score is log(p_b/p_a), and 1/p_a is the sum of p_b/p_a over every class b."""
-        found = []
-        for scores in self.pair_blocks(points, diagonal):
-            sums = np.zeros((self.width, len(scores)))
-            for (a, b), score in zip(pairs_of(self.width), scores.T, strict=True):
-                sums[a], sums[b] = np.logaddexp(sums[a], score), np.logaddexp(sums[b], -score)
-            found.append((-sums - np.logaddexp.reduce(-sums)).T)
-        return np.vstack(found)
 
     def votes(self, points: Matrix, diagonal: Vector | None = None, *, break_ties: bool = True) -> Dense:
         """Counted for a block of rows at a time: 200 classes give each row 19,900 scores."""
@@ -256,8 +255,8 @@ class Predictor:
         return self.kernel.matrix(points, self.vectors)
 
     def probabilities(self, X: MatrixLike, diagonal: VectorLike | None = None) -> Dense:
-        """Of −1 and of +1. Neither is computed as 1 − the other, which would lose a small one."""
-        return expit(np.outer(self.scores(X, diagonal), [-1, 1]))
+        """Of each class. None is computed as 1 − the others, which would lose a small one."""
+        return probabilities_of(self.scores(X, diagonal))
 
     def _points(self, X: MatrixLike) -> Matrix:
         X = X if self.encoder is None else self.encoder.new_points(X)
@@ -293,9 +292,12 @@ class Predictor:
             return points[:, self.columns] @ self.coefficients
         if self.coefficients.ndim == 1:
             return self.kernel.product(points, self.vectors, self.coefficients)
-        return np.column_stack(
-            [self.kernel.product(points, self.vectors, own) for own in self.coefficients.T]
-        )
+        if not len(self.coefficients):
+            return np.zeros((points.shape[0], self.coefficients.shape[1]))
+        # Each kernel value serves all the columns.
+        blocks = row_blocks(points.shape[0], 4 * len(self.coefficients))
+        values = (self.kernel.matrix(points[rows], self.vectors) for rows in blocks)
+        return np.vstack([product_in_runs(self.coefficients.T, K.T).T for K in values])
 
 
 def pairs_predictor(predictors: Sequence[Predictor], classes: int, rule: PairRule = "votes") -> Predictor:

@@ -90,9 +90,10 @@ def test_every_variant_is_corrupted():
     )
 
 
-@pytest.mark.parametrize(("name", "old", "new"), VARIANT_FAULTS)
+@pytest.mark.parametrize(("name", "old", "new"), [*VARIANT_FAULTS, ("multinomial", "price @", "price / 2 @")])
 def test_a_corrupted_variant_is_refuted(monkeypatch, name, old, new):
     corrupt(monkeypatch, f"variants.{name}", old, new)
+    name = name.replace("multinomial", "logistic")
     monkeypatch.setattr(textbook, "VARIANTS", {name: textbook.VARIANTS[name]})  # the others take time
     check = svmqp.verify(claims="variants")["variants"]
     assert check.verdict == "refuted"

@@ -63,7 +63,7 @@ def test_the_certificate_and_the_slack_are_sums_over_the_pairs():
     assert solution.pair("c", "a").w == pytest.approx(w[1], abs=1e-6)
 
 
-@pytest.mark.parametrize("name", ["fuzzy", "least_squares", "svdd_negatives", "nu_svc", "logistic"])
+@pytest.mark.parametrize("name", ["fuzzy", "least_squares", "svdd_negatives", "nu_svc"])
 def test_any_formulation_votes_as_its_pairs_do(name, tmp_path):
     keywords = {"nu": 0.5} if name == "nu_svc" else {"C": 0.7, "reduction": "sum"}
     rows = CODES < 3

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import entr, xlog1py
+from scipy.special import entr, logsumexp, xlog1py
 
 from svmqp.checker.claims.claim import EVERY_FORMULATION, Evidence, claim
 from svmqp.checker.claims.every_formulation import solvable
@@ -395,10 +395,9 @@ def variants(setting: Setting) -> Evidence:
         curved = replace(_under_a_gaussian(few), standardize=True)
         cases += [(curved, name) for name in names if name in _UNDER_A_KERNEL]
     comparisons = [
-        comparison
-        for case, name in cases
-        for comparison in (_compare_classes if name in _RIVALS else _compare_values)(case, name)
+        each for case, name in cases if name in _OF_VARIANT for each in _compare_values(case, name)
     ]
+    comparisons += [each for case, name in cases if name in _RIVALS for each in _compare_classes(case, name)]
     return Evidence(detail, comparisons, setting.subsampling(sample))
 
 
@@ -448,16 +447,31 @@ def _compare_values(setting: Setting, name: str) -> Iterator[Comparison]:
     yield field("the predictions", [wrong.any()], 0, 1)
 
 
-# How a point's slack follows from its rivals' shortfalls, and what of its multipliers is at most u_i.
-_RIVALS: dict[str, tuple[Callable[..., Vector], ...]] = {
-    "crammer_singer": (np.max, np.sum),
-    "weston_watkins": (np.sum, np.max),
+def _entropy(alpha: Dense, u: Vector) -> float:
+    shares = np.clip(alpha / u[:, None], 0, 1)
+    rest = np.minimum(shares.sum(axis=1), 1)
+    return float(u @ (entr(shares).sum(axis=1) - xlog1py(1 - rest, -rest)))
+
+
+class Rivals(NamedTuple):
+    """A variant for many classes. Each table has a row for each point, and a column for each rival."""
+
+    loss: Callable[[Dense], Vector]  # from each rival's score less that of the own class
+    bounded: Callable[..., Vector]  # what of a point's multipliers is at most u_i
+    gain: Callable[[Dense, Vector], float] = lambda alpha, u: float(alpha.sum())  # the dual, but for ‖W‖
+    has_bias: bool = False
+
+
+_RIVALS = {
+    "logistic": Rivals(lambda z: np.logaddexp(0, logsumexp(z, axis=1)), np.sum, _entropy, has_bias=True),
+    "crammer_singer": Rivals(lambda z: np.maximum(1 + z, 0).max(axis=1), np.sum),
+    "weston_watkins": Rivals(lambda z: np.maximum(1 + z, 0).sum(axis=1), np.max),
 }
 
 
 def _compare_classes(setting: Setting, name: str) -> Iterator[Comparison]:
     """w_c = Σ A_ic φ(x_i), where A_ic is −α_ic for a rival c, and the sum of those α_ic for the own class."""
-    sample, (signs, u, keywords), (loss, bounded) = setting.given, _example(setting, name), _RIVALS[name]
+    sample, (signs, u, keywords), book = setting.given, _example(setting, name), _RIVALS[name]
     y = np.where(signs > 0, 2 - np.cumsum(signs > 0) % 2, 0)  # the second class is split in two
     reading = {"kernel": sample.kernel, "sample_weight": sample.weights, "standardize": setting.standardize}
     with np.errstate(all="ignore"):
@@ -469,18 +483,24 @@ def _compare_classes(setting: Setting, name: str) -> Iterator[Comparison]:
     A = own * alpha.sum(axis=1, keepdims=True) - alpha
     W, sizes = solution.variables.get("W"), np.abs(K) @ np.abs(A)
     quadratic, rounding = float(np.sum(A * (K @ A))), 16 * EPS * float(sizes.max())
-    slack = loss(np.where(own, 0, np.maximum(1 + f - f[own][:, None], 0)), axis=1)
+    slack = book.loss((f - f[own][:, None])[~own].reshape(len(y), -1))
     primal = (quadratic if W is None else float(np.sum(np.square(W)))) / 2 + u @ slack
     scale, bounds = abs(solution.objective) or 1.0, solution.certificate
     # An interior-point α, where the engine fell short, is not refined.
     accuracy = ACCURACY * (1 if solution.solver == "engine" else 100)
-    values = np.array([primal, alpha.sum() - quadratic / 2, bounds.lower, bounds.upper]) - solution.objective
+    values = (
+        np.array([primal, book.gain(alpha, u) - quadratic / 2, bounds.lower, bounds.upper])
+        - solution.objective
+    )
     yield compare(
         f"the optimal value of {name}", values, accuracy * scale + 4 * rounding * u.sum() * len(A.T), scale
     )
-    excess = np.maximum([-alpha.min(), np.max(bounded(alpha, axis=1) - u)], 0)
+    excess = np.maximum(
+        [-alpha.min(), np.max(book.bounded(alpha, axis=1) - u), *np.abs(A.sum(axis=0)) * book.has_bias], 0
+    )
     yield compare(f"α's constraints of {name}", excess, accuracy * u.max(), float(u.max()))
     size = max(float(np.abs(f).max()), 1.0)
     expected = K @ A if W is None else (dense(sample.X) - mean) / deviation @ W
+    expected = expected + book.has_bias * np.mean(f - expected, axis=0)  # the biases are read from the scores
     yield compare(f"the scores of {name}", f - expected, accuracy * size + rounding, size)
     yield compare(f"the predictions of {name}", np.any(solution.predict(sample.X) != f.argmax(axis=1)), 0, 1)
