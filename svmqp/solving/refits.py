@@ -6,19 +6,28 @@ optimal without it too, and has the same certificate. Only the other points need
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices, Mask, Vector
+from svmqp.data.arrays import Dense, Indices, Mask, Vector, seeded_rows
 from svmqp.engine.control import Control
+from svmqp.engine.small_fits import BYTES_PER_ENTRY, StoredMatrix, choose_compiled, takes
+from svmqp.engine.small_steps import MOST_POINTS
 from svmqp.errors import NotConvergedError
+from svmqp.kernels.formulas import FunctionKernel, Linear, Precomputed
 from svmqp.kernels.sample import Sample
+from svmqp.kernels.space import KernelSpace
+from svmqp.optimality.certificate import Certified, midpoint
 from svmqp.optimality.program import Program, make_feasible
+from svmqp.optimality.recovery import Accuracy
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.route import USABLE_GAP
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve_task
+
+_FIRST_BATCH, _BATCH = 4, 32  # of refits that are certified together
+_COMPARED = 20  # points
 
 
 def usable_fit(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
@@ -71,16 +80,87 @@ def refits(
     """Each of these rows, its score from a fit without it, and that fit's gap. Each starts at `full`."""
     task = full.task
     assert task is not None
-    for row in rows.tolist():
-        kept = np.delete(np.arange(len(task.sample)), row)
-        membership = None if task.membership is None else task.membership[kept]
-        parameters = parameters_for(task, task.penalty[kept].sum())
-        rest = Task(task.form, task.sample.subset(kept), task.penalty[kept], parameters, membership)
-        start = None if full.point is None else _start(task.program, full.point.alpha, task.rows != row)
-        fit = usable_fit(rest, solver, control, start)
-        yield row, scores_on(fit, task.sample, np.array([row]), kept)[0], fit.certificate.gap
+    stored = _Stored.of(full, len(rows), control) if solver in ("auto", "engine") else None
+    for batch in np.split(rows, range(_FIRST_BATCH, len(rows), _BATCH)):
+        found = stored.refits(batch, control.tol) if stored else {}
+        stored = stored if found else None  # the problem is too hard for it
+        for row in batch.tolist():
+            yield row, *(found.get(row) or _refit(task, full.point, row, solver, control))
+
+
+def _refit(
+    task: Task, full: Certified | None, row: int, solver: str, control: Control
+) -> tuple[Dense, float]:
+    kept = np.delete(np.arange(len(task.sample)), row)
+    membership = None if task.membership is None else task.membership[kept]
+    parameters = parameters_for(task, task.penalty[kept].sum())
+    rest = Task(task.form, task.sample.subset(kept), task.penalty[kept], parameters, membership)
+    fit = usable_fit(rest, solver, control, full and _start(task.program, full.alpha, task.rows != row))
+    return scores_on(fit, task.sample, np.array([row]), kept)[0], fit.certificate.gap
 
 
 def _start(program: Program, alpha: Vector, stays: Mask) -> Vector:
     kept = np.flatnonzero(program.at_multipliers(stays))
     return make_feasible(program.subset(kept), alpha[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class _Stored:
+    """The fast way: on one stored kernel matrix, a point is left out by giving its multipliers the bounds 0."""
+
+    task: Task
+    full: Certified
+    matrix: StoredMatrix
+
+    @classmethod
+    def of(cls, solution: Solution, count: int, control: Control) -> "_Stored | None":
+        task, full = solution.task, solution.point
+        if task is None or full is None or not (count and takes(task.program)):
+            return None
+        space, m = task.program.space, len(task.sample)
+        fits = m <= MOST_POINTS and (8 + BYTES_PER_ENTRY) * m * m <= control.cache_mb * 2**20
+        is_unlimited = control.max_iter is None and control.time_limit is None
+        if not (fits and is_unlimited and len(task.rows) == m) or task.sample.conditional:
+            return None
+        kernel, X = space.kernel if isinstance(space, KernelSpace) else Linear(), space.X
+        if isinstance(kernel, FunctionKernel):
+            kernel, X = Precomputed(), kernel.matrix(X, X)
+        stored = cls(task, full, StoredMatrix(kernel, X, compiled=choose_compiled(m, m * count)))
+        # The formula for the score is used only if it gives that of the solution's own model.
+        rows = seeded_rows(m, _COMPARED)
+        plain, own = (
+            scores_on(solution, task.sample, rows, task.rows),
+            stored._scores(task.program, full)[rows],
+        )
+        error = 1e-9 * np.abs(plain).max() + 1e3 * full.scores.error[rows]
+        return stored if (np.abs(own - plain) <= error).all() else None
+
+    def refits(self, rows: Indices, tol: float) -> dict[int, tuple[Dense, float]]:
+        """The scores and gaps of those that were certified."""
+        task, shape, found = self.task, self.task.shape, {}
+        programs = [self._without(row) for row in rows]
+        points = self.matrix.solve(programs, tol, start=self.full)
+        for row, program, point in zip(rows.tolist(), programs, points, strict=True):
+            if point is not None and (gap := shape.value(task, point)[1].gap) <= tol:
+                offsets = tuple(map(midpoint, point.intervals))
+                # Of two offsets, the difference is a width, whose bound the program leaves out.
+                if len(offsets) < 2 or shape.holds(shape.variables(task, point, offsets, slacks=False)):
+                    found[row] = self._scores(program, point)[row], gap
+        return found
+
+    def _without(self, row: int) -> Program:
+        program = self.task.program
+        stays = program.at_multipliers(self.task.rows != row)
+        lower = None if program.lower is None else np.where(stays, program.lower, 0.0)
+        # Under the linear kernel, a constant is a column of X already.
+        space = replace(program.space, constant=0.0) if program.is_linear else program.space
+        return replace(program, space=space, upper=np.where(stays, program.upper, 0.0), lower=lower)
+
+    def _scores(self, program: Program, point: Certified) -> Vector:
+        task, offsets = self.task, tuple(map(midpoint, point.intervals))
+        b = sum(offsets) / max(len(offsets), 1) + task.shape.level()
+        scores = task.family.score(point.scores.values + b, task.program.space.diagonal)
+        if task.family.is_detector:
+            boundary = Accuracy.of(program, point, offsets).boundary(program, point)
+            scores[np.abs(scores) <= task.family.scale * boundary] = 0
+        return scores

@@ -23,7 +23,7 @@ from svmqp.optimality.predictor import by_first_class, pairs_of, tally
 from svmqp.optimality.task import Task
 from svmqp.solving.one_against_one import pair_task
 from svmqp.solving.refits import may_matter, parameters_for, refits, scores_on, usable_fit
-from svmqp.tuning.folds import Plan, Stop, read_groups, run_jobs, score_folds
+from svmqp.tuning.folds import Plan, Split, Stop, read_groups, run_jobs, score_folds
 from svmqp.tuning.scores import Fitted, Judge
 
 _POINTS_IN_A_JOB, _MOST_JOBS = 600, 8  # each job that shares a problem solves it for itself
@@ -115,7 +115,7 @@ class LeaveOneOut:
         folds = (np.unique(self.fold_of[self.trains & (self.truth == code)]) for code in codes)
         return {code: int(own[0]) for code, own in enumerate(folds) if len(own) == 1}
 
-    def split(self, fold: int) -> tuple[Indices, Indices]:
+    def split(self, fold: int) -> Split:
         return np.flatnonzero(self.trains & (self.fold_of != fold)), np.flatnonzero(self.fold_of == fold)
 
     def predict(
@@ -132,7 +132,7 @@ class LeaveOneOut:
                 jobs += [(column, partial(under._from_one_problem, *each, plan, stop)) for each in work]
             for first in range(0, len(others), _FOLDS_IN_A_JOB):
                 folds = others[first : first + _FOLDS_IN_A_JOB]
-                jobs.append((column, partial(under._one_by_one, folds, plan, stop)))
+                jobs.append((column, partial(under._one_by_one, folds, plan)))
         threads = plan.in_memory if plan.compiled else min(plan.in_memory, 1)
         threads = 0 if plan.formulation.is_derived else threads  # CVXPY is not safe in threads
         try:
@@ -248,21 +248,17 @@ class LeaveOneOut:
             scores[at], gaps[at] = score, gap
         return scores, gaps, is_refitted
 
-    def _one_by_one(self, folds: list[int], plan: Plan, stop: Stop) -> Outcomes:
-        outcomes: Outcomes = []
-        for fold in folds:
-            if stop.is_set():
-                break
-            if absent := [code for code, own in self.lone_classes.items() if own == fold]:
-                outcomes += self._without_classes(absent, fold, plan)
-            else:
-                outcomes += _fold(self.sample, self.split(fold), plan)
-        return outcomes
+    def _one_by_one(self, folds: list[int], plan: Plan) -> Outcomes:
+        lone = set(folds) & set(self.lone_classes.values())
+        outcomes = _fitted(self.sample, [self.split(fold) for fold in folds if fold not in lone], plan)
+        return outcomes + [each for fold in lone for each in self._without_classes(fold, plan)]
 
-    def _without_classes(self, absent: list[int], fold: int, plan: Plan) -> Outcomes:
+    def _without_classes(self, fold: int, plan: Plan) -> Outcomes:
         """The model of the other classes. One that it has never seen has the score −∞."""
         (train, test), labels, fixed = self.split(fold), self.classes or (), dict(plan.grid.fixed)
-        present = np.delete(np.arange(len(labels)), absent)
+        present = np.delete(
+            np.arange(len(labels)), [c for c, own in self.lone_classes.items() if own == fold]
+        )
         classes, codes = tuple(labels[code] for code in present), present.searchsorted(self.sample.codes)
         if isinstance(weights := fixed.get("class_weight"), dict):
             fixed["class_weight"] = {label: weights[label] for label in classes if label in weights}
@@ -270,7 +266,7 @@ class LeaveOneOut:
         sample = replace(self.sample, signs=np.where(codes == len(present) - 1, 1.0, -1.0), classes=classes)
         sample = replace(sample, targets=cast(Vector, codes) if has_codes else None)
         if len(present) > 1:
-            outcomes = _fold(sample, (train, test), replace(plan, grid=replace(plan.grid, fixed=fixed)))
+            outcomes = _fitted(sample, [(train, test)], replace(plan, grid=replace(plan.grid, fixed=fixed)))
         else:
             zeros = np.zeros(len(test))
             constant = Predictions(test, zeros.astype(np.intp), zeros[:, None] + np.inf, zeros, zeros > 0)
@@ -303,16 +299,20 @@ class _Recorder(Judge):
         return len(self.found) - 1
 
 
-def _fold(sample: Sample, split: tuple[Indices, Indices], plan: Plan) -> Outcomes:
-    recorder, ones = _Recorder(**vars(plan.judge)), np.ones(len(split[1]))
-    plan = replace(plan, judge=recorder)
-    (places, gaps), refusals = score_folds(sample, [sample.kernel], [split], plan, 1, progress=False)[0]
-    return [
-        (at, refusals.get(at, ""))
-        if np.isnan(place)
-        else (at, Predictions(split[1], *recorder.found[int(place)], gaps[at] * ones, ones > 0))
-        for at, place in enumerate(places)
-    ]
+def _fitted(sample: Sample, splits: list[Split], plan: Plan) -> Outcomes:
+    """As any other folds are."""
+    recorder, outcomes = _Recorder(**vars(plan.judge)), Outcomes()
+    results = score_folds(sample, [sample.kernel], splits, replace(plan, judge=recorder), 1, progress=False)
+    for (_, test), (table, refusals) in zip(splits, results, strict=True):
+        ones = np.ones(len(test))
+        for at, (place, gap) in enumerate(table.T):
+            found = (
+                None
+                if np.isnan(place)
+                else Predictions(test, *recorder.found[int(place)], gap * ones, ones > 0)
+            )
+            outcomes.append((at, found or refusals.get(at, "")))
+    return outcomes
 
 
 def _joined(outcomes: list[Outcome]) -> Outcome:
