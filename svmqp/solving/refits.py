@@ -12,7 +12,7 @@ import numpy as np
 
 from svmqp.data.arrays import Dense, Indices, Mask, Vector, seeded_rows
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import BYTES_PER_ENTRY, StoredMatrix, choose_compiled, takes
+from svmqp.engine.small_fits import BYTES_PER_ENTRY, StoredMatrix, choose_compiled, solve_small, takes
 from svmqp.engine.small_steps import MOST_POINTS
 from svmqp.errors import NotConvergedError
 from svmqp.kernels.formulas import FunctionKernel, Linear, Precomputed
@@ -22,23 +22,45 @@ from svmqp.optimality.certificate import Certified, midpoint
 from svmqp.optimality.program import Program, make_feasible
 from svmqp.optimality.recovery import Accuracy
 from svmqp.optimality.task import Parameters, Task
-from svmqp.solving.route import USABLE_GAP
+from svmqp.solving.route import USABLE_GAP, Confirmation, ShapeRoute
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import solve_task
+from svmqp.solving.solve import route_of
 
-_FIRST_BATCH, _BATCH = 4, 32  # of refits that are certified together
+_FIRST_BATCH, _BATCH = 4, 64  # of refits that are certified together
 _COMPARED = 20  # points
 
 
+def stored_route(task: Task, route: object = None) -> ShapeRoute | None:
+    """The task's route, which may be given, if a stored matrix can solve its program."""
+    if task.is_pairwise or task.more_points or not task.has_one_column:
+        return None
+    route = route or route_of(task)
+    if isinstance(route, ShapeRoute) and not route.substitution and takes(route.task.program):
+        return route
+    return None
+
+
+def usable_best(error: NotConvergedError) -> Solution | None:
+    """The best answer of a fit that missed `tol`, if it is near enough to be used with a note."""
+    return error.best if error.gap <= USABLE_GAP and isinstance(error.best, Solution) else None
+
+
 def usable_fit(task: Task, solver: str, control: Control, start: Vector | None = None) -> Solution:
-    """It may have missed `tol`, if it is near enough to be used with a note. The limits start again."""
+    """By the fastest method. It may have missed `tol`, as `usable_best` allows. The limits start again."""
     control = replace(control, started=time.monotonic(), iterations=0, stopped_by=None)
+    route, tol = route_of(task), control.tol
+    small = stored_route(task, route) if start is None and solver in ("auto", "engine") else None
+    if small and (answer := solve_small(small.task.program, replace(control, tol=tol / 4))):
+        start, found = answer.point.alpha, small.written.at(small.task, answer.point, "engine", tol)
+        if isinstance(found, Confirmation) and (solution := found.solution()).certificate.gap <= tol:
+            found.put_back(solution)
+            return solution
     try:
-        return solve_task(task, solver, control, start, engine_first=True)
+        return route.solve(solver, control, start, engine_first=True)
     except NotConvergedError as error:
-        if error.gap <= USABLE_GAP and isinstance(error.best, Solution):
-            return error.best
-        raise
+        if (best := usable_best(error)) is None:
+            raise
+        return best
 
 
 def scores_on(solution: Solution, sample: Sample, rows: Indices, trained: Indices) -> Dense:
@@ -106,7 +128,7 @@ def _start(program: Program, alpha: Vector, stays: Mask) -> Vector:
 
 @dataclass(frozen=True, eq=False)
 class _Stored:
-    """The fast way: on one stored kernel matrix, a point is left out by giving its multipliers the bounds 0."""
+    """The fast way: one stored kernel matrix, on which a point that is left out has the bounds 0."""
 
     task: Task
     full: Certified

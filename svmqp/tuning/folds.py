@@ -13,7 +13,7 @@ import numpy as np
 from svmqp.data.arrays import Dense, Indices, Label, Matrix, Vector, is_sparse
 from svmqp.data.labels import distinct_labels
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import BYTES_PER_ENTRY, StoredMatrix, takes
+from svmqp.engine.small_fits import BYTES_PER_ENTRY, StoredMatrix
 from svmqp.engine.small_steps import MOST_POINTS
 from svmqp.errors import InputError, NotConvergedError, NotSeparableError
 from svmqp.formulations.keywords import on_rows, task_on
@@ -28,9 +28,9 @@ from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import Program
 from svmqp.optimality.recovery import Accuracy
 from svmqp.optimality.task import Parameters, Task, Variables
-from svmqp.solving.route import USABLE_GAP, Confirmation, ShapeRoute
+from svmqp.solving.refits import stored_route, usable_best
+from svmqp.solving.route import Confirmation, ShapeRoute
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import route_of
 from svmqp.tuning.grids import Grid
 from svmqp.tuning.path import Walk, have_same_multipliers
 from svmqp.tuning.scores import Fitted, Judge
@@ -241,24 +241,7 @@ def _usable_fit(walk: Walk, task: Task) -> Solution | None:
         return usable_best(error)
 
 
-def usable_best(error: NotConvergedError) -> Solution | None:
-    """The best answer of a fit that missed `tol`, if it is near enough to be used with a note."""
-    return error.best if error.gap <= USABLE_GAP and isinstance(error.best, Solution) else None
-
-
 # The fast way: one stored kernel matrix serves every fold and setting, and predicts as well.
-
-
-def stored_route(task: Task) -> ShapeRoute | None:
-    """The task's route, if a stored matrix can solve its program."""
-    if task.is_pairwise or task.more_points or not task.has_one_column:
-        return None
-    route = route_of(task)
-    return (
-        route
-        if isinstance(route, ShapeRoute) and not route.substitution and takes(route.task.program)
-        else None
-    )
 
 
 def can_be_stored(task: Task) -> bool:

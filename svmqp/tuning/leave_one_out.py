@@ -135,6 +135,7 @@ class LeaveOneOut:
                 jobs.append((column, partial(under._one_by_one, folds, plan)))
         threads = plan.in_memory if plan.compiled else min(plan.in_memory, 1)
         threads = 0 if plan.formulation.is_derived else threads  # CVXPY is not safe in threads
+        n_jobs = n_jobs if len(jobs) > 1 else 1  # joblib would take longer to start its workers
         try:
             results = run_jobs([job for _, job in jobs], n_jobs, threads=threads, progress=progress)
         finally:

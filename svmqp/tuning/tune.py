@@ -22,7 +22,7 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.labels import ClassWeight, distinct_labels, read_labels
 from svmqp.data.tables import encoded
-from svmqp.engine.small_fits import choose_compiled, solve_small
+from svmqp.engine.small_fits import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, keyword
 from svmqp.formulations.keywords import on_rows, read_formulation, require_divisible, task_on, with_params
 from svmqp.formulations.table import can_move
@@ -31,8 +31,9 @@ from svmqp.kernels.formulas import KernelLike, describe_kernel
 from svmqp.kernels.sample import Sample
 from svmqp.optimality.families import TaskName
 from svmqp.optimality.task import Task
+from svmqp.solving.refits import usable_fit
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import Primal, gap_display, solve_task
+from svmqp.solving.solve import Primal, gap_display
 from svmqp.tuning.folds import (
     Folds,
     Plan,
@@ -42,8 +43,6 @@ from svmqp.tuning.folds import (
     read_jobs,
     score_folds,
     splits_of,
-    stored_route,
-    usable_best,
 )
 from svmqp.tuning.grids import (
     are_numbers,
@@ -257,21 +256,12 @@ def _refit(task: Task, setting: Mapping[str, object], plan: Plan, *, progress: b
     control = replace(plan.control, started=time.monotonic())
     try:
         with gap_display(task.formulation, control, enabled=progress):
-            return solve_task(task, plan.solver, control, _start(task, plan), engine_first=True)
+            return usable_fit(task, plan.solver, control)
     except NotConvergedError as error:
-        if (usable := usable_best(error)) is not None:
-            return usable
         best = f"{in_words(setting) or task.formulation} with the {describe_kernel(task.sample.kernel)}"
         raise NotConvergedError(
             f"The best is {best}, but on all rows {error}", error.best, error.gap
         ) from None
-
-
-def _start(task: Task, plan: Plan) -> Vector | None:
-    """The method for small fits is the faster, so the general engine is handed its answer."""
-    route = stored_route(task) if plan.in_memory else None
-    answer = route and solve_small(route.task.program, replace(plan.control, tol=plan.control.tol / 4))
-    return answer.point.alpha if answer else None
 
 
 def _check_settings(folds: object, seed: object) -> None:
