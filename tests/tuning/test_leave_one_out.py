@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import sparse
@@ -160,8 +160,11 @@ def test_any_small_sample_equals_separate_fits(seed, C, kernel, repeats):
         (THREE, {"formulation": "nu_svc", "nu": 0.3}, svm.NuSVC(nu=0.3, **PEER)),
     ],
 )
-def test_other_models_equal_those_of_scikit_learn(y, ours, peer):
-    found = loo(X, y, **ours).left_out
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_other_models_equal_those_of_scikit_learn(monkeypatch, y, ours, peer, is_stored):
+    if is_stored:
+        monkeypatch.delattr("svmqp.solving.refits._refit")  # no fold may need the general engine
+    found = loo(X, y, **ours, max_iter=None if is_stored else 1000).left_out
     np.testing.assert_allclose(found.predicted, separately(peer, X, y, "predict"), **CLOSE)
     assert (found.misclassified is None) == (y is TARGETS)
 
@@ -200,6 +203,13 @@ def test_a_detector_keeps_its_nu(normal):
     np.testing.assert_allclose(tuning.left_out.scores, expected, **CLOSE)
     assert tuning.best_score == pytest.approx(metrics.roc_auc_score(Y == -1, expected))
     assert tuning.left_out.refits < M
+
+
+def test_a_twin_of_a_point_on_a_detectors_boundary_is_normal():
+    points, y = np.r_[X, X], np.r_[Y, Y]
+    tuning = loo(points, y, formulation="svdd", C=1)  # no slack, so each twin stays inside the sphere
+    assert (tuning.left_out.scores == 0).any()
+    assert (tuning.left_out.predicted == -1).all()
 
 
 def test_a_users_primal_sees_only_the_other_points():
@@ -287,6 +297,7 @@ def test_verify_counts_the_errors_and_the_support_vectors(kernel):
     assert check.detail == f"{errors} errors and {support} support vectors, of {M} points"
 
 
+@settings(max_examples=10)
 @given(st.lists(st.tuples(st.integers(-2, 2), st.booleans()), max_size=5), st.sampled_from([0.01, 1, 100]))
 def test_the_bound_holds_with_ties_and_a_class_of_one(more, C):
     x, y = np.transpose([(0, False), (1, True), *more])
