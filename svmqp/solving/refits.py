@@ -12,7 +12,14 @@ import numpy as np
 
 from svmqp.data.arrays import Dense, Indices, Mask, Vector, seeded_rows
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import BYTES_PER_ENTRY, StoredMatrix, choose_compiled, solve_small, takes
+from svmqp.engine.small_fits import (
+    BYTES_PER_ENTRY,
+    NO_POINTS,
+    StoredMatrix,
+    choose_compiled,
+    solve_small,
+    takes,
+)
 from svmqp.engine.small_steps import MOST_POINTS
 from svmqp.errors import NotConvergedError
 from svmqp.kernels.formulas import FunctionKernel, Linear, Precomputed
@@ -85,15 +92,20 @@ def may_matter(solution: Solution) -> Mask:
     """
     task, point = solution.task, solution.point
     assert task is not None
-    if point is None:  # a vector for each class has no offsets, and any other such optimum may not be unique
-        is_known = task.family.has_many_classes and solution.alpha is not None
-        return np.asarray(solution.alpha) != 0 if is_known else np.ones(len(task.sample), bool)
+    if point is None:  # w may not be unique
+        return np.ones(len(task.sample), bool)
     program = task.program
     matters, breakpoints = point.alpha != 0, program.breakpoints(point.scores.values)
     doubt = program.at_multipliers(point.scores.error)
     for ends in np.reshape(point.intervals, (-1, 2)).T:
         matters |= program.signs * (breakpoints - program.offset_of(ends)) >= -doubt
-    return task.on_every_row(program.per_point(matters.astype(float))) > 0
+    return np.isin(np.arange(len(task.sample)), _rows_of(task)[matters])
+
+
+def _rows_of(task: Task) -> Indices:
+    """The point of each multiplier."""
+    program = task.program
+    return program.at_multipliers(task.rows if program.classes is None else task.rows[program.classes.points])
 
 
 def refits(
@@ -117,13 +129,10 @@ def _refit(
     membership = None if task.membership is None else task.membership[kept]
     parameters = parameters_for(task, task.penalty[kept].sum())
     rest = Task(task.form, task.sample.subset(kept), task.penalty[kept], parameters, membership)
-    fit = usable_fit(rest, solver, control, full and _start(task.program, full.alpha, task.rows != row))
+    stays = np.flatnonzero(_rows_of(task) != row) if full else kept
+    start = None if full is None else make_feasible(task.program.subset(stays), full.alpha[stays])
+    fit = usable_fit(rest, solver, control, start)
     return scores_on(fit, task.sample, np.array([row]), kept)[0], fit.certificate.gap
-
-
-def _start(program: Program, alpha: Vector, stays: Mask) -> Vector:
-    kept = np.flatnonzero(program.at_multipliers(stays))
-    return make_feasible(program.subset(kept), alpha[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +146,7 @@ class _Stored:
     @classmethod
     def of(cls, solution: Solution, count: int, control: Control) -> "_Stored | None":
         task, full = solution.task, solution.point
-        if task is None or full is None or not (count and takes(task.program)):
+        if task is None or full is None or not (count and task.has_one_column and takes(task.program)):
             return None
         space, m = task.program.space, len(task.sample)
         fits = m <= MOST_POINTS and (8 + BYTES_PER_ENTRY) * m * m <= control.cache_mb * 2**20
@@ -171,18 +180,17 @@ class _Stored:
         return found
 
     def _without(self, row: int) -> Program:
-        program = self.task.program
-        stays = program.at_multipliers(self.task.rows != row)
+        program, stays = self.task.program, _rows_of(self.task) != row
         lower = None if program.lower is None else np.where(stays, program.lower, 0.0)
         # Under the linear kernel, a constant is a column of X already.
-        space = replace(program.space, constant=0.0) if program.is_linear else program.space
+        space = NO_POINTS if program.is_linear else program.space
         return replace(program, space=space, upper=np.where(stays, program.upper, 0.0), lower=lower)
 
     def _scores(self, program: Program, point: Certified) -> Vector:
         task, offsets = self.task, tuple(map(midpoint, point.intervals))
         b = sum(offsets) / max(len(offsets), 1) + task.shape.level()
-        scores = task.family.score(point.scores.values + b, task.program.space.diagonal)
+        scores = task.family.score(point.scores.values + b, diagonal := task.program.space.diagonal)
         if task.family.is_detector:
-            boundary = Accuracy.of(program, point, offsets).boundary(program, point)
+            boundary = Accuracy.of(program, point, offsets).boundary(program, point, diagonal.max())
             scores[np.abs(scores) <= task.family.scale * boundary] = 0
         return scores

@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from svmqp.data.arrays import Dense, Indices, Label, Labels, Mask, Matrix, Vector
@@ -70,7 +71,7 @@ class Predictions(NamedTuple):
     """Of some points, each by the model that left it out. A class is given by its place."""
 
     rows: Indices
-    predicted: Dense
+    predicted: NDArray[Any]
     scores: Dense
     gaps: Vector
     is_refitted: Mask
@@ -167,7 +168,7 @@ class LeaveOneOut:
         y, predicted, wrong = self.truth[self.rows], found.predicted, None
         if self.classes is not None:
             wrong, labels = self.rows[y != predicted], np.array(self.classes)
-            y, predicted = labels[y], labels[predicted]
+            y, predicted = labels[y.astype(np.intp)], labels[predicted]
         notes = [
             f"Class {(self.classes or ())[code]!r} has only one {self.unit}. The model that leaves it out "
             "has never seen the class, and cannot predict it."
@@ -219,7 +220,7 @@ class LeaveOneOut:
                     columns.append(self._left_out(task, trained[own], rows, plan, stop))
                 by_pair, gaps, is_refitted = (np.column_stack(each) for each in zip(*columns, strict=True))
                 scores = tally(by_first_class(by_pair, k), len(rows), k, break_ties=True)
-                gaps, is_refitted = gaps.max(axis=1), is_refitted.any(axis=1)
+                gaps, is_refitted = gaps.max(axis=1), is_refitted.max(axis=1)
             else:
                 task = _with_penalties_of(fold, whole)
                 scores, gaps, is_refitted = self._left_out(task, trained, rows, plan, stop)
@@ -275,7 +276,7 @@ class LeaveOneOut:
 
         def widened(found: Predictions) -> Predictions:
             scores, own = np.full((len(test), len(labels)), -np.inf), found.scores
-            own = np.outer(own, [-1, 1]) if own.ndim == 1 and not has_codes else own
+            own = np.outer(own, [-0.5, 0.5]) if own.ndim == 1 and not has_codes else own
             if own.shape == (len(test), len(present)):  # a user's score may have other columns
                 scores[:, present] = own
                 own = scores if self.sample.targets is not None else scores[:, 1]
