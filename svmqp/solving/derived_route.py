@@ -10,6 +10,7 @@ from scipy import sparse
 
 from svmqp.data.arrays import Indices, Matrix, dense, is_sparse, seeded_rows
 from svmqp.duality.analysis import Analysis, Given, analyse
+from svmqp.duality.classes import ClassShape
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.shape import DerivedShape
 from svmqp.engine.control import Control
@@ -36,6 +37,7 @@ from svmqp.solving.as_written import ConicRoute, no_optimum, ray_of, require_opt
 from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.function import (
     NOT_AS_READ,
+    class_scores,
     declared_on,
     in_few_coordinates,
     is_as_read,
@@ -289,9 +291,9 @@ class _Function(Written):
         def solution() -> Solution:
             own = {name: value for name, value in values.items() if name in declared.variables}
             vectors = vectors_of(shape.unknown, declared.variables[shape.vector].shape)
+            rule = partial(class_scores, shape) if isinstance(shape, ClassShape) else None
             # A few of the points would not have all the pairs, or a member of each subset.
-            is_formula = self.reading is None or self.reading.is_basic or not task.has_one_column
-            score = score_of(task, declared, X, own, vectors, is_formula=is_formula)
+            score = score_of(task, declared, X, own, vectors, is_formula=shape.is_basic, rule=rule)
             scored = task.keeping(shape=replace(shape, rule=score))
             shown = replace(optimum, variables={k: v for k, v in optimum.variables.items() if k in own})
             found = with_task(answer_fields(scored, shown, score), scored, point, solver)

@@ -13,7 +13,8 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Matrix, Vector, dense, seeded_rows, squared_norms
 from svmqp.data.totals import largest, over_blocks
-from svmqp.duality.algebra import FEATURE, POINT
+from svmqp.duality.algebra import FEATURE, POINT, has_rows
+from svmqp.duality.classes import ClassShape
 from svmqp.duality.named import from_declare
 from svmqp.duality.reading.function import Point, TracedFunction, agree_at
 from svmqp.duality.reading.tree import Unknown
@@ -29,6 +30,7 @@ from svmqp.optimality.certificate import Certified
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.put_back import last_check
 from svmqp.optimality.task import Parameters, Task
+from svmqp.solving.rule import Rule
 from svmqp.solving.score import Part, Vectors, own_score, textbook_score, whole
 from svmqp.solving.solution import Solution
 
@@ -92,7 +94,14 @@ def declared_on(task: Task, X: Matrix) -> Declaration:
 
 
 def score_of(
-    task: Task, declared: Declaration, X: Matrix, values: Values, vectors: Vectors, *, is_formula: bool
+    task: Task,
+    declared: Declaration,
+    X: Matrix,
+    values: Values,
+    vectors: Vectors,
+    *,
+    is_formula: bool,
+    rule: Rule | None = None,
 ) -> Score | str:
     """Or why there is none. If the function is one formula for all points, a few of them show its rule."""
     if (user := user_of(task)) is None:
@@ -100,8 +109,7 @@ def score_of(
     trial = trial_on(task, X)
     X = trial.X
     if is_formula:
-        labels = task.counted.y if task.family.has_many_classes else task.counted.signs
-        classes = (np.flatnonzero(labels == label) for label in np.unique(labels))
+        classes = (np.flatnonzero(task.counted.signs == sign) for sign in (-1, 1))
         rows = [members[seeded_rows(len(members), _FEW)] for members in classes]
         if trial.task == "regression":
             rows.append(np.array([np.argmin(task.counted.y), np.argmax(task.counted.y)]))
@@ -109,7 +117,14 @@ def score_of(
         y = None if trial.y is None else trial.y[few]
         trial = replace(trial, X=trial.X[few], y=y, params=on_rows(trial.params, few, m))
     is_linear = isinstance(task.sample.kernel, Linear) and X.shape[1] == task.sample.X.shape[1]
-    return own_score(user, declared, trial, values, X, vectors, is_linear=is_linear)
+    return own_score(user, declared, trial, values, X, vectors, is_linear=is_linear, rule=rule)
+
+
+def class_scores(shape: ClassShape, values: Values, Z: Dense) -> Dense:
+    """A primal has this shape only if its loss rewards the lead of the own class in these scores."""
+    known = by_symbol([u for u in shape.recovery.unknowns if not has_rows(u.symbol.axes)], values, None, 0)
+    bias = shape.bias[1] * known[shape.bias[0]] if shape.bias else 0.0
+    return (Z @ known[shape.unknown.symbol] + bias) / shape.multiple
 
 
 def put_back_in_cvxpy(

@@ -93,11 +93,12 @@ def own_score(
     vectors: Vectors,
     *,
     is_linear: bool,
+    rule: Rule | None = None,
 ) -> Score | str:
-    """`declared` is the function on X, and `trial` holds the points of X on which a rule may be read."""
+    """`declared` is the function on X. Without a `rule`, one is read on the points that `trial` holds."""
     if (model := declared.model) is None or model.score is None:
         try:
-            rule = read_rule(user, trial) if _has_one_column(trial) else read_columns(user, trial)
+            rule = rule or (read_rule if _has_one_column(trial) else read_columns)(user, trial)
             return _in_numbers(rule, values, X, vectors, is_linear=is_linear)
         except NoRule as cause:
             return f"{cause}. {_REMEDY if _has_one_column(trial) else _REMEDY_FOR_COLUMNS}"
