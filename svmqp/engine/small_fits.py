@@ -506,13 +506,13 @@ class Solver:
         relative = tol ** (2 / 3) if program.has_smooth_loss else tol / 2
         relative = max(tol * 1e-4, min(tol / 2, 1e-13)) if is_finished else relative
         free, overshoot, spent, since_newton = int(np.count_nonzero(self._state[0][0])) // 2, 1.0, 0.0, 0.0
-        typical, after = 1.0, np.inf
+        typical, least, after = 1.0, 0.0, np.inf
         if not is_plain:
+            least = _deviation(self._state[0][3]) / 10  # the slopes of a perfect fit are all equal
             self._update_slopes()
         for self.rounds in range(1, _MOST_ROUNDS):
             if not is_plain and after > 1e-3 * typical:
-                slopes = self._state[0][5]
-                typical = float(np.abs(slopes - slopes.sum() / len(slopes)).sum()) / len(slopes) or 1.0
+                typical = max(_deviation(self._state[0][5]), least) or 1.0
             work, tolerance = min(_newton_nanoseconds(free), 5e7) / _POINT_NANOSECONDS, relative * typical
             taken, active, free, before, after = self._run((tolerance, work, overshoot, typical))
             if not taken:
@@ -569,6 +569,10 @@ class Solver:
         block.flat[:: len(free) + 1] += curvature[free]
         newton_step(block, part, self._stop.is_set)
         beta[free] = part.beta
+
+
+def _deviation(values: Vector) -> float:
+    return float(np.abs(values - values.sum() / len(values)).sum()) / len(values)
 
 
 def _newton_nanoseconds(free: int) -> float:

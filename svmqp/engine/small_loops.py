@@ -28,19 +28,19 @@ from svmqp.kernels.tile_loops import gaussian_row
 Source: TypeAlias = tuple[Dense, Vector, float, Singles, Mask, Indices, Formula]
 
 _LAST = MOST_POINTS  # a key ends in _LAST − k, so that of equal values the first wins, as in NumPy
-# The rows of `lanes`. Each group has a row of bars on rising, and one of bars on falling.
-_SLOPES, _HALVES, _GATHERED, _RISE, _FALL = 0, 1, 2, 3, 3 + MOST_GROUPS
+# The rows of `lanes`. Each group has three more: its lifts, and its bars on rising and on falling.
+_SLOPES, _HALVES, _GATHERED, _OF_GROUPS = range(4)
 
 
 @compiled_exactly
 def run_round(K: Dense, state: State, settings: Settings, storage: Storage) -> Round:
     (tolerance, work, overshoot, typical), (table, ready, room, formula) = settings, storage
     (values, places, of_points), n, size = state, len(K), 1e-300
-    active, chosen, strongest = np.empty(n + 1, np.intp), np.empty(n + 1, np.intp), np.empty(n + 1)
+    active = np.empty(n + 1, np.intp)
     for point in range(n):
         size = max(size, of_points[2, point])
     source = K, of_points[2], size, table, ready, active, formula
-    _sync(source, state, strongest, chosen)
+    _sync(source, state, np.empty(n + 1), active)
     ends = np.empty((2, MOST_GROUPS))
     groups, largest = _slopes(state, ends)
     violation, tolerance = -np.inf, max(tolerance, 4 * EPS * (typical + size * largest))
@@ -48,35 +48,48 @@ def run_round(K: Dense, state: State, settings: Settings, storage: Storage) -> R
         violation = max(violation, ends[0, group] - ends[1, group])
     if not violation > tolerance:
         return 0, 0, 0, violation, violation
+    strongest, chosen = np.empty((groups, n + 1)), np.empty((groups, n + 1), np.intp)
     count = _choose(state, ends, strongest, chosen, active)
     square = (violation / typical) * (violation / typical)
     cut = DEEPEST_CUT if n <= FEW_POINTS else max(min(square * square, LEAST_CUT), DEEPEST_CUT)
     whole = n <= FEW_POINTS or 3 * count > 2 * n
     used = n + 1 if whole else count
     width = -(-used // LANES) * LANES
-    part, lanes = np.empty((3, used)), np.empty((_FALL + MOST_GROUPS, width), np.float32)
+    part, lanes = np.empty((3 * groups, used)), np.empty((_OF_GROUPS + 3 * groups, width), np.float32)
     for row in range(len(lanes)):
-        blank = -np.inf if row >= _RISE else 1.0 if row == _GATHERED and whole else 0.0
+        blank = -np.inf if row >= _OF_GROUPS else 1.0 if row == _GATHERED and whole else 0.0
         for at in range(width):
             lanes[row, at] = blank
     for at in range(used):
-        point = active[at] = at if whole else active[at]
-        if strongest[point] > -np.inf:
-            k = chosen[point]
-            beta, low, high, group = values[0, k], values[1, k], values[2, k], places[1, k]
-            part[0, at], part[1, at], part[2, at] = beta, low, high
-            lanes[_SLOPES, at] = (values[5, k] - ends[1, group]) / violation
-            lanes[_HALVES, at] = values[4, k] * (0.5 / size)
-            lanes[_RISE + group, at] = 0 if beta < high else -np.inf
-            lanes[_FALL + group, at] = 0 if beta > low else -np.inf
+        point, lead = at if whole else active[at], 0
+        for group in range(1, groups):
+            lead = group if strongest[group, point] > strongest[lead, point] else lead
+        active[at], leading = point, chosen[lead, point]
+        height = (values[5, leading] - ends[1, lead]) / violation if strongest[lead, point] > -np.inf else 0.0
+        lanes[_SLOPES, at], lanes[_HALVES, at] = height, values[4, leading] * (0.5 / size)
+        for group in range(groups):
+            k, row = chosen[group, point], 3 * group
+            if strongest[group, point] > -np.inf and (
+                group == lead or values[4, k] + values[4, leading] == 0
+            ):
+                beta, low, high = values[0, k], values[1, k], values[2, k]
+                lift = 0.0 if group == lead else (values[5, k] - ends[1, group]) / violation - height
+                part[row, at], part[row + 1, at], part[row + 2, at] = beta, low, high
+                lanes[_OF_GROUPS + row, at] = lift
+                lanes[_OF_GROUPS + row + 1, at] = lift if beta < high else -np.inf
+                lanes[_OF_GROUPS + row + 2, at] = -lift if beta > low else -np.inf
+            else:
+                chosen[group, point] = -1
     block, count = table if whole else room[: used * width].reshape(used, width), n if whole else count
     goal, most = max(tolerance / violation / 1.25, cut), int(work / (count + STEP_POINTS)) + 1
-    steps, left = _step(source, block, part, lanes, groups, violation / size, overshoot, goal, most)
+    steps, left = _step(source, block, part, lanes, violation / size, overshoot, goal, most)
     free = 0
-    for at in range(used):
-        if strongest[active[at]] > -np.inf:
-            values[0, chosen[active[at]]] = part[0, at]
-            free += (part[0, at] > part[1, at]) & (part[0, at] < part[2, at])
+    for group in range(groups):
+        for at in range(used):
+            k, beta = chosen[group, active[at]], part[3 * group, at]
+            if k >= 0:
+                values[0, k] = beta
+                free += (beta > values[1, k]) & (beta < values[2, k])
     return steps, count, free, violation, left * violation
 
 
@@ -127,29 +140,22 @@ def _slopes(state: State, ends: Dense) -> tuple[int, float]:
 
 
 @compiled_exactly
-def _choose(state: State, ends: Dense, strongest: Vector, chosen: Indices, active: Indices) -> int:
-    """Each point's multiplier with the strongest wish to move, and the points that are in violation."""
+def _choose(state: State, ends: Dense, strongest: Dense, chosen: Indices, active: Indices) -> int:
+    """For each group and point, the multiplier that most wants to move. Lists the points in violation."""
     values, places, count = state[0], state[1], 0
-    for point in range(len(strongest)):
-        strongest[point], chosen[point] = -np.inf, 0
+    for group in range(len(strongest)):
+        for point in range(len(active)):
+            strongest[group, point], chosen[group, point] = -np.inf, 0
     for k in range(values.shape[1]):
-        beta, slope, point, group = (
-            values[0, k],
-            values[5, k],
-            np.uint64(places[0, k]),
-            np.uint64(places[1, k]),
-        )
-        up, down, before, other = (
-            slope - ends[1, group],
-            ends[0, group] - slope,
-            strongest[point],
-            chosen[point],
-        )
+        beta, slope, at = values[0, k], values[5, k], (np.uint64(places[1, k]), np.uint64(places[0, k]))
+        up, down, before, other = slope - ends[1, at[0]], ends[0, at[0]] - slope, strongest[at], chosen[at]
         wish = max(up if beta < values[2, k] else -np.inf, down if beta > values[1, k] else -np.inf)
-        strongest[point], chosen[point] = max(wish, before), k if wish >= before else other
-    for point in range(len(strongest)):
-        active[count] = point
-        count += strongest[point] >= 0
+        strongest[at], chosen[at] = max(wish, before), k if wish >= before else other
+    for point in range(len(active)):
+        active[count], is_active = point, False
+        for group in range(len(strongest)):
+            is_active |= strongest[group, point] >= 0
+        count += is_active
     return count
 
 
@@ -200,51 +206,51 @@ def _step(
     D: Singles,
     part: Dense,
     lanes: Singles,
-    groups: int,
     unit: float,
     overshoot: float,
     goal: float,
     most: int,
 ) -> tuple[int, float]:
-    """A row of D is fetched when it is first needed. One pass updates the slopes and finds the next i."""
+    """`part` has β, low and high for each group. A row of D is fetched when it is first needed."""
     widest_vectors()
     single, least = np.float32, np.float32(LEAST_DISTANCE)
-    beta, low, high, ready, active = part[0], part[1], part[2], source[4], source[5]
+    groups, used, ready, active = len(part) // 3, part.shape[1], source[4], source[5]
     slopes, halves, gathered, n = lanes[_SLOPES], lanes[_HALVES], lanes[_GATHERED], np.int32(D.shape[1])
     anchors, lefts, turns = np.empty(groups, np.intp), np.empty(groups), 0
     for group in range(groups):
         anchors[group], lefts[group], top = -1, 0, single(-np.inf)
-        for k in range(n):
-            if slopes[k] + lanes[_RISE + group, k] > top:
-                anchors[group], top = k, slopes[k]
+        for k in range(used):
+            if slopes[k] + lanes[_OF_GROUPS + 3 * group + 1, k] > top:
+                anchors[group], top = k, slopes[k] + lanes[_OF_GROUPS + 3 * group + 1, k]
         turns += anchors[group] >= 0
     group, steps, solved, length, i, j = -1, 0, 0, single(0), anchors[0], anchors[0]
     while solved < turns and steps < most:
         group = group + 1 if group + 1 < groups else 0
-        a = anchors[group]
+        a, row = anchors[group], 3 * group
         if a < 0:
             continue
-        rises, falls, best, solved = _RISE + group, _FALL + group, np.int32(-1), solved + 1
+        lifts, best, solved = _OF_GROUPS + row, np.int32(_LAST - a), solved + 1
+        rises, falls = lifts + 1, lifts + 2
         if length:
-            level = slopes[a] + length * (D[i, a] - D[j, a])
+            level = (slopes[a] + length * (D[i, a] - D[j, a])) + lanes[lifts, a]
             for k in range(n):
                 slopes[k] = (slopes[k] + length * (D[i, k] - D[j, k])) - level
                 key = single(slopes[k] + lanes[rises, k]).view(np.int32)
                 best = max(best, np.int32(key & ~_LAST | (_LAST - k)))
         else:
-            level = slopes[a]
+            level = slopes[a] + lanes[lifts, a]
             for k in range(n):
                 slopes[k] -= level
                 key = single(slopes[k] + lanes[rises, k]).view(np.int32)
                 best = max(best, np.int32(key & ~_LAST | (_LAST - k)))
-        if best < 0:
-            break
         i = int(_LAST - (best & _LAST))
-        anchors[group] = i
+        if not lanes[rises, i] > -np.inf:  # the slopes have overflowed
+            break
         if not (gathered[i] and ready[active[i]]):
-            _fetch(source, D, len(beta), i, not gathered[i])
+            _fetch(source, D, used, i, not gathered[i])
             gathered[i] = 1
-        top, own, length, best, widest = slopes[i], halves[i], single(0), np.int32(0), np.int32(0)
+        top, own, length, anchors[group] = slopes[i] + lanes[lifts, i], halves[i], single(0), i
+        best, widest = np.int32(0), np.int32(0)
         for k in range(n):
             drop, bend = (top - slopes[k]) + lanes[falls, k], (D[i, k] + halves[k]) + own
             drop = drop if drop > single(0) else single(0)
@@ -255,23 +261,25 @@ def _step(
         if not lefts[group] > goal:
             continue
         j = int(_LAST - (best & _LAST))
-        if not (gathered[j] and ready[active[j]]):
-            _fetch(source, D, len(beta), j, not gathered[j])
-            gathered[j] = 1
-        rise, fall = high[i] - beta[i], beta[j] - low[j]
         drop, bend = (top - slopes[j]) + lanes[falls, j], max((D[i, j] + halves[j]) + own, least)
+        if not drop > 0:
+            break
+        if not (gathered[j] and ready[active[j]]):
+            _fetch(source, D, used, j, not gathered[j])
+            gathered[j] = 1
+        rise, fall = part[row + 2, i] - part[row, i], part[row, j] - part[row + 1, j]
         step = min(overshoot * unit * np.float64(drop) / (2 * np.float64(bend)), rise, fall)
         if not step > 0:
             break
-        beta[i] = high[i] if step == rise else min(beta[i] + step, high[i])
-        beta[j] = low[j] if step == fall else max(beta[j] - step, low[j])
+        part[row, i] = part[row + 2, i] if step == rise else min(part[row, i] + step, part[row + 2, i])
+        part[row, j] = part[row + 1, j] if step == fall else max(part[row, j] - step, part[row + 1, j])
         for end in (i, j):
-            lanes[rises, end] = 0 if beta[end] < high[end] else -np.inf
-            lanes[falls, end] = 0 if beta[end] > low[end] else -np.inf
+            lanes[rises, end] = lanes[lifts, end] if part[row, end] < part[row + 2, end] else -np.inf
+            lanes[falls, end] = -lanes[lifts, end] if part[row, end] > part[row + 1, end] else -np.inf
         length, steps, solved, anchors[group] = single(step / unit), steps + 1, 0, j
         slopes[i] -= (length + length) * own
         slopes[j] += (length + length) * halves[j]
-        if lanes[rises, j]:
+        if part[row, j] == part[row + 2, j]:
             break
     left = 0.0
     for group in range(groups):

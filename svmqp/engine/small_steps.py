@@ -5,9 +5,12 @@ In β_k = s_k α_k the constraints are low ≤ β ≤ high and a fixed sum over 
 than one of its group that can fall. The *violation* is the largest such difference.
 
 A round computes the slopes in double precision, and then steps in single precision, in units of the
-violation. Of each point it moves only the multiplier that most wants to move. Its steps read
-D_ij = ½‖φ(x_i) − φ(x_j)‖² in place of K. That changes all slopes by the same amount, and it keeps the digits
-of points that are close together. After the points of K comes one more, the *origin*, where φ = 0.
+violation. Its steps read D_ij = ½‖φ(x_i) − φ(x_j)‖² in place of K. That changes all slopes by the same amount,
+and it keeps the digits of points that are close together. After the points of K comes one more, the *origin*,
+where φ = 0.
+
+Of a point's multipliers in one group, a round moves only the one that most wants to move. So it keeps one
+slope for each point, that of its *leading* multiplier. Those in other groups differ from it by a fixed *lift*.
 """
 
 from itertools import cycle
@@ -63,24 +66,28 @@ def run_round(K: Dense, state: State, settings: Settings, _storage: Storage) -> 
     if not violation > tolerance:
         return 0, 0, 0, violation, violation
     wishes = np.maximum(rising - bottom[groups], top[groups] - falling)
-    strongest, chosen = np.full(n + 1, -np.inf), np.full(n + 1, -1)
-    np.maximum.at(strongest, points, wishes)
-    eager = np.flatnonzero(wishes == strongest[points])
-    np.maximum.at(chosen, points[eager], eager)
+    strongest, chosen = np.full((len(top), n + 1), -np.inf), np.zeros((len(top), n + 1), np.intp)
+    np.maximum.at(strongest, (groups, points), wishes)
+    eager = np.flatnonzero(wishes == strongest[groups, points])
+    np.maximum.at(chosen, (groups[eager], points[eager]), eager)
     # Shrinking: a point at a bound waits for the next round, unless it is in violation with some other.
-    count = int(np.count_nonzero(strongest >= 0))
+    count = int(np.count_nonzero((wish := strongest.max(axis=0)) >= 0))
     whole = n <= FEW_POINTS or 3 * count > 2 * n
-    active, count = chosen[strongest > -np.inf if whole else strongest >= 0], n if whole else count
+    active, count = np.flatnonzero(wish > -np.inf if whole else wish >= 0), n if whole else count
     # The nearer the optimum, the longer that choice stays right.
     square = (violation / typical) * (violation / typical)
     cut = DEEPEST_CUT if n <= FEW_POINTS else max(min(square * square, LEAST_CUT), DEEPEST_CUT)
-    D, part = _distances(K, points[active], diagonal, size), state[0][:3, active]
-    heights = ((slopes[active] - bottom[groups[active]]) / violation).astype(np.float32)
-    lanes = heights, (curvature[active] * (0.5 / size)).astype(np.float32), members[:, active]
+    strongest, chosen = strongest[:, active], chosen[:, active]
+    leading = chosen[strongest.argmax(axis=0), np.arange(len(active))]
+    # With d > 0 a lift would not stay fixed.
+    moves = (strongest > -np.inf) & ((chosen == leading) | (curvature[chosen] + curvature[leading] == 0))
     goal, most = max(tolerance / violation / 1.25, cut), int(work / (count + STEP_POINTS)) + 1
     with np.errstate(all="ignore"):
-        steps, left = _step(D, part, lanes, violation / size, overshoot, goal, most)
-    beta[active] = part[0]
+        heights, part = (slopes - bottom[groups]) / violation, np.where(moves, state[0][:3, chosen], 0)
+        lanes = heights[leading], curvature[leading] * (0.5 / size), heights[chosen] - heights[leading]
+        D, singles = _distances(K, active, diagonal, size), [lane.astype(np.float32) for lane in lanes]
+        steps, left = _step(D, part, singles, violation / size, overshoot, goal, most)
+    beta[chosen[moves]] = part[0][moves]
     free = int(np.count_nonzero((part[0] > part[1]) & (part[0] < part[2])))
     return steps, count, free, violation, left * violation
 
@@ -102,31 +109,32 @@ def _distances(K: Dense, points: Indices, diagonal: Vector, size: float) -> Sing
 
 
 def _step(
-    D: Singles,
-    part: Dense,
-    lanes: tuple[Singles, Singles, Mask],
-    unit: float,
-    overshoot: float,
-    goal: float,
-    most: int,
+    D: Singles, part: Dense, lanes: list[Singles], unit: float, overshoot: float, goal: float, most: int
 ) -> tuple[int, float]:
     """The groups take turns. A step raises the β with the highest slope, and lowers the partner that gains
-    the dual most. `lanes` has the slopes, d/2 in the units of D, and the members of each group."""
-    (beta, low, high), (slopes, halves, members) = part, lanes
-    rise_bars, fall_bars = list(_bar(members & (beta < high))), list(_bar(members & (beta > low)))
+    the dual most. `lanes` has the slopes, d/2 in the units of D, and the lifts of each group."""
+    (slopes, halves, lifts), barred = lanes, np.float32(-np.inf)
+    rise_bars, fall_bars = (
+        np.where(part[0] < part[2], lifts, barred),
+        np.where(part[0] > part[1], -lifts, barred),
+    )
     bends = np.maximum((D + halves) + halves[:, None], np.float32(LEAST_DISTANCE))
     # Slopes are measured from that of a β which can rise, so the highest is not negative.
-    anchors = [int((slopes + bar).argmax()) for bar in rise_bars]
-    groups = [group for group, anchor in enumerate(anchors) if not rise_bars[group][anchor]]
-    steps, solved, lefts = 0, 0, [0.0] * len(anchors)
-    for group in cycle(groups):
+    anchors, steps, solved, lefts = (slopes + rise_bars).argmax(axis=1), 0, 0, [0.0] * len(lifts)
+    groups = [
+        (group, *part[:, group], lifts[group], rise_bars[group], fall_bars[group])
+        for group, anchor in enumerate(anchors)
+        if rise_bars[group, anchor] > barred
+    ]
+    for group, beta, low, high, lift, rise_bar, fall_bar in cycle(groups):
         if solved == len(groups) or steps == most:
             break
-        rise_bar, fall_bar, solved = rise_bars[group], fall_bars[group], solved + 1
-        slopes -= slopes[anchors[group]]
+        anchor, solved = anchors[group], solved + 1
+        slopes -= slopes[anchor] + lift[anchor]
         keys = (slopes + rise_bar).view(np.int32) >> POINT_BITS
+        keys[anchor] = max(keys[anchor], 0)
         i = anchors[group] = keys.argmax()
-        drops = np.fmax((slopes[i] - slopes) + fall_bar, 0)
+        drops = np.fmax(((slopes[i] + lift[i]) - slopes) + fall_bar, 0)
         lefts[group] = float(drops[drops.argmax()])
         if not lefts[group] > goal:
             continue
@@ -138,17 +146,13 @@ def _step(
         beta[i] = high[i] if step == rise else min(beta[i] + step, high[i])
         beta[j] = low[j] if step == fall else max(beta[j] - step, low[j])
         for k in (i, j):
-            rise_bar[k] = 0 if beta[k] < high[k] else -np.inf
-            fall_bar[k] = 0 if beta[k] > low[k] else -np.inf
+            rise_bar[k] = lift[k] if beta[k] < high[k] else barred
+            fall_bar[k] = -lift[k] if beta[k] > low[k] else barred
         length, steps, solved, anchors[group] = np.float32(step / unit), steps + 1, 0, j
         if halves[i] or halves[j]:
             slopes[i] -= (length + length) * halves[i]
             slopes[j] += (length + length) * halves[j]
         slopes += length * (D[i] - D[j])
-        if rise_bar[j]:  # the step was lost in rounding
+        if beta[j] == high[j]:  # the step was lost in rounding
             break
     return steps, max(lefts)
-
-
-def _bar(allowed: Mask) -> Singles:
-    return np.where(allowed, np.float32(0), np.float32(-np.inf))
