@@ -447,6 +447,7 @@ class Solver:
         self._state[2][2, :n], self._widest = 1 if formula else K.diagonal(), 0.0
         table = self._table[: (n + 1) * _padded(n + 1)].reshape(n + 1, -1) if distances is None else distances
         self._storage = table, np.full(n + 1, distances is not None), self._room, formula or _FILLED
+        self._siblings: list[tuple[Indices, Indices]] | None = [] if program.points is None else None
         if start is not None:
             values[0, :count] = program.signs * start
             self._update_slopes()
@@ -466,6 +467,8 @@ class Solver:
             values[4, :count] = program.diagonal_term
         values[4, count:] = program.space.constant  # a penalised bias is the origin's β
         np.minimum(np.maximum(beta, low, out=beta), high, out=beta)
+        if beta.any():
+            self._share_out()
         if not (self._restore_sums(program) and self._converge(program, tol, patience, is_plain=is_plain)):
             return None
         dust = _DUST * np.abs(beta).sum()
@@ -480,6 +483,26 @@ class Solver:
         if 0 < factor < np.inf and (any(program.sums) or 2 * np.abs(beta[paying]).sum() > np.abs(beta).sum()):
             beta[:] = np.where(paying, np.where(beta == upper, high, low), factor * beta)
             self._state[2][:2] *= factor
+
+    def _share_out(self) -> None:
+        """Step between the multipliers of one point and group. That leaves w alone, and no round does it."""
+        (beta, low, high, targets, curvature, _), (points, groups), _ = self._state
+        if self._siblings is None:
+            keys = points * small_steps.MOST_GROUPS + groups
+            order = keys.argsort(kind="stable")
+            ranks = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+            self._siblings = [
+                (order[np.flatnonzero(ranks == second) - second + first], order[ranks == second])
+                for first, second in combinations(range(ranks.max() + 1), 2)
+            ]
+        for i, j in self._siblings:
+            drop = (targets[i] - curvature[i] * beta[i]) - (targets[j] - curvature[j] * beta[j])
+            i, j = np.where(drop > 0, i, j), np.where(drop > 0, j, i)
+            rise, fall, bend = high[i] - beta[i], beta[j] - low[j], curvature[i] + curvature[j]
+            best = np.divide(np.abs(drop), bend, out=np.where(drop == 0, 0, np.inf), where=bend > 0)
+            step = np.minimum(best, np.minimum(rise, fall))
+            beta[i] = np.where(step == rise, high[i], np.minimum(beta[i] + step, high[i]))
+            beta[j] = np.where(step == fall, low[j], np.maximum(beta[j] - step, low[j]))
 
     def _restore_sums(self, program: Program) -> bool:
         """Move the multipliers that gain the dual most until every equality holds, if it can."""
@@ -521,6 +544,8 @@ class Solver:
                     return True
                 relative = before / typical / (2 * excess) ** (0.5 if program.has_smooth_loss else 1)
                 continue
+            if program.diagonal_term is not None:
+                self._share_out()
             cost = taken * (active + small_steps.STEP_POINTS) * _POINT_NANOSECONDS
             spent, since_newton, newton = spent + cost, since_newton + cost, _newton_nanoseconds(free)
             if spent > patience or self._stop.is_set():

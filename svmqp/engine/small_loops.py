@@ -6,6 +6,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Indices, Mask, Vector
 from svmqp.engine.small_steps import (
+    CURVED,
     DEEPEST_CUT,
     FEW_POINTS,
     LANES,
@@ -150,6 +151,7 @@ def _choose(state: State, ends: Dense, strongest: Dense, chosen: Indices, active
         beta, slope, at = values[0, k], values[5, k], (np.uint64(places[1, k]), np.uint64(places[0, k]))
         up, down, before, other = slope - ends[1, at[0]], ends[0, at[0]] - slope, strongest[at], chosen[at]
         wish = max(up if beta < values[2, k] else -np.inf, down if beta > values[1, k] else -np.inf)
+        wish *= CURVED if values[4, k] > 0 else 1.0
         strongest[at], chosen[at] = max(wish, before), k if wish >= before else other
     for point in range(len(active)):
         active[count], is_active = point, False

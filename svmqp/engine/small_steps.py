@@ -44,6 +44,7 @@ LANES = 32  # compiled rows are padded to a multiple of this
 FEW_POINTS = 128  # are not worth shrinking
 STEP_POINTS = 200  # a step's fixed cost is that of so many points
 LEAST_DISTANCE = 1e-14  # of the largest K_ii
+CURVED = 1 - 2.0**-20  # a factor on the wish to move: of two equal wishes, the one with d = 0 gains more
 LEAST_CUT, DEEPEST_CUT = 0.1, 2e-6  # the factors by which a round may lower the violation
 
 
@@ -65,7 +66,7 @@ def run_round(K: Dense, state: State, settings: Settings, _storage: Storage) -> 
     tolerance = max(tolerance, 4 * EPS * (typical + size * np.abs(beta).max()))
     if not violation > tolerance:
         return 0, 0, 0, violation, violation
-    wishes = np.maximum(rising - bottom[groups], top[groups] - falling)
+    wishes = np.maximum(rising - bottom[groups], top[groups] - falling) * np.where(curvature > 0, CURVED, 1)
     strongest, chosen = np.full((len(top), n + 1), -np.inf), np.zeros((len(top), n + 1), np.intp)
     np.maximum.at(strongest, (groups, points), wishes)
     eager = np.flatnonzero(wishes == strongest[groups, points])
