@@ -1,8 +1,8 @@
-"""Small fits and searches of every model but the soft margin: python benchmarks/small_fits.py [DATA] [PATTERN]
+"""Small fits and searches beyond the soft margin: python benchmarks/small_fits.py DATA [PATTERN]
 
-The estimators and scikit-learn's are called in turn, so that both meet the machine's changes of speed. A search
-is `svmqp.tune` on 9 values × 5 σ × 5 folds of 2,000 points, against `GridSearchCV` on every core with the same
-folds. A variant that scikit-learn lacks is compared with the search of its `SVC`. DATA is as for run.py.
+The estimators and scikit-learn's are called in turn, so that both meet the machine's changes of speed. A
+search is `svmqp.tune` on 9 values × 5 σ × 5 folds of 2,000 points, against `GridSearchCV` on every core with
+the same folds. A variant that scikit-learn lacks is compared with a search of `SVC`. DATA is as for run.py.
 """
 
 import argparse
@@ -59,7 +59,7 @@ FITS = {
     "one-class-cancer-nu0.1": ("OneClassSVM", {"nu": 0.1}, CANCER),
 }
 
-PENALTIES, NUS = {"C": np.logspace(-1, 3, 9)}, {"nu": np.linspace(0.15, 0.55, 9)}
+PENALTIES, NUS = {"C": np.logspace(-1, 3, 9)}, {"nu": np.linspace(0.1, 0.5, 9)}
 REGRESSION = {"C": np.logspace(-2, 2, 9)}
 PHONEME, SPAM = partial(subsample, phoneme, 2000), partial(subsample, spam, 2000)
 SEARCHES = {

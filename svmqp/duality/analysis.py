@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -147,7 +149,7 @@ def analyse(
     """
     user, more = read_function("primal", primal), given.more if given else {}
     params = with_defaults(user, {**params, **more})
-    kept = _readings(primal) if built_in else []
+    kept = _readings(primal) if built_in else [] if more else _kept.get([])
     if reading := next((item for item in list(kept) if item.task == task and item.covers(params)), None):
         return Analysis(params, reading)
     try:
@@ -160,6 +162,19 @@ def analyse(
         return Analysis(params, None, _reason(MisfitError("it has a coefficient for each pair of points")))
     kept[:] = [reading, *kept[:7]]
     return Analysis(params, reading, more={name: len(points) for name, points in more.items()})
+
+
+_kept = ContextVar[list[TracedFunction]]("kept")
+
+
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """For many tasks of one function. Each is still compared with the reading on its own data."""
+    token = _kept.set([])
+    try:
+        yield
+    finally:
+        _kept.reset(token)
 
 
 @cache

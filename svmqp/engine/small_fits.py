@@ -26,7 +26,8 @@ from svmqp.kernels.gram import GramBlocks
 from svmqp.kernels.space import SMALL_ROWS, KernelSpace, LinearSpace, Scores, Space, space_of
 from svmqp.kernels.threads import run_each, team, team_if
 from svmqp.optimality.batch import certify_batch, is_soft_margin
-from svmqp.optimality.certificate import Certified, midpoint
+from svmqp.optimality.certificate import Certified, certify, midpoint
+from svmqp.optimality.finish import with_accurate_w
 from svmqp.optimality.program import NO_GROUP, Program
 
 _BATCH_POINTS = 3000  # smaller batches of pairs spend their time in the interpreter
@@ -311,12 +312,8 @@ class StoredMatrix:
 
     def __init__(self, kernel: Kernel, X: Matrix, *, compiled: bool) -> None:
         self._gram, self._compiled = GramBlocks(kernel, X, compiled=compiled), compiled
-        self._K = self._gram.checked_matrix()
+        self._space, self._K = KernelSpace(kernel, X), self._gram.checked_matrix()
         self._distances = _all_distances(self._K) if compiled else None
-
-    @property
-    def diagonal(self) -> Vector:
-        return self._K.diagonal()
 
     def solve(
         self,
@@ -346,8 +343,15 @@ class StoredMatrix:
             rows = zip(solved.items(), betas, *self._gram.scores(K, betas, self._gram.rounding), strict=True)
             entries = [(programs[at], alpha, _scores(*own, programs[at].space)) for (at, alpha), *own in rows]
             for at, point in zip(solved, certify_batch(entries, tol), strict=True):
-                points[at] = point
+                points[at] = point or self._certified_alone(programs[at], solved[at], tol)
         return points
+
+    def _certified_alone(self, program: Program, alpha: Vector, tol: float) -> Certified | None:
+        """The general certificate also measures an optimum that is near 0."""
+        program = replace(program, space=replace(self._space, constant=program.space.constant))
+        point = with_accurate_w(program, certify(program, alpha), tol, lambda: False)
+        is_usual = point.scale > 0 and np.isfinite(point.intervals).all()
+        return point if is_usual and point.certificate.gap <= tol else None
 
 
 # One program from its kernel matrix: rounds of pairs, and Newton's method where those crawl. A round has

@@ -66,6 +66,10 @@ class Model(NamedTuple):
     iterations: int
     constant_reason: str | None = None
 
+    @property
+    def is_constant(self) -> bool:
+        return self.constant_reason is not None
+
     @classmethod
     def of(cls, solution: Solution, iterations: int, rows: Indices | None = None) -> "Model":
         """The solution is for these rows."""

@@ -46,8 +46,8 @@ class Detector(OutlierMixin, KernelEstimator):
         scaled = replace(own, w=w.w, coefficients=w.coefficients, precise=w.precise)
         return self._solution_with(replace(scaled, offset=scale * own.offset, boundary=scale * own.boundary))
 
-    def _warn_if_flat(self, model: Model) -> None:
-        if model.constant_reason:
+    def _warn_if_flat(self, model: Model | Solution) -> None:
+        if model.is_constant:
             message = "w = 0: the data surround the origin, so nothing is an anomaly."
             warnings.warn(f"{message} Use SVDD or kernel='rbf'.", SvmqpWarning, stacklevel=3)
 

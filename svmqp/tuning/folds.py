@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from numbers import Integral
@@ -159,8 +160,9 @@ def score_folds(
     at_once = max(1, _KEPT_NUMBERS // (len(sample) * (sample.X.shape[1] + 4 * count * (len(kernels) + 4))))
     for first in range(0, len(splits) if plan.in_memory else 0, at_once):
         search = _StoredSearch(sample, kernels, splits[first : first + at_once], plan)
-        for (row, column, at), found in search.scores(n_jobs, threads, progress=progress).items():
-            table[row, first + column, :, at] = found
+        with _reading_once(plan.formulation):
+            for (row, column, at), found in search.scores(n_jobs, threads, progress=progress).items():
+                table[row, first + column, :, at] = found
     stop, jobs = Stop(), {}
     for row, column in np.argwhere(np.isnan(table[:, :, 1]).any(axis=2)).tolist():
         known = table[row, column]
@@ -173,6 +175,14 @@ def score_folds(
     for job, (found, why) in zip(jobs, results, strict=True):
         table[job], refusals[job] = found, why
     return [(table[job], refusals.get(job, {})) for job in np.ndindex(len(kernels), len(splits))]
+
+
+def _reading_once(formulation: Formulation) -> AbstractContextManager[None]:
+    if formulation.user is None:
+        return nullcontext()
+    from svmqp.duality.analysis import reading_once  # this loads CVXPY
+
+    return reading_once()
 
 
 def _fold(sample: Sample, train: Indices, plan: Plan) -> tuple[Sample, Sample]:
