@@ -17,7 +17,7 @@ from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.typing import Signature
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from svmqp.data.arrays import Array
 
@@ -80,8 +80,11 @@ def _imported_sources(module: str) -> bytes:
 def _jit(function: Callable[Arguments, Result], liberties: set[str]) -> Callable[Arguments, Result]:
     """Numba caches beside the source, or else in the user's cache folder. With neither, compile each time."""
     # Nothing calls these from C, and that wrapper is slow to compile.
+    options = {"fastmath": liberties, "error_model": "numpy", "no_cfunc_wrapper": True}
+    if function.__name__.startswith("_"):  # only other loops call it, so it needs no entry from Python
+        return cast("Callable[Arguments, Result]", register_jitable(**options)(function))
     build: Callable[..., Dispatcher] = numba.njit
-    loop = build(function, nogil=True, fastmath=liberties, error_model="numpy", no_cfunc_wrapper=True)
+    loop = build(function, nogil=True, **options)
     with suppress(RuntimeError, OSError):
         vars(loop)["_cache"] = _OptionalCache(function)  # what cache=True sets; there is no public hook
     return loop
