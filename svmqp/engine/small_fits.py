@@ -93,7 +93,7 @@ def soft_margin(_classes: Classes, signs: Vector, penalties: Vector) -> Program:
     return Program(NO_POINTS, signs, np.ones(len(signs)), penalties, (0.0,))
 
 
-def solve_small(program: Program, control: Control) -> Answer | None:
+def solve_small(program: Program, control: Control, most_alone: int = _MOST_ALONE) -> Answer | None:
     """One program on its own space, if this method certifies it."""
     space = program.space
     if type(space) not in (KernelSpace, LinearSpace) or not takes(program):
@@ -105,7 +105,9 @@ def solve_small(program: Program, control: Control) -> Answer | None:
     targets, widest = program.signs * program.linear_term, min((program.upper - program.least).max(), 1e29)
     size = np.ptp(targets) / 2 if isinstance(kernel, Linear) else 1.0
     penalties = np.full(m, widest / size if size else 1e-29)
-    return solve_pairs(kernel, space.X, np.arange(m), [m], penalties, control, lambda *_: program).get((0,))
+    return solve_pairs(
+        kernel, space.X, np.arange(m), [m], penalties, control, lambda *_: program, most_alone
+    ).get((0,))
 
 
 def solve_pairs(
@@ -116,6 +118,7 @@ def solve_pairs(
     penalties: Vector,
     control: Control,
     program_of: ProgramOf = soft_margin,
+    most_alone: int = _MOST_ALONE,
 ) -> dict[Classes, Answer]:
     """The pairs that were certified. `order` lists X's points class by class, and `penalties` follows it.
 
@@ -130,7 +133,7 @@ def solve_pairs(
     room = control.cache_mb * 2**20
     # Larger linear problems belong to the interior-point method, and sparse ones to the compiled tiles.
     most = SMALL_ROWS if is_sparse(X) or isinstance(kernel, Linear) else small_steps.MOST_POINTS
-    most = min(most, _MOST_ALONE if len(sizes) <= 2 else most, int((room / (8 + BYTES_PER_ENTRY)) ** 0.5))
+    most = min(most, most_alone if len(sizes) <= 2 else most, int((room / (8 + BYTES_PER_ENTRY)) ** 0.5))
     pairs = combinations(range(len(sizes)), min(len(sizes), 2))
     points = {pair: sum(sizes[at] for at in pair) for pair in pairs}
     points = {pair: count for pair, count in points.items() if count <= most}

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Indices, Vector, seeded_rows
+from svmqp.data.arrays import EPS, Indices, Vector, is_sparse, seeded_rows
 from svmqp.engine.control import Control, answer_without_w
 from svmqp.engine.kernel_values import KernelValues, cached, hessian_of, values_of
+from svmqp.engine.small_fits import solve_small
 from svmqp.engine.subproblem import (
     BlockSolver,
     Subproblem,
@@ -23,7 +24,8 @@ from svmqp.engine.subproblem import (
     unsettled,
     worst_violators,
 )
-from svmqp.kernels.space import SMALL_ROWS, LinearSpace
+from svmqp.kernels import Gaussian
+from svmqp.kernels.space import SMALL_ROWS, KernelSpace, LinearSpace
 from svmqp.kernels.threads import team_if
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.finish import polish
@@ -50,6 +52,8 @@ _MEGABYTE = 2**20
 CACHE_SHARE = 0.7  # of cache_mb; the rest is for the matrices of a working set
 
 _SAMPLE = 128
+_WIDE = 64  # features, above which a value is dear
+_MOST_STORED = 5500  # points: the steps on a larger matrix spend their time waiting for memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,10 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
         return trivial
     compiled = len(program) > SMALL_ROWS
     with team_if(compiled):
+        is_whole = compiled and start is None and _needs_most_rows(program)
+        if is_whole and (answer := solve_small(program, control, _MOST_STORED)) is not None:
+            control.iterations += answer.rounds
+            return answer.point
         memory = _recall(program, control, compiled)
         room = (1 - CACHE_SHARE) * control.cache_mb * _MEGABYTE
         hessian = hessian_of(program, memory.values)
@@ -84,6 +92,23 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
 
             sweep_coordinates(program, whole, control, control.tol / 4)
         return _finished(program, _KernelRounds(program, whole, ascent, memory).run(), control)
+
+
+def _needs_most_rows(program: Program) -> bool:
+    """Whether the values are dear, and most points of a sample become support vectors.
+
+    One symmetric product then gives the whole matrix sooner than working sets would get their rows.
+    """
+    space, m = program.space, len(program.space)
+    if not (isinstance(space, KernelSpace) and isinstance(space.kernel, Gaussian)) or is_sparse(space.X):
+        return False
+    if m > _MOST_STORED or space.X.shape[1] <= _WIDE or any(program.sums):
+        return False
+    rows = np.flatnonzero(np.isin(program.at_multipliers(np.arange(m)), seeded_rows(m, _SAMPLE)))
+    part = _subproblem(program, np.zeros(len(program)), program.signs * program.linear_term).take(rows)
+    K = hessian_of(program, KernelValues(space)).block(rows)
+    BlockSolver(False, bool).pairs(K, part, max(part.violations(0).worst / 5, 1e-200), _SAMPLE)
+    return bool(np.count_nonzero(part.beta) > 0.85 * _SAMPLE)
 
 
 def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
@@ -106,10 +131,12 @@ def _recall(program: Program, control: Control, compiled: bool) -> _Memory:
 def _starting_point(
     program: Program, hessian: KernelValues, anchor: Anchor | None, start: Vector | None
 ) -> Subproblem:
-    rows = np.arange(len(program))
     beta = cold_start(program, hessian) if start is None else program.signs * start
-    slopes = slopes_of(program, hessian, beta, rows, anchor)
-    groups = program.groups if program.sums else program.group_of
+    return _subproblem(program, beta, slopes_of(program, hessian, beta, np.arange(len(program)), anchor))
+
+
+def _subproblem(program: Program, beta: Vector, slopes: Vector) -> Subproblem:
+    rows, groups = np.arange(len(program)), program.groups if program.sums else program.group_of
     return Subproblem(rows, beta, program.low, program.high, slopes, groups, program.diagonal_term)
 
 
@@ -177,7 +204,8 @@ class _KernelRounds:
             if (stuck and not single) or max(tol, gap / 2) < point.certificate.rounding:
                 break
             if stuck or gap > 100 * tol:
-                ascent.values = ascent.rough = ascent.values.in_double()
+                ascent.values = ascent.values.in_double()
+            ascent.rough = ascent.values
             self.whole.beta[:] = self.program.signs * point.alpha
             self.whole.slopes[:] = self._exact_slopes(self.whole.rows)
         assert best is not None

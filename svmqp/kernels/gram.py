@@ -32,6 +32,7 @@ _SHIFTER = 1.5 * 2**52  # added to a number, it leaves the nearest whole number 
 # 2^f ≈ p(f)/p(−f) for |f| ≤ ½, within 2e-19: Padé's approximant of degree 6.
 _PADE = tuple(math.comb(6, k) / math.perm(12, k) * math.log(2) ** k for k in range(7))
 _SPARE = 3.0  # ε. A generous estimate costs little here: what it blurs goes to the general engine
+_PIECE = 8192  # values: for more, NumPy's temporary arrays would be fresh memory each time
 _STRIP_ENTRIES = 1 << 16  # a strip stays in a core's own cache
 
 
@@ -111,8 +112,9 @@ def exp2(t: Dense) -> Dense:
 
 def _exponentiate(t: Vector) -> None:
     """The twin of `tile_loops.exponentiate`."""
-    for start in range(0, len(t), 4096):
-        t[start : start + 4096] = exp2(np.maximum(np.minimum(t[start : start + 4096], 0), LEAST_EXPONENT))
+    for start in range(0, len(t), _PIECE):
+        piece = t[start : start + _PIECE]
+        piece[:] = exp2(piece.clip(LEAST_EXPONENT, 0))
 
 
 class GramBlocks:

@@ -12,7 +12,6 @@ from svmqp.data.arrays import (
     Indices,
     Matrix,
     Vector,
-    aligned_empty,
     aligned_zeros,
     compressed_rows,
     is_sparse,
@@ -27,6 +26,7 @@ from svmqp.kernels.threads import run_each, share, team
 _SOURCE_ENTRIES = 1 << 21  # of the sources' packed copy
 _SIDE = 512  # at most, of a square of values that serve twice
 _MIRRORED = 5.0  # nanoseconds for one value, from which storing it to use it twice pays
+_MIRRORED_ROW = 12_000  # the same, for a whole row
 _MOST_SINGLE = 1e6  # of γ‖x‖² between dense points, whose far pairs are computed apart
 
 
@@ -72,7 +72,7 @@ class Tiles(ABC):
         if not self._square or self.nanoseconds < _MIRRORED or dtype != np.float64:
             return self._sums(sources, weights, targets, dtype, sizes)
         both, as_source, as_target = np.intersect1d(sources, targets, return_indices=True)
-        if len(both) < 2 * _SIDE:
+        if len(both) * self.nanoseconds < _MIRRORED_ROW:
             return self._sums(sources, weights, targets, dtype, sizes)
         only_source = np.delete(np.arange(len(sources)), as_source)
         only_target = np.delete(np.arange(len(targets)), as_target)
@@ -88,7 +88,7 @@ class Tiles(ABC):
 
     def _mirrored_sums(self, rows: Indices, weights: Vector) -> Matrix:
         """Among rows that are both sources and targets, each value serves twice."""
-        sums, parts = np.zeros((2, len(rows))), np.array_split(np.arange(len(rows)), len(rows) // _SIDE + 1)
+        sums, parts = np.zeros((2, len(rows))), np.split(np.arange(len(rows)), range(_SIDE, len(rows), _SIDE))
 
         def both_ways(square: tuple[Indices, Indices]) -> list[tuple[Indices, Matrix]]:
             down, across = square
@@ -126,10 +126,16 @@ class Tiles(ABC):
         step = 1 << 15 if self._sparse else min(max(_SOURCE_ENTRIES // self._features, 64), 1 << 15)
         return [slice(start, start + step) for start in range(0, sources, step)]
 
-    def _strips(self, dtype: np.dtype) -> Array:
-        span = BLOCK.vectors * BLOCK.vector_bytes // dtype.itemsize if BLOCK else self._width
-        shape = self._width // span if self._features <= tile_loops.NARROW else 0, self._features + 2, span
-        return aligned_empty(math.prod(shape), dtype).reshape(shape)
+    def _room(self, dtype: np.dtype) -> tuple[Array, Array, Array]:
+        """For one thread: a tile, its partial sums, and the strips of dense targets."""
+        width, span = (
+            self._width,
+            BLOCK.vectors * BLOCK.vector_bytes // dtype.itemsize if BLOCK else self._width,
+        )
+        depth = 0 if self._sparse or self._features > tile_loops.NARROW else self._features + 2
+        room = aligned_zeros(2 + self._height + depth, width, dtype)
+        strips = room[2 + self._height :].reshape(width // span if depth else 0, depth, span)
+        return room[2 : 2 + self._height], room[:2], strips
 
     def _run(
         self, sources: Indices, targets: Indices, table: Matrix, slots: Indices, weights: Array, sums: Matrix
@@ -141,15 +147,14 @@ class Tiles(ABC):
             tile_loops.pack(self._Z, sources, geometry, True, packed)
 
         def work(piece: slice) -> None:
-            tile, columns = aligned_zeros(self._height, self._width, dtype), targets[piece]
-            sink = (table, slots, weights, sums, aligned_zeros(2, self._width, dtype), piece.start)
+            (tile, partial, strips), columns = self._room(dtype), targets[piece]
+            sink = (table, slots, weights, sums, partial, piece.start)
             if self._sparse:
                 shape = (self._features, self._most_used, (1 + geometry[3]) * geometry[1] ** 2)
                 tile_loops.sparse_tiles(
                     self._X_rows, columns, self._Z_rows, sources, shape, power, tile, sink
                 )
             else:
-                strips = self._strips(dtype)
                 tile_loops.dense_tiles(
                     self._X, columns, self._Z, sources, packed, geometry, power, tile, strips, sink
                 )

@@ -8,6 +8,7 @@ from sklearn.svm import SVC, OneClassSVM
 
 import svmqp
 from support import blobs
+from svmqp.engine import working_set
 
 M = 1300
 
@@ -67,6 +68,22 @@ def test_a_weighted_classifier_has_libsvms_optimum(kind):
     signed = np.where(y > 0, 1, -1) * solution.alpha
     assert solution.objective == pytest.approx(dual_value(K, signed), rel=1e-8)
     assert np.all(solution.alpha[np.sign(signed + y) * solution.decision_function(X) > 1.001] == 0)
+
+
+@pytest.mark.parametrize(
+    ("shift", "cache_mb", "is_stored"), [(0.1, 100, True), (0.1, 15, False), (3, 100, False)]
+)
+def test_wide_data_get_their_whole_matrix_if_most_rows_are_needed_and_fit(
+    monkeypatch, shift, cache_mb, is_stored
+):
+    y = np.resize([-1, 1], M)
+    X = np.random.default_rng(0).standard_normal((M, 90)) + shift * (y[:, None] > 0)
+    rounds, run = [], working_set._KernelRounds.run
+    monkeypatch.setattr(working_set._KernelRounds, "run", lambda own: rounds.append(own) or run(own))
+    keywords = {"C": 10, "reduction": "sum", "kernel": svmqp.Gaussian(gamma=0.01), "cache_mb": cache_mb}
+    solution = svmqp.solve("kernel_dual", X, y, **keywords)
+    assert solution.objective == pytest.approx(libsvm_value(rbf_kernel(X, gamma=0.01), y, 10), rel=1e-7)
+    assert (not rounds) == is_stored
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "sparse linear"])

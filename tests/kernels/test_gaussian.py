@@ -60,10 +60,10 @@ def test_a_stored_matrix_has_the_same_bits_compiled_and_keeps_its_rounding_estim
     assert np.all(np.abs(scores - weights @ exact_kernel(gamma, X, X)) <= error)
 
 
-@pytest.mark.parametrize("kernel", [svmqp.Gaussian(gamma=0.006), svmqp.Polynomial(3, 0, 0.006)])
+@pytest.mark.parametrize("kernel", [svmqp.Gaussian(gamma=0.003), svmqp.Polynomial(3, 0, 0.003)])
 def test_with_many_features_each_shared_value_serves_twice(kernel):
     random = np.random.default_rng(3)
-    X, weights = random.standard_normal((1400, 150)), random.standard_normal(1300)
+    X, weights = random.standard_normal((1400, 300)), random.standard_normal(1300)
     sources, targets = np.arange(1300), np.arange(100, 1400)
     sums = kernel.tiles(X, X).sums(sources, weights, targets, np.float64, sizes=True)
     K = kernel(X[sources], X[targets])
