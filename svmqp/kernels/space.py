@@ -30,6 +30,7 @@ from svmqp.kernels.threads import run_each
 
 Rows: TypeAlias = Indices | slice
 ALL = slice(None)
+_FEW_COMBINATIONS = 16  # of which all the kernel values are stored
 SMALL_ROWS = 1000  # up to here NumPy has finished before Numba has loaded
 
 
@@ -324,7 +325,7 @@ class CombinedSpace:
 
     @cached_property
     def diagonal(self) -> Vector:
-        blocks = (slice(top, top + 64) for top in range(len(self.points), len(self), 64))
+        blocks = (slice(top, top + 128) for top in range(len(self.points), len(self), 128))
         return np.concatenate([self.points.diagonal, *(np.diag(self.gram(rows, rows)) for rows in blocks)])
 
     def gram(
@@ -335,19 +336,20 @@ class CombinedSpace:
     ) -> Matrix:
         """`values` gives the kernel between points, if there is a faster way than their own."""
         m, values = len(self.points), values or self.points.gram
-        rows, columns = (np.arange(len(self))[each] for each in (rows, columns))
-        across, down = np.flatnonzero(rows >= m), np.flatnonzero(columns >= m)
-        if 4 * len(across) >= len(rows) or 4 * len(down) >= len(columns):
+        if len(self) - m > _FEW_COMBINATIONS:
             return self._mixed(rows, columns, values)
-        # Most are points, which need no mixing. The last point holds the place of each of the others.
-        K = values(np.minimum(rows, m - 1), np.minimum(columns, m - 1))
-        if len(across):
-            K[across] = self._mixed(rows[across], columns, values)
-        if len(down):
-            K[:, down] = self._mixed(columns[down], rows, values).T
+        # The points need no mixing. The last one holds the place of each combination.
+        rows, columns = (np.arange(len(self))[each] for each in (rows, columns))
+        K, across, down = values(np.minimum(rows, m - 1), np.minimum(columns, m - 1)), rows >= m, columns >= m
+        K[across] = self._of_combinations[np.ix_(rows[across] - m, columns)]
+        K[:, down] = self._of_combinations[np.ix_(columns[down] - m, rows)].T
         return K
 
-    def _mixed(self, rows: Indices, columns: Indices, values: Callable[[Indices, Indices], Matrix]) -> Matrix:
+    @cached_property
+    def _of_combinations(self) -> Dense:
+        return self._mixed(slice(len(self.points), None), ALL, self.points.gram)
+
+    def _mixed(self, rows: Rows, columns: Rows, values: Callable[[Indices, Indices], Matrix]) -> Matrix:
         (top, _, left), (side, atoms, right) = map(self.combinations.atoms, (rows, columns))
         K = np.empty((left.shape[1], right.shape[1]))
         if len(top) and len(side):
