@@ -13,6 +13,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Vector
 from svmqp.engine import newton
+from svmqp.engine.class_products import table_product
 from svmqp.engine.control import Control
 from svmqp.engine.curvature import RIGID, Blocks
 from svmqp.engine.kernel_values import values_of
@@ -27,7 +28,7 @@ _FEW_WEIGHTS = 1000  # in W. Up to here, Newton's method is faster from the star
 _LEAST_POINTS = 6000  # that a round may take, if memory allows
 _STRIDE = 1e4  # by which a round can divide the violations, on kernel values in single precision
 _FAR_STRIDE = 100  # the same, while the points that matter are still being found
-_CALLS_PER_DIGIT = 100  # of coordinate ascent. Newton's method would cost less than more
+_CALLS_PER_DIGIT = 60  # of coordinate ascent. Newton's method would cost less than more
 _PATIENCE = 6  # rounds that gain nothing
 _MOST_STEPS = 80  # of Newton's method for one σ, and values of σ
 
@@ -37,7 +38,7 @@ def solve(program: Program, control: Control, start: Vector | None = None) -> Ce
     space, alpha = program.classes, np.zeros(len(program)) if start is None else start
     assert space is not None
     if len(program) <= SMALL_ROWS or (program.has_features and space.classes * program.width <= _FEW_WEIGHTS):
-        return _proximal(program, control, alpha)
+        return _proximal(program, control, alpha)[0]
     with team():
         return _Rounds(program, space, control, alpha).run()
 
@@ -114,7 +115,7 @@ class _Rounds:
 
     def _rescore(self, change: Matrix) -> None:
         moved, every = np.flatnonzero(change.any(axis=1)), np.arange(len(change))
-        self.slopes -= newton.table_product(self.values.in_double(), moved, change[moved], every)
+        self.slopes -= table_product(self.values.in_double(), moved, change[moved], every)
         self.slopes -= (self.space.base.constant - self.values.space.constant) * change.sum(axis=0)
 
     def _shortfall(self) -> Vector:
@@ -145,7 +146,7 @@ class _Rounds:
 
     def _most_points(self) -> int:
         entries = CACHE_SHARE * self.control.cache_mb * 2**20 / np.dtype(self.values.dtype).itemsize
-        free = np.count_nonzero((self.beta > self.low) & (self.beta < self.high) & self.is_rival)
+        free = int(np.count_nonzero((self.beta > self.low) & (self.beta < self.high) & self.is_rival))
         return int(max(min(math.sqrt(entries), max(_LEAST_POINTS, 2 * free)), 64))
 
     def _ascend(self, points: Indices, worst: float, goal: float) -> bool:
@@ -168,6 +169,7 @@ class _Rounds:
     def _by_newton(self) -> Certified:
         """On the points that have a multiplier or may soon want one, until no other point does."""
         program, space, chosen, best = self.program, self.space, np.zeros(len(self.beta), bool), None
+        sigma = 0.0
         while True:
             wishes = self._wishes()
             if best is not None and not (wishes[~chosen] > 0).any():
@@ -176,7 +178,8 @@ class _Rounds:
             rows, alpha = np.flatnonzero(chosen[space.points]), self._alpha()
             places = (np.cumsum(chosen) - 1)[space.points[rows]]
             inner = replace(space.subset(rows), base=space.base.subset(np.flatnonzero(chosen)), points=places)
-            part = _proximal(replace(program.subset(rows), space=inner.as_space()), self.control, alpha[rows])
+            smaller = replace(program.subset(rows), space=inner.as_space())
+            part, sigma = _proximal(smaller, self.control, alpha[rows], sigma / 1000)
             alpha[rows] = part.alpha
             best = better(best, part if chosen.all() else certify(program, alpha, part.w))
             if _is_final(best, self.control.tol) or self.control.stopped_by:
@@ -184,10 +187,17 @@ class _Rounds:
             self._move_to(alpha)
 
 
-def _proximal(program: Program, control: Control, centre: Vector) -> Certified:
+def _proximal(
+    program: Program, control: Control, centre: Vector, sigma: float = 0.0
+) -> tuple[Certified, float]:
+    """The best point, and the last σ."""
     method = newton.method_for(program, control)
     method.start_at(best := certify(program, centre))
-    sigma, idle, highest = 10 / (float(program.space.diagonal.mean()) or 1.0), 0, best.certificate.lower
+    sigma, idle, highest = (
+        sigma or 10 / (float(program.space.diagonal.mean()) or 1.0),
+        0,
+        best.certificate.lower,
+    )
     for _ in range(_MOST_STEPS):
         expand, count, is_last = (
             partial(_smoothed, centre=centre, sigma=sigma),
@@ -195,9 +205,10 @@ def _proximal(program: Program, control: Control, centre: Vector) -> Certified:
             _is_final(best, control.tol),
         )
         while True:
-            here = expand(program, method.shortfall())
+            here = expand(program, np.asarray(method.shortfall()))
             step, count = method.step(here), count + 1
-            decrement = step.square + step.shortfall @ here.curvature.times(step.shortfall)
+            change = np.asarray(step.shortfall)
+            decrement = step.square + float(change @ here.curvature.times(change))
             alpha, w = method.predicted(here, step)
             method.advance(step, newton.step_length(program, expand, here, step, decrement))
             is_solved = not decrement > 0.01 * np.sum((here.slope - centre) ** 2) / sigma
@@ -213,7 +224,7 @@ def _proximal(program: Program, control: Control, centre: Vector) -> Certified:
         if is_last or idle == _PATIENCE or control.stopped_by:  # one more round costs a step, for more digits
             break
         sigma, highest = sigma * (10 if count <= 3 else 4 if count <= 10 else 2), max(highest, lower)
-    return best
+    return best, sigma
 
 
 def _smoothed(program: Program, shortfall: Vector, centre: Vector, sigma: float) -> newton.Expansion:
@@ -229,8 +240,8 @@ def _smoothed(program: Program, shortfall: Vector, centre: Vector, sigma: float)
         table[full] -= table[full].max(axis=1, keepdims=True)
         sums = np.cumsum(-np.sort(-table[full], axis=1), axis=1) - penalty[full, None]
         table[full] -= np.max(sums / np.arange(1, program.run + 1), axis=1, keepdims=True)
-        own[full] = 0
+        own[full[table[full].max(axis=1) < penalty[full]]] = 0  # a rival that has it all is at a bound
     alpha = np.clip(wish, 0, program.upper)
     value = alpha @ (shortfall - diagonal_term * alpha / 2) - np.sum((alpha - centre) ** 2) / (2 * sigma)
-    is_free = (wish > 0) & ((wish < program.upper) | (program.run > 1))
-    return newton.Expansion(shortfall, float(value), alpha, Blocks(weight * is_free, own))
+    is_free = (wish > 0) & (wish < program.upper)
+    return newton.Expansion(shortfall, float(value), alpha, Blocks(np.where(is_free, weight, 0.0), own))

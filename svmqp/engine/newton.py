@@ -14,15 +14,16 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import linalg, sparse
 
-from svmqp.data.arrays import EPS, Indices, Matrix, Vector, is_sparse
+from svmqp.data.arrays import EPS, Matrix, Vector
 from svmqp.data.blocks import UNBOUNDED, PerBlock, add_up, each
 from svmqp.engine import reduction
+from svmqp.engine.class_products import ClassRows, TableProducts
 from svmqp.engine.control import Control
 from svmqp.engine.curvature import RIGID, Blocks, Curvature, Diagonal
 from svmqp.engine.interior_point import SignedRows, ridged_cholesky, rows_of, solve_factored
-from svmqp.engine.kernel_values import KernelValues, WholeProducts
-from svmqp.kernels.space import SMALL_ROWS, ClassSpace, LinearSpace
-from svmqp.kernels.threads import run_each, team_if
+from svmqp.engine.kernel_values import WholeProducts
+from svmqp.kernels.space import SMALL_ROWS
+from svmqp.kernels.threads import team_if
 from svmqp.optimality.certificate import Certified, better, certify
 from svmqp.optimality.losses import Entrywise
 from svmqp.optimality.multinomial import softmax
@@ -210,32 +211,9 @@ class _InFeatures:
         """The scores are computed anew at every step."""
 
 
-class _ClassRows:
-    """Signed rows for v = (w_0, …, w_k−1, b_1, …, b_k−1), with those offsets or with none. b_0 is 0."""
-
-    def __init__(self, space: ClassSpace, X: Matrix, *, offsets: bool = False) -> None:
-        ones, k, d = np.ones((X.shape[0], 1)), space.classes, X.shape[1]
-        if offsets:
-            X = sparse.hstack([X, ones], "csr") if is_sparse(X) else np.hstack([X, ones])
-        places = np.arange(k * X.shape[1]).reshape(k, -1)
-        self.space, self.X, self.places = space, X, np.append(places[:, :d], places[1:, d:])
-
-    def times(self, v: Vector) -> Vector:
-        W = np.zeros((self.space.classes, self.X.shape[1]))
-        W.flat[self.places] = v
-        return self.space.margins((self.X @ W.T).T)
-
-    def combine(self, weights: Vector) -> Matrix:
-        return np.ravel(self.space.by_class(weights) @ self.X)[None, self.places]
-
-    def gram(self, curvature: Curvature) -> Matrix:
-        assert isinstance(curvature, Blocks)
-        return curvature.gram(self.space, self.X)[np.ix_(self.places, self.places)]
-
-
-def _rows(block: Program) -> SignedRows | _ClassRows:
+def _rows(block: Program) -> SignedRows | ClassRows:
     space = block.classes
-    return rows_of(block) if space is None else _ClassRows(space, space.X, offsets=block.class_offsets)
+    return rows_of(block) if space is None else ClassRows(space, space.X, offsets=block.class_offsets)
 
 
 def _sums(program: Program) -> Vector:
@@ -249,17 +227,17 @@ def _offsets(program: Program, point: Certified) -> Vector:
     return b[1:] - b[0] if program.class_offsets else b
 
 
-def _shortfall(block: Program, rows: SignedRows | _ClassRows, v: Vector) -> Vector:
+def _shortfall(block: Program, rows: SignedRows | ClassRows, v: Vector) -> Vector:
     return block.linear_term - rows.times(v)
 
 
-def _times(rows: SignedRows | _ClassRows, v: Vector) -> Vector:
+def _times(rows: SignedRows | ClassRows, v: Vector) -> Vector:
     return rows.times(v)
 
 
-def _normal_sums(rows: SignedRows | _ClassRows, here: Expansion) -> tuple[Matrix, Vector, float]:
+def _normal_sums(rows: SignedRows | ClassRows, here: Expansion) -> tuple[Matrix, Vector, float]:
     D = here.curvature
-    gram = rows.gram(D) if isinstance(rows, _ClassRows) else rows.gram(D.weights)
+    gram = rows.gram(D) if isinstance(rows, ClassRows) else rows.gram(D.weights)
     return gram, rows.combine(here.slope)[0], here.value
 
 
@@ -278,7 +256,7 @@ class _InPoints:
     def __init__(self, program: Program, control: Control) -> None:
         room, space = control.cache_mb * 2**20, program.classes
         self.program, self.control, self.sums = program, control, _sums(program)
-        products = WholeProducts if space is None else _TableProducts
+        products = WholeProducts if space is None else TableProducts
         self.K = products(
             space.base if space else program.space, (1 - _FACTOR_SHARE) * room, control.out_of_time
         )
@@ -308,9 +286,9 @@ class _InPoints:
         return Step(
             np.concatenate(found),
             shortfall,
-            value,
+            float(value),
             float(norm_squared),
-            linear,
+            float(linear),
             max(float(delta @ scores), 0),
         )
 
@@ -353,10 +331,10 @@ class _InPoints:
             enough = max(np.clip(decrement / size, 1e-3, 0.05) * decrement, EPS**2 * size)
             if not residual @ weighted > enough or self.control.out_of_time():
                 break
-            if self.factor.should_grow(count):
+            if self.factor.should_grow(count, D):
                 return None
             preconditioned = inverse(residual)
-            if not (now := weighted @ preconditioned) > 0:
+            if not (now := float(weighted @ preconditioned)) > 0:
                 break
             direction, before = preconditioned + now / before * direction, now
             moved = self._times(along := D.times(direction))
@@ -364,44 +342,6 @@ class _InPoints:
             delta, scores = delta + length * along, scores + length * moved
             residual = residual - length * (direction + moved)
         return delta, scores, offsets
-
-
-class _TableProducts(WholeProducts):
-    """The weights have a column for each class."""
-
-    def times(self, weights: Matrix) -> Matrix:
-        sums, rest = np.zeros(weights.shape) + self._constant * weights.sum(axis=0), self._rest
-
-        def add(strips: list[Matrix]) -> Matrix:
-            part = np.zeros(weights.shape)
-            for strip in strips:
-                top = len(weights) - strip.shape[1]
-                bottom = top + len(strip)
-                part[top:bottom] += strip @ weights[top:]
-                part[bottom:] += strip[:, len(strip) :].T @ weights[top:bottom]
-            return part
-
-        jobs = 1 + min(len(self._strips) // 16, 7)
-        sums += sum(run_each(add, (self._strips[job::jobs] for job in range(jobs))))
-        if len(rest):
-            sums[rest] += table_product(self.values, rest, weights[rest], rest)
-        return sums
-
-
-def table_product(values: KernelValues, sources: Indices, weights: Matrix, targets: Indices) -> Matrix:
-    """K[targets, sources] @ weights. Each kernel value is computed once, for all the columns."""
-    if isinstance(space := values.space, LinearSpace):
-        return (space.X @ (space.X[sources].T @ weights))[targets]
-
-    def sums_at(rows: Indices) -> Matrix:
-        sums, K = np.zeros((weights.shape[1], len(rows))), np.empty((min(len(sources), 1024), len(rows)))
-        for start in range(0, len(sources), 1024):
-            part = sources[start : start + 1024]
-            values.fill(K, np.arange(len(part)), part, rows)
-            sums += weights[start : start + 1024].T @ K[: len(part)]
-        return sums.T
-
-    return np.vstack(run_each(sums_at, np.split(targets, np.arange(512, len(targets), 512))))
 
 
 class _PartialCholesky:
@@ -419,11 +359,13 @@ class _PartialCholesky:
         if space is not None:
             self.most = min(self.most, int(min(_MOST_WEIGHTS, math.sqrt(room / 32))) // space.classes)
 
-    def should_grow(self, products: int) -> bool:
+    def should_grow(self, products: int, D: Curvature) -> bool:
         """Once the products of a step have cost more than a factor of twice the rank would."""
-        operations = len(self.rest) * (2 * self.rank * self.copies) ** 2
+        size = 2 * self.rank * self.copies
+        operations = min(len(self.rest), int(np.count_nonzero(D.weights)) + size // 3) * size**2
         # A product for many classes reads K only once, but has more to do for each point.
-        nanoseconds = self.K.nanoseconds * (3 + self.copies) / 4 + 1e5 * self.copies
+        nanoseconds = self.K.nanoseconds * (3 + self.copies) / 4 + 1e5
+        nanoseconds += (self.copies - 1) * (2e5 + 400 * len(self.rest))
         is_due = products * self.copies >= 8 and products * nanoseconds > operations / 8
         return self.rank < self.most and products > 1 and is_due
 
@@ -460,7 +402,7 @@ class _PartialCholesky:
         if not len(L):
             return lambda residual: D.shrink(residual, rest, level)
         if (space := program.classes) is not None:
-            rows: _ClassRows | _Factor = _ClassRows(space, L.T)
+            rows: ClassRows | _Factor = ClassRows(space, L.T)
         else:
             rows = _Factor(program, L)
         gram = rows.gram(damped)

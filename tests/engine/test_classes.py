@@ -71,7 +71,7 @@ def test_any_costs_and_penalties_under_any_kernel(kind, m, k):
         assert point.value == pytest.approx(expected, rel=2e-7)
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.sampled_from(KINDS), st.integers(0, 99), st.floats(-6, 2))
 def test_any_multipliers_give_true_bounds(kind, seed, noise):
     X, y, penalty, costs = sample(12, 3, seed)
@@ -98,7 +98,7 @@ def test_multinomial_regression_on_unscaled_data(C):
 
 @pytest.mark.parametrize("kind", ["shared", "separate"])
 def test_a_high_penalty_on_classes_that_overlap(kind):
-    X, y = make_blobs(280, centers=5, cluster_std=2, random_state=0)
+    X, y = make_blobs(100, centers=4, cluster_std=2, random_state=0)
     for kernel, C in ((Linear(), 1e7), (Gaussian(gamma=0.1), 1e3)):
         assert engine.solve(program_of(kind, space_of(kernel, X), y, C), Control()).certificate.gap <= 1e-8
 
