@@ -451,7 +451,7 @@ class Solver:
         if is_loose:
             places[:, count], values[1:3, count] = (n, equalities), (-np.inf, np.inf)
         self._K, self._state, self._start = K, (values, places, np.zeros((3, n + 1))), None
-        self._state[2][2, :n], self._widest = 1 if formula else K.diagonal(), 0.0
+        self._state[2][2, :n] = 1 if formula else K.diagonal()
         table = self._table[: (n + 1) * _padded(n + 1)].reshape(n + 1, -1) if distances is None else distances
         self._storage = table, np.full(n + 1, distances is not None), self._room, formula or _FILLED
         self._siblings: list[tuple[Indices, Indices]] | None = [] if program.points is None else None
@@ -464,15 +464,15 @@ class Solver:
         """α, if it converged. It begins at the `start`, or else at the last answer."""
         values, count, low, high = self._state[0], len(program), program.low, program.high
         beta, is_plain = values[0, :count], is_soft_margin(program)
-        if self._start is not None:
-            values[0], self._state[2][:] = self._start
-        elif 0 < self._widest < np.inf:
-            self._grow(program, low, high)
-        values[1, :count], values[2, :count] = low, high
-        values[3, :count], self._widest = program.signs * program.linear_term, float(program.upper.max())
+        values[3, :count] = program.signs * program.linear_term
         if program.diagonal_term is not None:
             values[4, :count] = program.diagonal_term
         values[4, count:] = program.space.constant  # a penalised bias is the origin's β
+        if self._start is not None:
+            values[0], self._state[2][:] = self._start
+        elif beta.any():
+            self._grow(program, low, high)
+        values[1, :count], values[2, :count] = low, high
         np.minimum(np.maximum(beta, low, out=beta), high, out=beta)
         if beta.any():
             self._share_out()
@@ -485,10 +485,23 @@ class Solver:
 
     def _grow(self, program: Program, low: Vector, high: Vector) -> None:
         """Where most of α is at its bound, it grows with the bound. Near a hard margin it hardly moves."""
-        (beta, lower, upper), factor = self._state[0][:3, : len(low)], program.upper.max() / self._widest
+        (beta, lower, upper, targets, curvature, _), (scores, sums, _) = (
+            self._state[0][:, : len(low)],
+            self._state[2],
+        )
         paying = ((beta == lower) | (beta == upper)) & (beta != 0)
-        if 0 < factor < np.inf and (any(program.sums) or 2 * np.abs(beta[paying]).sum() > np.abs(beta).sum()):
-            beta[:] = np.where(paying, np.where(beta == upper, high, low), factor * beta)
+        new, old = (
+            np.max(width, where=np.isfinite(width), initial=0) for width in (high - low, upper - lower)
+        )
+        if old and (any(program.sums) or 2 * np.abs(beta[paying]).sum() > np.abs(beta).sum()):
+            factor = new / old
+        elif not (old or any(program.sums)):  # with no bound in the way, the best multiple
+            factor = (targets @ beta) / (sums[sums != 0] @ scores[sums != 0] + curvature @ beta**2)
+        else:
+            return
+        grown = np.where(paying, np.where(beta == upper, high, low), factor * beta)
+        if factor > 0 and np.isfinite(grown).all():
+            beta[:] = grown
             self._state[2][:2] *= factor
 
     def _share_out(self) -> None:
