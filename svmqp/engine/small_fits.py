@@ -217,8 +217,8 @@ class _Work:
                 entries.append((program, alpha, scores))
         self.spare.append(solver)
         return {
-            pair: self._answer(point, *found)
-            for (pair, *found), point in zip(solved, certify_batch(entries, self.tol), strict=True)
+            pair: self._answer(point, beta, w, rounds)
+            for (pair, beta, w, rounds), point in zip(solved, certify_batch(entries, self.tol), strict=True)
             if point is not None
         }
 
@@ -232,7 +232,7 @@ class _Work:
 
 def _coefficients(program: Program, alpha: Vector, points: int) -> Vector:
     beta = program.signs * alpha
-    return beta if program.points is None else np.bincount(program.points, beta, points)
+    return beta if program.points is None else np.asarray(np.bincount(program.points, beta, points), float)
 
 
 def _scores(beta: Vector, values: Vector, errors: Vector, space: Space) -> Scores:
@@ -302,7 +302,7 @@ class PairMatrices:
         if self.linear is None:
             values, errors = self._gram.scores(K, beta[None], self.of_pair(self._gram.rounding, pair))
             return None, _scores(beta, values[0], errors[0], own)
-        space = self.linear.subset(self.of_pair(np.arange(len(self.linear)), pair))
+        space = self.linear.subset(np.r_[tuple(self._classes[at] for at in pair)])
         w, error = space.combine(beta)
         scores = space.scores_of(w)
         return w, replace(
@@ -335,7 +335,7 @@ class StoredMatrix:
         with team(), np.errstate(all="ignore"):  # a point that is only scored may be wild
             for at, program in enumerate(programs):
                 if at == 0:
-                    solver.begin(K, program, distances=self._distances, start=start and start.alpha)
+                    solver.begin(K, program, distances=self._distances, start=start.alpha if start else None)
                 if (alpha := solver.solve(program, tol, usual_patience(len(K)))) is not None:
                     solved[at] = alpha
                 elif start is None:  # the rest of a path would only be harder
@@ -343,8 +343,11 @@ class StoredMatrix:
             if not solved:
                 return points
             betas = np.array([_coefficients(programs[at], alpha, len(K)) for at, alpha in solved.items()])
-            rows = zip(solved.items(), betas, *self._gram.scores(K, betas, self._gram.rounding), strict=True)
-            entries = [(programs[at], alpha, _scores(*own, programs[at].space)) for (at, alpha), *own in rows]
+            values, errors = self._gram.scores(K, betas, self._gram.rounding)
+            entries = [
+                (programs[at], alpha, _scores(betas[row], values[row], errors[row], programs[at].space))
+                for row, (at, alpha) in enumerate(solved.items())
+            ]
             for at, point in zip(solved, certify_batch(entries, tol), strict=True):
                 points[at] = point or self._certified_alone(programs[at], solved[at], tol)
         return points

@@ -196,7 +196,7 @@ class KernelEstimator(BaseEstimator):
             if not reset:
                 return validate_data(self, X, y, reset=False, skip_check_array=True)
             self.__dict__.pop("feature_names_in_", None)
-            self.n_features_in_ = np.shape(X)[1]
+            self.n_features_in_ = np.asarray(X).shape[1]
             return X if isinstance(y, str) else (X, y)
         several = {"multi_output": True} if self._takes_targets(y) else {}
         return validate_data(

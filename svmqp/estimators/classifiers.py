@@ -264,14 +264,16 @@ class NuSVC(PairwiseClassifier):
         return dict(zip(pairs, np.minimum(shares, 1).tolist(), strict=True))
 
     def _fit_together(
-        self, X: Matrix, codes: Indices, weights: Vector, nus: Mapping[Classes, float]
+        self, X: Matrix, codes: Indices, weights: Vector, nus: dict[Pair, float]
     ) -> dict[Classes, tuple[PairFit, float]]:
         """As `_fit_nu`, for the pairs that the method for small fits certifies."""
 
         def dual(pair: Classes, signs: Vector, own: Vector) -> Program:
             """Of `nu_svc`. The offsets are b − ρ and b + ρ."""
-            sums, groups = (nus[pair] / 2, -nus[pair] / 2), (signs < 0).astype(np.int8)
-            return Program(NO_POINTS, signs, np.zeros(len(signs)), own / own.sum(), sums, groups=groups)
+            half, groups = nus[pair[0], pair[1]] / 2, (signs < 0).astype(np.int8)
+            return Program(
+                NO_POINTS, signs, np.zeros(len(signs)), own / own.sum(), (half, -half), groups=groups
+            )
 
         members, found = [np.flatnonzero(codes == code) for code in range(len(self.classes_))], {}
         order, sizes = np.concatenate(members), [len(rows) for rows in members]

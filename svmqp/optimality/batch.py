@@ -177,6 +177,7 @@ def _quantiles(batch: _Batch, breakpoints: Dense, group: int) -> tuple[Vector, V
 def _mean_slopes(batch: _Batch, breakpoints: Dense, group: int) -> tuple[Vector, Vector]:
     """At the optimum, the dual's slope along every free β is the offset. NaN if none is free."""
     terms = batch.terms
+    assert terms.diagonal_term is not None
     free = batch.of_group(terms.is_free(batch.alpha), group)
     slopes = np.where(free, breakpoints - terms.diagonal_term * terms.signs * batch.alpha, 0)
     b = slopes.sum(axis=1) / np.where(free.any(axis=1), free.sum(axis=1), np.nan)

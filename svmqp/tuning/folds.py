@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from numbers import Integral
 from threading import Event, Lock
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
@@ -172,8 +172,8 @@ def score_folds(
         results = run_jobs(list(jobs.values()), n_jobs, threads=threads, progress=progress) if jobs else []
     finally:
         stop.set()
-    for job, (found, why) in zip(jobs, results, strict=True):
-        table[job], refusals[job] = found, why
+    for job, result in zip(jobs, results, strict=True):
+        table[job], refusals[job] = result
     return [(table[job], refusals.get(job, {})) for job in np.ndindex(len(kernels), len(splits))]
 
 
@@ -240,7 +240,7 @@ def fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
 
 def known_scores(decisions: Vector, family: Family) -> Fitted:
     """A model of which only the held-out scores are known."""
-    predicted = decisions if family.has_targets else (decisions >= 0).astype(np.intp)
+    predicted = decisions if family.has_targets else cast(Vector, (decisions >= 0).astype(np.intp))
     return Fitted(lambda _: predicted, lambda _: decisions)
 
 
