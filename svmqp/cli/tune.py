@@ -140,15 +140,14 @@ def tune(
         warnings.simplefilter("ignore", SvmqpWarning)  # the notes say the same
         tuning = cross_validate(dataset.X, dataset.y, **keywords, **search, **solving)
     solution = replace(tuning.solution, feature_names=dataset.feature_names, layout=dataset.layout)
-    lines = dataset.lines if dataset.lines.size else None  # Parquet has none
     if as_json:
         content = replace(tuning, solution=solution).to_dict()
-        if lines is not None and tuning.misclassified is not None:
-            content["misclassified_lines"] = lines[tuning.misclassified].tolist()
+        if tuning.misclassified is not None:
+            content["misclassified_lines"] = dataset.lines[tuning.misclassified].tolist()
         print_json(content)
     else:
         _print_table(tuning)
-        for text in tuning.left_out.mistakes(lines) if tuning.left_out else ():
+        for text in tuning.left_out.mistakes(dataset.lines) if tuning.left_out else ():
             say(text)
         say(f"\n{solution}")
     print_notes(tuning.notes)
