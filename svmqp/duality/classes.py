@@ -61,6 +61,12 @@ class ClassShape(DerivedShape):
     rivals: Rivals
     bias: tuple[Symbol, float] | None  # the variable, and its factor in the scores
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the scores can only be X W and the bias. Uneven margins may hide an offset for each class."""
+        alike = np.array([1, self.multiple]), self.rivals.stretch, self.dual.linear_term
+        return all(are_equal(each, each[:1]).all() for each in alike)
+
     def can_move(self, task: Task) -> bool:
         return self.dual.class_offsets and not task.sample.conditional
 

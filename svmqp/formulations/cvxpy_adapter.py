@@ -162,7 +162,7 @@ def stored_numbers(problem: cp.Problem) -> int:
 
 
 def _mixes(factor: cp.Expression, axis: int) -> bool:
-    return factor.ndim == 2 and factor.is_constant() and bool((factor.value != 0).sum(axis=axis).max() > 1)
+    return factor.ndim == 2 and factor.is_constant() and bool(np.any((factor.value != 0).sum(axis=axis) > 1))
 
 
 # Where in the user's code each CVXPY object was made, and what the code called it.

@@ -121,6 +121,8 @@ class _Tables:
         directions = self.rng.normal(size=(k, self.trial.X.shape[1]))
         scores = partial(self.scores, at, self.point)
         offsets = scores(0 * directions[:1])
+        if not np.isfinite(offsets).all():  # it may divide by ‖x‖
+            raise NoRule(_NO_TABLE)
         inverse = np.linalg.lstsq(scores(directions) - offsets, directions)[0]
         point = {name: 0 * v if name in self.slacks else v for name, v in self.point.items()}
 

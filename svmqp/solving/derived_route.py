@@ -291,9 +291,10 @@ class _Function(Written):
         def solution() -> Solution:
             own = {name: value for name, value in values.items() if name in declared.variables}
             vectors = vectors_of(shape.unknown, declared.variables[shape.vector].shape)
-            rule = partial(class_scores, shape) if isinstance(shape, ClassShape) else None
+            rule = partial(class_scores, shape) if isinstance(shape, ClassShape) and shape.is_plain else None
             # A few of the points would not have all the pairs, or a member of each subset.
-            score = score_of(task, declared, X, own, vectors, is_formula=shape.is_basic, rule=rule)
+            is_formula = shape.is_basic or not task.has_one_column
+            score = score_of(task, declared, X, own, vectors, is_formula=is_formula, rule=rule)
             scored = task.keeping(shape=replace(shape, rule=score))
             shown = replace(optimum, variables={k: v for k, v in optimum.variables.items() if k in own})
             found = with_task(answer_fields(scored, shown, score), scored, point, solver)
@@ -383,28 +384,32 @@ def _dual(program: Program) -> Declaration:
 
 
 def require_feasible(task: Task, *, quick: bool) -> None:
-    shape = _shape(task)
-    dual, rows = shape.dual, np.asarray(shape.dual.points)
-    of_a_point = rows < len(task.rows)
-    rows = np.where(of_a_point, rows, 0)
-    at_least, at_most = (
-        of_a_point & np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.upper, dual.least)
-    )
-    if dual.loss is not None or not np.any(at_least | at_most):
+    shape, n = _shape(task), len(task.whole)
+    dual = shape.dual
+    at_least, at_most = (np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.upper, dual.least))
+    if dual.loss is not None or not np.any(is_hard := at_least | at_most):
         return
-    for points, features in _subsamples(task.counted, quick):
+    mixing = shape.combinations.mixing if shape.combinations else sparse.eye_array(n, format="csr")
+    mixing = mixing[np.asarray(dual.points)]  # the weights of the points and the means, for each multiplier
+    subsamples = list(_subsamples(task.whole, quick))
+    is_pair = is_hard & (np.asarray(dual.points) >= n) & (np.diff(mixing[:, n:].indptr) == 0)
+    if quick and is_pair.any():  # a cycle of pairs is infeasible whatever scores its points get
+        paired = np.union1d(mixing[is_pair].indices, [0])
+        paired = paired[seeded_rows(len(paired), _MOST_POINTS)]
+        subsamples.append((paired, sparse.eye_array(len(paired), format="csr")))
+    for points, features in subsamples:
         if shape.can_move(task) and not is_sparse(features):
             features = features - features.mean(axis=0)  # far from the origin, a margin looks like rounding
-        place = np.full(len(task.rows), -1)
-        place[points] = np.arange(len(points))
+        weights = mixing[:, points]
+        is_known = np.diff(weights.indptr) == np.diff(mixing.indptr)
         w = cp.Variable(features.shape[1])
         # A group has its offset. The last, for the multipliers in no group, is 0.
         offsets = cp.hstack([cp.Variable(2), 0])
         scores = features @ w + (cp.Variable() if shape.kernel_constant else 0)
         constraints = {}
         for sign, hard in ((1, at_least), (-1, at_most)):
-            if len(at := np.flatnonzero(hard & (place[rows] >= 0))):
-                level = scores[place[rows[at]]] + offsets[dual.group_of[at]]
+            if len(at := np.flatnonzero(hard & is_known)):
+                level = weights[at] @ scores + offsets[dual.group_of[at]]
                 constraints[str(sign)] = (
                     cp.multiply(sign * dual.signs[at], level) >= sign * dual.linear_term[at]
                 )

@@ -109,7 +109,8 @@ def score_of(
     trial = trial_on(task, X)
     X = trial.X
     if is_formula:
-        classes = (np.flatnonzero(task.counted.signs == sign) for sign in (-1, 1))
+        labels = task.counted.y if task.family.has_many_classes else task.counted.signs
+        classes = (np.flatnonzero(labels == label) for label in np.unique(labels))
         rows = [members[seeded_rows(len(members), _FEW)] for members in classes]
         if trial.task == "regression":
             rows.append(np.array([np.argmin(task.counted.y), np.argmax(task.counted.y)]))
@@ -124,7 +125,7 @@ def class_scores(shape: ClassShape, values: Values, Z: Dense) -> Dense:
     """A primal has this shape only if its loss rewards the lead of the own class in these scores."""
     known = by_symbol([u for u in shape.recovery.unknowns if not has_rows(u.symbol.axes)], values, None, 0)
     bias = shape.bias[1] * known[shape.bias[0]] if shape.bias else 0.0
-    return (Z @ known[shape.unknown.symbol] + bias) / shape.multiple
+    return Z @ known[shape.unknown.symbol] + bias
 
 
 def put_back_in_cvxpy(

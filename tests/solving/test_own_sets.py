@@ -214,11 +214,17 @@ def test_the_multipliers_of_pairs_give_w_and_sparse_points_stay_sparse():
     assert not svmqp.prove(solution).proved
 
 
-def test_pairs_in_a_circle_are_infeasible():
-    X, y = published.sample("regression", M)
-    params = {"pairs": np.array([[0, 1], [1, 2], [2, 0], [5, 2]])}
+@pytest.mark.parametrize("pairs", [[[0, 1], [1, 2], [2, 0], [5, 2]], [[3, 3], [1, 2], [0, 4], [5, 2]]])
+def test_pairs_in_a_circle_are_infeasible_before_the_engine_starts(pairs, monkeypatch):
+    monkeypatch.delattr("svmqp.engine.solve")
+    (X, y), params = published.sample("regression", M), {"pairs": np.array(pairs)}
     with pytest.raises(svmqp.InputError, match="infeasible"):
         svmqp.solve(plane(hard_pairs, bias=False), X, y, task="regression", params=params, kernel=GAUSSIAN)
+
+
+def test_a_subset_may_be_empty():
+    primal = plane(lambda f, X, y, mask: [hinge(f, X, y) + hinge(f, X[mask], y[mask])])
+    check(primal, "classification", {"mask": np.zeros(M, bool)}, GAUSSIAN)
 
 
 @pytest.mark.parametrize("name", ["pairs", "squared bias"])
@@ -254,3 +260,35 @@ def test_the_score_is_read_from_a_primal_with_costs_and_a_column_of_ones():
     assert solution.solver == "engine"
     assert solution.variables["W"] == pytest.approx(W, abs=1e-4)
     assert solution.decision_function(NEW) == pytest.approx(NEW @ W[:, :-1].T + W[:, -1], abs=1e-3)
+
+
+def unstated(table):
+    """Weston and Watkins' primal in the scores `table(X, W)`, with no rule for new points."""
+
+    def primal(X, y):
+        Y, W = np.eye(y.max() + 1)[y], cp.Variable((X.shape[1], y.max() + 1), name="W")
+        lead = table(X, W) - cp.sum(cp.multiply(Y, table(X, W)), axis=1, keepdims=True)
+        return cp.Problem(cp.Minimize(cp.sum_squares(W) + cp.sum(cp.pos(5 * (1 - Y + lead)))))
+
+    return svmqp.solve(primal, *published.sample("multiclass", M), task="multiclass")
+
+
+def test_a_factor_inside_the_loss_is_no_part_of_the_scores():
+    solution = unstated(lambda X, W: X @ W)
+    assert solution.solver == "engine"
+    assert solution.decision_function(NEW) == pytest.approx(NEW @ solution.variables["W"])
+
+
+def test_scores_are_not_taken_for_x_w_when_the_primal_changes_them():
+    def primal(X, y, offsets):
+        Y, W = np.eye(y.max() + 1)[y], cp.Variable((X.shape[1], y.max() + 1))
+        S = X @ W + offsets[None, :]
+        loss = cp.sum(cp.log_sum_exp(S, axis=1)) - cp.sum(cp.multiply(Y, S))
+        return cp.Problem(cp.Minimize(cp.sum_squares(W) + loss))
+
+    X, y = published.sample("multiclass", M)
+    with_offsets = svmqp.solve(primal, X, y, task="multiclass", params={"offsets": np.array([0, 3.0, -1])})
+    for solution in (with_offsets, unstated(lambda X, W: X / np.linalg.norm(X, axis=1, keepdims=True) @ W)):
+        assert solution.solver == "engine"
+        with pytest.raises(svmqp.InputError, match="no one table of scores"):
+            solution.predict(NEW)
