@@ -63,7 +63,7 @@ class ClassShape(DerivedShape):
 
     @property
     def is_plain(self) -> bool:
-        """Whether the scores can only be X W and the bias. Uneven margins may hide an offset for each class."""
+        """Whether the scores can only be X W and the bias. Uneven margins may hide the classes' offsets."""
         alike = np.array([1, self.multiple]), self.rivals.stretch, self.dual.linear_term
         return all(are_equal(each, each[:1]).all() for each in alike)
 
