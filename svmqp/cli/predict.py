@@ -50,7 +50,9 @@ def predict(
     """Score a data file with a saved model.
 
     Writes each row's line, prediction and score as CSV, and the probabilities of logistic. With labels,
-    also prints the confusion matrix, precision and recall, or the errors of a regression.
+    also prints the confusion matrix, precision and recall, or the errors of a regression. With more than
+    10 classes, it prints the means and the five with the lowest F1. Without --output, this summary goes to
+    standard error. Text that a spreadsheet would read as a formula gets an apostrophe, as in '=A1.
     """
     import numpy as np
 

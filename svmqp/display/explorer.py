@@ -62,14 +62,18 @@ def explore(
     task : {"classification", "multiclass", "regression", "unlabelled"}, optional
         As in `solve`. Many classes need your own primal.
     params : dict, optional
-        The values at which the sliders start, and those of the other parameters.
+        The values at which the sliders start, and those of the other parameters. Your primal's C, nu and
+        epsilon otherwise start at 1, 0.5 and 0.1. A slider goes from 1/100 of a value > 0 to 100 times it. An
+        integer stays whole if its parameter is annotated `int`, or if your function fails on a float.
     standardize : bool
         Centre each feature and divide it by its standard deviation first.
 
     Returns
     -------
     Explorer
-        Show it in a notebook. Its `solution` is the answer on display, and `controls` holds the widgets.
+        Show it in a notebook. Its `solution` is the answer on display, or None. A solve stops after 10 s.
+        `controls` holds the widgets "formulation", "kernel", "sigma", "degree" and "picture", and a slider
+        under each parameter's name, or as in "params.sigma" if that name is taken.
 
     Examples
     --------

@@ -30,7 +30,8 @@ def plot_hulls(
     X, y : array-like
         The training points, one per row, and their labels.
     kernel : kernel, optional
-        Under a kernel, or with more than two features, a projection keeps the direction of w.
+        Under a kernel, or with more than two features, a projection keeps the direction of w, and so the
+        distance between the hulls. A witness is then drawn as the weights of its convex combinations.
     standardize : bool
         Centre each feature and divide it by its standard deviation first.
     ax : matplotlib.axes.Axes, optional

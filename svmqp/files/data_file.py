@@ -45,38 +45,48 @@ def read_data(
 ) -> Dataset:
     """Read a text table or an .xlsx, LIBSVM, ARFF, .mat or .npz file, compressed or not.
 
-    A column is given by its name or by its number from 1. The keywords from `header` on are needed only
-    where a file is ambiguous, and the error then names the one to give.
+    A column is given by its name, in capitals or not, or by its number from 1. A number as text means the
+    column of that name, if there is one. The keywords from `header` on are needed only where a file is
+    ambiguous, and the error then names the one to give. A keyword that the format cannot use is an error.
 
     Parameters
     ----------
     path : str or path
         The file. "-" is standard input.
     label, weight : str or int, optional
-        The columns of the labels (by default the last) and of the sample weights. In a .mat or .npz file,
-        the names of their arrays; the labels are `y` by default. With `regression`, `label` may list several
-        targets, as in "a,b", or name an array with a column for each.
+        The columns of the labels (by default the last that has no other use) and of the sample weights. In a
+        .mat or .npz file, the names of their arrays; the labels are `y` by default. With `regression`,
+        `label` may list several targets, as in "a,b", or name an array with a column for each.
     no_label : bool
         Read no labels.
     ignore : str, int or a list of them
         Columns to leave out. One text may list several, as in "2,4,6-9".
     keep_ids : bool
-        Use the columns that look like identifiers as features. By default they are left out.
+        Use the columns that are named as identifiers as features. By default they are left out, unless they
+        hold fractions or a kernel matrix. A last one whose values repeat is the label. With no header, a
+        first column of large, distinct whole numbers needs this or `ignore`. A row count is only noted.
     positive : str, float or a list of them
         Make y +1 for these labels and -1 for the rest.
     drop_missing : bool
-        Drop the rows that have a missing or non-numeric cell.
+        Drop the rows that have too few cells or a missing, infinite or non-numeric one, and a last row
+        marked "Total" or "Mean". Too many cells, the other decimal mark or an unclosed quote stay errors,
+        since they suggest that the whole file is misread.
     impute : bool
-        Fill a feature's missing cells with its mean, or its most frequent category. A test file gets the
-        values of its training file.
+        Fill a feature's missing cells with its unweighted mean, or its most frequent category (the first in
+        the alphabet, if several are). A typo stays an error. A test file gets its training file's values.
     missing : str, float or a list of them
         Further values that stand for a missing cell, such as -200, among the features and real targets.
+        Always missing are an empty cell, ?, NA, N/A, NaN, NULL and a spreadsheet's error codes, unless they
+        are declared categories or a model's classes; and among numbers -, ., none and missing.
     categorical : str, int, a list of them, or False
-        Further columns to read as categories. A column of a few words is one by default; with False, none is.
+        Further columns to read as categories; with False, none is. By default they are the columns of at
+        most 100 different words and, above 5, at most one for every two cells. Capitals and padding count
+        only if nothing else differs, as in AA, Aa and aa.
     regression : bool
         The labels are real targets: y is float64, and a word among them is an error.
     precomputed : bool
         X is a kernel matrix, so index 0 of a LIBSVM file (`svm-train -t 4`) is a row number, not a feature.
+        A training file must number its rows 1, 2, 3 and so on.
     features : str, optional
         The name of the array of features in a .mat or .npz file; `X` by default.
     like : Layout, optional
@@ -96,12 +106,34 @@ def read_data(
     first_index : {0, 1}, optional
         A LIBSVM file's first feature index.
     drop_extra_features : bool
-        With `like`, drop the LIBSVM features that the training file lacks.
+        With `like`, drop the LIBSVM features that the training file lacks. That keeps the scores of a
+        linear classifier, but changes those of a Gaussian kernel or a sphere.
 
     Returns
     -------
     Dataset
         `X` and `y`, with `notes` on what was skipped, dropped or merged.
+
+    Notes
+    -----
+    Tables: titles, empty rows and columns, # comments, a repeated header and the unnamed index of pandas or
+    R are skipped. Cells may be quoted or padded, and Excel's "sep=;" line is understood.
+
+    Labels: they are numbers if all can be, and integers if those are whole. Labels that differ only in
+    capitals or spaces are one class, with its most frequent spelling, unless the only two are like a and A.
+
+    Workbooks: a formula gives its saved value, or is missing if it was never calculated. In a workbook that
+    is marked for recalculation, as XlsxWriter's are, so are a column's formulas if they all give 0.
+
+    LIBSVM: pairs may come in any order, but no index twice. "qid:" and a # comment are skipped.
+
+    ARFF: a nominal attribute holds categories, but {0,1} is one feature. Values must be as declared, and
+    only a bare ? is missing. What a sparse row leaves out is 0, or the first nominal value; X is dense.
+    Row weights and relational attributes are not read.
+
+    .mat and .npz: NaN is missing, and `ignore` numbers the columns of the features. MATLAB's tables,
+    strings, categoricals and format 7.3 are refused, and its format 4 needs format="mat". Arrays of Python
+    objects are refused, since reading them could run code.
 
     Examples
     --------

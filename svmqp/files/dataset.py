@@ -54,6 +54,20 @@ class Layout:
         If there are categories, `impute` or `missing`: the `names` and `categories` of the columns that give
         the features, the values that `fill` their missing cells, and the `missing` codes.
 
+    Notes
+    -----
+    If both files have a header, columns are matched by name. Extra ones are skipped, and a missing feature
+    is an error. Otherwise they are the training file's, in order. The label, the weight or the ignored
+    columns may then be absent, if the number of columns shows which. A label column that is found by position
+    must hold training labels in three cells out of four, or be named with `label`.
+
+    A LIBSVM file is numbered as the training file was, or from 1 after a table, and is padded with zeros.
+
+    Labels take the training file's spelling and `positive`. One is doubtful if it differs from a training
+    label in punctuation, accents or about one letter, or is its start, or is a longer form of one that the
+    test file lacks. Numbers do not resemble each other, nor do class1 and class3, but the pairs (0, 1),
+    (-1, 1) and (1, 2) do. `y` holds doubtful labels as they are written, or is None after `positive`.
+
     Examples
     --------
     >>> layout = svmqp.Layout(feature_count=2, feature_names=("height", "weight"))

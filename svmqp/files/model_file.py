@@ -1,7 +1,23 @@
 """Model files: what they hold, and how one is written. loading.py reads them.
 
 A model is an answer without its training points, as an uncompressed ZIP of one JSON header and .npy arrays.
-docs/models.md describes the format.
+docs/models.md shows how to score a point. The classes below define the header, which also has `format`,
+`version` and `written_by`. The version increases with any change that an older release would misread.
+
+Arrays are .npy 1.0, row-major, little-endian and finite: int64 for indices, otherwise float64. There are
+m training points, d features, and n terms in the kernel expansion: in version 1, the points with α > 0.
+
+    alpha, slack    m      There is no alpha if α is not known. An estimator's slack may be empty.
+    membership      m      For fuzzy.
+    mean, scale     d      If standardised.
+    origin          d      If `scoring.centred`.
+    direction       d      Under the linear kernel.
+    w, center       d      Under the linear kernel, in the user's coordinates. Scoring does not use them.
+    coefficients    n      Under any other kernel.
+    vectors         n × d  Under a Gaussian or polynomial kernel, already standardised. Large sparse data
+                           have vectors_data, vectors_indices and vectors_indptr instead (CSR).
+    columns         n      Under a precomputed kernel, the entries of x that are the values of k. Version 1
+                           has none, and uses those where alpha > 0.
 """
 
 import json
@@ -38,7 +54,7 @@ def damaged(reason: str) -> InputError:
     return InputError(f"the model is damaged: {reason}.")
 
 
-# The header, as a schema. A file is not trusted, and its unknown keys are ignored.
+# The header, as a schema. A file is not trusted, and its unknown keys and arrays are ignored.
 
 
 def _such_that(holds: Callable[[Any], bool]) -> AfterValidator:
@@ -72,6 +88,8 @@ class Section(BaseModel, strict=True):
 
 
 class KernelSection(Section):
+    """linear, precomputed, gaussian with `gamma`, or polynomial with `degree`, `c` and `gamma`."""
+
     name: Text
     gamma: FiniteFloat | None = None
     degree: FiniteFloat | None = None
@@ -79,6 +97,11 @@ class KernelSection(Section):
 
 
 class Parameters(Section):
+    """With slack: `price`, the penalty of a point of weight 1, and either `C` and `reduction`, or `nu`.
+
+    `class_weight` is in the order of `classes`. A model with a `primal` section has only `standardize` here.
+    """
+
     C: Size | None = None
     reduction: Literal["mean", "sum"] | None = None
     nu: Size | None = None
@@ -88,6 +111,8 @@ class Parameters(Section):
 
 
 class Bounds(Section):
+    """A certificate. Here and in an interval, an infinite bound is the text "inf" or "-inf"."""
+
     lower: Bound
     upper: Bound
     gap: Gap
@@ -96,6 +121,8 @@ class Bounds(Section):
 
 
 class Geometry(Section):
+    """The solution's fields. Version 1 has all those of its formulation, but no `margin` if w = 0."""
+
     b: FiniteFloat | None = None
     b_interval: Interval | None = None
     margin: Annotated[FiniteFloat, Field(gt=0)] | None = None
@@ -107,6 +134,18 @@ class Geometry(Section):
 
 
 class ScoringSection(Section):
+    """How the arrays give a score.
+
+    precise: sum with at least 31 digits, over `precise_vectors` (r × d) and `precise_coefficients` (2 × r) in
+        place of `vectors` and `coefficients`. A coefficient is the exact sum of its column. The vectors
+        include other training points if the support vectors alone cannot reach `tol`.
+    probabilities: that of the second class is 1/(1 + exp(−score)). Of many, each is ∝ exp(score).
+    mixed: [p, k]. The k scores are g · `multiples` + `offsets` − `curvature` · k(x, x), with arrays of the
+        shapes (p, k), (k) and (k). g holds p inner products: with `direction`, or with each column of
+        `coefficients`. If there is neither, g is x. There is a score for each class, of which the largest
+        wins, or for each target.
+    """
+
     offset: FiniteFloat
     boundary: Size
     centred: bool
@@ -116,6 +155,15 @@ class ScoringSection(Section):
 
 
 class PrimalSection(Section):
+    """Of any model but a course formulation's. Its name may then be any, and α may be negative.
+
+    family: classifier, multiclass, one-against-one, regression, one-class, sphere or sphere-classifier. The
+        last two are scored as spheres.
+    parameters: a sparse matrix, `Points` or more than 100 values are only described, as in "60 × 60 values".
+    variables: their names and shapes. The k-th, from 0, is the flat array `variable_k`.
+    substitution: in words, the change that made the primal convex.
+    """
+
     family: Text
     parameters: dict[str, bool | int | float | str | list[object] | None]
     variables: Shapes
@@ -124,6 +172,8 @@ class PrimalSection(Section):
 
 
 class OwnScore(Section):
+    """A pair whose score has another form. Its arrays begin `pair_NUMBER_`, and take the standardised x."""
+
     pair: Annotated[int, Field(ge=0)]
     family: Text
     terms: Annotated[int, Field(ge=0)]
@@ -131,12 +181,29 @@ class OwnScore(Section):
 
 
 class PairsSection(Section):
+    """One against one. The pairs' scores are `pair_table` · g + `pair_offsets`; the table may be CSR.
+
+    g is the point z under the linear kernel, and otherwise holds k(`vectors`_i, z). A score ≥ 0 is a vote for
+    the pair's second class. Equal votes go to the first class under the rule "votes", and to the larger sum
+    of scores under "votes and scores".
+    """
+
     certificates: list[Bounds]
     own: list[OwnScore]
     rule: PairRule = "votes"
 
 
 class Header(Section):
+    """model.json.
+
+    classes: in sorted order, so two are [negative, positive]. Null for a detector or a regression.
+    layout: the fields of a `Layout`, with null for its names and no encoder, which are kept once, here.
+    encoder: how a table's columns become x. For each it has `categories` (empty for numbers), and `names` and
+        `fill` unless they are null. A category's `fill` is its position, from 0. `missing` lists the codes.
+        `layout` then counts the table's columns, and `n_features` the features.
+    multipliers: their names and shapes. The k-th, from 0, is the flat array `multiplier_k`.
+    """
+
     formulation: Text
     kernel: KernelSection
     parameters: Parameters

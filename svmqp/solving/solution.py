@@ -42,6 +42,10 @@ class Solution(Answer):
         Of a sphere.
     rho : float
         The offset of a one-class model.
+    pairs, certificates
+        One against one: the pairs of labels, whose second is +1, and a certificate for each, within `tol`.
+        `objective` and `certificate` are then sums over the pairs, `alpha` and `slack` are each point's sums
+        over its pairs, `variables` have a row for each pair, and `w`, `b` and `margin` are None.
 
     Examples
     --------
@@ -94,7 +98,10 @@ class Solution(Answer):
         return replace(solution, feature_names=self.feature_names)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a model file, which `svmqp.load` reads."""
+        """Write a model file, which `svmqp.load` reads. If that fails, the old file is unchanged.
+
+        Labels must be text, numbers or booleans, and keep their type. A read-only file is never replaced.
+        """
         from svmqp.files.model_file import write_model
 
         answer = (
@@ -105,7 +112,19 @@ class Solution(Answer):
         write_model(path, answer._computed(), self.layout)
 
     def export_libsvm(self, path: str | PathLike[str]) -> None:
-        """Write a classifier, a regression or a one-class model in LIBSVM's format."""
+        """Write a classifier (c_svc), a regression (epsilon_svr) or a one-class model in LIBSVM's format.
+
+        Features are numbered from 1, or from 0 if the LIBSVM training file was. Under the linear kernel each
+        w is one support vector, in your own units. Under a precomputed kernel the support vectors are
+        positions, from 1. With categories or `impute`, the features are those that `read_data` gives.
+
+        Labels that are not 32-bit integers become -1 and 1, or 0, 1, 2, ... in sorted order, with a warning.
+        After `positive` they are -1 and 1 too, unless the file had two whole numbers, which are kept.
+
+        A one-class model keeps svmqp's scores; one that LIBSVM trains has νm times as much. Its ρ is lowered
+        a little, because a score of 0 is positive here and negative in LIBSVM. A model that needs 31 digits
+        is refused if 16 would change its scores by more than 0.01% of their spread.
+        """
         from svmqp.files.libsvm_model import write_libsvm_model
 
         write_libsvm_model(path, self, self.layout)
@@ -124,16 +143,37 @@ class Solution(Answer):
         ----------
         kind : {"auto", "geometry", "scores", "kkt", "offset", "hulls", "data"}
             "data" draws the points with no answer, for a question sheet. docs/pictures.md has the others.
+            "geometry" and "data" need features, not a precomputed kernel. "kkt" needs α, and shows α/u if
+            the penalties u differ. "offset" and "hulls" (reduced by α ≤ u) are for the course formulations,
+            and "offset" needs C or ν. Many classes or targets have none of these three. A model that cannot
+            predict has only "data".
         ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, a new figure.
+            Where to draw. By default, a new figure. The legend lies below the axes, so give your own figure
+            layout="constrained".
         numbered : bool
-            Write each point's number beside it, counting from 1.
+            Write each point's number beside it, counting from 1. There may be at most 200.
         line : (w, b), optional
-            Also draw the line ⟨w, x⟩ + b = 0, such as a student's answer.
+            Also draw the line ⟨w, x⟩ + b = 0, such as a student's answer, in the units of your data. For a
+            regression it is t = wx + b.
 
         Returns
         -------
         matplotlib.axes.Axes
+
+        Notes
+        -----
+        A slack is a segment, of length ξ/‖w‖. Under a kernel the contours are f = 0 and f = ±1, or ±ρ if ρ
+        is a variable. Your own primal's margin is drawn only if the answer shows one: a point lies on it, the
+        slacks end at it, or α = 0 beyond it. `Points` are grey stars. With `standardize`, the ticks are in
+        your units, but the margin and the radius are in standard deviations.
+
+        For many classes, "scores" shows each point's own score minus the largest other. With `predict=` it
+        shows one score with its thresholds, or else the true class against the predicted one.
+
+        Limits: 5,000 points of a class with one marker, 150 slack segments, 30 classes in the legend, and 24
+        characters in a label (50 in a column's name). Points of weight 0 are not drawn. Contours come from a
+        grid of at most 260 × 260 scores, so a smaller region is missed. Characters that matplotlib's font
+        lacks, such as Chinese ones, need its `font.family`, except in a report or an .svg from --plot.
 
         Examples
         --------

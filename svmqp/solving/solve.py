@@ -69,6 +69,8 @@ def solve(
         returns a `cvxpy.Problem`; or a declaration from `build`, which carries its data.
     X : array, sparse matrix or frame of shape (m, d)
         The m training points. Under the linear kernel it may be a Dask array or DataFrame.
+        A frame's columns of text or of the type `category` become indicators, which `standardize` scales
+        too. In `predict`, a new category is 0 in all of them, with a warning. Booleans are 0 and 1.
     y : array of shape (m,), optional
         The classes, or the real targets of a regression. Leave it out for the spheres and one-class.
         With more than two classes, a formulation for two is solved on each pair, and the pairs vote.
@@ -106,7 +108,8 @@ def solve(
     tol : float, default 1e-8
         The largest relative gap between the certificate's two bounds.
     time_limit, max_iter : optional
-        The seconds and the iterations after which the solver stops.
+        The seconds and the iterations after which the solver stops. The seconds are for all pairs of classes
+        together, and the iterations for each.
     cache_mb : float, default 1024
         The memory for the engine's kernel values, in MB.
     progress : bool, default True
