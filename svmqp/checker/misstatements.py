@@ -79,7 +79,7 @@ def refute(name: str | None = None) -> RefutationReport:
     Parameters
     ----------
     name : str, optional
-        A misstatement of docs/misstatements.md.
+        A misstatement of docs/claims.md.
 
     Returns
     -------

@@ -55,6 +55,6 @@ def test_a_test_that_cannot_tell_them_apart_is_not_ok(monkeypatch, always):
 
 
 def test_all_thirteen_are_documented():
-    page = (ROOT / "docs" / "misstatements.md").read_text("utf-8")
+    page = (ROOT / "docs" / "claims.md").read_text("utf-8")
     assert list(MISSTATEMENTS) == list(EVIDENCE)
     assert [name for name in MISSTATEMENTS if f"`{name}`" not in page] == []
