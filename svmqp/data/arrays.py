@@ -99,7 +99,8 @@ def as_positive(value: object, name: str, *, or_zero: bool = False) -> float:
             raise ValueError
         if isinstance(value, str) and "/" not in value:  # only a fraction needs to be text
             raise ValueError
-        number = float(value) if type(value) is float else read_number(value)
+        is_exact = type(value) is float or (type(value) is int and abs(value) < 2**53)
+        number = float(value) if is_exact else read_number(value)
     except ValueError:
         raise InputError(f"{name} must be a number, not {value!r}.") from None
     except OverflowError:

@@ -31,7 +31,7 @@ from svmqp.optimality.finish import with_accurate_w
 from svmqp.optimality.program import NO_GROUP, Program
 
 _BATCH_POINTS = 3000  # smaller batches of pairs spend their time in the interpreter
-_BLAS_WORK, _THREADED_WORK = 2.5e6, 4e7  # kernel values × (32 + features)
+_BLAS_WORK, _THREADED_WORK = 8e6, 4e7  # kernel values × (32 + features)
 _THREADED_POINTS = 200  # in a typical pair
 _STIFF = 2e4  # of C‖x‖² under the linear kernel: beyond it, the interior-point method is faster
 _MOST_ALONE = 3000  # points, past which the general engine is as fast for two classes, in far less memory

@@ -123,7 +123,15 @@ def _step(
     # Slopes are measured from that of a β which can rise, so the highest is not negative.
     anchors, steps, solved, lefts = (slopes + rise_bars).argmax(axis=1), 0, 0, [0.0] * len(lifts)
     groups = [
-        (group, *part[:, group], lifts[group], rise_bars[group], fall_bars[group])
+        (
+            group,
+            part[0, group],
+            part[1, group],
+            part[2, group],
+            lifts[group],
+            rise_bars[group],
+            fall_bars[group],
+        )
         for group, anchor in enumerate(anchors)
         if rise_bars[group, anchor] > barred
     ]

@@ -125,7 +125,7 @@ def _require_certified_values(batch: _Batch, points: list[Certified | None]) -> 
     if terms.lower is not None:
         least = np.minimum(np.minimum(least, _losses(terms, shortfall)), _losses(terms, shortfall + doubt))
     values = scale * scale * batch.norms[0] / 2 + (offsets * batch.sums).sum(axis=1) + least.sum(axis=1)
-    for at in np.flatnonzero(values > upper + 1e-12 * np.abs(upper)):
+    for at in np.flatnonzero(values > upper + 1e-12 * np.abs(upper)).tolist():
         raise SvmqpError(
             f"A fit failed its last check: its scores give the objective {values[at]:.9g}, not "
             f"{upper[at]:.9g}. This is a fault in svmqp, not in your input."
@@ -178,7 +178,7 @@ def _mean_slopes(batch: _Batch, breakpoints: Dense, group: int) -> tuple[Vector,
     """At the optimum, the dual's slope along every free β is the offset. NaN if none is free."""
     terms = batch.terms
     assert terms.diagonal_term is not None
-    free = batch.of_group(terms.is_free(batch.alpha), group)
+    free = batch.of_group(terms.is_free(batch.alpha).astype(float), group)
     slopes = np.where(free, breakpoints - terms.diagonal_term * terms.signs * batch.alpha, 0)
     b = slopes.sum(axis=1) / np.where(free.any(axis=1), free.sum(axis=1), np.nan)
     return b, b
