@@ -457,7 +457,8 @@ class Solver:
         self._state[2][2, :n] = 1 if formula else K.diagonal()
         table = self._table[: (n + 1) * _padded(n + 1)].reshape(n + 1, -1) if distances is None else distances
         self._storage = table, np.full(n + 1, distances is not None), self._room, formula or _FILLED
-        self._siblings: list[tuple[Indices, Indices]] | None = [] if program.points is None else None
+        is_single = program.points is None or np.bincount(program.points).max() == 1
+        self._siblings: list[tuple[Indices, Indices]] | None = [] if is_single else None
         if start is not None:
             values[0, :count] = program.signs * start
             self._update_slopes()
@@ -477,14 +478,14 @@ class Solver:
             self._grow(program, low, high)
         values[1, :count], values[2, :count] = low, high
         np.minimum(np.maximum(beta, low, out=beta), high, out=beta)
-        if beta.any():
+        if self._siblings != [] and beta.any():
             self._share_out()
         if not (self._restore_sums(program) and self._converge(program, tol, patience, is_plain=is_plain)):
             return None
-        dust = _DUST * np.abs(beta).sum()
-        return (
-            program.signs * np.where(beta - low < dust, low, np.where(high - beta < dust, high, beta)) + 0.0
-        )
+        if not is_plain:
+            dust = _DUST * np.abs(beta).sum()
+            beta = np.where(beta - low < dust, low, np.where(high - beta < dust, high, beta))
+        return program.signs * beta + 0.0
 
     def _grow(self, program: Program, low: Vector, high: Vector) -> None:
         """Where most of α is at its bound, it grows with the bound. Near a hard margin it hardly moves."""
@@ -492,17 +493,15 @@ class Solver:
             self._state[0][:, : len(low)],
             self._state[2],
         )
-        paying = ((beta == lower) | (beta == upper)) & (beta != 0)
-        new, old = (
-            np.max(width, where=np.isfinite(width), initial=0) for width in (high - low, upper - lower)
-        )
-        if old and (any(program.sums) or 2 * np.abs(beta[paying]).sum() > np.abs(beta).sum()):
+        paying = beta * ((beta == lower) | (beta == upper))
+        new, old = _widest(high - low), _widest(upper - lower)
+        if old and (any(program.sums) or 2 * np.abs(paying).sum() > np.abs(beta).sum()):
             factor = new / old
         elif not (old or any(program.sums)):  # with no bound in the way, the best multiple
             factor = (targets @ beta) / (sums[sums != 0] @ scores[sums != 0] + curvature @ beta**2)
         else:
             return
-        grown = np.where(paying, np.where(beta == upper, high, low), factor * beta)
+        grown = np.where(paying != 0, np.where(beta == upper, high, low), factor * beta)
         if factor > 0 and np.isfinite(grown).all():
             beta[:] = grown
             self._state[2][:2] *= factor
@@ -617,6 +616,11 @@ class Solver:
         block.flat[:: len(free) + 1] += curvature[free]
         newton_step(block, part, self._stop.is_set)
         beta[free] = part.beta
+
+
+def _widest(widths: Vector) -> float:
+    """Of those that are finite."""
+    return float(most if (most := widths.max()) < np.inf else widths[widths < np.inf].max(initial=0))
 
 
 def _deviation(values: Vector) -> float:

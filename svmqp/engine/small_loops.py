@@ -225,6 +225,9 @@ def _step(
             if slopes[k] + lanes[_OF_GROUPS + 3 * group + 1, k] > top:
                 anchors[group], top = k, slopes[k] + lanes[_OF_GROUPS + 3 * group + 1, k]
         turns += anchors[group] >= 0
+    is_curved = False  # the compiler makes a loop for each case
+    for k in range(used):
+        is_curved |= halves[k] > 0
     group, steps, solved, length, i, j = -1, 0, 0, single(0), anchors[0], anchors[0]
     while solved < turns and steps < most:
         group = group + 1 if group + 1 < groups else 0
@@ -254,7 +257,8 @@ def _step(
         top, own, length, anchors[group] = slopes[i] + lanes[lifts, i], halves[i], single(0), i
         best, widest = np.int32(0), np.int32(0)
         for k in range(n):
-            drop, bend = (top - slopes[k]) + lanes[falls, k], (D[i, k] + halves[k]) + own
+            drop = (top - slopes[k]) + lanes[falls, k]
+            bend = (D[i, k] + halves[k]) + own if is_curved else D[i, k]
             drop = drop if drop > single(0) else single(0)
             gain = drop * drop / (bend if bend > least else least)
             best = max(best, np.int32(single(gain).view(np.int32) & ~_LAST | (_LAST - k)))

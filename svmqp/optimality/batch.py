@@ -56,8 +56,8 @@ class _Batch:
 
 
 def _table(rows: Sequence[Vector]) -> Dense:
-    if len(rows) == 1:
-        return rows[0][None]
+    if len(set(map(len, rows))) == 1:
+        return np.array(rows)
     table = np.zeros((len(rows), max(map(len, rows))), rows[0].dtype)
     for own, row in zip(table, rows, strict=True):
         own[: len(row)] = row
@@ -98,7 +98,9 @@ def certify_batch(entries: Sequence[tuple[Program, Vector, Scores]], tol: float)
             alphas, scores, scale.tolist(), intervals.tolist(), value.tolist(), bounds, clear, strict=True
         )
         return [
-            Certified(own, None, times, g.scaled(times), tuple(map(tuple, ends)), primal, found)
+            Certified(
+                own, None, times, g if times == 1 else g.scaled(times), tuple(map(tuple, ends)), primal, found
+            )
             if is_clear and found.gap <= tol
             else None
             for own, g, times, ends, primal, found, is_clear in rows
