@@ -39,6 +39,8 @@ Move = Callable[[Trial], Iterator[Trial]]
 class Counterexample:
     """A sample on which `check` fails. A value is ±inf where its problem is infeasible or unbounded.
 
+    The sample is `X`, `y` and `params`, in small whole numbers if those show the error. `finding` is the
+    reason in words, and the `solvers` agree on the values `primal` and `dual`.
     Where the recovery rule fails, `recovered` is what it gave and `optimal` is a solver's point.
     """
 

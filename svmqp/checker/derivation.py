@@ -78,6 +78,7 @@ class Derivation:
         `dual(X, y, **params)` returns the dual as a `cvxpy.Problem`.
     recover : callable
         `recover(X, y, alpha, ..., **params)` takes the dual's variables by name, and returns the primal's.
+        It finds b from a small linear program, so no multiplier need be strictly between its bounds.
     kernelizable : bool
         Whether there is a kernel form. The last step says why.
     evidence : str
@@ -170,13 +171,18 @@ def derive(
         function the default is "classification", or "unlabelled" if it takes no y. A name has its own.
     X, y : arrays, optional
         Example data. Their shapes show which axes of the arrays in `params` run over the points, the features
-        or the classes. The derivation holds for all data, and not only for the example.
+        or the classes. The derivation holds for all data, and not only for the example. Above 2,500 points or
+        features, only its shapes are used.
     params : dict, optional
         Values to check the dual with. A list holds several values to try. Without example data, a NumPy array
-        has one value for each point. A parameter that is left out gets a typical value.
+        has one value for each point. A parameter that is left out gets 4 if its name begins with C, a vector
+        for a name such as `weights`, and otherwise 0.4. A named formulation has u_i = C/m, unless `params`
+        holds `reduction`, `sample_weight` or `membership`.
     multipliers : dict, optional
         Names for the multipliers, such as `{"alpha": "a"}`. A key is the usual name, or the label of a CVXPY
-        constraint. A label that is a letter, as in `.set_label("mu")`, names its multiplier by itself.
+        constraint. A label that is a letter, as in `.set_label("mu")`, names its multiplier by itself. A
+        letter is Latin or Greek, with any suffix, as in `mu2` or `alpha_star`, and names no variable or
+        parameter.
 
     Returns
     -------
@@ -186,6 +192,21 @@ def derive(
     ------
     InputError
         If the primal is not convex, has no optimum, or uses an atom whose dual is not known here.
+
+    Notes
+    -----
+    A parameter keeps its given value if that is ≤ 0, is not a number, or chooses the form, like p in
+    ``norm(w, p)``. `dual` refuses other values, and data that take another branch of an ``if``. A vector such
+    as ``np.log(y)`` gets a name, and its code is shown. A loop may not treat some points differently.
+
+    A smooth loss may be in a constraint only to bound a slack that the objective sums. In a maximum with a
+    square, the terms must be lines and squares of one score, in an order that the data do not decide. f(x) is
+    shown only if the constraints leave no doubt about it: not if the function centres X, or fits log y.
+
+    The formula that was read is compared with ordinary calls, on data of size 10⁻⁶ to 10⁶ and on up to 2,500
+    points (210 with a loop or a further index set). The optimal values p and d must then satisfy
+    |p − d| ≤ 10⁻⁷ |p| + 10 e, where e is the solver's error. The recovered point must be optimal, and the
+    formulas in the steps must hold. Their words are not checked. A derivation that fails is an error.
 
     Examples
     --------

@@ -99,7 +99,8 @@ def check_equivalence(
         y is ±1, real numbers, or None. The default is "classification", or "unlabelled" if the primal takes
         no y.
     params : dict, optional
-        The parameters' values. A list holds values to try.
+        The parameters' values. A list holds values to try, in at most 500 combinations. To pass a vector as
+        one value, put it in a list. A `C` that is left out takes 2, 0.25 and 20.
     recover : callable, optional
         ``recover(X, y, ...)`` takes the dual's variables and the parameters by name, and returns a
         dictionary of the primal's variables by name.
@@ -111,7 +112,7 @@ def check_equivalence(
     seed : int
         Chooses the generated samples.
     n_jobs : int, optional
-        The number of processes, as in joblib.
+        The number of processes. By default an enclosing `joblib.parallel_config` decides.
 
     Returns
     -------
@@ -120,6 +121,26 @@ def check_equivalence(
         Passing is evidence, not proof. Where both problems can be read as formulas, `differences` names the
         terms in which a wrong dual departs from the derived one, and `equal_for` is "all data" for a
         right one.
+
+    Notes
+    -----
+    The samples have 4 to 20 points and 1 to 5 features, and some are degenerate or far from the origin. The
+    values p and d agree if |p − d| ≤ 4e + 10⁻⁹ |p| ≤ 10⁻³ |p|, where e is the solver's error. An infeasible
+    problem agrees with an unbounded one. A dual may be written as the minimum of its negative.
+
+    To refute, two of Clarabel, ECOS, OSQP and SCS must agree. Each solve but ECOS's has 20 seconds. On a
+    badly scaled sample, as with a value above 1,000, each value also needs certified bounds, and a rule is
+    never refuted. A sample that is not decided is tried again standardised, and with moderate parameters.
+    The verdict is inconclusive if no sample has two finite values, if your own data stay undecided, or if
+    more samples are undecided than agree.
+
+    A recovered point v₀ passes if adding ½‖v − v₀‖² to the primal raises its optimum by at most a relative
+    10⁻⁶. A sample is skipped if the rule gives only None or NaN, or raises IndexError, ValueError,
+    ZeroDivisionError or StopIteration. If more are skipped than pass, the verdict is inconclusive.
+
+    The formulas never change a verdict. A dual may keep the multipliers of ξ ≥ 0, or a copy of w, but one in
+    other variables, such as mα, is judged on the samples alone. The formulas miss a branch that no sample of
+    up to 1,030 points or 300 features takes.
 
     Examples
     --------

@@ -50,13 +50,22 @@ def check_kkt(problem: cp.Problem | Declaration, *, tol: float = 1e-4) -> Report
     problem : cvxpy.Problem or Declaration
         A linear or quadratic program, already solved.
     tol : float
-        The largest residual allowed, relative to the size of its own terms.
+        The largest residual allowed, relative to the size of its own terms. The default suits OSQP, which
+        CVXPY asks for 10⁻⁵. The entries of a variable share one scale, so to see an error in a very small
+        entry, lower `tol`.
 
     Returns
     -------
     Report
         With "primal-feasibility:NAME", "dual-feasibility:NAME" and "complementarity:NAME" for each
         constraint, and "stationarity:NAME" for each variable. What cannot be checked is inconclusive.
+
+    Notes
+    -----
+    A constraint is named by its declaration, its label, or its position from 0. A bound such as `nonneg`
+    has no multiplier, so stationarity allows a gradient of the right sign there. A cone is inconclusive, and
+    so is a `symmetric`, `diag`, `PSD`, `NSD` or `sparsity` attribute, and the check "solved" of an infeasible
+    or unbounded problem. A problem that is not solved, or is integer or complex, raises `InputError`.
 
     Examples
     --------

@@ -79,7 +79,7 @@ def refute(name: str | None = None) -> RefutationReport:
     Parameters
     ----------
     name : str, optional
-        A misstatement of docs/claims.md.
+        A name in the table of misstatements in docs/claims.md.
 
     Returns
     -------
@@ -87,6 +87,11 @@ def refute(name: str | None = None) -> RefutationReport:
         The check NAME is the misstatement on its counterexample, and "NAME:corrected" the right statement
         under the same test. For a wrong problem or recovery rule, "NAME:search" is what `check_equivalence`
         finds by itself. The report is `ok` when each has the verdict expected of it.
+
+    Notes
+    -----
+    A quick test can miss these errors. Symmetric data have b = 0, which hides `missing-bias`. A large C hides
+    `free-radius`, and c = 1 hides the wrong factor on x₁x₂ in `five-features`.
 
     Examples
     --------

@@ -69,6 +69,7 @@ def verify(
         Only these claims, by name.
     pair : two labels, optional
         The claims are about two classes. If y has more, these are checked: by default the first two.
+        Each point keeps the penalty that it has in the whole.
     C, reduction, nu, sample_weight, membership, kernel, standardize
         As for `solve`. The penalty of a point is C/m, or C with ``reduction="sum"``.
 
@@ -77,6 +78,24 @@ def verify(
     Report
         One check for each claim. Where the data as given are beyond the solver, a claim is checked after a
         change such as standardising, and its `detail` says so.
+
+    Notes
+    -----
+    The limit for a value is about L = 4 (g + Σ |λ_j r_j|) + 10⁻¹², where g is the solver's own gap, and r_j
+    is its residual in the condition with the multiplier λ_j. For w it is √(2L). A claim with several
+    comparisons shows the one that is nearest to failing.
+
+    A claim that is not confirmed is tried on the built-in samples, and is refuted if it fails there. So is
+    every claim if a value is above 100, or a column's range is below 0.01. Otherwise your data are made
+    simpler until it is confirmed: standardised, then with the default penalties, then replaced by their
+    ranks or by the kernel's features. Your data alone can refute only `kernel-psd`, which needs no solver.
+
+    To meet its condition, a claim may rescale the penalties, scale the points to norm 1, add a constant
+    feature, or try other kernels. `variants` chooses its own ν, ε, targets and solver.
+
+    Large data are sampled with a fixed seed. The linear soft margin takes 400,000/d points, but between 300
+    and 20,000. Other linear claims take 600, classifiers under a kernel 300, detectors under a kernel or
+    with over 150 features 150, and the claims about every formulation 60.
 
     Examples
     --------

@@ -41,12 +41,16 @@ def build(
     name : str
         One of ``catalogue(variants=True)``.
     X, y, C, reduction, nu, epsilon, sample_weight, class_weight, membership, kernel, standardize
-        As in `solve`. Under a kernel, a primal's X is a factor F with FFᵀ = K.
+        As in `solve`. Under a kernel, a primal's X is a factor F with FFᵀ = K. A conditionally
+        semidefinite kernel is replaced by k(x, z) − k(x, a) − k(a, z) + k(a, a), where a is a central point.
+        That changes only b, and `solve` gives the b of your own kernel.
 
     Returns
     -------
     Declaration
         The problem, with its variables and constraints by name. `solve` takes it, edited or not.
+        The variables are named after their symbols, such as `w`, `xi`, `xi_star`, `delta` and `rho`. ECOS
+        and SCS refuse some singular kernel matrices: give them `factored()`.
 
     Examples
     --------

@@ -132,6 +132,16 @@ class Model:
         a classifier takes the sign, a model of many classes the largest column, and a regression the score
         itself. A point is normal if each of its scores is ≥ 0.
 
+    Notes
+    -----
+    Under a kernel, `score` may use Z only in inner products, as in ``Z @ X.T @ alpha + b``.
+
+    Without `score`, svmqp accepts a score only if the loss rewards it. A classifier must ask for opposite
+    signs on the two classes, or for the largest score in the column of a point's own class. A regression
+    must compare the score with y, or with a fixed multiple of y plus a constant. Without labels, the loss
+    must begin where the score becomes negative. If no one vector is w, as in ``X @ u - X @ v``, the score is
+    read for at most d = 200 features, and m d² ≤ 10⁷.
+
     Examples
     --------
     >>> import cvxpy as cp, numpy as np, svmqp

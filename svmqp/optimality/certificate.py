@@ -40,6 +40,17 @@ class Certificate:
     assumption : str or None
         What was assumed and not checked, if anything.
 
+    Notes
+    -----
+    The gap is (upper − lower)/max(|lower|, |upper|, floor). The floor is 0 unless the optimum can be 0. Then
+    it is 10⁻⁶ times the 10th percentile of the positive k(x_i, x_i), and for `nu_svc` ν² times that. If the
+    terms of ‖w‖² cancel, it is about 10⁻⁶ Σ α_i α_j |K_ij|, and where ρ or ε is a variable it is at least
+    10⁻⁶ ½‖w‖². For your own primal, `assumption` gives any other floor.
+
+    A primal that the engine cannot solve is bounded in CVXPY's standard form. The solver's two points are
+    corrected until each equation holds to 6e-14 of its own terms, or else they give no bound. If that fails
+    on a column whose values agree in their first seven digits, use `standardize`.
+
     Examples
     --------
     >>> certificate = svmqp.solve("hard_margin", [0, 2], [-1, 1]).certificate

@@ -17,6 +17,9 @@ _MOST_FACTOR_ROWS = 3000
 class Witness:
     """Evidence that two classes cannot be separated: a point in both their convex hulls.
 
+    Classes count as separable even if their margin is only 1e-7 of the data's size. Under a Gaussian kernel,
+    the only witness is two equal points with opposite labels.
+
     Attributes
     ----------
     weights : array of shape (m,)

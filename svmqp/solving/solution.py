@@ -35,9 +35,18 @@ class Solution(Answer):
     certificate : Certificate
         Bounds on the optimum.
     alpha, slack, support : array
-        The multipliers α, the slacks ξ, and the numbers of the support vectors, counted from 0.
+        The multipliers α, the slacks ξ, and the numbers of the support vectors, counted from 0. They cover
+        the points of X, and not further `Points`. With a vector for each class, α_i and ξ_i are sums over
+        the rival classes, and `alpha` is None unless the engine solved it. A smooth loss that is never 0
+        has no slack. For a dual of your own, α gives w = Σ α_i y_i x_i, even if your variables have another
+        scale.
+    variables : dict
+        By `name=`, or else by the name in Python. With many classes, the columns of "W" are the w_c, under
+        the linear kernel. With `standardize`, they are for the standardised points.
     w, b, margin
         Of a classifier. `margin` is the full width 2/‖w‖, and `w` is None under a non-linear kernel.
+        `max_margin` has the w, b and α of `hard_margin`. For your own primal, these fields and the next
+        are None unless its score is one plane or one sphere, with no `predict`.
     center, radius
         Of a sphere.
     rho : float
@@ -65,7 +74,9 @@ class Solution(Answer):
         """The Lagrange multipliers by name, in the scale of the objective as it is written.
 
         The names are those that `derive` prints, such as "alpha" and "beta". A problem that CVXPY solved as
-        written has one entry for each constraint, by its label or else its position, such as "0".
+        written has one entry for each constraint, by its label or else its position, such as "0". A bound
+        that is an attribute of a variable has none there. With a vector for each of k classes, "alpha" is an
+        m × k table. For `logistic` it holds u_i times the probability of each class.
         """
         if self.known_multipliers is not None:
             return dict(self.known_multipliers)

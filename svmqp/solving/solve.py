@@ -76,9 +76,9 @@ def solve(
         With more than two classes, a formulation for two is solved on each pair, and the pairs vote.
     C : number, optional
         The weight of slack. **C means C/m**: each point has the penalty u_i = C/m, in each of its
-        pairs of classes. The default gives
-        u_i = 1; for a sphere, Σ u_i = 10; for a regression, u_i = sd(y), the targets' standard deviation.
-        Your own primal receives C as it is.
+        pairs of classes. Only some textbooks divide by m: see `reduction`. The default gives u_i = 1; for a
+        sphere, Σ u_i = 10; for a regression, u_i = sd(y), the targets' weighted standard deviation. If they
+        are all equal, sd(y) is their absolute value, or else 1. Your own primal receives C as it is.
     reduction : {"mean", "sum"}, default "mean"
         With "sum", u_i = C, as in scikit-learn.
     nu : number in (0, 1], optional
@@ -86,21 +86,30 @@ def solve(
     epsilon : number, default sd(y)/10
         Half the width of the tube of `epsilon_svr`.
     sample_weight : array of shape (m,), optional
-        A point of weight 2 counts as two points, and one of weight 0 is left out.
+        A point of weight 2 counts as two points, and one of weight 0 is left out. So the m of C/m and of
+        1/(νm) is the total weight, and `standardize` and the defaults use the weights.
     class_weight : dict or "balanced", optional
         A factor on the penalties of each class, by label, as in scikit-learn. "balanced" is m/(k m_c), for
         k classes with m_c points in class c. It changes neither the m of C/m nor `standardize`.
     membership : array of shape (m,), optional
-        The μ_i of `fuzzy`, in (0, 1].
+        The μ_i of `fuzzy`, in (0, 1]. The default is 1 − d_i/(1.001 r), where d_i is the distance in feature
+        space from point i to the weighted mean of its class, and r is the largest d_i of that class.
     kernel : kernel, str or function, default linear
         `Gaussian`, `Polynomial`, their names, "precomputed", or a function k(x, z). The name "gaussian"
         takes its width from the data: 2σ² is the sum of the columns' variances, after `standardize`.
+        Your own K is refused if, with 1 on its diagonal, λ_min < −1e-10 λ_max (1e-6 in single precision).
+        That test takes at most 2,000 points, or 500 for a function of two points.
     standardize : bool, default False
-        Solve on columns of mean 0 and variance 1. w, b and the centre still apply to your own columns.
+        Solve on columns of mean 0 and variance 1. w, b and the centre still apply to your own columns, but
+        the `rho` of `elzinga_hearn` does not. A sparse X becomes dense, up to 10⁸ values. Above 10⁷ it is
+        only scaled, where that gives the same model: under the Gaussian kernel, and under the linear kernel
+        for the named formulations, except those that depend on the origin, such as one-class.
     task : {"classification", "multiclass", "regression", "unlabelled"}, optional
         What your own primal is for. The default is "classification", or "unlabelled" without y.
+        With "multiclass", `logistic` is multinomial on two classes too.
     params : dict, optional
-        The values of your own primal's parameters. `Points` marks one that holds more points.
+        The values of your own primal's parameters. `Points` marks one that holds more points. The function's
+        second parameter is taken for y unless it has a usual name such as C, or follows a ``*``.
     impute : bool, default False
         Fill the missing cells of X with their column's mean or most frequent category, also in `predict`.
     solver : str, default "auto"
