@@ -48,7 +48,9 @@ class Trial:
 
 
 def settings(params: dict[str, Any]) -> list[str]:
-    shown = {name: "a vector" if len(getattr(v, "shape", ())) else v for name, v in params.items()}
+    shown = {
+        name: (v, "a vector", "a matrix")[min(len(getattr(v, "shape", ())), 2)] for name, v in params.items()
+    }
     return [f"{name} = {getattr(value, '__name__', value)}" for name, value in shown.items()]
 
 

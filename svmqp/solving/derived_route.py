@@ -293,8 +293,7 @@ class _Function(Written):
             vectors = vectors_of(shape.unknown, declared.variables[shape.vector].shape)
             rule = partial(class_scores, shape) if isinstance(shape, ClassShape) and shape.is_plain else None
             # A few of the points would not have all the pairs, or a member of each subset.
-            is_formula = shape.is_basic or not task.has_one_column
-            score = score_of(task, declared, X, own, vectors, is_formula=is_formula, rule=rule)
+            score = score_of(task, declared, X, own, vectors, is_formula=shape.is_basic, rule=rule)
             scored = task.keeping(shape=replace(shape, rule=score))
             shown = replace(optimum, variables={k: v for k, v in optimum.variables.items() if k in own})
             found = with_task(answer_fields(scored, shown, score), scored, point, solver)

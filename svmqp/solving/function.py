@@ -109,8 +109,7 @@ def score_of(
     trial = trial_on(task, X)
     X = trial.X
     if is_formula:
-        labels = task.counted.y if task.family.has_many_classes else task.counted.signs
-        classes = (np.flatnonzero(labels == label) for label in np.unique(labels))
+        classes = (np.flatnonzero(task.counted.signs == sign) for sign in (-1, 1))
         rows = [members[seeded_rows(len(members), _FEW)] for members in classes]
         if trial.task == "regression":
             rows.append(np.array([np.argmin(task.counted.y), np.argmax(task.counted.y)]))
