@@ -36,7 +36,7 @@ _SLOPES, _HALVES, _GATHERED, _OF_GROUPS = range(4)
 @compiled_exactly
 def run_round(K: Dense, state: State, settings: Settings, storage: Storage) -> Round:
     (tolerance, work, overshoot, typical), (table, ready, room, formula) = settings, storage
-    (values, places, of_points), n, size = state, len(K), 1e-300
+    (values, _, of_points), n, size = state, len(K), 1e-300
     active = np.empty(n + 1, np.intp)
     for point in range(n):
         size = max(size, of_points[2, point])

@@ -5,12 +5,12 @@ In β_k = s_k α_k the constraints are low ≤ β ≤ high and a fixed sum over 
 than one of its group that can fall. The *violation* is the largest such difference.
 
 A round computes the slopes in double precision, and then steps in single precision, in units of the
-violation. Its steps read D_ij = ½‖φ(x_i) − φ(x_j)‖² in place of K. That changes all slopes by the same amount,
-and it keeps the digits of points that are close together. After the points of K comes one more, the *origin*,
-where φ = 0.
+violation. Its steps read D_ij = ½‖φ(x_i) − φ(x_j)‖² in place of K. That changes all slopes by the same
+amount, and it keeps the digits of points that are close together. After the points of K comes one more, the
+*origin*, where φ = 0.
 
-Of a point's multipliers in one group, a round moves only the one that most wants to move. So it keeps one
-slope for each point, that of its *leading* multiplier. Those in other groups differ from it by a fixed *lift*.
+Of a point's multipliers in one group, a round moves only the one that most wants to move. It keeps one slope
+for each point, that of its *leading* multiplier. Those in other groups differ from it by a fixed *lift*.
 """
 
 from itertools import cycle
