@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from itertools import combinations_with_replacement
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from svmqp.data.arrays import (
 from svmqp.errors import InputError, SvmqpError
 from svmqp.kernels.formulas import Gaussian, Kernel, Polynomial, Precomputed, product_rounding
 from svmqp.kernels.threads import run_each
+
+Real = TypeVar("Real", float, Vector)
 
 # How far rounding alone may take a valid matrix from symmetric and semidefinite, relative to its scale.
 DOUBLE_TOLERANCE = 1e-10
@@ -97,7 +100,7 @@ def _diagonal_roots(K: Dense) -> Vector:
 # Blocks of one table's kernel matrix, written where they are wanted. Numba is not needed for them.
 
 
-def exp2(t: Dense) -> Dense:
+def exp2(t: Real) -> Real:
     """2^t for LEAST_EXPONENT ≤ t ≤ 0, from operations that give the same bits in NumPy and compiled."""
     shifted = t + _SHIFTER
     f = t - (shifted - _SHIFTER)
@@ -105,9 +108,8 @@ def exp2(t: Dense) -> Dense:
     odd = ((square * _PADE[5] + _PADE[3]) * square + _PADE[1]) * f
     even = ((square * _PADE[6] + _PADE[4]) * square + _PADE[2]) * square + _PADE[0]
     value = odd / (even - odd) * 2 + 1
-    return np.int64(np.float64(value).view(np.int64) + (np.float64(shifted).view(np.int64) << 52)).view(
-        np.float64
-    )
+    bits = np.float64(value).view(np.int64) + (np.float64(shifted).view(np.int64) << 52)
+    return np.int64(bits).view(np.float64)  # type: ignore[return-value]  # these also take arrays
 
 
 def _exponentiate(t: Vector) -> None:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, ParamSpec, TypeVar, cast
 
@@ -16,6 +17,7 @@ from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
+from numba.core.types import Type
 from numba.core.typing import Signature
 from numba.extending import intrinsic, register_jitable
 
@@ -82,7 +84,7 @@ def _jit(function: Callable[Arguments, Result], liberties: set[str]) -> Callable
     # Nothing calls these from C, and that wrapper is slow to compile.
     options = {"fastmath": liberties, "error_model": "numpy", "no_cfunc_wrapper": True}
     if function.__name__.startswith("_"):  # only other loops call it, so it needs no entry from Python
-        return cast("Callable[Arguments, Result]", register_jitable(**options)(function))
+        return register_jitable(**options)(function)
     build: Callable[..., Dispatcher] = numba.njit
     loop = build(function, nogil=True, **options)
     with suppress(RuntimeError, OSError):
@@ -107,6 +109,8 @@ widest_vectors = cast("Callable[[], None]", intrinsic(_widest_vectors))
 
 
 # A matrix product whose sums stay in the processor's registers. Compilers do not find this form of the loop.
+
+_RUN = 40  # terms that are added one after another: in a longer run, equal terms all err in one direction
 
 
 class Block(NamedTuple):
@@ -151,31 +155,42 @@ def block_product(block: Block) -> Callable[[Array, int, Array, int, Array, int]
         def vector_at(data: ir.Value, start: ir.Value, v: int) -> ir.Value:
             return builder.bitcast(builder.gep(data, [add(start, whole(v * lanes))]), vector.as_pointer())
 
-        last, rows = builder.sub(height, whole(1)), [add(top, whole(r)) for r in range(block.rows)]
-        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
-        rows = [builder.gep(A.data, [times(row, depth)]) for row in rows]
-        sums = [
-            [cgutils.alloca_once_value(builder, vector(None)) for _ in range(block.vectors)] for _ in rows
-        ]
-        with cgutils.for_range(builder, depth) as loop:
-            line = times(add(times(strip, depth), loop.index), span)
-            right = [builder.load(vector_at(strips.data, line, v), align=1) for v in range(block.vectors)]
-            for row, own in zip(rows, sums, strict=True):
-                left = builder.insert_element(
-                    vector(None), builder.load(builder.gep(row, [loop.index])), whole(0)
-                )
-                left = builder.shuffle_vector(left, left, ir.VectorType(ir.IntType(32), lanes)(None))
-                for factor, total in zip(right, own, strict=True):
-                    term = builder.fmul(left, factor, flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        for r, own in enumerate(sums):
-            start = add(times(add(first, whole(r)), width), times(strip, span))
-            for v, total in enumerate(own):
-                builder.store(builder.load(total), vector_at(tile.data, start, v), align=1)
+        def least(a: ir.Value, b: ir.Value) -> ir.Value:
+            return builder.select(builder.icmp_signed("<", a, b), a, b)
 
-    def typed(
-        _context: object, A: object, _top: object, strips: object, _s: object, tile: object, _r: object
-    ) -> object:
+        rows = [least(add(top, whole(r)), builder.sub(height, whole(1))) for r in range(block.rows)]
+        rows = [builder.gep(A.data, [times(row, depth)]) for row in rows]
+        run = add(whole(_RUN), builder.udiv(depth, whole(64)))  # the runs, too, must not be many
+        places = list(product(range(block.rows), range(block.vectors)))
+        sums = {place: cgutils.alloca_once(builder, vector) for place in places}
+        outputs = {
+            (r, v): vector_at(tile.data, add(times(add(first, whole(r)), width), times(strip, span)), v)
+            for r, v in places
+        }
+
+        def add_terms(start: ir.Value, *, is_first: bool) -> None:
+            for total in sums.values():
+                builder.store(vector(None), total)
+            stop = least(add(start, run), depth)
+            with cgutils.for_range_slice(builder, start, stop, whole(1)) as (k, _):
+                line = times(add(times(strip, depth), k), span)
+                right = [builder.load(vector_at(strips.data, line, v), align=1) for v in range(block.vectors)]
+                for r, row in enumerate(rows):
+                    left = builder.insert_element(vector(None), builder.load(builder.gep(row, [k])), whole(0))
+                    left = builder.shuffle_vector(left, left, ir.VectorType(ir.IntType(32), lanes)(None))
+                    for v, factor in enumerate(right):
+                        term, total = builder.fmul(left, factor, flags=["contract"]), sums[r, v]
+                        builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+            for place, output in outputs.items():
+                total = builder.load(sums[place])
+                total = total if is_first else builder.fadd(builder.load(output, align=1), total)
+                builder.store(total, output, align=1)
+
+        add_terms(whole(0), is_first=True)
+        with cgutils.for_range_slice(builder, run, depth, run) as (start, _):
+            add_terms(start, is_first=False)
+
+    def typed(_context: object, A: Type, _top: Type, strips: Type, _s: Type, tile: Type, _r: Type) -> object:
         return numba.types.none(A, numba.intp, strips, numba.intp, tile, numba.intp), emit
 
     return cast("Callable[[Array, int, Array, int, Array, int], None]", intrinsic(typed))

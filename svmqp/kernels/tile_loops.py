@@ -23,8 +23,7 @@ SparseRows: TypeAlias = tuple[Array, Array, Array, Array]  # starts, features, v
 # A table and its slots to fill, or weights, their sums and room for partial ones; then the first column.
 Sink: TypeAlias = tuple[Array, Array, Array, Array, Array, int]
 
-# Up to this many features, small tiles of transposed targets are faster than large ones from BLAS.
-NARROW = 400 if BLOCK else 80
+NARROW = math.inf if BLOCK else 80  # features: beyond, BLAS is faster on large tiles that are not transposed
 _TAYLOR = [math.log(2) ** power / math.factorial(power) for power in range(14)]
 _NEGLIGIBLE = -70.0  # an exponent this low needs no correct digits
 _RUN = 16  # terms that are added without compensation
@@ -65,18 +64,24 @@ def _value_without_branches(t, power):  # type: ignore[no-untyped-def]
     return exp2 if power == types.none else by_squaring
 
 
-def multiply(A: Array, strips: Array, tile: Array) -> None:
-    """A @ the strips, side by side, at the top of `tile`. Compiled code gets one of the versions below."""
-    tile[: len(A)] = A @ np.hstack(list(strips))
+def multiply(A: Array, points: Array, strips: Array, tile: Array) -> None:
+    """A @ points.T, at the top of `tile`. Compiled code gets one of the versions below."""
+    tile[: len(A)] = A @ points.T
 
 
 @overload(multiply)
-def _multiply_for_this_processor(A, strips, tile):  # type: ignore[no-untyped-def]
+def _multiply_for_this_processor(A, points, strips, tile):  # type: ignore[no-untyped-def]
+    def by_blas(A, points, strips, tile):  # type: ignore[no-untyped-def]
+        if len(strips):
+            np.dot(A, strips[0], tile[: len(A)])
+        else:
+            np.dot(A, points.T, tile[: len(A)])
+
     if BLOCK is None:
-        return lambda A, strips, tile: np.dot(A, strips[0], tile[: len(A)])
+        return by_blas
     product, rows = block_product(BLOCK), BLOCK.rows
 
-    def in_registers(A, strips, tile):  # type: ignore[no-untyped-def]
+    def in_registers(A, points, strips, tile):  # type: ignore[no-untyped-def]
         for s in range(len(strips)):
             for r in range(0, len(A), rows):
                 product(A, r, strips, s, tile, r)
@@ -109,13 +114,13 @@ def dense_tiles(
     geometry: Geometry,
     power: Power,
     tile: Array,
+    points: Array,
     strips: Array,
     sink: Sink,
 ) -> None:
-    """`strips` is room for a tile's transposed targets, cut as `multiply` takes them, or else is empty."""
+    """`points` is room for a tile's targets, and `strips`, unless it is empty, for their transpose."""
     scale, far = geometry[1], geometry[2]
     d, (height, width) = X.shape[1], tile.shape
-    points = np.zeros((width, d + 2), tile.dtype)
     for start in range(0, len(targets), width):
         columns = targets[start : start + width]
         pack(X, columns, geometry, np.bool_(False), points)
@@ -125,10 +130,7 @@ def dense_tiles(
                     strips[s, k, j] = points[np.uint64(s * strips.shape[2] + j), k]
         for top in range(0, len(sources), height):
             rows = min(height, len(sources) - top)
-            if len(strips):
-                multiply(packed[top : top + rows], strips, tile)
-            else:
-                np.dot(packed[top : top + rows], points.T, tile[:rows])
+            multiply(packed[top : top + rows], points, strips, tile)
             for r in range(rows):
                 if -packed[top + r, d] > far:
                     doubt = -1e-4 * packed[top + r, d]

@@ -155,8 +155,9 @@ class Tiles(ABC):
                     self._X_rows, columns, self._Z_rows, sources, shape, power, tile, sink
                 )
             else:
+                points = np.zeros((self._width, self._features + 2), dtype)
                 tile_loops.dense_tiles(
-                    self._X, columns, self._Z, sources, packed, geometry, power, tile, strips, sink
+                    self._X, columns, self._Z, sources, packed, geometry, power, tile, points, strips, sink
                 )
 
         cost = self.nanoseconds * dtype.itemsize / 8 * (len(sources) + 32) * len(targets)

@@ -89,7 +89,7 @@ def test_each_processors_block_fits_its_registers_and_multiplies(triple, feature
     assert rows * vectors + vectors + 2 <= registers
     product, span = jit.block_product(block), vectors * vector_bytes // np.dtype(dtype).itemsize
     random = np.random.default_rng(0)
-    A, strips = (random.integers(-9, 9, shape).astype(dtype) for shape in ((rows + 1, 7), (2, 7, span)))
+    A, strips = (random.integers(-9, 9, shape).astype(dtype) for shape in ((rows + 1, 87), (2, 87, span)))
     tile, expected = np.zeros((2, rows + 1, 2 * span), dtype)
     numba.njit(lambda A, strips, tile: product(A, 2, strips, 1, tile, 1))(A, strips, tile)
     expected[1:, span:] = A[[*range(2, rows + 1), rows]] @ strips[1]

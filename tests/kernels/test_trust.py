@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import svmqp
 from svmqp.data.arrays import product_in_runs
-from svmqp.kernels import tiles
+from svmqp.kernels import jit, tiles
 from svmqp.kernels.space import KernelSpace
 
 X = np.random.default_rng(0).standard_normal((1100, 3))
@@ -54,6 +54,18 @@ def test_the_allowance_covers_repeated_points(seed, d, copies, length):
     scores = space.scores(np.full(2 * copies, share))
     exact = np.longdouble(share) * copies * (1 + np.exp(-gamma * square))
     assert np.all(np.abs(scores.values - exact) <= scores.error)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="there is no extended precision")
+@pytest.mark.skipif(jit.BLOCK is None, reason="BLAS chooses the order of the terms")
+@pytest.mark.parametrize("d", [100, 250, 1000])
+def test_the_allowance_covers_many_equal_features(d):
+    weights = np.isin(np.arange(1002), [0, 1001]).astype(float)
+    for value, length in np.random.default_rng(0).uniform([0.5, 1], [2, 14], (6, 2)):
+        gamma, points = 4 * length / (d * value**2), np.repeat([[0.0] * d, [value] * d], 501, axis=0)
+        scores = KernelSpace(svmqp.Gaussian(gamma=gamma), points).scores(weights)
+        exact = 1 + np.exp(-np.longdouble(gamma) * d * value * value)
+        assert np.all(np.abs(scores.values - exact) <= scores.error)
 
 
 @given(st.integers(1, 3000), st.floats(0.1, 1))
