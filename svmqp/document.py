@@ -15,9 +15,10 @@ from typing import NamedTuple, TypeAlias
 BREAK = "\0"  # where a long formula may go on to the next line
 _VERBATIM = "\1"  # encloses users' own text
 _PAGE, _FORMULA = 100, 74  # characters
+_TABLE_ROWS = 20  # of one tabular, which cannot go on to the next page
 _PREAMBLE = r"""\documentclass[a4paper]{article}
 \usepackage[margin=2cm]{geometry}
-\usepackage{amsmath,longtable}
+\usepackage{amsmath,graphicx}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{1ex}
 \setlength{\emergencystretch}{3em}
@@ -74,8 +75,22 @@ class Footnote:
     text: str
 
 
+@dataclass(frozen=True)
+class Picture:
+    """LaTeX and Markdown refer to `file`, where the caller writes `png`. HTML holds the picture itself."""
+
+    file: str  # relative to the document; letters, digits and - _ . / only
+    png: bytes
+    description: str  # plain words, for a reader who cannot see it
+
+
+@dataclass(frozen=True)
+class PageBreak:
+    """What follows starts a new page on paper."""
+
+
 Prose: TypeAlias = str | list[Row]  # the blocks that can be plain text too
-Block: TypeAlias = Prose | Formula | Heading | Table | Footnote
+Block: TypeAlias = Prose | Formula | Heading | Table | Footnote | Picture | PageBreak
 
 
 def printable(value: object) -> str:
@@ -150,6 +165,10 @@ def _markdown(block: Block) -> str:
             return f"{'#' * level} {_markdown(text)}"
         case Footnote(text):
             return f"*{_markdown(text)}*"
+        case Picture(file, _, description):
+            return f"![{description}]({file})"
+        case PageBreak():
+            return '<div style="break-after: page"></div>'
         case Table():
             head, *rows = (f"| {' | '.join(map(_markdown, row))} |" for row in block.rows)
             return "\n".join([head, "|:-:" * len(block.columns) + "|", *rows])
@@ -162,7 +181,7 @@ def _code_markdown(text: str) -> str:
 
 
 def as_latex(blocks: Iterable[Block], *, standalone: bool) -> str:
-    """For pdflatex. A document that is not `standalone` needs amsmath, and longtable for a table."""
+    """For one pass of pdflatex. A part that is not `standalone` needs amsmath, and graphicx for a picture."""
     # A displayed formula belongs to the paragraph before it.
     body = "\n".join("\n" * (not isinstance(b, list | Formula)) + _latex(b) for b in blocks).strip()
     return f"{_PREAMBLE}\\begin{{document}}\n\n{body}\n\n\\end{{document}}" if standalone else body
@@ -176,11 +195,19 @@ def _latex(block: Block) -> str:
             return rf"\{'sub' * (level > 1)}section*{{{_latex(text)}}}"
         case Footnote(text):
             return rf"\bigskip{{\footnotesize {_latex(text)}\par}}"
+        case Picture(file):
+            size = r"width=0.7\linewidth,height=0.4\textheight,keepaspectratio"
+            return rf"\begin{{center}}\includegraphics[{size}]{{{file}}}\end{{center}}"
+        case PageBreak():
+            return r"\clearpage"
         case Table(columns):
+            # A longtable would find the widths of its columns only in a second pass.
             head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in block.rows)
-            start = rf"{{\renewcommand{{\arraystretch}}{{1.4}}\begin{{longtable}}{{{'c' * len(columns)}}}"
-            head = rf"\hline {head} \hline \endhead \hline \endfoot"
-            return "\n".join([start, head, *rows, r"\end{longtable}}"])
+            start = r"\begin{center}\renewcommand{\arraystretch}{1.4}"
+            start += rf"\begin{{tabular}}{{{'c' * len(columns)}}}"
+            end = r"\hline \end{tabular}\end{center}"
+            parts = (rows[at : at + _TABLE_ROWS] for at in range(0, len(rows), _TABLE_ROWS))
+            return "\n".join(line for part in parts for line in (start, rf"\hline {head} \hline", *part, end))
     return f"\\[\n{_displayed(block)}\n\\]"
 
 

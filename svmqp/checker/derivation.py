@@ -126,9 +126,9 @@ class Derivation:
             blocks += [Heading(f"{at}. {step.title}", 2), *step.blocks]
         return [*blocks, Footnote(self.evidence)]
 
-    def to_latex(self) -> str:
-        """A whole document, which pdflatex compiles."""
-        return as_latex(self._document(), standalone=True) + "\n"
+    def to_latex(self, *, standalone: bool = True) -> str:
+        """A whole A4 document for pdflatex. If not `standalone`, a part for yours, which loads `amsmath`."""
+        return as_latex(self._document(), standalone=standalone) + "\n"
 
     def to_markdown(self) -> str:
         """Markdown, with the formulas between dollar signs."""

@@ -1,6 +1,7 @@
 """Answers, reports and documents as HTML. The templates escape every value: users' text stays text."""
 
 import re
+from base64 import b64encode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from latex2mathml.converter import convert
@@ -9,7 +10,7 @@ from markupsafe import Markup, escape
 from svmqp.checker.report import Report
 from svmqp.display.summary import bounds_text, summary_rows, summary_title
 from svmqp.display.terminal import HEADINGS, LOOKS, figure, outcome
-from svmqp.document import Block, Footnote, Heading, Row, formula_latex, pieces, printable, rows_latex
+from svmqp.document import Block, Row, formula_latex, pieces, printable, rows_latex
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import Certificate
 
@@ -36,10 +37,7 @@ _TEMPLATES = Environment(
     finalize=lambda value: value if isinstance(value, Markup) else printable(value),
 )
 _TEMPLATES.filters |= {"figure": figure, "outcome": outcome, "subscripts": _subscripts, "mathml": _mathml}
-_TEMPLATES.tests |= {
-    "heading": lambda b: isinstance(b, Heading),
-    "footnote": lambda b: isinstance(b, Footnote),
-}
+_TEMPLATES.filters |= {"kind": lambda block: type(block).__name__, "base64": lambda b: b64encode(b).decode()}
 _TEMPLATES.globals |= {"looks": LOOKS, "headings": HEADINGS}
 
 
@@ -48,7 +46,7 @@ def render(template: str, **values: object) -> str:
 
 
 def document_html(title: str, blocks: list[Block]) -> str:
-    """One page of headings, paragraphs, aligned formulas and footnotes, with the formulas in MathML."""
+    """One page that needs no other file, with the formulas in MathML."""
 
     def cells(rows: list[Row]) -> list[list[str]]:
         return [re.split("&+", line) for line in rows_latex(rows)]

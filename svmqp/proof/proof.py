@@ -86,7 +86,7 @@ class Proof:
         Parameters
         ----------
         standalone : bool, default True
-            Whether to give a whole document. Without it, yours must load `amsmath` and `longtable`.
+            Whether to give a whole document. Without it, yours must load `amsmath`.
 
         Returns
         -------
@@ -99,7 +99,7 @@ class Proof:
         >>> r"w = \frac{2}{3}" in proof.to_latex()
         True
         """
-        return as_latex(self._key(), standalone=standalone) + "\n"
+        return as_latex(key_blocks(self), standalone=standalone) + "\n"
 
     def to_markdown(self) -> str:
         """The answer key of `to_latex`, with its formulas between dollar signs.
@@ -115,16 +115,28 @@ class Proof:
         >>> [line for line in key.splitlines() if line.startswith("#")]
         ['### Problem', '### Data', '### Optimum', '### KKT conditions']
         """
-        return as_markdown(self._key()) + "\n"
+        return as_markdown(key_blocks(self)) + "\n"
+
+    def to_html(self) -> str:
+        """The answer key of `to_latex` as one page, which needs no network and no script.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import svmqp
+        >>> "<math" in svmqp.prove(svmqp.solve("hard_margin", [0, 3], [-1, 1])).to_html()
+        True
+        """
+        from svmqp.display.html import document_html
+
+        return document_html(f"Answer key: {self.formulation}", key_blocks(self))
 
     def _repr_markdown_(self) -> str | None:
         """A proof that failed is shown as text, which gives the reason."""
-        return as_markdown(self._key(_NOTEBOOK_POINTS)) + "\n" if self.proved else None
-
-    def _key(self, most_points: float = math.inf) -> list[Block]:
-        if self.working is None:
-            raise InputError(f"There is no answer key, because the optimum was not found. {self.reason}")
-        return self.working.document(self, most_points)
+        return as_markdown(key_blocks(self, _NOTEBOOK_POINTS)) + "\n" if self.proved else None
 
     def __repr__(self) -> str:
         if not self.proved:
@@ -159,6 +171,13 @@ class Proof:
                 rows[name] = short_text(value)
         rows["alpha"] = _listed(self.alpha)
         return [(name, str(text)) for name, text in rows.items() if text]
+
+
+def key_blocks(proof: Proof, most_points: float = math.inf) -> list[Block]:
+    """Its answer key, for a larger document. The headings are of level 3."""
+    if proof.working is None:
+        raise InputError(f"There is no answer key, because the optimum was not found. {proof.reason}")
+    return proof.working.document(proof, most_points)
 
 
 def _listed(values: Fractions | None) -> str | None:
