@@ -12,6 +12,7 @@ from .checker.misstatements import refute as refute
 from .checker.report import Check as Check
 from .checker.report import Report as Report
 from .checker.verify import verify as verify
+from .display.exercises import exercises as exercises
 from .display.explorer import explore as explore
 from .display.plot_hulls import plot_hulls as plot_hulls
 from .display.plots.parameters import plot_path as plot_path

@@ -14,6 +14,7 @@ from svmqp.cli.audit import audit
 from svmqp.cli.catalogue import list_formulations, show
 from svmqp.cli.checks import check, refute, verify
 from svmqp.cli.derive import derive
+from svmqp.cli.exercises import exercises
 from svmqp.cli.output import Command, reporting_errors
 from svmqp.cli.predict import predict
 from svmqp.cli.solve import solve
@@ -27,6 +28,7 @@ COMMANDS: dict[str, Command] = {
     "derive": derive,
     "check": check,
     "refute": refute,
+    "exercises": exercises,
     "audit": audit,
     "tune": tune,
     "predict": predict,

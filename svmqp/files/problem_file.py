@@ -4,11 +4,15 @@ A file states one problem, with one answer, so no default in it depends on the d
 """
 
 import inspect
+import json
 import tomllib
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from svmqp.data.arrays import LabelsLike, MatrixLike, as_matrix
 from svmqp.data.exact_input import Rounded, read_number
@@ -47,6 +51,17 @@ def read_problem(path: str | Path) -> ProblemFile:
             raise InputError("its lists are nested too deeply.") from None
         except tomllib.TOMLDecodeError as error:
             raise InputError(str(error)) from None
+
+
+def problem_text(formulation: str, X: ArrayLike, y: ArrayLike | None, params: Toml) -> str:
+    """The file of a problem whose numbers are whole or Fractions. JSON writes those as TOML does."""
+
+    def lines(table: Toml) -> list[str]:
+        given = {key: np.asarray(value).tolist() for key, value in table.items() if value is not None}
+        return [f"{key} = {json.dumps(value, default=str)}" for key, value in given.items()]
+
+    data = lines({"formulation": formulation, "X": X, "y": y})
+    return "\n".join([*data, *["", "[params]"] * bool(params), *lines(params), ""])
 
 
 def _problem(content: Toml, folder: Path) -> ProblemFile:
