@@ -13,6 +13,7 @@ from svmqp.data.arrays import as_count
 from svmqp.display.html import document_html
 from svmqp.document import (
     Block,
+    Footnote,
     Heading,
     PageBreak,
     Picture,
@@ -20,6 +21,7 @@ from svmqp.document import (
     Table,
     as_latex,
     as_markdown,
+    verbatim,
 )
 from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.files.atomic import FilePath, replacing
@@ -56,9 +58,21 @@ _SPELLED_OUT = {
     r"αᵀGα": "Σ_{i,j} α_i α_j y_i y_j ⟨x_i, x_j⟩",
     r"αᵀKα": "Σ_{i,j} α_i α_j ⟨x_i, x_j⟩",
     r"K_ii": "‖x_i‖²",
+    r"Σ (μ_i )?u_i ": r"u_i Σ \1",  # every point has the same penalty
     r"Σ ": "Σ_i ",
 }
-_SYMBOLS = {"center": "c", "radius_squared": "R²", "rho": "ρ", "epsilon": "ε", "nu": "ν"}
+_REMARKS = {
+    "max_margin": "Dividing its $w$ and $b$ by $δ$ gives those of the first problem. Answer for the first.",
+    "fuzzy": "Here $μ_i$ is the membership of point $i$ in its class.",
+    "elzinga_hearn": "The sphere has the centre $c = w$, and $R² = ‖w‖² − 2ρ$.",
+    "svdd_negatives": "The sphere has the centre $c$, and $R² = ρ + ‖c‖²$.",
+}
+_WITH = {
+    "classification": ", with their classes $y_i$",
+    "regression": ", with their targets $y_i$",
+    "unlabelled": "",
+}
+_SYMBOLS = {"center": "c", "radius_squared": "R²", "rho": "ρ", "epsilon": "ε", "nu": "ν", "C": "C"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +95,10 @@ class Exercise:
     def unknowns(self) -> list[str]:
         """What the sheet asks for, beside the multipliers."""
         family = self.solution.family
-        others = list(self.proof.variables or [family.offset])[bool(self.proof.variables) :]
-        return [family.direction, *(["radius_squared"] if family.is_sphere else sorted(others))]
+        if family.is_sphere:
+            return [family.direction, "radius_squared"]
+        variables = self.proof.variables or (family.direction, family.offset)
+        return [name for name in ("w", "b", "rho", "epsilon") if name in variables]
 
 
 class Exercises(tuple[Exercise, ...]):
@@ -119,9 +135,10 @@ class Exercises(tuple[Exercise, ...]):
 def exercises(name: str, *, count: int = 20, seed: int = 0) -> Exercises:
     """Different small problems that can be solved by hand, one for each student.
 
-    Each has five points with whole coordinates: two of them, or one for a regression. (`least_squares` has
-    four points.) Its answer is unique, with denominators of at most 20. Some multipliers are 0, up to three
-    are free, and some are at their upper bound, as far as the formulation has such bounds.
+    Each has five points in the plane, with whole coordinates. (`least_squares` has four. A regression has
+    one feature and whole targets.) The variables and the multipliers are unique, with denominators of at most
+    20. Some multipliers are 0, up to three are free, and some are at their upper bound, as far as the
+    formulation has such bounds.
 
     Parameters
     ----------
@@ -194,83 +211,63 @@ def _blank_answers(sheet: Exercises) -> str:
 
 def _question(exercise: Exercise) -> Iterator[Block]:
     form = formulation_named(exercise.formulation)
-    primal = formulation_named(_PRIMALS.get(form.name, form.name))
-    points = [f"$({', '.join(map(str, x))})$" if len(x) > 1 else f"${x[0]}$" for x in exercise.X.tolist()]
-    rows = {"$x_i$": points}
-    for symbol, values in (("y_i", exercise.y), ("μ_i", exercise.params.get("membership"))):
-        if values is not None:
-            signed = symbol == "y_i" and form.family.has_classes
-            rows[f"${symbol}$"] = [f"${value:+}$" if signed else f"${value}$" for value in values]
+    primal, family = formulation_named(_PRIMALS.get(form.name, form.name)), form.family
     yield Heading(f"Problem {exercise.number}", 1)
-    yield f"Here are $m = {len(points)}$ points."
-    yield Table(
-        {"$i$": list(rows), **{f"${i + 1}$": list(c) for i, c in enumerate(zip(*rows.values(), strict=True))}}
-    )
+    yield f"Solve {verbatim(form.name)} on these $m = {len(exercise.X)}$ points{_WITH[family.task]}."
+    yield _points(exercise)
     yield _picture(exercise, "pictures", "data", "The points, with their numbers")
-    yield f"{_settings(exercise, form)}he problem is"
-    yield _stated(primal, exercise)
+    numbers = {_SYMBOLS[key]: value for key, value in exercise.params.items() if key in _SYMBOLS}
+    if form.has_slack:
+        formula = "C/m" if "C" in numbers else "1/(νm)" if family.is_detector else "1/m"
+        given = " and ".join(f"${symbol} = {value}$" for symbol, value in numbers.items())
+        numbers["u_i"] = Fraction(exercise.solution.parameters["price"]).limit_denominator(1000)
+        yield f"Take {given}. The penalty on slack is $u_i = {formula} = {numbers['u_i']}$."
+    yield "The primal problem, with its constraints for each point $i$, is"
+    yield _stated(primal, numbers)
     if primal is not form:
         yield "Its dual is" if form.name.endswith("dual") else "Another way to write it is"
-        yield _stated(form, exercise)
-    yield from _tasks(exercise, primal)
-
-
-def _penalty(exercise: Exercise) -> tuple[str, Fraction]:
-    """The formula of u, and its value."""
-    params, m = exercise.params, len(exercise.X)
-    if "C" in params:
-        return "C/m", Fraction(params["C"], m)
-    if exercise.solution.family.is_detector:
-        return "1/(νm)", 1 / (params.get("nu", Fraction(1)) * m)
-    return "1/m", Fraction(1, m)
-
-
-def _settings(exercise: Exercise, form: Formulation) -> str:
-    if not form.has_slack:
-        return "T"
-    given = [f"${_SYMBOLS.get(k, k)} = {v}$" for k, v in exercise.params.items() if k != "membership"]
-    formula, u = _penalty(exercise)
-    return f"Take {' and '.join(given)}, so that the penalty is $u = {formula} = {u}$. T"
-
-
-def _stated(form: Formulation, exercise: Exercise) -> list[Row]:
-    """The problem in the formulation's docstring, with this exercise's numbers."""
-
-    def typeset(value: int | Fraction) -> str:
-        above, below = value.as_integer_ratio()
-        return str(above) if below == 1 else rf"\tfrac{{{above}}}{{{below}}}"
-
-    numbers = {_SYMBOLS[k]: typeset(v) for k, v in exercise.params.items() if k in _SYMBOLS}
-    u = typeset(_penalty(exercise)[1])
-    numbers |= {"Σ_i (μ_i )?u_i": ("" if u == "1" else u) + r" Σ_i \1", "u_i": u}
-    rows = []
-    for head, text in re.findall(r"^ *(minimise|maximise|subject to)  +(.*)", form.mathematics, re.MULTILINE):
-        for old, new in (_SPELLED_OUT | numbers).items():
-            text = re.sub(old, new.replace(r"\t", r"\\t"), text)
-        rows += [
-            Row("" if at else head, part, in_words=True)
-            for at, part in enumerate(re.split(r",  (?=[^ξεRΣ‖])", text))
-        ]
-    return rows
-
-
-def _tasks(exercise: Exercise, primal: Formulation) -> Iterator[Block]:
-    family = primal.family
-    direction, *others = (_SYMBOLS.get(name, name) for name in exercise.unknowns)
-    unknowns = " and ".join(
-        filter(
-            None, [", ".join(f"${s}$" for s in [direction, *others][:-1]), f"${[direction, *others][-1]}$"]
-        )
-    )
-    if family.has_targets:
-        meaning = "the multiplier of its first constraint minus that of its second"
-    else:
-        meaning = "the multiplier of its constraint"
-    weight = "α_i y_i" if family.has_classes else "α_i"
+        yield _stated(form, numbers)
+    if form.name in _REMARKS:
+        yield _REMARKS[form.name]
+    symbols = [_SYMBOLS.get(name, name) for name in exercise.unknowns]
+    which = "first constraint, minus that of its second" if family.has_targets else "constraint"
+    expansion = f"{symbols[0]} = Σ_i α_i {'y_i ' * family.has_classes}x_i"
     yield Heading("Questions", 3)
-    yield (f"(a) Find $α_i$ for each point $i$. It is {meaning}, so that ${direction} = Σ_i {weight} x_i$.")
-    yield f"(b) Find {unknowns}. Give exact fractions."
+    yield f"(a) Find $α_i$ for each point. It is the multiplier of that point's {which}, so ${expansion}$."
+    yield "(b) Find " + " and ".join(", ".join(f"${s}$" for s in symbols).rsplit(", ", 1)) + "."
     yield "(c) Check the KKT conditions at each point, and draw your answer on the picture."
+    yield "Give exact fractions. The answer is unique."
+    yield Footnote(
+        f"In a spreadsheet, write the zeros too. Type {verbatim('=1/2')}, since 1/2 becomes a date."
+    )
+
+
+def _points(exercise: Exercise) -> Table:
+    """A column for each point, which leaves room on the page."""
+    points = [str(tuple(x)) if len(x) > 1 else str(x[0]) for x in exercise.X.tolist()]
+    rows: dict[str, list[str]] = {"x_i": points}
+    if exercise.y is not None:
+        rows["y_i"] = [f"{y:{'+' * exercise.solution.family.has_classes}}" for y in exercise.y]
+    if "membership" in exercise.params:
+        rows["μ_i"] = list(map(str, exercise.params["membership"]))
+    columns = {"i": list(rows)} | {str(i + 1): [row[i] for row in rows.values()] for i in range(len(points))}
+    return Table({f"${head}$": [f"${cell}$" for cell in cells] for head, cells in columns.items()})
+
+
+def _stated(form: Formulation, numbers: dict[str, int | Fraction]) -> list[Row]:
+    """The problem in the formulation's docstring, with an exercise's numbers."""
+    lines = re.findall(r"^ *(minimise|maximise|subject to)  +(.*)", form.mathematics, re.MULTILINE)
+    rows = []
+    for head, text in lines:
+        for shorthand, spelled in _SPELLED_OUT.items():
+            text = re.sub(shorthand, spelled, text)
+        for symbol, value in numbers.items():
+            above, below = value.as_integer_ratio()
+            text = text.replace(symbol, str(above) if below == 1 else rf"\tfrac{{{above}}}{{{below}}}")
+        text = text.replace("+ 1 Σ", "+ Σ")
+        parts = text.split(",  ", 2) if form.family.has_targets else [text]
+        rows += [Row("" if at else head, part, in_words=True) for at, part in enumerate(parts)]
+    return rows
 
 
 def _key(exercise: Exercise) -> Iterator[Block]:
@@ -280,7 +277,16 @@ def _key(exercise: Exercise) -> Iterator[Block]:
 
 
 def _picture(exercise: Exercise, folder: str, kind: str, description: str) -> Picture:
-    from svmqp.display.plots.canvas import rendered
+    from svmqp.display.plots.canvas import Axes, rendered
 
-    png = rendered(lambda ax: exercise.solution.plot(kind, ax=ax, numbered=True), "png")
-    return Picture(f"{folder}/{exercise.stem}.png", png, description)
+    def draw(ax: Axes) -> None:
+        exercise.solution.plot(kind, ax=ax, numbered=True)
+        if kind == "data":  # with room for the student's drawing
+            (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+            ax.set(xlim=(left - 1, right + 1), ylim=(bottom - 1, top + 1))
+        # On a sheet x₁ is the first point, and a target is y.
+        is_curve = exercise.solution.family.has_targets
+        ax.set_xlabel("x" if is_curve else "first coordinate")
+        ax.set_ylabel("y" if is_curve else "second coordinate")
+
+    return Picture(f"{folder}/{exercise.stem}.png", rendered(draw, "png"), description)

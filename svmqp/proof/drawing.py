@@ -64,7 +64,7 @@ def tidy_problems(form: Formulation, seed: int) -> Iterator[tuple[Drawn, Solutio
 
 
 def _require_proofs(form: Formulation) -> None:
-    if not (proof := prove(solve(form.name, [[1], [3]], [-1, 1]))):
+    if not (proof := prove(solve(form.name, [0, 2, 5, 6], [1, 1, -1, -1]))):
         raise InputError(f"{form.name} has no exercises, because their answers must be exact. {proof.reason}")
 
 
