@@ -17,8 +17,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# JupyterLab opens no file above its root, and the notebooks link to ../docs.
 lab: .venv/.notebooks
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks
 
 notebooks: .venv/.dev
 	$(BIN)/python notebooks/refresh.py
