@@ -95,7 +95,10 @@ def tune(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Choose a formulation's parameters and the Gaussian kernel's sigma by cross-validation."""
+    """Choose a formulation's parameters and the Gaussian kernel's sigma by cross-validation.
+
+    In a LIST, commas separate the values and the decimal mark is a point.
+    """
     from joblib import parallel_config
 
     from svmqp.tuning.tune import tune as cross_validate

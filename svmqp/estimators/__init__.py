@@ -1,4 +1,8 @@
-"""scikit-learn estimators whose answers are certified. docs/estimators.md lists how they differ."""
+"""scikit-learn estimators whose answers are certified. docs/estimators.md lists how they differ.
+
+SVC, NuSVC, SVR, NuSVR and the three named detectors first try the method for small fits, which needs neither
+CVXPY nor, at first, Numba. The engine takes what it does not certify, and any fit with max_iter or verbose.
+"""
 
 from svmqp.estimators.classifiers import SVC, NuSVC
 from svmqp.estimators.detectors import SVDD, EnclosingSphere, OneClassSVM

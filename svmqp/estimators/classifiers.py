@@ -68,7 +68,21 @@ class SVC(PairwiseClassifier):
     certificates_ : list of Certificate
         One for each pair of classes.
     kernel_, sample_weight_
-        The kernel and the weights (or None) of the fit. The other attributes are scikit-learn's.
+        The kernel and the weights (or None) of the fit.
+    primal_coef_ : array
+        For each pair, the v_i of the certified w = Σ v_i φ(x_i): the dual's coefficients times a factor that
+        is usually 1 or just above. The other attributes are scikit-learn's.
+
+    Notes
+    -----
+    A point of weight 0 is removed, and so is a class with no weight left, but `support_` numbers the rows as
+    given. Sparse X gives sparse `support_vectors_`, `dual_coef_` and `coef_`. Under a kernel function,
+    `support_vectors_` holds the points, and the function gets sparse X as it is, or dense if it fails on
+    that. With several classes, w = 0 gives a warning only if it holds for every pair. There is no `probA_`
+    or `probB_`.
+
+    Under the linear kernel, far from the origin, rounding can put the model's objective above the bounds,
+    which still hold for the optimum. Each certificate's `assumption` says so. Centre X to avoid it.
 
     Examples
     --------
@@ -173,9 +187,11 @@ class NuSVC(PairwiseClassifier):
     ----------
     nu : float in (0, 1], default 0.5
         The largest fraction of a pair's points inside its margin. It cannot exceed twice the share of the
-        pair's smaller class.
+        pair's smaller class. At least this fraction are support vectors. If ν is so small that w = 0 and
+        ρ = 0, there is a warning, and that pair scores 0 everywhere.
     class_weight : dict or "balanced", optional
         A factor on the penalty of each class's slack. Only the ratios count. scikit-learn ignores it.
+        With "balanced" and two classes, every ν is allowed.
     kernel, degree, gamma, coef0, tol, cache_size, verbose, max_iter, decision_function_shape, break_ties
         As in `SVC`.
     shrinking, probability, random_state

@@ -164,6 +164,10 @@ class SVDD(_SphereDetector):
         R. The decision function is R² − ‖φ(x) − c‖².
     center_ : array
         c, under the linear kernel.
+    offset_ : float
+        −R², the threshold on `score_samples`, which is −‖φ(x) − c‖².
+    support_, support_vectors_, dual_coef_
+        The points with α > 0, and their α.
     certificate_ : Certificate
         Bounds on the optimum.
 

@@ -187,7 +187,7 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         A name from ``svmqp.catalogue(variants=True)``, or your own primal ``f(X, y, **params)``.
     params : dict, optional
         Its parameters, with the meaning that they have in `svmqp.solve`. A search reaches one of them as
-        ``params__C``, or just ``C``.
+        ``params__C``, or just ``C`` if the estimator has no parameter of that name.
     task : {"classification", "multiclass"}, default "classification"
         With "classification" the primal gets y as ±1, and several classes are fitted one against one. With
         "multiclass" it is solved once, and gets y as 0, ..., k − 1. A variant for many classes always is,
@@ -202,6 +202,17 @@ class FormulationClassifier(OneAgainstOne, FormulationEstimator):
         "multiclass", only one.
     certificate_ : Certificate
         Bounds on the sum of their optima.
+    coef_, intercept_ : array
+        Under the linear kernel, a row for each plane of scores, so `RFE` and `SelectFromModel` work.
+
+    Notes
+    -----
+    Each pair of classes is a problem of its own, with its own m. Arrays in `params` are divided among the
+    pairs as `svmqp.tune` divides them among folds.
+
+    If your primal has no parameter `sample_weight`, a point of weight 2 is given to it twice, so bagging
+    works. Weights that are not whole, such as AdaBoost's, need the parameter. With metadata routing, ask for
+    `sample_weight` or `membership` with `set_fit_request`; your primal's other parameters need no request.
 
     Examples
     --------

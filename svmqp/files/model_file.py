@@ -1,8 +1,8 @@
 """Model files: what they hold, and how one is written. loading.py reads them.
 
 A model is an answer without its training points, as an uncompressed ZIP of one JSON header and .npy arrays.
-docs/models.md shows how to score a point. The classes below define the header, which also has `format`,
-`version` and `written_by`. The version increases with any change that an older release would misread.
+docs/models.md shows how to score a point. The classes below define the header, which also has `format`
+("svmqp-model"), `written_by` and `version`. That increases with any change that an old release would misread.
 
 Arrays are .npy 1.0, row-major, little-endian and finite: int64 for indices, otherwise float64. There are
 m training points, d features, and n terms in the kernel expansion: in version 1, the points with α > 0.

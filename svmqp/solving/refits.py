@@ -2,6 +2,9 @@
 
 A point that lies strictly beyond the margin has α_i = 0 and no loss. The solution on all the points is then
 optimal without it too, and has the same certificate. Only the other points need a refit.
+
+They are refitted on one stored matrix, and certified in batches. The engine refits them if that does not fit
+in `cache_mb`, under `time_limit` or `max_iter`, without slack, and for one problem on many classes.
 """
 
 import time

@@ -46,6 +46,19 @@ class LeftOut:
         The numbers of the points whose prediction is wrong. None for a regression.
     refits : int
         How many folds needed a fit of their own.
+
+    Notes
+    -----
+    Each point keeps its penalty, and the support vectors are refitted, in their own pairs of classes. So is
+    a point with α = 0 at an end of the interval of b, since the midpoint moves without it. ν stays the same,
+    and "balanced" counts the classes without the point. Every point is refitted that changes `standardize`,
+    `impute`, the default ε or the default `membership`; with `groups`, every group is.
+
+    One point has no AUC or R², so a scoring is computed once, from all the predictions. Your own scorer is
+    called with all of X. Its model predicts only that X, and has no `solution`.
+
+    A point leaves with all its weight, but an equal point stays: use `groups` to leave out both. The only
+    point of a class is misclassified, and that class has the score −∞.
     """
 
     rows: Indices

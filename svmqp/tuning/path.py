@@ -76,6 +76,12 @@ def path(
         In the order of the values, each with its own certificate. Several lists give every combination:
         the last changes fastest, and C is first.
 
+    Notes
+    -----
+    The values are solved from the smallest up, or for ν from the largest down. The last α is no help to the
+    CVXPY solvers, or to the interior-point method of the linear kernel with few features. A step that misses
+    `tol` raises NotConvergedError, which names its value.
+
     Examples
     --------
     >>> solutions = svmqp.path("soft_margin", [0, 2], [-1, 1], C=[0.1, 1], reduction="sum")

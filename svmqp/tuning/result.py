@@ -41,6 +41,7 @@ class Tuning:
         The mean over the folds. Under leave-one-out, the score of all the predictions together.
     misclassified : ndarray or None
         Under leave-one-out, the numbers of the points that the best setting gets wrong, counted from 0.
+        `svmqp tune --json` also has their lines in the file, as `misclassified_lines`.
     left_out : LeftOut or None
         Under leave-one-out, each point's prediction and score at the best setting.
     best_params, best_C, best_sigma, best_gamma, best_score

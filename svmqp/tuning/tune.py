@@ -118,13 +118,17 @@ def tune(
     params : dict, optional
         A value, or a list of values to try, for each parameter of your own primal. Every fold gets them as
         they are. An array with a value or a row for each point is divided among the folds, and an
-        m × m matrix on both axes. `Points` go to every fold. Row numbers are refused.
+        m × m matrix on both axes. `Points` go to every fold. Row numbers are refused. Your function is called
+        to see whether it takes a vector whole or entry by entry. If it takes both, an array is one value,
+        and a list holds values to try, unless it has m entries.
     nu, epsilon : number or list, optional
         The values to try, if the formulation has them. Otherwise they keep their defaults, except that
-        `nu_svc` tries six values.
+        `nu_svc` tries six values from 0.05 to 0.7, and a detector six from 0.01 to 0.5 (a sphere's C is 1/ν).
     C, sigma : number or list, optional
-        The values to try. A list that is left out is chosen from the data. C means what it does in `solve`
-        on all of X, and every fold keeps that penalty per point.
+        The values to try. C means what it does in `solve` on all of X, and every fold keeps that penalty per
+        point. By default, σ is the median distance between two points times 1/8, 1/4, ..., 4, and C gives
+        penalties from about 0.1 to 1000. These are divided by the points' variance in feature space unless
+        the kernel is Gaussian, and multiplied by sd(y)/10 in a regression.
     gamma : number or list, optional
         The values of a Gaussian or polynomial kernel's γ to try, in place of `sigma`. If your own primal has
         a parameter of this name, they are its values.
@@ -133,7 +137,8 @@ def tune(
     folds : int, "loo", splitter or list, default 5
         The number of folds, which are shuffled, and stratified if there are classes. Or a scikit-learn
         splitter, or pairs (train, test) of row numbers. "loo" leaves out each point, or each group, in turn,
-        and scores all their predictions together.
+        and scores all their predictions together. Each fold must have every class to train on, and a number
+        of folds needs as many points in each class.
     groups : array of shape (m,), optional
         Each point's group, such as its patient. No fold trains on a group that it scores.
     normal : label, optional
@@ -143,12 +148,15 @@ def tune(
     scoring : str or function, optional
         How the held-out points are scored: "accuracy" (a classifier's default), "roc_auc" (a detector's),
         "rmse" (a regression's), "mae", the name of any scikit-learn scorer, such as "average_precision", or
-        a scorer ``f(model, X, y)``. Several targets get the mean of their scores.
+        a scorer ``f(model, X, y)``, for which more is better. Its `model` has `predict`, `decision_function`,
+        `classes_` and `solution`. It also gets any `sample_weight=`, and a detector's y as 1 for normal and
+        -1 for an anomaly. Several targets get the mean of their scores.
     n_jobs : int, optional
         joblib's number of workers. By default, a search whose kernel matrix fits in `cache_mb` uses as many
         threads as BLAS may.
     reduction, sample_weight, class_weight, membership, standardize, impute
-        As in `solve`. The scaling and the filling are fitted on each fold's training points alone.
+        As in `solve`. The scaling, the filling and "balanced" come from each fold's training points alone.
+        Sample weights count in the scores, and class weights do not.
     solver : str, default "auto"
         As in `solve`, but "auto" tries the engine first, even on a small problem.
     tol, time_limit, max_iter, cache_mb, progress
@@ -158,7 +166,20 @@ def tune(
     -------
     Tuning
         The scores, the best setting, and its `solution`. A fit that misses `tol` is used, with a note, if
-        its certified gap is at most 1e-3. Otherwise its setting is left out.
+        its certified gap is at most 1e-3. Otherwise its setting is left out. Of equal scores, the smallest C
+        wins, and then the largest σ. A note says if the best value is at the edge of the grid.
+
+    Notes
+    -----
+    One stored matrix for each σ serves every fold and setting. The engine solves one fit at a time for
+    the linear kernel, a kernel function, over 4,000 sparse points, more than two classes, a formulation
+    without slack, a smooth loss or a primal that the engine does not take; and with `time_limit`, `max_iter`
+    or your own function as `scoring`. Each fold and σ is then one joblib job.
+
+    Your own primal also goes to the engine if it has multipliers for pairs or further points, or if its score
+    is not the same plane or sphere, as a formula, in every fit. Otherwise each fold's problem at each setting
+    is compared with the formulas that it was read as. In each fold and at each setting, one answer is also
+    put back into it, and must give the same held-out scores.
 
     Examples
     --------
