@@ -17,8 +17,9 @@ def exercises(
 ) -> None:
     """Write a different small problem for each student, with its answer key.
 
-    FOLDER gets the questions (a page each), the keys, the pictures of both, problems/01.toml and so on, and
-    a blank answers.csv for `svmqp mark`. One pass of pdflatex in FOLDER compiles a .tex file.
+    FOLDER gets the questions (a page each), the keys, the problem files and a blank answers.csv to mark.
+
+    Run pdflatex once in FOLDER on each .tex file. Students get questions.pdf only.
 
     No file is replaced: if one exists with other content, nothing is written.
     """

@@ -25,6 +25,7 @@ from svmqp.proof.exact_search import search
 from svmqp.proof.proof import Proof
 from svmqp.proof.prove import prove
 from svmqp.proof.rationals import ZERO, Budget, Unproved
+from svmqp.solving.route import ShapeRoute
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import route_of, solve
 
@@ -45,7 +46,8 @@ def tidy_problems(form: Formulation, seed: int) -> Iterator[tuple[Drawn, Solutio
     """No two have the same points and labels, in any order."""
     if form.is_derived:
         _require_proofs(form)
-    source, seen = random.Random(f"{form.name} {seed}"), set()
+    source = random.Random(f"{form.name} {seed}")
+    seen: set[frozenset[tuple[int, ...]]] = set()
     while True:
         for _ in range(_PATIENCE):
             X, y, params = drawn = _draw(form, source)
@@ -106,9 +108,11 @@ def _draw(form: Formulation, source: random.Random) -> Drawn:
 
 
 def _has_tidy_dual(form: Formulation, drawn: Drawn) -> bool:
-    budget = Budget(math.inf)
+    budget, route = Budget(math.inf), route_of(read_task(form, *drawn))
+    if not isinstance(route, ShapeRoute):
+        return False
     try:
-        problem = read_exactly(route_of(read_task(form, *drawn)).task, budget)
+        problem = read_exactly(route.task, budget)
         dual, gram = problem.dual, problem.gram
         optimum = Optimum(dual, gram, search(dual, gram, dual.feasible_near(np.zeros(len(dual))), budget))
     except Unproved:  # such as classes that no line separates
