@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.quad_form import QuadForm
+from cvxpy.constraints import Inequality
 
 from svmqp.data.arrays import Dense, dense
 from svmqp.errors import InputError
@@ -17,9 +18,7 @@ from svmqp.formulations.substitution import Part
 from svmqp.kernels import gram
 
 _ENTRY_BY_ENTRY = ("AddExpression", "multiply", "DivExpression")
-_GENERAL = (
-    "Minimise what is convex, maximise what is concave, and write squares with sum_squares or quad_form."
-)
+_GENERAL = "Write squares with sum_squares or quad_form, and multiply or divide only by constants."
 
 
 def slip_in(origin: Origin) -> str | None:
@@ -72,7 +71,7 @@ def chain_in(frame: FrameSummary) -> str | None:
 
 
 def convex(part: Part, subject: str, where: str, cause: str = "") -> Part:
-    """The objective or constraint with each quadratic form as a sum of squares. It must then follow DCP.
+    """The objective or constraint with each quadratic form as a sum of squares. It must then be convex.
 
     CVXPY refuses most singular Gram matrices, and takes `psd_wrap` on trust. So look at the spectrum.
     """
@@ -98,8 +97,32 @@ def convex(part: Part, subject: str, where: str, cause: str = "") -> Part:
     if not part.is_dcp():
         part = part.copy([_without_products(side, squares) for side in part.args])
     if not part.is_dcp():
-        raise InputError(f"{subject} breaks CVXPY's rules of convexity (DCP) on {where}. {cause or _GENERAL}")
+        raise InputError(f"{subject} is not convex on {where}. {cause or why_not_convex(part)}")
     return part
+
+
+def why_not_convex(part: Part) -> str:
+    """For an objective or a constraint that CVXPY refuses."""
+    inner = [node for side in part.args for node in nodes(side) if not node.is_dcp()]
+    if first := next((node for node in inner if all(arg.is_dcp() for arg in node.args)), None):
+        if atom_name(first) == "AddExpression":
+            return "It adds a convex term to a concave one, so one of them may have the wrong sign."
+        operation = "product" if _is_product(first) else atom_name(first).replace("DivExpression", "quotient")
+        kinds = " and ".join(f"{str(arg.curvature).lower()}" for arg in first.args)
+        return f"By CVXPY's rules of convexity, a {operation} of {kinds} terms is not allowed. {_GENERAL}"
+    if isinstance(part, cp.Maximize):
+        return (
+            "It maximises a convex function, so its quadratic or other curved term has the wrong sign, or it "
+            "should be minimised. A dual maximises Σ α_i − ½ αᵀGα."
+        )
+    if isinstance(part, cp.Minimize):
+        return (
+            "It minimises a concave function, so its quadratic or other curved term has the wrong sign, or "
+            "it should be maximised."
+        )
+    if isinstance(part, Inequality):
+        return "Its smaller side must be convex, and its larger side concave. Check its direction and signs."
+    return "Both sides of an equality must be affine. Try an inequality."
 
 
 def _without_products(side: cp.Expression, squares: Callable[..., cp.Expression]) -> cp.Expression:

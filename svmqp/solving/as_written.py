@@ -15,6 +15,7 @@ from scipy import sparse
 from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, keyword
+from svmqp.formulations.blackboard import why_not_convex
 from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.cvxpy_adapter import (
     Values,
@@ -381,8 +382,12 @@ def edited_route(declaration: object) -> ConicRoute:
             f"This {type(declaration).__name__} does not know its data. Give solve a function of X and y "
             "that returns it, or a declaration from build."
         )
-    if not declaration.problem.is_dcp():
-        raise InputError(f"The edited {declaration.formulation} breaks CVXPY's rules of convexity (DCP).")
+    for part in (declaration.problem.objective, *declaration.problem.constraints):
+        if not part.is_dcp():
+            what = "an objective" if part is declaration.problem.objective else "a constraint"
+            raise InputError(
+                f"The edited {declaration.formulation} has {what} that is not convex. {why_not_convex(part)}"
+            )
     if declaration.task.sample.conditional:
         raise InputError(
             "This kernel is semidefinite only where Σ y_i α_i = 0, so solve the problem by name."

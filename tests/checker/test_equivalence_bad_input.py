@@ -19,6 +19,10 @@ def minimising(cost, **attributes):
     return lambda X, y, C: cp.Problem(cp.Minimize(cost(cp.Variable(2, **attributes))))
 
 
+def maximising(gain):
+    return lambda X, y, C: cp.Problem(cp.Maximize(gain(cp.Variable(2))))
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -31,7 +35,11 @@ def minimising(cost, **attributes):
         ({"dual": lambda X, y, nu: None}, "needs 'nu'"),
         ({"dual": lambda X, y: X[99]}, "IndexError"),
         ({"dual": minimising(lambda v: 0)}, "no variables"),
-        ({"dual": minimising(lambda v: -cp.sum_squares(v))}, "rules of convexity"),
+        ({"dual": minimising(lambda v: -cp.sum_squares(v))}, "wrong sign"),
+        ({"dual": maximising(lambda v: cp.sum(v) + cp.quad_form(v, np.ones((2, 2))) / 2)}, "wrong sign"),
+        ({"dual": maximising(lambda v: cp.sum(v) + v @ np.eye(2) @ v / 2)}, "wrong sign"),
+        ({"dual": maximising(lambda v: cp.sum_squares(v) / 2 - cp.norm1(v))}, "wrong sign"),
+        ({"dual": minimising(lambda v: cp.sum(cp.sqrt(cp.exp(v) + 1)))}, "of convex terms"),
         ({"dual": minimising(lambda v: cp.quad_form(v, cp.psd_wrap(np.diag([1, -2]))))}, "eigenvalue -2"),
         ({"dual": minimising(cp.sum, integer=True)}, "integer variables"),
         ({"dual": minimising(lambda v: cp.Parameter(2, name="q") @ v)}, "Parameter q without a value"),

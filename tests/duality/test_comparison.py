@@ -186,7 +186,7 @@ def test_a_semidefinite_product_is_accepted(name):
     ("function", "advice"),
     [
         (dual_with(lambda a, X, y: a[0] * a[1]), "indefinite"),
-        (dual_with(lambda a, X, y: -double_sum(a, X, y)), "rules of convexity"),
+        (dual_with(lambda a, X, y: -double_sum(a, X, y)), "wrong sign"),
     ],
 )
 def test_what_is_not_convex_gets_its_own_advice(function, advice):

@@ -231,7 +231,7 @@ def test_a_refusal_names_the_atom_and_the_line():
             {},
             "is a matrix",
         ),
-        (with_loss(lambda f: -cp.pos(f)), {}, "rules of convexity"),
+        (with_loss(lambda f: -cp.pos(f)), {}, "wrong sign"),
         (lambda X, y: minimise(-cp.sum(xi := cp.Variable(len(y))), xi >= y), {}, "unbounded"),
     ],
 )

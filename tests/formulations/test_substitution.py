@@ -253,7 +253,7 @@ def test_prove_judges_the_values_as_written():
         (sphere_with(cp.square, lambda X, c, R: [*inside(X, c, R), R <= 6]), "only where R >= 0"),
         (sphere_with(cp.square, lambda X, c, R: [*inside(X, c, R), distances(X, c) >= R**2 / 4]), "cancels"),
         (margin_with(lambda w: cp.Maximize(2 / cp.norm(w) - cp.sum(w))), "the whole objective"),
-        (margin_with(lambda w: cp.Minimize(2 / cp.norm(w))), "rules of convexity"),
+        (margin_with(lambda w: cp.Minimize(2 / cp.norm(w))), "is not convex"),
     ],
 )
 def test_what_has_no_equivalent_is_refused(primal, cause):
