@@ -21,6 +21,7 @@ from .errors import NotConvergedError as NotConvergedError
 from .errors import NotSeparableError as NotSeparableError
 from .errors import SvmqpError as SvmqpError
 from .errors import SvmqpWarning as SvmqpWarning
+from .files.answer_table import mark as mark
 from .files.data_file import read_data as read_data
 from .files.dataset import Dataset as Dataset
 from .files.dataset import Layout as Layout

@@ -15,6 +15,7 @@ from svmqp.cli.catalogue import list_formulations, show
 from svmqp.cli.checks import check, refute, verify
 from svmqp.cli.derive import derive
 from svmqp.cli.exercises import exercises
+from svmqp.cli.mark import mark
 from svmqp.cli.output import Command, reporting_errors
 from svmqp.cli.predict import predict
 from svmqp.cli.solve import solve
@@ -30,6 +31,7 @@ COMMANDS: dict[str, Command] = {
     "refute": refute,
     "exercises": exercises,
     "audit": audit,
+    "mark": mark,
     "tune": tune,
     "predict": predict,
 }

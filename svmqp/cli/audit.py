@@ -17,13 +17,17 @@ if TYPE_CHECKING:
 
 _part = partial(option, str, panel="An answer to mark, in place of MODEL")
 _ANSWER: OptionGroup = {
-    "w": _part("--w", metavar="NUMBERS", help="With commas or spaces between them, such as 2/3,0."),
-    "b": _part("--b", metavar="NUMBER", help="A classifier's offset."),
+    "w": _part("--w", metavar="NUMBERS", help='Such as 2/3,0 or "0,67; 0".'),
+    "b": _part("--b", "--w0", metavar="NUMBER", help="A classifier's offset."),
     "rho": _part("--rho", metavar="NUMBER", help="A one-class model's offset."),
     "center": _part("--center", metavar="NUMBERS", help="A sphere's centre."),
     "radius": _part("--radius", metavar="NUMBER", help="A sphere's radius."),
     "radius_squared": _part("--radius-squared", metavar="NUMBER", help="In place of --radius."),
     "alpha": _part("--alpha", metavar="NUMBERS", help="One for each point. Give --kernel too."),
+    "slack": _part("--slack", "--xi", metavar="NUMBERS", help="ξ, one for each point."),
+    "support": _part("--support", metavar="POINTS", help="The support vectors, numbered from 1."),
+    "margin": _part("--margin", metavar="NUMBER", help="The whole width, such as 2/√5."),
+    "objective": _part("--objective", metavar="NUMBER", help="The optimal value."),
 }
 _problem = partial(option, panel="The problem")
 _PROBLEM: OptionGroup = {
@@ -41,7 +45,8 @@ _PROBLEM: OptionGroup = {
     "reduction": _problem(
         str, metavar="sum|mean", help="By default sum for a MODEL, and mean for an answer."
     ),
-    **{name: MODEL[name] for name in ("kernel", "sigma", "gamma", "degree", "coef0")},
+    "formulation": _problem(str, metavar="NAME", help="Of an answer, if the other flags do not show it."),
+    **{name: MODEL[name] for name in ("epsilon", "kernel", "sigma", "gamma", "degree", "coef0")},
 }
 
 
@@ -89,10 +94,9 @@ def audit(
     if bool(answer) == (data is not None):
         raise InputError("Give MODEL and DATA, or give DATA alone with an answer such as --w 2/3,0 --b -1.")
     labels = None if answer else _model_labels(model, problem)
-    if answer:
-        has_classes = not (answer.keys() & {"rho", "center", "radius", "radius_squared"} or "nu" in problem)
-    else:
-        has_classes = labels is not None
+    has_classes = _has_labels(answer, problem) if answer else labels is not None
+    if answer and _is_regression(problem):
+        reading = reading | {"regression": True}
     dataset, keywords = read_training_data(model if data is None else data, reading, problem)
     if not has_classes:
         dataset, keywords = normal_rows(dataset, keywords)
@@ -101,7 +105,7 @@ def audit(
     if dataset.y is not None and (own := file_labels(dataset.layout)) and labels in (own, own[::-1]):
         dataset = replace(dataset, y=own[0] + (own[1] - own[0]) * (dataset.y > 0))  # as the model names them
     report = audit(
-        {name: text.replace(",", " ").split() for name, text in answer.items()} or model,
+        answer or model,
         dataset.X,
         dataset.y if has_classes else None,
         class_weight=read_class_weight(class_weight, dataset),
@@ -112,7 +116,25 @@ def audit(
         time_limit=time_limit,
         **keywords,
     )
-    finish_with(_with_lines(report, dataset), as_json)
+    finish_with(_with_lines(report, dataset, bool(answer)), as_json)
+
+
+def _is_regression(problem: dict[str, Any]) -> bool:
+    from svmqp.formulations.table import formulation_named
+
+    if "formulation" in problem:
+        return formulation_named(problem["formulation"]).family.has_targets
+    return "epsilon" in problem or problem.keys() >= {"C", "nu"}
+
+
+def _has_labels(answer: dict[str, str], problem: dict[str, Any]) -> bool:
+    from svmqp.formulations.table import formulation_named
+
+    if "formulation" in problem:
+        return not formulation_named(problem["formulation"]).family.is_detector
+    if "nu" in problem:
+        return "C" in problem or bool(answer.keys() & {"b", "margin"})
+    return not answer.keys() & {"rho", "center", "radius", "radius_squared"}
 
 
 def _model_labels(model: str, problem: dict[str, Any]) -> tuple[int, int] | None:
@@ -137,9 +159,10 @@ def _classes(pairs: list[str] | None, dataset: "Dataset") -> dict[int, Any] | No
         raise InputError("--classes takes NUMBER=LABEL, such as --classes 1=no --classes 2=yes.") from None
 
 
-def _with_lines(report: "AuditReport", dataset: "Dataset") -> "AuditReport":
+def _with_lines(report: "AuditReport", dataset: "Dataset", is_answer: bool) -> "AuditReport":
     if not report.failing_rows:
         return report
     row = next(iter(report.failing_rows.values()))[0]
-    note = f"Rows count from 0: row {row} is line {dataset.lines[row]} of {dataset.source}."
+    counted = f"Points count from 1: point {row + 1}" if is_answer else f"Rows count from 0: row {row}"
+    note = f"{counted} is line {dataset.lines[row]} of {dataset.source}."
     return replace(report, notes=(*report.notes, note))

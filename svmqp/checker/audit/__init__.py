@@ -1,19 +1,26 @@
 """audit: how far somebody else's answer is from the optimum, and where it breaks."""
 
+import math
 from collections.abc import Callable, Mapping
-from numbers import Integral
+from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from svmqp.checker.audit.assessment import AuditReport, judge
+from svmqp.checker.audit.answers import Parts
+from svmqp.checker.audit.assessment import AuditReport, judge, problem_text
 from svmqp.checker.audit.fitted_models import submission_from_libsvm, submission_from_sklearn
-from svmqp.checker.audit.submission import read_written
+from svmqp.checker.audit.marking import Marker, Marks, Precision, read_precision
+from svmqp.checker.audit.submission import read_written, refuse_stored, written_model
+from svmqp.checker.report import Check
 from svmqp.data.arrays import Label, LabelsLike, MatrixLike, Number, VectorLike, as_positive
-from svmqp.errors import InputError, keyword
+from svmqp.errors import InputError, NotConvergedError, SvmqpError, keyword
 from svmqp.kernels import Kernel
 from svmqp.optimality.answer import Answer
+from svmqp.optimality.certificate import enclose
+from svmqp.optimality.task import Task
 
-_MOST_DECIMALS = 15
+_DIAGNOSED_POINTS = 1000  # a diagnosis solves other problems too
 
 
 def audit(
@@ -24,6 +31,8 @@ def audit(
     C: Number | None = None,
     reduction: str | None = None,
     nu: Number | None = None,
+    epsilon: Number | None = None,
+    formulation: str | None = None,
     kernel: Kernel | str | Callable[..., object] | None = None,
     sample_weight: VectorLike | None = None,
     class_weight: Mapping[Any, Number] | None = None,
@@ -39,8 +48,10 @@ def audit(
     ----------
     model : estimator, path, array, tuple or dict
         A fitted SVC, NuSVC, LinearSVC, SVR, NuSVR, OneClassSVM, SVDD or EnclosingSphere; the path of a
-        LIBSVM model file; α; the tuple (w, b); or a dictionary with some of "alpha", "w" and "b". For
-        one-class, "rho" replaces "b". A sphere has "center" or "alpha", with "radius" or "radius_squared".
+        LIBSVM model file; α; the tuple (w, b), or (w, ρ) for one-class; or a dictionary of any parts of an
+        answer. These are "w", "b" (or "w0"), "rho", "epsilon", "center", "radius", "radius_squared", "alpha",
+        "xi", "alpha_star", "xi_star", "support" (points numbered from 1), "margin", "margin_squared", "norm",
+        "norm_squared" and "objective". Greek letters, and entries such as "w1", are understood too.
     X, y : array-like
         The training points, and their labels or targets. Leave y out for a sphere or a one-class model.
     C : number, optional
@@ -48,7 +59,12 @@ def audit(
     reduction : "mean" or "sum", optional
         With "sum" the penalty is C.
     nu : number, optional
-        For one-class, or in place of C for a sphere.
+        For one-class, or in place of C for a sphere. With labels it means `nu_svc`, and with targets and C,
+        `nu_svr`.
+    epsilon : number, optional
+        For `epsilon_svr`.
+    formulation : str, optional
+        The problem that an answer is for, if the other keywords do not show it. Any that `prove` takes.
     kernel : kernel, name or function, optional
         Needed when only α is given.
     sample_weight, class_weight : optional
@@ -63,12 +79,39 @@ def audit(
         In place of `tol`: pass only an optimum itself. By default, True if the answer holds a Fraction or
         text such as "2/3".
     time_limit : float, default 60
-        The seconds allowed for finding the true optimum.
+        The seconds allowed for finding the true optimum, and again for each solve and proof of a marking.
 
     Returns
     -------
     Report
-        With `ok`, and the model's `objective`, the `optimum`, the relative `excess` and the `failing_rows`.
+        With `ok`, and the model's `objective`, the `optimum`, the relative `excess`, the `duality_gap` of its
+        own α, and the `failing_rows`, counted from 0. `objective` is NaN if the parts are not just a model.
+
+    Notes
+    -----
+    Models: an estimator has two classes, and scikit-learn's needs the `sample_weight` of its fit. For a hard
+    margin, w and b are first scaled to be feasible, and an enclosing sphere is widened to the farthest point.
+    A missing offset is replaced by the best one. A regression needs X in the order of its fit; in the checks,
+    α_i is the size of a coefficient and y_i its sign. `NuSVR` is given the best ε for its w and b. For
+    `NuSVC`, ρ is recovered from Σ α_i = ν, and replaces 1. For one-class, Σ α_i = 1.
+
+    Checks: `stationarity` measures ½‖w − Σ α_i y_i x_i‖², `support` Σ α_i [y_i f(x_i) − 1]₊, and `slack`
+    Σ (u_i − α_i) ξ_i, each divided by the optimum. They add up to the duality gap, so α needs no threshold. A
+    point fails if its term is above `tol`/m. A model without α is checked against an optimal one. Above 5,000
+    points, the problem is not solved again if the model's own α shows that it passes.
+
+    Written answers: a number may be text, such as "0,67", "−2/3" or "2/√5", and a list too, as "(1/2; −1)".
+    In a single number, a comma is always a decimal mark. A float is read as it prints, and a tie may be
+    rounded either way. Where the optimum is not unique, the parts must all belong to one optimum. Without
+    α* or ξ*, a regression's α may be α − α*, and its ξ may be ξ + ξ*. Unless `decimals` or `exact` is given,
+    the w, α and offset of a soft or hard margin, a sphere or a one-class model are judged to `tol`, like a
+    model. Any other answer is judged as in `mark`: a fraction, a root or 0 exactly, and a decimal to its last
+    digit, but to at least 2 decimals. A mistake is named only if it explains the answer.
+
+    Under a Gaussian kernel or a kernel function, the optimum is not known in fractions. `exact=True` is then
+    inconclusive, a model in fractions is judged to `tol`, and other parts to at most 4 decimals. `decimals`
+    is inconclusive if the error of the optimum exceeds 1% of the last decimal. A rounded α that is not
+    svmqp's own is checked by a linear program in floats, for up to 1,000 points.
 
     Examples
     --------
@@ -77,13 +120,15 @@ def audit(
     True
     >>> svmqp.audit(([0.2, 0.3], -1), X, y, C=np.inf, decimals=1).ok
     True
+    >>> svmqp.audit({"w0": "−1", "margin": "√25", "support": "1, 2"}, X, y, C=np.inf).ok
+    True
     >>> svmqp.audit(([3, 4], -12.5), X, y, C=np.inf).notes[0]
     'This is the right hyperplane, not normalised: divide w and b by 12.5.'
     """
     tol, time_limit = as_positive(tol, "tol"), as_positive(time_limit, "time_limit")
     if tol >= 1:
         raise InputError(f"tol is a relative gap, so it must be below 1, not {tol:g}.")
-    _check_marking(decimals, exact)
+    precision = read_precision(decimals, exact)
     if isinstance(model, Answer):
         raise InputError("A solution of svmqp has its own .certificate, and svmqp.prove checks it exactly.")
     if hasattr(X, "fit") or hasattr(y, "fit"):
@@ -92,15 +137,19 @@ def audit(
         "C": C,
         "reduction": reduction,
         "nu": nu,
+        "epsilon": epsilon,
+        "formulation": formulation,
         "kernel": kernel,
         "classes": classes,
     }
     keywords |= {"sample_weight": sample_weight, "class_weight": class_weight}
     given = {name: value for name, value in keywords.items() if value is not None}
-    insist = decimals is not None or bool(exact)
+    is_model = isinstance(model, str | PathLike) or hasattr(model, "fit")
+    if is_model:
+        refuse_stored(given, "formulation", "epsilon")
     if classes is not None and not isinstance(model, str | PathLike):
         raise InputError(f"{keyword('classes')} is for a LIBSVM model file, whose labels are numbers.")
-    if insist and (isinstance(model, str | PathLike) or hasattr(model, "fit")):
+    if is_model and precision != "digits":
         raise InputError(
             f"{keyword('decimals')} and {keyword('exact')} mark an answer that is written as numbers. "
             f"A model is judged to {keyword('tol')}."
@@ -109,28 +158,77 @@ def audit(
         return judge(submission_from_libsvm(model, X, y, given), tol, time_limit)
     if hasattr(model, "fit"):
         return judge(submission_from_sklearn(model, X, y, given), tol, time_limit)
-    written = read_written(model, X, y, given)
-    report = judge(written.submission, tol, time_limit)
-    if insist or (exact is None and written.has_fraction):
-        from svmqp.checker.audit.marking import mark  # which loads exact arithmetic
+    task, parts = read_written(model, X, y, given)
+    if (submission := written_model(task, parts)) is None:
+        marker = Marker(task, precision, time_limit)
+        return _marked(_without_model(marker, parts), marker, parts)
+    if submission.w is None and kernel is None and formulation is None:
+        raise InputError(f"α does not hold the kernel: give it, such as {keyword('kernel', 'linear')}.")
+    report = judge(submission, tol, time_limit)
+    has_fraction = any(each and each.decimals is None for entries in parts.values() for each in entries)
+    if precision == "digits" and not (exact is None and has_fraction):
+        return _diagnosed(report, task, parts, time_limit)
+    return _marked_model(report, task, parts, precision, time_limit)
 
-        places = None if decimals is None else int(decimals)
-        return mark(written, report, X, y, decimals=places, insist=insist, time_limit=time_limit)
+
+def _marked_model(
+    report: AuditReport, task: Task, parts: Parts, precision: Precision, time_limit: float
+) -> AuditReport:
+    """Without an exact optimum, a model that was merely written in fractions stays judged to `tol`."""
+    reason = "The time ran out."
+    with suppress(NotConvergedError):
+        marker = Marker(task, "exact" if precision == "digits" else precision, time_limit)
+        if marker.optima.is_exact or isinstance(precision, int):
+            return _marked(report, marker, parts)
+        reason = getattr(marker.optima.proof, "reason", None) or "This kernel's values are irrational."
+    note = f"The optimum was not found in fractions. {reason}"
+    if precision == "digits":
+        return replace(report, notes=(*report.notes, f"{note} The answer is judged to {keyword('tol')}."))
+    check = Check("optimality", "the answer is optimal", "inconclusive", detail=note)
+    return replace(report, checks=(check,), failing_rows={})
+
+
+def _without_model(marker: Marker, parts: Parts) -> AuditReport:
+    task, optimum = marker.task, marker.optima.solution.certificate
+    return AuditReport(
+        title=f"Audit of {' and '.join(parts)}: {problem_text(task)}",
+        checks=(),
+        parameters=task.parameters | {"kernel": repr(task.sample.kernel)},
+        certificate=enclose(optimum.lower, math.inf),
+        objective=math.nan,
+        optimum=optimum,
+        excess=0.0,
+        duality_gap=None,
+    )
+
+
+def _marked(report: AuditReport, marker: Marker, parts: Parts) -> AuditReport:
+    """`report` with marks in place of its checks."""
+    marks, how, precision = marker.mark(parts), marker.how, marker.precision
+    failed = "when read exactly" if precision == "exact" else how
+    headline = {
+        "confirmed": f"The answer is right, {how}.",
+        "refuted": f"The answer is not right {failed}.",
+        "inconclusive": f"The answer is not judged {failed}.",
+    }[marks.verdict]
+    decimals = precision if isinstance(precision, int) else None
+    return replace(
+        report,
+        checks=(Check("optimality", f"the whole answer is optimal {how}", marks.verdict), *marks.checks),
+        parameters=report.parameters | {"decimals": decimals, "exact": precision == "exact"},
+        notes=_causes(marks) or (headline,),
+        failing_rows={},
+    )
+
+
+def _diagnosed(report: AuditReport, task: Task, parts: Parts, time_limit: float) -> AuditReport:
+    """With the mistake that explains a model which failed, if one does."""
+    if any(check.verdict == "refuted" for check in report.checks) and len(task.sample) <= _DIAGNOSED_POINTS:
+        with suppress(SvmqpError):
+            causes = _causes(Marker(task, "solver", time_limit).mark(parts))
+            return replace(report, notes=tuple(dict.fromkeys((*report.notes, *causes))))
     return report
 
 
-def _check_marking(decimals: object, exact: object) -> None:
-    if exact is not None and not isinstance(exact, bool):
-        raise InputError(f"exact must be True or False, not {exact!r}.")
-    if decimals is None:
-        return
-    if (
-        isinstance(decimals, bool)
-        or not isinstance(decimals, Integral)
-        or not 0 <= int(decimals) <= _MOST_DECIMALS
-    ):
-        raise InputError(
-            f"{keyword('decimals')} must be a whole number from 0 to {_MOST_DECIMALS}, not {decimals!r}."
-        )
-    if exact:
-        raise InputError(f"Give {keyword('decimals')} or {keyword('exact')}, not both.")
+def _causes(marks: Marks) -> tuple[str, ...]:
+    return tuple(f"{each.cause} {each.advice}".strip() for each in marks.diagnoses)

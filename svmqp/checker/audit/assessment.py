@@ -101,7 +101,7 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
         scale,
         tol,
     )
-    checks = [each.check for each in found]
+    checks = [_with_rows(each, submission.is_written) for each in found]
     if submission.alpha is None and optimum.gap > tol / 10:
         # The conditions rest on our own α, which is then too rough to accuse anyone.
         checks = [replace(c, verdict="inconclusive") if c.verdict == "refuted" else c for c in checks]
@@ -122,13 +122,15 @@ def judge(submission: Submission, tol: float, time_limit: float) -> AuditReport:
         optimality = Check("optimality", optimality.statement, "inconclusive", detail="Σ y_i α_i is not 0")
         certificate, excess = enclose(optimum.lower, math.inf), 0.0
     if any(check.verdict == "refuted" for check in (optimality, *checks)):
-        factor = normalising_factor(submission, best, min(tol, 1e-3)) if optimum.gap <= tol / 10 else None
-        headline = headline if factor is None else not_normalised(submission, factor)
+        factor = _normalising_factor(submission, best, min(tol, 1e-3)) if optimum.gap <= tol / 10 else None
+        parts = [task.family.direction if submission.w is not None else "α", "b"]
+        if factor is not None and not (submission.is_written and submission.w is None):
+            headline = not_normalised(parts[: 1 + (submission.b is not None)], factor)
     if submission.rho is not None and best.scores.norm_squared == 0:
         headline += " At this ν the optimum has w = 0, so no classifier has a margin: raise ν."
     assumed = [f"This assumes that {task.sample.assumption}."] if task.sample.assumption else []
     return AuditReport(
-        title=f"Audit of {submission.source}: {_problem(submission)}",
+        title=f"Audit of {submission.source}: {problem_text(task)}",
         checks=(optimality, *checks),
         parameters=task.parameters | {"kernel": repr(task.sample.kernel), "tol": tol},
         notes=(headline, *submission.notes, *assumed),
@@ -152,12 +154,9 @@ def best_solution(task: Task, tol: float, time_limit: float) -> Solution | None:
         return failure.best
 
 
-def not_normalised(submission: Submission, factor: float) -> str:
-    what = "the right hyperplane" if submission.b is not None else "the right direction"
-    parts = [
-        submission.task.family.direction if submission.w is not None else "α",
-        *["b"] * (submission.b is not None),
-    ]
+def not_normalised(parts: list[str], factor: float) -> str:
+    """`parts` is w or α, and then the offset if there is one."""
+    what = "the right hyperplane" if len(parts) > 1 else "the right direction"
     change = f"multiply {{}} by {factor:.6g}" if factor > 1 else f"divide {{}} by {1 / factor:.6g}"
     return f"This is {what}, not normalised: {change.format(' and '.join(parts))}."
 
@@ -196,8 +195,7 @@ def _optimality(
     return Check("optimality", statement, verdict, certificate.gap, tol, detail)
 
 
-def _problem(submission: Submission) -> str:
-    task = submission.task
+def problem_text(task: Task) -> str:
     settings = [
         f"{name} = {task.parameters[name]:g}" for name in ("C", "nu", "epsilon") if name in task.parameters
     ]
@@ -259,7 +257,7 @@ def _objective(task: Task, fixed: float, shortfall: Vector) -> float:
     return fixed + worst if task.family.is_sphere else fixed / (1 - worst) ** 2 if worst < 1 else math.inf
 
 
-def normalising_factor(submission: Submission, best: Certified, tol: float) -> float | None:
+def _normalising_factor(submission: Submission, best: Certified, tol: float) -> float | None:
     """The t > 0, if there is one besides 1, that makes a classifier's t·(w, b) optimal."""
     task = submission.task
     if not task.family.has_classes or submission.rho is not None:
@@ -416,11 +414,18 @@ def _on_rows(
     name: str, statement: str, measured: float, errors: Vector, tol: float, row_limit: float, fault: str
 ) -> Condition:
     rows = tuple(np.argsort(-errors, kind="stable")[: np.count_nonzero(errors > row_limit)].tolist())
-    listed = ", ".join(map(str, rows[:_ROWS_SHOWN]))
+    return _judged(name, statement, measured, tol, fault, rows)
+
+
+def _with_rows(condition: Condition, as_points: bool) -> Check:
+    """Points are numbered from 1, as in a key or a picture, and rows from 0."""
+    check, rows = condition.check, condition.rows
+    if not rows:
+        return check
+    listed = ", ".join(str(row + as_points) for row in rows[:_ROWS_SHOWN])
     more = f" and {len(rows) - _ROWS_SHOWN:,} more" if len(rows) > _ROWS_SHOWN else ""
-    return _judged(
-        name, statement, measured, tol, f"{fault}: row{'s' * (len(rows) > 1)} {listed}{more}", rows
-    )
+    noun = ("point" if as_points else "row") + "s" * (len(rows) > 1)
+    return replace(check, detail=f"{check.detail}: {noun} {listed}{more}")
 
 
 def _judged(

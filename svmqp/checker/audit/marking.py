@@ -1,228 +1,317 @@
-"""Marking: is each number that was written that of an optimum, exactly or to n decimals?
+"""Marking: is each part of an answer that of an optimum, and if not, which mistake explains it?
 
-w is unique, the optimal offsets form an interval, and the optimal α a polytope. Each is optimal together with
-any of the others, so the parts are marked one by one.
-
-Given one optimal α*, the point α* + δ is optimal exactly if it is within its bounds and δ changes nothing:
-
-    Σ y_i δ_i = 0,    Σ y_i δ_i φ(x_i) = 0,    Σ q_i δ_i = 0
-
-where q is the linear term of the dual.
+A written number stands for a range, those that round to it. A mistake explains an answer only if the answer
+is right once that mistake is allowed for.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import TypeAlias
+from functools import cached_property
+from numbers import Integral
+from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
-from svmqp.checker.audit.assessment import AuditReport, best_solution, normalising_factor, not_normalised
-from svmqp.checker.audit.submission import Written, claimed_task, fractions_of
+from svmqp.checker.audit.answers import SYMBOLS, Entry, Parts, root
+from svmqp.checker.audit.assessment import not_normalised
+from svmqp.checker.audit.optimal_set import OptimalSet, Range, Ranges, signed_root, signed_square
 from svmqp.checker.report import Check, Verdict
-from svmqp.data.arrays import LabelsLike, MatrixLike
-from svmqp.data.exact_input import exact_value
-from svmqp.errors import InputError, keyword
+from svmqp.errors import InputError, SvmqpError, keyword
+from svmqp.formulations.keywords import task_on
+from svmqp.formulations.table import FORMULATIONS
 from svmqp.optimality.task import Task
-from svmqp.proof.exact_problem import read_exactly, read_penalties
-from svmqp.proof.proof import Proof
-from svmqp.proof.prove import prove
-from svmqp.proof.rationals import Budget, as_fraction, dot, rational
-from svmqp.solving.solution import Solution
 
-_SHOWN = 8
+# So many decimals; exactly; each number to its own digits; or as near as a solver comes.
+Precision: TypeAlias = int | Literal["exact", "digits", "solver"]
+_FEWEST_DECIMALS = 2  # or 1 would pass for 2/3. A spreadsheet also drops the zeros of 0.50
+_MOST_DIGITS = 12  # a spreadsheet's own last digits are not rounded rightly
+_FLOAT_DECIMALS = 4  # that are compared where the optimum is irrational
+_SHOWN = 12
 _WORST_FIRST: tuple[Verdict, ...] = ("refuted", "inconclusive", "confirmed")
-Range: TypeAlias = tuple[Fraction, Fraction]
-_MOST_POINTS = 1000  # the linear program is dense
 
 
-@dataclass(frozen=True, eq=False)
-class _Key:
-    """The answer key: exact values if there are any, and else floats whose w is within `distance` of w*."""
+class Diagnosis(NamedTuple):
+    """`hint` is for the student, and holds no number."""
 
-    values: Proof | Solution
-    distance: float
-    penalties: list[Fraction] | None
-    decimals: int | None
+    cause: str
+    hint: str
+    advice: str = ""  # for somebody who may have stated the problem wrongly
 
-    def accepted(self, value: Fraction) -> Range:
-        """The numbers that round as `value` does. A tie may go either way."""
-        if self.decimals is None:
-            return value, value
-        unit, half = Fraction(1, 10**self.decimals), Fraction(1, 2)
+
+_SIGNS = Diagnosis(
+    "All the signs are flipped, as if the labels were exchanged.", "Check the signs against those of y."
+)
+_THE_MARGIN = "Check the definition of the margin."
+_A_SQUARE = "Check whether a length or its square is asked for."
+# The parts that a slip changes, the function that undoes it, and what to say. The first part must be given.
+_SLIPS: list[tuple[tuple[str, ...], Callable[[Fraction], Fraction], Diagnosis]] = [
+    (("w", "b"), lambda x: -x, _SIGNS),
+    (("w", "rho"), lambda x: -x, _SIGNS),
+    (
+        ("b",),
+        lambda x: -x,
+        Diagnosis("b has the opposite sign, as for ⟨w, x⟩ − b.", "Check how b enters the function f."),
+    ),
+    (
+        ("rho",),
+        lambda x: -x,
+        Diagnosis("ρ has the opposite sign.", "Check how ρ enters the constraints."),
+    ),
+    (
+        ("margin",),
+        lambda x: 2 * x,
+        Diagnosis("This is half the margin, which is the whole width.", _THE_MARGIN),
+    ),
+    (("margin",), signed_root, Diagnosis("This is the square of the margin.", _A_SQUARE)),
+    (("radius_squared",), signed_square, Diagnosis("This is R, where R² is asked for.", _A_SQUARE)),
+    (("radius",), signed_root, Diagnosis("This is R², where R is asked for.", _A_SQUARE)),
+    (("radius",), lambda x: x / 2, Diagnosis("This is the diameter.", "Check the definition of R.")),
+    (("norm",), signed_root, Diagnosis("This is ‖w‖², where ‖w‖ is asked for.", _A_SQUARE)),
+    (
+        ("objective",),
+        lambda x: -x,
+        Diagnosis("The objective has the opposite sign.", "Check whether you minimise or maximise."),
+    ),
+    (
+        ("objective",),
+        lambda x: x / 2,
+        Diagnosis("This is twice the objective.", "Check the factors in the objective."),
+    ),
+    (
+        ("alpha", "alpha_star"),
+        lambda x: -x,
+        Diagnosis("Each α_i has the opposite sign.", "Check the signs in the Lagrangian."),
+    ),
+    (
+        ("support",),
+        lambda x: x + 1,
+        Diagnosis("These are the support vectors, numbered from 0.", "The points are numbered from 1."),
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Marks:
+    """A check for each part. The `detail` of a wrong one gives a right value."""
+
+    checks: tuple[Check, ...]
+    diagnoses: tuple[Diagnosis, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        return min((check.verdict for check in self.checks), key=_WORST_FIRST.index, default="confirmed")
+
+
+def read_precision(decimals: object, exact: object) -> Precision:
+    if exact is not None and not isinstance(exact, bool):
+        raise InputError(f"exact must be True or False, not {exact!r}.")
+    if decimals is None:
+        return "exact" if exact else "digits"
+    if isinstance(decimals, bool) or not isinstance(decimals, Integral) or not 0 <= int(decimals) <= 15:
+        raise InputError(f"{keyword('decimals')} must be a whole number from 0 to 15, not {decimals!r}.")
+    if exact:
+        raise InputError(f"Give {keyword('decimals')} or {keyword('exact')}, not both.")
+    return int(decimals)
+
+
+class Marker:
+    """Marks any number of answers to one problem, which it solves once."""
+
+    def __init__(self, task: Task, precision: Precision, time_limit: float) -> None:
+        self.task, self.precision, self.time_limit = task, precision, time_limit
+        self.optima = OptimalSet(task, time_limit, in_fractions=precision != "solver")
+
+    @property
+    def how(self) -> str:
+        if isinstance(self.precision, int):
+            return f"to {self.precision} decimal{'s' * (self.precision != 1)}"
+        return "exactly" if self.precision == "exact" else "to the digits given"
+
+    def mark(self, parts: Parts) -> Marks:
+        ranges, optima = self._ranges(parts), self.optima
+        checks = []
+        for name in parts:
+            # α and α* are read together, since α alone may have another meaning.
+            partner = {f"{name}_star": [None] * len(parts[name])} if f"{name}_star" in parts else {}
+            fits = optima.meets({name: ranges[name], **partner})
+            decimals = self.precision if isinstance(self.precision, int) else _FEWEST_DECIMALS
+            is_sure = optima.is_exact or (
+                self.precision != "exact" and optima.error(name) <= 0.01 / 10**decimals
+            )
+            verdict: Verdict = (
+                "refuted" if fits is False else "confirmed" if fits and is_sure else "inconclusive"
+            )
+            details = {
+                "refuted": self._right(name, parts),
+                "inconclusive": "the optimum is not known so well",
+            }
+            checks.append(
+                Check(name, f"{name} is optimal {self.how}", verdict, detail=details.get(verdict, ""))
+            )
+        wrong = {check.name for check in checks if check.verdict == "refuted"}
+        if not wrong and optima.meets(ranges) is False:
+            detail = "each part belongs to an optimum, but not all to the same one"
+            checks.append(Check("together", "the parts belong to one optimum", "refuted", detail=detail))
+        return Marks(tuple(checks), tuple(self._diagnoses(parts, ranges, wrong)))
+
+    def _ranges(self, parts: Parts, fewest: int = _FEWEST_DECIMALS) -> dict[str, list[Range | None]]:
+        found: dict[str, list[Range | None]] = {}
+        for name, entries in parts.items():
+            if name == "support":
+                found[name] = [(each.value, each.value) for each in entries if each]
+            else:
+                size = max(abs(each.value) for each in entries if each)
+                found[name] = [self._range(each, size, fewest) if each else None for each in entries]
+        return found
+
+    def _range(self, entry: Entry, size: Fraction, fewest: int) -> Range:
+        """The numbers that round as the entry does. A tie may go either way."""
+        value, decimals = entry.value, entry.decimals
+        if isinstance(self.precision, int):
+            decimals = self.precision
+        elif self.precision == "exact" or (decimals == 0 and not value):
+            decimals = None
+        elif decimals is not None:
+            decimals = max(min(decimals, _MOST_DIGITS - len(str(int(abs(value))))), fewest)
+        if not (self.optima.is_exact or isinstance(self.precision, int)):
+            decimals = _FLOAT_DECIMALS if decimals is None else min(decimals, _FLOAT_DECIMALS)
+        if decimals is None:
+            return value - entry.error, value + entry.error
+        unit, half = Fraction(1, 10**decimals), Fraction(1, 2)
+        if self.precision == "solver":
+            error = max(
+                size / 1000, unit / 2 if entry.decimals and entry.decimals <= decimals else Fraction(0)
+            )
+            return value - error, value + error
+        if self.precision == "digits":
+            return value - unit / 2, value + unit / 2
         return (math.ceil(value / unit - half) - half) * unit, (math.floor(value / unit + half) + half) * unit
 
-    def verdict(self, fits: bool | None, doubt: float) -> Verdict:
-        if fits is not None and not fits:
-            return "refuted"
-        return "confirmed" if fits and doubt <= 0.01 / 10 ** (self.decimals or 0) else "inconclusive"
-
-
-def mark(
-    written: Written,
-    report: AuditReport,
-    X: MatrixLike,
-    y: LabelsLike | None,
-    *,
-    decimals: int | None,
-    insist: bool,
-    time_limit: float,
-) -> AuditReport:
-    """`report` with marks in place of its checks. Without an exact optimum, only `insist` replaces them."""
-    task, penalties = written.submission.task, _exact_penalties(written)
-    if penalties is not None and "class_weight" in written.keywords:
-        # `prove` knows of no class weights, so they go into the points' own.
-        keywords = {"C": 1, "reduction": "sum", "sample_weight": penalties, "kernel": task.sample.kernel}
-        task = claimed_task(X, y, keywords, task.family)
-    solution = best_solution(task, 1e-10, time_limit)
-    proof = None if solution is None else prove(solution, time_limit=time_limit)
-    exact = proof if proof is not None and proof.alpha is not None else None
-    if solution is None or (exact is None and decimals is None):
-        reason = (
-            "The time ran out." if proof is None else proof.reason or "This kernel's values are irrational."
+    def _right(self, name: str, parts: Parts) -> str:
+        optima = self.optima
+        shown = {"radius": "radius_squared", "norm": "norm_squared", "margin_squared": "margin"}.get(
+            name, name
         )
-        note = f"The optimum was not found in fractions. {reason}"
-        if not insist:
-            return replace(report, notes=(*report.notes, f"{note} The answer is judged to {keyword('tol')}."))
-        check = Check("optimality", "the answer is optimal", "inconclusive", detail=note)
-        return replace(report, checks=(check,), failing_rows={})
-    point = solution.training("audit")[1]
-    distance = 0.0 if exact else math.sqrt(2 * abs(point.certificate.upper - point.certificate.lower))
-    key = _Key(exact or solution, distance, penalties, decimals)
-    how = "exactly" if decimals is None else f"to {decimals} decimal{'s' * (decimals != 1)}"
-    checks = []
-    for name, part in written.parts.items():
-        marker = _alpha if name == "alpha" else _vector if name == task.family.direction else _offset
-        verdict, optimum = marker(key, task, name, fractions_of(part))
-        details = {"refuted": optimum, "inconclusive": "the optimum is not known to so many decimals"}
-        checks.append(Check(name, f"{name} is optimal {how}", verdict, detail=details.get(verdict, "")))
-    worst = min((check.verdict for check in checks), key=_WORST_FIRST.index)
-    headline = (
-        f"The answer is {dict(zip(_WORST_FIRST, ('not right', 'not judged', 'right'), strict=True))[worst]}"
-    )
-    headline += (
-        f", {how}." if worst == "confirmed" else f" {'when read exactly' if decimals is None else how}."
-    )
-    factor = normalising_factor(written.submission, point, 1e-7 if decimals is None else 1e-3)
-    if factor is not None and worst == "refuted":
-        headline = not_normalised(written.submission, factor)
-    return replace(
-        report,
-        checks=(Check("optimality", f"the whole answer is optimal {how}", worst), *checks),
-        parameters=report.parameters | {"decimals": decimals, "exact": decimals is None},
-        notes=(headline, *(written.submission.notes if worst != "confirmed" else ())),
-        failing_rows={},
-    )
+        is_net = f"{name}_net" in optima.table and f"{name}_star" not in parts
+        values = [each.value for each in optima.table[f"{name}_net" if is_net else shown]]
+        if name == "support":
+            return (
+                f"the support vectors of one optimum are the points {self._listed(values)[1:-1] or 'of no'}"
+            )
+        if name.startswith("alpha"):
+            return f"one optimal {'α − α*' if is_net else SYMBOLS[name]} is {self._listed(values)}"
+        if not values:
+            return "the optimum has w = 0, and so no margin"
+        if name.startswith("slack"):
+            return f"one optimum has {'ξ + ξ*' if is_net else SYMBOLS[name]} = {self._listed(values)}"
+        if len(values) > 1 or name in ("w", "center"):
+            return f"the optimum has {name} = {self._listed(values)}"
+        low, high = map(self._text, optima.span(shown))
+        return f"the optimum has {shown} " + (f"= {low}" if low == high else f"anywhere in [{low}, {high}]")
+
+    def _listed(self, values: Sequence[Fraction]) -> str:
+        return f"({', '.join(map(self._text, values[:_SHOWN]))}{', …' * (len(values) > _SHOWN)})"
+
+    def _text(self, value: Fraction) -> str:
+        if abs(value) > 10**100:
+            return "inf" if value > 0 else "-inf"
+        if max(abs(value.numerator), value.denominator) < 10**8:
+            return str(value)
+        square = (value**2).limit_denominator(10**8)
+        if self.optima.is_exact and abs(root(square) - value) < 1e-25:
+            return f"√{square if square.denominator == 1 else f'({square})'} ≈ {float(value):.6g}"
+        return f"{float(value):.8g}"
+
+    def _diagnoses(self, parts: Parts, ranges: Ranges, wrong: set[str]) -> Iterator[Diagnosis]:
+        """Each wrong part gets at most one."""
+        for names, undone, diagnosis in self._slips(parts, ranges):
+            if names[0] in wrong and self.optima.meets(undone):
+                wrong = wrong - set(names)
+                yield diagnosis
+        if not wrong:
+            return
+        for optima, diagnosis in self._other_problems:
+            if optima.meets(ranges):
+                yield diagnosis
+                return
+        for names in (("w", "b", "rho"), ("alpha", "b")):
+            if names[0] in wrong and (found := self._multiple(names, parts, ranges, wrong)):
+                wrong = wrong - set(names)
+                yield found
+        left = {name: parts[name] for name in wrong}
+        written = {each.decimals for entries in left.values() for each in entries if each}
+        if self.precision == "digits" and 1 in written and self.optima.meets(self._ranges(left, fewest=1)):
+            yield Diagnosis("It is right to one decimal only.", "Give fractions, or more decimals.")
+
+    def _slips(self, parts: Parts, ranges: Ranges) -> Iterator[tuple[Sequence[str], Ranges, Diagnosis]]:
+        """The parts that each slip changes, and their ranges with it undone."""
+        for names, undo, diagnosis in _SLIPS:
+            if names[0] in ranges:
+                yield names, {n: _mapped(ranges[n], undo) for n in names if n in ranges}, diagnosis
+        if "alpha" in ranges and self.task.family.has_classes:
+            pairs = zip(ranges["alpha"], self.task.sample.signs, strict=True)
+            signed = [ends and (ends if sign > 0 else (-ends[1], -ends[0])) for ends, sign in pairs]
+            cause = "These values are y_i α_i, where α_i is asked for."
+            yield ["alpha"], {"alpha": signed}, Diagnosis(cause, "Check the bounds on α in the dual.")
+        if "support" in ranges:
+            inside = {
+                Fraction(row + 1) for row, each in enumerate(self.optima.table["slack"]) if each.value > 0
+            }
+            given = {each.value for each in parts["support"] if each}
+            if given and not given & inside:
+                cause = "The support vectors that have slack are left out."
+                found = Diagnosis(cause, "Check the definition of a support vector.")
+                yield ["support"], {"support": [(point, point) for point in sorted(given | inside)]}, found
+
+    def _multiple(
+        self, names: Sequence[str], parts: Parts, ranges: Ranges, wrong: set[str]
+    ) -> Diagnosis | None:
+        """If one factor makes these parts right. One number alone is always a multiple of another."""
+        first, family = names[0], self.task.family
+        given = [name for name in names if name in parts and (first == "w" or name in wrong)]
+        pairs = [(a.value, b.value) for a, b in zip(parts[first], self.optima.table[first], strict=True) if a]
+        own, best = max(pairs, key=lambda pair: abs(pair[0]))
+        count = sum(each is not None for name in given for each in parts[name])
+        if family.has_targets or count < 2 or own * best <= 0 or abs((factor := best / own) - 1) < 0.05:
+            return None
+        error = abs(best) / 10**9 * (first == "w")  # of a multiple that was computed in floats
+        scaled = {
+            name: [ends and (factor * ends[0] - error, factor * ends[1] + error) for ends in ranges[name]]
+            for name in given
+        }
+        if not self.optima.meets(scaled):
+            return None
+        cause = not_normalised([SYMBOLS[name] for name in given], float(factor))
+        return Diagnosis(cause, f"Check the scale of {SYMBOLS[first]}: which constraints hold with equality?")
+
+    @cached_property
+    def _other_problems(self) -> list[tuple[OptimalSet, Diagnosis]]:
+        """The problems that are solved by mistake."""
+        task, parameters, tasks = self.task, self.task.parameters, []
+        if "reduction" in parameters:
+            m, is_mean = float(task.sample.weights.sum()), parameters["reduction"] == "mean"
+            used, meant, other, factor = ("C", "C/m", "sum", m) if is_mean else ("C/m", "C", "mean", 1 / m)
+            changed = parameters | {"reduction": other, "price": parameters["price"] * factor}
+            diagnosis = Diagnosis(
+                f"This is the optimum for the penalty {used}, but the problem has {meant}.",
+                "Check the penalty on each slack in the objective.",
+                f"If {used} is meant, give {keyword('reduction', other)}.",
+            )
+            mistaken = Task(task.form, task.sample, task.penalty * factor, changed, task.membership)
+            tasks.append((mistaken, diagnosis))
+            if task.family.has_classes and task.formulation in FORMULATIONS:
+                cause = "This is the optimum of the hard margin, but the problem allows slack."
+                diagnosis = Diagnosis(cause, "Check the upper bound on α.")
+                tasks.append((task_on(FORMULATIONS["hard_margin"], task.sample), diagnosis))
+        found = []
+        for mistaken, diagnosis in tasks:
+            with suppress(SvmqpError):  # it may have no optimum
+                found.append(
+                    (OptimalSet(mistaken, self.time_limit, in_fractions=self.optima.is_exact), diagnosis)
+                )
+        return found
 
 
-def _exact_penalties(written: Written) -> list[Fraction] | None:
-    """u_i for every point, or None where there is no slack."""
-    task, given = written.submission.task, written.keywords
-    if task.program.hard:
-        if len(task.rows) < len(task.sample):
-            raise InputError("To mark a problem without slack, leave out the points of weight 0.")
-        return None
-    by_row = dict(zip(task.rows.tolist(), map(as_fraction, read_penalties(task, [])), strict=True))
-    by_class = [exact_value(given.get("class_weight", {}).get(c, 1)) for c in task.sample.classes or (0, 1)]
-    return [by_row.get(row, 0) * by_class[int(sign > 0)] for row, sign in enumerate(task.sample.signs)]
-
-
-def _vector(key: _Key, task: Task, name: str, given: list[Fraction]) -> tuple[Verdict, str]:
-    optimum = getattr(key.values, name)
-    pairs = zip(map(key.accepted, given), optimum, strict=True)
-    fits = all(_meet(accepted, (best, best), key.distance) for accepted, best in pairs)
-    return key.verdict(fits, key.distance), f"the optimum has {name} = {_listed(optimum)}"
-
-
-def _offset(key: _Key, task: Task, name: str, given: list[Fraction]) -> tuple[Verdict, str]:
-    (low, high), optimum = key.accepted(given[0]), getattr(key.values, task.family.interval)
-    if name == "radius":
-        low, high, name = max(low, Fraction(0)) ** 2, high**2, "radius_squared"
-    # An offset is a quantile of the scores, so it is no less certain than they are.
-    longest = math.sqrt(task.sample.space(centre=False).diagonal.max())
-    doubt = task.family.scale**2 * longest * key.distance
-    ends = [_text(end) for end in optimum]
-    where = f"= {ends[0]}" if ends[0] == ends[1] else f"anywhere in [{ends[0]}, {ends[1]}]"
-    return key.verdict(_meet((low, high), optimum, doubt), doubt), f"the optimum has {name} {where}"
-
-
-def _alpha(key: _Key, task: Task, name: str, given: list[Fraction]) -> tuple[Verdict, str]:
-    optimum = [Fraction(value) for value in getattr(key.values, name)]
-    fits: bool | None
-    if key.decimals is None:
-        fits = _is_optimal_alpha(task, given, optimum)
-    else:
-        ranges = [key.accepted(value) for value in given]
-        fits = _has_optimal_alpha(task, ranges, optimum, key.penalties, key.distance)
-    return key.verdict(fits, key.distance), f"one optimal α is {_listed(getattr(key.values, name))}"
-
-
-def _meet(accepted: Range, optimum: tuple[Fraction | float, Fraction | float], doubt: float) -> bool:
-    return accepted[0] - Fraction(doubt) <= optimum[1] and optimum[0] <= accepted[1] + Fraction(doubt)
-
-
-def _listed(values: Sequence[Fraction | float]) -> str:
-    return f"({', '.join(map(_text, values[:_SHOWN]))}{', …' * (len(values) > _SHOWN)})"
-
-
-def _text(value: Fraction | float) -> str:
-    short = isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) < 10**8
-    return str(value) if short else f"{float(value):.8g}"
-
-
-def _is_optimal_alpha(task: Task, alpha: list[Fraction], optimum: list[Fraction]) -> bool:
-    """In exact arithmetic: whether it is feasible, and δ = α − α* changes nothing."""
-    if alpha == optimum:
-        return True
-    if np.delete(np.array(alpha, object), task.rows).any():
-        return False
-    problem = read_exactly(task, Budget(math.inf))
-    dual, scale, rows = problem.dual, problem.shape.alpha_scale, task.rows.tolist()
-    given, best = (
-        [sign * rational(values[row] / scale) for sign, row in zip(dual.signs, rows, strict=True)]
-        for values in (alpha, optimum)
-    )
-    if not dual.is_feasible(given):
-        return False
-    change = [new - old for new, old in zip(given, best, strict=True)]
-    return not dot(dual.gain, change) and not dot(change, problem.gram.scores(change))
-
-
-def _has_optimal_alpha(
-    task: Task,
-    ranges: list[Range],
-    optimum: list[Fraction],
-    penalties: list[Fraction] | None,
-    distance: float,
-) -> bool | None:
-    """Whether an optimal α lies in the ranges, or None if that cannot be told. `distance` bounds ‖w − w*‖."""
-    from scipy.optimize import linprog
-
-    limits = penalties or [high for _, high in ranges]
-    # δ is measured in widths of a range, so that the solver's tolerance means the same for any decimals.
-    unit = min(high - low for low, high in ranges)
-    room = [
-        ((max(low, Fraction(0)) - best) / unit, (min(high, limit) - best) / unit)
-        for (low, high), best, limit in zip(ranges, optimum, limits, strict=True)
-    ]
-    if any(low > high for low, high in room):
-        return False
-    if all(low <= 0 <= high for low, high in room):
-        return True
-    if len(task.rows) > _MOST_POINTS:
-        return None
-    program, bounds = task.program, np.array(room, dtype=float)[task.rows]
-    K = program.space.gram() * np.outer(program.signs, program.signs)
-    values, vectors = np.linalg.eigh(K)
-    kept = values > 1e-13 * values.max()
-    # The dual's slope stands in for q: along δ they agree, and the slope is small where α may move.
-    alpha = np.array(optimum, dtype=float)[task.rows] / task.alpha_scale
-    size = np.abs(program.linear_term).max() + (np.abs(K) @ alpha).max() or 1.0
-    matrix = np.vstack([vectors.T[kept], program.signs, (program.linear_term - K @ alpha) / size])
-    allowed = np.concatenate([distance / np.sqrt(values[kept]), [0, distance**2 / size]]) / float(unit)
-    allowed += 1e-12 * np.abs(bounds).sum()
-    # Minimise the violation t. Asked only for feasibility, the solver can miss a set with no interior.
-    rows = np.column_stack([np.vstack([matrix, -matrix]), -np.ones(2 * len(matrix))])
-    found = linprog(np.append(np.zeros(len(K)), 1), rows, np.tile(allowed, 2), bounds=[*bounds, (0, None)])
-    return bool(found.fun <= 1e-6) if found.success else None
+def _mapped(ranges: Sequence[Range | None], change: Callable[[Fraction], Fraction]) -> list[Range | None]:
+    return [ends and (min(map(change, ends)), max(map(change, ends))) for ends in ranges]

@@ -1,24 +1,23 @@
 """Somebody's answer in the textbook's scale, with the problem that it claims to solve.
 
-It is read here from bare numbers: α, (w, b), or a dictionary of parts. `fitted_models.py` reads models.
+`answers.py` reads the numbers of a written answer, and `fitted_models.py` reads models.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Vector, as_matrix, dense
-from svmqp.data.exact_input import exact_value
+from svmqp.checker.audit.answers import Parts, part_named, read_reply
+from svmqp.data.arrays import LabelsLike, Matrix, MatrixLike, Vector
+from svmqp.data.exact_input import exact_value, read_number
 from svmqp.data.labels import class_weights
-from svmqp.errors import InputError, keyword, unknown_name
+from svmqp.errors import InputError, keyword
 from svmqp.formulations.keywords import price_parameters, read_task, task_on
-from svmqp.formulations.table import FORMULATIONS
-from svmqp.kernels import Linear
+from svmqp.formulations.table import FORMULATIONS, formulation_named
 from svmqp.kernels.sample import read_sample
 from svmqp.optimality.families import Family
 from svmqp.optimality.task import Task
@@ -31,7 +30,7 @@ _PROBLEMS = {
     Family.ONE_CLASS: ("one_class", "hard_one_class", ("C", "reduction", "class_weight", "classes")),
 }
 _FORMS = "a fitted estimator, a LIBSVM model file's name, α, the tuple (w, b), or a dictionary of parts"
-_OF_A_SPHERE = {"center", "centre", "radius", "radius_squared"}
+_OF_A_SPHERE = {"center", "radius", "radius_squared"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,25 +47,12 @@ class Submission:
     notes: tuple[str, ...] = ()
     sides: Vector | None = None  # a regression's signs: +1 where α pulls the function up, and −1 down
     rho: float | None = None  # of nu_svc, where the other classifiers have 1
+    is_written: bool = False  # if so, its report numbers the points from 1
 
     @property
     def signs(self) -> Vector:
         """The sign of each α_i in w."""
         return self.task.sample.signs if self.sides is None else self.sides
-
-
-@dataclass(frozen=True, eq=False)
-class Written:
-    """The parts as they were typed, and the keywords of their problem."""
-
-    submission: Submission
-    parts: dict[str, object]
-    keywords: Keywords
-
-    @property
-    def has_fraction(self) -> bool:
-        entries = (entry for part in self.parts.values() for entry in _entries_of(part))
-        return any(isinstance(each, Fraction) or (isinstance(each, str) and "/" in each) for each in entries)
 
 
 def claimed_task(X: MatrixLike, y: LabelsLike | None, keywords: Keywords, family: Family) -> Task:
@@ -128,63 +114,60 @@ def refuse_stored(given: Keywords, *names: str) -> None:
             raise InputError(f"The model holds its own {name}: leave {keyword(name)} out.")
 
 
-def _entries_of(values: object) -> list[object]:
-    return np.array(dense(values), dtype=object).ravel().tolist()
+def read_written(model: object, X: MatrixLike, y: LabelsLike | None, given: Keywords) -> tuple[Task, Parts]:
+    """The problem that the keywords state, and the parts of an answer to it."""
+    named = {found[0] for found in map(part_named, model) if found} if isinstance(model, Mapping) else set()
+    task = _stated_task(X, y, given, is_sphere=bool(named & _OF_A_SPHERE))
+    vector, offset = task.family.direction, task.family.offset
+    labelled = _labelled(model, vector, offset)
+    reply = read_reply(labelled.items(), task)
+    for name, fault in reply.faults.items():
+        hint = ""
+        if name == "alpha" and not named:
+            hint = f" It has one for each point. For {vector}, give {{'{vector}': ..., '{offset}': ...}}."
+        elif name == vector and not named and np.size(np.array(labelled[vector], object)) == len(task.sample):
+            hint = f" For α with its offset, give {{'alpha': alpha, '{offset}': {offset}}}."
+        raise InputError(fault + hint)
+    if not reply.parts:
+        raise InputError(f"The answer is empty. Give a part of it, such as '{vector}' or '{offset}'.")
+    return task, reply.parts
 
 
-def fractions_of(values: object) -> list[Fraction]:
-    """Of numbers that are already validated."""
-    return np.frompyfunc(exact_value, 1, 1)(np.array(_entries_of(values), dtype=object)).tolist()
-
-
-def read_written(model: object, X: MatrixLike, y: LabelsLike | None, given: Keywords) -> Written:
-    if isinstance(model, Mapping) and model.keys() & _OF_A_SPHERE:
-        family, given = Family.SPHERE, sphere_keywords(given)
-    else:
-        family = Family.ONE_CLASS if y is None and "C" not in given else Family.CLASSIFIER
-    vector, offset = family.direction, family.offset
-    parts = _parts(model, family)
+def _stated_task(X: MatrixLike, y: LabelsLike | None, given: Keywords, *, is_sphere: bool) -> Task:
+    keywords = dict(given)
+    name = keywords.pop("formulation", None)
+    if name is None and y is not None and not is_sphere:
+        if "epsilon" in given:
+            name = "epsilon_svr"
+        elif "nu" in given and "C" not in given:
+            name = "nu_svc"
+        elif "nu" in given and len(set(map(str, np.ravel(np.array(y, object))))) > 2:
+            name = "nu_svr"
+    if name is not None:
+        taken = formulation_named(name).keywords
+        for needed in ("C", "nu", "epsilon"):  # an answer is never marked against a default
+            if needed in taken and needed not in given:
+                raise InputError(f"Give the {keyword(needed)} of this {name} problem.")
+        return read_task(name, X, y, keywords)
+    if is_sphere:
+        return claimed_task(X, y, sphere_keywords(given), Family.SPHERE)
     if y is None and not given.keys() & {"C", "nu"}:
         raise InputError(
             f"Numbers do not say which problem they answer: give labels and {keyword('C')}, "
-            f"or {keyword('nu')} for a one-class model."
+            f"or {keyword('nu')} for a one-class model, or the {keyword('formulation')}."
         )
-    task = claimed_task(X, y, given, family)
-    with_alpha = f"For α with its offset, give {{'alpha': alpha, '{offset}': {offset}}}"
-    if vector in parts and not isinstance(task.sample.kernel, Linear):
-        raise InputError(f"{vector} is for the linear kernel. {with_alpha}.")
-    m, d = task.sample.X.shape
-    per_point = f"one per point, zeros included. For {vector}, give {{'{vector}': ..., '{offset}': ...}}"
-    per_column = "one per column of X"
-    alpha = _vector(parts["alpha"], "α", m, per_point) if "alpha" in parts else None
-    if vector in parts and np.size(np.array(parts[vector], dtype=object)) == m:
-        per_column += f". {with_alpha}"
-    w = _vector(parts[vector], vector, d, per_column) if vector in parts else None
-    if w is None and "kernel" not in given:
-        raise InputError(f"α does not hold the kernel: give it, such as {keyword('kernel', 'linear')}.")
-    b, notes = _offset(parts), []
-    if b is None:
-        notes.append(f"No {offset} was given, so the best one for this answer is used.")
-    if "reduction" in task.parameters and "reduction" not in given:
-        notes.append(
-            f"The penalty is C/m. If your objective has C Σ ξ_i, give {keyword('reduction', 'sum')}."
-        )
-    if alpha is not None and (alpha * task.sample.signs >= 0).all() and alpha.min() < 0:
-        notes.append("These values have the signs of y, so they may be y_i α_i. Give α itself.")
-    return Written(Submission(" and ".join(parts), task, alpha, w, b, notes=tuple(notes)), parts, given)
+    task = claimed_task(
+        X, y, given, Family.ONE_CLASS if y is None and "C" not in given else Family.CLASSIFIER
+    )
+    if "class_weight" in given and "C" in task.parameters:  # where `prove` looks for them
+        factors = [read_number(given["class_weight"].get(label, 1)) for label in task.sample.classes or ()]
+        task = replace(task, parameters=task.parameters | {"class_weight": factors})
+    return task
 
 
-def _parts(model: object, family: Family) -> dict[str, object]:
-    vector, offset = family.direction, family.offset
+def _labelled(model: object, vector: str, offset: str) -> Mapping[str, object]:
     if isinstance(model, Mapping):
-        known = ("alpha", vector, offset, *(["radius_squared"] if family.is_sphere else []))
-        for name in model:
-            if name not in known:
-                raise unknown_name("part of a model", name, known)
-        parts = {name: model[name] for name in known if model.get(name) is not None}
-        if not parts.keys() & {"alpha", vector}:
-            raise InputError(f"The answer needs 'alpha' or '{vector}'.")
-        return parts
+        return model
     if isinstance(model, tuple | list) and len(model) == 2 and (isinstance(model, tuple) or _many(model[0])):
         return {vector: model[0], offset: model[1]}
     if isinstance(model, tuple) and any(map(_many, model)):
@@ -200,23 +183,21 @@ def _many(values: object) -> bool:
     return hasattr(values, "__len__") and not isinstance(values, str)
 
 
-def _offset(parts: dict[str, object]) -> float | None:
-    """As a `Submission` holds it: b, −ρ or R²."""
-    names = [name for name in ("b", "rho", "radius", "radius_squared") if name in parts]
-    if not names:
+def written_model(task: Task, parts: Parts) -> Submission | None:
+    """The model that the parts make up, if they are all of one and its problem is the textbook's."""
+    family = task.family
+    values = {
+        name: np.array([float(each.value) for each in entries if each])
+        for name, entries in parts.items()
+        if all(entries)
+    }
+    offsets = [name for name in values if name not in ("alpha", family.direction)]
+    is_model = len(offsets) < len(values) == len(parts) and set(offsets) <= {family.offset, "radius_squared"}
+    if not is_model or len(offsets) > 1 or task.formulation not in _PROBLEMS.get(family, ()):
         return None
-    if len(names) > 1:
-        raise InputError("Give the radius or its square, not both.")
-    value = float(_vector(parts[names[0]], names[0], 1, "a number")[0])
-    if value < 0 and names[0] in _OF_A_SPHERE:
-        raise InputError(f"{names[0]} cannot be negative.")
-    return {"rho": -value, "radius": value * value}.get(names[0], value)
-
-
-def _vector(values: object, name: str, length: int, meaning: str) -> Vector:
-    matrix = as_matrix(values if _many(values) and getattr(values, "shape", None) != () else [values], name)
-    if matrix.shape not in ((length, 1), (1, length)):
-        raise InputError(f"{name} has {math.prod(matrix.shape)} values, not {length}: it must be {meaning}.")
-    if abs(matrix).max() > 1e70:
-        raise InputError(f"{name} holds a value beyond 1e70: the solver has diverged.")
-    return np.ones(1) @ matrix.reshape((1, length))
+    b, notes = None, (f"No {family.offset} was given, so the best one for this answer is used.",)
+    for name in offsets:
+        b = float(values[name][0])
+        b = {"rho": -b, "radius": b * b}.get(name, b)
+    alpha, w = values.get("alpha"), values.get(family.direction)
+    return Submission(" and ".join(parts), task, alpha, w, b, notes=() if offsets else notes, is_written=True)

@@ -60,7 +60,7 @@ def test_an_infeasible_alpha_fails_even_beside_the_right_w():
 
 def test_common_slips_get_a_hint():
     assert "reduction='sum'" in str(audit(ALPHA, reduction=None))
-    assert "may be y_i α_i" in str(audit(y * ALPHA))
+    assert "are y_i α_i" in str(audit(y * ALPHA))
 
 
 def test_a_row_of_weight_zero_may_not_be_used():
@@ -102,8 +102,8 @@ def test_without_time_to_find_the_optimum_nothing_is_refuted():
         ([1, 1, np.nan, 1], {}, "NaN"),
         ((1e200, 0), {}, "diverged"),
         ((1, 0), {"kernel": "gaussian"}, "linear kernel"),
-        ({"bias": 1}, {}, "Unknown part"),
-        ({"b": 1}, {}, "needs 'alpha' or 'w'"),
+        ({"bais": 1}, {}, "Unknown part"),
+        ({"b": None}, {}, "is empty"),
         ((ALPHA, -1), {}, "For α with its offset"),
         ([1 / 3], {"kernel": None}, "For w, give"),
         (([1 / 3], -1, ALPHA), {}, "give a dictionary"),
