@@ -1,423 +1,603 @@
-"""A proof as an answer key: the problem, the data, the optimum and the KKT conditions point by point.
+"""A proof as an answer key, which finds the optimum as a lecturer would.
 
-Each exact shape makes the key that speaks its notation: a `TextbookKey` or a `ShapeKey`.
+It writes out the dual, guesses which multipliers are at a bound, solves the linear system for the others, and
+checks the guess. The guess is the proved optimum's. A `Board` holds the notation and the numbers.
 """
 
 import math
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from itertools import combinations_with_replacement
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from flint import fmpq
+from flint import fmpq, fmpq_mat
 
 from svmqp.data.arrays import Label
-from svmqp.document import GREEK, Block, Formula, Heading, Table, aligned, as_markdown, verbatim
+from svmqp.document import BREAK, Block, Heading, Row, Table, as_markdown, verbatim
 from svmqp.kernels import Gaussian, Kernel, Linear, Polynomial, Precomputed
-from svmqp.optimality.families import Family, Form
-from svmqp.optimality.program import NO_GROUP
-from svmqp.proof.exact_dual import ExactDual, Optimum
-from svmqp.proof.exact_gram import RationalMatrix
-from svmqp.proof.rationals import ZERO, as_fraction, decimal_text, dot, rational
+from svmqp.optimality.families import Form
+from svmqp.proof.blackboard import (
+    ONE,
+    Affine,
+    Condition,
+    Multiplier,
+    Numbers,
+    Point,
+    problem_rows,
+    textbook_board,
+)
+from svmqp.proof.exact_dual import Bound, ExactDual, Offsets
+from svmqp.proof.exact_gram import RationalMatrix, gram_of
+from svmqp.proof.rationals import ZERO, Budget, as_fraction, decimal_text, dot, rational
 
 if TYPE_CHECKING:
+    from svmqp.duality.shape import Recovery
+    from svmqp.duality.values import Values
     from svmqp.proof.proof import Proof
 
-_MOST_COORDINATES, _MOST_TERMS = 12, 4
-_LONGEST_FRACTION, _LINE = 25, 60  # characters
-_NORM = r"\tfrac12 \lVert w \rVert^2"
+MOST_WRITTEN_OUT = 12  # points, coordinates, or free multipliers
+_MOST_DIGITS = 9  # above or below the line of a fraction
+_LINE, _BLOCK = 60, 1000  # characters
+_ABOUT = r"{\approx}"
+Term: TypeAlias = tuple[fmpq, str]  # a number times a formula, which is "" for 1
 
 
-@dataclass(frozen=True)
-class Wording:
-    """In the formulas, <x> is a point in feature space. <+xi> and <-xi> are there only if there is slack."""
+class Decision(NamedTuple):
+    """With v = multiple × the primal's vector, f(x) is ⟨v, x⟩ + offset, or 2⟨v, x⟩ − ‖x‖² + offset."""
 
-    objective: str
-    constraint: str
-    dual: str
-    balance: str  # the left side of the dual's equality
-    direction: str
-    offset: str
-    weight: str  # a point's coefficient in the direction
-    level: str  # what the constraint measures
-    room: str  # by how much the constraint holds
-    places: tuple[str, str, str]  # a point with room, with none, and one that needs slack
-    definition: str = ""
+    multiple: fmpq
+    offset: fmpq
 
 
-_WORDING = {
-    Family.CLASSIFIER: Wording(
-        objective=_NORM,
-        constraint=r"y_i f(x_i) \ge 1<-xi>",
-        dual=r"\sum_i \alpha_i - \tfrac12 \sum_{i,j} \alpha_i \alpha_j y_i y_j K_{ij}",
-        balance=r"\sum_i \alpha_i y_i",
-        direction="w",
-        offset="b",
-        weight=r"\alpha_i y_i",
-        level="y_i f(x_i)",
-        room="y_i f(x_i) - 1<+xi>",
-        places=("beyond the margin", "on the margin", "violates the margin"),
-        definition=r"f(x_i) = \langle w, <x> \rangle + b",
-    ),
-    Family.ONE_CLASS: Wording(
-        objective=rf"{_NORM} - \rho",
-        constraint=r"\langle w, <x> \rangle \ge \rho<-xi>",
-        dual=r"-\tfrac12 \sum_{i,j} \alpha_i \alpha_j K_{ij}",
-        balance=r"\sum_i \alpha_i",
-        direction="w",
-        offset=r"\rho",
-        weight=r"\alpha_i",
-        level=r"\langle w, <x> \rangle",
-        room=r"\langle w, <x> \rangle - \rho<+xi>",
-        places=("normal", "on the boundary", "anomaly"),
-    ),
-    Family.SPHERE: Wording(
-        objective="R^2",
-        constraint=r"\lVert <x> - c \rVert^2 \le R^2<+xi>",
-        dual=r"\sum_i \alpha_i K_{ii} - \sum_{i,j} \alpha_i \alpha_j K_{ij}",
-        balance=r"\sum_i \alpha_i",
-        direction="c",
-        offset="R^2",
-        weight=r"\alpha_i",
-        level=r"\lVert <x> - c \rVert^2",
-        room=r"R^2<+xi> - \lVert <x> - c \rVert^2",
-        places=("inside", "on the sphere", "outside"),
-    ),
-}
+@dataclass(frozen=True, eq=False)
+class Found:
+    """The optimum, in the primal's terms."""
+
+    point: Point
+    intervals: list[Offsets]
+    scores: list[fmpq]  # ⟨w, φ(x_i)⟩
+    vector: list[fmpq] | None
+    numbers: Numbers
+    decision: Decision | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class AnswerKey(ABC):
-    """What a key shows beside the proof's results. It covers the points of positive weight, `rows`."""
+class AnswerKey:
+    """What a proof keeps for its key. It covers the points of positive weight, `rows`."""
 
     form: Form
     kernel: Kernel
+    conditional: bool
     classes: tuple[Label, ...] | None
     standardized: bool
     rows: list[int]
     table: RationalMatrix
     labels: list[fmpq] | None
+    parameters: dict[str, float]
     dual: ExactDual
-    scale: fmpq  # the primal's value is scale × the shape's value + constant
-    constant: fmpq
-    kernel_constant: fmpq
-    alpha_scale: fmpq
-    optimum: Optimum | None  # None where there are only bounds
-    offsets: list[fmpq]  # the chosen b_G
+    mass: fmpq
+    derivation: "tuple[Recovery, Values] | None"
+    found: Found | None
+    is_rounded: bool  # whether the kernel's values are
     substitution: str = ""  # what made the primal convex
 
     def document(self, proof: "Proof", most_points: float = math.inf) -> list[Block]:
         """With more than `most_points` points, the tables are left out."""
-        blocks = [Heading("Problem", 3), *self.problem(proof), Heading("Data", 3), *self.data()]
-        blocks += self.value(proof)
-        if (optimum := self.optimum) is not None:
-            blocks += self.variables(proof, optimum)
-            blocks += [Heading("KKT conditions", 3), *self.conditions(optimum)]
+        page = _Page(self)
+        sections = {"Problem": page.problem(proof), "Gram matrix": page.matrix(), "Dual": page.dual()}
+        if self.found is not None:
+            method = _Method(page, self.found)
+            sections |= {"Support vectors": method.guess(), "Linear system": method.system()}
+            sections |= {"Check": method.check(), "Answer": method.answer(proof)}
+        else:
+            sections["Answer"] = iter([_value(proof)])
+        blocks = [block for title, own in sections.items() for block in (Heading(title, 3), *own)]
         if len(self.rows) > most_points:
-            left_out = f"The table of the points is in {verbatim('to_markdown()')}."
+            left_out = f"The table is in {verbatim('to_markdown()')}."
             blocks = [left_out if isinstance(block, Table) else block for block in blocks]
-        if r"{\approx}" in as_markdown(blocks):
-            blocks.append(r"A number after $\approx$ is rounded for printing. The proof uses all its digits.")
+        if r"\approx" in as_markdown(blocks):
+            blocks.append(r"Where $\approx$ stands, numbers are rounded for printing.")
         if not proof.proved:
             warning = "This is the true optimum. The solution that was checked does not agree with it."
             blocks.insert(0, warning)
         return blocks
 
-    @abstractmethod
-    def problem(self, proof: "Proof") -> Iterator[Block]: ...
 
-    @abstractmethod
-    def data(self) -> Iterator[Block]: ...
+class _Page:
+    """The part of a key that needs no answer."""
 
-    @abstractmethod
-    def variables(self, proof: "Proof", optimum: Optimum) -> Iterator[Block]: ...
-
-    @abstractmethod
-    def conditions(self, optimum: Optimum) -> Iterator[Block]: ...
-
-    @property
-    def numbers(self) -> list[str]:
-        return [str(row + 1) for row in self.rows]
-
-    def kernel_definition(self) -> str:
-        inner, features = r"\langle x_i, x_j \rangle", r"K_{ij} = \langle \varphi(x_i), \varphi(x_j) \rangle"
-        match kernel := self.kernel:
-            case Linear():
-                return f"$K_{{ij}} = {inner}$"
-            case Polynomial():
-                gamma = "" if kernel.gamma == 1 else _number(rational(kernel.gamma))
-                c = _number(rational(kernel.c))
-                return rf"${features} = \left({gamma} {inner} + {c}\right)^{{{kernel.degree}}}$"
-            case Gaussian():
-                gamma = _number(rational(kernel.gamma))
-                return rf"${features} = \exp\left(-{gamma} \lVert x_i - x_j \rVert^2\right)$"
-        return "the given kernel matrix $K$"
-
-    def points(self, more: dict[str, list[str]]) -> Iterator[Block]:
-        if self.classes and self.classes != (-1, 1):
-            negative, positive = map(verbatim, self.classes)
-            yield f"The class {negative} has $y_i = -1$, and the class {positive} has $y_i = +1$."
-        if self.standardized:
-            yield "The points are standardised, and rounded to floats."
-        table = self.table
-        points = [
-            f"${_vector([fmpq(cell, table.unit) for cell in row[: _MOST_COORDINATES + 1]])}$"
-            for row in table.cells
-        ]
-        heading = "row $i$ of $K$" if isinstance(self.kernel, Precomputed) else "$x_i$"
-        labels = {"$y_i$": _cells(self.labels)} if self.labels else {}
-        yield Table({"$i$": self.numbers, heading: points, **labels, **more})
-
-    def value(self, proof: "Proof") -> Iterator[Block]:
-        if proof.lower is None or proof.upper is None:
-            return
-        yield Heading("Optimum", 3)
-        if proof.objective is None:
-            ends = _decimal(proof.lower, 17, ROUND_FLOOR), _decimal(proof.upper, 17, ROUND_CEILING)
-            value = f"lies between ${ends[0]}$ and ${ends[1]}$"
+    def __init__(self, key: AnswerKey) -> None:
+        self.key, self.labels = key, [str(row + 1) for row in key.rows]
+        self.gram = gram_of(key.kernel, key.table, Budget(math.inf), conditional=key.conditional)
+        self.is_linear, self.is_built_in = isinstance(key.kernel, Linear), not getattr(key.form, "user", None)
+        point = key.found and key.found.point
+        if key.derivation is None:
+            self.board = textbook_board(key.form, key.dual, key.mass, self.labels, self.image("x_i"), point)
         else:
-            value = f"is ${_number(proof.objective)}$"
-        yield f"The optimal value of {verbatim(proof.formulation)} {value}."
-        if self.optimum is None:
-            yield "The values of this kernel are not fractions, so the proof gives only these bounds."
+            from svmqp.proof.derived_board import DerivedBoard
 
+            data = (*key.derivation, self.gram.diagonal(), self.labels)
+            derived = DerivedBoard(*data, kernel=not self.is_linear, built_in=self.is_built_in)
+            self.board = derived.board(point, key.found.numbers if key.found else {})
 
-class TextbookKey(AnswerKey):
-    """In the textbook's notation for the family: w and b, c and R², or w and ρ."""
+    def image(self, x: str) -> str:
+        return x if self.is_linear else f"φ({x})"
 
-    @property
-    def words(self) -> Wording:
-        return _WORDING[self.form.family]
-
-    @property
-    def penalties(self) -> list[fmpq]:
-        return [self.alpha_scale * u for u in self.dual.upper if u is not None]
-
-    @property
-    def is_linear(self) -> bool:
-        return isinstance(self.kernel, Linear)
-
-    @property
-    def collapsed(self) -> bool:
-        return bool(self.alpha_scale < 1)
-
-    def written(self, formula: str) -> str:
-        formula = formula.replace("<x>", "x_i" if self.is_linear else r"\varphi(x_i)")
-        return re.sub("<([+-])xi>", r" \1 \\xi_i" if self.penalties else "", formula)
-
-    @property
-    def objective(self) -> str:
-        return self.words.objective + (r" + \sum_i u_i \xi_i" if self.penalties else "")
+    def entries(self, points: Sequence[int]) -> dict[tuple[int, int], fmpq]:
+        K = self.gram.block(points, points)
+        places = [*enumerate(points)]
+        return {(i, j): fmpq(K[r, c], self.gram.denominator) for r, i in places for c, j in places}
 
     def problem(self, proof: "Proof") -> Iterator[Block]:
-        words, family = self.words, self.form.family
-        constraints = [words.constraint, *[r"\xi_i \ge 0"] * bool(self.penalties)]
-        constraints += [r"R^2 \ge 0"] * (bool(self.penalties) and family.collapses(0.0))
-        dual, total = words.dual, _number(rational(family.balance))
-        if self.collapsed:
-            dual, total = dual.replace("- ", r"- \frac{1}{\sum_i u_i} "), r"\sum_i u_i"
-        box = r"0 \le \alpha_i \le u_i" if self.penalties else r"\alpha_i \ge 0"
-        subject_to, comma = r"&& \text{subject to} \quad", r", \quad "
-        lines = [
-            rf"\min \quad & {self.objective} {subject_to} {comma.join(constraints)}",
-            rf"\max \quad & {dual} {subject_to} {box}{comma}{words.balance} = {total}",
-        ]
-        yield f"The primal and the dual problem of {verbatim(proof.formulation)} can be written"
-        yield Formula(self.written(aligned(lines)))
-        terms = [f"${self.written(words.definition)}$"] * bool(words.definition)
-        yield f"with {' and '.join([*terms, self.kernel_definition()])}."
-        if (form := self.form).is_width or form.value_scale != family.scale:
-            own = r"the margin $2/\lVert w \rVert$" if form.is_width else "half of this one"
-            yield f"As it is declared, it has the same solution, and its value is {own}."
-        if self.collapsed:
-            yield r"Here $\sum_i u_i < 1$, so the sphere shrinks to the weighted mean of the points."
+        key, board, name = self.key, self.board, verbatim(proof.formulation)
+        if key.substitution:
+            yield f"The primal is made convex with {key.substitution}. What follows is about the convex form."
+        yield f"The primal problem of {name} is"
+        yield board.primal
+        own = {
+            {"nu": "ν"}.get(name, name): [rational(v)]
+            for name, v in key.parameters.items()
+            if self.is_built_in
+        }
+        given = own | board.given
+        same = {name: values[0] for name, values in given.items() if len(set(values)) == 1}
+        same = {"m": fmpq(len(key.rows))} | same
+        stated = (_equals(name + self._origin(name, same), _number(value)) for name, value in same.items())
+        yield " ".join([f"with {_listed(stated)}.", *board.remarks])
+        if key.classes and key.classes != (-1, 1):
+            negative, positive = map(verbatim, key.classes)
+            yield f"The class {negative} has $y_i = -1$, and the class {positive} has $y_i = +1$."
+        if key.standardized:
+            yield "The points are standardised, and rounded to floats."
+        rows = (
+            [fmpq(cell, key.table.unit) for cell in row[: MOST_WRITTEN_OUT + 1]] for row in key.table.cells
+        )
+        columns = {"$y_i$": _cells(key.labels)} if key.labels else {}
+        columns |= {f"${name}$": _cells(values) for name, values in given.items() if name not in same}
+        heading = "row $i$ of $K$" if isinstance(key.kernel, Precomputed) else "$x_i$"
+        yield Table({"$i$": self.labels, heading: [f"${_vector(row)}$" for row in rows], **columns})
 
-    def data(self) -> Iterator[Block]:
-        return self.points({"penalty $u_i$": _cells(self.penalties)} if self.penalties else {})
+    def _origin(self, name: str, given: Numbers) -> str:
+        """The formula of the penalty, where every point has the same."""
+        if name != "u_i" or not self.is_built_in:
+            return ""
+        m, C, nu = given["m"], given.get("C", ZERO), given.get("ν", ONE)
+        formulas = {"C/m": C / m, "C": C, "1/m": 1 / m, "1/(νm)": 1 / (nu * m)}
+        return next((f" = {text}" for text, value in formulas.items() if value == given[name]), "")
 
-    def offset(self, optimum: Optimum, b: fmpq) -> fmpq:
-        """The textbook's b, ρ or R², from the offset of the common shape."""
-        return {"b": b, "rho": -b, "radius": optimum.norm_squared + 2 * b}[self.form.family.offset]
+    def matrix(self) -> Iterator[Block]:
+        inner, kernel = "⟨x_i, x_j⟩", self.key.kernel
+        formula = "the given matrix"
+        if isinstance(kernel, Polynomial):
+            base = _sum([(rational(kernel.gamma), inner), (rational(kernel.c), "")]).replace(BREAK, "")
+            formula = "$" + _equals("k(x_i, x_j)", rf"\left({base}\right)^{{{kernel.degree}}}") + "$"
+        elif isinstance(kernel, Gaussian):
+            power = _sum([(-rational(kernel.gamma), "‖x_i − x_j‖²")])
+            formula = "$" + _equals("k(x_i, x_j)", rf"\exp\left({power}\right)") + "$"
+        yield (
+            f"Its entries are $K_ij = {inner}$:"
+            if self.is_linear
+            else f"Its entries are $K_ij = k(x_i, x_j) = ⟨φ(x_i), φ(x_j)⟩$, with {formula}:"
+        )
+        shown = range(min(len(self.labels), MOST_WRITTEN_OUT))
+        K = self.entries(shown)
+        while sum(2 + max(_width(_number(K[i, j])) for i in shown) for j in shown) > _LINE * 5 // 4:
+            shown = shown[:-1]
+        columns = {self.labels[j]: _cells([K[i, j] for i in shown]) for j in shown}
+        yield Table({"$K_ij$": self.labels[: len(shown)], **columns})
+        if len(shown) < len(self.labels):
+            yield f"This is its corner. The whole matrix has {len(self.labels)} rows."
+        if self.key.is_rounded:
+            yield "This kernel's values are not fractions, so only the bounds at the end are proved."
 
-    def variables(self, proof: "Proof", optimum: Optimum) -> Iterator[Block]:
-        words, family = self.words, self.form.family
-        direction, (b,) = getattr(proof, family.direction), self.offsets
-        offset = getattr(proof, family.interval.removesuffix("_interval"))
-        values = [_equals(words.direction, _vector(direction))] if direction else []
-        values.append(_equals(words.offset, _number(offset)))
-        if proof.margin_squared:
-            values.append(
-                _equals(r"\text{margin}^2 = \frac{4}{\lVert w \rVert^2}", _number(proof.margin_squared))
+    def dual(self) -> Iterator[Block]:
+        board = self.board
+        yield f"Stationarity gives ${board.vector} = {board.expansion}$, and the dual is"
+        yield board.dual
+        if board.assumptions:
+            yield " ".join(board.assumptions)
+        if len(self.labels) > MOST_WRITTEN_OUT or _width(objective := self._objective()) > 3 * _BLOCK // 2:
+            yield "Call its objective $D$. With the numbers, it is too long to write out."
+            return
+        boxes = _grouped((_between(item.lower, "<>", item.upper), item.name) for item in board.multipliers)
+        constraints = [box.replace("<>", f",{BREAK} ".join(names)) for box, names in boxes.items() if box]
+        constraints += [_relation(tie.form, "=" if tie.is_equality else "≤") for tie in board.ties]
+        constraints += [_relation(_upright(form)) for form in board.equalities.values()]
+        yield "With the numbers:"
+        yield problem_rows("maximise", _equals("D", objective), constraints)
+
+    def _objective(self) -> str:
+        """A sum such as α_1 − α*_1 stays in its bracket."""
+        board, K = self.board, self.entries(range(len(self.labels)))
+        weights = {i: _factored(form) for i, form in enumerate(board.weights) if form.terms or form.constant}
+        size, products = max(abs(factor) for factor, _ in weights.values()), []
+        for (i, (a, first)), (j, (b, second)) in combinations_with_replacement(weights.items(), 2):
+            product = _squared(first) if i == j else f"{first} {second}".strip()
+            products.append(((2 - (i == j)) * a * b * K[i, j] / size**2, product))
+        terms, outer = _terms(board.linear), board.curvature * size**2 / 2
+        if any(a for a, _ in products):
+            terms.append((-outer, rf"\bigl[{_sum(products)}\bigr]"))
+        for item in board.squares:
+            factor, body = (ONE, f"[{_sum(_terms(item.form))}]₊") if item.is_kinked else _factored(item.form)
+            terms.append((-item.weight * factor**2, _squared(body)))
+        return _sum(terms)
+
+
+class _Method:
+    """From a guess to the answer."""
+
+    def __init__(self, page: _Page, found: Found) -> None:
+        board = page.board
+        self.page, self.board, self.found = page, board, found
+        self.slopes = board.slopes(found.scores)
+        self.values, self.ties = dict(board.values), dict[str, Affine]()
+        for point, form, share in board.binding(self.slopes):
+            name = f"{board.spare}_{{{page.labels[point]}}}"
+            name = next(text for count in range(9) if (text := name + "'" * count) not in self.ties)
+            self.ties[name], self.values[name] = form, share
+            for own, a in form.terms.items():
+                self.slopes[own] -= a * share
+        self.kinds: dict[Condition, list[Multiplier]] = {}
+        for item in board.multipliers:
+            self.kinds.setdefault(item.condition, []).append(item)
+
+    def guess(self) -> Iterator[Block]:
+        board, free = self.board, dict.fromkeys(item.name for item in self.board.free)
+        if any("∂" in condition.level for condition in self.kinds):
+            yield "Give each equality of the dual a multiplier, and each tight inequality one that is $≥ 0$:"
+            parts = [(ONE, name, form) for name, form in board.equalities.items()]
+            parts += [(-ONE, name, form) for name, form in self.ties.items()]
+            terms = [(sign, f"{name} ({_sum(_terms(form), cut=True)})") for sign, name, form in parts]
+            yield _lines([_equals("L", _sum([(ONE, "D"), *terms], cut=True))])
+        yield "A multiplier is free if it is strictly between its bounds. Complementary slackness asks:"
+        rows = []
+        for condition, items in self.kinds.items():
+            rows += [
+                Row(case, f"⇒  {condition.level} {_needs(condition, side)}")
+                for side, case in _cases(condition.multiplier, items)
+            ]
+        yield rows
+        yield (
+            "Guess which case holds for each multiplier; a picture of the points helps. If the guess leads "
+            "to a value outside the bounds, or fails the check, change it and solve again. A right guess is:"
+        )
+        others = (item.name for item in board.multipliers if item.name not in free)
+        fixed = _grouped((_number(self.values[name]), name) for name in others)
+        rows = [Row("free", _some([*free], ", ") if free else r"\text{none}", "", True)]
+        rows += [Row("at a bound", _equals(_some(names, " = "), v), "", True) for v, names in fixed.items()]
+        rows += [Row("positive", _sum(_terms(s.form)), "", True) for s in board.curved if s.is_kinked]
+        rows += [Row("tight", _relation(form), "", True) for form in self.ties.values()]
+        yield rows[:MOST_WRITTEN_OUT] + [Row("", "…", "", True)] * (len(rows) > MOST_WRITTEN_OUT)
+        support = sorted({item.point for item in board.multipliers if self.values[item.name]} - {None})
+        numbers = _some([self.page.labels[point or 0] for point in support], "$, $") or r"\text{none}"
+        yield f"The support vectors are the points with a multiplier that is not 0: ${numbers}$."
+
+    def system(self) -> Iterator[Block]:
+        board, offsets = self.board, [*self.board.equalities]
+        product = _equals(f"⟨{board.vector}, {self.page.image('x_i')}⟩", board.product)
+        yield " ".join([f"By stationarity, ${product}$.", *board.definitions])
+        unknowns = [*(item.name for item in board.free), *offsets, *self.ties]
+        if len(board.free) > MOST_WRITTEN_OUT:
+            yield (
+                f"Each of the {len(board.free)} free multipliers gives an equation, and so does each "
+                "equality of the dual. This system is too large to write out, so only its solution is given."
             )
-        if proof.rho is not None and proof.center:
-            values.append(_equals(r"\rho = \tfrac12 (\lVert c \rVert^2 - R^2)", _number(proof.rho)))
-        yield from _formulas(values)
-        low, high = getattr(proof, family.interval)
-        if low != high:
-            left, right = "(" if low == -math.inf else "[", ")" if high == math.inf else "]"
-            interval = rf"\left{left}{_number(low)}, {_number(high)}\right{right}"
-            yield f"Every ${words.offset}$ in ${interval}$ is optimal. The table below uses the value shown."
-        if self.standardized and optimum.w:
-            yield "These are in the original coordinates. In the standardised ones:"
-            own = _number(self.offset(optimum, b))
-            yield from _formulas([_equals(words.direction, _vector(optimum.w)), _equals(words.offset, own)])
+            yield from _formulas(self._stated(offsets))
+            return
+        equations = [*self._equations(unknowns)]
+        if equations:
+            more = ", and so does each equality of the dual" * any(not label for label, _ in equations)
+            yield f"Put in the values at a bound. Each free multiplier gives an equation{more}:"
+            rows = [*dict.fromkeys(Row(label, _relation(form), "", True) for label, form in equations)]
+            # Aligned lines cannot go on to the next page.
+            yield from [rows] if sum(_width(row.body) for row in rows) <= _BLOCK else ([row] for row in rows)
+        known = _determined([form for _, form in equations], unknowns)
+        unsettled = [name for name in unknowns if name not in known]
+        if not equations:
+            yield "No multiplier is free, so there is no system to solve."
+        elif not unsettled:
+            yield "Its solution is"
+        else:
+            yield (
+                f"This system is singular: it leaves {_listed(unsettled)} open. All its solutions give the "
+                f"same ${board.vector}$.{' It does give' * bool(known)}"
+            )
+        yield from _formulas(self._stated(known))
+        if {*unsettled} & {*offsets}:
+            yield from self._intervals()
+        if unsettled:
+            yield "Any such choice that keeps all the bounds and passes the check is optimal. We take"
+            yield from _formulas(self._stated(unsettled))
 
-    def conditions(self, optimum: Optimum) -> Iterator[Block]:
-        words, family = self.words, self.form.family
-        dual, offset = self.dual, self.offset(optimum, self.offsets[0])
-        alpha = [self.alpha_scale * abs(value) for value in optimum.beta]
-        shortfalls = [family.scale * z for z in dual.shortfalls(optimum.scores, self.offsets)]
-        slack = [max(z, ZERO) for z in shortfalls]
-        bound = fmpq(1) if family.has_classes else offset
-        levels = [bound + z if family.is_sphere else bound - z for z in shortfalls]
-        yield "Stationarity:"
-        balance = _number(self.alpha_scale * sum(optimum.beta, ZERO))
-        yield from _formulas([self.expansion(optimum), _equals(words.balance, balance)])
-        yield "Each point is feasible, and its products are 0. That is complementary slackness:"
-        columns = {"$i$": self.numbers, r"$\alpha_i$": _cells(alpha), f"${words.level}$": _cells(levels)}
-        products = [a * (xi - z) for a, xi, z in zip(alpha, slack, shortfalls, strict=True)]
-        columns |= {r"$\xi_i$": _cells(slack)} if self.penalties else {}
-        columns[rf"$\alpha_i ({words.room})$"] = _cells(products)
-        if self.penalties:
-            unpaid = zip(self.penalties, alpha, slack, strict=True)
-            columns[r"$(u_i - \alpha_i) \xi_i$"] = _cells([(u - a) * xi for u, a, xi in unpaid])
-        columns["position"] = [words.places[(z >= 0) + (z > 0)] for z in shortfalls]
-        yield Table({self.written(heading): column for heading, column in columns.items()})
-        yield "The primal and the dual value are equal, so both are optimal:"
-        paid = dot(self.penalties, slack) if self.penalties else ZERO
-        fixed = family.scale * (optimum.norm_squared / 2 + dot(dual.sums, self.offsets))
-        parts = f" = {_number(fixed)} + {_number(paid)}" if self.penalties else ""
-        value = _number(family.scale * self.alpha_scale * optimum.value)
-        primal = _equals(self.objective + parts, _number(fixed + paid))
-        yield from _formulas([primal, _equals(r"\text{dual value}", value)])
+    def _stated(self, names: Iterable[str]) -> list[str]:
+        return [_equals(name, _number(self.values[name])) for name in names]
 
-    def expansion(self, optimum: Optimum) -> str:
-        mean = r"\frac{1}{\sum_i u_i} " * self.collapsed
-        formula = self.written(rf"{self.words.direction} = {mean}\sum_i {self.words.weight} <x>")
-        point = r"\, x_{{{}}}" if self.is_linear else r"\, \varphi(x_{{{}}})"
-        terms = [
-            ("- " if value < 0 else "+ ") + _number(abs(value)) + point.format(i)
-            for i, value in zip(self.numbers, optimum.beta, strict=True)
-            if value
-        ]
-        if 0 < len(terms) <= _MOST_TERMS and r"\approx" not in "".join(terms):
-            formula += " = " + " ".join(terms).removeprefix("+ ")
-        return _equals(formula, _vector(optimum.w)) if optimum.w else formula
+    def _equations(self, unknowns: list[str]) -> Iterator[tuple[str, Affine]]:
+        """Each is 0 at the optimum. That of a free multiplier is −∂L/∂α, and has its point as a label."""
+        board = self.board
+        weights = {
+            item.name: board.weights[item.point].terms for item in board.free if item.point is not None
+        }
+        K = self.page.entries(sorted({item.point for item in board.free if item.point is not None}))
+        for item in board.free:
+            terms = {name: -form.terms.get(item.name, ZERO) for name, form in board.equalities.items()}
+            terms |= {name: form.terms.get(item.name, ZERO) for name, form in self.ties.items()}
+            for other in board.free:
+                pairs = ((square.weight, square.form.terms) for square in board.curved)
+                rates = [
+                    2 * c * a[item.name] * a[other.name]
+                    for c, a in pairs
+                    if item.name in a and other.name in a
+                ]
+                if item.point is not None and other.point is not None:
+                    a, b = (weights[own.name].get(own.name, ZERO) for own in (item, other))
+                    rates.append(board.curvature * a * b * K[item.point, other.point])
+                terms[other.name] = sum(rates, ZERO)
+            if (
+                left := self._through_the_optimum(item, Affine({n: terms[n] for n in unknowns if terms[n]}))
+            ).terms:
+                yield "" if item.point is None else f"point {self.page.labels[item.point]}:", left
+        for form in (*map(_upright, board.equalities.values()), *self.ties.values()):
+            if (left := form.only_in(unknowns, self.values)).terms:
+                yield "", left
 
+    def _through_the_optimum(self, item: Multiplier, rates: Affine) -> Affine:
+        """−∂L/∂α, from its rates of change and its value at the optimum."""
+        return Affine(rates.terms, -self.slopes[item.name] - rates(self.values))
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ShapeKey(AnswerKey):
-    """In the notation of the common shape, which any derived dual has."""
+    def _intervals(self) -> Iterator[Block]:
+        board, rows = self.board, []
+        for item in board.multipliers if len(self.page.labels) <= MOST_WRITTEN_OUT and not board.ties else ():
+            rates = {name: -a for name, form in board.equalities.items() if (a := form.terms.get(item.name))}
+            if rates and item.point is not None and (side := self._side(item)):
+                lead = next(iter(rates.values()))
+                form = self._through_the_optimum(item, Affine(rates)).times(1 / lead)
+                label = f"point {self.page.labels[item.point]}:"
+                rows.append(Row(label, _relation(form, "≤" if side * lead > 0 else "≥"), "", True))
+        if rows:
+            yield f"Now ${board.vector}$ is known, so each multiplier at a bound gives an inequality:"
+            yield rows
+        ranges = []
+        for form, ends in zip(board.offsets, self.found.intervals, strict=True):
+            lead = next(a for a in form.terms.values() if a)
+            low, high = [None if end is None else end / lead for end in ends][:: 1 if lead > 0 else -1]
+            ranges.append(_between(low, _sum(_terms(form.times(1 / lead))), high))
+        if any(ranges):
+            yield f"Together{board.proviso}, the conditions say"
+            yield from _formulas([*filter(None, ranges)])
 
-    @property
-    def kernel_entry(self) -> str:
-        entry = "K_{i(k),i(n)}"
-        return f"({entry} + {_number(self.kernel_constant)})" if self.kernel_constant else entry
+    def _side(self, item: Multiplier) -> int | None:
+        """−1 at the lower bound, +1 at the upper, 0 between them, and None if the two are equal."""
+        low, high = (self.values[item.name] == end for end in (item.lower, item.upper))
+        return None if low and high else high - low
 
-    @property
-    def numbered(self) -> dict[str, list[str]]:
-        points = [str(self.rows[point] + 1) for point in self.dual.points]
-        return {"$k$": [str(k + 1) for k in range(len(points))], "$i(k)$": points}
+    def check(self) -> Iterator[Block]:
+        board, found = self.board, self.found
+        yield "Every multiplier is within its bounds, and meets its condition:"
+        for condition, items in self.kinds.items():
+            points = [item.point for item in items if item.point is not None]
+            slopes = [self.slopes[item.name] for item in items]
+            known = {"0": ZERO, "1": ONE} | {name.split(" =")[0]: value for name, value in board.numbers}
+            columns = {"$i$": [self.page.labels[point] for point in points]} if points else {}
+            columns[f"${condition.multiplier}$"] = _cells([self.values[item.name] for item in items])
+            if points and not condition.places:
+                columns[f"$⟨{board.vector}, {self.page.image('x_i')}⟩$"] = _cells(found.scores)
+            columns[f"${condition.level}$"] = _cells(
+                [known[condition.bound] + condition.sign * g for g in slopes]
+            )
+            sides = map(self._side, items)
+            columns["must be"] = ["anything" if s is None else f"${_needs(condition, s)}$" for s in sides]
+            if condition.slack:
+                columns[f"${condition.slack}$"] = _cells([max(g, ZERO) for g in slopes])
+            if condition.places:
+                columns["position"] = [condition.places[(g >= 0) + (g > 0)] for g in slopes]
+            yield Table(columns)
+        yield "So the KKT conditions hold, and the guess was right."
 
-    def members(self, group: int) -> str:
-        return "k" if len(self.dual.members[group]) == len(self.dual) else f"G(k) = {group + 1}"
+    def answer(self, proof: "Proof") -> Iterator[Block]:
+        board, found, page = self.board, self.found, self.page
+        weights = {
+            i: a for i, form in zip(page.labels, board.weights, strict=True) if (a := form(self.values))
+        }
+        vector = _sum([(a, page.image(f"x_{{{i}}}")) for i, a in weights.items()], cut=True)
+        numbers = [(f"‖{board.vector}‖²", found.point.norm_squared), *board.numbers]
+        if page.key.derivation is None and page.key.form.family.has_classes and found.point.norm_squared:
+            numbers.append((r"\text{margin}^2 = 4/‖w‖²", 4 / found.point.norm_squared))
+        lines = [f"{board.vector} = {_equals(board.expansion, vector)}"]
+        lines += [_equals(board.vector, _vector(found.vector))] if found.vector else []
+        yield _lines([*lines, f",  {BREAK}".join(_equals(name, _number(value)) for name, value in numbers)])
+        if found.decision is not None:
+            yield from self._decision(found.decision, weights)
+        yield from self._from_the_proof(proof)
+        yield " ".join([*self._values(), _value(proof)])
 
-    def problem(self, proof: "Proof") -> Iterator[Block]:
-        dual = self.dual
-        value = r"\sum_k q_k \alpha_k - \tfrac12 \sum_{k,n} \alpha_k \alpha_n s_k s_n " + self.kernel_entry
-        value += r" - \tfrac12 \sum_k d_k \alpha_k^2" * any(dual.diagonal_term)
-        sums = [
-            rf"\sum_{{{self.members(G)}}} s_k \alpha_k = {_number(total)}"
-            for G, total in enumerate(dual.sums)
-        ]
-        constraints = r", \quad ".join([r"l_k \le \alpha_k \le u_k", *sums])
-        if self.substitution:
-            yield f"The primal is made convex with {self.substitution}. The dual is that of the convex form."
-        yield rf"The dual of {verbatim(proof.formulation)} has multipliers $\alpha_k$. It can be written"
-        yield Formula(aligned([rf"\max \quad & D = {value}", rf"\text{{subject to}} \quad & {constraints}"]))
-        yield f"with {self.kernel_definition()}. The multiplier $k$ belongs to the point $i(k)$."
-        if (self.scale, self.constant) != (1, 0):
-            constant = f" {'-' if self.constant < 0 else '+'} {_number(abs(self.constant))}"
-            whose = "convex form" if self.substitution else "primal"
-            yield f"The {whose}'s value is ${_number(self.scale)} D{constant * bool(self.constant)}$."
+    def _values(self) -> Iterator[str]:
+        board, key, point = self.board, self.page.key, self.found.point
+        value = board.linear(self.values) - board.curvature * point.norm_squared / 2
+        value -= sum((item.weight * item.form(self.values) ** 2 for item in board.curved), ZERO)
+        yield f"The dual has the value ${_equals('D', _number(value))}$."
+        if key.derivation is None and (penalties := board.given.get("u_i")):
+            paid = dot(penalties, [max(self.slopes[item.name], ZERO) for item in board.multipliers])
+            fixed = key.form.family.scale * (point.norm_squared / 2 + dot(key.dual.sums, point.offsets))
+            parts = f"{_number(fixed)} + {_number(paid)}"
+            yield f"So has the primal: ${_equals(board.primal[0].body, parts)}$."
 
-    def data(self) -> Iterator[Block]:
-        dual = self.dual
-        columns = self.numbered | {"$s_k$": _cells(dual.signs), "$q_k$": _cells(dual.linear_term)}
-        for name, ends, far in (("$l_k$", dual.lower, -math.inf), ("$u_k$", dual.upper, math.inf)):
-            columns[name] = [f"${_number(far if end is None else end)}$" for end in ends]
-        if any(dual.diagonal_term):
-            columns["$d_k$"] = _cells(dual.diagonal_term)
-        if len(set(dual.groups)) > 1:
-            columns["$G(k)$"] = ["none" if group == NO_GROUP else str(group + 1) for group in dual.groups]
-        yield from self.points({})
-        yield "The multipliers of the dual:"
-        yield Table(columns)
+    def _decision(self, decision: Decision, weights: Numbers) -> Iterator[Block]:
+        (multiple, offset), family, vector = decision, self.page.key.form.family, self.found.vector
+        factor, is_sphere = multiple * family.scale, family.is_sphere
+        if vector is None:
+            terms = [(factor * a, f"k(x_{{{i}}}, x)") for i, a in weights.items()]
+        else:
+            terms = [
+                (factor * a, f"x^{{({k})}}" if len(vector) > 1 else "x") for k, a in enumerate(vector, 1)
+            ]
+        own = [(-ONE, "k(x, x)" if vector is None else "‖x‖²")] * is_sphere
+        use = {"classification": "gets the sign of", "regression": "gets the value"}
+        use_of = use.get(family.task, "is normal if $f(x) ≥ 0$, where")
+        coordinates = ", with coordinates $x^{(k)}$," * (len(vector or ()) > 1)
+        yield f"A new point $x${coordinates} {use_of}"
+        has_radius = any(name.startswith("R²") for name, _ in self.board.numbers)
+        left = "f(x)" + f" = R² − ‖{self.page.image('x')} − c‖²" * has_radius
+        yield _lines([_equals(left, _sum([*_cut(terms), *own, (offset, "")]))])
+        if is_sphere and not has_radius:
+            squared = _number(offset + multiple**2 * self.found.point.norm_squared)
+            centre = _sum([(multiple, self.board.vector)])
+            yield f"So $f(x) ≥ 0$ in the sphere with the centre ${centre}$ and ${_equals('R²', squared)}$."
 
-    def variables(self, proof: "Proof", optimum: Optimum) -> Iterator[Block]:
-        if self.standardized:
-            yield "The variables are in the standardised coordinates."
-        equations = []
+    def _from_the_proof(self, proof: "Proof") -> Iterator[Block]:
+        """What the proof says in the user's own coordinates and variables."""
+        key = self.page.key
         for name, value in (proof.variables or {}).items():
-            text = _number(value) if isinstance(value, Fraction) else _vector(value)
-            if re.fullmatch("[A-Za-z]²?|rho|epsilon|delta", name):  # α and λ are the multipliers here
-                equations.append(_equals(GREEK.get(name, name), text))
-            else:
-                yield f"{verbatim(name)} is ${text}$."
-        yield from _formulas(equations) if equations else ()
-
-    def conditions(self, optimum: Optimum) -> Iterator[Block]:
-        dual = self.dual
-        alpha = [sign * value for sign, value in zip(dual.signs, optimum.beta, strict=True)]
-        shortfalls = dual.shortfalls(optimum.scores, self.offsets)
-        slopes = [z - d * a for z, d, a in zip(shortfalls, dual.diagonal_term, alpha, strict=True)]
-        formula = rf"g_k = q_k - s_k \left(\sum_n \alpha_n s_n {self.kernel_entry}"
-        formula += (
-            r" + \lambda_{G(k)}" * bool(dual.sums) + r"\right)" + r" - d_k \alpha_k" * any(dual.diagonal_term)
-        )
-        yield r"The derivative of the dual's Lagrangian along $\alpha_k$ is"
-        yield Formula(formula)
-        if dual.sums:
-            offsets = (_equals(rf"\lambda_{G + 1}", _number(b)) for G, b in enumerate(self.offsets))
-            values = ", ".join(f"${offset}$" for offset in offsets)
-            yield rf"where $\lambda_G$ is the multiplier of equality number $G$: {values}."
-        yield r"Optimality needs $\alpha_k = u_k$ where $g_k > 0$, and $\alpha_k = l_k$ where $g_k < 0$:"
-        places = [
-            _place(a, lower, upper) for a, lower, upper in zip(alpha, dual.lower, dual.upper, strict=True)
-        ]
-        yield Table(
-            self.numbered | {r"$\alpha_k$": _cells(alpha), "$g_k$": _cells(slopes), "position": places}
-        )
-        yield f"So the dual has the optimal value ${_equals('D', _number(optimum.value))}$."
+            if isinstance(value, Fraction) and name not in self.found.numbers:
+                yield f"In the primal as it was written, {verbatim(name)} is ${_number(value)}$."
+        fields = {"w": proof.w, "c": proof.center, "b": proof.b, "ρ": proof.rho, "R²": proof.radius_squared}
+        if key.standardized and self.found.vector and (proof.w or proof.center):
+            yield "All this is in the standardised coordinates. In the original ones:"
+            yield from _formulas(
+                [
+                    _equals(name, _vector(value) if isinstance(value, tuple) else _number(value))
+                    for name, value in fields.items()
+                    if value is not None and not (proof.center and name in "wρ")
+                ]
+            )
+        intervals = {"b": proof.b_interval, "ρ": proof.rho_interval, "R²": proof.radius_squared_interval}
+        for name, (low, high) in ((name, ends) for name, ends in intervals.items() if ends):
+            if low != high and key.derivation is None:
+                ends = (None if isinstance(end, float) else rational(end) for end in (low, high))
+                yield f"Each ${name}$ with ${_between(next(ends), name, next(ends))}$ is optimal."
 
 
-def _place(alpha: fmpq, lower: fmpq | None, upper: fmpq | None) -> str:
-    return "at $l_k$" if alpha == lower else "at $u_k$" if alpha == upper else "between its bounds"
+def _value(proof: "Proof") -> str:
+    assert proof.lower is not None
+    assert proof.upper is not None
+    if proof.objective is None:
+        ends = _decimal(proof.lower, 17, ROUND_FLOOR), _decimal(proof.upper, 17, ROUND_CEILING)
+        value = f"lies between ${ends[0]}$ and ${ends[1]}$"
+    else:
+        value = f"is ${_number(proof.objective)}$"
+    return f"The optimal value of {verbatim(proof.formulation)} {value}."
 
 
-def _number(value: fmpq | Fraction | float) -> str:
-    if isinstance(value, float):
-        return r"\infty" if value > 0 else r"-\infty"
+def _determined(equations: list[Affine], unknowns: list[str]) -> list[str]:
+    """The unknowns that have the same value in every solution."""
+    if not equations:
+        return []
+    reduced, _ = fmpq_mat([[form.terms.get(name, ZERO) for name in unknowns] for form in equations]).rref()
+    held = ([name for name, a in zip(unknowns, row, strict=True) if a] for row in reduced.tolist())
+    return [names[0] for names in held if len(names) == 1]
+
+
+def _cases(name: str, items: list[Multiplier]) -> Iterator[tuple[int, str]]:
+    """Each side of one kind of multiplier, with its bounds as numbers if all the points have the same."""
+    bounds = {(item.lower, item.upper) for item in items}
+    (low, high), in_words = next(iter(bounds)), len(bounds) > 1
+    if any(item.lower is not None for item in items):
+        yield -1, rf"{name} \text{{ at its lower bound}}" if in_words else _between(low, name, low)
+    free = "" if in_words else _between(low, name, high).replace("≤", "<").replace("≥", ">")
+    yield 0, free if free and low != high else rf"{name} \text{{ free}}"
+    if any(item.upper is not None for item in items):
+        yield 1, rf"{name} \text{{ at its upper bound}}" if in_words else _between(high, name, high)
+
+
+def _needs(condition: Condition, side: int) -> str:
+    return f"{'=≥≤'[side * condition.sign]} {condition.bound}"
+
+
+def _upright(form: Affine) -> Affine:
+    """With the sign that form = 0 usually has: Σ α_i y_i = 0, or Σ α_i = 1."""
+    return form if form.constant < 0 else form.times(-1)
+
+
+def _relation(form: Affine, sign: str = "=") -> str:
+    """form = 0, with its constant on the right."""
+    if sign == "=" and all(a < 0 for a in form.terms.values()):
+        form = form.times(-1)
+    left, right = _sum(_terms(Affine(form.terms))), _number(-form.constant)
+    return _equals(left, right) if sign == "=" else f"{left} {sign} {right}"
+
+
+def _between(low: Bound, middle: str, high: Bound) -> str:
+    if low is None or high is None:
+        end, sign = (high, "≤") if low is None else (low, "≥")
+        return "" if end is None else f"{middle} {sign} {_number(end)}"
+    return _equals(middle, _number(low)) if low == high else f"{_number(low)} ≤ {middle} ≤ {_number(high)}"
+
+
+def _terms(form: Affine) -> list[Term]:
+    return [*((a, name) for name, a in form.terms.items()), (form.constant, "")]
+
+
+def _factored(form: Affine) -> Term:
+    """As a number times one unknown, or times a bracket."""
+    terms = [term for term in _terms(form) if term[0]] or [(ZERO, "")]
+    lead = terms[0][0]
+    return (
+        terms[0]
+        if len(terms) == 1
+        else (lead, f"({_sum([(a / lead, name) for a, name in terms])})".replace(BREAK, ""))
+    )
+
+
+def _squared(body: str) -> str:
+    return body and (f"({body})²" if "^" in body and body[0] not in "([" else f"{body}²")
+
+
+def _cut(terms: list[Term]) -> list[Term]:
+    terms = [term for term in terms if term[0]]
+    return terms if len(terms) <= MOST_WRITTEN_OUT + 1 else [*terms[:4], (ONE, "…"), terms[-1]]
+
+
+def _sum(terms: list[Term], *, cut: bool = False) -> str:
+    """Terms that are 0 are left out."""
+    parts = [
+        f"{BREAK} {'−' if a < 0 else '+'} "
+        + (body if body and abs(a) == 1 else f"{_number(abs(a))} {body}".strip())
+        for a, body in (_cut(terms) if cut else terms)
+        if a
+    ]
+    text = "".join(parts)
+    return text[2].strip("+") + text[4:] if text else "0"
+
+
+def _some(names: Sequence[str], between: str) -> str:
+    shown = names if len(names) <= 2 * MOST_WRITTEN_OUT else [*names[:MOST_WRITTEN_OUT], "…", names[-1]]
+    count = rf"  \text{{({len(names)} in all)}}" * (len(shown) < len(names) and "," in between)
+    return f"{between}{BREAK}".join(shown) + count
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for key, name in pairs:
+        groups.setdefault(key, []).append(name)
+    return groups
+
+
+def _listed(formulas: Iterable[str]) -> str:
+    *first, last = (f"${formula}$" for formula in formulas)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _number(value: fmpq | Fraction) -> str:
     exact = as_fraction(value) if isinstance(value, fmpq) else value
-    if len(str(exact)) > _LONGEST_FRACTION:
-        return rf"{{\approx}}{{{_decimal(exact, 7, ROUND_HALF_EVEN)}}}"
     above, below = exact.as_integer_ratio()
+    if max(abs(above), below) >= 10**_MOST_DIGITS:
+        return f"{_ABOUT}{{{_decimal(exact, 7, ROUND_HALF_EVEN)}}}"
     return str(above) if below == 1 else rf"{'-' * (above < 0)}\frac{{{abs(above)}}}{{{below}}}"
 
 
 def _vector(values: Sequence[fmpq | Fraction]) -> str:
-    shown = [*map(_number, values[:_MOST_COORDINATES])]
+    shown = [*map(_number, values[:MOST_WRITTEN_OUT])]
     while _width(",".join(shown)) > _LINE * 3 // 4:
         shown.pop()
     shown += [r"\dots"] * (len(shown) < len(values))
-    return shown[0] if len(shown) == 1 else rf"\left({', '.join(shown)}\right)"
+    return shown[0] if len(values) == 1 else rf"\left({', '.join(shown)}\right)"
 
 
-def _cells(values: Sequence[fmpq | int]) -> list[str]:
-    return [f"${_number(fmpq(value))}$" for value in values]
+def _cells(values: Sequence[fmpq]) -> list[str]:
+    return [f"${_number(value)}$" for value in values]
 
 
 def _decimal(value: Fraction, digits: int, rounding: str) -> str:
@@ -425,13 +605,19 @@ def _decimal(value: Fraction, digits: int, rounding: str) -> str:
 
 
 def _equals(left: str, right: str) -> str:
-    return f"{left} = {right}".replace(r"= {\approx}", r"{\approx} ")
+    """With one sign ≈ for all the rounded numbers."""
+    sign = r"\approx" if _ABOUT in left + right else "="
+    return f"{left} {sign} {right}".replace(_ABOUT, "")
+
+
+def _lines(formulas: Iterable[str]) -> list[Row]:
+    return [Row("", formula, "", True) for formula in formulas]
 
 
 def _formulas(equations: Sequence[str]) -> Iterator[Block]:
-    """Side by side if they are short, and otherwise one under the other."""
-    joined = r", \qquad ".join(equations)
-    yield from [Formula(joined)] if _width(joined) <= _LINE else map(Formula, equations)
+    """Side by side, as far as they fit."""
+    if equations:
+        yield _lines([f",  {BREAK}".join(equations)])
 
 
 def _width(formula: str) -> int:

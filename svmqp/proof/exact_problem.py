@@ -41,6 +41,7 @@ class ExactProblem:
     gram: Gram
     dual: ExactDual
     notes: tuple[str, ...]
+    values: "Values | None"  # the data of a derived dual
 
     def start(self, point: Certified) -> tuple[list[fmpq], list[fmpq]]:
         """A feasible β and offsets, near to the solver's."""
@@ -52,7 +53,7 @@ class ExactProblem:
 
 def read_exactly(task: Task, budget: Budget) -> ExactProblem:
     gram, notes = _read_gram(task, budget)
-    shape = _read_shape(task, gram, notes)
+    shape, values = _read_shape(task, gram, notes)
     dual, constant = ExactDual.of(shape.dual), without_rounding(shape.kernel_constant)
     if task.sample.conditional and sum(dual.sums, ZERO):
         raise Unproved("Read exactly, the coefficients do not sum to 0, as this kernel needs.")
@@ -64,7 +65,8 @@ def read_exactly(task: Task, budget: Budget) -> ExactProblem:
                 f"Read exactly, the penalties sum to just under 1, so {task.formulation} is infeasible. "
                 "For a sum of exactly 1, give C=1 with reduction='mean', or give C as a fraction."
             ) from None
-    return ExactProblem(task, shape, ShiftedGram(gram, constant) if constant else gram, dual, tuple(notes))
+    gram = ShiftedGram(gram, constant) if constant else gram
+    return ExactProblem(task, shape, gram, dual, tuple(notes), values)
 
 
 def _read_gram(task: Task, budget: Budget) -> tuple[Gram, list[str]]:
@@ -81,7 +83,7 @@ def _read_gram(task: Task, budget: Budget) -> tuple[Gram, list[str]]:
     return gram_of(sample.kernel, table, budget, conditional=sample.conditional), notes
 
 
-def _read_shape(task: Task, gram: Gram, notes: list[str]) -> ExactShape:
+def _read_shape(task: Task, gram: Gram, notes: list[str]) -> tuple[ExactShape, "Values | None"]:
     has_penalty = getattr(task.form, "user", None) is None and not np.isinf(task.penalty).all()
     penalty = fraction_array(read_penalties(task, notes)) if has_penalty else None
     evaluated: list[ExactValues] = []
@@ -100,7 +102,7 @@ def _read_shape(task: Task, gram: Gram, notes: list[str]) -> ExactShape:
         raise Unproved(f"Read exactly, {shape}.")
     if any(each.used_floats for each in evaluated):
         notes.append("Values that the function computes with NumPy are read as the floats that it gives.")
-    return shape
+    return shape, next(iter(evaluated), None)
 
 
 def _typed(task: Task) -> dict[str, Vector]:

@@ -4,13 +4,14 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from flint import fmpq
 
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.task import Task
-from svmqp.proof.answer_key import AnswerKey, ShapeKey, TextbookKey
+from svmqp.proof.answer_key import AnswerKey, Decision, Found
+from svmqp.proof.blackboard import Point
 from svmqp.proof.exact_dual import Offsets, Optimum, middle
 from svmqp.proof.exact_problem import ExactProblem, per_point
 from svmqp.proof.rationals import (
@@ -25,6 +26,9 @@ from svmqp.proof.rationals import (
     square_root,
     without_rounding,
 )
+
+if TYPE_CHECKING:
+    from svmqp.duality.shape import DerivedShape
 
 Value: TypeAlias = fmpq | Sequence[fmpq | float] | None
 Fields: TypeAlias = dict[str, Value | Mapping[str, Value]]
@@ -79,22 +83,46 @@ class ExactRecovery:
 
     def working(self, optimum: Optimum | None) -> AnswerKey:
         task, sample = self.task, self.task.sample
-        return (ShapeKey if task.shape.names_its_variables else TextbookKey)(
+        return AnswerKey(
             form=task.form,
             kernel=sample.kernel,
+            conditional=sample.conditional,
             classes=sample.classes,
             standardized=sample.standardization is not None,
             rows=task.rows.tolist(),
             table=self.problem.gram.table,
             labels=None if task.family.is_detector else per_point(task, "targets", sample.y),
+            parameters={name: value for name, value in task.parameters.items() if name in ("C", "nu")},
             dual=self.dual,
-            scale=self.scale,
-            constant=self.constant,
-            kernel_constant=self.kernel_constant,
-            alpha_scale=self.alpha_scale,
-            optimum=optimum,
-            offsets=[] if optimum is None else self._offsets(optimum, self._intervals(optimum)),
+            mass=self.alpha_scale,
+            derivation=self.problem.values
+            and (cast("DerivedShape", task.shape).recovery, self.problem.values),
+            found=optimum and self._found(optimum),
+            is_rounded=bool(self.problem.gram.error),
         )
+
+    def _found(self, optimum: Optimum) -> Found:
+        intervals, bias, multiple = self._intervals(optimum), self._bias(optimum.beta), self.multiple
+        offsets = self._offsets(optimum, intervals)
+        numbers = self._numbers(optimum.beta, optimum.scores, offsets)
+        norm_squared = multiple**2 * (optimum.norm_squared - (bias and bias**2 / self.kernel_constant))
+        alpha = [sign * value for sign, value in zip(self.dual.signs, optimum.beta, strict=True)]
+        return Found(
+            Point(alpha, offsets, norm_squared),
+            intervals,
+            scores=[multiple * (score - bias) for score in optimum.scores],
+            vector=optimum.w and [multiple * value for value in optimum.w],
+            numbers=numbers,
+            decision=self._decision(numbers, norm_squared),
+        )
+
+    def _decision(self, numbers: Numbers, norm_squared: fmpq) -> Decision | None:
+        score, family = self.score, self.task.family
+        if score is None or not (score.vectors and score.is_in(family)) or score.rest is None:
+            return None
+        multiple = simple_fraction(score.multiple) / family.scale
+        offset = sum((simple_fraction(score.slopes.get(name, 0.0)) * v for name, v in numbers.items()), ZERO)
+        return Decision(multiple, offset + simple_fraction(score.rest) * multiple**2 * norm_squared)
 
     def allows(self, beta: list[fmpq], scores: list[fmpq], offsets: Sequence[fmpq]) -> bool:
         """Whether a primal point meets the bounds that the common shape leaves out."""

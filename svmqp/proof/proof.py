@@ -24,7 +24,8 @@ class Proof:
     """What `prove` returns. Print it for a summary; in a notebook it is typeset as an answer key.
 
     The fields describe the true optimum, never the solution. One that is not rational, does not belong to the
-    model or was not found is None.
+    model or was not found is None. Vectors are tuples of Fractions. Printing shortens long fractions, and
+    `to_dict` gives them in full. A notebook leaves out the key's tables above 40 points.
 
     Attributes
     ----------
@@ -33,15 +34,22 @@ class Proof:
     reason : str or None
         Why not.
     objective, lower, upper : Fraction or None
-        The optimal value, and bounds on it.
-    w, b, b_interval, margin_squared, center, radius_squared, radius_squared_interval, rho, rho_interval
+        The optimal value, and bounds on it. An irrational value of `max_margin` has bounds to 30 digits.
+    w, b, margin_squared, center, radius_squared, rho
         As in a `Solution`, in Fractions.
+    b_interval, radius_squared_interval, rho_interval : tuple or None
+        Every optimal b, R² or ρ. The single value is the midpoint, or the finite end. None if a bound such
+        as ε ≥ 0 excludes a part of the interval.
     alpha, slack : tuple of Fraction, or None
-        Over all points.
+        Over all points. An optimal α need not be unique, so it may differ from the solution's. For up to 40
+        points it is a vertex of the optimal set, which keeps its fractions short.
     variables : dict or None
         Of a variant or your own primal, by name: w or c, and each variable that is one number.
     discrepancy : float or None
         The solution's largest relative error.
+    formulation : str
+    notes : tuple of str
+        How the problem was read.
 
     Examples
     --------
@@ -81,7 +89,15 @@ class Proof:
         return json_ready({item.name: getattr(self, item.name) for item in fields(self) if not item.metadata})
 
     def to_latex(self, *, standalone: bool = True) -> str:
-        r"""An answer key: the problem, the data, the optimum, and the KKT conditions point by point.
+        r"""An answer key, which shows how to find the optimum. One pass of pdflatex typesets it, on A4.
+
+        It has the primal, the Gram matrix, the dual with its numbers, the multipliers that are free, their
+        linear system, the check of each point, and then w, b and f(x). The letters are those of `derive`.
+        Points are numbered from 1, and those of weight 0 are left out.
+
+        Above 12 points, the Gram matrix is cut and the dual stays a formula. The system is left out above 12
+        free multipliers. A fraction with 10 digits or more is rounded, and marked with ≈. Under the Gaussian
+        kernel, the method is shown for up to 12 points, on rounded values.
 
         Parameters
         ----------
@@ -112,8 +128,8 @@ class Proof:
         --------
         >>> import svmqp
         >>> key = svmqp.prove(svmqp.solve("hard_margin", [0, 3], [-1, 1])).to_markdown()
-        >>> [line for line in key.splitlines() if line.startswith("#")]
-        ['### Problem', '### Data', '### Optimum', '### KKT conditions']
+        >>> [line[4:] for line in key.splitlines() if line.startswith("#")]
+        ['Problem', 'Gram matrix', 'Dual', 'Support vectors', 'Linear system', 'Check', 'Answer']
         """
         return as_markdown(key_blocks(self)) + "\n"
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -14,12 +16,13 @@ from svmqp.errors import InputError
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.recovery import optimum_at, score_of_shape
 from svmqp.optimality.task import Task
+from svmqp.proof.answer_key import MOST_WRITTEN_OUT, AnswerKey
 from svmqp.proof.exact_dual import Optimum, enclosure
 from svmqp.proof.exact_problem import read_exactly
 from svmqp.proof.exact_recovery import ExactRecovery, Fields, simple_fraction
 from svmqp.proof.exact_search import search
 from svmqp.proof.proof import Proof
-from svmqp.proof.rationals import Budget, Unproved, as_fraction, as_fractions, rational, square_root
+from svmqp.proof.rationals import ZERO, Budget, Unproved, as_fraction, as_fractions, rational, square_root
 from svmqp.solving.solution import Solution, solution_of
 
 if TYPE_CHECKING:
@@ -37,9 +40,10 @@ _TINY = 1e-300
 def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
     """Find the exact optimum of the problem that `solution` answers, and check the solution against it.
 
-    Linear, polynomial and precomputed kernels give fractions; the Gaussian kernel gives `lower` and `upper`.
-    Fractions, Decimals and text such as "1/3" are exact. A float is read as its shortest decimal, so 0.01 is
-    1/100.
+    Linear, polynomial and precomputed kernels give fractions. The Gaussian kernel gives only `lower` and
+    `upper`, in interval arithmetic. It takes the course formulations, every variant but `l1_margin`,
+    `logistic` and those for many classes, and a primal of yours that the engine solves, if its loss is made
+    of linear and quadratic pieces.
 
     Parameters
     ----------
@@ -52,6 +56,32 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
     -------
     Proof
         If there is no proof, or the solution is wrong, `proved` is False and `reason` says why.
+
+    Notes
+    -----
+    The search starts from the solution's support vectors, and solves their KKT equations in fractions. It
+    adds and removes points until none violates a condition. A separate check then requires a feasible α and
+    a feasible primal point whose values are exactly equal.
+
+    Fractions, Decimals, long integers and text such as "1/3" are exact, in X, the targets, the weights and
+    all parameters. A float is read as its shortest decimal: 0.01 is 1/100, and Python's 1/3 is not one third.
+    The numbers of a data file, and memberships that `fuzzy` computed, are floats. The penalties are computed
+    exactly from C, ν and the weights, and so is γ = 1/(2σ²). With `standardize`, the data are the
+    standardised table as rounded to floats, and `w`, `b` and `center` are converted back.
+
+    For a variant or your own primal, the proof trusts the derivation of the dual. A constant in your function
+    that is within rounding of a simple fraction is read as that fraction.
+
+    There is no proof in these cases:
+
+    - The solution is wrong. Its value must be within a relative 1e-6 of the optimum and its variables within
+      1e-3, and no field may have a larger error than the solver's own answer.
+    - The problem is too large for `time_limit` or for 1 GB. The time grows with the number of free
+      multipliers, and with the digits in the data.
+    - There is no exact method: the kernel is a function, the dual has a coefficient such as √2, or a
+      precomputed matrix is not exactly semidefinite (or conditionally so), as is usual for a rounded
+      singular one.
+    - Read exactly, there is no optimum: `svdd_dual` with three penalties of 0.3333333333333333 is infeasible.
 
     Examples
     --------
@@ -82,17 +112,27 @@ def prove(solution: Solution, *, time_limit: float = 60.0) -> Proof:
         dual, gram, (beta, offsets) = problem.dual, problem.gram, problem.start(point)
         if gram.error:
             bounds = enclosure(dual, gram, beta, rational(point.scale), offsets, recovery.allows)
-            optimum, found = None, recovery.value_fields(*bounds)
-            truth = _vouched_for(certified) | _floats(found)
+            found = recovery.value_fields(*bounds)
+            truth, working = _vouched_for(certified) | _floats(found), _rounded_key(recovery, beta, budget)
         else:
             optimum = Optimum(dual, gram, search(dual, gram, beta, budget))
             found, truth = _in_fractions(recovery, optimum, certified)
+            working = recovery.working(optimum)
     except Unproved as failure:
         return Proof(formulation=task.formulation, proved=False, reason=str(failure))
     exact: dict[str, Any] = {name: as_fractions(value) for name, value in found.items() if name != "ranges"}
-    working = recovery.working(optimum)
     proof = Proof(formulation=task.formulation, proved=False, notes=problem.notes, working=working, **exact)
     return _judged(proof, task, solution, certified, truth)
+
+
+def _rounded_key(recovery: ExactRecovery, beta: list[fmpq], budget: Budget) -> AnswerKey:
+    """For a few points, the method is shown on the kernel's rounded values. That proves nothing."""
+    if len(gram := copy(recovery.problem.gram)) <= MOST_WRITTEN_OUT:
+        gram.error = ZERO
+        with suppress(Unproved):
+            optimum = Optimum(recovery.dual, gram, search(recovery.dual, gram, beta, budget))
+            return recovery.working(optimum)
+    return recovery.working(None)
 
 
 def _after_substitution(solution: Solution, substitution: "Substitution", time_limit: float) -> Proof:

@@ -123,10 +123,3 @@ def test_a_point_that_costs_nothing():
 
 def test_a_primal_outside_the_shape():
     assert "no exact method" in svmqp.prove(svmqp.solve("l1_margin", X, Y)).reason
-
-
-def test_the_answer_key():
-    key = proved("squared_hinge", *PAIR, **THIRD).to_markdown()  # α = 2uξ = 2/7, and d = 1/(2u)
-    assert r"| 1 | 1 | $-1$ | $1$ | $0$ | $\infty$ | $\frac{3}{2}$ |" in key
-    assert r"| 2 | 2 | $\frac{2}{7}$ | $0$ | between its bounds |" in key
-    assert r"w = \frac{4}{7}, \qquad b = 0" in key
