@@ -182,8 +182,8 @@ def _code_markdown(text: str) -> str:
 
 def as_latex(blocks: Iterable[Block], *, standalone: bool) -> str:
     """For one pass of pdflatex. A part that is not `standalone` needs amsmath, and graphicx for a picture."""
-    # A displayed formula belongs to the paragraph before it.
-    body = "\n".join("\n" * (not isinstance(b, list | Formula)) + _latex(b) for b in blocks).strip()
+    # A displayed formula or a table belongs to the paragraph before it.
+    body = "\n".join("\n" * (not isinstance(b, list | Formula | Table)) + _latex(b) for b in blocks).strip()
     return f"{_PREAMBLE}\\begin{{document}}\n\n{body}\n\n\\end{{document}}" if standalone else body
 
 
@@ -203,9 +203,8 @@ def _latex(block: Block) -> str:
         case Table(columns):
             # A longtable would find the widths of its columns only in a second pass.
             head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in block.rows)
-            start = r"\begin{center}\renewcommand{\arraystretch}{1.4}"
-            start += rf"\begin{{tabular}}{{{'c' * len(columns)}}}"
-            end = r"\hline \end{tabular}\end{center}"
+            start = rf"\[\renewcommand{{\arraystretch}}{{1.4}}\begin{{tabular}}{{{'c' * len(columns)}}}"
+            end = r"\hline \end{tabular}\]"
             parts = (rows[at : at + _TABLE_ROWS] for at in range(0, len(rows), _TABLE_ROWS))
             return "\n".join(line for part in parts for line in (start, rf"\hline {head} \hline", *part, end))
     return f"\\[\n{_displayed(block)}\n\\]"

@@ -173,7 +173,7 @@ class _Wording:
 _SUMS, _IN_SPHERE = "Σ_i Σ_j α_i α_j", ("inside", "on the sphere", "outside")
 _PLANE = _Wording(
     "½‖w‖² − ρ",
-    f"−½ {_SUMS} K_ij",
+    f"−½{_SUMS} K_ij",
     Condition("α_i", "⟨w, <x>⟩", "ρ", -1, ("normal", "on the boundary", "anomaly")),
     "ρ",
     -1,
@@ -181,7 +181,7 @@ _PLANE = _Wording(
 _WORDING = {
     Family.CLASSIFIER: _Wording(
         "½‖w‖²",
-        f"Σ_i α_i − ½ {_SUMS} y_i y_j K_ij",
+        f"Σ_i α_i − ½{_SUMS} y_i y_j K_ij",
         Condition(
             "α_i",
             "y_i (⟨w, <x>⟩ + b)",
@@ -206,7 +206,7 @@ _WORDING = {
 }
 _SPHERE_AS_PLANE = replace(
     _PLANE,
-    dual=f"½ Σ_i α_i K_ii − ½ {_SUMS} K_ij",
+    dual=f"½Σ_i α_i K_ii − ½{_SUMS} K_ij",
     condition=Condition("α_i", "⟨w, <x>⟩ − ½‖<x>‖²", "ρ", -1, _IN_SPHERE),
 )
 
@@ -259,8 +259,8 @@ def textbook_board(
         ]
         * bool(mean),
         definitions=[
-            "$‖<x> − c‖² = K_ii − 2⟨c, <x>⟩ + ‖c‖²$. With the unknown $λ = R² − ‖c‖²$, the equations are "
-            "linear.".replace("<x>", x)
+            "Also $‖<x> − c‖² = K_ii − 2⟨c, <x>⟩ + ‖c‖²$. With the unknown $λ = R² − ‖c‖²$, the equations "
+            "are linear.".replace("<x>", x)
         ]
         * is_ball,
         proviso=f" with $R² {'=' if mean else '≥'} 0$" * is_ball,

@@ -109,8 +109,11 @@ class DerivedBoard:
             given=self._given(primal),
             remarks=[f"Here {self.printer.definition(symbol)}." for symbol in list(self.printer.means)],
             definitions=[
-                *(f"${show(self.offsets[s])} = {show(gain + s)}$." for s, gain in self.gains.items()),
-                *(f"${show(b.variable)} = {show(with_factor_out(least_point(b)))}$." for b in self.biases),
+                *(f"Here ${show(self.offsets[s])} = {show(gain + s)}$." for s, gain in self.gains.items()),
+                *(
+                    f"Also ${show(b.variable)} = {show(with_factor_out(least_point(b)))}$."
+                    for b in self.biases
+                ),
             ],
             vector=self.printer.name(vector.variable.name),
             expansion=show(with_factor_out(least_point(vector))),
