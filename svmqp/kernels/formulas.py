@@ -39,6 +39,7 @@ _FEW_ROWS = 32
 _UNTHREADED = 1 << 18  # the most multiplications in a matrix product that OpenBLAS keeps on one thread
 
 _SPOTS = 12
+_FEW_TERMS = 16  # up to here, equal terms lose about as much as others
 _SAFETY = 64  # times the estimated rounding error
 
 # Beyond this value of γ‖x‖², expanding ‖x − z‖² into three terms cancels too many digits.
@@ -153,6 +154,9 @@ class Linear(Kernel):
     def diagonal(self, X: Matrix) -> Vector:
         return squared_norms(X)
 
+    def rounding_of_sums(self, X: Matrix, Z: Matrix) -> float:
+        return 1 + _inner_rounding(X)
+
 
 @dataclass(frozen=True)
 class Polynomial(CompiledKernel):
@@ -192,7 +196,7 @@ class Polynomial(CompiledKernel):
 
     def rounding_of_sums(self, X: Matrix, Z: Matrix) -> float:
         """The power multiplies, by the degree, what adding up the inner product's terms has lost."""
-        return 1 + self.degree * 0.5 * max(_terms(X) ** 0.5 - 1, 0)
+        return 1 + self.degree * _inner_rounding(X)
 
     def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
         sizes = np.outer(np.sqrt(self.diagonal(X)), np.sqrt(self.diagonal(Z)))
@@ -212,9 +216,34 @@ def _inner_products(X: Matrix, Z: Matrix) -> Dense:
     return np.hstack([X @ Z[top : top + step].T for top in range(0, len(Z), step)])
 
 
-def product_rounding(X: Matrix) -> float:
-    """The error of ‖x‖² − 2⟨x, x⟩ + ‖x‖² over ε‖x‖², which grows like the root of the number of terms."""
-    return 2 + 0.75 * _terms(X) ** 0.5
+def product_rounding(X: Matrix, origin: Vector | None = None) -> float:
+    """The error of ‖x‖² − 2⟨x, x⟩ + ‖x‖² over ε‖x‖², where x is measured from the `origin`.
+
+    Unequal terms round at random, so it grows like the root of their number. Equal terms all round one way.
+    """
+    return 2 + max(0.75 * _terms(X) ** 0.5, _equal_terms(X, origin) / 2)
+
+
+def _inner_rounding(X: Matrix) -> float:
+    """The same for ⟨x, x⟩, beyond the rounding of one term."""
+    return max(_terms(X) ** 0.5 - 1, _equal_terms(X), 0) / 2
+
+
+def _equal_terms(X: Matrix, origin: Vector | None = None) -> float:
+    """How many terms of ‖x‖² are equal, at most, in some rows. Several sets of them add up in squares."""
+    if _terms(X) <= _FEW_TERMS:
+        return 0.0
+    rows = X[:: X.shape[0] // _SPOTS + 1]
+    if is_sparse(rows):
+        lengths = np.diff(rows.indptr)
+        values, rows = rows.data, np.zeros((len(lengths), lengths.max() + 1))
+        rows[np.arange(rows.shape[1]) < lengths[:, None]] = values
+    sizes = np.sort(np.abs(rows if origin is None else rows - origin))
+    # A term that is lost whole in the sum has no more error than its size.
+    is_repeat = (sizes[:, :-1] > (1 - 1e-9) * sizes[:, 1:]) & (sizes[:, 1:] > 1e-9 * sizes[:, -1:])
+    repeats = is_repeat.cumsum(axis=1)
+    equal_before = repeats - np.maximum.accumulate(repeats * ~is_repeat, axis=1)
+    return float(2 * equal_before.sum(axis=1).max()) ** 0.5
 
 
 def _terms(X: Matrix) -> float:
@@ -317,12 +346,12 @@ class Gaussian(CompiledKernel):
     def rounding_of_sums(self, X: Matrix, Z: Matrix) -> Vector:
         """The error of the expanded distance is the relative error of the value."""
         if is_sparse(X) or is_sparse(Z):
-            lengths = self.gamma * squared_norms(X)
+            origin, lengths = None, self.gamma * squared_norms(X)
         else:
             origin = Z.mean(axis=0)
             squares = np.concatenate([squared_norms(X[block] - origin) for block in row_blocks(*X.shape)])
             lengths = np.minimum(self.gamma * squares, _FAR)
-        return 2 + product_rounding(X) * np.maximum(lengths, lengths.mean())
+        return 2 + product_rounding(X, origin) * np.maximum(lengths, lengths.mean())
 
     def worst_error(self, X: Matrix, Z: Matrix) -> Matrix:
         if is_sparse(X) or is_sparse(Z):

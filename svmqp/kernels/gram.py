@@ -154,7 +154,7 @@ class GramBlocks:
         lengths = self._right[:, -1]
         if lengths.max() > _FAR:
             self._far, lengths = lengths > _FAR, np.minimum(lengths, _FAR)
-        self.rounding = 2 + product_rounding(X) * np.maximum(lengths, lengths.sum() / m)
+        self.rounding = 2 + product_rounding(X, mean) * np.maximum(lengths, lengths.sum() / m)
 
     def checked_matrix(self) -> Dense:
         """All of K, if no `order` was given. A few rows are checked against the kernel's plain formula."""

@@ -60,6 +60,28 @@ def test_a_stored_matrix_has_the_same_bits_compiled_and_keeps_its_rounding_estim
     assert np.all(np.abs(scores - weights @ exact_kernel(gamma, X, X)) <= error)
 
 
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="there is no extended precision")
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("d", [128, 1000, 4000])
+def test_the_rounding_estimates_cover_equal_features(layout, d):
+    X, rows, gamma = np.random.default_rng(d).normal(size=(20, 1)) * np.ones(d), np.arange(20), 3 / d
+    inner, given = (X.astype(np.longdouble) ** 2).sum(axis=1), layout(X)
+    for kernel, exact in (
+        (svmqp.Gaussian(gamma=gamma), 1),
+        (svmqp.Polynomial(3, 1, gamma), (gamma * inner + 1) ** 3),
+    ):
+        blocks, tiled, unit = GramBlocks(kernel, given), np.zeros((20, 20)), np.finfo(float).eps * exact
+        kernel.tiles(given, given).fill(tiled, rows, rows, rows)
+        assert np.all(np.abs(tiled.diagonal() - exact) <= unit * kernel.rounding_of_sums(given, given))
+        assert np.all(np.abs(blocks.checked_matrix().diagonal() - exact) <= unit * blocks.rounding)
+
+
+def test_zeros_and_constant_columns_add_nothing_to_the_rounding_estimate():
+    X, kernel = table("wider", 50), svmqp.Gaussian(gamma=1 / 410)
+    padded = np.c_[X, np.zeros((50, 200)), np.full((50, 200), 0.1)]
+    assert np.all(kernel.rounding_of_sums(padded, padded) < 2**0.5 * kernel.rounding_of_sums(X, X))
+
+
 @pytest.mark.parametrize("kernel", [svmqp.Gaussian(gamma=0.003), svmqp.Polynomial(3, 0, 0.003)])
 def test_with_many_features_each_shared_value_serves_twice(kernel):
     random = np.random.default_rng(3)
