@@ -313,6 +313,7 @@ class _StoredSearch:
             scaled.subset(train) for (_, scaled), (train, _) in zip(self._folds, splits, strict=True)
         ]
         self._routes: dict[Fit, ShapeRoute | None] = {}
+        self._share_points = sample.encoder is None and not plan.standardize  # or each fold has its own X
         # A program sees its kernel through k(x, x), which is 1 for every Gaussian, and through memberships.
         is_gaussian = all(isinstance(kernel, Gaussian) for kernel in kernels)
         self._share_programs = is_gaussian and "membership" not in plan.formulation.keywords
@@ -370,7 +371,7 @@ class _StoredSearch:
         for row, kernel in enumerate(self._kernels):
             shared = SharedMatrix(len(self._splits))
             for fold, (_, scaled) in enumerate(self._folds):
-                matrix = SharedMatrix() if plan.standardize or scaled.encoder else shared  # its own X
+                matrix = shared if self._share_points else SharedMatrix()
                 take = partial(matrix.take, kernel, scaled.X, compiled=plan.compiled)
                 runs = runs_of(0 if self._share_programs else row, fold)
                 jobs[row, fold] = partial(_solve_runs, take, runs, plan.control.tol, stop)

@@ -3,7 +3,11 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import make_scorer
+from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVR
 
 import svmqp
 from support import blobs
@@ -75,3 +79,15 @@ def test_a_score_that_changes_from_fit_to_fit_is_followed(factor):
     keywords = {"params": C, "task": "regression", "sigma": 1}
     general = search(scored_by(factor), TARGETS, max_iter=10**6, **keywords)
     assert search(scored_by(factor), TARGETS, **keywords).fold_scores == pytest.approx(general.fold_scores)
+
+
+@pytest.mark.parametrize(("splitter", "is_loo"), [(KFold(3), False), (LeaveOneOut(), True)])
+def test_each_fold_fills_missing_cells_from_its_own_points(splitter, is_loo, monkeypatch):
+    points, y = np.where(np.arange(24).reshape(12, 2) % 5, X[:12], np.nan), TARGETS[:12]
+    peer = make_pipeline(SimpleImputer(), SVR(C=3, gamma=0.5, tol=1e-8))
+    errors = np.abs(cross_val_predict(peer, points, y, cv=splitter) - y)
+    keywords = {"C": 3, "reduction": "sum", "epsilon": 0.1, "sigma": 1, "impute": True, "scoring": "mae"}
+    monkeypatch.delattr(folds, "Walk")
+    tuning = svmqp.tune(points, y, formulation="epsilon_svr", folds="loo" if is_loo else splitter, **keywords)
+    expected = errors.reshape(splitter.get_n_splits(y), -1).mean(axis=1)
+    assert tuning.fold_scores.ravel() == pytest.approx(expected, abs=1e-4)
