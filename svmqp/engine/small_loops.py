@@ -36,12 +36,12 @@ _SLOPES, _HALVES, _GATHERED, _OF_GROUPS = range(4)
 @compiled_exactly
 def run_round(K: Dense, state: State, settings: Settings, storage: Storage) -> Round:
     (tolerance, work, overshoot, typical), (table, ready, room, formula) = settings, storage
-    (values, _, of_points), n, size = state, len(K), 1e-300
+    (values, places, of_points), n, size = state, len(K), 1e-300
     active = np.empty(n + 1, np.intp)
     for point in range(n):
         size = max(size, of_points[2, point])
     source = K, of_points[2], size, table, ready, active, formula
-    _sync(source, state, np.empty(n + 1), active)
+    _sync(source, values, places, of_points, np.empty(n + 1))
     ends = np.empty((2, MOST_GROUPS))
     groups, largest = _slopes(state, ends)
     violation, tolerance = -np.inf, max(tolerance, 4 * EPS * (typical + size * largest))
@@ -83,9 +83,10 @@ def run_round(K: Dense, state: State, settings: Settings, storage: Storage) -> R
                 chosen[group, point] = -1
     block, count = table if whole else room[: used * width].reshape(used, width), n if whole else count
     goal, most = max(tolerance / violation / 1.25, cut), int(work / (count + STEP_POINTS)) + 1
-    steps, left = _step(source, block, part, lanes, violation / size, overshoot, goal, most)
-    free = 0
+    anchors, lefts, left, free = np.empty(groups, np.intp), np.empty(groups), 0.0, 0
+    steps = _step(source, block, part, lanes, anchors, lefts, violation / size, overshoot, goal, most)
     for group in range(groups):
+        left = max(left, lefts[group])
         for at in range(used):
             k, beta = chosen[group, active[at]], part[3 * group, at]
             if k >= 0:
@@ -95,19 +96,18 @@ def run_round(K: Dense, state: State, settings: Settings, storage: Storage) -> R
 
 
 @compiled_exactly
-def _sync(source: Source, state: State, sums: Vector, moved: Indices) -> None:
+def _sync(source: Source, values: Dense, places: Indices, of_points: Dense, sums: Vector) -> None:
     widest_vectors()
-    K, ready, scores, synced, count = source[0], source[4], state[2][0], state[2][1], 0
+    K, moved, scores, synced, count = source[0], source[5], of_points[0], of_points[1], 0
     for k in range(len(sums)):
         sums[k] = 0
-    for k in range(state[0].shape[1]):
-        sums[np.uint64(state[1][0, k])] += state[0][0, k]
+    for k in range(values.shape[1]):
+        sums[np.uint64(places[0, k])] += values[0, k]
     for k in range(len(K)):
         moved[count] = k
         count += sums[k] != synced[k]
     for at in range(count if source[6][1] else 0):
-        if not ready[moved[at]]:
-            _prepare(source, moved[at])
+        _fetch(source, source[3], count, at, np.bool_(False))
     for at in range(0, count - 3, 4):
         a, b, c, d = moved[at], moved[at + 1], moved[at + 2], moved[at + 3]
         p, q, r, s = sums[a] - synced[a], sums[b] - synced[b], sums[c] - synced[c], sums[d] - synced[d]
@@ -180,21 +180,16 @@ def fill_distances(K: Dense, diagonal: Vector, size: float, table: Singles, star
 
 
 @compiled_exactly
-def _prepare(source: Source, point: int) -> None:
-    K, diagonal, size, table, ready, _, (features, gamma) = source
-    ready[point] = True
-    if gamma and point < len(K):
-        gaussian_row(features, gamma, point, K[point])
-    fill_distances(K, diagonal, size, table, point, point + 1)
-
-
-@compiled_exactly
-def _fetch(source: Source, D: Singles, count: int, i: int, gather: bool) -> None:
+def _fetch(source: Source, D: Singles, count: int, i: int, gather: bool | np.bool_) -> None:
+    """Prepare the rows of the active point i, and `gather` its distances to the active points into D."""
     widest_vectors()
-    table, ready, active = source[3], source[4], source[5]
+    K, diagonal, size, table, ready, active, (features, gamma) = source
     point = active[i]
     if not ready[point]:
-        _prepare(source, point)
+        ready[point] = True
+        if gamma and point < len(K):
+            gaussian_row(features, gamma, point, K[point])
+        fill_distances(K, diagonal, size, table, point, point + 1)
     if gather:
         for k in range(count):
             D[i, k] = table[point, np.uint64(active[k])]
@@ -208,17 +203,20 @@ def _step(
     D: Singles,
     part: Dense,
     lanes: Singles,
+    anchors: Indices,
+    lefts: Vector,
     unit: float,
     overshoot: float,
     goal: float,
     most: int,
-) -> tuple[int, float]:
-    """`part` has β, low and high for each group. A row of D is fetched when it is first needed."""
+) -> int:
+    """`part` has β, low and high for each group, and `lefts` gets the violation that is left in each.
+    A row of D is fetched when it is first needed."""
     widest_vectors()
     single, least = np.float32, np.float32(LEAST_DISTANCE)
     groups, used, ready, active = len(part) // 3, part.shape[1], source[4], source[5]
     slopes, halves, gathered, n = lanes[_SLOPES], lanes[_HALVES], lanes[_GATHERED], np.int32(D.shape[1])
-    anchors, lefts, turns = np.empty(groups, np.intp), np.empty(groups), 0
+    turns = 0
     for group in range(groups):
         anchors[group], lefts[group], top = -1, 0, single(-np.inf)
         for k in range(used):
@@ -287,7 +285,4 @@ def _step(
         slopes[j] += (length + length) * halves[j]
         if part[row, j] == part[row + 2, j]:
             break
-    left = 0.0
-    for group in range(groups):
-        left = max(left, lefts[group])
-    return steps, left
+    return steps

@@ -1,10 +1,11 @@
 """How every compiled loop is built: cached on disk, free of the interpreter's lock, and vectorised."""
 
+import gc
 import hashlib
 import re
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -15,6 +16,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import PassManager
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.types import Type
@@ -79,14 +83,47 @@ def _imported_sources(module: str) -> bytes:
     return digest.digest()
 
 
+class _CalleeLibrary(JITCodeLibrary):
+    """A loop that only others call. Each caller optimises and assembles a copy, so that is not done here."""
+
+    def _optimize_final_module(self) -> None:
+        self._for_callers = self._final_module.clone()
+        for own, copy in zip(self._final_module.functions, self._for_callers.functions, strict=True):
+            if not own.is_declaration and own.linkage.name in ("external", "linkonce_odr"):
+                own.linkage, copy.linkage = "available_externally", "linkonce_odr"
+
+    def _get_module_for_linking(self) -> object:
+        return self._for_callers
+
+
+class _CalleeCompiler(Compiler):
+    def define_pipelines(self) -> list[PassManager]:
+        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), "callee")
+        return super().define_pipelines()
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The compiler makes so many objects that Python would search for garbage again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _jit(function: Callable[Arguments, Result], liberties: set[str]) -> Callable[Arguments, Result]:
     """Numba caches beside the source, or else in the user's cache folder. With neither, compile each time."""
     # Nothing calls these from C, and that wrapper is slow to compile.
     options = {"fastmath": liberties, "error_model": "numpy", "no_cfunc_wrapper": True}
-    if function.__name__.startswith("_"):  # only other loops call it, so it needs no entry from Python
-        return register_jitable(**options)(function)
+    if function.__name__.startswith("_"):
+        # Only other loops call it. It makes no arrays, so it need not count references to them.
+        return register_jitable(_nrt=False, pipeline_class=_CalleeCompiler, **options)(function)
     build: Callable[..., Dispatcher] = numba.njit
     loop = build(function, nogil=True, **options)
+    vars(loop)["compile"] = _without_collecting()(loop.compile)
     with suppress(RuntimeError, OSError):
         vars(loop)["_cache"] = _OptionalCache(function)  # what cache=True sets; there is no public hook
     return loop
