@@ -204,7 +204,8 @@ def _require_no_loss(folder: Path, files: dict[str, bytes]) -> None:
 def _blank_answers(sheet: Exercises) -> str:
     (m, features), (direction, *others) = sheet[0].X.shape, sheet[0].unknowns
     columns = [f"{_SYMBOLS.get(direction, direction)}{j + 1}" for j in range(features)]
-    columns += [*others, *(f"alpha{i + 1}" for i in range(m))]
+    multipliers = ["alpha", "alpha_star"] if sheet[0].solution.family.has_targets else ["alpha"]
+    columns += [*others, *(f"{name}{i + 1}" for name in multipliers for i in range(m))]
     rows = [["student", "problem", *columns], *(["", each.stem, *[""] * len(columns)] for each in sheet)]
     return "".join(",".join(row) + "\n" for row in rows)
 
@@ -230,10 +231,15 @@ def _question(exercise: Exercise) -> Iterator[Block]:
     if form.name in _REMARKS:
         yield _REMARKS[form.name]
     symbols = [_SYMBOLS.get(name, name) for name in exercise.unknowns]
-    which = "first constraint, minus that of its second" if family.has_targets else "constraint"
-    expansion = f"{symbols[0]} = Σ_i α_i {'y_i ' * family.has_classes}x_i"
+    if family.has_targets:
+        multipliers, weight = "multipliers $α_i$ and $α^*_i$ of each point's two constraints", "(α_i − α^*_i)"
+    else:
+        multipliers, weight = (
+            "multiplier $α_i$ of each point's constraint",
+            "α_i" + " y_i" * family.has_classes,
+        )
     yield Heading("Questions", 3)
-    yield f"(a) Find $α_i$ for each point. It is the multiplier of that point's {which}, so ${expansion}$."
+    yield f"(a) Find the {multipliers}, with ${symbols[0]} = Σ_i {weight} x_i$."
     yield "(b) Find " + " and ".join(", ".join(f"${s}$" for s in symbols).rsplit(", ", 1)) + "."
     yield "(c) Check the KKT conditions at each point, and draw your answer on the picture."
     yield "Give exact fractions. The answer is unique."

@@ -47,7 +47,7 @@ def test_an_exercise_is_tidy_and_its_file_states_it(name, tmp_path, no_pictures)
     assert max(value.denominator for value in (*direction, *proof.alpha, *proof.slack)) <= 20
     lower, upper = getattr(proof, family.interval)
     assert lower == upper
-    # The formula by which the sheet defines α.
+    # The formula by which the sheet defines α. For a regression, the proof has α − α*.
     coefficients = np.array(proof.alpha) * (e.y if family.has_classes else 1)
     assert tuple(coefficients @ e.X) == direction
 
@@ -132,6 +132,18 @@ def test_a_question_has_its_numbers_and_the_table_its_columns(tmp_path, no_pictu
     head, row = csv.reader((tmp_path / "answers.csv").read_text().splitlines())
     assert head == ["student", "problem", "w1", "w2", "b", "rho", *(f"alpha{i}" for i in range(1, 6))]
     assert row == ["", "01", *[""] * 9]
+
+
+def test_the_table_of_a_regression_is_marked_once_it_is_filled(tmp_path, no_pictures):
+    e, answers, verdicts = first("epsilon_svr"), tmp_path / "answers.csv", tmp_path / "verdicts.csv"
+    Exercises([e]).write(tmp_path)
+    head = answers.read_text().splitlines()[0]
+    above, below = ([max(sign * value, 0) for value in e.proof.alpha] for sign in (1, -1))
+    rows = (["A", "01", *e.proof.w, e.proof.b, *both] for both in (above + below, below + above))
+    answers.write_text("\n".join([head, *(",".join(map(str, row)) for row in rows)]))
+    CliRunner().invoke(app, ["mark", str(tmp_path), str(answers), "--output", str(verdicts)])
+    marked = csv.DictReader(verdicts.read_text("utf-8-sig").splitlines())
+    assert [row["verdict"] for row in marked] == ["right", "wrong"]
 
 
 def test_no_file_is_replaced(tmp_path, no_pictures):
