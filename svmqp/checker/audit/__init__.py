@@ -111,7 +111,8 @@ def audit(
     Under a Gaussian kernel or a kernel function, the optimum is not known in fractions. `exact=True` is then
     inconclusive, a model in fractions is judged to `tol`, and other parts to at most 4 decimals. `decimals`
     is inconclusive if the error of the optimum exceeds 1% of the last decimal. A rounded α that is not
-    svmqp's own is checked by a linear program in floats, for up to 1,000 points.
+    svmqp's own is checked by a linear program in floats, for up to 1,000 points. In a ν model whose
+    ρ or ε is 0, such an α is inconclusive.
 
     Examples
     --------
@@ -225,7 +226,12 @@ def _diagnosed(report: AuditReport, task: Task, parts: Parts, time_limit: float)
     """With the mistake that explains a model which failed, if one does."""
     if any(check.verdict == "refuted" for check in report.checks) and len(task.sample) <= _DIAGNOSED_POINTS:
         with suppress(SvmqpError):
-            causes = _causes(Marker(task, "solver", time_limit).mark(parts))
+            marks = Marker(task, "solver", time_limit).mark(parts)
+            causes = _causes(marks)
+            if marks.verdict == "confirmed":
+                causes = (
+                    f"It is an optimum but for rounding. To allow for that, give {keyword('decimals')}.",
+                )
             return replace(report, notes=tuple(dict.fromkeys((*report.notes, *causes))))
     return report
 

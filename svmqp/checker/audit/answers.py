@@ -64,7 +64,7 @@ _SPELLINGS = (
     (r"\*\*", "^"),
     (r" ?([/*^]) ?", r"\1"),
     (r"([-+√(\[]) ", r"\1"),
-    (r"(?<=[)\]])\^?[T⊤]$|\.$", ""),
+    (r"(?<=[)\]])\^?[T⊤]$|\.+$", ""),
 )
 _MONTH = r"(?!sqrt|racine)[^\W\d]{3,10}\.?"
 _DATE = re.compile(
@@ -120,7 +120,7 @@ def sizes_of(task: Task) -> dict[str, int]:
     absent += ["norm", "norm_squared"] * family.is_sphere
     if not isinstance(task.sample.kernel, Linear):
         absent += ["w", "center", "norm", "norm_squared"]
-    lengths: dict[str, int] = dict.fromkeys((*_NUMBERED, "support"), m) | {
+    lengths = dict.fromkeys((*_NUMBERED, "support"), int(m)) | {
         "w": d,
         "center": d,
         family.interval: 2,

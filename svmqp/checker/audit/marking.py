@@ -196,9 +196,7 @@ class Marker:
         is_net = f"{name}_net" in optima.table and f"{name}_star" not in parts
         values = [each.value for each in optima.table[f"{name}_net" if is_net else shown]]
         if name == "support":
-            return (
-                f"the support vectors of one optimum are the points {self._listed(values)[1:-1] or 'of no'}"
-            )
+            return f"one optimum has the support vectors {{{self._listed(values)[1:-1]}}}"
         if name.startswith("alpha"):
             return f"one optimal {'α − α*' if is_net else SYMBOLS[name]} is {self._listed(values)}"
         if not values:

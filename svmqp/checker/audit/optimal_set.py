@@ -64,6 +64,9 @@ class OptimalSet:
                 f"Answers to this {task.formulation} cannot be marked: prove has no method for it."
             )
         self.solution, (self.task, self.point) = solution, solution.training("audit")
+        if task.membership is not None and "membership" not in task.sample.typed:
+            # Read exactly, computed memberships would break the ties that make b an interval.
+            in_fractions &= bool((task.membership.round(12) == task.membership).all())
         self.proof = prove(solution, time_limit=time_limit) if in_fractions else None
         self.known: Proof | Solution = self.proof if self.proof is not None and self.proof.alpha else solution
         self.is_exact = self.known is self.proof
@@ -113,6 +116,9 @@ class OptimalSet:
             Affine(slack, towards * int(side), -lessens) if alpha else Affine(slack)
             for slack, side, alpha in zip(self._fractions("slack"), sides, self.alpha, strict=True)
         ]
+        if task.formulation == "least_squares":  # ξ = α/(2u) has either sign, and `slack` is its size
+            pairs = zip(found["slack"], self.alpha, strict=True)
+            found["slack"] = [Affine(size.value if alpha > 0 else -size.value) for size, alpha in pairs]
         if family.has_targets:
             found |= {"alpha_net": found["alpha"], "slack_net": found["slack"]}
             for name, (star, side) in itertools.product(("alpha", "slack"), (("", 1), ("_star", -1))):
@@ -212,6 +218,9 @@ class OptimalSet:
         bounds = self._bounds(ranges)
         if bounds is None or any(low > high for low, high in bounds):
             return False
+        width = _WIDTHS.get(self.task.formulation)
+        if width and self.span(width[0])[1] <= self.score_error:
+            return None  # with ρ = 0 or ε = 0, the dual's equality on Σ α_i is an inequality
         if self.is_exact and all(low == high for low, high in bounds):
             return self._is_optimal([low for low, _ in bounds])
         widths = [ends[1] - ends[0] for given in ranges.values() for ends in given if ends]
@@ -227,15 +236,22 @@ class OptimalSet:
 
     @cached_property
     def _best(self) -> list[Fraction]:
-        return [max(sign * self.alpha[row], _ZERO) for row, sign in self._multipliers]
+        least = -_FAR if self._is_signed else _ZERO
+        return [max(sign * self.alpha[row], least) for row, sign in self._multipliers]
+
+    @property
+    def _is_signed(self) -> bool:
+        """A tube with ε = 0 has one multiplier for each point, which is α − α*."""
+        return self.task.program.lower is not None
 
     @cached_property
     def _least_alpha(self) -> Fraction:
         """An α_i of this size makes a support vector."""
-        return min([(max(self._best) or Fraction(1)) / 10**4, *filter(None, self._best)])
+        sizes = [abs(alpha) for alpha in self._best if alpha] or [Fraction(1)]
+        return min(max(sizes) / 10**4, *sizes)
 
     def _bounds(self, ranges: Ranges) -> list[Range] | None:
-        """Of each multiplier. None if a point that has no multiplier is given one."""
+        """Of each multiplier. None if the ranges miss a point's own bounds."""
         task, counted = self.task, set(self.task.rows.tolist())
         support = {int(ends[0]) - 1 for ends in ranges.get("support", ()) if ends}
         given = [each for name, each in ranges.items() if name != "support"]
@@ -247,15 +263,22 @@ class OptimalSet:
             penalties = list(map(as_fraction, read_penalties(task, [])))
         limits, bounds = dict(zip(task.rows.tolist(), penalties, strict=True)), []
         for (row, sign), may_act in zip(self._multipliers, self._nearer_side, strict=True):
-            found = [(_ZERO, limits[row])]
-            if own := ranges.get("alpha" if sign > 0 else "alpha_star"):
-                found.append(own[row] or found[0])
-            if "alpha_net" in ranges and (net := ranges["alpha_net"][row]):
+            box = _ZERO, limits[row]
+            own, star = (_common(box, _at(ranges, name, row)) for name in ("alpha", "alpha_star"))
+            net = _at(ranges, "alpha_net", row)
+            if self._is_signed:
+                found = [(own[0] - star[1], own[1] - star[0]), net]
+                side = (self.alpha[row] > 0) - (self.alpha[row] < 0)
+                acting = (self._least_alpha if side > 0 else -_FAR, -self._least_alpha if side < 0 else _FAR)
+            else:
                 low, high = sorted(max(sign * end, _ZERO) for end in net)
-                found.append((low, high))
+                found = [own if sign > 0 else star, (low, high)]
+                acting = (self._least_alpha, _FAR) if may_act else (_ZERO, _ZERO)
             if "support" in ranges:
-                found.append((self._least_alpha, _FAR) if row in support and may_act else (_ZERO, _ZERO))
-            bounds.append((max(low for low, _ in found), min(high for _, high in found)))
+                found.append(acting if row in support else (_ZERO, _ZERO))
+            bounds.append(_common(*found))
+            if own[0] > own[1] or star[0] > star[1]:
+                return None
         return bounds
 
     @cached_property
@@ -330,6 +353,14 @@ _FUNCTIONS = {
     "norm": ("norm_squared", signed_square),
     "margin_squared": ("margin", signed_root),
 }
+
+
+def _at(ranges: Ranges, name: str, row: int) -> Range:
+    return (ranges[name][row] if name in ranges else None) or (-_FAR, _FAR)
+
+
+def _common(*ranges: Range) -> Range:
+    return max(low for low, _ in ranges), min(high for _, high in ranges)
 
 
 def _fraction(value: Fraction | float) -> Fraction:

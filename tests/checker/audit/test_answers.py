@@ -127,6 +127,19 @@ def test_a_regression(answer, ok):
     assert svmqp.audit(answer, [0, 2], [0, 2], C=10, epsilon=0.5).ok == ok
 
 
+@pytest.mark.parametrize(("alpha", "ok"), [("-1/2 0 1/2", True), ("0 -1 1", True), ("-1 1/2 1/2", False)])
+def test_a_tube_of_no_width(alpha, ok):
+    # The line y = x fits every point, and any α with Σ α_i = 0 and Σ α_i x_i = 1 gives it.
+    assert svmqp.audit({"α": alpha}, [0, 1, 2], [0, 1, 2], C=9, epsilon=0).ok == ok
+
+
+def test_the_slack_of_least_squares_has_a_sign():
+    # With u = 1, b = 0 and w minimises w²/2 + 2(1 − w)² + 2(1 − 3w)², so w = 16/41.
+    problem = {"X": [-3, -1, 1, 3], "y": [-1, -1, 1, 1], "C": 4, "formulation": "least_squares"}
+    assert svmqp.audit({"w": "16/41", "xi": "(-7, 25, 25, -7)/41"}, **problem).ok
+    assert not svmqp.audit({"xi": "(7, 25, 25, 7)/41"}, **problem).ok
+
+
 @pytest.mark.parametrize("how", [{}, {"decimals": 2}])
 @pytest.mark.parametrize(
     ("answer", "keywords", "cause"),
@@ -143,6 +156,12 @@ def test_a_diagnosis_is_given_only_if_it_explains_the_answer(answer, keywords, c
     report = svmqp.audit(answer, *TWO, C=0.4, **keywords, **how)
     assert not report.ok
     assert cause in str(report) if cause else len(report.notes) == 1 and "C/m" not in str(report)
+
+
+def test_a_rounded_model_hears_of_decimals():
+    answer, problem = ("0,67", "−1"), ([0, 3], [-1, 1])
+    assert "give decimals" in str(hard(answer, problem))
+    assert hard(answer, problem, decimals=2).ok
 
 
 def test_a_radius_for_its_square():
