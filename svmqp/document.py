@@ -45,13 +45,6 @@ class Heading:
     level: int
 
 
-@dataclass(frozen=True)
-class Formula:
-    """One formula on a line of its own."""
-
-    text: str
-
-
 class Row(NamedTuple):
     """One of several aligned lines. `head` is a word such as "minimise" if `in_words`, or else a formula."""
 
@@ -90,7 +83,7 @@ class PageBreak:
 
 
 Prose: TypeAlias = str | list[Row]  # the blocks that can be plain text too
-Block: TypeAlias = Prose | Formula | Heading | Table | Footnote | Picture | PageBreak
+Block: TypeAlias = Prose | Heading | Table | Footnote | Picture | PageBreak
 
 
 def printable(value: object) -> str:
@@ -172,7 +165,7 @@ def _markdown(block: Block) -> str:
         case Table():
             head, *rows = (f"| {' | '.join(map(_markdown, row))} |" for row in block.rows)
             return "\n".join([head, "|:-:" * len(block.columns) + "|", *rows])
-    return f"$$\n{_displayed(block)}\n$$"
+    return f"$$\n{aligned(rows_latex(block))}\n$$"
 
 
 def _code_markdown(text: str) -> str:
@@ -183,7 +176,7 @@ def _code_markdown(text: str) -> str:
 def as_latex(blocks: Iterable[Block], *, standalone: bool) -> str:
     """For one pass of pdflatex. A part that is not `standalone` needs amsmath, and graphicx for a picture."""
     # A displayed formula or a table belongs to the paragraph before it.
-    body = "\n".join("\n" * (not isinstance(b, list | Formula | Table)) + _latex(b) for b in blocks).strip()
+    body = "\n".join("\n" * (not isinstance(b, list | Table)) + _latex(b) for b in blocks).strip()
     return f"{_PREAMBLE}\\begin{{document}}\n\n{body}\n\n\\end{{document}}" if standalone else body
 
 
@@ -207,7 +200,7 @@ def _latex(block: Block) -> str:
             end = r"\hline \end{tabular}\]"
             parts = (rows[at : at + _TABLE_ROWS] for at in range(0, len(rows), _TABLE_ROWS))
             return "\n".join(line for part in parts for line in (start, rf"\hline {head} \hline", *part, end))
-    return f"\\[\n{_displayed(block)}\n\\]"
+    return f"\\[\n{aligned(rows_latex(block))}\n\\]"
 
 
 def _code_latex(text: str) -> str:
@@ -226,10 +219,6 @@ def _typeset(paragraph: str, code: Callable[[str], str]) -> str:
         code(text) if kind == "code" else f"${formula_latex(text)}$" if kind == "formula" else text
         for kind, text in pieces(paragraph)
     )
-
-
-def _displayed(block: Formula | list[Row]) -> str:
-    return formula_latex(block.text) if isinstance(block, Formula) else aligned(rows_latex(block))
 
 
 def aligned(lines: Iterable[str]) -> str:

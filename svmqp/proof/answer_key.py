@@ -113,7 +113,7 @@ class _Page:
         self.key, self.labels = key, [str(row + 1) for row in key.rows]
         self.gram = gram_of(key.kernel, key.table, Budget(math.inf), conditional=key.conditional)
         self.is_linear, self.is_built_in = isinstance(key.kernel, Linear), not getattr(key.form, "user", None)
-        point = key.found and key.found.point
+        point = key.found.point if key.found else None
         if key.derivation is None:
             self.board = textbook_board(key.form, key.dual, key.mass, self.labels, self.image("x_i"), point)
         else:
@@ -271,8 +271,8 @@ class _Method:
         rows += [Row("positive", _sum(_terms(s.form)), "", True) for s in board.curved if s.is_kinked]
         rows += [Row("tight", _relation(form), "", True) for form in self.ties.values()]
         yield rows[:MOST_WRITTEN_OUT] + [Row("", "…", "", True)] * (len(rows) > MOST_WRITTEN_OUT)
-        support = sorted({item.point for item in board.multipliers if self.values[item.name]} - {None})
-        numbers = _some([self.page.labels[point or 0] for point in support], "$, $") or r"\text{none}"
+        support = sorted({m.point for m in board.multipliers if m.point is not None and self.values[m.name]})
+        numbers = _some([self.page.labels[point] for point in support], "$, $") or r"\text{none}"
         yield f"The support vectors are the points with a multiplier that is not 0: ${numbers}$."
 
     def system(self) -> Iterator[Block]:

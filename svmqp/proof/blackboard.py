@@ -126,7 +126,10 @@ class Board:
 
     def binding(self, slopes: Numbers) -> list[tuple[int, Affine, fmpq]]:
         """The ties whose own multiplier is not 0: each with its point, its form and that multiplier."""
-        by_name, normals = {item.name: item for item in self.multipliers}, defaultdict(list)
+        by_name, normals = (
+            {item.name: item for item in self.multipliers},
+            defaultdict[int, list[Affine]](list),
+        )
         for form, is_equality in (tie for tie in self.ties if not tie.form(self.values)):
             normals[by_name[min(form.terms)].point or 0] += [form, form.times(-1)][: 1 + is_equality]
         found = []

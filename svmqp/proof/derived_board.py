@@ -86,8 +86,8 @@ class DerivedBoard:
         # These methods of a `Writer` do not look at the function that was read.
         writer = Writer(derived, cast(TracedFunction, None), self.printer, derived)
         bounds = tuple(
-            Constraint(*(Poly.of(bound.symbol), bound.value)[:: 1 if bound.is_upper else -1])
-            for bound in self.recovery.bounds
+            Constraint(Poly.of(b.symbol), b.value) if b.is_upper else Constraint(b.value, Poly.of(b.symbol))
+            for b in self.recovery.bounds
         )
         primal = replace(derived.primal, constraints=derived.primal.constraints + bounds)
         dual = derived.problem.map(lambda poly: in_inner_products(poly, as_one_term))

@@ -82,7 +82,7 @@ class ExactRecovery:
         return found
 
     def working(self, optimum: Optimum | None) -> AnswerKey:
-        task, sample = self.task, self.task.sample
+        task, sample, values = self.task, self.task.sample, self.problem.values
         return AnswerKey(
             form=task.form,
             kernel=sample.kernel,
@@ -95,9 +95,8 @@ class ExactRecovery:
             parameters={name: value for name, value in task.parameters.items() if name in ("C", "nu")},
             dual=self.dual,
             mass=self.alpha_scale,
-            derivation=self.problem.values
-            and (cast("DerivedShape", task.shape).recovery, self.problem.values),
-            found=optimum and self._found(optimum),
+            derivation=None if values is None else (cast("DerivedShape", task.shape).recovery, values),
+            found=None if optimum is None else self._found(optimum),
             is_rounded=bool(self.problem.gram.error),
         )
 
