@@ -243,7 +243,7 @@ def _equal_terms(X: Matrix, origin: Vector | None = None) -> float:
     is_repeat = (sizes[:, :-1] > (1 - 1e-9) * sizes[:, 1:]) & (sizes[:, 1:] > 1e-9 * sizes[:, -1:])
     repeats = is_repeat.cumsum(axis=1)
     equal_before = repeats - np.maximum.accumulate(repeats * ~is_repeat, axis=1)
-    return float(2 * equal_before.sum(axis=1).max()) ** 0.5
+    return float(2 * equal_before.sum(axis=1).max(initial=0)) ** 0.5
 
 
 def _terms(X: Matrix) -> float:
