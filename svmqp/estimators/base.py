@@ -73,21 +73,12 @@ class Model(NamedTuple):
     @classmethod
     def of(cls, solution: Solution, iterations: int, rows: Indices | None = None) -> "Model":
         """The solution is for these rows."""
-        (support, alpha), stretch = (
-            solution.support_and_alpha(),
-            solution.point.scale if solution.point else 1.0,
-        )
+        support, alpha = solution.support_and_alpha()
+        support = support if rows is None else rows[support]
+        stretch = solution.point.scale if solution.point else 1.0
         geometry = {name: getattr(solution, name) for name in ("b", "epsilon", "rho", "center", "radius")}
-        return cls(
-            support if rows is None else rows[support],
-            alpha,
-            solution.predictor,
-            solution.certificate,
-            stretch,
-            geometry,
-            iterations,
-            constant_reason(solution),
-        )
+        predictor, certificate, reason = solution.predictor, solution.certificate, constant_reason(solution)
+        return cls(support, alpha, predictor, certificate, stretch, geometry, iterations, reason)
 
 
 class KernelEstimator(BaseEstimator):
@@ -257,21 +248,17 @@ class KernelEstimator(BaseEstimator):
 
         Reading a formulation and putting its answer back would take ten times as long as this solve.
         """
-        if self.verbose or self._is_precomputed:
+        if self.verbose or not suits(self._kernel):
             return None
         rows, kernel = np.flatnonzero(weights), self._kernel
         X = X if len(rows) == len(weights) else X[rows]
         space = space_of(kernel, X, centre=family.can_move)
         with np.errstate(all="ignore"):
-            if not suits(kernel) or not (
-                answer := solve_small(program := program_of(space, rows), self._control())
-            ):
-                return None
-        point, support, offsets = (
-            answer.point,
-            np.flatnonzero(answer.beta),
-            tuple(map(midpoint, answer.point.intervals)),
-        )
+            answer = solve_small(program := program_of(space, rows), self._control())
+        if answer is None:
+            return None
+        point, support = answer.point, np.flatnonzero(answer.beta)
+        offsets = tuple(map(midpoint, point.intervals))
         origin, alpha = getattr(space, "origin", None), answer.beta[support]
         terms: dict[str, Any] = {"w": point.w, "origin": origin}
         if point.w is None:
@@ -279,10 +266,8 @@ class KernelEstimator(BaseEstimator):
         level = Level(point.w, point.scores.norm_squared, (answer.b, answer.b), origin)
         if family.is_detector:
             accuracy = Accuracy.of(program, point, offsets)
-            terms["boundary"], level = (
-                family.scale * accuracy.boundary(program, point),
-                replace(level, rounding=accuracy.rounding),
-            )
+            terms["boundary"] = family.scale * accuracy.boundary(program, point)
+            level = replace(level, rounding=accuracy.rounding)
         predictor, geometry = Predictor(family, kernel, X.shape[1], answer.b, **terms), family.geometry(level)
         if len(offsets) == 2:  # they are b ± ε
             geometry["epsilon"] = (offsets[0] - offsets[1]) / 2

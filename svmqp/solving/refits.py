@@ -162,10 +162,8 @@ class _Stored:
         stored = cls(task, full, StoredMatrix(kernel, X, compiled=choose_compiled(m, m * count)))
         # The formula for the score is used only if it gives that of the solution's own model.
         rows = seeded_rows(m, _COMPARED)
-        plain, own = (
-            scores_on(solution, task.sample, rows, task.rows),
-            stored._scores(task.program, full)[rows],
-        )
+        plain = scores_on(solution, task.sample, rows, task.rows)
+        own = stored._scores(task.program, full)[rows]
         error = 1e-9 * np.abs(plain).max() + 1e3 * full.scores.error[rows]
         return stored if (np.abs(own - plain) <= error).all() else None
 

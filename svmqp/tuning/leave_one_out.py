@@ -196,13 +196,8 @@ class LeaveOneOut:
         has_own_default = any(
             keywords.get(name) is None for name in {"epsilon", "membership"} & {*form.keywords}
         )
-        if (
-            form.user
-            or form.gives_probabilities
-            or plan.standardize
-            or has_own_default
-            or self.unit != "point"
-        ):
+        is_named_margin = not (form.user or form.gives_probabilities)
+        if not is_named_margin or plan.standardize or has_own_default or self.unit != "point":
             return [], list(range(self.fold_of.max() + 1))
         # Under ν or "balanced", the penalties depend on what is left of each class.
         by_class = isinstance(keywords.get("class_weight"), str) or ("nu" in form.keywords and sample.classes)
@@ -254,9 +249,8 @@ class LeaveOneOut:
         full = usable_fit(task, plan.solver, plan.control)
         scores, gaps = scores_on(full, self.sample, rows, trained), np.full(len(rows), full.certificate.gap)
         is_refitted = np.isin(rows, trained[may_matter(full)])
-        for row, score, gap in refits(
-            full, trained.searchsorted(rows[is_refitted]), plan.solver, plan.control
-        ):
+        places = trained.searchsorted(rows[is_refitted])
+        for row, score, gap in refits(full, places, plan.solver, plan.control):
             if stop.is_set():
                 raise NotConvergedError("The search was stopped.")
             at = rows.searchsorted(trained[row])
@@ -321,12 +315,10 @@ def _fitted(sample: Sample, splits: list[Split], plan: Plan) -> Outcomes:
     for (_, test), (table, refusals) in zip(splits, results, strict=True):
         ones = np.ones(len(test))
         for at, (place, gap) in enumerate(table.T):
-            found = (
-                None
-                if np.isnan(place)
-                else Predictions(test, *recorder.found[int(place)], gap * ones, ones > 0)
-            )
-            outcomes.append((at, found or refusals.get(at, "")))
+            if np.isnan(place):
+                outcomes.append((at, refusals.get(at, "")))
+            else:
+                outcomes.append((at, Predictions(test, *recorder.found[int(place)], gap * ones, ones > 0)))
     return outcomes
 
 
