@@ -240,8 +240,9 @@ def _scores(beta: Vector, values: Vector, errors: Vector, space: Space) -> Score
     if space.constant:
         _, bias = space.split(None, beta)
         values, errors = values + bias, errors + 2 * EPS * abs(bias)
-    used = beta != 0  # a point that is only scored may have any score
-    return Scores(values, errors, float(beta[used] @ values[used]), float(np.abs(beta[used]) @ errors[used]))
+    used = (beta != 0).nonzero()[0]  # a point that is only scored may have any score
+    beta = beta[used]
+    return Scores(values, errors, float(beta @ values[used]), float(np.abs(beta) @ errors[used]))
 
 
 class PairMatrices:
@@ -466,7 +467,9 @@ class Solver:
 
     def solve(self, program: Program, tol: float, patience: float) -> Vector | None:
         """α, if it converged. It begins at the `start`, or else at the last answer."""
-        values, count, low, high = self._state[0], len(program), program.low, program.high
+        values, count, bound = self._state[0], len(program), program.signs * program.upper
+        other = 0.0 if program.lower is None else program.signs * program.lower
+        low, high = np.minimum(bound, other), np.maximum(bound, other)
         beta, is_plain = values[0, :count], is_soft_margin(program)
         values[3, :count] = program.signs * program.linear_term
         if program.diagonal_term is not None:
@@ -493,15 +496,16 @@ class Solver:
             self._state[0][:, : len(low)],
             self._state[2],
         )
-        paying = beta * ((beta == lower) | (beta == upper))
-        new, old = _widest(high - low), _widest(upper - lower)
-        if old and (any(program.sums) or 2 * np.abs(paying).sum() > np.abs(beta).sum()):
-            factor = new / old
+        at_upper = beta == upper
+        paying, sizes = (at_upper | (beta == lower)) & (beta != 0), np.abs(beta)
+        old = _widest(upper - lower)
+        if old and (any(program.sums) or 2 * (sizes * paying).sum() > sizes.sum()):
+            factor = _widest(high - low) / old
         elif not (old or any(program.sums)):  # with no bound in the way, the best multiple
             factor = (targets @ beta) / (sums[sums != 0] @ scores[sums != 0] + curvature @ beta**2)
         else:
             return
-        grown = np.where(paying != 0, np.where(beta == upper, high, low), factor * beta)
+        grown = np.where(paying, np.where(at_upper, high, low), factor * beta)
         if factor > 0 and np.isfinite(grown).all():
             beta[:] = grown
             self._state[2][:2] *= factor
