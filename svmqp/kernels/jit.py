@@ -1,11 +1,10 @@
 """How every compiled loop is built: cached on disk, free of the interpreter's lock, and vectorised."""
 
-import gc
 import hashlib
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -102,18 +101,6 @@ class _CalleeCompiler(Compiler):
         return super().define_pipelines()
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """The compiler makes so many objects that Python would search for garbage again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _jit(function: Callable[Arguments, Result], liberties: set[str]) -> Callable[Arguments, Result]:
     """Numba caches beside the source, or else in the user's cache folder. With neither, compile each time."""
     # Nothing calls these from C, and that wrapper is slow to compile.
@@ -123,7 +110,6 @@ def _jit(function: Callable[Arguments, Result], liberties: set[str]) -> Callable
         return register_jitable(_nrt=False, pipeline_class=_CalleeCompiler, **options)(function)
     build: Callable[..., Dispatcher] = numba.njit
     loop = build(function, nogil=True, **options)
-    vars(loop)["compile"] = _without_collecting()(loop.compile)
     with suppress(RuntimeError, OSError):
         vars(loop)["_cache"] = _OptionalCache(function)  # what cache=True sets; there is no public hook
     return loop
