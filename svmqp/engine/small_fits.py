@@ -43,7 +43,7 @@ ProgramOf: TypeAlias = Callable[[Classes, Vector, Vector], Program]
 
 _FEW_FEATURES = 64  # up to here, the rows that a solver asks for cost less than all rows from BLAS
 
-BYTES_PER_ENTRY = 6  # of K, in a solver's own storage
+_BYTES_PER_ENTRY = 14  # of K: 8 for its value, and 6 in a solver's own storage
 _POINT_NANOSECONDS = 0.4  # for one point in one step
 _MOST_NUMPY_POINTS = 20_000  # in all problems together: NumPy then takes about as long as loading Numba
 _NUMPY_SECONDS = 1.0  # loading Numba takes about half of this, and compiling, once, five times as long
@@ -89,6 +89,13 @@ def takes(program: Program) -> bool:
     )
 
 
+def matrices_in_memory(points: int, control: Control) -> int:
+    """How many such problems fit in `cache_mb` at once. None under limits, which this method lacks."""
+    if points > small_steps.MOST_POINTS or control.max_iter is not None or control.time_limit is not None:
+        return 0
+    return int(control.cache_mb * 2**20 / (_BYTES_PER_ENTRY * points**2))
+
+
 def soft_margin(_classes: Classes, signs: Vector, penalties: Vector) -> Program:
     return Program(NO_POINTS, signs, np.ones(len(signs)), penalties, (0.0,))
 
@@ -120,23 +127,15 @@ def solve_pairs(
     program_of: ProgramOf = soft_margin,
     most_alone: int = _MOST_ALONE,
 ) -> dict[Classes, Answer]:
-    """The pairs that were certified. `order` lists X's points class by class, and `penalties` follows it.
-
-    This method has no limits of time or iterations, so it leaves a run with limits alone.
-    """
-    if (
-        not suits(kernel)
-        or not 1e-30 < penalties.min() <= penalties.max() < 1e30
-        or (control.max_iter, control.time_limit) != (None, None)
-    ):
+    """The pairs that were certified. `order` lists X's points class by class, and `penalties` follows it."""
+    if not (suits(kernel) and 1e-30 < penalties.min() <= penalties.max() < 1e30):
         return {}
-    room = control.cache_mb * 2**20
     # Larger linear problems belong to the interior-point method, and sparse ones to the compiled tiles.
     most = SMALL_ROWS if is_sparse(X) or isinstance(kernel, Linear) else small_steps.MOST_POINTS
-    most = min(most, most_alone if len(sizes) <= 2 else most, int((room / (8 + BYTES_PER_ENTRY)) ** 0.5))
+    most = min(most, most_alone) if len(sizes) <= 2 else most
     pairs = combinations(range(len(sizes)), min(len(sizes), 2))
     points = {pair: sum(sizes[at] for at in pair) for pair in pairs}
-    points = {pair: count for pair, count in points.items() if count <= most}
+    points = {pair: n for pair, n in points.items() if n <= most and matrices_in_memory(n, control)}
     if not points:
         return {}
     with np.errstate(over="ignore"):
@@ -145,17 +144,18 @@ def solve_pairs(
     if isinstance(kernel, Linear) and penalties.max() * _spread(X) > _STIFF:
         return {}
     largest, in_all, batches = max(points.values()), sum(points.values()), _batches(points)
-    compiled, each = choose_compiled(largest, in_all), (8 + BYTES_PER_ENTRY) * largest**2
+    compiled = choose_compiled(largest, in_all)
     entries = sum(n * n for n in points.values())
     # BLAS would start its own threads on products that are too small to repay them.
     work_size = entries * (32 + X.shape[1])
     with team_if(work_size > _BLAS_WORK, alone=work_size < _THREADED_WORK) as allowed:
         # NumPy's twin and tiny problems hold the interpreter's lock, so they gain nothing from threads.
         helps = compiled and entries > _THREADED_POINTS * in_all
-        threads = max(1, min(allowed, len(batches), int(room / each))) if helps else 1
+        threads = min(allowed, len(batches), matrices_in_memory(largest, control)) if helps else 1
         is_large = not is_small(largest, in_all)
         matrices = PairMatrices(kernel, X, order, sizes, may_compile=is_large, compiled=compiled)
-        matrices.store_classes(room - threads * each if len(points) > 1 else 0)
+        if len(points) > 1:
+            matrices.store_classes(control.cache_mb * 2**20 - threads * _BYTES_PER_ENTRY * largest**2)
         work = _Work(matrices, penalties, program_of, control.tol, largest, compiled)
         try:
             answers = run_each(work.solve, batches, at_once=threads)

@@ -16,14 +16,13 @@ import numpy as np
 from svmqp.data.arrays import Dense, Indices, Mask, Vector, seeded_rows
 from svmqp.engine.control import Control
 from svmqp.engine.small_fits import (
-    BYTES_PER_ENTRY,
     NO_POINTS,
     StoredMatrix,
     choose_compiled,
+    matrices_in_memory,
     solve_small,
     takes,
 )
-from svmqp.engine.small_steps import MOST_POINTS
 from svmqp.errors import NotConvergedError
 from svmqp.kernels.formulas import FunctionKernel, Linear, Precomputed
 from svmqp.kernels.sample import Sample
@@ -152,9 +151,7 @@ class _Stored:
         if task is None or full is None or not (count and task.has_one_column and takes(task.program)):
             return None
         space, m = task.program.space, len(task.sample)
-        fits = m <= MOST_POINTS and (8 + BYTES_PER_ENTRY) * m * m <= control.cache_mb * 2**20
-        is_unlimited = control.max_iter is None and control.time_limit is None
-        if not (fits and is_unlimited and len(task.rows) == m) or task.sample.conditional:
+        if not matrices_in_memory(m, control) or len(task.rows) < m or task.sample.conditional:
             return None
         kernel, X = space.kernel if isinstance(space, KernelSpace) else Linear(), space.X
         if isinstance(kernel, FunctionKernel):

@@ -1,28 +1,24 @@
 """The jobs of a cross-validation. Each is one fold and one kernel, at every setting."""
 
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from numbers import Integral
 from threading import Event, Lock
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast, runtime_checkable
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices, Label, Matrix, Vector, is_sparse
-from svmqp.data.labels import distinct_labels
+from svmqp.data.arrays import Dense, Indices, Matrix, Vector, is_sparse
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import BYTES_PER_ENTRY, StoredMatrix
-from svmqp.engine.small_steps import MOST_POINTS
+from svmqp.engine.small_fits import StoredMatrix, matrices_in_memory
 from svmqp.errors import InputError, NotConvergedError, NotSeparableError
 from svmqp.formulations.keywords import on_rows, task_on
 from svmqp.formulations.table import Formulation, can_move
 from svmqp.kernels import Gaussian, Kernel, Polynomial, Precomputed
 from svmqp.kernels.sample import Sample
 from svmqp.kernels.space import KernelSpace
-from svmqp.kernels.threads import team, team_if
+from svmqp.kernels.threads import team
 from svmqp.optimality.certificate import Certified, midpoint
 from svmqp.optimality.families import Family
 from svmqp.optimality.predictor import Score
@@ -33,17 +29,16 @@ from svmqp.solving.refits import stored_route, usable_best
 from svmqp.solving.route import Confirmation, ShapeRoute
 from svmqp.solving.solution import Solution
 from svmqp.tuning.grids import Grid
+from svmqp.tuning.jobs import Stop, run_jobs
 from svmqp.tuning.path import Walk, have_same_multipliers
 from svmqp.tuning.scores import Fitted, Judge
+from svmqp.tuning.splits import Split
 
-Split = tuple[Indices, Indices]  # the rows to train on, and those held out
 Refusals = dict[int, str]  # why a setting, by its place, has no model
 
 _SPARSE_ROWS = 4000  # beyond this, the compiled tiles are faster than sparse products
 _KEPT_NUMBERS = 20_000_000  # in the programs and answers of the folds that are solved together
 _COMPARED = 5  # held-out points
-
-Result = TypeVar("Result")
 
 
 class Fit(NamedTuple):
@@ -67,78 +62,15 @@ class Plan:
     in_memory: int  # how many jobs with a stored matrix fit at once; 0 for the general solvers
     compiled: bool  # which twin steps along a stored matrix
 
+    @property
+    def stored_threads(self) -> int:
+        """For jobs that only solve programs. NumPy's twin holds the interpreter's lock."""
+        return self.in_memory if self.compiled else min(self.in_memory, 1)
 
-@runtime_checkable
-class Splitter(Protocol):
-    """Such as scikit-learn's `TimeSeriesSplit`."""
-
-    def split(self, X: Any, y: Any, groups: Any) -> Iterable[Split]: ...
-
-
-Folds: TypeAlias = int | Splitter | Iterable[Split]
-
-
-def splits_of(
-    sample: Sample, truth: Dense, classes: tuple[Label, ...] | None, folds: Folds, seed: int, groups: object
-) -> list[Split]:
-    """`truth` holds the targets, or places in `classes`. No point of weight 0 is in any part."""
-    m, rows = len(sample), np.flatnonzero(sample.weights)
-    group_of = None if groups is None else read_groups(groups, m)
-    try:
-        if isinstance(folds, Integral):
-            own = None if group_of is None else group_of[rows]
-            splitter = _usual_splitter(truth[rows], classes, int(folds), seed, own)
-            splits = [(rows[train], rows[test]) for train, test in splitter.split(rows, truth[rows], own)]
-        else:
-            y = truth if classes is None else np.array(classes)[truth.astype(np.intp)]
-            pairs = folds.split(sample.X, y, group_of) if isinstance(folds, Splitter) else folds
-            splits = [(_counted(train, sample), _counted(test, sample)) for train, test in pairs]  # type: ignore[union-attr]
-    except InputError:
-        raise
-    except (TypeError, ValueError, IndexError) as error:
-        raise InputError(f"folds does not split the points into pairs (train, test): {error}") from error
-    if not splits:
-        raise InputError("folds gives no split.")
-    for number, (train, test) in enumerate(splits, 1):
-        if not (len(train) and len(test)):
-            raise InputError(f"Fold {number} has no point to train on, or none to score. Use fewer folds.")
-        if group_of is not None and np.isin(group_of[test], group_of[train]).any():
-            raise InputError(
-                f"Fold {number} trains on a group that it scores. Give a splitter that uses groups, such as "
-                "GroupKFold, or a number of folds."
-            )
-        for code in np.setdiff1d(np.arange(len(sample.classes or ())), truth[train] if classes else ()):
-            raise InputError(f"Fold {number} has no point of class {(classes or ())[code]!r} to train on.")
-    return splits
-
-
-def _usual_splitter(
-    truth: Dense, classes: tuple[Label, ...] | None, folds: int, seed: int, groups: Indices | None
-) -> Splitter:
-    """Shuffled, and stratified if there are classes."""
-    from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
-
-    for code, label in enumerate(classes or ()):
-        count = int(np.count_nonzero(truth == code))
-        if count < folds:
-            remedy = f"Ask for {count} folds or fewer." if count > 1 else "Cross-validation needs at least 2."
-            raise InputError(f"Class {label!r} has too few rows for {folds} folds: {count}. {remedy}")
-    what, count = ("points", len(truth)) if groups is None else ("groups", len(np.unique(groups)))
-    if count < folds:
-        raise InputError(f"There are too few {what} for {folds} folds: {count}.")
-    plain, stratified = (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
-    return (stratified if classes else plain)(folds, shuffle=True, random_state=seed)
-
-
-def read_groups(groups: object, m: int) -> Indices:
-    return np.unique(distinct_labels(groups, m, "groups")[0], return_inverse=True)[1]
-
-
-def _counted(part: Indices, sample: Sample) -> Indices:
-    rows = np.arange(len(sample))[np.asarray(part)] if len(part) else np.empty(0, np.intp)
-    if len(np.unique(rows)) < len(rows):
-        raise InputError("folds names a point twice in one part. Use sample_weight to count it twice.")
-    return rows[sample.weights[rows] > 0]
+    @property
+    def threads(self) -> int:
+        """For jobs that also read the formulation. CVXPY is not safe in threads."""
+        return 0 if self.formulation.is_derived else self.stored_threads
 
 
 def score_folds(
@@ -156,22 +88,18 @@ def score_folds(
     """
     count, refusals = len(plan.grid.settings), dict[tuple[int, int], Refusals]()
     table = np.full((len(kernels), len(splits), 2, count), np.nan)
-    threads = plan.in_memory if plan.compiled else min(plan.in_memory, 1)
     at_once = max(1, _KEPT_NUMBERS // (len(sample) * (sample.X.shape[1] + 4 * count * (len(kernels) + 4))))
     for first in range(0, len(splits) if plan.in_memory else 0, at_once):
         search = _StoredSearch(sample, kernels, splits[first : first + at_once], plan)
         with _reading_once(plan.formulation):
-            for (row, column, at), found in search.scores(n_jobs, threads, progress=progress).items():
+            for (row, column, at), found in search.scores(n_jobs, progress=progress).items():
                 table[row, first + column, :, at] = found
     stop, jobs = Stop(), {}
     for row, column in np.argwhere(np.isnan(table[:, :, 1]).any(axis=2)).tolist():
         known = table[row, column]
         jobs[row, column] = partial(score_fold, sample, splits[column], kernels[row], plan, known, stop)
-    try:  # CVXPY is not safe in threads
-        threads = 0 if plan.formulation.is_derived else threads
-        results = run_jobs(list(jobs.values()), n_jobs, threads=threads, progress=progress) if jobs else []
-    finally:
-        stop.set()
+    with stop:
+        results = run_jobs(list(jobs.values()), n_jobs, plan.threads, progress=progress)
     for job, result in zip(jobs, results, strict=True):
         table[job], refusals[job] = result
     return [(table[job], refusals.get(job, {})) for job in np.ndindex(len(kernels), len(splits))]
@@ -254,28 +182,16 @@ def _usable_fit(walk: Walk, task: Task) -> Solution | None:
 # The fast way: one stored kernel matrix serves every fold and setting, and predicts as well.
 
 
-def can_be_stored(task: Task) -> bool:
-    try:
-        return stored_route(task) is not None
-    except InputError:  # another setting may do, and the general solvers report this one
-        return True
-
-
-def jobs_in_memory(sample: Sample, solver: str, control: Control) -> int:
+def jobs_in_memory(first: Task, sample: Sample, solver: str, control: Control) -> int:
     """How many jobs of this method fit in `cache_mb` at once. With 0, it does not apply."""
     suits = type(sample.kernel) in (Gaussian, Polynomial, Precomputed) and not sample.conditional
-    unlimited = control.max_iter is None and control.time_limit is None
-    most = _SPARSE_ROWS if is_sparse(sample.X) else MOST_POINTS
-    if not (suits and unlimited and solver in ("auto", "engine") and len(sample) <= most):
+    if not (suits and solver in ("auto", "engine")) or (is_sparse(sample.X) and len(sample) > _SPARSE_ROWS):
         return 0
-    return int(control.cache_mb * 2**20 / ((8 + BYTES_PER_ENTRY) * len(sample) ** 2))
-
-
-class Stop(Event):
-    """Threads cannot be killed, so after Ctrl-C they are asked to stop. Another process gets a new one."""
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Stop, ()
+    count = matrices_in_memory(len(sample), control)
+    try:
+        return count if count and stored_route(first) else 0
+    except InputError:  # another setting may do, and the general solvers report this one
+        return count
 
 
 class SharedMatrix:
@@ -318,9 +234,9 @@ class _StoredSearch:
         is_gaussian = all(isinstance(kernel, Gaussian) for kernel in kernels)
         self._share_programs = is_gaussian and "membership" not in plan.formulation.keywords
 
-    def scores(self, n_jobs: int | None, threads: int, *, progress: bool) -> dict[Fit, tuple[float, float]]:
+    def scores(self, n_jobs: int | None, *, progress: bool) -> dict[Fit, tuple[float, float]]:
         """The held-out score and the gap of each fit that was certified."""
-        points, scored = self._solve(n_jobs, threads, progress=progress), {}
+        points, scored = self._solve(n_jobs, progress=progress), {}
         if (rule := self._confirmed_rule(points)) is None:
             return {}
         for fit, point in points.items():
@@ -366,7 +282,7 @@ class _StoredSearch:
                     runs[-1][at], last = replace(program, points=program.at_multipliers(rows)), program
         return runs
 
-    def _solve(self, n_jobs: int | None, threads: int, *, progress: bool) -> dict[Fit, Certified]:
+    def _solve(self, n_jobs: int | None, *, progress: bool) -> dict[Fit, Certified]:
         plan, stop, jobs, runs_of = self._plan, Stop(), {}, cache(self._runs)
         for row, kernel in enumerate(self._kernels):
             shared = SharedMatrix(len(self._splits))
@@ -377,10 +293,8 @@ class _StoredSearch:
                 jobs[row, fold] = partial(_solve_runs, take, runs, plan.control.tol, stop)
         # Given the memory, a kernel's first job starts early, so that no other thread waits for its matrix.
         order = sorted(jobs, key=lambda job: job[0] - 1.5 * (job[1] == 0 and plan.in_memory > 2))
-        try:
-            results = run_jobs([jobs[job] for job in order], n_jobs, threads=threads, progress=progress)
-        finally:
-            stop.set()
+        with stop:
+            results = run_jobs([jobs[job] for job in order], n_jobs, plan.stored_threads, progress=progress)
         return {
             Fit(*job, at): point
             for job, found in zip(order, results, strict=True)
@@ -458,42 +372,3 @@ class _StoredSearch:
             accuracy = Accuracy.of(task.program, point, tuple(map(midpoint, point.intervals)))
             decisions[np.abs(decisions) <= abs(multiple) * accuracy.boundary(task.program, point)] = 0
         return decisions
-
-
-# Running jobs through joblib, on whichever backend is configured, with a progress bar.
-
-
-def read_jobs(n_jobs: object) -> int | None:
-    if n_jobs is None:
-        return None
-    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a number of workers, or -1 for every core, not {n_jobs!r}.")
-    return int(n_jobs)
-
-
-def run_jobs(
-    jobs: Sequence[Callable[[], Result]], n_jobs: int | None, *, threads: int, progress: bool
-) -> list[Result]:
-    """The results, in the order of the jobs. Jobs that free the interpreter's lock say how many `threads`
-    they can use, and then get threads unless joblib is configured otherwise."""
-    from joblib import Parallel, delayed
-    from joblib.parallel import get_active_backend
-
-    prefer = "threads" if threads else None
-    backend, configured = get_active_backend(prefer=prefer)[0], get_active_backend()[1]
-    threaded = threads > 0 and getattr(backend, "uses_threads", False)
-    with team_if(threaded) as allowed:
-        if threaded and n_jobs is None:
-            n_jobs = configured or min(allowed, threads)
-        streams = "generator" if backend.supports_return_generator else "list"
-        results: Iterable[Result] = Parallel(n_jobs, prefer=prefer, return_as=streams)(
-            delayed(job)() for job in jobs
-        )
-        if progress and sys.stderr is not None and sys.stderr.isatty():
-            from rich.console import Console
-            from rich.progress import track
-
-            results = track(
-                results, "Cross-validating", len(jobs), console=Console(stderr=True), transient=True
-            )
-        return list(results)

@@ -24,8 +24,10 @@ from svmqp.optimality.predictor import by_first_class, pairs_of, tally
 from svmqp.optimality.task import Task
 from svmqp.solving.one_against_one import pair_task
 from svmqp.solving.refits import may_matter, parameters_for, refits, scores_on, usable_fit
-from svmqp.tuning.folds import Plan, Split, Stop, read_groups, run_jobs, score_folds
+from svmqp.tuning.folds import Plan, score_folds
+from svmqp.tuning.jobs import Stop, run_jobs
 from svmqp.tuning.scores import Fitted, Judge
+from svmqp.tuning.splits import Split, read_groups
 
 _POINTS_IN_A_JOB, _MOST_JOBS = 600, 8  # each job that shares a problem solves it for itself
 _FOLDS_IN_A_JOB = 16
@@ -147,13 +149,8 @@ class LeaveOneOut:
             for first in range(0, len(others), _FOLDS_IN_A_JOB):
                 folds = others[first : first + _FOLDS_IN_A_JOB]
                 jobs.append((column, partial(under._one_by_one, folds, plan)))
-        threads = plan.in_memory if plan.compiled else min(plan.in_memory, 1)
-        threads = 0 if plan.formulation.is_derived else threads  # CVXPY is not safe in threads
-        n_jobs = n_jobs if len(jobs) > 1 else 1  # joblib would take longer to start its workers
-        try:
-            results = run_jobs([job for _, job in jobs], n_jobs, threads=threads, progress=progress)
-        finally:
-            stop.set()
+        with stop:
+            results = run_jobs([job for _, job in jobs], n_jobs, plan.threads, progress=progress)
         cells: list[list[list[Outcome]]] = [[[] for _ in kernels] for _ in settings]
         for (column, _), outcomes in zip(jobs, results, strict=True):
             for at, outcome in outcomes:

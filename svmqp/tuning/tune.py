@@ -34,16 +34,7 @@ from svmqp.optimality.task import Task
 from svmqp.solving.refits import usable_fit
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import Primal, gap_display
-from svmqp.tuning.folds import (
-    Folds,
-    Plan,
-    Splitter,
-    can_be_stored,
-    jobs_in_memory,
-    read_jobs,
-    score_folds,
-    splits_of,
-)
+from svmqp.tuning.folds import Plan, jobs_in_memory, score_folds
 from svmqp.tuning.grids import (
     are_numbers,
     default_sigmas,
@@ -53,10 +44,12 @@ from svmqp.tuning.grids import (
     read_values,
     search_grid,
 )
+from svmqp.tuning.jobs import read_jobs
 from svmqp.tuning.leave_one_out import LeaveOneOut
 from svmqp.tuning.path import SOLVING_KEYWORDS, own_keywords, read_solving
 from svmqp.tuning.result import Tuning, best_cell
 from svmqp.tuning.scores import DEFAULT, Scoring, read_scoring
+from svmqp.tuning.splits import Folds, Splitter, splits_of
 
 _OWN_KEYWORDS = (
     "formulation",
@@ -201,8 +194,8 @@ def tune(
         raise InputError(f"normal is for spheres and one-class, not for {form.name}.")
     solver, control = read_solving(form, solver, tol, time_limit, max_iter, cache_mb)
     keywords |= {"C": C, "nu": nu, "epsilon": epsilon, "kernel": kernel, "reduction": reduction}
-    keywords |= {"class_weight": class_weight}
-    keywords |= {"sample_weight": sample_weight, "membership": membership, "standardize": standardize}
+    keywords |= {"sample_weight": sample_weight, "class_weight": class_weight}
+    keywords |= {"membership": membership, "standardize": standardize}
     X = encoded(X, impute=impute)
     points = as_matrix(X)
     given, first = read_grid(
@@ -234,11 +227,10 @@ def tune(
     kernels, sigmas = _kernels(sigma, gammas, kernel, whole)
     samples = [replace(whole, kernel=each) for each in kernels]
 
-    threads = 0 if judge.needs_model else jobs_in_memory(whole, solver, control)
-    threads = threads if threads and can_be_stored(first) else 0
+    in_memory = 0 if judge.needs_model else jobs_in_memory(first, whole, solver, control)
     fits = len(settings) * len(samples) * (len(splits) or len(whole))
-    compiled = threads > 0 and choose_compiled(len(whole), len(whole) * fits)
-    plan = Plan(form, fold_grid(form, grid, whole), scaled, judge, solver, control, threads, compiled)
+    compiled = in_memory > 0 and choose_compiled(len(whole), len(whole) * fits)
+    plan = Plan(form, fold_grid(form, grid, whole), scaled, judge, solver, control, in_memory, compiled)
     if one_out is None:
         results = score_folds(unscaled, kernels, splits, plan, n_jobs, progress=progress)
         table = np.reshape([each for each, _ in results], (len(samples), len(splits), 2, len(settings)))
