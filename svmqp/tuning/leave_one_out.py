@@ -103,8 +103,8 @@ class LeaveOneOut:
     sample: Sample
     truth: Dense  # of every point: its target, or its place among `classes`
     classes: tuple[Label, ...] | None
-    fold_of: Indices  # the fold that leaves each point out, or −1 for a point of weight 0
-    trains: Mask  # the points that a model may be trained on
+    fold_of: Indices  # the fold that leaves each point out, or −1 if its group, or it alone, has no weight
+    trains: Mask  # the rows that a model is given, unless they are left out. Some may have the weight 0
     unit: str
 
     @classmethod
@@ -113,26 +113,29 @@ class LeaveOneOut:
     ) -> "LeaveOneOut":
         """With `normal`, a detector is trained on its normal points alone."""
         counts, unit, m = sample.weights > 0, "point" if groups is None else "group", len(sample)
-        names, fold_of = np.arange(m) if groups is None else read_groups(groups, m), np.full(m, -1)
-        fold_of[counts] = np.unique(names[counts], return_inverse=True)[1]
-        trains = counts & (truth == 1) if normal else counts
-        if len(np.unique(fold_of[trains])) < 2:
+        names = np.arange(m) if groups is None else read_groups(groups, m)
+        scored = np.unique(names[counts])
+        fold_of = np.where(np.isin(names, scored), scored.searchsorted(names), -1)
+        trains = truth == 1 if normal else np.ones(m, bool)
+        if len(np.unique(fold_of[trains & counts])) < 2:
             raise InputError(f"Leave-one-out needs at least two {unit}s that a model can be trained on.")
         return cls(sample, truth, classes, fold_of, trains, unit)
 
     @cached_property
     def rows(self) -> Indices:
-        return np.flatnonzero(self.fold_of >= 0)
+        """Those that are scored."""
+        return np.flatnonzero(self.sample.weights)
 
     @cached_property
     def lone_classes(self) -> dict[int, int]:
         """Those that are all in one fold, and that fold. It has no point of the class to train on."""
         codes = range(len(self.sample.classes or ()))
-        folds = (np.unique(self.fold_of[self.trains & (self.truth == code)]) for code in codes)
+        folds = (np.unique(self.fold_of[self.rows[self.truth[self.rows] == code]]) for code in codes)
         return {code: int(own[0]) for code, own in enumerate(folds) if len(own) == 1}
 
     def split(self, fold: int) -> Split:
-        return np.flatnonzero(self.trains & (self.fold_of != fold)), np.flatnonzero(self.fold_of == fold)
+        leaves = self.fold_of == fold
+        return np.flatnonzero(self.trains & ~leaves), self.rows[leaves[self.rows]]
 
     def predict(
         self, kernels: list[Kernel], plan: Plan, n_jobs: int | None, *, progress: bool
@@ -211,7 +214,7 @@ class LeaveOneOut:
         return [np.array(rows) for rows in families.values() if len(rows) > 1], others
 
     def _from_one_problem(self, rows: Indices, at: int, plan: Plan, stop: Stop) -> Outcomes:
-        keywords, trained = plan.grid.fixed | plan.grid.settings[at], np.flatnonzero(self.trains)
+        keywords, trained = plan.grid.fixed | plan.grid.settings[at], self.rows[self.trains[self.rows]]
         try:
             whole, fold = (
                 task_on(plan.formulation, self.sample.subset(own), **on_rows(keywords, own, len(self.sample)))
@@ -266,6 +269,7 @@ class LeaveOneOut:
             np.arange(len(labels)), [c for c, own in self.lone_classes.items() if own == fold]
         )
         classes, codes = tuple(labels[code] for code in present), present.searchsorted(self.sample.codes)
+        train = train[np.isin(self.sample.codes[train], present)]
         if isinstance(weights := fixed.get("class_weight"), dict):
             fixed["class_weight"] = {label: weights[label] for label in classes if label in weights}
         has_codes = len(present) > 2 or plan.formulation.family.has_many_classes

@@ -27,25 +27,33 @@ Folds: TypeAlias = int | Splitter | Iterable[Split]
 def splits_of(
     sample: Sample, truth: Dense, classes: tuple[Label, ...] | None, folds: Folds, seed: int, groups: object
 ) -> list[Split]:
-    """`truth` holds the targets, or places in `classes`. No point of weight 0 is in any part."""
-    m, rows = len(sample), np.flatnonzero(sample.weights)
+    """`truth` holds the targets, or places in `classes`.
+
+    A point of weight 0 is never scored. It stays among the training rows, where "balanced" and `impute` count
+    it, as they do in `solve`.
+    """
+    m, counts, rows = len(sample), sample.weights > 0, np.flatnonzero(sample.weights)
     group_of = None if groups is None else read_groups(groups, m)
     try:
         if isinstance(folds, Integral):
             own = None if group_of is None else group_of[rows]
             splitter = _usual_splitter(truth[rows], classes, int(folds), seed, own)
-            splits = [(rows[train], rows[test]) for train, test in splitter.split(rows, truth[rows], own)]
+            unit_of = np.arange(m) if group_of is None else group_of
+            tests = (rows[test] for _, test in splitter.split(rows, truth[rows], own))
+            splits = [(np.flatnonzero(~np.isin(unit_of, unit_of[test])), test) for test in tests]
         else:
             y = truth if classes is None else np.array(classes)[truth.astype(np.intp)]
             pairs = folds.split(sample.X, y, group_of) if isinstance(folds, Splitter) else folds
-            splits = [(_counted(train, sample), _counted(test, sample)) for train, test in pairs]  # type: ignore[union-attr]
+            splits = [(_read_rows(train, m), _read_rows(test, m)) for train, test in pairs]  # type: ignore[union-attr]
     except InputError:
         raise
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"folds does not split the points into pairs (train, test): {error}") from error
     if not splits:
         raise InputError("folds gives no split.")
-    for number, (train, test) in enumerate(splits, 1):
+    splits = [(train, test[counts[test]]) for train, test in splits]
+    for number, (given, test) in enumerate(splits, 1):
+        train = given[counts[given]]
         if not (len(train) and len(test)):
             raise InputError(f"Fold {number} has no point to train on, or none to score. Use fewer folds.")
         if group_of is not None and np.isin(group_of[test], group_of[train]).any():
@@ -80,8 +88,8 @@ def read_groups(groups: object, m: int) -> Indices:
     return np.unique(distinct_labels(groups, m, "groups")[0], return_inverse=True)[1]
 
 
-def _counted(part: Indices, sample: Sample) -> Indices:
-    rows = np.arange(len(sample))[np.asarray(part)] if len(part) else np.empty(0, np.intp)
+def _read_rows(part: Indices, m: int) -> Indices:
+    rows = np.arange(m)[np.asarray(part)] if len(part) else np.empty(0, np.intp)
     if len(np.unique(rows)) < len(rows):
         raise InputError("folds names a point twice in one part. Use sample_weight to count it twice.")
-    return rows[sample.weights[rows] > 0]
+    return rows

@@ -214,7 +214,7 @@ def tune(
     rows = None if normal is None else np.flatnonzero(truth)
     if rows is not None:
         splits = [(train[truth[train] == 1], test) for train, test in splits]
-        if whole.is_precomputed or not all(len(train) for train, _ in splits):
+        if whole.is_precomputed or not all(whole.weights[train].any() for train, _ in splits):
             raise InputError("To train on the normal points, each fold needs some, and their coordinates.")
         whole = unscaled.subset(rows).refilled()
         whole = whole.standardized(can_move=can_move(form)) if scaled else whole

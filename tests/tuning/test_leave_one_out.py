@@ -12,7 +12,13 @@ from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn import metrics, svm
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, cross_val_predict, cross_val_score
+from sklearn.model_selection import (
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -302,3 +308,30 @@ def test_verify_counts_the_errors_and_the_support_vectors(kernel):
 def test_the_bound_holds_with_ties_and_a_class_of_one(more, C):
     x, y = np.transpose([(0, False), (1, True), *more])
     assert svmqp.verify(x, y, C=C, claims="leave-one-out").ok
+
+
+@pytest.mark.parametrize("folds", ["loo", "groups", "pairs", 3])
+@pytest.mark.parametrize("rule", [{"class_weight": "balanced"}, {"impute": True}], ids=str)
+def test_a_fold_counts_points_of_weight_0_as_solve_does(folds, rule):
+    weights, groups = np.where((Y > 0) & (np.arange(M) % 3 > 0), 0.0, 1.0), np.arange(M) // 3
+    points = np.where(np.arange(2 * M).reshape(M, 2) % 7, X, np.nan) if "impute" in rule else X
+    common, rows = {"C": 1, "reduction": "sum", "kernel": KERNEL} | rule, np.flatnonzero(weights)
+    tests = {
+        "loo": rows[:, None],
+        "groups": [np.flatnonzero(groups == group) for group in np.unique(groups[rows])],
+        "pairs": [np.arange(first, M, 2) for first in range(2)],
+        3: [rows[at] for _, at in StratifiedKFold(3, shuffle=True, random_state=0).split(rows, Y[rows])],
+    }[folds]
+    splits, expected = [(np.delete(np.arange(M), test), test) for test in tests], []
+    for train, test in splits:
+        fit = svmqp.solve("soft_margin", points[train], Y[train], sample_weight=weights[train], **common)
+        expected.append(fit.decision_function(points[test[weights[test] > 0]]))
+    search = {"groups": {"folds": "loo", "groups": groups}, "pairs": {"folds": splits}}.get(
+        folds, {"folds": folds}
+    )
+    total = metrics.make_scorer(lambda _, scores: scores.sum(), response_method="decision_function")
+    tuning = svmqp.tune(points, Y, sample_weight=weights, scoring=total, **search, **common)
+    if tuning.left_out:
+        np.testing.assert_allclose(tuning.left_out.scores, np.concatenate(expected), **CLOSE)
+    else:
+        np.testing.assert_allclose(tuning.fold_scores.ravel(), list(map(sum, expected)), **CLOSE)
