@@ -76,12 +76,14 @@ def audit(
         ),
     ] = None,
     answer: dict[str, str],
-    tol: Annotated[float, typer.Option(help="The relative gap at which the model passes.")] = 1e-3,
+    tol: Annotated[
+        float | None, typer.Option(help="The relative gap at which the model passes; 0.001 by default.")
+    ] = None,
     decimals: Annotated[
         int | None, typer.Option(help="Pass an answer that is right to so many decimals.")
     ] = None,
     exact: Annotated[
-        bool | None, typer.Option(help="Pass only an exact answer. This is the default if it has a fraction.")
+        bool | None, typer.Option(help="Pass only an exact answer. This is the default for fractions.")
     ] = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For finding the true optimum.")] = 60,
     reading: dict[str, Any],

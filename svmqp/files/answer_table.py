@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Literal, get_args
 
-from svmqp.checker.audit.answers import SYMBOLS, Reply, is_blank, part_named, read_reply, sizes_of
+from svmqp.checker.audit.answers import SYMBOLS, Entry, Reply, is_blank, part_named, read_reply, sizes_of
 from svmqp.checker.audit.marking import Marker, Precision, read_precision
 from svmqp.data.arrays import as_positive
 from svmqp.data.tables import folded, listed, quoted, tidy
@@ -27,8 +28,12 @@ from svmqp.formulations.keywords import read_task
 Grade = Literal["right", "right but incomplete", "wrong", "unreadable", "no answer", "not judged"]
 _ADDED = ("verdict", "parts_right", "student_feedback", "teacher_feedback")
 _PROBLEM = re.compile(r"(problem|problème|exercise|exercice)( ?(number|no\.?|#))?")
+_WHO = re.compile(  # words in the title of a column that says whose row it is
+    r"\b(\w*names?|(pré)?noms?|students?|étudiante?s?|élèves?|id|(e-?)?mail|courriel|groupe?|matricule)\b"
+)
 _SOLVING = ("solver", "tol", "time_limit", "max_iter", "cache_mb")  # these do not change a problem
 _TITLE_ROWS = 20
+_CALCULATED = 8  # decimals: a spreadsheet saves =2/3 with at least so many
 _DAY_NUMBERS = range(40_000, 55_000)  # as a spreadsheet counts the days of 2010 to 2050
 
 
@@ -70,6 +75,7 @@ class MarkedTable:
         """Write a workbook if `path` ends in .xlsx, and otherwise CSV.
 
         `for_students` leaves out the teacher's feedback and the answers, since a right one shows the optimum.
+        It also leaves out the columns after the first answer, unless they name the student or the problem.
         """
         require_writable(path, apart_from=self.sources)
         is_workbook = Path(path).suffix.lower() == ".xlsx"
@@ -80,7 +86,11 @@ class MarkedTable:
                 stream.write(self.to_csv(for_students=for_students).encode("utf-8-sig"))
 
     def _table(self, for_students: bool) -> Iterator[list[str]]:
-        kept = [at for at in range(len(self.header)) if not (for_students and at in self.answer_columns)]
+        kept = [
+            at
+            for at, title in enumerate(self.header)
+            if not for_students or at < self.answer_columns[0] or _is_a_label(title)
+        ]
         added = _ADDED[:-1] if for_students else _ADDED
         yield [*(self.header[at] for at in kept), *added]
         for row in self.rows:
@@ -113,9 +123,10 @@ def mark(
         `margin`, `support`, `alpha1` and so on. The other columns are kept.
     decimals : int, optional
         Round every answer and the optimum to so many decimals. By default a fraction, a root or 0 must be
-        exact, and any other number must be right to its last digit, and to at least 2 decimals.
+        exact, and any other number must be right to its last digit, and to at least 2 decimals. An error of
+        a millionth of the part's largest entry always passes, and so does 0.666… for 2/3.
     exact : bool, default False
-        Pass no rounded number.
+        Pass no rounded number. One with 8 decimals or more counts as a spreadsheet's value of a fraction.
     sheet : str or int, optional
         A workbook's sheet; the first by default.
     encoding : str, optional
@@ -138,7 +149,7 @@ def mark(
     --------
     >>> from pathlib import Path
     >>> _ = Path("line.toml").write_text('formulation = "hard_margin"\\nX = [0, 3]\\ny = [-1, 1]')
-    >>> _ = Path("answers.csv").write_text("name;w;margin\\nAda;0,67;3\\nBob;2/3;1,5\\n")
+    >>> _ = Path("answers.csv").write_text("student;w;margin\\ns01;0,67;3\\ns02;2/3;1,5\\n")
     >>> marked = svmqp.mark("line.toml", "answers.csv")
     >>> marked
     2 rows: 1 right, 1 wrong
@@ -161,10 +172,17 @@ def mark(
         for cells, each in zip(rows, chosen, strict=True)
     ]
     others = [title for at, title in enumerate(header) if at not in columns and tidy(title)]
-    notes = [f"These columns are not marked: {', '.join(map(quoted, others))}."] if others else []
+    unknown = [quoted(title) for title in others if not _is_a_label(title)]
+    notes = [f"These columns are not marked: {', '.join(unknown)}."] if unknown else []
     return MarkedTable(
         tuple(header), tuple(marked), tuple(columns), tuple(notes), delimiter, (answers, *files)
     )
+
+
+def _is_a_label(title: str) -> bool:
+    """Whether a column names the student or the problem."""
+    words = folded(title).replace("_", " ")
+    return bool(_PROBLEM.fullmatch(words) or _WHO.search(words)) and not re.search("answer|réponse", words)
 
 
 def _problem_files(problem: FilePath) -> list[Path]:
@@ -199,17 +217,17 @@ def _read_table(
         if sheet is not None:
             raise InputError(f"{keyword('sheet')} applies only to a workbook.")
         lines, tops = text_lines(content, encoding), {}
-        for delimiter in ",;\t|":  # the cells' numbers do not show it, since a cell may hold a list
+        for delimiter in ",;\t":  # the cells' numbers do not show it, since a cell may hold a list
             tops[delimiter] = top = list[Row]()
             with suppress(InputError):
                 top.extend(
                     row for row, _ in zip(split_rows(lines, delimiter), range(_TITLE_ROWS), strict=False)
                 )
-        delimiter = max(tops, key=lambda mark: max(map(_parts_named, tops[mark]), default=(0, 0)))
+        delimiter = max(tops, key=lambda mark: max(map(_header_rank, tops[mark]), default=()))
         rows = list(split_rows(lines, delimiter))
         blank = [(at, []) for at, line in enumerate(lines, 1) if line and not line.strip(delimiter)]
-    first, header = max(rows[:_TITLE_ROWS], key=_parts_named, default=(0, []))
-    if not _parts_named((first, header))[0]:
+    first, header = max(rows[:_TITLE_ROWS], key=_header_rank, default=(0, []))
+    if not _header_rank((first, header))[0]:
         raise InputError("no row names the parts of an answer. Add a header such as: student, w1, w2, b.")
     filled = {line: cells for line, cells in rows if line > first and cells != header}
     if not filled:
@@ -225,9 +243,11 @@ def _read_table(
     return header, body, delimiter
 
 
-def _parts_named(row: Row) -> tuple[int, int]:
-    count = sum(part_named(cell) is not None for cell in row[1])
-    return count, len(row[1]) if count else 0
+def _header_rank(row: Row) -> tuple[int, ...]:
+    """A title may name a part too, but it is one cell. So may a student's cell, but it comes later."""
+    line, cells = row
+    count = sum(part_named(cell) is not None for cell in cells)
+    return count, sum(bool(tidy(cell)) for cell in cells) > 1, -line, len(cells)
 
 
 def _chosen_files(
@@ -270,6 +290,10 @@ def _row(
         return unmarked("unreadable", marker)
     reply = read_reply([(header[at], cells[at]) for at in columns], marker.task)
     _set_aside_dates(reply, marker)
+    if marker.precision == "exact":
+        reply.parts = {
+            name: [each and _as_calculated(each) for each in reply.parts[name]] for name in reply.parts
+        }
     marks = marker.mark(reply.parts)
     right, wrong, unsure = (
         [check for check in marks.checks if check.verdict == verdict]
@@ -287,11 +311,12 @@ def _row(
         if names
     ]
     common += [f"Unreadable: {fault}" for fault in reply.faults.values()]
-    common += [
-        f"{SYMBOLS[name]} was read as {text}."
-        for name, text in reply.readings.items()
-        if name in lists["Wrong"]
-    ]
+    # Only the teacher sees these values: with its hint, a wrong answer can give away the right one.
+    readings = {SYMBOLS[name]: text for name, text in reply.readings.items() if name in lists["Wrong"]}
+    hints = [f"Each comma in {symbol} was read as a separator." for symbol in readings]
+    hints += dict.fromkeys(each.hint for each in marks.diagnoses)
+    causes = [f"{symbol} was read as {text}." for symbol, text in readings.items()]
+    causes += [each.cause for each in marks.diagnoses]
     details = [f"{check.detail[0].upper()}{check.detail[1:]}." for check in (*wrong, *unsure)]
     grades: dict[Grade, object] = {
         "unreadable": reply.faults,
@@ -304,22 +329,29 @@ def _row(
         tuple(cells),
         next(grade for grade, applies in grades.items() if applies),
         len(right),
-        " ".join([*common, *dict.fromkeys(each.hint for each in marks.diagnoses)]),
-        " ".join([*common, *(each.cause for each in marks.diagnoses), *details]),
+        " ".join([*common, *hints]),
+        " ".join([*common, *causes, *details]),
     )
+
+
+def _as_calculated(entry: Entry) -> Entry:
+    if entry.decimals is None or entry.decimals < _CALCULATED:
+        return entry
+    return Entry(entry.value, None, max(Fraction(1, 2 * 10**entry.decimals), abs(entry.value) / 10**12))
 
 
 def _set_aside_dates(reply: Reply, marker: Marker) -> None:
     """A date that lost its format shows as the number of its day."""
     for name, entries in list(reply.parts.items()):
-        days = [
-            each.value for each in entries if each and each.decimals == 0 and int(each.value) in _DAY_NUMBERS
-        ]
-        if days and marker.mark({name: entries}).verdict == "refuted":
+        whole = (int(each.value) for each in entries if each and each.value.denominator == 1)
+        if (
+            any(number in _DAY_NUMBERS for number in whole)
+            and marker.mark({name: entries}).verdict == "refuted"
+        ):
             del reply.parts[name]
             reply.faults[name] = (
-                f"{SYMBOLS[name]}: {days[0]} may be a date, which a spreadsheet makes of a fraction such as "
-                "1/2. Type it as =1/2."
+                f"{SYMBOLS[name]}: it may be a date, which a spreadsheet makes of a fraction such as 1/2. "
+                "Type it as =1/2."
             )
 
 

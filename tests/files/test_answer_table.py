@@ -37,7 +37,7 @@ MIXED = [
     (["", "", "", "1 2 3 4 5", ""], "wrong", "numbered from 0"),
     (["", "", "", "2, 5, 6", ""], "wrong", "slack are left out"),
     (["0.7; 0", "-1.7", "", "", ""], "wrong", "one decimal"),
-    (["0.66; 0", "-1.67", "", "", ""], "wrong", ""),
+    (["0.66; 0", "-1.67", "", "", ""], "wrong", "cut off"),
     (["1,5", "7", "", "", ""], "wrong", "read as (1; 5)"),
     (["0,67,0", "-5/3", "", "", ""], "unreadable", "3 values, not 2"),
     (["2/3; 0", "5-Mar", "", "", ""], "unreadable", "is a date"),
@@ -59,7 +59,7 @@ def saved(rows, delimiter=",", encoding="utf-8"):
 
 
 def mixed(*how):
-    return saved([HEADER, *([f"Zoé {'i' * at}", *cells] for at, (cells, _, _) in enumerate(MIXED))], *how)
+    return saved([HEADER, *([f"élève {'i' * at}", *cells] for at, (cells, _, _) in enumerate(MIXED))], *how)
 
 
 def verdicts(problem, rows):
@@ -84,11 +84,32 @@ def test_the_form_for_students_holds_no_value():
     numbers = {
         number for row in rows if row[1] != "unreadable" for number in re.findall(r"\d[\d/.]*\d|\d", row[3])
     }
-    assert numbers == {"1", "5"}  # "numbered from 1", and how a wrong list was read
+    assert numbers == {"1"}  # "numbered from 1"
+
+
+def test_no_text_of_a_student_reaches_the_class():
+    rows = [["Time", "w", "b", "f(x)", "First name"], ["9h", "0.67 or so", "-1 = 1", "0.67x - 1", "s01"]]
+    marked = svmqp.mark("line.toml", saved(rows))
+    header, row = csv.reader(io.StringIO(marked.to_csv(for_students=True)))
+    assert (header[:3], row[:3]) == (["Time", "First name", "verdict"], ["9h", "s01", "unreadable"])
+    assert "0.67" not in "".join(row)
+    assert marked.notes == ("These columns are not marked: 'Time', 'f(x)'.",)
+
+
+@pytest.mark.parametrize("cell", ["2/|w| = 3", "3;w;3", "w"])
+def test_a_students_cell_is_not_taken_for_the_header(cell):
+    rows = [["Margin", ""], ["student", "margin"], ["s01", "3"], ["s02", cell], ["s03", "2"]]
+    assert verdicts("line.toml", rows) == ["right", "unreadable", "wrong"]
+
+
+def test_a_fraction_that_a_spreadsheet_calculated_is_exact():
+    cells = ["2/3", "0.666666667", "0.6666666666666666", "0.6667", "0.666...", "0.666666660001"]
+    rows = svmqp.mark("line.toml", saved([["w"], *zip(cells)]), exact=True).rows
+    assert [row.verdict for row in rows] == ["right"] * 3 + ["wrong"] * 3
 
 
 def test_marking_an_output_again_drops_the_teachers_feedback():
-    svmqp.mark("line.toml", saved([["name", "w"], ["Ada", "1/3"], ["Bob", "-1/3"]])).save("first.csv")
+    svmqp.mark("line.toml", saved([["name", "w"], ["s01", "1/3"], ["s02", "-1/3"]])).save("first.csv")
     again = svmqp.mark("line.toml", "first.csv")
     assert [row.verdict for row in again.rows] == ["wrong", "wrong"]
     assert "2/3" in again.to_csv()
@@ -144,6 +165,7 @@ def test_a_folder_of_exercises():
     answers = [[*each.proof.w, each.proof.b, *each.proof.alpha] for each in problems]
     rows = [["A", 1, *answers[0]], ["B", "02", *answers[1]], ["C", 1, *answers[1]], ["D", 3, *answers[0]]]
     assert verdicts("sheet", [header, *rows]) == ["right", "right", "wrong", "unreadable"]
+    assert svmqp.mark("sheet", "sheet/answers.csv").notes == ()
     assert verdicts("sheet/problems/02.toml", [header, *rows[:2]]) == ["unreadable", "right"]
 
 

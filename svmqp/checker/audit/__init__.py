@@ -20,6 +20,7 @@ from svmqp.optimality.answer import Answer
 from svmqp.optimality.certificate import enclose
 from svmqp.optimality.task import Task
 
+_TOL = 1e-3
 _DIAGNOSED_POINTS = 1000  # a diagnosis solves other problems too
 
 
@@ -37,7 +38,7 @@ def audit(
     sample_weight: VectorLike | None = None,
     class_weight: Mapping[Any, Number] | None = None,
     classes: Mapping[int, Label] | None = None,
-    tol: float = 1e-3,
+    tol: float | None = None,
     decimals: int | None = None,
     exact: bool | None = None,
     time_limit: float = 60.0,
@@ -77,7 +78,7 @@ def audit(
         In place of `tol`: pass the numbers that, rounded to so many decimals, are those of an optimum.
     exact : bool, optional
         In place of `tol`: pass only an optimum itself. By default, True if the answer holds a Fraction or
-        text such as "2/3".
+        text such as "2/3", and no decimal.
     time_limit : float, default 60
         The seconds allowed for finding the true optimum, and again for each solve and proof of a marking.
 
@@ -104,9 +105,10 @@ def audit(
     In a single number, a comma is always a decimal mark. A float is read as it prints, and a tie may be
     rounded either way. Where the optimum is not unique, the parts must all belong to one optimum. Without
     α* or ξ*, a regression's α may be α − α*, and its ξ may be ξ + ξ*. Unless `decimals` or `exact` is given,
-    the w, α and offset of a soft or hard margin, a sphere or a one-class model are judged to `tol`, like a
-    model. Any other answer is judged as in `mark`: a fraction, a root or 0 exactly, and a decimal to its last
-    digit, but to at least 2 decimals. A mistake is named only if it explains the answer.
+    an answer is judged as in `mark`: a fraction, a root or 0 exactly, and a decimal to its last digit, but to
+    at least 2 decimals. There is one exception. In decimals, the w, α and offset of a soft or hard margin, a
+    sphere or a one-class model are judged to `tol`, like a model. If they are text and no `tol` is given, a
+    rounded optimum passes too. A mistake is named only if it explains the answer.
 
     Under a Gaussian kernel or a kernel function, the optimum is not known in fractions. `exact=True` is then
     inconclusive, a model in fractions is judged to `tol`, and other parts to at most 4 decimals. `decimals`
@@ -126,7 +128,8 @@ def audit(
     >>> svmqp.audit(([3, 4], -12.5), X, y, C=np.inf).notes[0]
     'This is the right hyperplane, not normalised: divide w and b by 12.5.'
     """
-    tol, time_limit = as_positive(tol, "tol"), as_positive(time_limit, "time_limit")
+    may_be_rounded = tol is None and exact is None and _holds_text(model)
+    tol, time_limit = as_positive(_TOL if tol is None else tol, "tol"), as_positive(time_limit, "time_limit")
     if tol >= 1:
         raise InputError(f"tol is a relative gap, so it must be below 1, not {tol:g}.")
     precision = read_precision(decimals, exact)
@@ -166,10 +169,19 @@ def audit(
     if submission.w is None and kernel is None and formulation is None:
         raise InputError(f"α does not hold the kernel: give it, such as {keyword('kernel', 'linear')}.")
     report = judge(submission, tol, time_limit)
-    has_fraction = any(each and each.decimals is None for entries in parts.values() for each in entries)
-    if precision == "digits" and not (exact is None and has_fraction):
-        return _diagnosed(report, task, parts, time_limit)
+    if precision == "digits" and not (exact is None and None in _written_decimals(parts)):
+        return _diagnosed(report, task, parts, time_limit, may_be_rounded)
     return _marked_model(report, task, parts, precision, time_limit)
+
+
+def _holds_text(answer: object) -> bool:
+    if isinstance(answer, Mapping | list | tuple):
+        return any(map(_holds_text, answer.values() if isinstance(answer, Mapping) else answer))
+    return isinstance(answer, str)
+
+
+def _written_decimals(parts: Parts) -> set[int | None]:
+    return {each.decimals for entries in parts.values() for each in entries if each}
 
 
 def _marked_model(
@@ -178,7 +190,8 @@ def _marked_model(
     """Without an exact optimum, a model that was merely written in fractions stays judged to `tol`."""
     reason = "The time ran out."
     with suppress(NotConvergedError):
-        marker = Marker(task, "exact" if precision == "digits" else precision, time_limit)
+        is_in_fractions = precision == "digits" and not any(_written_decimals(parts))
+        marker = Marker(task, "exact" if is_in_fractions else precision, time_limit)
         if marker.optima.is_exact or isinstance(precision, int):
             return _marked(report, marker, parts)
         reason = getattr(marker.optima.proof, "reason", None) or "This kernel's values are irrational."
@@ -222,13 +235,20 @@ def _marked(report: AuditReport, marker: Marker, parts: Parts) -> AuditReport:
     )
 
 
-def _diagnosed(report: AuditReport, task: Task, parts: Parts, time_limit: float) -> AuditReport:
-    """With the mistake that explains a model which failed, if one does."""
+def _diagnosed(
+    report: AuditReport, task: Task, parts: Parts, time_limit: float, may_be_rounded: bool
+) -> AuditReport:
+    """With the mistake that explains a model which failed, if one does. Or else it may be right after all."""
     if any(check.verdict == "refuted" for check in report.checks) and len(task.sample) <= _DIAGNOSED_POINTS:
         with suppress(SvmqpError):
-            marks = Marker(task, "solver", time_limit).mark(parts)
+            marker = Marker(task, "solver", time_limit)
+            marks = marker.mark(parts)
             causes = _causes(marks)
             if marks.verdict == "confirmed":
+                # The checks of a model ask for Σ α_i = 1, which a sphere with R = 0 does not need.
+                may_pass = may_be_rounded or ("alpha" in parts and marker.optima.has_no_radius)
+                if may_pass and (marked := _marked(report, Marker(task, "digits", time_limit), parts)).ok:
+                    return marked
                 causes = (
                     f"It is an optimum but for rounding. To allow for that, give {keyword('decimals')}.",
                 )

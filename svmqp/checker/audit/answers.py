@@ -1,7 +1,8 @@
 """Reading an answer as people write it: the names of its parts, its numbers and its lists.
 
 A comma between two digits is a decimal mark in a number. In a list it may be a separator instead, and the
-length that the list must have tells which. What has two meanings is refused.
+length that the list must have tells which. What has two meanings is refused. No message repeats the text,
+which may be a right answer, since the whole class may read the message.
 """
 
 import ast
@@ -11,7 +12,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -20,7 +21,7 @@ import numpy as np
 
 from svmqp.data.arrays import dense
 from svmqp.data.exact_input import Rounded, exact_value
-from svmqp.data.tables import MISSING, UNCALCULATED, quoted, tidy
+from svmqp.data.tables import MISSING, UNCALCULATED, tidy
 from svmqp.errors import InputError, unknown_name
 from svmqp.kernels import Linear
 from svmqp.optimality.task import Task
@@ -55,16 +56,21 @@ _NUMBERED = ("w", "center", "alpha", "alpha_star", "slack", "slack_star")
 _NO_ANSWER = {word for word in MISSING if not word.startswith("#")}
 _NO_SUPPORT = re.compile(r"\{ ?\}|∅")
 
-_SIGNS = str.maketrans("−–—‐‑﹣⁄∕÷×·⋅٫", "------///***.", "$'’\"")
+_SIGNS = str.maketrans("−–—‐‑﹣⁄∕÷×·⋅٫⟨⟩", "------///***.()", "$'’\"")
 _SPELLINGS = (
-    (r"\\left|\\right|\\[,;! ]", ""),
+    (r"\\begin\{[pb]matrix\}(.*)\\end\{[pb]matrix\}", r"(\1)"),
+    (r"\\\\|,? (?:and|et|&) ", "; "),
+    (r"\\left|\\right|\\[,;! ]|\\(?=[{}])", ""),
+    (r"^<(.*)>$|^(?:np\.array|array|c)\((.*)\)$", r"(\1\2)"),
     (r"(?i)\\?sqrt|racine", "√"),
     (r"√\{([^{}]*)\}", r"√(\1)"),
     (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"((\1)/(\2))"),
+    (r"\\[dt]?frac ?(\d) ?(\d)", r"(\1/\2)"),
     (r"\*\*", "^"),
     (r" ?([/*^]) ?", r"\1"),
     (r"([-+√(\[]) ", r"\1"),
-    (r"(?<=[)\]])\^?[T⊤]$|\.+$", ""),
+    (r"(\d[.,]\d\d+)\.{2,}", r"\1…"),
+    (r"(?<=[)\]])\^?[T⊤]$|[.,;]+$", ""),
 )
 _MONTH = r"(?!sqrt|racine)[^\W\d]{3,10}\.?"
 _DATE = re.compile(
@@ -94,6 +100,7 @@ class Entry:
     value: Fraction
     decimals: int | None
     error: Fraction = Fraction(0)
+    is_cut: bool = False  # as 0.666…, whose last digit is not rounded
 
 
 Parts: TypeAlias = dict[str, list[Entry | None]]  # None is an entry that was left blank
@@ -221,7 +228,7 @@ def _read_part(
 
 
 def _cleaned(cell: str) -> str:
-    """The text in ASCII signs, without the name before it or the rounded value after it."""
+    """The text in ASCII signs, and with one spelling for each operation."""
     text = tidy(cell).lstrip("'")
     if len(text) > _LONGEST_CELL:
         raise InputError(f"it has more than {_LONGEST_CELL:,} characters.")
@@ -229,9 +236,11 @@ def _cleaned(cell: str) -> str:
         raise InputError("its formula was never calculated. Recalculate the workbook, and save it.")
     if _DATE.fullmatch(text) and (_MONTHS.search(text) or not re.search(r"[a-zA-Z]{3}", text)):
         raise InputError(
-            f"{quoted(text)} is a date. A spreadsheet makes one of a fraction such as 1/2, and the fraction "
-            "is lost. Type it as =1/2, or in a cell that is formatted as text."
+            "it is a date. A spreadsheet makes one of a fraction such as 1/2, and the fraction is lost. "
+            "Type it as =1/2, or in a cell that is formatted as text."
         )
+    if re.search(r"\d['’]\d|^\W?\d+·\d+$", text):
+        raise InputError("it has two meanings. Write a decimal mark as a point or a comma.")
     text = re.sub(r"[¼-¾⅐-⅞]|[⁰¹²³⁴-⁹]+[⁄/][₀-₉]", r" \g<0>", text)  # or 1½ would become 11/2
     text = re.sub(r"⁻?[⁰¹²³⁴-⁹]++(?![⁄/][₀-₉])", r"^\g<0>", text)
     text = " ".join(unicodedata.normalize("NFKC", text).translate(_SIGNS).split())
@@ -240,13 +249,13 @@ def _cleaned(cell: str) -> str:
     return text
 
 
-def _without_name(text: str) -> str:
-    """Of "b = 2/3 ≈ 0.67", the 2/3."""
+def _sides(text: str) -> list[str]:
+    """Of "b = 2/3 ≈ 0.67", the 2/3 and the 0.67."""
     sides = [side.strip() for side in re.split(r"[=≈≃~∈]", text)]
     values = [side for side in sides if side and part_named(side) is None]
     if len(values) > 1 and (re.search(r"[^\W\d]", values[0]) or any(map(part_named, sides[1:]))):
-        raise InputError(f"{quoted(text)} is not a number. Give one value, without an equation.")
-    return values[0] if values else text
+        raise InputError("it is not a number. Give one value, without an equation.")
+    return values or [text]
 
 
 def _vector(value: object, length: int) -> list[Entry]:
@@ -267,7 +276,26 @@ def _list_in(text: str, length: int) -> list[Entry]:
     names = [part_named(name) for name in re.findall(r"([^\s,;=]+) ?=", text)]
     if [name and name[1] for name in names] == list(range(1, length + 1)):
         text = re.sub(r"[^\s,;=]+ ?= ?", "", text)  # "w1 = 1, w2 = 2"
-    text = _without_name(text)
+    if length == 1:
+        text = re.sub(r"(?<=[\d)…]) \([≈=~]? ?([^()]+)\)$", r"=\1", text)  # "2/3 (0.67)" is no product
+    first, *others = (_side_in(side, length) for side in _sides(text))
+    for other in others:
+        if len(other) != len(first) or not all(map(_agree, first, other)):
+            raise InputError("its sides have different values. Give one value.")
+        first = [min(pair, key=_last_digit) for pair in zip(first, other, strict=True)]
+    return first
+
+
+def _last_digit(entry: Entry) -> Fraction:
+    return Fraction(1, 10**entry.decimals) if entry.decimals else entry.error
+
+
+def _agree(first: Entry, second: Entry) -> bool:
+    difference = abs(first.value - second.value)
+    return not difference or difference < _last_digit(first) + _last_digit(second)
+
+
+def _side_in(text: str, length: int) -> list[Entry]:
     inner = _unbracketed(text)
     if length == 1:
         return [_number(inner)]
@@ -275,13 +303,19 @@ def _list_in(text: str, length: int) -> list[Entry]:
         factor = _number({"": "1", "-": "-1"}.get(match[1], match[1]) + (match[3] or ""))
         entries = _list_in(match[2], length)
         return [Entry(factor.value * each.value, None, max(factor.error, each.error)) for each in entries]
-    return [_number(piece) for piece in _pieces(inner, length)]
+    entries = []
+    for place, piece in enumerate(_pieces(inner, length), 1):
+        try:
+            entries.append(_number(_unbracketed(piece.strip())))
+        except InputError as error:
+            raise InputError(f"at value {place}, {error}") from None
+    return entries
 
 
 def _unbracketed(text: str) -> str:
     depths = np.cumsum([(mark in "([{") - (mark in ")]}") for mark in text])
-    is_enclosed = len(text) > 1 and depths[:-1].min() > 0 and not depths[-1]
-    return text[1:-1].strip() if is_enclosed else text
+    is_enclosed = len(text) > 1 and depths[:-1].min() > 0 and not depths[-1] and depths.max() < _LONGEST
+    return _unbracketed(text[1:-1].strip()) if is_enclosed else text
 
 
 def _pieces(text: str, length: int) -> list[str]:
@@ -293,34 +327,39 @@ def _pieces(text: str, length: int) -> list[str]:
     elif "." in text or (" " not in text and text.count(",") == length - 1):
         marked = re.split(r" ?, ?", text) if "," in text else marked
     if any(re.match(r"0\d", piece) for piece in marked):
-        raise InputError(f"{quoted(text)} is not clear. With decimal commas, put ; between the values.")
+        raise InputError("it is not clear. With decimal commas, put ; between the values.")
     return marked
 
 
 def _entry(value: Any) -> Entry:
     if isinstance(value, str):
-        return _number(_without_name(_cleaned(value)))
+        return _list_in(_cleaned(value), 1)[0]
     try:
         if math.isnan(value) or abs(value) > 1e70:
             raise InputError("it holds NaN or a value beyond 1e70: the solver has diverged.")
         exact = exact_value(value)
     except (TypeError, OverflowError):
-        raise InputError(f"{quoted(str(value))} is not a number.") from None
-    return Entry(exact, None if isinstance(value, Fraction | Rounded) else _decimals(repr(float(value)), "0"))
+        raise InputError("it is not a number.") from None
+    return Entry(
+        exact, None if isinstance(value, Fraction | Rounded) else _decimals(Decimal(repr(float(value))))
+    )
 
 
-def _decimals(text: str, padding: str = "") -> int:
-    digits = text.rstrip(padding) if "." in text and "e" not in text else text
-    return max(-int(Decimal(digits).as_tuple().exponent), 0)
+def _decimals(number: Decimal, zeros: int = 0) -> int:
+    """Zeros at the end count only up to that decimal, since a spreadsheet adds them to fill a format."""
+    written, needed = (-int(each.as_tuple().exponent) for each in (number, number.normalize()))
+    return max(needed, min(written, zeros), 0)
 
 
 def _number(cell: str) -> Entry:
     text = re.sub(r",(?=\d)", ".", cell.strip())
+    if re.fullmatch(r"[-+]?\d+\.\d+…", text):
+        return replace(_number(text[:-1]), is_cut=True)
     if re.fullmatch(rf"[-+]?{_DECIMAL}", text, re.ASCII) and len(text) < 4000 and abs(float(text)) <= 1e70:
-        return Entry(exact_value(text), _decimals(text))
-    fault = InputError(f"{quoted(cell.strip())} is not a number such as 0.5, -2/3 or 2/√5.")
+        return Entry(exact_value(text), _decimals(Decimal(text), 2 if float(text) else len(text)))
+    fault = InputError("it is not a number such as 0.5, -2/3 or 2/√5.")
     if re.search(rf"/{_DECIMAL} ?[√(]|/{_DECIMAL}/", text):
-        raise InputError(f"{quoted(cell.strip())} has two meanings. Put brackets around its denominator.")
+        raise InputError("it has two meanings. Put brackets around its denominator.")
     text = re.sub(r"^([-+]?)(\d+) (\d+/\d+)$", r"\1(\2+\3)", text)  # as a spreadsheet shows 3/2
     text = re.sub(r"(?<=[\d)]) ?(?=[√(])", "*", text)
     if len(text) > _LONGEST or not re.fullmatch(r"[-+*/^()√\d. eE]+", text, re.ASCII):
@@ -360,11 +399,13 @@ def _points(value: object, task: Task) -> list[int]:
     X = task.sample.X
     listed: Any = value
     if isinstance(value, str):
-        text = _unbracketed(_without_name(value))
+        text, *others = map(_unbracketed, _sides(value))
+        if others:
+            raise InputError("give one list of points, without an equation.")
         if len(groups := re.findall(r"[(\[][^()\[\]]+[)\]]", text)) > 1:
             listed = groups
         else:
-            text = re.sub(r"(?i)points?|\band\b|\bet\b|n°|[xp]_?(?=[{\d])|[#&{}]", " ", text)
+            text = re.sub(r"(?i)points?|n°|[xp]_?(?=[{\d])|[#&{}]", " ", text)
             text = re.sub(r"(\d{1,4}) ?- ?(\d{1,4})", _spelled_out, text)
             listed = [] if _NO_SUPPORT.fullmatch(value) else re.findall(r"[^\s,;|]+", text) or [value]
     found: set[int] = set()
@@ -372,14 +413,13 @@ def _points(value: object, task: Task) -> list[int]:
         if np.ndim(each) or (isinstance(each, str) and each.startswith(("(", "["))):
             point = [float(entry.value) for entry in _vector(each, X.shape[1])]
             if len(rows := np.flatnonzero((dense(X) == point).all(axis=1))) != 1:
-                raise InputError(f"{quoted(str(each))} does not name one point. Give the points' numbers.")
+                raise InputError("some coordinates do not name one point. Give the points' numbers.")
             found.add(int(rows[0]) + 1)
         elif re.fullmatch(r"\d{1,9}(\.0)?", str(each), re.ASCII) and float(str(each)) <= X.shape[0]:
             found.add(int(float(str(each))))
         else:
             raise InputError(
-                f"{quoted(str(each))} is not the number of a point, from 1 to {X.shape[0]}. "
-                "Write them as 1; 3; 4."
+                f"a value is not the number of a point, from 1 to {X.shape[0]}. Put ; between the numbers."
             )
     return sorted(found)
 

@@ -7,7 +7,7 @@ is right once that mistake is allowed for.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from numbers import Integral
@@ -26,6 +26,7 @@ from svmqp.optimality.task import Task
 Precision: TypeAlias = int | Literal["exact", "digits", "solver"]
 _FEWEST_DECIMALS = 2  # or 1 would pass for 2/3. A spreadsheet also drops the zeros of 0.50
 _MOST_DIGITS = 12  # a spreadsheet's own last digits are not rounded rightly
+_NOISE = Fraction(1, 10**6)  # of the largest entry: nor are a solver's
 _FLOAT_DECIMALS = 4  # that are compared where the optimum is irrational
 _SHOWN = 12
 _WORST_FIRST: tuple[Verdict, ...] = ("refuted", "inconclusive", "confirmed")
@@ -179,14 +180,18 @@ class Marker:
         if decimals is None:
             return value - entry.error, value + entry.error
         unit, half = Fraction(1, 10**decimals), Fraction(1, 2)
-        if self.precision == "solver":
-            error = max(
-                size / 1000, unit / 2 if entry.decimals and entry.decimals <= decimals else Fraction(0)
-            )
-            return value - error, value + error
-        if self.precision == "digits":
-            return value - unit / 2, value + unit / 2
-        return (math.ceil(value / unit - half) - half) * unit, (math.floor(value / unit + half) + half) * unit
+        if isinstance(self.precision, int):
+            low = (math.ceil(value / unit - half) - half) * unit
+            high = (math.floor(value / unit + half) + half) * unit
+        else:
+            error = max(unit / 2, size * _NOISE * bool(entry.decimals))
+            if self.precision == "solver":
+                error = max(size / 1000, error * bool(entry.decimals))
+            low, high = value - error, value + error
+        if entry.is_cut:
+            uncut = value + Fraction(1 if value >= 0 else -1, 10 ** max(entry.decimals or 0, decimals))
+            low, high = min(low, uncut), max(high, uncut)
+        return low, high
 
     def _right(self, name: str, parts: Parts) -> str:
         optima = self.optima
@@ -241,6 +246,11 @@ class Marker:
         written = {each.decimals for entries in left.values() for each in entries if each}
         if self.precision == "digits" and 1 in written and self.optima.meets(self._ranges(left, fewest=1)):
             yield Diagnosis("It is right to one decimal only.", "Give fractions, or more decimals.")
+        cut = {
+            name: [each and replace(each, is_cut=bool(each.decimals)) for each in left[name]] for name in left
+        }
+        if left and self.optima.meets(self._ranges(cut)):
+            yield Diagnosis("A last digit is cut off, not rounded.", "Check how you round.")
 
     def _slips(self, parts: Parts, ranges: Ranges) -> Iterator[tuple[Sequence[str], Ranges, Diagnosis]]:
         """The parts that each slip changes, and their ranges with it undone."""

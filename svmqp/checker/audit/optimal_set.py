@@ -218,6 +218,8 @@ class OptimalSet:
         bounds = self._bounds(ranges)
         if bounds is None or any(low > high for low, high in bounds):
             return False
+        if self.has_no_radius:
+            return self._fits_no_radius(bounds)
         width = _WIDTHS.get(self.task.formulation)
         if width and self.span(width[0])[1] <= self.score_error:
             return None  # with ρ = 0 or ε = 0, the dual's equality on Σ α_i is an inequality
@@ -225,6 +227,22 @@ class OptimalSet:
             return self._is_optimal([low for low, _ in bounds])
         widths = [ends[1] - ends[0] for given in ranges.values() for ends in given if ends]
         return self._has_optimal(bounds, min(filter(None, [*widths, self._least_alpha])))
+
+    @property
+    def has_no_radius(self) -> bool:
+        """Then R² ≥ 0 has a multiplier too, and the primal asks only Σ α_i ≤ 1."""
+        return self.task.formulation == "svdd" and self.span("radius_squared")[1] <= self.score_error
+
+    def _fits_no_radius(self, bounds: list[Range]) -> bool:
+        """A point with slack has α_i = u_i. Any other is the centre, and its α_i changes nothing."""
+        least, error = _ZERO, Fraction(self.distance)
+        for (row, _), (low, high), best in zip(self._multipliers, bounds, self._best, strict=True):
+            if self.table["slack"][row].value > self.score_error:
+                if not low - error <= best <= high + error:
+                    return False
+                low = best
+            least += low
+        return least <= 1 + error
 
     @cached_property
     def _multipliers(self) -> list[tuple[int, int]]:

@@ -25,6 +25,14 @@ def hard(answer, problem=THREE, **keywords):
     ("name", "right", "wrong"),
     [
         ("w", ["0,4 0,8", "0,4, 0,8", "0.4,0.8", "2/5 (1, 2)", "(2/5; 4/5)ᵀ", "w1 = .4, w2 = .8"], ["4,8"]),
+        (
+            "w",
+            ["⟨0.4, 0.8⟩", "array([[0.4], [0.8]])", r"\begin{pmatrix}\frac25\\0.8\end{pmatrix}"],
+            ["<1, 2>"],
+        ),
+        ("w", ["0.4 and 0.8;", "(2, 4)/5 = (0.4, 0.8)"], ["0.8 and 0.4"]),
+        ("objective", [0.40000003], [0.4001]),
+        ("margin", ["2.23...", "2,2360…", "2.2400", "√5 (2.24)", "2.2 ≈ √5"], ["2.22...", "2.2300", "2.23"]),
         ("w₀", ["−1", "– 1", "-1,00", "=-2/2", "b = -3/3 ≈ -1.0"], ["-1,01", 1]),
         (
             "Marge",
@@ -53,7 +61,10 @@ def test_ways_to_write_a_part(name, right, wrong):
             ({"b": text}, "not a number")
             for text in ("1 000", "1.2.3", "1,2,3", "2x", "9^9^9", "√-1", "1e999")
         ],
-        ({"b": "1/2√5"}, "two meanings"),
+        *[({"b": text}, "two meanings") for text in ("1/2√5", "1'5", "1·5")],
+        *[({"b": text}, "different values") for text in ("-1 = 1", "1 - 2 = -3", "-1 (2)", "1/2 = 0.6")],
+        ({"w": "(0.4, 0.8) = (1, 2)"}, "different values"),
+        ({"w": "0.4; x"}, "at value 2"),
         ({"w": "0,4,0,8"}, "4 values, not 2"),
         ({"w": "0,05"}, "decimal commas"),
         ({"alpha": "0,4, 0"}, "2 values, not 3"),
@@ -158,10 +169,28 @@ def test_a_diagnosis_is_given_only_if_it_explains_the_answer(answer, keywords, c
     assert cause in str(report) if cause else len(report.notes) == 1 and "C/m" not in str(report)
 
 
-def test_a_rounded_model_hears_of_decimals():
-    answer, problem = ("0,67", "−1"), ([0, 3], [-1, 1])
-    assert "give decimals" in str(hard(answer, problem))
-    assert hard(answer, problem, decimals=2).ok
+def test_text_may_be_rounded_and_a_solvers_floats_may_not():
+    problem = [0, 3], [-1, 1]
+    assert hard(("0,67", "−1"), problem).ok
+    assert hard(("2/3", "-0.33"), ([-1, 2], [-1, 1])).ok
+    assert not hard(("0,66", "−1"), problem).ok
+    assert not hard(("0,67", "−1"), problem, tol=1e-3).ok
+    assert "give decimals" in str(hard((0.67, -1), problem))
+    assert hard((0.67, -1), problem, decimals=2).ok
+
+
+@pytest.mark.parametrize(
+    ("C", "alpha", "ok"),
+    [
+        *[(1, alpha, True) for alpha in ("1/3 1/3 1/3", "1/3 0 1/3", "1/3 1/7 1/3", [1 / 3, 0.1, 1 / 3])],
+        *[(1, alpha, False) for alpha in ("1/3 1/2 1/3", "1/4 1/3 1/4", [0.3, 0.1, 0.3])],
+        *[("3/5", "1/5 0 1/5", True), ("3/5", "1/3 1/3 1/3", False)],
+        *[("6/5", "2/5 1/10 2/5", True), ("6/5", "2/5 2/5 2/5", False)],
+    ],
+)
+def test_the_multipliers_of_a_sphere_with_no_radius(C, alpha, ok):
+    # c = 1 and R = 0, so the ends have slack and α = u. The multiplier of R² ≥ 0 is 1 − Σ α_i ≥ 0.
+    assert svmqp.audit({"alpha": alpha, "center": 1}, [0, 1, 2], C=C).ok == ok
 
 
 def test_a_radius_for_its_square():

@@ -194,7 +194,8 @@ def test_refusals(answer, keywords, message):
     ("flags", "status", "text"),
     [
         ("--C 6 --w 0.67,0 --b -1.67 --decimals 2", 0, "right, to 2 decimals"),
-        ("--C 6 --w 0.67,0 --b -1.67", 1, "above the optimum"),
+        ("--C 6 --w 0.67,0 --b -1.67", 0, "right, to the digits"),
+        ("--C 6 --w 0.67,0 --b -1.67 --tol 1e-4", 1, "above the optimum"),
         ("--C 12/2 --w 2/3,0 --b -5/3 --json", 0, '"exact": true'),
         ("--C 6 --w 2,0 --b -5", 1, "not normalised"),
         ("--center 2,1.5 --radius 2.5 --exact", 0, "enclosing_sphere"),
