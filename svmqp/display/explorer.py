@@ -60,7 +60,7 @@ def explore(
         The one to start with: by default "soft_margin", "epsilon_svr" for a regression, or "svdd" without y.
         Your own primal gets a slider for each parameter that is a number.
     task : {"classification", "multiclass", "regression", "unlabelled"}, optional
-        As in `solve`. Many classes need your own primal.
+        As in `solve`.
     params : dict, optional
         The values at which the sliders start, and those of the other parameters. Your primal's C, nu and
         epsilon otherwise start at 1, 0.5 and 0.1. A slider goes from 1/100 of a value > 0 to 100 times it. An
@@ -89,8 +89,6 @@ def explore(
         raise InputError(
             "The first argument is X. Give your primal by name: explore(X, y, formulation=primal)."
         )
-    if formulation is None and task == "multiclass":
-        raise InputError("No built-in formulation takes many classes. Give your own primal as formulation=.")
     default = "epsilon_svr" if task == "regression" else "soft_margin"
     default = "svdd" if task == "unlabelled" or (y is None and task is None) else default
     start = read_formulation(default if formulation is None else formulation, y, task)
@@ -105,12 +103,15 @@ class Explorer:
         self.solution: Solution | None = None
         if start.user is not None:
             params = {name: _STARTS[name] for name in start.user.required if name in _STARTS} | params
-        task = read_task(start, X, self._y_for(start), params | {"standardize": standardize})
+        task = read_task(start, X, self._y_for(start), params | {"standardize": standardize}, pairs=True)
         if start.user is not None:
             self._offered, self._sliders = {start.name: start}, _own_sliders(start, task)
         else:
-            sample = task.sample if y is None or not start.family.is_detector else read_sample(X, y)
-            self._offered, self._sliders = _offered(sample), _sliders(sample, params)
+            labelled = task
+            if y is not None and start.family.is_detector:
+                labelled = read_task("soft_margin", X, y, {"standardize": standardize}, pairs=True)
+            self._offered = _offered(labelled) | {start.name: start}
+            self._sliders = _sliders(labelled, params)
         self._params = params
         self.controls = _controls(task.sample, start, list(self._offered), self._sliders)
         self.picture, self.message = ipywidgets.Image(format="png"), ipywidgets.HTML()
@@ -171,6 +172,8 @@ class Explorer:
                     **reading,
                 )
         except NotSeparableError as error:
+            if y is not None and len(np.unique(np.asarray(y))) > 2:  # the witness is that of one pair
+                raise
             self.message.value, witness = escape(printable(error)), error.witness
             return lambda ax: plot_witness(read_sample(self._X, y, **reading), witness, ax=ax)
         self.message.value = "" if solution.support is None else f"{len(solution.support):,} support vectors"
@@ -187,10 +190,11 @@ class Explorer:
         return f"<Explorer of {self.controls['formulation'].value}>"
 
 
-def _offered(sample: Sample) -> dict[str, Formulation]:
+def _offered(task: Task) -> dict[str, Formulation]:
     """The built-in formulations that these data suit."""
-    tasks = ["regression"] if sample.targets is not None else ["unlabelled"]
-    tasks += ["classification"] if sample.classes else []
+    classes = task.sample.classes or ()
+    tasks = ["regression" if task.family.has_targets else "unlabelled"]
+    tasks += ["classification"] * bool(classes) + ["multiclass"] * (len(classes) > 2)
     return {name: row for name, row in (FORMULATIONS | VARIANTS).items() if row.family.task in tasks}
 
 
@@ -200,6 +204,8 @@ def _controls(sample: Sample, start: Formulation, names: list[str], sliders: Wid
     sigma, kinds = _typical_distance(sample) / 2, list(KINDS)
     if start.user or start.family.has_targets:  # these two need the textbook's loss
         kinds = [kind for kind in kinds if kind not in ("offset", "hulls")]
+    if len(sample.classes or ()) > 2:  # and these need one score for each point
+        kinds = [kind for kind in kinds if kind not in ("kkt", "offset", "hulls")]
     return {
         "formulation": ipywidgets.Dropdown(options=names, value=start.name, description="formulation"),
         **{f"params.{name}" if name in _FIXED_CONTROLS else name: each for name, each in sliders.items()},
@@ -210,9 +216,9 @@ def _controls(sample: Sample, start: Formulation, names: list[str], sliders: Wid
     }
 
 
-def _sliders(sample: Sample, params: Values) -> Widgets:
+def _sliders(task: Task, params: Values) -> Widgets:
     """Of the built-in formulations. Those of a regression have the units of its targets."""
-    is_regression = sample.targets is not None
+    sample, is_regression = task.sample, task.family.has_targets
     m, unit = len(sample), target_spread(sample) if is_regression else 1.0
     given = {name: read_number(params[name]) for name in _STARTS if params.get(name) is not None}
     C = unit * m if sample.classes or is_regression else 10

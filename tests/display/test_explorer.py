@@ -78,6 +78,17 @@ def test_each_number_of_an_own_primal_has_a_slider():
     assert "sigma is &lt;too&gt; large" in explorer.message.value
 
 
-def test_many_classes_need_an_own_primal():
-    with pytest.raises(svmqp.InputError, match="own primal"):
-        svmqp.explore([0, 1, 2], [0, 1, 2], task="multiclass")
+@pytest.mark.parametrize("start", [{}, {"task": "multiclass"}, {"formulation": "crammer_singer"}])
+def test_many_classes(start):
+    X, y = [[2, 0], [-1, 2], [-1, -2]], ["a", "b", "c"]
+    explorer = svmqp.explore(X, y, **start)
+    assert explorer.solution.predict(X).tolist() == y
+    assert {"soft_margin", "weston_watkins"} <= set(explorer.controls["formulation"].options)
+    assert "hulls" not in explorer.controls["picture"].options
+
+
+def test_many_classes_that_no_lines_separate():
+    explorer = svmqp.explore([0, 1, 2, 3], ["a", "b", "a", "c"], formulation="svdd")
+    explorer.controls["formulation"].value = "hard_margin"
+    assert "cannot be separated" in explorer.message.value
+    assert explorer.picture.layout.visibility == "hidden"
