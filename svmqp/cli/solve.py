@@ -64,7 +64,8 @@ def solve(
     reading: Options,
     exact: Annotated[bool, typer.Option("--exact", help="Prove the answer in exact arithmetic.")] = False,
     answer_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Prove it, and write an answer key, as .tex or .md.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Prove it, and write an answer key: .tex, .md or .html."),
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")] = None,
     picture: Options,
@@ -86,8 +87,8 @@ def solve(
     parts = matching_files(data) if data and is_parquet(data) else None
     if parts is None and scheduler is not None:
         raise InputError("--scheduler is for Parquet files, such as 'parts/*.parquet'.")
-    if answer_key is not None and answer_key.suffix.lower() not in (".tex", ".md"):
-        raise InputError("--answer-key needs a file whose name ends in .tex or .md.")
+    if answer_key is not None and answer_key.suffix.lower() not in (".tex", ".md", ".html"):
+        raise InputError("--answer-key needs a file whose name ends in .tex, .md or .html.")
     exact = exact or answer_key is not None
     if parts is not None and (exact or plot):
         raise InputError("--exact and --plot need the rows in memory, and Parquet files are read in blocks.")
@@ -144,8 +145,9 @@ def _prove(solution: "Solution") -> "Proof":
 def _write_key(proof: "Proof", path: Path) -> None:
     from svmqp.files.atomic import replacing
 
+    writers = {".tex": proof.to_latex, ".md": proof.to_markdown, ".html": proof.to_html}
     with replacing(path) as stream:
-        stream.write((proof.to_latex() if path.suffix.lower() == ".tex" else proof.to_markdown()).encode())
+        stream.write(writers[path.suffix.lower()]().encode())
 
 
 def _write_files(solution: "Solution", save: Path | None, libsvm: Path | None) -> None:

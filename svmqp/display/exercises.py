@@ -222,7 +222,8 @@ def _question(exercise: Exercise) -> Iterator[Block]:
         formula = "C/m" if "C" in numbers else "1/(νm)" if family.is_detector else "1/m"
         given = " and ".join(f"${symbol} = {value}$" for symbol, value in numbers.items())
         numbers["u_i"] = Fraction(exercise.solution.parameters["price"]).limit_denominator(1000)
-        yield f"Take {given}. The penalty on slack is $u_i = {formula} = {numbers['u_i']}$."
+        penalty = "$μ_i C/m$, with $" if "membership" in exercise.params else "$u_i = "
+        yield f"Take {given}. The penalty on slack is {penalty}{formula} = {numbers['u_i']}$."
     yield "The primal problem, with its constraints for each point $i$, is"
     yield _stated(primal, numbers)
     if primal is not form:

@@ -131,7 +131,7 @@ class View:
     least_offset = -math.inf
 
     def level(self, answer: Answer) -> float:
-        """The value of the constraints' bound: 1 in y f(x) ≥ 1 − ξ, and ε in |t − f(x)| ≤ ε + ξ."""
+        """The value of the constraints' bound: 1 in y f(x) ≥ 1 − ξ, and ε in |y − f(x)| ≤ ε + ξ."""
         return 0.0
 
     def roles(self, answer: Answer) -> dict[int, str]:

@@ -255,7 +255,8 @@ def textbook_board(
             r"This is the problem of the widest margin, with $w$ and $b$ scaled so that the nearest points "
             r"have $y_i f(x_i) = 1$. The margin is then $2/‖w‖$."
         ]
-        * form.is_width,
+        * form.is_width
+        + ["Each $u_i$ includes the membership $μ_i$ of its point as a factor."] * (form.name == "fuzzy"),
         assumptions=[
             "Here $Σ_i u_i < 1$, so the sphere shrinks to the weighted mean of the points: $R² = 0$, and "
             "$α_i = u_i$ for every point."

@@ -274,7 +274,7 @@ def test_from_the_shell(tmp_path):
         problem = ROOT / "problems" / "two_points.toml"
         return CliRunner().invoke(app, ["solve", str(problem), "--answer-key", str(tmp_path / name)])
 
-    for name, start in (("key.tex", r"\documentclass"), ("key.md", "### Problem")):
+    for name, start in (("key.tex", r"\documentclass"), ("key.md", "### Problem"), ("key.html", "<!doctype")):
         assert solve(name).exit_code == 0
         assert (tmp_path / name).read_text("utf-8").startswith(start)
     assert solve("key.pdf").exit_code != 0

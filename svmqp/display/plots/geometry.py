@@ -363,7 +363,7 @@ def draw_curve(ax: Axes, scene: Scene) -> list[Key]:
         ax, scene, window.shown(scene.X)[:, 0], window.shown(grid)[:, 0], scene.scores_at(grid), "f(x)"
     )
     window.frame(ax)
-    ax.set_ylabel("target t")
+    ax.set_ylabel("target y")
     return keys
 
 
@@ -371,9 +371,9 @@ def draw_predictions(ax: Axes, scene: Scene) -> list[Key]:
     """With the prediction across, a slack is a vertical segment here too."""
     ends = Window.around(scene.sample, scene.scores[:, None])
     diagonal = np.concatenate([ends.low, ends.high])
-    keys = _tube(ax, scene, scene.scores, diagonal, diagonal, "t = f(x)")
+    keys = _tube(ax, scene, scene.scores, diagonal, diagonal, "y = f(x)")
     ax.set_xlim(*diagonal)
-    label_axes(ax, "prediction f(x)", "target t")
+    label_axes(ax, "prediction f(x)", "target y")
     return keys
 
 
@@ -389,7 +389,7 @@ def draw_curves(ax: Axes, scene: Scene) -> list[Key]:
         ax.plot(window.shown(grid)[:, 0], curve, gid=f"fit {at + 1}", **style)
         keys += [line_key(f"prediction {at + 1}", **style)] * (len(curves) <= _MOST_TICKS // 2)
     window.frame(ax)
-    ax.set_ylabel("target t")
+    ax.set_ylabel("target y")
     return keys
 
 
@@ -400,8 +400,8 @@ def draw_each_prediction(ax: Axes, scene: Scene) -> list[Key]:
     diagonal = np.concatenate([ends.low, ends.high])
     ax.plot(diagonal, diagonal, gid="fit", **BOUNDARY)
     ax.set_xlim(*diagonal)
-    label_axes(ax, "prediction f(x)", "target t")
-    return [*keys, line_key("t = f(x)", **BOUNDARY)]
+    label_axes(ax, "prediction f(x)", "target y")
+    return [*keys, line_key("y = f(x)", **BOUNDARY)]
 
 
 def _draw_targets(ax: Axes, scene: Scene, across: Dense, targets: Dense) -> list[Key]:
@@ -431,7 +431,7 @@ def draw_other_points(ax: Axes, scene: Scene) -> list[Key]:
 def draw_residuals(ax: Axes, scene: Scene) -> list[Key]:
     """Complementary slackness: a point strictly inside the tube has no multiplier."""
     keys = draw_points(ax, scene, np.column_stack([np.asarray(scene.targets) - scene.scores, scene.alpha]))
-    label_axes(ax, "residual t − f(x)", "α")
+    label_axes(ax, "residual y − f(x)", "α")
     if not scene.level:
         return keys
     ax.axvspan(-scene.level, scene.level, color=BAND, zorder=0)
@@ -462,7 +462,7 @@ def draw_data(ax: Axes, scene: Scene) -> list[Key]:
     places = window.shown(scene.X)
     window.frame(ax)
     if scene.targets is not None:
-        ax.set_ylabel("target t")
+        ax.set_ylabel("target y")
         if scene.targets.ndim > 1:
             return _draw_targets(ax, scene, places, scene.targets)
         places = np.column_stack([places, scene.targets])
