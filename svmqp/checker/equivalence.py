@@ -53,6 +53,7 @@ from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.formulations.keywords import KERNEL_MATRIX
 from svmqp.formulations.user import OWN, Trial, UserFunction
 from svmqp.kernels.formulas import Kernel, KernelFunction
+from svmqp.kernels.sample import Points
 from svmqp.solving.cvxpy_solvers import SAFETY
 
 _FIRST_ROUND = 4  # most wrong pairs fail at once, and the other samples are then not needed
@@ -234,6 +235,11 @@ def _values(name: str, value: object) -> list[object]:
         raise InputError(f"params has no value for {name!r}.")
     if any(isinstance(item, float) and math.isnan(item) for item in values):
         raise InputError(f"params has NaN for {name!r}.")
+    if any(isinstance(item, Points) for item in values):
+        raise InputError(
+            f"params has Points for {name!r}, which the generated samples would not fit. "
+            "derive checks the dual of such a primal, and solve certifies its answer."
+        )
     return values
 
 

@@ -210,15 +210,19 @@ def pilot_trials(trials: list[Trial]) -> list[Trial]:
     return trials[:: max(len(trials) // _PILOT_SAMPLES, 1)]
 
 
+def _pilot_sides(pair: Pair, trials: list[Trial]) -> Iterator[tuple[Side, Side]]:
+    for trial in pilot_trials(trials):
+        try:
+            yield _sides(*pair.in_feature_space(trial))
+        except InputError:  # `judge` says what to do about it
+            continue
+
+
 def is_negated(pair: Pair, trials: list[Trial]) -> bool:
     """Whether both problems minimise, or both maximise, and their values mostly have opposite signs."""
     votes = 0
     with _ONE_AT_A_TIME:
-        for trial in pilot_trials(trials):
-            try:
-                sides = _sides(*pair.in_feature_space(trial))
-            except InputError:  # `judge` says what to do about it
-                continue
+        for sides in _pilot_sides(pair, trials):
             if sides[0].minimises != sides[1].minimises:
                 return False
             p, d = (side.answer(panel()[0]) for side in sides)
@@ -234,11 +238,7 @@ def with_substitutions(pair: Pair, trials: list[Trial]) -> tuple[Pair, list[str]
     """
     votes, found = 0, [Substitution(), Substitution()]
     with _ONE_AT_A_TIME:
-        for trial in pilot_trials(trials):
-            try:
-                sides = _sides(*pair.in_feature_space(trial))
-            except InputError:  # `judge` says what to do about it
-                continue
+        for sides in _pilot_sides(pair, trials):
             found = [side.substitution for side in sides]
             if (rescaled := sum(each.objective is not None for each in found)) != 1:
                 votes = rescaled  # two such objectives are both meant as they are written
@@ -593,19 +593,11 @@ def _bounds(variable: cp.Variable, declaration: Declaration) -> list[Vector | fl
     return found
 
 
-def read_pair(
-    primal: object,
-    dual: object,
-    recover: object = None,
-    compare: object = "values",
-    kernel: Kernel | None = None,
-) -> Pair:
+def read_pair(primal: object, dual: object, recover: object = None, compare: object = "values") -> Pair:
     if compare not in COMPARISONS:
         raise unknown_name("compare", compare, COMPARISONS)
     rule = None if recover is None else read_function("recover", recover)
-    return Pair(
-        read_function("primal", primal), read_function("dual", dual), rule, str(compare), kernel or Linear()
-    )
+    return Pair(read_function("primal", primal), read_function("dual", dual), rule, str(compare))
 
 
 def read_kernel(kernel: object, trial: Trial) -> Kernel:

@@ -21,18 +21,6 @@ from svmqp.kernels.sample import read_sample, require_flag
 from svmqp.optimality.families import Family
 from svmqp.solving.solvers import TESTED, read_solver
 
-_KEYWORDS = (
-    "C",
-    "reduction",
-    "nu",
-    "kernel",
-    "sample_weight",
-    "standardize",
-    "membership",
-    "solver",
-    "claims",
-    "pair",
-)
 _BUILT_IN = (
     "The samples are two classes that overlap, two that are separable, and the separable ones again with "
     "swapped labels and unequal weights. Each line names the sample with the worst verdict."
@@ -106,7 +94,7 @@ def verify(
     """
     chosen, solver = _read_claims(claims), _read_solver(solver)
     for name in unknown:
-        raise unknown_keyword(name, _KEYWORDS)
+        raise unknown_keyword(name, list(verify.__kwdefaults__ or ()))
     if X is None and not (y is None and sample_weight is None and membership is None and pair is None):
         raise InputError("X is missing.")
     given = {"C": C, "reduction": reduction, "nu": nu}
@@ -155,8 +143,7 @@ def _one_pair(y: object, weights: Vector, pair: object) -> tuple[LabelsLike, Vec
     if pair is None and len(classes) <= 2:
         return None
     named = list(pair) if isinstance(pair, list | tuple | np.ndarray) else []
-    keys = set(map(str, named))  # the shell gives text
-    both = classes[:2] if pair is None else [each for each in classes if each in named or str(each) in keys]
+    both = classes[:2] if pair is None else [each for each in classes if each in named]
     if len(both) != 2 or len(named) > 2:
         raise InputError(f"{keyword('pair')} must be two different labels of y, not {pair!r}.")
     require_classes(np.unique(labels, return_inverse=True)[1], classes)
@@ -170,10 +157,8 @@ def _one_pair(y: object, weights: Vector, pair: object) -> tuple[LabelsLike, Vec
 
 def _report(setting: Setting, claims: list[Claim], decided: list[tuple[Check, Setting]]) -> Report:
     sample, solver = setting.given, setting.solver
-    family, total = (
-        Family.SPHERE if sample.classes is None else Family.CLASSIFIER,
-        float(sample.weights.sum()),
-    )
+    family = Family.SPHERE if sample.classes is None else Family.CLASSIFIER
+    total = float(sample.weights.sum())
     prices = price_parameters(family, total, **setting.penalties)
     nu = price_parameters(Family.ONE_CLASS, total, **setting.penalties)["nu"]
     shown = {"C": "; ".join(f"{name} {text}" for name, text in price_rows(prices)), "nu": f"nu {nu:g}"}

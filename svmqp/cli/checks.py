@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from svmqp.cli.model_options import MODEL, model_keywords, read_python_file, read_training_data
+from svmqp.cli.model_options import MODEL, model_keywords, own_label, read_python_file, read_training_data
 from svmqp.cli.options import READING, Options, normal_rows, read_file, reading_options, with_options
-from svmqp.cli.output import JsonFlag, finish_with, print_json, print_notes, say
+from svmqp.cli.output import JsonFlag, finish_with, print_notes, say
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def verify(
         report = verify(solver=solver, claims=chosen, **keywords)
     else:
         dataset, keywords = read_training_data(data, reading, model)
-        both = None if pair is None else [label.strip() for label in pair.split(",")]
+        both = None if pair is None else [own_label(label.strip(), dataset) for label in pair.split(",")]
         report = verify(dataset.X, dataset.y, solver=solver, claims=chosen, pair=both, **keywords)
     if page is not None:
         from svmqp.display.page import write_page
@@ -154,12 +154,7 @@ def refute(
     """Refute common misstatements by computation. Exits with 0 when each is refuted as expected."""
     from svmqp.checker.misstatements import refute
 
-    report = refute(name)
-    if as_json:
-        print_json(report.to_dict())
-    else:
-        _print_paragraphs(report)
-    raise typer.Exit(0 if report.ok else 1)
+    finish_with(refute(name), as_json, _print_paragraphs)
 
 
 def _print_paragraphs(report: "Report") -> None:

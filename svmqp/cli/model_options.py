@@ -55,7 +55,7 @@ MODEL: OptionGroup = {
         list[str],
         "--column",
         metavar="NAME=COLUMN",
-        help="Give your primal a named column, not as a feature.",
+        help="Give your primal a column of numbers, which is then no feature.",
     ),
     "points": _model(
         list[str],
@@ -169,42 +169,48 @@ def read_model_name(
 def read_training_data(
     path: str, reading: Options, model: Options, *, parquet: bool = False
 ) -> tuple["Dataset", Options]:
-    """The file, and the keywords that go with it: the flags, and any column of weights or memberships."""
+    """The file, and the keywords that go with it: the flags, and the columns and points that they name."""
     from svmqp.files.parquet import read_parquet
     from svmqp.kernels import Precomputed
+    from svmqp.kernels.sample import Points
 
     keywords = model_keywords(model)
-    column = keywords.pop("membership", None)
     columns = named_texts(keywords.pop("columns", []), "--column", "z=age")
     points = named_texts(keywords.pop("points", []), "--points", "U=more.csv")
+    params = keywords.get("params", {})
+    if twice := (params.keys() & (columns | points)) | (columns.keys() & points):
+        raise InputError(f"The parameter {min(twice)} is given twice.")
     if parquet and (columns or points):
         raise InputError("--column and --points need the rows in memory, and Parquet is read in blocks.")
+    aside = ({"membership": keywords["membership"]} if "membership" in keywords else {}) | columns
     if parquet:
-        dataset, memberships = read_parquet(path, membership=column, **reading)
+        dataset = read_parquet(path, aside=aside, **reading)
         print_notes(dataset.notes)
     else:
-        reading = reading | {"precomputed": isinstance(keywords.get("kernel"), Precomputed)}
-        dataset, memberships = _read_with_memberships(path, column, reading)
-    if columns or points:
-        dataset, further = _further_data(dataset, columns, points, reading)
-        if twice := (further.keys() & keywords.get("params", {}).keys()) | (columns.keys() & points.keys()):
-            raise InputError(f"The parameter {min(twice)} is given twice.")
-        keywords["params"] = keywords.get("params", {}) | further
+        is_matrix = isinstance(keywords.get("kernel"), Precomputed)
+        dataset = read_file(path, aside=aside, precomputed=is_matrix, **reading)
+    further: Options = {key: dataset.aside[key] for key in columns}
+    shared = {key: reading[key] for key in ("delimiter", "decimal", "encoding") if key in reading}
+    for key, file in points.items():
+        further[key] = Points(read_file(file, like=dataset.layout, no_label=True, **shared).X)
+    if further:
+        keywords["params"] = params | further
     if "class_weight" in keywords:
         keywords["class_weight"] = read_class_weight(keywords["class_weight"], dataset)
-    per_row = {"sample_weight": dataset.sample_weight, "membership": memberships}
-    return dataset, keywords | {name: values for name, values in per_row.items() if values is not None}
+    if "membership" in keywords:
+        keywords["membership"] = dataset.aside["membership"]
+    if dataset.sample_weight is not None:
+        keywords["sample_weight"] = dataset.sample_weight
+    return dataset, keywords
 
 
 def own_label(text: str, dataset: "Dataset") -> Any:
     """The data's own label that `text` spells: +1, 1 and 1.0 are one label."""
     import numpy as np
 
-    from svmqp.files.class_labels import label_key
+    from svmqp.files.class_labels import label_meant
 
-    labels = [] if dataset.y is None else np.unique(np.asarray(dataset.y)).tolist()
-    same = [label for label in labels if str(label) == text]
-    return next(iter(same or (label for label in labels if label_key(str(label)) == label_key(text))), text)
+    return label_meant(text, [] if dataset.y is None else np.unique(np.asarray(dataset.y)).tolist())
 
 
 def read_class_weight(texts: list[str] | None, dataset: "Dataset") -> Any:
@@ -216,7 +222,7 @@ def read_class_weight(texts: list[str] | None, dataset: "Dataset") -> Any:
         weights = {own_label(label.strip(), dataset): number(weight) for label, weight in split}
     except (ValueError, typer.BadParameter):
         raise InputError("--class-weight takes LABEL=WEIGHT, such as --class-weight 1=2.5.") from None
-    if positive := dataset.layout.positive if dataset.layout else ():
+    if positive := dataset.layout.positive:
         from svmqp.files.class_labels import label_key
 
         own = label_key(positive[0]) if len(positive) == 1 else None
@@ -227,62 +233,3 @@ def read_class_weight(texts: list[str] | None, dataset: "Dataset") -> Any:
     if len(weights) < len(pairs):
         raise InputError("--class-weight names the same class twice.")
     return weights
-
-
-def _further_data(
-    dataset: "Dataset", columns: dict[str, str], points: dict[str, str], reading: Options
-) -> tuple["Dataset", Options]:
-    """The dataset without these columns, and the parameters that they and the files of points give."""
-    from svmqp.data.tables import Features, table_of
-    from svmqp.files.columns import find_position
-    from svmqp.files.dataset import FEATURE, IGNORED
-    from svmqp.kernels.sample import Points
-
-    further: Options = {}
-    if columns:
-        layout = dataset.layout.with_encoder(None)
-        names = list(layout.feature_names or ())
-        if not names or any(text.isdecimal() and text not in names for text in columns.values()):
-            raise InputError("--column takes the name of a column, so the file needs a header.")
-        taken = {key: find_position(text, names, len(names), "column", []) for key, text in columns.items()}
-        if not (kept := [at for at in range(len(names)) if at not in taken.values()]):
-            raise InputError("--column leaves no column for the features.")
-        features = iter(FEATURE if at in kept else IGNORED for at in range(len(names)))
-        layout = replace(
-            layout,
-            feature_count=len(kept),
-            feature_names=tuple(names[at] for at in kept),
-            roles=tuple(next(features) if role == FEATURE else role for role in layout.roles),
-        )
-        X = dataset.X[:, kept]
-        if table := table_of(dataset.X):
-            cells, encoder = table
-            if words := [names[at] for at in taken.values() if encoder.categories[at]]:
-                raise InputError(f"--column takes numbers, but {words[0]!r} holds categories.")
-            X = Features.of(cells[:, kept], rest := encoder.of_columns(kept))
-            layout = layout.with_encoder(rest)
-            taken = {key: int(encoder.owners.searchsorted(at)) for key, at in taken.items()}
-        further = {key: dataset.X[:, at].copy() for key, at in taken.items()}
-        dataset = replace(dataset, X=X, layout=layout)
-    shared = {key: reading[key] for key in ("delimiter", "decimal", "encoding") if key in reading}
-    for key, path in points.items():
-        further[key] = Points(read_file(path, like=dataset.layout, no_label=True, **shared).X)
-    return dataset, further
-
-
-def _read_with_memberships(path: str, column: str | None, reading: Options) -> tuple["Dataset", object]:
-    import numpy as np
-
-    from svmqp.files.data_file import read_data
-
-    if column is None:
-        return read_file(path, **reading), None
-    if path == "-":
-        raise InputError("--membership needs a file, not standard input.")
-    ignored = reading.get("ignore", ())
-    dataset = read_file(path, **reading | {"ignore": [*ignored, column]})
-    as_weights: Options = {"ignore": [*ignored, reading.get("weight")], "weight": column}
-    memberships = read_data(path, **reading | as_weights)
-    if not np.array_equal(memberships.lines, dataset.lines):
-        raise InputError(f"The column {column} must hold a membership on every row that is kept.")
-    return dataset, memberships.sample_weight

@@ -152,13 +152,14 @@ scoring_options = with_options("reading", SCORING)
 
 
 def read_file(path: str, **reading: Any) -> "Dataset":
-    """Read a data file into memory, and print the notes on it."""
-    from svmqp.files.data_file import read_data
+    """Read a data file into memory, and print the notes on it. The keywords are a `Reading`'s fields."""
+    from svmqp.files.data_file import read_as
+    from svmqp.files.dataset import Reading
     from svmqp.files.parquet import is_parquet
 
     if is_parquet(path):
         raise InputError(f"{path}: only `svmqp solve` reads Parquet. Save it as CSV.")
-    dataset = read_data(path, **reading)
+    dataset = read_as(Reading(**reading), path)
     print_notes(dataset.notes)
     return dataset
 

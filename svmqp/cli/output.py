@@ -51,12 +51,12 @@ def print_report(report: "Report") -> None:
     write_report(report, console())
 
 
-def finish_with(report: "Report", as_json: bool) -> None:
+def finish_with(report: "Report", as_json: bool, show: Callable[["Report"], None] = print_report) -> None:
     """Print a report, and exit with its status."""
     if as_json:
         print_json(report.to_dict())
     else:
-        print_report(report)
+        show(report)
     raise typer.Exit(0 if report.ok else 1)
 
 

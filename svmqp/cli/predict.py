@@ -73,13 +73,11 @@ def predict(
         kind = "a classifier" if solution.classes else "a regression model"
         raise InputError(f"--anomalies is for spheres and one-class, but {model} is {kind}.")
     if threshold is not None and (solution.family.has_targets or solution.family.has_many_classes):
-        raise InputError(f"--threshold is for two classes or a detector, and {model} is neither.")
+        kind = "is a regression model" if solution.family.has_targets else "has a score for each class"
+        raise InputError(f"--threshold is for two classes or a detector, with one score, but {model} {kind}.")
     if not np.isfinite(threshold or 0):
         raise InputError(f"--threshold must be finite, not {threshold}.")
-    predictions = _score(solution, data, reading)
-    if isinstance(predictions, Predictions):
-        normal = 1 if solution.layout and solution.layout.positive else None
-        predictions = replace(predictions, threshold=threshold or 0.0, normal=normal)
+    predictions = _score(solution, data, reading, threshold or 0.0)
     figures = predictions.figures()
     rows = np.arange(len(predictions.scores))
     if anomalies and isinstance(predictions, Predictions):
@@ -95,7 +93,7 @@ def predict(
     predictions.print_figures(stderr=output is None)
 
 
-def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
+def _score(solution: "Solution", data: str, reading: Options, threshold: float) -> "Scored":
     import numpy as np
 
     from svmqp.cli.predictions import Estimates, Predictions, SeveralEstimates
@@ -127,20 +125,14 @@ def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
         print_notes(
             [f"The model may be far from optimal: its certified gap is {solution.certificate.gap:.1e}."]
         )
+    predictor, winners = solution.predictor, None
     if solution.family.has_many_classes:
         scores = solution.decision_function(dataset.X)
-        winners = solution.predictor.winners(scores)
-        return Predictions(
-            dataset.lines,
-            scores,
-            solution.classes,
-            labels,
-            solution.predictor.gives_probabilities,
-            winners=winners,
-        )
-    if solution.classes and solution.predictor.width > 1:
-        solution.predict(dataset.X[:1])  # this says that it lacks predict=
-    scores = solution.predictor.decisions(dataset.X)
+        winners = predictor.winners(scores)
+    else:
+        if solution.classes and predictor.width > 1:
+            solution.predict(dataset.X[:1])  # this says that it lacks predict=
+        scores = predictor.decisions(dataset.X)
     if layout.regression:
         targets = None if dataset.y is None else np.asarray(dataset.y, float)
         if targets is not None and targets.shape != scores.shape:
@@ -153,8 +145,16 @@ def _score(solution: "Solution", data: str, reading: Options) -> "Scored":
         if not all(names) or len(set(names)) != scores.shape[1]:
             names = tuple(str(at + 1) for at in range(scores.shape[1]))
         return SeveralEstimates(dataset.lines, scores, targets, names)
+    normal = 1 if layout.positive else None
     return Predictions(
-        dataset.lines, scores, solution.classes, labels, solution.predictor.gives_probabilities
+        dataset.lines,
+        scores,
+        solution.classes,
+        labels,
+        predictor.gives_probabilities,
+        winners,
+        threshold,
+        normal,
     )
 
 

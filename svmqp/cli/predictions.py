@@ -16,7 +16,7 @@ from rich.table import Table
 from svmqp.cli.output import console, print_notes, say
 from svmqp.data.arrays import Indices, Vector
 from svmqp.display.terminal import styled
-from svmqp.files.class_labels import label_key
+from svmqp.files.class_labels import label_meant
 from svmqp.files.dataset import Labels
 from svmqp.optimality.predictor import probabilities_of
 
@@ -189,7 +189,7 @@ class Predictions(Scored):
         table = {label: [0] * len(self.verdicts) for label in self.classes or ()}
         counts = Counter(zip(self.labels.tolist(), self.chosen.tolist(), strict=True))
         for (label, at), count in sorted(counts.items()):
-            table.setdefault(self._as_class(label), [0] * len(self.verdicts))[at] += count
+            table.setdefault(label_meant(label, self.classes or ()), [0] * len(self.verdicts))[at] += count
         return table
 
     @property
@@ -209,13 +209,6 @@ class Predictions(Scored):
                 columns[f"probability {label}"] = column.tolist()
         return columns if self.labels is None else columns | {"label": self.labels[rows].tolist()}
 
-    def _as_class(self, label: Hashable) -> Hashable:
-        """The model's class for a label that a file can only spell, such as True, or the text "1"."""
-        classes = self.classes or ()
-        same = [known for known in classes if known == label]
-        same = same or [known for known in classes if label_key(str(known)) == label_key(str(label))]
-        return same[0] if same else label
-
     @cached_property
     def meanings(self) -> tuple[Hashable, ...]:
         """The label that each verdict stands for. A detector has them only if the file has two labels."""
@@ -231,7 +224,8 @@ class Predictions(Scored):
         assert self.labels is not None
         places = {label: at for at, label in enumerate(self.meanings)}
         distinct, of_row = np.unique(self.labels, return_inverse=True)
-        return np.array([places.get(self._as_class(label), -1) for label in distinct.tolist()])[of_row]
+        meant = (label_meant(label, self.classes or ()) for label in distinct.tolist())
+        return np.array([places.get(label, -1) for label in meant])[of_row]
 
     @cached_property
     def per_class(self) -> list[ClassFigures]:
@@ -261,11 +255,7 @@ class Predictions(Scored):
 
     def figures(self) -> dict[str, object]:
         count = len(self.scores)
-        figures: dict[str, object] = {
-            "rows": count,
-            "classes": self.verdicts,
-            "counts": self.counts,
-        }
+        figures: dict[str, object] = {"rows": count, "classes": self.verdicts, "counts": self.counts}
         if self.labels is not None:
             figures["confusion"] = [{"label": label, "counts": row} for label, row in self.confusion.items()]
             if self.classes:
@@ -325,10 +315,8 @@ class Predictions(Scored):
             return
         table = Table(box=None, pad_edge=False, header_style="underline")
         table.add_column("label", overflow="fold")
-        for heading in [f"predicted {label}" for label in self.classes or ()] or [
-            "anomaly (-1)",
-            "normal (1)",
-        ]:
+        headings = [f"predicted {label}" for label in self.classes or ()]
+        for heading in headings or ["anomaly (-1)", "normal (1)"]:
             table.add_column(styled(heading), justify="right", overflow="fold")
         for label, row in counts.items():
             table.add_row(styled(label), *(f"{count:,}" for count in row))

@@ -79,16 +79,14 @@ def read_codes(y: object, m: int) -> tuple[Indices, tuple[Label, ...]]:
     labels, classes = distinct_labels(y, m)
     if len(classes) < 2:
         raise InputError(f"y has only one class ({classes[0]!r}); a classifier needs two or more.")
-    if labels.dtype.kind == "f" and len(classes) > max(m / 2, 20) and (labels % 1).any():
-        raise InputError(
-            f"y has {len(classes):,} different numbers in {m:,} rows, so they do not look like classes. "
-            f"If they are quantities to predict, set {keyword('task', 'regression')}."
-        )
-    return np.unique(labels, return_inverse=True)[1], tuple(classes)
+    codes = np.unique(labels, return_inverse=True)[1]
+    if len(classes) > 2:
+        require_classes(codes, classes)
+    return codes, tuple(classes)
 
 
 def require_classes(codes: Indices, classes: Sequence[object]) -> None:
-    """Quantities or names that are taken for classes would make a problem for each of thousands of pairs."""
+    """Quantities or names that are taken for classes would make thousands of pairs, or of weight vectors."""
     k, m, alone = len(classes), len(codes), np.count_nonzero(np.bincount(codes) == 1)
     is_doubtful = k > max(m / 2, _FEW_CLASSES * 2)
     if are_numbers := all(isinstance(label, Real) for label in classes):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from difflib import SequenceMatcher
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from svmqp.errors import InputError, keyword
 from svmqp.files.cells import to_number
 from svmqp.files.dataset import Labels, Layout, Reading
 
+_Label = TypeVar("_Label")
 _MOST_CLASSES_KEPT = 1000
 _LONGEST_LABEL = 200
 _CODINGS = ({0, 1}, {-1, 1}, {1, 2})  # of two classes
@@ -32,6 +34,13 @@ def label_key(text: str) -> float | str:
     """Equal for two spellings of one label: +1 and 1.0, or "Oui" and " oui"."""
     number = _label_number(text)
     return folded(text) if number is None else number
+
+
+def label_meant(written: _Label, labels: Collection[_Label]) -> _Label:
+    """The one of `labels` that is written so, as True is by "TRUE", or 1 by "+1". Or else `written`."""
+    same = [label for label in labels if label == written or str(label) == written]
+    alike = (label for label in labels if label_key(str(label)) == label_key(str(written)))
+    return same[0] if same else next(alike, written)
 
 
 def is_missing_label(cell: str, declared: list[str] | None, like: Layout | None) -> bool:
@@ -77,7 +86,7 @@ def _similarity(a: str, b: str) -> float:
     return SequenceMatcher(None, a, b).ratio()
 
 
-def read_labels(
+def parse_labels(
     cells: list[str],
     reading: Reading,
     codes: NDArray[np.int64] | None = None,

@@ -39,12 +39,17 @@ class Columns:
     label: int | None
     weight: int | None
     blank: list[int]
+    more_targets: tuple[int, ...]  # after `label`
+    aside: dict[str, int]
     roles: tuple[str, ...] = ()
-    more_targets: tuple[int, ...] = ()  # after `label`
 
 
 def choose_columns(head: TableHead, reading: Reading) -> Columns:
-    asked = _asked_roles(head, reading)
+    aside = {
+        key: find_position(wanted, head.names, head.width, "column", reading.notes)
+        for key, wanted in reading.aside.items()
+    }
+    asked = _asked_roles(head, reading, aside.values())
     index = [column for column in head.index if column not in asked]
     for column in index:
         reading.notes.append(f"Skipped column {column + 1}, which has no name, as a row index.")
@@ -70,7 +75,7 @@ def choose_columns(head: TableHead, reading: Reading) -> Columns:
             raise InputError(
                 f"{keyword('label')} must name as many columns as the model has targets: {count}."
             )
-        return Columns(features, labels[0] if labels else None, weight, blank, more_targets=tuple(labels[1:]))
+        return Columns(features, labels[0] if labels else None, weight, blank, tuple(labels[1:]), aside)
     wants_label = label is None and not reading.no_label
     identifiers = _leave_out_identifiers(free, wants_label, head, reading)
     asked |= dict.fromkeys(identifiers, IGNORED)
@@ -92,10 +97,10 @@ def choose_columns(head: TableHead, reading: Reading) -> Columns:
     roles = tuple(
         asked.get(column, FEATURE) for column in present if column not in head.index or column == label
     )
-    return Columns(free, label, weight, blank, roles, more)
+    return Columns(free, label, weight, blank, more, aside, roles)
 
 
-def _asked_roles(head: TableHead, reading: Reading) -> dict[int, str]:
+def _asked_roles(head: TableHead, reading: Reading, aside: Iterable[int]) -> dict[int, str]:
     requests = [
         (find_position(wanted, head.names, head.width, "column", reading.notes), role)
         for wanted, role in ((None if reading.regression else reading.label, LABEL), (reading.weight, WEIGHT))
@@ -104,9 +109,8 @@ def _asked_roles(head: TableHead, reading: Reading) -> dict[int, str]:
     if reading.regression and reading.label is not None:
         targets = find_positions([reading.label], head.names, head.width, reading.notes)
         requests += zip(targets, label_roles(len(targets)), strict=True)
-    requests += [
-        (at, IGNORED) for at in find_positions(reading.ignore, head.names, head.width, reading.notes)
-    ]
+    ignored = find_positions(reading.ignore, head.names, head.width, reading.notes)
+    requests += [(column, IGNORED) for column in (*ignored, *aside)]
     roles: dict[int, str] = {}
     for column, role in requests:
         if roles.setdefault(column, role) != role:
@@ -361,7 +365,7 @@ def _are_large_and_distinct(values: NDArray[np.float64]) -> bool:
 
 
 def adviser(
-    used: list[int], label: int | None, head: TableHead, reading: Reading, texts: dict[int, str]
+    used: list[int], columns: Columns, head: TableHead, reading: Reading, texts: dict[int, str]
 ) -> Callable[[int], tuple[str, bool]]:
     """For a bad cell in a column: what to do, and whether dropping such rows is a remedy.
 
@@ -370,7 +374,9 @@ def adviser(
 
     @cache
     def alone(column: int) -> tuple[str, bool]:
-        advice, others_remain = _advice(column, label, head, reading)
+        if column in columns.aside.values():
+            return "A parameter's column must hold numbers. ", any(map(is_number, head.values(column)))
+        advice, others_remain = _advice(column, columns.label, head, reading)
         if column in texts:
             named = keyword("categorical", head.choice(column))
             advice += f"It has {texts[column]}; {named} reads them as categories. "

@@ -145,7 +145,10 @@ def read_data(
     """
     keywords = dict(locals())
     del keywords["path"]
-    reading = Reading(**keywords)
+    return read_as(Reading(**keywords), path)
+
+
+def read_as(reading: Reading, path: str | os.PathLike[str]) -> Dataset:
     with named_file(path) as name:
         reading.source = "standard input" if name == "-" else os.path.basename(name)
         return _read(read_bytes(name), reading)
@@ -175,6 +178,8 @@ def _read(content: bytes, reading: Reading) -> Dataset:
         return read_arff(lines, reading)
     if kind == "libsvm" or (kind is None and looks_like_libsvm(lines, reading.like)):
         reading.accept_only("a LIBSVM file", *text, "decimal", "first_index", "drop_extra_features")
+        if reading.aside:
+            raise InputError(f"a LIBSVM file has no column to set aside for {min(reading.aside)}.")
         return read_libsvm(lines, reading)
     reading.accept_only("a text table", *table, *text, "header", "delimiter", "decimal")
     rows = split_rows(lines, reading.delimiter)

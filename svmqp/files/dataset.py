@@ -180,6 +180,8 @@ class Dataset:
         The file's name.
     doubtful_labels : tuple of str
         A test file's labels that may be the training labels, spelled in another way. See `match_labels`.
+    aside : dict
+        The numbers in the columns that the commands' --column and --membership name.
 
     Examples
     --------
@@ -198,6 +200,7 @@ class Dataset:
     notes: tuple[str, ...]
     source: str
     doubtful_labels: tuple[str, ...] = ()
+    aside: dict[str, Rows] = field(default_factory=dict)
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -241,14 +244,14 @@ class Reading:
     format: str | None = None
     first_index: int | None = None
     drop_extra_features: bool = False
+    aside: Mapping[str, Column] = field(default_factory=dict)  # for each parameter, its column of numbers
     source: str = ""
     notes: list[str] = field(default_factory=list)
     dropped: int = 0
     first_fault: str = ""
     doubtful_labels: tuple[str, ...] = ()
-    encoder: Encoder | None = (
-        None  # of the training file; `like` then describes its columns, not its features
-    )
+    # That of the training file. `like` then describes its columns, not its features.
+    encoder: Encoder | None = None
 
     def __post_init__(self) -> None:
         self.missing = tuple(str(code).strip() for code in _as_tuple(self.missing))
@@ -306,19 +309,13 @@ class Reading:
     def accept_only(self, kind: str, *used: str) -> None:
         """A keyword that this kind of file has no use for is an error, never ignored."""
         for name in _FOR_SOME_FORMATS:
-            if name not in used and getattr(self, name) not in (
-                getattr(Reading, name),
-                *[False] * (name == "categorical"),
-            ):
+            is_default = getattr(self, name) == getattr(Reading, name)
+            if not (name in used or is_default or (name == "categorical" and self.categorical is False)):
                 raise InputError(f"{keyword(name)} does not apply to {kind}.")
         if self.encoder:
             if "categorical" not in used and self.encoder.is_category.any():
                 raise InputError(f"the model reads categories, so it needs a table, not {kind}.")
             self.missing += self.encoder.missing
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
 
     def drop_row(self, fault: str, advice: str = "", *, others_remain: bool = True) -> None:
         """Count a row that cannot be used, if such rows may be dropped; otherwise stop."""
@@ -347,6 +344,7 @@ class Reading:
         lines: NDArray[np.int64],
         layout: Layout,
         encoder: Encoder | None = None,
+        aside: Mapping[str, Rows] | None = None,
     ) -> Dataset:
         """`layout` describes this file. A test file keeps that of its training file."""
         layout = self.like or replace(layout, positive=self.positive, regression=self.regression)
@@ -359,9 +357,10 @@ class Reading:
             sample_weight=weights,
             lines=lines,
             layout=layout,
-            notes=tuple(self.notes),
+            notes=tuple(dict.fromkeys(self.notes)),
             source=self.source,
             doubtful_labels=self.doubtful_labels,
+            aside=dict(aside or {}),
         )
 
     def _features(self, cells: Rows, encoder: Encoder) -> Rows:

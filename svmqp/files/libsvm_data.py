@@ -8,15 +8,16 @@ from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
+from svmqp.data.arrays import Vector
 from svmqp.data.tables import MISSING_LABELS, quoted, tidy
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import is_number
-from svmqp.files.class_labels import read_labels
+from svmqp.files.class_labels import parse_labels
 from svmqp.files.dataset import Dataset, Layout, Reading, Rows
 from svmqp.files.source import LIMITS, Lines, check_limit
 
-Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _FROM_ZERO = "Index 0 occurs, so the features are numbered from 0."
@@ -54,7 +55,7 @@ def read_libsvm(text: Lines, reading: Reading) -> Dataset:
         X, first_index = _without_row_numbers(X, lines, reading), 1
     if not (labels or reading.no_label or reading.like):
         raise InputError(f"the lines have no labels. Give {keyword('no_label', True)}.")
-    y, classes = read_labels(labels, reading) if labels and not reading.regression else (None, ())
+    y, classes = parse_labels(labels, reading) if labels and not reading.regression else (None, ())
     if labels and reading.regression:
         y = np.array([finite_number(label.replace(",", ".")) for label in labels])
     dataset = reading.dataset(X, y, None, lines, Layout(feature_count=int(X.shape[1]), classes=classes))
@@ -73,7 +74,7 @@ def _without_row_numbers(K: Rows, lines: Integers, reading: Reading) -> Rows:
     return K[:, 1:]
 
 
-def _gather(text: Lines, reading: Reading) -> tuple[list[str], Integers, Integers, Floats]:
+def _gather(text: Lines, reading: Reading) -> tuple[list[str], Integers, Integers, Vector]:
     """Each row's label, line and end among the pairs; and the indices and values, in turn."""
     labels, lines, ends, numbers = [], array("q"), array("q", [0]), array("d")
     labelled = not reading.no_label and any(_split(line)[0] for line in map(_uncommented, text) if line)
@@ -160,7 +161,7 @@ def finite_number(text: str) -> float | None:
     return value if math.isfinite(value) and "_" not in text else None
 
 
-def _first_index(indices: Floats, line_of_entry: Integers, reading: Reading) -> int:
+def _first_index(indices: Vector, line_of_entry: Integers, reading: Reading) -> int:
     zeros = np.flatnonzero(indices == 0)
     first_index = reading.first_index
     if first_index is None and reading.like:
@@ -179,10 +180,8 @@ def _first_index(indices: Floats, line_of_entry: Integers, reading: Reading) -> 
 
 
 def _matrix(
-    columns: Floats, values: Floats, ends: Integers, line_of_entry: Integers, first_index: int
+    columns: Vector, values: Vector, ends: Integers, line_of_entry: Integers, first_index: int
 ) -> Rows:
-    from scipy.sparse import csr_array
-
     width = columns.max(initial=0) + 1
     if width > LIMITS["features"]:
         check_limit("features", width, f"line {line_of_entry[columns.argmax()]}, by its largest index,")

@@ -42,6 +42,7 @@ from svmqp.formulations.keywords import described, shape_of
 from svmqp.kernels import KERNELS, Kernel, Linear
 from svmqp.optimality.answer import Answer
 from svmqp.optimality.predictor import PairRule, Predictor
+from svmqp.optimality.task import Variables
 
 FORMAT, VERSION = "svmqp-model", 3
 HEADER = "model.json"
@@ -227,8 +228,9 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
     if predictor.refusal is not None:
         raise InputError(f"There is no model to save. {predictor.refusal}")
     own = {} if predictor.pairs is None else predictor.pairs.own
-    if (mixed := next(iter(own.values()), predictor).mixed) is not None and (mixed.code or mixed.predict):
-        part = "predict" if mixed.predict else "score, which is neither a plane nor a sphere in each column,"
+    stated = [each.mixed for each in (predictor, *own.values()) if each.mixed is not None]
+    if code := next((each for each in stated if each.code or each.predict), None):
+        part = "predict" if code.predict else "score, which is neither a plane nor a sphere in each column,"
         raise InputError(
             f"{answer.formulation} cannot be saved: its {part} is code. A model file holds no code, so that "
             "opening one runs none."
@@ -265,11 +267,10 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
         header["primal"] = {
             "family": answer.family,
             "parameters": answer.builtin_parameters | _large_parameters(answer),
-            "variables": {name: list(np.shape(value)) for name, value in variables.items()},
+            "variables": _shapes(variables),
             "terms": _terms(predictor),
         } | ({"substitution": printable(answer.substitution)} if answer.substitution else {})
-        # A variable's name may be any text, so the arrays are numbered.
-        arrays |= {f"variable_{at}": np.ravel(v).astype(float) for at, v in enumerate(variables.values())}
+        arrays |= _numbered_arrays("variable", variables)
         arrays |= {} if predictor.columns is None else {"columns": predictor.columns}
     if answer.certificates is not None:
         header["pairs"] = {
@@ -281,17 +282,26 @@ def write_model(path: FilePath, answer: Answer, layout: Layout | None = None) ->
             ],
         }
     if (multipliers := answer.known_multipliers) is not None:
-        header["multipliers"] = {name: list(np.shape(value)) for name, value in multipliers.items()}
-        arrays |= {f"multiplier_{at}": np.ravel(v).astype(float) for at, v in enumerate(multipliers.values())}
+        header["multipliers"] = _shapes(multipliers)
+        arrays |= _numbered_arrays("multiplier", multipliers)
     if not all(
         np.isfinite(values).all() for values in (*arrays.values(), answer.objective, predictor.offset)
     ):
         raise InputError("This answer holds NaN or infinity, so it is no model to save.")
     # The oldest version that holds it, so that an older release reads all that it can.
-    is_new = predictor.precise is not None or mixed is not None or answer.alpha is None
+    is_new = predictor.precise is not None or bool(stated) or answer.alpha is None
     is_new = is_new or answer.family.has_many_classes
     version = 3 if is_new or "encoder" in header else 2 if "primal" in header else 1
     _write_archive(path, version, json_ready(header), arrays)
+
+
+def _shapes(named: Variables) -> dict[str, tuple[int, ...]]:
+    return {name: np.shape(value) for name, value in named.items()}
+
+
+def _numbered_arrays(kind: str, named: Variables) -> dict[str, np.ndarray]:
+    """Not by name, since that may be any text."""
+    return {f"{kind}_{at}": np.ravel(value).astype(float) for at, value in enumerate(named.values())}
 
 
 def _scoring_section(predictor: Predictor) -> dict[str, object]:

@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from svmqp.data.tables import MISSING_LABELS, listed, numeric_codes, quoted, tidy
 from svmqp.errors import InputError, filtering_warnings, keyword
-from svmqp.files.class_labels import read_labels
+from svmqp.files.class_labels import parse_labels
 from svmqp.files.columns import check_identifiers, find_positions
-from svmqp.files.dataset import FEATURE, IGNORED, LABEL, Column, Dataset, Labels, Layout, Reading, Rows
+from svmqp.files.dataset import FEATURE, IGNORED, Column, Dataset, Labels, Layout, Reading, Rows, label_roles
 from svmqp.files.header import TableHead
 from svmqp.files.source import check_limit, decode
 
@@ -43,12 +44,14 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
         unlabelled = reading.like and reading.label is None and not {"y", "Y"} & set(arrays)
         y_name = None if reading.no_label or unlabelled else _find(arrays, reading.label, "y", "label")
         s_name = None if reading.weight is None else _find(arrays, reading.weight, "", "weight")
-        loaded = {name: arrays[name]() for name in (x_name, y_name, s_name) if name}
+        aside = {key: _find(arrays, wanted, "", "") for key, wanted in reading.aside.items()}
+        others = [name for name in (s_name, *aside.values()) if name]
+        loaded = {name: arrays[name]() for name in (x_name, y_name, *others) if name}
     X = _matrix(loaded[x_name], x_name)
     roles = _roles(X.shape[1], [column for column in reading.ignore if column not in arrays], x_name, reading)
     features = [column for column, role in enumerate(roles) if role == FEATURE]
     X = X[:, features] if IGNORED in roles else X
-    weights = _vector(loaded[s_name], s_name, X, x_name) if s_name else None
+    vectors = {name: _numbers(_vector(loaded[name], name, X, x_name), name) for name in others}
     y = loaded[y_name] if y_name else None
     if y_name and not (reading.regression and _is_table(y, X.shape[0])):
         y = _vector(y, y_name, X, x_name)
@@ -67,24 +70,33 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
             else np.isin(y, [*MISSING_LABELS, "inf", "-inf"])
         )
         faults = dict.fromkeys(np.nonzero(bad)[0].tolist(), quoted(y_name)) | faults
-    if weights is not None and s_name:
-        weights = _numbers(weights, s_name)
-        if (negative := np.flatnonzero(weights < 0)).size:
-            raise InputError(f"row {negative[0] + 1}, {quoted(s_name)}: the weight is negative.")
-        faults = dict.fromkeys(np.flatnonzero(~np.isfinite(weights)).tolist(), quoted(s_name)) | faults
+    if s_name and (negative := np.flatnonzero(vectors[s_name] < 0)).size:
+        raise InputError(f"row {negative[0] + 1}, {quoted(s_name)}: the weight is negative.")
+    for name, values in vectors.items():
+        is_missing = ~np.isfinite(values) | np.isin(values, [] if name == s_name else codes)
+        faults = dict.fromkeys(np.flatnonzero(is_missing).tolist(), quoted(name)) | faults
     kept = np.delete(np.arange(X.shape[0]), list(faults))
     for row in sorted(faults):
         fault = f"row {row + 1}, {faults[row]}: the value is missing or not finite"
         reading.drop_row(fault, others_remain=bool(kept.size))
     reading.account_for_rows(len(kept))
     if faults:
-        X, y, weights = (None if values is None else values[kept] for values in (X, y, weights))
-    y, classes = (y, ()) if y is None or reading.regression else read_labels(y.tolist(), reading)
+        X, y = X[kept], None if y is None else y[kept]
+    y, classes = (y, ()) if y is None or reading.regression else parse_labels(y.tolist(), reading)
     if isinstance(X, np.ndarray):
         check_identifiers(X, features, TableHead(len(roles), None), reading)
-    roles += (LABEL,) * (y is not None)
-    layout = Layout(feature_count=len(features), classes=classes, roles=roles if IGNORED in roles else ())
-    return reading.dataset(X, y, weights, kept + 1, layout)
+    labels = [] if y is None else label_roles(y[0].size)
+    layout = Layout(
+        feature_count=len(features),
+        classes=classes,
+        roles=(*roles, *labels) if IGNORED in roles else (),
+        regression=reading.regression,
+        more_targets=("",) * len(labels[1:]),
+    )
+    weights = vectors[s_name][kept] if s_name else None
+    return reading.dataset(
+        X, y, weights, kept + 1, layout, aside={key: vectors[name][kept] for key, name in aside.items()}
+    )
 
 
 @contextmanager
@@ -151,10 +163,11 @@ def _find(arrays: Arrays, given: Column | None, usual: str, option: str) -> str:
     if len(found) == 1:
         return found[0]
     otherwise = f", or give {keyword('no_label', True)}" if option == "label" else ""
+    advice = f" Choose one with {keyword(option)}{otherwise}." if option else ""
     names = [name for name in arrays if name != _NAMELESS]
     raise InputError(
-        f"there is no array {quoted(wanted)}. The file has {listed(names) or 'none'}. "
-        f"Choose one with {keyword(option)}{otherwise}." + f" {_OBJECTS}" * (_NAMELESS in arrays)
+        f"there is no array {quoted(wanted)}. The file has {listed(names) or 'none'}.{advice}"
+        + f" {_OBJECTS}" * (_NAMELESS in arrays)
     )
 
 
@@ -165,8 +178,6 @@ def _numbers(values: Rows, name: str) -> Rows:
 
 
 def _matrix(values: Rows, name: str) -> Rows:
-    from scipy.sparse import csr_array, issparse
-
     values = values[:, None] if values.ndim == 1 else values
     if values.ndim != 2 or 0 in values.shape:
         raise InputError(f"{quoted(name)} must have rows and columns, but its shape is {values.shape}.")

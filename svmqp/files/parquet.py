@@ -12,8 +12,8 @@ import numpy as np
 from svmqp.data.tables import listed, quoted, tidy
 from svmqp.errors import InputError, keyword
 from svmqp.files.cells import Row
-from svmqp.files.class_labels import read_labels
-from svmqp.files.columns import choose_columns, find_position, has_id_name
+from svmqp.files.class_labels import parse_labels
+from svmqp.files.columns import choose_columns, has_id_name
 from svmqp.files.dataset import Dataset, Layout, Reading
 from svmqp.files.header import TableHead
 
@@ -34,27 +34,22 @@ def matching_files(pattern: str) -> list[str]:
     return [os.path.abspath(file) for path in paths for file in _parts_of(path)]
 
 
-def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any) -> tuple[Dataset, Lazy]:
-    """The data, whose rows have no lines, and any memberships. Call it within `reading_faults`.
-
-    The keywords are those of `read_data`.
-    """
+def read_parquet(pattern: str, **keywords: Any) -> Dataset:
+    """The data, whose rows have no lines. Call it within `reading_faults`, with the fields of a `Reading`."""
     reading = Reading(**keywords)
     reading.accept_only("Parquet files", "label", "ignore", "weight")
     if reading.format:
         raise InputError(f"{keyword('format')} does not apply to Parquet files.")
     frame, nested = _open(pattern)
     names: list[str] = list(frame.columns)
-    head, member = TableHead(len(names), list(map(tidy, names)), _first_identifiers(pattern, names)), None
-    if membership is not None:
-        member = find_position(membership, head.names, head.width, "column", reading.notes)
-        reading.ignore = (*reading.ignore, member + 1)
+    head = TableHead(len(names), list(map(tidy, names)), _first_identifiers(pattern, names))
     columns = choose_columns(head, reading)
     if columns.more_targets:
         raise InputError(
             "several targets need all the rows in memory, and Parquet is read in blocks. Use CSV."
         )
-    used = [names[at] for at in (*columns.features, columns.label, columns.weight, member) if at is not None]
+    positions = *columns.features, columns.label, columns.weight, *columns.aside.values()
+    used = [names[at] for at in positions if at is not None]
     if several := [name for name in used if name in nested]:
         raise InputError(
             f"The column {quoted(several[0])} holds several values a cell. "
@@ -68,7 +63,7 @@ def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any
     y, classes = None if label is None else frame[label], tuple[str, ...]()
     if y is not None and reading.positive:
         labels = y.dropna().unique().compute().tolist()
-        signs, classes = read_labels(list(map(str, labels)) or [""], reading)
+        signs, classes = parse_labels(list(map(str, labels)) or [""], reading)
         y = (2 * y.isin(list(compress(labels, signs > 0))).astype("int64") - 1).where(y.notnull())
     if y is not None and reading.regression and y.dtype.kind not in "biuf":
         raise InputError(
@@ -82,8 +77,9 @@ def read_parquet(pattern: str, *, membership: str | None = None, **keywords: Any
         classes=classes,
         roles=columns.roles,
     )
-    weights, memberships = (None if at is None else frame[names[at]] for at in (columns.weight, member))
-    return reading.dataset(frame[features], y, weights, np.empty(0, np.int64), layout), memberships
+    weights = None if columns.weight is None else frame[names[columns.weight]]
+    aside = {key: frame[names[at]] for key, at in columns.aside.items()}
+    return reading.dataset(frame[features], y, weights, np.empty(0, np.int64), layout, aside=aside)
 
 
 @contextmanager

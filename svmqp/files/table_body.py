@@ -6,7 +6,7 @@ block is plain. So errors, notes and dropped rows do not depend on the size of t
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -26,7 +26,7 @@ from svmqp.data.tables import (
 from svmqp.errors import InputError, keyword
 from svmqp.files.categories import Categories
 from svmqp.files.cells import INFINITE, NumberReader, Row, Stored, find_decimal, is_number, to_number
-from svmqp.files.class_labels import is_missing_label, read_labels
+from svmqp.files.class_labels import is_missing_label, parse_labels
 from svmqp.files.columns import Columns, adviser, check_identifiers, choose_columns
 from svmqp.files.dataset import Dataset, Layout, Reading
 from svmqp.files.delimited import DelimitedRows
@@ -50,9 +50,10 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
     """`rows` is gone through several times."""
     columns = choose_columns(head, reading)
     label, count = _label_column(rows, head, columns, reading), len(columns.features)
-    target, text = (label, None) if reading.regression else (None, label)
+    target, class_column = (label, None) if reading.regression else (None, label)
     targets = [] if target is None else [target, *columns.more_targets]
-    numeric = columns.features + targets + ([] if columns.weight is None else [columns.weight])
+    others = {columns.weight, *columns.aside.values()}
+    numeric = [*columns.features, *targets, *(column for column in range(head.width) if column in others)]
     delimiter = rows.delimiter if isinstance(rows, DelimitedRows) else ""
     room = _room_for(rows, head, len(numeric))
 
@@ -63,12 +64,19 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
 
     categories = Categories(first_pass, head, columns, reading)
     plain = [column for column in numeric if column not in categories.met]
-    unmarked = _from_start(rows, head, lambda at, text: _without_marks(text, len(at), delimiter, head.width))
+    unmarked = _from_start(rows, head, lambda at, part: _without_marks(part, len(at), delimiter, head.width))
     decimal = find_decimal((row for row in unmarked if row is not True), plain, delimiter, reading)
-    read_block = _block_reader(
-        rows, head, numeric, text, columns.blank, decimal, numeric_codes(reading.missing)
+    read_block = partial(
+        _read_block,
+        head,
+        delimiter,
+        numeric,
+        class_column,
+        columns.blank,
+        decimal,
+        numeric_codes(reading.missing),
     )
-    pieces = _from_start(rows, head, (lambda at, text: None) if categories.met else read_block)
+    pieces = _from_start(rows, head, (lambda at, part: None) if categories.met else read_block)
     body = _without_summary(_data_rows(pieces, head, set(columns.blank), reading), rows, head, reading)
     numbers = NumberReader(
         numeric,
@@ -78,31 +86,27 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
         filled=columns.features if reading.fills else (),
         coded=[column for column in plain if column != columns.weight],
     )
-    used = plain if text is None else [*plain, text]
-    advice = adviser(used, label, head, reading, categories.refused)
+    used = plain if class_column is None else [*plain, class_column]
+    advice = adviser(used, columns, head, reading, categories.refused)
     values, lines, labels, codes = _gather(
-        body, room, numbers, categories, columns, text, advice, head, reading
+        body, room, numbers, categories, columns, class_column, advice, head, reading
     )
     X, weights = np.ascontiguousarray(values[:, :count]), None
     if columns.weight is not None:
-        weights = values[:, -1].copy()
+        weights = values[:, numeric.index(columns.weight)].copy()
         if (negative := np.flatnonzero(weights < 0)).size:
             place = f"line {lines[negative[0]]}, {head.place(columns.weight)}"
             raise InputError(f"{place}: the weight {weights[negative[0]]:g} is negative.")
-    for at, column in enumerate(numeric):
-        filled = ~np.isnan(values[:, at]) if head.declared_values(column) else None
-        if filled is not None and column in categories.met:
-            _require_declared(
-                list(categories.met[column]), values[filled, at].astype(np.int64), lines[filled], column, head
-            )
-        elif declared := head.declared_values(column):
-            allowed = [number for value in declared if (number := to_number(value, ".")) is not None]
-            if (wrong := np.flatnonzero(~np.isin(values[:, at], allowed) & ~np.isnan(values[:, at]))).size:
-                raise _undeclared(f"{values[wrong[0], at]:.15g}", lines[wrong[0]], column, head)
-    if text is not None and head.declared is not None:
-        _require_declared(labels, codes, lines, text, head)
+    for column, own in zip(numeric, values.T, strict=True):
+        if head.declared_values(column):
+            filled = ~np.isnan(own)
+            _require_declared_feature(own[filled], lines[filled], column, categories, head)
+    if class_column is not None and head.declared is not None:
+        _require_declared(labels, codes, lines, class_column, head)
     y, classes = (
-        (None, ()) if text is None else read_labels(labels, reading, codes, head.declared_values(text))
+        (None, ())
+        if class_column is None
+        else parse_labels(labels, reading, codes, head.declared_values(class_column))
     )
     encoder = categories.put_in_order(X)
     if reading.like is None or not (head.names and reading.like.feature_names):
@@ -121,7 +125,8 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
     )
     if targets:
         y = (values[:, count : count + len(targets)] if columns.more_targets else values[:, count]).copy()
-    return reading.dataset(X, y, weights, lines, layout, encoder)
+    aside = {key: values[:, numeric.index(column)].copy() for key, column in columns.aside.items()}
+    return reading.dataset(X, y, weights, lines, layout, encoder, aside)
 
 
 def _label_column(rows: Iterable[Row], head: TableHead, columns: Columns, reading: Reading) -> int | None:
@@ -165,65 +170,62 @@ def _without_marks(text: str, lines: int, delimiter: str, width: int) -> Literal
     return ("." not in text and ((commas and '"' not in text) or text.count(",") == commas)) or None
 
 
-def _block_reader(
-    rows: DelimitedRows | list[Row],
+def _read_block(
     head: TableHead,
+    delimiter: str,
     numeric: list[int],
     label: int | None,
     blank: list[int],
     decimal: str | None,
     missing: list[float],
-) -> Callable[[NDArray[np.int64], str], Block | None]:
-    """The `read` of `DelimitedRows.in_blocks`."""
+    lines: NDArray[np.int64],
+    text: str,
+) -> Block | None:
+    """With its last two arguments, this is the `read` of `DelimitedRows.in_blocks`."""
+    import pyarrow as pa
+    from pyarrow import csv
 
-    def read(numbers: NDArray[np.int64], text: str) -> Block | None:
-        import pyarrow as pa
-        from pyarrow import csv
-
-        assert isinstance(rows, DelimitedRows)
-        width = max(head.width, len(head.body[0][1]))
-        types = dict.fromkeys(numeric, pa.float64()) | dict.fromkeys(
-            [*blank, *range(head.width, width)], pa.null()
+    width = max(head.width, len(head.body[0][1]))
+    types = dict.fromkeys(numeric, pa.float64()) | dict.fromkeys(
+        [*blank, *range(head.width, width)], pa.null()
+    )
+    if label is not None:
+        types[label] = pa.dictionary(pa.int32(), pa.string())
+    if delimiter == " ":
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+    if '"' in text and delimiter != " " and ' "' in text:
+        return None  # Arrow sees no quote after a space
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(text.encode()),
+            csv.ReadOptions(
+                column_names=list(map(str, range(width))),
+                block_size=max(1 << 20, 40 * len(text) // len(lines)),
+            ),
+            csv.ParseOptions(delimiter=delimiter),
+            csv.ConvertOptions(
+                column_types={str(column): kind for column, kind in types.items()},
+                include_columns=list(map(str, types)),
+                null_values=[""],
+                decimal_point=decimal or ".",
+            ),
         )
-        if label is not None:
-            types[label] = pa.dictionary(pa.int32(), pa.string())
-        if rows.delimiter == " ":
-            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-        if '"' in text and rows.delimiter != " " and ' "' in text:
-            return None  # Arrow sees no quote after a space
-        try:
-            table = csv.read_csv(
-                pa.py_buffer(text.encode()),
-                csv.ReadOptions(
-                    column_names=list(map(str, range(width))),
-                    block_size=max(1 << 20, 40 * len(text) // len(numbers)),
-                ),
-                csv.ParseOptions(delimiter=rows.delimiter),
-                csv.ConvertOptions(
-                    column_types={str(column): kind for column, kind in types.items()},
-                    include_columns=list(map(str, types)),
-                    null_values=[""],
-                    decimal_point=decimal or ".",
-                ),
-            )
-            # Not to_numpy, which imports pandas. An empty cell among the numbers raises here.
-            batches = table.select(range(len(numeric))).to_batches()
-            values = [np.asarray(batch.to_tensor()) for batch in batches if len(batch)]
-        except (pa.ArrowException, ValueError):
-            return None
-        if len(table) != len(numbers) or not all(np.isfinite(part).all() for part in values):
-            return None
-        if missing and any(np.isin(part, missing).any() for part in values):
-            return None
-        labels, codes = [], np.empty(0, np.int32)
-        if label is not None:
-            column = table[str(label)].combine_chunks()
-            labels, codes = column.dictionary.to_pylist(), np.from_dlpack(column.indices).astype(np.int32)
-        if any(tidy(cell) in MISSING_LABELS for cell in labels):
-            return None
-        return Block(numbers[:-1], [*values[:-1], values[-1][:-1]], labels, codes[:-1])
-
-    return read
+        # Not to_numpy, which imports pandas. An empty cell among the numbers raises here.
+        batches = table.select(range(len(numeric))).to_batches()
+        values = [np.asarray(batch.to_tensor()) for batch in batches if len(batch)]
+    except (pa.ArrowException, ValueError):
+        return None
+    if len(table) != len(lines) or not all(np.isfinite(part).all() for part in values):
+        return None
+    if missing and any(np.isin(part, missing).any() for part in values):
+        return None
+    labels, codes = [], np.empty(0, np.int32)
+    if label is not None:
+        column = table[str(label)].combine_chunks()
+        labels, codes = column.dictionary.to_pylist(), np.from_dlpack(column.indices).astype(np.int32)
+    if any(tidy(cell) in MISSING_LABELS for cell in labels):
+        return None
+    return Block(lines[:-1], [*values[:-1], values[-1][:-1]], labels, codes[:-1])
 
 
 def _data_rows(
@@ -240,9 +242,9 @@ def _data_rows(
             continue
         line, cells = piece
         if guessing and "#" in cells[0] and _is_remark(cells, width):
-            reading.note("Skipped the comments, which begin with #.")
+            reading.notes.append("Skipped the comments, which begin with #.")
         elif header and cells[-1].strip() == header[-1] and list(map(tidy, cells)) == header:
-            reading.note("Skipped the header where it is repeated.")
+            reading.notes.append("Skipped the header where it is repeated.")
         elif len(cells) < needed:
             advice = f"If it is a title, give {keyword('skip_lines', line)}. " if line == start else ""
             reading.drop_row(f"line {line} has only {len(cells)} of the table's {needed} cells", advice)
@@ -306,7 +308,7 @@ def _gather(
     head: TableHead,
     reading: Reading,
 ) -> tuple[NDArray[np.float64], NDArray[np.int64], list[str], NDArray[np.int64]]:
-    """The numbers, the line and the label of each row that can be used, as `read_labels` takes them."""
+    """The numbers, the line and the label of each row that can be used, as `parse_labels` takes them."""
     lines, codes = (np.empty(len(values), np.int64) for _ in range(2))
     labels, count = list[str](), 0
     declared = None if label is None else head.declared_values(label)
@@ -371,6 +373,22 @@ def _fault(cell: str, *, is_gap: bool = False) -> str:
     if is_gap or text in MISSING:
         return f"the value is missing ({quoted(text)})" if text else "the cell is empty"
     return f"{quoted(text)} is not a {'finite ' if INFINITE.fullmatch(text) else ''}number"
+
+
+def _require_declared_feature(
+    values: NDArray[np.float64],
+    lines: NDArray[np.int64],
+    column: int,
+    categories: Categories,
+    head: TableHead,
+) -> None:
+    """`values` are the categories' numbers, or else numbers that are declared, as in {0,1}."""
+    if column in categories.met:
+        _require_declared(list(categories.met[column]), values.astype(np.int64), lines, column, head)
+        return
+    allowed = [to_number(text, ".") for text in head.declared_values(column) or ()]
+    if (wrong := np.flatnonzero(~np.isin(values, np.array(allowed, float)))).size:
+        raise _undeclared(f"{values[wrong[0]]:.15g}", lines[wrong[0]], column, head)
 
 
 def _require_declared(

@@ -48,6 +48,7 @@ def maximising(gain):
         ({"params": {"C": []}}, "no value for 'C'"),
         ({"params": {"C": np.nan}}, "NaN for 'C'"),
         ({"params": {"C": range(1, 999)}}, "998 combinations"),
+        ({"params": {"U": svmqp.Points([[0, 1]])}}, "has Points for 'U'"),
         ({"params": [1, 2]}, "params must be a dictionary"),
         ({"seed": -1}, "seed must be"),
         ({"n_jobs": 0}, "n_jobs must be"),

@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -93,3 +94,43 @@ def test_a_column_and_a_file_of_points():
     run(f"tune {flags} --formulation further.py --kernel linear --folds 2 --save model")
     predicted = json.loads(run("predict model data.csv --json").stdout)["predicted"]
     assert predicted == pytest.approx(expected.predict(X[:, :2]), abs=1e-6)
+
+
+SHIFTED = "solve further.py {} --points U=u.csv --json --column z={}"
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [("x,t,query_id\n1,2,3\n2,4,6\n", "query_id"), ("3,1,2\n6,2,4\n", "1"), (None, "shift")],
+    ids=["named as an identifier", "no header", "an array"],
+)
+def test_any_column_of_numbers_can_be_a_parameter(text, column):
+    # w² + (w − 5)² + (2w − 10)² is least at w = 25/6.
+    np.savez("shifts.npz", X=[1, 2], y=[2, 4], shift=[3, 6])
+    Path("shifts.csv").write_text(text or "")
+    Path("u.csv").write_text("1\n")
+    result = run(SHIFTED.format("shifts.csv" if text else "shifts.npz", column))
+    assert json.loads(result.stdout)["variables"]["w"] == pytest.approx([25 / 6])
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("x,z,t\n1,a,2\n2,b,4\n", "", "line 2, column 2 ('z'): 'a' is not a number. A parameter's column"),
+        ("x,z,t\n1,3,2\n2,,4\n", "--impute", "line 3, column 2 ('z'): the cell is empty"),
+        ("x,z,t\n1,3,2\n2,-200,4\n", "--missing -200", "line 3, column 2 ('z'): the value is missing"),
+        ("x,z,t\n1,3,2\n2,6,4\n", "--param z=1", "z is given twice"),
+        ("2 1:1 2:3\n4 1:2 2:6\n", "", "LIBSVM file has no column"),
+    ],
+)
+def test_a_bad_column_is_refused(text, flags, message):
+    Path("shifts.csv").write_text(text)
+    result = CliRunner().invoke(app, f"{SHIFTED.format('shifts.csv', 'z')} {flags}".split())
+    assert result.exit_code == 2
+    assert message in result.output
+
+
+def test_verify_takes_a_pair_however_it_is_spelled():
+    Path("three.csv").write_text("0,-1\n1,-1\n4,0\n5,0\n8,1\n9,1\n")
+    result = run("verify three.csv --pair +1,0.0 --claims kkt-w --json")
+    assert json.loads(result.stdout)["parameters"]["pair"] == [0, 1]

@@ -3,6 +3,7 @@
 import json
 import zipfile
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
@@ -100,3 +101,16 @@ def test_an_array_of_several_targets(tmp_path):
     np.savez(tmp_path / "data.npz", X=[[1], [2], [3]], y=[[1, 2], [3, np.nan], [5, 6]])
     data = svmqp.read_data(tmp_path / "data.npz", regression=True, drop_missing=True)
     assert (data.X.tolist(), data.y.tolist()) == ([[1], [3]], [[1, 2], [5, 6]])
+    (tmp_path / "test.csv").write_text("7,9,8\n")
+    assert svmqp.read_data(tmp_path / "test.csv", like=data.layout).y.tolist() == [[9, 8]]
+
+
+def test_code_in_any_pair_is_not_saved_without_it(tmp_path):
+    def primal(X, y):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        problem = cp.Problem(cp.Minimize(cp.sum_squares(w)), [cp.multiply(y, X @ w + b) >= 1])
+        rule = (lambda f: np.where(f > 5, 1, -1)) if len(y) == 5 else None  # not in the first pair
+        return svmqp.Model(problem, score=lambda Z: Z @ w + b, predict=rule)
+
+    with pytest.raises(svmqp.InputError, match="its predict is code"):
+        svmqp.solve(primal, [0, 1, 4, 5, 8, 9, 10], list("aabbccc")).save(tmp_path / "model")

@@ -111,7 +111,7 @@ class Textbook(NamedTuple):
 def substitute(solution: Solution, setting: Setting, y: Vector, u: Vector, *, centre: bool) -> Fit:
     """The levels come from w or c on the points as the user gave them, or from α under a kernel."""
     family, sample, X = solution.family, setting.given, dense(setting.given.X)
-    mean, deviation = _moments(X, sample.weights, standardize=setting.standardize)
+    mean, deviation = _moments(setting)
     Z = (X - mean) / deviation
     K = space_of(sample.kernel, Z, centre=centre).gram()
     beta = np.asarray(solution.alpha) * (1 if family.has_targets else y)
@@ -139,9 +139,10 @@ def substitute(solution: Solution, setting: Setting, y: Vector, u: Vector, *, ce
     )
 
 
-def _moments(X: Dense, weights: Vector, *, standardize: bool) -> tuple[Vector, Vector]:
+def _moments(setting: Setting) -> tuple[Vector, Vector]:
     """What is taken from each column, and what it is then divided by."""
-    if not standardize:
+    X, weights = dense(setting.given.X), setting.given.weights
+    if not setting.standardize:
         return 0 * X[0], 1 + 0 * X[0]
     varies = np.ptp(X, axis=0) > 0
     mean = np.where(varies, weights @ X / weights.sum(), X[0])
@@ -416,11 +417,16 @@ def _example(setting: Setting, name: str) -> tuple[Vector, Vector, dict[str, flo
     return y, C * mean, {"C": C}
 
 
-def _compare_values(setting: Setting, name: str) -> Iterator[Comparison]:
-    sample, family, (y, u, keywords) = setting.given, VARIANTS[name].family, _example(setting, name)
+def _solve_variant(setting: Setting, name: str, y: Vector, keywords: dict[str, float]) -> Solution:
+    sample = setting.given
     reading = {"kernel": sample.kernel, "sample_weight": sample.weights, "standardize": setting.standardize}
     with np.errstate(all="ignore"):  # on data that are beyond it, the engine may overflow before it gives up
-        solution = solved(read_task(name, sample.X, y, keywords | reading), "auto")
+        return solved(read_task(name, sample.X, y, keywords | reading), "auto")
+
+
+def _compare_values(setting: Setting, name: str) -> Iterator[Comparison]:
+    family, (y, u, keywords) = VARIANTS[name].family, _example(setting, name)
+    solution = _solve_variant(setting, name, y, keywords)
     if solution.alpha is None:
         raise Decided("inconclusive", f"{name} was solved as written, which gives it no multipliers")
     fit, is_sphere = substitute(solution, setting, y, u, centre=False), family.is_sphere
@@ -473,11 +479,10 @@ def _compare_classes(setting: Setting, name: str) -> Iterator[Comparison]:
     """w_c = Σ A_ic φ(x_i), where A_ic is −α_ic for a rival c, and the sum of those α_ic for the own class."""
     sample, (signs, u, keywords), book = setting.given, _example(setting, name), _RIVALS[name]
     y = np.where(signs > 0, 2 - np.cumsum(signs > 0) % 2, 0)  # the second class is split in two
-    reading = {"kernel": sample.kernel, "sample_weight": sample.weights, "standardize": setting.standardize}
-    with np.errstate(all="ignore"):
-        solution = solved(read_task(name, sample.X, y, keywords | reading), "auto")
-    mean, deviation = _moments(dense(sample.X), sample.weights, standardize=setting.standardize)
-    K = space_of(sample.kernel, (dense(sample.X) - mean) / deviation).gram()
+    solution = _solve_variant(setting, name, y, keywords)
+    mean, deviation = _moments(setting)
+    Z = (dense(sample.X) - mean) / deviation
+    K = space_of(sample.kernel, Z).gram()
     own, f = y[:, None] == np.arange(y.max() + 1), solution.decision_function(sample.X)
     alpha = np.where(own, 0, solution.multipliers["alpha"])
     A = own * alpha.sum(axis=1, keepdims=True) - alpha
@@ -500,7 +505,7 @@ def _compare_classes(setting: Setting, name: str) -> Iterator[Comparison]:
     )
     yield compare(f"α's constraints of {name}", excess, accuracy * u.max(), float(u.max()))
     size = max(float(np.abs(f).max()), 1.0)
-    expected = K @ A if W is None else (dense(sample.X) - mean) / deviation @ W
+    expected = K @ A if W is None else Z @ W
     expected = expected + book.has_bias * np.mean(f - expected, axis=0)  # the biases are read from the scores
     yield compare(f"the scores of {name}", f - expected, accuracy * size + rounding, size)
     yield compare(f"the predictions of {name}", np.any(solution.predict(sample.X) != f.argmax(axis=1)), 0, 1)
