@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer
 
@@ -74,6 +74,7 @@ def test_a_precomputed_kernel():
 
 @settings(max_examples=8)
 @given(st.integers(0, 999), st.integers(2, 14), st.integers(1, 3), st.sampled_from([0.1, 10, 1000]))
+@example(0, 2, 1, 0.1)  # a class of one point
 @pytest.mark.usefixtures("shared_answers")
 def test_a_true_claim_is_never_refuted_on_degenerate_data(seed, m, d, C):
     X, y = blobs(seed, m, d)

@@ -183,7 +183,8 @@ class InBlocks(Listed):
         super().__init__(parts)
         self.terms = Listed([replace(part, space=LinearSpace(part.space.X[:, :0])) for part in parts])
         self.count = len(whole)
-        for name in ("sums", "hard", "width", "is_linear", "gap_floor", "combined", "loss"):
+        self.combined, self.class_offsets, self.has_features = 0, False, True
+        for name in ("sums", "hard", "width", "is_linear", "gap_floor", "loss"):
             setattr(self, name, getattr(whole, name))
 
     def __len__(self):

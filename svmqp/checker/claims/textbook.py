@@ -479,6 +479,8 @@ def _compare_classes(setting: Setting, name: str) -> Iterator[Comparison]:
     """w_c = Σ A_ic φ(x_i), where A_ic is −α_ic for a rival c, and the sum of those α_ic for the own class."""
     sample, (signs, u, keywords), book = setting.given, _example(setting, name), _RIVALS[name]
     y = np.where(signs > 0, 2 - np.cumsum(signs > 0) % 2, 0)  # the second class is split in two
+    if y.max() < 2 and name in _OF_VARIANT:  # one point cannot be split, and two classes were compared there
+        return
     solution = _solve_variant(setting, name, y, keywords)
     mean, deviation = _moments(setting)
     Z = (dense(sample.X) - mean) / deviation
