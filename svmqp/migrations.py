@@ -1,8 +1,7 @@
 """All that exists only so that what users stored still opens: the estimators that a release pickled.
 
-A pickle names each class by the module that held it, and each field by the name that it had. If you move or
-rename one of them, change `HOMES` or `RENAMED_FIELDS`, and nothing else. Nothing here loads a module that
-was not asked for.
+A pickle names each class by the module that held it. If you move or rename one, change its row in `HOMES`.
+The fields of these classes must keep their names. Nothing here loads a module that was not asked for.
 """
 
 import importlib
@@ -47,9 +46,6 @@ HOMES = {
     "svmqp.solving.solution.Solution": "svmqp.Solution",
 }
 
-# A class, by the name that it had: {a field's name in a released pickle: its name today}.
-RENAMED_FIELDS: dict[str, dict[str, str]] = {}
-
 
 class ReleasedModules:
     """An import hook, since `pickle.load` finds a class by importing its module and asking for its name."""
@@ -92,13 +88,6 @@ def _adapt(cls: "Any", name: str) -> None:
     """Let a class take what a release stored for the class of this name."""
     if name == "Family":
         cls.__new__ = staticmethod(partial(_family, cls))
-    if name in RENAMED_FIELDS and "__setstate__" not in vars(cls):
-
-        def set_state(self: object, state: dict[str, object]) -> None:
-            fields = {RENAMED_FIELDS[name].get(field, field): value for field, value in state.items()}
-            getattr(super(cls, self), "__setstate__", vars(self).update)(fields)
-
-        cls.__setstate__ = set_state
 
 
 def _family(base: type, cls: type[str], name: str) -> str:

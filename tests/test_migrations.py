@@ -36,13 +36,12 @@ assert len([Listed(path.open("rb")).load() for path in pathlib.Path().glob("**/*
 def test_a_row_is_all_that_a_move_or_a_new_name_needs():
     run(r"""
 import pickle, sys, svmqp
-from svmqp.migrations import HOMES, RENAMED_FIELDS
+from svmqp.migrations import HOMES
 
 HOMES["svmqp.gone.too.Bounds"] = HOMES["svmqp.errors.Bounds"] = "svmqp.Certificate"
-RENAMED_FIELDS["Bounds"] = {"least": "lower"}
 assert "numpy" not in sys.modules
 for module in ("svmqp.gone.too", "svmqp.errors"):
-    opened = pickle.loads(f"c{module}\nBounds\n)".encode() + b"\x81(Vleast\nI1\nVupper\nI2\ndb.")
+    opened = pickle.loads(f"c{module}\nBounds\n)".encode() + b"\x81(Vlower\nI1\nVupper\nI2\ndb.")
     assert (type(opened), vars(opened)) == (svmqp.Certificate, {"lower": 1, "upper": 2})
 assert svmqp.errors.InputError is svmqp.InputError and not hasattr(svmqp.errors, "Other")
 """)

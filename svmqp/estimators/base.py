@@ -33,7 +33,13 @@ from svmqp.data.labels import read_weights
 from svmqp.engine.control import Control
 from svmqp.engine.small_fits import Answer, solve_small, suits
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, unknown_name
-from svmqp.formulations.keywords import on_rows, read_formulation, read_task, with_fixed_defaults
+from svmqp.formulations.keywords import (
+    on_rows,
+    price_parameters,
+    read_formulation,
+    read_task,
+    with_fixed_defaults,
+)
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import FunctionKernel, Gaussian, Kernel, Linear, Polynomial, Precomputed, as_kernel
 from svmqp.kernels.sample import require_usable_size
@@ -50,6 +56,7 @@ from svmqp.solving.solve import gap_display, read_control, solve_task, why_const
 
 KernelLike: TypeAlias = str | Kernel | Callable[..., ArrayLike]
 
+NO_LABELS = "no_validation"  # as `validate_data` spells it
 _NAMES = ("linear", "poly", "rbf", "precomputed")
 _NOT_CONVEX = "is not positive semidefinite, so the problem is not convex and no answer could be certified"
 
@@ -65,10 +72,6 @@ class Model(NamedTuple):
     geometry: Geometry  # such as b, ρ or the radius
     iterations: int
     constant_reason: str | None = None
-
-    @property
-    def is_constant(self) -> bool:
-        return self.constant_reason is not None
 
     @classmethod
     def of(cls, solution: Solution, iterations: int, rows: Indices | None = None) -> "Model":
@@ -141,7 +144,7 @@ class KernelEstimator(BaseEstimator):
     def _read_training(
         self, X: MatrixLike, y: LabelsLike, sample_weight: VectorLike | None
     ) -> tuple[Matrix, Labels, Vector]:
-        """Validate the data, and settle the kernel. y is "no_validation" for a detector."""
+        """Validate the data, and settle the kernel. y is NO_LABELS for a detector."""
         self.__dict__.pop("certificate_", None)  # a fit that fails must not leave half of the last model
         # A kernel matrix is checked to the precision that it came in.
         dtype = [np.float64, np.float32] if self._is_precomputed else np.float64
@@ -168,14 +171,14 @@ class KernelEstimator(BaseEstimator):
 
     def _read_points(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        points = self._validated(X, "no_validation", dtype=np.float64, reset=False)
+        points = self._validated(X, NO_LABELS, dtype=np.float64, reset=False)
         return sparse.csr_array(points) if is_sparse(points) else points
 
     def _validated(self, X: MatrixLike, y: LabelsLike, *, dtype: object, reset: bool) -> Matrix:
         """X, or X and y. scikit-learn's checks take as long as a small fit, so clean arrays pass by them."""
         clean = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and X.size > 0
         if isinstance(y, str):
-            clean = clean and y == "no_validation"
+            clean = clean and y == NO_LABELS
         else:
             clean = (
                 clean
@@ -340,7 +343,14 @@ def _require_certified_scores(predictor: Predictor, X: Matrix, space: Space, ans
         raise fault(f"a point has the score {found[at]:.12g}, not {certified[at]:.12g}")
 
 
+def slack_penalties(family: Family, C: object, weights: Vector) -> Vector:
+    """The u_i of scikit-learn's C, which is not divided by m."""
+    return price_parameters(family, weights.sum(), C=C, reduction="sum")["price"] * weights
+
+
 def constant_reason(solution: Solution) -> str | None:
+    if solution.is_constant and solution.family.is_detector:  # in the estimators' names
+        return "w = 0: the data surround the origin, so nothing is an anomaly. Use SVDD or kernel='rbf'."
     return why_constant(solution) if solution.is_constant else None
 
 

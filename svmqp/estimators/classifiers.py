@@ -4,22 +4,37 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
-from svmqp.data.arrays import EPS, Indices, LabelsLike, Matrix, MatrixLike, Vector, VectorLike
-from svmqp.engine.small_fits import NO_POINTS, Classes, Pair, solve_pairs
-from svmqp.errors import InputError, NotSeparableError, SvmqpWarning
-from svmqp.estimators.base import KernelLike
-from svmqp.estimators.one_against_one import PairwiseClassifier
-from svmqp.formulations.keywords import price_parameters, read_nu
-from svmqp.optimality.certificate import midpoint
+from svmqp.data.arrays import EPS, Indices, Labels, LabelsLike, Matrix, MatrixLike, Vector, VectorLike, dense
+from svmqp.engine.small_fits import NO_POINTS, Classes, Pair, ProgramOf, soft_margin
+from svmqp.errors import InputError, NotSeparableError, SvmqpWarning, unknown_name
+from svmqp.estimators.base import KernelEstimator, KernelLike, slack_penalties
+from svmqp.formulations.keywords import read_nu
+from svmqp.kernels import Linear, Precomputed
+from svmqp.kernels.higher_precision import PreciseSum
 from svmqp.optimality.families import Family
-from svmqp.optimality.predictor import pairs_of
+from svmqp.optimality.predictor import Pairs, Predictor, pairs_of
 from svmqp.optimality.program import Program
-from svmqp.solving.one_against_one import PairFit, fit_pairs, joint_certificate, signs_of
+from svmqp.solving.one_against_one import (
+    PairFit,
+    fault,
+    fit_together,
+    joint_certificate,
+    lay_out,
+    require_certified_scores,
+    signs_of,
+)
+from svmqp.solving.solution import Solution
 
 _CONSTANT = (
     "w = 0, so the model is a constant: every point gets the same label. "
@@ -27,7 +42,138 @@ _CONSTANT = (
 )
 
 
-class SVC(PairwiseClassifier):
+class Classifier(ClassifierMixin, KernelEstimator):
+    """What every classifier shares: its classes, and the names of their pairs."""
+
+    def _read_classes(self, y: Labels, weights: Vector) -> tuple[Indices, Vector]:
+        """Each row's class by number, and its weight with its class's. Weight 0 removes a row: it gets −1."""
+        # scikit-learn's two checks take as long as a small solve, so they run where they can find something.
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        classes = np.unique(y)
+        if y.dtype.kind in "biuU" and 2 * len(classes) > len(y):
+            check_classification_targets(y)
+        codes, class_weight = classes.searchsorted(y), np.ones(len(classes))
+        if (given := getattr(self, "class_weight", None)) is not None:
+            class_weight = compute_class_weight(given, classes=classes, y=y)
+        if not np.all((class_weight >= 0) & np.isfinite(class_weight)):
+            raise InputError("class_weight must be finite, and zero or positive.")
+        weights = weights * class_weight[codes]
+        present = np.bincount(codes[weights > 0]).nonzero()[0]
+        if len(present) < 2:
+            raise InputError(f"A classifier needs two classes with weight, but y has {len(present)} class.")
+        self.classes_, self.class_weight_ = classes[present], class_weight[present]
+        return np.where(weights > 0, np.searchsorted(present, codes), -1), weights
+
+    def _named(self, pair: Pair) -> str:
+        return "{!r} and {!r}".format(*self.classes_[list(pair)].tolist())
+
+
+class _PairwiseClassifier(Classifier):
+    """What SVC and NuSVC share: LIBSVM's attributes, and the scores of every pair."""
+
+    _precise: tuple[tuple[int, PreciseSum], ...] = ()  # the pairs that score with 31 digits, by number
+
+    def decision_function(self, X: MatrixLike) -> Matrix:
+        """One score for two classes. Otherwise one for each class ("ovr"), or for each pair ("ovo")."""
+        points = self._read_points(X)
+        if len(self.classes_) == 2:
+            return self._scores_of(points)[:, 0]
+        if self.decision_function_shape == "ovo":
+            return -self._scores_of(points)
+        return self._predictor.votes(points)
+
+    def predict(self, X: MatrixLike) -> Labels:
+        """The class that wins the most pairs."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
+        points = self._read_points(X)
+        return self.classes_[self._predictor.votes(points, break_ties=self.break_ties).argmax(axis=1)]
+
+    @property
+    def coef_(self) -> Matrix:
+        """w for each pair, under the linear kernel."""
+        self._require_linear("coef_")
+        return self._read_only(self._sign * self._w)
+
+    @property
+    def primal_coef_(self) -> Matrix:
+        """For each pair, w as coefficients of the support vectors: y_i α_i times the certificate's factor."""
+        check_is_fitted(self)
+        return self._read_only(self._sign * self._coefficients.toarray())
+
+    @property
+    def _sign(self) -> int:
+        """With several classes, scikit-learn's attributes are positive for the first class of a pair."""
+        return 1 if len(self.classes_) == 2 else -1
+
+    def _check_options(self) -> None:
+        if self.probability not in (False, "deprecated"):
+            raise InputError(
+                "probability=True cannot be honoured: probabilities are a second model, which no certificate "
+                "covers. Use sklearn.calibration.CalibratedClassifierCV(SVC(), ensemble=False)."
+            )
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise unknown_name("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+
+    def _fit_together(
+        self, X: Matrix, codes: Indices, penalties: Vector, program_of: ProgramOf = soft_margin
+    ) -> dict[Classes, PairFit]:
+        if self.verbose:  # pairs that are solved together have no summary
+            return {}
+        return fit_together(self._kernel, X, codes, penalties, self._control(), program_of)
+
+    def _keep(self, X: Matrix, codes: Indices, fits: list[PairFit]) -> None:
+        support, table, self._coefficients = lay_out(fits, codes, len(self.classes_))
+        self._keep_support(X, support, self._sign * table + 0.0)
+        self._w: Matrix = np.array([fit.w for fit in fits]) if isinstance(self._kernel, Linear) else None
+        self._precise = tuple((at, fit.precise) for at, fit in enumerate(fits) if fit.precise is not None)
+        self.n_support_ = np.bincount(codes[support], minlength=len(self.classes_)).astype(np.int32)
+        self.intercept_ = self._sign * np.array([fit.b for fit in fits])
+        self.n_iter_ = np.array([fit.iterations for fit in fits], np.int32)
+        self.certificates_ = [fit.certificate for fit in fits]
+        for (_, second), fit in zip(pairs_of(len(self.classes_)), fits, strict=True):
+            if len(fit.support) and (fit.signed_alpha[0] > 0) != (codes[fit.support[0]] == second):
+                raise fault("its two classes have changed places")
+        require_certified_scores(self._predictor, X, codes, fits)
+
+    @property
+    def _predictor(self) -> Predictor:
+        """Made when it is needed, as a released pickle has only the attributes."""
+        kernel, offsets = self._kernel, self._sign * self.intercept_
+        shared = Predictor(Family.ONE_AGAINST_ONE, kernel, self.shape_fit_[1], 0.0)
+        if isinstance(kernel, Precomputed):
+            shared = replace(shared, columns=self.support_.astype(np.intp))
+        elif self._w is None:
+            vectors = self.support_vectors_
+            shared = replace(shared, vectors=sparse.csr_array(vectors) if self._sparse else vectors)
+        own = {}
+        for at, precise in self._precise:
+            assert shared.vectors is not None
+            row = self._coefficients[[at]]
+            one = replace(shared, family=Family.CLASSIFIER, offset=float(offsets[at]), precise=precise)
+            own[at] = replace(one, coefficients=row.data, vectors=shared.vectors[row.indices])
+        table = self._coefficients if self._w is None else self._w
+        return replace(shared, pairs=Pairs(len(self.classes_), table, offsets, own))
+
+    def _as_solution(self) -> Solution:
+        shared = self._predictor
+        pairs = shared.pairs
+        assert pairs is not None
+        if pairs.classes > 2:
+            pairs = replace(pairs, rule="votes and scores" if self.break_ties else "votes")
+            return self._solution_with(replace(shared, pairs=pairs), self.certificates_)
+        row = dense(pairs.table)[0]
+        one = replace(shared, family=Family.CLASSIFIER, offset=float(pairs.offsets[0]), pairs=None)
+        one = replace(one, coefficients=row) if self._w is None else replace(one, w=row)
+        return self._solution_with(pairs.own.get(0, one))
+
+    def _scores_of(self, X: Matrix) -> Matrix:
+        """A column for each pair, positive for its second class."""
+        return np.vstack(list(self._predictor.pair_blocks(X)))
+
+
+class SVC(_PairwiseClassifier):
     """scikit-learn's `SVC`, with a certificate for every fit. Several classes are fitted one against one.
 
     Parameters
@@ -126,16 +272,10 @@ class SVC(PairwiseClassifier):
             raise InputError(f"C must be a number, not {self.C!r}.")
         points, labels, weights = self._read_training(X, y, sample_weight)
         codes, weights = self._read_classes(labels, weights)
-        penalties = None if math.inf == self.C else self._penalties(weights)
-        together = None if self.verbose else penalties  # pairs that are solved together have no summary
-        fits = fit_pairs(
-            self._kernel,
-            points,
-            codes,
-            together,
-            self._control(),
-            lambda pair: self._fit_pair(points, codes, weights, pair),
-        )
+        penalties = None if math.inf == self.C else slack_penalties(Family.CLASSIFIER, self.C, weights)
+        together = {} if penalties is None else self._fit_together(points, codes, penalties)
+        pairs = pairs_of(len(self.classes_))
+        fits = [together.get(pair) or self._fit_pair(points, codes, weights, pair) for pair in pairs]
         self._keep(points, codes, fits)
         if self._w is not None and penalties is not None:
             self._note_rounded_intercepts(points, codes, penalties)
@@ -143,10 +283,6 @@ class SVC(PairwiseClassifier):
         self._warn_if_short(self.certificates_)
         self._warn_if_constant(*(_CONSTANT if fit.is_constant else None for fit in fits))
         return self
-
-    def _penalties(self, weights: Vector) -> Vector:
-        parameters = price_parameters(Family.CLASSIFIER, weights.sum(), C=self.C, reduction="sum")
-        return parameters["price"] * weights
 
     def _note_rounded_intercepts(self, X: Matrix, codes: Indices, penalties: Vector) -> None:
         """The certified w and b are those of centred points. Far from the origin, b cannot hold them."""
@@ -180,7 +316,7 @@ class SVC(PairwiseClassifier):
         return PairFit.of(solution, X, rows, signs, iterations)
 
 
-class NuSVC(PairwiseClassifier):
+class NuSVC(_PairwiseClassifier):
     """scikit-learn's `NuSVC`, with a certificate for every fit. Several classes are fitted one against one.
 
     Parameters
@@ -248,15 +384,16 @@ class NuSVC(PairwiseClassifier):
         points, labels, weights = self._read_training(X, y, sample_weight)
         codes, weights = self._read_classes(labels, weights)
         nus = self._nu_of_pairs(np.bincount(codes + 1, weights)[1:].astype(float))
-        small = {} if self.verbose else self._fit_together(points, codes, weights, nus)
-        fits, rhos = zip(
-            *(small.get(pair) or self._fit_nu(points, codes, weights, pair, nus[pair]) for pair in nus),
-            strict=True,
-        )
-        self._keep(points, codes, list(fits))
-        self.rho_, self.certificate_ = np.array(rhos), joint_certificate(self.certificates_)
+        together = self._fit_together(points, codes, weights / weights.max(), partial(_nu_dual, nus))
+        together = {pair: fit for pair, fit in together.items() if fit.rho > 0}
+        fits = [together.get(pair) or self._fit_pair(points, codes, weights, pair, nus[pair]) for pair in nus]
+        self._keep(points, codes, [fit.divided(fit.rho or 1.0) for fit in fits])
+        self.rho_ = np.array([fit.rho for fit in fits])
+        self.certificate_ = joint_certificate(self.certificates_)
         self._warn_if_short(self.certificates_)
-        if flat := [f"classes {self._named(pair)}" for pair, rho in zip(nus, rhos, strict=True) if rho == 0]:
+        if flat := [
+            f"classes {self._named(pair)}" for pair, fit in zip(nus, fits, strict=True) if not fit.rho
+        ]:
             message = f"nu={self.nu:g} is too small for the overlap of {flat[0]}: w = 0, so every score is 0."
             warnings.warn(f"{message} Raise nu, or use a narrower kernel.", SvmqpWarning, stacklevel=2)
         return self
@@ -279,38 +416,17 @@ class NuSVC(PairwiseClassifier):
         shares = np.minimum(nu, largest) * counted / totals[pairs].sum(axis=1)
         return dict(zip(pairs, np.minimum(shares, 1).tolist(), strict=True))
 
-    def _fit_together(
-        self, X: Matrix, codes: Indices, weights: Vector, nus: dict[Pair, float]
-    ) -> dict[Classes, tuple[PairFit, float]]:
-        """As `_fit_nu`, for the pairs that the method for small fits certifies."""
-
-        def dual(pair: Classes, signs: Vector, own: Vector) -> Program:
-            """Of `nu_svc`. The offsets are b − ρ and b + ρ."""
-            half, groups = nus[pair[0], pair[1]] / 2, (signs < 0).astype(np.int8)
-            return Program(
-                NO_POINTS, signs, np.zeros(len(signs)), own / own.sum(), (half, -half), groups=groups
-            )
-
-        members, found = [np.flatnonzero(codes == code) for code in range(len(self.classes_))], {}
-        order, sizes = np.concatenate(members), [len(rows) for rows in members]
-        answers = solve_pairs(
-            self._kernel, X, order, sizes, weights[order] / weights.max(), self._control(), dual
-        )
-        for pair, answer in answers.items():
-            below, above = map(midpoint, answer.point.intervals)
-            if (rho := (above - below) / 2) > 0:
-                found[pair] = PairFit.of_answer(answer, *(members[code] for code in pair)).divided(rho), rho
-        return found
-
-    def _fit_nu(
-        self, X: Matrix, codes: Indices, weights: Vector, pair: Pair, nu: float
-    ) -> tuple[PairFit, float]:
-        """The pair's model divided by its ρ, unless that is 0, and ρ."""
+    def _fit_pair(self, X: Matrix, codes: Indices, weights: Vector, pair: Pair, nu: float) -> PairFit:
         signs, rows = signs_of(codes, pair)
         solution, iterations = self._solve("nu_svc", X, signs, rows, nu=nu, sample_weight=weights)
-        assert solution.rho is not None
-        rho = max(solution.rho, 0.0)
-        return PairFit.of(solution, X, rows, signs, iterations).divided(rho or 1.0), rho
+        return PairFit.of(solution, X, rows, signs, iterations)
+
+
+def _nu_dual(nus: dict[Pair, float], pair: Classes, signs: Vector, weights: Vector) -> Program:
+    """The dual of `nu_svc`. Its offsets are b − ρ and b + ρ."""
+    half, groups = nus[pair[0], pair[1]] / 2, (signs < 0).astype(np.int8)
+    upper = weights / weights.sum()
+    return Program(NO_POINTS, signs, np.zeros(len(signs)), upper, (half, -half), groups=groups)
 
 
 def _rounded_down(value: float) -> str:

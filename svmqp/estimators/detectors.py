@@ -1,6 +1,5 @@
 """The detectors: the one-class SVM, SVDD and the enclosing sphere."""
 
-import warnings
 from dataclasses import replace
 from typing import Self, cast
 
@@ -9,14 +8,12 @@ from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
 from svmqp.data.arrays import Matrix, MatrixLike, Vector, VectorLike, as_positive
-from svmqp.errors import InputError, SvmqpWarning
-from svmqp.estimators.base import KernelEstimator, KernelLike, Model
+from svmqp.errors import InputError
+from svmqp.estimators.base import NO_LABELS, KernelEstimator, KernelLike, Model, slack_penalties
 from svmqp.formulations.keywords import DEFAULT_NU, price_parameters, read_formulation
 from svmqp.optimality.families import Family
 from svmqp.optimality.recovery import Direction
 from svmqp.solving.solution import Solution
-
-NO_LABELS = "no_validation"
 
 
 class Detector(OutlierMixin, KernelEstimator):
@@ -45,11 +42,6 @@ class Detector(OutlierMixin, KernelEstimator):
         w = Direction(own.w, own.coefficients, own.precise).times(scale)
         scaled = replace(own, w=w.w, coefficients=w.coefficients, precise=w.precise)
         return self._solution_with(replace(scaled, offset=scale * own.offset, boundary=scale * own.boundary))
-
-    def _warn_if_flat(self, model: Model | Solution) -> None:
-        if model.is_constant:
-            message = "w = 0: the data surround the origin, so nothing is an anomaly."
-            warnings.warn(f"{message} Use SVDD or kernel='rbf'.", SvmqpWarning, stacklevel=3)
 
     def _fit_model(self, name: str, X: Matrix, penalties: Vector, /, **keywords: object) -> Model:
         """The keywords give the formulation these penalties."""
@@ -123,7 +115,7 @@ class OneClassSVM(Detector):
         self.offset_ = np.array([model.geometry["rho"]]) / price
         self.intercept_ = -self.offset_
         self._warn_if_short([self.certificate_])
-        self._warn_if_flat(model)
+        self._warn_if_constant(model.constant_reason)
         return self
 
     @property
@@ -207,8 +199,8 @@ class SVDD(_SphereDetector):
         )
         if price == np.inf:
             price = 2 / weights[weights > 0].min()  # no point has slack once its penalty is above 1
-        price = price_parameters(Family.SPHERE, weights.sum(), C=price, reduction="sum")["price"]
-        self._fit_sphere("svdd", X, price * weights, C=price, reduction="sum", sample_weight=weights)
+        penalties = slack_penalties(Family.SPHERE, price, weights)
+        self._fit_sphere("svdd", X, penalties, C=price, reduction="sum", sample_weight=weights)
         self._warn_if_short([self.certificate_])
         return self
 

@@ -22,9 +22,9 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.labels import read_weights
 from svmqp.errors import InputError, unknown_name
-from svmqp.estimators.base import KernelEstimator, KernelLike, constant_reason
-from svmqp.estimators.detectors import NO_LABELS, Detector
-from svmqp.estimators.one_against_one import OneAgainstOne
+from svmqp.estimators.base import NO_LABELS, KernelEstimator, KernelLike, constant_reason
+from svmqp.estimators.classifiers import Classifier
+from svmqp.estimators.detectors import Detector
 from svmqp.formulations.keywords import read_formulation, read_task, require_divisible, shape_of, with_params
 from svmqp.formulations.table import COMMON_KEYWORDS, VARIANTS, Formulation
 from svmqp.kernels.sample import Points
@@ -178,7 +178,7 @@ def _repeated_rows(formulation: Formulation, weights: Vector) -> Indices:
     return np.arange(len(weights)).repeat(weights.astype(np.intp))
 
 
-class FormulationClassifier(OneAgainstOne, FormulationEstimator):
+class FormulationClassifier(Classifier, FormulationEstimator):
     """Any classifier that `svmqp.solve` takes, as an estimator.
 
     Parameters
@@ -434,10 +434,10 @@ class FormulationDetector(Detector, FormulationEstimator):
     ) -> Self:
         """Solve on X. y is ignored. The keywords are the formulation's with a value for each point."""
         formulation, points, _, keywords, rows = self._read_problem(X, NO_LABELS, sample_weight, per_point)
-        solution, self.n_iter_, _ = self._model(formulation, points, None, keywords, rows)
+        solution, self.n_iter_, reason = self._model(formulation, points, None, keywords, rows)
         self.solution_, self._predictor, self._scale = solution, solution.predictor, 1.0
         self.offset_ = (solution.rho or 0.0) if solution.radius is None else -(solution.radius**2)
         self.certificate_ = solution.certificate
         self._warn_if_short([self.certificate_])
-        self._warn_if_flat(solution)
+        self._warn_if_constant(reason)
         return self

@@ -22,7 +22,7 @@ from svmqp.data.arrays import (
 from svmqp.data.labels import class_weights
 from svmqp.errors import InputError, unknown_name
 from svmqp.estimators.base import KernelEstimator
-from svmqp.estimators.one_against_one import OneAgainstOne
+from svmqp.estimators.classifiers import Classifier
 from svmqp.formulations.table import VARIANTS, Formulation, Variant
 from svmqp.kernels import Linear
 from svmqp.kernels.sample import require_flag
@@ -92,7 +92,7 @@ class _LinearEstimator(KernelEstimator):
         return Predictor(family, Linear(), d, float(b[0]), w=W[0])
 
 
-class LinearSVC(OneAgainstOne, _LinearEstimator):
+class LinearSVC(Classifier, _LinearEstimator):
     """scikit-learn's `LinearSVC`, certified. The bias is penalised like a weight.
 
     Parameters

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Labels, Matrix, MatrixLike, Vector, VectorLike, as_positive, as_vector
 from svmqp.errors import InputError
-from svmqp.estimators.base import KernelEstimator, KernelLike, Model
-from svmqp.formulations.keywords import price_parameters, read_formulation, read_nu
+from svmqp.estimators.base import KernelEstimator, KernelLike, Model, slack_penalties
+from svmqp.formulations.keywords import read_formulation, read_nu
 from svmqp.kernels.space import Space
 from svmqp.optimality.families import Family
 from svmqp.optimality.program import Program
@@ -44,9 +44,7 @@ class _Regressor(RegressorMixin, KernelEstimator):
     ) -> Model:
         points, labels, weights = self._read_training(X, y, sample_weight)
         C, targets = as_positive(self.C, "C"), as_vector(labels, "y", len(weights))
-        penalties = (
-            price_parameters(Family.REGRESSION, weights.sum(), C=C, reduction="sum")["price"] * weights
-        )
+        penalties = slack_penalties(Family.REGRESSION, C, weights)
         model = self._solve_small(
             Family.REGRESSION,
             points,

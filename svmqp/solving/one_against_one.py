@@ -8,13 +8,13 @@ from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Matrix, Sparse, Vector, is_sparse
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import Answer, Pair, solve_pairs
+from svmqp.engine.small_fits import Answer, Classes, Pair, ProgramOf, soft_margin, solve_pairs
 from svmqp.errors import InputError, NotConvergedError, NotSeparableError, SvmqpError, keyword
 from svmqp.formulations.keywords import on_rows, require_divisible, task_on
 from svmqp.formulations.table import Formulation
 from svmqp.kernels import Kernel, Linear
 from svmqp.kernels.higher_precision import PreciseSum
-from svmqp.optimality.certificate import Certificate, enclose
+from svmqp.optimality.certificate import Certificate, enclose, midpoint
 from svmqp.optimality.families import Family, Level
 from svmqp.optimality.predictor import Pairs, Predictor, pairs_of
 from svmqp.optimality.task import Task, Variables
@@ -42,6 +42,7 @@ class PairFit:
     is_constant: bool
     precise: PreciseSum | None = None  # replaces the sum over the support, where that cancels
     slack: Vector | None = None  # 1 − y f(x) over the support, from the method for small problems
+    rho: float = 0.0  # of `nu_svc`
 
     @classmethod
     def of(cls, solution: Solution, X: Matrix, rows: Indices, signs: Vector, iterations: int) -> "PairFit":
@@ -63,6 +64,7 @@ class PairFit:
             [(score, error) for score in solution.decision_function(X[ends])],
             solution.is_constant,
             solution.predictor.precise,
+            rho=max(solution.rho or 0.0, 0.0),
         )
 
     @classmethod
@@ -81,6 +83,7 @@ class PairFit:
             [(decisions[at], point.scores.error[at]) for at in (0, split - 1, split, -1)],
             is_constant=False,  # that method does not accept w = 0
             slack=1 - np.sign(signed) * decisions[support],
+            rho=(midpoint(point.intervals[-1]) - midpoint(point.intervals[0])) / 2,  # two offsets are b ∓ ρ
         )
 
     def divided(self, unit: float) -> "PairFit":
@@ -95,26 +98,19 @@ class PairFit:
         )
 
 
-def fit_pairs(
+def fit_together(
     kernel: Kernel,
     X: Matrix,
     codes: Indices,
-    penalties: Vector | None,
+    penalties: Vector,
     control: Control,
-    fit_one: Callable[[Pair], PairFit],
-) -> list[PairFit]:
-    """Small soft margins with these `penalties` are solved together, and the rest by `fit_one`.
-
-    A point with the code −1 is left out.
-    """
-    members, answers = [(codes == code).nonzero()[0] for code in range(codes.max() + 1)], {}
-    if penalties is not None:
-        order, sizes = np.concatenate(members), [len(rows) for rows in members]
-        answers = solve_pairs(kernel, X, order, sizes, penalties[order], control)
-    return [
-        PairFit.of_answer(answers[a, b], members[a], members[b]) if (a, b) in answers else fit_one((a, b))
-        for a, b in pairs_of(len(members))
-    ]
+    program_of: ProgramOf = soft_margin,
+) -> dict[Classes, PairFit]:
+    """The pairs that the method for small fits certifies. A point with the code −1 is left out."""
+    members = [(codes == code).nonzero()[0] for code in range(codes.max() + 1)]
+    order, sizes = np.concatenate(members), [len(rows) for rows in members]
+    answers = solve_pairs(kernel, X, order, sizes, penalties[order], control, program_of)
+    return {(a, b): PairFit.of_answer(answer, members[a], members[b]) for (a, b), answer in answers.items()}
 
 
 def lay_out(fits: list[PairFit], codes: Indices, classes: int) -> tuple[Indices, Matrix, Sparse]:
@@ -218,14 +214,12 @@ class PairsRoute:
         is_soft = form.user is None and form.name in _SOFT_MARGINS and solver in ("auto", "engine")
         is_centred = isinstance(sample.kernel, Linear) and not is_sparse(sample.X)
         origin = np.average(sample.X, 0, sample.weights) if is_centred else None
-        fits = fit_pairs(
-            sample.kernel,
-            sample.X if origin is None else sample.X - origin,
-            _codes(task),
-            task.penalty if is_soft else None,
-            control,
-            lambda pair: self._fit(pair, self._solution(pair, solver, control), origin),
-        )
+        X = sample.X if origin is None else sample.X - origin
+        together = fit_together(sample.kernel, X, _codes(task), task.penalty, control) if is_soft else {}
+        fits = [
+            together.get(pair) or self._fit(pair, self._solution(pair, solver, control), origin)
+            for pair in pairs_of(len(sample.classes or ()))
+        ]
         solution = self._joined(fits, self._predictor(fits, origin))
         if self.shortfall is not None:
             raise NotConvergedError(self.shortfall, solution, max(fit.certificate.gap for fit in fits))

@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 
 import svmqp
 from svmqp.engine import small_fits
-from svmqp.estimators import SVC, NuSVC, one_against_one
+from svmqp.estimators import SVC, NuSVC, classifiers
 from svmqp.kernels.gram import GramBlocks
 from svmqp.optimality import batch
 from svmqp.optimality.program import Program
+from svmqp.solving.one_against_one import PairFit
 
 X, Y = make_blobs([150, 300, 90, 200, 260], 4, cluster_std=4, random_state=0)
 IRIS = load_iris(return_X_y=True)
@@ -98,10 +99,8 @@ def test_wrong_kernel_values_are_caught(monkeypatch):
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_a_wrong_offset_is_caught(monkeypatch, kernel):
-    right = one_against_one.PairFit.of_answer
-    monkeypatch.setattr(
-        one_against_one.PairFit, "of_answer", lambda *given: replace(right(*given), b=-right(*given).b)
-    )
+    right = PairFit.of_answer
+    monkeypatch.setattr(PairFit, "of_answer", lambda *given: replace(right(*given), b=-right(*given).b))
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         SVC(kernel=kernel).fit(*IRIS)
 
@@ -135,18 +134,16 @@ def test_classes_that_change_places_are_caught(monkeypatch):
 
 @pytest.mark.parametrize("model", [SVC(), SVC(max_iter=10**6), NuSVC()], ids=["small", "general", "nu"])
 def test_a_wrong_layout_of_the_pairs_is_caught(monkeypatch, model):
-    right = one_against_one.lay_out
-    monkeypatch.setattr(
-        one_against_one, "lay_out", lambda *given: (*right(*given)[:2], right(*given)[2][::-1])
-    )
+    right = classifiers.lay_out
+    monkeypatch.setattr(classifiers, "lay_out", lambda *given: (*right(*given)[:2], right(*given)[2][::-1]))
     with pytest.raises(svmqp.SvmqpError, match="last check"):
         model.fit(*IRIS)
 
 
 def test_a_wrong_w_is_caught(monkeypatch):
-    right = one_against_one.PairFit.of_answer
+    right = PairFit.of_answer
     monkeypatch.setattr(
-        one_against_one.PairFit,
+        PairFit,
         "of_answer",
         lambda a, *rows: replace(right(a, *rows), w=a.point.w * 1.000001),
     )
