@@ -262,6 +262,10 @@ class Marker:
             signed = [ends and (ends if sign > 0 else (-ends[1], -ends[0])) for ends, sign in pairs]
             cause = "These values are y_i α_i, where α_i is asked for."
             yield ["alpha"], {"alpha": signed}, Diagnosis(cause, "Check the bounds on α in the dual.")
+        if ranges.keys() >= {"alpha", "alpha_star"}:
+            exchanged = {"alpha": ranges["alpha_star"], "alpha_star": ranges["alpha"]}
+            hint = "Check which constraint each multiplier belongs to."
+            yield list(exchanged), exchanged, Diagnosis("α and α* are exchanged.", hint)
         if "support" in ranges:
             inside = {
                 Fraction(row + 1) for row, each in enumerate(self.optima.table["slack"]) if each.value > 0

@@ -138,6 +138,12 @@ def test_a_regression(answer, ok):
     assert svmqp.audit(answer, [0, 2], [0, 2], C=10, epsilon=0.5).ok == ok
 
 
+@pytest.mark.parametrize(("star", "is_exchanged"), [("0 1/4", True), ("0 1/2", False)])
+def test_exchanged_multipliers_of_a_regression(star, is_exchanged):
+    report = svmqp.audit({"α": "1/4 0", "α*": star}, [0, 2], [0, 2], C=10, epsilon=0.5)
+    assert ("α and α* are exchanged." in report.notes) == is_exchanged
+
+
 @pytest.mark.parametrize(("alpha", "ok"), [("-1/2 0 1/2", True), ("0 -1 1", True), ("-1 1/2 1/2", False)])
 def test_a_tube_of_no_width(alpha, ok):
     # The line y = x fits every point, and any α with Σ α_i = 0 and Σ α_i x_i = 1 gives it.
