@@ -4,9 +4,8 @@ The parts that a formulation's file declared are taken from its docstring. Any o
 CVXPY expression, where an atom with no notation here is written as a call, so that none is left out.
 """
 
-import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import cvxpy as cp
 import numpy as np
@@ -15,14 +14,17 @@ from scipy import sparse
 
 from svmqp.document import GREEK, aligned, formula_latex, name_in_formula
 from svmqp.formulations.cvxpy_adapter import atom_name
-from svmqp.formulations.table import FORMULATIONS
+from svmqp.formulations.table import FORMULATIONS, Formulation
 
 # From the shorthand of a formulation's docstring to a formula that stands alone.
 _SPELLED_OUT = {
-    r"0 ≤ α ≤ u": "α ≥ 0,  α ≤ u",  # two constraints
-    r"\b([αξu])(?= [≤≥]|,|$)": r"\1_i",
+    r"\b([αu]|ξ\*?)(?= [≤≥]|,|$)": r"\1_i",
+    r"\*": "^*",
     r"αᵀGα": "Σ_{i,j} α_i α_j y_i y_j K_ij",
     r"Σ ": "Σ_i ",
+}
+_AS_DECLARED = {
+    r"0 ≤ α_i ≤ u_i": "α_i ≥ 0,  α_i ≤ u_i",  # two constraints
     r"‖(Σ.*?)‖": r"\\left\\lVert \1 \\right\\rVert",
     r"‖(.*?)‖": r"\\lVert \1 \\rVert",
 }
@@ -58,15 +60,19 @@ def problem_latex(
     return aligned(lines)
 
 
+def stated_lines(form: Formulation, changes: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each line of the problem in a docstring, such as "minimise" and its formula. `changes` are patterns."""
+    for head, text in re.findall(r"^ *(minimise|maximise|subject to)  +(.*)", form.mathematics, re.MULTILINE):
+        for pattern, replacement in (*_SPELLED_OUT.items(), *changes.items()):
+            text = re.sub(pattern, replacement, text)
+        yield head, text
+
+
 def _stated(name: str) -> list[str]:
     """The objective and the constraints in a formulation's docstring, which has them in the code's order."""
     if name not in FORMULATIONS:
         return []
-    docstring = inspect.getmodule(FORMULATIONS[name].declare).__doc__ or ""
-    text = ",  ".join(re.findall(r"^ *(?:minimise|maximise|subject to)  +(.*)", docstring, re.MULTILINE))
-    for shorthand, spelled in _SPELLED_OUT.items():
-        text = re.sub(shorthand, spelled, text)
-    return text.split(",  ") if text else []
+    return [part for _, text in stated_lines(FORMULATIONS[name], _AS_DECLARED) for part in text.split(",  ")]
 
 
 def _constraint_latex(constraint: cp.Constraint) -> str:

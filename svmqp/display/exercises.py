@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -10,6 +9,7 @@ from numbers import Integral
 from pathlib import Path
 
 from svmqp.data.arrays import as_count
+from svmqp.display.declaration_latex import stated_lines
 from svmqp.display.html import document_html
 from svmqp.document import (
     Block,
@@ -50,16 +50,12 @@ _PRIMALS = {
     "svdd_dual": "svdd",
     "one_class_dual": "one_class",
 }
-# From the shorthand of a formulation's docstring to a formula on a sheet.
-_SPELLED_OUT = {
+_ON_A_SHEET = {
     r"\bt\b": "R²",
-    r"\b([αu]|ξ\*?)(?= [≤≥]|,|$)": r"\1_i",
-    r"\*": "^*",
-    r"αᵀGα": "Σ_{i,j} α_i α_j y_i y_j ⟨x_i, x_j⟩",
+    r"K_ij": "⟨x_i, x_j⟩",
     r"αᵀKα": "Σ_{i,j} α_i α_j ⟨x_i, x_j⟩",
     r"K_ii": "‖x_i‖²",
-    r"Σ (μ_i )?u_i ": r"u_i Σ \1",  # every point has the same penalty
-    r"Σ ": "Σ_i ",
+    r"Σ_i (μ_i )?u_i ": r"u_i Σ_i \1",  # every point has the same penalty
 }
 _REMARKS = {
     "max_margin": "Dividing its $w$ and $b$ by $δ$ gives those of the first problem. Answer for the first.",
@@ -263,11 +259,8 @@ def _points(exercise: Exercise) -> Table:
 
 def _stated(form: Formulation, numbers: dict[str, int | Fraction]) -> list[Row]:
     """The problem in the formulation's docstring, with an exercise's numbers."""
-    lines = re.findall(r"^ *(minimise|maximise|subject to)  +(.*)", form.mathematics, re.MULTILINE)
     rows = []
-    for head, text in lines:
-        for shorthand, spelled in _SPELLED_OUT.items():
-            text = re.sub(shorthand, spelled, text)
+    for head, text in stated_lines(form, _ON_A_SHEET):
         for symbol, value in numbers.items():
             above, below = value.as_integer_ratio()
             text = text.replace(symbol, str(above) if below == 1 else rf"\tfrac{{{above}}}{{{below}}}")

@@ -135,7 +135,6 @@ def save_picture(path: FilePath, draw: Draw) -> None:
 
 
 def rendered(draw: Draw, suffix: str) -> bytes:
-
     figure, stream = Figure(**FIGURE), io.BytesIO()
     # In this order, the filter's lock also covers matplotlib's settings, which threads share too.
     with filtering_warnings("ignore", _GLYPH), rc_context({"svg.hashsalt": "svmqp", "text.usetex": False}):
@@ -150,7 +149,6 @@ def rendered(draw: Draw, suffix: str) -> bytes:
 
 def _lacks_glyphs(ax: Axes) -> bool:
     """In the texts that hold the user's names and labels."""
-
     legend = ax.get_legend()
     try:
         with filtering_warnings("error", _GLYPH):
@@ -164,7 +162,6 @@ def _lacks_glyphs(ax: Axes) -> bool:
 
 def quick_png(draw: Draw) -> bytes:
     """With fixed margins, which take one pass to draw and keep a changing picture still."""
-
     figure, stream = Figure(figsize=(7.2, 6.0)), io.BytesIO()
     draw(figure.add_axes((0.11, 0.26, 0.85, 0.64)))
     figure.savefig(stream, format="png", dpi=100, pil_kwargs={"compress_level": 1})
