@@ -14,7 +14,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Indices, Mask, Vector
 from svmqp.data.totals import largest, over_blocks
-from svmqp.duality.algebra import FEATURE, POINT, ZERO, Poly, Symbol, expanded, has_rows
+from svmqp.duality.algebra import FEATURE, POINT, POINTS, ZERO, Poly, Symbol, expanded, has_rows
 from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import inner
 from svmqp.duality.lagrangian import SPARE, Stationary, least_point
@@ -28,6 +28,7 @@ from svmqp.kernels.space import Combinations, LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import NO_GROUP, PER_MULTIPLIER, Program
+from svmqp.optimality.recovery import Accuracy
 from svmqp.optimality.task import ExactData, ExactShape, Shape, Task, Variables, Weights
 
 
@@ -55,6 +56,11 @@ class DerivedShape(Shape):
     def unknown(self) -> Unknown:
         """The user's variable that holds `vector`."""
         return next(unknown for unknown in self.recovery.unknowns if unknown.name == self.vector)
+
+    @cached_property
+    def is_sphere(self) -> bool:
+        """Whether v is a weighted mean of the points, and the dual has their squared lengths."""
+        return bool(sum(self.dual.sums)) and POINTS in self.recovery.derived.dual.linear.symbols
 
     @cached_property
     def active(self) -> Indices:
@@ -140,11 +146,14 @@ class DerivedShape(Shape):
         bounds, rounding = point.certificate, 2 * EPS * abs(self.constant)
         lower, upper = sorted(self.scale * end + self.constant for end in (bounds.lower, bounds.upper))
         bounds = replace(bounds, lower=lower - rounding + 0.0, upper=upper + rounding)
-        if self.constant and math.isfinite(bounds.gap):  # it may cancel digits of the program's value
+        if math.isfinite(bounds.gap) and (self.constant or self.is_sphere):
+            # The program's gap does not show the digits that cancel in the primal's value.
             floor = abs(self.constant) if max(-lower, upper) < 1e-4 * abs(self.constant) else 0.0
+            if self.is_sphere and lower <= 0 <= upper:
+                floor = max(floor, abs(self.scale) * _size_of_sphere(task.program, point))
             own = enclose(bounds.lower, bounds.upper, floor=floor).gap
-            if own > bounds.gap:
-                bounds = replace(bounds, gap=own, rounding=bounds.rounding * own / (bounds.gap or own))
+            if own > bounds.gap or self.is_sphere:
+                bounds = replace(bounds, gap=own, rounding=bounds.rounding * own / (bounds.gap or own or 1))
             if floor:
                 bounds = replace(
                     bounds, assumption=f"the optimum is near 0, so the gap is relative to {floor:.3g}"
@@ -246,6 +255,20 @@ class DerivedShape(Shape):
         squared_norm = scalar((alpha * self.dual.signs) @ self.dual.at_multipliers(scores))
         given = self.recovery.multipliers(alpha) | self.recovery.offsets(np.asarray(offsets))
         return self.recovery(given, self.multiple * scores, self.multiple**2 * squared_norm, slacks)
+
+
+def _size_of_sphere(program: Program, point: Certified) -> float:
+    """What the gap is relative to if the optimum may be 0: a typical |‖x_i − c‖² − R²|/2.
+
+    Far from the origin, ‖x_i‖² would make any answer look accurate. It serves only where all the points on
+    the boundary are one point, which is then the sphere.
+    """
+    shortfall = Accuracy.of(program, point, tuple(map(midpoint, point.intervals))).shortfall
+    width = point.certificate.upper - point.certificate.lower
+    lengths = (program.signs * program.linear_term)[(np.abs(shortfall) <= width) | (point.alpha != 0)]
+    own = [lengths.max(initial=-np.inf), -lengths.min(initial=np.inf), np.median(np.abs(shortfall))]
+    longest, shortest, typical = over_blocks(np.array(own), largest)
+    return float(max(typical, longest if longest == -shortest else 0.0))
 
 
 def shape_of(

@@ -133,8 +133,8 @@ def _misfit(task: Task, shape: DerivedShape) -> str:
 def _about_the_mean(
     task: Task, analysis: Analysis, shape: DerivedShape, written: "_Function"
 ) -> tuple[DerivedShape, "_Function"] | None:
-    """A user's sphere on centred points. Far from the origin, ‖x‖² would take the digits of R²."""
-    if written.declared is None or not any(shape.dual.sums):  # a centre is a weighted mean of the points
+    """A sphere on centred points. Far from the origin, ‖x‖² would take the digits of R²."""
+    if not shape.is_sphere or (user_of(task) is not None and written.declared is None):
         return None
     space = task.whole.space(centre=True)
     if not isinstance(space, LinearSpace) or space.origin is None:
@@ -143,7 +143,8 @@ def _about_the_mean(
         return None
     try:
         centred = declared_on(task, space.X)
-        if not moves_with_points(primal_of(task)[0], written.declared, centred, space, shape.vector):
+        real = written.declared  # svmqp's own sphere is known to move with the points
+        if real and not moves_with_points(primal_of(task)[0], real, centred, space, shape.vector):
             return None
     except InputError:  # it may divide by ‖x‖
         return None
@@ -151,11 +152,9 @@ def _about_the_mean(
     moved = replace(analysis, params={**analysis.params, **trial.params}).shape(
         trial.X, trial.y, space.diagonal
     )
-    return (
-        None
-        if isinstance(moved, str)
-        else (replace(moved, is_centred=True), replace(written, centred=centred))
-    )
+    if isinstance(moved, str):
+        return None
+    return replace(moved, is_centred=True), replace(written, centred=centred)
 
 
 def _builds_kernel_matrix(task: Task) -> bool:
@@ -299,6 +298,10 @@ class _Function(Written):
             found = with_task(answer_fields(scored, shown, score), scored, point, solver)
             if isinstance(score, Score):
                 require_same_scores(found, score, task.sample.X[task.rows[score.rows]], diagonal[score.rows])
+            if self.centred is not None and user_of(task) is None:  # its ρ = R² − ‖c‖² moves with c
+                before, after = (float(np.sum(np.square(each["c"]))) for each in (own, found.variables))
+                rho = float(own["rho"]) + before - after
+                return replace(found, primal_variables=found.variables | {"rho": rho})
             return found
 
         return Confirmation(

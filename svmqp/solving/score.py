@@ -205,6 +205,9 @@ def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: Vectors, *, is_l
         with np.errstate(all="ignore"):
             return rule(at, Z).reshape(len(Z), -1)
 
+    def offset(at: Values) -> float:
+        return float(scores(np.zeros((1, X.shape[1])), at)[0, 0])
+
     rows, rng = seeded_rows(X.shape[0], _CHECKED_POINTS), np.random.default_rng(0)
     points = dense(X[rows])
     size, d = 2.0 ** np.ceil(np.log2(np.abs(points).max() or 1.0)), X.shape[1]
@@ -219,12 +222,14 @@ def _in_numbers(rule: Rule, values: Values, X: Matrix, vectors: Vectors, *, is_l
         curved = np.outer(squared_norms(Z), columns.curvature)
         terms = np.outer(np.linalg.norm(Z, axis=1), np.linalg.norm(w, axis=0)) + abs(offsets) + abs(curved)
         if (np.abs(Z @ w + offsets - curved - expected) <= 1e-11 * terms).all():
-            slopes = _slopes(lambda at: float(scores(np.zeros((1, d)), at)[0, 0]), values)
-            norm_squared, terms = float(w[:, 0] @ w[:, 0]), [v * np.sum(values[k]) for k, v in slopes.items()]
-            centre = norm_squared / 4 * columns.curvature[0]
-            error = 1e-12 * (np.abs(terms).sum() + abs(centre))
-            shares = (-1, 0) if columns.curvature[0] else (0,)  # a centre at 0 fits both, and may be moved
-            rest = next((t for t in shares if abs(offsets[0] - sum(terms) - t * centre) <= error), None)
+            slopes = _slopes(offset, values)
+            # At c = 0 an offset with −‖c‖² looks like one without, so a centre is moved first.
+            at, moved = values, w[:, 0]
+            if columns.curvature[0] and len(names) == 1:
+                centre = vectors[names[0]].of(values) + size * rng.uniform(1, 2, d)
+                at, moved = vectors[names[0]].set_to(centre, values), columns.multiples[0, 0] * centre
+            rest = _rest(offset(at), slopes, values, float(moved @ moved) / 4 * columns.curvature[0])
+            norm_squared = float(w[:, 0] @ w[:, 0])
             return Score(names, columns, norm_squared, slopes, rest, rows, expected[: len(rows)])
     if not np.allclose(scores(Z[:1]), expected[:1], 1e-9, 1e-12 * np.abs(expected[:1]).max(), equal_nan=True):
         raise InputError(
@@ -287,6 +292,13 @@ def _slopes(offset: Callable[[Values], float], values: Values) -> dict[str, floa
         return {name: simple(offset(zero | {name: zero[name] + 1}) - offset(zero)) for name in names}
     except InputError:  # the user's score may divide by ‖w‖
         return {}
+
+
+def _rest(offset: float, slopes: dict[str, float], values: Values, centre_squared: float) -> float | None:
+    """As `Score.rest`."""
+    terms = [slope * np.sum(values[name]) for name, slope in slopes.items()]
+    error = 1e-12 * (np.abs(terms).sum() + abs(centre_squared))
+    return next((t for t in (0, -1) if abs(offset - sum(terms) - t * centre_squared) <= error), None)
 
 
 def _code_under_a_kernel(

@@ -335,6 +335,38 @@ def test_a_sphere_far_from_the_origin_keeps_its_digits(primal, params, offset):
     assert list(proof.center) == [offset, offset]
 
 
+@pytest.mark.parametrize("offset", [0, 1e3, -1e9])
+def test_a_sphere_with_a_point_to_leave_out_keeps_its_digits(offset):
+    """The sphere around 0 and 3 has R² = 9/4. The point 1 is inside by ξ = 2, at the penalty 10/4."""
+    solution = svmqp.solve("svdd_negatives", np.array([0, 1, 3, 2]) + offset, [1, -1, 1, 1])
+    assert (solution.objective, solution.radius) == pytest.approx((9 / 4 + 5, 3 / 2), rel=1e-8)
+    assert solution.center - offset == pytest.approx([3 / 2], abs=1e-6)
+    assert solution.variables["rho"] == pytest.approx(9 / 4 - (offset + 3 / 2) ** 2, rel=1e-12, abs=1e-8)
+    assert svmqp.prove(solution).proved
+
+
+def test_a_sphere_that_has_lost_its_digits_is_not_called_optimal():
+    """With a point at the origin nothing can be centred, and ‖x‖² = 10¹⁸ hides R² = 9/4."""
+    with pytest.raises(svmqp.NotConvergedError):
+        svmqp.solve("svdd_negatives", [1e9, 1e9 + 1, 1e9 + 3, 0], [1, 1, 1, -1])
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "kernel"),
+    [
+        ([1, 3], [-1, 1], None),
+        ([1, 1], [-1, 1], None),
+        ([0.1, 7, 7, 7], [-1, 1, 1, 1], None),
+        ([0.1, 0.2, 7], [-1, -1, 1], svmqp.Polynomial(degree=3)),
+    ],
+)
+def test_a_sphere_around_one_point_has_the_optimum_zero(X, y, kernel):
+    solution = svmqp.solve("svdd_negatives", X, y, kernel=kernel)
+    assert solution.certificate.lower <= 0 <= solution.certificate.upper < 1e-8
+    assert solution.radius == 0
+    assert "near 0" in solution.certificate.assumption
+
+
 def test_a_sphere_that_is_drawn_to_the_origin_is_not_moved():
     """For the points 99 and 101, (101 − c)² + c²/100 is least at c = 100."""
 
