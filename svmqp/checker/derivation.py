@@ -13,14 +13,14 @@ from scipy import sparse
 
 from svmqp.checker.equivalence import read_task
 from svmqp.checker.primal_and_dual import Side, difference, scale_of
-from svmqp.data.arrays import as_matrix, dense
+from svmqp.data.arrays import as_matrix, as_positive, dense
 from svmqp.document import BREAK, Block, Footnote, Heading, as_latex, as_markdown, verbatim
 from svmqp.duality.algebra import ZERO
 from svmqp.duality.derived import Derived, derive_dual, free_points, with_names
 from svmqp.duality.dual_source import source_of
 from svmqp.duality.kernel_form import obstacle
 from svmqp.duality.lines import Line
-from svmqp.duality.named import as_function, require_in_range
+from svmqp.duality.named import as_function
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.function import (
     Params,
@@ -30,11 +30,12 @@ from svmqp.duality.reading.function import (
     with_defaults,
 )
 from svmqp.duality.reading.samples import Layout
-from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE
+from svmqp.duality.reading.tree import point_of
 from svmqp.duality.steps import Step, steps_of
 from svmqp.duality.values import Array, Values
 from svmqp.errors import InputError, SvmqpError, encodable, filtering_warnings, keyword
 from svmqp.formulations.cvxpy_adapter import violations
+from svmqp.formulations.keywords import read_nu
 from svmqp.formulations.table import formulation_named
 from svmqp.formulations.user import OWN, Trial, UserFunction, declare, read_function, settings
 from svmqp.kernels.sample import Points
@@ -315,7 +316,9 @@ def _by_name(name: str, task: str | None, params: Mapping[str, object]) -> tuple
     if task not in (None, own := formulation.family.task) and read_task(task) not in ("classification", own):
         raise InputError(f"The task of {name} is {own}, not {task!r}.")
     function = as_function(formulation, frozenset(params))
-    require_in_range(params)
+    for key in params.keys() & {"C", "nu", "epsilon"}:  # the limits that `solve` sets
+        for value in np.ravel(np.array(params[key], dtype=object)):
+            read_nu(value) if key == "nu" else as_positive(value, key, or_zero=key == "epsilon")
     return UserFunction(name, function), formulation.family.task
 
 
@@ -449,8 +452,7 @@ class _Check:
 
     def _require_printed_rule(self, values: Values, point: dict[str, Array], limit: float) -> None:
         """The steps give b from one point whose multiplier is between its bounds. Their lines hold too."""
-        for unknown in (item for item in self.reading.unknowns if not {POSITIVE, NEGATIVE} & {*item.axes}):
-            values.known |= unknown.by_symbol(point[unknown.name])
+        values.known |= point_of(self.reading.unknowns, point, self.trial.y, len(self.trial.X))
         for free in free_points(self.derived):
             alpha = values.known[free.multiplier]
             ends = [ZERO, *(end for end in (free.low, free.high) if end is not None)]

@@ -38,7 +38,7 @@ from svmqp.duality.analysis import Matching, analyse
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.reading.samples import Layout, is_vector
 from svmqp.duality.reading.tensors import is_entrywise
-from svmqp.duality.reading.tree import Unknown
+from svmqp.duality.reading.tree import Unknown, point_of
 from svmqp.duality.shape import DerivedShape
 from svmqp.duality.values import Array, Values
 from svmqp.errors import InputError
@@ -52,15 +52,13 @@ from svmqp.optimality.program import Program
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import Optimum
 from svmqp.optimality.task import Parameters, Task, Variables
-from svmqp.solving.derived_route import infeasible_nu, reach_of
 from svmqp.solving.function import (
     NOT_AS_READ,
-    by_symbol,
     function_of,
     in_few_coordinates,
-    is_as_read,
     require_fit,
 )
+from svmqp.solving.no_optimum import infeasible_nu, reach_of
 from svmqp.solving.score import own_score, textbook_score, whole
 from svmqp.solving.solution import Solution
 
@@ -124,7 +122,7 @@ def _matching(formulation: Formulation, few: Trial, m: int) -> tuple[Matching, T
     if matching.combines_points:
         raise refusal(formulation.name, "One of its multipliers belongs to a combination of all the points.")
     assert analysis.reading is not None
-    if declared is not None and not is_as_read(analysis.reading, declared, few, None):
+    if declared is not None and not analysis.reading.agrees_near(None, declared, few):
         raise refusal(formulation.name, "The function chooses its problem by the values of the data.")
     # A loop can treat a late point in its own way, as with costs[i]. Only a call at full size shows it.
     sizes = (max(2, m // 2), max(2, m - m // 2), 2), (2, 3, d := few.X.shape[1])
@@ -187,7 +185,7 @@ class _Formulas(WrittenInBlocks):
             return textbook_score(family, shared, few.X, vectors)
         declared = declare(reading.user, few)
         slacks = {name: np.zeros(variable.shape) for name, variable in declared.variables.items()}
-        if not is_as_read(reading, declared, few, slacks | dict(shared)):
+        if not reading.agrees_near(slacks | dict(shared), declared, few):
             raise refusal(task.formulation, NOT_AS_READ)
         score = own_score(reading.user, declared, few, shared, few.X, vectors, is_linear=True)
         if declared.model is None or isinstance(score, str):
@@ -234,10 +232,8 @@ def _put_back(
 ) -> None:
     assert isinstance(task.shape, DerivedShape)
     source, variables = task.shape.recovery, own.variables | shared | {task.shape.vector: plane[1]}
-    values, known = (
-        copy(source.units.values),
-        by_symbol(source.unknowns, variables, task.sample.y, len(task.sample)),
-    )
+    values = copy(source.units.values)
+    known = point_of(source.unknowns, variables, task.sample.y, len(task.sample))
     values.sizes, values.known = values.sizes | {FEATURE: 2}, values.known | known | {POINTS: plane[0]}
     primal, violations = source.derived.primal, {}
     given = float(values(primal.objective))

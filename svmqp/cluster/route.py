@@ -110,7 +110,7 @@ def _tasks(
         if "membership" in formulation.keywords and "membership" not in given:
             membership = default_membership(sample.points, sample.samples, sample.classes)
         return each(priced_task, formulation, sample.samples, parameters, membership, total), parameters
-    if formulation.user is not None and KERNEL_MATRIX in formulation.user.required:
+    if KERNEL_MATRIX in formulation.user.required:
         raise InputError(f"{formulation.name} needs the whole kernel matrix K, so X must be in memory.")
     parameters = own_parameters(formulation, given | dict.fromkeys(vectors, 0), sample.starts[-1])
     # The workers get only numbers and formulas: they may be unable to import the user's function.
@@ -133,8 +133,8 @@ class DaskRoute(Route):
     def solvers(self, solver: str) -> list[str]:
         return ["engine"]
 
-    def _as_written(self, solution: Solution) -> Solution:
-        return with_text(super()._as_written(solution)) if self.substitution else solution
+    def _unsubstituted(self, solution: Solution) -> Solution:
+        return with_text(super()._unsubstituted(solution)) if self.substitution else solution
 
     def require_solvable(self, *, quick: bool) -> None:
         if self.task.is_hard_margin and (witness := witness_in_blocks(self.task, self._alpha)) is not None:

@@ -16,8 +16,7 @@ from svmqp.duality.classes import class_shape_of
 from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.kernel_form import obstacle
 from svmqp.duality.named import Primal
-from svmqp.duality.pieces import MisfitError
-from svmqp.duality.problem import Bound, OutsideClassError, Problem
+from svmqp.duality.problem import Bound, MisfitError, OutsideClassError, Problem
 from svmqp.duality.reading.function import Params, TracedFunction, read, with_defaults
 from svmqp.duality.reading.samples import Layout
 from svmqp.duality.reading.tree import Unknown

@@ -362,19 +362,14 @@ def factor_order(factor: Factor) -> tuple:
     """α_i y_i x_i, and u_i ξ_i."""
     symbol = factor.symbol
     has_features = any(kind_of(index) == FEATURE for index in factor.indices) or symbol.role == "inner"
-    place = (
-        1
-        if symbol.role == "multiplier"
-        else 2
-        if (symbol.source or symbol) == LABEL
-        else 0
-        if symbol.is_data
-        else 3
-    )
-    if symbol.role == "group":
-        place = 3 if symbol.is_data or symbol.args[0].having("variable") else 1
     if symbol.role == "variable" or symbol.loss:
         place = 4
+    elif symbol.role == "group":
+        place = 3 if symbol.is_data or symbol.args[0].having("variable") else 1
+    elif symbol.role == "multiplier":
+        place = 1
+    else:
+        place = 2 if (symbol.source or symbol) == LABEL else 0 if symbol.is_data else 3
     return (
         bool(factor.indices),
         has_features,

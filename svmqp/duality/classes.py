@@ -17,12 +17,11 @@ from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import inner
 from svmqp.duality.lagrangian import Dual
 from svmqp.duality.parts import alone, limits_of
-from svmqp.duality.pieces import MisfitError
-from svmqp.duality.problem import Constraint
+from svmqp.duality.problem import Constraint, MisfitError
 from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.shape import DerivedShape, Recovery, require_determined, vector_of
-from svmqp.duality.units import Places, Units, are_equal, inner_products, weights_in
-from svmqp.duality.values import Array, Values
+from svmqp.duality.units import Places, Units, inner_products, weights_in
+from svmqp.duality.values import Array, Values, are_equal
 from svmqp.kernels.space import ClassSpace, LinearSpace, space_of
 from svmqp.optimality.certificate import Certified
 from svmqp.optimality.losses import loss_named
@@ -95,10 +94,8 @@ class ClassShape(DerivedShape):
         return table.max(axis=1) if self.dual.run > 1 else table.sum(axis=1)
 
     def weights(self, task: Task, point: Certified) -> Weights:
-        base, A = (
-            cast(ClassSpace, task.program.space).base,
-            point.scale * self.coefficients(task, point.alpha),
-        )
+        base = cast(ClassSpace, task.program.space).base
+        A = point.scale * self.coefficients(task, point.alpha)
         if isinstance(base, LinearSpace):
             W = np.asarray(point.w).reshape(A.shape[1], -1).T
             v, bias = (W[:-1], base.constant**0.5 * W[-1]) if base.constant else (W, np.zeros(A.shape[1]))
@@ -123,11 +120,9 @@ class ClassShape(DerivedShape):
 
 
 def class_shape_of(derived: Derived, unknowns: list[Unknown], values: Values, diagonal: Vector) -> ClassShape:
-    dual, vector, places = (
-        derived.dual,
-        vector_of(derived, FEATURE + CLASSES),
-        Places.of(derived.primal, values, {}),
-    )
+    dual = derived.dual
+    vector = vector_of(derived, FEATURE + CLASSES)
+    places = Places.of(derived.primal, values, {})
     values.known[inner(POINTS)] = diagonal
     if [symbol.axes for symbol in dual.multipliers] != [_EACH] or len(places.rows) > 1:
         raise MisfitError("it does not have just one multiplier for each point and class")

@@ -76,8 +76,7 @@ def _function(name: str, first: list[str], body: list[str], derived: Derived, re
     for symbol in derived.primal.having("data"):  # outermost first, so each goes above those that use it
         if (line := _definition(symbol)) and _mentions([*body], symbol.name):
             body = [line, *body]
-    tests = [code if met else f"not {code}" for code, met in reading.guards.items()]
-    if tests:
+    if tests := reading.conditions:
         message = "The primal takes another branch for these values, so its dual must be derived again."
         body = [f"if not ({' and '.join(tests)}):", f'    raise ValueError("{message}")', *body]
     given = [s for s in reading.symbols if _mentions(body, s.name)]

@@ -30,7 +30,7 @@ from svmqp.duality.algebra import (
     sign_of,
     summed_in,
 )
-from svmqp.duality.lagrangian import Dual
+from svmqp.duality.lagrangian import Dual, nonnegative
 from svmqp.duality.problem import Constraint, Names
 
 # Each use of a rule gives the dual after it, and a subject with its value.
@@ -111,6 +111,15 @@ def _only_place(dual: Dual, symbol: Symbol) -> Poly | None:
     return None
 
 
+def _cancelling(dual: Dual, symbol: Symbol) -> Poly | None:
+    """The value of the symbol that makes its only place 0. The last multiplier is never removed."""
+    place = _only_place(dual, symbol) if len(dual.multipliers) > 1 else None
+    parts = place and place.linear_in(symbol)
+    if parts and parts[0].number and all(s.is_atomic or s.is_data for s in parts[1].symbols):
+        return -parts[1] * (1 / parts[0].number)
+    return None
+
+
 def _unused(dual: Dual) -> Uses:
     """β ≥ 0 that occurs only in (g + β)² cancels what it can of g: nothing, if g ≥ 0."""
     for sign in reversed(dual.constraints):
@@ -118,13 +127,9 @@ def _unused(dual: Dual) -> Uses:
         if symbol is None or sign.equality or symbol.role != "multiplier":
             continue
         rest = dual.without(sign)
-        place = _only_place(rest, symbol)
-        parts = place and place.linear_in(symbol)
-        if parts and parts[1] and parts[0].number and all(s.is_atomic or s.is_data for s in parts[1].symbols):
-            other = parts[1] * (1 / parts[0].number)
-            value = ZERO if sign_of(other) > 0 else maximum(other, ZERO) - other
-            if len(dual.multipliers) > 1:
-                yield rest.eliminating({symbol: value}), Poly.of(symbol), value
+        if target := _cancelling(rest, symbol):
+            value = ZERO if sign_of(target) < 0 else maximum(-target, ZERO) + target
+            yield rest.eliminating({symbol: value}), Poly.of(symbol), value
 
 
 def _clipped(dual: Dual) -> Uses:
@@ -132,13 +137,10 @@ def _clipped(dual: Dual) -> Uses:
     for limit in dual.constraints:
         size = lone_symbol(limit.left)
         symbol = size and size.role == "norm" and size.name == "inf" and lone_symbol(size.args[0])
-        if not symbol or sign_of(limit.right) <= 0 or len(dual.multipliers) == 1:
+        if not symbol or sign_of(limit.right) <= 0:
             continue
         rest = dual.without(limit)
-        place = _only_place(rest, symbol)
-        parts = place and place.linear_in(symbol)
-        if parts and parts[0].number and all(s.is_atomic or s.is_data for s in parts[1].symbols):
-            target = -parts[1] * (1 / parts[0].number)
+        if (target := _cancelling(rest, symbol)) is not None:
             value = target - piecewise("shrink", target, limit.right)
             yield rest.eliminating({symbol: value}), Poly.of(symbol), value
 
@@ -149,7 +151,7 @@ def _least(dual: Dual) -> Uses:
         symbol = lone_symbol(limit.right)
         if symbol is None or symbol.role != "multiplier" or symbol.axes or not limit.left.having("norm"):
             continue
-        rest = dual.without(limit, Constraint(ZERO, Poly.of(symbol), origin=symbol))
+        rest = dual.without(limit, nonnegative(symbol))
         cost = -dual.linear.derivative(symbol)
         places = (*rest.parts[:-1], limit.left, dual.linear + cost * symbol)
         elsewhere = any(symbol in part.symbols for part in places)
@@ -218,10 +220,6 @@ def _pairs(dual: Dual) -> Iterator[tuple[Symbol, Symbol]]:
             yield first, second
 
 
-def _sign(symbol: Symbol) -> Constraint:
-    return Constraint(ZERO, Poly.of(symbol), origin=symbol)
-
-
 def merged(dual: Dual, names: Names) -> Uses:
     """Two multipliers that act only through λ = p α + q β become λ, with bounds. Pinball loss has them."""
     for first, second in _pairs(dual):
@@ -229,7 +227,7 @@ def merged(dual: Dual, names: Names) -> Uses:
         own = [c for c in own if all(c.poly.linear_in(symbol) for symbol in (first, second))]
         rest = dual.without(*own)
         weights = _weights(rest, first, second)
-        if weights is None or _sign(first) not in own or _sign(second) not in own:
+        if weights is None or nonnegative(first) not in own or nonnegative(second) not in own:
             continue
         p, q = weights
         if len(q.terms) > 1:  # the rule divides by q
@@ -240,7 +238,7 @@ def merged(dual: Dual, names: Names) -> Uses:
             continue
         letters = ("lambda_", "delta", "tau") if first.axes else ("theta", "kappa")  # λ is kept for a vector
         new = Symbol(Names(names.taken).fresh(*letters), "multiplier", first.axes)
-        limits = [item for item in own if item not in (_sign(first), _sign(second))]
+        limits = [item for item in own if item not in (nonnegative(first), nonnegative(second))]
         found = _on_segment(limits, first, second, p, q, new) or _in_box(limits, first, second, p, q, new)
         if found is None:
             continue
@@ -306,7 +304,7 @@ def separated(dual: Dual) -> Uses:
     for first, second in _pairs(dual):
         both = Poly.of(first) + second
         if not has_rows(first.axes) or any(
-            _sign(symbol) not in dual.constraints for symbol in (first, second)
+            nonnegative(symbol) not in dual.constraints for symbol in (first, second)
         ):
             continue
         step = Poly.of(Symbol("step", "multiplier", first.axes, 1))
@@ -320,7 +318,7 @@ def separated(dual: Dual) -> Uses:
             if not c.equality and c.poly.axes == first.axes and (c.poly - both).is_data
         ]
         squares = [s for s in dual.squares if s.slope in (both, -both) and s.variable not in dual.apart]
-        rest = dual.without(_sign(first), _sign(second))
+        rest = dual.without(nonnegative(first), nonnegative(second))
         harmless = (
             all(
                 not rise(s.curvature) and (s.slope in (both, -both) or not rise(s.slope))

@@ -207,7 +207,7 @@ class Dual:
     @staticmethod
     def of(lagrangian: Lagrangian) -> "Dual":
         constraints = (
-            *(Constraint(ZERO, Poly.of(s), origin=s) for s in lagrangian.multipliers if s.sign),
+            *(nonnegative(s) for s in lagrangian.multipliers if s.sign),
             *(term.limit for term in lagrangian.norms),
             *(limit for item in lagrangian.smooth for limit in item.limits),
             *(
@@ -258,6 +258,10 @@ class Dual:
         )
         constraints = tuple(dict.fromkeys(item for item in self.constraints if item.poly))
         return Problem(not primal_minimises, value if primal_minimises else -value, constraints)
+
+
+def nonnegative(multiplier: Symbol) -> Constraint:
+    return Constraint(ZERO, Poly.of(multiplier), origin=multiplier)
 
 
 def least_value(item: Stationary) -> Poly:

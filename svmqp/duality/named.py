@@ -1,12 +1,12 @@
 """A formulation of the catalogue as a function of X, y and the keywords that `solve` takes."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Matrix, Vector, as_positive
+from svmqp.data.arrays import Dense, Matrix, Vector
 from svmqp.duality.reading.tracing import named
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.declaration import Declaration
@@ -64,14 +64,6 @@ def from_declare(declare: Callable[..., Declaration]) -> Primal:
         return declare(**{name: given[name] for name in names})
 
     return primal
-
-
-def require_in_range(params: Mapping[str, object]) -> None:
-    """The limits that `solve` sets on C, nu and epsilon. Each may be a list of values to try."""
-    for name in params.keys() & {"C", "nu", "epsilon"}:
-        for value in np.ravel(np.array(params[name], dtype=object)):
-            if as_positive(value, name, or_zero=name == "epsilon") > 1 and name == "nu":
-                raise InputError(f"nu is a fraction in (0, 1], not {value:g}.")
 
 
 def _penalties(formulation: Formulation, m: int, params: dict) -> Vector:

@@ -15,9 +15,10 @@ from svmqp.data.arrays import Indices, Vector
 from svmqp.duality.algebra import ZERO, Poly, Symbol, content, lone_symbol
 from svmqp.duality.derived import Derived
 from svmqp.duality.lagrangian import Dual
-from svmqp.duality.pieces import Limits, MisfitError, Piece, pieces_of
-from svmqp.duality.units import Units, are_equal
-from svmqp.duality.values import Array
+from svmqp.duality.pieces import Limits, Piece, pieces_of
+from svmqp.duality.problem import MisfitError
+from svmqp.duality.units import Units
+from svmqp.duality.values import Array, are_equal
 from svmqp.optimality.program import Program
 
 
@@ -54,10 +55,8 @@ def limits_of(dual: Dual, units: Units) -> Iterator[Limit]:
 
     yield from (limit(c.poly, None, c.equality) for c in dual.constraints if c.poly)
     for item in (item for item in dual.squares if item.slope):
-        softness, (factor, rest) = (
-            np.ravel(units.data(item.curvature, item.variable.axes)),
-            content(item.slope),
-        )
+        softness = np.ravel(units.data(item.curvature, item.variable.axes))
+        (factor, rest) = content(item.slope)
         inside, size = lone_symbol(rest), np.abs(np.ravel(units.data(factor, item.variable.axes)))
         if inside and inside.role == "max" and inside.args[1:] == (ZERO,):
             yield limit(inside.args[0], softness, False, size)
@@ -190,9 +189,8 @@ class Part:
     start: Array
     directions: Array
     rows: Indices  # in the program's space
-    breaches: tuple[Array, Array] | None = (
-        None  # each constraint is broken by this + that × a piece's shortfall
-    )
+    # Each constraint is broken by the first, plus the second times a piece's shortfall.
+    breaches: tuple[Array, Array] | None = None
 
     def multipliers(self, alpha: Array) -> dict[Symbol, Vector]:
         values = self.start + (self.directions * alpha[..., None]).sum(axis=0)

@@ -14,14 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Indices, Mask, Vector
-from svmqp.duality.values import Array
+from svmqp.data.arrays import Indices, Mask, Vector
+from svmqp.duality.problem import MisfitError
+from svmqp.duality.values import Array, without_dust
 
 _MOST_SETS = 2000  # of active limits
-
-
-class MisfitError(Exception):
-    """The dual does not have the common shape. The message says why."""
 
 
 class Limits(NamedTuple):
@@ -127,7 +124,7 @@ def _ranges(signs: Array, gains: Array, limits: Limits) -> Iterator[_Range]:
         if np.count_nonzero(is_hard[active]) >= n:
             continue
         kept = [*range(n + 1), *own[active]]
-        inverse, is_regular = _inverse(matrix[:, kept][:, :, kept])
+        inverse, is_regular = inverses(matrix[:, kept][:, :, kept])
         if not is_regular.any():
             continue
         solution = _product(inverse, right[:, kept])
@@ -137,18 +134,16 @@ def _ranges(signs: Array, gains: Array, limits: Limits) -> Iterator[_Range]:
         signed = solution[:, n + 1 :][:, ~limits.two_sided[active]]
         level, rate = np.concatenate([room, -room[:, limits.two_sided], signed], axis=1).transpose(2, 0, 1)
         edges = _ratio(-level, rate)
-        low, high = (
-            np.where(rate > 0, edges, -np.inf).max(axis=1),
-            np.where(rate < 0, edges, np.inf).min(axis=1),
-        )
+        low = np.where(rate > 0, edges, -np.inf).max(axis=1)
+        high = np.where(rate < 0, edges, np.inf).min(axis=1)
         holds = is_regular & ((rate != 0) | (level >= 0)).all(axis=1) & (low <= high)
         if holds.any():
             low, high = np.where(holds, low, np.inf), np.where(holds, high, -np.inf)
             yield _Range(low, high, solution[:, : n + 1, 0], solution[:, : n + 1, 1])
 
 
-def _inverse(matrices: Array) -> tuple[Array, Mask]:
-    """By Gauss–Jordan elimination, since LAPACK takes no Fractions and stops at the first singular matrix."""
+def inverses(matrices: Array) -> tuple[Array, Mask]:
+    """And which are regular. LAPACK would take no Fractions, and stop at the first singular matrix."""
     each, n = np.arange(len(matrices)), matrices.shape[1]
     table = np.concatenate([matrices, 0 * matrices + np.eye(n, dtype=int)], axis=2)
     is_regular = np.ones(len(matrices), bool)
@@ -179,8 +174,3 @@ def _plus(left: Array, right: Array) -> Array:
 
 def _product(left: Array, right: Array) -> Array:
     return without_dust(left @ right, np.abs(left) @ np.abs(right))
-
-
-def without_dust(total: Array, size: Array) -> Array:
-    """A sum of floats is 0 if it is no more than the rounding error of terms of this size."""
-    return total if total.dtype == object else np.where(np.abs(total) <= 64 * EPS * size, 0.0, total)

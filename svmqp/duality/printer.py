@@ -218,21 +218,10 @@ class Printer:
                 for arg in f.symbol.args
                 for m in arg.terms
             )
-            if (
-                not is_entrywise
-                and len(vectors) == 1
-                and (vectors[0].power, vectors[0].symbol.role == "square")
-                in (
-                    (2, 0),
-                    (1, 1),
-                )
-            ):
+            powers = [(f.power, f.symbol.role == "square") for f in vectors]
+            if not is_entrywise and powers in ([(2, False)], [(1, True)]):
                 words.append(self.enclosed(bare[0], "‖‖") + "²")
-            elif (
-                not is_entrywise
-                and [f.power for f in vectors] == [1, 1]
-                and all(f.symbol.role != "square" for f in vectors)
-            ):
+            elif not is_entrywise and powers == [(1, False)] * 2:
                 words.append(self.enclosed(", ".join(bare), "⟨⟩"))
             else:
                 inner = self._binding([index])

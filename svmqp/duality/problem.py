@@ -6,6 +6,7 @@ smooth loss gets a name.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from svmqp.duality.algebra import (
     FEATURE,
@@ -44,6 +45,10 @@ class OutsideClassError(InputError):
         self.node = node
 
 
+class MisfitError(Exception):
+    """The dual can be derived, but does not have the common shape. The message says why."""
+
+
 @dataclass(frozen=True)
 class Bound:
     symbol: Symbol
@@ -61,7 +66,7 @@ class Constraint:
     origin: Symbol | None = None
     label: str = field(default="", compare=False)  # that of the CVXPY constraint
 
-    @property
+    @cached_property
     def poly(self) -> Poly:
         return self.left - self.right
 
@@ -69,7 +74,7 @@ class Constraint:
     def unknowns(self) -> list[Symbol]:
         return self.poly.having("variable", "multiplier")
 
-    @property
+    @cached_property
     def bound(self) -> Bound | None:
         """If it bounds each entry of one unknown by data. An equality counts as an upper bound."""
         if len(self.unknowns) != 1 or self.poly.axes != self.unknowns[0].axes:

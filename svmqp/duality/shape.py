@@ -19,11 +19,11 @@ from svmqp.duality.derived import Derived
 from svmqp.duality.kernel_form import inner
 from svmqp.duality.lagrangian import SPARE, Stationary, least_point
 from svmqp.duality.parts import Column, Part, limits_of, part_of, with_smooth_loss
-from svmqp.duality.pieces import MisfitError, without_dust
-from svmqp.duality.problem import Bound, Constraint, Names, Problem
+from svmqp.duality.pieces import inverses
+from svmqp.duality.problem import Bound, Constraint, MisfitError, Names, Problem
 from svmqp.duality.reading.tree import Unknown
-from svmqp.duality.units import Places, Units, are_equal, inner_products, units_of
-from svmqp.duality.values import Array, Values, scalar
+from svmqp.duality.units import Places, Units, inner_products, units_of
+from svmqp.duality.values import Array, Values, are_equal, scalar, without_dust
 from svmqp.kernels.space import Combinations, LinearSpace, space_of
 from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
 from svmqp.optimality.predictor import Score
@@ -81,11 +81,8 @@ class DerivedShape(Shape):
             "loss_shift": dual.loss_shift is not None and dual.loss_shift[at].any(),
         }
         # A row moves with the points by the sum of its weights, and only an offset can make up for that.
-        moves = (
-            1
-            if (rows := self.combinations) is None
-            else rows.applied(np.ones(rows.means.shape[1]))[dual.points]
-        )
+        rows = self.combinations
+        moves = 1 if rows is None else rows.applied(np.ones(rows.means.shape[1]))[dual.points]
         stays = np.abs(moves - (groups != NO_GROUP))[at] <= 256 * EPS
         found = np.array([levels.max(), -levels.min(), not stays.all(), *needs.values()])
         above, below, loose, *needed = over_blocks(found, largest).tolist()
@@ -304,14 +301,8 @@ def shape_of(
         kernel_constant += scalar(a[first] ** 2 / curvature)
         linear, constant = linear - a * g / curvature, constant - g**2 / (2 * curvature)
     groups, totals, mixing = _groups(sums, units, signs, rows >= places.total)
-    limits = list(
-        limits_of(
-            replace(
-                dual.without(*sums), squares=tuple(s for s in dual.squares if s not in (*biases, vector))
-            ),
-            units,
-        )
-    )
+    squares = tuple(item for item in dual.squares if item not in (*biases, vector))
+    limits = list(limits_of(replace(dual.without(*sums), squares=squares), units))
     if not all(np.all(np.abs(part) < np.inf) for part in (linear, constant, *(it.softness for it in limits))):
         raise MisfitError("a coefficient is not finite")
     parts, columns = list[Part](), list[Column]()
@@ -391,7 +382,7 @@ def _groups(
         groups[are_equal(patterns, pattern).all(axis=1)] = group
     if len(found) != len(sums) or np.linalg.matrix_rank(np.array(found, float)) < len(sums):
         raise MisfitError("its equalities are not sums over separate groups of multipliers")
-    inverse = _inverse(found)
+    inverse = inverses(found[None])[0][0]
     return groups, tuple((-np.array(constants) @ inverse + 0).tolist()), inverse
 
 
@@ -403,13 +394,6 @@ def _distinct(tables: list[Array]) -> Array:
         found.append(int(left.argmax()))
         left &= ~are_equal(rows, rows[found[-1]]).all(axis=1)
     return rows[found]
-
-
-def _inverse(matrix: Array) -> Array:
-    if len(matrix) == 1:
-        return 1 / matrix
-    (a, b), (c, d) = matrix
-    return np.array([[d, -b], [-c, a]]) / (a * d - b * c)
 
 
 @dataclass(frozen=True, eq=False)

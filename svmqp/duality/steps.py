@@ -212,9 +212,8 @@ def primal(w: Writer) -> Iterator[Prose]:
         signs = listed(f"${w.show(Poly.of(symbol))} {'≥' if symbol.axes else '>'} 0$" for symbol in given)
         sentences.append(f"The derivation assumes {signs}.")
     fixed = [f"{name}={literal(v) or 'as given'}" for name, v in reading.fixed.items() if v is not None]
-    tests = [code if met else f"not {code}" for code, met in reading.guards.items()]
-    if fixed or tests:
-        sentences.append(f"It covers the case {listed(map(verbatim, fixed + tests))}.")
+    if case := fixed + reading.conditions:
+        sentences.append(f"It covers the case {listed(map(verbatim, case))}.")
     if any(as_piecewise(symbol)[0] == "pos" for symbol in problem.symbols):
         sentences.append(f"$[a]₊$ means ${w.show.word('max')}(a, 0)$.")
     if sphere := sphere_level(w.derived):
@@ -396,10 +395,8 @@ def stationarity(w: Writer) -> Iterator[Prose]:
         yield rows
     for smooth in w.derived.lagrangian.smooth:
         e, name = smooth.variable, w.show(Poly.of(smooth.variable))
-        head, own = (
-            w.show.fraction("∂L", f"∂{name}"),
-            smooth.weight * loss_of(smooth.loss, Poly.of(e), "slope"),
-        )
+        head = w.show.fraction("∂L", f"∂{name}")
+        own = smooth.weight * loss_of(smooth.loss, Poly.of(e), "slope")
         slope, result = w.show(own, smooth.slope), ""
         w.show.lines.append(Slope(f"{head} = {slope}", own + smooth.slope, _lagrangian(w), variable=e))
         if smooth.loss.is_smooth:
@@ -420,10 +417,8 @@ def stationarity(w: Writer) -> Iterator[Prose]:
 def substitution(w: Writer) -> Iterator[Prose]:
     found = w.derived.lagrangian
     items, shorthand, given = _with_shorthand(w)
-    squared, linear = (
-        [item for item in items if item.curvature],
-        [item for item in items if not item.curvature],
-    )
+    squared = [item for item in items if item.curvature]
+    linear = [item for item in items if not item.curvature]
 
     def own(item: Stationary, poly: Poly) -> Poly:
         return (poly * item.variable).sum(*item.variable.indices)

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svmqp.data.arrays import Indices, Mask, Vector
+from svmqp.data.arrays import Indices, Vector
 from svmqp.data.totals import over_blocks
 from svmqp.duality.algebra import POINT, POINTS, ZERO, Poly, Symbol, apply, collect, kind_of, sum_of
 from svmqp.duality.kernel_form import contracted
 from svmqp.duality.lagrangian import Stationary
-from svmqp.duality.pieces import MisfitError, without_dust
-from svmqp.duality.problem import Constraint, Problem
-from svmqp.duality.values import Array, Values, scalar
+from svmqp.duality.problem import Constraint, MisfitError, Problem
+from svmqp.duality.values import Array, Values, are_equal, scalar, without_dust
 from svmqp.kernels.space import Combinations
 
 Shares = list[tuple[Indices, Vector]]  # entry j of a multiplier adds share_j × the point at_j to w, for each
@@ -235,8 +234,3 @@ def _combine(
 
 def _are_alike(first: sparse.csr_array, second: sparse.csr_array) -> bool:
     return not (abs(first - second) > 1e-12 * abs(first)).nnz
-
-
-def are_equal(left: Array, right: Array) -> Mask:
-    """Floats may differ by rounding. Fractions may not."""
-    return left == right if left.dtype == object else np.isclose(left, right, 1e-12, 0)

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from svmqp.data.arrays import EPS, Mask
 from svmqp.duality.algebra import (
     FEATURE,
     POINT,
@@ -25,6 +26,16 @@ Array = NDArray[np.float64]
 def scalar(value: Array | float) -> float:
     """`float`, except that a Fraction stays one."""
     return np.asarray(value).item()
+
+
+def are_equal(left: Array, right: Array) -> Mask:
+    """Floats may differ by rounding. Fractions may not."""
+    return left == right if left.dtype == object else np.isclose(left, right, 1e-12, 0)
+
+
+def without_dust(total: Array, size: Array) -> Array:
+    """A sum of floats is 0 if it is no more than the rounding error of terms of this size."""
+    return total if total.dtype == object else np.where(np.abs(total) <= 64 * EPS * size, 0.0, total)
 
 
 class Values:

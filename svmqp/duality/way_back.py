@@ -346,10 +346,8 @@ def _open_vector(w: Writer, vector: Symbol) -> str:
     for term in derived.lagrangian.norms:
         if lone_symbol(term.norm.args[0]) == vector:
             z, limit = (poly.substitute(derived.dual.eliminated) for poly in (Poly.of(term.z), term.weight))
-            entry, size = (
-                w.show.by_coordinate(Poly.of(vector)),
-                w.show.enclosed(w.show.by_coordinate(z), "||"),
-            )
+            entry = w.show.by_coordinate(Poly.of(vector))
+            size = w.show.enclosed(w.show.by_coordinate(z), "||")
             if term.norm.name == "1":
                 return f"{text} In particular, ${entry} = 0$ wherever ${size} < {w.show(limit)}$."
             if term.norm.name == "2":

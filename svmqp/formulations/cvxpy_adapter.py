@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
+from itertools import permutations
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
@@ -17,14 +18,12 @@ from cvxpy.expressions.leaf import Leaf
 from cvxpy.problems.objective import Objective
 
 from svmqp.data.arrays import Dense
-from svmqp.formulations.declaration import Declaration
+from svmqp.formulations.declaration import Declaration, rebuilt
 
 Values: TypeAlias = Mapping[str, Dense | float]  # of the variables, by name
 STORED_SHAPE = "_shape"  # the attribute in which an expression keeps its shape
 STATISTICS = stats.__name__  # the module of cp.mean and cp.var
-axis_size: Any = getattr(
-    stats, "axis_size", None
-)  # how cp.mean counts its terms, in the versions that have it
+axis_size: Any = getattr(stats, "axis_size", None)  # how cp.mean counts its terms, in some versions
 
 
 def named_constraints(problem: Declaration | cp.Problem) -> dict[str, cp.Constraint]:
@@ -43,6 +42,37 @@ def nodes(part: cp.Expression | cp.Constraint) -> Iterator[cp.Expression | cp.Co
     yield part
     for argument in part.args:
         yield from nodes(argument)
+
+
+def all_nodes(problem: cp.Problem) -> list[cp.Expression | cp.Constraint]:
+    return [node for root in (problem.objective.expr, *problem.constraints) for node in nodes(root)]
+
+
+def replaced(declared: Declaration, parts: Mapping[int, cp.Expression]) -> Declaration:
+    """With other expressions in place of those that have these ids."""
+
+    def change(node: cp.Expression) -> cp.Expression | None:
+        return parts.get(id(node))
+
+    constraints = {name: rebuilt(item, change) for name, item in declared.constraints.items()}
+    return Declaration(rebuilt(declared.objective, change), constraints)
+
+
+def without_definitions(declared: Declaration, *, even_if_bounded: bool = False) -> Declaration:
+    """With each variable replaced that only names an expression, as in f == X @ w."""
+    for key, item in declared.constraints.items():
+        for name, value in permutations(item.args) if isinstance(item, cp.constraints.Equality) else ():
+            if not (isinstance(name, cp.Variable) and name.ndim and name.shape == value.shape):
+                continue
+            others = {variable.id for variable in value.variables()}
+            if (
+                others
+                and name.id not in others
+                and (even_if_bounded or np.isinf(attribute_bounds(name)).all())
+            ):
+                rest = replaced(declared.without(key), {id(name): value})
+                return without_definitions(rest, even_if_bounded=even_if_bounded)
+    return declared
 
 
 def atom_name(node: cp.Expression) -> str:
@@ -141,8 +171,7 @@ def slack_variables(problem: cp.Problem, counts: Collection[int]) -> set[str]:
     """Those with one of these numbers of entries, each of which stands alone: no matrix mixes them."""
     mixed = {
         variable.name()
-        for root in (problem.objective, *problem.constraints)
-        for node in nodes(root)
+        for node in all_nodes(problem)
         if atom_name(node) == "MulExpression" and any(map(_mixes, node.args, (1, 0)))
         for variable in node.variables()
     }
@@ -151,8 +180,8 @@ def slack_variables(problem: cp.Problem, counts: Collection[int]) -> set[str]:
 
 def stored_numbers(problem: cp.Problem) -> int:
     """About how many a solver holds: each matrix, once for every vector that it multiplies."""
-    roots, count = (problem.objective, *problem.constraints), 0
-    for node in {id(node): node for root in roots for node in nodes(root)}.values():
+    count = 0
+    for node in {id(node): node for node in all_nodes(problem)}.values():
         if atom_name(node) == "MulExpression":
             left, right = node.args
             for matrix, other, inner in ((left, right, -1), (right, left, 0)):
@@ -212,11 +241,14 @@ def watching() -> Iterator[Origins]:
 
 
 def place_of(made: object, origins: Origins, shown: str) -> str:
-    """Its file and line, or "". `shown` stands in for a file that has no name."""
-    if (origin := origins.get(id(made))) is None:
-        return ""
-    file = origin.frame.f_code.co_filename
-    return f"{shown if shown and file.startswith('<') else Path(file).name}, line {origin.line}"
+    """Its file and line, or "" if it was not made in view."""
+    origin = origins.get(id(made))
+    return "" if origin is None else line_in(origin.frame.f_code.co_filename, origin.line, shown)
+
+
+def line_in(file: str, line: int | None, shown: str) -> str:
+    """`shown` stands in for a file that has no name."""
+    return f"{shown if shown and file.startswith('<') else Path(file).name}, line {line}"
 
 
 def python_name(made: object, origins: Origins) -> str:

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import cvxpy as cp
 from cvxpy.atoms.quad_form import QuadForm
@@ -19,6 +19,8 @@ from svmqp.kernels.space import KernelSpace, Space
 if TYPE_CHECKING:
     from svmqp.formulations.substitution import Substitution
     from svmqp.optimality.task import Task
+
+Node = TypeVar("Node", cp.Expression, cp.Constraint, cp.Minimize | cp.Maximize)
 
 
 class Declaration:
@@ -90,7 +92,7 @@ class Declaration:
 
     def factored(self) -> "Declaration":
         """The same problem with each αᵀKα written as ‖Fᵀα‖², for a solver that refuses a singular K."""
-        return self._edited(_factored(self.objective), self.constraints)
+        return self._edited(rebuilt(self.objective, _factored), self.constraints)
 
     def _edited(
         self, objective: cp.Minimize | cp.Maximize, constraints: dict[str, cp.Constraint]
@@ -166,10 +168,17 @@ class Model:
             raise InputError(f"predict needs the score that it receives, as in score={examples['score']}.")
 
 
-def _factored(expression: cp.Expression) -> cp.Expression:
-    if isinstance(expression, QuadForm):
-        vector, matrix = expression.args
-        return cp.sum_squares(factor(matrix.value).T @ vector)
-    arguments = [_factored(argument) for argument in expression.args]
-    # Not every atom can be copied: `perspective` cannot.
-    return expression if all(map(operator.is_, arguments, expression.args)) else expression.copy(arguments)
+def rebuilt(node: Node, change: Callable[[cp.Expression], cp.Expression | None]) -> Node:
+    """With each part replaced by what `change` returns for it, if anything."""
+    if isinstance(node, cp.Expression) and (changed := change(node)) is not None:
+        return changed
+    return with_args(node, [rebuilt(argument, change) for argument in node.args])
+
+
+def with_args(node: Node, args: list[cp.Expression]) -> Node:
+    """What is unchanged stays the same object: the tracer knows it by that, and `perspective` has no copy."""
+    return node if all(map(operator.is_, args, node.args)) else node.copy(args)
+
+
+def _factored(node: cp.Expression) -> cp.Expression | None:
+    return cp.sum_squares(factor(node.args[1].value).T @ node.args[0]) if isinstance(node, QuadForm) else None

@@ -7,7 +7,7 @@ A function's problem is rewritten as soon as it is returned, so all later steps 
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import count
@@ -21,11 +21,10 @@ from cvxpy.constraints import Inequality
 from svmqp.data.arrays import EPS, Dense, dense
 from svmqp.errors import InputError
 from svmqp.formulations.cvxpy_adapter import assign, atom_name, attribute_bounds, nodes
-from svmqp.formulations.declaration import Declaration, Model
+from svmqp.formulations.declaration import Declaration, Model, Node, rebuilt, with_args
 from svmqp.optimality.certificate import Certificate, enclose
 
 Part: TypeAlias = cp.Minimize | cp.Maximize | cp.Constraint
-Node = TypeVar("Node", cp.Expression, cp.Constraint, cp.Minimize | cp.Maximize)
 Value = TypeVar("Value", bound=Dense | float)
 _NORMS = {"Pnorm": "", "norm1": "₁", "norm_inf": "∞"}
 
@@ -75,10 +74,8 @@ class Rescaling(NamedTuple):
 
     def bounds(self, solved: Certificate) -> Certificate:
         lower, upper = sorted(map(self.value, (solved.lower, solved.upper)))
-        lower, upper = (
-            lower * (1 - math.copysign(4 * EPS, lower)),
-            upper * (1 + math.copysign(4 * EPS, upper)),
-        )
+        lower = lower * (1 - math.copysign(4 * EPS, lower))
+        upper = upper * (1 + math.copysign(4 * EPS, upper))
         if not 0 < solved.lower <= solved.upper:  # an optimum of 0 has no scale of its own
             return replace(solved, lower=lower, upper=upper)
         gap, rounding = enclose(lower, upper).gap, abs(self.exponent) * solved.rounding
@@ -182,17 +179,6 @@ def substitution_of(declared: Declaration) -> Substitution:
 
 def _parts(declared: Declaration) -> list[Part]:
     return [declared.objective, *declared.constraints.values()]
-
-
-def _rebuilt(node: Node, change: Callable[[cp.Expression], cp.Expression | None]) -> Node:
-    """Parts that do not change stay the same objects, by which the symbolic reader knows them."""
-    if isinstance(node, cp.Expression) and (changed := change(node)) is not None:
-        return changed
-    return _with_args(node, [_rebuilt(argument, change) for argument in node.args])
-
-
-def _with_args(node: Node, args: list[cp.Expression]) -> Node:
-    return node if all(map(operator.is_, args, node.args)) else node.copy(args)
 
 
 def _subtracted(part: Part) -> Iterator[cp.Expression]:
@@ -325,21 +311,19 @@ def _with_square(declared: Declaration, R: cp.Variable) -> tuple[Declaration, Ra
             return cp.sqrt(t)
         if _radius_in(node) is not R:
             return None
-        factor = _rebuilt(node, lambda inner: cp.Constant(np.ones(R.shape)) if inner is R else None)
+        factor = rebuilt(node, lambda inner: cp.Constant(np.ones(R.shape)) if inner is R else None)
         square = t if factor.value == 1 else cp.multiply(factor, t)
         return square if square.shape == node.shape else cp.reshape(square, node.shape, order="F")
 
     kept = {key: item for key, item in declared.constraints.items() if key not in bounds}
-    constraints = {key: _rebuilt(item, change) for key, item in kept.items()}
+    constraints = {key: rebuilt(item, change) for key, item in kept.items()}
     for key, (is_upper, end) in bounds.items():
         if is_upper and not (is_signed and end.value >= 0):
             raise _NotEquivalent(f"A bound on {name} is one on t = {name}² only where {name} >= 0.")
         if is_upper or end.value > 0:
             constraints[key] = t <= cp.square(end) if is_upper else t >= cp.square(end)
-    found, radius = (
-        Declaration(_rebuilt(declared.objective, change), constraints),
-        Radius(name, t.name(), is_signed),
-    )
+    found = Declaration(rebuilt(declared.objective, change), constraints)
+    radius = Radius(name, t.name(), is_signed)
     if (c := _centre(found)) is not None:
         s = cp.Variable(R.shape, name=_fresh("s", taken))
         found, radius = _without_distances(found, t, s, c), Radius(name, s.name(), is_signed, c.name())
@@ -410,11 +394,11 @@ def _without_distances(declared: Declaration, t: cp.Variable, s: cp.Variable, c:
             rest = cp.sum(cp.square(a), axis=axis) + 2 * cp.sum(cp.multiply(a, b), axis=axis)
             return rest if rest.shape == node.shape else cp.reshape(rest, node.shape, order="F")
         is_sum = isinstance(node, Atom) and node.is_atom_affine()
-        return _with_args(node, [changed(arg, cancels if is_sum else has_distance(arg)) for arg in node.args])
+        return with_args(node, [changed(arg, cancels if is_sum else has_distance(arg)) for arg in node.args])
 
     def whole(part: Node) -> Node:
         cancels = any(map(has_distance, part.args))
-        return _with_args(part, [changed(side, cancels) for side in part.args])
+        return with_args(part, [changed(side, cancels) for side in part.args])
 
     found = Declaration(whole(declared.objective), {k: whole(v) for k, v in declared.constraints.items()})
     if not _cancelled(declared, found, t, s, c):

@@ -47,7 +47,7 @@ class ProblemData:
         return squared_norms(self.X)
 
 
-Values = Mapping[str, Vector]
+ByName = Mapping[str, Vector]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ class Formulation(Form):
         return m * int(space.X.shape[1])
 
     def read_back(
-        self, data: ProblemData, variables: Values, multipliers: Values
+        self, data: ProblemData, variables: ByName, multipliers: ByName
     ) -> tuple[Vector, Vector | None] | None:
         """α, and w or c if there is one, from a solver's answer to the declaration on `data`."""
         w = variables.get("w", variables.get("c"))
@@ -156,7 +156,7 @@ class MaxMargin(Width, Formulation):
     """With ‖w‖ ≤ 1 and the margin δ as a variable. Its answer is reported in the hard margin's scale."""
 
     def read_back(
-        self, data: ProblemData, variables: Values, multipliers: Values
+        self, data: ProblemData, variables: ByName, multipliers: ByName
     ) -> tuple[Vector, Vector | None] | None:
         delta = float(variables["delta"])
         if delta <= 0:

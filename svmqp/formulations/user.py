@@ -17,7 +17,14 @@ import numpy as np
 from svmqp.data.arrays import Matrix, Vector, dense
 from svmqp.errors import InputError
 from svmqp.formulations.blackboard import chain_in, convex, slip_in
-from svmqp.formulations.cvxpy_adapter import named_constraints, place_of, python_name, rename, watching
+from svmqp.formulations.cvxpy_adapter import (
+    line_in,
+    named_constraints,
+    place_of,
+    python_name,
+    rename,
+    watching,
+)
 from svmqp.formulations.declaration import Declaration, Model
 from svmqp.formulations.substitution import substituted, substitution_of
 
@@ -142,8 +149,7 @@ def describe_error(error: BaseException, filename: str, shown: str = "") -> str:
     """The error, after the last line of the user's file that it passed through."""
     stack = traceback.extract_tb(error.__traceback__)
     frames = [frame for frame in stack if frame.filename == filename]
-    shown = shown if shown and filename.startswith("<") else Path(filename).name
-    place = f"{shown}, line {frames[-1].lineno}: " if frames else ""
+    place = f"{line_in(filename, frames[-1].lineno, shown)}: " if frames else ""
     for asking, asked in pairwise(stack):
         if asked.name == "__bool__" and "cvxpy" in Path(asked.filename).parts and (cause := chain_in(asking)):
             return place + cause

@@ -51,9 +51,7 @@ class Answer:
     rho_interval: Interval | None = None
     epsilon: float | None = None
     predictor: Predictor = field(metadata=NOT_A_RESULT)
-    primal_variables: Variables | None = field(
-        default=None, metadata=NOT_A_RESULT
-    )  # None if the fields say all
+    primal_variables: Variables | None = field(default=None, metadata=NOT_A_RESULT)  # if the fields lack any
     substitution: str | None = field(default=None, metadata=NOT_A_RESULT)  # what made a user's primal convex
     known_multipliers: Variables | None = field(default=None, metadata=NOT_A_RESULT)  # if no point gives them
     certificates: tuple[Certificate, ...] | None = field(default=None, metadata=NOT_A_RESULT)  # of the pairs
@@ -173,6 +171,4 @@ def _over_rows(
         raise InputError("diagonal cannot go with a Dask collection: score its blocks one at a time.")
     from svmqp.cluster.blocks import by_block
 
-    return cast(
-        "NDArray[Scalar]", by_block(function, X, dtype, width)
-    )  # a lazy array, used like one of NumPy's
+    return cast("NDArray[Scalar]", by_block(function, X, dtype, width))  # lazy, but used like NumPy's

@@ -71,10 +71,8 @@ class Cones:
         return cls(equalities, lengths, powers, triples, tuple(matrices))
 
     def after_equalities(self, count: int) -> "Cones":
-        lengths, powers = (
-            np.append(np.ones(count, int), self.lengths),
-            np.append(np.zeros(count), self.powers),
-        )
+        lengths = np.append(np.ones(count, int), self.lengths)
+        powers = np.append(np.zeros(count), self.powers)
         matrices = tuple(rows + count for rows in self.semidefinite)
         return Cones(self.equalities + count, lengths, powers, self.exponential + count, matrices)
 

@@ -181,10 +181,8 @@ class _SphereClassifier(_Sphere):
 
 Family.CLASSIFIER, Family.SPHERE = _Classifier("classifier"), _Sphere("sphere")
 Family.ONE_CLASS, Family.REGRESSION = _OneClass("one-class"), _Regression("regression")
-Family.SPHERE_CLASSIFIER, Family.MULTICLASS = (
-    _SphereClassifier("sphere-classifier"),
-    _Multiclass("multiclass"),
-)
+Family.SPHERE_CLASSIFIER = _SphereClassifier("sphere-classifier")
+Family.MULTICLASS = _Multiclass("multiclass")
 Family.ONE_AGAINST_ONE = _Multiclass("one-against-one")  # of an answer: each pair has its own task
 FAMILIES = {str(family): family for family in vars(Family).values() if isinstance(family, Family)}
 

@@ -168,7 +168,7 @@ _ROWS = (
     ),
     Loss(
         ("entr", None),
-        value=lambda t: _x_log_x(t),
+        value=_x_log_x,
         slope=lambda t: 1 + np.log(t),
         curvature=lambda t: 1 / t,
         conjugate=lambda a: np.exp(a - 1),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Literal, TypeAlias, cast
 
 import numpy as np
@@ -100,7 +101,7 @@ def probabilities_of(scores: Dense) -> Dense:
 
 def pairs_of(classes: int) -> list[tuple[int, int]]:
     """In LIBSVM's order: (0, 1), (0, 2), ..., (1, 2), ..."""
-    return [(first, second) for first in range(classes) for second in range(first + 1, classes)]
+    return list(combinations(range(classes), 2))
 
 
 def by_first_class(scores: Matrix, classes: int) -> list[Matrix]:

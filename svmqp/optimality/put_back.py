@@ -86,11 +86,9 @@ def require_objective(
 ) -> None:
     """The part of `put_back` that does not read the points. It adds up over the blocks, if there are any."""
     (found, predicted), family, form = measured, task.family, task.form
-    signs, penalty, mass = (
-        task.counted.signs,
-        task.counted_penalty,
-        over_blocks(task.alpha_scale * point.alpha.sum()),
-    )
+    signs = task.counted.signs
+    penalty = task.counted_penalty
+    mass = over_blocks(task.alpha_scale * point.alpha.sum())
     # No multiplier exceeds Σα, so twice that is as good as an infinite penalty.
     limit = 2 * max(mass, 1.0 if family.is_detector else 0.0)
     penalty = np.minimum(penalty, limit) if family.is_detector or np.isinf(penalty).all() else penalty

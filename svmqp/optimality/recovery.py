@@ -59,9 +59,7 @@ class Optimum:
     alternatives: tuple[Variables, ...] = ()  # the variables that are numbers, at other optimal offsets
     point: Certified | None = None  # of the task's shape, if it has one
     band: str = "rho"  # the variable, if there is one, in y f(x) ≥ ρ
-    recovered: Mapping[str, float] | None = (
-        None  # of a dual: the primal's numbers, which it has no variable for
-    )
+    recovered: Mapping[str, float] | None = None  # of a dual: the primal's numbers, which are not its own
 
 
 def recover(task: Task, point: Certified) -> Fields:
@@ -201,10 +199,8 @@ def _in_units_of(score: Score, optimum: Optimum, family: Family) -> Optimum:
     """A shape measures α and the slack by the primal's own vector, of which the score holds a multiple."""
     assert optimum.alpha is not None
     stretch = float(np.abs(score.columns.multiples).max()) if score.vectors else 1.0
-    alpha, slack = (
-        score.multiple / score.scale(family) * optimum.alpha + 0.0,
-        abs(score.multiple) * optimum.slack,
-    )
+    alpha = score.multiple / score.scale(family) * optimum.alpha + 0.0
+    slack = abs(score.multiple) * optimum.slack
     return replace(optimum, alpha=alpha, slack=slack, boundary=stretch * optimum.boundary)
 
 

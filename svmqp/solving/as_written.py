@@ -1,18 +1,13 @@
 """Solving a primal outside the common shape, or an edited declaration, as it is written."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
-from typing import Literal, TypeAlias
 
-import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Constraint, Equality, Inequality
-from numpy.typing import NDArray
-from scipy import sparse
 
-from svmqp.data.arrays import Matrix, Vector, dense
+from svmqp.data.arrays import Vector, dense
 from svmqp.engine.control import Control
 from svmqp.errors import InputError, keyword
 from svmqp.formulations.blackboard import why_not_convex
@@ -20,41 +15,33 @@ from svmqp.formulations.building import MOST_ENTRIES
 from svmqp.formulations.cvxpy_adapter import (
     Values,
     assign,
-    atom_name,
-    attribute_bounds,
     is_comparison,
-    nodes,
-    set_value,
     slack_variables,
 )
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.substitution import substitution_of
 from svmqp.formulations.table import Formulation, Variant
 from svmqp.kernels.space import LinearSpace, Space
-from svmqp.optimality.certificate import Certificate, enclose
-from svmqp.optimality.conic import certify_conic, shows_infeasible, shows_unbounded
+from svmqp.optimality.certificate import Certificate
+from svmqp.optimality.conic import certify_conic
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import Direction, Optimum, answer_fields
 from svmqp.optimality.task import Task, Variables
 from svmqp.solving.cvxpy_solvers import Raw, conic_tries
+from svmqp.solving.exact_zeros import Bounded, with_exact_zeros
 from svmqp.solving.function import declared_on, foreign_matrix, score_of, trial_on, user_of
+from svmqp.solving.no_optimum import no_optimum, ray_in, require_optimum
 from svmqp.solving.representer import VECTOR, Representer
-from svmqp.solving.rotation import KernelForm
+from svmqp.solving.rotation import KernelForm, require_edits_to_rotate
 from svmqp.solving.route import Attempt, Route
 from svmqp.solving.rule import NoRule
-from svmqp.solving.score import Part, Vectors, own_score, reflected, whole, with_predict
+from svmqp.solving.score import Coordinates, Vectors, own_score, reflected, whole, with_predict
 from svmqp.solving.solution import Solution, with_task
-from svmqp.solving.solvers import is_installed, options, options_within
+from svmqp.solving.solvers import is_installed, options_within
 from svmqp.solving.typed_dual import Expansion, TypedDual, has_coordinates
 
-Ray: TypeAlias = Literal["infeasible", "unbounded"]
 _CERTIFIABLE = ("clarabel", "ecos", "osqp", "scs")
 _DUST = 1e-6  # of the largest multiplier: an interior-point solver leaves none at exactly 0
-Bounded: TypeAlias = tuple[Raw, Certificate]
-Mask: TypeAlias = NDArray[np.bool_]
-_SHARES = (1e-6, 1e-9)  # of the scores' size: a weight that adds less may be 0
-_NO_NORM = 1e-18  # of the objective: with a smaller ‖w‖², all of w may be 0 even without a corner
 # The constraints of svmqp's variants, and what the derivation calls their multipliers.
 _AS_DERIVED = dict.fromkeys(("margin", "inside", "above"), "alpha")
 _AS_DERIVED |= {"below": "alpha_star", "slack": "beta", "slack_star": "beta_star", "width": "gamma"}
@@ -62,8 +49,6 @@ _NO_FORM = (
     "it has no vector like w, and uses the inner products K of X neither as a dual does, in αᵀKα, nor as in "
     "K @ alpha. If it computes a kernel itself, use an argument K in its place, and give solve the kernel"
 )
-_CORNER_IN_EACH_ENTRY = ("abs", "norm1", "maximum", "minimum")
-_CORNER_IN_A_GROUP = ("Pnorm", "norm_inf")
 
 
 @dataclass(eq=False)
@@ -107,7 +92,7 @@ class ConicRoute(Route):
                     f"{solver} cannot take {self.task.formulation}. Leave {keyword('solver')} out."
                 )
             # With some of its weights set to 0, the problem may be infeasible.
-            if declaration is self.declaration and (ray := _ray_in(raw)) is not None:
+            if declaration is self.declaration and (ray := ray_in(raw)) is not None:
                 raise no_optimum(self.task.formulation, ray, declaration)
             if raw.has_point and raw.conic is not None:
                 bounds = certify_conic(raw.conic, sense * raw.value)
@@ -140,10 +125,8 @@ class ConicRoute(Route):
             value = task.on_every_row(value) if np.shape(value) == task.rows.shape else value
             key = name
             if isinstance(task.form, Variant):  # its derivation turns an equality round
-                key, value = (
-                    _AS_DERIVED.get(name, name),
-                    -value if isinstance(constraints[name], Equality) else value,
-                )
+                key = _AS_DERIVED.get(name, name)
+                value = -value if isinstance(constraints[name], Equality) else value
             found[key] = value if np.ndim(value) else float(value)
         return found
 
@@ -221,7 +204,7 @@ class ConicRoute(Route):
         beta = found.coefficients(raw.variables)
         values, columns = {**raw.variables, VECTOR: X.T @ beta}, beta.reshape(len(X), -1).T
         entries = np.arange(values[VECTOR].size).reshape(X.shape[1], -1).T
-        vectors = {f"{VECTOR}[{at}]": Part(VECTOR, own) for at, own in enumerate(entries)}
+        vectors = {f"{VECTOR}[{at}]": Coordinates(VECTOR, own) for at, own in enumerate(entries)}
         is_linear = isinstance(self.space, LinearSpace)
         score = own_score(
             found.in_w, self.declaration, found.trial(X), values, X, vectors, is_linear=is_linear
@@ -278,7 +261,7 @@ class ConicRoute(Route):
         if user_of(self.task) is None and "W" in variables:  # a column for each class
             columns = np.arange(variables["W"].size).reshape(d, -1).T
             columns = columns[:0] if isinstance(self.space, LinearSpace) else columns  # there W is the model
-            return {f"W[{at}]": Part("W", entries) for at, entries in enumerate(columns)}
+            return {f"W[{at}]": Coordinates("W", entries) for at, entries in enumerate(columns)}
         names = variables if user_of(self.task) else ("w", "c")
         return whole(
             name for name in names if name in variables and variables[name].ndim and variables[name].size == d
@@ -291,7 +274,7 @@ class ConicRoute(Route):
         coefficients = np.linalg.lstsq(self.space.features.T, columns)[0]
         return {name: Direction(None, coefficients[:, at]) for at, name in enumerate(vectors)}
 
-    def _multipliers(self, raw: Raw, score: Score | str, vector: Part | None) -> Vector | None:
+    def _multipliers(self, raw: Raw, score: Score | str, vector: Coordinates | None) -> Vector | None:
         """Those of the constraints that have one entry for each point, with the signs that they have in w.
 
         None if there are none, or if for a user's primal they do not give the scores.
@@ -313,7 +296,7 @@ class ConicRoute(Route):
         )
         return alpha if gives_scores or (alpha.any() and user_of(self.task) is None) else None
 
-    def _pull(self, raw: Raw, constraint: Constraint, vector: Part) -> Vector:
+    def _pull(self, raw: Raw, constraint: Constraint, vector: Coordinates) -> Vector:
         """For each point, +1 if the constraint asks for a larger y_i ⟨w, x_i⟩, and −1 if for a smaller."""
         if not isinstance(constraint, Inequality | Equality):
             return np.ones(len(self.space))
@@ -329,40 +312,6 @@ class ConicRoute(Route):
 
 def _without_dust(alpha: Vector) -> Vector:
     return np.where(np.abs(alpha) > _DUST * np.abs(alpha).max(), alpha, 0.0)
-
-
-def require_optimum(name: str, declaration: Declaration) -> None:
-    if (ray := ray_of(declaration)) is not None:
-        raise no_optimum(name, ray, declaration)
-    # The objective's cones can blur the evidence, and feasibility does not depend on them.
-    bare = Declaration(cp.Minimize(0), declaration.constraints)
-    if declaration.constraints and ray_of(bare) == "infeasible":
-        raise no_optimum(name, "infeasible", declaration)
-
-
-def ray_of(declaration: Declaration) -> Ray | None:
-    """If Clarabel finds evidence that the problem has no optimum, and the evidence holds."""
-    tries = islice(conic_tries(declaration, "clarabel", lambda _: options("clarabel", 1e-9)), 2)
-    return next(filter(None, map(_ray_in, tries)), None)
-
-
-def _ray_in(raw: Raw) -> Ray | None:
-    if raw.conic is not None and raw.status.startswith("infeasible") and shows_infeasible(raw.conic):
-        return "infeasible"
-    if raw.conic is not None and raw.status.startswith("unbounded") and shows_unbounded(raw.conic):
-        return "unbounded"
-    return None
-
-
-def no_optimum(name: str, ray: Ray, declaration: Declaration) -> InputError:
-    if ray == "unbounded" and (relaxed := [r for r in substitution_of(declaration).radii if r.centre]):
-        return relaxed[0].refusal(name)
-    if ray == "infeasible":
-        return InputError(f"{name} is infeasible on these data: no point meets all of its constraints.")
-    return InputError(
-        f"{name} is unbounded on these data: its objective improves without limit. "
-        "Look for a missing constraint, a wrong sign, or a parameter outside its range."
-    )
 
 
 # A declaration from `build` carries its data, and may have been edited.
@@ -393,7 +342,7 @@ def edited_route(declaration: object) -> ConicRoute:
             "This kernel is semidefinite only where Σ y_i α_i = 0, so solve the problem by name."
         )
     if not isinstance(declaration.space, LinearSpace):
-        _require_kernel_form(declaration)
+        require_edits_to_rotate(declaration)
     built = declaration.task
     edited = {"": declaration.objective, **declaration.constraints}
     same = edited.keys() == declaration.textbook.keys() and all(
@@ -404,114 +353,3 @@ def edited_route(declaration: object) -> ConicRoute:
     task = _EveryRow(form, built.sample, built.penalty, built.parameters, built.membership)
     why = "a declaration holds numbers, so it has no symbolic dual. Write the primal as a function of X and y"
     return ConicRoute(task, declaration, declaration.space, why)
-
-
-def _require_kernel_form(declaration: Declaration) -> None:
-    """Under a kernel the coordinates of w are arbitrary, so a new constraint must not change as w turns."""
-    rng = np.random.default_rng(0)
-    for name, constraint in declaration.constraints.items():
-        vectors = [variable for variable in constraint.variables() if variable.name() in ("w", "c", "W")]
-        if not vectors or constraint is declaration.textbook.get(name):
-            continue
-        before = [(variable, variable.value) for variable in constraint.variables()]
-        for variable in constraint.variables():
-            set_value(variable, rng.normal(size=variable.shape))
-        first = [np.array(side.value) for side in constraint.args]
-        turned = rng.normal(size=vectors[0].shape)
-        set_value(vectors[0], turned * np.linalg.norm(vectors[0].value) / np.linalg.norm(turned))
-        unchanged = all(
-            np.allclose(side.value, was) for side, was in zip(constraint.args, first, strict=True)
-        )
-        for variable, value in before:
-            set_value(variable, value)
-        if not unchanged:
-            raise InputError(
-                f"The constraint {name!r} has no kernel form: it speaks of the coordinates of "
-                f"{vectors[0].name()}, which a kernel does not give. Use the linear kernel."
-            )
-
-
-# An interior-point solver leaves no weight at exactly 0. A small one need not be 0, as its feature may have
-# large units or little use. So a weight is set to 0 only if it adds almost nothing to any score, and the
-# problem has a corner there, as |w_j| and w_j ≥ 0 do.
-# The other variables are then solved for again, and the first lower bound must certify the new point.
-
-
-def with_exact_zeros(
-    declaration: Declaration,
-    answer: Bounded,
-    solve: Callable[[Declaration], Iterable[Bounded]],
-    X: Matrix,
-    unit: float,
-    tol: float,
-) -> Bounded:
-    """The answer with zeros in w, if it still meets `tol`. `unit` is the size of the labels or targets."""
-    (raw, bounds), slacks = answer, slack_variables(declaration.problem, X.shape[:1])
-    fitting = (
-        v for name, v in declaration.variables.items() if v.shape[:1] == X.shape[1:] and name not in slacks
-    )
-    if bounds.gap > tol or (w := next(fitting, None)) is None:
-        return answer
-    weights = raw.variables[w.name()]
-    shares = (np.abs(weights).T * np.ravel(dense(abs(X).max(axis=0)))).T
-    tried = np.zeros(w.shape, bool)
-    for most in _SHARES:
-        zeros = shares <= most * max(shares.max(), unit)
-        if zeros.any() and not (zeros.all() and np.sum(weights**2) <= _NO_NORM * abs(raw.value)):
-            zeros &= _at_a_corner(declaration, w, zeros)
-        if not weights[zeros].any() or np.array_equal(zeros, tried):
-            break
-        tried = zeros
-        for other, own in solve(_without(declaration, w, zeros)):
-            if own.gap <= tol:
-                if (joint := _joined(declaration, bounds, own)).gap > tol:
-                    break
-                variables = other.variables | {w.name(): np.where(zeros, 0.0, other.variables[w.name()])}
-                return replace(raw, value=other.value, variables=variables), joint
-    return answer
-
-
-def _at_a_corner(declaration: Declaration, w: cp.Variable, small: Mask) -> Mask:
-    """The weights in an argument of |·|, of a norm or of ≤ that is 0 once the small weights are."""
-    lower, upper = attribute_bounds(w)
-    found = (lower == 0) | (upper == 0)
-    set_value(w, np.where(small, 0.0, np.random.default_rng(0).uniform(1, 2, w.shape)))
-    for argument, is_zero in _corners(declaration, w):
-        if is_zero.any():
-            jacobian = argument.grad[w]  # CVXPY gives a number for a 1 × 1 matrix
-            uses = abs(sparse.csr_array(jacobian if sparse.issparse(jacobian) else np.atleast_2d(jacobian)))
-            found = found | (uses @ is_zero.ravel("F") > 0).reshape(w.shape, order="F")
-    return found & (lower <= 0) & (upper >= 0)
-
-
-def _corners(declaration: Declaration, w: cp.Variable) -> Iterator[tuple[cp.Expression, Mask]]:
-    """Each affine function of w alone that has a corner at 0, and which of its entries are there."""
-    for part in (declaration.objective.expr, *declaration.constraints.values()):
-        for node in nodes(part):
-            is_bound = isinstance(node, Inequality)
-            name = "abs" if is_bound else atom_name(node)
-            if name not in (*_CORNER_IN_EACH_ENTRY, *_CORNER_IN_A_GROUP):
-                continue
-            for argument in [node.expr] if is_bound else node.args:
-                if [each.id for each in argument.variables()] != [w.id] or not argument.is_affine():
-                    continue
-                is_zero = np.asarray(argument.value == 0)
-                if name in _CORNER_IN_A_GROUP:  # all of w is no group: ‖w‖ may be squared
-                    whole = is_zero.all(axis=node.axis, keepdims=True) & w.value.any()
-                    is_zero = np.broadcast_to(whole, is_zero.shape)
-                yield argument, is_zero
-
-
-def _without(declaration: Declaration, w: cp.Variable, zeros: Mask) -> Declaration:
-    """The same problem, in which these weights are multiplied by 0 wherever they appear."""
-    masked = {id(w): cp.multiply(1.0 * ~zeros, w)}
-    constraints = {name: each.tree_copy(masked) for name, each in declaration.constraints.items()}
-    return Declaration(declaration.objective.tree_copy(masked), constraints)
-
-
-def _joined(declaration: Declaration, whole: Certificate, part: Certificate) -> Certificate:
-    """The dual's bound holds only from the whole problem. The primal's is that of the new point."""
-    is_minimum = declaration.objective.NAME == "minimize"
-    lower, upper = (whole.lower, part.upper) if is_minimum else (part.lower, whole.upper)
-    gap = max(enclose(lower, upper).gap, part.gap)
-    return Certificate(lower, upper, gap, part.rounding, whole.assumption or part.assumption)

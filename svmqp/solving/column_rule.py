@@ -14,9 +14,9 @@ import numpy as np
 from svmqp.data.arrays import Dense, Vector
 from svmqp.formulations.cvxpy_adapter import Values, assign, slack_variables
 from svmqp.formulations.user import Trial, UserFunction
-from svmqp.solving.rule import NoRule, ProblemParts, Rule
+from svmqp.solving.rule import NoRule, ProblemParts, Rule, is_near
 
-_CLOSE, _STEP, _MOST_RIVALS = 1e-9, 1e-3, 3
+_STEP, _MOST_RIVALS = 1e-3, 3
 _NO_TABLE = "it has no one table of scores, such as X @ W + b, with a column for each class or target"
 _NO_RESIDUALS = "its loss does not compare the scores with y as you gave it"
 _NOT_REWARDED = "its loss does not ask for each point's own class to have the largest score"
@@ -46,10 +46,7 @@ class _Tables:
     def called_at(self, X: Dense) -> ProblemParts:
         """Targets that are almost 0 cost no digits. CVXPY would drop a term that is exactly 0."""
         y = 1e-40 * self.y if self.y.ndim == 2 else self.y
-        problem = ProblemParts(self.user, replace(self.trial, X=X, y=y))
-        if [part.shape for part in problem.parts] != [part.shape for part in self.problem.parts]:
-            raise NoRule("it builds another problem for other points")
-        return problem
+        return ProblemParts(self.user, replace(self.trial, X=X, y=y), like=self.problem)
 
     def table(self, problem: ProblemParts, at: int, values: Values) -> Dense:
         """With a row for each point, and without slack."""
@@ -76,8 +73,10 @@ class _Tables:
         for at, part in enumerate(self.problem.parts):
             if part.shape in ((self.m, self.k), (self.k, self.m)) and part.is_affine():
                 real, moved, first, away = (self.varying(each, at, self.point) for each in calls)
-                is_by_point = _same(moved, real[order]) and _same(first, real[0]) and _same(away, away[0])
-                if is_by_point and not _same(away, first):
+                is_by_point = (
+                    is_near(moved, real[order]) and is_near(first, real[0]) and is_near(away, away[0])
+                )
+                if is_by_point and not is_near(away, first):
                     found[at], names[at] = real, {v.name() for v in part.variables()} - self.slacks
         model = model.union(*names.values())
         if not (found := {at: table for at, table in found.items() if names[at] == model}):
@@ -90,13 +89,15 @@ class _Tables:
         for at in self.found:
             added, whole = (self.table(each, at, {}) for each in (self.called_at(self.trial.X), self.problem))
             slopes = np.sum((whole - added) * self.y, axis=0) / np.sum(self.y**2, axis=0)
-            if np.abs(slopes).min() > 0 and _same(whole, slopes * self.y + added):
+            if np.abs(slopes).min() > 0 and is_near(whole, slopes * self.y + added):
                 factors[at] = -1 / slopes
                 shifts.append(np.where(np.abs(added) > 1e-30 * np.abs(whole).max(), added / slopes, 0))
         if not factors or (np.min(shifts, axis=0) > 0).any() or (np.max(shifts, axis=0) < 0).any():
             raise NoRule(_NO_RESIDUALS)
         first = min(factors)
-        if not all(_same(factors[at] * self.found[at], factors[first] * self.found[first]) for at in factors):
+        if not all(
+            is_near(factors[at] * self.found[at], factors[first] * self.found[first]) for at in factors
+        ):
             raise NoRule(_NO_TABLE)
         return first, factors[first]
 
@@ -106,8 +107,8 @@ class _Tables:
         scores = self.found[first]
         for at, table in self.found.items():
             constants = self.table(self.problem, at, {})
-            favours_a_class = _same(constants, constants[0]) and not _same(constants, constants[0, 0])
-            if favours_a_class or not _same(table, scores * np.sum(table * scores) / np.sum(scores**2)):
+            favours_a_class = is_near(constants, constants[0]) and not is_near(constants, constants[0, 0])
+            if favours_a_class or not is_near(table, scores * np.sum(table * scores) / np.sum(scores**2)):
                 raise NoRule(_NO_TABLE)
         tables = self
         if self.trial.X.shape[1] < self.k:  # too few coordinates to give a point any scores
@@ -138,7 +139,3 @@ class _Tables:
         if not (sign * gains).min() > 1e-6 * np.abs(gains).max() + 1e-13 * np.abs(costs).max():
             raise NoRule(_NOT_REWARDED)
         return sign
-
-
-def _same(first: Dense, second: Dense | float) -> bool:
-    return bool(np.abs(first - second).max() <= _CLOSE * np.abs(first).max())

@@ -6,9 +6,8 @@ from functools import partial
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
-from svmqp.data.arrays import Indices, Matrix, dense, is_sparse, seeded_rows
+from svmqp.data.arrays import Matrix, dense, is_sparse, seeded_rows
 from svmqp.duality.analysis import Analysis, Given, analyse
 from svmqp.duality.classes import ClassShape
 from svmqp.duality.reading.function import TracedFunction
@@ -21,26 +20,22 @@ from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.keywords import on_rows
 from svmqp.formulations.table import Variant
 from svmqp.formulations.user import OWN, Trial, call
-from svmqp.kernels import Gaussian, Linear, Polynomial, gram
-from svmqp.kernels.sample import Sample
+from svmqp.kernels import Gaussian, Linear
 from svmqp.kernels.space import LinearSpace, Space
 from svmqp.optimality.certificate import Certified, certify
-from svmqp.optimality.families import Form
 from svmqp.optimality.finish import polish
 from svmqp.optimality.predictor import Score
-from svmqp.optimality.program import Program, reachable_sums
+from svmqp.optimality.program import Program
 from svmqp.optimality.put_back import require_same_scores
 from svmqp.optimality.recovery import answer_fields, optimum_at
-from svmqp.optimality.task import Parameters, Task
-from svmqp.optimality.witness import row_keys
-from svmqp.solving.as_written import ConicRoute, no_optimum, ray_of, require_optimum
+from svmqp.optimality.task import Task
+from svmqp.solving.as_written import ConicRoute
 from svmqp.solving.cvxpy_solvers import solve_declaration
 from svmqp.solving.function import (
     NOT_AS_READ,
     class_scores,
     declared_on,
     in_few_coordinates,
-    is_as_read,
     primal_of,
     put_back_in_cvxpy,
     score_of,
@@ -49,6 +44,7 @@ from svmqp.solving.function import (
     user_of,
     vectors_of,
 )
+from svmqp.solving.no_optimum import reach_of, require_bounded, require_feasible, require_optimum
 from svmqp.solving.rotation import KernelForm, NoKernelFormError, moves_with_points
 from svmqp.solving.route import FALLBACK_ENTRIES, Confirmation, Route, ShapeRoute, Written
 from svmqp.solving.solution import Solution, with_task
@@ -56,7 +52,7 @@ from svmqp.solving.solvers import options_within
 
 _NOT_TIGHT = "its dual has an inequality that is not tight"
 _HOLDS_K = "it is written with the whole kernel matrix"
-_FEW_POINTS, _MOST_POINTS, _MOST_ENTRIES = 101, 600, 40_000
+_FEW_POINTS = 101
 _FAR = 100  # ‖the mean‖², over the largest squared distance from it
 
 
@@ -74,10 +70,8 @@ def derived_route(task: Task) -> Route:
 def _route(task: Task, real: Matrix | None, declared: Declaration | None) -> Route:
     """By way of the shape if there is one, and otherwise as written."""
     sample, analysis = task.counted, _analysis(task, real, declared)
-    is_linear, space = (
-        isinstance(sample.kernel, Linear),
-        (sample if sample.conditional else task.whole).space(),
-    )
+    is_linear = isinstance(sample.kernel, Linear)
+    space = (sample if sample.conditional else task.whole).space()
     reading = None if real is None else analysis.reading
     written = _Function(space, reading, declared if is_linear and real is task.points else None)
     if (reason := analysis.use_of_coordinates) and not (is_linear and _has_coordinates(task)):
@@ -111,7 +105,7 @@ def _analysis(task: Task, real: Matrix | None, declared: Declaration | None) -> 
             )
         return analyse(function.function, task.family.task, params, built_in=True)
     analysis = analyse(function.function, task.family.task, params, given=Given(sample.y, task.more_points))
-    if analysis.reading and not is_as_read(analysis.reading, declared, trial_on(task, real), None):
+    if analysis.reading and not analysis.reading.agrees_near(None, declared, trial_on(task, real)):
         return Analysis(params, None, NOT_AS_READ)
     return analysis
 
@@ -125,7 +119,7 @@ def _misfit(task: Task, shape: DerivedShape) -> str:
     if sample.conditional and not shape.can_move(task):
         return "it has no free bias"
     if (reach := reach_of(task.program)) < 1 - 1e-12:
-        _require_bounded(task, reach)
+        require_bounded(task, reach)
         return _NOT_TIGHT
     return ""
 
@@ -174,10 +168,8 @@ def _builds_kernel_matrix(task: Task) -> bool:
 
 def _has_coordinates(task: Task) -> bool:
     """Whether X, as an ordinary array, holds the points. A function may make a row for each of its pairs."""
-    sample, lengths = (
-        task.counted,
-        (len(v) for v in task.parameters.values() if isinstance(v, np.ndarray) and v.ndim),
-    )
+    sample = task.counted
+    lengths = (len(v) for v in task.parameters.values() if isinstance(v, np.ndarray) and v.ndim)
     rows, d = max([len(sample), *lengths]), sample.X.shape[1]
     return not (sample.is_precomputed or (is_sparse(sample.X) and rows * d > MOST_ENTRIES and d > 3))
 
@@ -248,7 +240,7 @@ class _Function(Written):
     def require_optimum(self, task: Task, *, quick: bool) -> None:
         if not task.has_one_column:  # each rival has a slack
             return
-        require_feasible(task, quick=quick)
+        require_feasible(task, _shape(task), quick=quick)
         is_gaussian = isinstance(task.sample.kernel, Gaussian)  # its factor drops what rounding hides
         is_hidden = is_gaussian and not task.program.combined
         if not (quick or is_hidden) and self.entries(task) <= FALLBACK_ENTRIES:
@@ -284,7 +276,7 @@ class _Function(Written):
             space = task.program.space
             assert isinstance(space, LinearSpace)
             declared, X, diagonal = self.centred, space.X, space.diagonal
-        if self.reading and not is_as_read(self.reading, declared, trial_on(task, X), values):
+        if self.reading and not self.reading.agrees_near(values, declared, trial_on(task, X)):
             return self.route(task, NOT_AS_READ)
 
         def solution() -> Solution:
@@ -328,33 +320,6 @@ def _entries(space: Space) -> int:
     )
 
 
-def reach_of(program: Program) -> float:
-    """The largest multiple of the equalities' right sides that the bounds on α allow."""
-    ends = zip(program.sums, reachable_sums(program), strict=True)
-    reach = [
-        np.inf if least <= total <= most else (most if total > most else least) / total if total else 0.0
-        for total, (least, most) in ends
-    ]
-    return float(min(reach, default=np.inf))
-
-
-def _require_bounded(task: Task, reach: float) -> None:
-    """Along a ray of such a primal w stays fixed, so the points play no part in it."""
-    if ray_of(declared := declared_on(task, np.zeros((task.points.shape[0], 1)))) == "unbounded":
-        too_large = infeasible_nu(task.form, task.parameters, reach)
-        raise too_large or no_optimum(task.formulation, "unbounded", declared)
-
-
-def infeasible_nu(form: Form, parameters: Parameters, reach: float) -> InputError | None:
-    nu = parameters.get("nu")
-    if not (isinstance(nu, float) and form.family.has_classes and reach > 0):
-        return None
-    return InputError(
-        f"nu = {nu:g} is infeasible: {form.name} is then unbounded. "
-        f"The largest feasible nu on these labels is {np.floor(nu * reach * 1e6 + 1e-6) / 1e6:g}."
-    )
-
-
 def _dual(program: Program) -> Declaration:
     """The common shape in CVXPY, for a solver other than the engine."""
     alpha = cp.Variable(len(program), name="alpha")
@@ -377,65 +342,3 @@ def _dual(program: Program) -> Declaration:
         if (finite := np.isfinite(bound)).any():
             constraints[name] = sign * alpha[finite] <= sign * bound[finite]
     return Declaration(cp.Maximize(value), constraints)
-
-
-# Evidence that a primal's constraints without slack cannot all hold, found on a few of its points.
-#
-# In the common shape these are the multipliers with an infinite bound and no diagonal term. The engine
-# would raise them for ever, and the whole primal may be too large for CVXPY.
-
-
-def require_feasible(task: Task, *, quick: bool) -> None:
-    shape, n = _shape(task), len(task.whole)
-    dual = shape.dual
-    at_least, at_most = (np.isinf(end) & (dual.diagonal_term == 0) for end in (dual.upper, dual.least))
-    if dual.loss is not None or not np.any(is_hard := at_least | at_most):
-        return
-    mixing = shape.combinations.mixing if shape.combinations else sparse.eye_array(n, format="csr")
-    mixing = mixing[np.asarray(dual.points)]  # the weights of the points and the means, for each multiplier
-    subsamples = list(_subsamples(task.whole, quick))
-    is_pair = is_hard & (np.asarray(dual.points) >= n) & (np.diff(mixing[:, n:].indptr) == 0)
-    if quick and is_pair.any():  # a cycle of pairs is infeasible whatever scores its points get
-        paired = np.union1d(mixing[is_pair].indices, [0])
-        paired = paired[seeded_rows(len(paired), _MOST_POINTS)]
-        subsamples.append((paired, sparse.eye_array(len(paired), format="csr")))
-    for points, features in subsamples:
-        if shape.can_move(task) and not is_sparse(features):
-            features = features - features.mean(axis=0)  # far from the origin, a margin looks like rounding
-        weights = mixing[:, points]
-        is_known = np.diff(weights.indptr) == np.diff(mixing.indptr)
-        w = cp.Variable(features.shape[1])
-        # A group has its offset. The last, for the multipliers in no group, is 0.
-        offsets = cp.hstack([cp.Variable(2), 0])
-        scores = features @ w + (cp.Variable() if shape.kernel_constant else 0)
-        constraints = {}
-        for sign, hard in ((1, at_least), (-1, at_most)):
-            if len(at := np.flatnonzero(hard & is_known)):
-                level = weights[at] @ scores + offsets[dual.group_of[at]]
-                constraints[str(sign)] = (
-                    cp.multiply(sign * dual.signs[at], level) >= sign * dual.linear_term[at]
-                )
-        if constraints:
-            require_optimum(task.formulation, Declaration(cp.Minimize(0), constraints))
-
-
-def _subsamples(sample: Sample, quick: bool) -> Iterator[tuple[Indices, Matrix]]:
-    """Some points, with features that can give them every score that the kernel can."""
-    X, kernel, (m, d) = sample.X, sample.kernel, sample.X.shape
-    if not quick:
-        # Distinct points are linearly independent under a Gaussian kernel, whatever rounding makes of it.
-        if not isinstance(kernel, Gaussian) and not sample.conditional:
-            yield (points := seeded_rows(m, _MOST_POINTS)), sample.subset(points).space().features
-        return
-    keys = row_keys(X)
-    order = np.argsort(keys)
-    ties = np.flatnonzero(np.diff(keys[order]) == 0)[:_MOST_POINTS]
-    if len(repeated := order[np.union1d(ties, ties + 1)]):
-        kinds = np.unique(dense(X[repeated]), axis=0, return_inverse=True)[1].ravel()
-        yield repeated, sparse.eye_array(len(repeated), format="csr")[kinds]
-    width = d if isinstance(kernel, Linear) else np.inf
-    width = gram.monomial_count(kernel, d) if isinstance(kernel, Polynomial) else width
-    if width**2 < _MOST_ENTRIES / 2:
-        points = seeded_rows(m, min(_MOST_POINTS, _MOST_ENTRIES // int(width)))
-        some = dense(X[points])
-        yield points, gram.monomials(kernel, some) if isinstance(kernel, Polynomial) else some

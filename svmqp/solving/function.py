@@ -6,18 +6,17 @@ because a local optimum of a convex problem is global.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Dense, Matrix, Vector, dense, seeded_rows, squared_norms
 from svmqp.data.totals import largest, over_blocks
-from svmqp.duality.algebra import FEATURE, POINT, has_rows
+from svmqp.duality.algebra import has_rows
 from svmqp.duality.classes import ClassShape
 from svmqp.duality.named import from_declare
-from svmqp.duality.reading.function import Point, TracedFunction, agree_at
-from svmqp.duality.reading.tree import Unknown
+from svmqp.duality.reading.tree import Unknown, point_of
 from svmqp.duality.shape import DerivedShape
 from svmqp.errors import keyword
 from svmqp.formulations.cvxpy_adapter import Values, violations
@@ -31,7 +30,7 @@ from svmqp.optimality.predictor import Score
 from svmqp.optimality.put_back import last_check
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.rule import Rule
-from svmqp.solving.score import Part, Vectors, own_score, textbook_score, whole
+from svmqp.solving.score import Coordinates, Vectors, own_score, textbook_score, whole
 from svmqp.solving.solution import Solution
 
 _FEW = 12  # of each class
@@ -122,7 +121,7 @@ def score_of(
 
 def class_scores(shape: ClassShape, values: Values, Z: Dense) -> Dense:
     """A primal has this shape only if its loss rewards the lead of the own class in these scores."""
-    known = by_symbol([u for u in shape.recovery.unknowns if not has_rows(u.symbol.axes)], values, None, 0)
+    known = point_of([u for u in shape.recovery.unknowns if not has_rows(u.symbol.axes)], values, None, 0)
     bias = shape.bias[1] * known[shape.bias[0]] if shape.bias else 0.0
     return Z @ known[shape.unknown.symbol] + bias
 
@@ -184,50 +183,5 @@ def vectors_of(unknown: Unknown, shape: tuple[int, ...]) -> Vectors:
         return whole([unknown.name])
     entries = unknown.by_symbol(np.arange(math.prod(shape)).reshape(shape))[unknown.symbol]
     if entries.ndim == 1:
-        return {unknown.name: Part(unknown.name, entries)}
-    return {f"{unknown.name}[{c}]": Part(unknown.name, own) for c, own in enumerate(entries.T)}
-
-
-def by_symbol(unknowns: list[Unknown], values: Values, y: Vector | None, m: int) -> Point:
-    """The variables as the formulas have them, where one for each class makes one for all the points."""
-    known: Point = {}
-    for unknown in unknowns:
-        value = np.ravel(values[unknown.name])
-        if unknown.symbol.axes == POINT:
-            known.setdefault(unknown.symbol, np.zeros(m))[unknown.entries(np.arange(m), y).ravel()] = value
-        elif unknown.extra or len(unknown.symbol.axes) > 1:
-            known |= unknown.by_symbol(np.asarray(values[unknown.name]))
-        else:
-            known[unknown.symbol] = value if unknown.symbol.axes else value[0]
-    return known
-
-
-def is_as_read(reading: TracedFunction, declared: Declaration, trial: Trial, answer: Values | None) -> bool:
-    """Whether the function on this trial equals its formulas around the answer, or at the data's scale."""
-    formulas = reading.values(trial)
-    if declared.variables.keys() != {unknown.name for unknown in reading.unknowns}:
-        return False
-    both = declared.problem, reading.problem, reading.unknowns, formulas
-    with np.errstate(all="ignore"):
-        return reading.passes_guards(formulas) and all(
-            agree_at(point, *both, relative=1e-11, nudge=1e-13)
-            for point in _points(reading, trial, formulas.sizes, answer)
-        )
-
-
-def _points(
-    reading: TracedFunction, trial: Trial, sizes: Mapping[str, int], answer: Values | None
-) -> Iterator[Point]:
-    """A pair of opposite steps from the answer puts each kink on both of its sides."""
-    rng, length = np.random.default_rng(0), float(np.abs(trial.X).max()) or 1.0
-    level = 1.0 if trial.y is None else float(np.abs(trial.y).max()) or 1.0
-    symbols = [symbol for unknown in reading.unknowns for symbol in unknown.symbols]
-    steps = {symbol: rng.normal(size=[sizes[kind] for kind in symbol.axes]) for symbol in symbols}
-    units = {symbol: level / (length if FEATURE in symbol.axes else 1) for symbol in symbols}
-    if answer is None:
-        yield {symbol: step * units[symbol] for symbol, step in steps.items()}
-        return
-    centre = by_symbol(reading.unknowns, answer, trial.y, sizes[POINT])
-    scales = {symbol: np.abs(value).max() or units[symbol] for symbol, value in centre.items()}
-    for size in (1e-4, -1e-4, 1):
-        yield {symbol: centre[symbol] + size * scales[symbol] * step for symbol, step in steps.items()}
+        return {unknown.name: Coordinates(unknown.name, entries)}
+    return {f"{unknown.name}[{c}]": Coordinates(unknown.name, own) for c, own in enumerate(entries.T)}

@@ -12,15 +12,21 @@ from itertools import product
 import cvxpy as cp
 import numpy as np
 
-from svmqp.data.arrays import Dense, Matrix, Vector, dense
+from svmqp.data.arrays import Dense, Matrix, Vector
 from svmqp.errors import InputError
-from svmqp.formulations.cvxpy_adapter import Values, assign, atom_name, nodes
+from svmqp.formulations.cvxpy_adapter import (
+    Values,
+    all_nodes,
+    assign,
+    atom_name,
+    replaced,
+    without_definitions,
+)
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import Trial, UserFunction, call
 from svmqp.optimality.task import Task
 from svmqp.solving.function import primal_of, trial_on
-from svmqp.solving.rule import NoRule
-from svmqp.solving.typed_dual import without_definitions
+from svmqp.solving.rule import NoRule, is_near
 
 VECTOR = "Xᵀβ"  # no variable of the user's has this name
 _OTHER_USE = "it uses K otherwise than in K @ alpha and in a term such as αᵀKα"
@@ -33,10 +39,6 @@ def _called(task: Task, X: Matrix, y: Vector | None = None) -> Declaration:
 
 def _roots(declared: Declaration) -> list[cp.Expression | cp.Constraint]:
     return [declared.objective.expr, *declared.constraints.values()]
-
-
-def _nodes(declared: Declaration) -> list[cp.Expression]:
-    return [node for root in _roots(declared) for node in nodes(root)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,15 @@ class Representer:
         except InputError:
             return None
         calls = unit, doubled, real
-        if len({(len(_nodes(each)), *(v.shape for v in each.variables.values())) for each in calls}) > 1:
+        if (
+            len(
+                {
+                    (len(all_nodes(each.problem)), *(v.shape for v in each.variables.values()))
+                    for each in calls
+                }
+            )
+            > 1
+        ):
             return None
         values = {name: rng.normal(size=v.shape) for name, v in unit.variables.items()}
         for each in calls:
@@ -66,7 +76,7 @@ class Representer:
         kinds = [{kind for kind, _ in found} for found in uses]
         if "other" in kinds[0] or any("other" in found or len(found) > 1 for found in kinds[1:]):
             raise NoRule(_OTHER_USE)
-        every, on_real = _nodes(unit), _nodes(real)
+        every, on_real = all_nodes(unit.problem), all_nodes(real.problem)
         places = [at for at, node in enumerate(every) if id(node) in products]
         names = list(dict.fromkeys(v.name() for at in places for v in every[at].variables()))
         shapes = {unit.variables[name].shape for name in names}
@@ -77,7 +87,7 @@ class Representer:
             found = cls(task, places, dict(zip(names, (first, second * first), strict=False)))
             # Where K is the identity, the product is β itself.
             assign(unit.variables, {names[0]: first * (X @ (X.T @ found.coefficients(values)))})
-            if all(_is_near(every[at].value, on_real[at].value) for at in places):
+            if all(is_near(every[at].value, on_real[at].value) for at in places):
                 return found
         raise NoRule(_OTHER_USE)
 
@@ -95,20 +105,12 @@ class Representer:
     def _in_w(self, X: Dense, y: Vector | None) -> Declaration:
         declared = _called(self.task, np.eye(len(X)), y)
         (name, signs), *others = self.signs.items()
-        first, every = declared.variables[name], _nodes(declared)
+        first, every = declared.variables[name], all_nodes(declared.problem)
         w = cp.Variable((X.shape[1], *first.shape[1:]), name=VECTOR)
         scores = X @ w if (signs == 1).all() else cp.multiply(signs, X @ w)
-        inside = {id(first): scores} | {
-            id(declared.variables[k]): cp.Constant(np.zeros(first.shape)) for k, _ in others
-        }
-        changed = {id(every[at]): every[at].tree_copy(inside) for at in self.places}
-        constraints = {key: item.tree_copy(changed) for key, item in declared.constraints.items()}
-        return Declaration(declared.objective.tree_copy(changed), constraints)
-
-
-def _is_near(one: Dense, other: Dense) -> bool:
-    one, other = dense(one), dense(other)
-    return bool(np.abs(one - other).max() <= 1e-9 * np.abs(other).max())
+        zeros = {id(declared.variables[other]): cp.Constant(np.zeros(first.shape)) for other, _ in others}
+        inside = {id(first): scores} | zeros
+        return replaced(declared, {id(every[at]): every[at].tree_copy(inside) for at in self.places})
 
 
 def _uses(
@@ -117,18 +119,18 @@ def _uses(
     """The parts that change with X: each is a "product" Kβ, a "norm" of w, or something "other"."""
     if isinstance(node, cp.Expression):
         if node.is_constant():
-            yield from [] if _is_near(node.value, doubled.value) else [("other", node)]
+            yield from [] if is_near(node.value, doubled.value) else [("other", node)]
             return
         name = atom_name(node)
         is_square = name in ("MulExpression", "multiply") and not any(arg.is_constant() for arg in node.args)
-        is_norm = name in ("quad_over_lin", "Pnorm") and _is_near(
+        is_norm = name in ("quad_over_lin", "Pnorm") and is_near(
             2 * node.args[0].value, doubled.args[0].value
         )
         if is_square or is_norm or name == "QuadForm":
-            if not _is_near(node.value, doubled.value):
+            if not is_near(node.value, doubled.value):
                 yield "other" if in_vector else "norm", node
             return
-        if name == "MulExpression" and node.is_affine() and _is_near(4 * node.value, doubled.value):
+        if name == "MulExpression" and node.is_affine() and is_near(4 * node.value, doubled.value):
             inner = [use for pair in zip(node.args, doubled.args, strict=True) for use in _uses(*pair)]
             yield from [use for use in inner if use[0] == "product"] or [("product", node)]
             return

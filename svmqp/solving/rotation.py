@@ -22,6 +22,7 @@ from svmqp.formulations.cvxpy_adapter import (
     atom_name,
     attribute_bounds,
     is_comparison,
+    set_value,
     stored_numbers,
 )
 from svmqp.formulations.declaration import Declaration
@@ -29,9 +30,9 @@ from svmqp.formulations.user import UserFunction
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.task import Task
 from svmqp.solving.function import declared_on
-from svmqp.solving.score import Part, Vectors, reflected, stated_score
+from svmqp.solving.score import Coordinates, Vectors, reflected, stated_score
 
-_FEW, _FAR, _MOST_LAYOUTS = 3, 1e9, 16
+_FEW, _FAR, _MOST_PLACEMENTS = 3, 1e9, 16
 _ONLY_INNER_PRODUCTS = "A kernel gives only inner products."
 
 
@@ -44,7 +45,7 @@ class NoKernelFormError(InputError):
         return InputError, (str(self),)
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """Where a variable holds vectors of d coordinates. Its other entries, such as a bias, do not rotate."""
 
     axis: int
@@ -64,25 +65,27 @@ class KernelForm:
     """What a trial on random points has shown. `confirm` repeats it on the real ones, around the answer."""
 
     task: Task
-    layouts: dict[str, Layout]
+    placements: dict[str, Placement]
     numbers: tuple[int, int]  # that the problem holds for points with few coordinates, and with one more
 
     @classmethod
     def of(cls, task: Task) -> "KernelForm":
         X = np.random.default_rng(0).normal(size=(task.points.shape[0], _FEW))
         near = _Rotation(task, X)
-        candidates = list(near.layouts())
-        changes = [near.change(layouts, near.anywhere(1)) for layouts in candidates]
+        candidates = list(near.placements())
+        changes = [near.change(placements, near.anywhere(1)) for placements in candidates]
         if all(changes):
             raise NoKernelFormError(task, changes[0])
-        layouts = candidates[changes.index("")]
+        placements = candidates[changes.index("")]
         try:
             far = _Rotation(task, _FAR * X)  # where a clip acts, however wide it is
         except InputError:  # a weight such as exp(−‖x‖²) may have no meaning there
             far = near
-        if change := far.change(layouts, far.anywhere(1 / _FAR, _FAR)):
+        if change := far.change(placements, far.anywhere(1 / _FAR, _FAR)):
             raise NoKernelFormError(task, change)
-        return cls(task, layouts, (stored_numbers(near.before.problem), stored_numbers(near.after.problem)))
+        return cls(
+            task, placements, (stored_numbers(near.before.problem), stored_numbers(near.after.problem))
+        )
 
     def stored_numbers(self, d: int) -> int:
         """That the problem holds for points with d coordinates."""
@@ -92,14 +95,16 @@ class KernelForm:
         rotation, rng = _Rotation(self.task, X, declared), np.random.default_rng(0)
         steps = {name: np.abs(v).max() * rng.normal(size=np.shape(v)) for name, v in answer.items()}
         around = ({name: v + size * steps[name] for name, v in answer.items()} for size in (1e-4, -1e-4, 0))
-        if change := rotation.change(self.layouts, around):
+        if change := rotation.change(self.placements, around):
             raise NoKernelFormError(self.task, change)
 
     def vectors(self, declared: Declaration, d: int) -> Vectors:
         found: Vectors = {}
-        for name, layout in self.layouts.items():
-            rows = layout.entries(declared.variables[name], d)
-            found |= {f"{name}[{at}]" if len(rows) > 1 else name: Part(name, r) for at, r in enumerate(rows)}
+        for name, placement in self.placements.items():
+            rows = placement.entries(declared.variables[name], d)
+            found |= {
+                f"{name}[{at}]" if len(rows) > 1 else name: Coordinates(name, r) for at, r in enumerate(rows)
+            }
         return found
 
 
@@ -121,7 +126,7 @@ class _Rotation:
     def turned(self, rows: Dense) -> Dense:
         return reflected(np.column_stack([rows, np.zeros(len(rows))]), self.normal)
 
-    def layouts(self) -> Iterator[dict[str, Layout]]:
+    def placements(self) -> Iterator[dict[str, Placement]]:
         """A variable that grows with d holds vectors. A column of ones may come first or last."""
         choices, wider = {}, self.after.variables
         for name, variable in self.before.variables.items():
@@ -135,33 +140,33 @@ class _Rotation:
                     reason = f"{name} has entries for only some coordinates. {_ONLY_INNER_PRODUCTS}"
                     raise NoKernelFormError(self.task, reason)
                 places = [(0, 0), (rest, 0), (min(rest, 1), 0), (0, rest // blocks), (rest // blocks,) * 2]
-                choices[name] = [Layout(axis, blocks, *place) for place in dict.fromkeys(places)]
-        for chosen in islice(product(*choices.values()), _MOST_LAYOUTS):
+                choices[name] = [Placement(axis, blocks, *place) for place in dict.fromkeys(places)]
+        for chosen in islice(product(*choices.values()), _MOST_PLACEMENTS):
             yield dict(zip(choices, chosen, strict=True))
 
     def anywhere(self, *sizes: float) -> Iterator[Values]:
         variables = self.before.variables.items()
         return ({name: size * self.rng.normal(size=v.shape) for name, v in variables} for size in sizes)
 
-    def change(self, layouts: dict[str, Layout], points: Iterator[Values]) -> str:
+    def change(self, placements: dict[str, Placement], points: Iterator[Values]) -> str:
         """What the rotation changes at one of these values of the variables, or ""."""
-        for name, layout in layouts.items():
+        for name, placement in placements.items():
             variable = self.before.variables[name]
-            bounds = np.reshape(attribute_bounds(variable), (2, -1))[:, layout.entries(variable, self.d)]
+            bounds = np.reshape(attribute_bounds(variable), (2, -1))[:, placement.entries(variable, self.d)]
             if np.isfinite(bounds).any() or variable.attributes["sparsity"]:
                 return f"A bound acts on each coordinate of {name}. {_ONLY_INNER_PRODUCTS}"
         for values in points:
-            if what := _changed(self.before, values, self.after, self._turned_values(layouts, values)):
+            if what := _changed(self.before, values, self.after, self._turned_values(placements, values)):
                 return (
                     f"{what} changes when the points are rotated, so it uses their coordinates, as a "
                     f"1-norm of w, a bound on its entries or one column of X does. {_ONLY_INNER_PRODUCTS}"
                 )
         return ""
 
-    def _turned_values(self, layouts: dict[str, Layout], values: Values) -> Values:
+    def _turned_values(self, placements: dict[str, Placement], values: Values) -> Values:
         turned, before, after = dict(values), self.before.variables, self.after.variables
-        for name, layout in layouts.items():
-            old, new = layout.entries(before[name], self.d), layout.entries(after[name], self.d + 1)
+        for name, placement in placements.items():
+            old, new = placement.entries(before[name], self.d), placement.entries(after[name], self.d + 1)
             value, wider = np.ravel(values[name]), np.empty(after[name].size)
             wider[new] = self.turned(value[old])
             wider[np.delete(np.arange(len(wider)), new)] = np.delete(value, old)
@@ -203,6 +208,26 @@ def moves_with_points(
         ):
             return False
     return True
+
+
+def require_edits_to_rotate(edited: Declaration) -> None:
+    """Under a kernel the coordinates of w are arbitrary, so a new constraint must not change as w turns."""
+    new = {name: item for name, item in edited.constraints.items() if item is not edited.textbook.get(name)}
+    rng = np.random.default_rng(0)
+    for name, constraint in new.items():
+        alone = Declaration(cp.Minimize(0), {name: constraint})
+        values = {key: rng.normal(size=variable.shape) for key, variable in alone.variables.items()}
+        for vector in values.keys() & {"w", "c", "W"}:
+            turned = reflected(values[vector].T, rng.normal(size=len(values[vector]))).T
+            before = {variable: variable.value for variable in alone.variables.values()}
+            is_changed = _changed(alone, values, alone, values | {vector: turned})
+            for variable, value in before.items():
+                set_value(variable, value)
+            if is_changed:
+                raise InputError(
+                    f"The constraint {name!r} has no kernel form: it speaks of the coordinates of "
+                    f"{vector}, which a kernel does not give. Use the linear kernel."
+                )
 
 
 def _changed(first: Declaration, values: Values, second: Declaration, others: Values) -> str:

@@ -21,7 +21,7 @@ from svmqp.optimality.finish import with_accurate_w
 from svmqp.optimality.put_back import put_back
 from svmqp.optimality.task import Task
 from svmqp.optimality.witness import Witness, find_witness
-from svmqp.solving.solution import Solution, as_written, solution_of
+from svmqp.solving.solution import Solution, solution_of, undo_substitution
 from svmqp.solving.solvers import TESTED, can_take, is_installed
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Route(ABC):
         for tried, name in enumerate(solvers, 1):
             for attempt in self.attempts(name, control, start):
                 if self._gap(attempt.certificate) <= control.tol:
-                    return self._as_written(attempt.checked(control.tol))
+                    return self._unsubstituted(attempt.checked(control.tol))
                 if best is None or attempt.certificate.gap < best.certificate.gap:
                     best = attempt
             if control.stopped_by or (best is not None and best.is_final):
@@ -95,13 +95,13 @@ class Route(ABC):
         if not control.stopped_by:
             self.require_solvable(quick=False)
         found = best and (
-            self._as_written(best.checked(USABLE_GAP)),
+            self._unsubstituted(best.checked(USABLE_GAP)),
             replace(best.certificate, gap=self._gap(best.certificate)),
         )
         raise not_converged(self.task, solvers, control, found)
 
-    def _as_written(self, solution: Solution) -> Solution:
-        return as_written(solution, self.substitution)
+    def _unsubstituted(self, solution: Solution) -> Solution:
+        return undo_substitution(solution, self.substitution)
 
     def _gap(self, bounds: Certificate) -> float:
         """That of the objective as written, if it is the larger."""

@@ -9,7 +9,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, permutations
+from itertools import chain
 from typing import TypeAlias
 
 import cvxpy as cp
@@ -24,8 +24,8 @@ from svmqp.formulations.cvxpy_adapter import (
     assign,
     atom_name,
     is_comparison,
-    set_value,
     slack_variables,
+    without_definitions,
 )
 from svmqp.formulations.user import Trial, UserFunction, call
 
@@ -84,30 +84,29 @@ class _Vector:
 class ProblemParts:
     """One call of the function, as the list of its parts that hold variables. Each comes after its own."""
 
-    def __init__(self, user: UserFunction, trial: Trial) -> None:
+    def __init__(self, user: UserFunction, trial: Trial, like: "ProblemParts | None" = None) -> None:
+        """It must have the form of the call that it is `like`."""
         try:
-            self.problem = call(user, trial).problem
+            self.problem = without_definitions(call(user, trial), even_if_bounded=True).problem
         except InputError:
             raise NoRule("it fails on points other than yours") from None
         self.variables = {variable.name(): variable for variable in self.problem.variables()}
-        self.definitions = _definitions(self.problem)
         self.parts: list[cp.Expression] = []
         self.within: list[list[int]] = []
         self._places: dict[int, int] = {}
         self._most = 4 * len(trial.X) + trial.X.shape[1] + 1
         self._add(self.problem.objective.expr)
         for item in self.problem.constraints:
-            if any(self.definitions.get(id(one)) is other for one, other in permutations(item.args, 2)):
-                continue
             sides = [at for at in map(self._add, item.args) if at is not None]
             # CVXPY merges the two sides into one sum, in which the left one can no longer be seen.
             if is_comparison(item) and (whole := self._add(item.expr)) is not None and whole not in sides:
                 self.within[whole] = sides
+        if like is not None and [part.shape for part in self.parts] != [part.shape for part in like.parts]:
+            raise NoRule("it builds another problem for other points")
 
     def _add(self, part: cp.Expression) -> int | None:
         if id(part) not in self._places and not part.is_constant():
-            own = [self.definitions[id(part)]] if id(part) in self.definitions else part.args
-            self.within.append([at for at in map(self._add, own) if at is not None])
+            self.within.append([at for at in map(self._add, part.args) if at is not None])
             self._places[id(part)] = len(self.parts)
             self.parts.append(part)
         return self._places.get(id(part))
@@ -116,9 +115,7 @@ class ProblemParts:
         """Of every part. A large table is no score, and one number stands for it."""
         assign(self.variables, point)
         found: list[Dense] = []
-        for part, within in zip(self.parts, self.within, strict=True):
-            if id(part) in self.definitions:
-                set_value(part, found[within[0]])
+        for part in self.parts:
             places = (self._places.get(id(arg)) for arg in part.args)
             args = [arg.value if at is None else found[at] for arg, at in zip(part.args, places, strict=True)]
             try:
@@ -150,7 +147,7 @@ class ProblemParts:
                 [np.zeros(arg.shape) if is_sum and is_fixed(arg) else value(arg) for arg in part.args]
             )
 
-        self.values(point)
+        assign(self.variables, point)
         objective, constraints = self.problem.objective, self.problem.constraints
         for part in (objective.expr, *(side for item in constraints for side in item.args)):
             for item in part.domain:
@@ -165,19 +162,6 @@ class ProblemParts:
             return float(sense * np.sum(value(objective.expr)) + sum(map(np.sum, broken)))
         except _OUTSIDE_THE_DOMAIN:
             return np.inf
-
-
-def _definitions(problem: cp.Problem) -> dict[int, cp.Expression]:
-    """By id, each variable that a constraint such as f == X @ w only gives a name to."""
-    found: dict[int, cp.Expression] = {}
-    for item in problem.constraints:
-        for name, value in (item.args, item.args[::-1]) if isinstance(item, cp.constraints.Equality) else ():
-            used = {id(v) for other in (value, *found.values()) for v in other.variables()}
-            is_free = isinstance(name, cp.Variable) and id(name) not in used | found.keys()
-            if is_free and name.size > 1 and name.shape == value.shape and value.variables():
-                found[id(name)] = value
-                break
-    return found
 
 
 class _Probes:
@@ -213,11 +197,8 @@ class _Probes:
             return values + (1e-14 * np.abs(values) + 1e-40 * size) * self.rng.uniform(0.1, 1, shape)
 
         targets = blurred(y, self.target, (m,)) if self.is_regression else trial.y
-        problem = ProblemParts(self.user, replace(trial, X=blurred(X, self.size, trial.X.shape), y=targets))
-        first = getattr(self, "origin", problem)
-        if [part.shape for part in problem.parts] != [part.shape for part in first.parts]:
-            raise NoRule("it builds another problem for other points")
-        return problem
+        moved = replace(trial, X=blurred(X, self.size, trial.X.shape), y=targets)
+        return ProblemParts(self.user, moved, like=getattr(self, "origin", None))
 
     def vectors(self) -> Iterator[_Vector]:
         """The parts that could be w or a centre. With a column of ones, one more entry is the bias."""
@@ -232,7 +213,7 @@ class _Probes:
                 continue
             if len(seen) < _MOST_VECTORS and (key := np.abs(value).tobytes()) not in seen:
                 seen.add(key)
-                names = {v.name() for v in self.origin.definitions.get(id(parts[at]), parts[at]).variables()}
+                names = {v.name() for v in parts[at].variables()}
                 yield from (_Vector(names, partial(entries, at, k)) for k in range(len(value) - d + 1))
 
     def gradients(self) -> Iterator[_Vector]:
@@ -501,10 +482,8 @@ class _Reading:
                 continue
             is_margin = self._has_classes and all(g.min() < 0 < g.max() for g in inner)
             for parts in probes.constants_elsewhere[: -1 if is_margin else None]:
-                added, size = (
-                    parts[at] - probes.constants[at],
-                    np.abs([parts[at], probes.constants[at]]).max(),
-                )
+                added = parts[at] - probes.constants[at]
+                size = np.abs([parts[at], probes.constants[at]]).max()
                 if not _same(added if is_margin else np.append(added, 0), size):
                     raise NoRule(_NO_SHAPE)
 
@@ -621,6 +600,10 @@ class _Reading:
 
 def _same(values: Vector | list[float], size: float) -> bool:
     return bool(np.ptp(values) <= _CLOSE * size)
+
+
+def is_near(first: Dense, second: Dense | float) -> bool:
+    return bool(np.abs(dense(first - second)).max() <= _CLOSE * np.abs(dense(first)).max())
 
 
 def _middle(values: Vector) -> float:

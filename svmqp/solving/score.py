@@ -34,7 +34,7 @@ _NO_KERNEL_FORM = (
 _TEXTBOOK = {"w", "c", "alpha", "xi", "b", "rho", "epsilon", "delta", "t"}
 
 
-class Part(NamedTuple):
+class Coordinates(NamedTuple):
     """The entries of a variable that are the coordinates of one vector, such as w or a column of W."""
 
     variable: str
@@ -49,11 +49,11 @@ class Part(NamedTuple):
         return {**values, self.variable: changed}
 
 
-Vectors: TypeAlias = dict[str, Part]  # by name
+Vectors: TypeAlias = dict[str, Coordinates]  # by name
 
 
 def whole(names: Iterable[str]) -> Vectors:
-    return {name: Part(name) for name in names}
+    return {name: Coordinates(name) for name in names}
 
 
 def reflected(rows: Dense, normal: Vector) -> Dense:

@@ -234,7 +234,7 @@ def with_task(fields: Fields, task: Task, point: Certified | None, solver: str) 
     return Solution(**fields, solver=solver, task=task, point=point)
 
 
-def as_written(solution: Solution, substitution: "Substitution | None") -> Solution:
+def undo_substitution(solution: Solution, substitution: "Substitution | None") -> Solution:
     """From the convex problem's answer to the variables and the objective that the user wrote."""
     if not substitution:
         return solution

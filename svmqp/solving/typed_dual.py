@@ -11,7 +11,6 @@ scale of its score: they follow y, or k(x, x) for a sphere, or are constant. The
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -20,7 +19,13 @@ from scipy import sparse
 
 from svmqp.data.arrays import EPS, Indices, Mask, Sparse, Vector
 from svmqp.errors import InputError
-from svmqp.formulations.cvxpy_adapter import Values, assign, attribute_bounds, is_comparison
+from svmqp.formulations.cvxpy_adapter import (
+    Values,
+    assign,
+    attribute_bounds,
+    is_comparison,
+    without_definitions,
+)
 from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.user import call
 from svmqp.kernels.space import LinearSpace, Space
@@ -109,20 +114,6 @@ def has_coordinates(task: Task, declared: Declaration, d: int) -> bool:
         return True
     one, other = ({k: v.shape for k, v in without_definitions(each).variables.items()} for each in both)
     return one != other
-
-
-def without_definitions(declared: Declaration) -> Declaration:
-    """With each variable replaced that only names an expression, as in w == X.T @ beta."""
-    for key, item in declared.constraints.items():
-        for name, value in permutations(item.args) if isinstance(item, cp.constraints.Equality) else ():
-            is_free = isinstance(name, cp.Variable) and np.isinf(attribute_bounds(name)).all()
-            others = {variable.id for variable in value.variables()}
-            if is_free and name.ndim and name.shape == value.shape and others and name.id not in others:
-                rest = {
-                    k: c.tree_copy({id(name): value}) for k, c in declared.constraints.items() if k != key
-                }
-                return without_definitions(Declaration(declared.objective.tree_copy({id(name): value}), rest))
-    return declared
 
 
 class _Rows(NamedTuple):
@@ -421,10 +412,8 @@ class TypedDual:
         """The bias and the band in the middle of those that meet the KKT conditions, and the bias's ends."""
         rows, z, kept = self._rows, self._z, ((offsets.bias, offsets.band), list[float]())
         local = np.setdiff1d(np.arange(len(rows.excess)), self._sums)
-        bounds, is_linear = (
-            rows.matrix[local],
-            all(c.expr.is_affine() or c.size > 1 for c in self._constraints),
-        )
+        bounds = rows.matrix[local]
+        is_linear = all(c.expr.is_affine() or c.size > 1 for c in self._flat.declared.constraints.values())
         if not (offsets.is_bias_free and is_linear) or np.diff(bounds.indptr).max(initial=0) > 1:
             return kept
         entries, near = bounds.tocoo(), _DUST * np.abs(z).max()
@@ -459,7 +448,3 @@ class TypedDual:
             return kept
         ends = [offsets.bias + (above[end] + below[end]) / 2 for end in (0, 1)]
         return (offsets.bias + (midpoint(above) + midpoint(below)) / 2, band), ends
-
-    @property
-    def _constraints(self) -> list[cp.Constraint]:
-        return list(self._flat.declared.constraints.values())

@@ -79,3 +79,17 @@ def test_a_declaration_takes_no_second_sample_and_a_bare_problem_is_refused():
         svmqp.solve(declared, C=3)
     with pytest.raises(svmqp.InputError, match="does not know its data"):
         svmqp.solve(declared.problem, X, Y)
+
+
+def test_a_bound_on_w_is_refused_under_a_kernel_whose_feature_space_is_a_line():
+    declared = svmqp.build("soft_margin", [-1, 2], [-1, 1], kernel=svmqp.Polynomial(degree=1, c=0))
+    with pytest.raises(svmqp.InputError, match="no kernel form"):
+        svmqp.solve(declared.subject_to(steep=declared.variables["w"] >= 3))
+
+
+def test_the_vector_of_one_class_may_have_its_norm_bounded_under_a_kernel():
+    """A bound that the optimum meets anyway leaves the value as it is."""
+    data = {"X": [0, 1, 2], "y": ["a", "b", "c"], "kernel": "gaussian"}
+    declared = svmqp.build("crammer_singer", **data)
+    bounded = svmqp.solve(declared.subject_to(short=cp.norm(declared.variables["W"][:, 0]) <= 100))
+    assert bounded.objective == pytest.approx(svmqp.solve("crammer_singer", **data).objective, rel=1e-7)

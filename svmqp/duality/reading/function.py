@@ -11,7 +11,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.duality.algebra import CLASSES, LABEL, POINT, POINTS, TARGET, Symbol
+from svmqp.duality.algebra import CLASSES, FEATURE, LABEL, POINT, POINTS, TARGET, Symbol
 from svmqp.duality.problem import RESERVED, Names, OutsideClassError, Problem
 from svmqp.duality.reading.ledger import Callers, Ledger, OneClassError
 from svmqp.duality.reading.samples import (
@@ -23,13 +23,15 @@ from svmqp.duality.reading.samples import (
     drawn,
     is_vector,
 )
-from svmqp.duality.reading.substitutes import substituted
+from svmqp.duality.reading.substitutes import substituting
 from svmqp.duality.reading.tensors import Tensor
 from svmqp.duality.reading.tracing import Traced
-from svmqp.duality.reading.tree import Unknown, is_smooth_loss, read_problem
+from svmqp.duality.reading.tree import Point, Unknown, is_smooth_loss, point_of, read_problem
 from svmqp.duality.values import Array, Values
 from svmqp.errors import InputError
+from svmqp.formulations.cvxpy_adapter import Values as VariableValues
 from svmqp.formulations.cvxpy_adapter import assign, attribute_bounds, is_comparison, place_of, watching
+from svmqp.formulations.declaration import Declaration
 from svmqp.formulations.substitution import Substitution, substitution_of
 from svmqp.formulations.user import SlipError, Trial, UserFunction, call, declare
 
@@ -41,7 +43,6 @@ _EXAMPLE = (
     "example data that show the shapes: derive(primal, X=X, y=y, params=params)."
 )
 _MOST_DRAWS = 8  # of one size, until each subset has a length of its own
-Point = dict[Symbol, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +107,11 @@ class TracedFunction:
             self.values(self.sample(params, _COMPARED_SIZES[0], np.random.default_rng(1)))
         )
 
+    @property
+    def conditions(self) -> list[str]:
+        """Source for what the data must meet."""
+        return [code if met else f"not {code}" for code, met in self.guards.items()]
+
     def passes_guards(self, values: Values) -> bool:
         return not self.failed_guards(values)
 
@@ -124,13 +130,66 @@ class TracedFunction:
         return self._agrees_with(declare(self.user, trial).problem, trial, rng)
 
     def _agrees_with(self, problem: cp.Problem, trial: Trial, rng: np.random.Generator) -> bool:
-        values = self.values(trial)
+        data = self.values(trial)
         scales = _SCALES if max(trial.X.shape) <= _MOST_AT_EACH_SCALE else _SCALES[:1]
-        shapes = {s: [values.sizes[kind] for kind in s.axes] for u in self.unknowns for s in u.symbols}
-        points = ({s: scale * rng.normal(size=shape) for s, shape in shapes.items()} for scale in scales)
-        return self.passes_guards(values) and all(
-            agree_at(point, problem, self.problem, self.unknowns, values, relative=1e-10) for point in points
-        )
+        points = ({s: scale * step for s, step in self._random_point(data, rng).items()} for scale in scales)
+        return self.passes_guards(data) and all(self._agrees_at(p, problem, data, 1e-10) for p in points)
+
+    def agrees_near(self, answer: VariableValues | None, declared: Declaration, trial: Trial) -> bool:
+        """Whether the function on this trial equals its formulas around an answer, or at the data's scale."""
+        if declared.variables.keys() != {unknown.name for unknown in self.unknowns}:
+            return False
+        data = self.values(trial)
+        length = float(np.abs(trial.X).max()) or 1.0
+        level = 1.0 if trial.y is None else float(np.abs(trial.y).max()) or 1.0
+        steps = self._random_point(data, np.random.default_rng(0))
+        units = {symbol: level / (length if FEATURE in symbol.axes else 1) for symbol in steps}
+        if answer is None:
+            points = [{symbol: step * units[symbol] for symbol, step in steps.items()}]
+        else:
+            centre = point_of(self.unknowns, answer, trial.y, len(trial.X))
+            steps = {s: step * (np.abs(centre[s]).max() or units[s]) for s, step in steps.items()}
+            # A pair of opposite steps puts each kink on both of its sides.
+            points = [{s: centre[s] + size * step for s, step in steps.items()} for size in (1e-4, -1e-4, 1)]
+        with np.errstate(all="ignore"):
+            return self.passes_guards(data) and all(
+                self._agrees_at(point, declared.problem, data, 1e-11, nudge=1e-13) for point in points
+            )
+
+    def _random_point(self, data: Values, rng: np.random.Generator) -> Point:
+        symbols = (symbol for unknown in self.unknowns for symbol in unknown.symbols)
+        return {s: rng.normal(size=[data.sizes[kind] for kind in s.axes]) for s in dict.fromkeys(symbols)}
+
+    @np.errstate(all="ignore")
+    def _agrees_at(
+        self, point: Point, problem: cp.Problem, data: Values, relative: float, nudge: float = 0.0
+    ) -> bool:
+        """Large terms may cancel. With a `nudge`, what that relative change of the point does is allowed."""
+        formulas = self.problem
+
+        def read(at: Point) -> list[Array]:
+            values = copy(data)
+            values.known = data.known | at
+            values.argument = _in_every_domain  # type: ignore[method-assign]
+            sides = ([values(c.poly) for c in formulas.constraints if c.equality == k] for k in (False, True))
+            return [_flat(part) for part in ([values(formulas.objective)], *sides)]
+
+        y = None if data.data["y"] is None else np.asarray(data.data["y"])
+        value_of = _with_moved_arguments if formulas.having("loss") else attrgetter("value")
+        written = _written(problem, {u.name: u.at(point, y) for u in self.unknowns}, value_of)
+        if written is None:
+            return False
+        exact, errors, rng = read(point), np.zeros(3), np.random.default_rng(0)
+
+        def same() -> bool:
+            return all(_same_set(*each, relative) for each in zip(written, exact, errors, strict=True))
+
+        if (found := same()) or not nudge:
+            return found
+        for symbol, value in point.items():
+            nudged = read(point | {symbol: value * (1 + nudge * rng.uniform(1, 2, np.shape(value)))})
+            errors += [np.abs(new - old).max() for new, old in zip(nudged, exact, strict=True)]
+        return same()
 
 
 def _is_number(value: object) -> bool:
@@ -362,13 +421,14 @@ class _WithStandIns(UserFunction):
         given = dict(trial.params)
         for at, symbol in enumerate(self.symbols):
             value = given[symbol.name]
-            # A little less than the given number, so that a test such as p == 2 makes it a fixed one.
+            # A little less than the given number, which the ordinary calls get. So if the number itself
+            # counts, as in a test p == 2 or a constant that was not noted, the comparison with them fails.
             given[symbol.name] = traced(
                 symbol, value if np.ndim(value) else float(value) * (1 - 1e-7 * (at + 1))
             )
         target = replace(TARGET, axes=POINT + CLASSES) if np.ndim(trial.y) == 2 else TARGET  # type: ignore[arg-type]
         y = None if trial.y is None else traced(target if ledger.y is None else LABEL, trial.y)
-        with substituted(ledger):
+        with substituting(ledger):
             return super().__call__(replace(trial, X=traced(POINTS, trial.X), y=y, params=given), **extra)
 
 
@@ -377,49 +437,6 @@ def with_defaults(user: UserFunction, params: Params) -> dict[str, object]:
     defaults = {name: item.default for name, item in keywords.items() if item.default is not item.empty}
     given = defaults | {name: value for name, value in params.items() if name in keywords or user.takes(name)}
     return {name: given[name] for name in (*keywords, *given) if name in given}
-
-
-def agree_at(
-    point: Point,
-    problem: cp.Problem,
-    formulas: Problem,
-    unknowns: list[Unknown],
-    data: Values,
-    *,
-    relative: float,
-    nudge: float = 0.0,
-) -> bool:
-    """Whether a CVXPY problem and the formulas that it was read as have the same values at one point.
-
-    Large terms may cancel. With a `nudge`, what that relative change of the variables does is allowed.
-    """
-
-    def read(at: Point) -> list[Array]:
-        values = copy(data)
-        values.known = data.known | at
-        values.argument = _in_every_domain  # type: ignore[method-assign]
-        sides = ([values(c.poly) for c in formulas.constraints if c.equality == k] for k in (False, True))
-        return [_flat(part) for part in ([values(formulas.objective)], *sides)]
-
-    y = None if data.data["y"] is None else np.asarray(data.data["y"])
-    with np.errstate(all="ignore"):
-        given = {u.name: u.at(point, y) for u in unknowns}
-        written = _written(
-            problem, given, _with_moved_arguments if formulas.having("loss") else attrgetter("value")
-        )
-        if written is None:
-            return False
-        exact, errors, rng = read(point), np.zeros(3), np.random.default_rng(0)
-
-        def same() -> bool:
-            return all(_same_set(*each, relative) for each in zip(written, exact, errors, strict=True))
-
-        if (found := same()) or not nudge:
-            return found
-        for symbol, value in point.items():
-            nudged = read(point | {symbol: value * (1 + nudge * rng.uniform(1, 2, np.shape(value)))})
-            errors += [np.abs(new - old).max() for new, old in zip(nudged, exact, strict=True)]
-        return same()
 
 
 def _in_every_domain(value: Array) -> Array:

@@ -13,7 +13,6 @@ import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -24,7 +23,7 @@ from svmqp.duality.algebra import FURTHER, POINT, SETS, Poly, by_class, power
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.tensors import WIDENED, Choice, Key, Tensor
 from svmqp.duality.values import Array
-from svmqp.formulations.cvxpy_adapter import STATISTICS
+from svmqp.formulations.cvxpy_adapter import STATISTICS, line_in
 from svmqp.formulations.user import UserFunction
 
 Namespace = dict[str, Any]
@@ -215,9 +214,7 @@ class Callers:
             if frame.f_code is UserFunction.__call__.__code__:
                 break
             if package_of(frame) != "svmqp" and self.is_users(frame):
-                file = frame.f_code.co_filename
-                shown = self.user.file if self.user.file and file.startswith("<") else Path(file).name
-                return f"{shown}, line {frame.f_lineno}"
+                return line_in(frame.f_code.co_filename, frame.f_lineno, self.user.file)
         return ""
 
 

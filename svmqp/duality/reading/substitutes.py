@@ -134,7 +134,7 @@ _BUILT_IN |= {kind.__name__: _called_by(kind, partial(_number, kind)) for kind i
 
 
 @contextmanager
-def substituted(ledger: Ledger) -> Iterator[None]:
+def substituting(ledger: Ledger) -> Iterator[None]:
     """In the modules that the ledger has met so far. Other threads get the originals' results."""
     thread, callers = threading.get_ident(), ledger.callers
 

@@ -61,10 +61,7 @@ class Traced:
         self.ledger, self.kind, self.array = ledger, type(value), np.asarray(value).view()
         self.array.flags.writeable = False  # so that no function of NumPy changes it unseen
         self.known, self.code = form, code if code and len(code) < _LONGEST_CODE else None
-        self.lost = (
-            f"uses {code}",
-            "",
-        )  # the operation that made it, or the first without a form; and its line
+        self.lost = f"uses {code}", ""  # the operation that made it, or the first without a form; its line
         self.shaped = True  # False if its shape depends on the values of the data
         self.part = ""  # ":", "+" or "-", if it lists the positions of a whole axis or of one class
         self.is_handed = False  # to CVXPY
@@ -375,12 +372,8 @@ class Traced:
             if view.is_handed and view.array.ndim:  # CVXPY does not copy its constants
                 ledger.refuse(f"writes into {self} after it has become part of the problem")
             view.known, view.code, view.entries, view.lost = None, None, None, lost
-        self.array, self.known, self.code, self.entries = (
-            result.array,
-            result.known,
-            result.code,
-            result.entries,
-        )
+        self.array, self.known = result.array, result.known
+        self.code, self.entries = result.code, result.entries
         self.lost, self.part = result.lost if result.lost[1] else lost, ""
 
     def _one_hot(self, key: object) -> Any:

@@ -53,7 +53,7 @@ from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem,
 from svmqp.duality.reading.ledger import Ledger, OneClassError, snapped
 from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE, WIDENED, Tensor, elementwise, raised, widened
 from svmqp.duality.reading.tracing import PARTS
-from svmqp.formulations.cvxpy_adapter import atom_name, attribute_bounds
+from svmqp.formulations.cvxpy_adapter import Values, atom_name, attribute_bounds
 from svmqp.optimality.losses import LOSSES, PIECEWISE, Loss, loss_named
 
 _READ_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
@@ -94,9 +94,8 @@ class Unknown:
 
     def by_symbol(self, value: np.ndarray) -> dict[Symbol, np.ndarray]:
         """The inverse of `at`, unless it covers one class only."""
-        value = np.reshape(
-            value, [n for n, axis in zip(np.shape(value), self.axes, strict=False) if axis != "1"]
-        )
+        if len(self.symbol.axes) < 2:
+            value = value.reshape([-1] * len(self.symbol.axes))
         value = value.T if self.is_transposed else value
         if self.extra is None:
             return {self.symbol: value}
@@ -112,6 +111,21 @@ class Unknown:
         if len(self.symbol.axes) == 2:
             return value.T if self.is_transposed else value
         return np.reshape(value, [1 if axis == "1" else -1 for axis in self.axes])
+
+
+Point = dict[Symbol, np.ndarray]
+
+
+def point_of(unknowns: list[Unknown], values: Values, y: np.ndarray | None, m: int) -> Point:
+    """The variables as the formulas have them, where one for each class makes one for all the m points."""
+    known: Point = {}
+    for unknown in unknowns:
+        symbol, value = unknown.symbol, np.asarray(values[unknown.name])
+        if symbol.axes == POINT:
+            known.setdefault(symbol, np.zeros(m))[unknown.entries(np.arange(m), y).ravel()] = value.ravel()
+        else:
+            known |= unknown.by_symbol(value)
+    return known
 
 
 def read_problem(problem: cp.Problem, ledger: Ledger, names: Names) -> tuple[Problem, list[Unknown]]:
@@ -256,10 +270,8 @@ class Reader:
 
     def _atom(self, name: str, node: cp.Expression) -> Tensor:
         if not node.args:
-            value, form = (
-                np.asarray(dense(node.value), float),
-                self.ledger.constants.get(id(node), (0, None))[1],
-            )
+            value = np.asarray(dense(node.value), float)
+            form = self.ledger.constants.get(id(node), (0, None))[1]
             if not np.isfinite(value).all():
                 raise OutsideClassError("holds an infinite number")
             return form or self.ledger.form(value)
@@ -350,9 +362,7 @@ class Reader:
         code = self.ledger.codes.get(matrix.poly)
         if code is None or matrix.axes[0] not in SETS:
             raise OutsideClassError("has a quadratic form whose matrix cannot be followed")
-        if any(
-            symbol.are_points for symbol in matrix.poly.symbols
-        ):  # its root would hide their inner products
+        if any(symbol.are_points for symbol in matrix.poly.symbols):  # a root would hide their inner products
             raise OutsideClassError(
                 "has the points inside the matrix of a quadratic form. Write quad_form(X @ w, L)"
             )
