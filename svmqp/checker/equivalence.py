@@ -95,7 +95,7 @@ def check_equivalence(
         Called as ``f(X, y, **params)``. Each returns a `cvxpy.Problem` or a `Declaration`. A function with
         a parameter `K` is also given the kernel matrix. Two primals can be compared as well.
     X, y : array, optional
-        Your own data.
+        Your own data. At most 1,000 points are used.
     task : {"classification", "regression", "unlabelled"}, optional
         y is ±1, real numbers, or None. The default is "classification", or "unlabelled" if the primal takes
         no y.

@@ -53,6 +53,11 @@ def predict(
     also prints the confusion matrix, precision and recall, or the errors of a regression. With more than
     10 classes, it prints the means and the five with the lowest F1. Without --output, this summary goes to
     standard error. Text that a spreadsheet would read as a formula gets an apostrophe, as in '=A1.
+
+    --json always has rows. A classifier or a detector has classes, counts, confusion, right, accuracy, auc,
+    threshold, and per_class with each label, precision, recall, f1 and rows. A regression has rmse, mae and
+    r2, or with several targets, targets and errors. A key that does not apply is absent, and 0/0 is null.
+    Without --output, the JSON holds the CSV's columns too.
     """
     import numpy as np
 

@@ -45,9 +45,10 @@ def read_data(
 ) -> Dataset:
     """Read a text table or an .xlsx, LIBSVM, ARFF, .mat or .npz file, compressed or not.
 
-    A column is given by its name, in capitals or not, or by its number from 1. A number as text means the
-    column of that name, if there is one. The keywords from `header` on are needed only where a file is
-    ambiguous, and the error then names the one to give. A keyword that the format cannot use is an error.
+    A column is given by its name, in capitals or not, or by its number from 1, which counts every column. A
+    number as text means the column of that name, if there is one. The keywords from `header` on are needed
+    only where a file is ambiguous, and the error then names the one to give. A keyword that the format cannot
+    use is an error: LIBSVM files and sparse matrices take no `categorical`, `impute` or `missing`.
 
     Parameters
     ----------
@@ -104,7 +105,7 @@ def read_data(
     format : {"csv", "xlsx", "libsvm", "arff", "mat", "npz"}, optional
         By default it is told from the content.
     first_index : {0, 1}, optional
-        A LIBSVM file's first feature index.
+        A LIBSVM file's first feature index: by default 1, or 0 if index 0 occurs.
     drop_extra_features : bool
         With `like`, drop the LIBSVM features that the training file lacks. That keeps the scores of a
         linear classifier, but changes those of a Gaussian kernel or a sphere.
@@ -125,15 +126,24 @@ def read_data(
     Workbooks: a formula gives its saved value, or is missing if it was never calculated. In a workbook that
     is marked for recalculation, as XlsxWriter's are, so are a column's formulas if they all give 0.
 
-    LIBSVM: pairs may come in any order, but no index twice. "qid:" and a # comment are skipped.
+    LIBSVM: a line has a label and then index:value pairs, as in "-1 1:0.5 7:2", and X is sparse. Pairs may
+    come in any order, but no index twice. "qid:" and a # comment are skipped.
 
     ARFF: a nominal attribute holds categories, but {0,1} is one feature. Values must be as declared, and
     only a bare ? is missing. What a sparse row leaves out is 0, or the first nominal value; X is dense.
     Row weights and relational attributes are not read.
 
-    .mat and .npz: NaN is missing, and `ignore` numbers the columns of the features. MATLAB's tables,
-    strings, categoricals and format 7.3 are refused, and its format 4 needs format="mat". Arrays of Python
-    objects are refused, since reading them could run code.
+    .mat and .npz: X has a row for each point. NaN is missing, and `ignore` numbers the columns of X. MATLAB's
+    tables, strings, categoricals and format 7.3 are refused (save with -v7), and its format 4 needs
+    format="mat". Arrays of Python objects are refused, since reading them could run code.
+
+    Limits: 1 GB, also after decompression; 10,000,000 rows, each of 20,000,000 characters; 100,000 columns,
+    or 10,000,000 in sparse data; 200,000,000 cells or LIBSVM pairs; 200 characters in a label. A sheet may
+    have 20,000,000 cells, and a workbook over 10 MB may unpack to 100 times its size. A large table is read
+    several times more slowly if it has categories, missing cells, comments or grouped digits.
+
+    Problem files (.toml) make no guesses about their data file. They use identifiers unless they say
+    `keep_ids = false`, and read categories only with `categorical = true`. Their `positive` drops no rows.
 
     Examples
     --------

@@ -66,7 +66,8 @@ class Layout:
     Labels take the training file's spelling and `positive`. One is doubtful if it differs from a training
     label in punctuation, accents or about one letter, or is its start, or is a longer form of one that the
     test file lacks. Numbers do not resemble each other, nor do class1 and class3, but the pairs (0, 1),
-    (-1, 1) and (1, 2) do. `y` holds doubtful labels as they are written, or is None after `positive`.
+    (-1, 1) and (1, 2) do. All are doubtful if none is a training label. `y` holds doubtful labels as they
+    are written, or is None after `positive`.
 
     Examples
     --------

@@ -1,8 +1,19 @@
 """Model files: what they hold, and how one is written. loading.py reads them.
 
 A model is an answer without its training points, as an uncompressed ZIP of one JSON header and .npy arrays.
-docs/models.md shows how to score a point. The classes below define the header, which also has `format`
-("svmqp-model"), `written_by` and `version`. That increases with any change that an old release would misread.
+The classes below define the header, which also has `format` ("svmqp-model"), `written_by` and `version`.
+A file has the lowest version that holds it, and later releases will read them all:
+
+    1   The course formulations.
+    2   A variant, a user's primal or an edited declaration.
+    3   Many classes, several targets, a stated score that is not one plane or sphere, categories, missing
+        cells, 31 digits, or no α.
+
+To score a point x (the classes below say what version 3 adds):
+
+    1. z = (x − mean)/scale − origin, without each operation whose array is absent.
+    2. g = ⟨direction, z⟩ under the linear kernel, and otherwise Σ coefficients_i k(vectors_i, z).
+    3. The score is g + offset, or 2 (g + offset) − k(z, z) for a sphere. It is 0 if |score| ≤ boundary.
 
 Arrays are .npy 1.0, row-major, little-endian and finite: int64 for indices, otherwise float64. There are
 m training points, d features, and n terms in the kernel expansion: in version 1, the points with α > 0.
