@@ -15,14 +15,8 @@ import numpy as np
 
 from svmqp.data.arrays import Dense, Indices, Mask, Vector, seeded_rows
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import (
-    NO_POINTS,
-    StoredMatrix,
-    choose_compiled,
-    matrices_in_memory,
-    solve_small,
-    takes,
-)
+from svmqp.engine.small_fits import NO_POINTS, StoredMatrix, matrices_in_memory, solve_small, takes
+from svmqp.engine.small_solver import choose_compiled
 from svmqp.errors import NotConvergedError
 from svmqp.kernels.formulas import FunctionKernel, Linear, Precomputed
 from svmqp.kernels.sample import Sample

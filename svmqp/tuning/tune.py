@@ -22,7 +22,7 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.labels import ClassWeight, distinct_labels, read_labels
 from svmqp.data.tables import encoded
-from svmqp.engine.small_fits import choose_compiled
+from svmqp.engine.small_solver import choose_compiled
 from svmqp.errors import InputError, NotConvergedError, SvmqpWarning, keyword
 from svmqp.formulations.keywords import on_rows, read_formulation, require_divisible, task_on, with_params
 from svmqp.formulations.table import can_move

@@ -72,7 +72,7 @@ def test_the_first_fits_load_no_compiler_and_give_the_compiled_bits():
     script = """
 import sys
 from sklearn.datasets import load_iris
-from svmqp.engine import small_fits
+from svmqp.engine import small_solver
 from svmqp.estimators import SVC
 X, y = load_iris(return_X_y=True)
 first = SVC().fit(X, y)
@@ -80,7 +80,7 @@ first.predict(X)
 for kernel in ("rbf", "linear", "poly"):
     SVC(kernel=kernel).fit(X, y)
 assert "numba" not in sys.modules
-small_fits._NUMPY_SECONDS = small_fits._numpy.seconds  # so the twins change places after the next round
+small_solver._NUMPY_SECONDS = small_solver._numpy.seconds  # so the twins change places after the next round
 while "numba" not in sys.modules:
     second = SVC().fit(X, y)
 assert (first.dual_coef_ == second.dual_coef_).all() and first.certificates_ == second.certificates_

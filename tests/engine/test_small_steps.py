@@ -11,7 +11,8 @@ import svmqp
 from svmqp import engine
 from svmqp.engine import small_steps
 from svmqp.engine.control import Control
-from svmqp.engine.small_fits import Solver, StoredMatrix, solve_small, takes
+from svmqp.engine.small_fits import StoredMatrix, solve_small, takes
+from svmqp.engine.small_solver import Solver
 from svmqp.kernels.gram import GramBlocks
 from svmqp.kernels.space import KernelSpace
 from svmqp.optimality.batch import certify_batch
