@@ -9,6 +9,7 @@ derived      runs those three steps
 kernel_form  whether inner products are enough, and the decision function
 shape        the dual as arrays for the engine; `analysis` leads `solve` there from a function. It takes
              w from `units`, and the loss from `parts`, which has `pieces` untie the multipliers of one point
+classes      the same for a primal with a vector for each class
 steps        the derivation in words, up to the dual; `way_back` goes on to the model
 printer      their formulas, in the form that `arrangement` gives them; `lines` holds what each asserts
 dual_source  the dual as CVXPY source

@@ -35,7 +35,7 @@ from svmqp.solving.representer import VECTOR, Representer
 from svmqp.solving.rotation import KernelForm, require_edits_to_rotate
 from svmqp.solving.route import Attempt, Route
 from svmqp.solving.rule import NoRule
-from svmqp.solving.score import Coordinates, Vectors, own_score, reflected, whole, with_predict
+from svmqp.solving.score import Coordinates, Vectors, own_score, reflected, vectors_in, whole, with_predict
 from svmqp.solving.solution import Solution, with_task
 from svmqp.solving.solvers import is_installed, options_within
 from svmqp.solving.typed_dual import Expansion, TypedDual, has_coordinates
@@ -203,8 +203,7 @@ class ConicRoute(Route):
             return None
         beta = found.coefficients(raw.variables)
         values, columns = {**raw.variables, VECTOR: X.T @ beta}, beta.reshape(len(X), -1).T
-        entries = np.arange(values[VECTOR].size).reshape(X.shape[1], -1).T
-        vectors = {f"{VECTOR}[{at}]": Coordinates(VECTOR, own) for at, own in enumerate(entries)}
+        vectors = vectors_in(VECTOR, np.arange(values[VECTOR].size).reshape(X.shape[1], -1).T)
         is_linear = isinstance(self.space, LinearSpace)
         score = own_score(
             found.in_w, self.declaration, found.trial(X), values, X, vectors, is_linear=is_linear
@@ -258,10 +257,11 @@ class ConicRoute(Route):
         variables, d = self.declaration.variables, self.space.features.shape[1]
         if self.kernel_form is not None:
             return self.kernel_form.vectors(self.declaration, d)
-        if user_of(self.task) is None and "W" in variables:  # a column for each class
+        if (
+            user_of(self.task) is None and "W" in variables
+        ):  # a column for each class; if linear, W is the model
             columns = np.arange(variables["W"].size).reshape(d, -1).T
-            columns = columns[:0] if isinstance(self.space, LinearSpace) else columns  # there W is the model
-            return {f"W[{at}]": Coordinates("W", entries) for at, entries in enumerate(columns)}
+            return {} if isinstance(self.space, LinearSpace) else vectors_in("W", columns)
         names = variables if user_of(self.task) else ("w", "c")
         return whole(
             name for name in names if name in variables and variables[name].ndim and variables[name].size == d

@@ -30,7 +30,7 @@ from svmqp.optimality.predictor import Score
 from svmqp.optimality.put_back import last_check
 from svmqp.optimality.task import Parameters, Task
 from svmqp.solving.rule import Rule
-from svmqp.solving.score import Coordinates, Vectors, own_score, textbook_score, whole
+from svmqp.solving.score import Vectors, own_score, textbook_score, vectors_in
 from svmqp.solving.solution import Solution
 
 _FEW = 12  # of each class
@@ -179,9 +179,5 @@ def in_few_coordinates(
 
 def vectors_of(unknown: Unknown, shape: tuple[int, ...]) -> Vectors:
     """Where w, or each column of W, has its coordinates in a variable of this shape."""
-    if len(unknown.symbols) == len(unknown.symbol.axes) == 1:
-        return whole([unknown.name])
     entries = unknown.by_symbol(np.arange(math.prod(shape)).reshape(shape))[unknown.symbol]
-    if entries.ndim == 1:
-        return {unknown.name: Coordinates(unknown.name, entries)}
-    return {f"{unknown.name}[{c}]": Coordinates(unknown.name, own) for c, own in enumerate(entries.T)}
+    return vectors_in(unknown.name, np.atleast_2d(entries.T))

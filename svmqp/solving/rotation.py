@@ -30,7 +30,7 @@ from svmqp.formulations.user import UserFunction
 from svmqp.kernels.space import LinearSpace
 from svmqp.optimality.task import Task
 from svmqp.solving.function import declared_on
-from svmqp.solving.score import Coordinates, Vectors, reflected, stated_score
+from svmqp.solving.score import Vectors, reflected, stated_score, vectors_in
 
 _FEW, _FAR, _MOST_PLACEMENTS = 3, 1e9, 16
 _ONLY_INNER_PRODUCTS = "A kernel gives only inner products."
@@ -101,10 +101,7 @@ class KernelForm:
     def vectors(self, declared: Declaration, d: int) -> Vectors:
         found: Vectors = {}
         for name, placement in self.placements.items():
-            rows = placement.entries(declared.variables[name], d)
-            found |= {
-                f"{name}[{at}]" if len(rows) > 1 else name: Coordinates(name, r) for at, r in enumerate(rows)
-            }
+            found |= vectors_in(name, placement.entries(declared.variables[name], d))
         return found
 
 

@@ -56,6 +56,13 @@ def whole(names: Iterable[str]) -> Vectors:
     return {name: Coordinates(name) for name in names}
 
 
+def vectors_in(variable: str, positions: Indices) -> Vectors:
+    """From a row of positions for each vector. Several are called W[0], W[1], …"""
+    if len(positions) == 1:
+        return {variable: Coordinates(variable, positions[0])}
+    return {f"{variable}[{at}]": Coordinates(variable, row) for at, row in enumerate(positions)}
+
+
 def reflected(rows: Dense, normal: Vector) -> Dense:
     return rows - 2 * np.multiply.outer(rows @ normal, normal) / (normal @ normal)
 
