@@ -145,11 +145,12 @@ class Block(NamedTuple):
 
 
 def block_for(triple: str, features: str) -> Block | None:
-    """None where BLAS is left to do it: with AVX-512 it multiplies small matrices without copying them, and
-    on Apple's processors it has a matrix unit."""
+    """None where BLAS is left to do it: on old processors, and on Apple's, where it has a matrix unit."""
     has = set(features.split(","))
-    if {"+avx2", "+fma"} <= has and "+avx512f" not in has:
-        return Block(6, 2, 32)  # of 16 registers
+    if "+avx512f" in has:
+        return Block(6, 4, 64)  # of 32 registers
+    if {"+avx2", "+fma"} <= has:
+        return Block(6, 2, 32)  # of 16
     return Block(6, 4, 16) if triple.startswith("aarch64") and "apple" not in triple else None  # NEON has 32
 
 

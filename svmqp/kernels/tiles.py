@@ -54,7 +54,8 @@ class Tiles(ABC):
                 if self._features <= tile_loops.NARROW
                 else (256 if self._features < 400 else 512, 256)
             )
-            self.nanoseconds = (1.5 if BLOCK else 0.5) + 0.035 * self._features
+            speed = 2 if BLOCK and BLOCK.vector_bytes == 64 else 1
+            self.nanoseconds = (1.5 + 0.035 * self._features) / speed
 
     @abstractmethod
     def suits_single(self) -> bool:

@@ -82,7 +82,11 @@ def test_an_install_that_cannot_be_written_to_still_compiles(tmp_path, monkeypat
 
 @pytest.mark.parametrize(
     ("triple", "features", "registers", "dtype"),
-    [("x86_64-linux", "+avx2,+fma,-avx512f", 16, np.float64), ("aarch64-linux", "+neon", 32, np.float32)],
+    [
+        ("x86_64-linux", "+avx2,+fma,-avx512f", 16, np.float64),
+        ("x86_64-linux", "+avx2,+fma,+avx512f", 32, np.float32),
+        ("aarch64-linux", "+neon", 32, np.float32),
+    ],
 )
 def test_each_processors_block_fits_its_registers_and_multiplies(triple, features, registers, dtype):
     rows, vectors, vector_bytes = block = jit.block_for(triple, features)
@@ -96,8 +100,6 @@ def test_each_processors_block_fits_its_registers_and_multiplies(triple, feature
     np.testing.assert_array_equal(tile, expected)
 
 
-@pytest.mark.parametrize(
-    "processor", [("x86_64-linux", "+avx2,+fma,+avx512f"), ("x86_64-linux", ""), ("arm64-apple-darwin", "")]
-)
+@pytest.mark.parametrize("processor", [("x86_64-linux", ""), ("arm64-apple-darwin", "")])
 def test_other_processors_use_blas(processor):
     assert jit.block_for(*processor) is None
