@@ -76,9 +76,7 @@ def audit(
         ),
     ] = None,
     answer: dict[str, str],
-    tol: Annotated[
-        float | None, typer.Option(help="The relative gap at which the model passes; 0.001 by default.")
-    ] = None,
+    tol: Annotated[float, typer.Option(help="The relative gap at which the model passes.")] = 1e-3,
     decimals: Annotated[
         int | None, typer.Option(help="Pass an answer that is right to so many decimals.")
     ] = None,

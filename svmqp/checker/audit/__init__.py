@@ -38,7 +38,7 @@ def audit(
     sample_weight: VectorLike | None = None,
     class_weight: Mapping[Any, Number] | None = None,
     classes: Mapping[int, Label] | None = None,
-    tol: float | None = None,
+    tol: float = _TOL,
     decimals: int | None = None,
     exact: bool | None = None,
     time_limit: float = 60.0,
@@ -107,8 +107,8 @@ def audit(
     α* or ξ*, a regression's α may be α − α*, and its ξ may be ξ + ξ*. Unless `decimals` or `exact` is given,
     an answer is judged as in `mark`: a fraction, a root or 0 exactly, and a decimal to its last digit, but to
     at least 2 decimals. There is one exception. In decimals, the w, α and offset of a soft or hard margin, a
-    sphere or a one-class model are judged to `tol`, like a model. If they are text and no `tol` is given, a
-    rounded optimum passes too. A mistake is named only if it explains the answer.
+    sphere or a one-class model are judged to `tol`, like a model. If they are text, a rounded optimum passes
+    too, unless `tol` is lowered. A mistake is named only if it explains the answer.
 
     Under a Gaussian kernel or a kernel function, the optimum is not known in fractions. `exact=True` is then
     inconclusive, a model in fractions is judged to `tol`, and other parts to at most 4 decimals. `decimals`
@@ -128,8 +128,7 @@ def audit(
     >>> svmqp.audit(([3, 4], -12.5), X, y, C=np.inf).notes[0]
     'This is the right hyperplane, not normalised: divide w and b by 12.5.'
     """
-    may_be_rounded = tol is None and exact is None and _holds_text(model)
-    tol, time_limit = as_positive(_TOL if tol is None else tol, "tol"), as_positive(time_limit, "time_limit")
+    tol, time_limit = as_positive(tol, "tol"), as_positive(time_limit, "time_limit")
     if tol >= 1:
         raise InputError(f"tol is a relative gap, so it must be below 1, not {tol:g}.")
     precision = read_precision(decimals, exact)
@@ -170,6 +169,7 @@ def audit(
         raise InputError(f"α does not hold the kernel: give it, such as {keyword('kernel', 'linear')}.")
     report = judge(submission, tol, time_limit)
     if precision == "digits" and not (exact is None and None in _written_decimals(parts)):
+        may_be_rounded = exact is None and tol >= _TOL and _holds_text(model)
         return _diagnosed(report, task, parts, time_limit, may_be_rounded)
     return _marked_model(report, task, parts, precision, time_limit)
 

@@ -180,7 +180,7 @@ def test_text_may_be_rounded_and_a_solvers_floats_may_not():
     assert hard(("0,67", "−1"), problem).ok
     assert hard(("2/3", "-0.33"), ([-1, 2], [-1, 1])).ok
     assert not hard(("0,66", "−1"), problem).ok
-    assert not hard(("0,67", "−1"), problem, tol=1e-3).ok
+    assert not hard(("0,67", "−1"), problem, tol=1e-4).ok
     assert "give decimals" in str(hard((0.67, -1), problem))
     assert hard((0.67, -1), problem, decimals=2).ok
 
