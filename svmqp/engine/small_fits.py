@@ -5,7 +5,7 @@ Threads solve and certify them in batches. What is not certified here goes to th
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, pairwise
+from itertools import accumulate, combinations, pairwise
 from threading import Event
 from typing import TypeAlias
 
@@ -93,8 +93,8 @@ def solve_small(program: Program, control: Control, most_alone: int = _MOST_ALON
     if isinstance(space, LinearSpace):  # its constant is a column of X
         program = replace(program, space=NO_POINTS)
     # The most weight that a point gets in w, in the units of a slope: this decides what is stiff.
-    targets, widest = program.signs * program.linear_term, min((program.upper - program.least).max(), 1e29)
-    size = np.ptp(targets) / 2 if isinstance(kernel, Linear) else 1.0
+    widest = min((program.upper - program.least).max(), 1e29)
+    size = np.ptp(program.signs * program.linear_term) / 2 if isinstance(kernel, Linear) else 1.0
     penalties = np.full(m, widest / size if size else 1e-29)
     return solve_pairs(
         kernel, space.X, np.arange(m), [m], penalties, control, lambda *_: program, most_alone
@@ -246,7 +246,7 @@ class PairMatrices:
         self.linear = space if isinstance(space, LinearSpace) else None
         self._gram = GramBlocks(kernel, space.X) if space else GramBlocks(kernel, X, order, compiled=compiled)
         self.sizes, self._stored = sizes, dict[int, Dense]()
-        self._classes = [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
+        self._classes = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self._formula: Formula | None = None
         if may_compile and isinstance(kernel, Gaussian) and not is_sparse(X) and X.shape[1] <= _FEW_FEATURES:
             features = np.zeros((-(-X.shape[1] // 4) * 4, len(order)))

@@ -50,7 +50,7 @@ from svmqp.optimality.predictor import Predictor
 from svmqp.optimality.program import Program
 from svmqp.optimality.recovery import Accuracy
 from svmqp.solving.one_against_one import fault
-from svmqp.solving.route import USABLE_GAP
+from svmqp.solving.refits import usable_best
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import gap_display, read_control, solve_task, why_constant
 
@@ -232,10 +232,10 @@ class KernelEstimator(BaseEstimator):
             with gap_display(task.formulation, control, enabled=bool(self.verbose)):
                 solution = solve_task(task, "auto", control, engine_first=True)
         except NotConvergedError as failure:
-            if failure.best is None or not failure.gap <= USABLE_GAP:
+            if (best := usable_best(failure)) is None:
                 message = self._shortfall(failure.gap, stopped=control.stopped_by is not None)
                 raise NotConvergedError(message, failure.best, failure.gap) from None
-            solution = failure.best
+            solution = best
         if self.verbose:
             print(solution)
         if rows is not None and (columns := solution.predictor.columns) is not None:  # a precomputed kernel's

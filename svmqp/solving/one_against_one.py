@@ -18,7 +18,7 @@ from svmqp.optimality.certificate import Certificate, enclose, midpoint
 from svmqp.optimality.families import Family, Level
 from svmqp.optimality.predictor import Pairs, Predictor, pairs_of
 from svmqp.optimality.task import Task, Variables
-from svmqp.solving.route import USABLE_GAP
+from svmqp.solving.refits import usable_best
 from svmqp.solving.solution import Solution
 
 _CHECKED_CLASSES = 32
@@ -236,9 +236,9 @@ class PairsRoute:
             weights[rows] = error.witness.weights
             raise NotSeparableError(f"{where} {error}", replace(error.witness, weights=weights)) from None
         except NotConvergedError as error:
-            if not (isinstance(error.best, Solution) and error.gap <= USABLE_GAP):
+            if (best := usable_best(error)) is None:
                 raise NotConvergedError(f"{where} {error}", None, error.gap) from None
-            solution, self.shortfall = error.best, self.shortfall or f"{where} {error}"
+            solution, self.shortfall = best, self.shortfall or f"{where} {error}"
         except InputError as error:
             hint = ""
             if getattr(self.task.form, "user", None) is not None:

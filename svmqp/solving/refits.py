@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmqp.data.arrays import Dense, Indices, Mask, Vector, seeded_rows
+from svmqp.data.arrays import Dense, Indices, Mask, Matrix, Vector, seeded_rows
 from svmqp.engine.control import Control
 from svmqp.engine.small_fits import NO_POINTS, StoredMatrix, matrices_in_memory, solve_small, takes
 from svmqp.engine.small_solver import choose_compiled
@@ -69,8 +69,15 @@ def usable_fit(task: Task, solver: str, control: Control, start: Vector | None =
 def scores_on(solution: Solution, sample: Sample, rows: Indices, trained: Indices) -> Dense:
     """Of these rows of a sample, from a solution that was `trained` on others."""
     predictor = replace(solution.predictor, standardization=None, encoder=None, feature_names=None)
+    return predictor.scores(*as_new_points(solution, sample, rows, trained))
+
+
+def as_new_points(
+    solution: Solution, sample: Sample, rows: Indices, trained: Indices
+) -> tuple[Matrix, Vector | None]:
+    """The X and the `diagonal` that the solution needs to score these rows."""
     X = sample.X[np.ix_(rows, trained)] if sample.is_precomputed else sample.X[rows]
-    return predictor.scores(X, sample.X.diagonal()[rows] if predictor.needs_given_diagonal else None)
+    return X, sample.X.diagonal()[rows] if solution.predictor.needs_given_diagonal else None
 
 
 def parameters_for(task: Task, total_penalty: float) -> Parameters:

@@ -25,7 +25,7 @@ from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import Program
 from svmqp.optimality.recovery import Accuracy
 from svmqp.optimality.task import Parameters, Task, Variables
-from svmqp.solving.refits import stored_route, usable_best
+from svmqp.solving.refits import as_new_points, stored_route, usable_best
 from svmqp.solving.route import Confirmation, ShapeRoute
 from svmqp.solving.solution import Solution
 from svmqp.tuning.grids import Grid
@@ -131,16 +131,16 @@ def score_fold(
     """The general solvers fill in the scores and gaps that are not `known`."""
     (train, test), results, settings, refusals = split, known.copy(), plan.grid.settings, {}
     sample, scaled = _fold(replace(sample, kernel=kernel), train, plan)
-    held_out = sample.X[np.ix_(test, train)] if sample.is_precomputed else sample.X[test]
     training, walk = scaled.subset(train), Walk(plan.solver, replace(plan.control))
     for run in plan.grid.runs:
         walk.restart()
         for at in (at for at in run if np.isnan(known[1, at]) and not stop.is_set()):
             try:
-                if not (fit := _usable_fit(walk, _task_at(training, train, len(sample), plan, settings[at]))):
+                task = _task_at(training, train, len(sample), plan, settings[at])
+                if not (fit := _usable_step(walk, task)):
                     continue
-                own = sample.X.diagonal()[test] if fit.predictor.needs_given_diagonal else None
-                model = fitted(fit, held_out, own)
+                held_out, diagonal = as_new_points(fit, sample, test, train)
+                model = _fitted(fit, held_out, diagonal)
             except (InputError, NotSeparableError) as error:
                 refusals[at] = str(error)
                 continue
@@ -151,7 +151,7 @@ def score_fold(
     return results, refusals
 
 
-def fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
+def _fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
     def predicted(X: Matrix) -> Dense:
         values = fit.predict(X, diagonal=diagonal)
         if fit.family.has_targets and not fit.classes:
@@ -166,13 +166,13 @@ def fitted(fit: Solution, held_out: Matrix, diagonal: Vector | None) -> Fitted:
     )
 
 
-def known_scores(decisions: Vector, family: Family) -> Fitted:
+def _known_scores(decisions: Vector, family: Family) -> Fitted:
     """A model of which only the held-out scores are known."""
     predicted = decisions if family.has_targets else cast(Vector, (decisions >= 0).astype(np.intp))
     return Fitted(lambda _: predicted, lambda _: decisions)
 
 
-def _usable_fit(walk: Walk, task: Task) -> Solution | None:
+def _usable_step(walk: Walk, task: Task) -> Solution | None:
     try:
         return walk.solve(task)
     except NotConvergedError as error:
@@ -246,7 +246,7 @@ class _StoredSearch:
             task, decisions = self._task(fit), self._decisions(fit, point, variables, rule)
             gap = task.shape.value(task, point)[1].gap
             if gap <= self._plan.control.tol and np.isfinite(decisions).all():
-                model = known_scores(decisions, task.family)
+                model = _known_scores(decisions, task.family)
                 scored[fit] = self._plan.judge.score(model, test[:, None], test, sample.weights[test]), gap
         return scored
 
@@ -328,10 +328,8 @@ class _StoredSearch:
             rule, folds, settings = rule or own, folds | {fit.fold}, settings | {fit.setting}
             (sample, _), (train, test) = self._folds[fit.fold], self._splits[fit.fold]
             few, found = test[:_COMPARED], self._decisions(fit, points[fit], variables, rule)
-            plain = solution.decision_function(
-                sample.X[np.ix_(few, train)] if sample.is_precomputed else sample.X[few],
-                diagonal=sample.X.diagonal()[few] if solution.predictor.needs_given_diagonal else None,
-            )
+            X, diagonal = as_new_points(solution, sample, few, train)
+            plain = solution.decision_function(X, diagonal=diagonal)
             error = 1e-9 * np.abs(plain).max() + 1e3 * abs(own.multiple) * points[fit].scores.error[few]
             if not (np.abs(found[:_COMPARED] - plain) <= error).all():
                 return None
