@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer
 
@@ -72,7 +72,7 @@ def test_a_precomputed_kernel():
     assert svmqp.verify(X @ X.T, y, kernel="precomputed", claims="hard-infeasible").ok
 
 
-@settings(max_examples=8)
+@settings(max_examples=8, phases=[Phase.explicit, Phase.generate])  # shrinking a failure takes minutes
 @given(st.integers(0, 999), st.integers(2, 14), st.integers(1, 3), st.sampled_from([0.1, 10, 1000]))
 @example(0, 2, 1, 0.1)  # a class of one point
 @pytest.mark.usefixtures("shared_answers")

@@ -103,6 +103,7 @@ def test_a_corrupted_variant_is_refuted(monkeypatch, name, old, new):
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
 def test_extreme_units_do_not_hide_a_corrupted_variant(monkeypatch, scale):
     corrupt(monkeypatch, "variants.squared_hinge", "price @", "price / 2 @")
+    monkeypatch.setattr(textbook, "VARIANTS", {"squared_hinge": textbook.VARIANTS["squared_hinge"]})
     X, y = blobs(m=9)
     assert svmqp.verify(scale * X, y, claims="variants")["variants"].verdict == "refuted"
 
