@@ -13,7 +13,7 @@ from solvers import reached_gap
 
 import svmqp
 from problems import fashion_images, letter, letters, noisy_plane, phoneme, six_clusters, spam, standardized
-from svmqp.engine.small_fits import choose_compiled
+from svmqp.engine.small_solver import choose_compiled
 
 _PACKAGES = {"svmqp": "svmqp.estimators", "svc": "sklearn.svm", "onedal": "sklearnex.svm"}
 

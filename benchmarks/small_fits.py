@@ -23,7 +23,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 import svmqp
 from problems import phoneme, spam, standardized
 from svmqp import estimators
-from svmqp.engine.small_fits import choose_compiled
+from svmqp.engine.small_solver import choose_compiled
 
 
 def friedman(rows, _folders):

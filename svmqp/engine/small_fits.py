@@ -3,6 +3,7 @@
 Threads solve and certify them in batches. What is not certified here goes to the general engine.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, combinations, pairwise
@@ -155,15 +156,13 @@ def _spread(X: Matrix) -> float:
 
 def _batches(points: dict[Classes, int]) -> list[list[Classes]]:
     """They depend on the data alone: a certificate's last bits depend on the size of its batch."""
-    batches: list[list[Classes]] = []
-    filled = limit = max(_BATCH_POINTS, min(sum(points.values()) // 32, 8 * _BATCH_POINTS))
-    for pair, count in points.items():
-        if filled >= limit:
-            batches.append([])
-            filled = 0
-        batches[-1].append(pair)
-        filled += count
-    return batches
+    total, batches, before = sum(points.values()), dict[int, list[Classes]](), 0
+    size = max(_BATCH_POINTS, min(total // 32, 8 * _BATCH_POINTS))
+    count = 2 ** max(round(math.log2(total / size)), 0)  # a power of 2, which threads share evenly
+    for pair, own in points.items():
+        batches.setdefault(before * count // total, []).append(pair)
+        before += own
+    return list(batches.values())
 
 
 @dataclass(frozen=True)
