@@ -26,7 +26,7 @@ from svmqp.document import (
 from svmqp.errors import InputError, keyword, unknown_name
 from svmqp.files.atomic import FilePath, replacing
 from svmqp.files.problem_file import problem_text
-from svmqp.formulations.table import Formulation, formulation_named
+from svmqp.formulations.table import PRIMAL_OF, Formulation, formulation_named
 from svmqp.optimality.task import Parameters
 from svmqp.proof.drawing import Whole, tidy_problems
 from svmqp.proof.proof import Proof, key_blocks
@@ -40,16 +40,7 @@ _LAYOUTS: dict[str, Callable[[str, list[Block]], str]] = {
     "html": document_html,
 }
 # The answer of these formulations is given in the variables and the multipliers of another.
-_PRIMALS = {
-    "max_margin": "hard_margin",
-    "hard_margin_dual": "hard_margin",
-    "hinge": "soft_margin",
-    "dual": "soft_margin",
-    "kernel_dual": "soft_margin",
-    "sphere_dual": "enclosing_sphere",
-    "svdd_dual": "svdd",
-    "one_class_dual": "one_class",
-}
+_PRIMALS = PRIMAL_OF | {"max_margin": "hard_margin", "hinge": "soft_margin"}
 _ON_A_SHEET = {
     r"\bt\b": "R²",
     r"K_ij": "⟨x_i, x_j⟩",

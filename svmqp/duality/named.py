@@ -10,17 +10,9 @@ from svmqp.data.arrays import Dense, Matrix, Vector
 from svmqp.duality.reading.tracing import named
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.declaration import Declaration
-from svmqp.formulations.table import Formulation
+from svmqp.formulations.table import PRIMAL_OF, Formulation
 
 Primal = Callable[..., object]
-PRIMAL_OF = {
-    "hard_margin_dual": "hard_margin",
-    "dual": "soft_margin",
-    "kernel_dual": "soft_margin",
-    "sphere_dual": "enclosing_sphere",
-    "svdd_dual": "svdd",
-    "one_class_dual": "one_class",
-}
 
 
 @cache

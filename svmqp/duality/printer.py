@@ -1,7 +1,8 @@
 """Formulas as a person would write them, in Unicode text or in LaTeX.
 
-A `Printer` writes a polynomial, and a `Writer` the constraints and problems of one derivation. The order and
-the brackets depend on the formula, and not on how it was spelled.
+A `Printer` writes a polynomial, and a `ProblemWriter` the constraints and problems of one derivation. A
+`Writer` also knows the function that was read. The order and the brackets depend on the formula, and not on
+how it was spelled.
 """
 
 import re
@@ -317,8 +318,14 @@ class Printer:
 
     def formula(self, symbol: Symbol, bare: bool = False) -> str:
         """One from the table of losses, in brackets if it is a sum."""
-        assert symbol.loss is not None
-        form = getattr(symbol.loss, "written" if symbol.role == "loss" else f"written_{symbol.role}")
+        loss = symbol.loss
+        assert loss is not None
+        form = {
+            "loss": loss.written,
+            "slope": loss.written_slope,
+            "conjugate": loss.written_conjugate,
+            "argument": loss.written_argument,
+        }[symbol.role]
 
         def as_factor(poly: Poly) -> str:
             symbol, text = lone_symbol(poly), self(poly)
@@ -416,25 +423,9 @@ def printed(name: str, indices: str, latex: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Writer:
+class ProblemWriter:
     derived: Derived
-    reading: TracedFunction
     show: Printer
-    exact: Derived  # differs from `derived` where the steps follow the textbook's case
-
-    @property
-    def with_kernel(self) -> "Writer":
-        return replace(self, show=replace(self.show, kernel=True))
-
-    @cached_property
-    def names(self) -> frozenset[str]:
-        """Those that a new symbol on the page must not have."""
-        found = (
-            *self.derived.lagrangian.problem.symbols,
-            *self.derived.dual.eliminated,
-            *self.derived.dual.multipliers,
-        )
-        return self.reading.taken | {symbol.name for symbol in found}
 
     def inline(self, item: Poly | Symbol) -> str:
         return f"${self.show(Poly.of(item))}$"
@@ -501,6 +492,26 @@ class Writer:
         for at, (text, note) in enumerate(self.statements(constraints)):
             rows.append(Row("" if at else "subject to", text + f",   {note}" * bool(note), "", True))
         return rows
+
+
+@dataclass(frozen=True)
+class Writer(ProblemWriter):
+    reading: TracedFunction
+    exact: Derived  # differs from `derived` where the steps follow the textbook's case
+
+    @property
+    def with_kernel(self) -> "Writer":
+        return replace(self, show=replace(self.show, kernel=True))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Those that a new symbol on the page must not have."""
+        found = (
+            *self.derived.lagrangian.problem.symbols,
+            *self.derived.dual.eliminated,
+            *self.derived.dual.multipliers,
+        )
+        return self.reading.taken | {symbol.name for symbol in found}
 
 
 def listed(items: Iterable[str]) -> str:

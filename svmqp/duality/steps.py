@@ -126,7 +126,7 @@ def steps_of(derived: Derived, reading: TracedFunction) -> tuple[list[Step], lis
     ):
         printers = [printer.by_coordinate for printer in printers]
     shown = textbook_sphere(derived, reading.taken) or derived
-    text, latex = (Writer(shown, reading, printer, derived) for printer in printers)
+    text, latex = (Writer(shown, printer, reading, derived) for printer in printers)
     steps = [
         Step(title, as_text([*_defined(text, write(text))]), [*_defined(latex, write(latex))])
         for title, write in parts.items()

@@ -28,14 +28,7 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.blocks import PerBlock, gather
 from svmqp.data.exact_input import read_number
-from svmqp.data.labels import (
-    class_weights,
-    distinct_labels,
-    read_codes,
-    read_labels,
-    read_weights,
-    require_classes,
-)
+from svmqp.data.labels import class_weights, distinct_labels, read_codes, read_labels, read_weights
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
 from svmqp.formulations.table import (
@@ -272,12 +265,10 @@ def read_task(
 
 def _with_classes(sample: Sample, y: object) -> Sample:
     """Two classes are signs, and more have codes too. A class of weight 0 is left out, like its points."""
-    labels, classes = distinct_labels(y, len(sample))
-    if len(classes) <= 2:
+    if len(distinct_labels(y, len(sample))[1]) <= 2:
         signs, both = read_labels(y, sample.weights)
         return replace(sample, signs=signs, classes=both)
-    codes = np.unique(labels, return_inverse=True)[1]
-    require_classes(codes, classes)
+    codes, classes = read_codes(y, len(sample))
     present = np.unique(codes[sample.weights > 0])
     if len(present) < 2:
         raise InputError(f"sample_weight leaves only one class, {classes[present[0]]!r}.")
@@ -340,10 +331,12 @@ def class_parameters(
     formulation: Formulation, class_weight: object, classes: Sequence[Label], sample: PerBlock[Sample]
 ) -> Parameters:
     """The factor on the penalties of each class. Under ν they keep their sum, so that ν keeps its meaning."""
-    k = len(classes)
-    counts, totals = np.sum(
-        gather(lambda block: [np.bincount(block.codes, each, k) for each in (None, block.weights)], sample), 0
-    )
+
+    def by_class(block: Sample) -> list[Vector]:
+        return [np.bincount(block.codes, each, len(classes)) for each in (block.weights > 0, block.weights)]
+
+    counts, totals = np.sum(gather(by_class, sample), 0)
+    counts[counts == 0] = counts[counts > 0].mean()  # so that a class without a point changes no other factor
     factors = np.array(class_weights(class_weight, classes, counts))
     if not 1e-30 < factors.min() <= factors.max() < 1e30:
         raise InputError("A class weight must be between 1e-30 and 1e30.")

@@ -244,6 +244,14 @@ VARIANTS: dict[str, Formulation] = {
         Variant("weston_watkins", Family.MULTICLASS, "many classes, one slack a rival", _PRICED),
     )
 }
+PRIMAL_OF = {
+    "hard_margin_dual": "hard_margin",
+    "dual": "soft_margin",
+    "kernel_dual": "soft_margin",
+    "sphere_dual": "enclosing_sphere",
+    "svdd_dual": "svdd",
+    "one_class_dual": "one_class",
+}
 
 
 def catalogue(*, variants: bool = False) -> list[str]:

@@ -5,7 +5,6 @@ Only a derived shape loads this, since `duality/` needs CVXPY.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 from flint import fmpq, fmpq_mat
@@ -28,9 +27,8 @@ from svmqp.duality.algebra import (
 from svmqp.duality.arrangement import as_one_term, in_inner_products, with_factor_out
 from svmqp.duality.lagrangian import SPARE, least_point
 from svmqp.duality.parts import limits_of
-from svmqp.duality.printer import Printer, Writer
+from svmqp.duality.printer import Printer, ProblemWriter
 from svmqp.duality.problem import Constraint, Names, Problem
-from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.shape import Recovery, shape_of, vector_of
 from svmqp.duality.units import Units
 from svmqp.duality.values import Array, Values
@@ -83,8 +81,7 @@ class DerivedBoard:
     def board(self, point: Point | None, numbers: Numbers) -> Board:
         """`numbers` are the primal's variables that are one number each, by their names in the code."""
         derived, vector, show = self.derived, self.vector, self.show
-        # These methods of a `Writer` do not look at the function that was read.
-        writer = Writer(derived, cast(TracedFunction, None), self.printer, derived)
+        writer = ProblemWriter(derived, self.printer)
         bounds = tuple(
             Constraint(Poly.of(b.symbol), b.value) if b.is_upper else Constraint(b.value, Poly.of(b.symbol))
             for b in self.recovery.bounds

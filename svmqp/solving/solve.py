@@ -90,9 +90,9 @@ def solve(
         1/(νm) is the total weight, and `standardize` and the defaults use the weights.
     class_weight : dict or "balanced", optional
         A factor on the penalties of each class, by label, as in scikit-learn. "balanced" is m/(k m_c), for
-        k classes with m_c points in class c. It changes neither the m of C/m nor `standardize`. The counts
-        ignore `sample_weight`. For `nu_svc` only the ratio counts. Your own primal gets the factors in its
-        parameter `sample_weight`.
+        k classes with m_c points in class c. Each point of positive weight counts once there. The factors
+        change neither the m of C/m nor `standardize`. For `nu_svc` only their ratio counts. Your own primal
+        gets them in its parameter `sample_weight`.
     membership : array of shape (m,), optional
         The μ_i of `fuzzy`, in (0, 1]. The default is 1 − d_i/(1.001 r), where d_i is the distance in feature
         space from point i to the weighted mean of its class, and r is the largest d_i of that class.

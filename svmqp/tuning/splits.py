@@ -29,8 +29,8 @@ def splits_of(
 ) -> list[Split]:
     """`truth` holds the targets, or places in `classes`.
 
-    A point of weight 0 is never scored. It stays among the training rows, where "balanced" and `impute` count
-    it, as they do in `solve`.
+    A point of weight 0 is never scored. It stays among the training rows, where `impute` counts it, as it
+    does in `solve`.
     """
     m, counts, rows = len(sample), sample.weights > 0, np.flatnonzero(sample.weights)
     group_of = None if groups is None else read_groups(groups, m)

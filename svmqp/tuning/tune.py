@@ -150,7 +150,7 @@ def tune(
     reduction, sample_weight, class_weight, membership, standardize, impute
         As in `solve`. The scaling, the filling and "balanced" come from each fold's training points alone.
         Sample weights count in the scores, and class weights do not. A point of weight 0 is never scored,
-        but it is among the training rows, where "balanced" and `impute` count it.
+        but it is among the training rows, where `impute` counts it.
     solver : str, default "auto"
         As in `solve`, but "auto" tries the engine first, even on a small problem.
     tol, time_limit, max_iter, cache_mb, progress

@@ -14,7 +14,7 @@ import svmqp
 from support.primals import PRIMALS, margins, minimise, variables
 from svmqp.checker import derivation as public
 from svmqp.cli import app
-from svmqp.duality.named import PRIMAL_OF
+from svmqp.formulations.table import PRIMAL_OF
 
 NAMED = [name for name in svmqp.catalogue(variants=True) if name not in PRIMAL_OF]
 K, BALANCE = "Σ_i Σ_j α_i α_j y_i y_j ⟨x_i, x_j⟩", "Σ_i α_i y_i = 0"

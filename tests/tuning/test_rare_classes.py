@@ -57,6 +57,17 @@ def test_many_classes_are_balanced_all_together(solver, tmp_path):
     )
 
 
+@pytest.mark.parametrize("gone", [0, 1, 2])
+def test_a_point_of_weight_0_is_not_counted_in_any_class(gone):
+    y = np.arange(len(X)) % 3
+    weights = (y != gone) * (np.arange(len(X)) >= 9 * (y == (gone + 1) % 3))
+    keywords, kept = {"C": 2, "class_weight": "balanced"}, weights > 0
+    ours = svmqp.solve("soft_margin", X, y, sample_weight=weights, **keywords)
+    counts = np.unique(y[kept], return_counts=True)[1]
+    assert ours.parameters["class_weight"] == pytest.approx(kept.sum() / (2 * counts))
+    assert ours.objective == pytest.approx(svmqp.solve("soft_margin", X[kept], y[kept], **keywords).objective)
+
+
 def test_a_proof_counts_the_class_weights():
     # By hand: α = min(u) = 1/4 on both points, so the optimum is 2α − 2α² = 3/8.
     solution = svmqp.solve("soft_margin", [0, 2], [0, 1], C=1, reduction="sum", class_weight={0: 0.25})
