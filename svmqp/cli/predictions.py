@@ -2,7 +2,6 @@
 
 import csv
 import math
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable
@@ -16,25 +15,13 @@ from rich.table import Table
 from svmqp.cli.output import console, print_notes, say
 from svmqp.data.arrays import Indices, Vector
 from svmqp.display.terminal import styled
+from svmqp.files.cells import inert
 from svmqp.files.class_labels import label_meant
 from svmqp.files.dataset import Labels
 from svmqp.optimality.predictor import probabilities_of
 
-# A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
-_FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 _MOST_LABELS = 30
 _MOST_CLASSES, _WORST = 10, 5  # with more classes than the first, only the worst few are printed
-
-
-def inert(text: str) -> str:
-    """The text, with an apostrophe wherever a spreadsheet would see the start of a formula.
-
-    Control characters are spelled out, as the CSV may go to a terminal.
-    """
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-    return text if _NUMBER.fullmatch(text) else _FORMULA.sub(r"\1'", text)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from svmqp.data.arrays import as_positive
 from svmqp.data.tables import folded, listed, quoted, tidy
 from svmqp.errors import InputError, SvmqpError, keyword
 from svmqp.files.atomic import FilePath, replacing, require_writable
-from svmqp.files.cells import Row, Stored, any_number
+from svmqp.files.cells import Row, Stored, any_number, inert
 from svmqp.files.dataset import Column, Reading
 from svmqp.files.delimited import split_rows
 from svmqp.files.problem_file import read_problem
@@ -68,7 +68,7 @@ class MarkedTable:
         """The text that `save` writes to a CSV file."""
         text = io.StringIO()
         writer = csv.writer(text, delimiter=self.delimiter, lineterminator="\n")
-        writer.writerows(map(_as_text, cells) for cells in self._table(for_students))
+        writer.writerows([inert(cell, fractions=True) for cell in row] for row in self._table(for_students))
         return text.getvalue()
 
     def save(self, path: FilePath, *, for_students: bool = False) -> None:
@@ -353,16 +353,6 @@ def _set_aside_dates(reply: Reply, marker: Marker) -> None:
                 f"{SYMBOLS[name]}: it may be a date, which a spreadsheet makes of a fraction such as 1/2. "
                 "Type it as =1/2."
             )
-
-
-def _as_text(cell: str) -> str:
-    """With an apostrophe before what a spreadsheet would calculate, or turn into a date."""
-    if re.fullmatch(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?", cell):
-        return cell
-    cell = re.sub(
-        r"([,;\t\n]\s*\"?)(?=[=@]|[-+][\d.\s+*/-]*[A-Za-z])", r"\1'", cell
-    )  # another locale splits here
-    return f"'{cell}" if re.match(r"[\s\"]*[-+=@＝＋－＠]|\s*\d\d?/\d+\s*$", cell) else cell
 
 
 def _workbook(table: Iterator[list[str]]) -> bytes:

@@ -1,6 +1,6 @@
 """What the text of a cell means: a number under some decimal mark, a missing value, or a name.
 
-What 1,234 means is never guessed.
+What 1,234 means is never guessed. `inert` keeps a spreadsheet from giving our text a meaning.
 """
 
 import math
@@ -17,6 +17,10 @@ Row = tuple[int, list[str]]
 OTHER_MARK = {".": ",", ",": "."}
 INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 _MARK_NAMES = {".": "point", ",": "comma"}
+# A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
+_FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_NUMBER_OR_VECTOR = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?|[(\[][-+\d.,;/ ]*[)\]]", re.ASCII)
 
 
 class Stored(str):
@@ -181,3 +185,16 @@ class NumberReader:
             raise self._doubt
         if self._grouped:
             self._notes.append(f"Read digits in groups as thousands: {self._grouped}.")
+
+
+def inert(text: str, *, fractions: bool = False) -> str:
+    """The text, with an apostrophe wherever a spreadsheet would see the start of a formula.
+
+    With `fractions`, 1/2 gets one too, or it would become a date. Control characters are spelled out, as the
+    CSV may go to a terminal.
+    """
+    if fractions and re.fullmatch(r"\s*\d\d?/\d+\s*", text):
+        text = f"'{text}"
+    elif not _NUMBER_OR_VECTOR.fullmatch(text):
+        text = _FORMULA.sub(r"\1'", text)
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svmqp.cli.predictions import Estimates, Predictions, inert
+from svmqp.cli.predictions import Estimates, Predictions
+from svmqp.files.cells import inert
 
 
 @pytest.mark.parametrize(

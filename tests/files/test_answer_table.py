@@ -116,8 +116,15 @@ def test_marking_an_output_again_drops_the_teachers_feedback():
     assert "2/3" not in again.to_csv(for_students=True)
 
 
+def test_an_output_can_be_marked_again_with_its_apostrophes():
+    answers = ["(2/3; -0)", "2/3; -0", "+2/3, +0"]
+    table = saved([["w", "b"], *([w, "-5/3"] for w in answers)])
+    svmqp.mark("six.toml", table).save("first.csv")
+    assert [row.verdict for row in svmqp.mark("six.toml", "first.csv").rows] == ["right"] * 3
+
+
 def test_students_text_stays_text():
-    texts = ["=1+1", "@SUM(1)", "+cmd", "-A1", "\t=1", "1/2", "a;=1"]
+    texts = ["=1+1", "@SUM(1)", "+cmd", "-A1", "\t=1", "1/2", "a;=1", "a;-(A1)", "a;＝1", "a;-1^A1"]
     marked = svmqp.mark("line.toml", saved([["name", "b"], *([text, "-1.0"] for text in texts)]))
     rows = list(csv.reader(io.StringIO(marked.to_csv())))[1:]
     assert all("'" in row[0] and row[1] == "-1.0" for row in rows)

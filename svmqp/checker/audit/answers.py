@@ -229,7 +229,7 @@ def _read_part(
 
 def _cleaned(cell: str) -> str:
     """The text in ASCII signs, and with one spelling for each operation."""
-    text = tidy(cell).lstrip("'")
+    text = re.sub(r"(^|[,;])'+", r"\1", tidy(cell))  # these apostrophes only keep a cell as text
     if len(text) > _LONGEST_CELL:
         raise InputError(f"it has more than {_LONGEST_CELL:,} characters.")
     if text == UNCALCULATED:
