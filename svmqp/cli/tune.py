@@ -24,8 +24,6 @@ from svmqp.cli.output import JsonFlag, console, print_json, print_notes, say
 from svmqp.errors import InputError, SvmqpWarning
 
 if TYPE_CHECKING:
-    from svmqp.data.arrays import Labels
-    from svmqp.files.dataset import Dataset
     from svmqp.tuning.result import Tuning
 
 _search = partial(option, panel="The search")
@@ -112,20 +110,16 @@ def tune(
     search |= _formulation_and_params(context, name, search, model.pop("task", None))
     if search["formulation"].family.has_targets:
         reading = reading | {"regression": True}
-    form, column = search["formulation"], search.get("groups")
+    form = search["formulation"]
     if "gamma" in search and form.user is not None and form.user.takes("gamma"):
         if len(search["gamma"]) > 1:
             raise InputError(
                 f"{form.name} has its own gamma: give --param gamma=LIST, or --sigma for the kernel."
             )
         model = {"kernel": "gaussian"} | model | {"gamma": search.pop("gamma")[0]}
-    if column is not None:
-        if data == "-":
-            raise InputError("--groups needs a file, not standard input.")
-        reading = reading | {"ignore": [*reading.get("ignore", ()), column]}
+    reading = reading | {"groups": search.get("groups")}
     dataset, keywords = read_training_data(data, reading, _with_kernel(model))
-    if column is not None:
-        search["groups"] = _groups(data, reading, dataset)
+    search["groups"] = dataset.groups
     if form.family.is_detector and dataset.y is not None:
         if dataset.layout.positive:
             search["normal"] = 1
@@ -171,29 +165,6 @@ def _formulation_and_params(context: typer.Context, name: str, search: Options, 
         values = [read_parameter(item) for item in text.replace(",", " ").split()]
         params[key] = values[0] if len(values) == 1 else values
     return {"formulation": formulation, "params": params}
-
-
-def _groups(path: str, reading: Options, dataset: "Dataset") -> "Labels":
-    """The last of the ignored columns, read as labels are, so that it may hold words."""
-    import numpy as np
-
-    from svmqp.files.data_file import read_data
-
-    *ignored, column = reading["ignore"]
-    layout = dataset.layout
-    label = reading.get("label") or layout.label_name
-    if label is None and "label" in layout.roles:
-        label = layout.roles.index("label") + 1
-    as_labels = {
-        "label": column,
-        "ignore": [*ignored, *filter(None, [label])],
-        "positive": (),
-        "regression": False,
-    }
-    groups = read_data(path, **reading | as_labels)
-    if groups.y is None or not np.isin(dataset.lines, groups.lines).all():
-        raise InputError(f"The column {column} must hold a group on every row that is kept.")
-    return groups.y[np.isin(groups.lines, dataset.lines)]
 
 
 def _check_targets(inputs: tuple[str, ...], plot: Path | None, save: Path | None) -> None:

@@ -42,6 +42,7 @@ class Columns:
     more_targets: tuple[int, ...]  # after `label`
     aside: dict[str, int]
     roles: tuple[str, ...] = ()
+    groups: int | None = None
 
 
 def choose_columns(head: TableHead, reading: Reading) -> Columns:
@@ -49,7 +50,10 @@ def choose_columns(head: TableHead, reading: Reading) -> Columns:
         key: find_position(wanted, head.names, head.width, "column", reading.notes)
         for key, wanted in reading.aside.items()
     }
-    asked = _asked_roles(head, reading, aside.values())
+    groups = None
+    if reading.groups is not None:
+        groups = find_position(reading.groups, head.names, head.width, "column", reading.notes)
+    asked = _asked_roles(head, reading, [at for at in (*aside.values(), groups) if at is not None])
     index = [column for column in head.index if column not in asked]
     for column in index:
         reading.notes.append(f"Skipped column {column + 1}, which has no name, as a row index.")
@@ -97,7 +101,7 @@ def choose_columns(head: TableHead, reading: Reading) -> Columns:
     roles = tuple(
         asked.get(column, FEATURE) for column in present if column not in head.index or column == label
     )
-    return Columns(free, label, weight, blank, more, aside, roles)
+    return Columns(free, label, weight, blank, more, aside, roles, groups)
 
 
 def _asked_roles(head: TableHead, reading: Reading, aside: Iterable[int]) -> dict[int, str]:

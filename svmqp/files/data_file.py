@@ -148,8 +148,8 @@ def read_data(
     Examples
     --------
     >>> from pathlib import Path
-    >>> _ = Path("train.csv").write_text("name;height;fit\\nAda;1,5;yes\\nBob;0,5;no\\n")
-    >>> data = svmqp.read_data("train.csv", ignore="name")
+    >>> _ = Path("example.csv").write_text("name;height;fit\\ns01;1,5;yes\\ns02;0,5;no\\n")
+    >>> data = svmqp.read_data("example.csv", ignore="name")
     >>> data.X.tolist(), data.y.tolist()
     ([[1.5], [0.5]], ['yes', 'no'])
     """
@@ -165,7 +165,7 @@ def read_as(reading: Reading, path: str | os.PathLike[str]) -> Dataset:
 
 
 def _read(content: bytes, reading: Reading) -> Dataset:
-    columns = "label", "ignore", "weight", "impute", "missing"
+    columns = "label", "ignore", "weight", "groups", "impute", "missing"
     table = *columns, "categorical"
     packed = array_format(content) or ("xlsx" if content.startswith(ZIP_SIGNATURE) else None)
     if packed and reading.format not in (None, packed):

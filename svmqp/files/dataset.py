@@ -22,7 +22,7 @@ DECIMALS = {"point": ".", "comma": ","}
 FORMATS = ("csv", "libsvm", "xlsx", "arff", "mat", "npz")
 _FOR_SOME_FORMATS = (
     *("label", "ignore", "weight", "features", "header", "skip_lines", "delimiter", "decimal", "encoding"),
-    *("sheet", "first_index", "drop_extra_features", "impute", "missing", "categorical"),
+    *("sheet", "first_index", "drop_extra_features", "impute", "missing", "categorical", "groups"),
 )
 
 
@@ -183,12 +183,14 @@ class Dataset:
         A test file's labels that may be the training labels, spelled in another way. See `match_labels`.
     aside : dict
         The numbers in the columns that the commands' --column and --membership name.
+    groups : ndarray or None
+        The words or numbers in the column that `svmqp tune --groups` names.
 
     Examples
     --------
     >>> from pathlib import Path
-    >>> _ = Path("train.csv").write_text("x,kind\\n1.5,yes\\n\\n2.5,no\\n")
-    >>> data = svmqp.read_data("train.csv")
+    >>> _ = Path("example.csv").write_text("x,kind\\n1.5,yes\\n\\n2.5,no\\n")
+    >>> data = svmqp.read_data("example.csv")
     >>> data.feature_names, data.label_name, data.lines.tolist()
     (('x',), 'kind', [2, 4])
     """
@@ -202,6 +204,7 @@ class Dataset:
     source: str
     doubtful_labels: tuple[str, ...] = ()
     aside: dict[str, Rows] = field(default_factory=dict)
+    groups: Labels | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -246,6 +249,7 @@ class Reading:
     first_index: int | None = None
     drop_extra_features: bool = False
     aside: Mapping[str, Column] = field(default_factory=dict)  # for each parameter, its column of numbers
+    groups: Column | None = None
     source: str = ""
     notes: list[str] = field(default_factory=list)
     dropped: int = 0
@@ -346,6 +350,7 @@ class Reading:
         layout: Layout,
         encoder: Encoder | None = None,
         aside: Mapping[str, Rows] | None = None,
+        groups: Labels | None = None,
     ) -> Dataset:
         """`layout` describes this file. A test file keeps that of its training file."""
         layout = self.like or replace(layout, positive=self.positive, regression=self.regression)
@@ -362,6 +367,7 @@ class Reading:
             source=self.source,
             doubtful_labels=self.doubtful_labels,
             aside=dict(aside or {}),
+            groups=groups,
         )
 
     def _features(self, cells: Rows, encoder: Encoder) -> Rows:

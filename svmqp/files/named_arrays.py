@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from svmqp.data.arrays import Indices
 from svmqp.data.tables import MISSING_LABELS, listed, numeric_codes, quoted, tidy
 from svmqp.errors import InputError, filtering_warnings, keyword
 from svmqp.files.class_labels import parse_labels
@@ -45,8 +46,9 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
         y_name = None if reading.no_label or unlabelled else _find(arrays, reading.label, "y", "label")
         s_name = None if reading.weight is None else _find(arrays, reading.weight, "", "weight")
         aside = {key: _find(arrays, wanted, "", "") for key, wanted in reading.aside.items()}
+        g_name = None if reading.groups is None else _find(arrays, reading.groups, "", "groups")
         others = [name for name in (s_name, *aside.values()) if name]
-        loaded = {name: arrays[name]() for name in (x_name, y_name, *others) if name}
+        loaded = {name: arrays[name]() for name in (x_name, y_name, g_name, *others) if name}
     X = _matrix(loaded[x_name], x_name)
     roles = _roles(X.shape[1], [column for column in reading.ignore if column not in arrays], x_name, reading)
     features = [column for column, role in enumerate(roles) if role == FEATURE]
@@ -80,6 +82,7 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
         fault = f"row {row + 1}, {faults[row]}: the value is missing or not finite"
         reading.drop_row(fault, others_remain=bool(kept.size))
     reading.account_for_rows(len(kept))
+    groups = _groups(_vector(loaded[g_name], g_name, X, x_name), kept, g_name) if g_name else None
     if faults:
         X, y = X[kept], None if y is None else y[kept]
     y, classes = (y, ()) if y is None or reading.regression else parse_labels(y.tolist(), reading)
@@ -94,9 +97,16 @@ def read_arrays(content: bytes, kind: str, reading: Reading) -> Dataset:
         more_targets=("",) * len(labels[1:]),
     )
     weights = vectors[s_name][kept] if s_name else None
-    return reading.dataset(
-        X, y, weights, kept + 1, layout, aside={key: vectors[name][kept] for key, name in aside.items()}
-    )
+    further = {key: vectors[name][kept] for key, name in aside.items()}
+    return reading.dataset(X, y, weights, kept + 1, layout, aside=further, groups=groups)
+
+
+def _groups(values: Labels, kept: Indices, name: str) -> Labels:
+    texts = [_text(group) for group in values[kept].tolist()]
+    for row, text in zip(kept, texts, strict=True):
+        if text in MISSING_LABELS:
+            raise InputError(f"row {row + 1}, {quoted(name)}: the group is missing.")
+    return parse_labels(texts, Reading())[0]
 
 
 @contextmanager

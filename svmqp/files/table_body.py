@@ -28,7 +28,7 @@ from svmqp.files.categories import Categories
 from svmqp.files.cells import INFINITE, NumberReader, Row, Stored, find_decimal, is_number, to_number
 from svmqp.files.class_labels import is_missing_label, parse_labels
 from svmqp.files.columns import Columns, adviser, check_identifiers, choose_columns
-from svmqp.files.dataset import Dataset, Layout, Reading
+from svmqp.files.dataset import Dataset, Labels, Layout, Reading
 from svmqp.files.delimited import DelimitedRows
 from svmqp.files.header import TableHead, is_comment
 from svmqp.files.source import LIMITS, check_limit
@@ -126,7 +126,18 @@ def read_table(rows: DelimitedRows | list[Row], head: TableHead, reading: Readin
     if targets:
         y = (values[:, count : count + len(targets)] if columns.more_targets else values[:, count]).copy()
     aside = {key: values[:, numeric.index(column)].copy() for key, column in columns.aside.items()}
-    return reading.dataset(X, y, weights, lines, layout, encoder, aside)
+    groups = None if columns.groups is None else _groups(rows, lines, columns.groups, head)
+    return reading.dataset(X, y, weights, lines, layout, encoder, aside, groups)
+
+
+def _groups(rows: Iterable[Row], lines: NDArray[np.int64], column: int, head: TableHead) -> Labels:
+    """The column's cells on the lines that are kept. They are read as labels are, so they may be words."""
+    kept, declared = set(lines.tolist()), head.declared_values(column)
+    cells = {line: row[column] for line, row in rows if line in kept}
+    for line, cell in cells.items():
+        if is_missing_label(cell, declared, None):
+            raise InputError(f"line {line}, {head.place(column)}: the group is missing.")
+    return parse_labels(list(cells.values()), Reading(), declared=declared)[0]
 
 
 def _label_column(rows: Iterable[Row], head: TableHead, columns: Columns, reading: Reading) -> int | None:

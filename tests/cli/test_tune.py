@@ -127,3 +127,24 @@ def test_groups_class_weights_and_gamma(header):
     expected = [cross_val_score(peer, X, y, groups=wards, cv=cv, scoring="roc_auc").mean() for peer in peers]
     assert json.loads(result.stdout)["scores"][0] == pytest.approx(expected)
     assert CliRunner().invoke(app, ["predict", "model", "wards.csv"]).exit_code == 0
+
+
+@pytest.mark.parametrize("source", ["wards.csv", "-", "wards.npz"])
+def test_groups_follow_the_rows_that_are_kept(source):
+    points, wards = X.copy(), np.array([f"ward {at % 5}" for at in range(len(Y))])
+    points[3, 0], kept = np.nan, np.arange(len(Y)) != 3
+    flags = "--groups ward --C 44 --gamma 1 --folds 3 --scoring roc_auc --json --drop-missing"
+
+    def run():
+        rows = [f"{a},{ward},{b},{label}\n" for (a, b), ward, label in zip(points, wards, Y, strict=True)]
+        Path("wards.csv").write_text(text := "a,ward,b,state\n" + "".join(rows))
+        np.savez("wards.npz", X=points, y=Y, ward=wards)
+        return CliRunner().invoke(app, ["tune", source, *flags.split()], input=text)
+
+    cv = StratifiedGroupKFold(3, shuffle=True, random_state=0)
+    peer = SVC(gamma=1, tol=1e-9)
+    expected = cross_val_score(peer, X[kept], Y[kept], groups=wards[kept], cv=cv, scoring="roc_auc")
+    assert np.ravel(json.loads(run().stdout)["fold_scores"]) == pytest.approx(expected)
+    wards[7] = ""
+    assert (result := run()).exit_code == 2
+    assert "the group is missing" in result.stderr

@@ -149,7 +149,7 @@ def test_the_usual_ways_of_saving_give_the_same_features(saved, write):
         (["12%", "5%"] * 3, "a unit"),
         (["$12", "$5.50"] * 3, "a unit"),
         (["12 kg", "5 kg"] * 3, "a unit"),
-        (["Ada", "Bob", "Cy"], "free text"),
+        (["late", "torn box", "no reply"], "free text"),
     ],
 )
 def test_other_text_is_no_category(values, cause, write):
