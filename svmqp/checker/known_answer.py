@@ -39,7 +39,8 @@ def compare_with_known(solution: Solution, problem: ProblemFile) -> Report:
 
 def _compare_exactly(name: str, found: object, expected: object) -> Check:
     if found == expected:
-        return Check(name, f"{name} = {expected}", "confirmed", detail=str(expected))
+        detail = f"{expected}, counted from 0" if name == "support" else str(expected)
+        return Check(name, f"{name} = {expected}", "confirmed", detail=detail)
     return Check(name, f"{name} = {expected}", "refuted", detail=f"expected {expected}, found {found}")
 
 

@@ -1,6 +1,7 @@
 """The command line: about one file for each command. Each imports what it needs only when it runs."""
 
 import errno
+import inspect
 import io
 import os
 import sys
@@ -44,7 +45,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for name, command in COMMANDS.items():
-    app.command(name)(reporting_errors(command))
+    # Typer would keep the docstring's line breaks, and add its own.
+    paragraphs = inspect.cleandoc(command.__doc__ or "").split("\n\n")
+    app.command(name, help="\n\n".join(" ".join(part.split()) for part in paragraphs))(
+        reporting_errors(command)
+    )
 
 
 def _print_version(asked: bool) -> None:
@@ -59,10 +64,12 @@ def _root(
         False, "--version", callback=_print_version, is_eager=True, help="Print the version."
     ),
 ) -> None:
-    """Solve the classic SVM formulations by name, and check the answers.
+    """Derive, solve and check support vector machines: the classic ones, or your own.
 
-    Exit status: 0 done or confirmed; 1 refuted, inconclusive, not separable or not converged; 2 bad input
-    or an output that cannot be written.
+    Exit status:
+    0  done or confirmed
+    1  refuted, inconclusive, not separable or not converged
+    2  bad input, or an output that cannot be written
     """
 
 
