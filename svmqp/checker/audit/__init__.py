@@ -94,7 +94,12 @@ def audit(
     margin, w and b are first scaled to be feasible, and an enclosing sphere is widened to the farthest point.
     A missing offset is replaced by the best one. A regression needs X in the order of its fit; in the checks,
     α_i is the size of a coefficient and y_i its sign. `NuSVR` is given the best ε for its w and b. For
-    `NuSVC`, ρ is recovered from Σ α_i = ν, and replaces 1. For one-class, Σ α_i = 1.
+    `NuSVC`, ρ is recovered from Σ α_i = ν, and replaces 1. For one-class, Σ α_i = 1. For a `Pipeline`,
+    give the last step and the transformed data.
+
+    LIBSVM files: they hold neither C nor ν. Give the training data after `svm-scale`, if it was used. The
+    support vectors are found by their coordinates, to 8 digits, and equal points of one class share their α.
+    A positive score predicts the first label on the file's `label` line.
 
     Checks: `stationarity` measures ½‖w − Σ α_i y_i x_i‖², `support` Σ α_i [y_i f(x_i) − 1]₊, and `slack`
     Σ (u_i − α_i) ξ_i, each divided by the optimum. They add up to the duality gap, so α needs no threshold. A
