@@ -149,8 +149,8 @@ def mark(
     --------
     >>> from pathlib import Path
     >>> _ = Path("line.toml").write_text('formulation = "hard_margin"\\nX = [0, 3]\\ny = [-1, 1]')
-    >>> _ = Path("answers.csv").write_text("student;w;margin\\ns01;0,67;3\\ns02;2/3;1,5\\n")
-    >>> marked = svmqp.mark("line.toml", "answers.csv")
+    >>> _ = Path("example.csv").write_text("student;w;margin\\ns01;0,67;3\\ns02;2/3;1,5\\n")
+    >>> marked = svmqp.mark("line.toml", "example.csv")
     >>> marked
     2 rows: 1 right, 1 wrong
     >>> marked.rows[1].student_feedback

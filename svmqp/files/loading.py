@@ -132,8 +132,8 @@ def load(path: str | PathLike[str]) -> Solution:
 
     Examples
     --------
-    >>> svmqp.solve("soft_margin", [[0], [2]], ["no", "yes"]).save("model.svmqp")
-    >>> svmqp.load("model.svmqp").predict([[3]]).tolist()
+    >>> svmqp.solve("soft_margin", [[0], [2]], ["no", "yes"]).save("example.svmqp")
+    >>> svmqp.load("example.svmqp").predict([[3]]).tolist()
     ['yes']
     """
     with named_file(path), _open_archive(path) as archive:
