@@ -55,7 +55,7 @@ def summary_rows(answer: Answer) -> list[tuple[str, str]]:
     with_slack = int(np.count_nonzero(answer.slack))
     if with_slack or ("price" in answer.parameters and not answer.predictor.gives_probabilities):
         counts.append(f"{with_slack:,} with slack")
-    found = [row for row in _geometry(answer).items() if row not in rows]  # ε may be a parameter too
+    found = list(_geometry(answer).items())
     if answer.is_constant:
         found.append(("model", f"a constant: {view_of(answer).constant(answer)}"))
     if answer.predictor.refusal is not None:
@@ -229,7 +229,9 @@ class _RegressionView(View):
         return f"every prediction is {answer.predictor.offset + 0.0:.7g}"
 
     def summary(self, answer: Answer) -> dict[str, str]:
-        return {} if answer.epsilon is None else {"epsilon": f"{answer.epsilon:.7g}"}
+        if answer.epsilon is None or ("epsilon", f"{answer.epsilon:g}") in price_rows(answer.parameters):
+            return {}  # a parameter has its own row
+        return {"epsilon": f"{answer.epsilon:.7g}"}
 
     def rule(self, answer: Answer) -> str | None:
         width = answer.predictor.width

@@ -38,3 +38,11 @@ def test_a_regression_is_summarised_and_scores_a_file(tmp_path, monkeypatch):
     result = CliRunner().invoke(app, ["predict", "model", str(data)])
     assert result.stdout.startswith("line,predicted,target,residual\n")
     assert [line.split()[-1] for line in result.stderr.splitlines()[-3:]] == ["5", "4", "-5.2500"]
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [("epsilon_svr", {"epsilon": 1 / 3}), ("epsilon_svr", {"epsilon": 1}), ("nu_svr", {})],
+)
+def test_the_tube_is_stated_once(name, keywords):
+    assert str(svmqp.solve(name, [0, 1, 2, 3], [0, 3, 2, 7], **keywords)).count("\n  epsilon ") == 1
