@@ -18,9 +18,10 @@ OTHER_MARK = {".": ",", ",": "."}
 INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 _MARK_NAMES = {".": "point", ",": "comma"}
 # A spreadsheet may split cells at another mark than ours, so a formula could start after any of them.
-_FORMULA = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@－＝＋＠])""")
+# Numbers that end at a closing bracket, as in (1, -2), are none.
+_FORMULA = re.compile(r"""(^|[,;](?![-+0-9.,;/ ]*[)\]]))(?=[\s"]*[-=+@－＝＋＠])""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_NUMBER_OR_VECTOR = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?|[(\[][-+\d.,;/ ]*[)\]]", re.ASCII)
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?", re.ASCII)
 
 
 class Stored(str):
@@ -195,6 +196,6 @@ def inert(text: str, *, fractions: bool = False) -> str:
     """
     if fractions and re.fullmatch(r"\s*\d\d?/\d+\s*", text):
         text = f"'{text}"
-    elif not _NUMBER_OR_VECTOR.fullmatch(text):
+    elif not _PLAIN_NUMBER.fullmatch(text):
         text = _FORMULA.sub(r"\1'", text)
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

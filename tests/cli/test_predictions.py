@@ -12,7 +12,16 @@ from svmqp.files.cells import inert
 
 @pytest.mark.parametrize(
     ("text", "written"),
-    [("=1+1", "'=1+1"), (" @a", "' @a"), ("-2+3", "'-2+3"), ("a;=b", "a;'=b"), ("+1", "+1"), ("a-b", "a-b")],
+    [
+        ("=1+1", "'=1+1"),
+        (" @a", "' @a"),
+        ("-2+3", "'-2+3"),
+        ("a;=b", "a;'=b"),
+        ("+1", "+1"),
+        ("a-b", "a-b"),
+        ("w = (-1/2, -3).", "w = (-1/2, -3)."),
+        ("(1;-A1)", "(1;'-A1)"),
+    ],
 )
 def test_only_what_could_be_a_formula_is_marked(text, written):
     assert inert(text) == written

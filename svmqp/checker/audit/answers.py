@@ -357,7 +357,7 @@ def _number(cell: str) -> Entry:
         return replace(_number(text[:-1]), is_cut=True)
     if re.fullmatch(rf"[-+]?{_DECIMAL}", text, re.ASCII) and len(text) < 4000 and abs(float(text)) <= 1e70:
         return Entry(exact_value(text), _decimals(Decimal(text), 2 if float(text) else len(text)))
-    fault = InputError("it is not a number such as 0.5, -2/3 or 2/√5.")
+    fault = InputError("it is not a number such as 0.5, −2/3 or 2/√5.")
     if re.search(rf"/{_DECIMAL} ?[√(]|/{_DECIMAL}/", text):
         raise InputError("it has two meanings. Put brackets around its denominator.")
     text = re.sub(r"^([-+]?)(\d+) (\d+/\d+)$", r"\1(\2+\3)", text)  # as a spreadsheet shows 3/2
