@@ -176,9 +176,9 @@ def derive(
         features, only its shapes are used.
     params : dict, optional
         Values to check the dual with. A list holds several values to try. Without example data, a NumPy array
-        has one value for each point. A parameter that is left out gets 4 if its name begins with C, a vector
-        for a name such as `weights`, and otherwise 0.4. A named formulation has u_i = C/m, unless `params`
-        holds `reduction`, `sample_weight` or `membership`.
+        has one value for each point. With them, a list of tuples is an array too. A parameter that is left
+        out gets 4 if its name begins with C, a vector for a name such as `weights`, and otherwise 0.4. A
+        named formulation has u_i = C/m, unless `params` holds `reduction`, `sample_weight` or `membership`.
     multipliers : dict, optional
         Names for the multipliers, such as `{"alpha": "a"}`. A key is the usual name, or the label of a CVXPY
         constraint. A label that is a letter, as in `.set_label("mu")`, names its multiplier by itself. A
@@ -229,7 +229,11 @@ def derive(
         task = task if task == "multiclass" else read_task(task)
         user.require_task(task)
         name = getattr(primal, "__name__", "primal").replace("<lambda>", "primal")
-    given = {key: _as_array(key, v) for key, v in params.items()} if isinstance(params, Mapping) else {}
+    given = (
+        {key: _as_array(key, v, X is not None) for key, v in params.items()}
+        if isinstance(params, Mapping)
+        else {}
+    )
     points = frozenset(key for key in given if params and isinstance(params[key], Points))
     example = _example(task, X, y)
     layout = Layout.of(task, example, given, points)
@@ -260,12 +264,14 @@ def derive(
     return replace(draft, steps=steps, evidence=evidence)
 
 
-def _as_array(name: str, value: object) -> object:
+def _as_array(name: str, value: object, has_example: bool) -> object:
     if isinstance(value, Points):
         return dense(as_matrix(value.points, name))
     if sparse.issparse(value):
         raise InputError(f"A dual cannot be derived with the sparse matrix {name}. Pass {name}.toarray().")
-    return np.asarray(value) if len(getattr(value, "shape", ())) else value
+    lengths = {len(row) if isinstance(row, tuple) else 0 for row in value} if isinstance(value, list) else {0}
+    is_table = has_example and len(lengths) == 1 and 0 not in lengths  # such as a list of pairs
+    return np.asarray(value) if len(getattr(value, "shape", ())) or is_table else value
 
 
 def _example(task: str, X: "MatrixLike | None", y: "ArrayLike | None") -> Trial | None:
@@ -339,6 +345,16 @@ def confirm(
     enough = max(_ENOUGH, min(len(grid), _MOST))
     differences = list(islice((found for found in checks if found is not None), enough))
     if len(differences) < 2:
+        values = reading.values(reading.sample(grid[0], _SIZES[0], np.random.default_rng(0)))
+        weights = [
+            *(s.curvature for s in derived.dual.squares),
+            *(s.weight for s in derived.lagrangian.smooth),
+        ]
+        if any(weight.is_data and not values(weight).all() for weight in weights):
+            raise OutsideClassError(
+                f"{reading.user.label} gives some of its squares or smooth losses the weight 0, and the dual "
+                "would divide by that. Leave them out with an index, as in f[mask]."
+            )
         given = f" with {', '.join(settings(dict(grid[0])))}" if grid[0] else ""
         raise InputError(
             f"{reading.user.label} is infeasible, unbounded or badly scaled on the samples that were "
@@ -369,7 +385,8 @@ def _require_general(reading: TracedFunction, params: Params) -> None:
 
 
 def _is_covered(reading: TracedFunction, trial: Trial) -> bool:
-    return reading.passes_guards(reading.values(trial))
+    values = reading.values(trial)
+    return reading.passes_guards(values) and all(values.sizes.values())
 
 
 def _scaled(trial: Trial, scale: float) -> Trial:

@@ -18,7 +18,6 @@ from typing import NamedTuple
 from svmqp.optimality.losses import PIECEWISE, Loss
 
 Number = Fraction | int
-DUAL_NORM = {"1": "inf", "2": "2", "inf": "1"}
 
 # The kinds of index. They sort as the axes of a matrix do. FURTHER are for subsets, pairs and other points.
 FURTHER, POINT, FEATURE, CLASSES = "efgh", "i", "k", "r"
@@ -43,11 +42,18 @@ class Symbol:
     via: tuple[str, ...] = ()  # for a part, the index of `source` that each of its own stands for: "y({})"
     root_of: str = ""  # source for the matrix that is RᵀR, if this is R
     holds_points: bool = False
+    is_mask: bool = False  # whether each entry is 0 or 1
 
     @cached_property
     def key(self) -> str:
         inside = ",".join([poly.key for poly in self.args] + [part.key for part in self.parts])
-        return f"{self.role}:{self.name}[{self.axes}/{self.over}/{self.sign}]({inside}{self.code})"
+        # The caches outlive a derivation, and in the next one U may be points, or y[mask] labels.
+        origin = (
+            "*" * self.holds_points
+            + "?" * self.is_mask
+            + (f"{self.source.key}{self.via}" if self.source else "")
+        )
+        return f"{self.role}:{self.name}[{self.axes}/{self.over}/{self.sign}]({inside}{self.code}){origin}"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Symbol) and self.key == other.key
@@ -167,9 +173,16 @@ def canonical(factors: Monomial, summed: tuple[str, ...]) -> tuple[tuple[Monomia
             gone, kept = indices if indices[0] in summed else indices[::-1]
             rest = tuple(factor.renamed({gone: kept}) for factor in factors[:at] + factors[at + 1 :])
             return canonical(rest, tuple(index for index in summed if index != gone or gone == kept))
+        if symbol.source and symbol.source.role == "delta" and symbol.via[1] == "{}":
+            # δ_y(i),r δ_y(i),c is 0 unless c = r.
+            twins = (f.indices[1] for f in factors if f.symbol == symbol and f.indices[0] == indices[0])
+            if gone := next((index for index in twins if index != indices[1] and index in summed), ""):
+                rest = tuple(factor.renamed({gone: indices[1]}) for factor in factors)
+                return canonical(rest, tuple(index for index in summed if index != gone))
     powers: dict[tuple[Symbol, tuple[str, ...]], Fraction | int] = {}
     for symbol, indices, power in factors:
         combined = powers.get((symbol, indices), 0) + power
+        combined = 1 if symbol.is_mask and combined > 0 else combined
         powers[symbol, indices] = combined % 2 if (symbol.source or symbol) == LABEL else combined
     factors = tuple(Factor(*base, power) for base, power in powers.items() if power)
     uses = Counter(index for factor in factors for index in factor.indices)
@@ -446,6 +459,11 @@ def norm(arg: Poly, order: str, over: str) -> Poly:
     if common.free or not sign_of(common):
         common, rest = ONE, arg
     return common * sign_of(common) * apply(Symbol(order, "norm", sign=1, args=(rest,), over=over))
+
+
+def dual_order(order: str) -> str:
+    """The q with 1/p + 1/q = 1."""
+    return {"1": "inf", "inf": "1"}.get(order) or str(1 / (1 - 1 / Fraction(order)))
 
 
 def loss_of(loss: Loss, arg: Poly, role: str = "loss") -> Poly:

@@ -26,6 +26,8 @@ from svmqp.duality.values import Values
 from svmqp.errors import InputError
 from svmqp.formulations.user import OWN, Trial, UserFunction, read_function
 
+UNREAD = "It cannot be read on other samples"
+
 
 @dataclass(frozen=True, eq=False)
 class Matching:
@@ -156,7 +158,7 @@ def analyse(
     except OutsideClassError as error:
         return Analysis(params, None, str(error))
     except InputError as error:  # it may hold an array that fits only the user's data
-        return Analysis(params, None, f"It cannot be read on other samples: {error}")
+        return Analysis(params, None, f"{UNREAD}: {error}")
     if any(sum(map(has_rows, symbol.axes)) > 1 for symbol in reading.problem.symbols):
         return Analysis(params, None, _reason(MisfitError("it has a coefficient for each pair of points")))
     kept[:] = [reading, *kept[:7]]

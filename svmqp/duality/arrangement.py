@@ -35,6 +35,7 @@ from svmqp.duality.algebra import (
     lone_symbol,
     opened,
     power,
+    sign_of,
     sum_of,
     summed_in,
     sums_over,
@@ -408,6 +409,10 @@ def solved_sides(constraint: Constraint) -> tuple[Poly, str, Poly]:
     positive = left.select(lambda term: term.lead > 0)
     if poly == left and ZERO != positive != left and (poly.free or not constraint.equality):
         return positive, "=" if constraint.equality else "≤", positive - left
+    factor, rest = content(factored(left))
+    if not poly.free and factor.number is None and (sign := sign_of(factor)):  # (1 + c) Σ α_i y_i = 0
+        right = factored(left - poly) * power(factor * sign, -1)
+        return solved_sides(replace(constraint, left=unbracketed(rest * sign), right=unbracketed(right)))
     sign = leading_sign(left)
     common = content(left)[0].number
     scale = ONE * (sign / abs(common) if common else sign)

@@ -205,7 +205,10 @@ def _loss(dual: Dual, units: Units, is_rival: Mask) -> tuple[Rivals, Vector, Vec
     if any(limit.is_kinked for limit in limits):
         raise MisfitError("its loss has several pieces")
     ((_, gains, curved, lower, upper, _),), _, gain = alone(limits, gains)
-    if lower.any() or len(budgets) > 1 or (budgets and (curved.any() or np.isfinite(upper).any())):
+    is_idle = (
+        is_own & (gains == 0) & (lower < 0) & (not budgets)
+    )  # as under a mask, where 0 is as good as any
+    if lower[~is_idle].any() or len(budgets) > 1 or (budgets and (curved.any() or np.isfinite(upper).any())):
         raise MisfitError("its loss is neither a hinge for each rival, nor one for the strongest")
     if budgets:
         a, g = units.affine(budgets[0].poly)

@@ -159,7 +159,8 @@ class FreePoint:
 
     def solved_for(self, variable: Symbol) -> Poly | None:
         parts = self.equation.linear_in(variable)
-        return -parts[1] * inverse(parts[0]) if parts and len(parts[0].terms) == 1 else None
+        may_divide = parts and len(parts[0].terms) == 1 and not any(s.is_mask for s in parts[0].symbols)
+        return -parts[1] * inverse(parts[0]) if parts and may_divide else None
 
 
 def bounds_of(symbol: Symbol, constraints: tuple[Constraint, ...]) -> tuple[Poly | None, Poly | None] | None:
@@ -193,8 +194,7 @@ def _free_point(derived: Derived, symbol: Symbol) -> FreePoint | None:
     for item in (item for item in dual.squares if item.variable in dual.apart):
         others = {other: ZERO for other in item.slope.having("multiplier") if other != symbol}
         squared[item.variable] = squared[item.variable].substitute(others)
-    smooth = (item for item in lagrangian.smooth if item.loss.is_smooth)
-    squared |= {item.variable: item.least_point.substitute(dual.eliminated) for item in smooth}
+    squared |= {item.variable: item.least_point.substitute(dual.eliminated) for item in lagrangian.smooth}
     tight = [poly.substitute(squared) for poly in tight]
     for slack in (variable for variable in lagrangian.problem.variables if variable.axes == symbol.axes):
         for poly in sorted(tight, key=lambda poly: len(poly.terms)):

@@ -91,7 +91,8 @@ def _function(name: str, first: list[str], body: list[str], derived: Derived, re
     for kind, code in reversed(reading.sets.items()):
         body = [f"{SIZES[kind].name} = {code}"] * _mentions(body, SIZES[kind].name) + body
     body = [
-        f'{key} = np.asarray(getattr({key}, "points", {key}))' for key in sorted(reading.layout.points)
+        f'{key} = np.asarray(getattr({key}, "points", {key}))'
+        for key in sorted({*reading.layout.points, *reading.layout.positions})
     ] + body
     body = ["y = np.asarray(y, dtype=int)"] * (reading.task == "multiclass") + body
     if _mentions(body, "m") or _mentions(body, "d"):
@@ -404,7 +405,9 @@ class Coder:
         along = f", axis={inside.index(f'{symbol.over}0')}" if symbol.over and symbol.axes else ""
         match symbol.role:
             case "norm":
-                order = {"1": ", 1", "2": ", 2" * bool(along), "inf": ", np.inf"}[symbol.name]
+                order = {"1": ", 1", "2": ", 2" * bool(along), "inf": ", np.inf"}.get(
+                    symbol.name, f", {symbol.name}"
+                )
                 return first.call("norm" if first.live else "linalg.norm", order + along, symbol.indices)
             case "largest":
                 return first.call("max", along, symbol.indices)

@@ -5,16 +5,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, product
 
 from svmqp.duality.algebra import (
+    CLASSES,
     FEATURE,
     LABEL,
     POINT,
     POINTS,
+    SIZES,
     ZERO,
     Poly,
     Symbol,
@@ -52,14 +54,16 @@ class Move:
 
 def simplified(dual: Dual, names: Names) -> tuple[Dual, list[Move]]:
     moves: list[Move] = []
-    rules = {
+    rules: dict[str, Callable[[Dual], Uses]] = {
         "merged": lambda dual: merged(dual, names),
         "solved": solved,
         "unused": _unused,
         "clipped": _clipped,
         "least": _least,
-        "smallest": _smallest,
+        "smallest": partial(_at_its_limit, side=1),
+        "largest": partial(_at_its_limit, side=-1),
         "shifted": lambda dual: _shifted(dual, names),
+        "centred": _centred,
         "separated": separated,
         "constant": _constant_curvature,
     }
@@ -92,9 +96,10 @@ def solved(dual: Dual) -> Uses:
 
 
 def _may_divide(term: Poly) -> bool:
-    """A sum over the data may well be 0, and so may an entry of a matrix or a weight of a feature."""
+    """A sum over the data may well be 0, and so may a mask, an entry of a matrix or a feature's weight."""
     return not summed_in(term.monomial) and all(
-        symbol.axes in ("", POINT) or symbol.source == LABEL for symbol in term.symbols
+        (symbol.axes in ("", POINT) and not symbol.is_mask) or symbol.source == LABEL
+        for symbol in term.symbols
     )
 
 
@@ -159,26 +164,39 @@ def _least(dual: Dual) -> Uses:
             yield rest.eliminating({symbol: limit.left}), Poly.of(symbol), limit.left
 
 
-def _smallest(dual: Dual) -> Uses:
-    """λ that is only squared, and must be at least some α ≥ 0, equals α."""
+def _costs(dual: Dual) -> Iterator[tuple[Symbol, int]]:
+    """Multipliers in a square or in a conjugate that only rises, each with +1 if it is best small, or −1."""
     for item in dual.squares:
         symbol = lone_symbol(content(item.slope)[1])
-        if symbol is None or symbol.role != "multiplier" or symbol.axes != item.variable.axes:
-            continue
+        if symbol and symbol.axes == item.variable.axes:
+            yield symbol, 1
+    for conjugate in dual.linear.having("conjugate"):
+        assert conjugate.loss is not None
+        factor, rest = content(conjugate.args[0])
+        symbol, side = lone_symbol(rest), sign_of(factor)
+        # The slope of f* is an argument of f. That of a power is ≥ 0 wherever its own argument is.
+        rises = conjugate.loss.least_argument >= 0 or (conjugate.loss.key[1] and side > 0)
+        if symbol and side and rises and symbol not in dual.linear.substitute({conjugate: ZERO}).symbols:
+            yield symbol, side
+
+
+def _at_its_limit(dual: Dual, side: int) -> Uses:
+    """λ that only costs, and is at least some α ≥ 0, equals α. So does one that gains, and is at most α."""
+    for symbol in (symbol for symbol, best in _costs(dual) if best == side and symbol.role == "multiplier"):
         own = [c for c in dual.constraints if symbol in c.unknowns]
-        floors = [c for c in own if not (c.bound and c.bound.is_upper) or c.equality]
+        stops = [c for c in own if not (c.bound and c.bound.is_upper == (side > 0)) or c.equality]
         slack = [
             c
-            for c in floors
-            if c.bound and not c.equality and (not c.bound.value or sign_of(c.bound.value) < 0)
+            for c in stops
+            if side > 0 and c.bound and not c.equality and (not c.bound.value or sign_of(c.bound.value) < 0)
         ]
-        limits = [c for c in floors if c not in slack]
+        limits = [c for c in stops if c not in slack]
         if len(limits) != 1 or sum(symbol in part.symbols for part in dual.without(*own).parts) != 1:
             continue
-        value = limits[0].poly + symbol
-        is_floor = not limits[0].equality and symbol not in value.symbols and value.axes == symbol.axes
-        if is_floor and sign_of(value) > 0 and not value.is_data and not is_curved(value):
-            yield dual.without(*floors).eliminating({symbol: value}), Poly.of(symbol), value
+        value = limits[0].poly * side + symbol
+        is_limit = not limits[0].equality and symbol not in value.symbols and value.axes == symbol.axes
+        if is_limit and (side < 0 or sign_of(value) > 0) and not value.is_data and not is_curved(value):
+            yield dual.without(*stops).eliminating({symbol: value}), Poly.of(symbol), value
 
 
 def _shifted(dual: Dual, names: Names) -> Uses:
@@ -192,6 +210,21 @@ def _shifted(dual: Dual, names: Names) -> Uses:
             shift = parts[1] * inverse(parts[0])
             after = dual.eliminating({symbol: -shift + new})
             yield replace(after, multipliers=(*after.multipliers, new)), Poly.of(new), shift + symbol
+
+
+def _centred(dual: Dual) -> Uses:
+    """γ that occurs only in Σ_r ‖g_r + γ‖² is minus the mean of g_r. It comes from Σ_r w_r = 0."""
+    for item, symbol in product(dual.squares, dual.multipliers):
+        rate = item.slope.derivative(symbol).number
+        is_shared = symbol.axes + CLASSES == item.variable.axes and not item.curvature.free
+        if (
+            rate
+            and is_shared
+            and len(dual.multipliers) > 1
+            and sum(symbol in part.symbols for part in dual.parts) == 1
+        ):
+            value = (item.slope * (-1 / rate) + symbol).sum(f"{CLASSES}0") * inverse(Poly.of(SIZES[CLASSES]))
+            yield dual.eliminating({symbol: value}), Poly.of(symbol), value
 
 
 def _constant_curvature(dual: Dual) -> Uses:

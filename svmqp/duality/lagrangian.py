@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from svmqp.duality.algebra import (
-    DUAL_NORM,
     FEATURE,
     POINT,
     ZERO,
     Poly,
     Symbol,
     axes_rank,
+    bracketed,
     conjugate_of,
+    content,
+    dual_order,
     expanded,
     has_rows,
     inverse,
@@ -56,7 +58,7 @@ class NormTerm:
 
     @property
     def limit(self) -> Constraint:
-        size = norm(Poly.of(self.z), DUAL_NORM[self.norm.name], self.norm.over)
+        size = norm(Poly.of(self.z), dual_order(self.norm.name), self.norm.over)
         return Constraint(size, self.weight, origin=self.z)
 
 
@@ -80,14 +82,20 @@ class Smooth:
 
     @property
     def value(self) -> Poly:
-        own = self.weight * loss_of(self.loss, Poly.of(self.variable)) + self.slope * self.variable
+        own = self.factor * loss_of(self.loss, Poly.of(self.variable)) + self.slope * self.variable
         return own.sum(*self.variable.indices)
+
+    @property
+    def factor(self) -> Poly:
+        """The weight as one term. In (1 + y_i) f, the term y_i f alone need not be convex."""
+        common, rest = content(self.weight)
+        return common * bracketed(rest) if rest.free and rest.is_data else self.weight
 
     @property
     def least(self) -> Poly:
         """The minimum of `value` over e, by the definition of the conjugate."""
         conjugate = conjugate_of(self.loss, -self.slope * inverse(self.weight))
-        return (-self.weight * conjugate).sum(*self.variable.indices)
+        return (-self.factor * conjugate).sum(*self.variable.indices)
 
     @property
     def least_point(self) -> Poly:
@@ -127,7 +135,6 @@ def lagrangian_of(problem: Problem, names: Names) -> Lagrangian:
             value = value.substitute({symbol: ZERO}) + norms[-1].pairing.sum(*symbol.indices)
     value = expanded(value)
     smooth = tuple(_smooth(value, symbol) for symbol in value.having("loss"))
-    value -= sum_of(item.value for item in smooth)
     others = (v for v in problem.variables if all(v != item.variable for item in smooth))
     stationary = tuple(_stationary(value, variable) for variable in others)
     rest = value.select(lambda term: not term.having("variable"))
@@ -248,7 +255,8 @@ class Dual:
         eliminated = {symbol: value.substitute(values) for symbol, value in self.eliminated.items()} | values
         multipliers = tuple(symbol for symbol in self.multipliers if symbol not in values)
         changed = self.map(lambda poly: poly.substitute(values))
-        return replace(changed, multipliers=multipliers, eliminated=eliminated)
+        met = (c for c in changed.constraints if c.poly.is_data and not c.equality and sign_of(c.poly) < 0)
+        return replace(changed.without(*met), multipliers=multipliers, eliminated=eliminated)
 
     def problem(self, primal_minimises: bool) -> Problem:
         value = self.linear + sum_of(

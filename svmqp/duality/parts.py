@@ -19,6 +19,7 @@ from svmqp.duality.pieces import Limits, Piece, pieces_of
 from svmqp.duality.problem import MisfitError
 from svmqp.duality.units import Units
 from svmqp.duality.values import Array, are_equal
+from svmqp.optimality.losses import loss_named
 from svmqp.optimality.program import Program
 
 
@@ -136,12 +137,10 @@ def alone(limits: list[Limit], linear: Vector) -> tuple[list[Piece], Array, Vect
 def with_smooth_loss(
     program: Program, parts: list[Part], derived: Derived, units: Units
 ) -> tuple[Program, list[Part]]:
-    """Each α must have one term −W f*((a α + g)/W), with the same f, and no limit but its domain."""
+    """Each α must have one term −W f*((a α + g)/W), with the same f, and no limit but its bounds."""
     smooth = derived.lagrangian.smooth
     loss, slopes = smooth[0].loss, [-item.slope.substitute(derived.dual.eliminated) for item in smooth]
     owners = [slope.having("multiplier") for slope in slopes]
-    if not loss.is_smooth:
-        raise MisfitError("its power of a variable is defined only where that is ≥ 0. Write it with pos")
     if (
         len(owners) != len(parts)
         or any(part.breaches or part.symbols not in owners for part in parts)
@@ -153,20 +152,32 @@ def with_smooth_loss(
     order = [owners.index(part.symbols) for part in parts]
     terms = [(*units.affine(slopes[at]), units.place(owners[at][0])) for at in order]
     a, g = np.concatenate([a[at] for a, _, at in terms]), np.concatenate([g for _, g, _ in terms])
-    weight = np.concatenate([units.data(smooth[at].weight, smooth[at].variable.axes) for at in order])
-    if not (np.all(a) and np.all(np.isfinite(weight))) or np.any(g[weight == 0]):
+    weights = (smooth[at].weight.substitute(derived.dual.eliminated) for at in order)
+    weight = np.concatenate(
+        [units.data(own, part.symbols[0].axes) for own, part in zip(weights, parts, strict=True)]
+    )
+    has_domain = loss.least_argument > -np.inf  # which is a constraint, whatever the weight
+    if not (np.all(a) and np.all(np.isfinite(weight))) or np.any((weight == 0) & ((g != 0) | has_domain)):
         raise MisfitError("its smooth loss leaves out some of the points")
     # f takes a positive multiple of the shortfall, so α changes its sign where a < 0.
     side, counts = np.sign(a), weight > 0
-    lower, upper = ((np.where(counts, end, 0) * weight - g) / np.abs(a) + 0.0 for end in loss.domain)
     least, most = np.sort([side * program.least, side * program.upper], axis=0)
-    if not np.all(((least <= lower) | are_equal(least, lower)) & ((most >= upper) | are_equal(most, upper))):
-        raise MisfitError("it mixes a smooth loss with a slack variable")
+    if not loss.is_smooth:  # tᵖ and [t]₊ᵖ have the same conjugate at every slope ≥ 0
+        if np.any(np.abs(a) * least + g < 0):
+            raise MisfitError("its power of a variable is defined only where that is ≥ 0. Write it with pos")
+        loss = loss_named("pos_power", loss.key[1])
+    lower, upper = ((np.where(counts, end, 0) * weight - g) / np.abs(a) + 0.0 for end in loss.domain)
+    # A slack variable gives α a bound of its own, which cuts f.
+    cuts = (least > lower) & ~are_equal(least, lower), (most < upper) & ~are_equal(most, upper)
+    lower, upper = np.where(cuts[0], least, lower), np.where(cuts[1], most, upper)
+    if np.any((cuts[0] | cuts[1]) & (lower >= upper)):
+        raise MisfitError("its slack variables leave nothing of its smooth loss")
+    with np.errstate(all="ignore"):
+        start, end = (loss.argument((np.abs(a) * bound + g) / weight) for bound in (lower, upper))
+    sides = np.split(side, np.cumsum([len(part.rows) for part in parts]))
     turned = (
-        replace(part, directions=part.directions * own[:, None])
-        for part, own in zip(
-            parts, np.split(side, np.cumsum([len(part.rows) for part in parts])), strict=False
-        )
+        replace(part, directions=part.directions * own[:, None], argument=smooth[at].variable)
+        for part, own, at in zip(parts, sides, order, strict=False)
     )
     return replace(
         program,
@@ -178,6 +189,8 @@ def with_smooth_loss(
         loss_weight=weight / units.scale,
         loss_rate=units.scale / np.abs(a),
         loss_shift=-g / np.abs(a),
+        loss_start=np.where(cuts[0], start, -np.inf),
+        loss_end=np.where(cuts[1], end, np.inf),
     ), list(turned)
 
 
@@ -191,6 +204,7 @@ class Part:
     rows: Indices  # in the program's space
     # Each constraint is broken by the first, plus the second times a piece's shortfall.
     breaches: tuple[Array, Array] | None = None
+    argument: Symbol | None = None  # the variable that its smooth loss is applied to
 
     def multipliers(self, alpha: Array) -> dict[Symbol, Vector]:
         values = self.start + (self.directions * alpha[..., None]).sum(axis=0)

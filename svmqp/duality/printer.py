@@ -307,7 +307,8 @@ class Printer:
         if symbol.role == "square" and lone_symbol(symbol.args[0]):
             return args[0].replace(BREAK, "")
         if symbol.role == "norm":
-            return self.enclosed(args[0], "‖‖") + {"1": "₁", "2": "", "inf": "_∞"}[symbol.name]
+            order = {"1": "₁", "2": "", "inf": "_∞"}.get(symbol.name, f"_{{{symbol.name}}}")
+            return self.enclosed(args[0], "‖‖") + order
         if symbol.role == "largest":
             return f"{chr(92) * self.latex}max_{inner.letters[over]} {self.enclosed(args[0])}"
         if symbol.role == "log_sum_exp":

@@ -6,21 +6,27 @@ smooth loss gets a name.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
 
 from svmqp.duality.algebra import (
     FEATURE,
+    FEATURE_K,
+    ONE,
     SIZES,
     ZERO,
     Poly,
     Symbol,
     as_piecewise,
     axes_rank,
+    collect,
     has_rows,
     inverse,
     is_curved,
     lone_symbol,
     loss_of,
+    norm,
+    power,
     sign_of,
     square,
 )
@@ -159,6 +165,8 @@ def standard_form(problem: Problem, names: Names) -> tuple[Problem, list[Rewrite
         or _log_sum_exp(problem, names)
         or _argument(problem, names, rewrites)
         or _split(problem)
+        or _radius(problem)
+        or _masked(problem, names)
         or _slack(problem, names)
         or _least_of(problem, names)
         or _residual(problem, names)
@@ -166,7 +174,7 @@ def standard_form(problem: Problem, names: Names) -> tuple[Problem, list[Rewrite
         problem = found[0]
         rewrites.append(found[1])
     for symbol in problem.having("norm"):
-        if any(not inner.is_atomic and not inner.is_data for inner in symbol.args[0].symbols):
+        if _functions_in(symbol.args[0]):
             raise OutsideClassError("has a norm of a norm or of a square")
     return replace(problem, constraints=tuple(dict.fromkeys(problem.constraints))), rewrites
 
@@ -214,6 +222,19 @@ def _split(problem: Problem) -> tuple[Problem, Rewrite] | None:
         pieces = (constraint.substitute({maxima[0]: arg}) for arg in maxima[0].args)
         constraints = (*problem.constraints[:at], *pieces, *problem.constraints[at + 1 :])
         return replace(problem, constraints=constraints), Rewrite("split", Poly.of(maxima[0]))
+    return None
+
+
+def _radius(problem: Problem) -> tuple[Problem, Rewrite] | None:
+    """‖w‖² ≤ r² says ‖w‖ ≤ r. If w is squared nowhere else, the dual would divide by a multiplier."""
+    for symbol in (symbol for symbol in problem.variables if symbol.axes == FEATURE):
+        w, terms = Poly.of(symbol), (term for poly in problem.polys for term in poly.each())
+        squared, uses = square(w).sum(FEATURE_K), sum(is_curved(t) and symbol in t.symbols for t in terms)
+        for item in (item for item in problem.constraints if item.left == squared and uses == 1):
+            if item.right.is_data and not item.right.free and sign_of(item.right) > 0:
+                new = replace(item, left=norm(w, "2", FEATURE), right=power(item.right, Fraction(1, 2)))
+                constraints = tuple(new if each is item else each for each in problem.constraints)
+                return replace(problem, constraints=constraints), Rewrite("radius", squared)
     return None
 
 
@@ -265,6 +286,36 @@ def _unwrapped(symbol: Symbol) -> tuple[Loss, Poly]:
     return symbol.loss, symbol.args[0]
 
 
+def _masked(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
+    """With a mask M of 0 and 1, M g² is the square of e = M g. Without e, the dual would divide by M."""
+    cost = problem.objective
+    for symbol in (s for s in cost.having("square", "variable") if has_rows(s.axes) and not s.is_data):
+        g, squared, weight = Poly.of(symbol), Poly.of(symbol), cost.derivative(symbol)
+        if symbol.role == "square":
+            (g,) = symbol.args
+        else:
+            squared, weight = square(g), weight.derivative(symbol) * Fraction(1, 2)
+        (outer, rest), (inner, g) = _mask_in(weight), _mask_in(g)
+        if weight and weight.is_data and outer * inner != ONE:
+            error = _new(symbol.axes, names, "e", "r")
+            arg, definition = _defined(error, g, outer * inner)
+            cost += (rest * square(Poly.of(error)) - weight * squared).sum(*symbol.indices)
+            changed = Problem(problem.minimises, cost, (*problem.constraints, definition))
+            return changed, Rewrite("residual", arg, error)
+    return None
+
+
+def _mask_in(poly: Poly) -> tuple[Poly, Poly]:
+    """A factor M or 1 − M, or else 1; and the other factor."""
+    for mask in (Poly.of(symbol) for symbol in poly.symbols if symbol.is_mask):
+        parts = collect(poly, mask.monomial.__contains__)
+        for factor in (mask, ONE - mask):
+            rest = Poly((m, part.terms.get(factor.monomial, 0)) for m, part in parts.items())
+            if rest * factor == poly:
+                return factor, rest
+    return ONE, poly
+
+
 def _slack(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
     # The problem follows DCP, so it gains nothing from a slack above the maximum.
     for symbol in _varying(problem, *_MAXIMA):
@@ -289,12 +340,20 @@ def _residual(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
     for symbol in _varying(problem, "square"):
         (arg,) = symbol.args
         variables = arg.having("variable")
-        curved = [inner for inner in arg.symbols if not inner.is_atomic and not inner.is_data]
-        if not curved and len(variables) == 1 and arg.linear_in(variables[0]):
+        if not _functions_in(arg) and len(variables) == 1 and arg.linear_in(variables[0]):
             continue
         error = _new(symbol.axes, names, "e", "r")
-        if curved:  # a convex function that is never negative, or its negative
-            arg = arg * (sign_of(arg.derivative(curved[0])) or 1)
-        definition = Constraint(arg, Poly.of(error), equality=not curved)
+        arg, definition = _defined(error, arg)
         return _with(problem, symbol, square(Poly.of(error)), definition), Rewrite("residual", arg, error)
     return None
+
+
+def _functions_in(poly: Poly) -> list[Symbol]:
+    return [symbol for symbol in poly.symbols if not symbol.is_atomic and not symbol.is_data]
+
+
+def _defined(error: Symbol, arg: Poly, mask: Poly = ONE) -> tuple[Poly, Constraint]:
+    """What the variable stands for, if its square replaces that of `arg`, and its constraint."""
+    if curved := _functions_in(arg):  # a convex function that is never negative, or its negative
+        arg = arg * (sign_of(arg.derivative(curved[0])) or 1)
+    return mask * arg, Constraint(mask * arg, Poly.of(error), equality=not curved)

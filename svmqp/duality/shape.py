@@ -79,6 +79,8 @@ class DerivedShape(Shape):
             "loss_weight": dual.loss is not None,
             "loss_rate": dual.loss_rate is not None and (dual.loss_rate[at] != 1).any(),
             "loss_shift": dual.loss_shift is not None and dual.loss_shift[at].any(),
+            "loss_start": dual.loss_start is not None and np.isfinite(dual.loss_start).any(),
+            "loss_end": dual.loss_end is not None and np.isfinite(dual.loss_end).any(),
         }
         # A row moves with the points by the sum of its weights, and only an offset can make up for that.
         rows = self.combinations
@@ -108,6 +110,11 @@ class DerivedShape(Shape):
         names = (name for name in (*PER_MULTIPLIER, "points") if name not in self.structure.unused)
         vectors = {name: getattr(dual, name)[at] for name in names}
         vectors["linear_term"] -= self.level() * vectors["signs"] * (dual.group_of[at] != NO_GROUP)
+        if (
+            "lower" in vectors
+        ):  # the engine needs room for a fixed multiplier too, and its rounding error gives that
+            lower, upper = vectors["lower"], vectors["upper"]
+            vectors["lower"] = np.where(lower == upper, lower - 4 * EPS * np.abs(lower), lower)
         sums, combined = tuple(map(float, dual.sums)), len(space) - len(sample)
         return Program(space, sums=sums, combined=combined, loss=dual.loss, **vectors)
 
@@ -119,6 +126,8 @@ class DerivedShape(Shape):
         if not self.is_basic:
             return "it has a subset, more points or a column of ones, and the exact method takes none of them"
         source = self.recovery
+        if len(self.dual) > sum(part.directions[..., 0].size for part in source.parts):
+            return "some points have a fixed weight in w, and the exact method needs a multiplier for each"
         values = data.values(source.units.values)
         try:
             exact = shape_of(source.derived, source.unknowns, values, data.diagonal, source.bounds, {})
@@ -222,8 +231,9 @@ class DerivedShape(Shape):
         def recovered(alpha: Vector, moved: float) -> Variables:
             own = self.multiple * (weights.scores + moved), self.multiple**2 * weights.norm_squared
             numbers = self.recovery.offsets(np.add(offsets, weights.lift))
-            return {**self.recovery(self.derived_multipliers(alpha) | numbers, *own, slacks)}
+            return {**self.recovery(self.derived_multipliers(alpha) | numbers | arguments, *own, slacks)}
 
+        arguments = self._arguments(point, offsets) if slacks and self.dual.loss else {}
         alpha = point.scale * point.alpha
         if (curvature := program.diagonal_term) is not None:
             shortfall = program.signs * (
@@ -244,6 +254,14 @@ class DerivedShape(Shape):
                 if np.ndim(value) == 0:
                     variables[name] = variables[name] + (value - variables[name]) * (share / step)
         return variables
+
+    def _arguments(self, point: Certified, offsets: tuple[float, ...]) -> dict[Symbol, Array]:
+        """Of each smooth loss. Where it is cut, a slack variable makes up the rest of the shortfall."""
+        dual = self.dual
+        b = dual.offset_of(np.add(offsets, self.level()))
+        t = dual.uncut(dual.smooth_terms[2] * dual.signs * (dual.breakpoints(point.scores.values) - b))
+        t = np.maximum(t, self.recovery.derived.lagrangian.smooth[0].loss.least_argument)
+        return {part.argument: own[0] for part, own in self.recovery.split(t) if part.argument}
 
     def variables_of(
         self, alpha: Vector, offsets: Vector, scores: Vector, *, slacks: bool = True
@@ -288,7 +306,7 @@ def shape_of(
         if c.poly and not c.poly.free and (c.equality or not _is_of_numbers(c.poly))
     ]
     biases = [item for item in dual.squares if not item.variable.axes and not _is_of_numbers(item.slope)]
-    units, signs, rows, combinations = units_of(dual.multipliers, vector, values, sums, places)
+    units, signs, rows, combinations, fixed = units_of(dual.multipliers, vector, values, sums, places)
     if combinations and biases:
         raise MisfitError("it has both a squared bias and a multiplier of a combination of points")
     require_determined(derived, unknowns, sums)
@@ -312,6 +330,13 @@ def shape_of(
             symbols, own, units, *(units.table(each, symbols) for each in (signs, linear, groups, rows))
         )
         parts, columns, constant = [*parts, part], columns + found, constant + over_blocks(gain.sum())
+    for at, weight in fixed:
+        if derived.lagrangian.smooth:
+            raise MisfitError("it mixes a smooth loss with a linear term in other points")
+        none = np.zeros(len(at))
+        columns.append(
+            Column(np.sign(weight), none, none, abs(weight), abs(weight), np.full(len(at), NO_GROUP), at)
+        )
     signs, linear, curved, lower, upper, groups, points = map(np.concatenate, zip(*columns, strict=True))
     if not (lower <= upper).all():
         raise MisfitError("its bounds contradict each other")
@@ -412,7 +437,7 @@ class Recovery:
     def split(self, values: Vector) -> Iterator[tuple[Part, Array]]:
         """One value for each multiplier of the shape: each part with its own, in a row for each piece."""
         ends = np.cumsum([part.directions[..., 0].size for part in self.parts])
-        for part, own in zip(self.parts, np.split(values, ends[:-1]), strict=True):
+        for part, own in zip(self.parts, np.split(values, ends), strict=False):  # the fixed ones are last
             yield part, own.reshape(len(part.directions), -1)
 
     def multipliers(self, alpha: Vector) -> dict[Symbol, Vector]:
@@ -461,7 +486,7 @@ class Recovery:
         for symbol in solved.intersection(slacks):
             alone = [c for c in problem.constraints if {*c.unknowns} & {*slacks} == {symbol}]
             known[symbol] = np.clip(known[symbol], *_range(symbol, alone, values))
-        unsolved = [symbol for symbol in slacks if symbol not in solved]
+        unsolved = [symbol for symbol in slacks if symbol not in solved and symbol not in given]
         for together in _joined(unsolved, [item.unknowns for item in problem.constraints]):
             if any(unknown.symbol in together for unknown in self.unknowns):
                 known |= _cheapest(together, problem, values)

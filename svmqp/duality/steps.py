@@ -235,12 +235,13 @@ def _sets(w: Writer) -> Iterator[str]:
     for kind in reading.sets:
         arrays = [verbatim(name) for name, axes in reading.layout.axes.items() if kind in axes]
         if kind == CLASSES:
-            members = "targets" if reading.layout.has_columns else "classes"
+            others = "classes" if reading.task == "multiclass" else "groups"
+            members = "targets" if reading.layout.has_columns else others
         elif kind in reading.subsets:
             test = re.sub(r"^np\.equal\((\w+), (-?[\d.]+)\)$", r"\1 == \2", reading.subsets[kind])
             members = f"entries for which {verbatim(test)} is true"
         else:
-            members = f"rows of {listed(arrays)}"
+            members = f"rows of {listed(arrays)}" if arrays else "thresholds between the classes"
         yield f"The index ${SETS[kind].letters[0]}$ runs over the {w.inline(SETS[kind].size)} {members}. "
     for code, name in reading.maps.items():
         yield f"The positions ${name}$ are those in {verbatim(code)}. "
@@ -302,6 +303,7 @@ def slack_variables(w: Writer) -> Iterator[Prose]:
             {
                 "slack": f"Replace {old} by a new variable {new} that must be at least as large. A larger "
                 f"{new} never helps, so the optimal value is the same.",
+                "radius": f"A bound on {old} is a bound on the norm, whose dual is simpler.",
                 "split": reason or "A maximum is at most a number exactly when each of its terms is.",
                 "least": f"{reason}, so {old} brings in a new variable {new}.",
                 "log_sum_exp": "The logarithm of a sum of exponentials is the least value of $t − 1$ plus "
@@ -514,11 +516,14 @@ def _move(w: Writer, move: Move) -> Iterator[Prose]:
             f"{only} As {removed[0]}, it can cancel only a part of each coordinate: "
             f"${subject} = {value}$. Here {PIECEWISE['shrink'].reason}"
         )
+    elif move.rule == "centred":
+        yield f"${subject}$ occurs only in one sum of squares, which is least where ${subject} = {value}$."
     elif move.rule == "shifted":
         yield f"Use ${subject} = {value}$ as the multiplier, so that the sums hold no constant.{becomes}"
-    elif move.rule in ("least", "smallest"):
+    elif move.rule in ("least", "smallest", "largest"):
+        size, end = ("larger", "upper") if move.rule == "largest" else ("smaller", "lower")
         yield (
-            f"A smaller ${subject}$ is always better, so it equals its lower bound: "
+            f"A {size} ${subject}$ is always better, so it equals its {end} bound: "
             f"${subject} = {value}$.{becomes * (move.rule != 'least')}"
         )
     elif move.rule == "separated":

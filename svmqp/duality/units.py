@@ -138,8 +138,9 @@ def weights_in(vector: Stationary, units: Units, places: Places) -> tuple[dict[S
 
 def units_of(
     symbols: tuple[Symbol, ...], vector: Stationary, values: Values, sums: list[Constraint], places: Places
-) -> tuple[Units, Vector, Indices, Combinations | None]:
-    """The units in which w is a multiple of v; each multiplier's sign and row; any further rows."""
+) -> tuple[Units, Vector, Indices, Combinations | None, Shares]:
+    """The units in which w is a multiple of v; each multiplier's sign and row; any further rows; and the
+    weights in v of the points that have no multiplier."""
     units, name = Units.plain(symbols, values), vector.variable.name
     weights, curvature = weights_in(vector, units, places)
     spreads = {points: combining_terms(own, points) for points, own in weights.items()}
@@ -168,13 +169,16 @@ def units_of(
     if not size:
         raise MisfitError(f"no multiplier has a part in {name}")
     # A constant in a point's weight is taken up by a multiplier of that point alone.
+    fixed = Shares()
     for points, constant in ((points, own) for points, own in constants.items() if own.any()):
         single = [units.place(s) for s in symbols if s in weights[points].symbols and s not in combined]
-        if not single or np.any(constant[a[single[0]] == 0]):
-            raise MisfitError(f"no multiplier stands for each point in {name}")
-        shift[single[0]] = -constant / np.where(a != 0, a, size)[single[0]]
+        if single and not np.any(constant[a[single[0]] == 0]):
+            shift[single[0]] = -constant / np.where(a != 0, a, size)[single[0]]
+        else:
+            fixed.append((places.rows[points][constant != 0], constant[constant != 0] / size))
     stretch = size / np.where(a != 0, np.abs(a), size)
-    return Units(symbols, values, stretch, shift, size, size**2 / curvature), np.sign(a), rows, combinations
+    units = Units(symbols, values, stretch, shift, size, size**2 / curvature)
+    return units, np.sign(a), rows, combinations, fixed
 
 
 def _means_of(spread: Poly, points: Symbol, symbol: Symbol, units: Units) -> Iterator[tuple[Vector, Vector]]:

@@ -113,7 +113,8 @@ class Values:
             case "largest":
                 return first.max(axis=axes.index(symbol.over))
             case "norm":
-                return np.linalg.norm(first, float(symbol.name), axis=axes.index(symbol.over))
+                order = np.inf if symbol.name == "inf" else float(Fraction(symbol.name))
+                return np.linalg.norm(first, order, axis=axes.index(symbol.over))
             case "log_sum_exp":
                 return np.logaddexp.reduce(first, axis=axes.index(symbol.over))
             case "loss" if symbol.loss:

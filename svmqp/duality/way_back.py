@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
-from svmqp.document import BREAK, Prose, Row
+from svmqp.document import BREAK, Prose, Row, verbatim
 from svmqp.duality.algebra import (
     CLASSES,
     FEATURE,
@@ -362,6 +362,9 @@ def kernel(w: Writer) -> Iterator[Prose]:
             f"There is no kernel form, because {reason}. A kernel gives the inner products of the points, "
             "and not their coordinates."
         )
+        for name, axes in w.reading.layout.axes.items():
+            if axes[1:] == (FEATURE,) and axes[0] != FEATURE and name not in w.reading.layout.points:
+                yield f"If the rows of {verbatim(name)} are points, pass {verbatim(f'svmqp.Points({name})')}."
         return
     if not any(symbol.are_points for symbol in derived.primal.symbols):
         yield "The points themselves do not occur in the primal, so a kernel does not change the dual."

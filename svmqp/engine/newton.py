@@ -7,7 +7,8 @@ conjugate gradients on products by K.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -68,7 +69,22 @@ def solve(
         np.errstate(all="ignore"),
         team_if(not (in_features or _is_narrow(program)) and len(program) > SMALL_ROWS),
     ):
-        return _descend(program, method_for(program, control, in_features=in_features), control, start)
+        method = method_for(program, control, in_features=in_features)
+        if start is None and isinstance(method, _InPoints):
+            for gentler in _gentler(program):
+                _descend(gentler, method, rough := replace(control, tol=1e-3), None)
+                control.iterations = rough.iterations
+        return _descend(program, method, control, start)
+
+
+def _gentler(program: Program) -> Iterator[Program]:
+    """A loss that is cut and bends sharply is nearly a hinge, on which Newton's steps are short. So c f(κ z)
+    is approached through (c/s) f(s κ z), with s rising to 1."""
+    if program.loss_start is not None or program.loss_end is not None:
+        _, weight, rate, _ = program.smooth_terms
+        sharpness = np.median(np.abs(rate * program.linear_term))
+        for s in 4.0 ** -np.arange(math.log(max(sharpness, 1), 4) // 1 - 1, 0, -1):
+            yield replace(program, loss_weight=weight / s, loss_rate=np.full(len(program), s) * rate)
 
 
 def method_for(program: Program, control: Control, *, in_features: bool = False) -> "_InFeatures | _InPoints":
@@ -124,14 +140,17 @@ def _expansion(block: Program, shortfall: Vector, edge: float) -> Expansion:
             floor = EPS**2 * np.max(penalty * own * rivals.sum(axis=1)) or 1.0
             blocks = Blocks(np.maximum(slope, floor), np.maximum(penalty * own, floor))
             return Expansion(shortfall, float(penalty @ losses), slope, blocks)
-        t = rate * shortfall
+        t = block.uncut(whole := rate * shortfall)
         inside = np.maximum(t, loss.least_argument + edge)
         slope, curvature, below = loss.slope(inside), loss.curvature(inside), t - inside
         curvature = np.where(np.isfinite(curvature), curvature, 1.0)  # as for |t|ᵖ at 0, where any will do
-        value = np.sum(
-            weight * (loss.value(inside) + below * (slope + below * curvature / 2)) + shift * shortfall
+        values, slope = (
+            loss.value(inside) + below * (slope + below * curvature / 2),
+            slope + below * curvature,
         )
-        slope = shift + weight * rate * (slope + below * curvature)
+        if t is not whole:  # beyond a cut, f goes on as its tangent
+            values, curvature = values + slope * (whole - t), curvature * (whole == t)
+        value, slope = np.sum(weight * values + shift * shortfall), shift + weight * rate * slope
         # Where the loss is flat at every point, an offset still needs a finite step.
         curvature = weight * rate**2 * np.maximum(curvature, EPS**2 * curvature.max() or 1.0)
     if (space := block.classes) is not None:
@@ -142,16 +161,18 @@ def _expansion(block: Program, shortfall: Vector, edge: float) -> Expansion:
 def _bending(block: Program, here: Expansion, change: Vector, edge: float) -> tuple[float, int]:
     """Σ D_k Δz_k², and the number of multipliers that are on the parabola."""
     loss, _, rate, _ = block.smooth_terms
-    outside = np.count_nonzero(rate * here.shortfall < loss.least_argument + edge)
+    outside = np.count_nonzero(block.uncut(rate * here.shortfall) < loss.least_argument + edge)
     return float(np.sum(change * here.curvature.times(change))), int(outside)
 
 
 def _along(
     block: Program, expand: Expand, here: Expansion, change: Vector, length: float
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
+    """The losses' rise along the step, with its first and second derivatives."""
     there = expand(block, here.shortfall + length * change)
     with np.errstate(all="ignore"):
-        return float(np.sum(there.slope * change)), float(np.sum(change * there.curvature.times(change)))
+        slope, curvature = np.sum(there.slope * change), np.sum(change * there.curvature.times(change))
+        return there.value - here.value, float(slope), float(curvature)
 
 
 def step_length(
@@ -160,9 +181,13 @@ def step_length(
     """Near the least value along the step. It is found from slopes, which keep more digits than values."""
     short, long, length, moved = 0.0, math.inf, 1.0, math.inf
     for _ in range(60):
-        slope, curvature = add_up(_along, program.terms, expand, here, step.shortfall, length)
+        rise, slope, curvature = add_up(_along, program.terms, expand, here, step.shortfall, length)
         slope += step.linear + length * step.square
-        if abs(slope) <= decrement / 10 or decrement <= EPS * abs(step.value):
+        # Past a sharp bend, a gentle slope may still have climbed above the start.
+        has_risen = rise + length * (step.linear + length * step.square / 2) > 1e-9 * abs(step.value)
+        if (abs(slope) <= decrement / 10 and not (slope > 0 and has_risen)) or decrement <= EPS * abs(
+            step.value
+        ):
             return length
         short, long = (length, long) if slope < 0 else (short, length)
         guess = length - np.divide(slope, curvature + step.square)

@@ -332,7 +332,7 @@ def class_parameters(
 ) -> Parameters:
     """The factor on the penalties of each class. Under ν they keep their sum, so that ν keeps its meaning."""
 
-    def by_class(block: Sample) -> list[Vector]:
+    def by_class(block: Sample) -> list[np.ndarray]:
         return [np.bincount(block.codes, each, len(classes)) for each in (block.weights > 0, block.weights)]
 
     counts, totals = np.sum(gather(by_class, sample), 0)

@@ -267,8 +267,8 @@ def _allowed(program: Program, scores: Vector, group: int) -> Interval:
 def _hard_limits(block: Program, scores: Vector, group: int) -> Interval:
     members = block.members[group]
     breakpoints = block.breakpoints(scores)[members]
-    if block.loss is not None:  # the only constraint is z ≥ 0, where f has that domain
-        signs = block.signs[members] * (block.loss.least_argument == 0)
+    if block.loss is not None:  # the only constraint is z ≥ 0, where f has that domain and is not cut
+        signs = (block.signs * np.isinf(block.least))[members] * (block.loss.least_argument == 0)
         return breakpoints[signs < 0].max(initial=-np.inf), breakpoints[signs > 0].min(initial=np.inf)
     hard = True if block.diagonal_term is None else block.diagonal_term[members] == 0
     below, above = (breakpoints[hard & np.isinf(bound[members])] for bound in (block.high, block.low))
@@ -346,7 +346,8 @@ def best_alpha(block: Program, shortfall: Vector) -> Vector:
     if block.loss is not None:
         loss, weight, rate, shift = block.smooth_terms
         with np.errstate(divide="ignore", over="ignore"):
-            slopes = weight * rate * loss.slope(np.maximum(rate * shortfall, loss.least_argument) + 0.0)
+            t = np.maximum(block.uncut(rate * shortfall), loss.least_argument) + 0.0
+            slopes = weight * rate * loss.slope(t)
         return shift + np.clip(slopes, -_HUGE, _HUGE)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         unbounded = shortfall / (0.0 if block.diagonal_term is None else block.diagonal_term)
@@ -452,8 +453,12 @@ def _losses(block: Program, shortfall: Vector) -> Vector:
     if block.loss is not None:
         loss, weight, rate, shift = block.smooth_terms
         with np.errstate(all="ignore"):
-            values = np.where(shortfall < loss.least_argument, np.inf, loss.value(rate * shortfall + 0.0))
-            return weight * values + shift * shortfall
+            t = block.uncut(whole := rate * shortfall + 0.0)
+            values = weight * np.where(t < loss.least_argument, np.inf, loss.value(t)) + shift * shortfall
+            if t is not whole:  # beyond a cut, the slope is the bound on α
+                slopes = np.where(whole > t, block.upper, block.least) - shift
+                values += np.where(whole == t, 0, slopes * (whole - t) / rate)
+            return values
     alpha = best_alpha(block, shortfall)
     if block.diagonal_term is None:
         return alpha * shortfall

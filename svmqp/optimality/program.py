@@ -9,6 +9,7 @@ primal   min  ½‖w‖² + Σ Δ_G b_G + Σ loss_k(z_k)
 The *basic* shape has one multiplier a point, l = d = 0 and one equality, so that the loss is u_k [z]₊.
 With a smooth f from the table of losses, loss_k(z) = c_k f(κ_k z) + a_k z. The dual then has the term
 −c_k f*((α_k − a_k)/(κ_k c_k)) in place of −½ d_k α_k², and its bounds are those of the domain of f*.
+Tighter bounds *cut* f: where its slope would pass one of them, the loss goes on as a line, as in DWD.
 The multipliers of a *run* share a slack: their sum is at most u, and their loss is u times the largest [z]₊.
 Under the logistic f it is u log(1 + Σ exp z) instead. A run is one point's rivals, in a `ClassSpace`.
 """
@@ -30,7 +31,7 @@ from svmqp.optimality.multinomial import balanced, excesses
 
 Groups: TypeAlias = NDArray[np.integer]
 NO_GROUP = -1
-_OF_LOSS = ("loss_weight", "loss_rate", "loss_shift")
+_OF_LOSS = ("loss_weight", "loss_rate", "loss_shift", "loss_start", "loss_end")
 PER_MULTIPLIER = ("signs", "linear_term", "upper", "lower", "diagonal_term", "groups", *_OF_LOSS)
 # The one-class optimum can be 0, so its gap is relative to at least this fraction of a low K_ii.
 GAP_FLOOR = 1e-6
@@ -55,6 +56,8 @@ class Program:
     loss_weight: Vector | None = None  # c > 0
     loss_rate: Vector | None = None  # κ > 0
     loss_shift: Vector | None = None  # a
+    loss_start: Vector | None = None  # the argument below which f is cut, or −∞
+    loss_end: Vector | None = None  # the argument above which f is cut, or +∞
     run: int = 1  # so many neighbours share a slack. Above 1, only with the hinge or the logistic loss
     class_offsets: bool = False  # whether each class has a free offset. Only with the logistic loss
 
@@ -107,6 +110,11 @@ class Program:
         assert self.loss_weight is not None
         rate, shift = self.loss_rate, self.loss_shift
         return self.loss, self.loss_weight, 1.0 if rate is None else rate, 0.0 if shift is None else shift
+
+    def uncut(self, t: Vector) -> Vector:
+        """The nearest arguments at which f is not cut."""
+        t = t if self.loss_start is None else np.maximum(t, self.loss_start)
+        return t if self.loss_end is None else np.minimum(t, self.loss_end)
 
     @property
     def has_basic_shape(self) -> bool:

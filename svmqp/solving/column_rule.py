@@ -126,6 +126,11 @@ class _Tables:
             raise NoRule(_NO_TABLE)
         inverse = np.linalg.lstsq(scores(directions) - offsets, directions)[0]
         point = {name: 0 * v if name in self.slacks else v for name, v in self.point.items()}
+        # A slack of a point's own class may cost nothing. Its constraint then asks for nothing.
+        for name in (name for name in self.slacks if point[name].shape == (self.m, k)):
+            free = point | {name: 1e3 * units[self.y]}
+            if self.problem.objective(free) == self.problem.objective(point):
+                point = free
 
         def cost(own: int, step: Vector) -> float:
             problem = self.called_at((np.outer(self.y == own, step) - offsets) @ inverse)

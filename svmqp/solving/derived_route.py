@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.data.arrays import Matrix, dense, is_sparse, seeded_rows
-from svmqp.duality.analysis import Analysis, Given, analyse
+from svmqp.duality.analysis import UNREAD, Analysis, Given, analyse
 from svmqp.duality.classes import ClassShape
 from svmqp.duality.reading.function import TracedFunction
 from svmqp.duality.shape import DerivedShape
@@ -107,6 +107,11 @@ def _analysis(task: Task, real: Matrix | None, declared: Declaration | None) -> 
     analysis = analyse(function.function, task.family.task, params, given=Given(sample.y, task.more_points))
     if analysis.reading and not analysis.reading.agrees_near(None, declared, trial_on(task, real)):
         return Analysis(params, None, NOT_AS_READ)
+    for name, value in analysis.params.items() if analysis.refusal.startswith(UNREAD) else ():
+        if isinstance(value, np.ndarray) and real.shape[1] in value.shape:
+            return Analysis(
+                params, None, f"{name} has a value for each feature, which needs more than inner products."
+            )
     return analysis
 
 

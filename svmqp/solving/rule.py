@@ -124,6 +124,10 @@ class ProblemParts:
                 found.append(np.full(part.shape, np.nan))
         return [value.ravel() if value.size <= self._most else value.sum().ravel() for value in found]
 
+    def objective(self, point: Values) -> float:
+        assign(self.variables, point)
+        return float(self.problem.objective.value)
+
     def cost(self, point: Values, moves: Mask, counts: Mask | None = None) -> float:
         """The objective plus every violation of a constraint, less the terms that the points do not move.
 
@@ -483,6 +487,7 @@ class _Reading:
             is_margin = self._has_classes and all(g.min() < 0 < g.max() for g in inner)
             for parts in probes.constants_elsewhere[: -1 if is_margin else None]:
                 added = parts[at] - probes.constants[at]
+                added = np.where(np.abs(added) > _BLUR * probes.target, added, 0)
                 size = np.abs([parts[at], probes.constants[at]]).max()
                 if not _same(added if is_margin else np.append(added, 0), size):
                     raise NoRule(_NO_SHAPE)

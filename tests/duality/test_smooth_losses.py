@@ -39,6 +39,7 @@ CLASSIFIERS = {
 REGRESSORS = {
     "Poisson": (with_loss(lambda f, y: cp.exp(f) - cp.multiply(np.abs(y), f)), "α_i ≥ 0"),
     "fourth power": (with_loss(lambda f, y: (y - f) ** 4), "3C Σ_i |α_i/(4C)|^(4/3)"),
+    "gamma": (with_loss(lambda f, y: f + cp.multiply(y + 99, cp.exp(-f))), "C Σ_i (y_i + 99) ("),
     "entropy": (with_loss(lambda f, y: -cp.entr(f) - cp.multiply(y, f)), "exp("),
     "logarithm": (with_loss(lambda f, y: f - cp.multiply(y**2, cp.log(f))), "log("),
 }

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import svmqp
+from support import published
 
 RANDOM = np.random.default_rng(0)
 Y = np.resize([1.0, -1.0, -1.0], 30)
@@ -54,6 +55,44 @@ def test_under_a_kernel(solver, bias):
     assert solution.objective == pytest.approx(problem.solve("CLARABEL"), rel=1e-6)
     assert not solution.slack.any()
     assert "linear and quadratic pieces" in svmqp.prove(solution).reason
+
+
+# Of the margins z and a slack variable: the loss, then its constraints.
+WITH_A_SLACK = {
+    "DWD": lambda z, xi: (cp.inv_pos(z + xi) + 4 * xi, xi >= 0),
+    "LUM": lambda z, xi: (cp.inv_pos(101 * (z + xi) - 99) / 101 + xi, xi >= 0),
+    "maximum entropy": lambda z, xi: (200 * xi - cp.log(200 * xi), z >= 1 - xi),
+    "entropy": lambda z, xi: (-cp.entr(xi), z >= 1 - xi),
+    "a power": lambda z, xi: (xi**1.5, z >= 1 - xi, xi >= 0),
+    "an even power": lambda z, xi: (xi**4, z >= 1 - xi, xi >= 0),
+    "an epigraph": lambda z, xi: (xi, cp.logistic(-z) <= xi),
+    "cut on both sides": lambda z, xi: (cp.exp(xi - z) + cp.maximum(-2 * xi, -xi / 2),),
+}
+
+
+@pytest.mark.parametrize("kernel", [svmqp.Linear(), svmqp.Gaussian(1.0)], ids=str)
+@pytest.mark.parametrize("name", WITH_A_SLACK)
+def test_a_slack_variable_cuts_a_smooth_loss(name, kernel):
+    def primal(X, y):
+        w, b, xi = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable(len(y))
+        loss, *constraints = WITH_A_SLACK[name](cp.multiply(y, X @ w + b), xi)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + 2 * cp.sum(loss)), constraints)
+
+    problem = primal(X if isinstance(kernel, svmqp.Linear) else np.linalg.cholesky(kernel.matrix(X, X)), Y)
+    solution = svmqp.solve(primal, X, Y, kernel=kernel, solver="engine")
+    assert solution.objective == pytest.approx(problem.solve("CLARABEL"), rel=1e-6)
+    assert solution.certificate.lower == pytest.approx(problem.value, rel=1e-6)
+
+
+def test_newtons_step_does_not_climb_past_a_sharp_bend():
+    def primal(X, y):
+        w, b, xi = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable(len(y))
+        cost = cp.sum_squares(w) / 2 + cp.sum(1000 * xi - cp.log(1000 * xi))
+        return cp.Problem(cp.Minimize(cost), [cp.multiply(y, X @ w + b) >= 1 - xi])
+
+    points, y = published.sample("classification", m=300, d=6)
+    found = svmqp.solve(primal, points, y, solver="engine").objective
+    assert found == pytest.approx(primal(points, y).solve("CLARABEL"), rel=1e-6)
 
 
 def test_a_smooth_loss_beside_a_hinge_is_solved_as_written():

@@ -138,6 +138,12 @@ def residual_less(term):
     return primal
 
 
+def quantile(X, y):
+    w, b, _ = variables(X)
+    residual = y - X @ w - b
+    return minimise(cp.sum_squares(w) + cp.sum(cp.abs(residual) / 2 + 0.3 * residual))
+
+
 def plain(v):
     return Z @ v["w"] + v["b"]
 
@@ -161,6 +167,7 @@ READ = {
     "two numbers": (two_numbers, Y, lambda v: Z[:, :2] @ [v["w1"], v["w2"]] + v["b"]),
     "reversed columns": (hinge(lambda X, w, b: X[:, ::-1] @ w + b), Y, lambda v: Z @ v["w"][::-1] + v["b"]),
     "a given plane added": (hinge(lambda X, w, b: X[:, 0] + X @ w + b), Y, lambda v: Z[:, 0] + plain(v)),
+    "a quantile": (quantile, T, plain),
     "an uneven tube": (tube(lambda y: 0.1, lambda y: 0.5), T, plain),
     "a relative tube": (tube(lambda y: y / 500, lambda y: y / 500), T, plain),
     "a tube from the spread": (tube(lambda y: y.std() / 9, lambda y: y.std() / 9), T, plain),

@@ -349,7 +349,7 @@ class _Tracer:
             return Symbol(name, axes=axes, holds_points=True)
         # A weight of a point may be 0. Elsewhere a 0 is likely to mean that a term is absent.
         is_positive = value.dtype.kind in "fiub" and (value.min() >= 0 if axes == POINT else value.min() > 0)
-        return Symbol(name, axes=axes, sign=int(is_positive and len(axes) < 2))
+        return Symbol(name, axes=axes, sign=int(is_positive and len(axes) < 2), is_mask=value.dtype == bool)
 
     def _read(self, ledger: Ledger, size: Size) -> TracedFunction:
         user, params = self.callers.user, self.params

@@ -45,6 +45,7 @@ class Ledger:
     subsets: dict[Tensor, Choice] = field(default_factory=dict)  # by the form of their masks
     maps: dict[str, str] = field(default_factory=dict)  # the printed name of each vector of positions
     codes: dict[Poly, str] = field(default_factory=dict)  # source for the matrices that CVXPY was given
+    lengths: dict[str, Tensor] = field(default_factory=dict)  # of the sets whose size the function computes
     extra_first: bool | None = None  # where the extra entry of a widened axis is
     clashed: bool = False  # whether a subset had the length of another set on this sample
     guards: dict[str, bool] = field(default_factory=dict)  # the tests that steered the function
@@ -68,14 +69,19 @@ class Ledger:
 
     def subset(self, mask: Tensor, code: str, chosen: NDArray[np.bool_]) -> Choice | None:
         """The set that a mask chooses. None if there are too many, or if its length is that of another."""
-        count, spare = int(chosen.sum()), [kind for kind in FURTHER if kind not in self.sets]
-        if mask not in self.subsets and spare:
-            if count < 3 or count in self.sizes:
+        if mask not in self.subsets:
+            if (count := int(chosen.sum())) < 3 or count in self.sizes:
                 self.clashed |= 0 < count < len(chosen) and not self.refusal
-                return None
-            self.sizes[count], self.sets[spare[0]] = spare[0], f"np.sum({code})"
-            self.subsets[mask] = Choice(spare[0], code)
+            elif kind := self.new_set(count, f"np.sum({code})"):
+                self.subsets[mask] = Choice(kind, code)
         return self.subsets.get(mask)
+
+    def new_set(self, size: int, code: str, kinds: str = FURTHER) -> str:
+        """Its kind, or "" if none is left or another set has that size."""
+        kind = next((kind for kind in kinds if kind not in self.sets and size not in self.sizes), "")
+        if kind:
+            self.sizes[size], self.sets[kind] = kind, code
+        return kind
 
     def positions(self, code: str, old: str, new: str) -> Choice:
         number = str(len(self.maps) + 1).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))

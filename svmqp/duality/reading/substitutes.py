@@ -145,7 +145,12 @@ def substituting(ledger: Ledger) -> Iterator[None]:
     counter = _counter(ledger)
 
     def positions(*ends: Any) -> object:
-        return [*map(counter, range(*ends))] if traced_in(ends) else range(*ends)
+        if not traced_in(ends):
+            return range(*ends)
+        passes = [*map(counter, range(*ends))]
+        for each in passes if len(ends) == 1 and ends[0].axis else ():
+            each.end = ends[0]
+        return passes
 
     def numbered(items: Any, start: int = 0) -> object:
         pairs = enumerate(items, start)

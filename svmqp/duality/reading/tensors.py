@@ -42,6 +42,7 @@ class Choice:
     kind: str
     code: str
     via: str = "{}"  # how an index of the new set is printed as one of the old
+    at: int | None = None  # if only this member of the new set is meant, as in a loop over pairs
 
 
 Key = int | str | Choice | None
@@ -154,6 +155,8 @@ class Tensor:
                 if self.axes[at] in (POSITIVE, NEGATIVE):
                     raise OutsideClassError("picks one point from one class")
                 poly = poly.renamed({self.indices[at]: f"{self.axes[at]}#{key}"})
+            elif at is not None and isinstance(key, Choice) and key.at is not None:
+                poly = _chosen(poly, self.indices[at], f"{key.kind}#{key.at}", key)
             elif at is not None and isinstance(key, Choice):
                 poly = _chosen(poly, self.indices[at], key.kind + "_", key)
                 names[key.kind + "_"] = len(axes)
@@ -206,6 +209,7 @@ def _chosen(poly: Poly, old: str, new: str, choice: Choice) -> Poly:
             code=f"{whole}[{':, ' * at}{choice.code}]",
             source=symbol.source or (symbol if is_shown else None),
             via=(*via,) if is_shown else (),
+            is_mask=symbol.is_mask or symbol.role == "delta",
         )
 
     def entries(factor: Factor, summed: str) -> Factor:

@@ -10,6 +10,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.duality.algebra import FEATURE, LABEL, POINT, SETS, SIZES, TARGET, Poly, Symbol
+from svmqp.duality.algebra import CLASSES, FEATURE, FURTHER, LABEL, POINT, SETS, SIZES, TARGET, Poly, Symbol
 from svmqp.duality.problem import OutsideClassError
 from svmqp.duality.reading.ledger import Ledger, is_reader
 from svmqp.duality.reading.tensors import (
@@ -46,7 +47,9 @@ _NOT_A_FORMULA = (ValueError, TypeError, KeyError, ZeroDivisionError, AttributeE
 _SIZE_CODE = {kind: size.name for kind, size in SIZES.items()}
 _SIZE_CODE |= {POSITIVE: "np.sum(y > 0)", NEGATIVE: "np.sum(y < 0)", WIDENED: "(d + 1)"}
 _JOINING = ("hstack", "column_stack", "concatenate", "append")
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _CLASSES = {indicator(POSITIVE): "+", indicator(NEGATIVE): "-"}
+_THRESHOLDS = Tensor(length(CLASSES) - 1)
 _LONGEST_CODE = 5000
 PARTS = "one entry, one class, a whole axis, or chosen by a parameter"
 
@@ -64,6 +67,7 @@ class Traced:
         self.lost = f"uses {code}", ""  # the operation that made it, or the first without a form; its line
         self.shaped = True  # False if its shape depends on the values of the data
         self.part = ""  # ":", "+" or "-", if it lists the positions of a whole axis or of one class
+        self.entry_of: tuple[Traced, tuple[int, ...]] | None = None  # of whole numbers, and its place there
         self.is_handed = False  # to CVXPY
         self.entries: NDArray[Any] | None = None  # the formulas of entries that were written one by one
         self.views: list[weakref.ref[Traced]] = [weakref.ref(self)]  # all that share its memory
@@ -80,7 +84,25 @@ class Traced:
         """The axis that it is the length of, or ""."""
         axis = self.ledger.sizes.get(self.array.item(), "") if self.kind in (int, np.int64) else ""
         counts = (mask.sum() for mask, choice in self.ledger.subsets.items() if choice.kind == axis)
-        return axis if axis and self.form in (Tensor(length(axis)), *counts) else ""
+        return (
+            axis
+            if axis and self.form in (self.ledger.lengths.get(axis, Tensor(length(axis))), *counts)
+            else ""
+        )
+
+    @property
+    def is_of_one_pass(self) -> bool:
+        """Whether its formula names one member of a set, as in a loop."""
+        return self.form is not None and "#" in "".join(self.form.poly.free)
+
+    def _as_a_length(self) -> None:
+        """The number of thresholds between the classes, or of groups of points, makes an index set."""
+        if self.form is None or self.code is None or self.array.ndim or self.array < 2:
+            return
+        is_of_groups = re.search(r"np\.(max|unique)\(", self.code) and not _mentions("[Xy]", self.code)
+        kinds = FURTHER if self.form == _THRESHOLDS else CLASSES if is_of_groups else ""
+        if kind := self.ledger.new_set(self.array.item(), self.code, kinds):
+            self.ledger.lengths[kind] = self.form
 
     # Where a value leaves
 
@@ -134,6 +156,7 @@ class Traced:
 
     def __index__(self) -> int:
         number, callers = operator.index(self.array), self.ledger.callers
+        self._as_a_length()
         if callers.in_cvxpy():
             if number in self.ledger.sizes and not self.axis:  # any other length is refused as an axis
                 self.ledger.refuse(f"{self.lost[0]}, and takes a size from the result", self.lost[1])
@@ -214,6 +237,13 @@ class Traced:
                 result = self.call(function, *args, **keywords)
             target[...] = result
             return target
+        counter: Any = args[1] if name in _COMPARISONS and self.array.ndim == 1 else None
+        if hasattr(counter, "end"):  # in a loop over a set, y == r is a column of the table for all the r
+            return self.call(function, self[:, None], counter.end.call(np.arange, counter.end))[
+                :, int(counter)
+            ]
+        for size in traced_in(args) if name in ("arange", "eye", "zeros", "ones") else ():
+            size._as_a_length()
         value = function(*untraced(args), **untraced(keywords))
         operands = traced_in((args, keywords))
         if name in OF_THE_VALUES_ALONE and len(args) == 1 and not keywords and self._is_of_both_labels():
@@ -226,12 +256,22 @@ class Traced:
         code = None if None in written or not name else f"np.{name}({', '.join(map(str, written))})"
         result = self._result(value, code, f"uses {function.__name__} on {operands[0]}", operands)
         lists_positions = name in ("nonzero", "flatnonzero") or (name == "where" and len(args) == 1)
+        is_a_set = lists_positions and self._chooses_a_set()
         for item in traced_in(result):
-            item.shaped &= not (item.array.ndim and (lists_positions or name in CHOOSING))
+            item.shaped &= is_a_set or not (item.array.ndim and (lists_positions or name in CHOOSING))
             if lists_positions or (name == "arange" and len(args) == 1 and self.axis):
-                item.part = _class_of(self) if lists_positions else ":"
+                item.part = "" if is_a_set else _class_of(self) if lists_positions else ":"
             item._describe(partial(self._rule, name, function, args, keywords, item), operands)
         return result
+
+    def _chooses_a_set(self) -> bool:
+        """Whether its true entries, such as the pairs with y_i > y_j, now form an index set."""
+        ledger = self.ledger
+        if not (self.form and self.code and self.array.dtype == bool) or _mentions("X", self.code):
+            return False
+        if self.array.ndim > 1:
+            return ledger.subset(self.form, self.code, self.array.ravel()) is not None
+        return not _key(self, len(self.array), ledger) and bool(_choice(self, len(self.array), ledger))
 
     def _is_of_both_labels(self) -> bool:
         """Whether its entries are the same two numbers for all data, since both classes have a point."""
@@ -267,7 +307,7 @@ class Traced:
             if self.shaped:
                 self.known = rule().reshaped(self.ledger.axes(self.array.shape))
                 return
-        if any(item.form and "#" in "".join(item.form.poly.free) for item in operands):
+        if any(item.is_of_one_pass for item in operands):
             self.code = None  # it holds for one point only
             if not self.array.ndim and all(item._revealed() for item in operands):
                 self.known = Tensor(self.ledger.number(float(self.array)))  # as in y[i] == y[j]
@@ -282,13 +322,18 @@ class Traced:
                 and (len(long) < 2 or (self.array.ndim == 2 and not _mentions("X", self.code)))
             ):
                 sign = int(self.code.startswith(_NOT_NEGATIVE))
-                self.known = Tensor.of(Symbol("", axes="".join(long), sign=sign, code=self.code), axes)
+                symbol = Symbol(
+                    "", axes="".join(long), sign=sign, code=self.code, is_mask=self.array.dtype == bool
+                )
+                self.known = Tensor.of(symbol, axes)
 
     def _rule(self, name: str, function: Callable, args: tuple, keywords: dict, result: "Traced") -> Tensor:
         axes, dtype = self.ledger.axes(result.array.shape), result.array.dtype
         forms: list[Any] = [self._form(item) for item in args]
         if name in ("equal", "not_equal") and forms[0] is not None and forms[0] == forms[1]:
             return Tensor(Poly.of(int(name == "equal")), axes)  # as in len(X) == len(y)
+        if name in ("equal", "not_equal") and (own := self._own_class(args, axes)) is not None:
+            return Tensor(own if name == "equal" else -own + 1, axes)
         if name in _JOINING and WIDENED in axes and dtype == np.float64:
             joined = args[:2] if name == "append" else args[0]
             parts: list[Any] = [self._form(part if traced_in(part) else np.asarray(part)) for part in joined]
@@ -303,7 +348,10 @@ class Traced:
         is_whole = all(np.asarray(item).dtype.kind != "f" for item in untraced(args) if item is not None)
         is_exact = dtype == np.float64 or (dtype == np.int64 and is_whole)
         if name == "where":  # the branch that is not chosen may be NaN, which a factor 0 would not remove
-            is_exact &= bool(isinstance(args[0], Traced) and _class_of(args[0]))
+            mask, has_numbers = args[0], not traced_in(args[1:])
+            is_exact &= isinstance(mask, Traced) and bool(
+                _class_of(mask) or (mask.dtype == bool and mask.is_of_one_pass and has_numbers)
+            )
         with suppress(*_NOT_A_FORMULA):
             if is_exact:
                 return RULES[name](*forms, **{k: v for k, v in keywords.items() if k != "keepdims"})
@@ -316,6 +364,15 @@ class Traced:
             return function(*(given.get(at, item) for at, item in enumerate(args)), **keywords)
 
         return Tensor(of_the_label(at_labels, [forms[at].poly for at in chosen], self.ledger.number), axes)
+
+    def _own_class(self, sides: tuple, axes: tuple[str, ...]) -> Poly | None:
+        """Kronecker's δ, if the two sides are y[:, None] and the list of the classes."""
+        if self.ledger.task != "multiclass" or axes != (POINT, CLASSES) or len(traced_in(sides)) != 2:
+            return None
+        column, row = sorted(traced_in(sides), key=lambda side: side.array.ndim, reverse=True)
+        if row.part != ":" or column.form != Tensor.of(TARGET, (POINT, "1")):
+            return None
+        return RULES["eye"]((CLASSES,)).pick([self.ledger.positions("y", CLASSES, POINT)]).poly
 
     def _form(self, item: object) -> object:
         if isinstance(item, Traced):
@@ -332,8 +389,13 @@ class Traced:
         written = _code(key if isinstance(key, tuple) else (key,))
         code = self.code and written and f"{self.code}[{written[1:-1].rstrip(', ')}]"
         cause = f"takes a part of {self} that is not {PARTS}"
+        if any(item.array.ndim and item.is_of_one_pass for item in traced_in(key)):
+            cause = f"takes other rows of {self} in each pass of a loop (write (y == r) @ loss instead)"
         result = self._result(self.array[untraced(key)], code, cause, [self, *traced_in(key)])
         result.shaped = keys is not None or not result.array.ndim
+        if self.array.dtype.kind in "iu" and keys and all(isinstance(each, int) for each in keys):
+            whole, place = self.entry_of or (self.copy(), ())
+            result.entry_of = whole, (*place, *keys)
 
         def picked() -> Tensor:
             if self.known is None and self.entries is not None:
@@ -371,7 +433,7 @@ class Traced:
         for view in (view for ref in self.views if (view := ref()) is not None):
             if view.is_handed and view.array.ndim:  # CVXPY does not copy its constants
                 ledger.refuse(f"writes into {self} after it has become part of the problem")
-            view.known, view.code, view.entries, view.lost = None, None, None, lost
+            view.known, view.code, view.entries, view.entry_of, view.lost = None, None, None, None, lost
         self.array, self.known = result.array, result.known
         self.code, self.entries = result.code, result.entries
         self.lost, self.part = result.lost if result.lost[1] else lost, ""
@@ -398,7 +460,7 @@ class Traced:
     def shape(self) -> tuple:
         if self.ledger.callers.in_cvxpy():
             return self.array.shape
-        return sizes(self.ledger, self.array.shape) if self.shaped else self.call(np.shape, self)
+        return sizes(self.ledger, self.array.shape) if self.shaped or self.part else self.call(np.shape, self)
 
     @property
     def size(self) -> object:
@@ -588,9 +650,14 @@ def read_keys(
 def _choice(item: object, size: int, ledger: Ledger) -> Choice | None:
     """By a mask or by positions that come from the labels and the parameters."""
     axis = ledger.sizes.get(size, "")
+    if isinstance(item, Traced) and item.entry_of and not item.array.ndim:  # X[y[i]] is X[y][i]
+        whole, (at, *column) = item.entry_of
+        choice = _choice(whole[:, *column] if column else whole, size, ledger)
+        return choice and replace(choice, at=at)
     if not (isinstance(item, Traced) and item.array.ndim == 1 and item.code and item.form and axis in SETS):
         return None
-    if _mentions("X", item.code) or (ledger.task == "regression" and _mentions("y", item.code)):
+    is_by_target = ledger.task == "regression" and _mentions("y", item.code) and item.array.dtype == bool
+    if _mentions("X", item.code) or is_by_target or item.is_of_one_pass:
         return None
     if item.array.dtype == bool:
         return ledger.subset(item.form, item.code, item.array.astype(bool))

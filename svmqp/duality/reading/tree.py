@@ -19,6 +19,7 @@ import numpy as np
 
 from svmqp.data.arrays import dense
 from svmqp.duality.algebra import (
+    CLASSES,
     FEATURE,
     LABEL,
     POINT,
@@ -51,7 +52,16 @@ from svmqp.duality.algebra import (
 )
 from svmqp.duality.problem import Constraint, Names, OutsideClassError, Problem, require_an_order
 from svmqp.duality.reading.ledger import Ledger, OneClassError, snapped
-from svmqp.duality.reading.tensors import NEGATIVE, POSITIVE, WIDENED, Tensor, elementwise, raised, widened
+from svmqp.duality.reading.tensors import (
+    NEGATIVE,
+    POSITIVE,
+    WIDENED,
+    Tensor,
+    elementwise,
+    length,
+    raised,
+    widened,
+)
 from svmqp.duality.reading.tracing import PARTS
 from svmqp.formulations.cvxpy_adapter import Values, atom_name, attribute_bounds
 from svmqp.optimality.losses import LOSSES, PIECEWISE, Loss, loss_named
@@ -150,6 +160,10 @@ def read_problem(problem: cp.Problem, ledger: Ledger, names: Names) -> tuple[Pro
     if any(item.poly.is_data for item in constraints):
         raise OutsideClassError("has a constraint with no variable in it")
     whole = Problem(isinstance(problem.objective, cp.Minimize), objective, constraints)
+    if CLASSES in ledger.lengths:  # np.max(tasks) + 1 is the number of groups
+        count = ledger.lengths[CLASSES].poly
+        if (computed := lone_symbol(count.select(lambda term: term.symbols))) is not None:
+            whole = whole.substitute({computed: length(CLASSES) - count + computed})
     whole = with_penalties(_with_named_data(whole, names), names)
     require_an_order(whole)
     return whole, unknowns
@@ -261,7 +275,7 @@ class Reader:
             try:
                 found = self._atom(name, node).reshaped(self.ledger.axes(node.shape))
             except TwoIndicesError:
-                raise OutsideClassError(f"applies {name} to pairs of points or of features", node) from None
+                raise OneClassError(f"applies {name} to pairs of points or of features", node) from None
             except OutsideClassError as error:
                 error.node = node if error.node is None else error.node
                 raise
@@ -344,7 +358,7 @@ class Reader:
         losses = ", ".join(loss for loss in (*PIECEWISE, *LOSSES) if hasattr(cp, loss))
         raise OutsideClassError(
             f"uses {name}. A dual can be derived from linear terms, {losses}, powers, sum, mean, max, "
-            "log_sum_exp and the 1-, 2- and ∞-norms"
+            "log_sum_exp and norms"
         )
 
     def _under_a_squared_norm(self, node: cp.Expression) -> Tensor | None:
@@ -416,8 +430,8 @@ class Reader:
         return long[0] if long else None
 
     def _norm(self, tensor: Tensor, axis: int | None, order: str) -> Tensor:
-        if order not in ("1", "2", "inf"):
-            raise OutsideClassError(f"uses pnorm with p = {order}. Only the 1-, 2- and ∞-norms can be read")
+        if order != "inf" and Fraction(order) < 1:
+            raise OutsideClassError(f"uses pnorm with p = {order}, which is no norm. It needs p ≥ 1")
         if order == "1" and axis is None and len(tensor.long_axes) > 1:
             return elementwise(abs, tensor).sum()
         at = self._along(tensor, axis)
