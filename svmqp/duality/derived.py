@@ -22,7 +22,6 @@ from svmqp.duality.algebra import (
     ZERO,
     Poly,
     Symbol,
-    class_values,
     collect,
     has_rows,
     inverse,
@@ -71,12 +70,6 @@ def derive_dual(primal: Problem, taken: frozenset[str]) -> Derived:
     names = Names(set(taken))
     standard, rewrites = standard_form(primal, names)
     lagrangian = lagrangian_of(standard, names)
-    for item in lagrangian.stationary:
-        if not all(class_values(spelled_out(item.curvature)) or ()):
-            raise OutsideClassError(
-                f"squares {item.variable.name} on one class only. Leave out the slack variable, and write "
-                "each class's loss with pos"
-            )
     dual, moves = simplified(Dual.of(lagrangian), names)
     if not dual.multipliers:
         raise OutsideClassError("has no constraint and no term that ties its variables together")

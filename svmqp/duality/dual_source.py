@@ -116,13 +116,17 @@ def _mentions(lines: list[str], name: str) -> bool:
 def _definition(symbol: Symbol) -> str:
     if symbol.code and symbol != LABEL:
         flat = len(symbol.axes) == 1 and re.search("None|keepdims|reshape|expand_dims", symbol.code)
-        return f"{symbol.name} = {f'np.ravel({symbol.code})' if flat else symbol.code}"
+        code = f"np.ravel({symbol.code})" if flat else symbol.code
+        is_boolean = (
+            symbol.is_mask and (symbol.source or symbol).role == "data"
+        )  # and would not add or negate
+        return f"{symbol.name} = {code}{'.astype(float)' * is_boolean}"
     if not symbol.args:
         return ""
     if values := class_values(symbol.args[0]):
         return f"{symbol.name} = np.where(y > 0, {_NUMPY(values[0]).text}, {_NUMPY(values[1]).text})"
-    code = _NUMPY(symbol.args[0])
-    return f"{symbol.name} = {code.text if code.axes else f'np.full(m, {code.text})'}"
+    value = _NUMPY(symbol.args[0])
+    return f"{symbol.name} = {value.text if value.axes else f'np.full(m, {value.text})'}"
 
 
 def _listed(start: str, items: list[str], ends: str = "[]") -> list[str]:

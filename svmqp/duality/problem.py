@@ -12,6 +12,7 @@ from functools import cached_property
 from svmqp.duality.algebra import (
     FEATURE,
     FEATURE_K,
+    LABEL,
     ONE,
     SIZES,
     ZERO,
@@ -19,6 +20,7 @@ from svmqp.duality.algebra import (
     Symbol,
     as_piecewise,
     axes_rank,
+    by_class,
     collect,
     has_rows,
     inverse,
@@ -28,6 +30,7 @@ from svmqp.duality.algebra import (
     norm,
     power,
     sign_of,
+    spelled_out,
     square,
 )
 from svmqp.duality.envelope import NoEnvelopeError, as_sum, has_parabola
@@ -306,12 +309,14 @@ def _masked(problem: Problem, names: Names) -> tuple[Problem, Rewrite] | None:
 
 
 def _mask_in(poly: Poly) -> tuple[Poly, Poly]:
-    """A factor M or 1 − M, or else 1; and the other factor."""
-    for mask in (Poly.of(symbol) for symbol in poly.symbols if symbol.is_mask):
-        parts = collect(poly, mask.monomial.__contains__)
+    """A factor M or 1 − M, or else 1; and the other factor. One class is a mask too."""
+    whole = spelled_out(poly)
+    for symbol in (symbol for symbol in whole.symbols if symbol.is_mask or symbol == LABEL):
+        mask = by_class(ONE, ZERO) if symbol == LABEL else Poly.of(symbol)
+        parts = collect(whole, Poly.of(symbol).monomial.__contains__)
         for factor in (mask, ONE - mask):
-            rest = Poly((m, part.terms.get(factor.monomial, 0)) for m, part in parts.items())
-            if rest * factor == poly:
+            rest = Poly((m, part.terms.get(factor.monomial, 0) / factor.lead) for m, part in parts.items())
+            if rest * factor == whole:
                 return factor, rest
     return ONE, poly
 

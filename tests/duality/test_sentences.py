@@ -103,16 +103,6 @@ def test_a_constraint_on_one_class_leaves_the_decision_function():
     assert "f(x) = ⟨w, φ(x)⟩ + b" in said(safe, "Kernel")
 
 
-def test_a_slack_squared_on_one_class_is_refused_for_that_reason():
-    def mixed(X, y):
-        w, b, xi = variables(X)
-        cost = cp.sum_squares(w) + cp.sum_squares(xi[y == 1]) + cp.sum(xi[y == -1])
-        return minimise(cost, margins(X, y, w, b) >= 1 - xi, xi >= 0)
-
-    with pytest.raises(svmqp.InputError, match="squares xi on one class only"):
-        svmqp.derive(mixed)
-
-
 def labelled(first, second):
     def primal(X, y, C):
         w, b, xi = variables(X)

@@ -63,6 +63,17 @@ def masked_squares(X, y, known):
     return minimise(cp.sum_squares(w) + known @ cp.square(y - X @ w - b) / known.sum())
 
 
+def masked_huber(X, y, known):
+    w, b = plane(X)
+    return minimise(cp.sum_squares(w) + ~known @ cp.huber(y - X @ w - b, 0.5))
+
+
+def squares_on_one_class(X, y):
+    (w, b), xi = plane(X), cp.Variable(len(y), nonneg=True)
+    loss = cp.sum_squares(cp.multiply(1 + y, xi)) + cp.sum_squares(xi[y > 0]) + cp.sum(xi[y < 0])
+    return minimise(cp.sum_squares(w) + loss, cp.multiply(y, X @ w + b) >= 1 - xi)
+
+
 def mean_of_one_class(X, y):
     w, b = plane(X)
     f = X @ w + b
@@ -125,6 +136,8 @@ PRIMALS = {
     area_under_the_curve: ("classification", "0 ≤ α_ps ≤ 1", False),
     positions_of_a_class: ("classification", "0 ≤ α*_s ≤ 1", True),
     masked_squares: ("regression", "Σ_i known_i α_i = 0", True),
+    squares_on_one_class: ("classification", "[y_i = +1]", True),
+    masked_huber: ("regression", "α_i", True),
     mean_of_one_class: ("classification", "α_i", True),
     loop_over_classes: ("multiclass", "Σ_r α_ir = 1", True),
     softmax_by_point: ("multiclass", "Σ_r α_ir = 1", True),
