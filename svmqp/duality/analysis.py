@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Dense, Matrix, Vector
-from svmqp.duality.algebra import FEATURE, POINT, POINTS, has_rows
+from svmqp.duality.algebra import FEATURE, FURTHER, POINT, POINTS, has_rows
 from svmqp.duality.classes import class_shape_of
 from svmqp.duality.derived import Derived, derive_dual
 from svmqp.duality.kernel_form import obstacle
@@ -47,6 +47,8 @@ class Matching:
     def shape(self, values: Values, diagonal: Vector, more: Mapping[str, int]) -> DerivedShape | str:
         if any(values.run(test) != met for test, met in self.guards.items()):
             return "The function chooses its problem by the values of the data."
+        if not all(size for kind, size in values.sizes.items() if kind in FURTHER):
+            return "One of its index sets is empty on these data."
         try:
             if self.has_many_classes:
                 return class_shape_of(self.derived, self.unknowns, values, diagonal)

@@ -167,6 +167,11 @@ def test_the_dual_is_the_papers_and_has_the_primals_value_on_fresh_data(primal):
         assert solution.certificate.lower == pytest.approx(wanted, rel=1e-6)
 
 
+def test_a_set_of_pairs_may_be_empty():
+    solution = svmqp.solve(pairs_from_the_targets, [0, 1, 2], [0, 0.1, 0.2], task="regression")
+    assert solution.objective == pytest.approx(0, abs=1e-9)
+
+
 def test_a_slack_that_costs_nothing_does_not_hide_the_scores():
     X, y, _ = data_for(lee_lin_wahba, 15)
     solution = svmqp.solve(lee_lin_wahba, X, y, task="multiclass")

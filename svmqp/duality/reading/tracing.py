@@ -389,7 +389,7 @@ class Traced:
         written = _code(key if isinstance(key, tuple) else (key,))
         code = self.code and written and f"{self.code}[{written[1:-1].rstrip(', ')}]"
         cause = f"takes a part of {self} that is not {PARTS}"
-        if any(item.array.ndim and item.is_of_one_pass for item in traced_in(key)):
+        if any(item.array.dtype == bool and item.is_of_one_pass for item in traced_in(key)):
             cause = f"takes other rows of {self} in each pass of a loop (write (y == r) @ loss instead)"
         result = self._result(self.array[untraced(key)], code, cause, [self, *traced_in(key)])
         result.shaped = keys is not None or not result.array.ndim
@@ -656,10 +656,11 @@ def _choice(item: object, size: int, ledger: Ledger) -> Choice | None:
         return choice and replace(choice, at=at)
     if not (isinstance(item, Traced) and item.array.ndim == 1 and item.code and item.form and axis in SETS):
         return None
-    is_by_target = ledger.task == "regression" and _mentions("y", item.code) and item.array.dtype == bool
-    if _mentions("X", item.code) or is_by_target or item.is_of_one_pass:
+    if _mentions("X", item.code):
         return None
     if item.array.dtype == bool:
+        if item.is_of_one_pass or (ledger.task == "regression" and _mentions("y", item.code)):
+            return None
         return ledger.subset(item.form, item.code, item.array.astype(bool))
     return ledger.positions(item.code, axis, item.form.axes[0]) if item.form.axes[0] in SETS else None
 
