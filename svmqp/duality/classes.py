@@ -111,7 +111,8 @@ class ClassShape(DerivedShape):
     def variables(
         self, task: Task, point: Certified, offsets: tuple[float, ...], slacks: bool = True
     ) -> Variables:
-        weights, given = self.weights(task, point), self.derived_multipliers(point.scale * point.alpha)
+        weights = self.weights(task, point)
+        given = self.derived_multipliers(self.implied_alpha(task.program, point, offsets))
         if self.bias:
             moved = np.add(weights.bias + weights.lift, offsets or 0.0)
             given[self.bias[0]] = self.multiple / self.bias[1] * moved

@@ -25,7 +25,7 @@ from svmqp.duality.reading.tree import Unknown
 from svmqp.duality.units import Places, Units, inner_products, units_of
 from svmqp.duality.values import Array, Values, are_equal, scalar, without_dust
 from svmqp.kernels.space import Combinations, LinearSpace, space_of
-from svmqp.optimality.certificate import Certificate, Certified, enclose, midpoint
+from svmqp.optimality.certificate import Certificate, Certified, best_alpha, enclose, midpoint
 from svmqp.optimality.predictor import Score
 from svmqp.optimality.program import NO_GROUP, PER_MULTIPLIER, Program
 from svmqp.optimality.recovery import Accuracy
@@ -234,13 +234,7 @@ class DerivedShape(Shape):
             return {**self.recovery(self.derived_multipliers(alpha) | numbers | arguments, *own, slacks)}
 
         arguments = self._arguments(point, offsets) if slacks and self.dual.loss else {}
-        alpha = point.scale * point.alpha
-        if (curvature := program.diagonal_term) is not None:
-            shortfall = program.signs * (
-                program.breakpoints(point.scores.values) - program.offset_of(offsets)
-            )
-            best = shortfall / np.where(curvature > 0, curvature, 1)
-            alpha = np.where(curvature > 0, np.clip(best, program.least, program.upper), alpha)
+        alpha = self.implied_alpha(program, point, offsets)
         if not constant:
             return recovered(alpha, 0.0)
         # The bias is Σ s_k α_k, which cancels. On a grid that sum is exact, and the rest is added after.
@@ -254,6 +248,13 @@ class DerivedShape(Shape):
                 if np.ndim(value) == 0:
                     variables[name] = variables[name] + (value - variables[name]) * (share / step)
         return variables
+
+    def implied_alpha(self, program: Program, point: Certified, offsets: tuple[float, ...]) -> Vector:
+        """Under a squared loss, the α that goes with the certified primal point."""
+        if (curvature := program.diagonal_term) is None:
+            return point.scale * point.alpha
+        shortfall = program.signs * (program.breakpoints(point.scores.values) - program.offset_of(offsets))
+        return np.where(curvature > 0, best_alpha(program, shortfall), point.scale * point.alpha)
 
     def _arguments(self, point: Certified, offsets: tuple[float, ...]) -> dict[Symbol, Array]:
         """Of each smooth loss. Where it is cut, a slack variable makes up the rest of the shortfall."""

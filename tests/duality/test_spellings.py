@@ -167,6 +167,20 @@ def test_the_dual_is_the_papers_and_has_the_primals_value_on_fresh_data(primal):
         assert solution.certificate.lower == pytest.approx(wanted, rel=1e-6)
 
 
+def test_squared_slacks_of_many_classes_come_from_the_scores_and_not_from_a_rough_alpha():
+    def primal(X, y):
+        W, is_rival = by_class(X, y)
+        xi = cp.Variable(is_rival.shape)
+        lead = cp.sum(cp.multiply(X @ W, 1 - is_rival), axis=1, keepdims=True) - X @ W
+        return minimise(cp.sum_squares(W) + cp.sum_squares(xi), lead >= is_rival - xi)
+
+    X, y = published.sample("multiclass", m=200)
+    solution = svmqp.solve(primal, X, y, task="multiclass", kernel="gaussian", solver="engine", tol=1e-5)
+    scores = solution.decision_function(X)
+    shortfall = 1 - np.eye(3)[y] + scores - scores[np.arange(len(y)), y, None]
+    assert solution.variables["xi"] == pytest.approx(np.maximum(shortfall, 0), abs=1e-9)
+
+
 def test_a_set_of_pairs_may_be_empty():
     solution = svmqp.solve(pairs_from_the_targets, [0, 1, 2], [0, 0.1, 0.2], task="regression")
     assert solution.objective == pytest.approx(0, abs=1e-9)
