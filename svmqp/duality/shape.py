@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -110,9 +110,7 @@ class DerivedShape(Shape):
         names = (name for name in (*PER_MULTIPLIER, "points") if name not in self.structure.unused)
         vectors = {name: getattr(dual, name)[at] for name in names}
         vectors["linear_term"] -= self.level() * vectors["signs"] * (dual.group_of[at] != NO_GROUP)
-        if (
-            "lower" in vectors
-        ):  # the engine needs room for a fixed multiplier too, and its rounding error gives that
+        if "lower" in vectors:  # the engine needs room for a fixed multiplier too: its rounding error
             lower, upper = vectors["lower"], vectors["upper"]
             vectors["lower"] = np.where(lower == upper, lower - 4 * EPS * np.abs(lower), lower)
         sums, combined = tuple(map(float, dual.sums)), len(space) - len(sample)
@@ -488,9 +486,10 @@ class Recovery:
             alone = [c for c in problem.constraints if {*c.unknowns} & {*slacks} == {symbol}]
             known[symbol] = np.clip(known[symbol], *_range(symbol, alone, values))
         unsolved = [symbol for symbol in slacks if symbol not in solved and symbol not in given]
+        arguments = [part.argument for part in self.parts if part.argument]
         for together in _joined(unsolved, [item.unknowns for item in problem.constraints]):
             if any(unknown.symbol in together for unknown in self.unknowns):
-                known |= _cheapest(together, problem, values)
+                known |= _cheapest(together, problem, values, arguments)
         y = values.data["y"]
         return found | {u.name: u.entries(known[u.symbol], y) for u in self.unknowns if u.symbol != vector}
 
@@ -506,7 +505,7 @@ class Recovery:
 
 
 def _rows(
-    symbols: list[Symbol], constraints: Iterable[Constraint], values: Values
+    symbols: list[Symbol], constraints: Iterable[Constraint], values: Values, arguments: Container[Symbol]
 ) -> Iterator[tuple[Array, Array]]:
     """The constraints on these slacks, each as a z + g ≤ 0. The last axis of a is that of the symbols."""
     for constraint in constraints:
@@ -514,14 +513,20 @@ def _rows(
             poly, axes = inner_products(expanded(constraint.poly)), constraint.poly.axes
             a = np.stack([values(poly.derivative(symbol), axes) for symbol in symbols], axis=-1)
             g = values(poly.substitute(dict.fromkeys(symbols, ZERO)), axes)
+            # Where a smooth loss takes the whole shortfall, g is 0. A large price would magnify its rounding.
+            if any(symbol in arguments for symbol in constraint.unknowns):
+                sizes = [np.abs(values(term, axes)).max(initial=0) for term in poly.each()]
+                g = without_dust(g, np.sum(sizes))
             yield from [(a, g), (-a, -g)] if constraint.equality else [(a, g)]
 
 
-def _range(symbol: Symbol, constraints: Iterable[Constraint], values: Values) -> tuple[Array, Array]:
+def _range(
+    symbol: Symbol, constraints: Iterable[Constraint], values: Values, arguments: Container[Symbol] = ()
+) -> tuple[Array, Array]:
     """The values that the constraints allow a slack. That of a point may have a constraint for each class."""
     lower = np.full(values.known[symbol].shape, -np.inf)
     upper = -lower
-    for a, g in _rows([symbol], constraints, values):
+    for a, g in _rows([symbol], constraints, values, arguments):
         a, g = a.reshape(*lower.shape, -1), g.reshape(*lower.shape, -1)
         edges = -g / np.where(a != 0, a, 1)
         lower = np.maximum(lower, edges.max(axis=-1, where=a < 0, initial=-np.inf))
@@ -540,14 +545,16 @@ def _joined(symbols: Iterable[Symbol], ties: Iterable[Iterable[Symbol]]) -> list
     return sets
 
 
-def _cheapest(symbols: list[Symbol], problem: Problem, values: Values) -> dict[Symbol, Array]:
+def _cheapest(
+    symbols: list[Symbol], problem: Problem, values: Values, arguments: Container[Symbol]
+) -> dict[Symbol, Array]:
     """Each point has a tiny linear program in its slacks. Its answer is the cheapest feasible vertex."""
     costs = [values(inner_products(problem.cost.derivative(s)), s.axes) for s in symbols]
     if len(symbols) == 1:
-        lower, upper = _range(symbols[0], problem.constraints, values)
+        lower, upper = _range(symbols[0], problem.constraints, values, arguments)
         end = np.where((costs[0] < 0) | np.isinf(lower), upper, lower)
         return {symbols[0]: np.where(np.isinf(end), 0, end) + 0.0}
-    rows, cost = list(_rows(symbols, problem.constraints, values)), np.column_stack(costs)
+    rows, cost = list(_rows(symbols, problem.constraints, values, arguments)), np.column_stack(costs)
     A, g = np.stack([a for a, _ in rows], axis=1), np.column_stack([g for _, g in rows])
     best, least = np.zeros(cost.shape), np.full((2, len(cost)), np.inf)
     rounding = 1e-13 * np.abs(g).max(axis=1)

@@ -148,11 +148,12 @@ def _expansion(block: Program, shortfall: Vector, edge: float) -> Expansion:
             loss.value(inside) + below * (slope + below * curvature / 2),
             slope + below * curvature,
         )
+        # Where the loss is straight at every point, an offset still needs a finite step.
+        least = EPS**2 * curvature.max() or 1.0
         if t is not whole:  # beyond a cut, f goes on as its tangent
             values, curvature = values + slope * (whole - t), curvature * (whole == t)
         value, slope = np.sum(weight * values + shift * shortfall), shift + weight * rate * slope
-        # Where the loss is flat at every point, an offset still needs a finite step.
-        curvature = weight * rate**2 * np.maximum(curvature, EPS**2 * curvature.max() or 1.0)
+        curvature = weight * rate**2 * np.maximum(curvature, least)
     if (space := block.classes) is not None:
         return Expansion(shortfall, float(value), slope, Blocks(curvature, np.full(len(space.base), RIGID)))
     return Expansion(shortfall, float(value), slope, Diagonal(curvature))
@@ -185,9 +186,8 @@ def step_length(
         slope += step.linear + length * step.square
         # Past a sharp bend, a gentle slope may still have climbed above the start.
         has_risen = rise + length * (step.linear + length * step.square / 2) > 1e-9 * abs(step.value)
-        if (abs(slope) <= decrement / 10 and not (slope > 0 and has_risen)) or decrement <= EPS * abs(
-            step.value
-        ):
+        is_near = abs(slope) <= decrement / 10 and not (slope > 0 and has_risen)
+        if is_near or decrement <= EPS * abs(step.value):
             return length
         short, long = (length, long) if slope < 0 else (short, length)
         guess = length - np.divide(slope, curvature + step.square)

@@ -111,3 +111,24 @@ def test_on_dask(name):
         split = svmqp.solve(primal_of(loss), da.from_array(X, (17, 2)), TARGETS[task], **keywords)
     problem = primal_of(loss)(X, TARGETS[task], WEIGHT).problem
     assert split.objective == pytest.approx(problem.solve("CLARABEL"), rel=1e-6)
+
+
+def dwd(X, y, C):
+    w, b, xi = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable(len(y), nonneg=True, name="xi")
+    loss = cp.inv_pos(cp.multiply(y, X @ w + b) + xi) + C * xi
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(loss)))
+
+
+@pytest.mark.parametrize("kernel", [svmqp.Linear(), svmqp.Gaussian(1.0)], ids=str)
+def test_newton_may_start_with_every_point_beyond_the_cut(kernel):
+    features = X if isinstance(kernel, svmqp.Linear) else np.linalg.cholesky(kernel.matrix(X, X))
+    found = svmqp.solve(dwd, X, Y, C=1e-4, kernel=kernel, solver="engine").objective
+    assert found == pytest.approx(dwd(features, Y, 1e-4).solve("CLARABEL"), rel=1e-6)
+
+
+@pytest.mark.parametrize("shift", [0, 1e4])
+def test_a_slack_that_is_not_needed_is_exactly_0_whatever_its_price(shift):
+    apart = X + 5 * Y[:, None]  # no point needs slack at C = 100, so a larger C changes nothing
+    solution = svmqp.solve(dwd, apart + shift, Y, C=1e9, solver="engine")
+    assert not solution.variables["xi"].any()
+    assert solution.objective == pytest.approx(dwd(apart, Y, 100).solve("CLARABEL"), rel=1e-6)
