@@ -86,7 +86,8 @@ class ConicRoute(Route):
 
     def _answers(self, declaration: Declaration, solver: str, control: Control) -> Iterator[Bounded]:
         sense = 1 if declaration.objective.NAME == "minimize" else -1
-        for raw in conic_tries(declaration, solver, partial(options_within, solver, control)):
+        options_for = partial(options_within, solver, control)
+        for raw in conic_tries(declaration, solver, options_for, control.out_of_time):
             if raw.status == "refused" and solver != "ecos":
                 raise InputError(
                     f"{solver} cannot take {self.task.formulation}. Leave {keyword('solver')} out."

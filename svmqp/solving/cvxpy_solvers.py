@@ -43,6 +43,7 @@ _CONIC_TRIES = (
     ("fitted", 1e-12),
     ("written", 1e-9),
 )
+_FAR_OFF = 0.1  # a relative error at which an unfinished answer is of no use
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,9 @@ class Reduced:
         conic = points and ConicAnswer(self.form, *points)
         return self._raw(result, conic)
 
-    def solve_in(self, units: Units, options: Options, *, feasibility: bool = False) -> Raw:
+    def solve_in(
+        self, units: Units, options: Options, out_of_time: Callable[[], bool], *, feasibility: bool = False
+    ) -> Raw:
         """Solve in other units, and make the point feasible. Only `conic` stays in those units."""
         form, turn = self.rotated[0].in_units(units), self.rotated[1]
         if feasibility:
@@ -159,6 +162,8 @@ class Reduced:
         status = self.steps.status(result)
         if status in cp.settings.INF_OR_UNB:
             return Raw(self.solver, status, conic=conic)
+        if out_of_time() and not _accuracy(conic)[0] <= _FAR_OFF * abs(form.objective(conic.x)):
+            return Raw(self.solver, status)  # to repair and certify it would take longer than the solver had
         conic = made_feasible(conic) or conic
         x, z = units.columns * conic.x, turn @ (units.rows.T @ conic.z)
         return self._raw(self._with_points(result, x, z), conic)
@@ -316,7 +321,10 @@ def tries(
 
 
 def conic_tries(
-    declaration: Declaration, solver: str, options_for: Callable[[float], Options]
+    declaration: Declaration,
+    solver: str,
+    options_for: Callable[[float], Options],
+    out_of_time: Callable[[], bool] = lambda: False,
 ) -> Iterator[Raw]:
     """Answers for the conic certificate, in one set of units after another."""
     with np.errstate(all="ignore"):
@@ -332,10 +340,10 @@ def conic_tries(
                 units = written if choice == "written" else form.equilibrated()
             elif last is not None:
                 units = units.then(last.form.fitted(last.x, last.z))
-            raw = reduced.solve_in(units, options_for(accuracy))
+            raw = reduced.solve_in(units, options_for(accuracy), out_of_time)
             last = raw.conic if raw.has_point else None
             if raw.status.startswith("unbounded"):  # a ray shows that only if some point is feasible
-                start = reduced.solve_in(units, options_for(accuracy), feasibility=True)
+                start = reduced.solve_in(units, options_for(accuracy), lambda: False, feasibility=True)
                 if not (start.has_point and start.conic and made_feasible(start.conic)):
                     raw = start if start.status.startswith("infeasible") else Raw(solver, "solver_error")
         yield raw

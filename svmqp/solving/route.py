@@ -168,7 +168,8 @@ class ShapeRoute(Route):
         for point in points:
             found = self.written.at(task, point, solver, control.tol)
             if isinstance(found, Route):
-                yield from found.attempts(found.solvers("auto")[0], control, None)
+                if not control.out_of_time():  # a solver cannot be interrupted while it sets up
+                    yield from found.attempts(found.solvers("auto")[0], control, None)
                 return
             if found is not None:
                 is_final = is_engine and task.has_one_column

@@ -1,5 +1,6 @@
 """Data on which a small gap alone would hide a wrong answer."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
@@ -61,3 +62,16 @@ def test_a_hard_margin_without_an_upper_bound_fails_with_no_warning():
     X, y = blobs(m=80, gap=0)
     with pytest.raises(svmqp.NotConvergedError, match="gap of inf"):
         svmqp.solve("hard_margin", X, y, kernel=svmqp.Gaussian(30), solver="engine", max_iter=1)
+
+
+def test_a_useless_point_is_not_repaired_after_the_time_limit(monkeypatch):
+    def sparse_primal(X, y):
+        w = cp.Variable(X.shape[1])
+        return cp.Problem(cp.Minimize(cp.norm1(w) + cp.sum(cp.pos(1 - cp.multiply(y, X @ w)))))
+
+    monkeypatch.setattr(
+        "svmqp.optimality.conic.factorised", lambda _: pytest.fail("it went on after the limit")
+    )
+    X = np.random.default_rng(0).normal(size=(20, 3))
+    with pytest.raises(svmqp.NotConvergedError, match=r"found no answer\. It stopped at time_limit"):
+        svmqp.solve(sparse_primal, X, np.resize([1, -1], 20), time_limit=1e-9)
