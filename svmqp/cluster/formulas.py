@@ -293,9 +293,7 @@ class BlockValues(Values):
             raise BlockError("it has a term for each pair of points")
         if symbol.over != POINT:
             return super().of(symbol)
-        combine = (
-            largest if symbol.role == "largest" else partial(np.linalg.norm, ord=float(symbol.name), axis=0)
-        )
+        combine = largest if symbol.role == "largest" else partial(np.linalg.norm, ord=symbol.order, axis=0)
         return over_blocks(super().of(symbol), combine)
 
     def run(self, code: str) -> object:

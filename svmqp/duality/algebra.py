@@ -55,6 +55,11 @@ class Symbol:
         )
         return f"{self.role}:{self.name}[{self.axes}/{self.over}/{self.sign}]({inside}{self.code}){origin}"
 
+    @property
+    def order(self) -> float:
+        """The p of a norm, whose name may be a fraction."""
+        return float(self.name if self.name == "inf" else Fraction(self.name))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Symbol) and self.key == other.key
 

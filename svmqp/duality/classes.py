@@ -206,9 +206,8 @@ def _loss(dual: Dual, units: Units, is_rival: Mask) -> tuple[Rivals, Vector, Vec
     if any(limit.is_kinked for limit in limits):
         raise MisfitError("its loss has several pieces")
     ((_, gains, curved, lower, upper, _),), _, gain = alone(limits, gains)
-    is_idle = (
-        is_own & (gains == 0) & (lower < 0) & (not budgets)
-    )  # as under a mask, where 0 is as good as any
+    # Under a mask, the multiplier of a point's own class is idle, and 0 is as good as any value.
+    is_idle = is_own & (gains == 0) & (lower < 0) & (not budgets)
     if lower[~is_idle].any() or len(budgets) > 1 or (budgets and (curved.any() or np.isfinite(upper).any())):
         raise MisfitError("its loss is neither a hinge for each rival, nor one for the strongest")
     if budgets:

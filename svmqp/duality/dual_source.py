@@ -80,6 +80,9 @@ def _function(name: str, first: list[str], body: list[str], derived: Derived, re
         message = "The primal takes another branch for these values, so its dual must be derived again."
         body = [f"if not ({' and '.join(tests)}):", f'    raise ValueError("{message}")', *body]
     given = [s for s in reading.symbols if _mentions(body, s.name)]
+    for key in (s.name for s in given if s.is_mask):
+        message = f"This dual was derived for a mask: each entry of {key} must be True or False."
+        body = [f"if not np.isin({key}, (0, 1)).all():", f'    raise ValueError("{message}")', *body]
     shapes = {s.name: reading.layout.axes.get(s.name, (*s.axes,)) for s in given}
     for axes in sorted({*shapes.values()}, key=repr):
         keys, shape = [key for key in shapes if shapes[key] == axes], _shape(axes) + "," * (len(axes) == 1)
@@ -117,9 +120,8 @@ def _definition(symbol: Symbol) -> str:
     if symbol.code and symbol != LABEL:
         flat = len(symbol.axes) == 1 and re.search("None|keepdims|reshape|expand_dims", symbol.code)
         code = f"np.ravel({symbol.code})" if flat else symbol.code
-        is_boolean = (
-            symbol.is_mask and (symbol.source or symbol).role == "data"
-        )  # and would not add or negate
+        # Booleans would not add or negate.
+        is_boolean = symbol.is_mask and (symbol.source or symbol).role == "data"
         return f"{symbol.name} = {code}{'.astype(float)' * is_boolean}"
     if not symbol.args:
         return ""

@@ -217,12 +217,8 @@ def _centred(dual: Dual) -> Uses:
     for item, symbol in product(dual.squares, dual.multipliers):
         rate = item.slope.derivative(symbol).number
         is_shared = symbol.axes + CLASSES == item.variable.axes and not item.curvature.free
-        if (
-            rate
-            and is_shared
-            and len(dual.multipliers) > 1
-            and sum(symbol in part.symbols for part in dual.parts) == 1
-        ):
+        uses = sum(symbol in part.symbols for part in dual.parts)
+        if rate and is_shared and uses == 1 and len(dual.multipliers) > 1:
             value = (item.slope * (-1 / rate) + symbol).sum(f"{CLASSES}0") * inverse(Poly.of(SIZES[CLASSES]))
             yield dual.eliminating({symbol: value}), Poly.of(symbol), value
 

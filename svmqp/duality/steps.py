@@ -207,10 +207,12 @@ def primal(w: Writer) -> Iterator[Prose]:
     yield w.problem(problem)
     data = problem.having("data")
     sentences = [*dict.fromkeys(text for symbol in data if (text := _definition(w, symbol)))]
-    given = [symbol for name in reading.parameters for symbol in data if symbol.name == name and symbol.sign]
-    if given:
+    parameters = [symbol for name in reading.parameters for symbol in data if symbol.name == name]
+    if given := [symbol for symbol in parameters if symbol.sign and not symbol.is_mask]:
         signs = listed(f"${w.show(Poly.of(symbol))} {'≥' if symbol.axes else '>'} 0$" for symbol in given)
         sentences.append(f"The derivation assumes {signs}.")
+    if masks := [w.inline(symbol) for symbol in parameters if symbol.is_mask]:
+        sentences.append(f"The derivation holds only if each {listed(masks)} is 0 or 1.")
     fixed = [f"{name}={literal(v) or 'as given'}" for name, v in reading.fixed.items() if v is not None]
     if case := fixed + reading.conditions:
         sentences.append(f"It covers the case {listed(map(verbatim, case))}.")

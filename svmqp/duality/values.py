@@ -113,8 +113,7 @@ class Values:
             case "largest":
                 return first.max(axis=axes.index(symbol.over))
             case "norm":
-                order = np.inf if symbol.name == "inf" else float(Fraction(symbol.name))
-                return np.linalg.norm(first, order, axis=axes.index(symbol.over))
+                return np.linalg.norm(first, symbol.order, axis=axes.index(symbol.over))
             case "log_sum_exp":
                 return np.logaddexp.reduce(first, axis=axes.index(symbol.over))
             case "loss" if symbol.loss:

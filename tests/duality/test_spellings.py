@@ -226,3 +226,11 @@ def test_a_refusal_names_its_cause():
         svmqp.derive(published.multi_task, X=X, y=y, params={"tasks": PARAMS["tasks"](X, y)})
     with pytest.raises(svmqp.InputError, match="start has a value for each feature"):
         svmqp.solve(near, X, y, params={"start": np.ones(4)}, solver="engine")
+
+
+def test_a_dual_that_was_derived_for_a_mask_says_so_and_takes_no_weights():
+    X, y, params = data_for(masked_squares, 15)
+    derivation = svmqp.derive(masked_squares, "regression", X=X, y=y, params=params)
+    assert "each known_i is 0 or 1" in " ".join(derivation.steps[0].text.split())
+    with pytest.raises(ValueError, match="each entry of known must be True or False"):
+        derivation.dual(X, y, known=2.5 * params["known"])

@@ -84,11 +84,8 @@ class Traced:
         """The axis that it is the length of, or ""."""
         axis = self.ledger.sizes.get(self.array.item(), "") if self.kind in (int, np.int64) else ""
         counts = (mask.sum() for mask, choice in self.ledger.subsets.items() if choice.kind == axis)
-        return (
-            axis
-            if axis and self.form in (self.ledger.lengths.get(axis, Tensor(length(axis))), *counts)
-            else ""
-        )
+        is_length = axis and self.form in (self.ledger.lengths.get(axis, Tensor(length(axis))), *counts)
+        return axis if is_length else ""
 
     @property
     def is_of_one_pass(self) -> bool:
@@ -239,9 +236,8 @@ class Traced:
             return target
         counter: Any = args[1] if name in _COMPARISONS and self.array.ndim == 1 else None
         if hasattr(counter, "end"):  # in a loop over a set, y == r is a column of the table for all the r
-            return self.call(function, self[:, None], counter.end.call(np.arange, counter.end))[
-                :, int(counter)
-            ]
+            table = self.call(function, self[:, None], counter.end.call(np.arange, counter.end))
+            return table[:, int(counter)]
         for size in traced_in(args) if name in ("arange", "eye", "zeros", "ones") else ():
             size._as_a_length()
         value = function(*untraced(args), **untraced(keywords))
