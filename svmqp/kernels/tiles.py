@@ -55,7 +55,7 @@ class Tiles(ABC):
                 else (256 if self._features < 400 else 512, 256)
             )
             speed = 2 if BLOCK and BLOCK.vector_bytes == 64 else 1
-            self.nanoseconds = (1.5 + 0.035 * self._features) / speed
+            self.nanoseconds = (1.2 + 0.04 * self._features) / speed
 
     @abstractmethod
     def suits_single(self) -> bool:
