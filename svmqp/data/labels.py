@@ -80,7 +80,8 @@ def read_codes(y: object, m: int) -> tuple[Indices, tuple[Label, ...]]:
     if len(classes) < 2:
         raise InputError(f"y has only one class ({classes[0]!r}); a classifier needs two or more.")
     codes = np.unique(labels, return_inverse=True)[1]
-    if len(classes) > 2:
+    # Rare classes are fine in one problem for all classes. Many fractions are never classes.
+    if labels.dtype.kind == "f" and len(classes) > max(m / 2, 2 * _FEW_CLASSES) and (labels % 1).any():
         require_classes(codes, classes)
     return codes, tuple(classes)
 

@@ -28,7 +28,14 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.blocks import PerBlock, gather
 from svmqp.data.exact_input import read_number
-from svmqp.data.labels import class_weights, distinct_labels, read_codes, read_labels, read_weights
+from svmqp.data.labels import (
+    class_weights,
+    distinct_labels,
+    read_codes,
+    read_labels,
+    read_weights,
+    require_classes,
+)
 from svmqp.errors import InputError, unknown_name
 from svmqp.formulations.memberships import default_membership, given_membership
 from svmqp.formulations.table import (
@@ -269,6 +276,7 @@ def _with_classes(sample: Sample, y: object) -> Sample:
         signs, both = read_labels(y, sample.weights)
         return replace(sample, signs=signs, classes=both)
     codes, classes = read_codes(y, len(sample))
+    require_classes(codes, classes)
     present = np.unique(codes[sample.weights > 0])
     if len(present) < 2:
         raise InputError(f"sample_weight leaves only one class, {classes[present[0]]!r}.")

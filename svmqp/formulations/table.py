@@ -7,7 +7,9 @@ import ast
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from importlib import import_module, resources
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -102,7 +104,9 @@ class Formulation(Form):
 
     def _file(self) -> str:
         # Read as text, so that showing a formulation does not wait for CVXPY to load.
-        return resources.files(self.package).joinpath(f"{self.module}.py").read_text("utf-8")
+        spec = find_spec(f"{self.package}.{self.module}")
+        assert spec is not None
+        return Path(str(spec.origin)).read_text("utf-8")
 
     def entries(self, space: Space) -> int:
         """How many numbers the literal problem holds."""

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import svmqp
 from support import blobs
 from svmqp import engine
+from svmqp.engine import kernel_values
 from svmqp.engine.control import Control
 from svmqp.formulations.keywords import read_task
 from svmqp.tuning.path import Walk
@@ -118,7 +119,8 @@ def test_a_warm_start_takes_fewer_steps_to_the_same_optimum():
     assert warm.iterations < cold.iterations / 2
 
 
-def test_a_path_keeps_gaussian_values_only_if_they_all_fit():
+def test_a_path_keeps_gaussian_values_only_if_they_all_fit(monkeypatch):
+    monkeypatch.setattr(kernel_values, "_DEAR_IF_REUSED", 1.0)  # which 60 features reach on any processor
     X, y = blobs(7, 2000, 4, 1.0)
     X, keywords = np.pad(X, ((0, 0), (0, 56))), GAUSSIAN | {"C": [1, 2, 4]}
     expected = solved(X, y, C=4).objective
