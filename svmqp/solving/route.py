@@ -234,6 +234,8 @@ def not_separable(witness: Witness) -> NotSeparableError:
 def not_converged(
     task: NamedTask, solvers: list[str], control: Control, best: tuple[Solution, Certificate] | None
 ) -> NotConvergedError:
+    if best is not None and best[0].solver not in solvers:  # the engine handed over to it
+        solvers = [*solvers, best[0].solver]
     who = f"{task.formulation} with {', '.join(solvers)}"
     stopped = f" It stopped at {control.stopped_by}." if control.stopped_by else ""
     advice = stopped or " Try standardize, a larger tol or, in memory, another solver."

@@ -9,6 +9,7 @@ import svmqp
 from support import blobs
 from svmqp.kernels.sample import read_sample
 from svmqp.optimality.witness import find_witness
+from svmqp.solving.as_written import ConicRoute
 
 CLOUD = np.random.default_rng(0).normal(size=(600, 2)) + np.array([3, 0])
 
@@ -75,3 +76,20 @@ def test_a_useless_point_is_not_repaired_after_the_time_limit(monkeypatch):
     X = np.random.default_rng(0).normal(size=(20, 3))
     with pytest.raises(svmqp.NotConvergedError, match=r"found no answer\. It stopped at time_limit"):
         svmqp.solve(sparse_primal, X, np.resize([1, -1], 20), time_limit=1e-9)
+
+
+def test_a_solver_that_takes_over_from_the_engine_is_named_when_time_runs_out(monkeypatch):
+    def wide_margin(X, y):  # ρ ends at its bound, where the engine hands over
+        w, b, rho = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable()
+        loss = cp.sum(cp.pos(rho - cp.multiply(y, X @ w + b))) / len(y)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 - 0.1 * rho + loss), [rho >= 2])
+
+    def one_try(route, solver, control, start):
+        yield next(attempts(route, solver, control, start))
+        control.stopped_by = "time_limit=1"
+
+    attempts = ConicRoute.attempts
+    monkeypatch.setattr(ConicRoute, "attempts", one_try)
+    monkeypatch.setattr("svmqp.solving.as_written.options_within", lambda *_: {"max_iter": 3})
+    with pytest.raises(svmqp.NotConvergedError, match=r"with engine, clarabel reached .* at time_limit"):
+        svmqp.solve(wide_margin, *blobs(m=80, gap=0))
